@@ -1,0 +1,99 @@
+// The distance engine as other families see it: any metric, on dense, sparse or precomputed input,
+// one cache-sized block of the table at a time.
+#pragma once
+
+#include <math.h>
+
+#include "runtime/dispatch.h"
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+
+typedef enum {
+    SQEUCLIDEAN, // The first three, and MINKOWSKI, may have a weight for each feature.
+    EUCLIDEAN,
+    MANHATTAN,
+    CHEBYSHEV,
+    MINKOWSKI,
+    COSINE, // Rows carry their inverse norm as row_scale; with a row_shift it is correlation.
+    CANBERRA,
+    BRAYCURTIS,
+    HAMMING,
+    JACCARD,
+    ARC, // The angle between unit vectors: haversine, once rows are mapped to the sphere.
+    DOT,
+    PRECOMPUTED, // `rows` is the dense table itself.
+    CALLBACK,
+} metric_kind;
+
+// Fills out[i * stride + j], from any thread. Nonzero stops the call.
+typedef int (*block_callback)(void *user, selection rows, selection columns, double *out,
+                              int64_t stride);
+
+// The table of distances from each of `rows` to each of `columns`. Both are dense or both sparse;
+// sparse ones take SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, COSINE and DOT, with no weights.
+typedef struct {
+    metric_kind kind;
+    double p;
+    const double *weights;
+    block_callback callback;
+    void *user;
+    matrix rows, columns;
+    bool same;     // The two are one set, and a row's distance to itself is 0.
+    bool deciding; // Values will be compared: see `distance_block`.
+} pairs;
+
+// Multiples of every tile shape. A block of doubles takes half of a common second-level cache.
+#define BLOCK_ROWS 240
+#define BLOCK_COLUMNS 240
+
+// One thread's memory for blocks. After `distance_block`, the distance from the i-th row to the
+// j-th column is values[i * stride + j]. Rows are padded to whole vectors with arbitrary numbers.
+typedef struct {
+    _Alignas(CACHE_LINE) const context *ctx;
+    void *values;
+    int64_t stride;
+    double *doubles, *denominators;
+    float *floats;
+    void *staged, *panel;
+    int32_t *slots; // Sparse input: each feature's place in the panel, or 0.
+} block_scratch;
+
+// Allocates `count` of them, for blocks of these pairs.
+status allocate_block_scratch(const context *ctx, arena *memory, const pairs *source, int count,
+                              block_scratch **scratch) PER_ISA(allocate_block_scratch);
+
+// Computes at most BLOCK_ROWS x BLOCK_COLUMNS distances, as `real`. Floats are within 1e-5 of their
+// size, or infinite on overflow. Doubles of `deciding` dense pairs are the exact distances that
+// define ties: terms added in feature order, with no fused operation. Sparse doubles are within
+// SPARSE_SLACK of their size, so a close call goes on to `exact_distance`.
+status distance_block(const pairs *source, selection rows, selection columns,
+                      block_scratch *scratch) PER_BUILD(distance_block);
+
+#define SPARSE_SLACK 1e-8
+
+// The sum of squared or absolute differences between two sparse rows, in feature order.
+double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b,
+                         bool squared) PER_ISA(sparse_difference);
+
+// The distance that defines ties, given the one from a block of doubles.
+double exact_distance(const pairs *source, int64_t row, int64_t column,
+                      double from_block) PER_ISA(exact_distance);
+
+// The factor by which a value from a block of doubles can differ from the exact one.
+INLINE double block_tolerance(const pairs *source) {
+    return is_sparse(&source->rows) ? 1 + 2 * SPARSE_SLACK : 1;
+}
+
+// The squared Euclidean distance that defines ties, between two dense rows.
+INLINE double exact_squared_distance(const matrix *A, int64_t a, const matrix *B, int64_t b) {
+    double sum = 0;
+    for (int64_t j = 0; j < A->n_cols; j++) {
+        double difference = dense_value(A, a, j) - dense_value(B, b, j);
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+INLINE double arc_of_squared_chord(double squared) {
+    return 2 * asin(squared < 4 ? sqrt(squared) / 2 : 1);
+}

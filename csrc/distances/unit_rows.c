@@ -1,0 +1,62 @@
+// The shift and scale that make each row a unit vector, for cosine and correlation.
+#include "distances/distances.h"
+#include "simd/vec.h"
+
+#define VALUES_PER_TASK (1 << 15)
+
+typedef struct {
+    const matrix *X;
+    int64_t rows_per_task;
+    double *shifts, *scales;
+} unit_job;
+
+// Sums run in feature order, so a row has the same norm in dense and in sparse form. A few rows go
+// side by side to hide the latency of that chain.
+#define CHAINS 4
+
+static void dense_sums(const matrix *X, selection rows, const double *about, bool squared,
+                       double sums[CHAINS]) {
+    int64_t starts[CHAINS];
+    double totals[CHAINS] = {0};
+    for (int r = 0; r < CHAINS; r++)
+        starts[r] = selected(rows, min_int(r, rows.count - 1)) * X->n_cols;
+    for (int64_t j = 0; j < X->n_cols; j++)
+        FOR_UNROLLED(r, CHAINS) {
+            double value = stored_value(X, starts[r] + j) - about[r];
+            totals[r] += squared ? value * value : value;
+        }
+    memcpy(sums, totals, sizeof totals);
+}
+
+static status measure_rows(void *argument, int64_t task, int worker) {
+    (void)worker;
+    unit_job *job = argument;
+    const matrix *X = job->X;
+    selection all = block_of(X->n_rows, job->rows_per_task, task);
+    for (int64_t first = 0; first < all.count; first += CHAINS) {
+        selection rows = slice(all, first, CHAINS);
+        double means[CHAINS] = {0}, sums[CHAINS] = {0};
+        if (job->shifts) {
+            // Measured from its first value, a constant row has exactly that mean.
+            for (int r = 0; r < rows.count; r++) means[r] = dense_value(X, rows.first + r, 0);
+            dense_sums(X, rows, means, false, sums);
+            for (int r = 0; r < rows.count; r++)
+                job->shifts[rows.first + r] = means[r] += sums[r] / (double)X->n_cols;
+        }
+        if (!is_sparse(X)) dense_sums(X, rows, means, true, sums);
+        for (int r = 0; r < rows.count; r++) {
+            int64_t row = rows.first + r;
+            if (is_sparse(X))
+                for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++)
+                    sums[r] += stored_value(X, at) * stored_value(X, at);
+            job->scales[row] = sums[r] >= DBL_MIN ? 1 / sqrt(sums[r]) : 0;
+        }
+    }
+    return OK;
+}
+
+status unit_row_factors(const context *ctx, const matrix *X, double *shifts, double *scales) {
+    unit_job job = {X, round_up(ceil_div(VALUES_PER_TASK, mean_row_length(X)), CHAINS), shifts,
+                    scales};
+    return parallel_for(ctx, ceil_div(X->n_rows, job.rows_per_task), measure_rows, &job);
+}

@@ -1,0 +1,188 @@
+// One lower bound for each row and center (Elkan 2003, without the distances between centers), for
+// wide rows. A bound is stored with the distance that its center had travelled by then added, so
+// that drift costs no pass over the table.
+#include "kmeans/lloyd.h"
+
+// A distance by itself costs this many on the tile, so a row with more rivals is searched afresh.
+#define TILE_ADVANTAGE 3
+// Rivals measured side by side, sharing the loads of the row.
+#define ABREAST 4
+
+typedef struct {
+    int64_t stride;
+    float *upper;
+    float *lower; // n x stride; infinite for a row's own center, and in the padding.
+    float *drift, *travelled;
+    float *rounding; // How far rounding to float can move a distance to each center.
+    float relative_error;
+} elkan;
+
+static status init(lloyd_state *km, arena *memory) {
+    elkan *bounds;
+    ALLOCATE(memory, bounds, 1);
+    km->bounds = bounds;
+    bounds->stride = round_up(km->k, LANES);
+    bounds->relative_error = (float)(km->d / LANES + 24) * 0x1p-24f;
+    ALLOCATE(memory, bounds->upper, km->n);
+    ALLOCATE(memory, bounds->lower, km->n * bounds->stride);
+    ALLOCATE(memory, bounds->drift, km->k);
+    ALLOCATE(memory, bounds->rounding, km->k);
+    ALLOCATE_ZEROS(memory, bounds->travelled, bounds->stride);
+    return OK;
+}
+
+static status loosen(lloyd_state *km) {
+    elkan *bounds = km->bounds;
+    for (int64_t c = 0; c < km->k; c++) {
+        bounds->drift[c] = bound_above(&km->search, km->drift[c]);
+        if (km->drift[c] > 0)
+            bounds->travelled[c] = (bounds->travelled[c] + bounds->drift[c]) * ROUND_UP;
+        bounds->rounding[c] = 3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + BLUR;
+    }
+    return OK;
+}
+
+// A task's memory for the row in hand.
+typedef struct {
+    float *row, *distances, *floors;
+    int32_t *rivals;
+} workspace;
+
+static int64_t list_rivals(const elkan *bounds, int64_t k, int64_t row, int32_t *rivals) {
+    const float *lower = bounds->lower + row * bounds->stride, *travelled = bounds->travelled;
+    vec upper = splat(bounds->upper[row]);
+    int32_t *end = rivals;
+    for (int64_t c = 0; c < k; c += LANES) {
+        vec reach = vec_min((upper + vec_load(travelled + c)) * ROUND_UP, splat(FLT_MAX));
+        end = append_lanes(end, mask_bits(lanes_at_most(vec_load(lower + c), reach)), c);
+    }
+    return end - rivals;
+}
+
+INLINE void measure(int count, const center_search *search, const float *row,
+                    const int32_t *centers, float *distances) {
+    const float *staged[ABREAST];
+    vec sums[ABREAST] = {0};
+    FOR_UNROLLED(i, count) staged[i] = search->staged + centers[i] * search->stride;
+    for (int64_t j = 0; j < search->stride; j += LANES) {
+        vec x = vec_load(row + j);
+        FOR_UNROLLED(i, count) {
+            sums[i] = add_squared_difference(sums[i], x, vec_load(staged[i] + j), (term_site){0});
+        }
+    }
+    FOR_UNROLLED(i, count) distances[i] = sqrtf(sum_of_lanes(sums[i]));
+}
+
+INLINE float at_most(const elkan *bounds, int32_t center, float distance) {
+    return distance * (1 + bounds->relative_error) + bounds->rounding[center];
+}
+
+INLINE float at_least(const elkan *bounds, int32_t center, float distance) {
+    return distance * (1 - bounds->relative_error) - bounds->rounding[center];
+}
+
+// Measures the listed centers, of which the first is known, and returns the nearest.
+static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work, int64_t count) {
+    const elkan *bounds = km->bounds;
+    const int32_t *centers = work->rivals;
+    float *lower = bounds->lower + row * bounds->stride, *distances = work->distances;
+    int64_t i = 1, best = 0;
+    for (; i + ABREAST <= count; i += ABREAST)
+        measure(ABREAST, &km->search, work->row, centers + i, distances + i);
+    for (; i + 2 <= count; i += 2) measure(2, &km->search, work->row, centers + i, distances + i);
+    if (i < count) measure(1, &km->search, work->row, centers + i, distances + i);
+    for (i = 1; i < count; i++)
+        if (distances[i] < distances[best]) best = i;
+
+    float reach = at_most(bounds, centers[best], distances[best]);
+    double shortest = -1;
+    int64_t winner = best;
+    for (i = 0; i < count; i++) {
+        float floor = at_least(bounds, centers[i], distances[i]);
+        lower[centers[i]] = (floor + bounds->travelled[centers[i]]) * ROUND_DOWN;
+        if (i == best || floor > reach) continue;
+        const matrix *X = km->search.X, *all = &km->search.centers;
+        if (shortest < 0) shortest = exact_squared_distance(X, row, all, centers[best]);
+        double exact = exact_squared_distance(X, row, all, centers[i]);
+        if (exact < shortest || (exact == shortest && centers[i] < centers[winner]))
+            shortest = exact, winner = i;
+    }
+    lower[centers[winner]] = INFINITY;
+    bounds->upper[row] = at_most(bounds, centers[winner], distances[winner]);
+    return centers[winner];
+}
+
+static status search_afresh(lloyd_state *km, selection rows, int worker, float *floors,
+                            move **moves) {
+    elkan *bounds = km->bounds;
+    search_result found;
+    TRY(search_rows(&km->search, worker, rows, &found, floors));
+    float *by_row = floors + bounds->stride * SEARCH_ROWS + TILE_ROWS * SEARCH_ROWS;
+    for (int64_t first = 0; first < rows.count; first += LANES) {
+        int64_t count = min_int(LANES, rows.count - first);
+        transpose(floors + first, SEARCH_ROWS, km->k, count, by_row, bounds->stride);
+        for (int64_t i = 0; i < count; i++) {
+            int64_t row = selected(rows, first + i);
+            float *lower = bounds->lower + row * bounds->stride;
+            const float *fresh = by_row + i * bounds->stride;
+            for (int64_t c = 0; c < km->k; c++)
+                lower[c] = (fresh[c] + bounds->travelled[c]) * ROUND_DOWN;
+            for (int64_t c = km->k; c < bounds->stride; c++) lower[c] = INFINITY;
+            lower[found.label[first + i]] = INFINITY;
+            bounds->upper[row] = found.upper[first + i];
+            relabel(km->labels, moves, row, found.label[first + i]);
+        }
+    }
+    return OK;
+}
+
+// False if the row has too many rivals to be worth it.
+static bool assign_by_bounds(lloyd_state *km, int64_t row, const workspace *work, move **moves) {
+    elkan *bounds = km->bounds;
+    const center_search *search = &km->search;
+    int32_t own = work->rivals[0] = km->labels[row];
+    bounds->upper[row] = (bounds->upper[row] + bounds->drift[own]) * ROUND_UP;
+    if (list_rivals(bounds, km->k, row, work->rivals + 1) == 0) return true;
+
+    // Where one row needs measuring the next usually does, and it is as far away as memory gets.
+    if (row + 1 < km->n) {
+        prefetch_bytes(dense_row(search->X, row + 1), km->d * item_size(search->X->type));
+        prefetch_bytes(bounds->lower + (row + 1) * bounds->stride, km->k * sizeof(float));
+    }
+    stage_rows(search->X, row_range(row, 1), all_features(search->X), &search->coordinates,
+               work->row, 0);
+    measure(1, search, work->row, &own, work->distances);
+    bounds->upper[row] = at_most(bounds, own, work->distances[0]);
+    int64_t n_rivals = list_rivals(bounds, km->k, row, work->rivals + 1);
+    if (n_rivals * TILE_ADVANTAGE > km->k) return false;
+    if (n_rivals > 0) relabel(km->labels, moves, row, choose(km, row, work, n_rivals + 1));
+    return true;
+}
+
+static status assign(lloyd_state *km, selection rows, int worker, move **moves) {
+    SCOPED_ARENA(memory);
+    int64_t stride = ((elkan *)km->bounds)->stride;
+    workspace work;
+    ALLOCATE_ZEROS(&memory, work.row, km->search.stride);
+    ALLOCATE(&memory, work.distances, km->k);
+    ALLOCATE(&memory, work.rivals, km->k + 1);
+    ALLOCATE(&memory, work.floors, (stride + TILE_ROWS) * SEARCH_ROWS + LANES * stride);
+    int32_t afresh[SEARCH_ROWS], n_afresh = 0;
+    for (int64_t row = rows.first, last = rows.first + rows.count - 1; row <= last; row++) {
+        if (km->n_assignments == 0 || !assign_by_bounds(km, row, &work, moves))
+            afresh[n_afresh++] = (int32_t)row;
+        if (n_afresh < SEARCH_ROWS && (row < last || n_afresh == 0)) continue;
+        TRY(search_afresh(km, row_list(afresh, n_afresh), worker, work.floors, moves));
+        n_afresh = 0;
+    }
+    return OK;
+}
+
+static void forget(lloyd_state *km, int64_t row) {
+    elkan *bounds = km->bounds;
+    float *lower = bounds->lower + row * bounds->stride;
+    memset(lower, 0, km->k * sizeof *lower);
+    lower[km->labels[row]] = INFINITY;
+}
+
+const bounds_method elkan_bounds = {init, loosen, assign, forget};

@@ -1,0 +1,48 @@
+// k-means: minimise the sum over rows of w[i] |x[i] - center[label[i]]|^2.
+// A row's center is the nearest by `exact_squared_distance`. Ties: the lowest center.
+#pragma once
+
+#include "runtime/dispatch.h"
+#include "runtime/pool.h"
+
+typedef struct {
+    matrix X;
+    const double *weights; // NULL for all ones.
+    int64_t n_clusters;
+    double magnitude; // The largest absolute coordinate of the rows and the given centers.
+    bool spherical;   // Rows are unit vectors through X.row_scale, and centers are kept so.
+} kmeans_problem;
+
+// How rows whose label cannot have changed are recognised. It never affects the result.
+typedef enum { BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN } bounds_kind;
+
+typedef struct {
+    int64_t max_iter;
+    double tol; // On the centers' total squared shift, in units of the features' mean variance.
+    bounds_kind bounds;
+} lloyd_options;
+
+typedef struct {
+    double inertia;
+    int64_t n_iter;
+    int64_t n_occupied; // Clusters that hold a row of positive weight.
+} lloyd_result;
+
+// Centers are n_clusters x n_features doubles throughout.
+
+// Each row's center and, unless `squared` is NULL, the squared distance to it.
+status nearest_center(context *ctx, const kmeans_problem *problem, const double *centers,
+                      int32_t *labels, double *squared) PER_ISA(nearest_center);
+
+// One assignment, with each cluster's weighted sum and weight. These add up across blocks of rows.
+status lloyd_step(context *ctx, const kmeans_problem *problem, const double *centers,
+                  int32_t *labels, double *sums, double *weights,
+                  double *inertia) PER_ISA(lloyd_step);
+
+// Iterates from `centers`, which end up rounded to X's type. Labels and inertia belong to those.
+status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
+             double *centers, int32_t *labels, lloyd_result *result) PER_ISA(lloyd);
+
+// Greedy k-means++: picks n_clusters rows, given 1 + (n_clusters - 1) * n_trials uniform numbers.
+status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
+                       const double *uniforms, int32_t *chosen) PER_ISA(kmeans_plusplus);

@@ -1,0 +1,81 @@
+// The state that the steps of Lloyd's algorithm share.
+#pragma once
+
+#include "kmeans/search.h"
+
+typedef struct {
+    int32_t row, from; // `from` is NO_CLUSTER at first.
+} move;
+
+#define NO_CLUSTER -1
+
+// What one part of the rows adds to one cluster. A sum is kept as a rounded value and the error of
+// that, so rows can come and go for ever without leaving a trace.
+typedef struct {
+    int64_t n_members; // Of positive weight.
+    double weight, weight_error;
+    bool changed;
+} cluster_share;
+
+typedef struct {
+    int64_t n_parts, tasks_per_part; // Fixed by the problem's shape alone.
+    int64_t stride;
+    cluster_share *shares; // n_parts x n_clusters
+    double *sums;          // n_parts x n_clusters x (`stride` values, then their errors)
+    double *scratch;       // `stride` for each worker.
+} cluster_sums;
+
+typedef struct lloyd_state lloyd_state;
+
+// One way of skipping rows. Its bounds start out as knowing nothing.
+typedef struct {
+    status (*init)(lloyd_state *km, arena *memory);
+    // Takes in `drift`, before an assignment.
+    status (*loosen)(lloyd_state *km);
+    // Gives each of a task's rows its nearest center, through `relabel`.
+    status (*assign)(lloyd_state *km, selection rows, int worker, move **moves);
+    // The row has been put in a cluster from outside.
+    void (*forget)(lloyd_state *km, int64_t row);
+} bounds_method;
+
+struct lloyd_state {
+    context *ctx;
+    const kmeans_problem *problem;
+    int64_t n, d, k;
+    double *centers;
+    int32_t *labels;
+    center_search search;
+    cluster_sums sums;
+    move *moves;      // Each task's start at its first row.
+    int32_t *n_moves; // For each task.
+    double *drift;    // How far each center has moved since the last assignment.
+    int64_t n_assignments;
+    const bounds_method *method;
+    void *bounds;
+};
+
+extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
+extern const bounds_method yinyang_bounds PER_ISA(yinyang_bounds);
+extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
+
+INLINE void relabel(int32_t *labels, move **moves, int64_t row, int32_t label) {
+    if (labels[row] == label) return;
+    *(*moves)++ = (move){(int32_t)row, labels[row]};
+    labels[row] = label;
+}
+
+status sums_init(lloyd_state *km, arena *memory) PER_ISA(sums_init);
+// Brings the sums up to date with the last assignment's moves.
+status apply_moves(lloyd_state *km) PER_ISA(apply_moves);
+void move_row(lloyd_state *km, int64_t row, int32_t to) PER_ISA(move_row);
+int64_t count_members(const lloyd_state *km, int64_t cluster) PER_ISA(count_members);
+// Returns the cluster's weight and, unless `out` is NULL, stores its sum or its mean.
+double read_cluster(const lloyd_state *km, int64_t cluster, bool as_mean,
+                    double *out) PER_ISA(read_cluster);
+// Puts each occupied cluster's center at its mean, and sets `drift`.
+status move_centers(lloyd_state *km) PER_ISA(move_centers);
+// False for a zero vector, which is left as it is.
+bool make_unit(double *center, int64_t d) PER_ISA(make_unit);
+
+// Gives each empty cluster one of the rows farthest from their centers, while there are any.
+status refill_empty_clusters(lloyd_state *km, int64_t *n_refilled) PER_ISA(refill_empty_clusters);

@@ -1,0 +1,271 @@
+// Greedy k-means++ (Arthur and Vassilvitskii 2007): draw a few trial rows with probability
+// proportional to weight times squared distance from the seeds, and keep the trial that lowers the
+// sum of those most. Ties: the first trial.
+//
+// A trial at least twice as far from a row's seed as the row is cannot come nearer, so such rows
+// are skipped (Raff 2021).
+#include "distances/pairs.h"
+#include "kmeans/kmeans.h"
+#include "simd/pack.h"
+
+// Sums of mass at two levels let a draw skip most rows.
+#define LEAF_ROWS 64
+#define LEAVES_PER_TASK 64
+#define TASK_ROWS (LEAF_ROWS * LEAVES_PER_TASK)
+// Trials weighed in one pass over the rows: one bit each.
+#define MOST_TRIALS 32
+
+typedef struct {
+    int32_t row;
+    uint32_t trials; // Those that are nearer than its seed.
+} contested_row;
+
+typedef struct {
+    context *ctx;
+    int64_t n, n_tasks;
+    const double *weights;
+    pairs distances;
+    block_scratch *scratch;
+
+    const int32_t *seeds;
+    int64_t n_seeds;
+    double *closest; // Each row's squared distance to its seed,
+    int32_t *owner;  // and that seed's number.
+    double *leaf_mass, *task_mass;
+
+    selection trials;
+    double *safe_within;      // For each seed: no trial can win a row with `closest` up to this.
+    double *gains;            // n_tasks x MOST_TRIALS
+    contested_row *contested; // Each task's start at its first row.
+    int32_t *n_contested;
+    int winner;
+} seeding;
+
+// Before the first seed, `closest` is 1 and rows are drawn by weight alone.
+INLINE double mass_of(const seeding *s, int64_t row) {
+    return weight_of(s->weights, row) * s->closest[row];
+}
+
+// Sums the leaves whose bit is set, and then the task.
+static void sum_mass(seeding *s, int64_t task, uint64_t leaves) {
+    double *leaf_mass = s->leaf_mass + task * LEAVES_PER_TASK;
+    for (; leaves; leaves &= leaves - 1) {
+        int leaf = __builtin_ctzll(leaves);
+        selection rows = block_of(s->n, LEAF_ROWS, task * LEAVES_PER_TASK + leaf);
+        vec sums = {0};
+        for (int64_t i = 0; i < rows.count; i += LANES) {
+            int64_t count = min_int(LANES, rows.count - i);
+            vec weights =
+                s->weights ? vec_load_first(s->weights + rows.first + i, count) : splat(1);
+            sums += weights * vec_load_first(s->closest + rows.first + i, count);
+        }
+        leaf_mass[leaf] = sum_of_lanes(sums);
+    }
+    vec sums = {0};
+    for (int leaf = 0; leaf < LEAVES_PER_TASK; leaf += LANES) sums += vec_load(leaf_mass + leaf);
+    s->task_mass[task] = sum_of_lanes(sums);
+}
+
+// The entry in whose share `*target` falls, which becomes the offset within it. Rounding can carry
+// a target past the end: it then falls to the last entry that has any mass.
+static int64_t locate(const double *masses, int64_t count, double *target) {
+    int64_t last = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (*target < masses[i]) return i;
+        *target -= masses[i];
+        if (masses[i] > 0) last = i;
+    }
+    *target = INFINITY;
+    return last;
+}
+
+static int32_t draw_row(const seeding *s, double target) {
+    int64_t leaf = locate(s->task_mass, s->n_tasks, &target) * LEAVES_PER_TASK;
+    leaf += locate(s->leaf_mass + leaf, LEAVES_PER_TASK, &target);
+    selection rows = block_of(s->n, LEAF_ROWS, leaf);
+    double masses[LEAF_ROWS];
+    for (int64_t i = 0; i < rows.count; i++) masses[i] = mass_of(s, rows.first + i);
+    return (int32_t)(rows.first + locate(masses, rows.count, &target));
+}
+
+static double total_mass(const seeding *s) {
+    double total = 0;
+    for (int64_t task = 0; task < s->n_tasks; task++) total += s->task_mass[task];
+    return total;
+}
+
+// Fills the worker's block with the squared distances from these rows to those.
+static status measure(const seeding *s, int worker, selection rows, selection to) {
+    return distance_block(&s->distances, rows, to, &s->scratch[worker]);
+}
+
+static status reset_rows(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    selection all = block_of(s->n, TASK_ROWS, task);
+    for (int64_t first = 0; first < all.count; first += BLOCK_ROWS) {
+        selection rows = slice(all, first, BLOCK_ROWS);
+        const block_scratch *block = &s->scratch[worker];
+        if (s->n_seeds) TRY(measure(s, worker, rows, row_list(s->seeds, 1)));
+        for (int64_t i = 0; i < rows.count; i++) {
+            s->closest[rows.first + i] = s->n_seeds ? block->doubles[i * block->stride] : 1;
+            s->owner[rows.first + i] = 0;
+        }
+    }
+    sum_mass(s, task, UINT64_MAX);
+    return OK;
+}
+
+static status bound_seeds(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    selection seeds = slice(row_list(s->seeds, s->n_seeds), task * BLOCK_ROWS, BLOCK_ROWS);
+    const block_scratch *block = &s->scratch[worker];
+    TRY(measure(s, worker, seeds, s->trials));
+    for (int64_t i = 0; i < seeds.count; i++) {
+        const double *distances = block->doubles + i * block->stride;
+        double nearest = distances[0];
+        for (int64_t t = 1; t < s->trials.count; t++)
+            nearest = distances[t] < nearest ? distances[t] : nearest;
+        s->safe_within[task * BLOCK_ROWS + i] = nearest / 4 * (1 - 100 * SPARSE_SLACK);
+    }
+    return OK;
+}
+
+static int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) {
+    const double *closest = s->closest, *safe_within = s->safe_within;
+    const int32_t *owner = s->owner;
+    int32_t *end = exposed;
+    int64_t row = rows.first, last = rows.first + rows.count;
+    for (; row + LANES <= last; row += LANES) {
+        mask beyond = lanes_less(vec_lookup(safe_within, owner + row), vec_load(closest + row));
+        end = append_lanes(end, mask_bits(beyond), row);
+    }
+    for (; row < last; row++)
+        if (safe_within[owner[row]] < closest[row]) *end++ = (int32_t)row;
+    return end - exposed;
+}
+
+// Adds these rows' gains for one vector of trials, and marks the trials that win them.
+static void add_gains(const seeding *s, selection rows, const block_scratch *block, int64_t first,
+                      double *gains, uint32_t *winning) {
+    const double *distances = block->doubles + first, *closest = s->closest, *weights = s->weights;
+    int64_t stride = block->stride;
+    unsigned used = first_lanes(s->trials.count - first);
+    vec sums = vec_load(gains + first);
+    for (int64_t i = 0; i < rows.count; i++) {
+        vec gain = vec_max(closest[rows.index[i]] - vec_load(distances + i * stride), splat(0));
+        winning[i] |= (mask_bits(lanes_less(splat(0), gain)) & used) << first;
+        sums += weights ? gain * weights[rows.index[i]] : gain;
+    }
+    vec_store(gains + first, sums);
+}
+
+static status weigh_rows(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    int32_t listed[TASK_ROWS + 16];
+    selection exposed = row_list(listed, list_exposed(s, block_of(s->n, TASK_ROWS, task), listed));
+    double *gains = memset(s->gains + task * MOST_TRIALS, 0, MOST_TRIALS * sizeof(double));
+    contested_row *contested = s->contested + task * TASK_ROWS, *end = contested;
+    for (int64_t first = 0; first < exposed.count; first += BLOCK_ROWS) {
+        selection rows = slice(exposed, first, BLOCK_ROWS);
+        uint32_t winning[BLOCK_ROWS] = {0};
+        TRY(measure(s, worker, rows, s->trials));
+        for (int64_t t = 0; t < s->trials.count; t += LANES)
+            add_gains(s, rows, &s->scratch[worker], t, gains, winning);
+        for (int64_t i = 0; i < rows.count; i += LANES) {
+            unsigned any = 0;
+            FOR_UNROLLED(lane, LANES) any |= (unsigned)(winning[i + lane] != 0) << lane;
+            FOR_EACH_BIT(lane, any)
+                *end++ = (contested_row){rows.index[i + lane], winning[i + lane]};
+        }
+    }
+    s->n_contested[task] = (int32_t)(end - contested);
+    return OK;
+}
+
+// Sets `winner` to the best of the trials.
+static status weigh_trials(seeding *s, selection trials, double *best_gain) {
+    s->trials = trials;
+    TRY(parallel_for(s->ctx, ceil_div(s->n_seeds, BLOCK_ROWS), bound_seeds, s));
+    TRY(parallel_for(s->ctx, s->n_tasks, weigh_rows, s));
+    *best_gain = -1;
+    for (int t = 0; t < trials.count; t++) {
+        double gain = 0;
+        for (int64_t task = 0; task < s->n_tasks; task++) gain += s->gains[task * MOST_TRIALS + t];
+        if (gain > *best_gain) *best_gain = gain, s->winner = t;
+    }
+    return OK;
+}
+
+static status hand_over_rows(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    int32_t listed[TASK_ROWS];
+    int64_t count = 0;
+    const contested_row *contested = s->contested + task * TASK_ROWS;
+    for (int64_t i = 0, n = s->n_contested[task]; i < n; i++) {
+        listed[count] = contested[i].row;
+        count += contested[i].trials >> s->winner & 1;
+    }
+    uint64_t leaves = 0;
+    for (int64_t first = 0; first < count; first += BLOCK_ROWS) {
+        selection rows = slice(row_list(listed, count), first, BLOCK_ROWS);
+        const block_scratch *block = &s->scratch[worker];
+        TRY(measure(s, worker, rows, slice(s->trials, s->winner, 1)));
+        for (int64_t i = 0; i < rows.count; i++) {
+            s->closest[rows.index[i]] = block->doubles[i * block->stride];
+            s->owner[rows.index[i]] = (int32_t)s->n_seeds;
+            leaves |= (uint64_t)1 << rows.index[i] % TASK_ROWS / LEAF_ROWS;
+        }
+    }
+    sum_mass(s, task, leaves);
+    return OK;
+}
+
+static status add_best_trial(seeding *s, selection trials, int32_t *chosen) {
+    double best_gain = -1, gain;
+    for (int64_t first = 0; first < trials.count; first += MOST_TRIALS) {
+        TRY(weigh_trials(s, slice(trials, first, MOST_TRIALS), &gain));
+        if (gain > best_gain) best_gain = gain, *chosen = trials.index[first + s->winner];
+    }
+    if (trials.count > MOST_TRIALS) TRY(weigh_trials(s, row_list(chosen, 1), &gain));
+    return parallel_for(s->ctx, s->n_tasks, hand_over_rows, s);
+}
+
+static status allocate(seeding *s, arena *memory, int64_t n_clusters) {
+    ALLOCATE(memory, s->closest, s->n);
+    ALLOCATE(memory, s->owner, s->n);
+    ALLOCATE(memory, s->contested, s->n);
+    ALLOCATE(memory, s->n_contested, s->n_tasks);
+    ALLOCATE(memory, s->leaf_mass, s->n_tasks * LEAVES_PER_TASK);
+    ALLOCATE(memory, s->task_mass, s->n_tasks);
+    ALLOCATE(memory, s->gains, s->n_tasks * MOST_TRIALS);
+    ALLOCATE(memory, s->safe_within, n_clusters);
+    int n_workers = workers_for(s->ctx, max_int(s->n_tasks, ceil_div(n_clusters, BLOCK_ROWS)));
+    return allocate_block_scratch(s->ctx, memory, &s->distances, n_workers, &s->scratch);
+}
+
+status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
+                       const double *uniforms, int32_t *chosen) {
+    SCOPED_ARENA(memory);
+    int64_t n = problem->X.n_rows, k = problem->n_clusters;
+    seeding s = {ctx, n, ceil_div(n, TASK_ROWS), problem->weights, .seeds = chosen};
+    s.distances = (pairs){.kind = SQEUCLIDEAN, .rows = problem->X, .columns = problem->X};
+    int32_t *trials;
+    ALLOCATE(&memory, trials, n_trials);
+    TRY(allocate(&s, &memory, k));
+
+    TRY(parallel_for(ctx, s.n_tasks, reset_rows, &s));
+    chosen[s.n_seeds++] = draw_row(&s, *uniforms++ * total_mass(&s));
+    TRY(parallel_for(ctx, s.n_tasks, reset_rows, &s));
+    for (; s.n_seeds < k; s.n_seeds++) {
+        double total = total_mass(&s);
+        if (!isfinite(total)) return OVERFLOWED;
+        if (total == 0) { // Every row lies on a seed already.
+            chosen[s.n_seeds] = chosen[0];
+            continue;
+        }
+        for (int64_t t = 0; t < n_trials; t++) trials[t] = draw_row(&s, *uniforms++ * total);
+        TRY(add_best_trial(&s, row_list(trials, n_trials), &chosen[s.n_seeds]));
+        report_progress(ctx, (double)s.n_seeds / (double)k);
+    }
+    return OK;
+}

@@ -1,0 +1,142 @@
+// Keeps the centers in the filter's form, and completes the filter's answers.
+#include "kmeans/search.h"
+
+// A task of this many coordinate pairs takes milliseconds; smaller ones leave panels part filled.
+#define PAIRS_PER_TASK (1ll << 28)
+#define VALUES_PER_STAGING_TASK (1 << 14)
+
+static int64_t choose_rows_per_task(const matrix *X, int64_t n_clusters) {
+    int64_t rows = min_int(PAIRS_PER_TASK / (n_clusters * mean_row_length(X)), X->n_rows / 64);
+    return clamp_int(rows / SEARCH_ROWS * SEARCH_ROWS, SEARCH_ROWS, MOST_ROWS_PER_TASK);
+}
+
+status search_init(center_search *search, const context *ctx, arena *memory, arena *changing,
+                   const kmeans_problem *problem, const double *centers) {
+    const matrix *X = &problem->X;
+    int64_t k = problem->n_clusters, d = X->n_cols;
+    int exponent;
+    frexp(problem->magnitude, &exponent);
+    *search = (center_search){
+        .ctx = ctx,
+        .X = X,
+        .centers = dense_matrix(centers, FLOAT64, k, d),
+        .rows_per_task = choose_rows_per_task(X, k),
+        .coordinates.scale = ldexp(1, -exponent),
+        .sparse.memory = changing,
+    };
+    search->n_tasks = ceil_div(X->n_rows, search->rows_per_task);
+    search->n_workers = workers_for(ctx, search->n_tasks);
+    if (is_sparse(X)) return sparse_search_init(search, memory);
+
+    int64_t n_positions = round_up(k, TILE_ROWS);
+    search->stride = round_up(d, LANES);
+    search->panel_size = round_up(d * PANEL, CACHE_LINE);
+    ALLOCATE_ZEROS(memory, search->origin, search->stride + LANES);
+    ALLOCATE(memory, search->spreads, k);
+    ALLOCATE_ZEROS(memory, search->staged, n_positions * search->stride);
+    ALLOCATE(memory, search->squared_norms, n_positions);
+    ALLOCATE(memory, search->panels, search->n_workers * search->panel_size);
+    for (int64_t padding = k; padding < n_positions; padding++) {
+        // Whichever of the two the filter scores by, these lose to any real center.
+        search->squared_norms[padding] = INFINITY;
+        if (d <= WIDEST_DIRECT) search->staged[padding * search->stride] = INFINITY;
+    }
+    search->coordinates.origin = search->origin;
+    search->exact =
+        (pairs){.kind = SQEUCLIDEAN, .rows = *X, .columns = search->centers, .deciding = true};
+    return allocate_block_scratch(ctx, memory, &search->exact, search->n_workers,
+                                  &search->exact_scratch);
+}
+
+// The filter's error grows with a row's distance from the origin, so the origin is a mean of
+// centers without the remote ones. A sample of the centers is enough.
+static void place_origin(center_search *search) {
+    const int64_t most_sampled = 32;
+    int64_t k = search->centers.n_rows, d = search->centers.n_cols,
+            step = ceil_div(k, most_sampled);
+    const double *centers = search->centers.values;
+    double *origin = search->origin, *spreads = search->spreads, limit = 0,
+           n_sampled = (double)ceil_div(k, step);
+    memset(origin, 0, d * sizeof *origin);
+    for (int64_t c = 0; c < k; c += step)
+        for (int64_t j = 0; j < d; j++) origin[j] += centers[c * d + j];
+    for (int64_t j = 0; j < d; j++) origin[j] /= n_sampled;
+    matrix mean = dense_matrix(origin, FLOAT64, 1, d);
+    for (int64_t c = 0; c < k; c += step) {
+        spreads[c] = exact_squared_distance(&search->centers, c, &mean, 0);
+        limit += 2 * spreads[c] / n_sampled;
+    }
+    double n_kept = 0;
+    memset(origin, 0, d * sizeof *origin);
+    for (int64_t c = 0; c < k; c += step) {
+        if (spreads[c] > limit) continue;
+        n_kept++;
+        for (int64_t j = 0; j < d; j++) origin[j] += centers[c * d + j];
+    }
+    for (int64_t j = 0; j < d; j++) origin[j] /= fmax(n_kept, 1);
+}
+
+static int64_t centers_per_staging_task(const center_search *search) {
+    return ceil_div(VALUES_PER_STAGING_TASK, search->stride);
+}
+
+static status stage_centers(void *argument, int64_t task, int worker) {
+    (void)worker;
+    center_search *search = argument;
+    selection positions = block_of(search->centers.n_rows, centers_per_staging_task(search), task);
+    selection centers =
+        search->order ? row_list(search->order + positions.first, positions.count) : positions;
+    float *staged = search->staged + positions.first * search->stride;
+    stage_rows(&search->centers, centers, all_features(search->X), &search->coordinates, staged,
+               search->stride);
+    for (int64_t i = 0; i < positions.count; i++, staged += search->stride) {
+        wide sums = {0};
+        for (int64_t j = 0; j < search->X->n_cols; j += WIDE_LANES) {
+            wide x = wide_load_as(FLOAT32, staged, j);
+            sums += x * x;
+        }
+        double sum = 0;
+        for (int lane = 0; lane < WIDE_LANES; lane++) sum += sums[lane];
+        search->squared_norms[positions.first + i] = (float)sum;
+    }
+    return OK;
+}
+
+status search_update(center_search *search) {
+    if (is_sparse(search->X)) return sparse_search_update(search);
+    place_origin(search);
+    int64_t n_tasks = ceil_div(search->centers.n_rows, centers_per_staging_task(search));
+    return parallel_for(search->ctx, n_tasks, stage_centers, search);
+}
+
+status settle_rows(const center_search *search, int worker, selection rows, const int32_t *places,
+                   search_result *found) {
+    nearest_two exact[SEARCH_ROWS];
+    TRY(nearest_in_blocks(&search->exact, rows, row_range(0, search->centers.n_rows),
+                          &search->exact_scratch[worker], exact));
+    for (int64_t i = 0; i < rows.count; i++) {
+        found->label[places[i]] = exact[i].column;
+        found->upper[places[i]] = bound_above(search, sqrt(exact[i].distance));
+        found->floor[places[i]] = bound_below(search, sqrt(exact[i].distance));
+        found->lower[places[i]] = bound_below(search, sqrt(exact[i].runner_up));
+    }
+    return OK;
+}
+
+status search_rows(const center_search *search, int worker, selection rows, search_result *found,
+                   float *floors) {
+    if (is_sparse(search->X)) {
+        sparse_search_rows(search, worker, rows, found);
+        return checkpoint(search->ctx);
+    }
+    filter_rows(search, worker, rows, row_range(0, search->centers.n_rows), found, floors);
+    int32_t places[SEARCH_ROWS + 16], doubtful[SEARCH_ROWS], *end = places;
+    for (int64_t i = 0; i < rows.count; i += LANES) {
+        unsigned certain =
+            mask_bits(lanes_less(vec_load(found->upper + i), vec_load(found->lower + i)));
+        end = append_lanes(end, ~certain & first_lanes(rows.count - i), i);
+    }
+    if (end == places) return OK;
+    for (int64_t i = 0; i < end - places; i++) doubtful[i] = (int32_t)selected(rows, places[i]);
+    return settle_rows(search, worker, row_list(doubtful, end - places), places, found);
+}

@@ -1,0 +1,104 @@
+// Finding rows' nearest centers, exactly.
+//
+// Dense rows of either type go through a float filter with a proven error bound, and the few whose
+// two best centers it cannot tell apart are redone in double. Bounds on distances are floats in
+// the filter's units: multiplied by `coordinates.scale`.
+#pragma once
+
+#include "distances/distances.h"
+#include "kmeans/kmeans.h"
+#include "simd/pack.h"
+
+// Rows handed to the search at a time: whole panels on every instruction set.
+#define SEARCH_ROWS BLOCK_ROWS
+#define MOST_ROWS_PER_TASK (32 * SEARCH_ROWS)
+// Up to this width the tighter bound of direct differences is worth their extra operation.
+#define WIDEST_DIRECT 4
+
+typedef struct {
+    int32_t label[SEARCH_ROWS];
+    float upper[SEARCH_ROWS]; // At least the distance to that center,
+    float floor[SEARCH_ROWS]; // at most that distance,
+    float lower[SEARCH_ROWS]; // and at most the distance to any other center searched.
+} search_result;
+
+// The centers as sparse rows need them.
+typedef struct {
+    arena *memory; // Holds `compressed`, whose size changes with the centers.
+    matrix compressed;
+    int64_t *starts;
+    double *squared_norms;
+    double *by_feature; // n_features x stride
+    int64_t stride;
+    double *scores; // `stride` for each worker.
+} sparse_centers;
+
+typedef struct {
+    const context *ctx;
+    const matrix *X;
+    matrix centers;
+    int64_t rows_per_task, n_tasks; // Fixed by the problem's shape alone.
+    int n_workers;
+    frame coordinates;
+
+    // Dense rows. The filter holds center order[p] at position p; NULL is the natural order.
+    int32_t *order;
+    double *origin, *spreads;
+    float *staged, *squared_norms; // Padded to whole tiles, with infinite norms.
+    int64_t stride;
+    float *panels;
+    int64_t panel_size;
+    pairs exact;
+    block_scratch *exact_scratch;
+
+    sparse_centers sparse;
+} center_search;
+
+// `centers` is borrowed. `changing` is an arena for the search alone, which it empties at will.
+status search_init(center_search *search, const context *ctx, arena *memory, arena *changing,
+                   const kmeans_problem *problem, const double *centers) PER_ISA(search_init);
+
+// To be called before the first search, and whenever the centers have moved.
+status search_update(center_search *search) PER_ISA(search_update);
+
+// The exact nearest center of at most SEARCH_ROWS rows. Unless `floors` is NULL, it receives a
+// lower bound for each dense row and center, at floors[center * SEARCH_ROWS + i].
+status search_rows(const center_search *search, int worker, selection rows, search_result *found,
+                   float *floors) PER_ISA(search_rows);
+
+// The filter alone, over some positions, starting at a multiple of TILE_ROWS. A label is certain
+// only where upper < lower.
+void filter_rows(const center_search *search, int worker, selection rows, selection positions,
+                 search_result *found, float *floors) PER_ISA(filter_rows);
+
+// Double precision alone, for dense rows. Writes row i's result to place places[i] of `found`.
+status settle_rows(const center_search *search, int worker, selection rows, const int32_t *places,
+                   search_result *found) PER_ISA(settle_rows);
+
+status sparse_search_init(center_search *search, arena *memory) PER_ISA(sparse_search_init);
+status sparse_search_update(center_search *search) PER_ISA(sparse_search_update);
+void sparse_search_rows(const center_search *search, int worker, selection rows,
+                        search_result *found) PER_ISA(sparse_search_rows);
+
+// The squared distance from each of the rows to center labels[row], in the data's own units.
+void squared_errors(const center_search *search, const int32_t *labels, selection rows,
+                    double *out) PER_ISA(squared_errors);
+
+// Their weighted sum over all rows. Each is also stored in `each`, unless that is NULL.
+status total_error(const center_search *search, const int32_t *labels, const double *weights,
+                   double *each, double *total) PER_ISA(total_error);
+
+// Products with these move a positive float past the rounding errors of the last few operations.
+#define ROUND_UP (1 + 0x1p-21f)
+#define ROUND_DOWN (1 - 0x1p-21f)
+// In the filter's units, underflow may blur distances below this.
+#define BLUR 1e-16f
+
+// A distance in the data's units, good to 1e-7 of its size, as a bound in the filter's.
+INLINE float bound_above(const center_search *search, double distance) {
+    return (float)(distance * search->coordinates.scale) * ROUND_UP + BLUR;
+}
+INLINE float bound_below(const center_search *search, double distance) {
+    double scaled = distance * search->coordinates.scale;
+    return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - BLUR;
+}

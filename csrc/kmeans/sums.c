@@ -1,0 +1,228 @@
+// Each cluster's running sum, updated only for the rows that moved.
+//
+// The rows are cut into parts, each with a table of its own, and a task takes one part's moves into
+// one slice of the clusters. So any number of threads add the same terms in the same order.
+#include "kmeans/lloyd.h"
+
+// Rows a part has for each cluster: more parts would cost more to merge than threads could gain.
+#define ROWS_PER_SHARE 256
+#define MOST_PARTS 64
+#define VALUES_PER_MERGE_TASK (1 << 13)
+#define PREFETCH_AHEAD 8
+
+status sums_init(lloyd_state *km, arena *memory) {
+    cluster_sums *sums = &km->sums;
+    int64_t wanted = n_stored(&km->problem->X) / km->d / km->k / ROWS_PER_SHARE;
+    sums->tasks_per_part = ceil_div(km->search.n_tasks, clamp_int(wanted, 1, MOST_PARTS));
+    sums->n_parts = ceil_div(km->search.n_tasks, sums->tasks_per_part);
+    sums->stride = round_up(km->d, LANES);
+    ALLOCATE_ZEROS(memory, sums->shares, sums->n_parts * km->k);
+    ALLOCATE_ZEROS(memory, sums->sums, sums->n_parts * km->k * 2 * sums->stride);
+    ALLOCATE(memory, sums->scratch, workers_for(km->ctx, km->k) * sums->stride);
+    return OK;
+}
+
+// Knuth's two-sum: `sum` takes the rounded result and `error` what the rounding lost.
+#define ADD_EXACTLY(sum, error, term)                                                              \
+    do {                                                                                           \
+        __typeof__(sum) term_ = (term), total_ = (sum) + term_, taken_ = total_ - (sum);           \
+        (error) += ((sum) - (total_ - taken_)) + (term_ - taken_);                                 \
+        (sum) = total_;                                                                            \
+    } while (0)
+
+INLINE void add_vector(double *sum, int64_t stride, vec term) {
+    vec total = vec_load(sum), error = vec_load(sum + stride);
+    ADD_EXACTLY(total, error, term);
+    vec_store(sum, total);
+    vec_store(sum + stride, error);
+}
+
+typedef enum { DENSE_FLOAT32, DENSE_FLOAT64, SPARSE } layout;
+
+INLINE layout layout_of(const matrix *X) {
+    return is_sparse(X) ? SPARSE : X->type == FLOAT32 ? DENSE_FLOAT32 : DENSE_FLOAT64;
+}
+
+// One part's table, with what it takes to add to it.
+typedef struct {
+    matrix X;
+    const double *weights;
+    cluster_share *shares;
+    double *sums;
+    int64_t stride;
+} part_table;
+
+INLINE part_table table_of(const lloyd_state *km, int64_t part) {
+    const cluster_sums *all = &km->sums;
+    return (part_table){km->problem->X, km->problem->weights, all->shares + part * km->k,
+                        all->sums + part * km->k * 2 * all->stride, all->stride};
+}
+
+INLINE void add_row(layout how, const part_table *table, int64_t cluster, int64_t row, int sign) {
+    const matrix *X = &table->X;
+    cluster_share *share = &table->shares[cluster];
+    double weight = sign * weight_of(table->weights, row), factor = weight * scale_of(X, row);
+    if (weight == 0) return;
+    share->n_members += sign;
+    share->changed = true;
+    if (table->weights) ADD_EXACTLY(share->weight, share->weight_error, weight);
+
+    int64_t stride = table->stride, d = X->n_cols;
+    double *sum = table->sums + cluster * 2 * stride;
+    if (how == SPARSE) {
+        for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++)
+            ADD_EXACTLY(sum[X->columns[at]], sum[stride + X->columns[at]],
+                        factor * stored_value(X, at));
+        return;
+    }
+    dtype type = how == DENSE_FLOAT32 ? FLOAT32 : FLOAT64;
+    int64_t j = 0;
+    for (; j + LANES < d; j += LANES)
+        add_vector(sum + j, stride, factor * wide_load_as(type, X->values, row * d + j));
+    add_vector(sum + j, stride, factor * wide_load_first_as(type, X->values, row * d + j, d - j));
+}
+
+INLINE bool holds(selection clusters, int64_t cluster) {
+    return (uint64_t)(cluster - clusters.first) < (uint64_t)clusters.count;
+}
+
+INLINE void apply_task(layout how, const lloyd_state *km, int64_t task, selection clusters) {
+    part_table table = table_of(km, task / km->sums.tasks_per_part);
+    const move *moves = km->moves + task * km->search.rows_per_task;
+    const int32_t *labels = km->labels;
+    int64_t n_moves = km->n_moves[task];
+    bool all_wanted = clusters.count == km->k;
+    for (int64_t i = 0; i < n_moves; i++) {
+        if (how != SPARSE && all_wanted && i + PREFETCH_AHEAD < n_moves)
+            prefetch_rows(&table.X, row_range(moves[i + PREFETCH_AHEAD].row, 1));
+        move moved = moves[i];
+        if (holds(clusters, moved.from)) add_row(how, &table, moved.from, moved.row, -1);
+        if (holds(clusters, labels[moved.row]))
+            add_row(how, &table, labels[moved.row], moved.row, 1);
+    }
+}
+
+typedef struct {
+    lloyd_state *km;
+    int64_t slice_size;
+} sums_job;
+
+static status apply_part(void *argument, int64_t number, int worker) {
+    (void)worker;
+    sums_job *job = argument;
+    const lloyd_state *km = job->km;
+    selection tasks =
+        block_of(km->search.n_tasks, km->sums.tasks_per_part, number % km->sums.n_parts);
+    selection clusters = block_of(km->k, job->slice_size, number / km->sums.n_parts);
+    for (int64_t task = tasks.first; task < tasks.first + tasks.count; task++) {
+        if (km->n_moves[task] >= SEARCH_ROWS) TRY(checkpoint(km->ctx));
+        switch (layout_of(&km->problem->X)) {
+        case DENSE_FLOAT32: apply_task(DENSE_FLOAT32, km, task, clusters); break;
+        case DENSE_FLOAT64: apply_task(DENSE_FLOAT64, km, task, clusters); break;
+        case SPARSE: apply_task(SPARSE, km, task, clusters); break;
+        }
+    }
+    return OK;
+}
+
+status apply_moves(lloyd_state *km) {
+    // Every slice reads all of its part's moves, which only long rows can pay for.
+    int64_t affordable = 1 + mean_row_length(&km->problem->X) / 16;
+    int64_t wanted = ceil_div(4 * km->search.n_workers - 3, km->sums.n_parts);
+    sums_job job = {km, ceil_div(km->k, min_int(wanted, affordable))};
+    return parallel_for(km->ctx, km->sums.n_parts * ceil_div(km->k, job.slice_size), apply_part,
+                        &job);
+}
+
+void move_row(lloyd_state *km, int64_t row, int32_t to) {
+    part_table table = table_of(km, row / km->search.rows_per_task / km->sums.tasks_per_part);
+    add_row(layout_of(&table.X), &table, km->labels[row], row, -1);
+    add_row(layout_of(&table.X), &table, to, row, 1);
+    km->labels[row] = to;
+    km->method->forget(km, row);
+}
+
+int64_t count_members(const lloyd_state *km, int64_t cluster) {
+    int64_t count = 0;
+    for (int64_t part = 0; part < km->sums.n_parts; part++)
+        count += km->sums.shares[part * km->k + cluster].n_members;
+    return count;
+}
+
+static double cluster_weight(const lloyd_state *km, int64_t cluster) {
+    if (!km->problem->weights) return (double)count_members(km, cluster);
+    double weight = 0, error = 0;
+    for (int64_t part = 0; part < km->sums.n_parts; part++) {
+        const cluster_share *share = &km->sums.shares[part * km->k + cluster];
+        ADD_EXACTLY(weight, error, share->weight);
+        error += share->weight_error;
+    }
+    return weight + error;
+}
+
+double read_cluster(const lloyd_state *km, int64_t cluster, bool as_mean, double *out) {
+    const cluster_sums *all = &km->sums;
+    double weight = cluster_weight(km, cluster);
+    for (int64_t j = 0; out && j < km->d; j += LANES) {
+        vec sum = {0}, error = {0};
+        for (int64_t part = 0; part < all->n_parts; part++) {
+            const double *share = all->sums + (part * km->k + cluster) * 2 * all->stride + j;
+            ADD_EXACTLY(sum, error, vec_load(share));
+            error += vec_load(share + all->stride);
+        }
+        vec result = sum + error;
+        if (as_mean) {
+            // With one correction, the mean of equal rows is that row.
+            result /= weight;
+            result += (vec_fnma(sum, result, splat(weight)) + error) / weight;
+        }
+        vec_store_first(out + j, result, min_int(LANES, km->d - j));
+    }
+    return weight;
+}
+
+bool make_unit(double *center, int64_t d) {
+    double norm = 0;
+    for (int64_t j = 0; j < d; j++) norm += center[j] * center[j];
+    if (norm < DBL_MIN) return false;
+    double scale = 1 / sqrt(norm);
+    for (int64_t j = 0; j < d; j++) center[j] *= scale;
+    return true;
+}
+
+// Returns how far it went.
+static double move_center(lloyd_state *km, int64_t cluster, double *mean) {
+    bool changed = false;
+    for (int64_t part = 0; part < km->sums.n_parts; part++) {
+        changed |= km->sums.shares[part * km->k + cluster].changed;
+        km->sums.shares[part * km->k + cluster].changed = false;
+    }
+    if (!changed || count_members(km, cluster) == 0) return 0;
+    if (!(read_cluster(km, cluster, true, mean) > 0)) return 0;
+    if (km->problem->spherical && !make_unit(mean, km->d)) return 0;
+    double *center = km->centers + cluster * km->d;
+    vec squares = {0};
+    for (int64_t j = 0; j < km->d; j += LANES) {
+        int64_t count = min_int(LANES, km->d - j);
+        vec to = vec_load_first(mean + j, count), step = to - vec_load_first(center + j, count);
+        squares += step * step;
+        vec_store_first(center + j, to, count);
+    }
+    return sqrt(sum_of_lanes(squares));
+}
+
+static status move_slice(void *argument, int64_t task, int worker) {
+    sums_job *job = argument;
+    lloyd_state *km = job->km;
+    selection clusters = block_of(km->k, job->slice_size, task);
+    for (int64_t c = clusters.first; c < clusters.first + clusters.count; c++) {
+        km->drift[c] = move_center(km, c, km->sums.scratch + worker * km->sums.stride);
+        if (!isfinite(km->drift[c])) return OVERFLOWED;
+    }
+    return OK;
+}
+
+status move_centers(lloyd_state *km) {
+    sums_job job = {km, ceil_div(VALUES_PER_MERGE_TASK, km->sums.n_parts * km->sums.stride)};
+    return parallel_for(km->ctx, ceil_div(km->k, job.slice_size), move_slice, &job);
+}

@@ -1,0 +1,56 @@
+compiler = meson.get_compiler('c')
+csrc_include = include_directories('.')
+csrc_dependencies = [dependency('threads'), compiler.find_library('m', required: false)]
+
+# Each family adds its files to these lists. Kernels are built once for each instruction set, with
+# `real` as float, as double, or as each in turn; plain files are built once.
+plain_sources = []
+float_kernels = []
+double_kernels = []
+generic_kernels = []
+
+subdir('runtime')
+subdir('simd')
+subdir('distances')
+subdir('kmeans')
+
+isa_args = {'baseline': ['-DVEC_BYTES=16']}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
+  avx512 = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mprefer-vector-width=512']
+  isa_args += {'avx2': ['-DVEC_BYTES=32', avx2], 'avx512': ['-DVEC_BYTES=64', avx2, avx512]}
+endif
+if get_option('isa') != 'all'
+  isa_args = {get_option('isa'): isa_args[get_option('isa')]}
+endif
+
+# Contraction is off so that ties fall alike everywhere; kernels ask for fused operations by name.
+csrc_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
+csrc_args += ['-Wno-missing-field-initializers']
+foreach isa : ['baseline', 'avx2', 'avx512']
+  csrc_args += '-DBUILD_FOR_@0@=@1@'.format(
+    isa.to_upper(),
+    isa in isa_args ? isa : isa_args.keys()[0],
+  )
+endforeach
+
+csrc_libraries = [
+  static_library(
+    'plain',
+    plain_sources,
+    c_args: csrc_args,
+    dependencies: csrc_dependencies,
+    gnu_symbol_visibility: 'hidden',
+  ),
+]
+foreach isa, args : isa_args
+  foreach bits, kernels : {'32': float_kernels, '64': double_kernels}
+    csrc_libraries += static_library(
+      f'@isa@_@bits@',
+      kernels + generic_kernels,
+      c_args: [csrc_args, args, f'-DKERNEL_ISA=@isa@', f'-DKERNEL_BITS=@bits@'],
+      dependencies: csrc_dependencies,
+      gnu_symbol_visibility: 'hidden',
+    )
+  endforeach
+endforeach

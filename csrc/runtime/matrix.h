@@ -1,0 +1,81 @@
+// Borrowed views of the caller's rows, and the index arithmetic that goes with them.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+typedef enum { FLOAT32, FLOAT64 } dtype;
+
+// C-ordered rows, or CSR with sorted, distinct columns. Row numbers fit 32 bits; offsets do not.
+typedef struct {
+    const void *values;
+    dtype type;
+    int64_t n_rows, n_cols;
+    const int64_t *starts; // NULL for dense rows
+    const int32_t *columns;
+    // Row i is read as (values - row_shift[i]) * row_scale[i], which lets angular metrics work on
+    // unit rows with no copy. Either may be NULL, and sparse rows have no shift.
+    const double *row_shift, *row_scale;
+} matrix;
+
+// `count` rows: those listed in `index`, or consecutive ones from `first` when it is NULL.
+typedef struct {
+    int64_t first, count;
+    const int32_t *index;
+} selection;
+
+INLINE int64_t min_int(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max_int(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t clamp_int(int64_t a, int64_t low, int64_t high) {
+    return max_int(low, min_int(a, high));
+}
+INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+INLINE int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+INLINE selection row_range(int64_t first, int64_t count) { return (selection){first, count, NULL}; }
+INLINE selection row_list(const int32_t *index, int64_t count) {
+    return (selection){0, count, index};
+}
+INLINE int64_t selected(selection rows, int64_t i) {
+    return rows.index ? rows.index[i] : rows.first + i;
+}
+// At most `limit` of the rows, from position `from` on.
+INLINE selection slice(selection rows, int64_t from, int64_t limit) {
+    int64_t count = min_int(limit, rows.count - from);
+    return rows.index ? row_list(rows.index + from, count) : row_range(rows.first + from, count);
+}
+// Block number `block` when n rows are cut into blocks of `size`.
+INLINE selection block_of(int64_t n, int64_t size, int64_t block) {
+    return slice(row_range(0, n), block * size, size);
+}
+
+INLINE matrix dense_matrix(const void *values, dtype type, int64_t n_rows, int64_t n_cols) {
+    return (matrix){.values = values, .type = type, .n_rows = n_rows, .n_cols = n_cols};
+}
+INLINE bool is_sparse(const matrix *X) { return X->starts != NULL; }
+INLINE int64_t item_size(dtype type) { return type == FLOAT32 ? 4 : 8; }
+INLINE int64_t n_stored(const matrix *X) {
+    return is_sparse(X) ? X->starts[X->n_rows] : X->n_rows * X->n_cols;
+}
+// Stored values in a typical row: what it costs to read one.
+INLINE int64_t mean_row_length(const matrix *X) { return max_int(1, n_stored(X) / X->n_rows); }
+INLINE const void *dense_row(const matrix *X, int64_t row) {
+    return (const char *)X->values + row * X->n_cols * item_size(X->type);
+}
+INLINE double stored_value(const matrix *X, int64_t offset) {
+    return X->type == FLOAT32 ? ((const float *)X->values)[offset]
+                              : ((const double *)X->values)[offset];
+}
+INLINE double shift_of(const matrix *X, int64_t row) {
+    return X->row_shift ? X->row_shift[row] : 0;
+}
+INLINE double scale_of(const matrix *X, int64_t row) {
+    return X->row_scale ? X->row_scale[row] : 1;
+}
+INLINE double dense_value(const matrix *X, int64_t row, int64_t column) {
+    return (stored_value(X, row * X->n_cols + column) - shift_of(X, row)) * scale_of(X, row);
+}
+INLINE double weight_of(const double *weights, int64_t row) { return weights ? weights[row] : 1; }

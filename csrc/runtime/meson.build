@@ -1,0 +1,1 @@
+plain_sources += files('context.c', 'cpu.c', 'memory.c', 'pool.c')

@@ -1,0 +1,166 @@
+// The caller offers a loop to its helpers, starts on it at once, and withdraws the offers that
+// were not taken up, so a short loop never waits for a thread to wake.
+#include "runtime/pool.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "runtime/memory.h"
+
+// Long enough to bridge the serial steps between two loops, short enough to go unnoticed after.
+#define SPIN_SECONDS 100e-6
+#define NAP_NANOSECONDS 50000
+
+enum { IDLE, OFFERED, RUNNING };
+
+typedef struct {
+    _Alignas(CACHE_LINE) atomic_int state;
+    atomic_bool asleep;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    // Worker w of m owns tasks w, w + m, ...: repeated loops then find their rows in its cache.
+    _Alignas(CACHE_LINE) _Atomic int64_t n_claimed;
+} worker_slot;
+
+static struct {
+    atomic_bool busy;
+    int n_started; // Helpers; slot 0 is the caller's.
+    const context *ctx;
+    task_function run;
+    void *job;
+    int64_t n_tasks;
+    int n_workers;
+    atomic_int failure;
+    worker_slot slots[MAX_THREADS];
+} pool;
+
+static atomic_int thread_limit;
+
+__attribute__((visibility("default"))) int coterie_get_thread_limit(void) { return thread_limit; }
+
+__attribute__((visibility("default"))) void coterie_set_thread_limit(int limit) {
+    thread_limit = limit;
+}
+
+static void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// Works through its own tasks, then through what the others have left.
+static void take_tasks(int worker) {
+    for (int turn = 0; turn < pool.n_workers; turn++) {
+        int owner = (worker + turn) % pool.n_workers;
+        while (pool.failure == OK) {
+            int64_t task = owner + pool.n_workers * pool.slots[owner].n_claimed++;
+            if (task >= pool.n_tasks) break;
+            status result = checkpoint(pool.ctx);
+            if (result == OK) result = pool.run(pool.job, task, worker);
+            if (result != OK) pool.failure = result;
+        }
+    }
+}
+
+static void await_offer(worker_slot *slot) {
+    double deadline = monotonic_seconds() + SPIN_SECONDS;
+    while (slot->state != OFFERED) {
+        relax();
+        if (monotonic_seconds() < deadline) continue;
+        pthread_mutex_lock(&slot->lock);
+        slot->asleep = true;
+        if (slot->state != OFFERED) pthread_cond_wait(&slot->wake, &slot->lock);
+        slot->asleep = false;
+        pthread_mutex_unlock(&slot->lock);
+        // Even if that offer is gone, the next is probably close behind.
+        deadline = monotonic_seconds() + SPIN_SECONDS;
+    }
+}
+
+static void *helper_main(void *argument) {
+    worker_slot *slot = argument;
+    for (;;) {
+        await_offer(slot);
+        if (!atomic_compare_exchange_strong(&slot->state, &(int){OFFERED}, RUNNING)) continue;
+        take_tasks((int)(slot - pool.slots));
+        slot->state = IDLE;
+    }
+    return NULL;
+}
+
+// Only the forking thread lives on in a child.
+static void forget_helpers(void) {
+    pool.n_started = 0;
+    pool.busy = false;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    pthread_atfork(NULL, NULL, forget_helpers);
+}
+
+// Returns how many of the wanted helpers exist: the system may refuse to start more.
+static int start_helpers(int wanted) {
+    if (pool.n_started >= wanted) return wanted;
+    sigset_t all, callers;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers); // Signals are the host program's business.
+    while (pool.n_started < wanted) {
+        worker_slot *slot = &pool.slots[pool.n_started + 1];
+        slot->state = IDLE;
+        slot->asleep = false;
+        pthread_mutex_init(&slot->lock, NULL);
+        pthread_cond_init(&slot->wake, NULL);
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, helper_main, slot) != 0) break;
+        pthread_detach(thread);
+        pool.n_started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    return pool.n_started;
+}
+
+static void offer(worker_slot *slot) {
+    slot->state = OFFERED;
+    if (!slot->asleep) return;
+    pthread_mutex_lock(&slot->lock);
+    pthread_cond_signal(&slot->wake);
+    pthread_mutex_unlock(&slot->lock);
+}
+
+static void withdraw_or_join(worker_slot *slot) {
+    if (atomic_compare_exchange_strong(&slot->state, &(int){OFFERED}, IDLE)) return;
+    double deadline = monotonic_seconds() + 10 * SPIN_SECONDS;
+    while (slot->state != IDLE) {
+        relax();
+        if (monotonic_seconds() < deadline) continue;
+        if (checkpoint(pool.ctx) != OK) pool.failure = INTERRUPTED;
+        nanosleep(&(struct timespec){0, NAP_NANOSECONDS}, NULL);
+    }
+}
+
+status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void *job) {
+    int n_workers = workers_for(ctx, n_tasks);
+    if (n_workers == 1 || atomic_exchange(&pool.busy, true)) {
+        for (int64_t task = 0; task < n_tasks; task++) {
+            TRY(checkpoint(ctx));
+            TRY(run(job, task, 0));
+        }
+        return OK;
+    }
+    n_workers = 1 + start_helpers((n_workers < MAX_THREADS ? n_workers : MAX_THREADS) - 1);
+    pool.ctx = ctx;
+    pool.run = run;
+    pool.job = job;
+    pool.n_tasks = n_tasks;
+    pool.n_workers = n_workers;
+    pool.failure = OK;
+    for (int worker = 0; worker < n_workers; worker++) pool.slots[worker].n_claimed = 0;
+    for (int worker = 1; worker < n_workers; worker++) offer(&pool.slots[worker]);
+    take_tasks(0);
+    for (int worker = 1; worker < n_workers; worker++) withdraw_or_join(&pool.slots[worker]);
+    status result = pool.failure;
+    pool.busy = false;
+    return result;
+}

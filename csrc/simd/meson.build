@@ -1,0 +1,1 @@
+generic_kernels += files('pack.c')

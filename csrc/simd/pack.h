@@ -1,0 +1,47 @@
+// Turning the caller's rows, of either type, into the tile's operands.
+#pragma once
+
+#include "simd/tile.h"
+
+// Coordinates (x - origin) * scale, computed in double. `origin` comes from an arena, and its
+// spare line holds zeros.
+typedef struct {
+    const double *origin;
+    double scale;
+} frame;
+
+// Features that are packed at a time: their staged copy has to stay in the first-level cache.
+#define PACK_FEATURES 128
+
+// Copies the selected features of dense rows to `out`, as `real`, a row every `stride` elements,
+// and in `coordinates` unless that is NULL. Each row is written up to a whole WIDE_LANES; what
+// lies past its features is zero if X has no row shift.
+void stage_rows(const matrix *X, selection rows, selection features, const frame *coordinates,
+                real *out, int64_t stride) PER_BUILD(stage_rows);
+
+// The same for at most PANEL rows, transposed: feature j of row i goes to panel[j * PANEL + i].
+// Unused lanes of the last vector are zero; unused vectors are not written.
+void pack_panel(const matrix *X, selection rows, selection features, const frame *coordinates,
+                real *panel) PER_BUILD(pack_panel);
+
+// out[j * out_stride + i] = in[i * in_stride + j]. Reads up to a vector past each row of `in`.
+void transpose(const real *in, int64_t in_stride, int64_t n_rows, int64_t n_cols, real *out,
+               int64_t out_stride) PER_BUILD(transpose);
+
+INLINE selection all_features(const matrix *X) { return row_range(0, X->n_cols); }
+
+INLINE void prefetch_bytes(const void *start, int64_t count) {
+    for (int64_t offset = 0; offset < count; offset += 64)
+        __builtin_prefetch((const char *)start + offset);
+    __builtin_prefetch((const char *)start + count - 1);
+}
+
+// Starts to fetch scattered rows, whose addresses the hardware cannot guess.
+INLINE void prefetch_rows(const matrix *X, selection rows) {
+    int64_t bytes = min_int(X->n_cols * item_size(X->type), 512);
+    if (is_sparse(X)) return;
+    for (int64_t i = 0; i < rows.count; i++) {
+        if (bytes <= 32) __builtin_prefetch(dense_row(X, selected(rows, i)));
+        else prefetch_bytes(dense_row(X, selected(rows, i)), bytes);
+    }
+}

@@ -1,0 +1,271 @@
+// `real`, the hardware's vector of it, and the operations that C's operators do not cover.
+//
+// Kernels are compiled with contraction off: a * b + c rounds twice on every instruction set, and
+// only vec_fma and vec_fnma may round once.
+#pragma once
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "runtime/dispatch.h"
+
+#if KERNEL_BITS == 32
+typedef float real;
+typedef int32_t lane_int;
+#define REAL_TYPE FLOAT32
+#define REAL_MAX FLT_MAX
+#define X86_SUFFIX ps
+#define NEON(name) name##q_f32
+#else
+typedef double real;
+typedef int64_t lane_int;
+#define REAL_TYPE FLOAT64
+#define REAL_MAX DBL_MAX
+#define X86_SUFFIX pd
+#define NEON(name) name##q_f64
+#endif
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#define X86(name) JOIN(JOIN(X86_PREFIX, name), X86_SUFFIX)
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#error "coterie builds for x86-64 and 64-bit Arm"
+#endif
+
+#if VEC_BYTES == 64
+#define X86_PREFIX _mm512
+#elif VEC_BYTES == 32
+#define X86_PREFIX _mm256
+#else
+#define X86_PREFIX _mm
+#endif
+
+#define LANES (VEC_BYTES * 8 / KERNEL_BITS)
+#define WIDE_LANES (VEC_BYTES / 8)
+// A loop of constant length, unrolled so that the arrays it indexes can live in registers.
+#define FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
+
+typedef real vec __attribute__((vector_size(VEC_BYTES)));
+typedef lane_int ivec __attribute__((vector_size(VEC_BYTES)));
+// Doubles in either build, and as many floats.
+typedef double wide __attribute__((vector_size(VEC_BYTES)));
+typedef float narrow __attribute__((vector_size(VEC_BYTES / 2)));
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE ivec splat_int(lane_int x) { return x + (ivec){0}; }
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers;
+    FOR_UNROLLED(lane, LANES) numbers[lane] = lane;
+    return numbers;
+}
+
+// Loads and stores need no alignment. The `first` forms touch `count` elements, from 1 to a whole
+// vector, and read zeros into the other lanes.
+
+typedef vec loose_vec __attribute__((aligned(sizeof(real))));
+typedef wide loose_wide __attribute__((aligned(sizeof(double))));
+typedef narrow loose_narrow __attribute__((aligned(sizeof(float))));
+
+INLINE vec vec_load(const real *from) { return *(const loose_vec *)from; }
+INLINE void vec_store(real *to, vec x) { *(loose_vec *)to = x; }
+INLINE wide wide_load(const double *from) { return *(const loose_wide *)from; }
+INLINE void wide_store(double *to, wide x) { *(loose_wide *)to = x; }
+
+INLINE vec vec_load_first(const real *from, int64_t count) {
+#if VEC_BYTES == 64
+    return X86(maskz_loadu)((1u << count) - 1, from);
+#elif VEC_BYTES == 32
+    return X86(maskload)(from, (__m256i)(lane_numbers() < (lane_int)count));
+#else
+    vec x = {0};
+    FOR_UNROLLED(lane, LANES)
+        if (lane < count) x[lane] = from[lane];
+    return x;
+#endif
+}
+
+INLINE void vec_store_first(real *to, vec x, int64_t count) {
+#if VEC_BYTES == 64
+    X86(mask_storeu)(to, (1u << count) - 1, x);
+#else
+    if (count == LANES) vec_store(to, x);
+    else
+        FOR_UNROLLED(lane, LANES)
+            if (lane < count) to[lane] = x[lane];
+#endif
+}
+
+INLINE wide widen(narrow x) {
+#if VEC_BYTES > 16
+    return JOIN(X86_PREFIX, cvtps_pd)(x); // GCC converts a generic vector half by half.
+#else
+    return __builtin_convertvector(x, wide);
+#endif
+}
+
+// Elements of an array of either type, as doubles.
+INLINE wide wide_load_as(dtype type, const void *values, int64_t offset) {
+    if (type == FLOAT64) return wide_load((const double *)values + offset);
+    return widen(*(const loose_narrow *)((const float *)values + offset));
+}
+
+INLINE wide wide_load_first_as(dtype type, const void *values, int64_t offset, int64_t count) {
+    const double *doubles = (const double *)values + (type == FLOAT64 ? offset : 0);
+    const float *floats = (const float *)values + (type == FLOAT32 ? offset : 0);
+#if VEC_BYTES == 64
+    __mmask8 mask = (1u << count) - 1;
+    if (type == FLOAT64) return _mm512_maskz_loadu_pd(mask, doubles);
+    return widen(_mm256_maskz_loadu_ps(mask, floats));
+#elif VEC_BYTES == 32
+    __m128i mask = _mm_cmpgt_epi32(_mm_set1_epi32((int)count), _mm_setr_epi32(0, 1, 2, 3));
+    if (type == FLOAT64) return _mm256_maskload_pd(doubles, _mm256_cvtepi32_epi64(mask));
+    return widen(_mm_maskload_ps(floats, mask));
+#else
+    if (count > 1) return wide_load_as(type, values, offset);
+    return (wide){type == FLOAT64 ? *doubles : *floats, 0};
+#endif
+}
+
+INLINE void wide_store_as(dtype type, void *values, int64_t offset, wide x) {
+    if (type == FLOAT64) wide_store((double *)values + offset, x);
+    else *(loose_narrow *)((float *)values + offset) = __builtin_convertvector(x, narrow);
+}
+
+// sum + a * b and sum - a * b, fused where the CPU can.
+#ifdef __aarch64__
+INLINE vec vec_fma(vec sum, vec a, vec b) { return NEON(vfma)(sum, a, b); }
+INLINE vec vec_fnma(vec sum, vec a, vec b) { return NEON(vfms)(sum, a, b); }
+#elif VEC_BYTES > 16
+INLINE vec vec_fma(vec sum, vec a, vec b) { return X86(fmadd)(a, b, sum); }
+INLINE vec vec_fnma(vec sum, vec a, vec b) { return X86(fnmadd)(a, b, sum); }
+#else
+INLINE vec vec_fma(vec sum, vec a, vec b) { return sum + a * b; }
+INLINE vec vec_fnma(vec sum, vec a, vec b) { return sum - a * b; }
+#endif
+
+// Where one operand is NaN, the minimum and maximum may be either.
+#ifdef __aarch64__
+INLINE vec vec_min(vec a, vec b) { return NEON(vmin)(a, b); }
+INLINE vec vec_max(vec a, vec b) { return NEON(vmax)(a, b); }
+INLINE vec vec_sqrt(vec x) { return NEON(vsqrt)(x); }
+INLINE vec vec_abs(vec x) { return NEON(vabs)(x); }
+#else
+INLINE vec vec_min(vec a, vec b) { return X86(min)(a, b); }
+INLINE vec vec_max(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec vec_sqrt(vec x) { return X86(sqrt)(x); }
+INLINE vec vec_abs(vec x) { return X86(andnot)(splat(-0.0), x); }
+#endif
+
+// A comparison's result: `lanes_less(a, b)` and so on, all false where an operand is NaN.
+#if VEC_BYTES == 64
+#if KERNEL_BITS == 32
+typedef __mmask16 mask;
+#else
+typedef __mmask8 mask;
+#endif
+#define COMPARE(a, operator, b, predicate) JOIN(X86(cmp), mask)(a, b, predicate)
+INLINE vec vec_where(mask which, vec yes, vec no) { return X86(mask_blend)(which, no, yes); }
+INLINE unsigned mask_bits(mask which) { return which; }
+#else
+typedef ivec mask;
+#define COMPARE(a, operator, b, predicate) (mask)((a) operator(b))
+INLINE vec vec_where(mask which, vec yes, vec no) {
+    return (vec)((which & (ivec)yes) | (~which & (ivec)no));
+}
+INLINE unsigned mask_bits(mask which) {
+#ifdef __x86_64__
+    return (unsigned)X86(movemask)((vec)which);
+#else
+    unsigned bits = 0;
+    FOR_UNROLLED(lane, LANES) bits |= which[lane] & (1 << lane);
+    return bits;
+#endif
+}
+#endif
+
+INLINE mask lanes_less(vec a, vec b) { return COMPARE(a, <, b, _CMP_LT_OQ); }
+INLINE mask lanes_at_most(vec a, vec b) { return COMPARE(a, <=, b, _CMP_LE_OQ); }
+INLINE mask lanes_equal(vec a, vec b) { return COMPARE(a, ==, b, _CMP_EQ_OQ); }
+
+// The bits of the first `count` lanes; `count` may exceed a vector.
+INLINE unsigned first_lanes(int64_t count) { return (1u << min_int(count, LANES)) - 1; }
+
+#define FOR_EACH_BIT(bit, bits)                                                                    \
+    for (unsigned left_ = (bits), bit; left_ && (bit = __builtin_ctz(left_), 1); left_ &= left_ - 1)
+
+// Appends first + lane for each set bit, and returns the new end. May write a vector past it.
+INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
+#if VEC_BYTES == 64
+    __m512i numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32((int)first));
+    _mm512_storeu_si512(end, _mm512_maskz_compress_epi32((__mmask16)bits, numbers));
+    return end + __builtin_popcount(bits);
+#else
+    FOR_UNROLLED(lane, LANES) {
+        *end = (int32_t)(first + lane);
+        end += bits >> lane & 1;
+    }
+    return end;
+#endif
+}
+
+// table[index[lane]] for a whole vector of valid indices. Plain loads, because the gather
+// instructions are slower on AMD and on Intel with current microcode.
+INLINE vec vec_lookup(const real *table, const int32_t *index) {
+    vec x;
+    FOR_UNROLLED(lane, LANES) x[lane] = table[index[lane]];
+    return x;
+}
+
+// The even and the odd lanes of the concatenation of a and b.
+#if LANES == 16
+#define EVERY_OTHER(i)                                                                             \
+    i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14, i + 16, i + 18, i + 20, i + 22, i + 24, \
+        i + 26, i + 28, i + 30
+#elif LANES == 8
+#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14
+#elif LANES == 4
+#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6
+#else
+#define EVERY_OTHER(i) i, i + 2
+#endif
+#ifdef __clang__
+INLINE vec even_lanes(vec a, vec b) { return __builtin_shufflevector(a, b, EVERY_OTHER(0)); }
+INLINE vec odd_lanes(vec a, vec b) { return __builtin_shufflevector(a, b, EVERY_OTHER(1)); }
+#else
+INLINE vec even_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVERY_OTHER(0)}); }
+INLINE vec odd_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVERY_OTHER(1)}); }
+#endif
+
+// Reads `width` vectors as LANES rows of `width` values, and leaves column j in x[j].
+// `width` is a constant power of two, at most LANES.
+INLINE void vec_transpose(vec *x, int width) {
+    FOR_UNROLLED(round, __builtin_ctz(width)) {
+        vec next[LANES];
+        FOR_UNROLLED(i, width / 2) {
+            next[i] = even_lanes(x[2 * i], x[2 * i + 1]);
+            next[i + width / 2] = odd_lanes(x[2 * i], x[2 * i + 1]);
+        }
+        FOR_UNROLLED(i, width) x[i] = next[i];
+    }
+}
+
+#if VEC_BYTES == 64
+INLINE real sum_of_lanes(vec x) { return X86(reduce_add)(x); }
+INLINE real min_of_lanes(vec x) { return X86(reduce_min)(x); }
+INLINE real max_of_lanes(vec x) { return X86(reduce_max)(x); }
+#else
+#define FOLD_LANES(x, combined)                                                                    \
+    FOR_UNROLLED(round, __builtin_ctz(LANES)) {                                                    \
+        vec a = even_lanes(x, x), b = odd_lanes(x, x);                                             \
+        x = combined;                                                                              \
+    }                                                                                              \
+    return x[0]
+INLINE real sum_of_lanes(vec x) { FOLD_LANES(x, a + b); }
+INLINE real min_of_lanes(vec x) { FOLD_LANES(x, vec_min(a, b)); }
+INLINE real max_of_lanes(vec x) { FOLD_LANES(x, vec_max(a, b)); }
+#endif
