@@ -1,0 +1,54 @@
+# Every target sets up what it needs in its own virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+SOURCES := meson.build meson.options $(shell find csrc src -type f -not -name '*.pyc')
+C_FILES := $(filter %.c %.h,$(SOURCES))
+CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(SOURCES))
+
+.PHONY: demo test lint format bench clean
+
+demo: $(VENV)/.installed
+	mkdir -p build
+	$(BIN)/python examples/write_digits.py build/digits.csv
+	$(BIN)/coterie cluster build/digits.csv -k 10 --scale none --seed 0 -o build/digits-clustered.csv
+
+test: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest -n auto -q
+
+lint: $(VENV)/.installed $(VENV)/.group-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(CYTHON_FILES)
+	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+	$(BIN)/mypy
+
+format: $(VENV)/.group-lint
+	$(BIN)/clang-format -i $(C_FILES)
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest bench $(BENCH_ARGS)
+
+clean:
+	rm -rf $(VENV) build
+
+# Dependency groups need pip 25.1.
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25.1'
+	touch $@
+
+$(VENV)/.group-%: pyproject.toml $(VENV)/.created
+	$(BIN)/pip install -q --group $*
+	touch $@
+.PRECIOUS: $(VENV)/.group-%
+
+# A real wheel, so that the tests see what users get. The build folder stays, so rebuilds are quick.
+$(VENV)/.installed: $(SOURCES) $(VENV)/.group-build
+	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/wheel \
+		$(addprefix -Csetup-args=,$(MESON_ARGS)) '.[cli]'
+	touch $@

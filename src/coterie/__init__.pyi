@@ -1,0 +1,10 @@
+from . import cluster as cluster
+from . import core as core
+from . import metrics as metrics
+from . import reference as reference
+from ._config import __version__ as __version__
+from ._config import show_config as show_config
+from .cluster import KMeans as KMeans
+from .cluster import kmeans_plusplus as kmeans_plusplus
+from .metrics import pairwise_distances as pairwise_distances
+from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min

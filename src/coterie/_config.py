@@ -1,0 +1,27 @@
+"""What this installation runs on."""
+
+import platform
+from importlib.metadata import version
+
+from coterie._native import extension
+from coterie.core._resources import thread_count
+
+__version__ = version("coterie")
+
+
+def show_config() -> None:
+    """Print the version, the instruction set in use and the default number of threads.
+
+    Examples
+    --------
+    >>> show_config()  # doctest: +ELLIPSIS
+    coterie ...
+    instruction set: ...
+    threads: ...
+    """
+    machine, isa = platform.machine(), extension.current_isa()
+    if isa == "baseline":
+        isa += " (SSE2)" if machine == "x86_64" else " (NEON)"
+    print(f"coterie {__version__} on Python {platform.python_version()}, {machine}")
+    print(f"instruction set: {isa}; usable here: {', '.join(extension.usable_isas())}")
+    print(f"threads: {thread_count(None)}")

@@ -1,0 +1,89 @@
+"""What every estimator shares: input checks, parameter checks and an all-or-nothing `fit`."""
+
+import functools
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+# scikit-learn's own way to declare parameters, so that a bad one raises what its users catch.
+from sklearn.utils._param_validation import Interval, Options, StrOptions, validate_params
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from coterie._types import Table
+from coterie.core._resources import thread_count
+from coterie.core._rows import Rows, as_rows
+
+__all__ = [
+    "COUNT",
+    "N_JOBS",
+    "RANDOM_STATE",
+    "Estimator",
+    "Interval",
+    "Options",
+    "StrOptions",
+    "atomic_fit",
+    "validate_params",
+]
+
+COUNT = Interval(Integral, 1, None, closed="left")
+N_JOBS = [Integral, None]
+RANDOM_STATE = ["random_state", np.random.Generator]
+
+Model = TypeVar("Model", bound="Estimator")
+Arguments = ParamSpec("Arguments")
+
+
+class Estimator(BaseEstimator):
+    """The base of coterie's estimators."""
+
+    n_jobs: int | None
+
+    def _n_threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _read(
+        self, X: Table, *, reset: bool, accept_sparse: bool = True, allow_nan: bool = False
+    ) -> Rows:
+        """Check `X`, and record its features (`reset`) or compare them with those of the fit."""
+        if not reset:
+            check_is_fitted(self)
+        if hasattr(X, "tocsr") and not accept_sparse:
+            raise TypeError(
+                "Sparse data was passed for X, but dense data is required by "
+                f"{type(self).__name__}; use X.toarray()"
+            )
+        plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
+        if not plain and hasattr(X, "columns"):
+            # A misnamed column explains more than the NaN that it leads to.
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return as_rows(X, "X", self._n_threads(), allow_nan=allow_nan)
+        rows = as_rows(X, "X", self._n_threads(), allow_nan=allow_nan)
+        if plain and reset:
+            self.n_features_in_ = rows.shape[1]
+        elif not plain or rows.shape[1] != self.n_features_in_:
+            validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
+        return rows
+
+
+def atomic_fit(
+    fit: Callable[Concatenate[Model, Arguments], Model],
+) -> Callable[Concatenate[Model, Arguments], Model]:
+    """Check the parameters, fit a shallow copy, and publish its attributes only on success.
+
+    An error or Ctrl-C then leaves the estimator as it was, provided that `fit` replaces arrays
+    rather than writing into them.
+    """
+
+    @functools.wraps(fit)
+    def run(self: Model, /, *args: Any, **kwargs: Any) -> Model:
+        self._validate_params()
+        draft = object.__new__(type(self))
+        draft.__dict__.update(self.__dict__)
+        fit(draft, *args, **kwargs)
+        self.__dict__ = draft.__dict__
+        return self
+
+    return run

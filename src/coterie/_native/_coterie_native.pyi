@@ -1,0 +1,76 @@
+from numpy import float64, int32
+from numpy.typing import NDArray
+
+from coterie._types import Floats, Progress
+from coterie.core._metrics import Pairs
+from coterie.core._rows import Rows
+
+_Doubles = NDArray[float64]
+_Ints = NDArray[int32]
+
+# runtime.pxi
+
+MAX_THREADS: int
+
+def known_isas() -> list[str]: ...
+def usable_isas() -> list[str]: ...
+def current_isa() -> str: ...
+def use_isa(name: str) -> None: ...
+def thread_limit() -> int: ...
+def fail_allocation_after(successes: int) -> None: ...
+def live_allocations() -> int: ...
+
+# distances.pxi
+
+def largest_magnitude(rows: Rows, n_threads: int) -> float: ...
+def unit_row_factors(
+    rows: Rows, shifts: _Doubles | None, scales: _Doubles, n_threads: int
+) -> None: ...
+def distance_matrix(
+    given: Pairs, out: Floats, deciding: bool, n_threads: int, progress: Progress
+) -> None: ...
+def nearest_columns(
+    given: Pairs, columns: _Ints, distances: _Doubles, n_threads: int, progress: Progress
+) -> None: ...
+
+# kmeans.pxi
+
+def nearest_center(
+    rows: Rows,
+    centers: _Doubles,
+    magnitude: float,
+    labels: _Ints,
+    squared: _Doubles | None,
+    n_threads: int,
+) -> None: ...
+def lloyd_step(
+    rows: Rows,
+    weights: _Doubles | None,
+    centers: _Doubles,
+    magnitude: float,
+    labels: _Ints,
+    sums: _Doubles,
+    totals: _Doubles,
+    n_threads: int,
+) -> float: ...
+def lloyd(
+    rows: Rows,
+    weights: _Doubles | None,
+    centers: _Doubles,
+    magnitude: float,
+    max_iter: int,
+    tol: float,
+    bounds: str,
+    labels: _Ints,
+    n_threads: int,
+    progress: Progress,
+) -> tuple[float, int, int]: ...
+def kmeans_plusplus(
+    rows: Rows,
+    weights: _Doubles | None,
+    n_trials: int,
+    uniforms: _Doubles,
+    chosen: _Ints,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...

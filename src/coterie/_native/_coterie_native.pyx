@@ -1,0 +1,6 @@
+# cython: language_level=3, auto_pickle=False, binding=False
+"""Bindings: buffers in, the GIL released, a status out. Only `coterie.core` calls them."""
+
+include "runtime.pxi"
+include "distances.pxi"
+include "kmeans.pxi"

@@ -1,0 +1,131 @@
+from libc.string cimport memcpy, memset
+
+
+cdef extern from "distances/distances.h" nogil:
+    ctypedef enum metric_kind:
+        SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, CANBERRA, BRAYCURTIS
+        HAMMING, JACCARD, ARC, DOT, PRECOMPUTED, CALLBACK
+
+    ctypedef struct pairs:
+        metric_kind kind
+        double p
+        const double *weights
+        int (*callback)(void *, selection, selection, double *, int64_t) noexcept nogil
+        void *user
+        matrix rows, columns
+        bint same, deciding
+
+    ctypedef status (*distance_matrix_build)(context *, const pairs *, void *) noexcept nogil
+    ctypedef status (*magnitude_build)(const context *, const matrix *, double *) noexcept nogil
+    distance_matrix_build distance_matrix_for(dtype)
+    magnitude_build largest_magnitude_for(dtype)
+    status c_nearest_columns "DISPATCH(nearest_columns)"(
+        context *, const pairs *, int32_t *, double *
+    )
+    status c_unit_row_factors "DISPATCH(unit_row_factors)"(
+        const context *, const matrix *, double *, double *
+    )
+
+
+cdef dict METRIC_KINDS = {
+    "sqeuclidean": SQEUCLIDEAN,
+    "euclidean": EUCLIDEAN,
+    "manhattan": MANHATTAN,
+    "chebyshev": CHEBYSHEV,
+    "minkowski": MINKOWSKI,
+    "cosine": COSINE,
+    "canberra": CANBERRA,
+    "braycurtis": BRAYCURTIS,
+    "hamming": HAMMING,
+    "jaccard": JACCARD,
+    "arc": ARC,
+    "dot": DOT,
+    "precomputed": PRECOMPUTED,
+    "callback": CALLBACK,
+}
+
+
+cdef class PairsCall(Call):
+    """A call on a `coterie.core._metrics.Pairs`. Its values will be compared, by default."""
+
+    cdef pairs source
+    cdef object compute_block
+
+    cdef PairsCall on(self, given):
+        cdef pairs *source = &self.source
+        memset(source, 0, sizeof(pairs))
+        source.kind = METRIC_KINDS[given.metric.kind]
+        source.p = given.metric.p
+        source.rows = view_of(given.rows)
+        source.columns = view_of(given.columns)
+        source.weights = doubles(given.metric.weights, source.rows.n_cols)
+        source.same = given.same
+        source.deciding = True
+        if source.kind == PRECOMPUTED:
+            source.columns.n_rows = source.rows.n_cols
+        if source.kind == CALLBACK:
+            source.callback, source.user = call_metric, <void *>self
+            self.compute_block = given.compute_block
+            self.ctx.n_threads = 1  # More would only queue for the GIL.
+        return self
+
+
+cdef list as_list(selection rows):
+    return [selected(rows, i) for i in range(rows.count)]
+
+
+cdef int call_metric(
+    void *user, selection rows, selection columns, double *out, int64_t stride
+) noexcept with gil:
+    cdef PairsCall call = <PairsCall>user
+    cdef const double *values
+    cdef int64_t i
+    try:
+        block = call.compute_block(as_list(rows), as_list(columns))
+        values = doubles(block, rows.count * columns.count)
+    except BaseException as error:
+        call.error = error
+        return 1
+    for i in range(rows.count):
+        memcpy(out + i * stride, values + i * columns.count, columns.count * sizeof(double))
+    return 0
+
+
+def largest_magnitude(rows, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef double magnitude = 0
+    with nogil:
+        result = largest_magnitude_for(X.type)(&call.ctx, &X, &magnitude)
+    call.finish(result)
+    return magnitude
+
+
+def unit_row_factors(rows, shifts, scales, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef double *c_shifts = out_doubles(shifts, X.n_rows)
+    cdef double *c_scales = out_doubles(scales, X.n_rows)
+    with nogil:
+        result = c_unit_row_factors(&call.ctx, &X, c_shifts, c_scales)
+    call.finish(result)
+
+
+def distance_matrix(given, out, bint deciding, int n_threads, progress):
+    cdef PairsCall call = PairsCall(n_threads, progress).on(given)
+    cdef dtype type = dtype_of(out)
+    cdef int64_t size = call.source.rows.n_rows * call.source.columns.n_rows
+    cdef void *c_out = address(out, item_size(type), size, PyBUF_WRITABLE)
+    call.source.deciding = deciding
+    with nogil:
+        result = distance_matrix_for(type)(&call.ctx, &call.source, c_out)
+    call.finish(result)
+
+
+def nearest_columns(given, columns, distances, int n_threads, progress):
+    cdef PairsCall call = PairsCall(n_threads, progress).on(given)
+    cdef int32_t *c_columns = out_ints(columns, call.source.rows.n_rows)
+    cdef double *c_distances = out_doubles(distances, call.source.rows.n_rows)
+    with nogil:
+        result = c_nearest_columns(&call.ctx, &call.source, c_columns, c_distances)
+    call.finish(result)

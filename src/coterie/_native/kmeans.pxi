@@ -1,0 +1,98 @@
+cdef extern from "kmeans/kmeans.h" nogil:
+    ctypedef struct kmeans_problem:
+        matrix X
+        const double *weights
+        int64_t n_clusters
+        double magnitude
+        bint spherical
+
+    ctypedef enum bounds_kind:
+        BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN
+
+    ctypedef struct lloyd_options:
+        int64_t max_iter
+        double tol
+        bounds_kind bounds
+
+    ctypedef struct lloyd_result:
+        double inertia
+        int64_t n_iter, n_occupied
+
+    status c_nearest_center "DISPATCH(nearest_center)"(
+        context *, const kmeans_problem *, const double *, int32_t *, double *
+    )
+    status c_lloyd_step "DISPATCH(lloyd_step)"(
+        context *, const kmeans_problem *, const double *, int32_t *, double *, double *, double *
+    )
+    status c_lloyd "DISPATCH(lloyd)"(
+        context *, const kmeans_problem *, const lloyd_options *, double *, int32_t *,
+        lloyd_result *
+    )
+    status c_kmeans_plusplus "DISPATCH(kmeans_plusplus)"(
+        context *, const kmeans_problem *, int64_t, const double *, int32_t *
+    )
+
+
+cdef dict BOUNDS_KINDS = {
+    "auto": BOUNDS_AUTO,
+    "hamerly": BOUNDS_HAMERLY,
+    "yinyang": BOUNDS_YINYANG,
+    "elkan": BOUNDS_ELKAN,
+}
+
+
+cdef kmeans_problem problem_of(rows, weights, int64_t n_clusters, double magnitude) except *:
+    """Rows that carry a scale are unit vectors, which makes the problem spherical."""
+    cdef matrix X = view_of(rows)
+    return kmeans_problem(X, doubles(weights, X.n_rows), n_clusters, magnitude, X.row_scale != NULL)
+
+
+def nearest_center(rows, centers, double magnitude, labels, squared, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef kmeans_problem problem = problem_of(rows, None, len(centers), magnitude)
+    cdef const double *c_centers = doubles(centers, problem.n_clusters * problem.X.n_cols)
+    cdef int32_t *c_labels = out_ints(labels, problem.X.n_rows)
+    cdef double *c_squared = out_doubles(squared, problem.X.n_rows)
+    with nogil:
+        result = c_nearest_center(&call.ctx, &problem, c_centers, c_labels, c_squared)
+    call.finish(result)
+
+
+def lloyd_step(rows, weights, centers, double magnitude, labels, sums, totals, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef kmeans_problem problem = problem_of(rows, weights, len(centers), magnitude)
+    cdef const double *c_centers = doubles(centers, problem.n_clusters * problem.X.n_cols)
+    cdef int32_t *c_labels = out_ints(labels, problem.X.n_rows)
+    cdef double *c_sums = out_doubles(sums, problem.n_clusters * problem.X.n_cols)
+    cdef double *c_totals = out_doubles(totals, problem.n_clusters)
+    cdef double inertia = 0
+    with nogil:
+        result = c_lloyd_step(&call.ctx, &problem, c_centers, c_labels, c_sums, c_totals, &inertia)
+    call.finish(result)
+    return inertia
+
+
+def lloyd(
+    rows, weights, centers, double magnitude, int64_t max_iter, double tol, bounds, labels,
+    int n_threads, progress,
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef kmeans_problem problem = problem_of(rows, weights, len(centers), magnitude)
+    cdef lloyd_options options = lloyd_options(max_iter, tol, BOUNDS_KINDS[bounds])
+    cdef double *c_centers = out_doubles(centers, problem.n_clusters * problem.X.n_cols)
+    cdef int32_t *c_labels = out_ints(labels, problem.X.n_rows)
+    cdef lloyd_result fitted
+    with nogil:
+        result = c_lloyd(&call.ctx, &problem, &options, c_centers, c_labels, &fitted)
+    call.finish(result)
+    return fitted.inertia, fitted.n_iter, fitted.n_occupied
+
+
+def kmeans_plusplus(rows, weights, int64_t n_trials, uniforms, chosen, int n_threads, progress):
+    cdef Call call = Call(n_threads, progress)
+    cdef kmeans_problem problem = problem_of(rows, weights, len(chosen), 0)
+    cdef const double *c_uniforms = doubles(uniforms, 1 + (problem.n_clusters - 1) * n_trials)
+    cdef int32_t *c_chosen = out_ints(chosen, problem.n_clusters)
+    with nogil:
+        result = c_kmeans_plusplus(&call.ctx, &problem, n_trials, c_uniforms, c_chosen)
+    call.finish(result)

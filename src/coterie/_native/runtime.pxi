@@ -1,0 +1,179 @@
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "runtime/status.h" nogil:
+    ctypedef enum status:
+        OK, NO_MEMORY, INTERRUPTED, OVERFLOWED
+
+
+cdef extern from "runtime/matrix.h" nogil:
+    ctypedef enum dtype:
+        FLOAT32, FLOAT64
+
+    ctypedef struct matrix:
+        const void *values
+        dtype type
+        int64_t n_rows, n_cols
+        const int64_t *starts
+        const int32_t *columns
+        const double *row_shift
+        const double *row_scale
+
+    ctypedef struct selection:
+        int64_t first, count
+        const int32_t *index
+
+    int64_t item_size(dtype)
+    int64_t selected(selection, int64_t)
+
+
+cdef extern from "runtime/dispatch.h" nogil:
+    ctypedef enum isa:
+        N_ISAS
+
+    isa active_isa
+    const char *isa_name(isa)
+    bint isa_usable(isa)
+
+
+cdef extern from "runtime/memory.h" nogil:
+    void c_fail_allocation_after "fail_allocation_after"(int64_t)
+    int64_t c_live_allocations "live_allocations"()
+
+
+cdef extern from "runtime/pool.h" nogil:
+    ctypedef struct context:
+        int n_threads
+
+    void context_init(context *, int, int (*)(void *, double) noexcept nogil, void *)
+    int coterie_get_thread_limit()
+    int C_MAX_THREADS "MAX_THREADS"
+
+
+MAX_THREADS = C_MAX_THREADS
+
+
+cdef class Call:
+    """One trip into C: its context, and the exception that a callback left behind."""
+
+    cdef context ctx
+    cdef object progress, error
+
+    def __cinit__(self, int n_threads, progress=None):
+        self.progress = progress
+        context_init(&self.ctx, n_threads, poll, <void *>self)
+
+    cdef finish(self, status result):
+        if self.error is not None:
+            error, self.error = self.error, None
+            raise error
+        if result == NO_MEMORY:
+            raise MemoryError(
+                "coterie could not allocate its working memory; free some, or use fewer rows"
+            )
+        if result == OVERFLOWED:
+            raise ValueError(
+                "the result overflows its floating-point type; "
+                "rescale the data or the weights, or pass float64"
+            )
+
+
+cdef int poll(void *user, double progress) noexcept with gil:
+    cdef Call call = <Call>user
+    try:
+        PyErr_CheckSignals()
+        if call.progress is not None:
+            call.progress(progress)
+    except BaseException as error:
+        call.error = error
+        return 1
+    return 0
+
+
+cdef void *address(array, int64_t item_bytes, int64_t count, int flags) except? NULL:
+    """The data of a C-ordered array, which the caller keeps alive; NULL for None."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | flags)
+    cdef void *data = view.buf
+    cdef bint fits = view.itemsize == item_bytes and view.len == item_bytes * count
+    PyBuffer_Release(&view)
+    if not fits:
+        raise ValueError(f"expected a buffer of {count} items of {item_bytes} bytes")
+    return data
+
+
+cdef const double *doubles(array, int64_t count) except? NULL:
+    return <const double *>address(array, 8, count, 0)
+
+
+cdef const int32_t *ints(array, int64_t count) except? NULL:
+    return <const int32_t *>address(array, 4, count, 0)
+
+
+cdef const int64_t *longs(array, int64_t count) except? NULL:
+    return <const int64_t *>address(array, 8, count, 0)
+
+
+cdef double *out_doubles(array, int64_t count) except? NULL:
+    return <double *>address(array, 8, count, PyBUF_WRITABLE)
+
+
+cdef int32_t *out_ints(array, int64_t count) except? NULL:
+    return <int32_t *>address(array, 4, count, PyBUF_WRITABLE)
+
+
+cdef int64_t *out_longs(array, int64_t count) except? NULL:
+    return <int64_t *>address(array, 8, count, PyBUF_WRITABLE)
+
+
+cdef dtype dtype_of(array) except *:
+    return FLOAT32 if array.itemsize == 4 else FLOAT64
+
+
+cdef matrix view_of(rows) except *:
+    """The view of a `coterie.core._rows.Rows`."""
+    cdef matrix X
+    X.n_rows, X.n_cols = rows.shape
+    X.type = dtype_of(rows.values)
+    X.starts = longs(rows.starts, X.n_rows + 1)
+    cdef int64_t count = X.starts[X.n_rows] if X.starts else X.n_rows * X.n_cols
+    X.columns = ints(rows.columns, count)
+    X.values = address(rows.values, item_size(X.type), count, 0)
+    X.row_shift = doubles(rows.row_shift, X.n_rows)
+    X.row_scale = doubles(rows.row_scale, X.n_rows)
+    return X
+
+
+def known_isas():
+    return [isa_name(<isa>which).decode() for which in range(<int>N_ISAS)]
+
+
+def usable_isas():
+    return [name for which, name in enumerate(known_isas()) if isa_usable(which)]
+
+
+def current_isa():
+    return isa_name(active_isa).decode()
+
+
+def use_isa(name):
+    global active_isa
+    if name not in usable_isas():
+        raise ValueError(f"this machine cannot run {name!r}")
+    active_isa = known_isas().index(name)
+
+
+def thread_limit():
+    return coterie_get_thread_limit()
+
+
+def fail_allocation_after(successes):
+    c_fail_allocation_after(successes)
+
+
+def live_allocations():
+    return c_live_allocations()

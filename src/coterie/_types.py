@@ -1,0 +1,39 @@
+"""Names for the types that cross the layers, and the results that `core` and `reference` share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Anything with rows: an array, nested lists, a data frame or a SciPy sparse matrix.
+Table: TypeAlias = Any
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Doubles: TypeAlias = NDArray[np.float64]
+Labels: TypeAlias = NDArray[np.int32]
+Indices: TypeAlias = NDArray[np.int64]
+MetricLike: TypeAlias = str | Callable[..., float]
+MetricParams: TypeAlias = Mapping[str, Any] | None
+# Quoted, because importing numpy.random takes as long as importing all of `core`.
+Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
+# Called now and then, on the calling thread, with the fraction of the work that is done.
+Progress: TypeAlias = Callable[[float], object] | None
+
+
+class LloydStep(NamedTuple):
+    """One assignment. `sums`, `weights` and `inertia` add up across blocks of rows."""
+
+    labels: Labels
+    sums: Doubles
+    weights: Doubles
+    inertia: float
+
+
+class KMeansResult(NamedTuple):
+    """A k-means fit. `n_occupied` counts the clusters that hold a row of positive weight."""
+
+    centers: Floats
+    labels: Labels
+    inertia: float
+    n_iter: int
+    n_occupied: int

@@ -1,0 +1,121 @@
+"""Tables of distances, and each row's nearest in another table."""
+
+import numpy as np
+
+from coterie._native import extension
+from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
+from coterie.core._kmeans import assign
+from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._resources import require_memory, thread_count
+from coterie.core._rows import Rows, as_rows
+
+# k-means' filter copies the other table, and needs rows enough to fill its lanes.
+_FILTER_VALUES = 1 << 20
+_FILTER_ROWS = 256
+
+
+def distance_matrix(
+    X: Table,
+    Y: Table | None = None,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    out: Floats | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Floats:
+    """Distances from each row of `X` to each row of `Y`, or of `X` itself.
+
+    The result is float32 if both tables are, and float64 otherwise. `out` may be a C-ordered
+    array of either type. Without `Y` the result is exactly symmetric, with a zero diagonal.
+
+    Examples
+    --------
+    >>> distance_matrix([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    """
+    n_threads = thread_count(n_jobs)
+    rows, columns = _both(X, None if Y is X else Y, metric, n_threads)
+    pairs = make_pairs(rows, columns, metric, metric_params, n_threads)
+    sides = [rows] if columns is None else [rows, columns]
+    if out is None:
+        dtype = np.result_type(*(side.dtype for side in sides))
+        n, m = pairs.shape
+        require_memory(
+            n * m * dtype.itemsize,
+            f"A table of {n:,} x {m:,} distances",
+            "work on blocks of rows, pass a memory map as out=, or use "
+            "pairwise_distances_argmin_min",
+        )
+        out = np.empty(pairs.shape, dtype)
+    else:
+        _check_out(out, pairs, sides)
+    extension.distance_matrix(pairs, out, False, n_threads, progress)
+    return out
+
+
+def nearest_row(
+    X: Table,
+    Y: Table,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Indices, Doubles]:
+    """For each row of `X`, the nearest row of `Y` under any metric, and the distance to it.
+
+    Ties go to the lower index. No table of distances is kept.
+
+    Examples
+    --------
+    >>> nearest_row([[0, 0], [9, 9]], [[8, 8], [1, 0]], metric="manhattan")
+    (array([1, 0]), array([1., 2.]))
+    """
+    n_threads = thread_count(n_jobs)
+    rows, columns = _both(X, Y, metric, n_threads)
+    pairs = make_pairs(rows, columns, metric, metric_params, n_threads)
+    distances = np.empty(rows.shape[0])
+    if _suits_filter(pairs):
+        nearest = assign(pairs.rows, pairs.columns, n_threads, distances)
+        if pairs.metric.kind == "euclidean":
+            np.sqrt(distances, out=distances)
+    else:
+        nearest = np.empty(rows.shape[0], np.int32)
+        extension.nearest_columns(pairs, nearest, distances, n_threads, progress)
+    return nearest.astype(np.int64), distances
+
+
+def _both(
+    X: Table, Y: Table | None, metric: MetricLike, n_threads: int
+) -> tuple[Rows, Rows | None]:
+    allow_nan = metric == "nan_euclidean"
+    rows = as_rows(X, "X", n_threads, allow_nan=allow_nan)
+    return rows, None if Y is None else as_rows(Y, "Y", n_threads, allow_nan=allow_nan)
+
+
+def _suits_filter(pairs: Pairs) -> bool:
+    return (
+        pairs.metric.kind in ("euclidean", "sqeuclidean")
+        and pairs.metric.weights is None
+        and not pairs.rows.is_sparse
+        and pairs.rows.shape[0] >= _FILTER_ROWS
+        and pairs.columns.values.size <= _FILTER_VALUES
+    )
+
+
+def _check_out(out: Floats, pairs: Pairs, inputs: list[Rows]) -> None:
+    if not (
+        isinstance(out, np.ndarray)
+        and out.shape == pairs.shape
+        and out.dtype in (np.float32, np.float64)
+        and out.flags.carray
+    ):
+        raise ValueError(
+            f"out must be a writable, C-ordered float32 or float64 array of shape {pairs.shape}"
+        )
+    if any(np.may_share_memory(out, side.values) for side in inputs):
+        raise ValueError(
+            "out overlaps the input, which would change as it is read; pass a new array"
+        )

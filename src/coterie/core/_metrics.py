@@ -1,0 +1,327 @@
+"""The one definition of metrics: from a name and parameters to what C computes."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coterie._native import extension
+from coterie._types import Doubles, Labels, MetricLike, MetricParams, Table
+from coterie.core._resources import serial_blas
+from coterie.core._rows import Rows, as_rows, as_sparse, as_unit_rows, check_range
+from coterie.core._slow_metrics import BlockFunction, slow_metric
+
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "matching": "hamming",
+}
+# Each native metric's kernel, and the parameters that the kernel covers.
+_NATIVE: dict[str, tuple[str, set[str]]] = {
+    "euclidean": ("euclidean", {"w", "squared"}),
+    "sqeuclidean": ("sqeuclidean", {"w"}),
+    "manhattan": ("manhattan", {"w"}),
+    "chebyshev": ("chebyshev", set()),
+    "minkowski": ("minkowski", {"p", "w"}),
+    "cosine": ("cosine", set()),
+    "correlation": ("cosine", set()),
+    "seuclidean": ("euclidean", {"V"}),
+    "mahalanobis": ("euclidean", {"V", "VI"}),
+    "canberra": ("canberra", set()),
+    "braycurtis": ("braycurtis", set()),
+    "hamming": ("hamming", set()),
+    "jaccard": ("jaccard", set()),
+    "haversine": ("arc", set()),
+    "precomputed": ("precomputed", set()),
+}
+_MINKOWSKI_KINDS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_SPARSE_KINDS = ("euclidean", "sqeuclidean", "manhattan", "cosine")
+# Hashed features are renumbered from this width on, as C keeps a word for each feature.
+_WIDEST_SPARSE = 1 << 22
+
+
+class Metric(NamedTuple):
+    """A metric with everything settled that it takes from the training data."""
+
+    name: str
+    kind: str  # A `metric_kind` of csrc/distances/pairs.h.
+    p: float = 2.0
+    weights: Doubles | None = None
+    # Mahalanobis distance is Euclidean between rows (x - origin) @ whitening.T.
+    origin: Doubles | None = None
+    whitening: Doubles | None = None
+    function: BlockFunction | None = None
+
+    @property
+    def takes_sparse(self) -> bool:
+        if self.kind == "callback":
+            return self.name == "callable"
+        plain = self.weights is None and self.whitening is None and self.name != "correlation"
+        return plain and self.kind in _SPARSE_KINDS
+
+    def prepare(self, rows: Rows, name: str, n_threads: int) -> Rows:
+        """The rows as this metric's kernel reads them."""
+        if rows.is_sparse and not self.takes_sparse:
+            raise TypeError(
+                f"scipy distance metrics do not support sparse matrices, and {name} is sparse; "
+                f"make it dense for {self.name!r}, or use euclidean, manhattan or cosine"
+            )
+        if self.kind == "precomputed":
+            check_precomputed(rows, name)
+        elif self.name == "haversine":
+            return _on_sphere(rows, name)
+        elif self.kind == "cosine":
+            return _directions(rows, name, n_threads, centered=self.name == "correlation")
+        elif self.whitening is not None and self.origin is not None:
+            check_range(rows.magnitude)
+            moved = products(rows.values - self.origin, self.whitening, n_threads)
+            return as_rows(moved, name, n_threads)
+        return rows
+
+
+class Pairs(NamedTuple):
+    """The table of distances from prepared `rows` to prepared `columns`, not yet computed."""
+
+    metric: Metric
+    rows: Rows
+    columns: Rows
+    same: bool = False  # One set against itself: symmetric, with a zero diagonal.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        if self.metric.kind == "precomputed":
+            return self.rows.shape
+        return self.rows.shape[0], self.columns.shape[0]
+
+    def compute_block(self, rows: list[int], columns: list[int]) -> Doubles:
+        """Called from C for the metrics that run in Python."""
+        assert self.metric.function is not None
+        first = self.rows.matrix()[rows]
+        second = None if self.same and rows == columns else self.columns.matrix()[columns]
+        block = np.ascontiguousarray(self.metric.function(first, second), np.float64)
+        finite_input = math.isfinite(self.rows.magnitude + self.columns.magnitude)
+        if finite_input and np.isnan(block).any():
+            i, j = np.argwhere(np.isnan(block))[0]
+            raise ValueError(
+                f"The metric gives NaN between rows {rows[i]} and {columns[j]}; "
+                "drop those rows, or use a metric that is defined for them"
+            )
+        return block
+
+
+def pair_up(metric: Metric, rows: Rows, columns: Rows | None) -> Pairs:
+    """Pair prepared rows with prepared columns, or with themselves."""
+    same = columns is None and metric.kind != "precomputed"
+    if columns is None:
+        columns = rows
+    if metric.kind not in ("precomputed", "callback"):
+        heaviest = 1.0 if metric.weights is None else float(metric.weights.max()) or 1.0
+        check_range(rows.magnitude, columns.magnitude)
+        check_range(max(rows.magnitude, columns.magnitude) * math.sqrt(heaviest))
+        if rows.is_sparse or columns.is_sparse:
+            rows, columns = _narrowed(as_sparse(rows), as_sparse(columns))
+    return Pairs(metric, rows, columns, same)
+
+
+def make_pairs(
+    X: Rows, Y: Rows | None, metric: MetricLike, params: MetricParams, n_threads: int
+) -> Pairs:
+    """The pairs of two checked tables, or of one with itself."""
+    if metric == "precomputed":
+        n_indexed = (X if Y is None else Y).shape[0]
+        if X.shape[1] != n_indexed:
+            raise ValueError(
+                f"Precomputed metric requires shape (n_queries, n_indexed). Got {X.shape} for "
+                f"{n_indexed} indexed; pass a table of distances, or name the metric to compute"
+            )
+        Y = None
+    elif Y is not None:
+        check_same_width(X, Y)
+    finite = math.isfinite(X.magnitude + (0 if Y is None else Y.magnitude))
+    settled = resolve_metric(metric, params, X, n_threads, may_learn=Y is None, finite=finite)
+    columns = None if Y is None else settled.prepare(Y, "Y", n_threads)
+    return pair_up(settled, settled.prepare(X, "X", n_threads), columns)
+
+
+def check_same_width(X: Rows, Y: Rows, name: str = "Y") -> None:
+    if X.shape[1] != Y.shape[1]:
+        raise ValueError(
+            f"Incompatible dimension for X and {name} matrices: X.shape[1] == {X.shape[1]} while "
+            f"{name}.shape[1] == {Y.shape[1]}; give both the same features"
+        )
+
+
+def check_precomputed(table: Rows, name: str) -> None:
+    if table.values.size and table.values.min() < 0:
+        row, column = table.first_cell(table.values < 0)
+        raise ValueError(
+            f"Negative values in data passed to {name} as precomputed distances (first in row "
+            f"{row}, column {column}); turn similarities into distances first"
+        )
+
+
+def resolve_metric(
+    metric: MetricLike,
+    params: MetricParams,
+    training: Rows,
+    n_threads: int,
+    *,
+    may_learn: bool = True,
+    finite: bool = True,
+) -> Metric:
+    """Check a metric's parameters. Variances that it needs and lacks come from `training`."""
+    given = {key: value for key, value in (params or {}).items() if value is not None}
+    if callable(metric):
+        return Metric("callable", "callback", function=slow_metric(metric, dict(params or {})))
+    if not isinstance(metric, str):
+        raise TypeError(f"metric must be a name or a callable, not {metric!r}")
+    name = _ALIASES.get(metric, metric)
+    kind, covered = _NATIVE.get(name, ("callback", set()))
+    extra = given.keys() - covered
+    if kind == "callback" or extra == {"w"} or not (finite or kind == "precomputed"):
+        return Metric(name, "callback", function=slow_metric(name, given, list(_NATIVE)))
+    if extra:
+        takes = f"only {', '.join(sorted(covered))}" if covered else "none"
+        raise TypeError(f"{metric!r} got an unexpected parameter {min(extra)!r}; it takes {takes}")
+    if name in ("seuclidean", "mahalanobis"):
+        if not given and not may_learn:
+            needed = "V" if name == "seuclidean" else "VI"
+            raise ValueError(
+                f"The '{needed}' parameter is required for the {name} metric when Y is passed."
+            )
+        if training.is_sparse:
+            return Metric(name, "callback")  # Which `prepare` refuses.
+        learn = _standardized if name == "seuclidean" else _mahalanobis
+        return learn(given, training, n_threads)
+    weights = _feature_vector(given["w"], "w", training) if "w" in given else None
+    if name != "minkowski":
+        return Metric(name, "sqeuclidean" if given.get("squared") else kind, weights=weights)
+    p = given.get("p", 2)
+    if not isinstance(p, Real) or not float(p) > 0:
+        raise ValueError(f"p must be greater than 0, not {p!r}; 1 is manhattan and 2 is euclidean")
+    if p == math.inf and weights is not None:
+        return Metric(name, "callback", function=slow_metric(name, given))
+    return Metric(name, _MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
+
+
+def products(A: Doubles, B: Doubles, n_threads: int) -> Doubles:
+    """A @ B.T on our own pool, where equal rows give equal bits."""
+    rows, columns = (Rows(np.ascontiguousarray(M), (M.shape[0], M.shape[1])) for M in (A, B))
+    out = np.empty((len(A), len(B)))
+    extension.distance_matrix(
+        Pairs(Metric("dot", "dot"), rows, columns), out, True, n_threads, None
+    )
+    return out
+
+
+def _feature_vector(value: Table, name: str, training: Rows) -> Doubles:
+    vector = np.array(value, np.float64)
+    if vector.shape != training.shape[1:]:
+        raise ValueError(
+            f"{name} has shape {vector.shape}; give one number for each of the "
+            f"{training.shape[1]} features"
+        )
+    if not (np.isfinite(vector) & (vector >= 0)).all():
+        raise ValueError(f"{name} must be finite and non-negative, not {vector}")
+    return vector
+
+
+def _standardized(given: dict[str, Any], training: Rows, n_threads: int) -> Metric:
+    if given:
+        variances = _feature_vector(given["V"], "V", training)
+    else:
+        check_range(training.magnitude)
+        moved = np.subtract(training.values, training.values[0], dtype=np.float64)
+        variances = moved.var(axis=0, ddof=min(1, len(moved) - 1))
+    if not variances.all():
+        raise ValueError(
+            f"seuclidean divides by each variance, and column {variances.argmin()} has none; drop "
+            "it"
+        )
+    return Metric("seuclidean", "euclidean", weights=1 / variances)
+
+
+def _mahalanobis(given: dict[str, Any], training: Rows, n_threads: int) -> Metric:
+    n, d = training.shape
+    check_range(training.magnitude)
+    origin = training.values.mean(axis=0, dtype=np.float64)
+    name = "VI" if "VI" in given else "V"
+    if given:
+        square = as_rows(given[name], name, n_threads).values.astype(np.float64)
+        if square.shape != (d, d):
+            raise ValueError(f"{name} has shape {square.shape}; {d} features need {(d, d)}")
+    else:
+        moved = np.ascontiguousarray((training.values - origin).T)
+        square = products(moved, moved, n_threads) / max(n - 1, 1)
+    # Factoring it with a unit diagonal keeps features of very different scales accurate.
+    scales = np.sqrt(np.abs(square.diagonal()))
+    scales[scales == 0] = 1
+    with serial_blas():
+        values, vectors = np.linalg.eigh((square + square.T) / 2 / scales / scales[:, None])
+    noise = 4 * d * np.finfo(np.float64).eps * np.abs(values).max()
+    if name == "VI":
+        if values[0] < -noise:
+            raise ValueError(
+                "VI has a negative eigenvalue; give the inverse of a covariance matrix"
+            )
+        whitening = (vectors * np.sqrt(np.maximum(values, 0))).T * scales
+    else:
+        if values[0] <= noise:
+            raise ValueError(
+                "The covariance matrix is singular, so mahalanobis is undefined; drop constant or "
+                "dependent columns, use more rows than columns, or give VI"
+            )
+        whitening = (vectors / np.sqrt(values)).T / scales
+    return Metric("mahalanobis", "euclidean", origin=origin, whitening=whitening)
+
+
+def _on_sphere(rows: Rows, name: str) -> Rows:
+    if rows.shape[1] != 2:
+        raise ValueError(
+            f"Haversine distance only valid in 2 dimensions; {name} must hold latitude and "
+            "longitude"
+        )
+    outside = np.abs(rows.values) > np.array([np.pi / 2, 2 * np.pi]) * (1 + 1e-6)
+    if outside.any():
+        row, column = rows.first_cell(outside)
+        raise ValueError(
+            f"haversine takes (latitude, longitude) in radians, and row {row} of {name} has the "
+            f"{('latitude', 'longitude')[column]} {rows.values[row, column]:g}; convert degrees "
+            "with numpy.radians"
+        )
+    latitude, longitude = rows.values.T.astype(np.float64)
+    across = np.cos(latitude)
+    points = np.column_stack(
+        [across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)]
+    )
+    return Rows(points, (len(points), 3), 1.0)
+
+
+def _directions(rows: Rows, name: str, n_threads: int, *, centered: bool) -> Rows:
+    units = as_unit_rows(rows, n_threads, centered=centered)
+    assert units.row_scale is not None
+    if centered and not units.row_scale.all():
+        raise ValueError(
+            f"Row {units.row_scale.argmin()} of {name} is constant, so its correlation is "
+            "undefined; drop such rows or use another metric"
+        )
+    return units
+
+
+def _narrowed(rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
+    """Very wide sparse rows, without the features that neither side uses."""
+    if rows.shape[1] <= _WIDEST_SPARSE:
+        return rows, columns
+    assert rows.columns is not None
+    assert columns.columns is not None
+    used = np.union1d(rows.columns, columns.columns)
+
+    def renumber(side: Rows, features: Labels) -> Rows:
+        places = np.searchsorted(used, features).astype(np.int32)
+        return side._replace(shape=(side.shape[0], len(used) + 1), columns=places)
+
+    return renumber(rows, rows.columns), renumber(columns, columns.columns)

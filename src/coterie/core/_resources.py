@@ -1,0 +1,114 @@
+"""How many threads and how much memory a call may use."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import threadpoolctl
+
+from coterie._native import extension
+
+_CGROUP = Path("/sys/fs/cgroup")
+# Looking up the free memory takes longer than a job of this size can lose by it.
+_ALWAYS_FITS = 64 << 20
+
+
+def _numbers_in(*paths: Path) -> list[int]:
+    """The numbers in these system files; none if one is missing or says 'max'."""
+    try:
+        return [int(word) for path in paths for word in path.read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+@functools.cache
+def _cpu_quota() -> float:
+    quota = _numbers_in(_CGROUP / "cpu.max") or _numbers_in(
+        _CGROUP / "cpu/cpu.cfs_quota_us", _CGROUP / "cpu/cpu.cfs_period_us"
+    )
+    return math.ceil(quota[0] / quota[1]) if quota and quota[0] > 0 else math.inf
+
+
+def default_thread_count() -> int:
+    """The count from the environment, or else the cores that this process may use."""
+    for variable in ("COTERIE_NUM_THREADS", "OMP_NUM_THREADS"):
+        # OpenMP allows a list, with one count for each level of nesting.
+        value = os.environ.get(variable, "").partition(",")[0].strip()
+        if value.isdecimal() and int(value) > 0:
+            return int(value)
+        if value and variable == "COTERIE_NUM_THREADS":
+            raise ValueError(f"{variable} is {value!r}; unset it or give a positive whole number")
+    affinity = getattr(os, "sched_getaffinity", None)
+    return int(min(len(affinity(0)) if affinity else os.cpu_count() or 1, _cpu_quota()))
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all that are usable, -2 all but one, and so on."""
+    if n_jobs is None:
+        n_jobs = -1
+    elif not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} has no meaning; give a thread count, or None for all")
+    if n_jobs < 0:
+        n_jobs = max(1, (extension.thread_limit() or default_thread_count()) + 1 + n_jobs)
+    return min(int(n_jobs), extension.MAX_THREADS)
+
+
+def available_memory() -> int:
+    """Bytes that this process can still fill, within its container's limit."""
+    meminfo = Path("/proc/meminfo")
+    if not meminfo.exists():
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    fields = dict(line.split()[:2] for line in meminfo.read_text().splitlines())
+    free = 1024 * (int(fields["MemAvailable:"]) + int(fields["SwapFree:"]))
+    limits = _numbers_in(_CGROUP / "memory.max") + _numbers_in(
+        _CGROUP / "memory/memory.limit_in_bytes"
+    )
+    return min([free, *limits])
+
+
+def require_memory(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse at once what the system would grant, and then kill the process for using."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB is available; "
+            f"{remedy}"
+        )
+
+
+class _BlasLimit:
+    """The limit is global, so the first thread to come sets it and the last to go lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_users = 0
+        self.limiter: Any = None
+
+    @functools.cached_property
+    def libraries(self) -> Any:
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+_blas = _BlasLimit()
+os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Run NumPy's linear algebra on one thread, so that its bits never depend on the count."""
+    with _blas.lock:
+        if _blas.n_users == 0:
+            _blas.limiter = _blas.libraries.limit(limits=1)
+        _blas.n_users += 1
+    try:
+        yield
+    finally:
+        with _blas.lock:
+            _blas.n_users -= 1
+            if _blas.n_users == 0:
+                _blas.limiter.restore_original_limits()

@@ -1,0 +1,126 @@
+"""Pairwise distances, with scikit-learn's interface."""
+
+from typing import Any
+
+import numpy as np
+
+from coterie import core
+from coterie._progress import progress_bar
+from coterie._types import Floats, Indices, MetricLike, MetricParams, Table
+from coterie.core._resources import thread_count
+from coterie.core._rows import as_rows
+
+
+def pairwise_distances(
+    X: Table,
+    Y: Table | None = None,
+    metric: MetricLike = "euclidean",
+    *,
+    n_jobs: int | None = None,
+    ensure_all_finite: bool | str = True,
+    out: Floats | None = None,
+    verbose: int = 0,
+    **kwds: Any,
+) -> Floats:
+    """Distances from each row of `X` to each row of `Y`.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n, n_features)
+    Y : the same, of shape (m, n_features), optional
+        Without it, `X` is compared with itself in half the work, and the result is exactly
+        symmetric with a zero diagonal.
+    metric : str or callable, default="euclidean"
+        Native: euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine, correlation,
+        seuclidean, mahalanobis, canberra, braycurtis, hamming, jaccard, haversine, precomputed.
+        A function of two rows, or another name that SciPy knows, runs slowly on one thread.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    ensure_all_finite : bool or "allow-nan", default=True
+        Whether NaN and infinity are refused. Data that holds them takes the slow path.
+    out : C-ordered float32 or float64 array of shape (n, m), optional
+        Receives the result. It may be a memory map.
+    verbose : int, default=0
+        Show a progress bar.
+    **kwds
+        The metric's parameters, such as `p`, `w`, `V` or `VI`.
+
+    Returns
+    -------
+    array of shape (n, m)
+        float32 if both inputs are, else float64.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [1, 1]], [[3, 4]], metric="manhattan")
+    array([[7.],
+           [5.]])
+    """
+    if ensure_all_finite not in (True, False, "allow-nan"):
+        raise ValueError(
+            f"ensure_all_finite must be True, False or 'allow-nan', not {ensure_all_finite!r}"
+        )
+    n_threads = thread_count(n_jobs)
+    allowed = {
+        "allow_nan": ensure_all_finite in (False, "allow-nan") or metric == "nan_euclidean",
+        "allow_inf": not ensure_all_finite,
+    }
+    rows = as_rows(X, "X", n_threads, **allowed)
+    columns = None if Y is None or Y is X else as_rows(Y, "Y", n_threads, **allowed)
+    with progress_bar(verbose, "pairwise_distances") as progress:
+        return core.distance_matrix(
+            rows,
+            columns,
+            metric=metric,
+            metric_params=kwds,
+            out=out,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+
+
+def pairwise_distances_argmin_min(
+    X: Table,
+    Y: Table,
+    *,
+    axis: int = 1,
+    metric: MetricLike = "euclidean",
+    metric_kwargs: MetricParams = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> tuple[Indices, Floats]:
+    """For each row of `X`, the nearest row of `Y` and the distance to it, in no extra memory.
+
+    Ties go to the lower index. `axis=0` swaps the roles of `X` and `Y`. The metrics are those of
+    `pairwise_distances`, with their parameters in `metric_kwargs`.
+
+    Examples
+    --------
+    >>> pairwise_distances_argmin_min([[0, 0], [9, 9]], [[9, 8], [3, 4]])
+    (array([1, 0]), array([5., 1.]))
+    """
+    if axis not in (0, 1):
+        raise ValueError(
+            f"axis must be 1 (search Y for each row of X) or 0 (the reverse), not {axis!r}"
+        )
+    n_threads, allow_nan = thread_count(n_jobs), metric == "nan_euclidean"
+    queries = as_rows(X, "X", n_threads, allow_nan=allow_nan)
+    searched = as_rows(Y, "Y", n_threads, allow_nan=allow_nan)
+    dtype = np.result_type(queries.dtype, searched.dtype)
+    if axis == 0 and metric == "precomputed":
+        queries, searched = as_rows(queries.matrix().T, "X", n_threads), queries
+    elif axis == 0:
+        queries, searched = searched, queries
+    with progress_bar(verbose, "pairwise_distances_argmin_min") as progress:
+        nearest, distances = core.nearest_row(
+            queries,
+            searched,
+            metric=metric,
+            metric_params=metric_kwargs,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+    # float32 stays float32, unless that would turn a distance into infinity.
+    return nearest, distances.astype(dtype, copy=False) if distances.max() <= np.finfo(
+        dtype
+    ).max else distances

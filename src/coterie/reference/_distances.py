@@ -1,0 +1,132 @@
+"""Each metric's formula, in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
+
+
+def dense(X: Table) -> Doubles:
+    return np.asarray(X.toarray() if hasattr(X, "toarray") else X, np.float64)
+
+
+def result_type(*tables: Table) -> type[np.floating[Any]]:
+    single = all(getattr(X, "dtype", None) == np.float32 for X in tables)
+    return np.float32 if single else np.float64
+
+
+def total(terms: Any) -> Doubles:
+    """The sum over features, taken in order: its rounding is part of what defines a tie."""
+    return np.cumsum(terms, axis=-1, dtype=np.float64)[..., -1]
+
+
+def _ratio(top: Doubles, bottom: Doubles) -> Doubles:
+    with np.errstate(divide="ignore"):
+        return np.divide(top, bottom, out=np.zeros_like(top), where=top != 0)
+
+
+def _cosine(x: Doubles, y: Doubles) -> Doubles:
+    x_scale, y_scale = (
+        _ratio(1.0 * total(v * v).astype(bool), np.sqrt(total(v * v))) for v in (x, y)
+    )
+    distance = np.minimum(1 - total(x * y) * (x_scale * y_scale), 2)
+    # Small angles cancel in that form; half the squared chord is the same number.
+    chord = total((x * x_scale[..., None] - y * y_scale[..., None]) ** 2)
+    return np.where(distance < 1e-4, chord / 2, distance)
+
+
+def _haversine(x: Doubles, y: Doubles) -> Doubles:
+    north, east = np.moveaxis(np.sin((x - y) / 2) ** 2, -1, 0)
+    return 2 * np.arcsin(
+        np.sqrt(np.minimum(north + np.cos(x[..., 0]) * np.cos(y[..., 0]) * east, 1))
+    )
+
+
+def _table(X: Doubles, Y: Doubles, metric: MetricLike, params: dict[str, Any]) -> Doubles:
+    if callable(metric):
+        return np.array([[metric(x, y, **params) for y in Y] for x in X], np.float64)
+    if metric == "precomputed":
+        return X.copy()
+    x, y = X[:, None], Y[None]
+    gap, w, p = np.abs(x - y), np.asarray(params.get("w", 1.0)), params.get("p", 2)
+    if metric == "minkowski":
+        metric = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(p, metric)
+    match metric:
+        case "sqeuclidean":
+            return total(gap**2 * w)
+        case "euclidean" | "l2":
+            return np.sqrt(total(gap**2 * w))
+        case "manhattan" | "cityblock" | "l1":
+            return total(gap * w)
+        case "chebyshev":
+            return gap.max(axis=-1)
+        case "minkowski":
+            return total(gap**p * w) ** (1 / p)
+        case "cosine":
+            return _cosine(x, y)
+        case "correlation":
+            return _cosine(x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True))
+        case "seuclidean":
+            variances = np.asarray(params["V"]) if "V" in params else X.var(axis=0, ddof=1)
+            return np.sqrt(total(gap**2 * (1 / variances)))
+        case "mahalanobis":
+            VI = (
+                params["VI"]
+                if "VI" in params
+                else np.linalg.inv(np.atleast_2d(params.get("V", np.cov(X.T))))
+            )
+            return np.sqrt(total((x - y) @ VI * (x - y)))
+        case "canberra":
+            return total(_ratio(gap, np.abs(x) + np.abs(y)))
+        case "braycurtis":
+            return _ratio(total(gap), total(np.abs(x + y)))
+        case "hamming":
+            return total(x != y) / X.shape[1]
+        case "jaccard":
+            return _ratio(total((x != 0) ^ (y != 0)), total((x != 0) | (y != 0)))
+        case "haversine":
+            return _haversine(x, y)
+    from scipy.spatial.distance import cdist
+
+    return cdist(X, Y, metric, **params)
+
+
+def exact_table(X: Table, Y: Table | None, metric: MetricLike, params: MetricParams) -> Doubles:
+    """The float64 distances by which every decision is made."""
+    table = _table(dense(X), dense(X if Y is None else Y), metric, dict(params or {}))
+    if Y is None and metric != "precomputed":
+        np.fill_diagonal(table, 0)
+    return table
+
+
+def distance_matrix(
+    X: Table,
+    Y: Table | None = None,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    out: Floats | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Floats:
+    """Distances from each row of `X` to each row of `Y`, or of `X` itself."""
+    table = exact_table(X, None if Y is X else Y, metric, metric_params)
+    if out is None:
+        return table.astype(result_type(X, X if Y is None else Y))
+    out[...] = table
+    return out
+
+
+def nearest_row(
+    X: Table,
+    Y: Table,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Indices, Doubles]:
+    """For each row of `X`, the nearest row of `Y` and the distance to it."""
+    table = exact_table(X, Y, metric, metric_params)
+    return table.argmin(axis=1), table.min(axis=1)

@@ -1,0 +1,193 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from coterie import core, reference
+from coterie.core._kmeans import run_lloyd
+from coterie.core._rows import as_rows
+from helpers import (
+    KINDS,
+    assert_ctrl_c_stops,
+    assert_survives_failed_allocations,
+    at_any_thread_count,
+    awkward,
+    blobs,
+    kinds,
+    lengths,
+    seeds,
+    widths,
+)
+
+BOUNDS = ["hamerly", "yinyang", "elkan"]
+cluster_counts = st.sampled_from([1, 2, 5, 9, 17, 50])
+
+
+def problem(kind, n, d, k, dtype, seed):
+    """Rows, a start among them that may repeat one, and weights or None."""
+    X, rng = awkward(kind, n, d, dtype, seed), np.random.default_rng(seed)
+    weights = rng.integers(0, 4, n) / 2 + (np.arange(n) == 0) if seed % 2 else None
+    return X, X[rng.integers(n, size=min(k, n))], weights
+
+
+def with_bounds(bounds, X, start, weights=None, max_iter=300, n_jobs=2):
+    return run_lloyd(
+        as_rows(X, "X", 1), as_rows(start, "start", 1), weights, max_iter, 0, n_jobs, None, bounds
+    )
+
+
+def assert_same_fit(found, expected):
+    assert_array_equal(found.labels, expected.labels)
+    assert (found.n_iter, found.n_occupied) == (expected.n_iter, expected.n_occupied)
+    assert found.centers.dtype == expected.centers.dtype
+    tolerance = 4 * np.finfo(found.centers.dtype).eps
+    assert_allclose(found.centers, expected.centers, rtol=tolerance, atol=1e-15)
+    assert found.inertia == pytest.approx(expected.inertia, rel=1e-9, abs=1e-20)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@given(kinds, lengths, widths | st.sampled_from([130, 300]), cluster_counts, seeds)
+def test_one_assignment(isa, dtype, metric, container, kind, n, d, k, seed):
+    X, centers, weights = problem(kind, n, d, k, dtype, seed)
+    centers = centers + (metric == "cosine") * ~centers.any(axis=1, keepdims=True)
+    labels, costs = core.nearest_center(container(X), centers, metric=metric)
+    expected = reference.nearest_center(X, centers, metric=metric)
+    assert_array_equal(labels, expected[0])
+    assert_allclose(costs, expected[1], rtol=1e-11)
+
+    options = {"sample_weight": weights, "metric": metric}
+    step = at_any_thread_count(
+        lambda n_jobs: core.lloyd_step(container(X), centers, n_jobs=n_jobs, **options)
+    )
+    plain = reference.lloyd_step(X, centers, **options)
+    assert_array_equal(step.labels, plain.labels)
+    assert_array_equal(step.weights, plain.weights)
+    assert_allclose(step.sums, plain.sums, rtol=1e-12, atol=1e-12 * np.abs(X).max())
+    assert step.inertia == pytest.approx(plain.inertia, rel=1e-11)
+
+
+@pytest.mark.parametrize("bounds", BOUNDS)
+@given(kinds, lengths, widths, cluster_counts, seeds)
+def test_every_kind_of_bounds_follows_plain_lloyd(isa, dtype, bounds, kind, n, d, k, seed):
+    X, start, weights = problem(kind, n, min(d, 2000 // n), k, dtype, seed)
+    found = at_any_thread_count(lambda n_jobs: with_bounds(bounds, X, start, weights, 8, n_jobs))
+    assert_same_fit(found, reference.kmeans(X, start, sample_weight=weights, max_iter=8, tol=0))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("n", "d", "k"), [(12_000, 2, 100), (3000, 7, 300), (700, 270, 60)])
+def test_bounds_hold_over_long_runs(isa, dtype, kind, n, d, k):
+    X, start, weights = problem(kind, n, d, k, dtype, seed=d)
+    first, *others = (with_bounds(bounds, X, start, weights, 40) for bounds in BOUNDS)
+    assert_array_equal(first.labels, core.nearest_center(X, first.centers)[0])
+    for other in others:
+        assert_same_fit(other, first)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@given(
+    st.sampled_from([40, 250]),
+    st.sampled_from([3, 9]),
+    st.integers(1, 9),
+    st.sampled_from([0, 1e-4, 0.05]),
+    seeds,
+)
+def test_whole_fit(isa, dtype, metric, container, n, d, k, tol, seed):
+    X, start, weights = problem("blobs", n, d, k, dtype, seed)
+    X *= np.random.default_rng(seed).random(X.shape) < 0.7
+    X[0] = 1
+    options = {"sample_weight": weights, "metric": metric, "tol": tol}
+    start = start + np.arange(len(start))[:, None] / 100
+    found = core.kmeans(container(X), start, **options)
+    assert_same_fit(found, reference.kmeans(X, start, **options))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@given(
+    st.sampled_from(["normal", "blobs", "duplicates"]),
+    st.sampled_from([400, 5000]),
+    st.sampled_from([2, 3, 12]),
+    st.sampled_from([1, 3, 12]),
+    st.sampled_from([None, 1, 40]),
+    seeds,
+)
+def test_seeds(isa, dtype, metric, container, kind, n, d, k, trials, seed):
+    X, _, weights = problem(kind, n, d, k, dtype, seed)
+    trials = None if n > 400 else trials
+    options = {
+        "sample_weight": weights,
+        "metric": metric,
+        "n_local_trials": trials,
+        "random_state": seed,
+    }
+    found = at_any_thread_count(
+        lambda n_jobs: core.kmeans_seeds(container(X), k, n_jobs=n_jobs, **options)
+    )
+    assert_array_equal(found, reference.kmeans_seeds(X, k, **options))
+
+
+def test_steps_add_up_across_blocks():
+    X = blobs(1000, 5, 4)
+    whole, parts = (
+        core.lloyd_step(X, X[:4]),
+        [core.lloyd_step(block, X[:4]) for block in np.split(X, [1, 400])],
+    )
+    for field in ("sums", "weights", "inertia"):
+        assert_allclose(
+            sum(getattr(part, field) for part in parts), getattr(whole, field), rtol=1e-13
+        )
+
+
+def test_a_huge_row_that_passes_through_a_cluster_leaves_no_trace():
+    X = np.array([[0.1], [0.2], [0.6], [1e17], [3e17]])
+    fit = core.kmeans(X, [[0.0], [2.5e17], [9e17]], tol=0)
+    assert_allclose(np.sort(fit.centers.ravel()), [0.3, 1e17, 3e17], rtol=1e-15)
+
+
+@pytest.mark.parametrize("d", [2, 20])
+def test_rows_beyond_the_range_of_the_filter(isa, d, rng):
+    centers = rng.normal(size=(7, d))
+    X = rng.normal(size=(200, d)) * 10.0 ** rng.integers(-100, 100, (200, 1))
+    assert_array_equal(core.nearest_center(X, centers)[0], reference.nearest_center(X, centers)[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"centers": [[0.0]]}, "same features"),
+        ({"centers": np.zeros((9, 2))}, "n_samples=3 should be >= n_clusters=9"),
+        ({"centers": [[0, np.nan]]}, "centers contains NaN"),
+        ({"centers": [[0, 0]], "metric": "cosine"}, "Center 0 is zero"),
+        ({"centers": [[1e200, 0]]}, "overflow"),
+        ({"max_iter": 0}, "max_iter"),
+        ({"tol": np.nan}, "tol"),
+        ({"metric": "manhattan"}, "'euclidean' and 'cosine'"),
+        ({"sample_weight": [1, -1, 1]}, "Negative.*row 1"),
+        ({"sample_weight": [1, 1, np.nan]}, "NaN.*row 2"),
+        ({"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_bad_input(options, message):
+    with pytest.raises(ValueError, match=message):
+        core.kmeans(np.eye(3, 2), **{"centers": [[1, 0]], **options})
+
+
+@pytest.mark.parametrize("bounds", BOUNDS)
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+def test_failed_allocations(bounds, container):
+    X = blobs(500, 3, 4)
+    assert_survives_failed_allocations(
+        lambda: with_bounds(bounds, container(X), X[[0, 0, 1]], max_iter=2)
+    )
+    assert_survives_failed_allocations(lambda: core.kmeans_seeds(container(X), 3))
+
+
+def test_ctrl_c(rng):
+    X = rng.random((200_000, 40))
+    assert_ctrl_c_stops(lambda: core.kmeans(X, X[:20_000], tol=0))
+    assert_ctrl_c_stops(lambda: core.kmeans_seeds(X, 20_000))

@@ -1,0 +1,30 @@
+import inspect
+
+import pytest
+
+from coterie import core, reference
+from helpers import run_python
+
+
+@pytest.mark.parametrize("name", core.__all__)
+def test_every_function_has_a_twin_with_its_signature(name):
+    assert inspect.signature(getattr(reference, name)) == inspect.signature(getattr(core, name))
+
+
+def test_core_loads_neither_scikit_learn_nor_scipy():
+    loaded = run_python("""
+        import sys, numpy as np
+        from coterie import core
+        X = np.random.default_rng(0).random((50, 3))
+        core.kmeans(X, X[core.kmeans_seeds(X, 3)]), core.lloyd_step(X, X[:3])
+        core.nearest_center(X, X), core.distance_matrix(X, metric="mahalanobis")
+        print(sorted({"sklearn", "scipy", "tqdm"} & set(sys.modules)))
+    """)
+    assert loaded == "[]"
+
+
+def test_reference_does_not_load_the_extension():
+    assert (
+        run_python("import sys, coterie.reference; print('coterie._native' in sys.modules)")
+        == "False"
+    )
