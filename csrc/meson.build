@@ -12,6 +12,8 @@ generic_kernels = []
 subdir('runtime')
 subdir('simd')
 subdir('distances')
+subdir('neighbors')
+subdir('density')
 subdir('kmeans')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}

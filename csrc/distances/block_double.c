@@ -3,8 +3,6 @@
 #include "distances/block.h"
 #include "simd/exp_log.h"
 
-// Below this, 1 - cos has lost four digits to cancellation, and half the squared chord is used.
-#define SMALL_ANGLE 1e-4
 // Up to this, a whole p is applied by multiplication: quicker, and exact on small integers.
 #define LARGEST_MULTIPLIED_POWER 32
 

@@ -16,10 +16,6 @@ typedef struct {
 status nearest_in_blocks(const pairs *source, selection rows, selection columns,
                          block_scratch *scratch, nearest_two *found) PER_ISA(nearest_in_blocks);
 
-// Each row's nearest column and the distance to it. Ties: the lowest column.
-status nearest_columns(context *ctx, const pairs *source, int32_t *columns,
-                       double *distances) PER_ISA(nearest_columns);
-
 // The largest absolute stored value; NaN or infinity if there is one.
 status largest_magnitude(const context *ctx, const matrix *X,
                          double *magnitude) PER_BUILD(largest_magnitude);

@@ -79,6 +79,11 @@ double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b,
 double exact_distance(const pairs *source, int64_t row, int64_t column,
                       double from_block) PER_ISA(exact_distance);
 
+// The distances that define ties, for listed pairs of dense rows under SQEUCLIDEAN, EUCLIDEAN, ARC
+// or COSINE, with no weights.
+void exact_distances(const pairs *source, const int32_t *rows, const int32_t *columns,
+                     int64_t count, double *out) PER_ISA(exact_distances);
+
 // The factor by which a value from a block of doubles can differ from the exact one.
 INLINE double block_tolerance(const pairs *source) {
     return is_sparse(&source->rows) ? 1 + 2 * SPARSE_SLACK : 1;

@@ -241,6 +241,18 @@ INLINE vec even_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVER
 INLINE vec odd_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVERY_OTHER(1)}); }
 #endif
 
+// The lanes of x moved up by one, with the last lane of `before` coming in.
+INLINE vec shift_in(vec before, vec x) {
+#ifdef __clang__
+    vec shifted;
+    FOR_UNROLLED(lane, LANES)
+        shifted[lane] = lane ? x[(lane + LANES - 1) % LANES] : before[LANES - 1];
+    return shifted;
+#else
+    return __builtin_shuffle(before, x, lane_numbers() + (LANES - 1));
+#endif
+}
+
 // Reads `width` vectors as LANES rows of `width` values, and leaves column j in x[j].
 // `width` is a constant power of two, at most LANES.
 INLINE void vec_transpose(vec *x, int width) {

@@ -1,10 +1,16 @@
 from . import cluster as cluster
 from . import core as core
 from . import metrics as metrics
+from . import neighbors as neighbors
 from . import reference as reference
 from ._config import __version__ as __version__
 from ._config import show_config as show_config
+from .cluster import DBSCAN as DBSCAN
+from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
+from .neighbors import KNeighborsClassifier as KNeighborsClassifier
+from .neighbors import KNeighborsRegressor as KNeighborsRegressor
+from .neighbors import NearestNeighbors as NearestNeighbors

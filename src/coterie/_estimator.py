@@ -7,6 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 
 # scikit-learn's own way to declare parameters, so that a bad one raises what its users catch.
 from sklearn.utils._param_validation import Interval, Options, StrOptions, validate_params
@@ -18,6 +19,7 @@ from coterie.core._rows import Rows, as_rows
 
 __all__ = [
     "COUNT",
+    "METRIC",
     "N_JOBS",
     "RANDOM_STATE",
     "Estimator",
@@ -25,10 +27,12 @@ __all__ = [
     "Options",
     "StrOptions",
     "atomic_fit",
+    "tag_metric",
     "validate_params",
 ]
 
 COUNT = Interval(Integral, 1, None, closed="left")
+METRIC = [str, callable]  # The distance engine knows the names, and lists them in its error.
 N_JOBS = [Integral, None]
 RANDOM_STATE = ["random_state", np.random.Generator]
 
@@ -66,6 +70,14 @@ class Estimator(BaseEstimator):
         elif not plain or rows.shape[1] != self.n_features_in_:
             validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
         return rows
+
+
+def tag_metric(tags: Tags, metric: object) -> Tags:
+    """The tags of an estimator that takes any metric."""
+    tags.input_tags.sparse = True
+    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
+    tags.input_tags.allow_nan = metric == "nan_euclidean"
+    return tags
 
 
 def atomic_fit(

@@ -12,12 +12,30 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
 Labels: TypeAlias = NDArray[np.int32]
 Indices: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Intervals: TypeAlias = NDArray[np.uint16]
 MetricLike: TypeAlias = str | Callable[..., float]
 MetricParams: TypeAlias = Mapping[str, Any] | None
 # Quoted, because importing numpy.random takes as long as importing all of `core`.
 Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 # Called now and then, on the calling thread, with the fraction of the work that is done.
 Progress: TypeAlias = Callable[[float], object] | None
+
+
+class RadiusNeighbors(NamedTuple):
+    """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix."""
+
+    indptr: Indices
+    indices: NDArray[np.int32]
+    distances: Doubles
+
+
+class GridClusters(NamedTuple):
+    """Each row's cluster, and the intervals and the cluster of each dense cell."""
+
+    labels: Indices
+    cells: Intervals
+    cell_labels: Indices
 
 
 class LloydStep(NamedTuple):

@@ -1,8 +1,9 @@
 from numpy import float64, int32
 from numpy.typing import NDArray
 
-from coterie._types import Floats, Progress
+from coterie._types import Flags, Floats, Indices, Intervals, Progress
 from coterie.core._metrics import Pairs
+from coterie.core._neighbors import Tree
 from coterie.core._rows import Rows
 
 _Doubles = NDArray[float64]
@@ -29,9 +30,68 @@ def unit_row_factors(
 def distance_matrix(
     given: Pairs, out: Floats, deciding: bool, n_threads: int, progress: Progress
 ) -> None: ...
-def nearest_columns(
-    given: Pairs, columns: _Ints, distances: _Doubles, n_threads: int, progress: Progress
+
+# neighbors.pxi
+
+WIDEST_TREE: int
+
+def tree_lengths(n: int) -> tuple[int, int]: ...
+def build_tree(rows: Rows, arrays: Tree, n_threads: int) -> None: ...
+def knn(
+    given: Pairs,
+    tree: Tree | None,
+    k: int,
+    skip_self: bool,
+    columns: Indices,
+    distances: _Doubles,
+    n_threads: int,
+    progress: Progress,
 ) -> None: ...
+def count_within(
+    given: Pairs,
+    tree: Tree | None,
+    radius: float,
+    skip_self: bool,
+    counts: Indices,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def list_within(
+    given: Pairs,
+    tree: Tree | None,
+    radius: float,
+    skip_self: bool,
+    starts: Indices,
+    columns: _Ints,
+    distances: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+
+# density.pxi
+
+OUTSIDE_GRID: int
+
+def dbscan(
+    given: Pairs,
+    eps: float,
+    min_samples: float,
+    weights: _Doubles | None,
+    use_tree: bool,
+    labels: Indices,
+    is_core: Flags,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def find_intervals(
+    rows: Rows,
+    low: _Doubles,
+    high: _Doubles,
+    n_intervals: int,
+    intervals: Intervals,
+    n_threads: int,
+) -> None: ...
+def first_equal_rows(intervals: Intervals, firsts: _Ints, n_threads: int) -> None: ...
 
 # kmeans.pxi
 

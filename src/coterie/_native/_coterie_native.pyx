@@ -3,4 +3,6 @@
 
 include "runtime.pxi"
 include "distances.pxi"
+include "neighbors.pxi"
+include "density.pxi"
 include "kmeans.pxi"

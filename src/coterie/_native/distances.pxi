@@ -19,9 +19,6 @@ cdef extern from "distances/distances.h" nogil:
     ctypedef status (*magnitude_build)(const context *, const matrix *, double *) noexcept nogil
     distance_matrix_build distance_matrix_for(dtype)
     magnitude_build largest_magnitude_for(dtype)
-    status c_nearest_columns "DISPATCH(nearest_columns)"(
-        context *, const pairs *, int32_t *, double *
-    )
     status c_unit_row_factors "DISPATCH(unit_row_factors)"(
         const context *, const matrix *, double *, double *
     )
@@ -119,13 +116,4 @@ def distance_matrix(given, out, bint deciding, int n_threads, progress):
     call.source.deciding = deciding
     with nogil:
         result = distance_matrix_for(type)(&call.ctx, &call.source, c_out)
-    call.finish(result)
-
-
-def nearest_columns(given, columns, distances, int n_threads, progress):
-    cdef PairsCall call = PairsCall(n_threads, progress).on(given)
-    cdef int32_t *c_columns = out_ints(columns, call.source.rows.n_rows)
-    cdef double *c_distances = out_doubles(distances, call.source.rows.n_rows)
-    with nogil:
-        result = c_nearest_columns(&call.ctx, &call.source, c_columns, c_distances)
     call.finish(result)

@@ -4,14 +4,20 @@ Importing this, and calling it on dense arrays, loads neither scikit-learn nor S
 `coterie.reference` has a plain twin of every function.
 """
 
+from coterie.core._density import dbscan, grid_clusters
 from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
+from coterie.core._neighbors import knn, radius_neighbors
 
 __all__ = [
+    "dbscan",
     "distance_matrix",
+    "grid_clusters",
     "kmeans",
     "kmeans_seeds",
+    "knn",
     "lloyd_step",
     "nearest_center",
     "nearest_row",
+    "radius_neighbors",
 ]

@@ -4,14 +4,10 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
-from coterie.core._kmeans import assign
 from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._neighbors import find_nearest
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_rows
-
-# k-means' filter copies the other table, and needs rows enough to fill its lanes.
-_FILTER_VALUES = 1 << 20
-_FILTER_ROWS = 256
 
 
 def distance_matrix(
@@ -76,33 +72,18 @@ def nearest_row(
     n_threads = thread_count(n_jobs)
     rows, columns = _both(X, Y, metric, n_threads)
     pairs = make_pairs(rows, columns, metric, metric_params, n_threads)
-    distances = np.empty(rows.shape[0])
-    if _suits_filter(pairs):
-        nearest = assign(pairs.rows, pairs.columns, n_threads, distances)
-        if pairs.metric.kind == "euclidean":
-            np.sqrt(distances, out=distances)
-    else:
-        nearest = np.empty(rows.shape[0], np.int32)
-        extension.nearest_columns(pairs, nearest, distances, n_threads, progress)
-    return nearest.astype(np.int64), distances
+    nearest, distances = find_nearest(pairs, None, 1, n_threads, progress)
+    return nearest[:, 0], distances[:, 0]
 
 
 def _both(
     X: Table, Y: Table | None, metric: MetricLike, n_threads: int
 ) -> tuple[Rows, Rows | None]:
+    if metric == "precomputed" and (hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse)):
+        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
     allow_nan = metric == "nan_euclidean"
     rows = as_rows(X, "X", n_threads, allow_nan=allow_nan)
     return rows, None if Y is None else as_rows(Y, "Y", n_threads, allow_nan=allow_nan)
-
-
-def _suits_filter(pairs: Pairs) -> bool:
-    return (
-        pairs.metric.kind in ("euclidean", "sqeuclidean")
-        and pairs.metric.weights is None
-        and not pairs.rows.is_sparse
-        and pairs.rows.shape[0] >= _FILTER_ROWS
-        and pairs.columns.values.size <= _FILTER_VALUES
-    )
 
 
 def _check_out(out: Floats, pairs: Pairs, inputs: list[Rows]) -> None:

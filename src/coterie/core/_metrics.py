@@ -40,6 +40,7 @@ _NATIVE: dict[str, tuple[str, set[str]]] = {
 }
 _MINKOWSKI_KINDS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _SPARSE_KINDS = ("euclidean", "sqeuclidean", "manhattan", "cosine")
+_GEOMETRIC_KINDS = (*_SPARSE_KINDS, "chebyshev", "arc")
 # Hashed features are renumbered from this width on, as C keeps a word for each feature.
 _WIDEST_SPARSE = 1 << 22
 
@@ -60,6 +61,8 @@ class Metric(NamedTuple):
     def takes_sparse(self) -> bool:
         if self.kind == "callback":
             return self.name == "callable"
+        if self.kind == "precomputed":
+            return True  # A graph, whose absent entries are out of every reach.
         plain = self.weights is None and self.whitening is None and self.name != "correlation"
         return plain and self.kind in _SPARSE_KINDS
 
@@ -97,6 +100,19 @@ class Pairs(NamedTuple):
             return self.rows.shape
         return self.rows.shape[0], self.columns.shape[0]
 
+    @property
+    def magnitude(self) -> float:
+        return max(self.rows.magnitude, self.columns.magnitude)
+
+    @property
+    def has_geometry(self) -> bool:
+        """Whether trees and filters can bound these distances: see csrc/neighbors/geometry.h."""
+        if self.metric.kind not in _GEOMETRIC_KINDS or self.metric.weights is not None:
+            return False
+        return not self.rows.is_sparse and not (
+            self.rows.has_blank_row or self.columns.has_blank_row
+        )
+
     def compute_block(self, rows: list[int], columns: list[int]) -> Doubles:
         """Called from C for the metrics that run in Python."""
         assert self.metric.function is not None
@@ -128,9 +144,18 @@ def pair_up(metric: Metric, rows: Rows, columns: Rows | None) -> Pairs:
 
 
 def make_pairs(
-    X: Rows, Y: Rows | None, metric: MetricLike, params: MetricParams, n_threads: int
+    X: Rows,
+    Y: Rows | None,
+    metric: MetricLike,
+    params: MetricParams,
+    n_threads: int,
+    *,
+    learn_from: Rows | None = None,
 ) -> Pairs:
-    """The pairs of two checked tables, or of one with itself."""
+    """The pairs of two checked tables, or of one with itself.
+
+    A metric's missing variances come from a lone table, or from `learn_from`.
+    """
     if metric == "precomputed":
         n_indexed = (X if Y is None else Y).shape[0]
         if X.shape[1] != n_indexed:
@@ -142,7 +167,14 @@ def make_pairs(
     elif Y is not None:
         check_same_width(X, Y)
     finite = math.isfinite(X.magnitude + (0 if Y is None else Y.magnitude))
-    settled = resolve_metric(metric, params, X, n_threads, may_learn=Y is None, finite=finite)
+    settled = resolve_metric(
+        metric,
+        params,
+        learn_from or X,
+        n_threads,
+        may_learn=Y is None or learn_from is not None,
+        finite=finite,
+    )
     columns = None if Y is None else settled.prepare(Y, "Y", n_threads)
     return pair_up(settled, settled.prepare(X, "X", n_threads), columns)
 

@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     # C reads row i as (values - row_shift[i]) * row_scale[i].
     row_shift: Doubles | None = None
     row_scale: Doubles | None = None
+    has_blank_row: bool = False  # One whose scale is 0.
 
     @property
     def is_sparse(self) -> bool:
@@ -50,6 +51,20 @@ class Rows(NamedTuple):
         """A dense copy of some rows."""
         taken = self.matrix()[indices]
         return taken.toarray() if self.is_sparse else taken
+
+    def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
+        """A copy of some rows, in the same form."""
+        taken = self.matrix()[indices]
+        part = _sparse_rows(taken, "X") if self.is_sparse else Rows(taken, taken.shape)
+        shift, scale = (
+            None if each is None else each[indices] for each in (self.row_shift, self.row_scale)
+        )
+        return part._replace(
+            magnitude=self.magnitude,
+            row_shift=shift,
+            row_scale=scale,
+            has_blank_row=self.has_blank_row,
+        )
 
     def first_cell(self, where: NDArray[np.bool_]) -> tuple[int, int]:
         """Row and column of the first stored value for which `where` holds."""
@@ -213,7 +228,9 @@ def as_unit_rows(rows: Rows, n_threads: int, *, centered: bool = False) -> Rows:
     scales = np.empty(rows.shape[0])
     shifts = np.empty(rows.shape[0]) if centered else None
     extension.unit_row_factors(rows, shifts, scales, n_threads)
-    return rows._replace(row_shift=shifts, row_scale=scales, magnitude=1.0)
+    return rows._replace(
+        row_shift=shifts, row_scale=scales, magnitude=1.0, has_blank_row=not scales.all()
+    )
 
 
 def check_range(*magnitudes: float) -> float:
@@ -229,9 +246,13 @@ def check_range(*magnitudes: float) -> float:
 
 
 def as_weights(
-    sample_weight: ArrayLike | None, n_rows: int, *, allow_all_zero: bool = False
+    sample_weight: ArrayLike | None,
+    n_rows: int,
+    *,
+    allow_all_zero: bool = False,
+    allow_negative: bool = False,
 ) -> Doubles | None:
-    """One finite, non-negative float64 weight for each row."""
+    """One finite float64 weight for each row."""
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, np.float64)
@@ -243,15 +264,16 @@ def as_weights(
             f"{kind}sample_weight.shape == {weights.shape}, expected {(n_rows,)}! "
             "Give one weight for each row"
         )
-    if not (weights.min() >= 0 and weights.max() <= LARGEST_VALUE):
-        row = int(np.argmin((weights >= 0) & (weights <= LARGEST_VALUE)))
+    least = -LARGEST_VALUE if allow_negative else 0
+    if not (weights.min() >= least and weights.max() <= LARGEST_VALUE):
+        row = int(np.argmin((weights >= least) & (weights <= LARGEST_VALUE)))
         fault = (
             "Negative values in data passed to `sample_weight`"
             if weights[row] < 0
             else ("Input sample_weight contains NaN, infinity or a value too large")
         )
         raise ValueError(
-            f"{fault}: {weights[row]} in row {row}; use weights from 0 to {LARGEST_VALUE:g}"
+            f"{fault}: {weights[row]} in row {row}; use weights from {least:g} to {LARGEST_VALUE:g}"
         )
     if not allow_all_zero and not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number; all are zero")

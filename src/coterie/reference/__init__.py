@@ -4,14 +4,20 @@ They take the same arguments, do not check them, ignore `n_jobs` and `progress`,
 tables in memory. Nothing here touches the compiled extension.
 """
 
+from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
+from coterie.reference._neighbors import knn, radius_neighbors
 
 __all__ = [
+    "dbscan",
     "distance_matrix",
+    "grid_clusters",
     "kmeans",
     "kmeans_seeds",
+    "knn",
     "lloyd_step",
     "nearest_center",
     "nearest_row",
+    "radius_neighbors",
 ]

@@ -1,0 +1,15 @@
+import pytest
+
+from coterie import DBSCAN, GridClustering
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "eps"), [(1_000_000, 2, 0.03), (1_000_000, 3, 0.2), (60_000, 32, 5.5)]
+)
+def test_dbscan(benchmark, blobs, n, d, eps):
+    benchmark(DBSCAN(eps, min_samples=10).fit, blobs(n, d, 20))
+
+
+@pytest.mark.parametrize(("d", "n_intervals"), [(2, 500), (20, 4)])
+def test_grid(benchmark, blobs, d, n_intervals):
+    benchmark(GridClustering(n_intervals, 5).fit, blobs(1_000_000, d, 20))

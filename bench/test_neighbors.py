@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+
+from coterie import NearestNeighbors
+
+
+@pytest.mark.parametrize(
+    ("n", "n_queries", "d"),
+    [(500_000, 200_000, 3), (100_000, 10_000, 32), (30_000, 3000, 512), (500_000, 1, 32)],
+)
+def test_kneighbors(benchmark, blobs, n, n_queries, d):
+    X, queries = np.split(blobs(n + n_queries, d, 20, dtype=np.float32), [n])
+    benchmark(lambda: NearestNeighbors(n_neighbors=10).fit(X).kneighbors(queries))
+
+
+def test_radius_graph(benchmark, blobs):
+    benchmark(NearestNeighbors(radius=0.2).fit(blobs(200_000, 3, 20)).radius_neighbors_graph)

@@ -1,0 +1,29 @@
+// Clustering by density.
+#pragma once
+
+#include "neighbors/search.h"
+
+#define NOISE -1
+
+typedef struct {
+    double eps; // A row at exactly this distance is a neighbour, and so is the row itself.
+    double min_samples;
+    const double *weights; // NULL for all ones. They may be negative.
+    bool use_tree;         // Needs a metric with a norm, and at most WIDEST_TREE features.
+} dbscan_options;
+
+// DBSCAN (Ester and others 1996) on `same` pairs or a precomputed table, in memory that does not
+// depend on eps. Clusters are numbered by their lowest core row, and a border row joins the lowest
+// cluster that reaches it.
+status dbscan(context *ctx, const neighbor_problem *problem, const dbscan_options *options,
+              int64_t *labels, uint8_t *is_core) PER_ISA(dbscan);
+
+#define OUTSIDE_GRID UINT16_MAX
+
+// Each value's interval, when [low, high] is cut into n_intervals equal ones for each feature.
+status find_intervals(const context *ctx, const matrix *X, const double *low, const double *high,
+                      int64_t n_intervals, uint16_t *intervals) PER_ISA(find_intervals);
+
+// For each of n rows of d intervals, the first row that equals it.
+status first_equal_rows(const context *ctx, const uint16_t *intervals, int64_t n, int64_t d,
+                        int32_t *firsts) PER_ISA(first_equal_rows);

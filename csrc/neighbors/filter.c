@@ -1,0 +1,330 @@
+// Brute force behind a filter: queries across the tile's lanes, columns broadcast, and each query's
+// reach tested in registers. What passes is measured exactly.
+//
+// A score is q.x - |x|^2 / 2, so that D^2 = |q|^2 - 2 score, in one of two precisions:
+//
+//   bytes    Rows are clipped to a box, which brings no pair farther apart, and rounded to a grid
+//            of 255 steps. Each moves by a known e, so D >= computed D - e_q - e_x.
+//   floats   D^2 >= computed D^2 - g (|q|^2 + |x|^2), with g = 2 (d + 8) 2^-24, about an origin at
+//            one of the queries.
+//
+// Where neighbours are too close for a precision to tell apart, the search moves on to the next.
+#include "neighbors/search.h"
+#include "simd/bytes.h"
+#include "simd/pack.h"
+
+// With fewer features or queries, bytes do not repay their making.
+#define BYTE_FEATURES 12
+#define BYTE_QUERIES 192
+#define SAMPLED_ROWS 256
+#define ROWS_PER_TASK 256
+// Pairs that are measured together. More would leave the reach stale for longer.
+#define PENDING_PAIRS 64
+// A filter is dropped when over one pair in this many passes it in vain.
+#define TOLERABLE_WASTE 12
+
+typedef enum { BYTES, FLOATS, EXACT } precision;
+
+// A row on the grid. The panel's bytes are unsigned, so a query's are 128 too high.
+typedef struct {
+    int32_t bias; // Cancels that, and holds -|x|^2 / 2, rounded up.
+    float moved, squared_norm;
+} byte_row;
+
+typedef struct {
+    float *panels, *staged, *one_row;
+    double *origin;
+} filter_scratch;
+
+typedef struct filter_state {
+    const matrix *columns;
+    int64_t d, stride, n_words; // Floats in a staged row, and groups of four bytes in a row.
+    double float_scale;
+    frame grid;
+    int8_t *bytes; // The columns; NULL where bytes are not used.
+    byte_row *byte_rows;
+    filter_scratch *scratch;
+} filter_state;
+
+static byte_row round_to_grid(const filter_state *f, const matrix *X, int64_t row, float *staged,
+                              int8_t *out) {
+    const float rounder = 0x1.8p23f;
+    stage_rows(X, row_range(row, 1), all_features(X), &f->grid, staged, 0);
+    vec moved = {0}, sum = {0};
+    ivec squares = {0};
+    for (int64_t j = 0; j < f->d; j += LANES) {
+        vec x = vec_load_first(staged + j, min_int(LANES, f->d - j));
+        x = vec_max(splat(-127), vec_min(x, splat(127)));
+        vec rounded = x + rounder - rounder;
+        store_bytes(out + j, rounded);
+        moved = vec_fma(moved, x - rounded, x - rounded);
+        sum += rounded;
+        squares += __builtin_convertvector(rounded * rounded, ivec);
+    }
+    int32_t squared_norm = 0;
+    FOR_UNROLLED(lane, LANES) squared_norm += squares[lane];
+    // The last terms cover the rounding of the staged floats and of this sum.
+    float distance = sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)f->d);
+    return (byte_row){-128 * (int32_t)sum_of_lanes(sum) - squared_norm / 2, distance,
+                      (float)squared_norm};
+}
+
+static status round_columns(void *argument, int64_t task, int worker) {
+    (void)worker;
+    SCOPED_ARENA(memory);
+    filter_state *f = argument;
+    float *staged;
+    ALLOCATE(&memory, staged, f->stride);
+    selection rows = block_of(f->columns->n_rows, ROWS_PER_TASK, task);
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+        f->byte_rows[row] = round_to_grid(f, f->columns, row, staged, f->bytes + row * f->stride);
+    return OK;
+}
+
+// The box is that of a sample, so that most outliers are clipped and do not coarsen the grid.
+static status make_bytes(filter_state *f, const context *ctx, arena *memory) {
+    const matrix *X = f->columns;
+    double *low, *high, widest = 0;
+    ALLOCATE_ZEROS(memory, low, f->stride + LANES);
+    ALLOCATE(memory, high, f->d);
+    for (int64_t row = 0; row < X->n_rows; row += ceil_div(X->n_rows, SAMPLED_ROWS))
+        for (int64_t j = 0; j < f->d; j++) {
+            double value = dense_value(X, row, j);
+            if (row == 0 || value < low[j]) low[j] = value;
+            if (row == 0 || value > high[j]) high[j] = value;
+        }
+    for (int64_t j = 0; j < f->d; j++) {
+        widest = fmax(widest, high[j] - low[j]);
+        low[j] += (high[j] - low[j]) / 2;
+    }
+    if (widest < 1e-150) return OK;
+    f->grid = (frame){low, 254 / widest};
+    ALLOCATE(memory, f->bytes, X->n_rows * f->stride);
+    ALLOCATE(memory, f->byte_rows, X->n_rows);
+    return parallel_for(ctx, ceil_div(X->n_rows, ROWS_PER_TASK), round_columns, f);
+}
+
+status filter_init(searcher *search, arena *memory, int64_t n_queries, int n_workers) {
+    filter_state *f;
+    ALLOCATE_ZEROS(memory, f, 1);
+    search->filter = f;
+    f->columns = &search->problem->source.columns;
+    f->d = f->columns->n_cols;
+    f->stride = round_up(f->d, LANES);
+    f->n_words = ceil_div(f->d, 4);
+    int exponent;
+    frexp(search->problem->magnitude, &exponent);
+    f->float_scale = ldexp(1, -exponent);
+    ALLOCATE(memory, f->scratch, n_workers);
+    for (filter_scratch *own = f->scratch; own < f->scratch + n_workers; own++) {
+        ALLOCATE(memory, own->panels, round_up(min_int(n_queries, BAND_ROWS), PANEL) * f->d);
+        ALLOCATE(memory, own->staged, BLOCK_COLUMNS * f->stride);
+        ALLOCATE(memory, own->one_row, f->stride);
+        ALLOCATE_ZEROS(memory, own->origin, f->stride + LANES);
+    }
+    bool use_bytes = has_byte_products() && f->d >= BYTE_FEATURES && n_queries >= BYTE_QUERIES;
+    return use_bytes ? make_bytes(f, search->ctx, memory) : OK;
+}
+
+// One band's search. Lengths are in the units of the precision in use.
+typedef struct {
+    const filter_state *f;
+    const filter_scratch *scratch;
+    const pairs *source;
+    selection queries;
+    collector *found;
+    frame coordinates;
+    float shrink; // 1 - g
+    float squared_norms[BAND_ROWS], moved[BAND_ROWS];
+    float radii[BAND_ROWS]; // The reach plus `moved`; negative for no reach.
+
+    selection columns; // The chunk in hand.
+    const float *values[BLOCK_COLUMNS];
+    float biases[BLOCK_COLUMNS], most_moved;
+
+    int32_t places[PENDING_PAIRS + TILE_ROWS * PANEL], partners[PENDING_PAIRS + TILE_ROWS * PANEL];
+    int64_t n_pending, n_wasted;
+} band;
+
+static void follow_reach(band *b, int64_t i) {
+    double reduced = reduced_bound(b->source, b->found->reach[i], 1);
+    b->radii[i] = reduced < 0 ? -1 : (float)(sqrt(reduced) * b->coordinates.scale) + b->moved[i];
+}
+
+static void pack_bytes(band *b) {
+    const filter_state *f = b->f;
+    float *words = b->scratch->staged;
+    b->coordinates = f->grid;
+    for (int64_t first = 0; first < b->queries.count; first += PANEL) {
+        selection points = slice(b->queries, first, PANEL);
+        for (int64_t i = 0; i < points.count; i++) {
+            int8_t *bytes = (int8_t *)words + i * f->stride;
+            byte_row row =
+                round_to_grid(f, &b->source->rows, selected(points, i), b->scratch->one_row, bytes);
+            for (int64_t j = 0; j < f->stride; j++) bytes[j] ^= -128;
+            b->squared_norms[first + i] = row.squared_norm, b->moved[first + i] = row.moved;
+        }
+        transpose(words, f->stride / 4, points.count, f->n_words,
+                  b->scratch->panels + first * f->n_words, PANEL);
+    }
+}
+
+static void pack_floats(band *b) {
+    const matrix *X = &b->source->rows;
+    int64_t d = b->f->d;
+    for (int64_t j = 0; j < d; j++)
+        b->scratch->origin[j] = dense_value(X, selected(b->queries, 0), j);
+    b->coordinates = (frame){b->scratch->origin, b->f->float_scale};
+    b->shrink = 1 - (float)(d + 8) * 0x1p-23f;
+    for (int64_t first = 0; first < b->queries.count; first += PANEL) {
+        selection points = slice(b->queries, first, PANEL);
+        float *panel = b->scratch->panels + first * d;
+        pack_panel(X, points, all_features(X), &b->coordinates, panel);
+        for (int64_t i = 0; i < points.count; i += LANES) {
+            vec sums = {0};
+            for (int64_t j = 0; j < d; j++)
+                sums =
+                    vec_fma(sums, vec_load(panel + j * PANEL + i), vec_load(panel + j * PANEL + i));
+            vec_store(b->squared_norms + first + i, sums * b->shrink);
+            vec_store(b->moved + first + i, splat(1e-16f)); // What underflow can hide.
+        }
+    }
+}
+
+static void pack_queries(band *b, precision in) {
+    for (int64_t i = b->queries.count; i % PANEL; i++) b->radii[i] = -1, b->squared_norms[i] = 0;
+    if (in == BYTES) pack_bytes(b);
+    else pack_floats(b);
+    for (int64_t i = 0; i < b->queries.count; i++) follow_reach(b, i);
+}
+
+static void load_columns(band *b, precision in, selection columns) {
+    const filter_state *f = b->f;
+    b->columns = columns;
+    b->most_moved = 0;
+    if (in == FLOATS)
+        stage_rows(f->columns, columns, all_features(f->columns), &b->coordinates,
+                   b->scratch->staged, f->stride);
+    for (int64_t j = 0; j < round_up(columns.count, TILE_ROWS); j++) {
+        int64_t at = min_int(j, columns.count - 1), column = selected(columns, at);
+        if (in == BYTES) {
+            b->values[j] = (const float *)(f->bytes + column * f->stride);
+            memcpy(&b->biases[j], &f->byte_rows[column].bias, sizeof(float));
+            if (f->byte_rows[column].moved > b->most_moved)
+                b->most_moved = f->byte_rows[column].moved;
+            continue;
+        }
+        b->values[j] = b->scratch->staged + at * f->stride;
+        vec sums = {0};
+        for (int64_t first = 0; first < f->d; first += LANES) {
+            vec x = vec_load_first(b->values[j] + first, min_int(LANES, f->d - first));
+            sums = vec_fma(sums, x, x);
+        }
+        b->biases[j] = -0.5f * b->shrink * sum_of_lanes(sums);
+    }
+}
+
+static void measure_pending(band *b) {
+    int32_t rows[sizeof b->places / sizeof *b->places];
+    double distances[sizeof b->places / sizeof *b->places];
+    for (int64_t p = 0; p < b->n_pending; p++)
+        rows[p] = (int32_t)selected(b->queries, b->places[p]);
+    exact_distances(b->source, rows, b->partners, b->n_pending, distances);
+    for (int64_t p = 0; p < b->n_pending; p++) {
+        double reach = b->found->reach[b->places[p]];
+        if (!offer(b->found, b->places[p], b->partners[p], distances[p])) b->n_wasted += reach >= 0;
+        else if (b->found->reach[b->places[p]] != reach) follow_reach(b, b->places[p]);
+    }
+    b->n_pending = 0;
+}
+
+// The least score that a pair within reach can have; NaN, which nothing passes, for no reach.
+INLINE vec passing_scores(const band *b, int64_t first) {
+    vec radii = vec_load(b->radii + first), norms = vec_load(b->squared_norms + first);
+    vec outer = (radii + b->most_moved) * (1 + 0x1p-20f);
+    return vec_where(lanes_less(radii, splat(0)), splat(NAN),
+                     (norms * (1 - 0x1p-20f) - outer * outer) * 0.5f);
+}
+
+__attribute__((noinline)) static void note_pairs(band *b, const float *scores, vec passing,
+                                                 int64_t first, int64_t j) {
+    for (int64_t r = 0; r < min_int(TILE_ROWS, b->columns.count - j); r++)
+        FOR_EACH_BIT(lane, mask_bits(lanes_at_most(passing, vec_load(scores + r * LANES)))) {
+            b->places[b->n_pending] = (int32_t)(first + lane);
+            b->partners[b->n_pending] = (int32_t)selected(b->columns, j + r);
+            prefetch_rows(b->f->columns, row_range(b->partners[b->n_pending++], 1));
+        }
+}
+
+INLINE void meet_panel(band *b, precision in, int n_vecs, const float *panel, int64_t first) {
+    const tile_shape shape = {TILE_ROWS, n_vecs};
+    int64_t depth = in == BYTES ? b->f->n_words : b->f->d;
+    for (int64_t j = 0; j < b->columns.count; j += TILE_ROWS) {
+        tile scores;
+        FOR_TILE(shape, r, v) {
+            int32_t bits;
+            memcpy(&bits, &b->biases[j + r], sizeof bits);
+            scores[r][v] = (vec)splat_int(bits);
+        }
+        tile_accumulate(scores, in == BYTES ? add_byte_products : add_product, NULL, shape, panel,
+                        b->values + j, depth);
+        float kept[TILE_VECS][TILE_ROWS * LANES];
+        unsigned passed = 0;
+        FOR_UNROLLED(v, n_vecs) {
+            FOR_TILE_ROWS(r)
+                if (in == BYTES) scores[r][v] = __builtin_convertvector((ivec)scores[r][v], vec);
+            vec best = scores[0][v];
+            FOR_TILE_ROWS(r)
+                if (r) best = vec_max(best, scores[r][v]);
+            if (__builtin_expect(
+                    !mask_bits(lanes_at_most(passing_scores(b, first + v * LANES), best)), 1))
+                continue;
+            FOR_TILE_ROWS(r) vec_store(kept[v] + r * LANES, scores[r][v]);
+            passed |= 1u << v;
+        }
+        FOR_EACH_BIT(v, passed)
+            note_pairs(b, kept[v], passing_scores(b, first + v * LANES), first + v * LANES, j);
+        if (b->n_pending >= PENDING_PAIRS) measure_pending(b);
+    }
+}
+
+// False if no query of the band has any reach left.
+INLINE bool meet_columns(band *b, precision in) {
+    int64_t depth = in == BYTES ? b->f->n_words : b->f->d;
+    bool any_open = false;
+    for (int64_t first = 0; first < b->queries.count; first += PANEL) {
+        const float *panel = b->scratch->panels + first * depth;
+        unsigned open = 0;
+        FOR_TILE_VECS(v)
+            open |= (unsigned)(mask_bits(lanes_at_most(
+                                   splat(0), vec_load(b->radii + first + v * LANES))) != 0)
+                    << v;
+        any_open |= open;
+        if (open == (1u << TILE_VECS) - 1) meet_panel(b, in, TILE_VECS, panel, first);
+        else
+            FOR_EACH_BIT(v, open) meet_panel(b, in, 1, panel + v * LANES, first + v * LANES);
+    }
+    measure_pending(b);
+    return any_open;
+}
+
+status search_filtered(const searcher *search, int worker, selection queries, selection *columns,
+                       collector *found) {
+    band b;
+    b.f = search->filter, b.scratch = &b.f->scratch[worker], b.source = &search->problem->source;
+    b.queries = queries, b.found = found, b.n_pending = 0;
+    precision in = b.f->bytes ? BYTES : FLOATS;
+    for (int64_t n_chunks = 0; in != EXACT && columns->count > 0; n_chunks++) {
+        TRY(checkpoint(search->ctx));
+        if (n_chunks == 0) pack_queries(&b, in);
+        load_columns(&b, in, slice(*columns, 0, BLOCK_COLUMNS));
+        b.n_wasted = 0;
+        bool any_open =
+            VEC_BYTES == 64 && in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
+        *columns = slice(*columns, any_open ? b.columns.count : columns->count, columns->count);
+        // While the reach is still falling fast, waste says little.
+        if (n_chunks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count)
+            in++, n_chunks = -1;
+    }
+    return OK;
+}

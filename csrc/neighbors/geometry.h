@@ -1,0 +1,49 @@
+// Metrics that are a rising function of a sum, or a maximum, over coordinate differences: the
+// "reduced" distance. Trees and filters prune by that, and report the metric's own value.
+#pragma once
+
+#include "distances/pairs.h"
+
+typedef enum { NO_NORM, SQUARES, ABSOLUTES, LARGEST } norm;
+
+// A cosine distance is half the squared chord only up to rounding, which grows with the width.
+INLINE double chord_slack(const pairs *source) {
+    return (double)(source->rows.n_cols + 8) * 0x1p-50;
+}
+
+// The caller rules out cosine rows of zeros, which lie on no sphere.
+INLINE norm norm_of(const pairs *source) {
+    if (is_sparse(&source->rows) || source->weights) return NO_NORM;
+    switch (source->kind) {
+    case SQEUCLIDEAN:
+    case EUCLIDEAN:
+    case ARC:
+    case COSINE: return SQUARES;
+    case MANHATTAN: return ABSOLUTES;
+    case CHEBYSHEV: return LARGEST;
+    default: return NO_NORM;
+    }
+}
+
+// The metric's value, for all kinds but COSINE.
+INLINE double distance_from_reduced(metric_kind kind, double reduced) {
+    return kind == EUCLIDEAN ? sqrt(reduced)
+           : kind == ARC     ? arc_of_squared_chord(reduced)
+                             : reduced;
+}
+
+// No pair within `distance` has a larger reduced distance (side = 1); every pair with a smaller one
+// is nearer than `distance` (side = -1).
+INLINE double reduced_bound(const pairs *source, double distance, int side) {
+    if (distance <= 0) return distance;
+    switch (source->kind) {
+    case EUCLIDEAN: return distance * distance * (1 + side * 0x1p-50);
+    case COSINE: return 2 * distance + side * chord_slack(source);
+    case ARC: {
+        if (distance >= M_PI && side > 0) return INFINITY;
+        double chord = 2 * sin(fmin(distance, M_PI) / 2);
+        return chord * chord * (1 + side * 0x1p-48);
+    }
+    default: return distance;
+    }
+}

@@ -1,0 +1,147 @@
+// The k nearest columns of each query. Ties: the lowest column.
+#include "neighbors/neighbors.h"
+#include "runtime/sort.h"
+
+// Up to this k a list is kept sorted, in a few vectors; above it, as a heap.
+#define LONGEST_SORTED (4 * LANES)
+// Lists that one band may hold, in entries: they have to stay in the cache.
+#define BAND_ENTRIES (1 << 17)
+
+// A list starts out full of entries that any pair comes before.
+#define NO_COLUMN INT32_MAX
+
+typedef struct {
+    collector found;
+    int64_t k, stride;
+    selection queries;
+    bool skip_self;
+    double *distances; // `stride` for each query.
+    int32_t *columns;
+    double *wide_columns; // In their place while a sorted list is open, to fill the same lanes.
+} nearest_lists;
+
+INLINE bool is_skipped(const nearest_lists *lists, int64_t i, int32_t column) {
+    return lists->skip_self && column == selected(lists->queries, i);
+}
+
+// Where an entry goes cannot be guessed, so all later ones are shifted with no branch.
+static void keep_sorted(collector *found, int64_t i, int32_t column, double distance) {
+    nearest_lists *lists = (nearest_lists *)found;
+    if (is_skipped(lists, i, column)) return;
+    int64_t k = lists->k;
+    double *distances = lists->distances + i * lists->stride,
+           *columns = lists->wide_columns + i * lists->stride;
+    vec key = splat(distance), item = splat(column), last_keys = splat(-1), last_items = {0};
+    for (int64_t at = 0; at < k; at += LANES) {
+        vec keys = vec_load(distances + at), items = vec_load(columns + at);
+        vec lower_keys = shift_in(last_keys, keys), lower_items = shift_in(last_items, items);
+        mask moves = lanes_less(key, keys) | (lanes_equal(key, keys) & lanes_less(item, items));
+        mask lower_moves = lanes_less(key, lower_keys) |
+                           (lanes_equal(key, lower_keys) & lanes_less(item, lower_items));
+        vec_store(distances + at, vec_where(moves, vec_max(key, lower_keys), keys));
+        vec_store(columns + at, vec_where(moves, vec_where(lower_moves, lower_items, item), items));
+        last_keys = keys, last_items = items;
+    }
+    found->reach[i] = distances[k - 1];
+    found->last_tie[i] = (int32_t)columns[k - 1];
+}
+
+// Replaces the top of a heap that has the farthest entry there.
+static void keep_in_heap(collector *found, int64_t i, int32_t column, double distance) {
+    nearest_lists *lists = (nearest_lists *)found;
+    if (is_skipped(lists, i, column)) return;
+    double *distances = lists->distances + i * lists->stride;
+    int32_t *columns = lists->columns + i * lists->stride;
+    int64_t k = lists->k, at = 0;
+    for (int64_t child; (child = 2 * at + 1) < k; at = child) {
+        child += child + 1 < k && comes_before(distances[child], columns[child],
+                                               distances[child + 1], columns[child + 1]);
+        if (!comes_before(distance, column, distances[child], columns[child])) break;
+        distances[at] = distances[child], columns[at] = columns[child];
+    }
+    distances[at] = distance, columns[at] = column;
+    found->reach[i] = distances[0];
+    found->last_tie[i] = columns[0];
+}
+
+static void open_lists(nearest_lists *lists, selection queries) {
+    int64_t size = queries.count * lists->stride;
+    lists->queries = queries;
+    open_collector(&lists->found, queries.count, INFINITY);
+    for (int64_t at = 0; at < size; at++) lists->distances[at] = INFINITY;
+    for (int64_t at = 0; lists->wide_columns && at < size; at++)
+        lists->wide_columns[at] = NO_COLUMN;
+    for (int64_t at = 0; !lists->wide_columns && at < size; at++) lists->columns[at] = NO_COLUMN;
+}
+
+static void close_lists(nearest_lists *lists) {
+    int64_t size = lists->wide_columns ? lists->queries.count * lists->stride : 0;
+    for (int64_t at = 0; at < size; at++) lists->columns[at] = (int32_t)lists->wide_columns[at];
+}
+
+typedef struct {
+    context *ctx;
+    search_plan plan;
+    nearest_lists *lists; // For each worker; or for each task, if the columns are shared out.
+    int64_t *columns;
+    double *distances;
+} knn_job;
+
+static status write_lists(const knn_job *job, nearest_lists *lists) {
+    int64_t k = lists->k;
+    for (int64_t i = 0; i < lists->queries.count; i++) {
+        int64_t out = selected(lists->queries, i) * k;
+        double *distances = lists->distances + i * lists->stride;
+        int32_t *columns = lists->columns + i * lists->stride;
+        if (!lists->wide_columns) TRY(sort_by_key(job->ctx, distances, columns, k));
+        for (int64_t rank = 0; rank < k; rank++) {
+            job->distances[out + rank] = distances[rank];
+            job->columns[out + rank] = columns[rank] == NO_COLUMN ? -1 : columns[rank];
+        }
+    }
+    return OK;
+}
+
+static status search_lists(void *argument, int64_t task, int worker) {
+    knn_job *job = argument;
+    nearest_lists *lists = &job->lists[job->plan.n_shares > 1 ? task : worker];
+    open_lists(lists, queries_of(&job->plan, task));
+    TRY(search_task(&job->plan, task, worker, &lists->found));
+    close_lists(lists);
+    report_progress(job->ctx, (double)task / (double)job->plan.n_tasks);
+    return job->plan.n_shares > 1 ? OK : write_lists(job, lists);
+}
+
+static status merge_shares(void *argument, int64_t band, int worker) {
+    (void)worker;
+    knn_job *job = argument;
+    nearest_lists *merged = &job->lists[band * job->plan.n_shares];
+    for (const nearest_lists *share = merged + 1; share < merged + job->plan.n_shares; share++)
+        for (int64_t i = 0; i < share->queries.count; i++)
+            for (int64_t at = i * share->stride; at < i * share->stride + share->k; at++)
+                offer(&merged->found, i, share->columns[at], share->distances[at]);
+    close_lists(merged);
+    return write_lists(job, merged);
+}
+
+status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_self,
+           int64_t *columns, double *distances) {
+    SCOPED_ARENA(memory);
+    knn_job job = {.ctx = ctx, .columns = columns, .distances = distances};
+    search_plan *plan = &job.plan;
+    TRY(plan_search(plan, ctx, &memory, problem, clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
+    int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
+    ALLOCATE(&memory, job.lists, n_lists);
+    for (nearest_lists *lists = job.lists; lists < job.lists + n_lists; lists++) {
+        *lists = (nearest_lists){{k <= LONGEST_SORTED ? keep_sorted : keep_in_heap},
+                                 k,
+                                 round_up(k, LANES),
+                                 .skip_self = skip_self};
+        int64_t size = min_int(plan->band_rows, plan->queries.count) * lists->stride;
+        ALLOCATE(&memory, lists->distances, size);
+        ALLOCATE(&memory, lists->columns, size);
+        if (k <= LONGEST_SORTED) ALLOCATE(&memory, lists->wide_columns, size);
+    }
+    TRY(parallel_for(ctx, plan->n_tasks, search_lists, &job));
+    return plan->n_shares > 1 ? parallel_for(ctx, plan->n_bands, merge_shares, &job) : OK;
+}

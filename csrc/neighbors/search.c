@@ -1,0 +1,121 @@
+// Chooses a search's route and cuts it into tasks. The routes that need no preparation are here.
+#include "neighbors/search.h"
+
+// Fewer queries than this cannot fill a filter's lanes.
+#define FILTER_QUERIES 12
+// A filter's error bound, and its scratch memory, grow with the width.
+#define WIDEST_FILTERED 8192
+// Sorting queries pays once the tree has outgrown the caches and they are not too few.
+#define SORTED_QUERIES 4096
+// Coordinate pairs that make a task worth another thread.
+#define SMALLEST_TASK (1 << 16)
+
+static bool is_graph(const pairs *source) {
+    return source->kind == PRECOMPUTED && is_sparse(&source->rows);
+}
+
+status searcher_init(searcher *search, const context *ctx, arena *memory,
+                     const neighbor_problem *problem, int64_t n_queries, int n_workers) {
+    const pairs *source = &problem->source;
+    *search = (searcher){ctx, problem};
+    if (problem->tree || is_graph(source)) return OK;
+    TRY(allocate_block_scratch(ctx, memory, source, n_workers, &search->blocks));
+    bool filtered = problem->may_filter && norm_of(source) == SQUARES &&
+                    n_queries >= FILTER_QUERIES && source->rows.n_cols <= WIDEST_FILTERED;
+    return filtered ? filter_init(search, memory, n_queries, n_workers) : OK;
+}
+
+static void search_graph(const matrix *graph, selection queries, collector *found) {
+    for (int64_t i = 0; i < queries.count; i++) {
+        int64_t row = selected(queries, i);
+        for (int64_t at = graph->starts[row]; at < graph->starts[row + 1]; at++)
+            offer(found, i, graph->columns[at], stored_value(graph, at));
+    }
+}
+
+static void offer_row(const pairs *source, int64_t row, selection columns, const double *values,
+                      collector *found, int64_t i) {
+    double tolerance = block_tolerance(source);
+    for (int64_t j = 0; j < columns.count && found->reach[i] >= 0; j += LANES) {
+        mask near = lanes_at_most(vec_load(values + j), splat(found->reach[i] * tolerance));
+        FOR_EACH_BIT(lane, mask_bits(near) & first_lanes(columns.count - j)) {
+            int64_t column = selected(columns, j + lane);
+            double distance = values[j + lane];
+            offer(found, i, (int32_t)column,
+                  tolerance > 1 ? exact_distance(source, row, column, distance) : distance);
+        }
+    }
+}
+
+static status search_blocks(const searcher *search, int worker, selection queries,
+                            selection columns, collector *found) {
+    const pairs *source = &search->problem->source;
+    block_scratch *block = &search->blocks[worker];
+    for (int64_t first = 0; first < queries.count; first += BLOCK_ROWS)
+        for (int64_t from = 0; from < columns.count; from += BLOCK_COLUMNS) {
+            int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], n_open = 0;
+            for (int64_t i = first; i < min_int(first + BLOCK_ROWS, queries.count); i++)
+                if (found->reach[i] >= 0)
+                    rows[n_open] = (int32_t)selected(queries, i), places[n_open++] = (int32_t)i;
+            if (n_open == 0) break;
+            selection part = slice(columns, from, BLOCK_COLUMNS);
+            TRY(checkpoint(search->ctx));
+            TRY(distance_block(source, row_list(rows, n_open), part, block));
+            for (int64_t i = 0; i < n_open; i++)
+                offer_row(source, rows[i], part, block->doubles + i * block->stride, found,
+                          places[i]);
+        }
+    return OK;
+}
+
+status search_band(const searcher *search, int worker, selection queries, selection columns,
+                   collector *found) {
+    const neighbor_problem *problem = search->problem;
+    if (problem->tree) return search_tree(search, queries, found);
+    if (is_graph(&problem->source)) {
+        search_graph(&problem->source.rows, queries, found);
+        return OK;
+    }
+    if (search->filter) TRY(search_filtered(search, worker, queries, &columns, found));
+    return search_blocks(search, worker, queries, columns, found);
+}
+
+// Neighbouring queries walk the same nodes, so they go in the order of a tree of their own.
+static status order_queries(search_plan *plan, const context *ctx, arena *memory,
+                            const neighbor_problem *problem) {
+    const matrix *queries = &problem->source.rows;
+    plan->queries = row_range(0, queries->n_rows);
+    if (!problem->tree) return OK;
+    if (problem->source.same) {
+        plan->queries.index = problem->tree->rows;
+    } else if (queries->n_rows >= SORTED_QUERIES) {
+        SCOPED_ARENA(passing);
+        kd_tree sorted;
+        int32_t *order;
+        ALLOCATE(memory, order, queries->n_rows);
+        TRY(plant_tree(ctx, &passing, queries, 0, &sorted));
+        plan->queries.index = memcpy(order, sorted.rows, queries->n_rows * sizeof *order);
+    }
+    return OK;
+}
+
+status plan_search(search_plan *plan, const context *ctx, arena *memory,
+                   const neighbor_problem *problem, int64_t most_band_rows) {
+    const pairs *source = &problem->source;
+    int64_t n_queries = source->rows.n_rows, n_columns = source->columns.n_rows;
+    bool by_query = problem->tree || is_graph(source);
+    TRY(order_queries(plan, ctx, memory, problem));
+    // Brute force wants bands of equal size, in whole panels; the other routes only need enough.
+    int64_t n_bands = round_up(ceil_div(n_queries, most_band_rows), ctx->n_threads);
+    plan->band_rows =
+        min_int(most_band_rows, round_up(ceil_div(n_queries, n_bands), by_query ? 8 : 48));
+    plan->n_bands = ceil_div(n_queries, plan->band_rows);
+    // Few queries keep the threads busy only if they share out the columns too.
+    int64_t affordable = 1 + n_columns * mean_row_length(&source->columns) / SMALLEST_TASK;
+    int64_t n_shares = by_query ? 1 : clamp_int(ctx->n_threads / plan->n_bands, 1, affordable);
+    plan->share = round_up(ceil_div(n_columns, n_shares), BLOCK_COLUMNS);
+    plan->n_shares = ceil_div(n_columns, plan->share);
+    plan->n_tasks = plan->n_bands * plan->n_shares;
+    plan->n_workers = workers_for(ctx, plan->n_tasks);
+    return searcher_init(&plan->search, ctx, memory, problem, n_queries, plan->n_workers);
+}

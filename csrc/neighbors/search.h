@@ -1,0 +1,86 @@
+// The neighbour engine. It hands a collector every pair that is within a query's reach, with the
+// exact distance, and the collector may shorten that reach as it goes. k nearest, radius queries
+// and DBSCAN are collectors; the tree, the filters and plain blocks are routes, and every route
+// offers the same pairs with the same bits.
+#pragma once
+
+#include "neighbors/kd_tree.h"
+
+// Queries searched together: enough to pay for reading and staging the columns once.
+#define BAND_ROWS (2 * BLOCK_ROWS)
+
+typedef struct {
+    pairs source;        // Queries are its rows. A sparse PRECOMPUTED table holds all near pairs.
+    double magnitude;    // The largest absolute coordinate on either side.
+    bool may_filter;     // False if a cosine row is zero.
+    const kd_tree *tree; // Of the columns; NULL for brute force.
+} neighbor_problem;
+
+typedef struct collector {
+    // `i` is the query's place in its band.
+    void (*take)(struct collector *self, int64_t i, int32_t column, double distance);
+    double reach[BAND_ROWS];     // Negative once a query wants nothing more.
+    int32_t last_tie[BAND_ROWS]; // At exactly the reach, higher columns are not wanted.
+} collector;
+
+INLINE void open_collector(collector *found, int64_t n_queries, double reach) {
+    for (int64_t i = 0; i < n_queries; i++) found->reach[i] = reach, found->last_tie[i] = INT32_MAX;
+}
+
+// False if the pair was not wanted.
+INLINE bool offer(collector *found, int64_t i, int32_t column, double distance) {
+    if (!(distance <= found->reach[i]) ||
+        (distance == found->reach[i] && column > found->last_tie[i]))
+        return false;
+    found->take(found, i, column, distance);
+    return true;
+}
+
+typedef struct {
+    const context *ctx;
+    const neighbor_problem *problem;
+    block_scratch *blocks;       // For each worker.
+    struct filter_state *filter; // NULL where no filter applies.
+} searcher;
+
+// `n_queries` is the number that will meet each column; it decides what is worth preparing.
+status searcher_init(searcher *search, const context *ctx, arena *memory,
+                     const neighbor_problem *problem, int64_t n_queries,
+                     int n_workers) PER_ISA(searcher_init);
+
+// At most BAND_ROWS queries against these columns, or against all if there is a tree or a graph.
+status search_band(const searcher *search, int worker, selection queries, selection columns,
+                   collector *found) PER_ISA(search_band);
+
+// How the work of a whole search is cut: each task is a band of queries and a share of the columns.
+typedef struct {
+    searcher search;
+    selection queries; // In the order that suits the route.
+    int64_t band_rows, n_bands, share, n_shares, n_tasks;
+    int n_workers;
+} search_plan;
+
+status plan_search(search_plan *plan, const context *ctx, arena *memory,
+                   const neighbor_problem *problem, int64_t most_band_rows) PER_ISA(plan_search);
+
+INLINE selection queries_of(const search_plan *plan, int64_t task) {
+    return slice(plan->queries, task / plan->n_shares * plan->band_rows, plan->band_rows);
+}
+
+INLINE status search_task(const search_plan *plan, int64_t task, int worker, collector *found) {
+    selection columns =
+        block_of(plan->search.problem->source.columns.n_rows, plan->share, task % plan->n_shares);
+    return search_band(&plan->search, worker, queries_of(plan, task), columns, found);
+}
+
+// The routes.
+
+status search_tree(const searcher *search, selection queries, collector *found)
+    PER_ISA(search_tree);
+
+status filter_init(searcher *search, arena *memory, int64_t n_queries,
+                   int n_workers) PER_ISA(filter_init);
+
+// Stops early if the filters let too much through, and leaves in `columns` those still to do.
+status search_filtered(const searcher *search, int worker, selection queries, selection *columns,
+                       collector *found) PER_ISA(search_filtered);

@@ -1,0 +1,131 @@
+// The engine's route through a k-d tree: one query at a time, from the node that holds it outwards.
+// Queries come in tree order, so that node is a step or two from the last one's.
+#include "neighbors/search.h"
+
+// Leaves visited between two looks at the stop flag.
+#define LEAVES_PER_CHECK 4096
+#define PREFETCH_AHEAD 4
+
+typedef struct {
+    const pairs *source;
+    const kd_tree *tree;
+    collector *found;
+    int64_t i;
+    int32_t row;
+    double limit, tied_from; // Reduced distances: of the reach, and from which a pair may tie.
+    double point[WIDEST_TREE];
+} query;
+
+INLINE void follow_reach(query *q) {
+    q->limit = reduced_bound(q->source, q->found->reach[q->i], 1);
+    q->tied_from = q->source->kind == COSINE && q->limit > 0
+                       ? INFINITY
+                       : reduced_bound(q->source, q->found->reach[q->i], -1);
+}
+
+// A node of nothing but ties with higher rows is as good as out of reach. Without this, each query
+// near a heap of duplicates would visit all of it.
+INLINE bool is_wanted(const query *q, int32_t node, double reduced) {
+    if (reduced < q->tied_from) return reduced <= q->limit;
+    return reduced <= q->limit &&
+           (q->tree->nodes[node].lowest_row <= q->found->last_tie[q->i] ||
+            distance_from_reduced(q->source->kind, reduced) < q->found->reach[q->i]);
+}
+
+INLINE void visit_leaf(space in, query *q, kd_node leaf) {
+    double distances[LARGEST_LEAF];
+    uint32_t near = scan_leaf(in, q->tree, leaf, q->point, q->limit, distances);
+    if (!near) return;
+    const int32_t *rows = q->tree->rows + leaf.first;
+    metric_kind kind = q->source->kind;
+    if (kind == EUCLIDEAN)
+        for (int i = 0; i < leaf.count; i += LANES)
+            vec_store(distances + i, vec_sqrt(vec_load(distances + i)));
+    FOR_EACH_BIT(i, near) {
+        if (kind == COSINE) exact_distances(q->source, &q->row, rows + i, 1, distances + i);
+        if (kind == ARC) distances[i] = arc_of_squared_chord(distances[i]);
+        offer(q->found, q->i, rows[i], distances[i]);
+    }
+    follow_reach(q);
+}
+
+// Returns the number of leaves visited.
+INLINE int64_t descend(space in, query *q, int32_t top, double reduced_to_top) {
+    const kd_tree *tree = q->tree;
+    struct {
+        int32_t node;
+        double reduced;
+    } pending[DEEPEST_TREE];
+    int64_t n_pending = 1, n_leaves = 0;
+    pending[0].node = top, pending[0].reduced = reduced_to_top;
+    while (n_pending > 0) {
+        int32_t id = pending[--n_pending].node;
+        for (double reduced = pending[n_pending].reduced; is_wanted(q, id, reduced);) {
+            int32_t left = tree->nodes[id].left;
+            if (!left) {
+                visit_leaf(in, q, tree->nodes[id]);
+                n_leaves++;
+                break;
+            }
+            double to_left = distance_to_box(in, box_of(in, tree, left), q->point);
+            double to_right = distance_to_box(in, box_of(in, tree, left + 1), q->point);
+            bool right_first = to_right < to_left;
+            pending[n_pending].node = left + !right_first;
+            pending[n_pending].reduced = larger(to_left, to_right);
+            n_pending += larger(to_left, to_right) <= q->limit;
+            id = left + right_first, reduced = smaller(to_left, to_right);
+        }
+    }
+    return n_leaves;
+}
+
+// Moves the end of `path` to the lowest node whose box holds the point, and returns its depth.
+INLINE int follow_point(space in, const kd_tree *tree, const double *point, int32_t *path,
+                        int depth) {
+    while (depth > 0 && !(depth_in_box(in, box_of(in, tree, path[depth]), point, point) >= 0))
+        depth--;
+    for (int32_t left; (left = tree->nodes[path[depth]].left);) {
+        if (depth_in_box(in, box_of(in, tree, left), point, point) >= 0) path[++depth] = left;
+        else if (depth_in_box(in, box_of(in, tree, left + 1), point, point) >= 0)
+            path[++depth] = left + 1;
+        else break;
+    }
+    return depth;
+}
+
+// Searches the node at the end of the path, and then the siblings on the way up.
+INLINE int64_t climb(space in, query *q, const int32_t *path, int depth) {
+    int64_t n_leaves = 0;
+    for (int32_t next = path[depth];; next = sibling_of(path[depth--])) {
+        double reduced = distance_to_box(in, box_of(in, q->tree, next), q->point);
+        if (reduced <= q->limit) n_leaves += descend(in, q, next, reduced);
+        if (depth == 0 ||
+            encloses(in, box_of(in, q->tree, path[depth]), q->point, q->point, q->limit))
+            return n_leaves;
+    }
+}
+
+INLINE status search_in(space in, const searcher *search, selection queries, collector *found) {
+    query q;
+    q.source = &search->problem->source, q.tree = search->problem->tree, q.found = found;
+    int64_t n_leaves = 0;
+    int32_t path[DEEPEST_TREE], depth = 0;
+    path[0] = TREE_ROOT;
+    for (q.i = 0; q.i < queries.count; q.i++) {
+        __builtin_prefetch(dense_row(
+            &q.source->rows, selected(queries, min_int(q.i + PREFETCH_AHEAD, queries.count - 1))));
+        q.row = (int32_t)selected(queries, q.i);
+        for (int64_t j = 0; j < in.d; j++) q.point[j] = dense_value(&q.source->rows, q.row, j);
+        follow_reach(&q);
+        depth = follow_point(in, q.tree, q.point, path, depth);
+        if ((n_leaves += climb(in, &q, path, depth)) < LEAVES_PER_CHECK) continue;
+        TRY(checkpoint(search->ctx));
+        n_leaves = 0;
+    }
+    return OK;
+}
+
+status search_tree(const searcher *search, selection queries, collector *found) {
+    const neighbor_problem *problem = search->problem;
+    return IN_SPACE(norm_of(&problem->source), problem->tree->d, search_in, search, queries, found);
+}

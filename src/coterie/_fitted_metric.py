@@ -1,0 +1,68 @@
+"""An estimator's metric once it is fitted, and the search of its stored rows by new ones."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from coterie._types import Doubles, Indices, MetricLike, MetricParams
+from coterie.core._metrics import Metric, Pairs, make_pairs, pair_up
+from coterie.core._neighbors import find_nearest, tree_for
+from coterie.core._rows import Rows, as_rows
+
+_MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+
+
+def effective_metric(
+    metric: MetricLike, p: float | None, params: MetricParams
+) -> tuple[MetricLike, dict[str, Any]]:
+    """The metric and its parameters, with an estimator's separate `p` merged in."""
+    merged = dict(params or {})
+    if "p" in merged and p is not None:
+        warnings.warn(
+            "Parameter p is found in metric_params. The corresponding parameter from __init__ is "
+            "ignored. Set p=None",
+            SyntaxWarning,
+            stacklevel=5,
+        )
+    if metric not in ("minkowski", "p"):
+        return metric, merged
+    p = merged.pop("p", 2 if p is None else p)
+    if p in _MINKOWSKI_NAMES and merged.get("w") is None:
+        merged.pop("w", None)
+        return _MINKOWSKI_NAMES[p], merged
+    return "minkowski", {"p": p, "w": None, **merged}
+
+
+def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:
+    if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
+        raise ValueError(
+            f"Precomputed matrix must be square. Input is a {rows.shape[0]}x{rows.shape[1]} "
+            "matrix. "
+            "Pass the distances between the rows, or name the metric to compute"
+        )
+    return make_pairs(rows, None, metric, params, n_threads)
+
+
+def nearest_stored(
+    metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
+) -> tuple[Indices, Doubles]:
+    """Each new row's nearest among the `stored` ones, which are the training rows at `places`.
+
+    A row that a sparse precomputed graph links to none of them gets -1 and infinity.
+    """
+    queries = metric.prepare(rows, "X", n_threads)
+    if metric.kind == "precomputed":
+        table = (
+            queries
+            if places is None
+            else as_rows(queries.matrix()[:, places], "X", n_threads, allow_inf=True)
+        )
+        pairs = pair_up(metric, table, None)
+    else:
+        known = as_rows(stored, "X", n_threads, allow_nan=True)
+        pairs = pair_up(metric, queries, metric.prepare(known, "X", n_threads))
+    nearest, distances = find_nearest(
+        pairs, tree_for(pairs, "auto", n_threads), 1, n_threads, allow_fewer=True
+    )
+    return nearest[:, 0], distances[:, 0]

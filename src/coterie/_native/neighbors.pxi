@@ -1,0 +1,101 @@
+cdef extern from "neighbors/neighbors.h" nogil:
+    ctypedef struct kd_node:
+        pass
+
+    ctypedef struct kd_tree:
+        int64_t n, d
+        double *coordinates
+        int32_t *rows
+        kd_node *nodes
+        double *boxes
+
+    ctypedef struct neighbor_problem:
+        pairs source
+        double magnitude
+        bint may_filter
+        const kd_tree *tree
+
+    int C_WIDEST_TREE "WIDEST_TREE"
+    int64_t tree_stride(int64_t)
+    int64_t tree_capacity(int64_t)
+    status c_build_tree "DISPATCH(build_tree)"(const context *, const matrix *, double, kd_tree *)
+    status c_knn "DISPATCH(knn)"(
+        context *, const neighbor_problem *, int64_t, bint, int64_t *, double *
+    )
+    status c_count_within "DISPATCH(count_within)"(
+        context *, const neighbor_problem *, double, bint, int64_t *
+    )
+    status c_list_within "DISPATCH(list_within)"(
+        context *, const neighbor_problem *, double, bint, const int64_t *, int32_t *, double *
+    )
+
+
+WIDEST_TREE = C_WIDEST_TREE
+
+
+cdef kd_tree tree_of(arrays, int64_t n, int64_t d) except *:
+    return kd_tree(
+        n,
+        d,
+        <double *>doubles(arrays.coordinates, d * tree_stride(n)),
+        <int32_t *>ints(arrays.rows, n),
+        <kd_node *>ints(arrays.nodes, 4 * tree_capacity(n)),
+        <double *>doubles(arrays.boxes, 2 * d * tree_capacity(n)),
+    )
+
+
+cdef class NeighborCall(PairsCall):
+    cdef neighbor_problem problem
+    cdef kd_tree tree
+
+    cdef NeighborCall among(self, given, arrays):
+        self.on(given)
+        self.problem = neighbor_problem(self.source, given.magnitude, given.has_geometry, NULL)
+        if arrays is not None:
+            self.tree = tree_of(arrays, self.source.columns.n_rows, self.source.columns.n_cols)
+            self.problem.tree = &self.tree
+        return self
+
+
+def tree_lengths(int64_t n):
+    return tree_stride(n), tree_capacity(n)
+
+
+def build_tree(rows, arrays, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef kd_tree tree = tree_of(arrays, X.n_rows, X.n_cols)
+    with nogil:
+        result = c_build_tree(&call.ctx, &X, 0, &tree)
+    call.finish(result)
+
+
+def knn(given, tree, int64_t k, bint skip_self, columns, distances, int n_threads, progress):
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
+    cdef int64_t *c_columns = out_longs(columns, call.source.rows.n_rows * k)
+    cdef double *c_distances = out_doubles(distances, call.source.rows.n_rows * k)
+    with nogil:
+        result = c_knn(&call.ctx, &call.problem, k, skip_self, c_columns, c_distances)
+    call.finish(result)
+
+
+def count_within(given, tree, double radius, bint skip_self, counts, int n_threads, progress):
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
+    cdef int64_t *c_counts = out_longs(counts, call.source.rows.n_rows)
+    with nogil:
+        result = c_count_within(&call.ctx, &call.problem, radius, skip_self, c_counts)
+    call.finish(result)
+
+
+def list_within(
+    given, tree, double radius, bint skip_self, starts, columns, distances, int n_threads, progress
+):
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
+    cdef const int64_t *c_starts = longs(starts, call.source.rows.n_rows + 1)
+    cdef int32_t *c_columns = out_ints(columns, c_starts[call.source.rows.n_rows])
+    cdef double *c_distances = out_doubles(distances, c_starts[call.source.rows.n_rows])
+    with nogil:
+        result = c_list_within(
+            &call.ctx, &call.problem, radius, skip_self, c_starts, c_columns, c_distances
+        )
+    call.finish(result)

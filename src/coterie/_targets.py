@@ -1,0 +1,69 @@
+"""Checked targets for supervised estimators."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import check_classification_targets
+
+from coterie._types import Floats, Labels, Table
+from coterie.core._rows import as_rows
+
+
+def _check_length(y: Table, n_rows: int, owner: object) -> None:
+    if y is None:
+        raise ValueError(
+            f"This {type(owner).__name__} estimator requires y to be passed, but the target y is "
+            "None."
+        )
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y, object).shape
+    if shape[:1] != (n_rows,) or len(shape) > 2:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows, and "
+            f"y has the shape {shape}; give one target, or one row of targets, for each"
+        )
+
+
+def _label_array(y: Table) -> NDArray[Any]:
+    """NumPy would pass nullable labels through float, which merges large integers."""
+    if hasattr(y, "isna"):
+        missing = np.asarray(y.isna()).reshape(len(y), -1).any(axis=1)
+        if missing.any():
+            raise ValueError(
+                f"Input y contains NaN (first in row {missing.argmax()}); drop those rows"
+            )
+        if y.ndim == 2 and hasattr(y, "iloc"):
+            return np.column_stack([_label_array(y.iloc[:, j]) for j in range(y.shape[1])])
+        return y.to_numpy(getattr(y.dtype, "numpy_dtype", None))
+    return y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+
+
+def encode_classes(
+    y: Table, n_rows: int, owner: object, *, warn_on_column: bool = True
+) -> tuple[list[NDArray[Any]], Labels]:
+    """Each output's sorted classes, and the class numbers as an array of shape (n, n_outputs)."""
+    _check_length(y, n_rows, owner)
+    labels = _label_array(y)
+    if labels.dtype.kind in "fc":
+        as_rows(labels.reshape(n_rows, -1), "y", 1)
+    if warn_on_column and labels.ndim == 2 and labels.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Please change the shape of "
+            "y to (n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+    check_classification_targets(labels)
+    found = [np.unique(column, return_inverse=True) for column in labels.reshape(n_rows, -1).T]
+    return [classes for classes, _ in found], np.stack(
+        [codes for _, codes in found], axis=1, dtype=np.int32
+    )
+
+
+def real_targets(y: Table, n_rows: int, owner: object) -> Floats:
+    """Finite targets, of shape (n,) or (n, n_outputs) as they were given."""
+    _check_length(y, n_rows, owner)
+    values = _label_array(y)
+    return as_rows(values.reshape(n_rows, -1), "y", 1).values.reshape(values.shape)

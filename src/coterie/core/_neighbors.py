@@ -1,0 +1,244 @@
+"""Exact k-nearest and radius queries."""
+
+import math
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coterie._native import extension
+from coterie._progress import part_of
+from coterie._types import (
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    RadiusNeighbors,
+    Table,
+)
+from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._resources import require_memory, thread_count
+from coterie.core._rows import Rows, as_count, as_rows
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
+# Building a tree costs about as much as this many queries by brute force.
+_QUERIES_PER_BUILD = 100
+# Queries whose neighbours are counted first, to refuse a hopeless result before the long count.
+_SAMPLED_QUERIES = 128
+
+
+class Tree(NamedTuple):
+    """The arrays of csrc/neighbors/kd_tree.h."""
+
+    coordinates: Doubles
+    rows: NDArray[np.int32]
+    nodes: NDArray[np.int32]
+    boxes: Doubles
+
+
+def knn(
+    X: Table,
+    queries: Table | None,
+    n_neighbors: int,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    algorithm: str = "auto",
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Indices, Doubles]:
+    """The rows of `X` nearest to each query, and their distances, ordered by (distance, index).
+
+    With `queries=None` they are the rows of `X`, and none finds itself. `algorithm` is "auto",
+    "brute" or "kd_tree"; it never affects the result.
+
+    Examples
+    --------
+    >>> knn([[0], [1], [3], [7]], [[2]], 3)
+    (array([[1, 2, 0]]), array([[1., 1., 2.]]))
+    """
+    n_threads = thread_count(n_jobs)
+    pairs, tree = _search_of(X, queries, metric, metric_params, algorithm, n_threads)
+    return find_nearest(pairs, tree, n_neighbors, n_threads, progress, skip_self=queries is None)
+
+
+def radius_neighbors(
+    X: Table,
+    queries: Table | None,
+    radius: float,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    algorithm: str = "auto",
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> RadiusNeighbors:
+    """The rows of `X` at most `radius` from each query, as the three arrays of a CSR matrix.
+
+    Each query's are ordered by (distance, index). The other arguments are those of `knn`.
+
+    Examples
+    --------
+    >>> found = radius_neighbors([[0], [1], [3], [7]], [[2], [9]], 2)
+    >>> found.indptr, found.indices, found.distances
+    (array([0, 3, 4]), array([1, 2, 0, 3], dtype=int32), array([1., 1., 2., 2.]))
+    """
+    n_threads = thread_count(n_jobs)
+    pairs, tree = _search_of(X, queries, metric, metric_params, algorithm, n_threads)
+    return find_within(pairs, tree, radius, n_threads, progress, skip_self=queries is None)
+
+
+def _search_of(
+    X: Table,
+    queries: Table | None,
+    metric: MetricLike,
+    params: MetricParams,
+    algorithm: str,
+    n_threads: int,
+) -> tuple[Pairs, Tree | None]:
+    allow_nan = metric == "nan_euclidean"
+    indexed = as_rows(X, "X", n_threads, allow_nan=allow_nan)
+    if queries is None:
+        pairs = make_pairs(indexed, None, metric, params, n_threads)
+    else:
+        asked = as_rows(queries, "queries", n_threads, allow_nan=allow_nan)
+        pairs = make_pairs(asked, indexed, metric, params, n_threads, learn_from=indexed)
+    return pairs, tree_for(pairs, algorithm, n_threads)
+
+
+def suits_tree(pairs: Pairs, algorithm: str, n_queries: float = math.inf) -> bool:
+    """Whether to search the columns through a tree. One is never forced where it cannot work."""
+    if algorithm not in ALGORITHMS:
+        raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
+    n, d = pairs.columns.shape
+    if algorithm == "brute" or not pairs.has_geometry or d > extension.WIDEST_TREE:
+        return False
+    if algorithm != "auto":
+        return True
+    # A search visits a number of leaves that is exponential in d. Brute force has a filter, and is
+    # harder to beat, where distances are sums of squares.
+    growth = 1.0 if pairs.metric.kind in ("manhattan", "chebyshev") else 1.5
+    return n_queries >= _QUERIES_PER_BUILD and math.log2(n) >= 3 + growth * d
+
+
+def build_tree(rows: Rows, n_threads: int) -> Tree:
+    n, d = rows.shape
+    stride, capacity = extension.tree_lengths(n)
+    require_memory(8 * d * (stride + 2 * capacity), "The k-d tree", "use algorithm='brute'")
+    tree = Tree(
+        np.empty((d, stride)),
+        np.empty(n, np.int32),
+        np.zeros((capacity, 4), np.int32),
+        np.zeros((capacity, 2, d)),
+    )
+    extension.build_tree(rows, tree, n_threads)
+    return tree
+
+
+def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> Tree | None:
+    """A tree for this one search, if it pays."""
+    return (
+        build_tree(pairs.columns, n_threads)
+        if suits_tree(pairs, algorithm, pairs.shape[0])
+        else None
+    )
+
+
+def find_nearest(
+    pairs: Pairs,
+    tree: Tree | None,
+    k: int,
+    n_threads: int,
+    progress: Progress = None,
+    *,
+    skip_self: bool = False,
+    allow_fewer: bool = False,
+) -> tuple[Indices, Doubles]:
+    """With `allow_fewer`, places that a sparse graph or NaN leaves empty hold -1 and infinity."""
+    n_queries, n_indexed = pairs.shape
+    if as_count(k, "n_neighbors") > n_indexed - skip_self:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if skip_self else '<='} n_samples_fit, but n_neighbors = "
+            f"{k}, "
+            f"n_samples_fit = {n_indexed}, n_samples = {n_queries}. Ask for fewer neighbors"
+        )
+    require_memory(
+        16 * n_queries * int(k), f"A result of {n_queries:,} x {k:,} neighbors", "query in batches"
+    )
+    indices, distances = np.empty((n_queries, k), np.int64), np.empty((n_queries, k))
+    extension.knn(
+        pairs,
+        tree if pairs.has_geometry else None,
+        k,
+        skip_self,
+        indices,
+        distances,
+        n_threads,
+        progress,
+    )
+    if not (allow_fewer or pairs.has_geometry) and indices[:, -1].min() < 0:
+        query = int(indices[:, -1].argmin())
+        remedy = (
+            "in precomputed graph matrix. Recompute it with more"
+            if pairs.metric.kind == "precomputed"
+            else "at a distance that is not NaN. Impute its cells"
+        )
+        raise ValueError(
+            f"{k} neighbors per samples are required, but row {query} has only "
+            f"{(indices[query] >= 0).sum()} neighbors {remedy}, or ask for fewer"
+        )
+    return indices, distances
+
+
+def find_within(
+    pairs: Pairs,
+    tree: Tree | None,
+    radius: float,
+    n_threads: int,
+    progress: Progress = None,
+    *,
+    skip_self: bool = False,
+    bytes_each: int = 12,
+) -> RadiusNeighbors:
+    """`bytes_each` is what a neighbour will take in the form that the caller gives the result."""
+    if not isinstance(radius, Real) or not radius >= 0:
+        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+    n_queries, n_indexed = pairs.shape
+    tree = tree if pairs.has_geometry else None
+
+    def require(n_pairs: int, extent: str) -> None:
+        require_memory(
+            bytes_each * n_pairs,
+            f"A radius of {radius:g} finds {extent}{n_pairs:,} neighbors, and that result",
+            "use a smaller radius, query in batches, or use DBSCAN, which stores no neighbors",
+        )
+
+    if n_queries > 64 * _SAMPLED_QUERIES and n_queries * n_indexed > 2**28:
+        sample = pairs.rows.subset(np.linspace(0, n_queries - 1, _SAMPLED_QUERIES).astype(int))
+        counts = np.empty(_SAMPLED_QUERIES, np.int64)
+        extension.count_within(
+            pairs._replace(rows=sample, same=False), tree, radius, False, counts, n_threads, None
+        )
+        # Half the estimate, without its largest terms, is all but certain to be too low.
+        require(int(np.sort(counts)[:-8].sum()) * n_queries // _SAMPLED_QUERIES // 2, "over ")
+    indptr = np.zeros(n_queries + 1, np.int64)
+    extension.count_within(
+        pairs, tree, radius, skip_self, indptr[1:], n_threads, part_of(progress, 0, 0.4)
+    )
+    np.cumsum(indptr, out=indptr)
+    require(int(indptr[-1]), "")
+    indices, distances = np.zeros(indptr[-1], np.int32), np.zeros(indptr[-1])
+    extension.list_within(
+        pairs,
+        tree,
+        radius,
+        skip_self,
+        indptr,
+        indices,
+        distances,
+        n_threads,
+        part_of(progress, 0.4, 1),
+    )
+    return RadiusNeighbors(indptr, indices, distances)

@@ -1,0 +1,249 @@
+"""Stored rows and the queries on them, with scikit-learn's interface."""
+
+import itertools
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+import sklearn
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._estimator import (
+    COUNT,
+    METRIC,
+    N_JOBS,
+    Estimator,
+    Interval,
+    StrOptions,
+    atomic_fit,
+    tag_metric,
+)
+from coterie._fitted_metric import effective_metric, training_pairs
+from coterie._progress import progress_bar
+from coterie._types import Doubles, Indices, MetricLike, MetricParams, RadiusNeighbors, Table
+from coterie.core._metrics import Pairs, pair_up
+from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_within, suits_tree
+
+
+class NeighborsEstimator(Estimator):
+    """What the three estimators share: fitting the index, and k-nearest queries."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [COUNT, None],
+        "algorithm": [StrOptions(set(ALGORITHMS))],
+        "leaf_size": [COUNT],
+        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": METRIC,
+        "metric_params": [dict, None],
+        "n_jobs": N_JOBS,
+        "verbose": ["verbose"],
+    }
+
+    n_neighbors: int
+    algorithm: str
+    p: float | None
+    metric: MetricLike
+    metric_params: MetricParams
+    verbose: int
+
+    def kneighbors(
+        self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Doubles, Indices] | Indices:
+        """The distances to, and indices of, each row's nearest fitted rows, nearest first.
+
+        Ties go to the lower index. Without `X` the queries are the fitted rows, and none finds
+        itself.
+        """
+        indices, distances = self._nearest(X, n_neighbors)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Table | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        _check_mode(mode)
+        indices, distances = self._nearest(X, n_neighbors)
+        indptr = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(indptr, indices.ravel(), distances.ravel(), mode)
+
+    def __sklearn_tags__(self) -> Tags:
+        return tag_metric(super().__sklearn_tags__(), self.metric)
+
+    def _fit_index(self, X: Table) -> None:
+        n_threads = self._n_threads()
+        rows = self._read(X, reset=True, allow_nan=self.metric == "nan_euclidean")
+        metric, params = effective_metric(self.metric, self.p, self.metric_params)
+        self._pairs = training_pairs(rows, metric, params, n_threads)
+        # Pairing may renumber sparse features, so queries are paired with the rows before that.
+        self._stored = (
+            self._pairs.metric.prepare(rows, "X", n_threads)
+            if rows.is_sparse
+            else self._pairs.columns
+        )
+        self._tree = (
+            build_tree(self._stored, n_threads) if suits_tree(self._pairs, self.algorithm) else None
+        )
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.n_samples_fit_ = rows.shape[0]
+
+    def _pairs_for(self, X: Table | None) -> Pairs:
+        check_is_fitted(self)
+        if X is None:
+            return self._pairs
+        metric = self._pairs.metric
+        rows = self._read(X, reset=False, allow_nan=metric.name == "nan_euclidean")
+        return pair_up(metric, metric.prepare(rows, "X", self._n_threads()), self._stored)
+
+    def _nearest(self, X: Table | None, n_neighbors: int | None = None) -> tuple[Indices, Doubles]:
+        pairs = self._pairs_for(X)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        if k <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+        with progress_bar(self.verbose, "kneighbors") as progress:
+            return find_nearest(
+                pairs, self._tree, k, self._n_threads(), progress, skip_self=X is None
+            )
+
+    def _graph(self, indptr: Indices, indices: Any, distances: Doubles, mode: str) -> Any:
+        if mode == "connectivity":
+            distances.fill(1)
+        # SciPy keeps 64-bit indices if either array has them, and much of its C takes only 32.
+        index_type = np.int32 if len(indices) < 2**31 else np.int64
+        arrays = (
+            distances,
+            indices.astype(index_type, copy=False),
+            indptr.astype(index_type, copy=False),
+        )
+        as_array = sklearn.get_config().get("sparse_interface") == "sparray"
+        container = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
+        return container(arrays, shape=(len(indptr) - 1, self.n_samples_fit_))
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            'Unsupported mode, must be one of "connectivity", or "distance" '
+            f'but got "{mode}" instead'
+        )
+
+
+class NearestNeighbors(NeighborsEstimator):
+    """Exact k-nearest and radius queries.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    radius : float, default=1.0
+        Inclusive.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        Never affects the result. Both tree names mean the k-d tree, where the metric allows it.
+    leaf_size : int, default=30
+        Has no effect.
+    metric : str or callable, default="minkowski"
+        Any metric of `pairwise_distances`. With "precomputed", a sparse matrix is a graph whose
+        absent entries are not neighbors.
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict, optional
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar for each query.
+
+    Attributes
+    ----------
+    effective_metric_ : str or callable
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> NearestNeighbors(n_neighbors=2).fit([[0, 0], [3, 4], [9, 9]]).kneighbors([[3, 0]])
+    (array([[3., 4.]]), array([[0, 1]]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsEstimator._parameter_constraints,
+        "radius": [Interval(Real, 0, None, closed="both"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: MetricParams = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Index the rows of `X`. C-ordered float input is kept by reference. `y` is ignored."""
+        self._fit_index(X)
+        return self
+
+    def radius_neighbors(
+        self,
+        X: Table | None = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each row, arrays of the distances to, and indices of, the fitted rows within reach.
+
+        They are always ordered by (distance, index), whatever `sort_results` is.
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        found = self._within(X, radius, bytes_each=20)
+        indices = _split(found.indices.astype(np.intp), found.indptr)
+        return (_split(found.distances, found.indptr), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Table | None = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        _check_mode(mode)
+        return self._graph(*self._within(X, radius, bytes_each=12), mode)
+
+    def _within(self, X: Table | None, radius: float | None, bytes_each: int) -> RadiusNeighbors:
+        pairs, reach = self._pairs_for(X), self.radius if radius is None else radius
+        with progress_bar(self.verbose, "radius_neighbors") as progress:
+            return find_within(
+                pairs,
+                self._tree,
+                reach,
+                self._n_threads(),
+                progress,
+                skip_self=X is None,
+                bytes_each=bytes_each,
+            )
+
+
+def _split(values: Any, indptr: Indices) -> Any:
+    """scikit-learn's form of a ragged result: an array that holds one array for each query."""
+    views = (values[start:end] for start, end in itertools.pairwise(indptr.tolist()))
+    return np.fromiter(views, object, len(indptr) - 1)

@@ -1,0 +1,63 @@
+"""DBSCAN and grid clustering, by growing one cluster at a time."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._types import Flags, GridClusters, Indices, MetricLike, MetricParams, Progress, Table
+from coterie.reference._distances import dense
+from coterie.reference._neighbors import reachable_table
+
+
+def _grow(near: Flags, is_core: Flags) -> Indices:
+    labels = np.full(len(near), -1)
+    for seed in np.flatnonzero(is_core):
+        if labels[seed] >= 0:
+            continue
+        labels[seed], frontier = labels.max() + 1, [seed]
+        while frontier:
+            reached = np.flatnonzero(near[frontier.pop()] & (labels < 0))
+            labels[reached] = labels[seed]
+            frontier.extend(reached[is_core[reached]])
+    return labels
+
+
+def dbscan(
+    X: Table,
+    eps: float,
+    min_samples: int,
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    algorithm: str = "auto",
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Indices, Flags]:
+    """Each row's cluster, or -1 for noise, and whether it is a core row."""
+    table = reachable_table(X, None, metric, metric_params)
+    np.fill_diagonal(table, np.nan_to_num(table.diagonal()))
+    near = table <= eps
+    weights = np.ones(len(near)) * (1 if sample_weight is None else np.asarray(sample_weight))
+    is_core = np.array([math.fsum(weights[row]) >= min_samples for row in near])
+    return _grow(near, is_core), is_core
+
+
+def grid_clusters(
+    X: Table,
+    n_intervals: int,
+    min_samples: int,
+    *,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> GridClusters:
+    """Clusters of touching grid cells that hold at least `min_samples` rows each."""
+    X = dense(X)
+    widths = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
+    intervals = np.minimum((X - X.min(axis=0)) * n_intervals / widths, n_intervals - 1).astype(int)
+    apart = np.abs(intervals[:, None] - intervals).max(axis=2)
+    is_dense = (apart == 0).sum(axis=1) >= min_samples
+    labels = _grow((apart <= 1) & is_dense, is_dense)
+    firsts = np.unique((apart == 0).argmax(axis=1)[is_dense])
+    return GridClusters(labels, intervals[firsts].astype(np.uint16), labels[firsts])

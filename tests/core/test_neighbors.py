@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import KDTree
+
+from coterie import core, reference
+from helpers import (
+    KINDS,
+    assert_ctrl_c_stops,
+    assert_survives_failed_allocations,
+    at_any_thread_count,
+    awkward,
+    blobs,
+    kinds,
+    lengths,
+    seeds,
+    widths,
+)
+
+ROUTES = ["kd_tree", "brute"]
+metrics = st.sampled_from(
+    ["euclidean", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "hamming"]
+)
+
+
+def assert_matches_reference(X, queries, k, **options):
+    """Both queries give the reference's bits, with a pair at exactly the radius."""
+    indices, distances = at_any_thread_count(
+        lambda n_jobs: core.knn(X, queries, k, n_jobs=n_jobs, **options)
+    )
+    expected = reference.knn(X, queries, k, **options)
+    assert_array_equal(indices, expected[0])
+    assert_array_equal(distances, expected[1])
+    radius = distances[0, -1]
+    found = at_any_thread_count(
+        lambda n_jobs: core.radius_neighbors(X, queries, radius, n_jobs=n_jobs, **options), (1, 3)
+    )
+    for ours, plain in zip(
+        found, reference.radius_neighbors(X, queries, radius, **options), strict=True
+    ):
+        assert_array_equal(ours, plain)
+
+
+@pytest.mark.parametrize("algorithm", ROUTES)
+@given(metrics, kinds, lengths, lengths, widths, st.sampled_from([1, 3, 10, 40]), seeds)
+def test_queries(isa, dtype, algorithm, metric, kind, n, m, d, k, seed):
+    X, queries = np.split(awkward(kind, n + min(m, 500_000 // (n * d) + 1), d, dtype, seed), [n])
+    assert_matches_reference(X, queries, min(k, n), metric=metric, algorithm=algorithm)
+
+
+@pytest.mark.parametrize("algorithm", ROUTES)
+@given(
+    metrics,
+    kinds,
+    st.sampled_from([2, 33, 260]),
+    st.sampled_from([1, 2, 3, 5, 13]),
+    st.sampled_from([1, 5, 33]),
+    seeds,
+)
+def test_rows_against_themselves(isa, dtype, algorithm, metric, kind, n, d, k, seed):
+    assert_matches_reference(
+        awkward(kind, n, d, dtype, seed), None, min(k, n - 1), metric=metric, algorithm=algorithm
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("d", "metric"), [(3, "euclidean"), (14, "euclidean"), (45, "cosine"), (14, "correlation")]
+)
+def test_filters_and_tree_agree_with_plain_blocks_at_size(isa, dtype, kind, d, metric):
+    X, queries = np.split(awkward(kind, 5300, d, dtype, d), [5000])
+    # Too few queries at a time for any filter.
+    plain = [
+        core.knn(X, few, 6, metric=metric, algorithm="brute") for few in np.split(queries[:30], 3)
+    ]
+    filtered, by_tree = (
+        core.knn(X, queries, 6, metric=metric, algorithm=route) for route in ROUTES
+    )
+    assert_array_equal(filtered, by_tree)
+    assert_array_equal(np.array(filtered)[:, :30], np.concatenate(plain, axis=1))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@given(kinds, st.sampled_from([9, 260]), widths, seeds)
+def test_sparse_rows(isa, dtype, metric, kind, n, d, seed):
+    both = awkward(kind, n + 20, d, dtype, seed) * (
+        np.random.default_rng(seed).random((n + 20, d)) < 0.4
+    )
+    X, queries = np.split(both, [n])
+    assert_matches_reference(scipy.sparse.csr_array(X), queries, 4, metric=metric)
+
+
+@pytest.mark.parametrize("algorithm", ROUTES)
+@pytest.mark.parametrize("metric", ["haversine", "mahalanobis", "seuclidean", "minkowski"])
+def test_other_metrics(isa, algorithm, metric, rng):
+    X, queries = np.split(rng.uniform(-1.5, 1.5, (700, 2)), [600])
+    options = {"metric": metric, "metric_params": {"p": 3} if metric == "minkowski" else None}
+    found, expected = (
+        core.knn(X, queries, 7, algorithm=algorithm, **options),
+        reference.knn(X, queries, 7, **options),
+    )
+    assert_array_equal(found[0], expected[0])
+    assert_allclose(found[1], expected[1], rtol=1e-11)
+    within = core.radius_neighbors(X, queries[:1], found[1][0, -1], algorithm=algorithm, **options)
+    assert_array_equal(within.indices, found[0][0])
+
+
+def test_precomputed_tables_and_graphs(rng):
+    table = rng.integers(0, 9, (50, 50)).astype(float)
+    graph = scipy.sparse.csr_array(table + 1)
+    graph.data -= 1  # Stored zeros are distances.
+    for given_as in (table, graph):
+        assert_matches_reference(given_as, None, 5, metric="precomputed")
+        assert_matches_reference(given_as, given_as[:7], 5, metric="precomputed")
+    with pytest.raises(ValueError, match="row 0 has only 0 neighbors in precomputed graph"):
+        core.knn(scipy.sparse.eye_array(4), None, 2, metric="precomputed")
+
+
+def test_one_query_is_shared_among_threads(rng):
+    X = rng.integers(0, 2, (30_000, 16)).astype(float)
+    for k in (5, 300):
+        assert_matches_reference(X, X[:1], k)
+
+
+def test_many_queries_agree_with_scipy():
+    X, queries = np.split(blobs(60_000, 3, 9), [50_000])
+    distances, indices = KDTree(X).query(queries, 4)
+    assert_array_equal(core.knn(X, queries, 4), (indices, distances))
+
+
+def test_a_heap_of_duplicates_is_not_searched_by_each_query():
+    X = np.repeat([[0.1, 0.2], [0.4, 0.7]], 300_000, axis=0)
+    indices, _ = core.knn(X, X + 0.01, 2)
+    assert_array_equal(indices, np.repeat([[0, 1], [300_000, 300_001]], 300_000, axis=0))
+
+
+def test_geometric_spacing_does_not_deepen_the_tree():
+    X = 1.01 ** -np.arange(30_000.0)[:, None]
+    assert_array_equal(core.knn(X, None, 1, algorithm="kd_tree")[0][:-1, 0], np.arange(1, 30_000))
+
+
+def test_results_that_cannot_fit_are_refused(rng):
+    X = rng.random((400_000, 2))
+    with pytest.raises(MemoryError, match="smaller radius"):
+        core.radius_neighbors(X, None, 2)
+    with pytest.raises(MemoryError, match="in batches"):
+        core.knn(X, None, 300_000)
+
+
+@pytest.mark.parametrize("algorithm", ROUTES)
+def test_failed_allocations(algorithm):
+    X = blobs(4200, 13, 3)
+    assert_survives_failed_allocations(lambda: core.knn(X[:300], X, 2, algorithm=algorithm))
+    assert_survives_failed_allocations(
+        lambda: core.radius_neighbors(X[:300], None, 1, algorithm=algorithm)
+    )
+
+
+@pytest.mark.parametrize("algorithm", ROUTES)
+def test_ctrl_c(algorithm, rng):
+    X = rng.random((600_000, 24), np.float32)
+    assert_ctrl_c_stops(lambda: core.knn(X, None, 5, algorithm=algorithm), after=0.6)
