@@ -15,6 +15,7 @@ subdir('distances')
 subdir('neighbors')
 subdir('density')
 subdir('kmeans')
+subdir('prototypes')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'

@@ -3,6 +3,7 @@
 // The rows are cut into parts, each with a table of its own, and a task takes one part's moves into
 // one slice of the clusters. So any number of threads add the same terms in the same order.
 #include "kmeans/lloyd.h"
+#include "simd/two_sum.h"
 
 // Rows a part has for each cluster: more parts would cost more to merge than threads could gain.
 #define ROWS_PER_SHARE 256
@@ -20,21 +21,6 @@ status sums_init(lloyd_state *km, arena *memory) {
     ALLOCATE_ZEROS(memory, sums->sums, sums->n_parts * km->k * 2 * sums->stride);
     ALLOCATE(memory, sums->scratch, workers_for(km->ctx, km->k) * sums->stride);
     return OK;
-}
-
-// Knuth's two-sum: `sum` takes the rounded result and `error` what the rounding lost.
-#define ADD_EXACTLY(sum, error, term)                                                              \
-    do {                                                                                           \
-        __typeof__(sum) term_ = (term), total_ = (sum) + term_, taken_ = total_ - (sum);           \
-        (error) += ((sum) - (total_ - taken_)) + (term_ - taken_);                                 \
-        (sum) = total_;                                                                            \
-    } while (0)
-
-INLINE void add_vector(double *sum, int64_t stride, vec term) {
-    vec total = vec_load(sum), error = vec_load(sum + stride);
-    ADD_EXACTLY(total, error, term);
-    vec_store(sum, total);
-    vec_store(sum + stride, error);
 }
 
 typedef enum { DENSE_FLOAT32, DENSE_FLOAT64, SPARSE } layout;
@@ -170,12 +156,7 @@ double read_cluster(const lloyd_state *km, int64_t cluster, bool as_mean, double
             ADD_EXACTLY(sum, error, vec_load(share));
             error += vec_load(share + all->stride);
         }
-        vec result = sum + error;
-        if (as_mean) {
-            // With one correction, the mean of equal rows is that row.
-            result /= weight;
-            result += (vec_fnma(sum, result, splat(weight)) + error) / weight;
-        }
+        vec result = as_mean ? mean_of(sum, error, weight) : sum + error;
         vec_store_first(out + j, result, min_int(LANES, km->d - j));
     }
     return weight;

@@ -6,8 +6,12 @@ from . import reference as reference
 from ._config import __version__ as __version__
 from ._config import show_config as show_config
 from .cluster import DBSCAN as DBSCAN
+from .cluster import ISODATA as ISODATA
+from .cluster import BregmanKMeans as BregmanKMeans
 from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
+from .cluster import KMedians as KMedians
+from .cluster import MiniBatchKMeans as MiniBatchKMeans
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min

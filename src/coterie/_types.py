@@ -55,3 +55,21 @@ class KMeansResult(NamedTuple):
     inertia: float
     n_iter: int
     n_occupied: int
+
+
+# A function of a table that answers for each of its rows.
+RowFunction: TypeAlias = Callable[[Doubles], Any]
+# A name, or a convex function and its gradient.
+DivergenceLike: TypeAlias = str | tuple[RowFunction, RowFunction]
+
+
+class IsodataResult(NamedTuple):
+    """An ISODATA fit, with the three limits that it used."""
+
+    centers: Floats
+    labels: Labels
+    inertia: float
+    n_iter: int
+    min_cluster_size: int
+    max_std: float
+    merge_distance: float

@@ -2,6 +2,7 @@ from numpy import float64, int32
 from numpy.typing import NDArray
 
 from coterie._types import Flags, Floats, Indices, Intervals, Progress
+from coterie.core._bregman import Comparison
 from coterie.core._metrics import Pairs
 from coterie.core._neighbors import Tree
 from coterie.core._rows import Rows
@@ -133,4 +134,25 @@ def kmeans_plusplus(
     chosen: _Ints,
     n_threads: int,
     progress: Progress,
+) -> None: ...
+
+# prototypes.pxi
+
+def two_nearest_centers(
+    given: Pairs, labels: _Ints, best: _Doubles, second: _Doubles, n_threads: int
+) -> None: ...
+def nearest_by_divergence(
+    given: Comparison, labels: _Ints, costs: _Doubles | None, n_threads: int
+) -> None: ...
+def divergence_table(given: Comparison, out: _Doubles, n_threads: int) -> None: ...
+def cluster_means(
+    rows: Rows,
+    weights: _Doubles | None,
+    labels: _Ints,
+    about: _Doubles | None,
+    out: _Doubles,
+    n_threads: int,
+) -> None: ...
+def cluster_medians(
+    rows: Rows, weights: _Doubles | None, labels: _Ints, out: _Doubles, n_threads: int
 ) -> None: ...

@@ -1,14 +1,11 @@
 """k-means and its seeding, with scikit-learn's interface."""
 
-import warnings
 from collections.abc import Callable
-from numbers import Real
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from coterie import core
@@ -16,32 +13,54 @@ from coterie._estimator import (
     COUNT,
     N_JOBS,
     RANDOM_STATE,
-    Estimator,
-    Interval,
     StrOptions,
     atomic_fit,
     validate_params,
 )
-from coterie._progress import part_of, progress_bar
-from coterie._random import as_generator
 from coterie._types import Doubles, Floats, Indices, KMeansResult, Labels, Progress, Seed, Table
+from coterie.cluster._centers import StartedClusterer
 from coterie.core._kmeans import (
     as_centers,
     assign,
     check_cluster_count,
     kmeans_rows,
-    pulling_weights,
 )
 from coterie.core._resources import thread_count
 from coterie.core._rows import Rows, as_rows, as_weights
 
-# What n_init="auto" gives to starts that are drawn with less care than k-means++ takes.
-_AUTO_STARTS = 10
-# Two starts that end in one partition differ in inertia by rounding alone; the first is kept.
-_SAME_INERTIA = 1e-12
+
+class MeansClusterer(StartedClusterer):
+    """What k-means does with its centers, however it found them."""
+
+    def predict(self, X: Table) -> Labels:
+        """The nearest center of each row. Ties go to the lower index."""
+        n_threads = self._n_threads()
+        rows = kmeans_rows(self._read(X, reset=False), self.metric, n_threads)
+        return assign(rows, as_centers(self.cluster_centers_, rows, n_threads), n_threads)
+
+    def transform(self, X: Table) -> Floats:
+        """The distance from each row to each center."""
+        rows = self._read(X, reset=False)
+        return core.distance_matrix(
+            rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
+        )
+
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of `X` about the fitted centers."""
+        rows = self._read(X, reset=False)
+        weights = as_weights(sample_weight, rows.shape[0])
+        _, costs = core.nearest_center(
+            rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
+        )
+        return -float((costs if weights is None else costs * weights).sum())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class KMeans(MeansClusterer):
     """k-means by exact Lloyd iterations.
 
     Parameters
@@ -64,6 +83,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Has no effect: the shape of the problem selects the bounds.
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" is spherical k-means: only a row's direction counts, and centers have unit length.
+    refine : bool, default=False
+        Go on from each start with breathing moves, which carry centers from where they are of
+        least use to where the error is largest. The inertia can only fall.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
 
@@ -75,6 +97,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     inertia_ : float
         The weighted sum of squared distances to the centers, or of cosine distances.
     n_iter_ : int
+        With `refine`, of all the runs of Lloyd's algorithm that the best start took.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only after fitting a data frame.
@@ -90,17 +113,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_clusters": [COUNT],
-        "init": [StrOptions({"k-means++", "random"}), callable, "array-like"],
-        "n_init": [StrOptions({"auto"}), COUNT],
-        "max_iter": [COUNT],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "verbose": ["verbose"],
-        "random_state": RANDOM_STATE,
+        **StartedClusterer._parameter_constraints,
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
         "metric": [StrOptions({"euclidean", "cosine"})],
-        "n_jobs": N_JOBS,
+        "refine": ["boolean"],
     }
 
     def __init__(
@@ -116,6 +133,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         copy_x: bool = True,
         algorithm: str = "lloyd",
         metric: str = "euclidean",
+        refine: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -128,6 +146,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.metric = metric
+        self.refine = refine
         self.n_jobs = n_jobs
 
     @atomic_fit
@@ -136,152 +155,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         rows = kmeans_rows(self._read(X, reset=True), self.metric, self._n_threads())
         check_cluster_count(self.n_clusters, rows)
         weights = as_weights(sample_weight, rows.shape[0])
-        with progress_bar(self.verbose, type(self).__name__) as progress:
-            best = self._best_start(rows, weights, progress)
-        if best.n_occupied < self.n_clusters:
-            warnings.warn(
-                f"Number of distinct clusters ({best.n_occupied}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X. Ask for fewer "
-                "clusters",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        self.cluster_centers_, self.labels_ = best.centers, best.labels
-        self.inertia_, self.n_iter_ = best.inertia, best.n_iter
-        return self
+        return self._fit_best_start(rows, weights)
 
-    def predict(self, X: Table) -> Labels:
-        """The nearest center of each row. Ties go to the lower index."""
-        n_threads = self._n_threads()
-        rows = kmeans_rows(self._read(X, reset=False), self.metric, n_threads)
-        return assign(rows, as_centers(self.cluster_centers_, rows, n_threads), n_threads)
-
-    def fit_predict(
-        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> Labels:
-        """Fit, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    def transform(self, X: Table) -> Floats:
-        """The distance from each row to each center."""
-        rows = self._read(X, reset=False)
-        return core.distance_matrix(
-            rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
+    def _descend(
+        self, rows: Rows, centers: Table, weights: Doubles | None, rng: Seed, progress: Progress
+    ) -> KMeansResult:
+        run = partial(core.refined_kmeans, random_state=rng) if self.refine else core.kmeans
+        return run(
+            rows,
+            centers,
+            sample_weight=weights,
+            metric=self.metric,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            n_jobs=self.n_jobs,
+            progress=progress,
         )
 
-    def fit_transform(
-        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> Floats:
-        """Fit, and return the distance from each row to each center."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the fitted centers."""
-        rows = self._read(X, reset=False)
-        weights = as_weights(sample_weight, rows.shape[0])
-        _, costs = core.nearest_center(
-            rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
-        )
-        return -float((costs if weights is None else costs * weights).sum())
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.cluster_centers_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _best_start(self, rows: Rows, weights: Doubles | None, progress: Progress) -> KMeansResult:
-        n_starts, best = self._count_starts(), None
-        # Seeding a generator takes as long as a small fit.
-        rng = None if self._has_fixed_start() else as_generator(self.random_state)
-        for start in range(n_starts):
-            stage = part_of(progress, start / n_starts, (start + 1) / n_starts)
-            centers = self._first_centers(rows, weights, rng, part_of(stage, 0, 0.2))
-            fit = core.kmeans(
-                rows,
-                centers,
-                sample_weight=weights,
-                metric=self.metric,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                n_jobs=self.n_jobs,
-                progress=part_of(stage, 0.2, 1),
-            )
-            if best is None or fit.inertia < best.inertia * (1 - _SAME_INERTIA):
-                best = fit
-        assert best is not None
-        return best
-
-    def _has_fixed_start(self) -> bool:
-        return not (isinstance(self.init, str) or callable(self.init))
-
-    def _count_starts(self) -> int:
-        if isinstance(self.n_init, str):
-            careless = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
-            return _AUTO_STARTS if careless else 1
-        if self._has_fixed_start() and self.n_init != 1:
-            warnings.warn(
-                "Explicit initial center position passed: performing only one init in "
-                f"{type(self).__name__} instead of n_init={self.n_init}. Set n_init=1",
-                RuntimeWarning,
-                stacklevel=5,
-            )
-            return 1
-        return self.n_init
-
-    def _first_centers(
-        self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
-    ) -> Table:
-        if isinstance(self.init, str):
-            pulling = pulling_weights(rows, weights)
-            if pulling is not None and not pulling.any():
-                raise ValueError(
-                    "Every weighted row of X is zero, so none has a direction; use "
-                    "metric='euclidean'"
-                )
-            if self.init == "random":
-                return rows.take(_random_rows(rows.shape[0], self.n_clusters, pulling, rng))
-            return rows.take(
-                core.kmeans_seeds(
-                    rows,
-                    self.n_clusters,
-                    sample_weight=weights,
-                    metric=self.metric,
-                    random_state=rng,
-                    n_jobs=self.n_jobs,
-                    progress=progress,
-                )
-            )
-        given = (
-            self.init(rows.matrix(), self.n_clusters, random_state=rng)
-            if callable(self.init)
-            else self.init
-        )
-        centers = as_rows(
-            given.toarray() if hasattr(given, "toarray") else given, "init", self._n_threads()
-        )
-        for found, wanted, what in [
-            (centers.shape[0], self.n_clusters, "clusters"),
-            (centers.shape[1], rows.shape[1], "features of the data"),
-        ]:
-            if found != wanted:
-                raise ValueError(
-                    f"The shape of the initial centers {centers.shape} does not match the number "
-                    "of "
-                    f"{what} {wanted}. Give init the shape {(self.n_clusters, rows.shape[1])}"
-                )
-        return centers
-
-
-def _random_rows(n_rows: int, count: int, weights: Doubles | None, rng: Seed) -> Indices:
-    """Distinct rows drawn by weight; repeated only if too few have any."""
-    chances = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-    n_distinct = min(count, int(np.count_nonzero(chances)))
-    return np.resize(as_generator(rng).choice(n_rows, n_distinct, replace=False, p=chances), count)
+    def _draws(self) -> bool:
+        return self.refine or super()._draws()
 
 
 @validate_params(

@@ -8,16 +8,21 @@ from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.reference._neighbors import knn, radius_neighbors
+from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
 
 __all__ = [
+    "bregman_kmeans",
     "dbscan",
     "distance_matrix",
     "grid_clusters",
+    "isodata",
     "kmeans",
     "kmeans_seeds",
+    "kmedians",
     "knn",
     "lloyd_step",
     "nearest_center",
     "nearest_row",
     "radius_neighbors",
+    "refined_kmeans",
 ]

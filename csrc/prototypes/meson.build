@@ -1,0 +1,1 @@
+double_kernels += files('bregman.c', 'means.c', 'medians.c', 'ranking.c')

@@ -1,0 +1,62 @@
+// The assign and update steps of the methods that stand a center for each cluster.
+// Ties: the lowest center.
+#pragma once
+
+#include "distances/pairs.h"
+#include "prototypes/bregman.h"
+
+// The two nearest centers of a block of points. Labels are doubles so that they share the lanes.
+typedef struct {
+    _Alignas(CACHE_LINE) double best[BLOCK_COLUMNS];
+    double second[BLOCK_COLUMNS], label[BLOCK_COLUMNS];
+} two_nearest;
+
+void clear_ranks(two_nearest *ranks) PER_ISA(clear_ranks);
+// Takes in the costs of the centers numbered centers.first and up: a row of the block for each.
+void rank_block(two_nearest *ranks, const block_scratch *block, selection centers,
+                int64_t n_points) PER_ISA(rank_block);
+
+// `centers` are rows of the pairs, and at most BLOCK_COLUMNS `points` are columns, so that a few
+// centers still fill the vectors. A label is a position in `centers`.
+status rank_centers(const pairs *source, selection centers, selection points,
+                    block_scratch *scratch, two_nearest *ranks) PER_ISA(rank_centers);
+
+// The same for all rows and all columns.
+status two_nearest_centers(context *ctx, const pairs *source, int32_t *labels, double *best,
+                           double *second) PER_ISA(two_nearest_centers);
+
+typedef struct {
+    divergence_kind kind;
+    matrix X, centers;
+    const double *gradients;      // At each center; 0 in place of minus infinity.
+    const double *potentials;     // phi of each center,
+    const double *row_potentials; // and of each row, for a custom divergence only.
+} bregman_problem;
+
+// Each row's center and, unless `costs` is NULL, the divergence from it.
+status nearest_by_divergence(context *ctx, const bregman_problem *problem, int32_t *labels,
+                             double *costs) PER_ISA(nearest_by_divergence);
+
+// out[row * n_centers + center], term by term.
+status divergence_table(context *ctx, const bregman_problem *problem,
+                        double *out) PER_ISA(divergence_table);
+
+typedef struct {
+    matrix X;              // Dense.
+    const double *weights; // NULL for all ones.
+    const int32_t *labels;
+    int64_t n_clusters;
+} partition;
+
+// These write a row of `out` for each cluster of positive weight, and leave the others.
+
+// Weighted means of the rows or, unless `about` is NULL, of (row - about[label])^2.
+status cluster_means(context *ctx, const partition *clusters, const double *about,
+                     double *out) PER_ISA(cluster_means);
+// Weighted medians of each feature: the midpoint, where a whole interval is one.
+status cluster_medians(context *ctx, const partition *clusters,
+                       double *out) PER_ISA(cluster_medians);
+
+// Lists the rows of positive weight by cluster: those of c are order[starts[c]..starts[c + 1]).
+void sort_by_cluster(const partition *clusters, int32_t *order,
+                     int64_t *starts) PER_ISA(sort_by_cluster);

@@ -1,0 +1,123 @@
+"""k-medians."""
+
+from collections.abc import Callable
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from coterie import core
+from coterie._estimator import atomic_fit
+from coterie._types import (
+    Doubles,
+    Floats,
+    KMeansResult,
+    Labels,
+    Progress,
+    Seed,
+    Table,
+)
+from coterie.cluster._centers import StartedClusterer
+from coterie.core._alternate import (
+    two_nearest,
+    weighted_total,
+)
+from coterie.core._kmeans import as_centers, check_cluster_count
+from coterie.core._metrics import Metric, pair_up
+from coterie.core._rows import Rows, as_weights
+from coterie.core._subsets import spread_rows
+
+
+class KMedians(StartedClusterer):
+    """Clusters under Manhattan distance, with coordinate-wise medians as centers.
+
+    A few far rows do not move a median, as they do a mean.
+
+    Parameters
+    ----------
+    n_clusters, init, n_init, max_iter, verbose, random_state, n_jobs
+        As for `KMeans`.
+    tol : float, default=0
+        As for `KMeans`. Outliers inflate the variance that it is measured in, so it is off.
+
+    Attributes
+    ----------
+    cluster_centers_, labels_, n_iter_, n_features_in_, feature_names_in_
+        As for `KMeans`.
+    inertia_ : float
+        The weighted sum of Manhattan distances to the centers.
+
+    Examples
+    --------
+    >>> KMedians(2, init=[[0], [50]]).fit([[0], [1], [9], [50], [51]]).cluster_centers_
+    array([[ 1. ],
+           [50.5]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 0.0,
+        verbose: int = 0,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the dense rows of `X`. `y` is ignored."""
+        rows = self._read(X, reset=True, accept_sparse=False)
+        check_cluster_count(self.n_clusters, rows)
+        return self._fit_best_start(rows, as_weights(sample_weight, rows.shape[0]))
+
+    def predict(self, X: Table) -> Labels:
+        """The nearest center of each row. Ties go to the lower index."""
+        return self._nearest(X)[0]
+
+    def transform(self, X: Table) -> Floats:
+        """The Manhattan distance from each row to each center."""
+        rows = self._read(X, reset=False, accept_sparse=False)
+        return core.distance_matrix(
+            rows, self.cluster_centers_, metric="manhattan", n_jobs=self.n_jobs
+        )
+
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of `X` about the fitted centers."""
+        costs = self._nearest(X)[1]
+        return -weighted_total(costs, as_weights(sample_weight, len(costs)))
+
+    def _nearest(self, X: Table) -> tuple[Labels, Doubles]:
+        rows, n_threads = self._read(X, reset=False, accept_sparse=False), self._n_threads()
+        centers = as_centers(self.cluster_centers_, rows, n_threads)
+        return two_nearest("manhattan", rows, centers, n_threads)[:2]
+
+    def _spread_centers(
+        self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
+    ) -> Table:
+        # Squared distances would hand the first centers to the outliers.
+        pairs = pair_up(Metric("manhattan", "manhattan"), rows, None)
+        return rows.take(spread_rows(pairs, self.n_clusters, weights, rng, self._n_threads()))
+
+    def _descend(
+        self, rows: Rows, centers: Table, weights: Doubles | None, rng: Seed, progress: Progress
+    ) -> KMeansResult:
+        return core.kmedians(
+            rows,
+            centers,
+            sample_weight=weights,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            n_jobs=self.n_jobs,
+            progress=progress,
+        )

@@ -1,0 +1,66 @@
+"""Some of a table's rows, and the distances from them."""
+
+import math
+
+import numpy as np
+
+from coterie._native import extension
+from coterie._random import as_generator
+from coterie._types import Doubles, Indices, Seed
+from coterie.core._metrics import Pairs
+from coterie.core._rows import Rows
+
+
+def subset(rows: Rows, indices: Indices) -> Rows:
+    """A copy of these rows, as checked and prepared as the whole."""
+    if rows.starts is None or rows.columns is None:
+        taken = rows._replace(values=rows.values.take(indices, axis=0))
+    else:
+        lengths = rows.starts[indices + 1] - rows.starts[indices]
+        starts = np.concatenate([[0], lengths.cumsum()])
+        stored = np.repeat(rows.starts[indices] - starts[:-1], lengths) + np.arange(starts[-1])
+        taken = rows._replace(
+            values=rows.values[stored], starts=starts, columns=rows.columns[stored]
+        )
+    return taken._replace(
+        shape=(len(indices), rows.shape[1]),
+        row_shift=None if rows.row_shift is None else rows.row_shift[indices],
+        row_scale=None if rows.row_scale is None else rows.row_scale[indices],
+    )
+
+
+def exact_table(pairs: Pairs, n_threads: int) -> Doubles:
+    """The float64 distances by which decisions are made."""
+    table = np.empty(pairs.shape)
+    extension.distance_matrix(pairs, table, True, n_threads, None)
+    return table
+
+
+def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
+    """These rows of the table of one set against itself."""
+    if pairs.metric.kind == "precomputed":
+        return pairs.rows.values[indices].astype(np.float64, copy=False)
+    table = exact_table(Pairs(pairs.metric, subset(pairs.rows, indices), pairs.columns), n_threads)
+    table[np.arange(len(indices)), indices] = 0
+    return table
+
+
+def spread_rows(
+    pairs: Pairs, count: int, weights: Doubles | None, random_state: Seed, n_threads: int
+) -> Indices:
+    """Greedy k-means++ with plain distances in place of squared ones. The rows are distinct."""
+    n, rng = pairs.shape[0], as_generator(random_state)
+    pull = np.ones(n) if weights is None else weights
+    closest, free, chosen = np.full(n, np.inf), np.ones(n, bool), list[int]()
+    while len(chosen) < count:
+        cumulative = np.cumsum(pull * closest * free if chosen else pull)
+        if 0 < cumulative[-1] < np.inf:
+            targets = rng.random(2 + int(math.log(count)) if chosen else 1) * cumulative[-1]
+            trials = np.searchsorted(cumulative, targets, "right")
+            outcomes = np.minimum(distances_from(pairs, trials, n_threads), closest)
+            best = (outcomes if weights is None else outcomes * pull).sum(axis=1).argmin()
+            chosen.append(int(trials[best]))
+            closest, free[chosen[-1]] = outcomes[best], False
+        else:  # Every row lies on a chosen one.
+            chosen += np.flatnonzero(free)[: count - len(chosen)].tolist()
+    return np.array(chosen)

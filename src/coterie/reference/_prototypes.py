@@ -1,0 +1,230 @@
+"""k-medians, Bregman k-means, ISODATA and breathing k-means, with no shortcuts."""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._random import as_generator
+from coterie._types import (
+    DivergenceLike,
+    Doubles,
+    IsodataResult,
+    KMeansResult,
+    Labels,
+    MetricParams,
+    Progress,
+    Seed,
+    Table,
+)
+from coterie.reference._distances import dense, exact_table, result_type, total
+from coterie.reference._kmeans import _mean, _points, _pull, _refill, _squared, _weights, kmeans
+
+
+def _alternate(
+    X: Table,
+    centers: Table,
+    sample_weight: ArrayLike | None,
+    costs_to: Callable[[Doubles], Doubles],
+    center_of: Callable[[Doubles, Doubles], Doubles],
+    max_iter: int,
+    tol: float,
+) -> KMeansResult:
+    points, current = dense(X), dense(centers)
+    weights = _weights(points, sample_weight)
+    variance = np.average((points - _mean(points, weights)) ** 2, axis=0, weights=weights).mean()
+    n_iter, settled = 0, False
+    while n_iter < max_iter and not settled:
+        n_iter += 1
+        costs = costs_to(current)
+        labels = costs.argmin(axis=1).astype(np.int32)
+        refilled = _refill(labels, costs.min(axis=1), np.zeros_like(current), weights)
+        previous, current = current, current.copy()
+        for cluster in np.unique(labels[weights > 0]):
+            members = (labels == cluster) & (weights > 0)
+            current[cluster] = center_of(points[members], weights[members])
+        settled = not refilled and ((current - previous) ** 2).sum() <= tol * variance
+    published = current.astype(result_type(X))
+    costs = costs_to(dense(published))
+    labels, kept = costs.argmin(axis=1).astype(np.int32), weights > 0
+    inertia = float(costs.min(axis=1)[kept] @ weights[kept])
+    return KMeansResult(published, labels, inertia, n_iter, len(np.unique(labels[kept])))
+
+
+def _median(X: Doubles, weights: Doubles) -> Doubles:
+    """Midway between the lowest and the highest value with at most half the weight each side."""
+    order = X.argsort(axis=0)
+    ranked, reached = np.take_along_axis(X, order, 0), weights[order].cumsum(axis=0)
+    low, high = (2 * reached >= reached[-1]).argmax(0), (2 * reached > reached[-1]).argmax(0)
+    features = np.arange(X.shape[1])
+    return (ranked[low, features] + ranked[high, features]) / 2
+
+
+def kmedians(
+    X: Table,
+    centers: Table,
+    *,
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = 300,
+    tol: float = 0.0,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Assign by Manhattan distance, and move each center to its rows' median."""
+
+    def costs_to(current: Doubles) -> Doubles:
+        return exact_table(X, current, "manhattan", None)
+
+    return _alternate(X, centers, sample_weight, costs_to, _median, max_iter, tol)
+
+
+def divergences(
+    X: Doubles, centers: Doubles, divergence: DivergenceLike, params: MetricParams
+) -> Doubles:
+    """D(row, center) for each pair."""
+    x, c = X[:, None], centers[None]
+    if not isinstance(divergence, str):
+        phi, gradient = divergence
+        return phi(X)[:, None] - phi(centers) - total(gradient(centers) * (x - c))
+    if divergence == "mahalanobis":
+        return exact_table(X, centers, "mahalanobis", params) ** 2
+    if divergence == "sqeuclidean":
+        return _squared(X, centers)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # log1p keeps the digits of a ratio near 1.
+        log_ratio = np.where(abs(x - c) < c / 2, np.log1p((x - c) / c), np.log(x / c))
+        if divergence == "kl":
+            return total(np.where(x > 0, x * log_ratio, 0) - (x - c))
+        return total((x - c) / c - log_ratio)
+
+
+def bregman_kmeans(
+    X: Table,
+    centers: Table,
+    *,
+    divergence: DivergenceLike = "sqeuclidean",
+    divergence_params: MetricParams = None,
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = 300,
+    tol: float = 0.0,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Assign by the divergence, and move each center to its rows' mean."""
+
+    def costs_to(current: Doubles) -> Doubles:
+        return divergences(dense(X), current, divergence, divergence_params)
+
+    return _alternate(X, centers, sample_weight, costs_to, _mean, max_iter, tol)
+
+
+def _assign_and_discard(X: Doubles, centers: Doubles, least: int) -> tuple[Doubles, Labels]:
+    sizes = np.bincount(_squared(X, centers).argmin(axis=1), minlength=len(centers))
+    kept = centers[sizes >= least] if sizes.max() >= least else centers[[sizes.argmax()]]
+    return kept, _squared(X, kept).argmin(axis=1).astype(np.int32)
+
+
+def _merged(centers: Doubles, sizes: Doubles, within: float, most: int) -> Doubles:
+    gaps, centers = np.sqrt(_squared(centers, centers)), centers.copy()
+    pairs = list[tuple[int, int]]()
+    for i, j in sorted(itertools.combinations(range(len(centers)), 2), key=lambda at: gaps[at]):
+        if gaps[i, j] < within and len(pairs) < most and not {i, j} & {*itertools.chain(*pairs)}:
+            centers[i] += (centers[j] - centers[i]) * (sizes[j] / (sizes[i] + sizes[j]))
+            pairs.append((i, j))
+    return np.delete(centers, [j for _, j in pairs], axis=0)
+
+
+def isodata(
+    X: Table,
+    centers: Table,
+    *,
+    n_clusters: int | None = None,
+    min_cluster_size: int | None = None,
+    max_std: float | None = None,
+    merge_distance: float | None = None,
+    max_merges: int = 2,
+    max_iter: int = 100,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> IsodataResult:
+    """Discard, move, then split or merge; once a state comes back, only discard and move."""
+    points, current = dense(X), dense(centers)
+    n, target = len(points), n_clusters or len(current)
+    least = min_cluster_size or max(1, int(0.05 * n / target))
+    states, settling = [], False
+    for n_iter in range(1, max_iter + 1):
+        previous = current
+        current, labels = _assign_and_discard(points, current, least)
+        clusters = [points[labels == c] for c in range(len(current))]
+        k, sizes = len(clusters), np.bincount(labels).astype(np.float64)
+        current = np.array([_mean(rows, np.ones(len(rows))) for rows in clusters])
+        squares = [(rows - mean) ** 2 for rows, mean in zip(clusters, current, strict=True)]
+        variances = np.array([_mean(rows, np.ones(len(rows))) for rows in squares])
+        spread = float(np.sqrt((variances.max(axis=1) * sizes).sum() / n))
+        max_std = 1.5 * spread * min(1, k / target) if max_std is None else max_std
+        merge_distance = 1.4 * max_std if merge_distance is None else merge_distance
+        states.append((current.tolist(), n_iter % 2))
+        settling = settling or states[-1] in states[:-1]
+        if n_iter == max_iter or (settling and np.array_equal(current, previous)):
+            break
+        if not settling and (2 * k <= target or (n_iter % 2 and k < 2 * target)):
+            radii = np.sqrt(variances.sum(axis=1))
+            for c, deviations in enumerate(np.sqrt(variances)):
+                loose = radii[c] > (radii * sizes).sum() / n and sizes[c] > 2 * (least + 1)
+                if deviations.max() > max_std and (2 * k <= target or loose):
+                    step = np.eye(len(deviations))[deviations.argmax()] * deviations.max() / 2
+                    current = np.vstack([current, current[c] + step])
+                    current[c] -= step
+        if not settling and len(current) == k:
+            current = _merged(current, sizes, merge_distance, max_merges)
+    current, labels = _assign_and_discard(points, dense(current.astype(result_type(X))), least)
+    inertia = float(((points - current[labels]) ** 2).sum())
+    limits = least, max_std or 0.0, merge_distance or 0.0
+    return IsodataResult(current.astype(result_type(X)), labels, inertia, n_iter, *limits)
+
+
+def refined_kmeans(
+    X: Table,
+    centers: Table,
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric: str = "euclidean",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Double the centers of most error, descend, drop those of least use, descend, and repeat."""
+    points, rng, runs = _points(X, metric), as_generator(random_state), []
+    pull = _pull(points, sample_weight, metric)
+
+    def descend(start: Table) -> KMeansResult:
+        runs.append(
+            kmeans(X, start, sample_weight=sample_weight, metric=metric, max_iter=max_iter, tol=tol)
+        )
+        return runs[-1]
+
+    best = fit = descend(centers)
+    k = len(fit.centers)
+    depth = min(5, k, len(points) - k) if k > 1 else 0
+    while depth > 0 and best.inertia > 0:
+        squared = _squared(points, _points(fit.centers, metric))
+        errors = np.bincount(squared.argmin(axis=1), squared.min(axis=1) * pull, k)
+        jitter = rng.random((depth, points.shape[1])) - 0.5
+        jitter *= 0.01 * np.sqrt(errors.sum() / pull.sum())
+        children = fit.centers[np.argsort(-errors, kind="stable")[:depth]] + jitter
+        grown = dense(descend(np.vstack([fit.centers, children])).centers)
+        squared = _squared(points, _points(grown, metric))
+        first, second = np.sort(squared, axis=1).T[:2]
+        utilities = np.bincount(squared.argmin(axis=1), (second - first) * pull, k + depth)
+        neighbors = (_squared(grown, grown) + np.diag([np.inf] * len(grown))).argmin(axis=1)
+        victims = list[int]()
+        for center in np.argsort(utilities, kind="stable"):
+            if len(victims) < depth and center not in neighbors[victims]:
+                victims.append(int(center))
+        fit = descend(np.delete(grown, victims, axis=0))
+        depth -= not fit.inertia < best.inertia * (1 - 1e-4)
+        best = fit if fit.inertia < best.inertia else best
+    return best._replace(n_iter=sum(run.n_iter for run in runs))
