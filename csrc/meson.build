@@ -16,6 +16,8 @@ subdir('neighbors')
 subdir('density')
 subdir('kmeans')
 subdir('prototypes')
+subdir('mixture')
+subdir('batch')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'

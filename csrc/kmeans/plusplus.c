@@ -249,6 +249,8 @@ status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_tr
     int64_t n = problem->X.n_rows, k = problem->n_clusters;
     seeding s = {ctx, n, ceil_div(n, TASK_ROWS), problem->weights, .seeds = chosen};
     s.distances = (pairs){.kind = SQEUCLIDEAN, .rows = problem->X, .columns = problem->X};
+    // Where batch/small_kmeans.c may stand in, the two have to round alike.
+    s.distances.deciding = s.n_tasks == 1;
     int32_t *trials;
     ALLOCATE(&memory, trials, n_trials);
     TRY(allocate(&s, &memory, k));

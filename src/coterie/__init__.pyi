@@ -1,6 +1,7 @@
 from . import cluster as cluster
 from . import core as core
 from . import metrics as metrics
+from . import mixture as mixture
 from . import neighbors as neighbors
 from . import reference as reference
 from ._config import __version__ as __version__
@@ -12,9 +13,11 @@ from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
 from .cluster import MiniBatchKMeans as MiniBatchKMeans
+from .cluster import kmeans_batch as kmeans_batch
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
+from .mixture import GaussianMixture as GaussianMixture
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors import NearestNeighbors as NearestNeighbors

@@ -73,3 +73,45 @@ class IsodataResult(NamedTuple):
     min_cluster_size: int
     max_std: float
     merge_distance: float
+
+
+class Mixture(NamedTuple):
+    """A Gaussian mixture, in the shapes of `GaussianMixture`. Densities need no `covariances`."""
+
+    weights: Doubles
+    means: Doubles
+    precisions_cholesky: Doubles
+    covariance_type: str = "full"
+    covariances: Doubles | None = None
+
+
+class MixtureStep(NamedTuple):
+    """Sufficient statistics. Every field adds up across blocks of rows, under one mixture.
+
+    With r a row's weight times its responsibility and e the row less the component's mean, they are
+    the sums of r, of r e, of r e e' (only its diagonal for "diag" and "spherical"), and of the
+    weighted log-densities.
+    """
+
+    weights: Doubles
+    sums: Doubles
+    squares: Doubles
+    log_likelihood: float
+
+
+class MixtureResult(NamedTuple):
+    """An EM fit, with the mean log-likelihood that each iteration started from."""
+
+    mixture: Mixture
+    lower_bounds: Doubles
+    converged: bool
+
+
+class KMeansBatch(NamedTuple):
+    """Many k-means fits. Each field is indexed by problem."""
+
+    labels: Any
+    centers: Any
+    inertia: Doubles
+    n_iter: Indices
+    status: NDArray[np.str_]

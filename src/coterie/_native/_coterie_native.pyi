@@ -1,7 +1,10 @@
+from collections.abc import Callable, Iterable
+
 from numpy import float64, int32
 from numpy.typing import NDArray
 
-from coterie._types import Flags, Floats, Indices, Intervals, Progress
+from coterie._types import Flags, Floats, Indices, Intervals, Mixture, MixtureStep, Progress, Table
+from coterie.core._batch import Batch
 from coterie.core._bregman import Comparison
 from coterie.core._metrics import Pairs
 from coterie.core._neighbors import Tree
@@ -155,4 +158,84 @@ def cluster_means(
 ) -> None: ...
 def cluster_medians(
     rows: Rows, weights: _Doubles | None, labels: _Ints, out: _Doubles, n_threads: int
+) -> None: ...
+
+# mixture.pxi
+
+def gather_moments(
+    rows: Rows,
+    weights: _Doubles | None,
+    given: Mixture,
+    table: _Doubles | None,
+    out: MixtureStep,
+    n_threads: int,
+) -> float: ...
+def score_rows(
+    rows: Rows,
+    given: Mixture,
+    labels: Indices | None,
+    log_densities: _Doubles | None,
+    table: Floats | None,
+    n_threads: int,
+) -> None: ...
+def maximize(step: MixtureStep, ridge: float, given: Mixture, n_threads: int) -> bool: ...
+def mixture_from_labels(
+    rows: Rows,
+    weights: _Doubles | None,
+    labels: _Ints,
+    ridge: float,
+    given: Mixture,
+    n_threads: int,
+) -> bool: ...
+def expectation_maximization(
+    rows: Rows,
+    weights: _Doubles | None,
+    given: Mixture,
+    tol: float,
+    ridge: float,
+    lower_bound: float,
+    history: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> tuple[int, bool, bool]: ...
+
+# batch.pxi
+
+class Views:
+    def __init__(self, count: int) -> None: ...
+    def of_tables(
+        self,
+        tables: Iterable[Table],
+        plain_type: type,
+        convert: Callable[[Table, int], Floats],
+        shapes: Indices,
+    ) -> Views: ...
+    def of_stack(self, stack: Floats, starts: Indices) -> Views: ...
+
+def kmeans_batch(
+    given: Batch,
+    n_clusters: Indices,
+    center_starts: Indices,
+    max_iter: int,
+    tol: float,
+    n_init: int,
+    uniforms: _Doubles,
+    centers: _Doubles,
+    inertia: _Doubles,
+    n_iter: Indices,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def mixture_batch(
+    given: Batch,
+    least_rows: Indices,
+    models: Mixture,
+    tol: float,
+    ridge: float,
+    n_init: int,
+    uniforms: _Doubles,
+    history: _Doubles,
+    n_iter: Indices,
+    n_threads: int,
+    progress: Progress,
 ) -> None: ...

@@ -1,5 +1,6 @@
 """Clustering."""
 
+from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bregman import BregmanKMeans
 from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._grid import GridClustering
@@ -16,5 +17,6 @@ __all__ = [
     "KMeans",
     "KMedians",
     "MiniBatchKMeans",
+    "kmeans_batch",
     "kmeans_plusplus",
 ]

@@ -4,6 +4,7 @@ Importing this, and calling it on dense arrays, loads neither scikit-learn nor S
 `coterie.reference` has a plain twin of every function.
 """
 
+from coterie.core._batch import kmeans_batch
 from coterie.core._breathing import refined_kmeans
 from coterie.core._bregman import bregman_kmeans
 from coterie.core._density import dbscan, grid_clusters
@@ -11,21 +12,27 @@ from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
+from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 
 __all__ = [
     "bregman_kmeans",
     "dbscan",
     "distance_matrix",
+    "gaussian_mixture",
     "grid_clusters",
     "isodata",
     "kmeans",
+    "kmeans_batch",
     "kmeans_seeds",
     "kmedians",
     "knn",
     "lloyd_step",
+    "mixture_step",
+    "mixture_update",
     "nearest_center",
     "nearest_row",
     "radius_neighbors",
     "refined_kmeans",
+    "responsibilities",
 ]

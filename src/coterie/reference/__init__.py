@@ -4,9 +4,16 @@ They take the same arguments, do not check them, ignore `n_jobs` and `progress`,
 tables in memory. Nothing here touches the compiled extension.
 """
 
+from coterie.reference._batch import kmeans_batch
 from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
+from coterie.reference._mixture import (
+    gaussian_mixture,
+    mixture_step,
+    mixture_update,
+    responsibilities,
+)
 from coterie.reference._neighbors import knn, radius_neighbors
 from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
 
@@ -14,15 +21,20 @@ __all__ = [
     "bregman_kmeans",
     "dbscan",
     "distance_matrix",
+    "gaussian_mixture",
     "grid_clusters",
     "isodata",
     "kmeans",
+    "kmeans_batch",
     "kmeans_seeds",
     "kmedians",
     "knn",
     "lloyd_step",
+    "mixture_step",
+    "mixture_update",
     "nearest_center",
     "nearest_row",
     "radius_neighbors",
     "refined_kmeans",
+    "responsibilities",
 ]

@@ -1,0 +1,1 @@
+double_kernels += files('batch.c', 'small_kmeans.c')

@@ -1,0 +1,165 @@
+// The M step, and the iterations around it.
+#include "mixture/mixture.h"
+#include "simd/vec.h"
+
+// A component keeps at least this share of the weight, so that its logarithm is finite.
+#define LEAST_WEIGHT (DBL_EPSILON * DBL_EPSILON)
+// A mean that moves by more than the root of this, in its new deviations, has cost the variance
+// four digits.
+#define LARGEST_SQUARED_SHIFT 1e4
+
+static double dot(const double *a, const double *b, int64_t count) {
+    vec sums = {0};
+    int64_t j = 0;
+    for (; j + LANES <= count; j += LANES) sums = vec_fma(sums, vec_load(a + j), vec_load(b + j));
+    if (j < count)
+        sums = vec_fma(sums, vec_load_first(a + j, count - j), vec_load_first(b + j, count - j));
+    return sum_of_lanes(sums);
+}
+
+typedef struct {
+    const context *ctx;
+    mixture *model;
+    atomic_bool singular;
+} factor_job;
+
+// Cholesky's L L' = covariance, then U = the transposed inverse of L. They share one square: L
+// lies below the diagonal until U is complete.
+static status factor_matrix(void *argument, int64_t c, int worker) {
+    (void)worker;
+    factor_job *job = argument;
+    int64_t d = job->model->d;
+    const double *covariance = job->model->covariances + c * d * d;
+    double *U = job->model->factors + c * d * d;
+    for (int64_t i = 0; i < d; i++) {
+        double *row = U + i * d;
+        for (int64_t j = 0; j < i; j++)
+            row[j] = (covariance[i * d + j] - dot(row, U + j * d, j)) * U[j * d + j];
+        double pivot = covariance[i * d + i] - dot(row, row, i);
+        if (!(pivot > 4 * DBL_EPSILON * covariance[i * d + i] && pivot >= DBL_MIN)) {
+            job->singular = true;
+            return OK;
+        }
+        row[i] = 1 / sqrt(pivot);
+        for (int64_t j = 0; j < i; j++) U[j * d + i] = -dot(row + j, U + j * d + j, i - j) * row[i];
+        if (i >= 256) TRY(checkpoint(job->ctx));
+    }
+    for (int64_t i = 0; i < d; i++) memset(U + i * d, 0, i * sizeof *U);
+    return OK;
+}
+
+static status factor_covariances(const context *ctx, mixture *model, bool *singular) {
+    factor_job job = {ctx, model, false};
+    if (has_matrices(model->kind)) {
+        TRY(parallel_for(ctx, model->kind == TIED ? 1 : model->k, factor_matrix, &job));
+    } else {
+        for (int64_t at = 0; at < covariance_size(model); at++) {
+            if (!(model->covariances[at] >= DBL_MIN)) job.singular = true;
+            model->factors[at] = 1 / sqrt(model->covariances[at]);
+        }
+    }
+    *singular = job.singular;
+    return OK;
+}
+
+static double total_weight(const moments *found, int64_t k) {
+    double total = 0;
+    for (int64_t c = 0; c < k; c++) total += found->weights[c];
+    return total;
+}
+
+static bool is_alive(const moments *found, int64_t c, double total) {
+    return found->weights[c] > LEAST_WEIGHT * total;
+}
+
+static void add_covariance(const moments *found, int64_t c, double total, mixture *model) {
+    int64_t d = model->d;
+    const double *sums = found->sums + c * d;
+    double weight = found->weights[c];
+    if (has_matrices(model->kind)) {
+        const double *squares = found->squares + c * d * d;
+        double *out = model->covariances + (model->kind == FULL) * c * d * d;
+        double share = model->kind == TIED ? weight / total : 1;
+        for (int64_t a = 0; a < d; a++)
+            for (int64_t b = 0; b < d; b++)
+                out[a * d + b] +=
+                    share * (squares[a * d + b] / weight - sums[a] / weight * (sums[b] / weight));
+        return;
+    }
+    for (int64_t a = 0; a < d; a++) {
+        double shift = sums[a] / weight,
+               variance = found->squares[c * d + a] / weight - shift * shift;
+        if (model->kind == DIAGONAL) model->covariances[c * d + a] = variance;
+        else model->covariances[c] += variance / (double)d;
+    }
+}
+
+static void shift_means(const moments *found, const mixture *model, double *means) {
+    double total = total_weight(found, model->k);
+    for (int64_t c = 0; c < model->k; c++)
+        for (int64_t at = c * model->d; is_alive(found, c, total) && at < (c + 1) * model->d; at++)
+            means[at] = model->means[at] + found->sums[at] / found->weights[c];
+}
+
+// A component that no row belongs to keeps its mean, and has only the ridge for a covariance.
+status maximize(const context *ctx, const moments *found, double ridge, mixture *model,
+                bool *collapsed) {
+    int64_t d = model->d, size = covariance_size(model);
+    double total = total_weight(found, model->k);
+    memset(model->covariances, 0, size * sizeof(double));
+    for (int64_t c = 0; c < model->k; c++) {
+        model->weights[c] = fmax(found->weights[c] / total, LEAST_WEIGHT);
+        if (is_alive(found, c, total)) add_covariance(found, c, total, model);
+        if (d >= 256) TRY(checkpoint(ctx));
+    }
+    shift_means(found, model, model->means);
+    if (has_matrices(model->kind))
+        for (int64_t row = 0; row < size / d; row++) model->covariances[row * d + row % d] += ridge;
+    else
+        for (int64_t at = 0; at < size; at++) model->covariances[at] += ridge;
+    return factor_covariances(ctx, model, collapsed);
+}
+
+static bool has_cancelled(const moments *found, const mixture *model, double ridge) {
+    double total = total_weight(found, model->k);
+    for (int64_t at = 0, d = model->d; at < model->k * d; at++) {
+        if (!is_alive(found, at / d, total)) continue;
+        double weight = found->weights[at / d], shift = found->sums[at] / weight;
+        double square = found->squares[has_matrices(model->kind) ? at * d + at % d : at] / weight;
+        if (shift * shift > LARGEST_SQUARED_SHIFT * (square - shift * shift + ridge)) return true;
+    }
+    return false;
+}
+
+status em_step(const context *ctx, const weighted_rows *data, const memberships *given,
+               double ridge, mixture *model, double *log_likelihood, bool *collapsed) {
+    SCOPED_ARENA(memory);
+    int64_t k = model->k, d = model->d;
+    moments found;
+    double *anchors;
+    ALLOCATE(&memory, found.weights, k * (1 + 2 * d + (has_matrices(model->kind) ? d * d : d)));
+    found.sums = found.weights + k, anchors = found.sums + k * d, found.squares = anchors + k * d;
+    TRY(gather_moments(ctx, data, model, given, model->means, &found));
+    if (has_cancelled(&found, model, ridge)) { // The same moments again, about the new means.
+        memcpy(anchors, model->means, k * d * sizeof *anchors);
+        shift_means(&found, model, anchors);
+        TRY(gather_moments(ctx, data, model, given, anchors, &found));
+        memcpy(model->means, anchors, k * d * sizeof *anchors);
+    }
+    *log_likelihood = found.log_likelihood / total_weight(&found, k);
+    return maximize(ctx, &found, ridge, model, collapsed);
+}
+
+status expectation_maximization(context *ctx, const weighted_rows *data, const em_options *options,
+                                mixture *model, double *history, em_result *result) {
+    *result = (em_result){result->lower_bound};
+    while (result->n_iter < options->max_iter && !result->converged && !result->collapsed) {
+        double previous = result->lower_bound;
+        TRY(em_step(ctx, data, NULL, options->ridge, model, &result->lower_bound,
+                    &result->collapsed));
+        history[result->n_iter++] = result->lower_bound;
+        result->converged = fabs(result->lower_bound - previous) < options->tol;
+        report_progress(ctx, (double)result->n_iter / (double)options->max_iter);
+    }
+    return OK;
+}

@@ -1,0 +1,1 @@
+double_kernels += files('densities.c', 'em.c', 'moments.c')

@@ -1,0 +1,154 @@
+from cpython.buffer cimport PyBUF_FORMAT
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport INT32_MAX
+from libc.string cimport strcmp
+
+
+cdef extern from "batch/batch.h" nogil:
+    ctypedef struct batch:
+        int64_t count
+        const matrix *problems
+        const int64_t *row_starts
+        int32_t *labels
+        int32_t *outcomes
+
+    ctypedef struct kmeans_jobs:
+        const int64_t *n_clusters
+        const int64_t *center_starts
+        lloyd_options options
+        int64_t n_init
+        const double *uniforms
+        double *centers
+        double *inertia
+        int64_t *n_iter
+
+    ctypedef struct mixture_jobs:
+        mixture first
+        em_options options
+        int64_t n_init
+        const double *uniforms
+        double *history
+        int64_t *n_iter
+
+    matrix dense_matrix(const void *, dtype, int64_t, int64_t)
+    status c_kmeans_batch "DISPATCH(kmeans_batch)"(context *, const batch *, const kmeans_jobs *)
+    status c_mixture_batch "DISPATCH(mixture_batch)"(
+        context *, const batch *, const int64_t *, const mixture_jobs *
+    )
+
+
+cdef bint view_table(table, matrix *out) noexcept:
+    """False unless it is a C-ordered table of floats, which the caller then keeps alive."""
+    cdef Py_buffer view
+    try:
+        PyObject_GetBuffer(table, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+    except (BufferError, TypeError, ValueError):
+        return False
+    cdef bint single = strcmp(view.format, "f") == 0
+    cdef bint usable = (
+        (single or strcmp(view.format, "d") == 0)
+        and view.ndim == 2
+        and view.shape[0] <= INT32_MAX
+        and 0 < view.shape[1] <= INT32_MAX
+    )
+    if usable:
+        out[0] = dense_matrix(
+            view.buf, FLOAT32 if single else FLOAT64, view.shape[0], view.shape[1]
+        )
+    PyBuffer_Release(&view)
+    return usable
+
+
+cdef class Views:
+    """What C sees of a batch's tables."""
+
+    cdef matrix *problems
+    cdef int64_t count
+    cdef object owner
+
+    def __cinit__(self, int64_t count):
+        self.count, self.problems = count, <matrix *>PyMem_Calloc(count, sizeof(matrix))
+        if not self.problems:
+            raise MemoryError
+
+    def __dealloc__(self):
+        PyMem_Free(self.problems)
+
+    def of_tables(self, tables, plain_type, convert, shapes):
+        """Tables in other forms go through `convert`. `shapes` gets rows, columns, item size."""
+        cdef int64_t *c_shapes = out_longs(shapes, 3 * self.count)
+        cdef list kept = list(tables)
+        cdef int64_t i
+        self.owner = kept
+        for i in range(self.count):
+            if type(kept[i]) is not plain_type or not view_table(kept[i], &self.problems[i]):
+                kept[i] = convert(kept[i], i)
+                if not view_table(kept[i], &self.problems[i]):
+                    raise ValueError(f"problem {i} is not a table of floats")
+            c_shapes[3 * i] = self.problems[i].n_rows
+            c_shapes[3 * i + 1] = self.problems[i].n_cols
+            c_shapes[3 * i + 2] = item_size(self.problems[i].type)
+        return self
+
+    def of_stack(self, stack, starts):
+        """Problem i is stack[starts[i]:starts[i + 1]]."""
+        cdef const int64_t *c_starts = longs(starts, self.count + 1)
+        cdef dtype type = dtype_of(stack)
+        cdef int64_t i, d = stack.shape[1]
+        cdef char *values = <char *>address(stack, item_size(type), c_starts[self.count] * d, 0)
+        self.owner = stack
+        for i in range(self.count):
+            self.problems[i] = dense_matrix(
+                values + c_starts[i] * d * item_size(type), type, c_starts[i + 1] - c_starts[i], d
+            )
+        return self
+
+
+cdef batch batch_of(given) except *:
+    """The view of a `coterie.core._batch.Batch`."""
+    cdef Views views = given.views
+    cdef const int64_t *starts = longs(given.starts, views.count + 1)
+    return batch(
+        views.count,
+        views.problems,
+        starts,
+        out_ints(given.labels, starts[views.count]),
+        out_ints(given.outcomes, views.count),
+    )
+
+
+def kmeans_batch(
+    given, n_clusters, center_starts, int64_t max_iter, double tol, int64_t n_init, uniforms,
+    centers, inertia, n_iter, int n_threads, progress,
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef kmeans_jobs jobs
+    jobs.n_clusters = longs(n_clusters, problems.count)
+    jobs.center_starts = longs(center_starts, problems.count + 1)
+    jobs.options = lloyd_options(max_iter, tol, BOUNDS_AUTO)
+    jobs.n_init, jobs.uniforms = n_init, doubles(uniforms, len(uniforms))
+    jobs.centers = out_doubles(centers, jobs.center_starts[problems.count])
+    jobs.inertia = out_doubles(inertia, problems.count)
+    jobs.n_iter = out_longs(n_iter, problems.count)
+    with nogil:
+        result = c_kmeans_batch(&call.ctx, &problems, &jobs)
+    call.finish(result)
+
+
+def mixture_batch(
+    given, least_rows, models, double tol, double ridge, int64_t n_init, uniforms, history, n_iter,
+    int n_threads, progress,
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef const int64_t *c_least = longs(least_rows, problems.count)
+    cdef mixture_jobs jobs
+    jobs.first = mixture_of(models, PyBUF_WRITABLE, problems.count)
+    jobs.options = em_options(history.shape[1], tol, ridge)
+    jobs.n_init, jobs.uniforms = n_init, doubles(uniforms, len(uniforms))
+    jobs.history = out_doubles(history, problems.count * jobs.options.max_iter)
+    jobs.n_iter = out_longs(n_iter, problems.count)
+    with nogil:
+        result = c_mixture_batch(&call.ctx, &problems, c_least, &jobs)
+    call.finish(result)

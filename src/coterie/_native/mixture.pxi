@@ -1,0 +1,154 @@
+cdef extern from "mixture/mixture.h" nogil:
+    ctypedef bint c_bool "bool"
+
+    ctypedef enum covariance_kind:
+        FULL, TIED, DIAGONAL, SPHERICAL
+
+    ctypedef struct mixture:
+        covariance_kind kind
+        int64_t k, d
+        double *weights
+        double *means
+        double *covariances
+        double *factors
+
+    ctypedef struct weighted_rows:
+        matrix X
+        const double *weights
+
+    ctypedef struct moments:
+        double *weights
+        double *sums
+        double *squares
+        double log_likelihood
+
+    ctypedef struct memberships:
+        const int32_t *labels
+        const double *table
+
+    ctypedef struct em_options:
+        int64_t max_iter
+        double tol, ridge
+
+    ctypedef struct em_result:
+        double lower_bound
+        int64_t n_iter
+        bint converged, collapsed
+
+    bint has_matrices(covariance_kind)
+    int64_t covariance_size(const mixture *)
+    status c_gather_moments "DISPATCH(gather_moments)"(
+        const context *, const weighted_rows *, const mixture *, const memberships *,
+        const double *, moments *
+    )
+    status c_score_rows "DISPATCH(score_rows)"(
+        context *, const matrix *, const mixture *, int64_t *, double *, void *
+    )
+    status c_maximize "DISPATCH(maximize)"(
+        const context *, const moments *, double, mixture *, c_bool *
+    )
+    status c_em_step "DISPATCH(em_step)"(
+        const context *, const weighted_rows *, const memberships *, double, mixture *, double *,
+        c_bool *
+    )
+    status c_expectation_maximization "DISPATCH(expectation_maximization)"(
+        context *, const weighted_rows *, const em_options *, mixture *, double *, em_result *
+    )
+
+
+cdef dict COVARIANCE_KINDS = {"full": FULL, "tied": TIED, "diag": DIAGONAL, "spherical": SPHERICAL}
+
+
+cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
+    """The view of a `coterie._types.Mixture`, or of the first of `count` that are stacked."""
+    cdef mixture model
+    model.kind = COVARIANCE_KINDS[given.covariance_type]
+    model.k, model.d = given.means.shape[-2:]
+    cdef int64_t size = count * covariance_size(&model)
+    model.weights = <double *>address(given.weights, 8, count * model.k, flags)
+    model.means = <double *>address(given.means, 8, count * model.k * model.d, flags)
+    model.covariances = <double *>address(given.covariances, 8, size, flags)
+    model.factors = <double *>address(given.precisions_cholesky, 8, size, flags)
+    return model
+
+
+cdef weighted_rows weighted_rows_of(rows, weights) except *:
+    cdef matrix X = view_of(rows)
+    return weighted_rows(X, doubles(weights, X.n_rows))
+
+
+cdef moments moments_of(given, const mixture *model, int flags) except *:
+    cdef int64_t size = model.k * model.d
+    cdef int64_t n_squares = size * model.d if has_matrices(model.kind) else size
+    return moments(
+        <double *>address(given.weights, 8, model.k, flags),
+        <double *>address(given.sums, 8, size, flags),
+        <double *>address(given.squares, 8, n_squares, flags),
+        0,
+    )
+
+
+def gather_moments(rows, weights, given, table, out, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef weighted_rows data = weighted_rows_of(rows, weights)
+    cdef mixture model = mixture_of(given, 0)
+    cdef moments found = moments_of(out, &model, PyBUF_WRITABLE)
+    cdef memberships shares = memberships(NULL, doubles(table, data.X.n_rows * model.k))
+    with nogil:
+        result = c_gather_moments(
+            &call.ctx, &data, &model, &shares if shares.table else NULL, model.means, &found
+        )
+    call.finish(result)
+    return found.log_likelihood
+
+
+def score_rows(rows, given, labels, log_densities, table, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef mixture model = mixture_of(given, 0)
+    cdef int64_t *c_labels = out_longs(labels, X.n_rows)
+    cdef double *c_densities = out_doubles(log_densities, X.n_rows)
+    cdef void *c_table = address(table, item_size(X.type), X.n_rows * model.k, PyBUF_WRITABLE)
+    with nogil:
+        result = c_score_rows(&call.ctx, &X, &model, c_labels, c_densities, c_table)
+    call.finish(result)
+
+
+def maximize(step, double ridge, given, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef mixture model = mixture_of(given, PyBUF_WRITABLE)
+    cdef moments found = moments_of(step, &model, 0)
+    cdef c_bool collapsed = False
+    with nogil:
+        result = c_maximize(&call.ctx, &found, ridge, &model, &collapsed)
+    call.finish(result)
+    return collapsed
+
+
+def mixture_from_labels(rows, weights, labels, double ridge, given, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef weighted_rows data = weighted_rows_of(rows, weights)
+    cdef mixture model = mixture_of(given, PyBUF_WRITABLE)
+    cdef memberships shares = memberships(ints(labels, data.X.n_rows), NULL)
+    cdef double unused = 0
+    cdef c_bool collapsed = False
+    with nogil:
+        result = c_em_step(&call.ctx, &data, &shares, ridge, &model, &unused, &collapsed)
+    call.finish(result)
+    return collapsed
+
+
+def expectation_maximization(
+    rows, weights, given, double tol, double ridge, double lower_bound, history, int n_threads,
+    progress,
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef weighted_rows data = weighted_rows_of(rows, weights)
+    cdef mixture model = mixture_of(given, PyBUF_WRITABLE)
+    cdef em_options options = em_options(len(history), tol, ridge)
+    cdef double *c_history = out_doubles(history, options.max_iter)
+    cdef em_result fit = em_result(lower_bound, 0, False, False)
+    with nogil:
+        result = c_expectation_maximization(&call.ctx, &data, &options, &model, c_history, &fit)
+    call.finish(result)
+    return fit.n_iter, fit.converged, fit.collapsed

@@ -1,0 +1,120 @@
+"""The mixture that EM starts from."""
+
+from typing import Any
+
+import numpy as np
+
+from coterie import core
+from coterie._native import extension
+from coterie._types import Doubles, Mixture, MixtureStep
+from coterie.cluster._centers import random_rows
+from coterie.core._alternate import overall_mean
+from coterie.core._mixture import (
+    as_parameter,
+    blank_mixture,
+    covariance_shape,
+    gather_moments,
+    mixture_from_labels,
+    refuse_collapse,
+)
+from coterie.core._resources import serial_blas
+from coterie.core._rows import Rows
+
+# Random responsibilities are drawn this many at a time, so that their table is never whole.
+_DRAWS_PER_BLOCK = 1 << 18
+
+
+def drawn_mixture(
+    rows: Rows,
+    weights: Doubles | None,
+    method: str,
+    k: int,
+    kind: str,
+    reg_covar: float,
+    rng: Any,
+    n_threads: int,
+) -> Mixture:
+    """Random numbers are used in scikit-learn's order, so that one seed starts both alike."""
+    n = rows.shape[0]
+    if method == "random":
+        return _from_random_shares(rows, weights, k, kind, reg_covar, rng, n_threads)
+    if method != "random_from_data":
+        seeds = core.kmeans_seeds(
+            rows, k, sample_weight=weights, random_state=rng, n_jobs=n_threads
+        )
+    elif weights is None:
+        seeds = rng.choice(n, k, replace=False)
+    else:
+        seeds = random_rows(n, k, weights, rng)
+    if method == "kmeans":
+        fit = core.kmeans(rows, rows.take(seeds), sample_weight=weights, n_jobs=n_threads)
+        model = blank_mixture(kind, fit.centers)
+        return mixture_from_labels(rows, weights, fit.labels, model, reg_covar, n_threads)
+    refuse_collapse(reg_covar == 0)  # Each component is one row, with no spread of its own.
+    model = blank_mixture(kind, rows.take(seeds))
+    unit = np.ones_like(model.precisions_cholesky)
+    if kind in ("full", "tied"):
+        unit *= np.eye(rows.shape[1])
+    return Mixture(
+        np.full(k, 1 / k), model.means, unit / np.sqrt(reg_covar), kind, unit * reg_covar
+    )
+
+
+def _from_random_shares(
+    rows: Rows,
+    weights: Doubles | None,
+    k: int,
+    kind: str,
+    reg_covar: float,
+    rng: Any,
+    n_threads: int,
+) -> Mixture:
+    model = blank_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
+    size = max(1, _DRAWS_PER_BLOCK // k)
+    totals: list[Any] = [0.0] * len(MixtureStep._fields)
+    for first in range(0, rows.shape[0], size):
+        values = rows.values[first : first + size]
+        table = rng.random((len(values), k))
+        table /= table.sum(axis=1, keepdims=True)
+        block = Rows(values, (len(values), rows.shape[1]))
+        own = None if weights is None else weights[first : first + size]
+        step = gather_moments(block, own, model, table, n_threads)
+        totals = [total + part for total, part in zip(totals, step, strict=True)]
+    refuse_collapse(extension.maximize(MixtureStep(*totals), reg_covar, model, n_threads))
+    return model
+
+
+def checked_weights(given: Any, k: int) -> Doubles:
+    weights = as_parameter(given, "weights", (k,))
+    if weights.min() < 0 or weights.max() > 1:
+        raise ValueError(
+            "The parameter 'weights' should be in the range [0, 1], but got max value "
+            f"{weights.max():.5f}, min value {weights.min():.5f}"
+        )
+    if abs(1 - weights.sum()) > (1e-6 if np.asarray(given).dtype == np.float32 else 1e-8):
+        raise ValueError(
+            "The parameter 'weights' should be normalized, but got sum(weights) = "
+            f"{weights.sum():.5f}; divide them by their sum"
+        )
+    return weights
+
+
+def checked_precisions(given: Any, kind: str, k: int, d: int) -> tuple[Doubles, Doubles]:
+    """The upper triangular U with U U' the precision, and the covariance."""
+    precisions = as_parameter(given, f"{kind} precision", covariance_shape(kind, k, d))
+    if kind in ("diag", "spherical"):
+        if precisions.min() <= 0:
+            raise ValueError(f"'{kind} precision' should be positive: it is an inverse variance")
+        return np.sqrt(precisions), 1 / precisions
+    fault = ValueError(
+        f"'{kind} precision' should be symmetric, positive-definite: it is an inverse covariance"
+    )
+    if not np.allclose(precisions, precisions.swapaxes(-1, -2)):
+        raise fault
+    try:
+        with serial_blas():
+            # Reversing rows and columns turns Cholesky's lower factor into an upper one.
+            factors = np.linalg.cholesky(precisions[..., ::-1, ::-1])[..., ::-1, ::-1]
+            return np.array(factors, np.float64), np.array(np.linalg.inv(precisions), np.float64)
+    except np.linalg.LinAlgError:
+        raise fault from None

@@ -1,0 +1,38 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from coterie import core, reference
+from helpers import (
+    assert_ctrl_c_stops,
+    assert_survives_failed_allocations,
+    at_any_thread_count,
+    awkward,
+    blobs,
+    kinds,
+    seeds,
+)
+
+shapes = st.tuples(st.sampled_from([1, 2, 7, 24, 25, 100]), st.sampled_from([1, 2, 8, 9]))
+
+
+@settings(max_examples=max(12, settings().max_examples // 3))
+@given(st.lists(st.tuples(kinds, shapes, st.integers(1, 5)), min_size=1, max_size=3), seeds)
+def test_kmeans_batch(isa, dtype, specs, seed):
+    problems = [awkward(kind, *shape, dtype, seed) for kind, shape, _ in specs]
+    arguments = problems, [k for *_, k in specs]
+    ours, theirs = (lib.kmeans_batch(*arguments, random_state=seed) for lib in (core, reference))
+    assert_array_equal(ours.status, theirs.status)
+    # Seeds that are equally good may be taken in either order, which only renames clusters.
+    for labels, centers, other_labels, other_centers in zip(*ours[:2], *theirs[:2], strict=True):
+        assert_allclose(centers[labels], other_centers[other_labels], rtol=1e-14)
+    assert_allclose(ours.inertia, theirs.inertia, rtol=1e-12)
+
+
+def test_threads_failed_allocations_and_ctrl_c():
+    problems = blobs(12_000, 3, 5).reshape(200, 60, 3)
+    at_any_thread_count(lambda n: core.kmeans_batch(problems, 4, random_state=0, n_jobs=n))
+    few = [problems[0], np.zeros((9, 2))]
+    assert_survives_failed_allocations(lambda: core.kmeans_batch(few, 3, n_init=2))
+    assert_ctrl_c_stops(lambda: core.kmeans_batch(problems, 4, n_init=100_000), after=0.1)
