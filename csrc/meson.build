@@ -18,6 +18,7 @@ subdir('kmeans')
 subdir('prototypes')
 subdir('mixture')
 subdir('batch')
+subdir('medoids')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'

@@ -17,7 +17,7 @@ typedef struct {
     int64_t n_points, n_features;
     const real *rows[BLOCK_ROWS + TILE_ROWS]; // Padded to whole tiles.
     int64_t n_rows;
-    const double *weights; // Of this run.
+    const double *weights, *scales; // Of this run.
     double p;
     bool continued; // `sums` holds the earlier runs.
     real *sums;

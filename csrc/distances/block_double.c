@@ -38,6 +38,18 @@ TERM(count_unequal) { return sum + one_unless(lanes_equal(a, b)); }
 TERM(count_one_nonzero) { return sum + vec_abs(one_unless(is_zero(a)) - one_unless(is_zero(b))); }
 TERM(count_any_nonzero) { return sum + one_unless(is_zero(a) & is_zero(b)); }
 
+INLINE vec if_both_present(vec a, vec b, vec term) {
+    return vec_where(lanes_equal(a - b, a - b), term, splat(0));
+}
+TERM(add_capped_difference) {
+    double scale = ((const panel_pass *)at.parameters)->scales[at.feature];
+    return sum +
+           if_both_present(a, b, vec_min(vec_abs(a - b) * scale, splat(1)) * feature_weight(at));
+}
+TERM(add_shared_weight) { return sum + if_both_present(a, b, splat(feature_weight(at))); }
+
+DEFINE_PASS(gower_pass, add_capped_difference)
+DEFINE_PASS(shared_weight_pass, add_shared_weight)
 DEFINE_PASS(squared_pass, add_squared_difference)
 DEFINE_PASS(exact_squared_pass, add_rounded_squared_difference)
 DEFINE_PASS(weighted_squared_pass, add_weighted_square)
@@ -67,6 +79,7 @@ static pass_function numerator_pass(const pairs *source) {
     case DOT: return exact ? exact_product_pass : product_pass;
     case CANBERRA: return canberra_pass;
     case HAMMING: return unequal_pass;
+    case GOWER: return gower_pass;
     case JACCARD: return one_nonzero_pass;
     default:
         return source->weights ? weighted_squared_pass : exact ? exact_squared_pass : squared_pass;
@@ -74,6 +87,7 @@ static pass_function numerator_pass(const pairs *source) {
 }
 
 static pass_function denominator_pass(metric_kind kind) {
+    if (kind == GOWER) return shared_weight_pass;
     return kind == BRAYCURTIS ? absolute_sum_pass : kind == JACCARD ? any_nonzero_pass : NULL;
 }
 
@@ -169,6 +183,13 @@ static status finish(const pairs *source, selection rows, selection columns,
         for (int64_t at = 0; at < size; at += LANES)
             vec_store(values + at,
                       ratio_or_zero(vec_load(values + at), vec_load(scratch->denominators + at)));
+        return OK;
+    case GOWER: // Rows that share no feature are as far apart as rows can be.
+        for (int64_t at = 0; at < size; at += LANES) {
+            vec shared = vec_load(scratch->denominators + at);
+            vec_store(values + at,
+                      vec_where(is_zero(shared), splat(1), vec_load(values + at) / shared));
+        }
         return OK;
     case ARC:
         for (int64_t at = 0; at < size; at++) values[at] = arc_of_squared_chord(values[at]);

@@ -28,6 +28,7 @@ status sum_terms(const pairs *source, pass_function run, selection rows, selecti
         selection features = slice(all_features(&source->rows), first, BLOCK_FEATURES);
         pass.n_features = features.count;
         pass.weights = source->weights ? source->weights + first : NULL;
+        pass.scales = source->scales ? source->scales + first : NULL;
         pass.continued = first > 0;
         point_at_rows(&source->rows, rows, features, scratch->staged, pass.rows);
         for (int64_t j = 0; j < columns.count; j += PANEL) {

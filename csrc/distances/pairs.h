@@ -21,6 +21,7 @@ typedef enum {
     JACCARD,
     ARC, // The angle between unit vectors: haversine, once rows are mapped to the sphere.
     DOT,
+    GOWER,       // The weighted mean of min(|a - b| * scale, 1) over features where neither is NaN.
     PRECOMPUTED, // `rows` is the dense table itself.
     CALLBACK,
 } metric_kind;
@@ -38,8 +39,9 @@ typedef struct {
     block_callback callback;
     void *user;
     matrix rows, columns;
-    bool same;     // The two are one set, and a row's distance to itself is 0.
-    bool deciding; // Values will be compared: see `distance_block`.
+    bool same;            // The two are one set, and a row's distance to itself is 0.
+    bool deciding;        // Values will be compared: see `distance_block`.
+    const double *scales; // GOWER's, one for each feature.
 } pairs;
 
 // Multiples of every tile shape. A block of doubles takes half of a common second-level cache.

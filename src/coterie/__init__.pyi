@@ -12,7 +12,9 @@ from .cluster import BregmanKMeans as BregmanKMeans
 from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
+from .cluster import KMedoids as KMedoids
 from .cluster import MiniBatchKMeans as MiniBatchKMeans
+from .cluster import fit_groups as fit_groups
 from .cluster import kmeans_batch as kmeans_batch
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .metrics import pairwise_distances as pairwise_distances

@@ -13,7 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, Options, StrOptions, validate_params
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coterie._types import Table
+from coterie._types import MetricLike, MetricParams, Table
+from coterie.core._metrics import metric_rows
 from coterie.core._resources import thread_count
 from coterie.core._rows import Rows, as_rows
 
@@ -71,12 +72,28 @@ class Estimator(BaseEstimator):
             validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
         return rows
 
+    def _read_for(self, metric: MetricLike, params: MetricParams, X: Table, *, reset: bool) -> Rows:
+        """`_read`, for a table that `metric` is to measure. Gower's sets `categories_`."""
+        if metric != "gower":
+            return self._read(X, reset=reset, allow_nan=metric == "nan_euclidean")
+        if not reset:
+            check_is_fitted(self)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        known = None if reset else self.categories_
+        rows = metric_rows(X, "X", metric, params, self._n_threads(), known)
+        if not hasattr(X, "columns"):
+            validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
+        if reset:
+            self.categories_: Any = rows.categories
+        return rows
+
 
 def tag_metric(tags: Tags, metric: object) -> Tags:
     """The tags of an estimator that takes any metric."""
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
-    tags.input_tags.allow_nan = metric == "nan_euclidean"
+    tags.input_tags.allow_nan = metric in ("nan_euclidean", "gower")
     return tags
 
 

@@ -115,3 +115,13 @@ class KMeansBatch(NamedTuple):
     inertia: Doubles
     n_iter: Indices
     status: NDArray[np.str_]
+
+
+class KMedoidsResult(NamedTuple):
+    """A k-medoids fit. A label is a position in `medoids`, which holds row numbers."""
+
+    medoids: Indices
+    labels: Labels
+    inertia: float
+    n_iter: int
+    converged: bool

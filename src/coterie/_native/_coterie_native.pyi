@@ -239,3 +239,15 @@ def mixture_batch(
     n_threads: int,
     progress: Progress,
 ) -> None: ...
+
+# medoids.pxi
+
+def kmedoids(
+    given: Pairs,
+    method: str,
+    build: bool,
+    max_iter: int,
+    medoids: _Ints,
+    n_threads: int,
+    progress: Progress,
+) -> tuple[float, int, bool, bool]: ...

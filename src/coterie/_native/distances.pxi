@@ -4,12 +4,13 @@ from libc.string cimport memcpy, memset
 cdef extern from "distances/distances.h" nogil:
     ctypedef enum metric_kind:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, CANBERRA, BRAYCURTIS
-        HAMMING, JACCARD, ARC, DOT, PRECOMPUTED, CALLBACK
+        HAMMING, JACCARD, ARC, DOT, GOWER, PRECOMPUTED, CALLBACK
 
     ctypedef struct pairs:
         metric_kind kind
         double p
         const double *weights
+        const double *scales
         int (*callback)(void *, selection, selection, double *, int64_t) noexcept nogil
         void *user
         matrix rows, columns
@@ -37,6 +38,7 @@ cdef dict METRIC_KINDS = {
     "jaccard": JACCARD,
     "arc": ARC,
     "dot": DOT,
+    "gower": GOWER,
     "precomputed": PRECOMPUTED,
     "callback": CALLBACK,
 }
@@ -56,6 +58,7 @@ cdef class PairsCall(Call):
         source.rows = view_of(given.rows)
         source.columns = view_of(given.columns)
         source.weights = doubles(given.metric.weights, source.rows.n_cols)
+        source.scales = doubles(given.metric.scales, source.rows.n_cols)
         source.same = given.same
         source.deciding = True
         if source.kind == PRECOMPUTED:

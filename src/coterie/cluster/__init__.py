@@ -4,9 +4,11 @@ from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bregman import BregmanKMeans
 from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._grid import GridClustering
+from coterie.cluster._groups import fit_groups
 from coterie.cluster._isodata import ISODATA
 from coterie.cluster._kmeans import KMeans, kmeans_plusplus
 from coterie.cluster._kmedians import KMedians
+from coterie.cluster._medoids import KMedoids
 from coterie.cluster._minibatch import MiniBatchKMeans
 
 __all__ = [
@@ -16,7 +18,9 @@ __all__ = [
     "GridClustering",
     "KMeans",
     "KMedians",
+    "KMedoids",
     "MiniBatchKMeans",
+    "fit_groups",
     "kmeans_batch",
     "kmeans_plusplus",
 ]

@@ -12,6 +12,7 @@ from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
+from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 
@@ -26,6 +27,7 @@ __all__ = [
     "kmeans_batch",
     "kmeans_seeds",
     "kmedians",
+    "kmedoids",
     "knn",
     "lloyd_step",
     "mixture_step",

@@ -4,10 +4,10 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
-from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_rows
+from coterie.core._rows import Rows
 
 
 def distance_matrix(
@@ -32,7 +32,7 @@ def distance_matrix(
            [5., 0.]])
     """
     n_threads = thread_count(n_jobs)
-    rows, columns = _both(X, None if Y is X else Y, metric, n_threads)
+    rows, columns = _both(X, None if Y is X else Y, metric, metric_params, n_threads)
     pairs = make_pairs(rows, columns, metric, metric_params, n_threads)
     sides = [rows] if columns is None else [rows, columns]
     if out is None:
@@ -70,20 +70,21 @@ def nearest_row(
     (array([1, 0]), array([1., 2.]))
     """
     n_threads = thread_count(n_jobs)
-    rows, columns = _both(X, Y, metric, n_threads)
+    rows, columns = _both(X, Y, metric, metric_params, n_threads)
     pairs = make_pairs(rows, columns, metric, metric_params, n_threads)
     nearest, distances = find_nearest(pairs, None, 1, n_threads, progress)
     return nearest[:, 0], distances[:, 0]
 
 
 def _both(
-    X: Table, Y: Table | None, metric: MetricLike, n_threads: int
+    X: Table, Y: Table | None, metric: MetricLike, params: MetricParams, n_threads: int
 ) -> tuple[Rows, Rows | None]:
     if metric == "precomputed" and (hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse)):
         raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
-    allow_nan = metric == "nan_euclidean"
-    rows = as_rows(X, "X", n_threads, allow_nan=allow_nan)
-    return rows, None if Y is None else as_rows(Y, "Y", n_threads, allow_nan=allow_nan)
+    rows = metric_rows(X, "X", metric, params, n_threads)
+    if Y is None:
+        return rows, None
+    return rows, metric_rows(Y, "Y", metric, params, n_threads, rows.categories)
 
 
 def _check_out(out: Floats, pairs: Pairs, inputs: list[Rows]) -> None:

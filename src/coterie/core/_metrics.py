@@ -8,6 +8,7 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._types import Doubles, Labels, MetricLike, MetricParams, Table
+from coterie.core._gower import Categories, extremes, mixed_rows
 from coterie.core._resources import serial_blas
 from coterie.core._rows import Rows, as_rows, as_sparse, as_unit_rows, check_range
 from coterie.core._slow_metrics import BlockFunction, slow_metric
@@ -36,6 +37,7 @@ _NATIVE: dict[str, tuple[str, set[str]]] = {
     "hamming": ("hamming", set()),
     "jaccard": ("jaccard", set()),
     "haversine": ("arc", set()),
+    "gower": ("gower", {"w", "categorical", "ranges"}),
     "precomputed": ("precomputed", set()),
 }
 _MINKOWSKI_KINDS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
@@ -56,6 +58,7 @@ class Metric(NamedTuple):
     origin: Doubles | None = None
     whitening: Doubles | None = None
     function: BlockFunction | None = None
+    scales: Doubles | None = None  # Gower's: the inverse of each feature's range.
 
     @property
     def takes_sparse(self) -> bool:
@@ -143,6 +146,24 @@ def pair_up(metric: Metric, rows: Rows, columns: Rows | None) -> Pairs:
     return Pairs(metric, rows, columns, same)
 
 
+def metric_rows(
+    X: Table,
+    name: str,
+    metric: MetricLike,
+    params: MetricParams,
+    n_threads: int,
+    categories: Categories | None = None,
+    *,
+    allow_nan: bool = False,
+    allow_inf: bool = False,
+) -> Rows:
+    """Check a table that `metric` is to measure. `categories` are those of the first table read."""
+    if metric == "gower":
+        return mixed_rows(X, name, params, n_threads, categories)
+    allow_nan = allow_nan or metric == "nan_euclidean"
+    return as_rows(X, name, n_threads, allow_nan=allow_nan, allow_inf=allow_inf)
+
+
 def make_pairs(
     X: Rows,
     Y: Rows | None,
@@ -167,10 +188,13 @@ def make_pairs(
     elif Y is not None:
         check_same_width(X, Y)
     finite = math.isfinite(X.magnitude + (0 if Y is None else Y.magnitude))
+    training = learn_from or X
+    if metric == "gower" and Y is not None and learn_from is None:  # Ranges span both tables.
+        training = X._replace(values=np.vstack([extremes(X.values), extremes(Y.values)]))
     settled = resolve_metric(
         metric,
         params,
-        learn_from or X,
+        training,
         n_threads,
         may_learn=Y is None or learn_from is not None,
         finite=finite,
@@ -230,6 +254,8 @@ def resolve_metric(
         learn = _standardized if name == "seuclidean" else _mahalanobis
         return learn(given, training, n_threads)
     weights = _feature_vector(given["w"], "w", training) if "w" in given else None
+    if name == "gower":
+        return Metric(name, kind, weights=weights, scales=_inverse_ranges(given, training))
     if name != "minkowski":
         return Metric(name, "sqeuclidean" if given.get("squared") else kind, weights=weights)
     p = given.get("p", 2)
@@ -260,6 +286,17 @@ def _feature_vector(value: Table, name: str, training: Rows) -> Doubles:
     if not (np.isfinite(vector) & (vector >= 0)).all():
         raise ValueError(f"{name} must be finite and non-negative, not {vector}")
     return vector
+
+
+def _inverse_ranges(given: dict[str, Any], training: Rows) -> Doubles:
+    """A category has the range 0, so that any difference counts in full."""
+    check_range(training.magnitude)
+    if "ranges" in given:
+        ranges = _feature_vector(given["ranges"], "ranges", training)
+    else:
+        ranges = np.nan_to_num(np.ptp(extremes(training.values), axis=0))
+    ranges[[j for j, levels in enumerate(training.categories or ()) if levels is not None]] = 0
+    return 1 / np.maximum(ranges, np.finfo(np.float64).tiny)
 
 
 def _standardized(given: dict[str, Any], training: Rows, n_threads: int) -> Metric:

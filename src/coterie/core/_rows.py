@@ -30,6 +30,7 @@ class Rows(NamedTuple):
     row_shift: Doubles | None = None
     row_scale: Doubles | None = None
     has_blank_row: bool = False  # One whose scale is 0.
+    categories: Sequence[Any] | None = None  # Of a mixed table: see _gower.py.
 
     @property
     def is_sparse(self) -> bool:

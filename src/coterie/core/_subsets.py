@@ -53,7 +53,8 @@ def spread_rows(
     pull = np.ones(n) if weights is None else weights
     closest, free, chosen = np.full(n, np.inf), np.ones(n, bool), list[int]()
     while len(chosen) < count:
-        cumulative = np.cumsum(pull * closest * free if chosen else pull)
+        # A precomputed table may not have been checked yet.
+        cumulative = np.cumsum(np.where(free, np.abs(closest), 0) * pull if chosen else pull)
         if 0 < cumulative[-1] < np.inf:
             targets = rng.random(2 + int(math.log(count)) if chosen else 1) * cumulative[-1]
             trials = np.searchsorted(cumulative, targets, "right")

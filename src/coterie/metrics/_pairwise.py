@@ -1,5 +1,6 @@
 """Pairwise distances, with scikit-learn's interface."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from coterie import core
 from coterie._progress import progress_bar
 from coterie._types import Floats, Indices, MetricLike, MetricParams, Table
+from coterie.core._metrics import metric_rows
 from coterie.core._resources import thread_count
 from coterie.core._rows import as_rows
 
@@ -32,7 +34,8 @@ def pairwise_distances(
         symmetric with a zero diagonal.
     metric : str or callable, default="euclidean"
         Native: euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine, correlation,
-        seuclidean, mahalanobis, canberra, braycurtis, hamming, jaccard, haversine, precomputed.
+        seuclidean, mahalanobis, canberra, braycurtis, hamming, jaccard, haversine, precomputed,
+        and gower for tables of numbers, categories and missing cells.
         A function of two rows, or another name that SciPy knows, runs slowly on one thread.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores.
@@ -61,12 +64,16 @@ def pairwise_distances(
             f"ensure_all_finite must be True, False or 'allow-nan', not {ensure_all_finite!r}"
         )
     n_threads = thread_count(n_jobs)
-    allowed = {
-        "allow_nan": ensure_all_finite in (False, "allow-nan") or metric == "nan_euclidean",
-        "allow_inf": not ensure_all_finite,
-    }
-    rows = as_rows(X, "X", n_threads, **allowed)
-    columns = None if Y is None or Y is X else as_rows(Y, "Y", n_threads, **allowed)
+    read = partial(
+        metric_rows,
+        metric=metric,
+        params=kwds,
+        n_threads=n_threads,
+        allow_nan=ensure_all_finite in (False, "allow-nan"),
+        allow_inf=not ensure_all_finite,
+    )
+    rows = read(X, "X")
+    columns = None if Y is None or Y is X else read(Y, "Y", categories=rows.categories)
     with progress_bar(verbose, "pairwise_distances") as progress:
         return core.distance_matrix(
             rows,
@@ -103,9 +110,9 @@ def pairwise_distances_argmin_min(
         raise ValueError(
             f"axis must be 1 (search Y for each row of X) or 0 (the reverse), not {axis!r}"
         )
-    n_threads, allow_nan = thread_count(n_jobs), metric == "nan_euclidean"
-    queries = as_rows(X, "X", n_threads, allow_nan=allow_nan)
-    searched = as_rows(Y, "Y", n_threads, allow_nan=allow_nan)
+    n_threads = thread_count(n_jobs)
+    queries = metric_rows(X, "X", metric, metric_kwargs, n_threads)
+    searched = metric_rows(Y, "Y", metric, metric_kwargs, n_threads, queries.categories)
     dtype = np.result_type(queries.dtype, searched.dtype)
     if axis == 0 and metric == "precomputed":
         queries, searched = as_rows(queries.matrix().T, "X", n_threads), queries

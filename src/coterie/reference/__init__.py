@@ -8,6 +8,7 @@ from coterie.reference._batch import kmeans_batch
 from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
+from coterie.reference._medoids import kmedoids
 from coterie.reference._mixture import (
     gaussian_mixture,
     mixture_step,
@@ -28,6 +29,7 @@ __all__ = [
     "kmeans_batch",
     "kmeans_seeds",
     "kmedians",
+    "kmedoids",
     "knn",
     "lloyd_step",
     "mixture_step",

@@ -92,9 +92,32 @@ def _table(X: Doubles, Y: Doubles, metric: MetricLike, params: dict[str, Any]) -
     return cdist(X, Y, metric, **params)
 
 
+def _gower(X: Table, Y: Table, params: dict[str, Any]) -> Doubles:
+    """Missing cells are None or NaN. Text, and the columns in `categorical`, are categories."""
+    cells, n = np.vstack([np.asarray(X, object), np.asarray(Y, object)]), len(X)
+    terms, shared = [], []
+    for j, column in enumerate(cells.T):
+        present = np.array([cell is not None and cell == cell for cell in column])
+        named = j in params.get("categorical", ()) or any(isinstance(cell, str) for cell in column)
+        term = 1.0 * (column[:n, None] != column[n:])
+        if not named and present.any():
+            x = np.where(present, column, np.nan).astype(np.float64)
+            span = params["ranges"][j] if "ranges" in params else np.ptp(x[present])
+            term = np.minimum(np.abs(x[:n, None] - x[n:]) * (1 / span), 1) if span else term
+        shared.append((present[:n, None] & present[n:]) * params.get("w", [1] * len(cells.T))[j])
+        terms.append(np.where(shared[-1], term, 0) * shared[-1])
+    top, bottom = total(np.dstack(terms)), total(np.dstack(shared))
+    return np.where(bottom > 0, _ratio(top, bottom), 1)
+
+
 def exact_table(X: Table, Y: Table | None, metric: MetricLike, params: MetricParams) -> Doubles:
     """The float64 distances by which every decision is made."""
-    table = _table(dense(X), dense(X if Y is None else Y), metric, dict(params or {}))
+    other, given = X if Y is None else Y, dict(params or {})
+    table = (
+        _gower(X, other, given)
+        if metric == "gower"
+        else _table(dense(X), dense(other), metric, given)
+    )
     if Y is None and metric != "precomputed":
         np.fill_diagonal(table, 0)
     return table
@@ -113,7 +136,7 @@ def distance_matrix(
     """Distances from each row of `X` to each row of `Y`, or of `X` itself."""
     table = exact_table(X, None if Y is X else Y, metric, metric_params)
     if out is None:
-        return table.astype(result_type(X, X if Y is None else Y))
+        return table if metric == "gower" else table.astype(result_type(X, X if Y is None else Y))
     out[...] = table
     return out
 

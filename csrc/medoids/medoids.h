@@ -1,0 +1,23 @@
+// k-medoids: choose k rows so that the sum of each row's distance to the nearest of them is least.
+// The distances must be symmetric. Ties: the lowest candidate row, then the lowest medoid.
+#pragma once
+
+#include "distances/pairs.h"
+
+typedef enum {
+    FASTER_PAM, // Take each swap that helps, at once (Schubert and Rousseeuw 2021).
+    PAM,        // Take the best swap of each pass (Kaufman and Rousseeuw 1990).
+    ALTERNATE,  // Assign, then take each cluster's most central row (Maranzana 1964).
+} medoid_method;
+
+typedef struct {
+    double cost;
+    int64_t n_iter;
+    bool converged;
+    bool suspect; // It stopped at a negative, huge or NaN entry of a precomputed table.
+} medoid_result;
+
+// `source` pairs one set with itself. With `build`, PAM's greedy start fills `medoids` first.
+status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
+                int64_t max_iter, int64_t k, int32_t *medoids,
+                medoid_result *result) PER_ISA(kmedoids);

@@ -1,0 +1,194 @@
+"""k-medoids."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from coterie._estimator import COUNT, METRIC, N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
+from coterie._native import extension
+from coterie._progress import progress_bar
+from coterie._types import (
+    Floats,
+    Labels,
+    MetricLike,
+    MetricParams,
+    Seed,
+    Table,
+)
+from coterie.cluster._centers import CenterClusterer
+from coterie.core._medoids import INITS, METHODS, fit_medoids, nearest_of, table_pairs
+from coterie.core._metrics import (
+    Pairs,
+    make_pairs,
+    pair_up,
+)
+from coterie.core._resources import require_memory
+from coterie.core._rows import as_rows, as_sparse
+
+
+class KMedoids(CenterClusterer):
+    """Clusters around rows of the data itself, under any metric.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : str or callable, default="euclidean"
+        Any of `pairwise_distances`. With "precomputed", `fit` takes a symmetric table, and the
+        other methods take distances to the training rows.
+    method : {"fasterpam", "pam", "alternate", "clara"}, default="fasterpam"
+        Take each helpful swap at once; take the best swap of each pass; assign and re-pick each
+        medoid; or search five samples, in time proportional to the rows.
+    init : {"k-medoids++", "random", "build"} or row numbers, default="k-medoids++"
+        "build" is PAM's greedy start.
+    n_init : int, default=1
+        Starts to try; the lowest inertia wins. A start that is not random is tried once.
+    max_iter : int, default=300
+        Passes over the rows. With 0 the start is the result.
+    metric_params : dict, optional
+    verbose, random_state, n_jobs
+        As for `KMeans`.
+
+    Attributes
+    ----------
+    medoid_indices_ : array of shape (n_clusters,)
+    cluster_centers_ : array of shape (n_clusters, n_features), or None if precomputed
+        Those rows. Under "gower", a category is given by its position in `categories_`.
+    categories_ : list
+        Under "gower": for each column None, or an array of its categories.
+    labels_, n_iter_, n_features_in_, feature_names_in_
+        As for `KMeans`.
+    inertia_ : float
+        The sum of distances to the medoids.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [3], [20], [21], [25]]
+    >>> model = KMedoids(2, method="pam", init="build").fit(X)
+    >>> model.medoid_indices_, model.predict([[9], [14]])
+    (array([1, 4]), array([0, 1], dtype=int32))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_clusters": [COUNT],
+        "metric": METRIC,
+        "method": [StrOptions(set(METHODS))],
+        "init": [StrOptions(set(INITS)), "array-like"],
+        "n_init": [COUNT],
+        "max_iter": [Interval(Integral, 0, None, closed="left")],
+        "metric_params": [dict, None],
+        "verbose": ["verbose"],
+        "random_state": RANDOM_STATE,
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        metric: MetricLike = "euclidean",
+        method: str = "fasterpam",
+        init: str | ArrayLike = "k-medoids++",
+        n_init: int = 1,
+        *,
+        max_iter: int = 300,
+        metric_params: MetricParams = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.method = method
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.metric_params = metric_params
+        self.verbose = verbose
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored."""
+        n_threads, rows = self._n_threads(), None
+        if self.metric == "precomputed":
+            pairs = table_pairs(X)
+            validate_data(self, X, skip_check_array=True)
+        else:
+            rows = self._read_for(self.metric, self.metric_params, X, reset=True)
+            pairs = make_pairs(rows, None, self.metric, self.metric_params, n_threads)
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            fit = fit_medoids(
+                pairs,
+                self.n_clusters,
+                self.method,
+                self.init,
+                self.n_init,
+                self.max_iter,
+                self.random_state,
+                n_threads,
+                progress,
+            )
+        if self.max_iter and not fit.converged:
+            warnings.warn(
+                f"KMedoids did not converge in {self.max_iter} passes; raise max_iter",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._warn_if_fewer(int(np.count_nonzero(np.bincount(fit.labels))), self.n_clusters, 3)
+        self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = fit[:4]
+        self.cluster_centers_: Any = None if rows is None else rows.take(fit.medoids)
+        self._metric = pairs.metric
+        return self
+
+    def predict(self, X: Table) -> Labels:
+        """The cluster of each row's nearest medoid. Ties go to the lower cluster."""
+        return nearest_of(self._pairs(X)[0], self._n_threads())[0]
+
+    def transform(self, X: Table) -> Floats:
+        """The distance from each row to each medoid."""
+        pairs, dtype = self._pairs(X)
+        n, k = pairs.shape
+        require_memory(
+            n * k * dtype.itemsize, f"A table of {n:,} x {k:,} distances", "pass fewer rows"
+        )
+        table = np.empty((n, k), dtype)
+        extension.distance_matrix(pairs, table, False, self._n_threads(), None)
+        return table
+
+    def score(self, X: Table, y: object = None) -> float:
+        """Minus the sum of distances from the rows of `X` to their nearest medoids."""
+        return -float(nearest_of(self._pairs(X)[0], self._n_threads())[1].sum())
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.medoid_indices_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self.metric not in ("precomputed", "gower")
+        tags.input_tags.allow_nan = self.metric in ("gower", "nan_euclidean")
+        return tags
+
+    def _pairs(self, X: Table) -> tuple[Pairs, np.dtype[Any]]:
+        """New rows against the medoids, and the type for their distances."""
+        n_threads = self._n_threads()
+        rows = self._read_for(self.metric, self.metric_params, X, reset=False)
+        metric = self._metric
+        prepared = metric.prepare(rows, "X", n_threads)
+        if self.cluster_centers_ is None:
+            if rows.is_sparse:
+                raise TypeError(
+                    "Sparse data was passed, but k-medoids needs every distance; make X dense"
+                )
+            table = as_rows(rows.values.take(self.medoid_indices_, axis=1), "X", n_threads)
+            return pair_up(metric, table, None), rows.dtype
+        medoids = as_rows(self.cluster_centers_, "the medoids", n_threads, allow_nan=True)
+        medoids = metric.prepare(as_sparse(medoids) if rows.is_sparse else medoids, "X", n_threads)
+        return pair_up(metric, prepared, medoids), np.result_type(rows.dtype, self.cluster_centers_)

@@ -1,0 +1,100 @@
+"""Tables of numbers, categories and missing cells, as the floats that Gower's distance reads."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coterie._types import Doubles, MetricParams, Table
+from coterie.core._rows import Rows, _check_shape, as_rows, column_names, describe_column
+
+# For each column: None for a quantity, or else the names of its codes. Categories that are numbers
+# are their own codes, and have no names.
+Categories = Sequence[NDArray[np.str_] | None]
+
+
+def mixed_rows(
+    X: Table, name: str, params: MetricParams, n_threads: int, known: Categories | None = None
+) -> Rows:
+    """Categories become codes, and missing cells NaN. `known` are those of the training data."""
+    if isinstance(X, Rows):
+        return X
+    if hasattr(X, "tocsr"):
+        raise TypeError(f"Sparse data was passed for {name}, and gower needs dense; use toarray()")
+    framed = column_names(X) is not None
+    table = X if framed or isinstance(X, np.ndarray) else np.array(X, object)
+    n, d = _check_shape(table.shape, name)
+    if known is not None and len(known) != d:
+        raise ValueError(
+            f"{name} has {d} features, but gower is expecting {len(known)} features as input"
+        )
+    forced = _forced(params, X, d) if known is None else set()
+    values, categories = np.full((n, d), np.nan), list[NDArray[np.str_] | None]()
+    for j, (cells, present, declared) in enumerate(_columns(table, framed)):
+        cells, levels = cells[present], None if known is None else known[j]
+        if cells.dtype.kind in "mMc":
+            raise ValueError(
+                f"{name} has {cells.dtype} in {describe_column(X, j)}; drop it, or convert it to "
+                "real numbers in a unit of your choice"
+            )
+        types = set(map(type, cells)) if cells.dtype == object else {cells.dtype.type}
+        numeric = all(issubclass(kind, Real | np.bool_) for kind in types)
+        if known is None and (declared or j in forced or not numeric):
+            levels = np.empty(0, str)
+        if levels is not None and (len(levels) or (known is None and not numeric)):
+            values[present, j], levels = _codes(cells.astype(str), levels)
+        elif numeric:
+            values[present, j] = cells
+        else:
+            raise ValueError(
+                f"{name} has text in {describe_column(X, j)}, which held only numbers before; give "
+                "the column one type"
+            )
+        categories.append(levels)
+    as_rows(values, name, n_threads, allow_nan=True)
+    magnitude = float(np.fmax.reduce(np.abs(extremes(values)), axis=None, initial=0))
+    return Rows(values, (n, d), magnitude, categories=categories)
+
+
+def extremes(values: NDArray[Any]) -> Doubles:
+    """The least and the greatest value of each column, or NaN where there is none."""
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], np.float64)
+
+
+def _forced(params: MetricParams, X: Table, d: int) -> set[int]:
+    given, names = (params or {}).get("categorical"), list(column_names(X) or ())
+    if given is None:
+        return set()
+    if (mask := np.asarray(given)).dtype == bool and mask.shape == (d,):
+        return set(np.flatnonzero(mask).tolist())
+    columns: list[Any] = [given] if np.isscalar(given) else list(given)
+    for column in columns:
+        if column not in names and column not in range(d):
+            raise ValueError(f"categorical has {column!r}, which is no column's name or number")
+    return {names.index(column) if column in names else int(column) for column in columns}
+
+
+def _columns(table: Table, framed: bool) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_], bool]]:
+    """Each column's cells, which of them are present, and whether its type says 'category'."""
+    for j in range(table.shape[1]):
+        if hasattr(table, "iloc"):
+            column = table.iloc[:, j]
+            yield column.to_numpy(), column.notna().to_numpy(), str(column.dtype) == "category"
+            continue
+        cells = np.asarray(table[list(column_names(table) or ())[j]] if framed else table[:, j])
+        present = cells == cells
+        if cells.dtype == object:
+            present &= np.not_equal(cells, np.array(None))
+        yield cells, present if framed else present & ~np.ma.getmaskarray(table[:, j]), False
+
+
+def _codes(
+    cells: NDArray[np.str_], known: NDArray[np.str_]
+) -> tuple[NDArray[Any], NDArray[np.str_]]:
+    """New categories follow the known ones."""
+    distinct, inverse = np.unique(cells, return_inverse=True)
+    levels = np.concatenate([known, np.setdiff1d(distinct, known)])
+    order = levels.argsort()
+    return order[np.searchsorted(levels, distinct, sorter=order)][inverse], levels

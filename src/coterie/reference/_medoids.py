@@ -1,0 +1,126 @@
+"""k-medoids, pricing every move by summing the whole cost again."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._random import as_generator
+from coterie._types import (
+    Doubles,
+    Indices,
+    KMedoidsResult,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Seed,
+    Table,
+)
+from coterie.reference._distances import exact_table
+
+# Costs that differ by less than this share differ by rounding, and count as tied.
+_SAME_COST = 2.0**-40
+
+
+def _cost(D: Doubles, medoids: Any) -> float:
+    return float(D[medoids].min(axis=0).sum())
+
+
+def _first_least(costs: ArrayLike, scale: float) -> int:
+    return int(np.argmax(np.asarray(costs) <= np.min(costs) + scale * _SAME_COST))
+
+
+def _start(D: Doubles, k: int, init: Any, rng: Any) -> list[int]:
+    if not isinstance(init, str):
+        return list(init)
+    if init == "random":
+        return list(rng.choice(len(D), k, replace=False))
+    medoids = [] if init == "build" else [int(rng.random() * len(D))]
+    while len(medoids) < k:
+        others = [row for row in range(len(D)) if row not in medoids]
+        if init == "build":
+            costs = [_cost(D, [*medoids, row]) for row in others]
+            medoids.append(
+                others[_first_least(costs, _cost(D, medoids) if medoids else min(costs))]
+            )
+        elif (mass := np.cumsum(D[medoids].min(axis=0)[others]))[-1] > 0:
+            drawn = np.searchsorted(mass, rng.random(2 + int(math.log(k))) * mass[-1], "right")
+            medoids.append(
+                min((others[at] for at in drawn), key=lambda row: _cost(D, [*medoids, row]))
+            )
+        else:
+            medoids.append(others[0])
+    return medoids
+
+
+def _best_swap(D: Doubles, medoids: list[int], row: int) -> list[int]:
+    swaps = [[*medoids[:m], row, *medoids[m + 1 :]] for m in range(len(medoids))]
+    return swaps[_first_least([_cost(D, swap) for swap in swaps], _cost(D, medoids))]
+
+
+def _helps(D: Doubles, medoids: list[int], swap: list[int]) -> bool:
+    return _cost(D, swap) < _cost(D, medoids) * (1 - _SAME_COST)
+
+
+def _one_pass(D: Doubles, medoids: list[int], method: str) -> list[int]:
+    total, others = _cost(D, medoids), [row for row in range(len(D)) if row not in medoids]
+    if method == "fasterpam":
+        for row in range(len(D)):
+            if row not in medoids and _helps(D, medoids, swap := _best_swap(D, medoids, row)):
+                medoids = swap
+        return medoids
+    if method == "pam":
+        swaps = [_best_swap(D, medoids, row) for row in others] or [medoids]
+        swap = swaps[_first_least([_cost(D, swap) for swap in swaps], total)]
+        return swap if _helps(D, medoids, swap) else medoids
+    labels, picked = D[medoids].argmin(axis=0), []
+    for c, medoid in enumerate(medoids):
+        choices = [medoid, *(row for row in others if labels[row] == c)]
+        picked.append(choices[_first_least(D[choices][:, labels == c].sum(axis=1), total)])
+    return picked
+
+
+def _search(
+    D: Doubles, medoids: list[int], method: str, max_iter: int
+) -> tuple[Indices, int, bool]:
+    for n_iter in range(1, max_iter + 1):
+        before, medoids = medoids, _one_pass(D, medoids, method)
+        if medoids == before:
+            return np.array(medoids), n_iter, True
+    return np.array(medoids), max_iter, False
+
+
+def kmedoids(
+    X: Table,
+    n_clusters: int,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    method: str = "fasterpam",
+    init: str | ArrayLike = "k-medoids++",
+    n_init: int = 1,
+    max_iter: int = 300,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMedoidsResult:
+    """The best of `n_init` local searches; under CLARA, of five times as many on samples."""
+    D, rng, k = exact_table(X, None, metric, metric_params), as_generator(random_state), n_clusters
+    best, kept = None, [] if isinstance(init, str) else np.asarray(init).tolist()
+    for _ in range(5 * n_init if method == "clara" else n_init):
+        if method == "clara":
+            drawn = rng.choice(len(D), size := min(len(D), 80 + 4 * k), replace=False)
+            sample = np.array(kept + [row for row in drawn if row not in kept])[:size]
+            among = D[np.ix_(sample, sample)]
+            start = _start(among, k, init if isinstance(init, str) else range(k), rng)
+            places, n_iter, converged = _search(among, start, "fasterpam", max_iter)
+            medoids = sample[places]
+        else:
+            medoids, n_iter, converged = _search(D, _start(D, k, init, rng), method, max_iter)
+        if best is None or _cost(D, medoids) < best.inertia * (1 - _SAME_COST):
+            labels = D[:, medoids].argmin(axis=1).astype(np.int32)
+            best = KMedoidsResult(medoids, labels, _cost(D, medoids), n_iter, converged)
+            kept = medoids.tolist()
+    assert best is not None
+    return best
