@@ -1,4 +1,4 @@
-// The loop over a batch's problems, and what k-means and mixtures do within it.
+// The loop over a batch's problems, and what each method does within it.
 #include "batch/batch.h"
 
 #include "distances/distances.h"
@@ -137,4 +137,25 @@ static status solve_mixture(void *argument, context *ctx, int64_t at, double mag
 status mixture_batch(context *ctx, const batch *all, const int64_t *least_rows,
                      const mixture_jobs *jobs) {
     return solve_each(ctx, all, least_rows, solve_mixture, &(solver_input){all, jobs});
+}
+
+static status solve_dbscan(void *argument, context *ctx, int64_t at, double magnitude,
+                           outcome *result) {
+    SCOPED_ARENA(memory);
+    const batch *all = ((solver_input *)argument)->all;
+    const dbscan_jobs *jobs = ((solver_input *)argument)->jobs;
+    matrix X = all->problems[at];
+    pairs source = {.kind = jobs->metric, .rows = X, .columns = X, .same = true, .deciding = true};
+    dbscan_options options = {jobs->eps, jobs->min_samples, NULL, jobs->use_tree[at]};
+    int64_t *labels, first = all->row_starts[at];
+    ALLOCATE(&memory, labels, X.n_rows);
+    TRY(dbscan(ctx, &(neighbor_problem){source, magnitude, true}, &options, labels,
+               jobs->is_core + first));
+    for (int64_t row = 0; row < X.n_rows; row++) all->labels[first + row] = (int32_t)labels[row];
+    *result = SOLVED;
+    return OK;
+}
+
+status dbscan_batch(context *ctx, const batch *all, const dbscan_jobs *jobs) {
+    return solve_each(ctx, all, NULL, solve_dbscan, &(solver_input){all, jobs});
 }

@@ -2,6 +2,7 @@
 // the problems' order. All problems read the same random numbers, so none depends on another.
 #pragma once
 
+#include "density/density.h"
 #include "kmeans/kmeans.h"
 #include "mixture/mixture.h"
 
@@ -63,3 +64,12 @@ typedef struct {
 
 status mixture_batch(context *ctx, const batch *all, const int64_t *least_rows,
                      const mixture_jobs *jobs) PER_ISA(mixture_batch);
+
+typedef struct {
+    metric_kind metric; // One that has a norm, and takes rows as they are.
+    double eps, min_samples;
+    const uint8_t *use_tree; // For each problem.
+    uint8_t *is_core;
+} dbscan_jobs;
+
+status dbscan_batch(context *ctx, const batch *all, const dbscan_jobs *jobs) PER_ISA(dbscan_batch);

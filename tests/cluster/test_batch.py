@@ -9,17 +9,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from coterie import ISODATA, GaussianMixture, KMeans, KMedoids, fit_groups, kmeans_batch
+from coterie import DBSCAN, ISODATA, GaussianMixture, KMeans, KMedoids, fit_groups, kmeans_batch
 from coterie.cluster._native_groups import native_solver
 from helpers import KINDS, assert_survives_failed_allocations, awkward, blobs, peak_growth
 
 NATIVE = [
     KMeans(3, random_state=1),
+    DBSCAN(0.8),
+    DBSCAN(0.8, metric="minkowski", p=1, algorithm="brute"),
     KMeans(3, n_init=3, random_state=1),
     GaussianMixture(2, random_state=1),
     GaussianMixture(3, covariance_type="diag", n_init=2, random_state=1),
 ]
 LOOPED = [
+    DBSCAN(0.01, metric="cosine"),
     KMeans(3, init="random", random_state=1),
     KMedoids(3, random_state=1),
     ISODATA(3, random_state=1),

@@ -226,6 +226,16 @@ def kmeans_batch(
     n_threads: int,
     progress: Progress,
 ) -> None: ...
+def dbscan_batch(
+    given: Batch,
+    kind: str,
+    eps: float,
+    min_samples: float,
+    use_tree: Flags,
+    is_core: Flags,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
 def mixture_batch(
     given: Batch,
     least_rows: Indices,

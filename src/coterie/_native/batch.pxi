@@ -1,6 +1,6 @@
 from cpython.buffer cimport PyBUF_FORMAT
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport INT32_MAX
+from libc.stdint cimport INT32_MAX, uint8_t
 from libc.string cimport strcmp
 
 
@@ -30,6 +30,13 @@ cdef extern from "batch/batch.h" nogil:
         double *history
         int64_t *n_iter
 
+    ctypedef struct dbscan_jobs:
+        metric_kind metric
+        double eps, min_samples
+        const uint8_t *use_tree
+        uint8_t *is_core
+
+    status c_dbscan_batch "DISPATCH(dbscan_batch)"(context *, const batch *, const dbscan_jobs *)
     matrix dense_matrix(const void *, dtype, int64_t, int64_t)
     status c_kmeans_batch "DISPATCH(kmeans_batch)"(context *, const batch *, const kmeans_jobs *)
     status c_mixture_batch "DISPATCH(mixture_batch)"(
@@ -151,4 +158,21 @@ def mixture_batch(
     jobs.n_iter = out_longs(n_iter, problems.count)
     with nogil:
         result = c_mixture_batch(&call.ctx, &problems, c_least, &jobs)
+    call.finish(result)
+
+
+def dbscan_batch(
+    given, kind, double eps, double min_samples, use_tree, is_core, int n_threads, progress
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef dbscan_jobs jobs = dbscan_jobs(
+        METRIC_KINDS[kind],
+        eps,
+        min_samples,
+        <uint8_t *>address(use_tree, 1, problems.count, 0),
+        <uint8_t *>address(is_core, 1, problems.row_starts[problems.count], PyBUF_WRITABLE),
+    )
+    with nogil:
+        result = c_dbscan_batch(&call.ctx, &problems, &jobs)
     call.finish(result)

@@ -5,9 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from coterie._fitted_metric import effective_metric
 from coterie._types import Floats, Mixture, MixtureResult, Progress
+from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._kmeans import KMeans
-from coterie.core._batch import Batch, solve_kmeans, solve_mixtures
+from coterie.core._batch import Batch, solve_dbscans, solve_kmeans, solve_mixtures
+from coterie.core._metrics import Metric, resolve_metric
+from coterie.core._rows import Rows
 
 # Gives an unfitted estimator the attributes of one problem's fit.
 Fill: TypeAlias = Callable[[Any, int], None]
@@ -16,6 +20,7 @@ Solver: TypeAlias = Callable[[Any, Batch, Floats, Progress], Fill]
 
 # Each group has room for a lower bound of each iteration that it might take.
 _MOST_EM_ITERATIONS = 10_000
+_PLAIN_METRICS = ("euclidean", "l2", "sqeuclidean", "manhattan", "cityblock", "l1", "chebyshev")
 
 
 def native_solver(estimator: Any) -> Solver | None:
@@ -31,7 +36,17 @@ def native_solver(estimator: Any) -> Solver | None:
         given = estimator.weights_init, estimator.means_init, estimator.precisions_init
         seeded = estimator.init_params == "kmeans" and all(part is None for part in given)
         return _mixtures if seeded and 0 < estimator.max_iter <= _MOST_EM_ITERATIONS else None
+    if type(estimator) is DBSCAN and not estimator.metric_params:
+        return _dbscans if _plain_metric(estimator) else None
     return None
+
+
+def _plain_metric(estimator: DBSCAN) -> Metric | None:
+    """Its metric, if that reads rows as they are and learns nothing from them."""
+    name, params = effective_metric(estimator.metric, estimator.p, None)
+    if name not in _PLAIN_METRICS:
+        return None
+    return resolve_metric(name, params, Rows(np.zeros((1, 1)), (1, 1)), 1)
 
 
 def _kmeans(template: KMeans, batch: Batch, _: Floats, progress: Progress) -> Fill:
@@ -75,5 +90,27 @@ def _mixtures(template: Any, batch: Batch, _: Floats, progress: Progress) -> Fil
             weights[at], means[at], np.array(factors[at]), kind, np.array(covariances[at])
         )
         model._publish(MixtureResult(own, history[at, : n_iter[at]], not batch.outcomes[at]))
+
+    return fill
+
+
+def _dbscans(template: DBSCAN, batch: Batch, stack: Floats, progress: Progress) -> Fill:
+    metric = _plain_metric(template)
+    assert metric is not None
+    is_core = solve_dbscans(
+        batch,
+        metric,
+        template.eps,
+        template.min_samples,
+        template.algorithm,
+        template._n_threads(),
+        progress,
+    )
+
+    def fill(model: DBSCAN, at: int) -> None:
+        own = slice(batch.starts[at], batch.starts[at + 1])
+        model.labels_, model._metric = batch.labels[own].astype(np.int64), metric
+        model.core_sample_indices_ = np.flatnonzero(is_core[own])
+        model.components_ = stack[own][is_core[own]]
 
     return fill

@@ -12,6 +12,7 @@ from coterie._native import extension
 from coterie._random import as_generator
 from coterie._types import (
     Doubles,
+    Flags,
     Floats,
     Indices,
     KMeansBatch,
@@ -21,9 +22,11 @@ from coterie._types import (
     Seed,
     Table,
 )
+from coterie.core._metrics import Metric, Pairs
 from coterie.core._mixture import blank_mixture, covariance_shape
+from coterie.core._neighbors import suits_tree
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import _dense_rows, as_count
+from coterie.core._rows import Rows, _dense_rows, as_count
 
 # The `outcome` of csrc/batch/batch.h. The first three have a result.
 STATUSES = (
@@ -183,6 +186,26 @@ def solve_mixtures(
         batch, least, models, tol, reg_covar, n_init, uniforms, history, n_iter, n_threads, progress
     )
     return models, history, n_iter
+
+
+def solve_dbscans(
+    batch: Batch,
+    metric: Metric,
+    eps: float,
+    min_samples: int,
+    algorithm: str,
+    n_threads: int,
+    progress: Progress,
+) -> Flags:
+    """Fills the batch's outputs, and returns which rows are core."""
+    lengths, places = np.unique(batch.lengths, return_inverse=True)
+    shaped = (Rows(np.empty(0), (n, int(batch.widths[0]))) for n in lengths.tolist())
+    use_tree = np.array([suits_tree(Pairs(metric, rows, rows), algorithm) for rows in shaped])[
+        places
+    ]
+    is_core, least = np.zeros(len(batch.labels), np.bool_), as_count(min_samples, "min_samples")
+    extension.dbscan_batch(batch, metric.kind, eps, least, use_tree, is_core, n_threads, progress)
+    return is_core
 
 
 def kmeans_batch(
