@@ -46,3 +46,6 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
 // Greedy k-means++: picks n_clusters rows, given 1 + (n_clusters - 1) * n_trials uniform numbers.
 status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
                        const double *uniforms, int32_t *chosen) PER_ISA(kmeans_plusplus);
+// The same for k-medians: Manhattan distances take the place of squared Euclidean ones.
+status kmedians_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
+                         const double *uniforms, int32_t *chosen) PER_ISA(kmedians_plusplus);

@@ -119,13 +119,14 @@ static status bound_seeds(void *argument, int64_t task, int worker) {
     seeding *s = argument;
     selection seeds = slice(row_list(s->seeds, s->n_seeds), task * BLOCK_ROWS, BLOCK_ROWS);
     const block_scratch *block = &s->scratch[worker];
+    double half = s->distances.kind == SQEUCLIDEAN ? 0.25 : 0.5;
     TRY(measure(s, worker, seeds, s->trials));
     for (int64_t i = 0; i < seeds.count; i++) {
         const double *distances = block->doubles + i * block->stride;
         double nearest = distances[0];
         for (int64_t t = 1; t < s->trials.count; t++)
             nearest = distances[t] < nearest ? distances[t] : nearest;
-        s->safe_within[task * BLOCK_ROWS + i] = nearest / 4 * (1 - 100 * SPARSE_SLACK);
+        s->safe_within[task * BLOCK_ROWS + i] = nearest * half * (1 - 100 * SPARSE_SLACK);
     }
     return OK;
 }
@@ -243,12 +244,12 @@ static status allocate(seeding *s, arena *memory, int64_t n_clusters) {
     return allocate_block_scratch(s->ctx, memory, &s->distances, n_workers, &s->scratch);
 }
 
-status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
-                       const double *uniforms, int32_t *chosen) {
+static status pick_seeds(context *ctx, const kmeans_problem *problem, metric_kind kind,
+                         int64_t n_trials, const double *uniforms, int32_t *chosen) {
     SCOPED_ARENA(memory);
     int64_t n = problem->X.n_rows, k = problem->n_clusters;
     seeding s = {ctx, n, ceil_div(n, TASK_ROWS), problem->weights, .seeds = chosen};
-    s.distances = (pairs){.kind = SQEUCLIDEAN, .rows = problem->X, .columns = problem->X};
+    s.distances = (pairs){.kind = kind, .rows = problem->X, .columns = problem->X};
     // Where batch/small_kmeans.c may stand in, the two have to round alike.
     s.distances.deciding = s.n_tasks == 1;
     int32_t *trials;
@@ -270,4 +271,14 @@ status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_tr
         report_progress(ctx, (double)s.n_seeds / (double)k);
     }
     return OK;
+}
+
+status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
+                       const double *uniforms, int32_t *chosen) {
+    return pick_seeds(ctx, problem, SQEUCLIDEAN, n_trials, uniforms, chosen);
+}
+
+status kmedians_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
+                         const double *uniforms, int32_t *chosen) {
+    return pick_seeds(ctx, problem, MANHATTAN, n_trials, uniforms, chosen);
 }

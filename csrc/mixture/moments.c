@@ -130,7 +130,7 @@ static void add_component(const moments_job *job, mixture_block *block, const do
     members own;
     own.shares = shares, own.anchor = job->anchors + c * job->stride;
     int32_t *end = own.places;
-    vec total = {0}, floor = splat(job->given ? 0 : NEGLIGIBLE * model->weights[c]);
+    vec total = {0}, floor = splat(job->given ? 0 : NEGLIGIBLE * fmin(model->weights[c], 1));
     for (int64_t i = 0; i < block->rows.count; i += LANES) {
         vec share = vec_load(shares + i) * vec_load(block->inverse_totals + i);
         vec weight = vec_load(weights + i);

@@ -71,11 +71,11 @@ def test_kmedians_is_a_fixed_point_by_scipy_and_numpy():
 @pytest.mark.parametrize(
     "model", [KMedians(5), BregmanKMeans(5, divergence="kl"), KMeans(5, refine=True)], ids=str
 )
-def test_fewer_distinct_rows_than_clusters(model):
+def test_fewer_distinct_rows_than_clusters(model, rng):
     X = np.repeat([[0.1, 0.7], [3.3, 0.2], [1.9, 5.1]], 30, axis=0)
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):
-        model.fit(X)
-    assert model.n_iter_ < 10
+        model.fit(X, sample_weight=rng.random(90))
+    assert model.n_iter_ < 20
 
 
 def test_kl_of_sparse_counts_is_scipys(rng):

@@ -47,6 +47,12 @@ def test_kmedians(isa, dtype, kind, n, d, k, seed):
     assert_same_fit(ours, reference.kmedians(X, X[:k], **options))
 
 
+def test_manhattan_seeds(isa, dtype, rng):
+    X = blobs(5000, 3, 9).astype(dtype)
+    options = {"metric": "manhattan", "sample_weight": rng.random(5000), "random_state": 0}
+    assert_array_equal(*(lib.kmeans_seeds(X, 12, **options) for lib in (core, reference)))
+
+
 def test_a_median_is_numpys(isa, rng):
     for n in (1000, 1001):
         X = np.c_[rng.normal(size=(n, 3)), rng.integers(0, 2, (n, 2)), np.arange(n)]

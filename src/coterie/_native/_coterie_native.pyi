@@ -132,6 +132,7 @@ def lloyd(
 def kmeans_plusplus(
     rows: Rows,
     weights: _Doubles | None,
+    manhattan: bool,
     n_trials: int,
     uniforms: _Doubles,
     chosen: _Ints,

@@ -28,6 +28,9 @@ cdef extern from "kmeans/kmeans.h" nogil:
         context *, const kmeans_problem *, const lloyd_options *, double *, int32_t *,
         lloyd_result *
     )
+    status c_kmedians_plusplus "DISPATCH(kmedians_plusplus)"(
+        context *, const kmeans_problem *, int64_t, const double *, int32_t *
+    )
     status c_kmeans_plusplus "DISPATCH(kmeans_plusplus)"(
         context *, const kmeans_problem *, int64_t, const double *, int32_t *
     )
@@ -88,11 +91,16 @@ def lloyd(
     return fitted.inertia, fitted.n_iter, fitted.n_occupied
 
 
-def kmeans_plusplus(rows, weights, int64_t n_trials, uniforms, chosen, int n_threads, progress):
+def kmeans_plusplus(
+    rows, weights, bint manhattan, int64_t n_trials, uniforms, chosen, int n_threads, progress
+):
     cdef Call call = Call(n_threads, progress)
     cdef kmeans_problem problem = problem_of(rows, weights, len(chosen), 0)
     cdef const double *c_uniforms = doubles(uniforms, 1 + (problem.n_clusters - 1) * n_trials)
     cdef int32_t *c_chosen = out_ints(chosen, problem.n_clusters)
     with nogil:
-        result = c_kmeans_plusplus(&call.ctx, &problem, n_trials, c_uniforms, c_chosen)
+        if manhattan:
+            result = c_kmedians_plusplus(&call.ctx, &problem, n_trials, c_uniforms, c_chosen)
+        else:
+            result = c_kmeans_plusplus(&call.ctx, &problem, n_trials, c_uniforms, c_chosen)
     call.finish(result)

@@ -22,9 +22,7 @@ from coterie.core._alternate import (
     weighted_total,
 )
 from coterie.core._kmeans import as_centers, check_cluster_count
-from coterie.core._metrics import Metric, pair_up
 from coterie.core._rows import Rows, as_weights
-from coterie.core._subsets import spread_rows
 
 
 class KMedians(StartedClusterer):
@@ -52,6 +50,8 @@ class KMedians(StartedClusterer):
     array([[ 1. ],
            [50.5]])
     """
+
+    metric = "manhattan"
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class KMedians(StartedClusterer):
         """The Manhattan distance from each row to each center."""
         rows = self._read(X, reset=False, accept_sparse=False)
         return core.distance_matrix(
-            rows, self.cluster_centers_, metric="manhattan", n_jobs=self.n_jobs
+            rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
         )
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
@@ -100,14 +100,7 @@ class KMedians(StartedClusterer):
     def _nearest(self, X: Table) -> tuple[Labels, Doubles]:
         rows, n_threads = self._read(X, reset=False, accept_sparse=False), self._n_threads()
         centers = as_centers(self.cluster_centers_, rows, n_threads)
-        return two_nearest("manhattan", rows, centers, n_threads)[:2]
-
-    def _spread_centers(
-        self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
-    ) -> Table:
-        # Squared distances would hand the first centers to the outliers.
-        pairs = pair_up(Metric("manhattan", "manhattan"), rows, None)
-        return rows.take(spread_rows(pairs, self.n_clusters, weights, rng, self._n_threads()))
+        return two_nearest(self.metric, rows, centers, n_threads)[:2]
 
     def _descend(
         self, rows: Rows, centers: Table, weights: Doubles | None, rng: Seed, progress: Progress

@@ -100,15 +100,17 @@ def alternate(
     centers = start.values.astype(np.float64)
     counted = slice(None) if weights is None else weights > 0
     limit = tol * mean_variance(rows, weights, n_threads) if tol else 0.0
+    last_refill = math.inf
     for n_iter in range(1, max_iter + 1):
         labels, costs = assign(centers, False)
         sizes, refilled = np.bincount(labels[counted], minlength=len(centers)), False
         if not sizes.all():
             costs = assign(centers, True)[1] if costs is None else costs
             assert costs is not None
-            refilled = _refill(
-                labels, sizes, costs if weights is None else np.where(weights, costs, 0)
-            )
+            # Rounding can leave a mean beside its equal rows, and refills then lead nowhere.
+            if (cost := weighted_total(costs, weights)) < last_refill or n_iter == 1:
+                movable = costs if weights is None else np.where(weights, costs, 0)
+                refilled, last_refill = _refill(labels, sizes, movable), cost
         previous, centers = centers, update(labels, centers)
         if not refilled and ((centers - previous) ** 2).sum() <= limit:
             break

@@ -124,7 +124,8 @@ def kmeans_seeds(
 ) -> Indices:
     """The rows that greedy k-means++ picks as first centers.
 
-    Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters).
+    Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters). With
+    `metric="manhattan"`, for `kmedians`, rows are drawn by that distance and not by a square.
 
     Examples
     --------
@@ -132,7 +133,8 @@ def kmeans_seeds(
     array([2, 1])
     """
     n_threads = thread_count(n_jobs)
-    rows = kmeans_rows(X, metric, n_threads)
+    manhattan = metric == "manhattan"
+    rows = kmeans_rows(X, "euclidean" if manhattan else metric, n_threads)
     check_cluster_count(n_clusters, rows)
     check_range(rows.magnitude)
     weights = pulling_weights(rows, as_weights(sample_weight, rows.shape[0]))
@@ -142,7 +144,9 @@ def kmeans_seeds(
     # Drawn in scikit-learn's order, so that one seed starts both libraries from the same rows.
     uniforms = as_generator(random_state).random(1 + (n_clusters - 1) * n_trials)
     chosen = np.empty(n_clusters, np.int32)
-    extension.kmeans_plusplus(rows, weights, n_trials, uniforms, chosen, n_threads, progress)
+    extension.kmeans_plusplus(
+        rows, weights, manhattan, n_trials, uniforms, chosen, n_threads, progress
+    )
     return chosen.astype(np.int64)
 
 

@@ -38,7 +38,8 @@ _SMALL_TABLE = 32 << 20
 _CHEAP_FEATURES = 16
 # Distances stored as float32 may differ from their mirror images by rounding.
 _ASYMMETRY = 1e-4
-_SAME_COST = 2.0**-40
+_ENTRIES_PER_BLOCK = 1 << 18
+_SAME_COST = 2.0**-40  # As in csrc/medoids/state.h.
 
 
 class _Run(NamedTuple):
@@ -143,9 +144,10 @@ def nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labe
         return nearest_of(
             Pairs(pairs.metric, pairs.rows, subset(pairs.columns, medoids)), n_threads
         )
-    columns = pairs.rows.values.take(medoids, axis=1)
-    labels = columns.argmin(axis=1)
-    return labels.astype(np.int32), columns[np.arange(len(labels)), labels].astype(np.float64)
+    table, step = pairs.rows.values, max(1, _ENTRIES_PER_BLOCK // len(medoids))
+    blocks = (table[first : first + step] for first in range(0, len(table), step))
+    labels = np.concatenate([block.take(medoids, axis=1).argmin(axis=1) for block in blocks])
+    return labels.astype(np.int32), table[np.arange(len(table)), medoids[labels]].astype(np.float64)
 
 
 def nearest_of(pairs: Pairs, n_threads: int) -> tuple[Labels, Doubles]:
@@ -227,7 +229,7 @@ def _search(
     elif start == "random":
         first = rng.choice(pairs.shape[0], k, replace=False)
     else:
-        first = np.zeros(k, np.int64) if build else spread_rows(pairs, k, None, rng, n_threads)
+        first = np.zeros(k, np.int64) if build else spread_rows(pairs, k, rng, n_threads)
     medoids = first.astype(np.int32)
     cost, n_iter, converged, suspect = extension.kmedoids(
         pairs, method, build, max_iter, medoids, n_threads, progress

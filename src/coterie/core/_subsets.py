@@ -45,21 +45,18 @@ def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
     return table
 
 
-def spread_rows(
-    pairs: Pairs, count: int, weights: Doubles | None, random_state: Seed, n_threads: int
-) -> Indices:
+def spread_rows(pairs: Pairs, count: int, random_state: Seed, n_threads: int) -> Indices:
     """Greedy k-means++ with plain distances in place of squared ones. The rows are distinct."""
     n, rng = pairs.shape[0], as_generator(random_state)
-    pull = np.ones(n) if weights is None else weights
     closest, free, chosen = np.full(n, np.inf), np.ones(n, bool), list[int]()
     while len(chosen) < count:
         # A precomputed table may not have been checked yet.
-        cumulative = np.cumsum(np.where(free, np.abs(closest), 0) * pull if chosen else pull)
+        cumulative = np.cumsum(np.where(free, np.abs(closest), 0) if chosen else free)
         if 0 < cumulative[-1] < np.inf:
             targets = rng.random(2 + int(math.log(count)) if chosen else 1) * cumulative[-1]
             trials = np.searchsorted(cumulative, targets, "right")
             outcomes = np.minimum(distances_from(pairs, trials, n_threads), closest)
-            best = (outcomes if weights is None else outcomes * pull).sum(axis=1).argmin()
+            best = outcomes.sum(axis=1).argmin()
             chosen.append(int(trials[best]))
             closest, free[chosen[-1]] = outcomes[best], False
         else:  # Every row lies on a chosen one.

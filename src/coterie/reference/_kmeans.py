@@ -136,11 +136,16 @@ def kmeans_seeds(
         cumulative = np.cumsum(mass)
         return np.searchsorted(cumulative, rng.random(count) * cumulative[-1], "right")
 
+    def costs_to(rows: Table) -> Doubles:
+        return (
+            total(np.abs(X[:, None] - X[rows])) if metric == "manhattan" else _squared(X, X[rows])
+        )
+
     seeds = list(draw(pull, 1))
-    closest = _squared(X, X[seeds])[:, 0]
+    closest = costs_to(seeds)[:, 0]
     while len(seeds) < n_clusters and (pull * closest).any():
         trials = draw(pull * closest, n_local_trials or 2 + int(math.log(n_clusters)))
-        outcomes = np.minimum(closest[:, None], _squared(X, X[trials]))
+        outcomes = np.minimum(closest[:, None], costs_to(trials))
         best = total(outcomes.T * pull).argmin()
         seeds.append(trials[best])
         closest = outcomes[:, best]
