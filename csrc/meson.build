@@ -19,6 +19,7 @@ subdir('prototypes')
 subdir('mixture')
 subdir('batch')
 subdir('medoids')
+subdir('hierarchy')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'

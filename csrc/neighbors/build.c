@@ -206,13 +206,18 @@ status build_tree(const context *ctx, const matrix *X, double grid_side, kd_tree
     return OK;
 }
 
+status allocate_tree(arena *memory, int64_t n, int64_t d, kd_tree *tree) {
+    *tree = (kd_tree){n, d};
+    ALLOCATE(memory, tree->coordinates, d * tree_stride(n));
+    ALLOCATE(memory, tree->rows, n);
+    ALLOCATE(memory, tree->nodes, tree_capacity(n));
+    ALLOCATE(memory, tree->boxes, 2 * d * tree_capacity(n));
+    return OK;
+}
+
 status plant_tree(const context *ctx, arena *memory, const matrix *X, double grid_side,
                   kd_tree *tree) {
-    *tree = (kd_tree){X->n_rows, X->n_cols};
-    ALLOCATE(memory, tree->coordinates, tree->d * tree_stride(tree->n));
-    ALLOCATE(memory, tree->rows, tree->n);
-    ALLOCATE(memory, tree->nodes, tree_capacity(tree->n));
-    ALLOCATE(memory, tree->boxes, 2 * tree->d * tree_capacity(tree->n));
+    TRY(allocate_tree(memory, X->n_rows, X->n_cols, tree));
     return build_tree(ctx, X, grid_side, tree);
 }
 

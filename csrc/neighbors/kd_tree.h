@@ -31,7 +31,10 @@ INLINE int64_t tree_capacity(int64_t n) { return 2 * (n / SMALLEST_LEAF + 1); }
 status build_tree(const context *ctx, const matrix *X, double grid_side,
                   kd_tree *tree) PER_ISA(build_tree);
 
-// The same, with the arrays from an arena.
+// Arrays for a tree of up to n points.
+status allocate_tree(arena *memory, int64_t n, int64_t d, kd_tree *tree) PER_ISA(allocate_tree);
+
+// Allocates and builds.
 status plant_tree(const context *ctx, arena *memory, const matrix *X, double grid_side,
                   kd_tree *tree) PER_ISA(plant_tree);
 

@@ -83,20 +83,21 @@ typedef struct {
     context *ctx;
     search_plan plan;
     nearest_lists *lists; // For each worker; or for each task, if the columns are shared out.
-    int64_t *columns;
-    double *distances;
+    knn_output out;
 } knn_job;
 
 static status write_lists(const knn_job *job, nearest_lists *lists) {
-    int64_t k = lists->k;
+    const knn_output out = job->out;
     for (int64_t i = 0; i < lists->queries.count; i++) {
-        int64_t out = selected(lists->queries, i) * k;
+        int64_t row = selected(lists->queries, i);
         double *distances = lists->distances + i * lists->stride;
         int32_t *columns = lists->columns + i * lists->stride;
-        if (!lists->wide_columns) TRY(sort_by_key(job->ctx, distances, columns, k));
-        for (int64_t rank = 0; rank < k; rank++) {
-            job->distances[out + rank] = distances[rank];
-            job->columns[out + rank] = columns[rank] == NO_COLUMN ? -1 : columns[rank];
+        if (out.farthest) out.farthest[row] = lists->found.reach[i];
+        if (!lists->wide_columns && out.n_kept)
+            TRY(sort_by_key(job->ctx, distances, columns, lists->k));
+        for (int64_t rank = 0, at = row * out.n_kept; rank < out.n_kept; rank++, at++) {
+            out.distances[at] = distances[rank];
+            out.columns[at] = columns[rank] == NO_COLUMN ? -1 : columns[rank];
         }
     }
     return OK;
@@ -125,9 +126,9 @@ static status merge_shares(void *argument, int64_t band, int worker) {
 }
 
 status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_self,
-           int64_t *columns, double *distances) {
+           const knn_output *out) {
     SCOPED_ARENA(memory);
-    knn_job job = {.ctx = ctx, .columns = columns, .distances = distances};
+    knn_job job = {.ctx = ctx, .out = *out};
     search_plan *plan = &job.plan;
     TRY(plan_search(plan, ctx, &memory, problem, clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;

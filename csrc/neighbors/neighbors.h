@@ -5,9 +5,16 @@
 
 // With `skip_self`, query i does not find column i.
 
-// Fills k columns and distances for each query. Places that stay empty get -1 and infinity.
+// Places that stay empty get -1 and infinity.
+typedef struct {
+    int64_t n_kept; // Of the k nearest, the first so many are stored for each query.
+    int64_t *columns;
+    double *distances;
+    double *farthest; // Unless NULL: each query's distance to the k-th.
+} knn_output;
+
 status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_self,
-           int64_t *columns, double *distances) PER_ISA(knn);
+           const knn_output *out) PER_ISA(knn);
 
 // The number of columns within `radius` of each query, inclusive.
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,

@@ -50,7 +50,13 @@ class Estimator(BaseEstimator):
         return thread_count(self.n_jobs)
 
     def _read(
-        self, X: Table, *, reset: bool, accept_sparse: bool = True, allow_nan: bool = False
+        self,
+        X: Table,
+        *,
+        reset: bool,
+        accept_sparse: bool = True,
+        allow_nan: bool = False,
+        allow_inf: bool = False,
     ) -> Rows:
         """Check `X`, and record its features (`reset`) or compare them with those of the fit."""
         if not reset:
@@ -64,8 +70,8 @@ class Estimator(BaseEstimator):
         if not plain and hasattr(X, "columns"):
             # A misnamed column explains more than the NaN that it leads to.
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_rows(X, "X", self._n_threads(), allow_nan=allow_nan)
-        rows = as_rows(X, "X", self._n_threads(), allow_nan=allow_nan)
+            return as_rows(X, "X", self._n_threads(), allow_nan=allow_nan, allow_inf=allow_inf)
+        rows = as_rows(X, "X", self._n_threads(), allow_nan=allow_nan, allow_inf=allow_inf)
         if plain and reset:
             self.n_features_in_ = rows.shape[1]
         elif not plain or rows.shape[1] != self.n_features_in_:

@@ -44,24 +44,26 @@ def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threa
     return make_pairs(rows, None, metric, params, n_threads)
 
 
+def pairs_with_stored(
+    metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
+) -> Pairs:
+    """New rows against the `stored` ones, which are the training rows at `places`, or all."""
+    queries = metric.prepare(rows, "X", n_threads)
+    if metric.kind != "precomputed":
+        known = as_rows(stored, "X", n_threads, allow_nan=True)
+        if metric.kind == "gower":  # Missing cells must not hide the size of the others.
+            known = known._replace(magnitude=queries.magnitude)
+        return pair_up(metric, queries, metric.prepare(known, "X", n_threads))
+    if places is not None:
+        queries = as_rows(queries.matrix()[:, places], "X", n_threads, allow_inf=True)
+    return pair_up(metric, queries, None)
+
+
 def nearest_stored(
     metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
 ) -> tuple[Indices, Doubles]:
-    """Each new row's nearest among the `stored` ones, which are the training rows at `places`.
-
-    A row that a sparse precomputed graph links to none of them gets -1 and infinity.
-    """
-    queries = metric.prepare(rows, "X", n_threads)
-    if metric.kind == "precomputed":
-        table = (
-            queries
-            if places is None
-            else as_rows(queries.matrix()[:, places], "X", n_threads, allow_inf=True)
-        )
-        pairs = pair_up(metric, table, None)
-    else:
-        known = as_rows(stored, "X", n_threads, allow_nan=True)
-        pairs = pair_up(metric, queries, metric.prepare(known, "X", n_threads))
+    """Each new row's nearest stored one; -1 and infinity where it has a distance to none."""
+    pairs = pairs_with_stored(metric, rows, stored, places, n_threads)
     nearest, distances = find_nearest(
         pairs, tree_for(pairs, "auto", n_threads), 1, n_threads, allow_fewer=True
     )

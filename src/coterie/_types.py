@@ -30,6 +30,16 @@ class RadiusNeighbors(NamedTuple):
     distances: Doubles
 
 
+class DensityClusters(NamedTuple):
+    """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
+
+    labels: Indices
+    probabilities: Doubles
+    births: Doubles
+    core_distances: Doubles
+    linkage_matrix: Doubles
+
+
 class GridClusters(NamedTuple):
     """Each row's cluster, and the intervals and the cluster of each dense cell."""
 

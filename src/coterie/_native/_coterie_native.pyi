@@ -262,3 +262,64 @@ def kmedoids(
     n_threads: int,
     progress: Progress,
 ) -> tuple[float, int, bool, bool]: ...
+
+# hierarchy.pxi
+
+def single_linkage(
+    given: Pairs,
+    min_samples: int,
+    alpha: float,
+    use_tree: bool,
+    cores: _Doubles,
+    Z: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def table_linkage(
+    method: str,
+    given: Pairs | None,
+    condensed: _Doubles | None,
+    table: _Doubles,
+    Z: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def ward_linkage(
+    rows: Rows, use_tree: bool, Z: _Doubles, n_threads: int, progress: Progress
+) -> None: ...
+def centroid_linkage(
+    method: str,
+    rows: Rows,
+    divergence_name: str,
+    potentials: Callable[[bytes], _Doubles] | None,
+    Z: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def measure_edges(
+    given: Pairs, first: _Ints, second: _Ints, lengths: _Doubles, n_threads: int
+) -> None: ...
+def graph_linkage(
+    method: str,
+    first: _Ints,
+    second: _Ints,
+    lengths: _Doubles,
+    rows: Rows | None,
+    Z: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def diana(given: Pairs, Z: _Doubles, n_threads: int, progress: Progress) -> None: ...
+def check_linkage(Z: _Doubles) -> int: ...
+def cut_linkage(Z: _Doubles, n_merges: int, height: float, nodes: Indices) -> None: ...
+def select_clusters(
+    Z: _Doubles,
+    min_size: int,
+    max_size: int,
+    epsilon: float,
+    leaves: bool,
+    allow_single: bool,
+    labels: Indices,
+    probabilities: _Doubles,
+    births: _Doubles,
+) -> None: ...

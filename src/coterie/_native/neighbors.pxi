@@ -15,12 +15,18 @@ cdef extern from "neighbors/neighbors.h" nogil:
         bint may_filter
         const kd_tree *tree
 
+    ctypedef struct knn_output:
+        int64_t n_kept
+        int64_t *columns
+        double *distances
+        double *farthest
+
     int C_WIDEST_TREE "WIDEST_TREE"
     int64_t tree_stride(int64_t)
     int64_t tree_capacity(int64_t)
     status c_build_tree "DISPATCH(build_tree)"(const context *, const matrix *, double, kd_tree *)
     status c_knn "DISPATCH(knn)"(
-        context *, const neighbor_problem *, int64_t, bint, int64_t *, double *
+        context *, const neighbor_problem *, int64_t, bint, const knn_output *
     )
     status c_count_within "DISPATCH(count_within)"(
         context *, const neighbor_problem *, double, bint, int64_t *
@@ -72,10 +78,12 @@ def build_tree(rows, arrays, int n_threads):
 
 def knn(given, tree, int64_t k, bint skip_self, columns, distances, int n_threads, progress):
     cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
-    cdef int64_t *c_columns = out_longs(columns, call.source.rows.n_rows * k)
-    cdef double *c_distances = out_doubles(distances, call.source.rows.n_rows * k)
+    cdef int64_t size = call.source.rows.n_rows * k
+    cdef knn_output out = knn_output(
+        k, out_longs(columns, size), out_doubles(distances, size), NULL
+    )
     with nogil:
-        result = c_knn(&call.ctx, &call.problem, k, skip_self, c_columns, c_distances)
+        result = c_knn(&call.ctx, &call.problem, k, skip_self, &out)
     call.finish(result)
 
 

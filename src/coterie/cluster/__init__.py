@@ -1,10 +1,14 @@
 """Clustering."""
 
+from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClustering
 from coterie.cluster._batch import kmeans_batch
+from coterie.cluster._bisecting import BisectingKMeans
 from coterie.cluster._bregman import BregmanKMeans
 from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._grid import GridClustering
 from coterie.cluster._groups import fit_groups
+from coterie.cluster._hdbscan import HDBSCAN
+from coterie.cluster._hierarchy import cut_tree, diana, linkage
 from coterie.cluster._isodata import ISODATA
 from coterie.cluster._kmeans import KMeans, kmeans_plusplus
 from coterie.cluster._kmedians import KMedians
@@ -13,14 +17,21 @@ from coterie.cluster._minibatch import MiniBatchKMeans
 
 __all__ = [
     "DBSCAN",
+    "HDBSCAN",
     "ISODATA",
+    "AgglomerativeClustering",
+    "BisectingKMeans",
     "BregmanKMeans",
+    "DivisiveClustering",
     "GridClustering",
     "KMeans",
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "cut_tree",
+    "diana",
     "fit_groups",
     "kmeans_batch",
     "kmeans_plusplus",
+    "linkage",
 ]

@@ -9,6 +9,8 @@ from coterie.core._breathing import refined_kmeans
 from coterie.core._bregman import bregman_kmeans
 from coterie.core._density import dbscan, grid_clusters
 from coterie.core._distances import distance_matrix, nearest_row
+from coterie.core._hdbscan import hdbscan
+from coterie.core._hierarchy import diana, linkage
 from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
@@ -19,9 +21,11 @@ from coterie.core._neighbors import knn, radius_neighbors
 __all__ = [
     "bregman_kmeans",
     "dbscan",
+    "diana",
     "distance_matrix",
     "gaussian_mixture",
     "grid_clusters",
+    "hdbscan",
     "isodata",
     "kmeans",
     "kmeans_batch",
@@ -29,6 +33,7 @@ __all__ = [
     "kmedians",
     "kmedoids",
     "knn",
+    "linkage",
     "lloyd_step",
     "mixture_step",
     "mixture_update",

@@ -108,7 +108,9 @@ def _search_of(
     return pairs, tree_for(pairs, algorithm, n_threads)
 
 
-def suits_tree(pairs: Pairs, algorithm: str, n_queries: float = math.inf) -> bool:
+def suits_tree(
+    pairs: Pairs, algorithm: str, n_queries: float = math.inf, *, growth: float | None = None
+) -> bool:
     """Whether to search the columns through a tree. One is never forced where it cannot work."""
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
@@ -119,7 +121,8 @@ def suits_tree(pairs: Pairs, algorithm: str, n_queries: float = math.inf) -> boo
         return True
     # A search visits a number of leaves that is exponential in d. Brute force has a filter, and is
     # harder to beat, where distances are sums of squares.
-    growth = 1.0 if pairs.metric.kind in ("manhattan", "chebyshev") else 1.5
+    if growth is None:
+        growth = 1.0 if pairs.metric.kind in ("manhattan", "chebyshev") else 1.5
     return n_queries >= _QUERIES_PER_BUILD and math.log2(n) >= 3 + growth * d
 
 

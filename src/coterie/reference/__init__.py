@@ -7,6 +7,8 @@ tables in memory. Nothing here touches the compiled extension.
 from coterie.reference._batch import kmeans_batch
 from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
+from coterie.reference._hdbscan import hdbscan
+from coterie.reference._hierarchy import diana, linkage
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.reference._medoids import kmedoids
 from coterie.reference._mixture import (
@@ -21,9 +23,11 @@ from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, ref
 __all__ = [
     "bregman_kmeans",
     "dbscan",
+    "diana",
     "distance_matrix",
     "gaussian_mixture",
     "grid_clusters",
+    "hdbscan",
     "isodata",
     "kmeans",
     "kmeans_batch",
@@ -31,6 +35,7 @@ __all__ = [
     "kmedians",
     "kmedoids",
     "knn",
+    "linkage",
     "lloyd_step",
     "mixture_step",
     "mixture_update",

@@ -1,0 +1,200 @@
+// Linkage in which only clusters that an edge joins may merge. The edges of two merged clusters to
+// a third become one: the longer, the shorter, or their mean by the clusters' sizes.
+//
+// An edge's cost is fixed for as long as both of its ends last, so the cheapest of all is among the
+// cheapest that each cluster had when it last looked. A heap holds those. Ties: the lowest node.
+#include "hierarchy/merges.h"
+#include "runtime/sort.h"
+#include "runtime/union_find.h"
+
+#define EDGES_PER_TASK 4096
+#define END -1
+
+typedef struct {
+    const pairs *source;
+    const edge_list *graph;
+    block_scratch *scratch;
+} measure_job;
+
+static status measure_part(void *argument, int64_t task, int worker) {
+    const measure_job *job = argument;
+    const edge_list *graph = job->graph;
+    selection edges = block_of(graph->n_edges, EDGES_PER_TASK, task);
+    for (int64_t at = edges.first, end = at + edges.count, count; at < end; at += count) {
+        for (count = 1; count < min_int(BLOCK_COLUMNS, end - at) &&
+                        graph->from[at + count] == graph->from[at];)
+            count++;
+        TRY(distance_block(job->source, row_list(graph->from + at, 1),
+                           row_list(graph->to + at, count), &job->scratch[worker]));
+        memcpy(graph->lengths + at, job->scratch[worker].doubles, count * sizeof(double));
+    }
+    return OK;
+}
+
+status measure_edges(const context *ctx, const pairs *source, const edge_list *graph) {
+    SCOPED_ARENA(memory);
+    measure_job job = {source, graph, NULL};
+    int64_t n_tasks = ceil_div(graph->n_edges, EDGES_PER_TASK);
+    TRY(allocate_block_scratch(ctx, &memory, source, workers_for(ctx, n_tasks), &job.scratch));
+    return parallel_for(ctx, n_tasks, measure_part, &job);
+}
+
+static status kruskal(const context *ctx, const edge_list *graph, merge_list *merges) {
+    SCOPED_ARENA(memory);
+    union_find sets = {NULL, NULL};
+    int32_t *order;
+    ALLOCATE(&memory, sets.parents, graph->n);
+    ALLOCATE(&memory, order, graph->n_edges);
+    for (int32_t row = 0; row < graph->n; row++) set_parent(sets, row, row);
+    for (int32_t edge = 0; edge < graph->n_edges; edge++) order[edge] = edge;
+    TRY(sort_by_key(ctx, graph->lengths, order, graph->n_edges));
+    for (int64_t i = 0; i < graph->n_edges; i++) {
+        if (i % EDGES_PER_TASK == 0) TRY(checkpoint(ctx));
+        int32_t from = graph->from[order[i]], to = graph->to[order[i]];
+        if (join_sets(sets, from, to)) record_merge(merges, from, to, graph->lengths[i]);
+    }
+    return OK;
+}
+
+// A cluster's cheapest edge. Clusters live in the slot of one of their rows, and `node` tells which
+// of the clusters that have lived there is meant.
+typedef struct {
+    double cost;
+    int64_t node, other_node;
+    int32_t slot, other;
+} entry;
+
+typedef struct {
+    linkage_method method;
+    int64_t d;
+    double *costs;  // For each edge; NaN once it is gone.
+    int32_t *ends;  // Half-edge 2 e + side lies at this slot,
+    int64_t *nexts; // in a list through these,
+    int64_t *heads; // that starts here.
+    int64_t *nodes; // Each slot's cluster; END if it has none.
+    int64_t *edge_to;
+    double *sizes, *high, *low;
+    entry *heap;
+    int64_t n_entries;
+} network;
+
+static bool precedes(const entry *a, const entry *b) {
+    return a->cost < b->cost || (a->cost == b->cost && a->node < b->node);
+}
+
+static void push(network *g, entry added) {
+    int64_t at = g->n_entries++;
+    for (; at > 0 && precedes(&added, &g->heap[(at - 1) / 2]); at = (at - 1) / 2)
+        g->heap[at] = g->heap[(at - 1) / 2];
+    g->heap[at] = added;
+}
+
+static entry pop(network *g) {
+    entry top = g->heap[0], last = g->heap[--g->n_entries];
+    int64_t at = 0;
+    for (int64_t child; (child = 2 * at + 1) < g->n_entries; at = child) {
+        child += child + 1 < g->n_entries && precedes(&g->heap[child + 1], &g->heap[child]);
+        if (!precedes(&g->heap[child], &last)) break;
+        g->heap[at] = g->heap[child];
+    }
+    g->heap[at] = last;
+    return top;
+}
+
+// Also unlinks the edges that are gone.
+static void push_cheapest(network *g, int32_t slot) {
+    entry best = {INFINITY, g->nodes[slot], END, slot, END};
+    for (int64_t *link = &g->heads[slot], half; (half = *link) != END;) {
+        double cost = g->costs[half / 2];
+        int32_t other = g->ends[half ^ 1];
+        if (isnan(cost)) {
+            *link = g->nexts[half];
+            continue;
+        }
+        if (best.other == END || cost < best.cost ||
+            (cost == best.cost && g->nodes[other] < best.other_node))
+            best.cost = cost, best.other = other, best.other_node = g->nodes[other];
+        link = &g->nexts[half];
+    }
+    if (best.other != END) push(g, best);
+}
+
+#define FOR_EACH_EDGE(g, slot, half)                                                               \
+    for (int64_t half = (g)->heads[slot], next_; half != END && (next_ = (g)->nexts[half], 1);     \
+         half = next_)
+
+static void merge_into(network *g, int32_t a, int32_t b) {
+    FOR_EACH_EDGE(g, b, half)
+        if (!isnan(g->costs[half / 2])) g->edge_to[g->ends[half ^ 1]] = half / 2;
+    FOR_EACH_EDGE(g, a, half) {
+        double *cost = &g->costs[half / 2];
+        if (isnan(*cost)) continue;
+        int64_t twin = g->edge_to[g->ends[half ^ 1]];
+        if (twin == END && g->ends[half ^ 1] != b) {
+            g->ends[half] = b, g->nexts[half] = g->heads[b], g->heads[b] = half;
+            continue;
+        }
+        if (g->ends[half ^ 1] == b) g->edge_to[a] = END;
+        else if (g->method == COMPLETE) g->costs[twin] = larger(g->costs[twin], *cost);
+        else
+            g->costs[twin] =
+                (g->sizes[a] * *cost + g->sizes[b] * g->costs[twin]) / (g->sizes[a] + g->sizes[b]);
+        *cost = NAN;
+    }
+    merge_means(g->high, g->low, g->sizes, g->d, a, b);
+    FOR_EACH_EDGE(g, b, half) {
+        if (isnan(g->costs[half / 2])) continue;
+        g->edge_to[g->ends[half ^ 1]] = END;
+        if (g->method == WARD)
+            g->costs[half / 2] = ward_cost(g->high, g->low, g->sizes, g->d, b, g->ends[half ^ 1]);
+    }
+}
+
+static status connect(network *g, arena *memory, const edge_list *graph, const matrix *X) {
+    int64_t n = graph->n;
+    ALLOCATE(memory, g->ends, 2 * graph->n_edges);
+    ALLOCATE(memory, g->nexts, 2 * graph->n_edges);
+    ALLOCATE(memory, g->heads, n);
+    ALLOCATE(memory, g->nodes, n);
+    ALLOCATE(memory, g->edge_to, n);
+    ALLOCATE(memory, g->sizes, n);
+    ALLOCATE(memory, g->high, n * g->d);
+    ALLOCATE_ZEROS(memory, g->low, n * g->d);
+    ALLOCATE(memory, g->heap, 2 * n);
+    for (int64_t row = 0; row < n; row++) {
+        g->heads[row] = g->edge_to[row] = END, g->nodes[row] = row, g->sizes[row] = 1;
+        for (int64_t j = 0; j < g->d; j++) g->high[row * g->d + j] = dense_value(X, row, j);
+    }
+    for (int64_t half = 0; half < 2 * graph->n_edges; half++) {
+        int32_t row = g->ends[half] = (half % 2 ? graph->to : graph->from)[half / 2];
+        g->nexts[half] = g->heads[row], g->heads[row] = half;
+        if (g->method == WARD && half % 2)
+            g->costs[half / 2] = ward_cost(g->high, g->low, g->sizes, g->d, row, g->ends[half - 1]);
+    }
+    for (int32_t row = 0; row < n; row++) push_cheapest(g, row);
+    return OK;
+}
+
+status graph_linkage(context *ctx, linkage_method method, const edge_list *graph, const matrix *X,
+                     double *Z) {
+    SCOPED_ARENA(memory);
+    merge_list merges;
+    TRY(merges_init(&merges, &memory, graph->n));
+    network g = {method, method == WARD ? X->n_cols : 0, graph->lengths};
+    TRY(method == SINGLE ? kruskal(ctx, graph, &merges) : connect(&g, &memory, graph, X));
+    while (g.n_entries > 0) {
+        TRY(checkpoint(ctx));
+        entry top = pop(&g);
+        if (g.nodes[top.slot] != top.node) continue;
+        if (g.nodes[top.other] == top.other_node) {
+            merge_into(&g, top.other, top.slot);
+            g.nodes[top.other] = END, g.nodes[top.slot] = graph->n + merges.count;
+            record_merge(&merges, top.other, top.slot,
+                         method == WARD ? sqrt(2 * top.cost) : top.cost);
+            report_progress(ctx, (double)merges.count / (double)graph->n);
+        }
+        push_cheapest(&g, top.slot);
+    }
+    // The graph was connected, so only edges of NaN cost can have left it in pieces.
+    return merges.count == graph->n - 1 ? write_linkage(ctx, &merges, false, Z) : OVERFLOWED;
+}

@@ -1,0 +1,70 @@
+// Single linkage is the minimum spanning tree with its edges sorted (Gower and Ross 1969). This has
+// the choice of method, and Prim's: it needs only distances, and each of them once.
+#include "hierarchy/frontier.h"
+#include "neighbors/neighbors.h"
+
+typedef struct {
+    frontier outside;
+    double *keys, *cores; // For each place: the cheapest edge into the tree, and the core distance.
+    double *sources;      // That edge's row in the tree.
+} prim_state;
+
+static void relax(prim_state *p, int32_t row, double core, double alpha, const double *distances) {
+    for (int64_t i = 0; i < p->outside.count; i += LANES) {
+        vec distance = alpha == 1 ? vec_load(distances + i) : vec_load(distances + i) / alpha;
+        // A NaN distance, which a metric for missing values can give, is no edge.
+        mask known = lanes_equal(distance, distance);
+        vec weight = vec_max(vec_max(distance, vec_load(p->cores + i)), splat(core)),
+            key = vec_load(p->keys + i);
+        mask better = lanes_less(weight, key) & known;
+        vec_store(p->keys + i, vec_where(better, weight, key));
+        vec_store(p->sources + i, vec_where(better, splat(row), vec_load(p->sources + i)));
+    }
+}
+
+static status prim(context *ctx, const pairs *source, double alpha, const double *cores,
+                   merge_list *merges) {
+    SCOPED_ARENA(memory);
+    int64_t n = merges->n;
+    prim_state p;
+    block_scratch *scratch;
+    TRY(allocate_block_scratch(ctx, &memory, source, ctx->n_threads, &scratch));
+    TRY(frontier_init(&p.outside, ctx, &memory, source, scratch, n));
+    ALLOCATE(&memory, p.keys, n);
+    ALLOCATE(&memory, p.cores, n);
+    ALLOCATE_ZEROS(&memory, p.sources, n);
+    for (int32_t row = 1; row < n; row++)
+        p.outside.rows[row - 1] = row, p.keys[row - 1] = INFINITY, p.cores[row - 1] = cores[row];
+    p.outside.count = n - 1;
+    for (int32_t row = 0; p.outside.count > 0;) {
+        const double *distances;
+        TRY(distances_from(&p.outside, row, p.keys, &distances));
+        relax(&p, row, cores[row], alpha, distances);
+        int64_t next = place_of_least(p.keys, p.outside.count), last = p.outside.count - 1;
+        record_merge(merges, (int32_t)p.sources[next], row = p.outside.rows[next], p.keys[next]);
+        p.keys[next] = p.keys[last], p.cores[next] = p.cores[last],
+        p.sources[next] = p.sources[last];
+        remove_place(&p.outside, next);
+        double left = (double)last / (double)n;
+        report_progress(ctx, 1 - left * left);
+    }
+    return OK;
+}
+
+status single_linkage(context *ctx, const neighbor_problem *problem, const reachability *options,
+                      double *cores, double *Z) {
+    SCOPED_ARENA(memory);
+    merge_list merges;
+    TRY(merges_init(&merges, &memory, problem->source.rows.n_rows));
+    if (options->use_tree) {
+        TRY(boruvka(ctx, problem, options, cores, &merges));
+    } else {
+        memset(cores, 0, merges.n * sizeof *cores);
+        context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
+        if (options->min_samples > 1)
+            TRY(knn(&quiet, problem, options->min_samples - 1, true,
+                    &(knn_output){.farthest = cores}));
+        TRY(prim(ctx, &problem->source, options->alpha, cores, &merges));
+    }
+    return write_linkage(ctx, &merges, true, Z);
+}

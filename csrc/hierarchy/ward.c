@@ -1,0 +1,297 @@
+// Ward's method from the clusters' means and sizes. The cost of a merge is what it adds to the sum
+// of squares, n_a n_b / (n_a + n_b) |a - b|^2, and its height is the root of twice that.
+//
+// No merge makes a third cluster's best cost lower, so a cluster's nearest stays so until that one
+// merges, and all reciprocal nearest pairs can merge in one round. Where rounds yield few pairs, as
+// on a line with growing gaps, a nearest-neighbour chain does the next stretch.
+//
+// Searches go by the rounded means, with an allowance; the costs that decide use their errors too.
+#include "hierarchy/merges.h"
+
+// A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
+#define ROUND_SHARE 32
+#define CHAINED_SHARE 6
+#define SEARCHES_PER_TASK BLOCK_ROWS
+#define UNKNOWN -1
+
+// The clusters, in tree order if there is a tree. One that is merged away has the size 0.
+typedef struct {
+    double *high, *low;     // Means, row by row.
+    double *sizes, *floors; // The latter is the cost at which a cluster formed.
+    double *costs;
+    int32_t *rows, *nearest;
+} clusters;
+
+typedef struct {
+    context *ctx;
+    int64_t m, d;
+    clusters now, spare;
+    bool *has_changed; // Since the nearest were last brought up to date.
+    double blur;       // At least how far any rounded mean is from the true one.
+    bool use_tree;
+    kd_tree tree;
+    double *least_sizes; // For each node.
+    pairs between;
+    block_scratch *scratch;
+    int32_t *listed;
+    int64_t n_listed;
+    merge_list merges;
+} ward;
+
+typedef struct {
+    int32_t cluster, nearest;
+    double cost, limit; // No cluster whose rough cost is above the limit can be nearer.
+} search;
+
+// Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
+// that pairs off all clusters at once.
+static void consider(const ward *w, search *s, int32_t other) {
+    if (other == s->cluster || w->now.sizes[other] == 0) return;
+    double cost = ward_cost(w->now.high, w->now.low, w->now.sizes, w->d, s->cluster, other);
+    if (s->nearest != UNKNOWN &&
+        (cost > s->cost || (cost == s->cost && (other ^ s->cluster) > (s->nearest ^ s->cluster))))
+        return;
+    double root = sqrt(cost) + 2 * w->blur * sqrt(w->now.sizes[s->cluster]);
+    s->nearest = other, s->cost = cost;
+    s->limit = cost == 0 ? -1 : root * root * (1 + (double)(w->d + 8) * DBL_EPSILON);
+}
+
+static search open_search(const ward *w, int32_t cluster) {
+    search s = {cluster, UNKNOWN, INFINITY, DBL_MAX};
+    if ((cluster ^ 1) < w->m) consider(w, &s, cluster ^ 1); // This pairs off a heap of duplicates.
+    return s;
+}
+
+// Considers those of a vector of clusters that their squared distances do not rule out.
+INLINE void sift(const ward *w, search *s, int64_t first, int64_t count, vec squared) {
+    vec sizes = vec_load(w->now.sizes + first), own = splat(w->now.sizes[s->cluster]);
+    mask near = lanes_at_most(squared * sizes * own, (sizes + own) * s->limit);
+    FOR_EACH_BIT(lane, mask_bits(near) & first_lanes(count))
+        consider(w, s, (int32_t)(first + lane));
+}
+
+INLINE void search_tree_in(space in, const ward *w, search *s) {
+    const double *point = w->now.high + s->cluster * in.d;
+    double size = w->now.sizes[s->cluster];
+    struct {
+        int32_t node;
+        double squared;
+    } pending[DEEPEST_TREE + 1];
+    pending[0].node = TREE_ROOT, pending[0].squared = 0;
+    for (int64_t n_pending = 1; n_pending > 0;) {
+        int32_t id = pending[--n_pending].node;
+        double least = w->least_sizes[id];
+        if (pending[n_pending].squared * least * size > (least + size) * s->limit) continue;
+        kd_node node = w->tree.nodes[id];
+        for (int i = 0; !node.left && i < node.count; i += LANES)
+            sift(w, s, node.first + i, node.count - i,
+                 distances_at(in, &w->tree, node.first + i, point));
+        if (!node.left) continue;
+        double to_left = distance_to_box(in, box_of(in, &w->tree, node.left), point);
+        double to_right = distance_to_box(in, box_of(in, &w->tree, node.left + 1), point);
+        pending[n_pending].node = node.left + (to_left <= to_right),
+        pending[n_pending++].squared = larger(to_left, to_right);
+        pending[n_pending].node = node.left + (to_left > to_right),
+        pending[n_pending++].squared = smaller(to_left, to_right);
+    }
+}
+
+static status find_nearest(ward *w, int worker, selection seeking) {
+    search searches[SEARCHES_PER_TASK];
+    for (int64_t i = 0; i < seeking.count; i++) {
+        searches[i] = open_search(w, (int32_t)selected(seeking, i));
+        if (w->use_tree) IN_SPACE(SQUARES, w->d, search_tree_in, w, &searches[i]);
+        if (w->use_tree && w->d > 4 && i % 16 == 15) TRY(checkpoint(w->ctx));
+    }
+    for (int64_t first = 0; !w->use_tree && first < w->m; first += BLOCK_COLUMNS) {
+        block_scratch *block = &w->scratch[worker];
+        selection others = slice(row_range(0, w->m), first, BLOCK_COLUMNS);
+        TRY(checkpoint(w->ctx));
+        TRY(distance_block(&w->between, seeking, others, block));
+        for (int64_t i = 0; i < seeking.count; i++)
+            for (int64_t j = 0; j < others.count; j += LANES)
+                sift(w, &searches[i], first + j, others.count - j,
+                     vec_load(block->doubles + i * block->stride + j));
+    }
+    for (const search *s = searches; s < searches + seeking.count; s++) {
+        if (s->nearest == UNKNOWN || s->cost > DBL_MAX / 2) return OVERFLOWED;
+        w->now.nearest[s->cluster] = s->nearest, w->now.costs[s->cluster] = s->cost;
+    }
+    return OK;
+}
+
+static status search_listed(void *argument, int64_t task, int worker) {
+    ward *w = argument;
+    return find_nearest(
+        w, worker,
+        slice(row_list(w->listed, w->n_listed), task * SEARCHES_PER_TASK, SEARCHES_PER_TASK));
+}
+
+static void merge(ward *w, int32_t a, int32_t b, double cost) {
+    clusters *c = &w->now;
+    // Rounding must not put a merge below those of its parts, since merges are sorted by height.
+    c->floors[b] = larger(cost, larger(c->floors[a], c->floors[b]));
+    record_merge(&w->merges, c->rows[a], c->rows[b], sqrt(2 * c->floors[b]));
+    merge_means(c->high, c->low, c->sizes, w->d, a, b);
+    c->sizes[a] = 0;
+    w->has_changed[a] = w->has_changed[b] = true;
+    double error = 0;
+    for (int64_t j = 0; j < w->d; j++) error += fabs(c->low[b * w->d + j]);
+    w->blur = larger(w->blur, error);
+}
+
+// Keeps the tree valid between builds: a's place is emptied, and b's boxes grow to hold its mean.
+static void follow_merge(ward *w, int32_t a, int32_t b) {
+    const double *mean = w->now.high + b * w->d;
+    for (int64_t j = 0; j < w->d; j++) w->tree.coordinates[j * tree_stride(w->m) + b] = mean[j];
+    w->tree.coordinates[a] = INFINITY;
+    for (int32_t id = TREE_ROOT;;) {
+        double *box = w->tree.boxes + 2 * w->d * id;
+        for (int64_t j = 0; j < w->d; j++)
+            box[j] = smaller(box[j], mean[j]), box[w->d + j] = larger(box[w->d + j], mean[j]);
+        int32_t left = w->tree.nodes[id].left;
+        if (!left) return;
+        id = left + (b >= w->tree.nodes[left + 1].first);
+    }
+}
+
+static status follow_chains(ward *w, int64_t n_merges) {
+    clusters *c = &w->now;
+    int32_t *chain = w->listed, start = 0;
+    bool *is_chained = (bool *)w->spare.sizes;
+    memset(is_chained, 0, w->m);
+    for (int64_t length = 0; n_merges > 0;) {
+        if (length == 0) { // Going on round the clusters keeps the merges of one stretch small.
+            while (c->sizes[start] == 0) start = (start + 1) % (int32_t)w->m;
+            is_chained[chain[length++] = start] = true;
+            start = (start + 1) % (int32_t)w->m;
+        }
+        int32_t top = chain[length - 1];
+        if (w->has_changed[top] || w->has_changed[c->nearest[top]]) {
+            TRY(checkpoint(w->ctx));
+            TRY(find_nearest(w, 0, row_range(top, 1)));
+        }
+        if (length == 1 ||
+            (c->costs[top] < c->costs[chain[length - 2]] && !is_chained[c->nearest[top]])) {
+            is_chained[chain[length++] = c->nearest[top]] = true;
+            continue;
+        }
+        int32_t previous = chain[length -= 2];
+        is_chained[top] = is_chained[previous] = false;
+        merge(w, previous, top, c->costs[previous]);
+        if (w->use_tree) follow_merge(w, previous, top);
+        n_merges--;
+    }
+    return OK;
+}
+
+static status merge_round(ward *w) {
+    clusters *c = &w->now;
+    int64_t n_pairs = 0;
+    for (int32_t a = 0; a < w->m; a++)
+        n_pairs += a < c->nearest[a] && c->nearest[c->nearest[a]] == a;
+    if (n_pairs * ROUND_SHARE < w->m) return follow_chains(w, ceil_div(w->m, CHAINED_SHARE));
+    for (int32_t a = 0; a < w->m; a++)
+        if (a < c->nearest[a] && c->nearest[c->nearest[a]] == a)
+            merge(w, a, c->nearest[a], c->costs[a]);
+    return OK;
+}
+
+// Cluster order[i] becomes cluster i, and the others are dropped.
+static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *places) {
+    clusters from = w->now, to = w->spare;
+    for (int64_t i = 0; i < count; i++) places[order[i]] = (int32_t)i;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t old = order[i], nearest = from.nearest[old];
+        for (int64_t j = 0; j < w->d; j++)
+            to.high[i * w->d + j] = from.high[old * w->d + j],
+                               to.low[i * w->d + j] = from.low[old * w->d + j];
+        to.sizes[i] = from.sizes[old], to.floors[i] = from.floors[old],
+        to.costs[i] = from.costs[old], to.rows[i] = from.rows[old];
+        to.nearest[i] = nearest == UNKNOWN || w->has_changed[old] || w->has_changed[nearest]
+                            ? UNKNOWN
+                            : places[nearest];
+    }
+    memset(w->has_changed, 0, w->m);
+    w->now = to, w->spare = from, w->m = count;
+}
+
+static double find_least_size(ward *w, int32_t id) {
+    kd_node node = w->tree.nodes[id];
+    double least = INFINITY;
+    if (node.left)
+        least = smaller(find_least_size(w, node.left), find_least_size(w, node.left + 1));
+    else
+        for (int32_t i = 0; i < node.count; i++)
+            least = smaller(least, w->now.sizes[node.first + i]);
+    return w->least_sizes[id] = least;
+}
+
+// Drops what is merged away, and brings the tree and each cluster's nearest up to date.
+static status refresh(ward *w, int32_t *places) {
+    int64_t count = 0;
+    for (int32_t i = 0; i < w->m; i++)
+        if (w->now.sizes[i] > 0) w->listed[count++] = i;
+    reorder(w, w->listed, count, places);
+    if (w->use_tree) {
+        matrix means = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
+        w->tree.n = w->m;
+        TRY(build_tree(w->ctx, &means, 0, &w->tree));
+        reorder(w, w->tree.rows, w->m, places);
+        find_least_size(w, TREE_ROOT);
+    }
+    w->between.rows = w->between.columns = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
+    w->n_listed = 0;
+    for (int32_t i = 0; i < w->m; i++)
+        if (w->now.nearest[i] == UNKNOWN) w->listed[w->n_listed++] = i;
+    return parallel_for(w->ctx, ceil_div(w->n_listed, SEARCHES_PER_TASK), search_listed, w);
+}
+
+static status allocate_clusters(clusters *c, arena *memory, int64_t n, int64_t d) {
+    ALLOCATE(memory, c->high, n * d);
+    ALLOCATE_ZEROS(memory, c->low, n * d);
+    ALLOCATE_ZEROS(memory, c->sizes, n);
+    ALLOCATE_ZEROS(memory, c->floors, n);
+    ALLOCATE_ZEROS(memory, c->costs, n);
+    ALLOCATE(memory, c->rows, n);
+    ALLOCATE(memory, c->nearest, n);
+    return OK;
+}
+
+static status merge_all(ward *w, const matrix *X) {
+    SCOPED_ARENA(memory);
+    int64_t n = w->m, d = w->d;
+    int32_t *places;
+    TRY(allocate_clusters(&w->now, &memory, n, d));
+    TRY(allocate_clusters(&w->spare, &memory, n, d));
+    ALLOCATE_ZEROS(&memory, w->has_changed, n);
+    ALLOCATE(&memory, w->listed, n);
+    ALLOCATE(&memory, places, n);
+    w->between = (pairs){.kind = SQEUCLIDEAN, .rows = *X, .columns = *X};
+    if (w->use_tree) {
+        TRY(allocate_tree(&memory, n, d, &w->tree));
+        ALLOCATE(&memory, w->least_sizes, tree_capacity(n));
+    } else {
+        TRY(allocate_block_scratch(w->ctx, &memory, &w->between,
+                                   workers_for(w->ctx, ceil_div(n, SEARCHES_PER_TASK)),
+                                   &w->scratch));
+    }
+    for (int32_t row = 0; row < n; row++) {
+        for (int64_t j = 0; j < d; j++) w->now.high[row * d + j] = dense_value(X, row, j);
+        w->now.sizes[row] = 1, w->now.rows[row] = row, w->now.nearest[row] = UNKNOWN;
+    }
+    while (w->merges.count < n - 1) {
+        TRY(refresh(w, places));
+        TRY(merge_round(w));
+        report_progress(w->ctx, (double)w->merges.count / (double)n);
+    }
+    return OK;
+}
+
+status ward_linkage(context *ctx, const matrix *X, bool use_tree, double *Z) {
+    SCOPED_ARENA(memory);
+    ward w = {ctx, X->n_rows, X->n_cols, .use_tree = use_tree};
+    TRY(merges_init(&w.merges, &memory, w.m));
+    TRY(merge_all(&w, X));
+    return write_linkage(ctx, &w.merges, true, Z);
+}

@@ -1,0 +1,296 @@
+"""Estimators that cut a hierarchy, built bottom-up or top-down."""
+
+import heapq
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags
+
+from coterie._estimator import (
+    COUNT,
+    METRIC,
+    N_JOBS,
+    Estimator,
+    Interval,
+    StrOptions,
+    atomic_fit,
+    tag_metric,
+)
+from coterie._fitted_metric import nearest_stored
+from coterie._progress import progress_bar
+from coterie._types import DivergenceLike, Doubles, Indices, MetricLike, MetricParams, Table
+from coterie.core._bregman import Divergence, DivergenceSearch
+from coterie.core._hierarchy import (
+    METHODS,
+    ON_MEANS,
+    Hierarchy,
+    build_hierarchy,
+    measured_by,
+    number_by_first_row,
+    pairs_within,
+    split_rows,
+    top_nodes,
+)
+from coterie.core._rows import Rows
+
+
+class _CutHierarchy(ClusterMixin, Estimator):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_clusters": [COUNT, None],
+        "metric": METRIC,
+        "metric_params": [dict, None],
+        "distance_threshold": [Interval(Real, 0, None, closed="left"), None],
+        "n_jobs": N_JOBS,
+        "verbose": ["verbose"],
+    }
+
+    n_clusters: int | None
+    distance_threshold: float | None
+    metric_params: MetricParams
+    labels_: Indices
+
+    def predict(self, X: Table) -> Indices:
+        """The cluster of each row's nearest training row."""
+        rows, n_threads = self._rows_of(X, reset=False), self._n_threads()
+        if isinstance(self._measure, Divergence):
+            self._measure.check_domain(rows, "X", X)
+            search = DivergenceSearch(self._measure, rows, n_threads)
+            return self.labels_[
+                search.nearest(np.asarray(self._training_rows, np.float64), False)[0]
+            ]
+        nearest, _ = nearest_stored(self._measure, rows, self._training_rows, None, n_threads)
+        if nearest.min() < 0:
+            raise ValueError(
+                f"Row {nearest.argmin()} of X has no distance to any training row; drop it"
+            )
+        return self.labels_[nearest]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = tag_metric(super().__sklearn_tags__(), self._metric_read())
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    def _metric_read(self) -> MetricLike:
+        raise NotImplementedError
+
+    def _rows_of(self, X: Table, *, reset: bool) -> Rows:
+        return self._read_for(self._metric_read(), self.metric_params, X, reset=reset)
+
+    def _check_cut(self, n_rows: int) -> None:
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError(
+                "Exactly one of n_clusters and distance_threshold has to be set, and the other "
+                "needs to be None."
+            )
+        if self.n_clusters is not None and self.n_clusters > n_rows > 1:
+            raise ValueError(
+                f"Cannot extract more clusters than samples: {self.n_clusters} clusters were given "
+                f"for a tree with {n_rows} leaves. Ask for fewer"
+            )
+
+    def _cut(self, rows: Rows, hierarchy: Hierarchy) -> Indices:
+        """Stores the hierarchy, and returns each row's node at the cut."""
+        Z, measure = hierarchy.Z, hierarchy.measure
+        self._measure = measure if isinstance(measure, Divergence) else measure.metric
+        self._training_rows = None if self._metric_read() == "precomputed" else rows.matrix()
+        self.linkage_matrix_, self.children_, self.distances_ = Z, Z[:, :2].astype(np.intp), Z[:, 2]
+        self.n_leaves_ = len(Z) + 1
+        self.n_clusters_ = self.n_clusters or int((Z[:, 2] >= self.distance_threshold).sum()) + 1
+        return top_nodes(Z, self.n_leaves_ - self.n_clusters_)
+
+
+class AgglomerativeClustering(_CutHierarchy):
+    """Bottom-up clustering: the cheapest two clusters merge, again and again.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=2
+    metric : str or callable, default="euclidean"
+        As for `linkage`; "precomputed" takes a square table.
+    memory : optional
+        Has no effect: cut `linkage_matrix_` with `cut_tree` to try other counts.
+    connectivity : matrix of shape (n_samples, n_samples), or a function from X to one, optional
+        Only clusters that a nonzero entry joins may merge. For ward, complete, average and single.
+    compute_full_tree : "auto" or bool, default="auto"
+        The whole tree is always built.
+    linkage : str, default="ward"
+        ward, complete, average, single, weighted, centroid, median or bregman.
+    distance_threshold : float, optional
+        In place of `n_clusters`: merges at or above this height are undone.
+    compute_distances : bool, default=False
+        Has no effect: `distances_` is always there.
+    metric_params : dict, optional
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+    linkage_matrix_ : array of shape (n_samples - 1, 4)
+        For SciPy's `dendrogram`. `children_` and `distances_` are its first three columns.
+    n_clusters_, n_leaves_, n_connected_components_, n_features_in_ : int
+
+    Examples
+    --------
+    >>> model = AgglomerativeClustering(2).fit([[0], [1], [5], [7]])
+    >>> model.labels_, model.predict([[4]])
+    (array([1, 1, 0, 0]), array([0]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_CutHierarchy._parameter_constraints,
+        "metric": [*METRIC, tuple],
+        "memory": "no_validation",
+        "connectivity": ["array-like", "sparse matrix", callable, None],
+        "compute_full_tree": [StrOptions({"auto"}), "boolean"],
+        "linkage": [StrOptions(set(METHODS))],
+        "compute_distances": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: MetricLike | DivergenceLike = "euclidean",
+        memory: object = None,
+        connectivity: Table | None = None,
+        compute_full_tree: bool | str = "auto",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+        metric_params: MetricParams = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Build the hierarchy of `X` and cut it. The rows are kept, for `predict`."""
+        rows = self._rows_of(X, reset=True)
+        self._check_cut(rows.shape[0])
+        if self.distance_threshold is not None and not self.compute_full_tree:
+            raise ValueError("compute_full_tree must be True if distance_threshold is set.")
+        graph = (
+            self.connectivity(rows.matrix()) if callable(self.connectivity) else self.connectivity
+        )
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            hierarchy = build_hierarchy(
+                rows,
+                self.linkage,
+                self.metric,
+                self.metric_params,
+                graph,
+                self._n_threads(),
+                progress,
+            )
+        nodes = self._cut(rows, hierarchy)
+        self.n_connected_components_ = hierarchy.n_components
+        self.labels_ = _numbers_by_heap(self.children_, self.n_clusters_)[nodes]
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse &= self.linkage not in (*ON_MEANS, "bregman")
+        return tags
+
+    def _metric_read(self) -> MetricLike:
+        return measured_by(self.linkage, self.metric)
+
+
+def _numbers_by_heap(children: Indices, n_clusters: int) -> Indices:
+    """scikit-learn's labels: a node's place in a heap from which the latest merges are undone."""
+    n = len(children) + 1
+    heap = [-(2 * n - 2)]
+    for lower, higher in children[n - n_clusters :][::-1].tolist():
+        heapq.heappush(heap, -lower)
+        heapq.heappushpop(heap, -higher)
+    numbers = np.zeros(2 * n - 1, np.int64)
+    numbers[np.negative(heap)] = np.arange(n_clusters)
+    return numbers
+
+
+class DivisiveClustering(_CutHierarchy):
+    """Top-down clustering by DIANA: the widest cluster sheds a splinter group, again and again.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=2
+    metric : str or callable, default="euclidean"
+        Any metric of `pairwise_distances`.
+    metric_params : dict, optional
+    distance_threshold : float, optional
+        In place of `n_clusters`: clusters of at least this diameter are split.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        Clusters are numbered by their first row.
+    divisive_coefficient_ : float
+        The mean over the rows of 1 - (diameter of its last cluster) / (diameter of all). Near 1, the
+        structure is strong; it also grows with the number of rows.
+    linkage_matrix_, children_, distances_, n_clusters_, n_leaves_, n_features_in_
+        As in `AgglomerativeClustering`, with diameters as heights.
+
+    Examples
+    --------
+    >>> model = DivisiveClustering(2).fit([[0], [1], [7], [8]])
+    >>> model.labels_, model.divisive_coefficient_
+    (array([0, 0, 1, 1]), 0.875)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: MetricLike = "euclidean",
+        metric_params: MetricParams = None,
+        distance_threshold: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.distance_threshold = distance_threshold
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Build the hierarchy of `X` and cut it. The rows are kept, for `predict`."""
+        rows, n_threads = self._rows_of(X, reset=True), self._n_threads()
+        self._check_cut(rows.shape[0])
+        pairs = pairs_within(rows, self.metric, self.metric_params, n_threads)
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            Z = split_rows(pairs, n_threads, progress)
+        self.labels_ = number_by_first_row(self._cut(rows, Hierarchy(Z, pairs)))
+        self.divisive_coefficient_ = _divisive_coefficient(Z)
+        return self
+
+    def _metric_read(self) -> MetricLike:
+        return self.metric
+
+
+def _divisive_coefficient(Z: Doubles) -> float:
+    """0 where all rows are equal, as there is no structure."""
+    n, rows_shed = len(Z) + 1, (Z[:, :2] <= len(Z)).sum(axis=1)
+    return float(1 - (rows_shed * Z[:, 2]).sum() / (n * Z[-1, 2])) if Z[-1, 2] else 0.0

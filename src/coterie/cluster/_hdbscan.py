@@ -1,0 +1,278 @@
+"""HDBSCAN, with scikit-learn's interface."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._estimator import (
+    COUNT,
+    METRIC,
+    N_JOBS,
+    Estimator,
+    Interval,
+    StrOptions,
+    atomic_fit,
+    tag_metric,
+)
+from coterie._fitted_metric import pairs_with_stored
+from coterie._native import extension
+from coterie._progress import progress_bar
+from coterie._types import Doubles, Indices, MetricLike, MetricParams, Table
+from coterie.core._density import NOISE
+from coterie.core._hdbscan import density_pairs, reachability_tree, select_clusters
+from coterie.core._hierarchy import number_by_first_row, top_nodes
+from coterie.core._metrics import Pairs
+from coterie.core._neighbors import ALGORITHMS, find_nearest, tree_for
+from coterie.core._rows import Rows, as_rows
+
+INFINITE, MISSING = -2, -3
+# Distances that finding a medoid holds at a time.
+_DISTANCES_PER_BLOCK = 1 << 20
+
+
+class HDBSCAN(ClusterMixin, Estimator):
+    """Density clusters of varying scale, from a spanning tree built in linear memory.
+
+    Parameters
+    ----------
+    min_cluster_size : int, default=5
+    min_samples : int, optional
+        A row's core distance is that to its `min_samples`-th nearest row, itself included. By
+        default `min_cluster_size`.
+    cluster_selection_epsilon : float, default=0.0
+        Clusters that part only below this distance stay together.
+    max_cluster_size : int, optional
+        For "eom", before `cluster_selection_epsilon` applies.
+    metric : str or callable, default="euclidean"
+        Any metric of `pairwise_distances`. A precomputed table must be symmetric, and may be sparse.
+    metric_params : dict, optional
+    alpha : float, default=1.0
+        Distances are divided by it before they are compared with core distances.
+    algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
+        Can affect only how ties fall.
+    leaf_size, copy
+        Have no effect: `X` is never changed.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    cluster_selection_method : {"eom", "leaf"}, default="eom"
+        The most stable clusters, or the finest.
+    allow_single_cluster : bool, default=False
+    store_centers : {"centroid", "medoid", "both"}, optional
+    verbose : int, default=0
+        Show a progress bar.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        -1 is noise, -2 a row with an infinity and -3 one with NaN.
+    probabilities_ : array of shape (n_samples,)
+        The density at which a row leaves its cluster, over the highest in that cluster.
+    centroids_, medoids_ : arrays of shape (n_clusters, n_features)
+        With `store_centers`; weighted by `probabilities_`.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> model = HDBSCAN(3).fit([[0], [1], [2], [30], [31], [32], [99]])
+    >>> model.labels_, model.predict([[3], [70]])
+    (array([ 0,  0,  0,  1,  1,  1, -1]), array([ 0, -1]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "min_cluster_size": [Interval(Integral, 2, None, closed="left")],
+        "min_samples": [COUNT, None],
+        "cluster_selection_epsilon": [Interval(Real, 0, None, closed="left")],
+        "max_cluster_size": [COUNT, None],
+        "metric": METRIC,
+        "metric_params": [dict, None],
+        "alpha": [Interval(Real, 0, None, closed="neither")],
+        "algorithm": [StrOptions(set(ALGORITHMS))],
+        "leaf_size": [COUNT],
+        "n_jobs": N_JOBS,
+        "cluster_selection_method": [StrOptions({"eom", "leaf"})],
+        "allow_single_cluster": ["boolean"],
+        "store_centers": [StrOptions({"centroid", "medoid", "both"}), None],
+        "copy": ["boolean"],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: MetricLike = "euclidean",
+        metric_params: MetricParams = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = True,
+        *,
+        verbose: int = 0,
+    ) -> None:
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.cluster_selection_method = cluster_selection_method
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored."""
+        if self.store_centers and self.metric == "precomputed":
+            raise ValueError(
+                "Cannot store centers when using a precomputed distance matrix. Set "
+                "store_centers=None"
+            )
+        n_threads = self._n_threads()
+        rows, self.labels_ = self._finite_rows(X, reset=True)
+        if rows is None:
+            raise ValueError("Every row of X holds NaN or infinity; impute them")
+        pairs = density_pairs(rows, self.metric, self.metric_params, n_threads)
+        self._n_neighbors = self.min_samples or self.min_cluster_size
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            max_distance = (self.metric_params or {}).get("max_distance", 0)
+            tree = reachability_tree(
+                pairs,
+                self._n_neighbors,
+                self.alpha,
+                self.algorithm,
+                max_distance,
+                n_threads,
+                progress,
+            )
+        self._fit = select_clusters(
+            *tree,
+            self.min_cluster_size,
+            self.cluster_selection_method,
+            self.cluster_selection_epsilon,
+            self.max_cluster_size,
+            self.allow_single_cluster,
+        )
+        self._metric = pairs.metric
+        self._training_rows = None if self.metric == "precomputed" else rows.matrix()
+        finite = self.labels_ == NOISE
+        self.probabilities_ = np.where(self.labels_ == MISSING, np.nan, 0)
+        self.labels_[finite], self.probabilities_[finite] = (
+            self._fit.labels,
+            self._fit.probabilities,
+        )
+        self._store_centers(rows, pairs)
+        return self
+
+    def predict(self, X: Table) -> Indices:
+        """Labels for new rows, with the fitted clusters left as they are.
+
+        Of its `min_samples` nearest training rows, a row joins the one that is nearest by mutual
+        reachability. It is noise if that is farther than where that row's cluster appears.
+        """
+        rows, labels = self._finite_rows(X, reset=False)
+        if rows is None:
+            return labels
+        fit, n_threads = self._fit, self._n_threads()
+        pairs = pairs_with_stored(self._metric, rows, self._training_rows, None, n_threads)
+        neighbors, distances = find_nearest(
+            pairs,
+            tree_for(pairs, "auto", n_threads),
+            self._n_neighbors,
+            n_threads,
+            allow_fewer=True,
+        )
+        reach = np.maximum(
+            np.maximum(distances / self.alpha, distances[:, -1:]), fit.core_distances[neighbors]
+        )
+        # The tree may have rounded the same distance another way.
+        least = reach.min(axis=1, keepdims=True)
+        joined = np.take_along_axis(
+            neighbors, (reach <= least * (1 + 1e-9)).argmax(axis=1)[:, None], 1
+        )[:, 0]
+        inside = (least[:, 0] <= fit.births[joined] * (1 + 1e-9)) & (joined >= 0)
+        labels[labels == NOISE] = np.where(inside, fit.labels[joined], NOISE)
+        return labels
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Indices:
+        """DBSCAN's clusters of core rows, without border rows, for an eps just below the cut."""
+        check_is_fitted(self)
+        Z = self._fit.linkage_matrix
+        groups = number_by_first_row(top_nodes(Z, len(Z), cut_distance))
+        is_large = np.bincount(groups) >= min_cluster_size
+        labels = self.labels_.copy()
+        labels[labels >= NOISE] = np.where(is_large, np.cumsum(is_large) - 1, NOISE)[groups]
+        return labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = tag_metric(super().__sklearn_tags__(), self.metric)
+        tags.input_tags.allow_nan = self.metric != "precomputed"
+        return tags
+
+    def _finite_rows(self, X: Table, *, reset: bool) -> tuple[Rows | None, Indices]:
+        """The rows that can be measured, and labels in which those are noise so far."""
+        if self.metric in ("gower", "nan_euclidean"):
+            rows = self._read_for(self.metric, self.metric_params, X, reset=reset)
+        else:
+            rows = self._read(
+                X, reset=reset, allow_nan=self.metric != "precomputed", allow_inf=True
+            )
+        labels = np.full(rows.shape[0], NOISE)
+        if math.isfinite(rows.magnitude) or self.metric in ("precomputed", "nan_euclidean"):
+            return rows, labels
+        for label, test in [(INFINITE, np.isinf), (MISSING, np.isnan)]:
+            cells = np.flatnonzero(test(rows.values))
+            labels[
+                cells // rows.shape[1]
+                if rows.starts is None
+                else np.searchsorted(rows.starts, cells, "right") - 1
+            ] = label
+        finite = np.flatnonzero(labels == NOISE)
+        return (
+            as_rows(rows.matrix()[finite], "X", self._n_threads()) if len(finite) else None
+        ), labels
+
+    def _store_centers(self, rows: Rows, pairs: Pairs) -> None:
+        for stale in ("centroids_", "medoids_"):
+            self.__dict__.pop(stale, None)
+        if not self.store_centers:
+            return
+        labels, strengths = self._fit.labels, self._fit.probabilities
+        clusters = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels + 1)))[
+            1:-1
+        ]
+        shape = len(clusters), rows.shape[1]
+        if self.store_centers != "medoid":
+            means = [np.average(rows.take(members), 0, strengths[members]) for members in clusters]
+            self.centroids_ = np.reshape(means, shape)
+        if self.store_centers != "centroid":
+            medoids = [
+                members[self._medoid(pairs, members, strengths[members])] for members in clusters
+            ]
+            self.medoids_ = rows.take(np.array(medoids, int)).astype(np.float64)
+
+    def _medoid(self, pairs: Pairs, members: Indices, strengths: Doubles) -> int:
+        everyone, step = pairs.rows.subset(members), max(1, _DISTANCES_PER_BLOCK // len(members))
+        totals = []
+        for first in range(0, len(members), step):
+            block = Pairs(pairs.metric, pairs.rows.subset(members[first : first + step]), everyone)
+            distances = np.empty(block.shape)
+            extension.distance_matrix(block, distances, True, self._n_threads(), None)
+            totals.append(np.einsum("ij,j->i", distances, strengths))
+        return int(np.concatenate(totals).argmin())

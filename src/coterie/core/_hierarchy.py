@@ -1,0 +1,292 @@
+"""Linkage matrices, bottom-up and top-down: the choice of method for each kind of input."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from coterie._native import extension
+from coterie._types import (
+    DivergenceLike,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
+from coterie.core._bregman import Divergence, resolve_divergence
+from coterie.core._connectivity import graph_linkage
+from coterie.core._metrics import Pairs, make_pairs, metric_rows
+from coterie.core._neighbors import suits_tree
+from coterie.core._resources import require_memory, thread_count
+from coterie.core._rows import Rows, as_rows, check_range
+
+METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median", "bregman")
+ON_MEANS = ("ward", "centroid", "median")
+# The alternatives to a tree have no filter here, so it wins up to more features than for k-NN.
+_TREE_GROWTH = 0.9
+
+
+class Hierarchy(NamedTuple):
+    """A linkage matrix, and what it was measured by."""
+
+    Z: Doubles
+    measure: Pairs | Divergence
+    n_components: int = 1
+
+
+def linkage(
+    X: Table,
+    method: str = "single",
+    *,
+    metric: MetricLike | DivergenceLike = "euclidean",
+    metric_params: MetricParams = None,
+    connectivity: Table | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Doubles:
+    """SciPy's linkage matrix, from rows or from a condensed vector of distances.
+
+    With `method="bregman"`, `metric` is a divergence of `bregman_kmeans`. With `connectivity`, an
+    n x n matrix, only clusters that a nonzero entry joins may merge.
+
+    Examples
+    --------
+    >>> linkage([[0], [1], [5]], "complete")
+    array([[0., 1., 1., 2.],
+           [2., 3., 5., 3.]])
+    """
+    n_threads = thread_count(n_jobs)
+    if method not in METHODS:
+        raise ValueError(f"Invalid method: {method!r}; use one of {', '.join(METHODS)}")
+    if is_condensed(X):
+        if method == "bregman" or connectivity is not None:
+            raise ValueError("Bregman linkage and connectivity need rows, not a condensed vector")
+        condensed, n = read_condensed(X, n_threads)
+        if method in ON_MEANS and condensed.min() < -1e-9 * condensed.max():
+            raise ValueError(f"Method {method!r} needs Euclidean distances, and some are negative")
+        return _on_table(method, None, condensed, n, n_threads, progress)
+    rows = metric_rows(X, "X", measured_by(method, metric), metric_params, n_threads)
+    return build_hierarchy(rows, method, metric, metric_params, connectivity, n_threads, progress).Z
+
+
+def diana(
+    X: Table,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Doubles:
+    """The divisive hierarchy as SciPy's linkage matrix, with diameters as heights.
+
+    Examples
+    --------
+    >>> diana([[0], [1], [5]])
+    array([[0., 1., 1., 2.],
+           [2., 3., 5., 3.]])
+    """
+    n_threads = thread_count(n_jobs)
+    if is_condensed(X):
+        from scipy.spatial.distance import squareform
+
+        condensed, n = read_condensed(X, n_threads)
+        require_memory(8 * n * n, f"A square table of {n:,} rows", "pass the rows themselves")
+        X, metric, metric_params = squareform(condensed), "precomputed", None
+    rows = metric_rows(X, "X", metric, metric_params, n_threads)
+    return split_rows(pairs_within(rows, metric, metric_params, n_threads), n_threads, progress)
+
+
+def is_condensed(X: Table) -> bool:
+    return len(X.shape) == 1 if hasattr(X, "shape") else len(X) == 0 or np.ndim(X[0]) == 0
+
+
+def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
+    """The distances, and the number of rows that they are between."""
+    n = (1 + math.isqrt(1 + 8 * len(y))) // 2
+    if len(y) == 0 or n * (n - 1) // 2 != len(y):
+        raise ValueError(
+            f"A condensed distance matrix cannot have the length {len(y)}: n rows give n (n - 1) "
+            "/ 2. "
+            "If these are values of one feature, pass them as a column, with reshape(-1, 1)"
+        )
+    condensed = np.require(y, np.float64, ["C", "A"])
+    if not math.isfinite(extension.largest_magnitude(Rows(condensed, (1, len(y))), n_threads)):
+        raise ValueError(
+            "The condensed distance matrix must contain only finite values, and entry "
+            f"{np.isfinite(condensed).argmin()} is not; drop the rows that have no distance"
+        )
+    return condensed, n
+
+
+def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
+    """The metric that decides how the rows are read."""
+    return "euclidean" if method == "bregman" or isinstance(metric, tuple | list) else metric
+
+
+def pairs_within(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:
+    _check_two_rows(rows)
+    if metric == "precomputed" and rows.is_sparse:
+        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    return make_pairs(rows, None, metric, params, n_threads)
+
+
+def build_hierarchy(
+    rows: Rows,
+    method: str,
+    metric: MetricLike | DivergenceLike,
+    params: MetricParams,
+    connectivity: Table | None,
+    n_threads: int,
+    progress: Progress = None,
+) -> Hierarchy:
+    n = rows.shape[0]
+    if method in (*ON_MEANS, "bregman") and rows.is_sparse:
+        raise TypeError(
+            f"Sparse data was passed, but dense data is required by {method} linkage; use "
+            "X.toarray()"
+        )
+    if connectivity is not None and method not in ("single", "complete", "average", "ward"):
+        raise ValueError(
+            f"connectivity works with single, complete, average and ward, not {method}"
+        )
+    if method == "bregman":
+        return _by_divergence(rows, metric, params, n_threads, progress)
+    if isinstance(metric, tuple | list):
+        raise ValueError("A convex function and its gradient need the method 'bregman'")
+    if method in ON_MEANS and (metric not in ("euclidean", "l2") or params):
+        raise ValueError(
+            f"Method {method!r} requires the distance metric to be Euclidean, and {metric!r} was "
+            "provided as metric. Ward can only work with euclidean distances, like centroid and "
+            "median; use the method 'average'"
+        )
+    pairs, Z = pairs_within(rows, metric, params, n_threads), np.empty((n - 1, 4))
+    if connectivity is not None:
+        return Hierarchy(
+            Z, pairs, graph_linkage(pairs, method, connectivity, Z, n_threads, progress)
+        )
+    if method == "single":
+        Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
+        if not np.isfinite(Z[-1, 2]):
+            raise ValueError("Some rows have no finite distance to the rest; drop them")
+    elif method == "ward":
+        extension.ward_linkage(
+            rows, suits_tree(pairs, "auto", growth=_TREE_GROWTH), Z, n_threads, progress
+        )
+    elif method in ON_MEANS:
+        extension.centroid_linkage(method, rows, "sqeuclidean", None, Z, n_threads, progress)
+    else:
+        Z = _on_table(method, pairs, None, n, n_threads, progress)
+    return Hierarchy(Z, pairs)
+
+
+def spanning_tree(
+    pairs: Pairs,
+    min_samples: int,
+    alpha: float,
+    algorithm: str,
+    n_threads: int,
+    progress: Progress = None,
+) -> tuple[Doubles, Doubles]:
+    """Single linkage under mutual reachability, and each row's core distance."""
+    n = pairs.shape[0]
+    # The tree compares chords, and an arc is no multiple of its chord.
+    use_tree = suits_tree(pairs, algorithm, growth=_TREE_GROWTH) and (
+        alpha == 1 or pairs.metric.kind != "arc"
+    )
+    Z, cores = np.empty((n - 1, 4)), np.empty(n)
+    extension.single_linkage(pairs, min_samples, alpha, use_tree, cores, Z, n_threads, progress)
+    return Z, cores
+
+
+def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
+    Z = np.empty((pairs.shape[0] - 1, 4))
+    extension.diana(pairs, Z, n_threads, progress)
+    return Z
+
+
+def as_linkage(Z: Table) -> Doubles:
+    """A linkage matrix that C can walk safely."""
+    checked = as_rows(Z, "Z", 1, allow_inf=True).values.astype(np.float64, copy=False)
+    if checked.shape[1] != 4:
+        raise ValueError(
+            f"A linkage matrix has 4 columns, not {checked.shape[1]}; get one from linkage"
+        )
+    if (row := extension.check_linkage(checked)) >= 0:
+        raise ValueError(f"Row {row} of Z uses a cluster before it is formed, or a second time")
+    return checked
+
+
+def top_nodes(Z: Doubles, n_merges: int, height: float = math.inf) -> Indices:
+    """Each row's highest node after the first `n_merges` merges, of those wholly below `height`."""
+    nodes = np.empty(len(Z) + 1, np.int64)
+    extension.cut_linkage(Z, n_merges, height, nodes)
+    return nodes
+
+
+def number_by_first_row(groups: Indices) -> Indices:
+    """Renumbers non-negative group numbers in order of first appearance, in linear time."""
+    rows = np.arange(len(groups))
+    firsts = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(firsts, groups, rows)
+    leaders = firsts[groups]
+    return (np.cumsum(leaders == rows) - 1)[leaders]
+
+
+def _check_two_rows(rows: Rows) -> None:
+    if rows.shape[0] < 2:
+        raise ValueError(
+            "Found array with 1 sample(s), n_samples=1, while a hierarchy needs at least 2"
+        )
+
+
+def _on_table(
+    method: str,
+    pairs: Pairs | None,
+    condensed: Doubles | None,
+    n: int,
+    n_threads: int,
+    progress: Progress,
+) -> Doubles:
+    require_memory(
+        4 * n * (n - 1),
+        f"The table of distances between {n:,} rows for {method} linkage",
+        "pass rows to single, ward, centroid or median linkage, which need none, or give a "
+        "connectivity",
+    )
+    Z = np.empty((n - 1, 4))
+    extension.table_linkage(
+        method, pairs, condensed, np.empty(n * (n - 1) // 2), Z, n_threads, progress
+    )
+    return Z
+
+
+def _by_divergence(
+    rows: Rows,
+    divergence: MetricLike | DivergenceLike,
+    params: MetricParams,
+    n_threads: int,
+    progress: Progress,
+) -> Hierarchy:
+    _check_two_rows(rows)
+    check_range(rows.magnitude)
+    if callable(divergence):
+        raise ValueError("Bregman linkage needs a pair of a convex function and its gradient")
+    settled = resolve_divergence(
+        "sqeuclidean" if divergence == "euclidean" else divergence, params, rows, n_threads
+    )
+    settled.check_domain(rows, "X")
+    points, Z = settled.prepare(rows, "X", n_threads), np.empty((rows.shape[0] - 1, 4))
+    if settled.is_quadratic:
+        # This cost is Ward's, so chains and rounds are valid for it after all.
+        Z = build_hierarchy(points, "ward", "euclidean", None, None, n_threads, progress).Z
+        Z[:, 2] = Z[:, 2] ** 2 / 2
+        return Hierarchy(Z, settled)
+    settled.potentials(points.values, "X")
+
+    def potentials(means: bytes) -> Doubles:
+        return settled.potentials(np.frombuffer(means).reshape(-1, rows.shape[1]), "the means")
+
+    extension.centroid_linkage("bregman", points, settled.name, potentials, Z, n_threads, progress)
+    return Hierarchy(Z, settled)

@@ -1,0 +1,122 @@
+"""HDBSCAN on the whole table of mutual reachability."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from coterie._types import DensityClusters, Doubles, MetricLike, MetricParams, Progress, Table
+from coterie.reference._distances import exact_table
+from coterie.reference._hierarchy import linkage
+
+
+@dataclass
+class _Cluster:
+    birth: float  # Densities, that is, 1 / height.
+    leaves_at: dict[int, float] = field(default_factory=dict)  # For each of its rows.
+    children: list["_Cluster"] = field(default_factory=list)
+
+    @property
+    def stability(self) -> float:
+        return sum(density - self.birth for density in self.leaves_at.values())
+
+
+def _rows(Z: Doubles, node: int) -> list[int]:
+    n = len(Z) + 1
+    return (
+        [node] if node < n else [row for child in Z[node - n, :2] for row in _rows(Z, int(child))]
+    )
+
+
+def _condense(Z: Doubles, node: int, cluster: _Cluster, min_size: int) -> _Cluster:
+    *sides, height, _ = Z[node - len(Z) - 1]
+    density = 1 / height if height else np.inf
+    large = [int(side) for side in sides if height and len(_rows(Z, int(side))) >= min_size]
+    cluster.leaves_at |= dict.fromkeys(_rows(Z, node), density)
+    if len(large) == 1:
+        return _condense(Z, large[0], cluster, min_size)
+    cluster.children = [_condense(Z, side, _Cluster(density), min_size) for side in large]
+    return cluster
+
+
+def _most_stable(cluster: _Cluster, max_size: float) -> list[_Cluster]:
+    below = [chosen for child in cluster.children for chosen in _most_stable(child, max_size)]
+    keeps = cluster.stability >= sum(chosen.stability for chosen in below)
+    return [cluster] if keeps and len(cluster.leaves_at) <= max_size else below
+
+
+def _leaves(cluster: _Cluster) -> list[_Cluster]:
+    return [leaf for child in cluster.children for leaf in _leaves(child) or [child]]
+
+
+def _merged_below(cluster: _Cluster, chosen: list[_Cluster], epsilon: float) -> list[_Cluster]:
+    """A cluster whose parts appear below epsilon takes the place of those that were chosen."""
+    if any(cluster is each for each in chosen):
+        return [cluster]
+    below = [each for child in cluster.children for each in _merged_below(child, chosen, epsilon)]
+    return [cluster] if below and 1 / cluster.children[0].birth < epsilon else below
+
+
+def flat_clusters(
+    Z: Doubles,
+    cores: Doubles,
+    min_size: int,
+    method: str,
+    epsilon: float,
+    max_size: int | None,
+    allow_single: bool,
+) -> DensityClusters:
+    n = len(cores)
+    root = _condense(Z, 2 * n - 2, _Cluster(0.0), min_size)
+    tops = [root] if allow_single else root.children
+    chosen = (
+        _leaves(root)
+        if method == "leaf"
+        else [each for top in tops for each in _most_stable(top, max_size or n)]
+    )
+    labels, probabilities, births = np.full(n, -1), np.zeros(n), np.zeros(n)
+    for label, cluster in enumerate(
+        each for top in tops for each in _merged_below(top, chosen, epsilon)
+    ):
+        death = max(cluster.leaves_at.values())
+        birth = cluster.birth if cluster is not root else 1 / epsilon if epsilon else death
+        for row, density in cluster.leaves_at.items():
+            if _last_density(cluster, row) >= birth:
+                labels[row], births[row] = label, 1 / birth
+                probabilities[row] = 1 if density == death else density / death
+    return DensityClusters(labels, probabilities, births, cores, Z)
+
+
+def _last_density(cluster: _Cluster, row: int) -> float:
+    holders = [child for child in cluster.children if row in child.leaves_at]
+    return _last_density(holders[0], row) if holders else cluster.leaves_at[row]
+
+
+def hdbscan(
+    X: Table,
+    min_cluster_size: int = 5,
+    *,
+    min_samples: int | None = None,
+    cluster_selection_method: str = "eom",
+    cluster_selection_epsilon: float = 0.0,
+    max_cluster_size: int | None = None,
+    allow_single_cluster: bool = False,
+    alpha: float = 1.0,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    algorithm: str = "auto",
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> DensityClusters:
+    """Density clusters of varying scale, numbered depth first."""
+    D = exact_table(X, None, metric, metric_params)
+    cores = np.sort(D, axis=1)[:, (min_samples or min_cluster_size) - 1]
+    Z = linkage(np.maximum(D / alpha, np.maximum(cores, cores[:, None])), metric="precomputed")
+    return flat_clusters(
+        Z,
+        cores,
+        min_cluster_size,
+        cluster_selection_method,
+        cluster_selection_epsilon,
+        max_cluster_size,
+        allow_single_cluster,
+    )
