@@ -99,7 +99,7 @@ def tag_metric(tags: Tags, metric: object) -> Tags:
     """The tags of an estimator that takes any metric."""
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
-    tags.input_tags.allow_nan = metric in ("nan_euclidean", "gower")
+    tags.input_tags.allow_nan = metric == "nan_euclidean"
     return tags
 
 

@@ -24,9 +24,10 @@ def test_kmeans_batch(isa, dtype, specs, seed):
     arguments = problems, [k for *_, k in specs]
     ours, theirs = (lib.kmeans_batch(*arguments, random_state=seed) for lib in (core, reference))
     assert_array_equal(ours.status, theirs.status)
-    # Seeds that are equally good may be taken in either order, which only renames clusters.
+    assert_array_equal(ours.n_iter, theirs.n_iter)
     for labels, centers, other_labels, other_centers in zip(*ours[:2], *theirs[:2], strict=True):
-        assert_allclose(centers[labels], other_centers[other_labels], rtol=1e-14)
+        assert_array_equal(labels, other_labels)
+        assert_allclose(centers, other_centers, rtol=1e-14)
     assert_allclose(ours.inertia, theirs.inertia, rtol=1e-12)
 
 

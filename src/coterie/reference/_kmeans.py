@@ -146,7 +146,7 @@ def kmeans_seeds(
     while len(seeds) < n_clusters and (pull * closest).any():
         trials = draw(pull * closest, n_local_trials or 2 + int(math.log(n_clusters)))
         outcomes = np.minimum(closest[:, None], costs_to(trials))
-        best = total(outcomes.T * pull).argmin()
+        best = total((closest - outcomes.T) * pull).argmax()
         seeds.append(trials[best])
         closest = outcomes[:, best]
     return np.array(seeds + seeds[:1] * (n_clusters - len(seeds)))
