@@ -22,5 +22,10 @@ INLINE void add_vector(real *sum, int64_t stride, vec term) {
 // With one correction, the mean of equal rows is that row.
 INLINE vec mean_of(vec sum, vec error, real weight) {
     vec mean = (sum + error) / weight;
-    return mean + (vec_fnma(sum, mean, splat(weight)) + error) / weight;
+    vec remainder = vec_fnma(sum, mean, splat(weight));
+#if defined(__x86_64__) && !defined(__FMA__)
+    // The remainder has to be exact, which here only the C library's fused operation makes it.
+    FOR_UNROLLED(lane, LANES) remainder[lane] = (real)fma(-mean[lane], weight, sum[lane]);
+#endif
+    return mean + (remainder + error) / weight;
 }
