@@ -328,6 +328,7 @@ status dbscan_on_tree(const dbscan_task *task) {
     ALLOCATE(&memory, c->delegates, tree_capacity(task->n));
     ALLOCATE(&memory, c->sets.parents, task->n);
     c->sets.ranks = c->tree.rows;
+    TRY(touch_pages(task->ctx, task->labels, task->n * sizeof *task->labels));
     for (job.now = SETTLE; job.now < N_PHASES; job.now++) {
         TRY(parallel_for(task->ctx, c->n_subtrees, run_phase, &job));
         if (job.now != LABEL) summarise(c, TREE_ROOT);

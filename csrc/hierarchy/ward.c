@@ -81,7 +81,8 @@ INLINE void search_tree_in(space in, const ward *w, search *s) {
     for (int64_t n_pending = 1; n_pending > 0;) {
         int32_t id = pending[--n_pending].node;
         double least = w->least_sizes[id];
-        if (pending[n_pending].squared * least * size > (least + size) * s->limit) continue;
+        if (least == INFINITY || pending[n_pending].squared * size > (1 + size / least) * s->limit)
+            continue;
         kd_node node = w->tree.nodes[id];
         for (int i = 0; !node.left && i < node.count; i += LANES)
             sift(w, s, node.first + i, node.count - i,
@@ -140,11 +141,29 @@ static void merge(ward *w, int32_t a, int32_t b, double cost) {
     w->blur = larger(w->blur, error);
 }
 
+// Brings the least sizes up to date along the way to one position, or everywhere if that is
+// UNKNOWN. An empty node's is infinite.
+static void find_least_size(ward *w, int32_t id, int32_t position) {
+    kd_node node = w->tree.nodes[id];
+    if (position != UNKNOWN && (position < node.first || position >= node.first + node.count))
+        return;
+    double least = INFINITY;
+    for (int side = 0; node.left && side < 2; side++) {
+        find_least_size(w, node.left + side, position);
+        least = smaller(least, w->least_sizes[node.left + side]);
+    }
+    for (int32_t i = node.first; !node.left && i < node.first + node.count; i++)
+        if (w->now.sizes[i] > 0) least = smaller(least, w->now.sizes[i]);
+    w->least_sizes[id] = least;
+}
+
 // Keeps the tree valid between builds: a's place is emptied, and b's boxes grow to hold its mean.
 static void follow_merge(ward *w, int32_t a, int32_t b) {
     const double *mean = w->now.high + b * w->d;
     for (int64_t j = 0; j < w->d; j++) w->tree.coordinates[j * tree_stride(w->m) + b] = mean[j];
     w->tree.coordinates[a] = INFINITY;
+    find_least_size(w, TREE_ROOT, a);
+    find_least_size(w, TREE_ROOT, b);
     for (int32_t id = TREE_ROOT;;) {
         double *box = w->tree.boxes + 2 * w->d * id;
         for (int64_t j = 0; j < w->d; j++)
@@ -216,17 +235,6 @@ static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *place
     w->now = to, w->spare = from, w->m = count;
 }
 
-static double find_least_size(ward *w, int32_t id) {
-    kd_node node = w->tree.nodes[id];
-    double least = INFINITY;
-    if (node.left)
-        least = smaller(find_least_size(w, node.left), find_least_size(w, node.left + 1));
-    else
-        for (int32_t i = 0; i < node.count; i++)
-            least = smaller(least, w->now.sizes[node.first + i]);
-    return w->least_sizes[id] = least;
-}
-
 // Drops what is merged away, and brings the tree and each cluster's nearest up to date.
 static status refresh(ward *w, int32_t *places) {
     int64_t count = 0;
@@ -238,7 +246,7 @@ static status refresh(ward *w, int32_t *places) {
         w->tree.n = w->m;
         TRY(build_tree(w->ctx, &means, 0, &w->tree));
         reorder(w, w->tree.rows, w->m, places);
-        find_least_size(w, TREE_ROOT);
+        find_least_size(w, TREE_ROOT, UNKNOWN);
     }
     w->between.rows = w->between.columns = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
     w->n_listed = 0;

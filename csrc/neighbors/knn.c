@@ -143,6 +143,8 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
         ALLOCATE(&memory, lists->columns, size);
         if (k <= LONGEST_SORTED) ALLOCATE(&memory, lists->wide_columns, size);
     }
+    TRY(touch_pages(ctx, out->columns, plan->queries.count * out->n_kept * sizeof *out->columns));
+    TRY(touch_pages(ctx, out->distances, plan->queries.count * out->n_kept * sizeof(double)));
     TRY(parallel_for(ctx, plan->n_tasks, search_lists, &job));
     return plan->n_shares > 1 ? parallel_for(ctx, plan->n_bands, merge_shares, &job) : OK;
 }

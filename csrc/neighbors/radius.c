@@ -84,6 +84,8 @@ status list_within(context *ctx, const neighbor_problem *problem, double radius,
                       .starts = starts,
                       .columns = columns,
                       .distances = distances};
+    TRY(touch_pages(ctx, columns, starts[problem->source.rows.n_rows] * sizeof *columns));
+    TRY(touch_pages(ctx, distances, starts[problem->source.rows.n_rows] * sizeof *distances));
     TRY(run(&job, &memory, problem));
     return parallel_for(ctx, ceil_div(job.plan.queries.count, SORTED_PER_TASK), sort_lists, &job);
 }

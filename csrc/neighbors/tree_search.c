@@ -67,6 +67,7 @@ INLINE int64_t descend(space in, query *q, int32_t top, double reduced_to_top) {
                 n_leaves++;
                 break;
             }
+            __builtin_prefetch(&tree->nodes[left]);
             double to_left = distance_to_box(in, box_of(in, tree, left), q->point);
             double to_right = distance_to_box(in, box_of(in, tree, left + 1), q->point);
             bool right_first = to_right < to_left;

@@ -164,3 +164,17 @@ status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void
     pool.busy = false;
     return result;
 }
+
+#define PAGE_BYTES 4096
+#define TOUCHED_PER_TASK (4 << 20)
+
+static status touch_part(void *start, int64_t task, int worker) {
+    (void)worker;
+    for (int64_t at = 0; at < TOUCHED_PER_TASK; at += PAGE_BYTES)
+        ((char *)start)[task * TOUCHED_PER_TASK + at] = 0;
+    return OK;
+}
+
+status touch_pages(const context *ctx, void *start, int64_t bytes) {
+    return parallel_for(ctx, bytes / TOUCHED_PER_TASK, touch_part, start);
+}

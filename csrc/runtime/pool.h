@@ -17,6 +17,10 @@ typedef status (*task_function)(void *job, int64_t task, int worker);
 // The pool is usable in a forked child.
 status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void *job);
 
+// Writes a zero to each page of an output that tasks will fill in scattered order. Otherwise the
+// first of them would wait for all of its pages, with no look at the stop flag.
+status touch_pages(const context *ctx, void *start, int64_t bytes);
+
 static inline int workers_for(const context *ctx, int64_t n_tasks) {
     return n_tasks < 1 ? 1 : n_tasks < ctx->n_threads ? (int)n_tasks : ctx->n_threads;
 }

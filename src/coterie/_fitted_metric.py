@@ -25,6 +25,8 @@ def effective_metric(
             SyntaxWarning,
             stacklevel=5,
         )
+    if metric == "pyfunc" and "func" in merged:
+        return merged.pop("func"), merged
     if metric not in ("minkowski", "p"):
         return metric, merged
     p = merged.pop("p", 2 if p is None else p)

@@ -123,6 +123,7 @@ def test_formulas_stay_text(run, tmp_path):
         (CLEAN.replace("1.75", "n/a"), {}, "column 'height' holds 'n/a'"),
         (CLEAN.replace("1.75", ""), {}, "column 'height' is empty in row 2"),
         (CLEAN.replace("1200", "1,200"), {}, "row 3 of in.csv has the cell '200' beyond"),
+        ("a,b\n1,2\n3,NA\n9,NA\n", {}, "column 'b' holds 'NA'"),
         ("name\nAda\nBob\n", {}, "no numeric column"),
         ("", {}, "no rows"),
         ("a,b\n", {}, "no rows"),

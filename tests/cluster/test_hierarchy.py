@@ -272,6 +272,10 @@ def test_a_square_table_passed_as_rows_gets_a_warning():
 
 
 def test_no_table_is_kept():
-    setup = "X = np.random.default_rng(0).random((12_000, 2)); coterie.linkage"
-    job = "for method in ('single', 'ward', 'median'): coterie.linkage(X, method, n_jobs=2)\ncoterie.diana(X, n_jobs=2)"
+    setup = "X = np.random.default_rng(0).random((6000, 2)); coterie.linkage"
+    job = """
+        for method in ("single", "ward", "median"):
+            coterie.linkage(X, method, n_jobs=2)
+        coterie.diana(X, n_jobs=2)
+    """
     assert peak_growth(setup, job) < 20e6

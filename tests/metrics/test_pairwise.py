@@ -77,6 +77,14 @@ def test_a_callable_sees_each_pair_once_and_its_error_comes_through():
         pairwise_distances(np.eye(5), metric=lambda a, b: 1 / 0)
 
 
+def test_a_callable_may_compare_strings():
+    words = ["ab", "abc", "x"]
+    assert_array_equal(
+        pairwise_distances(words, ["abcd"], lambda a, b: len(b) - len(a)), [[2], [1], [3]]
+    )
+    assert pairwise_distances(words, metric=lambda a, b: a[0] != b[0]).sum() == 4
+
+
 def test_a_callable_gets_sparse_rows():
     found = pairwise_distances(scipy.sparse.eye_array(3), metric=lambda a, b: abs(a - b).sum())
     assert_array_equal(found, 2 - 2 * np.eye(3))

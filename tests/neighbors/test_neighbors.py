@@ -8,7 +8,13 @@ import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from coterie import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors, pairwise_distances
+from coterie import (
+    DBSCAN,
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NearestNeighbors,
+    pairwise_distances,
+)
 from helpers import FAR, blobs
 
 TRAIN, NEW = np.split(blobs(460, 4, 5, spread=1), [400])
@@ -92,6 +98,15 @@ def test_every_form_of_input_finds_the_same_rows():
         assert_allclose(
             NearestNeighbors(metric=metric).fit(train).kneighbors(new), expected, rtol=1e-14
         )
+
+
+def test_mixed_tables():
+    frame = pd.DataFrame({"size": [1, 2, 9, np.nan], "kind": ["a", "b", "a", "b"]})
+    model = NearestNeighbors(n_neighbors=1, metric="gower").fit(frame)
+    assert model.kneighbors(return_distance=False).ravel().tolist() == [2, 3, 0, 1]
+    assert model.kneighbors(frame[1:3], return_distance=False).ravel().tolist() == [1, 2]
+    clusters = DBSCAN(0.5, min_samples=2, metric="gower").fit(frame)
+    assert clusters.labels_.tolist() == clusters.predict(frame).tolist() == [0, 1, 0, 1]
 
 
 def test_far_from_the_origin(dtype):

@@ -13,6 +13,8 @@ _NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
 _DRESSED_NUMBER = (
     r"[-+−(]?\p{Sc}?[\s\p{Zs}]?[-+−]?[\d.,'’\s\p{Zs}]*\d([eE][-+]?\d+)?[\s\p{Zs}]?[-%)\p{Sc}]?"  # noqa: RUF001
 )
+# Words for a missing number are no evidence that a column is text.
+_MISSING_WORD = r"(?i)#?n/?a|nan|null|none|[-?.]"
 _DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
 
 
@@ -95,7 +97,9 @@ def _read_column(table: Table, place: int, sql_type: str, numbers: NumberFormat)
 
     is_numeric = f"regexp_full_match({cell}, ?) AND NOT regexp_full_match({cell}, ?)"
     ((n_filled, n_numeric),) = table.database.execute(
-        f"SELECT count({cell}), count_if({is_numeric}) FROM cells", [_DRESSED_NUMBER, _DOTTED_DATE]
+        f"SELECT count({cell}), count_if({is_numeric}) FROM cells WHERE NOT "
+        f"regexp_full_match({cell}, ?)",
+        [_DRESSED_NUMBER, _DOTTED_DATE, _MISSING_WORD],
     ).fetchall()
     if n_filled == 0:
         return "empty"

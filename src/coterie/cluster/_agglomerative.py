@@ -97,7 +97,9 @@ class _CutHierarchy(ClusterMixin, Estimator):
         self._training_rows = None if self._metric_read() == "precomputed" else rows.matrix()
         self.linkage_matrix_, self.children_, self.distances_ = Z, Z[:, :2].astype(np.intp), Z[:, 2]
         self.n_leaves_ = len(Z) + 1
-        self.n_clusters_ = self.n_clusters or int((Z[:, 2] >= self.distance_threshold).sum()) + 1
+        self.n_clusters_ = (
+            self.n_clusters or int((Z[:, 2] >= (self.distance_threshold or 0)).sum()) + 1
+        )
         return top_nodes(Z, self.n_leaves_ - self.n_clusters_)
 
 
@@ -245,8 +247,8 @@ class DivisiveClustering(_CutHierarchy):
     labels_ : array of shape (n_samples,)
         Clusters are numbered by their first row.
     divisive_coefficient_ : float
-        The mean over the rows of 1 - (diameter of its last cluster) / (diameter of all). Near 1, the
-        structure is strong; it also grows with the number of rows.
+        The mean over the rows of 1 - (diameter of its last cluster) / (diameter of all). Near 1,
+        the structure is strong; it also grows with the number of rows.
     linkage_matrix_, children_, distances_, n_clusters_, n_leaves_, n_features_in_
         As in `AgglomerativeClustering`, with diameters as heights.
 

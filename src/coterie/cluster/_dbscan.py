@@ -105,7 +105,7 @@ class DBSCAN(ClusterMixin, Estimator):
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`. A weight may be negative. `y` is ignored."""
         n_threads = self._n_threads()
-        rows = self._read(X, reset=True, allow_nan=self.metric == "nan_euclidean")
+        rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         pairs = training_pairs(
             rows, *effective_metric(self.metric, self.p, self.metric_params), n_threads
         )
@@ -138,7 +138,7 @@ class DBSCAN(ClusterMixin, Estimator):
 
         A border row of the fit that two clusters reach may get the other one here.
         """
-        rows = self._read(X, reset=False, allow_nan=self.metric == "nan_euclidean")
+        rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         cores = self.core_sample_indices_
         if len(cores) == 0:
             return np.full(rows.shape[0], NOISE)

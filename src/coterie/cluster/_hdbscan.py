@@ -49,7 +49,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     max_cluster_size : int, optional
         For "eom", before `cluster_selection_epsilon` applies.
     metric : str or callable, default="euclidean"
-        Any metric of `pairwise_distances`. A precomputed table must be symmetric, and may be sparse.
+        Any metric of `pairwise_distances`. A precomputed table is symmetric, and may be sparse.
     metric_params : dict, optional
     alpha : float, default=1.0
         Distances are divided by it before they are compared with core distances.

@@ -107,8 +107,8 @@ def cut_tree(
     """Flat clusters from a linkage matrix: one column of labels for each cut, as in SciPy.
 
     `n_clusters` gives exactly that many, even where heights tie. `height` keeps the merges that lie
-    wholly below it. Either may be a list; with neither, every cut is returned. Clusters are numbered
-    by their first row, and each cut takes linear time.
+    wholly below it. Either may be a list; with neither, every cut is returned. Clusters are
+    numbered by their first row, and each cut takes linear time.
 
     Examples
     --------
@@ -139,7 +139,7 @@ def cut_tree(
 
 
 def _warn_if_square_table(y: Table) -> None:
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if len(shape) != 2 or shape[0] != shape[1] or hasattr(y, "tocsr"):
         return
     table = np.asarray(y)

@@ -19,7 +19,7 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 from coterie.core._resources import thread_count
 from coterie.core._rows import LARGEST_VALUE, Rows, as_count, as_rows, as_weights
@@ -51,7 +51,7 @@ def dbscan(
     (array([ 0,  0,  0, -1]), array([False,  True, False, False]))
     """
     n_threads = thread_count(n_jobs)
-    rows = as_rows(X, "X", n_threads, allow_nan=metric == "nan_euclidean")
+    rows = metric_rows(X, "X", metric, metric_params, n_threads)
     pairs = make_pairs(rows, None, metric, metric_params, n_threads)
     return run_dbscan(pairs, eps, min_samples, sample_weight, algorithm, n_threads, progress)
 

@@ -18,9 +18,9 @@ from coterie._types import (
     RadiusNeighbors,
     Table,
 )
-from coterie.core._metrics import Pairs, make_pairs
+from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows
+from coterie.core._rows import Rows, as_count
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 # Building a tree costs about as much as this many queries by brute force.
@@ -98,12 +98,11 @@ def _search_of(
     algorithm: str,
     n_threads: int,
 ) -> tuple[Pairs, Tree | None]:
-    allow_nan = metric == "nan_euclidean"
-    indexed = as_rows(X, "X", n_threads, allow_nan=allow_nan)
+    indexed = metric_rows(X, "X", metric, params, n_threads)
     if queries is None:
         pairs = make_pairs(indexed, None, metric, params, n_threads)
     else:
-        asked = as_rows(queries, "queries", n_threads, allow_nan=allow_nan)
+        asked = metric_rows(queries, "queries", metric, params, n_threads, indexed.categories)
         pairs = make_pairs(asked, indexed, metric, params, n_threads, learn_from=indexed)
     return pairs, tree_for(pairs, algorithm, n_threads)
 

@@ -1,5 +1,6 @@
 """Pairwise distances, with scikit-learn's interface."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -59,6 +60,8 @@ def pairwise_distances(
     array([[7.],
            [5.]])
     """
+    if callable(metric) and _holds_objects(X):
+        X, Y, metric = _by_position(X, Y, metric)
     if ensure_all_finite not in (True, False, "allow-nan"):
         raise ValueError(
             f"ensure_all_finite must be True, False or 'allow-nan', not {ensure_all_finite!r}"
@@ -84,6 +87,26 @@ def pairwise_distances(
             n_jobs=n_jobs,
             progress=progress,
         )
+
+
+def _holds_objects(X: Table) -> bool:
+    """Whether the samples are things other than rows of numbers, such as strings."""
+    if hasattr(X, "shape"):
+        return len(X.shape) == 1
+    return any(isinstance(sample, str | bytes | set | frozenset | dict) for sample in X)
+
+
+def _by_position(
+    X: Table, Y: Table | None, metric: Callable[..., float]
+) -> tuple[Table, Table | None, MetricLike]:
+    """The same problem on one-column rows that hold the samples' positions."""
+    samples = [*X] if Y is None or Y is X else [*X, *Y]
+    first, second = np.split(np.arange(len(samples))[:, None], [len(X)])
+
+    def between(a: Floats, b: Floats, **params: Any) -> float:
+        return metric(samples[int(a[0])], samples[int(b[0])], **params)
+
+    return first, None if Y is None or Y is X else second, between
 
 
 def pairwise_distances_argmin_min(

@@ -73,7 +73,7 @@ class NeighborsEstimator(Estimator):
 
     def _fit_index(self, X: Table) -> None:
         n_threads = self._n_threads()
-        rows = self._read(X, reset=True, allow_nan=self.metric == "nan_euclidean")
+        rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         metric, params = effective_metric(self.metric, self.p, self.metric_params)
         self._pairs = training_pairs(rows, metric, params, n_threads)
         # Pairing may renumber sparse features, so queries are paired with the rows before that.
@@ -93,7 +93,7 @@ class NeighborsEstimator(Estimator):
         if X is None:
             return self._pairs
         metric = self._pairs.metric
-        rows = self._read(X, reset=False, allow_nan=metric.name == "nan_euclidean")
+        rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         return pair_up(metric, metric.prepare(rows, "X", self._n_threads()), self._stored)
 
     def _nearest(self, X: Table | None, n_neighbors: int | None = None) -> tuple[Indices, Doubles]:

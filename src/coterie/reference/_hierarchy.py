@@ -39,7 +39,9 @@ def merge_cost(
 
         def added_divergence(a: Cluster, b: Cluster) -> float:
             means = np.array([points[[*rows]].mean(axis=0) for rows in (a, b, a | b)])
-            return divergences(means[:2], means[2:], divergence, params)[:, 0] @ [len(a), len(b)]
+            return float(
+                divergences(means[:2], means[2:], divergence, params)[:, 0] @ [len(a), len(b)]
+            )
 
         return added_divergence
     assert not isinstance(metric, tuple)
@@ -50,7 +52,7 @@ def merge_cost(
         if method in ("single", "complete"):
             return between.min() if method == "single" else between.max()
         if method in ("average", "weighted"):
-            return _shares(a) @ between @ _shares(b)
+            return float(_shares(a) @ between @ _shares(b))
         # The squared distance between two weighted means follows from those between the rows.
         signed = np.r_[_shares(a), -_shares(b)]
         squared = max(0, -signed @ D[np.ix_([*a, *b], [*a, *b])] ** 2 @ signed / 2)
