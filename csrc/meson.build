@@ -20,6 +20,7 @@ subdir('mixture')
 subdir('batch')
 subdir('medoids')
 subdir('hierarchy')
+subdir('tree')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'

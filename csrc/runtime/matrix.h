@@ -78,4 +78,13 @@ INLINE double scale_of(const matrix *X, int64_t row) {
 INLINE double dense_value(const matrix *X, int64_t row, int64_t column) {
     return (stored_value(X, row * X->n_cols + column) - shift_of(X, row)) * scale_of(X, row);
 }
+INLINE double sparse_value(const matrix *X, int64_t row, int64_t column) {
+    for (int64_t first = X->starts[row], end = X->starts[row + 1]; first < end;) {
+        int64_t middle = (first + end) / 2;
+        if (X->columns[middle] == column) return stored_value(X, middle);
+        if (X->columns[middle] < column) first = middle + 1;
+        else end = middle;
+    }
+    return 0;
+}
 INLINE double weight_of(const double *weights, int64_t row) { return weights ? weights[row] : 1; }

@@ -63,3 +63,12 @@ void arena_release(arena *memory) {
         atomic_fetch_sub_explicit(&n_live, 1, memory_order_relaxed);
     }
 }
+
+void arena_adopt(arena *memory, arena *other) {
+    while (other->newest) {
+        struct allocation *block = other->newest;
+        other->newest = block->older;
+        block->older = memory->newest;
+        memory->newest = block;
+    }
+}

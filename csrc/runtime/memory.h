@@ -24,6 +24,8 @@ typedef struct {
 void *arena_allocate(arena *memory, int64_t count, size_t size);
 void *arena_allocate_zeros(arena *memory, int64_t count, size_t size);
 void arena_release(arena *memory);
+// Moves all of `other`'s memory into `memory`.
+void arena_adopt(arena *memory, arena *other);
 
 #define SCOPED_ARENA(name) __attribute__((cleanup(arena_release))) arena name = {NULL}
 

@@ -10,7 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 # scikit-learn's own way to declare parameters, so that a bad one raises what its users catch.
-from sklearn.utils._param_validation import Interval, Options, StrOptions, validate_params
+from sklearn.utils._param_validation import (
+    Interval,
+    Options,
+    RealNotInt,
+    StrOptions,
+    validate_params,
+)
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie._types import MetricLike, MetricParams, Table
@@ -26,6 +32,7 @@ __all__ = [
     "Estimator",
     "Interval",
     "Options",
+    "RealNotInt",
     "StrOptions",
     "atomic_fit",
     "tag_metric",

@@ -62,6 +62,16 @@ def encode_classes(
     )
 
 
+def encode_one_output(y: Table, n_rows: int, owner: object) -> tuple[NDArray[Any], Labels]:
+    """The sorted classes and each row's number among them, where only one output is supported."""
+    classes, codes = encode_classes(y, n_rows, owner)
+    if len(classes) > 1:
+        raise ValueError(
+            f"y should be a 1d array, got {len(classes)} columns; fit a model for each"
+        )
+    return classes[0], codes[:, 0]
+
+
 def real_targets(y: Table, n_rows: int, owner: object) -> Floats:
     """Finite targets, of shape (n,) or (n, n_outputs) as they were given."""
     _check_length(y, n_rows, owner)

@@ -40,6 +40,43 @@ class DensityClusters(NamedTuple):
     linkage_matrix: Doubles
 
 
+class Split(NamedTuple):
+    """A CART split. `gain` is the fall in weight times impurity, and `left` flags each row.
+
+    The threshold is NaN for a categorical feature, and infinite where only missing values go right.
+    """
+
+    feature: int
+    threshold: float
+    gain: float
+    left: Flags
+
+
+class C45Tree(NamedTuple):
+    """Nodes breadth first. `value` holds each one's weight of each class.
+
+    A categorical split has the threshold NaN and a child for each category.
+    """
+
+    first_child: Indices
+    n_children: Indices
+    feature: Indices
+    threshold: Doubles
+    value: Doubles
+
+
+class MarsModel(NamedTuple):
+    """A row for each term, the intercept first: its factors, and a coefficient for each output."""
+
+    features: Indices
+    knots: Doubles
+    kinds: Indices
+    coefficients: Doubles
+    gcv: float
+    rss: float
+    r2: float
+
+
 class GridClusters(NamedTuple):
     """Each row's cluster, and the intervals and the cluster of each dense cell."""
 

@@ -3,7 +3,18 @@ from collections.abc import Callable, Iterable
 from numpy import float64, int32
 from numpy.typing import NDArray
 
-from coterie._types import Flags, Floats, Indices, Intervals, Mixture, MixtureStep, Progress, Table
+from coterie._types import (
+    C45Tree,
+    Flags,
+    Floats,
+    Indices,
+    Intervals,
+    Mixture,
+    MixtureStep,
+    Progress,
+    Table,
+)
+from coterie.core import _cart as cart
 from coterie.core._batch import Batch
 from coterie.core._bregman import Comparison
 from coterie.core._metrics import Pairs
@@ -322,4 +333,44 @@ def select_clusters(
     labels: Indices,
     probabilities: _Doubles,
     births: _Doubles,
+) -> None: ...
+
+# tree.pxi
+
+def grow_cart(
+    given: cart.TrainingSet,
+    sparse: cart.SparseColumns | None,
+    limits: cart.Limits,
+    make_tree: Callable[[int, int, int], cart.Tree],
+    n_threads: int,
+    progress: Progress,
+) -> cart.Tree: ...
+def find_leaves(tree: cart.Tree, rows: Rows, leaves: Indices, n_threads: int) -> bool: ...
+def prune_weakest_links(
+    tree: cart.Tree, most: float, remains: Flags, alphas: _Doubles, impurities: _Doubles
+) -> int: ...
+def grow_c45(
+    given: cart.TrainingSet,
+    n_levels: Indices,
+    min_weight: float,
+    prune: bool,
+    raise_subtrees: bool,
+    confidence: float,
+    deviate: float,
+    make_tree: Callable[[int], C45Tree],
+    n_threads: int,
+    progress: Progress,
+) -> C45Tree: ...
+def c45_probabilities(tree: C45Tree, rows: Rows, out: _Doubles, n_threads: int) -> None: ...
+def order_columns(rows: Rows, orders: _Ints, n_threads: int) -> None: ...
+def best_knots(
+    rows: _Doubles,
+    n_basis: int,
+    n_outputs: int,
+    values: _Doubles,
+    orders: _Ints,
+    terms: _Doubles,
+    candidates: Indices,
+    results: _Doubles,
+    n_threads: int,
 ) -> None: ...

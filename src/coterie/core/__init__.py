@@ -7,6 +7,8 @@ Importing this, and calling it on dense arrays, loads neither scikit-learn nor S
 from coterie.core._batch import kmeans_batch
 from coterie.core._breathing import refined_kmeans
 from coterie.core._bregman import bregman_kmeans
+from coterie.core._c45 import c45
+from coterie.core._cart import best_split
 from coterie.core._density import dbscan, grid_clusters
 from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._hdbscan import hdbscan
@@ -14,12 +16,15 @@ from coterie.core._hierarchy import diana, linkage
 from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
+from coterie.core._mars import mars
 from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 
 __all__ = [
+    "best_split",
     "bregman_kmeans",
+    "c45",
     "dbscan",
     "diana",
     "distance_matrix",
@@ -35,6 +40,7 @@ __all__ = [
     "knn",
     "linkage",
     "lloyd_step",
+    "mars",
     "mixture_step",
     "mixture_update",
     "nearest_center",

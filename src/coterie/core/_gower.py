@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coterie._types import Doubles, MetricParams, Table
-from coterie.core._rows import Rows, _check_shape, as_rows, column_names, describe_column
+from coterie.core._rows import Rows, _check_shape, column_names, describe_column, refuse_infinity
 
 # For each column: None for a quantity, or else the names of its codes. Categories that are numbers
 # are their own codes, and have no names.
@@ -53,7 +53,7 @@ def mixed_rows(
                 "the column one type"
             )
         categories.append(levels)
-    as_rows(values, name, n_threads, allow_nan=True)
+    refuse_infinity(Rows(values, (n, d)), X, name)
     magnitude = float(np.fmax.reduce(np.abs(extremes(values)), axis=None, initial=0))
     return Rows(values, (n, d), magnitude, categories=categories)
 

@@ -87,8 +87,12 @@ def as_rows(
         if not allow_nan:
             _refuse(rows, X, np.isnan(rows.values), f"Input {name} contains NaN", "impute it")
         if not allow_inf:
-            _refuse(rows, X, np.isinf(rows.values), f"Input {name} contains infinity", "replace it")
+            refuse_infinity(rows, X, name)
     return rows._replace(magnitude=magnitude)
+
+
+def refuse_infinity(rows: Rows, X: Table, name: str) -> None:
+    _refuse(rows, X, np.isinf(rows.values), f"Input {name} contains infinity", "replace it")
 
 
 def column_names(X: Table) -> Sequence[object] | None:

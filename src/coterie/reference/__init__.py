@@ -10,6 +10,7 @@ from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._hdbscan import hdbscan
 from coterie.reference._hierarchy import diana, linkage
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
+from coterie.reference._mars import mars
 from coterie.reference._medoids import kmedoids
 from coterie.reference._mixture import (
     gaussian_mixture,
@@ -19,9 +20,12 @@ from coterie.reference._mixture import (
 )
 from coterie.reference._neighbors import knn, radius_neighbors
 from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
+from coterie.reference._trees import best_split, c45
 
 __all__ = [
+    "best_split",
     "bregman_kmeans",
+    "c45",
     "dbscan",
     "diana",
     "distance_matrix",
@@ -37,6 +41,7 @@ __all__ = [
     "knn",
     "linkage",
     "lloyd_step",
+    "mars",
     "mixture_step",
     "mixture_update",
     "nearest_center",

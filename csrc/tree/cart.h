@@ -1,0 +1,102 @@
+// What the parts of CART share.
+//
+// A set of rows is described by its sums: the weight of each class of each output, or each output's
+// weighted sum. A split's gain is the fall in weight times impurity, which follows from the sums of
+// its two sides, except under ABSOLUTE_ERROR.
+#pragma once
+
+#include "runtime/random.h"
+#include "tree/columns.h"
+
+// Gains closer than this share of the node's scale are a tie: only rounding tells them apart.
+#define TIE 1e-13
+
+typedef struct {
+    double gain; // -infinity if there is no split.
+    int32_t feature;
+    int32_t n_left; // Present values that go left: a numeric split's place in its column.
+    bool missing_left;
+    double threshold;
+} split;
+
+typedef struct cart_node {
+    struct cart_node *children[2];
+    int32_t first, count, depth;    // Its range of `rows`, and of each dense column.
+    int64_t first_entry, n_entries; // Its range of the sparse entries.
+    uint64_t seed;
+    double weight, impurity, lowest, highest; // The last two bound its value, for monotonic trees.
+    split best;
+    int64_t n_levels;
+    double *levels;
+    double values[]; // Class shares, means or medians.
+} cart_node;
+
+// One feature in one node. Sparse zeros have no entries, and stand before entry `zeros_at`.
+typedef struct {
+    int32_t feature;
+    const entry *entries;
+    int64_t n_present, n_missing; // Entries; the missing ones follow.
+    int64_t zeros_at, n_zeros;
+} column;
+
+// What a scan needs to know of the node.
+typedef struct {
+    const context *ctx;
+    const training_set *data;
+    const growth_rules *rules;
+    const cart_node *node;
+    int64_t n_sums;
+    const double *sums;
+    const double *centers; // Regression targets are summed about these, to keep their digits.
+    double loss, tie;      // The former is `loss_of_node`.
+    const int32_t *rows;
+} node_view;
+
+INLINE bool is_classification(criterion loss) { return loss <= ENTROPY; }
+
+INLINE void add_to_sums(const node_view *view, double *sums, int64_t row, double weight) {
+    const training_set *data = view->data;
+    for (int64_t k = 0; k < data->n_outputs; k++) {
+        if (is_classification(data->loss))
+            sums[k * data->n_classes + data->classes[row * data->n_outputs + k]] += weight;
+        else sums[k] += weight * (data->targets[row * data->n_outputs + k] - view->centers[k]);
+    }
+}
+
+double loss_of_node(const node_view *view) PER_ISA(loss_of_node);
+
+// The gain of a split with these sums on its left; -infinity if the rules forbid it. `right` is
+// scratch memory.
+double gain_of(const node_view *view, int direction, const double *left, double left_weight,
+               int64_t left_count, double *right) PER_ISA(gain_of);
+
+// Improves `best` by the splits of a column in its given order, with the missing values on one
+// side. Ties: the first. Unless `only` is negative, it is the one n_left to try. `scratch` holds
+// 3 n_sums doubles.
+status scan_column(const node_view *view, const column *values, bool missing_left, int64_t only,
+                   double *scratch, split *best) PER_ISA(scan_column);
+status scan_by_medians(const node_view *view, const column *values, bool missing_left, int64_t only,
+                       split *best) PER_ISA(scan_by_medians);
+
+// One output's weighted median over these rows, and their weighted absolute error about it.
+status median_of(const training_set *data, int64_t output, const int32_t *rows, int64_t count,
+                 double *median, double *error) PER_ISA(median_of);
+
+// A feature's best split. For a categorical one, unless `sides` is NULL, sides[row] becomes 1 for
+// the rows that go left and 0 for the others.
+status split_feature(const node_view *view, const column *values, double *scratch, split *best,
+                     uint8_t *sides) PER_ISA(split_feature);
+
+// The value at this place among a column's present ones, zeros included.
+INLINE double value_at(const training_set *data, const column *values, int64_t place) {
+    if (place >= values->zeros_at + values->n_zeros) place -= values->n_zeros;
+    else if (place >= values->zeros_at) return 0;
+    entry found = values->entries[place];
+    return data->entries ? data->key_values[found.key]
+                         : stored_value(&data->X, found.row * data->X.n_cols + values->feature);
+}
+
+// A node's own random numbers for one feature, whichever thread asks.
+INLINE generator generator_for(const cart_node *node, int64_t feature) {
+    return seeded_generator(node->seed, (uint64_t)feature);
+}

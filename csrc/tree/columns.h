@@ -1,0 +1,35 @@
+// Columns sorted once, which both kinds of tree keep sorted by partitioning them stably.
+#pragma once
+
+#include "simd/exp_log.h"
+#include "tree/tree.h"
+
+// Fills d columns of `count` entries, for the listed rows. Missing values come last, and equal ones
+// in the order of the list.
+status sort_columns(const context *ctx, const matrix *X, const int32_t *rows, int64_t count,
+                    entry *columns) PER_ISA(sort_columns);
+
+// Lists the rows of positive weight.
+status weighted_rows(arena *memory, const training_set *data, int32_t **rows,
+                     int64_t *count) PER_ISA(weighted_rows);
+
+INLINE int64_t count_present(const entry *column, int64_t count) {
+    while (count > 0 && column[count - 1].key == MISSING_KEY) count--;
+    return count;
+}
+
+// Between two neighbouring values, and below the upper one even where they are a last bit apart.
+INLINE double midpoint(double lower, double upper) {
+    double middle = lower / 2 + upper / 2;
+    return middle < upper && middle >= lower ? middle : lower;
+}
+
+// The sum of x log x over `count` numbers, of which those not above 0 count as 0.
+INLINE double sum_x_log_x(const double *values, int64_t count) {
+    vec sums = {0};
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec x = vec_load_first(values + i, min_int(LANES, count - i));
+        sums += vec_where(lanes_less(splat(0), x), x * vec_log(vec_abs(x)), splat(0));
+    }
+    return sum_of_lanes(sums);
+}

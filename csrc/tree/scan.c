@@ -1,0 +1,200 @@
+// The exhaustive scan of one sorted column.
+//
+// For Gini and squared error on one output, a side's term is a square over its weight. There a
+// scalar loop keeps the running sums and notes them where the value changes, and vectors weigh
+// those candidates. Everything else goes candidate by candidate through `gain_of`.
+#include "tree/cart.h"
+
+#define CHUNK 256
+
+// Weight times impurity, less a part that no split changes.
+static double side_loss(const node_view *view, const double *sums, double weight) {
+    const training_set *data = view->data;
+    double loss = 0;
+    if (data->loss == ENTROPY) {
+        loss = ((double)data->n_outputs * weight * log(weight) - sum_x_log_x(sums, view->n_sums)) *
+               M_LOG2E;
+    } else if (data->loss == POISSON) {
+        for (int64_t k = 0; k < view->n_sums; k++)
+            loss -= sums[k] > 1e-14 * view->sums[k] ? sums[k] * log(sums[k] / weight) : -INFINITY;
+    } else {
+        for (int64_t k = 0; k < view->n_sums; k++) loss -= sums[k] * sums[k];
+        loss /= weight;
+    }
+    return loss / (double)data->n_outputs;
+}
+
+double gain_of(const node_view *view, int direction, const double *left, double left_weight,
+               int64_t left_count, double *right) {
+    const cart_node *node = view->node;
+    double right_weight = node->weight - left_weight,
+           least = fmax(view->rules->min_weight_leaf, DBL_MIN);
+    if (min_int(left_count, node->count - left_count) < view->rules->min_samples_leaf ||
+        left_weight < least || right_weight < least)
+        return -INFINITY;
+    for (int64_t k = 0; k < view->n_sums; k++) right[k] = view->sums[k] - left[k];
+    if (direction) { // One output: the last sum is the target's, or the positive class's.
+        double center = is_classification(view->data->loss) ? 0 : view->centers[0];
+        double a = center + left[view->n_sums - 1] / left_weight,
+               b = center + right[view->n_sums - 1] / right_weight;
+        if ((b - a) * direction < 0 || fmin(a, b) < node->lowest || fmax(a, b) > node->highest)
+            return -INFINITY;
+    }
+    double gain =
+        view->loss - side_loss(view, left, left_weight) - side_loss(view, right, right_weight);
+    return gain == gain ? gain : -INFINITY;
+}
+
+double loss_of_node(const node_view *view) {
+    return side_loss(view, view->sums, view->node->weight);
+}
+
+static void scan_generally(const node_view *view, const column *values, bool missing_left,
+                           int64_t only, double *scratch, split *best) {
+    const training_set *data = view->data;
+    const entry *entries = values->entries;
+    double *left = memset(scratch, 0, view->n_sums * sizeof *scratch), *right = left + view->n_sums,
+           *zeros = right + view->n_sums;
+    double weight = 0, zeros_weight = view->node->weight;
+    int direction = view->rules->monotonic ? view->rules->monotonic[values->feature] : 0;
+    int64_t n_ahead = missing_left ? values->n_missing : 0, n_left = 0;
+    for (int64_t i = values->n_present; i < values->n_present + n_ahead; i++) {
+        add_to_sums(view, left, entries[i].row, weight_of(data->weights, entries[i].row));
+        weight += weight_of(data->weights, entries[i].row);
+    }
+    if (values->n_zeros) memcpy(zeros, view->sums, view->n_sums * sizeof *zeros);
+    for (int64_t i = 0; values->n_zeros && i < values->n_present; i++) {
+        add_to_sums(view, zeros, entries[i].row, -weight_of(data->weights, entries[i].row));
+        zeros_weight -= weight_of(data->weights, entries[i].row);
+    }
+    for (int64_t i = 0; n_left < values->n_present + values->n_zeros;) {
+        if (values->n_zeros && n_left == values->zeros_at) {
+            for (int64_t k = 0; k < view->n_sums; k++) left[k] += zeros[k];
+            weight += zeros_weight, n_left += values->n_zeros;
+        } else {
+            add_to_sums(view, left, entries[i].row, weight_of(data->weights, entries[i].row));
+            weight += weight_of(data->weights, entries[i].row), n_left++;
+            if (++i < values->n_present && entries[i].key == entries[i - 1].key) continue;
+        }
+        if (only >= 0 && n_left != only) continue;
+        double gain = gain_of(view, direction, left, weight, n_left + n_ahead, right);
+        if (gain > best->gain + view->tie)
+            *best = (split){gain, values->feature, (int32_t)n_left, missing_left};
+    }
+}
+
+typedef enum { TWO_CLASSES, MANY_CLASSES, TARGETS } summand;
+
+typedef struct {
+    double weight;
+    double sum, right_squares; // For MANY_CLASSES, `sum` is the left side's sum of squared weights.
+} running;
+
+INLINE void advance(summand kind, bool weighted, const node_view *view, const training_set *data,
+                    double center, int64_t row, double *left, running *state) {
+    double weight = weighted ? data->weights[row] : 1;
+    state->weight += weight;
+    if (kind != MANY_CLASSES) {
+        state->sum +=
+            weight * (kind == TWO_CLASSES ? data->classes[row] : data->targets[row] - center);
+        return;
+    }
+    int32_t label = data->classes[row];
+    double twice_middle = 2 * left[label] + weight;
+    left[label] += weight;
+    state->sum += weight * twice_middle;
+    state->right_squares -= weight * (2 * view->sums[label] - twice_middle);
+}
+
+typedef struct {
+    double weights[CHUNK + LANES], sums[CHUNK + LANES], right_squares[CHUNK + LANES];
+    int32_t n_lefts[CHUNK + 1];
+} candidates;
+
+INLINE void weigh(summand kind, const node_view *view, const running *whole, candidates *noted,
+                  int64_t count, split *best) {
+    double least = fmax(view->rules->min_weight_leaf, DBL_MIN),
+           factor = kind == TWO_CLASSES ? 2 : 1;
+    double parent =
+        (kind == MANY_CLASSES ? whole->right_squares : whole->sum * whole->sum) / whole->weight;
+    vec top = splat(-INFINITY);
+    for (int64_t i = count; i % LANES; i++)
+        noted->weights[i] = noted->sums[i] = noted->right_squares[i] = 0;
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec left = vec_load(noted->weights + i), right = whole->weight - left,
+            sum = vec_load(noted->sums + i);
+        vec a = kind == MANY_CLASSES ? sum : sum * sum;
+        vec b = kind == MANY_CLASSES ? vec_load(noted->right_squares + i)
+                                     : (whole->sum - sum) * (whole->sum - sum);
+        vec gains = vec_where(lanes_at_most(splat(least), vec_min(left, right)),
+                              (a / left + b / right - parent) * factor, splat(-INFINITY));
+        vec_store(noted->sums + i, gains);
+        top = vec_max(top, gains);
+    }
+    double highest = max_of_lanes(top);
+    if (!(highest > best->gain + view->tie)) return;
+    int64_t first = 0;
+    unsigned bits;
+    while (!(
+        bits = mask_bits(lanes_at_most(splat(highest - view->tie), vec_load(noted->sums + first)))))
+        first += LANES;
+    first += __builtin_ctz(bits);
+    best->gain = noted->sums[first], best->n_left = noted->n_lefts[first];
+}
+
+INLINE void scan_squares(summand kind, bool weighted, const node_view *view, const column *values,
+                         bool missing_left, double *left, split *best) {
+    const training_set data = *view->data;
+    const entry *entries = values->entries;
+    double center = kind == TARGETS ? view->centers[0] : 0;
+    running whole = {view->node->weight, view->sums[view->n_sums - 1], 0};
+    for (int64_t k = 0; kind == MANY_CLASSES && k < view->n_sums; k++)
+        left[k] = 0, whole.right_squares += view->sums[k] * view->sums[k];
+    running state = {0, 0, whole.right_squares};
+    int64_t n_ahead = missing_left ? values->n_missing : 0, fewest = view->rules->min_samples_leaf;
+    for (int64_t i = 0; i < n_ahead; i++)
+        advance(kind, weighted, view, &data, center, entries[values->n_present + i].row, left,
+                &state);
+    // A split after entry i leaves enough rows on both sides for first <= i < end.
+    int64_t end = min_int(values->n_present, view->node->count - fewest - n_ahead),
+            first = clamp_int(fewest - n_ahead - 1, 0, max_int(end, 0));
+    for (int64_t i = 0; i < first; i++)
+        advance(kind, weighted, view, &data, center, entries[i].row, left, &state);
+    split found = {best->gain, values->feature, -1, missing_left};
+    for (int64_t i = first; i < end;) {
+        candidates noted;
+        int64_t count = 0;
+        for (int64_t last = min_int(i + CHUNK, end); i < last; i++) {
+            advance(kind, weighted, view, &data, center, entries[i].row, left, &state);
+            noted.weights[count] = state.weight, noted.sums[count] = state.sum,
+            noted.n_lefts[count] = (int32_t)i + 1;
+            if (kind == MANY_CLASSES) noted.right_squares[count] = state.right_squares;
+            count += entries[i].key != entries[i + 1].key;
+        }
+        if (count) weigh(kind, view, &whole, &noted, count, &found);
+    }
+    if (found.n_left >= 0) *best = found;
+}
+
+status scan_column(const node_view *view, const column *values, bool missing_left, int64_t only,
+                   double *scratch, split *best) {
+    const training_set *data = view->data;
+    if (data->loss == ABSOLUTE_ERROR)
+        return scan_by_medians(view, values, missing_left, only, best);
+    bool is_constrained = view->rules->monotonic && view->rules->monotonic[values->feature];
+    bool is_squares = data->loss == SQUARED_ERROR ||
+                      (data->loss == GINI && (data->n_classes == 2 || !data->weights));
+    // Running squares of fractional weights would drift, so those are squared afresh.
+    if (!is_squares || data->n_outputs > 1 || only >= 0 || values->n_zeros || is_constrained)
+        scan_generally(view, values, missing_left, only, scratch, best);
+    else if (data->loss == SQUARED_ERROR && data->weights)
+        scan_squares(TARGETS, true, view, values, missing_left, scratch, best);
+    else if (data->loss == SQUARED_ERROR)
+        scan_squares(TARGETS, false, view, values, missing_left, scratch, best);
+    else if (data->weights)
+        scan_squares(TWO_CLASSES, true, view, values, missing_left, scratch, best);
+    else if (data->n_classes == 2)
+        scan_squares(TWO_CLASSES, false, view, values, missing_left, scratch, best);
+    else scan_squares(MANY_CLASSES, false, view, values, missing_left, scratch, best);
+    return OK;
+}

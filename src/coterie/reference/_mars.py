@@ -1,0 +1,84 @@
+"""MARS by refitting the whole model for every knot."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._mars_basis import (
+    FALLING,
+    LINEAR,
+    RISING,
+    Hinges,
+    basis_of,
+    default_terms,
+    extended,
+    gcv_of,
+    spans,
+)
+from coterie._types import Doubles, MarsModel, Progress, Table
+from coterie.reference._distances import dense
+
+
+def mars(
+    X: Table,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    max_degree: int = 1,
+    max_terms: int | None = None,
+    penalty: float | None = None,
+    min_span: int | None = None,
+    end_span: int | None = None,
+    tol: float = 1e-3,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> MarsModel:
+    """Fit products of hinges to `y`. All weights must be positive."""
+    X = dense(X)
+    (n, d), Y = X.shape, dense(y).reshape(len(X), -1)
+    w = np.ones(n) * (1 if sample_weight is None else np.asarray(sample_weight))
+    roots = np.sqrt(w / w.mean())[:, None]
+
+    def fit(terms: list[Hinges]) -> tuple[float, Doubles, int]:
+        B = np.column_stack([basis_of(X, term) for term in terms]) * roots
+        scales = np.maximum(np.linalg.norm(B, axis=0), 1e-300)
+        coefficients, _, rank, _ = np.linalg.lstsq(B / scales, Y * roots, rcond=1e-9)
+        return (
+            float(((Y * roots - B / scales @ coefficients) ** 2).sum()),
+            coefficients / scales[:, None],
+            int(rank),
+        )
+
+    terms: list[Hinges] = [()]
+    total, most = fit(terms)[0], max_terms or default_terms(d)
+    while len(terms) < most:
+        before, best_gain, best = fit(terms)[0], 0.0, list[Hinges]()
+        for parent in (term for term in terms if len(term) < max_degree):
+            for feature in sorted(set(range(d)) - {used for used, _, _ in parent}):
+                values = np.sort(X[basis_of(X, parent) != 0, feature])[::-1]
+                step, clear = spans(d, len(values), len(parent), min_span, end_span)
+                last = len(values) - 1 - clear
+                knots = values[clear + max(0, last - clear) % step // 2 : max(0, last + 1) : step]
+                options = [
+                    [(values[-1], LINEAR)],
+                    *([(knot, RISING), (knot, FALLING)] for knot in knots),
+                ]
+                for option in options:
+                    added = [(*parent, (feature, float(knot), kind)) for knot, kind in option]
+                    if (gain := before - fit(terms + added)[0]) > best_gain * (1 + 1e-9):
+                        best_gain, best = gain, added
+        if before <= tol * total or best_gain <= tol * total:
+            break
+        for term in best:
+            if len(terms) < min(most, fit([*terms, term])[2]):
+                terms.append(term)
+
+    subsets = [terms]
+    while len(subsets[-1]) > 1:
+        smaller = ([term for term in subsets[-1] if term != dropped] for dropped in subsets[-1][1:])
+        subsets.append(min(smaller, key=lambda subset: fit(subset)[0]))
+    cost = (2 if max_degree == 1 else 3) if penalty is None else penalty
+    kept = min(reversed(subsets), key=lambda subset: gcv_of(fit(subset)[0], n, len(subset), cost))
+    rss, coefficients, _ = fit(kept)
+    return MarsModel(
+        *extended(kept), coefficients, gcv_of(rss, n, len(kept), cost), rss, 1 - rss / total
+    )

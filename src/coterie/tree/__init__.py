@@ -1,0 +1,16 @@
+"""Decision trees and regression splines."""
+
+from coterie.tree._c45 import C45Classifier
+from coterie.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
+from coterie.tree._export import export_graphviz, export_text
+from coterie.tree._mars import MARS, MARSClassifier
+
+__all__ = [
+    "MARS",
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "MARSClassifier",
+    "export_graphviz",
+    "export_text",
+]

@@ -1,0 +1,120 @@
+"""C4.5 as an estimator."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from coterie import core
+from coterie._estimator import N_JOBS, Interval, atomic_fit
+from coterie._progress import progress_bar
+from coterie._targets import encode_one_output
+from coterie._types import Doubles, Table
+from coterie.core._c45 import class_shares
+from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
+
+
+class C45Classifier(ClassifierMixin, TreeEstimator):
+    """Quinlan's C4.5: gain ratio, a branch for every category, and error-based pruning.
+
+    Parameters
+    ----------
+    confidence : float or None, default=0.25
+        Lower values, down to 0, prune more; at most 0.5. None does not prune.
+    min_samples_leaf : float, default=2
+        A split needs two branches of at least this weight.
+    subtree_raising : bool, default=True
+        Whether pruning may replace a subtree by its heaviest branch.
+    categorical_features, n_jobs, verbose
+        As in `DecisionTreeClassifier`.
+
+    Attributes
+    ----------
+    tree_ : the arrays `first_child`, `n_children`, `feature`, `threshold` and `value`
+        A node's children follow each other, and `value` holds its weight of each class.
+    classes_, is_categorical_, categories_, n_features_in_
+
+    Examples
+    --------
+    >>> X, y = [["sun"], ["sun"], ["rain"], ["rain"], ["fog"], ["fog"]], [1, 1, 0, 0, 1, 1]
+    >>> model = C45Classifier(categorical_features=[0]).fit(X, y)
+    >>> model.get_n_leaves(), model.predict([["rain"]])
+    (3, array([0]))
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "confidence": [Interval(Real, 0, 0.5, closed="right"), None],
+        "min_samples_leaf": [Interval(Real, 0, None, closed="neither")],
+        "subtree_raising": ["boolean"],
+        "categorical_features": CATEGORICAL_FEATURES,
+        "n_jobs": N_JOBS,
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        *,
+        confidence: float | None = 0.25,
+        min_samples_leaf: float = 2,
+        subtree_raising: bool = True,
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.confidence = confidence
+        self.min_samples_leaf = min_samples_leaf
+        self.subtree_raising = subtree_raising
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow and prune the tree. A weight counts as that many rows, so it should average about 1."""
+        rows = self._read_training(X)
+        self.classes_, codes = encode_one_output(y, rows.shape[0], self)
+        n_levels = [0 if levels is None else len(levels) for levels in self.categories_ or [None]]
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            self.tree_ = core.c45(
+                rows,
+                codes,
+                n_levels=n_levels,
+                sample_weight=sample_weight,
+                min_weight=self.min_samples_leaf,
+                confidence=self.confidence,
+                subtree_raising=self.subtree_raising,
+                n_jobs=self.n_jobs,
+                progress=progress,
+            )
+        return self
+
+    def predict_proba(self, X: Table) -> Doubles:
+        """Each class's share. A missing value or an unseen category goes down every branch."""
+        rows = self._read_new(X)
+        if rows.is_sparse:
+            raise TypeError("C4.5 needs dense rows, not sparse ones; use X.toarray()")
+        for j in np.flatnonzero(self.is_categorical_):
+            rows.values[rows.values[:, j] < 0, j] = np.nan
+        return class_shares(self.tree_, rows, self._n_threads())
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """The class of the greatest share. A tie goes to the lowest."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_.take(winners)
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves, empty ones included."""
+        check_is_fitted(self)
+        return int(np.count_nonzero(self.tree_.n_children == 0))
+
+    def get_depth(self) -> int:
+        """The number of splits on the longest path."""
+        check_is_fitted(self)
+        # Breadth first, each level ends where the children of the one before do.
+        ends, depth, end = 1 + np.cumsum(self.tree_.n_children), 0, 1
+        while end < len(ends):
+            depth, end = depth + 1, ends[end - 1]
+        return depth

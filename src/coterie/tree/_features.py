@@ -1,0 +1,94 @@
+"""Tables of numbers, categories and missing cells, as trees read them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from coterie._estimator import Estimator, StrOptions
+from coterie._types import Table
+from coterie.core._gower import mixed_rows
+from coterie.core._rows import Rows, column_names, describe_column
+
+CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]
+# With fewer rows, all values may differ by chance.
+_IDENTIFIER_ROWS = 10
+_TEXT_TYPES = ("object", "str", "categor", "enum", "utf8", "large_string")
+
+
+class TreeEstimator(Estimator):
+    """Reads categories as their places in `categories_`. An unseen one is -1."""
+
+    categorical_features: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _read_training(self, X: Table) -> Rows:
+        wanted = self.categorical_features
+        by_type = isinstance(wanted, str)
+        has_text = any(
+            str(dtype).lower().startswith(_TEXT_TYPES) for dtype in getattr(X, "dtypes", ())
+        )
+        if wanted is None or (by_type and not has_text):
+            rows = self._read(X, reset=True, allow_nan=not hasattr(X, "tocsr"))
+            self.is_categorical_ = np.zeros(rows.shape[1], bool)
+            self.categories_: list[Any] | None = None
+            return rows
+        if hasattr(X, "tocsr"):
+            raise TypeError(
+                "Categorical features need dense rows, not sparse ones; use X.toarray()"
+            )
+        rows = mixed_rows(X, "X", None if by_type else {"categorical": wanted}, self._n_threads())
+        self._check_features(X, rows, reset=True)
+        assert rows.categories is not None
+        self.is_categorical_ = np.array([levels is not None for levels in rows.categories])
+        self.categories_ = list(rows.categories)
+        for j in np.flatnonzero(self.is_categorical_):
+            column = rows.values[:, j]
+            if len(self.categories_[j]) == 0:
+                self.categories_[j] = np.unique(column[~np.isnan(column)])
+            elif (
+                len(self.categories_[j]) == np.count_nonzero(~np.isnan(column)) >= _IDENTIFIER_ROWS
+            ):
+                warnings.warn(
+                    f"X has a different text in every row of {describe_column(X, int(j))}, so a "
+                    "tree "
+                    "can only memorise it; drop that column",
+                    stacklevel=5,
+                )
+        return self._coded(rows)
+
+    def _read_new(self, X: Table) -> Rows:
+        check_is_fitted(self)
+        if self.categories_ is None:
+            return self._read(X, reset=False, allow_nan=not hasattr(X, "tocsr"))
+        if column_names(X) is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        known = [
+            levels if levels is None or levels.dtype.kind == "U" else np.empty(0, str)
+            for levels in self.categories_
+        ]
+        return self._coded(mixed_rows(X, "X", None, self._n_threads(), known))
+
+    def _check_features(self, X: Table, rows: Rows, *, reset: bool) -> None:
+        shaped = X if column_names(X) is not None else np.empty((0, rows.shape[1]))
+        validate_data(self, shaped, reset=reset, skip_check_array=True)
+
+    def _coded(self, rows: Rows) -> Rows:
+        for column, levels in zip(rows.values.T, self.categories_ or (), strict=True):
+            if levels is None:
+                continue
+            present = ~np.isnan(column)
+            if levels.dtype.kind == "U":
+                column[column >= len(levels)] = -1
+            else:
+                values = column[present]
+                column[present] = np.where(
+                    np.isin(values, levels), np.searchsorted(levels, values), -1
+                )
+        return rows
