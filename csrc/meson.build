@@ -19,6 +19,7 @@ subdir('prototypes')
 subdir('mixture')
 subdir('batch')
 subdir('medoids')
+subdir('linear')
 subdir('hierarchy')
 subdir('tree')
 

@@ -1,10 +1,12 @@
 from . import cluster as cluster
 from . import core as core
+from . import linear_model as linear_model
 from . import metrics as metrics
 from . import mixture as mixture
 from . import neighbors as neighbors
 from . import reference as reference
 from . import tree as tree
+from . import svm as svm
 from ._config import __version__ as __version__
 from ._config import show_config as show_config
 from .cluster import DBSCAN as DBSCAN
@@ -25,6 +27,8 @@ from .cluster import fit_groups as fit_groups
 from .cluster import kmeans_batch as kmeans_batch
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .cluster import linkage as linkage
+from .linear_model import LogisticRegression as LogisticRegression
+from .linear_model import Perceptron as Perceptron
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
 from .mixture import GaussianMixture as GaussianMixture
@@ -38,3 +42,4 @@ from .tree import DecisionTreeRegressor as DecisionTreeRegressor
 from .tree import MARSClassifier as MARSClassifier
 from .tree import export_graphviz as export_graphviz
 from .tree import export_text as export_text
+from .svm import LinearSVC as LinearSVC

@@ -164,6 +164,30 @@ class KMeansBatch(NamedTuple):
     status: NDArray[np.str_]
 
 
+class LinearFit(NamedTuple):
+    """A linear classifier, with one row of `coef` for each output; two classes have one."""
+
+    coef: Doubles
+    intercept: Doubles
+    n_iter: int
+    converged: bool
+
+
+class SmoResult(NamedTuple):
+    """A two-class SVM, which decides by the sign of K(x, X) @ dual_coef + intercept.
+
+    `squared_norm` is that of the weights in the kernel's space; the margin is its inverse root.
+    """
+
+    dual_coef: Doubles
+    intercept: float
+    squared_norm: float
+    primal_objective: float
+    dual_objective: float
+    n_iter: int
+    converged: bool
+
+
 class KMedoidsResult(NamedTuple):
     """A k-medoids fit. A label is a position in `medoids`, which holds row numbers."""
 

@@ -274,6 +274,48 @@ def kmedoids(
     progress: Progress,
 ) -> tuple[float, int, bool, bool]: ...
 
+# linear.pxi
+
+def linear_pass(
+    kind: str,
+    rows: Rows,
+    origin: _Doubles | None,
+    labels: _Ints | None,
+    costs: _Doubles | None,
+    model: _Doubles | None,
+    table: _Doubles,
+    sums: _Doubles | None,
+    diagonal: _Doubles | None,
+    n_threads: int,
+) -> float: ...
+def dual_descent(
+    rows: Rows,
+    labels: _Ints,
+    costs: _Doubles,
+    squared: bool,
+    bias_feature: float,
+    tol: float,
+    max_iter: int,
+    seed: int,
+    model: _Doubles,
+    n_iter: Indices,
+    converged: _Ints,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def perceptron_epoch(
+    rows: Rows,
+    signs: _Ints,
+    steps: _Doubles,
+    order: _Ints,
+    seed: int | None,
+    fit_intercept: bool,
+    l2_step: float,
+    l1_step: float,
+    model: _Doubles,
+    l1_applied: _Doubles | None,
+) -> tuple[float, int]: ...
+
 # hierarchy.pxi
 
 def single_linkage(

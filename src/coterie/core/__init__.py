@@ -17,9 +17,11 @@ from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
 from coterie.core._mars import mars
+from coterie.core._linear import linear_svm, logistic_regression
 from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
+from coterie.core._perceptron import perceptron
 
 __all__ = [
     "best_split",
@@ -38,13 +40,16 @@ __all__ = [
     "kmedians",
     "kmedoids",
     "knn",
+    "linear_svm",
     "linkage",
     "lloyd_step",
     "mars",
+    "logistic_regression",
     "mixture_step",
     "mixture_update",
     "nearest_center",
     "nearest_row",
+    "perceptron",
     "radius_neighbors",
     "refined_kmeans",
     "responsibilities",

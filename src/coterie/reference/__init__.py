@@ -11,6 +11,7 @@ from coterie.reference._hdbscan import hdbscan
 from coterie.reference._hierarchy import diana, linkage
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.reference._mars import mars
+from coterie.reference._linear import linear_svm, logistic_regression, perceptron
 from coterie.reference._medoids import kmedoids
 from coterie.reference._mixture import (
     gaussian_mixture,
@@ -39,13 +40,16 @@ __all__ = [
     "kmedians",
     "kmedoids",
     "knn",
+    "linear_svm",
     "linkage",
     "lloyd_step",
     "mars",
+    "logistic_regression",
     "mixture_step",
     "mixture_update",
     "nearest_center",
     "nearest_row",
+    "perceptron",
     "radius_neighbors",
     "refined_kmeans",
     "responsibilities",

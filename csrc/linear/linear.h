@@ -1,0 +1,67 @@
+// Linear classifiers on dense or sparse rows. A model is one row of d weights and an intercept for
+// each of its outputs, and all arithmetic is in double.
+#pragma once
+
+#include "runtime/dispatch.h"
+#include "runtime/pool.h"
+
+// What a pass makes of a row's scores z. The first three are losses, with r their derivative.
+typedef enum {
+    PASS_SQUARED_HINGE, // One output. `table` receives the second derivative.
+    PASS_LOGISTIC,      // The same.
+    PASS_SOFTMAX,       // `table` receives the probabilities.
+    PASS_CURVATURE,     // r is the second derivative, from a loss's `table`, times z.
+    PASS_SCORES,        // `table` receives z, and nothing is summed.
+    PASS_COMBINE,       // r is read from `table`, and there is no model.
+} pass_kind;
+
+typedef struct {
+    pass_kind kind;
+    matrix X;
+    const double *origin;  // Taken off dense rows; may be NULL.
+    const int32_t *labels; // With one output, 1 is the positive class.
+    const double *costs;
+    int64_t n_outputs;
+    const double *model;
+    double *table;    // n x n_outputs
+    double *sums;     // Of r (x, 1), in the model's shape.
+    double *diagonal; // Of the loss's Hessian, in that shape too; may be NULL.
+    double loss;
+} linear_pass;
+
+// Reads each row once. Sums are cut into blocks by the problem's shape alone.
+status run_linear_pass(const context *ctx, linear_pass *pass) PER_ISA(run_linear_pass);
+
+// Machine m separates class `first_class + m` from the rest.
+typedef struct {
+    matrix X;
+    const int32_t *labels;
+    int64_t n_machines, first_class;
+    const double *costs; // n, or n_machines x n if `costs_differ`.
+    bool costs_differ, squared;
+    double bias_feature, tol; // The intercept is the weight of a feature of this constant value.
+    int64_t max_iter;
+    uint64_t seed;
+    double *model;
+    int64_t *n_iter;
+    int32_t *converged;
+} dual_problem;
+
+status dual_descent(context *ctx, const dual_problem *problem) PER_ISA(dual_descent);
+
+typedef struct {
+    matrix X;
+    const int32_t *signs; // +1 or -1
+    const double *steps;  // Each row's learning rate.
+    int32_t *order;       // The rows to visit. Shuffled in place, if at all.
+    int64_t n_visits;
+    bool shuffle, fit_intercept;
+    uint64_t seed;
+    double l2_step, l1_step; // The penalties' share of one visit.
+    double *model;
+    double *l1_applied; // For each weight, and last the total that is due. NULL without l1_step.
+    double loss;
+    int64_t n_mistakes;
+} perceptron_state;
+
+status perceptron_epoch(const context *ctx, perceptron_state *state) PER_ISA(perceptron_epoch);

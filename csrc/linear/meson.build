@@ -1,0 +1,1 @@
+double_kernels += files('dual.c', 'pass.c', 'perceptron.c')

@@ -1,0 +1,106 @@
+"""Rows as the design matrix of a linear model, whose last column is the intercept's 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._native import extension
+from coterie._types import Doubles, Labels
+from coterie.core._resources import require_memory
+from coterie.core._rows import Rows
+
+# Cells that are copied at a time for a product of the design with itself.
+_GRAM_CELLS = 1 << 19
+
+
+class Design(NamedTuple):
+    """Models are arrays of shape (n_outputs, d + 1), and apply to the rows less `origin`."""
+
+    rows: Rows
+    n_threads: int
+    origin: Doubles | None = None  # Dense rows only.
+
+    def run(
+        self,
+        kind: str,
+        model: Doubles | None,
+        table: Doubles,
+        labels: Labels | None = None,
+        costs: Doubles | None = None,
+        diagonal: Doubles | None = None,
+    ) -> tuple[float, Doubles]:
+        """The loss and the sums of one pass: see csrc/linear/linear.h."""
+        sums = np.empty((table.shape[1], self.rows.shape[1] + 1))
+        loss = extension.linear_pass(
+            kind,
+            self.rows,
+            self.origin,
+            labels,
+            costs,
+            model,
+            table,
+            sums,
+            diagonal,
+            self.n_threads,
+        )
+        return loss, sums
+
+    def scores(self, model: Doubles) -> Doubles:
+        n = self.rows.shape[0]
+        require_memory(8 * n * len(model), "The table of scores", "pass the rows in batches")
+        table = np.empty((n, len(model)))
+        self.run("scores", np.ascontiguousarray(model, np.float64), table)
+        return table
+
+    def combine(self, factors: Doubles) -> Doubles:
+        """The sum of the rows (x, 1), each times its factor."""
+        return self.run("combine", None, factors[:, None])[1][0]
+
+    def centered(self, weights: Doubles) -> "Design":
+        """Dense rows about their mean, so that an offset costs no digits."""
+        if self.rows.is_sparse:
+            return self
+        return self._replace(origin=self.combine(weights / weights.sum())[:-1])
+
+    def gram(self, chosen: ArrayLike, weights: Doubles) -> Doubles:
+        """The weighted sum of (x, 1)(x, 1)' over the chosen rows."""
+        chosen, d = np.asarray(chosen), self.rows.shape[1]
+        gram, step = np.zeros((d + 1, d + 1)), max(64, _GRAM_CELLS // d)
+        for start in range(0, len(chosen), step):
+            taken = self.rows.take(chosen[start : start + step])
+            block = np.ones((len(taken), d + 1))
+            block[:, :d] = taken if self.origin is None else taken - self.origin
+            block *= np.sqrt(weights[start : start + step, None])
+            gram += block.T @ block
+        return gram
+
+    def split(self, model: Doubles) -> tuple[Doubles, Doubles]:
+        """The weights, and the intercepts for the rows as they were given."""
+        coef, intercept = model[:, :-1].copy(), model[:, -1].copy()
+        return coef, intercept if self.origin is None else intercept - (coef * self.origin).sum(
+            axis=1
+        )
+
+
+def as_class_numbers(y: ArrayLike, n_rows: int) -> tuple[Labels, int]:
+    """Checked labels from 0 to k - 1, and k."""
+    labels = np.asarray(y)
+    if labels.shape != (n_rows,) or labels.dtype.kind not in "biu":
+        raise ValueError(
+            f"y has the shape {labels.shape} and type {labels.dtype}; give one whole class number "
+            f"for each of the {n_rows} rows"
+        )
+    if labels.min() < 0 or not 1 <= labels.max() < n_rows or labels.min() == labels.max():
+        raise ValueError(
+            "y must hold at least two classes, numbered from 0; np.unique(y, "
+            "return_inverse=True) numbers them"
+        )
+    return np.ascontiguousarray(labels, np.int32), int(labels.max()) + 1
+
+
+def check_positive(value: float, name: str, *, allow_inf: bool = False) -> None:
+    if not (value > 0 and (allow_inf or value < np.inf)):
+        raise ValueError(
+            f"{name} must be a positive{'' if allow_inf else ', finite'} number, not {value!r}"
+        )

@@ -1,0 +1,161 @@
+"""Linear SVMs and logistic regression."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._native import extension
+from coterie._progress import part_of
+from coterie._random import native_seed
+from coterie._types import Doubles, LinearFit, Progress, Seed, Table
+from coterie.core._admm import Admm
+from coterie.core._design import Design, as_class_numbers, check_positive
+from coterie.core._newton import Objective, minimize
+from coterie.core._resources import require_memory, serial_blas, thread_count
+from coterie.core._rows import as_count, as_rows, as_weights, check_range
+
+_SOLVERS = {"hinge": ("auto", "dual", "admm"), "squared_hinge": ("auto", "dual", "newton")}
+
+
+def _read(X: Table, sample_weight: ArrayLike | None, n_jobs: int | None) -> tuple[Design, Doubles]:
+    n_threads = thread_count(n_jobs)
+    rows = as_rows(X, "X", n_threads)
+    check_range(rows.magnitude, 1)
+    weights = as_weights(sample_weight, rows.shape[0])
+    return Design(rows, n_threads), np.ones(rows.shape[0]) if weights is None else weights
+
+
+def _result(design: Design, model: Doubles, n_iter: int, converged: bool) -> LinearFit:
+    if not np.isfinite(model).all():
+        raise ValueError("The coefficients overflow; rescale X, or lower C or the weights")
+    return LinearFit(*design.split(model), int(n_iter), bool(converged))
+
+
+def logistic_regression(
+    X: Table,
+    y: ArrayLike,
+    C: float = 1.0,
+    *,
+    sample_weight: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    intercept_scaling: float | None = None,
+    start: LinearFit | None = None,
+    tol: float = 1e-4,
+    max_iter: int = 100,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> LinearFit:
+    """Minimise |coef|^2 / 2 + C times the weighted log-loss, for classes numbered from 0.
+
+    Over two classes the model is multinomial. The intercept is free unless `intercept_scaling` is
+    given, which makes it the penalised weight of a feature of that value.
+
+    >>> logistic_regression([[-1.0], [1.0]], [0, 1]).coef.round(3)
+    array([[0.675]])
+    """
+    design, weights = _read(X, sample_weight, n_jobs)
+    n, d = design.rows.shape
+    labels, n_classes = as_class_numbers(y, n)
+    check_positive(C, "C", allow_inf=True)
+    ridge = np.full(d + 1, 1 / C)
+    ridge[d] = 0 if intercept_scaling is None else ridge[d] / intercept_scaling**2
+    if fit_intercept and intercept_scaling is None:
+        design = design.centered(weights)
+    model = np.zeros((1 if n_classes == 2 else n_classes, d + 1))
+    if start is not None:
+        if np.shape(start.coef) != (len(model), d):
+            raise ValueError(
+                f"The starting coefficients have the shape {np.shape(start.coef)}, and this "
+                f"problem needs {(len(model), d)}; fit afresh"
+            )
+        model[:, :d], model[:, d] = start.coef, start.intercept * fit_intercept
+        if design.origin is not None:
+            model[:, d] += (start.coef * design.origin).sum(axis=1)
+        if len(model) > 1:
+            model -= model.mean(axis=0)
+    loss = "logistic" if n_classes == 2 else "softmax"
+    goal = Objective(design, loss, labels, weights, ridge, fit_intercept)
+    return _result(design, *minimize(goal, model, tol, as_count(max_iter, "max_iter", 0), progress))
+
+
+def linear_svm(
+    X: Table,
+    y: ArrayLike,
+    C: float = 1.0,
+    *,
+    loss: str = "squared_hinge",
+    solver: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    class_weight: ArrayLike | None = None,
+    intercept_scaling: float = 1.0,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> LinearFit:
+    """Minimise |coef|^2 / 2 + C times the weighted loss, for each class against the rest.
+
+    Classes are numbered from 0. The intercept is the penalised weight of a feature of value
+    `intercept_scaling`, and 0 leaves it out; under "admm" it is free. Over two classes,
+    `class_weight[c]` applies only in class c's own machine.
+
+    >>> linear_svm([[-1.0], [1.0]], [0, 1]).coef.round(3)
+    array([[0.8]])
+    """
+    design, weights = _read(X, sample_weight, n_jobs)
+    n, d = design.rows.shape
+    labels, n_classes = as_class_numbers(y, n)
+    check_positive(C, "C")
+    max_iter = as_count(max_iter, "max_iter", 0)
+    if solver not in _SOLVERS.get(loss, ()):
+        raise ValueError(
+            f"solver={solver!r} with loss={loss!r} is not supported; 'admm' needs loss='hinge', "
+            "'newton' needs loss='squared_hinge', and 'auto' and 'dual' take either"
+        )
+    if solver == "admm" and not intercept_scaling:
+        raise ValueError("solver='admm' always fits an intercept; use solver='auto' to go without")
+    if solver == "auto":
+        solver = "newton" if loss == "squared_hinge" and n >= d else "dual"
+    classes = np.array([1]) if n_classes == 2 else np.arange(n_classes)
+    require_memory(8 * len(classes) * (d + 1), "The table of coefficients", "use fewer features")
+    costs = C * weights
+    if (factors := as_weights(class_weight, n_classes)) is not None and (factors != 1).any():
+        own = True if n_classes == 2 else labels == classes[:, None]
+        costs = costs * np.where(own, factors[labels], 1)
+    model = np.zeros((len(classes), d + 1))
+    n_iter, converged = np.zeros(len(classes), np.int64), np.zeros(len(classes), np.int32)
+    if solver == "dual":
+        extension.dual_descent(
+            design.rows,
+            labels,
+            costs,
+            loss != "hinge",
+            intercept_scaling,
+            tol,
+            max_iter,
+            native_seed(random_state),
+            model,
+            n_iter,
+            converged,
+            design.n_threads,
+            progress,
+        )
+        return _result(design, model, n_iter.max(), bool(converged.all()))
+
+    ridge = np.append(np.ones(d), 1 / (intercept_scaling or 1) ** 2)
+    with serial_blas():
+        admm = Admm(design, (weights > 0).astype(float)) if solver == "admm" else None
+        for m, positive in enumerate(classes):
+            part = part_of(progress, m / len(classes), (m + 1) / len(classes))
+            members, own_costs = labels == positive, costs if costs.ndim == 1 else costs[m]
+            if admm is not None:
+                found = admm.solve(2.0 * members - 1, own_costs, tol, max_iter, part)
+            else:
+                goal = Objective(
+                    design, loss, members.astype(np.int32), own_costs, ridge, intercept_scaling != 0
+                )
+                found = minimize(goal, model[m : m + 1], tol, max_iter, part)
+            model[m], n_iter[m], converged[m] = found
+    return _result(
+        design if admm is None else admm.design, model, n_iter.max(), bool(converged.all())
+    )

@@ -1,0 +1,150 @@
+"""Truncated Newton: minimise the sum of ridge * model^2 / 2 and of each row's cost times its loss.
+
+Steps come from preconditioned conjugate gradients, and every product with X is one native pass.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from coterie._types import Doubles, Labels, Progress
+from coterie.core._design import Design
+from coterie.core._resources import require_memory, serial_blas
+
+# Up to this width the preconditioner is a sample's Hessian, which undoes correlated features too.
+_WIDEST_GRAM = 256
+_SAMPLE_PER_FEATURE = 64
+_LEAST_SAMPLE = 2048
+# A step's residual, as a share of the gradient. Small problems can afford exact steps.
+_ROUGH_STEP, _EXACT_STEP, _SMALL_PROBLEM = 0.1, 1e-6, 50_000
+_MOST_PRODUCTS = 1000
+_SUFFICIENT_DECREASE = 1e-4
+_ROUNDING = 1e-14
+
+
+class Objective(NamedTuple):
+    design: Design
+    loss: str
+    labels: Labels
+    costs: Doubles
+    ridge: Doubles  # For each feature and the intercept.
+    fit_intercept: bool
+
+
+class _Point(NamedTuple):
+    model: Doubles
+    value: float
+    gradient: Doubles
+    diagonal: Doubles
+
+
+def _evaluate(goal: Objective, model: Doubles, table: Doubles) -> _Point:
+    diagonal = np.empty_like(model)
+    loss, sums = goal.design.run(goal.loss, model, table, goal.labels, goal.costs, diagonal)
+    pull = goal.ridge * model
+    return _Point(model, loss + np.vdot(pull, model) / 2, sums + pull, diagonal + goal.ridge)
+
+
+def _inverse(hessian: Doubles) -> Doubles:
+    """Nearly singular directions are damped, since only rounding would move them."""
+    scale = 1 / np.sqrt(np.where(hessian.diagonal() > 1e-290, hessian.diagonal(), 1))
+    scales = np.outer(scale, scale)
+    return np.linalg.inv(hessian * scales + 1e-13 * np.eye(len(scale))) * scales
+
+
+def _preconditioner(goal: Objective, point: _Point, table: Doubles) -> Callable[[Doubles], Doubles]:
+    rows, k = goal.design.rows, len(point.model)
+    n, d = rows.shape
+    if d > _WIDEST_GRAM or 8 * rows.values.size < n * d:
+        factors = 1 / np.where(point.diagonal > 1e-290, point.diagonal, 1)
+        factors[:, -1] *= goal.fit_intercept
+        return lambda residual: residual * factors
+    size = d + goal.fit_intercept
+    inverses = np.zeros((k, d + 1, d + 1))
+    for c in range(k):
+        curvature = table[:, 0] if k == 1 else goal.costs * table[:, c] * (1 - table[:, c])
+        chosen, weights = _sample(curvature, max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * d // k))
+        hessian = goal.design.gram(chosen, weights) + np.diag(goal.ridge)
+        # A rare feature can be missing from the sample.
+        missed = np.flatnonzero(point.diagonal[c] > 2 * hessian.diagonal())
+        hessian[missed, missed] = point.diagonal[c, missed]
+        inverses[c, :size, :size] = _inverse(hessian[:size, :size])
+    return lambda residual: np.matmul(inverses, residual[:, :, None])[:, :, 0]
+
+
+def _sample(curvature: Doubles, size: int) -> tuple[np.ndarray, Doubles]:
+    """Rows at even steps of the summed curvature, and the weights that they stand for."""
+    if len(curvature) <= size:
+        return np.arange(len(curvature)), curvature
+    running = np.cumsum(curvature)
+    step = running[-1] / size
+    return np.searchsorted(running, (np.arange(size) + 0.5) * step), np.full(size, step)
+
+
+def _newton_step(goal: Objective, point: _Point, table: Doubles) -> Doubles:
+    solve = _preconditioner(goal, point, table)
+
+    def precondition(residual: Doubles) -> Doubles:
+        # A shift of all classes together leaves the softmax alone, and its optimum is 0.
+        if len(residual) == 1:
+            return solve(residual)
+        solved = solve(residual - residual.mean(axis=0))
+        return solved - solved.mean(axis=0)
+
+    small = goal.design.rows.values.size <= _SMALL_PROBLEM
+    step, residual = np.zeros_like(point.model), -point.gradient
+    direction = precondition(residual)
+    size = np.vdot(residual, direction)
+    enough = size * (_EXACT_STEP if small else _ROUGH_STEP) ** 2
+    for _ in range(_MOST_PRODUCTS):
+        product = goal.design.run("curvature", direction, table, None, goal.costs)[1]
+        product += goal.ridge * direction
+        curvature = np.vdot(direction, product)
+        if not curvature > 0:
+            return step if step.any() else direction
+        step += size / curvature * direction
+        residual -= size / curvature * product
+        solved = precondition(residual)
+        size, earlier = np.vdot(residual, solved), size
+        if not size > enough:
+            break
+        direction = solved + size / earlier * direction
+    return step
+
+
+def minimize(
+    goal: Objective, start: Doubles, tol: float, max_iter: int, progress: Progress
+) -> tuple[Doubles, int, bool]:
+    """The model, the steps taken, and whether the last promised under `tol` of the objective."""
+    n, k = goal.design.rows.shape[0], len(start)
+    require_memory(8 * k * n + 128 * start.size, "Newton's method", "use fewer classes or features")
+    table = np.empty((n, k))
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+        point = _evaluate(goal, start, table)
+        if not np.isfinite(point.value + point.diagonal.sum()):
+            raise ValueError("The objective overflows; rescale X, or lower C or the weights")
+        # Without a penalty, separable classes have no optimum, and the objective falls to 0.
+        negligible = (
+            0
+            if goal.ridge.any()
+            else max(tol**2, _ROUNDING) * goal.costs.min(where=goal.costs > 0, initial=np.inf)
+        )
+        for iteration in range(1, max_iter + 1):
+            step = _newton_step(goal, point, table)
+            promised, length = -np.vdot(point.gradient, step), 1.0
+            if abs(promised) <= _ROUNDING * point.value:
+                return point.model + step, iteration, True
+            while True:
+                trial = _evaluate(goal, point.model + length * step, table)
+                if trial.value <= point.value - _SUFFICIENT_DECREASE * length * promised:
+                    break
+                length /= 2
+                if not length * promised > _ROUNDING * point.value:
+                    return point.model, iteration, bool(abs(promised) <= tol * point.value)
+            point = trial
+            if promised <= tol * point.value or point.value <= negligible:
+                return point.model, iteration, True
+            if progress is not None:
+                progress(iteration / max_iter)
+    return point.model, max_iter, False

@@ -1,0 +1,145 @@
+"""Logistic regression."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._classifier import (
+    CLASS_WEIGHT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    POSITIVE_OR_INF,
+    WHOLE,
+    ClassWeight,
+    LinearClassifier,
+    class_factors,
+    read_classes,
+    warn_unconverged,
+    weighted_classes,
+)
+from coterie._estimator import N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
+from coterie._progress import progress_bar
+from coterie._types import Doubles, LinearFit, Seed, Table
+from coterie.core._linear import logistic_regression
+
+
+class LogisticRegression(LinearClassifier):
+    """L2-penalised logistic regression, binary or multinomial, by Newton's method.
+
+    The parameters are scikit-learn's. Every `solver` runs the same method; "liblinear" keeps its
+    meaning of a penalised intercept. `C=inf` or `penalty=None` drops the penalty, and L1 and
+    elastic-net penalties are refused. The fit ends after a step that promised to lower the
+    objective by less than `tol` of its value.
+
+    >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[1.5], [3]]).round(2)
+    array([[0.5 , 0.5 ],
+           [0.19, 0.81]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
+        "C": [POSITIVE_OR_INF],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
+        "dual": ["boolean"],
+        "tol": [NOT_NEGATIVE],
+        "fit_intercept": ["boolean"],
+        "intercept_scaling": [POSITIVE],
+        "class_weight": CLASS_WEIGHT,
+        "random_state": RANDOM_STATE,
+        "solver": [
+            StrOptions({"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"})
+        ],
+        "max_iter": [WHOLE],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "l2",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
+        """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
+        if self.penalty not in ("l2", None) or self.l1_ratio:
+            given = f"l1_ratio={self.l1_ratio}" if self.l1_ratio else f"penalty={self.penalty!r}"
+            raise ValueError(
+                f"{given} is not supported: only the L2 penalty is. Drop that parameter, or use "
+                "scikit-learn's LogisticRegression"
+            )
+        rows = self._read(X, reset=True)
+        self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
+        if self.solver == "liblinear" and len(self.classes_) > 2:
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification; use another "
+                "solver, or OneVsRestClassifier"
+            )
+        weights = weights * class_factors(self.class_weight, self.classes_, labels, weights)[labels]
+        weighted_classes(labels, weights)
+        start = None
+        if self.warm_start and hasattr(self, "coef_"):
+            start = LinearFit(self._model()[:, :-1], self._model()[:, -1], 0, False)
+        with progress_bar(self.verbose, "LogisticRegression") as progress:
+            fit = logistic_regression(
+                rows,
+                labels,
+                self.C if self.penalty else np.inf,
+                sample_weight=weights,
+                fit_intercept=self.fit_intercept,
+                intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else None,
+                start=start,
+                tol=self.tol,
+                max_iter=self.max_iter,
+                n_jobs=self.n_jobs,
+                progress=progress,
+            )
+        if not fit.converged:
+            warn_unconverged(f"Newton's method failed to converge after {fit.n_iter} iteration(s)")
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        self.n_iter_ = np.array([fit.n_iter], np.int32)
+        return self
+
+    def predict_log_proba(self, X: Table) -> Doubles:
+        """The logarithm of each class's probability."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return -np.logaddexp(0, np.column_stack([scores, -scores]))
+        scores -= scores.max(axis=1, keepdims=True)
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+
+    def predict_proba(self, X: Table) -> Doubles:
+        """Each class's probability, in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))

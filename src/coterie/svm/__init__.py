@@ -1,0 +1,5 @@
+"""Support vector machines."""
+
+from coterie.svm._linear import LinearSVC
+
+__all__ = ["LinearSVC"]

@@ -1,0 +1,131 @@
+"""The linear support vector machine."""
+
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+
+from coterie._classifier import (
+    CLASS_WEIGHT,
+    POSITIVE,
+    WHOLE,
+    ClassWeight,
+    LinearClassifier,
+    class_factors,
+    read_classes,
+    warn_unconverged,
+    weighted_classes,
+)
+from coterie._estimator import N_JOBS, RANDOM_STATE, StrOptions, atomic_fit
+from coterie._progress import progress_bar
+from coterie._types import Seed, Table
+from coterie.core._linear import linear_svm
+
+
+class LinearSVC(LinearClassifier):
+    """A linear SVM for each class against the rest, with scikit-learn's parameters and objective.
+
+    The squared hinge on at least as many rows as features goes to a threaded Newton method, and
+    everything else to dual coordinate descent; `dual` forces the choice. `solver="admm"` needs
+    `loss="hinge"` and leaves the intercept unpenalised, as `SVC(kernel="linear")` does.
+    `penalty="l1"` and `multi_class="crammer_singer"` are refused.
+
+    >>> model = LinearSVC().fit([[-1], [1]], ["left", "right"])
+    >>> model.coef_.round(3), model.predict([[0.2]]).tolist()
+    (array([[0.8]]), ['right'])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "penalty": [StrOptions({"l1", "l2"})],
+        "loss": [StrOptions({"hinge", "squared_hinge"})],
+        "dual": ["boolean", StrOptions({"auto"})],
+        "tol": [POSITIVE],
+        "C": [POSITIVE],
+        "multi_class": [StrOptions({"ovr", "crammer_singer"})],
+        "fit_intercept": ["boolean"],
+        "intercept_scaling": [POSITIVE],
+        "class_weight": CLASS_WEIGHT,
+        "verbose": ["verbose"],
+        "random_state": RANDOM_STATE,
+        "max_iter": [WHOLE],
+        "solver": [StrOptions({"auto", "admm"})],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: ClassWeight = None,
+        verbose: int = 0,
+        random_state: Seed = None,
+        max_iter: int = 1000,
+        solver: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.solver = solver
+        self.n_jobs = n_jobs
+
+    def _method(self) -> str:
+        for name, supported in (("penalty", "l2"), ("multi_class", "ovr")):
+            if (given := getattr(self, name)) != supported:
+                raise ValueError(
+                    f"{name}={given!r} is not supported; use {name}={supported!r}, or "
+                    "scikit-learn's LinearSVC"
+                )
+        if self.solver == "admm" or self.dual == "auto":
+            return self.solver
+        if not self.dual and self.loss == "hinge":
+            raise ValueError(
+                "Unsupported set of arguments: loss='hinge' is not supported when dual=False; "
+                "use dual='auto'"
+            )
+        return "dual" if self.dual else "newton"
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
+        """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
+        method = self._method()
+        rows = self._read(X, reset=True)
+        self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
+        factors = class_factors(self.class_weight, self.classes_, labels, weights)
+        weighted_classes(labels, weights * factors[labels])
+        with progress_bar(self.verbose, "LinearSVC") as progress:
+            fit = linear_svm(
+                rows,
+                labels,
+                self.C,
+                loss=self.loss,
+                solver=method,
+                sample_weight=weights,
+                class_weight=factors,
+                intercept_scaling=self.intercept_scaling if self.fit_intercept else 0,
+                tol=self.tol,
+                max_iter=self.max_iter,
+                random_state=self.random_state,
+                n_jobs=self.n_jobs,
+                progress=progress,
+            )
+        if not fit.converged:
+            warn_unconverged(f"LinearSVC failed to converge after {fit.n_iter} iteration(s)")
+        self.coef_, self.n_iter_ = fit.coef, fit.n_iter
+        self.intercept_ = fit.intercept if self.fit_intercept else 0.0
+        return self
