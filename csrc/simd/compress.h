@@ -3,10 +3,10 @@
 
 #include "simd/vec.h"
 
-// Stores the lanes whose bit is set, in order. May write a whole vector.
-INLINE void store_chosen(double *to, vec x, unsigned bits) {
+// The lanes whose bit is set, in order, and then arbitrary ones.
+INLINE vec chosen_lanes(vec x, unsigned bits) {
 #if VEC_BYTES == 64
-    vec_store(to, _mm512_maskz_compress_pd((__mmask8)bits, x));
+    return _mm512_maskz_compress_pd((__mmask8)bits, x);
 #elif VEC_BYTES == 32
     // For each choice of four lanes, the numbers of their halves, as one hexadecimal digit each.
     static const uint32_t halves[16] = {0x0,    0x10,     0x32,     0x3210,    0x54,   0x5410,
@@ -14,12 +14,14 @@ INLINE void store_chosen(double *to, vec x, unsigned bits) {
                                         0x7654, 0x765410, 0x765432, 0x76543210};
     __m256i shifts = _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
     __m256i order = _mm256_srlv_epi32(_mm256_set1_epi32((int)halves[bits & 15]), shifts);
-    vec_store(to, (vec)_mm256_permutevar8x32_ps((__m256)x, order));
+    return (vec)_mm256_permutevar8x32_ps((__m256)x, order);
 #else
-    to[0] = x[0];
-    to[bits & 1] = x[1];
+    return (vec){x[~bits & 1], x[1]};
 #endif
 }
+
+// Writes a whole vector.
+INLINE void store_chosen(double *to, vec x, unsigned bits) { vec_store(to, chosen_lanes(x, bits)); }
 
 // The same for LANES 32-bit numbers, which it appends to one array or the other.
 INLINE void split_ints(const int32_t *from, unsigned bits, int32_t *chosen, int32_t *others) {

@@ -172,6 +172,8 @@ static void open_view(step *s) {
     center_on(s, s->node->values);
     sum_node(s, s->node);
     s->view.loss = loss_of_node(&s->view);
+    for (int64_t k = 0; k < s->view.n_sums; k++)
+        s->view.squares += s->view.sums[k] * s->view.sums[k];
     // Rounding grows with the terms that a gain is the difference of.
     criterion loss = s->g->data->loss;
     double weight = s->node->weight,
@@ -216,6 +218,15 @@ static status find_split(step *s, cart_node *node) {
     return OK;
 }
 
+// Values lie scattered in X, so only the split that is made looks its own up.
+static void set_threshold(const grower *g, const column *values, split *best) {
+    if (isnan(best->threshold) || g->rules->random_splits) return;
+    best->threshold = best->n_left == values->n_present + values->n_zeros
+                          ? INFINITY
+                          : midpoint(value_at(g->data, values, best->n_left - 1),
+                                     value_at(g->data, values, best->n_left));
+}
+
 static status mark_sides(step *s, const column *values) {
     const split *best = &s->node->best;
     uint8_t *sides = s->g->sides;
@@ -231,14 +242,26 @@ static status mark_sides(step *s, const column *values) {
     return OK;
 }
 
-// Returns the number that go left.
+// Returns the number that go left. An entry passes for a double. A word of sides is looked up
+// before any is used, as loads would otherwise wait on stores whose addresses depend on them.
 static int64_t partition_entries(entry *entries, int64_t count, const uint8_t *sides,
                                  entry *spare) {
     int64_t n_left = 0;
-    for (int64_t i = 0; i < count; i++) {
-        entry moved = entries[i];
-        entries[n_left] = spare[i - n_left] = moved;
-        n_left += sides[moved.row];
+    for (int64_t first = 0; first < count; first += 64) {
+        int64_t end = min_int(first + 64, count), i = first;
+        uint64_t bits = 0;
+        for (int64_t at = end - 1; at >= first; at--) bits = 2 * bits + sides[entries[at].row];
+        for (; i + LANES <= end; i += LANES, bits >>= LANES) {
+            unsigned left = bits & first_lanes(LANES);
+            vec moved = load_entries(entries + i);
+            store_entries(spare + i - n_left, moved, ~left);
+            store_entries(entries + n_left, moved, left);
+            n_left += __builtin_popcount(left);
+        }
+        for (; i < end; i++, bits >>= 1) {
+            entries[n_left] = spare[i - n_left] = entries[i];
+            n_left += bits & 1;
+        }
     }
     memcpy(entries + n_left, spare, (count - n_left) * sizeof *spare);
     return n_left;
@@ -306,6 +329,7 @@ static status divide(step *s, cart_node *node) {
     else list_columns(s), s->view.rows = g->rows + node->first;
     const column *values = s->own->columns;
     while (values->feature != node->best.feature) values++;
+    set_threshold(g, values, &node->best);
     TRY(mark_sides(s, values));
     int32_t n_left = partition_rows(s);
     for (int side = 0; side < 2; side++) {

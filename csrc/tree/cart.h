@@ -49,6 +49,7 @@ typedef struct {
     const double *sums;
     const double *centers; // Regression targets are summed about these, to keep their digits.
     double loss, tie;      // The former is `loss_of_node`.
+    double squares;        // Of the sums.
     const int32_t *rows;
 } node_view;
 

@@ -1,6 +1,7 @@
 // Columns sorted once, which both kinds of tree keep sorted by partitioning them stably.
 #pragma once
 
+#include "simd/compress.h"
 #include "simd/exp_log.h"
 #include "tree/tree.h"
 
@@ -12,6 +13,24 @@ status sort_columns(const context *ctx, const matrix *X, const int32_t *rows, in
 // Lists the rows of positive weight.
 status weighted_rows(arena *memory, const training_set *data, int32_t **rows,
                      int64_t *count) PER_ISA(weighted_rows);
+
+INLINE vec load_entries(const entry *from) {
+    vec bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits;
+}
+
+// Stores the chosen ones. May write a whole vector.
+INLINE void store_entries(entry *to, vec entries, unsigned chosen) {
+    vec packed = chosen_lanes(entries, chosen);
+    memcpy(to, &packed, sizeof packed);
+}
+
+// The lanes at which the next entry has another key. Reads LANES + 1 entries.
+INLINE mask key_changes(const entry *at) {
+    ivec differences = ((ivec)load_entries(at) ^ (ivec)load_entries(at + 1)) & UINT32_MAX;
+    return lanes_less(splat(1), (vec)(differences | (ivec)splat(1)));
+}
 
 INLINE int64_t count_present(const entry *column, int64_t count) {
     while (count > 0 && column[count - 1].key == MISSING_KEY) count--;

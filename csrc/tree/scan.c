@@ -90,44 +90,61 @@ typedef struct {
     double sum, right_squares; // For MANY_CLASSES, `sum` is the left side's sum of squared weights.
 } running;
 
-INLINE void advance(summand kind, bool weighted, const node_view *view, const training_set *data,
-                    double center, int64_t row, double *left, running *state) {
-    double weight = weighted ? data->weights[row] : 1;
-    state->weight += weight;
-    if (kind != MANY_CLASSES) {
-        state->sum +=
-            weight * (kind == TWO_CLASSES ? data->classes[row] : data->targets[row] - center);
-        return;
-    }
-    int32_t label = data->classes[row];
-    double twice_middle = 2 * left[label] + weight;
-    left[label] += weight;
-    state->sum += weight * twice_middle;
-    state->right_squares -= weight * (2 * view->sums[label] - twice_middle);
-}
-
 typedef struct {
     double weights[CHUNK + LANES], sums[CHUNK + LANES], right_squares[CHUNK + LANES];
-    int32_t n_lefts[CHUNK + 1];
 } candidates;
 
+// Moves at most CHUNK entries to the left side, and notes the running sums after each.
+INLINE void advance(summand kind, bool weighted, const node_view *view, const entry *entries,
+                    int64_t count, double *left, running *state, candidates *noted) {
+    const training_set data = *view->data;
+    const double center = kind == TARGETS ? view->centers[0] : 0, *totals = view->sums;
+    running now = *state;
+    int32_t labels[CHUNK];
+    for (int64_t i = 0; kind == MANY_CLASSES && i < count; i++)
+        labels[i] = data.classes[entries[i].row];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t row = entries[i].row;
+        double weight = weighted ? data.weights[row] : 1;
+        if (kind == MANY_CLASSES) {
+            double twice_middle = 2 * left[labels[i]]++ + 1;
+            now.sum += twice_middle;
+            noted->right_squares[i] = now.right_squares -= 2 * totals[labels[i]] - twice_middle;
+        } else {
+            now.sum +=
+                weight * (kind == TWO_CLASSES ? data.classes[row] : data.targets[row] - center);
+        }
+        noted->weights[i] = now.weight += weight, noted->sums[i] = now.sum;
+    }
+    *state = now;
+}
+
+// Weighs the splits after those of `count` entries from place `start` at which the value changes.
 INLINE void weigh(summand kind, const node_view *view, const running *whole, candidates *noted,
-                  int64_t count, split *best) {
-    double least = fmax(view->rules->min_weight_leaf, DBL_MIN),
-           factor = kind == TWO_CLASSES ? 2 : 1;
+                  const entry *entries, int64_t start, int64_t count, split *best) {
+    double least = view->rules->min_weight_leaf + DBL_MIN, factor = kind == TWO_CLASSES ? 2 : 1;
     double parent =
         (kind == MANY_CLASSES ? whole->right_squares : whole->sum * whole->sum) / whole->weight;
     vec top = splat(-INFINITY);
-    for (int64_t i = count; i % LANES; i++)
-        noted->weights[i] = noted->sums[i] = noted->right_squares[i] = 0;
     for (int64_t i = 0; i < count; i += LANES) {
-        vec left = vec_load(noted->weights + i), right = whole->weight - left,
-            sum = vec_load(noted->sums + i);
-        vec a = kind == MANY_CLASSES ? sum : sum * sum;
-        vec b = kind == MANY_CLASSES ? vec_load(noted->right_squares + i)
-                                     : (whole->sum - sum) * (whole->sum - sum);
-        vec gains = vec_where(lanes_at_most(splat(least), vec_min(left, right)),
-                              (a / left + b / right - parent) * factor, splat(-INFINITY));
+        entry
+            padded[LANES + 1]; // The last key repeats, so nothing past the end is read or allowed.
+        const entry *keys = entries + start + i;
+        if (i + LANES > count) {
+            FOR_UNROLLED(lane, LANES + 1) padded[lane] = keys[min_int(lane, count - i)];
+            keys = padded;
+        }
+        mask allowed = key_changes(keys);
+        vec gains = splat(-INFINITY);
+        if (mask_bits(allowed)) {
+            vec left = vec_load(noted->weights + i), right = whole->weight - left,
+                sum = vec_load(noted->sums + i);
+            vec a = kind == MANY_CLASSES ? sum : sum * sum;
+            vec b = kind == MANY_CLASSES ? vec_load(noted->right_squares + i)
+                                         : (whole->sum - sum) * (whole->sum - sum);
+            gains = vec_where(allowed & lanes_at_most(splat(least), vec_min(left, right)),
+                              (a / left + b / right - parent) * factor, gains);
+        }
         vec_store(noted->sums + i, gains);
         top = vec_max(top, gains);
     }
@@ -139,39 +156,29 @@ INLINE void weigh(summand kind, const node_view *view, const running *whole, can
         bits = mask_bits(lanes_at_most(splat(highest - view->tie), vec_load(noted->sums + first)))))
         first += LANES;
     first += __builtin_ctz(bits);
-    best->gain = noted->sums[first], best->n_left = noted->n_lefts[first];
+    best->gain = noted->sums[first], best->n_left = (int32_t)(start + first + 1);
 }
 
 INLINE void scan_squares(summand kind, bool weighted, const node_view *view, const column *values,
                          bool missing_left, double *left, split *best) {
-    const training_set data = *view->data;
     const entry *entries = values->entries;
-    double center = kind == TARGETS ? view->centers[0] : 0;
-    running whole = {view->node->weight, view->sums[view->n_sums - 1], 0};
-    for (int64_t k = 0; kind == MANY_CLASSES && k < view->n_sums; k++)
-        left[k] = 0, whole.right_squares += view->sums[k] * view->sums[k];
+    running whole = {view->node->weight, view->sums[view->n_sums - 1], view->squares};
     running state = {0, 0, whole.right_squares};
+    candidates noted;
+    if (kind == MANY_CLASSES) memset(left, 0, view->n_sums * sizeof *left);
     int64_t n_ahead = missing_left ? values->n_missing : 0, fewest = view->rules->min_samples_leaf;
-    for (int64_t i = 0; i < n_ahead; i++)
-        advance(kind, weighted, view, &data, center, entries[values->n_present + i].row, left,
-                &state);
     // A split after entry i leaves enough rows on both sides for first <= i < end.
     int64_t end = min_int(values->n_present, view->node->count - fewest - n_ahead),
-            first = clamp_int(fewest - n_ahead - 1, 0, max_int(end, 0));
-    for (int64_t i = 0; i < first; i++)
-        advance(kind, weighted, view, &data, center, entries[i].row, left, &state);
+            first = min_int(max_int(fewest - n_ahead - 1, 0), end);
+    for (int64_t i = 0; i < n_ahead; i += CHUNK)
+        advance(kind, weighted, view, entries + values->n_present + i, min_int(CHUNK, n_ahead - i),
+                left, &state, &noted);
+    for (int64_t i = 0; i < first; i += CHUNK)
+        advance(kind, weighted, view, entries + i, min_int(CHUNK, first - i), left, &state, &noted);
     split found = {best->gain, values->feature, -1, missing_left};
-    for (int64_t i = first; i < end;) {
-        candidates noted;
-        int64_t count = 0;
-        for (int64_t last = min_int(i + CHUNK, end); i < last; i++) {
-            advance(kind, weighted, view, &data, center, entries[i].row, left, &state);
-            noted.weights[count] = state.weight, noted.sums[count] = state.sum,
-            noted.n_lefts[count] = (int32_t)i + 1;
-            if (kind == MANY_CLASSES) noted.right_squares[count] = state.right_squares;
-            count += entries[i].key != entries[i + 1].key;
-        }
-        if (count) weigh(kind, view, &whole, &noted, count, &found);
+    for (int64_t i = first; i < end; i += CHUNK) {
+        advance(kind, weighted, view, entries + i, min_int(CHUNK, end - i), left, &state, &noted);
+        weigh(kind, view, &whole, &noted, entries, i, min_int(CHUNK, end - i), &found);
     }
     if (found.n_left >= 0) *best = found;
 }

@@ -17,11 +17,6 @@ static status split_numbers(const node_view *view, const column *values, double 
     if (!view->rules->random_splits) {
         TRY(scan_column(view, values, false, only, scratch, best));
         if (values->n_missing) TRY(scan_column(view, values, true, only, scratch, best));
-        if (best->gain == -INFINITY) return OK;
-        best->threshold = best->n_left == n_present
-                              ? INFINITY
-                              : midpoint(value_at(data, values, best->n_left - 1),
-                                         value_at(data, values, best->n_left));
         return OK;
     }
     generator rng = generator_for(view->node, values->feature);

@@ -5,8 +5,8 @@ from . import metrics as metrics
 from . import mixture as mixture
 from . import neighbors as neighbors
 from . import reference as reference
-from . import tree as tree
 from . import svm as svm
+from . import tree as tree
 from ._config import __version__ as __version__
 from ._config import show_config as show_config
 from .cluster import DBSCAN as DBSCAN
@@ -35,6 +35,7 @@ from .mixture import GaussianMixture as GaussianMixture
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors import NearestNeighbors as NearestNeighbors
+from .svm import LinearSVC as LinearSVC
 from .tree import MARS as MARS
 from .tree import C45Classifier as C45Classifier
 from .tree import DecisionTreeClassifier as DecisionTreeClassifier
@@ -42,4 +43,3 @@ from .tree import DecisionTreeRegressor as DecisionTreeRegressor
 from .tree import MARSClassifier as MARSClassifier
 from .tree import export_graphviz as export_graphviz
 from .tree import export_text as export_text
-from .svm import LinearSVC as LinearSVC

@@ -35,7 +35,7 @@ def default_terms(n_features: int) -> int:
 def spans(
     n_features: int, n_support: int, parent_degree: int, min_span: int | None, end_span: int | None
 ) -> tuple[int, int]:
-    """Rows between knots, and rows kept clear at the ends, by Friedman's rules against runs of noise."""
+    """Rows between knots, and rows kept clear at the ends, by Friedman's rules."""
     between = min_span or max(1, int((2.9702 + math.log(n_features * n_support)) / 1.7329))
     clear = end_span or int(7.32193 + math.log2(n_features))
     return between, clear * (3 if parent_degree else 1)

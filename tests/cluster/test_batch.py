@@ -9,7 +9,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from coterie import DBSCAN, ISODATA, GaussianMixture, KMeans, KMedoids, fit_groups, kmeans_batch
+from coterie import (
+    DBSCAN,
+    HDBSCAN,
+    ISODATA,
+    GaussianMixture,
+    KMeans,
+    KMedoids,
+    fit_groups,
+    kmeans_batch,
+)
 from coterie.cluster._native_groups import native_solver
 from helpers import KINDS, assert_survives_failed_allocations, awkward, blobs, peak_growth
 
@@ -151,3 +160,21 @@ def test_keys_of_several_columns_and_sparse_rows():
 def test_bad_groups_and_parameters(estimator, groups, message):
     with pytest.raises(ValueError, match=message):
         fit_groups(estimator, np.eye(3), groups)
+
+
+def test_keys_as_pandas_makes_them():
+    rows = np.arange(24.0).reshape(12, 2)
+    halves = np.arange(12) // 6
+    expected = fit_groups(KMeans(2, random_state=0), rows, halves).labels
+    names = np.array(["a", "b"])[halves]
+    for keys in (
+        pd.cut(rows[:, 0], 2),
+        pd.Categorical(names),
+        pd.array(names),
+        pd.MultiIndex.from_arrays([names, halves]),
+    ):
+        assert (fit_groups(KMeans(2, random_state=0), rows, keys).labels == expected).all()
+    with pytest.raises(ValueError, match="no key in row 1"):
+        fit_groups(KMeans(1), rows, ["a", np.nan] * 6)
+    with pytest.raises(ValueError, match="Unknown metric"):
+        fit_groups(HDBSCAN(metric="nope"), rows, np.arange(12) == 0)

@@ -9,6 +9,7 @@ import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import kneighbors_graph
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -241,7 +242,11 @@ def test_bisecting_passes_over_clusters_that_cannot_split():
     [
         (lambda: linkage([1, 2, 3, 4]), ValueError, "cannot have the length 4.*reshape"),
         (lambda: linkage([1, np.nan, 3]), ValueError, "only finite values, and entry 1"),
-        (lambda: linkage([1, 1e200, 3], "ward"), ValueError, "overflows"),
+        (lambda: linkage([1, 1e200, 3], "ward"), ValueError, "overflow"),
+        (lambda: linkage([1e-170, 2e-170, 3e-170], "ward"), ValueError, "underflow"),
+        (lambda: linkage(np.ma.masked_equal([1, 2, 3], 2)), ValueError, "entry 1"),
+        (lambda: linkage([[0, 0], [1, 2]], metric="cosine"), ValueError, "zero vectors"),
+        (lambda: diana(np.triu(np.ones((3, 3)), 1), "precomputed"), ValueError, "not symmetric"),
         (lambda: linkage([[0], [1e200]]), ValueError, "overflow"),
         (lambda: linkage([[0], [np.nan]]), ValueError, "NaN"),
         (lambda: linkage([[0, 1]]), ValueError, "at least 2"),
@@ -264,6 +269,16 @@ def test_bisecting_passes_over_clusters_that_cannot_split():
 def test_bad_input(job, error, message):
     with pytest.raises(error, match=message):
         job()
+
+
+@pytest.mark.parametrize("method", ["single", "average"])
+def test_tables_as_people_make_them(method):
+    table = 1 - cosine_similarity(X)
+    assert table.min() < 0
+    for given_as in (table, np.triu(table)):
+        assert_allclose(
+            linkage(given_as, method, "precomputed"), linkage(X, method, "cosine"), atol=1e-14
+        )
 
 
 def test_a_square_table_passed_as_rows_gets_a_warning():

@@ -22,11 +22,9 @@ from helpers import at_any_thread_count, data_file
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, C45Classifier):
-        return {}
-    return {
-        "check_sample_weight_equivalence_on_dense_data": "GCV and the spans between knots count rows, not weight"
-    }
+    reason = "GCV and the spans between knots count rows, not weight"
+    is_mars = not isinstance(estimator, C45Classifier)
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_mars else {}
 
 
 @parametrize_with_checks(

@@ -128,6 +128,8 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
 def _ranks(column: Any) -> tuple[list[Any], Indices]:
     """The distinct keys in order, and each row's place among them."""
     values = np.asarray(column)
+    if values.dtype.kind == "U" and isinstance(column, list | tuple):
+        values = np.array(column, object)  # NumPy would make text of the numbers and NaN among it.
     if hasattr(column, "isna"):
         missing = np.asarray(column.isna())
     else:
@@ -136,7 +138,9 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
         raise ValueError(f"groups has no key in row {missing.argmax()}; fill it in or drop the row")
     try:
         if hasattr(column, "factorize"):  # Hashing, where NumPy would sort Python objects.
-            places, distinct = column.factorize(sort=True)
+            import pandas
+
+            places, distinct = pandas.factorize(column, sort=True)
         else:
             distinct, places = np.unique(values, return_inverse=True)
     except TypeError:
@@ -146,6 +150,8 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
 
 def _partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
     """The keys, the rows group after group, and where each group starts among those."""
+    if getattr(groups, "nlevels", 1) > 1:
+        groups = groups.to_frame(index=False)
     shape, names = np.shape(groups), column_names(groups)
     if shape[:1] != (n,) or len(shape) > 2 or 0 in shape:
         raise ValueError(f"groups has the shape {shape}; give a key for each of the {n} rows of X")
@@ -205,7 +211,8 @@ def _one_by_one(
             except ValueError as error:
                 labels[rows] = -1
                 statuses.append(_status_of(error))
-                errors = errors or [error]
+                if statuses[-1].startswith("failed"):
+                    errors = errors or [error]
             else:
                 models[key] = model
                 own = [
@@ -218,6 +225,6 @@ def _one_by_one(
         str(w.message): w for w in caught if w.category is not ConvergenceWarning
     }.values():
         warnings.warn(other.message, stacklevel=3)
-    if all(status.startswith("failed") for status in statuses):
-        raise errors[0]  # A fault of every group is one of the parameters or of the table.
+    if errors and not models:
+        raise errors[0]  # A fault of every group that got so far is one of the parameters or table.
     return models, statuses

@@ -40,7 +40,8 @@ def linkage(
         Any metric of `pairwise_distances`; ward, centroid and median take only euclidean. For
         bregman, a divergence of `BregmanKMeans`. It is not used with a condensed vector.
     optimal_ordering : bool, default=False
-        Pass the result through SciPy's `optimal_leaf_ordering`, which is slow and needs the table.
+        Pass the result through SciPy's `optimal_leaf_ordering`, which is slow, needs the table
+        and does not heed Ctrl-C.
     metric_params : dict, optional
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
@@ -95,6 +96,8 @@ def diana(
     >>> diana([[0], [1], [5], [7]])[:, 2]
     array([1., 2., 7.])
     """
+    if metric != "precomputed":
+        _warn_if_square_table(X)
     with progress_bar(verbose, "diana") as progress:
         return core.diana(
             X, metric=metric, metric_params=metric_params, n_jobs=n_jobs, progress=progress

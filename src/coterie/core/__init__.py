@@ -16,8 +16,8 @@ from coterie.core._hierarchy import diana, linkage
 from coterie.core._isodata import isodata
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
-from coterie.core._mars import mars
 from coterie.core._linear import linear_svm, logistic_regression
+from coterie.core._mars import mars
 from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
@@ -43,8 +43,8 @@ __all__ = [
     "linear_svm",
     "linkage",
     "lloyd_step",
-    "mars",
     "logistic_regression",
+    "mars",
     "mixture_step",
     "mixture_update",
     "nearest_center",

@@ -174,7 +174,7 @@ def best_split(
     """The split of the rows that lowers their impurity most; None if they are pure or all alike.
 
     `y` holds classes, or targets under a regression criterion. NaN in `X` is a missing value, and
-    `categorical` lists the columns whose values are categories. `random_state` orders tied features.
+    `categorical` lists the columns whose values are categories. `random_state` breaks ties.
 
     Examples
     --------

@@ -7,13 +7,11 @@ import numpy as np
 from coterie._native import extension
 from coterie._types import DensityClusters, Doubles, MetricLike, MetricParams, Progress, Table
 from coterie.core._connectivity import link_edges
-from coterie.core._hierarchy import spanning_tree
+from coterie.core._hierarchy import is_symmetric, spanning_tree
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 from coterie.core._resources import thread_count
 from coterie.core._rows import Rows, as_count
-
-_SYMMETRY_BLOCK = 256
 
 
 def hdbscan(
@@ -121,21 +119,12 @@ def select_clusters(
 
 
 def _check_symmetric(table: Rows) -> None:
-    n, D = table.shape[0], table.matrix()
-    if n != table.shape[1]:
+    if table.shape[0] != table.shape[1]:
         raise ValueError(
             "The precomputed distance matrix is expected to be symmetric, however it has shape "
             f"{table.shape}. Pass the distances between the rows"
         )
-    if table.is_sparse:
-        symmetric = (abs(D - D.T) > 1e-9 + 1e-7 * abs(D).max()).nnz == 0
-    else:
-        bands = (slice(first, first + _SYMMETRY_BLOCK) for first in range(0, n, _SYMMETRY_BLOCK))
-        symmetric = all(
-            np.allclose(D[band, band.start :], D[band.start :, band].T, 1e-7, 1e-9)
-            for band in bands
-        )
-    if not symmetric:
+    if not is_symmetric(table):
         raise ValueError(
             "The precomputed distance matrix is expected to be symmetric, however its values "
             "appear "

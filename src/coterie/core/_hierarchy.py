@@ -26,6 +26,7 @@ METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "med
 ON_MEANS = ("ward", "centroid", "median")
 # The alternatives to a tree have no filter here, so it wins up to more features than for k-NN.
 _TREE_GROWTH = 0.9
+_SYMMETRY_BLOCK = 256
 
 
 class Hierarchy(NamedTuple):
@@ -66,6 +67,8 @@ def linkage(
         condensed, n = read_condensed(X, n_threads)
         if method in ON_MEANS and condensed.min() < -1e-9 * condensed.max():
             raise ValueError(f"Method {method!r} needs Euclidean distances, and some are negative")
+        if method in ON_MEANS:
+            check_range(float(condensed.max()))
         return _on_table(method, None, condensed, n, n_threads, progress)
     rows = metric_rows(X, "X", measured_by(method, metric), metric_params, n_threads)
     return build_hierarchy(rows, method, metric, metric_params, connectivity, n_threads, progress).Z
@@ -111,13 +114,29 @@ def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
             "/ 2. "
             "If these are values of one feature, pass them as a column, with reshape(-1, 1)"
         )
-    condensed = np.require(y, np.float64, ["C", "A"])
+    if np.iscomplexobj(y):
+        raise ValueError("Complex data not supported; distances are real")
+    condensed = np.require(
+        np.ma.filled(np.ma.asarray(y, np.float64), np.nan), requirements=["C", "A"]
+    )
     if not math.isfinite(extension.largest_magnitude(Rows(condensed, (1, len(y))), n_threads)):
         raise ValueError(
             "The condensed distance matrix must contain only finite values, and entry "
             f"{np.isfinite(condensed).argmin()} is not; drop the rows that have no distance"
         )
     return condensed, n
+
+
+def is_symmetric(table: Rows) -> bool:
+    """Whether a square table is, up to rounding."""
+    D, rtol = table.matrix(), 1e-7 if table.dtype == np.float64 else 1e-5
+    if table.is_sparse:
+        return bool((abs(D - D.T) > rtol * abs(D).max()).nnz == 0)
+    atol = 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
+    bands = (slice(first, first + _SYMMETRY_BLOCK) for first in range(0, len(D), _SYMMETRY_BLOCK))
+    return all(
+        np.allclose(D[band, band.start :], D[band.start :, band].T, rtol, atol) for band in bands
+    )
 
 
 def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
@@ -129,7 +148,13 @@ def pairs_within(rows: Rows, metric: MetricLike, params: MetricParams, n_threads
     _check_two_rows(rows)
     if metric == "precomputed" and rows.is_sparse:
         raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
-    return make_pairs(rows, None, metric, params, n_threads)
+    pairs = make_pairs(rows, None, metric, params, n_threads)
+    if pairs.rows.row_scale is not None and pairs.rows.has_blank_row:
+        raise ValueError(
+            "Cosine affinity cannot be used when X contains zero vectors (first in row "
+            f"{pairs.rows.row_scale.argmin()}); drop those rows"
+        )
+    return pairs
 
 
 def build_hierarchy(
@@ -166,7 +191,8 @@ def build_hierarchy(
         return Hierarchy(
             Z, pairs, graph_linkage(pairs, method, connectivity, Z, n_threads, progress)
         )
-    if method == "single":
+    # Like scikit-learn, the table's route reads the upper triangle alone.
+    if method == "single" and (metric != "precomputed" or is_symmetric(rows)):
         Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
         if not np.isfinite(Z[-1, 2]):
             raise ValueError("Some rows have no finite distance to the rest; drop them")
@@ -201,6 +227,10 @@ def spanning_tree(
 
 
 def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
+    if pairs.metric.kind == "precomputed" and not is_symmetric(pairs.rows):
+        raise ValueError(
+            "The precomputed distances are not symmetric; take the greater of D and D.T"
+        )
     Z = np.empty((pairs.shape[0] - 1, 4))
     extension.diana(pairs, Z, n_threads, progress)
     return Z

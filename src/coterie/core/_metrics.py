@@ -212,8 +212,10 @@ def check_same_width(X: Rows, Y: Rows, name: str = "Y") -> None:
 
 
 def check_precomputed(table: Rows, name: str) -> None:
-    if table.values.size and table.values.min() < 0:
-        row, column = table.first_cell(table.values < 0)
+    # 1 - similarity can round to a little below 0.
+    least = -8 * np.finfo(table.dtype).eps
+    if table.values.size and table.values.min() < least:
+        row, column = table.first_cell(table.values < least)
         raise ValueError(
             f"Negative values in data passed to {name} as precomputed distances (first in row "
             f"{row}, column {column}); turn similarities into distances first"

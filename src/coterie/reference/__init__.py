@@ -10,8 +10,8 @@ from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._hdbscan import hdbscan
 from coterie.reference._hierarchy import diana, linkage
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
-from coterie.reference._mars import mars
 from coterie.reference._linear import linear_svm, logistic_regression, perceptron
+from coterie.reference._mars import mars
 from coterie.reference._medoids import kmedoids
 from coterie.reference._mixture import (
     gaussian_mixture,
@@ -43,8 +43,8 @@ __all__ = [
     "linear_svm",
     "linkage",
     "lloyd_step",
-    "mars",
     "logistic_regression",
+    "mars",
     "mixture_step",
     "mixture_update",
     "nearest_center",

@@ -73,7 +73,7 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow and prune the tree. A weight counts as that many rows, so it should average about 1."""
+        """Grow and prune the tree. A weight counts as that many rows."""
         rows = self._read_training(X)
         self.classes_, codes = encode_one_output(y, rows.shape[0], self)
         n_levels = [0 if levels is None else len(levels) for levels in self.categories_ or [None]]
