@@ -17,6 +17,7 @@ from coterie._mars_basis import (
     spans,
 )
 from coterie._native import extension
+from coterie._progress import part_of
 from coterie._types import Doubles, MarsModel, Progress, Table
 from coterie.core._resources import require_memory, serial_blas, thread_count
 from coterie.core._rows import Rows, as_count, as_rows, as_weights, check_range
@@ -78,8 +79,16 @@ def mars(
     cost = (2 if max_degree == 1 else 3) if penalty is None else penalty
     with serial_blas():
         forward = _ForwardPass(points, Y, roots, most, n_threads)
-        forward.run(min(max_degree, d), given_spans[0], given_spans[1], tol, progress)
-        return forward.prune(cost)
+        rules = min(max_degree, d), given_spans[0], given_spans[1], tol
+        forward.run(*rules, part_of(progress, 0, 0.7))
+        model, kept = forward.prune(cost)
+        if len(forward.hinges) < most or len(kept) == most:
+            return model
+        # The pass ran out of room, and pruning has made some.
+        forward.restart(kept)
+        forward.run(*rules, part_of(progress, 0.7, 1))
+        second, _ = forward.prune(cost)
+        return second if second.gcv < model.gcv * (1 - 1e-9) else model
 
 
 class _ForwardPass:
@@ -99,9 +108,14 @@ class _ForwardPass:
         self.rows = np.zeros((n, -(-(self.n_outputs + most) // _LANES) * _LANES))
         self.factor, self.projections = np.zeros((most, most)), np.zeros((most, self.n_outputs))
         self.offset = Y[0]  # So that a constant target leaves exactly no residual.
-        self.residuals = np.ascontiguousarray((Y - self.offset).T * roots)
-        self._add((), roots)
+        self.targets, self.roots = np.ascontiguousarray((Y - self.offset).T * roots), roots
+        self.restart([()])
         self.total = self.rss
+
+    def restart(self, terms: list[Hinges]) -> None:
+        self.hinges, self.residuals = [], self.targets.copy()
+        for hinges in terms:
+            self._add(hinges, self.roots * basis_of(self.X, hinges))
 
     @property
     def rss(self) -> float:
@@ -173,7 +187,7 @@ class _ForwardPass:
         self.projections[m] = self.residuals @ self.basis[m]
         self.residuals -= self.projections[m][:, None] * self.basis[m]
 
-    def prune(self, penalty: float) -> MarsModel:
+    def prune(self, penalty: float) -> tuple[MarsModel, list[Hinges]]:
         """Drops the term that matters least, again and again, and keeps the set of lowest GCV."""
         m, n, floor = len(self.hinges), len(self.X), self.rss
         scales = np.linalg.norm(self.factor[:m, :m], axis=0)
@@ -198,10 +212,8 @@ class _ForwardPass:
         gcv, _, rss, kept, coefficients = min(fits, key=lambda fit: fit[:2])
         coefficients = coefficients / scales[kept, None]
         coefficients[0] += self.offset
-        return MarsModel(
-            *extended([self.hinges[term] for term in kept]),
-            coefficients,
-            gcv,
-            rss,
+        terms, r2 = (
+            [self.hinges[term] for term in kept],
             1 - rss / self.total if self.total else 1.0,
         )
+        return MarsModel(*extended(terms), coefficients, gcv, rss, r2), terms

@@ -48,37 +48,47 @@ def mars(
             int(rank),
         )
 
-    terms: list[Hinges] = [()]
-    total, most = fit(terms)[0], max_terms or default_terms(d)
-    while len(terms) < most:
-        before, best_gain, best = fit(terms)[0], 0.0, list[Hinges]()
-        for parent in (term for term in terms if len(term) < max_degree):
-            for feature in sorted(set(range(d)) - {used for used, _, _ in parent}):
-                values = np.sort(X[basis_of(X, parent) != 0, feature])[::-1]
-                step, clear = spans(d, len(values), len(parent), min_span, end_span)
-                last = len(values) - 1 - clear
-                knots = values[clear + max(0, last - clear) % step // 2 : max(0, last + 1) : step]
-                options = [
-                    [(values[-1], LINEAR)],
-                    *([(knot, RISING), (knot, FALLING)] for knot in knots),
-                ]
-                for option in options:
-                    added = [(*parent, (feature, float(knot), kind)) for knot, kind in option]
-                    if (gain := before - fit(terms + added)[0]) > best_gain * (1 + 1e-9):
-                        best_gain, best = gain, added
-        if before <= tol * total or best_gain <= tol * total:
-            break
-        for term in best:
-            if len(terms) < min(most, fit([*terms, term])[2]):
-                terms.append(term)
-
-    subsets = [terms]
-    while len(subsets[-1]) > 1:
-        smaller = ([term for term in subsets[-1] if term != dropped] for dropped in subsets[-1][1:])
-        subsets.append(min(smaller, key=lambda subset: fit(subset)[0]))
+    total, most = fit([()])[0], max_terms or default_terms(d)
     cost = (2 if max_degree == 1 else 3) if penalty is None else penalty
-    kept = min(reversed(subsets), key=lambda subset: gcv_of(fit(subset)[0], n, len(subset), cost))
+
+    def gcv(terms: list[Hinges]) -> float:
+        return gcv_of(fit(terms)[0], n, len(terms), cost)
+
+    def forward(terms: list[Hinges]) -> list[Hinges]:
+        while len(terms) < most:
+            before, best_gain, best = fit(terms)[0], 0.0, list[Hinges]()
+            for parent in (term for term in terms if len(term) < max_degree):
+                for feature in sorted(set(range(d)) - {used for used, _, _ in parent}):
+                    values = np.sort(X[basis_of(X, parent) != 0, feature])[::-1]
+                    step, clear = spans(d, len(values), len(parent), min_span, end_span)
+                    last = len(values) - 1 - clear
+                    knots = values[
+                        clear + max(0, last - clear) % step // 2 : max(0, last + 1) : step
+                    ]
+                    options = [
+                        [(values[-1], LINEAR)],
+                        *([(knot, RISING), (knot, FALLING)] for knot in knots),
+                    ]
+                    for option in options:
+                        added = [(*parent, (feature, float(knot), kind)) for knot, kind in option]
+                        if (gain := before - fit(terms + added)[0]) > best_gain * (1 + 1e-9):
+                            best_gain, best = gain, added
+            if before <= tol * total or best_gain <= tol * total:
+                break
+            for term in best:
+                if len(terms) < min(most, fit([*terms, term])[2]):
+                    terms.append(term)
+        return terms
+
+    def backward(terms: list[Hinges]) -> list[Hinges]:
+        subsets = [terms]
+        while len(last := subsets[-1]) > 1:
+            smaller = ([term for term in last if term != dropped] for dropped in last[1:])
+            subsets.append(min(smaller, key=lambda subset: fit(subset)[0]))
+        return min(reversed(subsets), key=gcv)
+
+    kept = backward(grown := forward([()]))
+    if len(grown) == most and gcv(again := backward(forward([*kept]))) < gcv(kept) * (1 - 1e-9):
+        kept = again
     rss, coefficients, _ = fit(kept)
-    return MarsModel(
-        *extended(kept), coefficients, gcv_of(rss, n, len(kept), cost), rss, 1 - rss / total
-    )
+    return MarsModel(*extended(kept), coefficients, gcv(kept), rss, 1 - rss / total)
