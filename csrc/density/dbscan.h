@@ -4,6 +4,7 @@
 
 #include "density/density.h"
 #include "runtime/union_find.h"
+#include "simd/two_sum.h"
 
 typedef struct {
     context *ctx;
@@ -22,11 +23,7 @@ typedef struct {
     double sum, lost;
 } mass;
 
-INLINE void add_mass(mass *total, double weight) {
-    double sum = total->sum + weight, taken = sum - total->sum;
-    total->lost += (total->sum - (sum - taken)) + (weight - taken);
-    total->sum = sum;
-}
+INLINE void add_mass(mass *total, double weight) { ADD_EXACTLY(total->sum, total->lost, weight); }
 
 INLINE bool is_dense(const dbscan_task *task, mass total) {
     return total.sum + total.lost >= task->min_samples;

@@ -130,7 +130,8 @@ static bool is_one_set(const clustering *c, block *some) {
     if (some->is_joined) return true;
     for (int32_t i = 1; i < some->n_cores; i++)
         if (find_root(c->sets, some->rows[i]) != find_root(c->sets, some->rows[0])) return false;
-    return some->is_joined = true;
+    some->is_joined = true;
+    return true;
 }
 
 // Deals a block's core rows to two bands: those of the set that most of them are in, and the rest.

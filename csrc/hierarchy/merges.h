@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hierarchy/hierarchy.h"
-#include "simd/vec.h"
+#include "simd/two_sum.h"
 
 // Each merge names its two clusters by any one of their rows.
 typedef struct {
@@ -47,9 +47,8 @@ status boruvka(context *ctx, const neighbor_problem *problem, const reachability
 INLINE void move_mean(double *high, double *low, double other_high, double other_low,
                       double share) {
     double step = *low + ((other_high - *high) + (other_low - *low)) * share;
-    double sum = *high + step, taken = sum - *high;
-    *low = (*high - (sum - taken)) + (step - taken);
-    *high = sum;
+    *low = 0;
+    ADD_EXACTLY(*high, *low, step);
 }
 
 // Half the square of Ward's height between two such means, stored row by row.

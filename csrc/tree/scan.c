@@ -183,6 +183,37 @@ INLINE void scan_squares(summand kind, bool weighted, const node_view *view, con
     if (found.n_left >= 0) *best = found;
 }
 
+// Whether a column has so few distinct values that counting the classes, and squaring the counts
+// only where the value changes, beats keeping the squares up to date.
+static bool has_long_runs(const column *values, int64_t n_classes) {
+    int64_t affordable = values->n_present / (4 + n_classes / LANES), n_changes = 0;
+    for (int64_t i = 0; i + LANES < values->n_present && n_changes < affordable; i += LANES)
+        n_changes += __builtin_popcount(mask_bits(key_changes(values->entries + i)));
+    return n_changes < affordable && values->n_present > 2 * LANES;
+}
+
+static void scan_counts(const node_view *view, const column *values, double *scratch, split *best) {
+    const entry *entries = values->entries;
+    const int32_t *classes = view->data->classes;
+    int64_t count = values->n_present, fewest = view->rules->min_samples_leaf;
+    int32_t *left = memset(scratch, 0, view->n_sums * sizeof *left), *totals = left + view->n_sums;
+    for (int64_t k = 0; k < view->n_sums; k++) totals[k] = (int32_t)view->sums[k];
+    for (int64_t i = 1; i <= count - fewest; i++) {
+        left[classes[entries[i - 1].row]]++;
+        if (entries[i - 1].key == entries[i].key || i < fewest ||
+            (double)min_int(i, count - i) < view->rules->min_weight_leaf)
+            continue;
+        int64_t a = 0, b = 0;
+        for (int64_t k = 0; k < view->n_sums; k++)
+            a += (int64_t)left[k] * left[k],
+                b += (int64_t)(totals[k] - left[k]) * (totals[k] - left[k]);
+        double gain =
+            (double)a / (double)i + (double)b / (double)(count - i) - view->squares / (double)count;
+        if (gain > best->gain + view->tie)
+            *best = (split){gain, values->feature, (int32_t)i, false};
+    }
+}
+
 status scan_column(const node_view *view, const column *values, bool missing_left, int64_t only,
                    double *scratch, split *best) {
     const training_set *data = view->data;
@@ -202,6 +233,8 @@ status scan_column(const node_view *view, const column *values, bool missing_lef
         scan_squares(TWO_CLASSES, true, view, values, missing_left, scratch, best);
     else if (data->n_classes == 2)
         scan_squares(TWO_CLASSES, false, view, values, missing_left, scratch, best);
+    else if (!values->n_missing && has_long_runs(values, view->n_sums))
+        scan_counts(view, values, scratch, best);
     else scan_squares(MANY_CLASSES, false, view, values, missing_left, scratch, best);
     return OK;
 }

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -29,15 +29,24 @@ def _check_length(y: Table, n_rows: int, owner: object) -> None:
 def _label_array(y: Table) -> NDArray[Any]:
     """NumPy would pass nullable labels through float, which merges large integers."""
     if hasattr(y, "isna"):
-        missing = np.asarray(y.isna()).reshape(len(y), -1).any(axis=1)
-        if missing.any():
-            raise ValueError(
-                f"Input y contains NaN (first in row {missing.argmax()}); drop those rows"
-            )
+        _refuse_missing(y, y.isna())
         if y.ndim == 2 and hasattr(y, "iloc"):
             return np.column_stack([_label_array(y.iloc[:, j]) for j in range(y.shape[1])])
         return y.to_numpy(getattr(y.dtype, "numpy_dtype", None))
-    return y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+    labels = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+    if labels.dtype == object or (labels.dtype.kind == "U" and not isinstance(y, np.ndarray)):
+        cells = np.asarray(y, object)  # NumPy has made text of any NaN among the names.
+        _refuse_missing(y, (cells != cells) | np.equal(cells, np.array(None)))
+    return labels
+
+
+def _refuse_missing(y: Table, missing: ArrayLike) -> None:
+    rows = np.reshape(missing, (len(np.asarray(missing)), -1)).any(axis=1)
+    if rows.any():
+        name = f" in column {y.name!r}" if getattr(y, "name", None) else ""
+        raise ValueError(
+            f"Input y contains NaN{name} (first in row {rows.argmax()}); drop those rows"
+        )
 
 
 def encode_classes(

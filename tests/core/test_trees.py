@@ -70,6 +70,7 @@ def test_long_columns_are_sorted_exactly(isa, dtype, kind, rng):
         rng.integers(3, size=600),
     )
     X[:9, 0] = np.nan
+    y[X[:, 1] > np.median(X[:, 1])] //= 2
     found, expected = (
         at_any_thread_count(lambda n_jobs: core.best_split(X, y, n_jobs=n_jobs)),
         reference.best_split(X, y),

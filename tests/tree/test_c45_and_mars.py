@@ -128,12 +128,31 @@ def test_mars_finds_friedmans_function_wherever_it_lies():
     model = MARS(2).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.97
     assert set(model.features_.ravel()) <= {-1, 0, 1, 2, 3, 4}
-    assert_allclose(model.transform(X) @ np.r_[model.intercept_, model.coef_], model.predict(X))
+    assert_allclose(
+        model.transform(X) @ np.r_[model.intercept_, model.coefficients_], model.predict(X)
+    )
     assert_allclose(
         MARS(2).fit(X[:1000] + 1.7e9, y[:1000]).predict(X + 1.7e9), model.predict(X), atol=1e-4
     )
     weights = np.arange(1500) < 1000
     assert_allclose(MARS(2).fit(X, y, weights * 3).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("outlier", [-1e9, 99_999, 1e9])
+def test_mars_beside_an_outlier(outlier):
+    x = np.linspace(0, 1, 200)[:, None]
+    y = np.abs(x[:, 0] - 0.5)
+    assert MARS().fit(np.r_[x, [[outlier]]], np.r_[y, 0.5]).score(x, y) > 0.99
+
+
+@pytest.mark.parametrize("make", [C45Classifier, MARSClassifier])
+def test_weights_that_sum_to_one(make):
+    X, y = load_iris(return_X_y=True)
+    assert_allclose(
+        make().fit(X, y, np.full(150, 1 / 150)).predict_proba(X),
+        make().fit(X, y).predict_proba(X),
+        atol=1e-6,
+    )
 
 
 def test_mars_classifier(rng):

@@ -201,6 +201,11 @@ def test_bad_input_names_the_column():
         DecisionTreeClassifier().fit(
             pd.DataFrame({"id": [f"c{i}" for i in range(40)]}), np.arange(40) % 2
         )
+    with pytest.warns(UserWarning, match="above 2.53 in column 'time'"):
+        DecisionTreeClassifier().fit(pd.DataFrame({"time": 2**60 + np.arange(2)}), [0, 1])
+    for labels in (["a", np.nan], np.array(["a", None]), pd.Series([0, None], name="class")):
+        with pytest.raises(ValueError, match=r"y contains NaN.*row 1"):
+            DecisionTreeClassifier().fit([[0], [1]], labels)
     with pytest.raises(ValueError, match="infinity in column 'age'"):
         DecisionTreeClassifier().fit(pd.DataFrame({"town": ["a", "b"], "age": [1, np.inf]}), [0, 1])
     with pytest.raises(ValueError, match=r"y contains NaN.*row 1"):

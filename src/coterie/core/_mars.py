@@ -59,12 +59,13 @@ def mars(
         raise ValueError(f"y has the shape {targets.shape}; give targets for each of the {n} rows")
     outputs = as_rows(targets.reshape(n, -1), "y", n_threads)
     check_range(outputs.magnitude)
+    check_range(rows.magnitude)
     if rows.magnitude > 10 ** (140 / as_count(max_degree, "max_degree")):
         raise ValueError(f"Products of values up to {rows.magnitude:.3g} would overflow; rescale X")
     if not (penalty is None or 0 <= penalty < math.inf) or not 0 <= tol < 1:
         raise ValueError("penalty must be at least 0, and tol from 0 to below 1")
     given_spans = [
-        None if span is None else as_count(span, "A span") for span in (min_span, end_span)
+        None if span is None else min(as_count(span, "A span"), n) for span in (min_span, end_span)
     ]
     weights = as_weights(sample_weight, n)
     used = slice(None) if weights is None else weights > 0

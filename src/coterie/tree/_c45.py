@@ -14,6 +14,7 @@ from coterie._progress import progress_bar
 from coterie._targets import encode_one_output
 from coterie._types import Doubles, Table
 from coterie.core._c45 import class_shares
+from coterie.core._rows import as_weights
 from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
 
 
@@ -73,16 +74,23 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow and prune the tree. A weight counts as that many rows."""
+        """Grow and prune the tree.
+
+        A weight counts as that many rows. Positive weights that average below 1, as boosting gives
+        them, are first scaled up to that.
+        """
         rows = self._read_training(X)
         self.classes_, codes = encode_one_output(y, rows.shape[0], self)
+        weights = as_weights(sample_weight, rows.shape[0])
+        if weights is not None:
+            weights = weights / min(1, weights[weights > 0].mean())
         n_levels = [0 if levels is None else len(levels) for levels in self.categories_ or [None]]
         with progress_bar(self.verbose, type(self).__name__) as progress:
             self.tree_ = core.c45(
                 rows,
                 codes,
                 n_levels=n_levels,
-                sample_weight=sample_weight,
+                sample_weight=weights,
                 min_weight=self.min_samples_leaf,
                 confidence=self.confidence,
                 subtree_raising=self.subtree_raising,

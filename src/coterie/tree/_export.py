@@ -28,7 +28,9 @@ class _Reading:
         decimals: int,
         unnamed: str,
     ) -> None:
-        check_is_fitted(model, "tree_")
+        check_is_fitted(model)
+        if not hasattr(model, "tree_"):
+            raise TypeError(f"{type(model).__name__} is not a tree; MARS has summary()")
         self.model, self.tree, self.decimals = model, model.tree_, decimals
         d = model.n_features_in_
         names = (

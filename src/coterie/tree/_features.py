@@ -29,6 +29,7 @@ class TreeEstimator(Estimator):
         return tags
 
     def _read_training(self, X: Table) -> Rows:
+        _warn_if_rounded(X)
         wanted = self.categorical_features
         by_type = isinstance(wanted, str)
         has_text = any(
@@ -92,3 +93,20 @@ class TreeEstimator(Estimator):
                     np.isin(values, levels), np.searchsorted(levels, values), -1
                 )
         return rows
+
+
+def _warn_if_rounded(X: Table) -> None:
+    """Nanosecond timestamps and long identifiers do not fit float64."""
+    names = column_names(X)
+    dtypes = getattr(X, "dtypes", ()) if names else [X.dtype] if isinstance(X, np.ndarray) else []
+    for j, dtype in enumerate(dtypes):
+        if "int64" not in str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).lower():
+            continue
+        cells = np.asarray(X.iloc[:, j] if hasattr(X, "iloc") else X[names[j]] if names else X)
+        if cells.dtype.kind in "iu" and cells.size and max(cells.max(), -int(cells.min())) > 2**53:
+            column = j if names else int(np.abs(cells).argmax()) % cells.shape[-1]
+            warnings.warn(
+                f"X has integers above 2^53 in {describe_column(X, column)}, and float64 merges "
+                "neighbouring ones; subtract the least of them, or give them as text",
+                stacklevel=5,
+            )

@@ -32,7 +32,8 @@ class _Splines(TransformerMixin, Estimator):
         "verbose": ["verbose"],
     }
 
-    coef_: Doubles
+    # Not `coef_`, which feature selectors would read as one number for each feature.
+    coefficients_: Doubles
     intercept_: Any
 
     def __init__(
@@ -84,7 +85,7 @@ class _Splines(TransformerMixin, Estimator):
     def summary(self) -> str:
         """The fitted formula, one term a line, and the fit's GCV."""
         terms, lines = self.get_feature_names_out(), []
-        table = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
+        table = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coefficients_)])
         for title, row in zip(self._titles(len(table)), table, strict=True):
             lines.append(f"{title} = {row[0]:.6g}")
             lines += [
@@ -125,7 +126,7 @@ class _Splines(TransformerMixin, Estimator):
     def _combined(self, X: Table) -> Doubles:
         rows = self._read(X, reset=False, accept_sparse=False)
         total = np.full((rows.shape[0], *np.shape(self.intercept_)), self.intercept_)
-        for term, coefficient in zip(self._terms()[1:], self.coef_.T, strict=True):
+        for term, coefficient in zip(self._terms()[1:], self.coefficients_.T, strict=True):
             total += np.multiply.outer(basis_of(rows.values, term), coefficient)
         return total
 
@@ -158,7 +159,8 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
 
     Attributes
     ----------
-    intercept_, coef_ : a float and an array with the other terms; for 2-D y, a row for each output
+    intercept_, coefficients_ : a float, and an array for the other terms
+        For 2-D y, a row for each output.
     features_, knots_, kinds_ : arrays of shape (n_terms, degree)
         Each term's factors. The kinds 1, -1 and 0 are h(x - knot), h(knot - x) and x - knot.
     gcv_, rss_, r2_ : float
@@ -178,7 +180,7 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
         rows = self._read(X, reset=True, accept_sparse=False)
         Y = real_targets(y, rows.shape[0], self)
         table = self._fit_basis(rows, Y, sample_weight).coefficients
-        self.intercept_, self.coef_ = (
+        self.intercept_, self.coefficients_ = (
             (float(table[0, 0]), table[1:, 0]) if Y.ndim == 1 else (table[0], table[1:].T)
         )
         return self
@@ -192,7 +194,7 @@ class MARSClassifier(ClassifierMixin, _Splines):
     """Logistic regression on the basis that `MARS` finds for the classes' indicators.
 
     It has the parameters and attributes of `MARS`, and `classes_`. `gcv_` belongs to the fit of the
-    indicators, and `coef_` and `intercept_` to the log odds, with one row for two classes.
+    indicators, and the coefficients to the log odds, with one row for two classes.
 
     Examples
     --------
@@ -213,6 +215,8 @@ class MARSClassifier(ClassifierMixin, _Splines):
         weights = as_weights(sample_weight, rows.shape[0])
         self._fit_basis(rows, (codes[:, None] == np.arange(k == 2, k)).astype(np.float64), weights)
         basis = self._basis(rows)
+        if weights is not None:
+            weights = weights / weights[weights > 0].mean()
         means = np.average(basis, 0, weights)
         basis -= means
         scales = np.sqrt(np.average(basis**2, 0, weights))
@@ -220,8 +224,8 @@ class MARSClassifier(ClassifierMixin, _Splines):
         logistic = LogisticRegression(C=_LOGISTIC_C, tol=1e-8, n_jobs=self.n_jobs).fit(
             basis / scales, codes, weights
         )
-        self.coef_ = (logistic.coef_ / scales)[:, 1:]
-        self.intercept_ = logistic.intercept_ - (self.coef_ * means[1:]).sum(axis=1)
+        self.coefficients_ = (logistic.coef_ / scales)[:, 1:]
+        self.intercept_ = logistic.intercept_ - (self.coefficients_ * means[1:]).sum(axis=1)
         return self
 
     def decision_function(self, X: Table) -> Doubles:
