@@ -20,6 +20,8 @@ subdir('mixture')
 subdir('batch')
 subdir('medoids')
 subdir('linear')
+subdir('kernels')
+subdir('svm')
 subdir('hierarchy')
 subdir('tree')
 

@@ -1,5 +1,6 @@
 from . import cluster as cluster
 from . import core as core
+from . import kernels as kernels
 from . import linear_model as linear_model
 from . import metrics as metrics
 from . import mixture as mixture
@@ -31,10 +32,12 @@ from .linear_model import LogisticRegression as LogisticRegression
 from .linear_model import Perceptron as Perceptron
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
+from .metrics import pairwise_kernels as pairwise_kernels
 from .mixture import GaussianMixture as GaussianMixture
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors import NearestNeighbors as NearestNeighbors
+from .svm import SVC as SVC
 from .svm import LinearSVC as LinearSVC
 from .tree import MARS as MARS
 from .tree import C45Classifier as C45Classifier

@@ -17,6 +17,7 @@ from coterie._types import (
 from coterie.core import _cart as cart
 from coterie.core._batch import Batch
 from coterie.core._bregman import Comparison
+from coterie.core._kernels import Gram
 from coterie.core._metrics import Pairs
 from coterie.core._neighbors import Tree
 from coterie.core._rows import Rows
@@ -315,6 +316,37 @@ def perceptron_epoch(
     model: _Doubles,
     l1_applied: _Doubles | None,
 ) -> tuple[float, int]: ...
+
+# svm.pxi
+
+def gram_matrix(
+    gram: Gram, symmetric: bool, out: Floats, n_threads: int, progress: Progress
+) -> None: ...
+def gram_diagonal(gram: Gram, out: _Doubles, n_threads: int) -> None: ...
+def fit_pairs(
+    gram: Gram,
+    class_starts: Indices,
+    rows: _Ints,
+    costs: _Doubles,
+    tol: float,
+    max_iter: int,
+    cache_bytes: float,
+    shrinking: bool,
+    coefficients: _Doubles,
+    outcomes: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def decide_pairs(
+    gram: Gram,
+    class_starts: Indices,
+    coefficients: _Doubles,
+    intercepts: _Doubles,
+    decisions: _Doubles | None,
+    votes: _Doubles | None,
+    confidences: _Doubles | None,
+    n_threads: int,
+) -> None: ...
 
 # hierarchy.pxi
 

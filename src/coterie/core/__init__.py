@@ -14,6 +14,7 @@ from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._hdbscan import hdbscan
 from coterie.core._hierarchy import diana, linkage
 from coterie.core._isodata import isodata
+from coterie.core._kernels import kernel_matrix
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
 from coterie.core._linear import linear_svm, logistic_regression
@@ -22,6 +23,7 @@ from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 from coterie.core._perceptron import perceptron
+from coterie.core._svm import smo
 
 __all__ = [
     "best_split",
@@ -34,6 +36,7 @@ __all__ = [
     "grid_clusters",
     "hdbscan",
     "isodata",
+    "kernel_matrix",
     "kmeans",
     "kmeans_batch",
     "kmeans_seeds",
@@ -53,4 +56,5 @@ __all__ = [
     "radius_neighbors",
     "refined_kmeans",
     "responsibilities",
+    "smo",
 ]

@@ -21,6 +21,7 @@ from coterie.reference._mixture import (
 )
 from coterie.reference._neighbors import knn, radius_neighbors
 from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
+from coterie.reference._svm import kernel_matrix, smo
 from coterie.reference._trees import best_split, c45
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "grid_clusters",
     "hdbscan",
     "isodata",
+    "kernel_matrix",
     "kmeans",
     "kmeans_batch",
     "kmeans_seeds",
@@ -53,4 +55,5 @@ __all__ = [
     "radius_neighbors",
     "refined_kmeans",
     "responsibilities",
+    "smo",
 ]

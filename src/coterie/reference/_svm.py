@@ -60,13 +60,8 @@ def kernel_matrix(
 ) -> Floats:
     """The kernel between each of A and each of B."""
     B = A if B is None else B
-    return np.sum(
-        [
-            weight * math.prod(_basic(A, B, f) for f in factors)
-            for weight, factors in terms_of(kernel, params)
-        ],
-        axis=0,
-    )
+    terms = terms_of(kernel, params)
+    return np.asarray(sum(w * math.prod(_basic(A, B, f) for f in factors) for w, factors in terms))
 
 
 def smo(
@@ -105,14 +100,14 @@ def smo(
         n_iter += 1
     free = (low < beta) & (beta < high)
     b = g[free].mean() if free.any() else (rising.max() + falling.min()) / 2
-    squared_norm = beta @ K @ beta
-    loss = 0 if np.isinf(C) else costs @ np.maximum(0, signs * (g - b))
+    squared_norm = float(beta @ K @ beta)
+    loss = 0 if np.isinf(C) else float(costs @ np.maximum(0, signs * (g - b)))
     return SmoResult(
         beta,
         b,
         squared_norm,
         squared_norm / 2 + loss,
-        signs @ beta - squared_norm / 2,
+        float(signs @ beta) - squared_norm / 2,
         n_iter,
         converged,
     )

@@ -1,0 +1,1 @@
+double_kernels += files('block.c', 'gaussian.c', 'gram.c', 'subsequence.c')

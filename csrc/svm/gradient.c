@@ -1,0 +1,131 @@
+// The solver's use of the kernel: the working set's table, and updates of the gradient. A cheap
+// kernel is computed afresh on the tile, which is no slower than reading it back from memory. A
+// costly one goes through a cache of whole rows, whose size changes no value.
+#include "simd/pack.h"
+#include "svm/smo.h"
+
+#define TABLE_BLOCK 96
+#define CACHED_COLUMNS 2048
+
+typedef struct {
+    smo_solver *s;
+    int64_t from, to;
+} range_job;
+
+static status fill_table_block(void *argument, int64_t task, int worker) {
+    smo_solver *s = argument;
+    working_set *set = &s->set;
+    kernel_scratch *own = &s->scratch[worker];
+    int64_t n_blocks = ceil_div(set->size, TABLE_BLOCK);
+    int64_t top = task / n_blocks * TABLE_BLOCK, left = task % n_blocks * TABLE_BLOCK;
+    if (left < top) return OK;
+    selection all = row_list(set->rows, set->size);
+    selection rows = slice(all, top, TABLE_BLOCK), columns = slice(all, left, TABLE_BLOCK);
+    TRY(quick_kernel_block(s->problem->kernel, rows, columns, own));
+    for (int64_t i = 0; i < rows.count; i++)
+        memcpy(set->table + (top + i) * set->stride + left, own->values + i * own->stride,
+               columns.count * sizeof(double));
+    if (left > top)
+        transpose(own->values, own->stride, rows.count, columns.count,
+                  set->table + left * set->stride + top, set->stride);
+    return OK;
+}
+
+INLINE double *cached_row(const row_cache *cache, int32_t point) {
+    return cache->values + cache->slot_of[point] * cache->stride;
+}
+
+// For the points in `moved`, which stands in as the list of missing rows.
+static status fill_cache_block(void *argument, int64_t task, int worker) {
+    smo_solver *s = argument;
+    kernel_scratch *own = &s->scratch[worker];
+    selection columns = slice(row_list(s->rows, s->n), task * TABLE_BLOCK, TABLE_BLOCK);
+    for (int64_t from = 0; from < s->moved.count; from += BLOCK_ROWS) {
+        selection rows = slice(row_list(s->moved.rows, s->moved.count), from, BLOCK_ROWS);
+        TRY(kernel_block(s->problem->kernel, rows, columns, own));
+        for (int64_t i = 0; i < rows.count; i++)
+            memcpy(cached_row(&s->cache, s->moved.points[from + i]) + task * TABLE_BLOCK,
+                   own->values + i * own->stride, columns.count * sizeof(double));
+    }
+    return OK;
+}
+
+static int32_t free_slot(row_cache *cache) {
+    if (cache->n_filled < cache->capacity) return (int32_t)cache->n_filled++;
+    int32_t oldest = 0;
+    for (int32_t slot = 1; slot < cache->capacity; slot++)
+        if (cache->last_used[slot] < cache->last_used[oldest]) oldest = slot;
+    cache->slot_of[cache->point_of[oldest]] = -1;
+    return oldest;
+}
+
+static status fetch_rows(smo_solver *s) {
+    row_cache *cache = &s->cache;
+    const working_set *set = &s->set;
+    cache->clock++;
+    s->moved.count = 0;
+    for (int64_t at = 0; at < set->size; at++) {
+        int32_t point = set->points[at];
+        if (cache->slot_of[point] >= 0) cache->last_used[cache->slot_of[point]] = cache->clock;
+        else
+            s->moved.points[s->moved.count] = point,
+            s->moved.rows[s->moved.count++] = s->rows[point];
+    }
+    for (int64_t at = 0; at < s->moved.count; at++) {
+        int32_t point = s->moved.points[at], slot = free_slot(cache);
+        cache->slot_of[point] = slot, cache->point_of[slot] = point;
+        cache->last_used[slot] = cache->clock;
+    }
+    return s->moved.count ? parallel_for(s->ctx, ceil_div(s->n, TABLE_BLOCK), fill_cache_block, s)
+                          : OK;
+}
+
+status load_table(smo_solver *s) {
+    working_set *set = &s->set;
+    set->stride = round_up(set->size, LANES);
+    if (!s->cache.capacity) {
+        int64_t n_blocks = ceil_div(set->size, TABLE_BLOCK);
+        return parallel_for(s->ctx, n_blocks * n_blocks, fill_table_block, s);
+    }
+    TRY(fetch_rows(s));
+    for (int64_t i = 0; i < set->size; i++) {
+        const double *row = cached_row(&s->cache, set->points[i]);
+        for (int64_t j = 0; j < set->size; j++)
+            set->table[i * set->stride + j] = row[set->points[j]];
+    }
+    return OK;
+}
+
+static status update_from_kernel(void *argument, int64_t task, int worker) {
+    const range_job *job = argument;
+    smo_solver *s = job->s;
+    selection points = slice(row_list(s->order + job->from, job->to - job->from),
+                             task * BLOCK_COLUMNS, BLOCK_COLUMNS);
+    int32_t rows[BLOCK_COLUMNS];
+    double sums[BLOCK_COLUMNS] = {0};
+    for (int64_t j = 0; j < points.count; j++) rows[j] = s->rows[points.index[j]];
+    TRY(add_kernel_rows(s->problem->kernel, row_list(s->moved.rows, s->moved.count),
+                        s->moved.amounts, row_list(rows, points.count), &s->scratch[worker], sums));
+    for (int64_t j = 0; j < points.count; j++) s->g[points.index[j]] -= sums[j];
+    return OK;
+}
+
+static status update_from_cache(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    smo_solver *s = argument;
+    selection points = block_of(s->n, CACHED_COLUMNS, task);
+    double *restrict g = s->g + points.first;
+    for (int64_t i = 0; i < s->moved.count; i++) {
+        const double *row = cached_row(&s->cache, s->moved.points[i]) + points.first;
+        double amount = s->moved.amounts[i];
+        for (int64_t j = 0; j < points.count; j++) g[j] -= amount * row[j];
+    }
+    return OK;
+}
+
+status update_gradient(smo_solver *s, int64_t from, int64_t to) {
+    if (!s->moved.count) return OK;
+    if (s->cache.capacity)
+        return parallel_for(s->ctx, ceil_div(s->n, CACHED_COLUMNS), update_from_cache, s);
+    return parallel_for(s->ctx, ceil_div(to - from, BLOCK_COLUMNS), update_from_kernel,
+                        &(range_job){s, from, to});
+}

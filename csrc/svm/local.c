@@ -1,0 +1,98 @@
+// Sequential minimal optimisation on a working set whose table is at hand. Point i has the largest
+// gradient of those that can rise, and j gains most with it, to second order (Fan, Chen and Lin
+// 2005). Ties: the earlier place in the set.
+#include "svm/smo.h"
+
+// Curvature below this share of the diagonal is rounding, or comes from an indefinite kernel.
+#define LEAST_CURVATURE 1e-15
+
+typedef struct {
+    vec values, places;
+} leaders;
+
+INLINE vec first_places(void) { return __builtin_convertvector(lane_numbers(), vec); }
+
+INLINE void challenge(leaders *best, vec values, vec places) {
+    best->places = vec_where(lanes_less(best->values, values), places, best->places);
+    best->values = vec_max(best->values, values);
+}
+
+INLINE int64_t winner(leaders best, double *value) {
+    *value = max_of_lanes(best.values);
+    mask behind = lanes_less(best.values, splat(*value));
+    return (int64_t)min_of_lanes(vec_where(behind, splat(INFINITY), best.places));
+}
+
+// Applies a step along row_i - row_j, and finds the next i and the lowest g that can fall.
+INLINE int64_t step_and_scan(working_set *set, const double *row_i, const double *row_j,
+                             double step, double *highest, double *lowest) {
+    const double *rise_bar = set->rise_bar, *fall_bar = set->fall_bar;
+    double *gradient = set->g;
+    leaders best = {splat(-INFINITY), splat(0)};
+    vec places = first_places(), least = splat(INFINITY);
+    for (int64_t at = 0, size = set->size; at < size; at += LANES, places += LANES) {
+        vec g = vec_fnma(vec_load(gradient + at), splat(step),
+                         vec_load(row_i + at) - vec_load(row_j + at));
+        vec_store(gradient + at, g);
+        challenge(&best, g + vec_load(rise_bar + at), places);
+        least = vec_min(least, g + vec_load(fall_bar + at));
+    }
+    *lowest = min_of_lanes(least);
+    return winner(best, highest);
+}
+
+INLINE int64_t best_partner(const working_set *set, int64_t i, double least_curvature) {
+    const double *row = set->table + i * set->stride;
+    leaders best = {splat(-1), splat(0)};
+    vec places = first_places();
+    for (int64_t at = 0; at < set->size; at += LANES, places += LANES) {
+        vec excess =
+            vec_max(set->g[i] - vec_load(set->g + at) - vec_load(set->fall_bar + at), splat(0));
+        vec curvature =
+            vec_fnma(set->diagonal[i] + vec_load(set->diagonal + at), splat(2), vec_load(row + at));
+        challenge(&best, excess * excess / vec_max(curvature, splat(least_curvature)), places);
+    }
+    double gain;
+    int64_t j = winner(best, &gain);
+    return gain > 0 ? j : -1;
+}
+
+INLINE void set_bars(working_set *set, int64_t at) {
+    set->rise_bar[at] = can_rise(set->beta[at], set->bound[at]) ? 0 : -INFINITY;
+    set->fall_bar[at] = can_fall(set->beta[at], set->bound[at]) ? 0 : INFINITY;
+}
+
+int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
+    double least_curvature = 1e-290, highest, lowest, *beta = set->beta;
+    for (int64_t at = 0; at < set->size; at++) {
+        set->diagonal[at] = set->table[at * set->stride + at];
+        set_bars(set, at);
+    }
+    for (int64_t at = set->size; at % LANES; at++) {
+        set->diagonal[at] = set->g[at] = set->beta[at] = set->bound[at] = 0;
+        set_bars(set, at);
+        for (int64_t i = 0; i < set->size; i++) set->table[i * set->stride + at] = 0;
+    }
+    int64_t i = step_and_scan(set, set->table, set->table, 0, &highest, &lowest), n_steps = 0;
+    for (; n_steps < budget && highest - lowest >= tol; n_steps++) {
+        double floor = least_curvature + LEAST_CURVATURE * fabs(set->diagonal[i]);
+        int64_t j = best_partner(set, i, floor);
+        if (j < 0) break;
+        const double *row_i = set->table + i * set->stride, *row_j = set->table + j * set->stride;
+        double curvature = set->diagonal[i] + set->diagonal[j] - 2 * row_i[j];
+        double ceiling = set->bound[i] > 0 ? set->bound[i] : 0,
+               base = set->bound[j] < 0 ? set->bound[j] : 0;
+        double step = (set->g[i] - set->g[j]) / (curvature > floor ? curvature : floor);
+        double room_i = ceiling - beta[i], room_j = beta[j] - base;
+        step = step < room_i ? step : room_i;
+        step = step < room_j ? step : room_j;
+        // A bound is met exactly, whatever the rounding.
+        beta[i] = step == room_i ? ceiling : beta[i] + step;
+        beta[j] = step == room_j ? base : beta[j] - step;
+        set_bars(set, i), set_bars(set, j);
+        i = step_and_scan(set, row_i, row_j, step, &highest, &lowest);
+        // Without bounds, a flat direction has no end. The caller has to see that first.
+        if (curvature <= floor && isinf(room_i) && isinf(room_j)) return n_steps + 1;
+    }
+    return n_steps;
+}

@@ -1,0 +1,1 @@
+double_kernels += files('decision.c', 'gradient.c', 'local.c', 'pairs.c', 'smo.c')

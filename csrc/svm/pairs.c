@@ -1,0 +1,98 @@
+// One against one. With many pairs of classes each thread takes whole problems, and otherwise all
+// threads share one problem at a time. The answer is the same.
+#include "svm/smo.h"
+
+#define PAIRS_PER_THREAD 4
+// A cache that holds fewer rows than this is not worth its small working sets.
+#define LEAST_CACHED_ROWS 32
+
+typedef struct {
+    context *ctx;
+    const svm_problem *problem;
+    smo_solver *solvers;
+    atomic_bool inseparable; // One such pair settles the fit.
+} pairs_job;
+
+static status allocate_solver(arena *memory, smo_solver *s, int64_t n, int64_t cached_rows) {
+    TRY(allocate_kernel_scratch(s->ctx, memory, s->problem->kernel, s->ctx->n_threads,
+                                &s->scratch));
+    working_set *set = &s->set;
+    int64_t size = round_up(working_set_size(n), LANES);
+    double **long_doubles[] = {&s->bound, &s->beta,         &s->g, &s->settled_beta, &s->settled_g,
+                               &s->keys,  &s->moved.amounts};
+    int32_t **long_ints[] = {&s->rows,         &s->order,      &s->spare,
+                             &s->moved.points, &s->moved.rows, &s->cache.slot_of};
+    double **short_doubles[] = {&set->diagonal, &set->beta,     &set->g,
+                                &set->bound,    &set->rise_bar, &set->fall_bar};
+    for (size_t i = 0; i < sizeof long_doubles / sizeof *long_doubles; i++)
+        ALLOCATE(memory, *long_doubles[i], n);
+    for (size_t i = 0; i < sizeof long_ints / sizeof *long_ints; i++)
+        ALLOCATE(memory, *long_ints[i], n);
+    for (size_t i = 0; i < sizeof short_doubles / sizeof *short_doubles; i++)
+        ALLOCATE(memory, *short_doubles[i], size);
+    ALLOCATE(memory, s->chosen, n);
+    ALLOCATE(memory, set->points, size);
+    ALLOCATE(memory, set->rows, size);
+    ALLOCATE(memory, set->table, size * size);
+    s->cache.capacity = cached_rows, s->cache.stride = n;
+    if (!cached_rows) return OK;
+    ALLOCATE(memory, s->cache.values, cached_rows * n);
+    ALLOCATE(memory, s->cache.point_of, cached_rows);
+    ALLOCATE(memory, s->cache.last_used, cached_rows);
+    return OK;
+}
+
+static status fit_pair(void *argument, int64_t pair, int worker) {
+    pairs_job *job = argument;
+    const svm_problem *problem = job->problem;
+    const int64_t *starts = problem->class_starts;
+    smo_solver *s = &job->solvers[worker];
+    if (job->inseparable) return OK;
+    int64_t k = problem->n_classes, first = 0;
+    while (pair_number(k, first + 1, first + 2) <= pair) first++;
+    int64_t second = first + 1 + pair - pair_number(k, first, first + 1);
+    int64_t n_first = starts[first + 1] - starts[first];
+    s->n = n_first + starts[second + 1] - starts[second];
+    for (int64_t i = 0; i < s->n; i++) {
+        int64_t at = i < n_first ? starts[first] + i : starts[second] + i - n_first;
+        s->rows[i] = problem->rows[at];
+        s->bound[i] = i < n_first ? problem->costs[at] : -problem->costs[at];
+    }
+    TRY(solve_smo(s, &problem->outcomes[pair]));
+    if (problem->outcomes[pair].ending == SMO_INSEPARABLE) job->inseparable = true;
+    double *out = problem->coefficients;
+    memcpy(out + (second - 1) * starts[k] + starts[first], s->beta, n_first * sizeof *out);
+    memcpy(out + first * starts[k] + starts[second], s->beta + n_first,
+           (s->n - n_first) * sizeof *out);
+    report_progress(job->ctx, (double)(pair + 1) / (double)count_pairs(k));
+    return OK;
+}
+
+static int64_t largest_pair(const svm_problem *problem) {
+    int64_t largest = 0, second = 0;
+    for (int64_t c = 0; c < problem->n_classes; c++) {
+        int64_t size = problem->class_starts[c + 1] - problem->class_starts[c];
+        second = max_int(second, min_int(largest, size));
+        largest = max_int(largest, size);
+    }
+    return largest + second;
+}
+
+status fit_pairs(context *ctx, const svm_problem *problem) {
+    SCOPED_ARENA(memory);
+    int64_t n_pairs = count_pairs(problem->n_classes), n = largest_pair(problem);
+    int64_t cached_rows = (int64_t)fmin(problem->cache_bytes / 8 / (double)n, 0x1p40);
+    if (!is_costly(problem->kernel) || cached_rows < LEAST_CACHED_ROWS) cached_rows = 0;
+    // Threads share the cache only if that leaves the working sets as they are.
+    bool across = n_pairs >= PAIRS_PER_THREAD * ctx->n_threads &&
+                  (!cached_rows || cached_rows / ctx->n_threads >= working_set_size(n));
+    int n_solvers = across ? ctx->n_threads : 1;
+    context serial = serial_context(ctx);
+    pairs_job job = {ctx, problem};
+    ALLOCATE_ZEROS(&memory, job.solvers, n_solvers);
+    for (smo_solver *s = job.solvers; s < job.solvers + n_solvers; s++) {
+        s->ctx = across ? &serial : ctx, s->problem = problem;
+        TRY(allocate_solver(&memory, s, n, min_int(n, cached_rows / n_solvers)));
+    }
+    return parallel_for(across ? ctx : &serial, n_pairs, fit_pair, &job);
+}

@@ -1,0 +1,86 @@
+"""Strings in the form that C reads: sparse rows, of characters or of counts of substrings."""
+
+import numpy as np
+
+from coterie._types import Indices, Table
+from coterie.core._resources import require_memory
+from coterie.core._rows import Rows
+
+
+def as_strings(X: Table, name: str) -> list[str]:
+    """A checked list, from a sequence of strings or a table with one column of them."""
+    cells = np.asarray(X, object)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        cells = cells[:, 0]
+    if cells.ndim != 1 or not len(cells):
+        raise ValueError(
+            f"A string kernel needs a list of at least one string, and {name} has the shape "
+            f"{cells.shape}"
+        )
+    strings: list[str] = cells.tolist()
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, str):
+            raise TypeError(
+                f"A string kernel needs strings, and row {row} of {name} is {cell!r:.40}; convert "
+                "or drop it"
+            )
+    return strings
+
+
+def _starts(lengths: Indices) -> Indices:
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def characters(strings: list[str]) -> Rows:
+    """Each string's code points, in place of the columns."""
+    codes = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), "<i4")
+    starts = _starts(np.fromiter(map(len, strings), np.int64, len(strings)))
+    return Rows(np.zeros(len(codes), np.float32), (len(strings), 1), starts=starts, columns=codes)
+
+
+def _substring_numbers(codes: Indices, length: int) -> Indices:
+    """Equal numbers for the places at which equal substrings start, by doubling their length."""
+    numbers, covered = np.cumsum(np.bincount(codes) > 0)[codes] - 1, 1
+    while covered < length:
+        shift, base = min(covered, length - covered), int(numbers.max()) + 1
+        numbers = numbers[:-shift] * base + numbers[shift:]
+        covered += shift
+        if base * base > len(codes):
+            numbers = np.unique(numbers, return_inverse=True)[1]
+    return numbers
+
+
+def substring_counts(strings: list[str], length: int) -> Rows:
+    """How often each substring of this length occurs in each string."""
+    text, n = characters(strings), len(strings)
+    assert text.starts is not None
+    assert text.columns is not None
+    require_memory(64 * len(text.columns), "Counting substrings", "pass fewer strings at a time")
+    owners = np.repeat(np.arange(n), np.diff(text.starts))
+    places = np.flatnonzero(text.starts[1:][owners] - np.arange(len(owners)) >= length)
+    numbers = (
+        _substring_numbers(text.columns.astype(np.int64), length)[places] if len(places) else places
+    )
+    width = int(numbers.max(initial=0)) + 1
+    cells, counts = np.unique(owners[places] * width + numbers, return_counts=True)
+    starts = _starts(np.bincount(cells // width, minlength=n))
+    return Rows(
+        counts.astype(np.float64),
+        (n, width),
+        starts=starts,
+        columns=(cells % width).astype(np.int32),
+    )
+
+
+def sparse_range(rows: Rows, first: int, end: int) -> Rows:
+    """A view of consecutive sparse rows."""
+    assert rows.starts is not None
+    assert rows.columns is not None
+    starts = rows.starts[first : end + 1]
+    stored = slice(starts[0], starts[-1])
+    return Rows(
+        rows.values[stored],
+        (end - first, rows.shape[1]),
+        starts=starts - starts[0],
+        columns=rows.columns[stored],
+    )

@@ -1,0 +1,76 @@
+"""The base of all kernels, and their sums, products and multiples."""
+
+import math
+from numbers import Real
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from coterie._kernel_terms import Terms
+from coterie._types import Floats, Table
+from coterie.core._kernels import kernel_matrix
+
+
+class Kernel(BaseEstimator):
+    """Has `get_params` and `set_params`, so that a search can tune `kernel__gamma` and the like."""
+
+    __array_ufunc__ = None  # A NumPy number on the left then leaves the product to this class.
+
+    def _terms(self) -> Terms:
+        raise NotImplementedError
+
+    def __call__(self, A: Table, B: Table | None = None, *, n_jobs: int | None = None) -> Floats:
+        """The Gram matrix between A and B, or A and itself."""
+        return kernel_matrix(A, B, self, n_jobs=n_jobs)
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, Kernel):
+            return Product(self, other)
+        return Scaled(self, _checked_weight(other)) if isinstance(other, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+
+def _checked_weight(weight: Any) -> float:
+    if not (isinstance(weight, Real) and 0 < float(weight) < math.inf):
+        raise ValueError(
+            f"Only a positive multiple of a kernel is a kernel; got the weight {weight!r}"
+        )
+    return float(weight)
+
+
+class Sum(Kernel):
+    """`k1 + k2`."""
+
+    def __init__(self, k1: Kernel, k2: Kernel) -> None:
+        self.k1 = k1
+        self.k2 = k2
+
+    def _terms(self) -> Terms:
+        return self.k1._terms() + self.k2._terms()
+
+
+class Product(Kernel):
+    """`k1 * k2`."""
+
+    def __init__(self, k1: Kernel, k2: Kernel) -> None:
+        self.k1 = k1
+        self.k2 = k2
+
+    def _terms(self) -> Terms:
+        return [(a * b, f + g) for a, f in self.k1._terms() for b, g in self.k2._terms()]
+
+
+class Scaled(Kernel):
+    """`weight * kernel`."""
+
+    def __init__(self, kernel: Kernel, weight: float) -> None:
+        self.kernel = kernel
+        self.weight = weight
+
+    def _terms(self) -> Terms:
+        weight = _checked_weight(self.weight)
+        return [(weight * own, factors) for own, factors in self.kernel._terms()]

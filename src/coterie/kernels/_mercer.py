@@ -1,0 +1,55 @@
+"""A test of Mercer's condition on a sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from coterie._kernel_terms import KernelLike
+from coterie._random import as_generator
+from coterie._types import Seed, Table
+from coterie.core._kernels import kernel_matrix
+from coterie.core._resources import serial_blas
+from coterie.core._rows import as_count, as_rows
+
+
+class MercerReport(NamedTuple):
+    """True if the sample's Gram matrix is symmetric and positive semidefinite, up to rounding."""
+
+    symmetric: bool
+    smallest_eigenvalue: float
+    positive_semidefinite: bool
+
+    def __bool__(self) -> bool:
+        return self.symmetric and self.positive_semidefinite
+
+
+def is_mercer(
+    kernel: KernelLike, X: Table, *, max_samples: int = 500, random_state: Seed = 0
+) -> MercerReport:
+    """Check a kernel, by name or as any `kernel(A, B)`, on at most `max_samples` of X.
+
+    A failure proves that it is not a Mercer kernel; a pass speaks only for the sample.
+
+    >>> from coterie.kernels import RBF, Sigmoid
+    >>> X = [[0.0], [1.0], [2.0]]
+    >>> bool(is_mercer(RBF(), X)), round(is_mercer(Sigmoid(), X).smallest_eigenvalue, 2)
+    (True, -0.01)
+    """
+    n = X.shape[0] if hasattr(X, "shape") else len(X)
+    if n > as_count(max_samples, "max_samples"):
+        chosen = np.sort(as_generator(random_state).choice(n, max_samples, replace=False))
+        X, n = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, chosen), max_samples
+    values = kernel(X, X) if callable(kernel) else kernel_matrix(X, None, kernel)
+    table = as_rows(values, "kernel(X, X)", 1)
+    if table.shape != (n, n):
+        raise ValueError(
+            f"kernel(X, X) has the shape {table.shape}; it must return the {n} x {n} Gram matrix"
+        )
+    K = table.take(np.arange(n)).astype(np.float64)
+    rounding = 16 * float(np.finfo(table.dtype).eps) * table.magnitude
+    with serial_blas():
+        smallest = float(np.linalg.eigvalsh(K / 2 + K.T / 2)[0])
+    return MercerReport(
+        bool(abs(K - K.T).max() <= n * rounding), smallest, smallest >= -n * rounding
+    )

@@ -1,0 +1,110 @@
+"""A fitted SVC as plain arrays, in the layout of csrc/svm/svm.h."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coterie._kernel_terms import Terms, sole_factor
+from coterie._types import Doubles, Indices
+from coterie.core._design import Design
+from coterie.core._kernels import BoundFactor, Gram, Points, as_points, bind, count_points
+from coterie.core._resources import require_memory, serial_blas
+from coterie.core._rows import Rows, as_rows
+from coterie.core._svm import class_votes, is_linear, pair_decisions
+
+# Decisions that a linear model holds at a time while it counts votes.
+_DECISIONS_PER_BLOCK = 1 << 20
+
+
+class Model(NamedTuple):
+    """`intercepts` go with rows less `origin`. `voters` numbers the classes that have weight."""
+
+    terms: Terms
+    vectors: Any
+    starts: Indices
+    coefficients: Doubles
+    intercepts: Doubles
+    origin: Doubles | None
+    voters: Indices
+
+    def weights(self) -> Doubles:
+        """Each pair's weights under the linear kernel."""
+        vectors = self.vectors if self.origin is None else self.vectors - self.origin
+        k, d = len(self.voters), vectors.shape[1]
+        require_memory(16 * k * k * d, "The table of weights", "use fewer features, or LinearSVC")
+        spans = map(slice, self.starts[:-1], self.starts[1:])
+        with serial_blas():
+            parts = np.array([self.coefficients[:, span] @ vectors[span] for span in spans])
+        first, second = np.triu_indices(k, 1)
+        return parts[first, second - 1] + parts[second, first]
+
+    def _linear_decisions(self, rows: Rows, model: Doubles, n_threads: int) -> Doubles:
+        if self.origin is not None and rows.is_sparse:
+            model = np.column_stack(
+                [model[:, :-1], model[:, -1] - (model[:, :-1] * self.origin).sum(axis=1)]
+            )
+        return Design(rows, n_threads, None if rows.is_sparse else self.origin).scores(model)
+
+    def _gram(self, queries: Points, n_threads: int) -> Gram:
+        factor = sole_factor(self.terms)
+        if factor is not None and factor.kind == "precomputed" and isinstance(queries, Rows):
+            table = as_rows(queries.values.T, "X", n_threads)
+            return Gram([BoundFactor(factor._replace(gamma=0.0), table, table)], table.shape)
+        return bind(
+            self.terms,
+            as_points(self.vectors, "support_vectors_", self.terms, n_threads),
+            queries,
+            n_threads,
+        )
+
+    def decisions(self, queries: Points, n_threads: int) -> Doubles:
+        """Positive for the first class of a pair. A precomputed table has the vectors' columns."""
+        if not self.starts[-1]:
+            return np.tile(self.intercepts, (count_points(queries), 1))
+        if is_linear(self.terms) and isinstance(queries, Rows):
+            return self._linear_decisions(
+                queries, np.column_stack([self.weights(), self.intercepts]), n_threads
+            )
+        return pair_decisions(
+            self._gram(queries, n_threads),
+            self.starts,
+            self.coefficients,
+            self.intercepts,
+            n_threads,
+        )
+
+    def votes(self, queries: Points, n_threads: int) -> tuple[Doubles, Doubles]:
+        """Each voter's votes, and the sum of the decisions in its favour."""
+        if self.starts[-1] and not is_linear(self.terms):
+            return class_votes(
+                self._gram(queries, n_threads),
+                self.starts,
+                self.coefficients,
+                self.intercepts,
+                n_threads,
+            )
+        n, k = count_points(queries), len(self.voters)
+        step = max(1, _DECISIONS_PER_BLOCK // len(self.intercepts))
+        votes, confidences = np.zeros((2, n, k))
+        for start in range(0, n, step):
+            block = np.arange(start, min(n, start + step))
+            part = (
+                queries
+                if n <= step
+                else queries.subset(block)
+                if isinstance(queries, Rows)
+                else queries[start : start + step]
+            )
+            columns = np.split(
+                self.decisions(part, n_threads), np.cumsum(np.arange(k - 1, 1, -1)), axis=1
+            )
+            own_votes, own_confidences = (
+                votes[start : start + step],
+                confidences[start : start + step],
+            )
+            for first, against_later in enumerate(columns):
+                own_votes[:, first] += (against_later > 0).sum(axis=1)
+                own_votes[:, first + 1 :] += against_later <= 0
+                own_confidences[:, first] += against_later.sum(axis=1)
+                own_confidences[:, first + 1 :] -= against_later
+        return votes, confidences
