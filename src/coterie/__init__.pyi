@@ -10,6 +10,8 @@ from . import svm as svm
 from . import tree as tree
 from ._config import __version__ as __version__
 from ._config import show_config as show_config
+from ._saving import load as load
+from ._saving import save as save
 from .cluster import DBSCAN as DBSCAN
 from .cluster import HDBSCAN as HDBSCAN
 from .cluster import ISODATA as ISODATA

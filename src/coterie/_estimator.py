@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -52,6 +52,11 @@ class Estimator(BaseEstimator):
     """The base of coterie's estimators."""
 
     n_jobs: int | None
+    # Attributes that a saved model leaves out, since `_rebuild` makes them from the others.
+    _derived: ClassVar[tuple[str, ...]] = ()
+
+    def _rebuild(self) -> None:
+        pass
 
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)

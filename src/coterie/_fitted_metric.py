@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from coterie._types import Doubles, Indices, MetricLike, MetricParams
+from coterie.core._gower import present_magnitude
 from coterie.core._metrics import Metric, Pairs, make_pairs, pair_up
 from coterie.core._neighbors import find_nearest, tree_for
 from coterie.core._rows import Rows, as_rows
@@ -46,15 +47,22 @@ def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threa
     return make_pairs(rows, None, metric, params, n_threads)
 
 
+def stored_rows(metric: Metric, stored: Any, n_threads: int) -> Rows:
+    """Check the training rows that an estimator has kept."""
+    lenient = metric.kind in ("gower", "callback")
+    rows = as_rows(stored, "X", n_threads, allow_nan=lenient, allow_inf=metric.kind == "callback")
+    if metric.kind == "gower":  # Missing cells must not hide the size of the others.
+        return rows._replace(magnitude=present_magnitude(rows.values))
+    return rows
+
+
 def pairs_with_stored(
     metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
 ) -> Pairs:
     """New rows against the `stored` ones, which are the training rows at `places`, or all."""
     queries = metric.prepare(rows, "X", n_threads)
     if metric.kind != "precomputed":
-        known = as_rows(stored, "X", n_threads, allow_nan=True)
-        if metric.kind == "gower":  # Missing cells must not hide the size of the others.
-            known = known._replace(magnitude=queries.magnitude)
+        known = stored_rows(metric, stored, n_threads)
         return pair_up(metric, queries, metric.prepare(known, "X", n_threads))
     if places is not None:
         queries = as_rows(queries.matrix()[:, places], "X", n_threads, allow_inf=True)

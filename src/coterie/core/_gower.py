@@ -54,8 +54,12 @@ def mixed_rows(
             )
         categories.append(levels)
     refuse_infinity(Rows(values, (n, d)), X, name)
-    magnitude = float(np.fmax.reduce(np.abs(extremes(values)), axis=None, initial=0))
-    return Rows(values, (n, d), magnitude, categories=categories)
+    return Rows(values, (n, d), present_magnitude(values), categories=categories)
+
+
+def present_magnitude(values: NDArray[Any]) -> float:
+    """The largest absolute value that is not missing."""
+    return float(np.fmax.reduce(np.abs(extremes(values)), axis=None, initial=0))
 
 
 def extremes(values: NDArray[Any]) -> Doubles:

@@ -268,6 +268,14 @@ def resolve_metric(
     return Metric(name, _MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
 
 
+def kinds_of(name: str) -> set[str]:
+    """Every kind that `resolve_metric` may give a metric of this name."""
+    if name not in _NATIVE:
+        return {"callback"}
+    others = {"euclidean": ["sqeuclidean"], "minkowski": [*_MINKOWSKI_KINDS.values()]}
+    return {"callback", _NATIVE[name][0], *others.get(name, ())}
+
+
 def products(A: Doubles, B: Doubles, n_threads: int) -> Doubles:
     """A @ B.T on our own pool, where equal rows give equal bits."""
     rows, columns = (Rows(np.ascontiguousarray(M), (M.shape[0], M.shape[1])) for M in (A, B))

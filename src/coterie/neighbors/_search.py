@@ -20,11 +20,12 @@ from coterie._estimator import (
     atomic_fit,
     tag_metric,
 )
-from coterie._fitted_metric import effective_metric, training_pairs
+from coterie._fitted_metric import effective_metric, stored_rows, training_pairs
 from coterie._progress import progress_bar
 from coterie._types import Doubles, Indices, MetricLike, MetricParams, RadiusNeighbors, Table
 from coterie.core._metrics import Pairs, pair_up
 from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_within, suits_tree
+from coterie.core._rows import Rows
 
 
 class NeighborsEstimator(Estimator):
@@ -40,6 +41,8 @@ class NeighborsEstimator(Estimator):
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
+
+    _derived = ("_pairs", "_stored", "_tree")
 
     n_neighbors: int
     algorithm: str
@@ -75,18 +78,26 @@ class NeighborsEstimator(Estimator):
         n_threads = self._n_threads()
         rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         metric, params = effective_metric(self.metric, self.p, self.metric_params)
-        self._pairs = training_pairs(rows, metric, params, n_threads)
-        # Pairing may renumber sparse features, so queries are paired with the rows before that.
-        self._stored = (
-            self._pairs.metric.prepare(rows, "X", n_threads)
-            if rows.is_sparse
-            else self._pairs.columns
-        )
-        self._tree = (
-            build_tree(self._stored, n_threads) if suits_tree(self._pairs, self.algorithm) else None
-        )
+        pairs = training_pairs(rows, metric, params, n_threads)
+        self._metric, self._fit_X = pairs.metric, rows.matrix()
         self.effective_metric_, self.effective_metric_params_ = metric, params
         self.n_samples_fit_ = rows.shape[0]
+        self._index(rows, pairs, n_threads)
+
+    def _index(self, rows: Rows, pairs: Pairs, n_threads: int) -> None:
+        self._pairs = pairs
+        # Pairing may renumber sparse features, so queries are paired with the rows before that.
+        self._stored = (
+            pairs.metric.prepare(rows, "X", n_threads) if rows.is_sparse else pairs.columns
+        )
+        self._tree = (
+            build_tree(self._stored, n_threads) if suits_tree(pairs, self.algorithm) else None
+        )
+
+    def _rebuild(self) -> None:
+        metric, n_threads = self._metric, self._n_threads()
+        rows = stored_rows(metric, self._fit_X, n_threads)
+        self._index(rows, pair_up(metric, metric.prepare(rows, "X", n_threads), None), n_threads)
 
     def _pairs_for(self, X: Table | None) -> Pairs:
         check_is_fitted(self)

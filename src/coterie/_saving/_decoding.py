@@ -1,0 +1,85 @@
+"""From JSON values and named arrays to an estimator, trusting neither."""
+
+from typing import Any
+
+import numpy as np
+
+from coterie._saving._archive import Arrays
+from coterie._saving._checks import check_state, is_fitted
+from coterie._saving._encoding import is_state
+from coterie._saving._kinds import BIT_GENERATORS, RECORDS, SPARSE, classes
+from coterie.core._metrics import Metric
+from coterie.core._slow_metrics import slow_metric
+
+
+class Decoder:
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        match kind := value["type"]:
+            case "array":
+                # Each is used once, so that a small file cannot describe a huge model.
+                return self.arrays.pop(value["name"])
+            case "scalar":
+                return self.decode(value["array"]).reshape(())[()]
+            case "float":
+                return float(value["text"])
+            case "tuple":
+                return tuple(self.decode(value["items"]))
+            case "dict":
+                return dict(self.decode(value["items"]))
+            case "objects":
+                return np.fromiter(self.decode(value["items"]), object).reshape(value["shape"])
+            case "RandomState" | "Generator":
+                return _generator(kind, self.decode(value["state"]))
+            case "estimator":
+                return self._estimator(value)
+        fields = self._named(value["fields"])
+        if kind in SPARSE:
+            parts = fields["data"], fields["indices"], fields["indptr"]
+            matrix = SPARSE[kind](parts, shape=tuple(value["shape"]))
+            matrix.check_format(full_check=True)
+            # SciPy does not look at the offsets of a matrix whose last one is 0.
+            if (np.diff(matrix.indptr) < 0).any():
+                raise ValueError("a sparse matrix has offsets that fall")
+            return matrix
+        if kind == "Metric":
+            params = fields.pop("function")
+            in_python = fields["kind"] == "callback"
+            return Metric(
+                **fields, function=slow_metric(str(fields["name"]), params) if in_python else None
+            )
+        return RECORDS[kind](**fields)
+
+    def _named(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(value) for name, value in values.items()}
+
+    def _estimator(self, value: dict[str, Any]) -> Any:
+        kind = classes()[value["class"]]
+        model, state = kind(**self._named(value["params"])), self._named(value["state"])
+        for name in state:
+            if not is_state(name, kind):
+                raise ValueError(f"{kind.__name__} has no attribute {name!r}")
+        vars(model).update(state)
+        check_state(model)
+        if is_fitted(model):
+            model._rebuild()
+        return model
+
+
+def _generator(kind: str, state: dict[str, Any]) -> Any:
+    # NumPy takes these places in a generator's buffer on trust.
+    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+        raise ValueError("a random generator's position is outside its state")
+    bits: Any = BIT_GENERATORS[state["bit_generator"]](0)
+    if kind == "Generator":
+        bits.state = state
+        return np.random.Generator(bits)
+    legacy = np.random.RandomState(bits)
+    legacy.set_state(state)
+    return legacy

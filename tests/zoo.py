@@ -1,0 +1,113 @@
+"""A small fitted model of every class, and of every kind of state that a class can hold."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+import coterie
+from coterie import kernels
+
+# Arithmetic, not a generator, so that the rows are the same under every NumPy.
+_ROW = np.arange(48)
+CLASSES = _ROW % 3
+X = (
+    np.column_stack(
+        [(_ROW * step % 17) / 17 + CLASSES * gap + 0.25 for step, gap in [(3, 3), (5, 1), (7, 2)]]
+    )
+    + _ROW[:, None] / 997
+)
+NAMES = np.array(["ant", "bee", "cat"], object)[CLASSES]
+HOLED = np.where(np.arange(X.size).reshape(X.shape) % 13 == 5, np.nan, X)
+MIXED = pd.DataFrame(
+    {"size": HOLED[:, 0], "kind": np.array(["u", "v", "w", "é"])[(CLASSES + (_ROW > 40)) % 4]}
+)
+DISTANCES = np.abs(X[:, None] - X).sum(axis=2)
+SPARSE = scipy.sparse.csr_array(np.where(X > 1, X, 0))
+WORDS = [f"{name}{name[row % 3]}{row % 5}" for row, name in enumerate(NAMES)]
+CHAIN = scipy.sparse.eye_array(48, k=3) + scipy.sparse.eye_array(48, k=1)
+TWO_OUTPUTS = np.column_stack([CLASSES, _ROW % 2])
+
+
+def cases():
+    """By name: an unfitted estimator, its rows and its targets."""
+    c = coterie
+    return {
+        "kmeans": (c.KMeans(3, random_state=np.random.RandomState(0)), X.astype(np.float32), None),
+        "kmeans-frame": (
+            c.KMeans(3, init=X[:3], metric="cosine"),
+            pd.DataFrame(X, columns=[*"abc"]),
+            None,
+        ),
+        "minibatch": (c.MiniBatchKMeans(3, random_state=np.random.default_rng(0)), X, None),
+        "bisecting": (c.BisectingKMeans(4, random_state=0), X, None),
+        "kmedians": (c.KMedians(3, random_state=0), X, None),
+        "isodata": (c.ISODATA(3, random_state=0), X, None),
+        "bregman": (c.BregmanKMeans(3, divergence="mahalanobis", random_state=0), X, None),
+        "kmedoids-gower": (c.KMedoids(3, metric="gower", random_state=0), MIXED, None),
+        "kmedoids-table": (c.KMedoids(3, metric="precomputed", random_state=0), DISTANCES, None),
+        "dbscan": (c.DBSCAN(0.7, min_samples=3), X, None),
+        "dbscan-sparse": (c.DBSCAN(1.0, metric="manhattan"), SPARSE, None),
+        "dbscan-holes": (c.DBSCAN(0.7, metric="nan_euclidean"), HOLED, None),
+        "hdbscan": (c.HDBSCAN(store_centers="both"), HOLED, None),
+        "grid": (c.GridClustering([3, 5], min_samples=2), X, None),
+        "agglomerative": (c.AgglomerativeClustering(3, connectivity=CHAIN), X, None),
+        "agglomerative-kl": (c.AgglomerativeClustering(3, linkage="bregman", metric="kl"), X, None),
+        "divisive": (c.DivisiveClustering(3, metric="seuclidean"), X, None),
+        "mixture": (c.GaussianMixture(3, random_state=0), X, None),
+        "neighbors": (
+            c.NearestNeighbors(algorithm="kd_tree", metric="haversine"),
+            X[:, :2] / 9,
+            None,
+        ),
+        "neighbors-scipy": (
+            c.NearestNeighbors(metric="canberra", metric_params={"w": [1, 2, 3]}),
+            X,
+            None,
+        ),
+        "knn": (c.KNeighborsClassifier(metric="mahalanobis"), X, NAMES),
+        "knn-outputs": (c.KNeighborsClassifier(metric="cosine"), SPARSE, TWO_OUTPUTS),
+        "knn-regressor": (c.KNeighborsRegressor(metric="gower"), MIXED, X[:, 1]),
+        "svc": (c.SVC(class_weight={0: 2.0}), X, CLASSES),
+        "svc-linear": (c.SVC(kernel="linear", C=np.inf), X, CLASSES > 0),
+        "svc-table": (c.SVC(kernel="precomputed"), X @ X.T, NAMES),
+        "svc-strings": (
+            c.SVC(kernel=kernels.Spectrum(2) * kernels.Subsequence(2) + 2 * kernels.Spectrum(1)),
+            WORDS,
+            NAMES,
+        ),
+        "linear-svc": (c.LinearSVC(fit_intercept=False, random_state=0), X, CLASSES),
+        "logistic": (c.LogisticRegression(), SPARSE, NAMES),
+        "perceptron": (c.Perceptron(), X, CLASSES > 0),
+        "tree": (c.DecisionTreeClassifier(random_state=0), MIXED, NAMES),
+        "tree-outputs": (c.DecisionTreeClassifier(max_depth=3, random_state=0), X, TWO_OUTPUTS),
+        "tree-regressor": (c.DecisionTreeRegressor(max_depth=3, random_state=0), HOLED, X[:, 1]),
+        "c45": (c.C45Classifier(), MIXED[["kind"]].assign(x=X[:, 1]), NAMES),
+        "mars": (c.MARS(), X, X[:, 0] ** 2),
+        "mars-classifier": (c.MARSClassifier(), X, NAMES),
+    }
+
+
+CASES = list(cases())
+_METHODS = (
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "transform",
+    "kneighbors",
+    "score_samples",
+)
+
+
+@functools.cache
+def fitted(name):
+    """The model, which callers must not change, and its rows."""
+    model, rows, y = cases()[name]
+    return model.fit(rows, y), rows
+
+
+def answers(model, rows):
+    """What each of the model's methods says of these rows, as a flat list of arrays."""
+    found = [getattr(model, name)(rows) for name in _METHODS if hasattr(model, name)]
+    return [part for each in found for part in (each if isinstance(each, list | tuple) else [each])]
