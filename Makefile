@@ -16,7 +16,7 @@ demo: $(VENV)/.installed
 	$(BIN)/coterie cluster build/digits.csv -k 10 --scale none --seed 0 -o build/digits-clustered.csv
 
 test: $(VENV)/.installed $(VENV)/.group-test
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto --dist loadgroup -q
 
 lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/ruff check
@@ -50,5 +50,5 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 # A real wheel, so that the tests see what users get. The build folder stays, so rebuilds are quick.
 $(VENV)/.installed: $(SOURCES) $(VENV)/.group-build
 	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/wheel \
-		$(addprefix -Csetup-args=,$(MESON_ARGS)) '.[cli]'
+		$(addprefix -Csetup-args=,$(MESON_ARGS)) '.[all]'
 	touch $@

@@ -90,6 +90,13 @@ class Estimator(BaseEstimator):
             validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
         return rows
 
+    def _read_columns(self, X: Table, *, reset: bool) -> None:
+        """Record or compare the features of a table, and read none of its rows."""
+        blank = (
+            X._meta if hasattr(X, "_meta") and hasattr(X, "columns") else np.empty((0, X.shape[1]))
+        )
+        validate_data(self, blank, reset=reset, skip_check_array=True)
+
     def _read_for(self, metric: MetricLike, params: MetricParams, X: Table, *, reset: bool) -> Rows:
         """`_read`, for a table that `metric` is to measure. Gower's sets `categories_`."""
         if metric != "gower":

@@ -22,9 +22,10 @@ Arrays = dict[str, NDArray[Any]]
 
 def write_archive(path: Path, model: Any, arrays: Arrays) -> None:
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model}
-    members: dict[str, Any] = {_HEADER: np.array(json.dumps(header, allow_nan=False).encode())}
+    text = np.array(json.dumps(header, allow_nan=False).encode())
+    members: dict[str, Any] = {_HEADER: text, **arrays}
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **members | arrays)
+        np.savez(file, **members)
         file.flush()
         os.fsync(file.fileno())
 

@@ -1,6 +1,7 @@
 """What the clusterers that keep a center for each cluster share."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -97,19 +98,24 @@ class StartedClusterer(CenterClusterer):
         raise NotImplementedError
 
     def _fit_best_start(self, rows: Rows, weights: Doubles | None) -> Self:
+        def run(rng: Seed, stage: Progress) -> KMeansResult:
+            centers = self._first_centers(rows, weights, rng, part_of(stage, 0, 0.2))
+            return self._descend(rows, centers, weights, rng, part_of(stage, 0.2, 1))
+
+        return self._publish(self._best_start(run))
+
+    def _best_start(self, run: Callable[[Seed, Progress], KMeansResult]) -> KMeansResult:
         n_starts, best = self._count_starts(), None
         # Seeding a generator takes as long as a small fit.
         rng = as_generator(self.random_state) if self._draws() else None
         with progress_bar(self.verbose, type(self).__name__) as progress:
             for start in range(n_starts):
-                stage = part_of(progress, start / n_starts, (start + 1) / n_starts)
-                centers = self._first_centers(rows, weights, rng, part_of(stage, 0, 0.2))
-                fit = self._descend(rows, centers, weights, rng, part_of(stage, 0.2, 1))
+                fit = run(rng, part_of(progress, start / n_starts, (start + 1) / n_starts))
                 if best is None or fit.inertia < best.inertia * (1 - _SAME_INERTIA):
                     best = fit
         assert best is not None
-        self._warn_if_fewer(best.n_occupied, self.n_clusters, stacklevel=4)
-        return self._publish(best)
+        self._warn_if_fewer(best.n_occupied, self.n_clusters, stacklevel=5)
+        return best
 
     def _publish(self, fit: KMeansResult) -> Self:
         self.cluster_centers_, self.labels_ = fit.centers, fit.labels
@@ -147,7 +153,7 @@ class StartedClusterer(CenterClusterer):
                 "Explicit initial center position passed: performing only one init in "
                 f"{type(self).__name__} instead of n_init={self.n_init}. Set n_init=1",
                 RuntimeWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
             return 1
         return self.n_init
@@ -170,18 +176,18 @@ class StartedClusterer(CenterClusterer):
             if callable(self.init)
             else self.init
         )
-        centers = as_rows(
-            given.toarray() if hasattr(given, "toarray") else given, "init", self._n_threads()
-        )
-        for found, wanted, what in [
-            (centers.shape[0], self.n_clusters, "clusters"),
-            (centers.shape[1], rows.shape[1], "features of the data"),
-        ]:
+        return self._checked_start(given, rows.shape[1])
+
+    def _checked_start(self, given: Table, n_features: int) -> Rows:
+        dense = given.toarray() if hasattr(given, "toarray") else given
+        centers, shape = as_rows(dense, "init", self._n_threads()), (self.n_clusters, n_features)
+        for found, wanted, what in zip(
+            centers.shape, shape, ("clusters", "features of the data"), strict=True
+        ):
             if found != wanted:
                 raise ValueError(
                     f"The shape of the initial centers {centers.shape} does not match the number "
-                    "of "
-                    f"{what} {wanted}. Give init the shape {(self.n_clusters, rows.shape[1])}"
+                    f"of {what} {wanted}. Give init the shape {shape}"
                 )
         return centers
 

@@ -28,7 +28,7 @@ class GroupFits(NamedTuple):
     status: dict[Any, str]
 
 
-class _Models(Mapping[Any, Any]):
+class LazyModels(Mapping[Any, Any]):
     """Builds each estimator when it is first asked for: that takes longer than its fit did."""
 
     def __init__(self, numbers: dict[Any, int], build: Callable[[int], Any]) -> None:
@@ -88,10 +88,23 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
     >>> fits.labels, fits.models["b"].cluster_centers_.ravel()
     (array([0, 1, 0, 0, 1, 0], dtype=int32), array([70.5, 50. ]))
     """
+    template = checked_clusterer(estimator)
+    with progress_bar(verbose, "fit_groups") as progress:
+        fits = solve_groups(template, X, groups, progress)
+    warn_of_trouble(list(fits.status.values()), list(fits.status), "group")
+    return fits
+
+
+def checked_clusterer(estimator: Any) -> Any:
+    """An unfitted copy."""
     if not (isinstance(estimator, Estimator) and hasattr(estimator, "fit_predict")):
         raise TypeError(f"estimator must be a clusterer or mixture of coterie, not {estimator!r}")
     template = clone(estimator)
     template._validate_params()
+    return template
+
+
+def solve_groups(template: Any, X: Table, groups: ArrayLike, progress: Progress) -> GroupFits:
     if hasattr(X, "tocsr"):
         X = X.tocsr()
     elif column_names(X) is None and not isinstance(X, np.ndarray):
@@ -100,28 +113,26 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
     keys, order, starts = _partition(groups, n)
     solver = None if hasattr(X, "tocsr") else native_solver(template)
     labels = np.empty(n, np.int32)
-    with progress_bar(verbose, "fit_groups") as progress:
-        if solver is None:
-            models, statuses = _one_by_one(template, X, keys, order, starts, labels, progress)
-        else:
-            stack = _dense_rows(X, "X").values.take(order, axis=0)
-            batch = stacked_batch(stack, starts)
-            fill = solver(template, batch, stack, progress)
-            labels[order] = batch.labels
-            statuses = [STATUSES[outcome] for outcome in batch.outcomes.tolist()]
-            solved = np.flatnonzero(batch.outcomes < N_SOLVED).tolist()
-            names = column_names(X)
+    if solver is None:
+        models, statuses = _one_by_one(template, X, keys, order, starts, labels, progress)
+    else:
+        stack = _dense_rows(X, "X").values.take(order, axis=0)
+        batch = stacked_batch(stack, starts)
+        fill = solver(template, batch, stack, progress)
+        labels[order] = batch.labels
+        statuses = [STATUSES[outcome] for outcome in batch.outcomes.tolist()]
+        solved = np.flatnonzero(batch.outcomes < N_SOLVED).tolist()
+        names = column_names(X)
 
-            def build(number: int) -> Any:
-                model = copy.deepcopy(template)
-                model.n_features_in_ = stack.shape[1]
-                if names and all(isinstance(name, str) for name in names):
-                    model.feature_names_in_ = np.array(names, object)
-                fill(model, number)
-                return model
+        def build(number: int) -> Any:
+            model = copy.deepcopy(template)
+            model.n_features_in_ = stack.shape[1]
+            if names and all(isinstance(name, str) for name in names):
+                model.feature_names_in_ = np.array(names, object)
+            fill(model, number)
+            return model
 
-            models = _Models({keys[number]: number for number in solved}, build)
-    warn_of_trouble(statuses, keys, "group")
+        models = LazyModels({keys[number]: number for number in solved}, build)
     return GroupFits(labels, models, dict(zip(keys, statuses, strict=True)))
 
 
@@ -224,7 +235,7 @@ def _one_by_one(
     for other in {
         str(w.message): w for w in caught if w.category is not ConvergenceWarning
     }.values():
-        warnings.warn(other.message, stacklevel=3)
+        warnings.warn(other.message, stacklevel=4)
     if errors and not models:
         raise errors[0]  # A fault of every group that got so far is one of the parameters or table.
     return models, statuses

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from coterie import core
+from coterie._blockwise._blocks import ArrayBlocks, Blocks, must_stream
+from coterie._blockwise._lloyd import label_block, lloyd
+from coterie._blockwise._seeding import random_points, scalable_seeds
 from coterie._estimator import (
     COUNT,
     N_JOBS,
@@ -17,6 +20,7 @@ from coterie._estimator import (
     atomic_fit,
     validate_params,
 )
+from coterie._progress import part_of
 from coterie._types import Doubles, Floats, Indices, KMeansResult, Labels, Progress, Seed, Table
 from coterie.cluster._centers import StartedClusterer
 from coterie.core._kmeans import (
@@ -151,11 +155,41 @@ class KMeans(MeansClusterer):
 
     @atomic_fit
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of `X`, dense or sparse. `y` is ignored."""
+        """Cluster the rows of `X`, dense or sparse. `y` is ignored.
+
+        A memory map that leaves too little memory for the fit is read in blocks.
+        """
+        if must_stream(X):
+            return self._fit_blocks(ArrayBlocks(X, sample_weight, self._n_threads()), X)
         rows = kmeans_rows(self._read(X, reset=True), self.metric, self._n_threads())
         check_cluster_count(self.n_clusters, rows)
         weights = as_weights(sample_weight, rows.shape[0])
         return self._fit_best_start(rows, weights)
+
+    def _fit_blocks(self, blocks: Blocks, X: Table) -> Self:
+        if self.refine or callable(self.init):
+            raise ValueError(
+                "refine=True and a callable init need all rows in memory; leave them out, or fit a "
+                "sample first and pass its centers as init"
+            )
+        self._read_columns(X, reset=True)
+        k, metric = self.n_clusters, self.metric
+        check_cluster_count(k, Rows(np.empty(0), (blocks.survey.n_rows, blocks.n_features)))
+
+        def run(rng: Seed, stage: Progress) -> KMeansResult:
+            if not isinstance(self.init, str):
+                start = self._checked_start(self.init, blocks.n_features).values.astype(np.float64)
+            elif self.init == "random":
+                start = random_points(blocks, k, metric, rng)
+            else:
+                start = scalable_seeds(
+                    blocks, k, metric, rng, self._n_threads(), part_of(stage, 0, 0.2)
+                )
+            return lloyd(blocks, start, metric, self.max_iter, self.tol, part_of(stage, 0.2, 1))
+
+        best = self._best_start(run)
+        labels = blocks.labels(partial(label_block, centers=best.centers, metric=metric))
+        return self._publish(best._replace(labels=labels))
 
     def _descend(
         self, rows: Rows, centers: Table, weights: Doubles | None, rng: Seed, progress: Progress

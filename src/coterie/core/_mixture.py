@@ -90,16 +90,16 @@ def mixture_update(
     """
     given = as_mixture(mixture, None)
     _check_non_negative(reg_covar=reg_covar)
-    blank, model = _blank_step(given), blank_mixture(given.covariance_type, given.means)
+    blank = _blank_step(given)
     weights, sums, squares = (
         as_parameter(step[at], name, np.shape(blank[at]))
         for at, name in enumerate(MixtureStep._fields[:3])
     )
     if weights.min() < 0 or not weights.any():
         raise ValueError("The step's weights must be at least 0, and not all 0; add up more rows")
-    summed = MixtureStep(weights, sums, squares, 0.0)
-    refuse_collapse(extension.maximize(summed, reg_covar, model, thread_count(n_jobs)))
-    return model
+    return maximized(
+        given, MixtureStep(weights, sums, squares, 0.0), reg_covar, thread_count(n_jobs)
+    )
 
 
 def gaussian_mixture(
@@ -224,6 +224,13 @@ def mixture_from_labels(
     refuse_collapse(
         extension.mixture_from_labels(rows, weights, labels, reg_covar, model, n_threads)
     )
+    return model
+
+
+def maximized(about: Mixture, step: MixtureStep, reg_covar: float, n_threads: int) -> Mixture:
+    """The likeliest mixture, given moments about the means of `about`."""
+    model = blank_mixture(about.covariance_type, about.means)
+    refuse_collapse(extension.maximize(step, reg_covar, model, n_threads))
     return model
 
 

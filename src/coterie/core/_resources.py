@@ -3,6 +3,8 @@
 import functools
 import math
 import os
+import re
+import resource
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ import threadpoolctl
 from coterie._native import extension
 
 _CGROUP = Path("/sys/fs/cgroup")
+_MEMINFO = Path("/proc/meminfo")
 # Looking up the free memory takes longer than a job of this size can lose by it.
 _ALWAYS_FITS = 64 << 20
 
@@ -60,21 +63,32 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def available_memory() -> int:
-    """Bytes that this process can still fill, within its container's limit."""
-    meminfo = Path("/proc/meminfo")
-    if not meminfo.exists():
+    """Bytes that this process can still fill, within its own limits and its container's."""
+    if not _MEMINFO.exists():
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    fields = dict(line.split()[:2] for line in meminfo.read_text().splitlines())
-    free = 1024 * (int(fields["MemAvailable:"]) + int(fields["SwapFree:"]))
+    machine, own = _sizes_in(_MEMINFO), _sizes_in(Path("/proc/self/status"))
     limits = _numbers_in(_CGROUP / "memory.max") + _numbers_in(
         _CGROUP / "memory/memory.limit_in_bytes"
     )
-    return min([free, *limits])
+    for kind, used in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(max(0, limit - own[used]))
+    return min([machine["MemAvailable"] + machine["SwapFree"], *limits])
+
+
+def _sizes_in(path: Path) -> dict[str, int]:
+    found = re.findall(r"^(\w+):\s+(\d+) kB", path.read_text(), re.MULTILINE)
+    return {name: 1024 * int(size) for name, size in found}
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    return n_bytes <= _ALWAYS_FITS or n_bytes <= available_memory()
 
 
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse at once what the system would grant, and then kill the process for using."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (available := available_memory()):
+    if not fits_in_memory(n_bytes):
+        available = available_memory()
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB is available; "
             f"{remedy}"

@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,6 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
+from coterie._blockwise._blocks import ArrayBlocks, Blocks, must_stream
+from coterie._blockwise._em import expectation_maximization, first_mixture
 from coterie._estimator import (
     COUNT,
     N_JOBS,
@@ -135,13 +139,66 @@ class GaussianMixture(DensityMixin, Estimator):
 
     @atomic_fit
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the dense rows of `X`. A row of weight 2 counts as two. `y` is ignored."""
-        resumed = self.warm_start and hasattr(self, "converged_")
-        rows = self._rows(X, reset=not resumed)
-        (n, d), k = rows.shape, self.n_components
+        """Fit the dense rows of `X`. A row of weight 2 counts as two. `y` is ignored.
+
+        A memory map that leaves too little memory for the fit is read in blocks.
+        """
+        if must_stream(X):
+            return self._fit_blocks(ArrayBlocks(X, sample_weight, self._n_threads()), X)
+        rows = self._rows(X, reset=not self._resumes())
+        weights, n_threads = as_weights(sample_weight, rows.shape[0]), self._n_threads()
+
+        def ascend(first: Mixture, reached: float, progress: Progress) -> MixtureResult:
+            return core.gaussian_mixture(
+                rows,
+                first,
+                sample_weight=weights,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                reg_covar=self.reg_covar,
+                lower_bound=reached,
+                n_jobs=n_threads,
+                progress=progress,
+            )
+
+        return self._fit_best_start(
+            rows.shape, rows.magnitude, partial(drawn_mixture, rows, weights), ascend
+        )
+
+    def _fit_blocks(self, blocks: Blocks, X: Table) -> Self:
+        self._read_columns(X, reset=not self._resumes())
+
+        def ascend(first: Mixture, reached: float, progress: Progress) -> MixtureResult:
+            return expectation_maximization(
+                blocks,
+                first,
+                self.max_iter,
+                self.tol,
+                self.reg_covar,
+                reached,
+                self._n_threads(),
+                progress,
+            )
+
+        shape = (blocks.survey.n_rows, blocks.n_features)
+        return self._fit_best_start(
+            shape, blocks.survey.magnitude, partial(first_mixture, blocks), ascend
+        )
+
+    def _resumes(self) -> bool:
+        return self.warm_start and hasattr(self, "converged_")
+
+    def _fit_best_start(
+        self,
+        shape: tuple[int, int],
+        magnitude: float,
+        draw: Callable[..., Mixture],
+        ascend: Callable[[Mixture, float, Progress], MixtureResult],
+    ) -> Self:
+        (n, d), k, resumed = shape, self.n_components, self._resumes()
         if n < 2:
             raise ValueError(
-                f"Found array with 1 sample(s) (shape={rows.shape}) while a minimum of 2 is "
+                f"Found array with 1 sample(s) (shape={shape}) while a minimum of 2 is "
                 "required by GaussianMixture: one row has no variance"
             )
         if n < k:
@@ -152,14 +209,18 @@ class GaussianMixture(DensityMixin, Estimator):
         if resumed and len(self.weights_) != k:
             raise ValueError("n_components has changed since the last fit; set warm_start=False")
         check_mixture_size(self.covariance_type, (k, d), self._n_threads())
-        weights, rng = as_weights(sample_weight, n), as_generator(self.random_state)
+        rng = as_generator(self.random_state)
         n_starts, best = 1 if resumed else self.n_init, None
         reached = self.lower_bound_ if resumed else -math.inf
         with progress_bar(self.verbose, type(self).__name__) as progress:
             for start in range(n_starts):
-                first = self._mixture() if resumed else self._first_mixture(rows, weights, rng)
+                first = self._mixture() if resumed else self._first_mixture(draw, magnitude, rng)
                 stage = part_of(progress, start / n_starts, (start + 1) / n_starts)
-                fit = self._ascend(rows, first, weights, reached, stage)
+                fit = (
+                    ascend(first, reached, stage)
+                    if self.max_iter
+                    else MixtureResult(first, np.empty(0), False)
+                )
                 if (
                     best is None
                     or not self.max_iter
@@ -172,7 +233,7 @@ class GaussianMixture(DensityMixin, Estimator):
                 "Best performing initialization did not converge. Raise max_iter or tol, or try "
                 "another start",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self._publish(best)
 
@@ -244,8 +305,8 @@ class GaussianMixture(DensityMixin, Estimator):
         given = Mixture(self.weights_, self.means_, self.precisions_cholesky_, self.covariance_type)
         return as_mixture(given, self.n_features_in_)
 
-    def _first_mixture(self, rows: Rows, weights: Doubles | None, rng: Seed) -> Mixture:
-        k, d, kind = self.n_components, rows.shape[1], self.covariance_type
+    def _first_mixture(self, draw: Callable[..., Mixture], magnitude: float, rng: Seed) -> Mixture:
+        k, d, kind = self.n_components, self.n_features_in_, self.covariance_type
         given: dict[str, Any] = {}
         if self.weights_init is not None:
             given["weights"] = checked_weights(self.weights_init, k)
@@ -257,33 +318,8 @@ class GaussianMixture(DensityMixin, Estimator):
         if len(given) == 4:
             return Mixture(covariance_type=kind, **given)
         # Drawn covariances that will be replaced must not be the ones to collapse.
-        ridge = self.reg_covar if self.precisions_init is None else 1 + rows.magnitude**2
-        drawn = drawn_mixture(
-            rows, weights, self.init_params, k, kind, ridge, rng, self._n_threads()
-        )
-        return drawn._replace(**given)
-
-    def _ascend(
-        self,
-        rows: Rows,
-        first: Mixture,
-        weights: Doubles | None,
-        reached: float,
-        progress: Progress,
-    ) -> MixtureResult:
-        if self.max_iter == 0:
-            return MixtureResult(first, np.empty(0), False)
-        return core.gaussian_mixture(
-            rows,
-            first,
-            sample_weight=weights,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            reg_covar=self.reg_covar,
-            lower_bound=reached,
-            n_jobs=self.n_jobs,
-            progress=progress,
-        )
+        ridge = self.reg_covar if self.precisions_init is None else 1 + magnitude**2
+        return draw(self.init_params, k, kind, ridge, rng, self._n_threads())._replace(**given)
 
     def _publish(self, fit: MixtureResult) -> Self:
         weights, means, factors, kind, covariances = fit.mixture

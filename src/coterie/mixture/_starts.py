@@ -1,27 +1,24 @@
 """The mixture that EM starts from."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from coterie import core
-from coterie._native import extension
-from coterie._types import Doubles, Mixture, MixtureStep
+from coterie._types import Doubles, Mixture
 from coterie.cluster._centers import random_rows
 from coterie.core._alternate import overall_mean
 from coterie.core._mixture import (
     as_parameter,
     blank_mixture,
     covariance_shape,
-    gather_moments,
+    maximized,
     mixture_from_labels,
-    refuse_collapse,
 )
+from coterie.core._mixture_starts import mixture_on_points, moments_by_shares, random_shares
 from coterie.core._resources import serial_blas
 from coterie.core._rows import Rows
-
-# Random responsibilities are drawn this many at a time, so that their table is never whole.
-_DRAWS_PER_BLOCK = 1 << 18
 
 
 def drawn_mixture(
@@ -37,7 +34,11 @@ def drawn_mixture(
     """Random numbers are used in scikit-learn's order, so that one seed starts both alike."""
     n = rows.shape[0]
     if method == "random":
-        return _from_random_shares(rows, weights, k, kind, reg_covar, rng, n_threads)
+        about = blank_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
+        step = moments_by_shares(
+            rows, weights, about, partial(random_shares, k=k, rng=rng), n_threads
+        )
+        return maximized(about, step, reg_covar, n_threads)
     if method != "random_from_data":
         seeds = core.kmeans_seeds(
             rows, k, sample_weight=weights, random_state=rng, n_jobs=n_threads
@@ -50,38 +51,7 @@ def drawn_mixture(
         fit = core.kmeans(rows, rows.take(seeds), sample_weight=weights, n_jobs=n_threads)
         model = blank_mixture(kind, fit.centers)
         return mixture_from_labels(rows, weights, fit.labels, model, reg_covar, n_threads)
-    refuse_collapse(reg_covar == 0)  # Each component is one row, with no spread of its own.
-    model = blank_mixture(kind, rows.take(seeds))
-    unit = np.ones_like(model.precisions_cholesky)
-    if kind in ("full", "tied"):
-        unit *= np.eye(rows.shape[1])
-    return Mixture(
-        np.full(k, 1 / k), model.means, unit / np.sqrt(reg_covar), kind, unit * reg_covar
-    )
-
-
-def _from_random_shares(
-    rows: Rows,
-    weights: Doubles | None,
-    k: int,
-    kind: str,
-    reg_covar: float,
-    rng: Any,
-    n_threads: int,
-) -> Mixture:
-    model = blank_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
-    size = max(1, _DRAWS_PER_BLOCK // k)
-    totals: list[Any] = [0.0] * len(MixtureStep._fields)
-    for first in range(0, rows.shape[0], size):
-        values = rows.values[first : first + size]
-        table = rng.random((len(values), k))
-        table /= table.sum(axis=1, keepdims=True)
-        block = Rows(values, (len(values), rows.shape[1]))
-        own = None if weights is None else weights[first : first + size]
-        step = gather_moments(block, own, model, table, n_threads)
-        totals = [total + part for total, part in zip(totals, step, strict=True)]
-    refuse_collapse(extension.maximize(MixtureStep(*totals), reg_covar, model, n_threads))
-    return model
+    return mixture_on_points(rows.take(seeds), kind, reg_covar)
 
 
 def checked_weights(given: Any, k: int) -> Doubles:

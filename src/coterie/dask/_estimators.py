@@ -1,0 +1,115 @@
+"""k-means and mixtures: our kernels on each block, and their sums added up in a tree."""
+
+from typing import Any, Self
+
+import dask
+from sklearn.utils.validation import check_is_fitted
+
+from coterie import cluster, mixture
+from coterie._blockwise._em import add_moments
+from coterie._blockwise._lloyd import add_rows
+from coterie._estimator import atomic_fit
+from coterie.dask._blocks import DaskBlocks
+from coterie.dask._predict import predict
+
+
+class Distributed:
+    """Methods with a result for each row give a lazy one for a Dask collection."""
+
+    _local_class: Any
+
+    def _on_one_machine(self) -> Any:
+        """The fitted model as its namesake in `coterie`, less what has an entry for every row."""
+        local = object.__new__(self._local_class)
+        vars(local).update(
+            {
+                name: value
+                for name, value in vars(self).items()
+                if not dask.is_dask_collection(value)
+            }
+        )
+        return local
+
+    def _each_row(self, method: str, X: Any) -> Any:
+        if dask.is_dask_collection(X):
+            return predict(self, X, method=method)
+        return getattr(self._on_one_machine(), method)(X)
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of each row: a lazy Dask array for a Dask collection."""
+        return self._each_row("predict", X)
+
+
+class KMeans(Distributed, cluster.KMeans):
+    """`coterie.KMeans` for a Dask array or data frame, with the same parameters.
+
+    From the same `init` array it gives the one-machine answer. "k-means++" runs as k-means||.
+    `refine` and a callable `init` are refused. `labels_` is a lazy Dask array, and `n_jobs` counts
+    the threads of one task, by default 1.
+
+    Examples
+    --------
+    >>> import dask.array
+    >>> X = dask.array.from_array([[0.0], [1.0], [8.0], [9.0]], chunks=2)
+    >>> model = KMeans(2, init=[[0], [1]]).fit(X)
+    >>> model.cluster_centers_.ravel(), model.labels_.compute()
+    (array([0.5, 8.5]), array([0, 0, 1, 1], dtype=int32))
+    """
+
+    _local_class = cluster.KMeans
+
+    @atomic_fit
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of a Dask array or data frame. `y` is ignored."""
+        return self._fit_blocks(DaskBlocks(X, sample_weight, self.n_jobs), X)
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to each center."""
+        return self._each_row("transform", X)
+
+    def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
+        """Minus the inertia of these rows."""
+        if not dask.is_dask_collection(X):
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self)
+        blocks = DaskBlocks(X, sample_weight, self.n_jobs)
+        self._read_columns(X, reset=False)
+        return -add_rows(blocks, self.cluster_centers_, self.metric).inertia
+
+
+class GaussianMixture(Distributed, mixture.GaussianMixture):
+    """`coterie.GaussianMixture` for a Dask array or data frame, with the same parameters.
+
+    From the same start it gives the one-machine answer. `n_jobs` counts the threads of one task, by
+    default 1.
+
+    Examples
+    --------
+    >>> import dask.array
+    >>> X = dask.array.from_array([[0.0], [1.0], [8.0], [9.0]], chunks=2)
+    >>> GaussianMixture(2, means_init=[[0], [9]], random_state=0).fit(X).means_.ravel()
+    array([0.5, 8.5])
+    """
+
+    _local_class = mixture.GaussianMixture
+
+    @atomic_fit
+    def fit(self, X: Any, y: object = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of a Dask array or data frame. `y` is ignored."""
+        return self._fit_blocks(DaskBlocks(X, sample_weight, self.n_jobs), X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each component's probability for each row."""
+        return self._each_row("predict_proba", X)
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-density at each row."""
+        return self._each_row("score_samples", X)
+
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        if not dask.is_dask_collection(X):
+            return super()._log_likelihood(X, sample_weight)
+        check_is_fitted(self)
+        blocks = DaskBlocks(X, sample_weight, self.n_jobs)
+        self._read_columns(X, reset=False)
+        return add_moments(blocks, self._mixture()).log_likelihood, blocks.survey.weight

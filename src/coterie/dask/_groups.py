@@ -1,0 +1,145 @@
+"""A model for each group of a Dask collection's rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+import pandas
+from dask.delayed import delayed
+
+from coterie._random import native_seed
+from coterie._types import Indices
+from coterie.cluster._batch import warn_of_trouble
+from coterie.cluster._groups import GroupFits, LazyModels, checked_clusterer, solve_groups
+from coterie.dask._partitions import (
+    Sealed,
+    aligned_blocks,
+    blocks_of,
+    shared,
+    task_threads,
+    width_of,
+)
+from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed
+
+
+@dataclass
+class _Piece:
+    X: Any
+    keys: Any
+    numbers: Indices
+
+
+def _split(number: int, X: Any, groups: Any, n_parts: int) -> list[_Piece]:
+    """Equal keys go to one part, whichever block they are in."""
+    keys = pandas.DataFrame(groups)
+    if len(keys) != len(X):
+        raise ValueError(
+            f"Block {number} has {len(X)} rows and {len(keys)} keys; partition X and groups alike"
+        )
+    if (missing := keys.isna().to_numpy().any(axis=1)).any():
+        raise ValueError(
+            f"groups has no key in row {missing.argmax()} of block {number}; fill it in or drop "
+            "the row"
+        )
+    parts = pandas.util.hash_pandas_object(keys, index=False).to_numpy() % np.uint64(n_parts)
+    order, numbers = np.argsort(parts, kind="stable"), row_numbers(number, len(X))
+    ends = np.searchsorted(parts[order], np.arange(1, n_parts))
+    own = keys if np.ndim(groups) == 2 else keys.iloc[:, 0]
+    return [
+        _Piece(X.take(rows, axis=0), own.take(rows), numbers[rows])
+        for rows in np.split(order, ends)
+    ]
+
+
+@dataclass
+class _Solved:
+    numbers: Indices
+    fits: GroupFits
+
+
+def _solve(template: Sealed, *pieces: _Piece) -> _Solved:
+    numbers = np.concatenate([piece.numbers for piece in pieces])
+    if not len(numbers):
+        return _Solved(numbers, GroupFits(np.empty(0, np.int32), {}, {}))
+    join = np.concatenate if isinstance(pieces[0].X, np.ndarray) else pandas.concat
+    X, keys = join([piece.X for piece in pieces]), pandas.concat([piece.keys for piece in pieces])
+    return _Solved(numbers, solve_groups(template.value, X, keys, None))
+
+
+def _report(solved: _Solved) -> Sealed:
+    return Sealed(
+        [(key, status, key in solved.fits.models) for key, status in solved.fits.status.items()]
+    )
+
+
+def _labels(solved: _Solved, n_blocks: int) -> list[Any]:
+    return by_block(solved.numbers, solved.fits.labels, n_blocks)
+
+
+def _model(solved: _Solved, key: Sealed) -> Any:
+    return solved.fits.models[key.value]
+
+
+def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
+    """`coterie.fit_groups` for a Dask array or data frame. A group may span many blocks.
+
+    Each group is sent to one worker, so it must fit in that worker's memory.
+
+    Parameters
+    ----------
+    estimator : clusterer or mixture of `coterie`
+        With an integer `random_state`, each group gets the result that it would on one machine.
+    X : Dask array or data frame
+    groups : Dask array, series or data frame, or an array
+        A key, or a row of keys, for each row of `X`.
+
+    Returns
+    -------
+    labels : lazy Dask array
+    models : mapping
+        By group key. A model stays on its worker until it is asked for.
+    status : dict
+
+    Examples
+    --------
+    >>> import coterie, dask.array
+    >>> X = dask.array.from_array([[0.0], [1.0], [8.0], [9.0]], chunks=2)
+    >>> fits = fit_groups(coterie.KMeans(1), X, ["a", "b", "a", "b"])
+    >>> fits.models["b"].cluster_centers_, fits.status
+    (array([[5.]]), {'a': 'ok', 'b': 'ok'})
+    """
+    width_of(X)
+    template = checked_clusterer(estimator)
+    if hasattr(template, "_on_one_machine"):
+        template = template._on_one_machine()
+    n_jobs, template.n_jobs = template.n_jobs, task_threads(template.n_jobs)
+    # A task that runs again, after a worker's death, must give the same answer.
+    if not isinstance(seed := getattr(template, "random_state", 0), int | np.integer):
+        template.random_state = native_seed(seed) >> 32
+    blocks, job = blocks_of(X), shared(template)
+    pairs = zip(blocks, aligned_blocks(groups, "groups", X), strict=True)
+    splits = [delayed(_split)(number, *pair, len(blocks)) for number, pair in enumerate(pairs)]
+    kept = dask.persist(
+        *(delayed(_solve)(job, *pieces) for pieces in transposed(splits, len(blocks))),
+        *map(delayed(len), blocks),
+    )
+    parts = kept[: len(blocks)]
+    reports, lengths = dask.compute([delayed(_report)(part) for part in parts], kept[len(blocks) :])
+    found: list[Any] = sorted(
+        (*entry, part) for part, report in enumerate(reports) for entry in report.value
+    )
+    status = {key: outcome for key, outcome, _, _ in found}
+    warn_of_trouble(list(status.values()), list(status), "group")
+
+    def fetch(place: int) -> Any:
+        key, _, _, part = found[place]
+        return delayed(_model)(parts[part], shared(key)).compute().set_params(n_jobs=n_jobs)
+
+    models = LazyModels(
+        {key: place for place, (key, _, fitted, _) in enumerate(found) if fitted}, fetch
+    )
+    labels = in_row_order(
+        [delayed(_labels)(part, len(blocks)) for part in parts], lengths, np.int32
+    )
+    return GroupFits(labels, models, status)

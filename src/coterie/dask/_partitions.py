@@ -1,0 +1,139 @@
+"""A Dask collection as a list of delayed blocks of whole rows."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+
+from coterie.core._resources import thread_count
+
+# Results merged by one task: more make fewer tasks, and a longer wait in each.
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A value that Dask passes on as it is. It would take tuples and lists apart."""
+
+    value: Any
+
+
+def shared(value: Any) -> Delayed:
+    """One copy in the graph, however many tasks read it."""
+    return delayed(Sealed(value), traverse=False)
+
+
+def task_threads(n_jobs: int | None) -> int:
+    """A worker already runs a task on each of its cores, so by default a task gets one."""
+    return 1 if n_jobs is None or n_jobs < 0 else thread_count(n_jobs)
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "npartitions") and not isinstance(X, da.Array)
+
+
+def as_collection(X: Any) -> Any:
+    if not dask.is_dask_collection(X) or not hasattr(X, "ndim"):
+        raise TypeError(
+            f"X is a {type(X).__name__}, not a Dask array or data frame; wrap it with "
+            "dask.array.from_array or dask.dataframe.from_pandas, or use coterie's own estimator"
+        )
+    return X
+
+
+def width_of(X: Any) -> int:
+    if as_collection(X).ndim != 2:
+        raise ValueError(
+            f"Expected 2D array, got {X.ndim}D array instead; give X a row for each sample"
+        )
+    width = len(X.columns) if is_frame(X) else X.shape[1]
+    if not width > 0:
+        raise ValueError(f"X has {width} features; select some, or call X.compute_chunk_sizes()")
+    return int(width)
+
+
+def blocks_of(X: Any) -> list[Delayed]:
+    if is_frame(X):
+        return list(X.to_delayed())
+    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
+
+
+def known_lengths(X: Any) -> list[float]:
+    """The rows in each block, or NaN where only computing would tell."""
+    return [math.nan] * X.npartitions if is_frame(X) else list(X.chunks[0])
+
+
+def aligned_blocks(values: Any, name: str, X: Any) -> list[Any]:
+    """Something with an entry for each row of X, in the blocks of X."""
+    lengths = known_lengths(X)
+    if values is None or np.isscalar(values):
+        return [values] * len(lengths)
+    if dask.is_dask_collection(values):
+        own = known_lengths(values)
+        if own == lengths or (len(own) == len(lengths) and math.isnan(sum(own + lengths))):
+            return blocks_of(values)
+        values = (
+            values.to_dask_array(lengths=True) if is_frame(values) else values.compute_chunk_sizes()
+        )
+    if math.isnan(sum(lengths)):
+        lengths = dask.compute(*map(delayed(len), blocks_of(X)))
+    if len(values) != sum(lengths):
+        raise ValueError(
+            f"{name} has {len(values)} entries; give one for each of the {sum(lengths)} rows"
+        )
+    chunks = (tuple(lengths), *np.shape(values)[1:])
+    return blocks_of(
+        values.rechunk(chunks)
+        if isinstance(values, da.Array)
+        else da.from_array(np.asarray(values), chunks)
+    )
+
+
+def on_workers(blocks: Sequence[Delayed]) -> list[Delayed]:
+    """Keep blocks in a cluster's memory. Without a cluster they are read anew on every pass."""
+    scheduler = getattr(dask.base.get_scheduler(collections=blocks), "__self__", None)
+    return list(dask.persist(*blocks) if hasattr(scheduler, "scheduler_info") else blocks)
+
+
+def _measure(job: Sealed, block: Any) -> Any:
+    return None if block is None else Sealed(job.value(block))
+
+
+def _merge(merge: Sealed, *parts: Sealed | None) -> Sealed | None:
+    present = [part.value for part in parts if part is not None]
+    return Sealed(functools.reduce(merge.value, present)) if present else None
+
+
+def tree_reduce(
+    blocks: Sequence[Delayed], measure: Callable[[Any], Any], merge: Callable[[Any, Any], Any]
+) -> Any:
+    """Blocks that are None have no rows."""
+    job, merger = shared(measure), shared(merge)
+    level = [delayed(_measure)(job, block) for block in blocks]
+    while len(level) > 1:
+        level = [
+            delayed(_merge)(merger, *level[at : at + _FAN_IN])
+            for at in range(0, len(level), _FAN_IN)
+        ]
+    result = level[0].compute()
+    if result is None:
+        raise ValueError(
+            "Found array with 0 sample(s) while a minimum of 1 is required; check the step that "
+            "produced X"
+        )
+    return result.value
+
+
+def as_array(blocks: Sequence[Delayed], lengths: Sequence[float], meta: Any) -> Any:
+    """`meta` has no rows, and the type and other axes of every block."""
+    parts = [
+        da.from_delayed(block, (length, *meta.shape[1:]), meta=meta)
+        for block, length in zip(blocks, lengths, strict=True)
+    ]
+    return da.concatenate(parts)

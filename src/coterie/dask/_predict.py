@@ -1,0 +1,71 @@
+"""Any fitted estimator's answers for a Dask collection."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from dask.delayed import delayed
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._blockwise._blocks import naming_block
+from coterie.dask._partitions import (
+    Sealed,
+    as_array,
+    as_collection,
+    blocks_of,
+    known_lengths,
+    shared,
+    task_threads,
+)
+
+
+def _answer(job: Sealed, number: int, block: Any, meta: Any) -> Any:
+    if not block.shape[0]:
+        return meta
+    with naming_block(f"the start of block {number}"):
+        return np.asarray(job.value(block))
+
+
+def _blank_answer(job: Sealed, number: int, block: Any) -> Any:
+    first = _answer(job, number, block.head(1) if hasattr(block, "head") else block[:1], None)
+    return None if first is None else first[:0]
+
+
+def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
+    """A lazy Dask array of a fitted estimator's predictions, a block for each block of `X`.
+
+    Only one row is computed at once, which shows the result's type and any mismatch of columns.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        It is sent to each worker, and runs on one thread a task unless its `n_jobs` is positive.
+    X : Dask array or data frame
+    method : str, default="predict"
+        Or another method with a result for each row, such as "predict_proba" or "transform".
+
+    Examples
+    --------
+    >>> import coterie, dask.array
+    >>> model = coterie.KMeans(2, init=[[0], [9]]).fit([[0], [1], [8], [9]])
+    >>> predict(model, dask.array.from_array([[2.0], [7.0], [3.0]], chunks=2)).compute()
+    array([0, 1, 0], dtype=int32)
+    """
+    check_is_fitted(estimator)
+    blocks = blocks_of(as_collection(X))
+    local = (
+        estimator._on_one_machine()
+        if hasattr(estimator, "_on_one_machine")
+        else copy.copy(estimator)
+    )
+    if hasattr(local, "n_jobs"):
+        local.n_jobs = task_threads(local.n_jobs)
+    if hasattr(local, "verbose"):
+        local.verbose = 0
+    job = shared(getattr(local, method))
+    tries = (delayed(_blank_answer)(job, *numbered).compute() for numbered in enumerate(blocks))
+    meta = next((blank for blank in tries if blank is not None), None)
+    if meta is None:
+        raise ValueError("X has no rows; check the step that produced it")
+    answers = [delayed(_answer)(job, *numbered, meta) for numbered in enumerate(blocks)]
+    return as_array(answers, known_lengths(X), meta)

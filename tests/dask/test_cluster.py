@@ -1,0 +1,85 @@
+"""On a real cluster of two worker processes."""
+
+import os
+import signal
+import threading
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import coterie
+import coterie.dask
+from coterie._blockwise import _lloyd
+from helpers import blobs
+
+# Dask leaves sockets to the garbage collector when a worker dies.
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),
+    pytest.mark.xdist_group("dask"),
+]
+
+X = blobs(6000, 2, 5)
+LAZY = da.from_array(X, (500, 2))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def test_every_method_gives_the_answer_of_one_machine(client):
+    start = {"weights_init": [0.2] * 5, "means_init": X[:5], "precisions_init": [np.eye(2)] * 5}
+    for name, options in [
+        ("KMeans", {"n_clusters": 5, "init": X[:5]}),
+        ("GaussianMixture", {"n_components": 5, **start}),
+        ("DBSCAN", {"eps": 0.15}),
+    ]:
+        labels = getattr(coterie.dask, name)(**options).fit_predict(LAZY)
+        assert_array_equal(labels.compute(), getattr(coterie, name)(**options).fit_predict(X))
+    template, keys = coterie.KMeans(2, random_state=0), np.arange(6000) % 7
+    fits, whole = (
+        coterie.dask.fit_groups(template, LAZY, keys),
+        coterie.fit_groups(template, X, keys),
+    )
+    assert_array_equal(fits.labels.compute(), whole.labels)
+    assert_array_equal(fits.models[3].cluster_centers_, whole.models[3].cluster_centers_)
+
+
+def test_a_task_starts_no_threads_of_its_own(client):
+    def count_threads():
+        return len(os.listdir("/proc/self/task")) - threading.active_count()
+
+    if not os.path.isdir("/proc/self/task"):
+        pytest.skip("reads /proc")
+    rows = da.random.default_rng(0).random((400_000, 4), chunks=(200_000, 4))
+    client.run(lambda: os.environ.update(COTERIE_NUM_THREADS="4"))
+    coterie.dask.KMeans(2, init=X[:4].reshape(2, 4), max_iter=1).fit(rows[::100])
+    before = client.run(count_threads)
+    coterie.dask.KMeans(8, max_iter=2, random_state=0).fit(rows).predict(rows).compute()
+    assert client.run(count_threads) == before
+
+
+def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
+    workers, add_rows, n_passes = client.run(os.getpid), _lloyd.add_rows, []
+
+    def kill_then_add(*arguments):
+        n_passes.append(1)
+        if len(n_passes) == 3:
+            os.kill(max(workers.values()), signal.SIGKILL)
+        return add_rows(*arguments)
+
+    monkeypatch.setattr(_lloyd, "add_rows", kill_then_add)
+    model, whole = (
+        coterie.dask.KMeans(5, init=X[:5]).fit(LAZY),
+        coterie.KMeans(5, init=X[:5]).fit(X),
+    )
+    assert len(n_passes) > 3
+    assert_array_equal(model.labels_.compute(), whole.labels_)
+    assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
+    client.wait_for_workers(2)
+    assert client.run(os.getpid) != workers

@@ -1,0 +1,150 @@
+"""On Dask's in-process scheduler. test_cluster.py repeats the main cases on worker processes."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import DBSCAN
+from sklearn.exceptions import ConvergenceWarning
+
+import coterie
+import coterie.dask
+from helpers import awkward, blobs, kinds, seeds
+
+X = blobs(1000, 3, 4)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+
+
+def late_rows(frame):
+    return frame[frame.index >= 300]
+
+
+@pytest.fixture(autouse=True)
+def in_this_thread():
+    with dask.config.set(scheduler="sync"):
+        yield
+
+
+def test_kmeans_on_uneven_blocks_with_weights(dtype):
+    rows, weights = X.astype(dtype), np.arange(1000) % 3
+    lazy = da.from_array(rows, ((1, 0, 99, *[100] * 9), (2, 1)))
+    whole = coterie.KMeans(4, init=X[:4]).fit(rows, sample_weight=weights)
+    model = coterie.dask.KMeans(4, init=X[:4]).fit(lazy, sample_weight=da.from_array(weights, 333))
+    assert isinstance(model.labels_, da.Array)
+    assert_array_equal(model.labels_.compute(), whole.labels_, strict=True)
+    assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12, strict=True)
+    assert (model.n_iter_, model.score(lazy)) == (whole.n_iter_, pytest.approx(whole.score(rows)))
+    assert_allclose(model.transform(lazy).compute(), whole.transform(rows), 1e-5)
+    assert_array_equal(model.predict(rows), whole.labels_)
+
+
+def test_a_filtered_frame_keeps_its_names_and_saves_as_a_plain_model(tmp_path):
+    lazy, kept = dd.from_pandas(FRAME, 5).map_partitions(late_rows), late_rows(FRAME)
+    model = coterie.dask.KMeans(4, random_state=0).fit(lazy)
+    assert model.inertia_ == pytest.approx(coterie.KMeans(4, n_init=9).fit(kept).inertia_, 1e-3)
+    coterie.save(model, tmp_path / "model.npz")
+    loaded = coterie.load(tmp_path / "model.npz")
+    assert type(loaded) is coterie.KMeans
+    assert_array_equal(model.labels_.compute(), loaded.predict(kept))
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(lazy[["b", "a", "c"]])
+
+
+def test_mixture():
+    start = {"weights_init": [0.25] * 4, "means_init": X[:4], "precisions_init": [np.eye(3)] * 4}
+    whole, lazy = coterie.GaussianMixture(4, **start).fit(X), da.from_array(X, (300, 3))
+    model = coterie.dask.GaussianMixture(4, **start).fit(lazy)
+    assert_allclose(model.covariances_, whole.covariances_, 1e-9)
+    assert_array_equal(model.fit_predict(lazy).compute(), whole.predict(X))
+    assert_allclose(model.predict_proba(lazy).compute(), whole.predict_proba(X), atol=1e-9)
+    assert model.bic(lazy) == pytest.approx(whole.bic(X))
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(
+    kinds,
+    st.integers(1, 3),
+    st.sampled_from(["euclidean", "manhattan", "chebyshev"]),
+    st.sampled_from([0.1, 0.3, 1.0]),
+    st.booleans(),
+    seeds,
+)
+def test_dbscan_gives_the_labels_of_one_machine(dtype, kind, d, metric, eps, weighted, seed):
+    rows = awkward(kind, 250, d, dtype, seed)
+    weights = np.random.default_rng(seed).integers(0, 3, 250) if weighted else None
+    whole = coterie.DBSCAN(eps, min_samples=4, metric=metric).fit(rows, sample_weight=weights)
+    lazy = da.from_array(rows, ((70, 0, 80, 50, 50), d))
+    model = coterie.dask.DBSCAN(eps, min_samples=4, metric=metric).fit(lazy, sample_weight=weights)
+    names = ("labels_", "core_sample_indices_", "components_")
+    for name, found in zip(
+        names, dask.compute(*(getattr(model, name) for name in names)), strict=True
+    ):
+        assert_array_equal(found, getattr(whole, name), strict=True)
+
+
+def test_dbscan_across_the_date_line_and_on_new_rows(rng, tmp_path):
+    places = np.column_stack([rng.uniform(-0.2, 0.2, 900), rng.uniform(-np.pi, np.pi, 900)])
+    model = coterie.dask.DBSCAN(0.07, metric="haversine").fit(da.from_array(places, (100, 2)))
+    assert_array_equal(
+        model.labels_.compute(), DBSCAN(0.07, metric="haversine").fit_predict(places)
+    )
+    coterie.save(model, tmp_path / "model.npz")
+    expected = coterie.DBSCAN(0.07, metric="haversine").fit(places).predict(places / 2)
+    assert_array_equal(model.predict(da.from_array(places / 2)).compute(), expected)
+    assert_array_equal(coterie.load(tmp_path / "model.npz").predict(places / 2), expected)
+
+
+@pytest.mark.parametrize(
+    "template", [coterie.KMeans(3, random_state=0), coterie.AgglomerativeClustering(3)]
+)
+@pytest.mark.parametrize("by", ["shop", ["shop", "year"]])
+def test_groups_that_span_partitions(template, by):
+    table = FRAME.assign(shop=np.array([*"uvw"])[np.arange(1000) % 3], year=np.arange(1000) // 600)
+    table.loc[5, "shop"] = "tiny"
+    lazy = dd.from_pandas(table, 4)
+    with pytest.warns(ConvergenceWarning, match="1 too_few_rows"):
+        whole = coterie.fit_groups(template, FRAME, table[by])
+    with pytest.warns(ConvergenceWarning, match="1 too_few_rows"):
+        fits = coterie.dask.fit_groups(template, lazy[["a", "b", "c"]], lazy[by])
+    assert_array_equal(fits.labels.compute(), whole.labels, strict=True)
+    assert list(fits.status.items()) == list(whole.status.items())
+    assert list(fits.models) == list(whole.models)
+    for key, model in whole.models.items():
+        assert_array_equal(fits.models[key].predict(FRAME), model.predict(FRAME))
+
+
+def test_any_estimator_predicts_lazily():
+    names = np.where(X[:, 0] > 0, "high", "low")
+    model = coterie.DecisionTreeClassifier().fit(FRAME, names)
+    lazy = dd.from_pandas(FRAME, 4)
+    assert_array_equal(
+        coterie.dask.predict(model, lazy.map_partitions(late_rows)).compute(), names[300:]
+    )
+    assert coterie.dask.predict(model, lazy, method="predict_proba").compute().shape == (1000, 2)
+    assert model.n_jobs is None
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "message"),
+    [
+        (coterie.dask.KMeans(2), X, "not a Dask array"),
+        (coterie.dask.KMeans(2), da.ones(9), "Expected 2D"),
+        (coterie.dask.KMeans(2), da.ones((0, 2)), "0 sample"),
+        (coterie.dask.KMeans(5), da.ones((4, 2), chunks=2), "n_samples=4"),
+        (
+            coterie.dask.GaussianMixture(),
+            da.from_array([[1.0], [2], [3], [np.nan]], 2),
+            "row 1.*block 1",
+        ),
+        (coterie.dask.DBSCAN(metric="cosine"), da.ones((4, 2)), "Boxes cannot bound"),
+    ],
+)
+def test_bad_input(model, rows, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.fit(rows)
+    assert not hasattr(model, "n_features_in_")
