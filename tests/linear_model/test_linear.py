@@ -73,6 +73,21 @@ def test_logistic_needs_no_scaling_or_centring(load):
     assert_allclose(far.predict_proba(X + 1.7e9), theirs.predict_proba(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("model", [LogisticRegression, LinearSVC])
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_one_steep_direction_does_not_end_the_fit(model, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 260))
+    y = X[:, :20].sum(axis=1) + 4 * rng.normal(size=1000) > 0
+    X += 1000 * rng.normal(size=(1000, 1))
+    theirs = (
+        sklearn.svm.LinearSVC(tol=1e-12)
+        if model is LinearSVC
+        else sklearn.linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    )
+    assert_same_model(model().fit(form(X), y), theirs.fit(X, y), 0.01)
+
+
 def test_logistic_without_penalty_ends_on_separable_classes():
     X, y, _ = wine(3)
     assert LogisticRegression(C=np.inf).fit(X, y).score(X, y) == 1

@@ -53,10 +53,14 @@ def _inverse(hessian: Doubles) -> Doubles:
     return np.linalg.inv(hessian * scales + 1e-13 * np.eye(len(scale))) * scales
 
 
+def _has_only_diagonal(goal: Objective) -> bool:
+    n, d = goal.design.rows.shape
+    return d > _WIDEST_GRAM or 8 * goal.design.rows.values.size < n * d
+
+
 def _preconditioner(goal: Objective, point: _Point, table: Doubles) -> Callable[[Doubles], Doubles]:
-    rows, k = goal.design.rows, len(point.model)
-    n, d = rows.shape
-    if d > _WIDEST_GRAM or 8 * rows.values.size < n * d:
+    k, d = len(point.model), goal.design.rows.shape[1]
+    if _has_only_diagonal(goal):
         factors = 1 / np.where(point.diagonal > 1e-290, point.diagonal, 1)
         factors[:, -1] *= goal.fit_intercept
         return lambda residual: residual * factors
@@ -82,7 +86,17 @@ def _sample(curvature: Doubles, size: int) -> tuple[np.ndarray, Doubles]:
     return np.searchsorted(running, (np.arange(size) + 0.5) * step), np.full(size, step)
 
 
-def _newton_step(goal: Objective, point: _Point, table: Doubles) -> Doubles:
+def _most_left(goal: Objective, point: _Point, residual: Doubles) -> float:
+    """What solving on could still take off the objective, since the ridge bounds the curvature."""
+    if not goal.ridge[0]:
+        return np.inf
+    least = np.where(goal.ridge > 0, goal.ridge, np.maximum(point.diagonal, 1e-290))
+    size = goal.design.rows.shape[1] + goal.fit_intercept
+    return float((residual**2 / least)[:, :size].sum() / 2)
+
+
+def _newton_step(goal: Objective, point: _Point, table: Doubles, little: float) -> Doubles:
+    """A step that promises only `little` ends the fit, so it must not have overlooked more."""
     solve = _preconditioner(goal, point, table)
 
     def precondition(residual: Doubles) -> Doubles:
@@ -96,7 +110,7 @@ def _newton_step(goal: Objective, point: _Point, table: Doubles) -> Doubles:
     step, residual = np.zeros_like(point.model), -point.gradient
     direction = precondition(residual)
     size = np.vdot(residual, direction)
-    enough = size * (_EXACT_STEP if small else _ROUGH_STEP) ** 2
+    rough, exact, doubted = size * _ROUGH_STEP**2, size * _EXACT_STEP**2, False
     for _ in range(_MOST_PRODUCTS):
         product = goal.design.run("curvature", direction, table, None, goal.costs)[1]
         product += goal.ridge * direction
@@ -107,8 +121,15 @@ def _newton_step(goal: Objective, point: _Point, table: Doubles) -> Doubles:
         residual -= size / curvature * product
         solved = precondition(residual)
         size, earlier = np.vdot(residual, solved), size
-        if not size > enough:
+        if not size > exact:
             break
+        if size <= rough and not small:
+            # Under a diagonal preconditioner, the one steep direction of correlated or uncentred
+            # features fills the residual, and hides all the others.
+            promised = -float(np.vdot(point.gradient, step))
+            doubted = doubted or (promised <= little and _has_only_diagonal(goal))
+            if not doubted or _most_left(goal, point, residual) <= max(little, promised):
+                break
         direction = solved + size / earlier * direction
     return step
 
@@ -131,7 +152,7 @@ def minimize(
             else max(tol**2, _ROUNDING) * goal.costs.min(where=goal.costs > 0, initial=np.inf)
         )
         for iteration in range(1, max_iter + 1):
-            step = _newton_step(goal, point, table)
+            step = _newton_step(goal, point, table, max(tol, _ROUNDING) * point.value)
             promised, length = -np.vdot(point.gradient, step), 1.0
             if abs(promised) <= _ROUNDING * point.value:
                 return point.model + step, iteration, True
