@@ -50,14 +50,15 @@ def test_matches_scikit_learn(form, n_classes, options):
     theirs = sklearn.svm.SVC(tol=1e-9, **options).fit(X, y, weights)
     assert_array_equal(ours.support_, theirs.support_)
     assert_array_equal(ours.n_support_, theirs.n_support_)
-    assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=1e-3)  # LIBSVM caches float32.
+    dense = np.asarray if form is np.array else csr_array.toarray
+    assert_allclose(dense(ours.dual_coef_), theirs.dual_coef_, atol=1e-3)  # LIBSVM caches float32.
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
     assert_allclose(
         ours.decision_function(form(X + 0.3)), theirs.decision_function(X + 0.3), atol=1e-5
     )
     assert_array_equal(ours.predict(X + 0.3), theirs.predict(X + 0.3))
     if options.get("kernel") == "linear":
-        assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+        assert_allclose(dense(ours.coef_), theirs.coef_, atol=1e-5)
 
 
 def test_many_classes(isa):
@@ -65,6 +66,17 @@ def test_many_classes(isa):
     options = {"tol": 1e-8, "decision_function_shape": "ovo"}
     ours = at_any_thread_count(lambda t: SVC(**options, n_jobs=t).fit(X, y).decision_function(X))
     assert_allclose(ours, sklearn.svm.SVC(**options).fit(X, y).decision_function(X), atol=1e-4)
+
+
+def test_hashed_text_needs_no_dense_weights():
+    X, y = blobs(120, 4, 3, spread=1), np.arange(120) % 30
+    options = {"kernel": "linear", "tol": 1e-9, "decision_function_shape": "ovo"}
+    narrow, wide = SVC(**options).fit(X, y), csr_array(X)
+    wide.resize(120, 2**22)
+    model = SVC(**options).fit(wide, y)
+    assert_allclose(model.coef_[:, :4].toarray(), narrow.coef_, atol=1e-6)
+    assert_allclose(model.decision_function(wide), narrow.decision_function(X), atol=1e-6)
+    assert_array_equal(model.predict(wide), narrow.predict(X))
 
 
 def test_every_way_to_give_a_kernel():

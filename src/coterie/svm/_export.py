@@ -123,12 +123,13 @@ def c_source(model: Model, name: str, sign: int) -> str:
         _table("double", "intercepts", model.intercepts),
     ]
     if is_linear(model.terms):
+        require_memory(200 * len(model.intercepts) * d, "The C source", "use fewer features")
         origin = np.zeros(d) if model.origin is None else model.origin
         tables += [_table("double", "weights", model.weights()), _table("double", "origin", origin)]
         body = _LINEAR_BODY.format(**sizes)
     else:
         require_memory(200 * n * d, "The C source", "use fewer features or support vectors")
-        vectors = model.vectors.toarray() if hasattr(model.vectors, "toarray") else model.vectors
+        vectors = model.vectors.toarray() if model.is_sparse else model.vectors
         tables += [
             _table("long", "starts", model.starts),
             _table("double", "vectors", vectors),

@@ -14,6 +14,8 @@ from coterie.core._svm import class_votes, is_linear, pair_decisions
 
 # Decisions that a linear model holds at a time while it counts votes.
 _DECISIONS_PER_BLOCK = 1 << 20
+# A dense table of weights of up to this many cells is worth making from any sparse vectors.
+_SMALL_TABLE = 1 << 22
 
 
 class Model(NamedTuple):
@@ -26,6 +28,30 @@ class Model(NamedTuple):
     intercepts: Doubles
     origin: Doubles | None
     voters: Indices
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.vectors, "toarray")
+
+    def sparse_weights(self) -> Any:
+        """`weights` as a sparse array, from sparse vectors."""
+        from scipy.sparse import csr_array
+
+        k = len(self.voters)
+        row, vector = np.indices(self.coefficients.shape).reshape(2, -1)
+        own = np.repeat(np.arange(k), np.diff(self.starts))[vector]
+        first, second = np.minimum(row, own), np.maximum(row + 1, own)
+        pair = first * (2 * k - first - 3) // 2 + second - 1
+        shape = len(self.intercepts), self.vectors.shape[0]
+        return csr_array((self.coefficients.ravel(), (pair, vector)), shape) @ self.vectors
+
+    def _decides_by_weights(self) -> bool:
+        """Not if their table would be mostly zeros, as with many classes of hashed text."""
+        return is_linear(self.terms) and (
+            not self.is_sparse
+            or len(self.intercepts) * self.vectors.shape[1]
+            <= max(_SMALL_TABLE, len(self.voters) * self.vectors.nnz)
+        )
 
     def weights(self) -> Doubles:
         """Each pair's weights under the linear kernel."""
@@ -61,7 +87,7 @@ class Model(NamedTuple):
         """Positive for the first class of a pair. A precomputed table has the vectors' columns."""
         if not self.starts[-1]:
             return np.tile(self.intercepts, (count_points(queries), 1))
-        if is_linear(self.terms) and isinstance(queries, Rows):
+        if self._decides_by_weights() and isinstance(queries, Rows):
             return self._linear_decisions(
                 queries, np.column_stack([self.weights(), self.intercepts]), n_threads
             )
@@ -75,7 +101,7 @@ class Model(NamedTuple):
 
     def votes(self, queries: Points, n_threads: int) -> tuple[Doubles, Doubles]:
         """Each voter's votes, and the sum of the decisions in its favour."""
-        if self.starts[-1] and not is_linear(self.terms):
+        if self.starts[-1] and not self._decides_by_weights():
             return class_votes(
                 self._gram(queries, n_threads),
                 self.starts,

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, issparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -208,7 +209,10 @@ class SVC(ClassifierMixin, Estimator):
 
     def _store(self, fit: Machines) -> None:
         sign = self._sign()
-        self.dual_coef_, self.intercept_ = sign * fit.coefficients, sign * fit.intercepts
+        self.dual_coef_: Any = sign * fit.coefficients
+        if issparse(self.support_vectors_) and not self._calls_python():
+            self.dual_coef_ = csr_array(self.dual_coef_)
+        self.intercept_ = sign * fit.intercepts
         self._origin, self._intercepts = fit.origin, fit.intercepts
         if fit.origin is not None:
             self.intercept_ -= (self.coef_ * fit.origin).sum(axis=1)
@@ -226,11 +230,12 @@ class SVC(ClassifierMixin, Estimator):
     def _model(self) -> Model:
         check_is_fitted(self)
         starts = np.concatenate([[0], np.cumsum(self.n_support_[self._voters], dtype=np.int64)])
+        dual_coef = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
         return Model(
             self._terms(),
             self.support_vectors_,
             starts,
-            self._sign() * self.dual_coef_,
+            self._sign() * dual_coef,
             self._intercepts,
             self._origin,
             self._voters,
@@ -244,11 +249,12 @@ class SVC(ClassifierMixin, Estimator):
         return points
 
     @property
-    def coef_(self) -> Doubles:
-        """Each pair's weights, under the linear kernel."""
+    def coef_(self) -> Any:
+        """Each pair's weights, under the linear kernel; sparse after a fit to sparse rows."""
         if not hasattr(self, "dual_coef_") or not is_linear(self._terms()):
             raise AttributeError("coef_ is only available when using a linear kernel, after fit")
-        return self._sign() * self._model().weights()
+        model = self._model()
+        return self._sign() * (model.sparse_weights() if model.is_sparse else model.weights())
 
     def decision_function(self, X: Table) -> Doubles:
         """Two classes: positive for the second. More: each pair's decision under "ovo"; under
