@@ -183,3 +183,19 @@ def test_no_square_table():
         X += np.sign(X) / 4
     """
     assert peak_growth(setup, "assert core.smo(X, X[:, 0] > 0).converged") < 60e6
+
+
+def test_the_linear_kernel_does_not_copy_rows_near_the_origin():
+    setup = """
+        from coterie import core
+        X = np.random.default_rng(0).random((50_000, 200), np.float32)
+        y = np.arange(len(X)) % 2
+        X[:, 0] += 20 * y
+    """
+    assert peak_growth(setup, "assert core.smo(X, y, 1, 'linear', cache_size=1).converged") < 30e6
+
+
+def test_a_cache_size_beyond_the_memory_is_only_a_bound():
+    X = np.arange(400_000.0)[:, None] % 2
+    fit = core.smo(X, X[:, 0] > 0, 10, "linear", cache_size=1e9)
+    assert (fit.dual_coef @ X[:, 0], fit.intercept) == pytest.approx((2, -1))

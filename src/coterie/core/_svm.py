@@ -10,12 +10,16 @@ from coterie._native import extension
 from coterie._types import Doubles, Indices, Labels, Progress, SmoResult, Table
 from coterie.core._design import Design, as_class_numbers, check_positive
 from coterie.core._kernels import Gram, Points, as_points, bind, count_points, explained_overflow
-from coterie.core._resources import require_memory, thread_count
+from coterie.core._resources import available_memory, require_memory, thread_count
 from coterie.core._rows import Rows, as_count, as_weights, check_range
 
 CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)
 # The cap on steps when none is given. Scaled data needs a few for each row.
 _LEAST_CAP, _CAP_PER_ROW = 30_000_000, 1000
+# Rows within this many of their own spreads of the origin lose at most two digits to it.
+_NEAR, _SPREAD_SAMPLE_CELLS = 10, 1 << 16
+# `cache_size` is only a bound, so above this it yields to the memory that is free.
+_MODEST_CACHE = 64 << 20
 
 
 class Machines(NamedTuple):
@@ -46,9 +50,18 @@ def shifted(rows: Rows, origin: Doubles) -> Rows:
 
 
 def _linear_origin(rows: Rows, costs: Doubles, n_threads: int) -> Doubles | None:
-    """The dual is the same about any origin, but products of far rows lose their digits."""
+    """The dual is the same about any origin, but products of far rows lose their digits.
+
+    None spares near rows the copy, unless a hard margin has to be told from none at all.
+    """
     check_range(rows.magnitude)
-    return Design(rows, n_threads).centered((costs > 0).astype(float)).origin
+    origin = Design(rows, n_threads).centered((costs > 0).astype(float)).origin
+    if origin is None or costs.max() == np.inf:
+        return origin
+    kept = np.flatnonzero(costs)
+    step = 1 + len(kept) * rows.shape[1] // _SPREAD_SAMPLE_CELLS
+    squared_spread = np.median(np.square(rows.take(kept[::step]) - origin).sum(axis=1))
+    return origin if np.square(origin).sum() > _NEAR**2 * squared_spread else None
 
 
 def row_costs(C: float, weights: Doubles) -> Doubles:
@@ -84,6 +97,8 @@ def fit_machines(
     if k < 2:
         raise ValueError(f"The weights leave {k} class with a positive weight; two are needed")
     cache_bytes = min(cache_size * 2**20, 8.0 * n * n * n_threads)
+    if cache_bytes > _MODEST_CACHE:
+        cache_bytes = min(cache_bytes, available_memory() / 2)
     require_memory(
         8 * k * n + 24 * k * k + int(cache_bytes),
         f"An SVM for each pair of {k:,} classes, with its cache,",
