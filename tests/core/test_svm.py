@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from coterie import core, reference
+from coterie.core._waiting import interruptibly
 from coterie.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid, Spectrum, Subsequence
 from helpers import (
     assert_ctrl_c_stops,
@@ -174,6 +177,25 @@ def test_ctrl_c():
     X = blobs(100_000, 20, 1)
     assert_ctrl_c_stops(lambda: core.smo(X, np.arange(len(X)) % 2, 100))
     assert_ctrl_c_stops(lambda: Subsequence(9)(["ab" * 30_000] * 2))
+
+
+def test_ctrl_c_does_not_wait_for_numpy():
+    release = threading.Event()
+
+    def deaf():
+        assert threading.current_thread() is not threading.main_thread()
+        release.wait(60)
+
+    try:
+        assert_ctrl_c_stops(lambda: interruptibly(deaf, is_long=True), after=0.1)
+    finally:
+        release.set()
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0, is_long=True)
+
+
+def test_long_strings_are_counted_like_short_ones():
+    assert Spectrum(40, normalize=False)(["ab" * 150_000], ["ab" * 20]) == 150_000 - 19
 
 
 def test_no_square_table():

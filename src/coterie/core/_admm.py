@@ -7,11 +7,18 @@ import numpy as np
 
 from coterie._types import Doubles, Progress
 from coterie.core._design import Design
+from coterie.core._resources import serial_blas
+from coterie.core._waiting import interruptibly
 
-# The factorisation cannot be interrupted, and its time grows with the cube of the width.
-WIDEST = 2000
+# The factorisation's time grows with the cube of the width.
+WIDEST, _QUICK_WIDTH = 2000, 300
 # The penalty rho follows the ratio of the two residuals, ever less often so that it settles.
 _FIRST_REVIEW, _REVIEW_GROWTH, _IMBALANCE = 10, 1.3, 3.0
+
+
+def _eigh(scatter: Doubles) -> tuple[Doubles, Doubles]:
+    with serial_blas():  # Held here, since this call can outlive an interrupted fit.
+        return np.linalg.eigh(scatter)
 
 
 class Admm:
@@ -27,9 +34,8 @@ class Admm:
         self.design, self.used = design.centered(used), used
         gram = self.design.gram(np.arange(len(used)), used)
         self.count, self.mean = gram[d, d], gram[d, :d] / gram[d, d]
-        spectrum, self.axes = np.linalg.eigh(
-            gram[:d, :d] - self.count * np.outer(self.mean, self.mean)
-        )
+        scatter = gram[:d, :d] - self.count * np.outer(self.mean, self.mean)
+        spectrum, self.axes = interruptibly(lambda: _eigh(scatter), is_long=d > _QUICK_WIDTH)
         self.spectrum = np.maximum(spectrum, 0)
 
     def _least_squares(self, targets: Doubles, rho: float) -> Doubles:

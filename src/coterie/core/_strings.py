@@ -1,10 +1,15 @@
 """Strings in the form that C reads: sparse rows, of characters or of counts of substrings."""
 
+from typing import Any
+
 import numpy as np
 
 from coterie._types import Indices, Table
 from coterie.core._resources import require_memory
 from coterie.core._rows import Rows
+from coterie.core._waiting import interruptibly
+
+_QUICK_SORT = 200_000
 
 
 def as_strings(X: Table, name: str) -> list[str]:
@@ -38,6 +43,10 @@ def characters(strings: list[str]) -> Rows:
     return Rows(np.zeros(len(codes), np.float32), (len(strings), 1), starts=starts, columns=codes)
 
 
+def _unique(values: Indices, **wanted: Any) -> Any:
+    return interruptibly(lambda: np.unique(values, **wanted), is_long=len(values) > _QUICK_SORT)
+
+
 def _substring_numbers(codes: Indices, length: int) -> Indices:
     """Equal numbers for the places at which equal substrings start, by doubling their length."""
     numbers, covered = np.cumsum(np.bincount(codes) > 0)[codes] - 1, 1
@@ -46,7 +55,7 @@ def _substring_numbers(codes: Indices, length: int) -> Indices:
         numbers = numbers[:-shift] * base + numbers[shift:]
         covered += shift
         if base * base > len(codes):
-            numbers = np.unique(numbers, return_inverse=True)[1]
+            numbers = _unique(numbers, return_inverse=True)[1]
     return numbers
 
 
@@ -62,7 +71,7 @@ def substring_counts(strings: list[str], length: int) -> Rows:
         _substring_numbers(text.columns.astype(np.int64), length)[places] if len(places) else places
     )
     width = int(numbers.max(initial=0)) + 1
-    cells, counts = np.unique(owners[places] * width + numbers, return_counts=True)
+    cells, counts = _unique(owners[places] * width + numbers, return_counts=True)
     starts = _starts(np.bincount(cells // width, minlength=n))
     return Rows(
         counts.astype(np.float64),

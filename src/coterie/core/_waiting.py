@@ -1,0 +1,20 @@
+"""Ctrl-C during one long call to NumPy, which releases the GIL but never looks for signals."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+Result = TypeVar("Result")
+_POLL_SECONDS = 0.05
+
+
+def interruptibly(job: Callable[[], Result], *, is_long: bool) -> Result:
+    """Wait for `job` on a thread of its own. After Ctrl-C it runs out there, and is discarded."""
+    if not is_long:
+        return job()
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(job)
+    pool.shutdown(wait=False)
+    while not future.done():
+        wait([future], _POLL_SECONDS)
+    return future.result()
