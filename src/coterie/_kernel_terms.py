@@ -86,6 +86,8 @@ def basic_kernel(name: str, params: KernelParams) -> Factor:
 def terms_of(kernel: KernelLike, params: KernelParams = None) -> Terms:
     if isinstance(kernel, str):
         return [(1.0, [basic_kernel(kernel, params)])]
+    if isinstance(kernel, type):
+        raise TypeError(f"kernel is a class; give an object of it, as in {kernel.__name__}()")
     if not hasattr(kernel, "_terms") or params:
         raise TypeError(
             f"kernel is {kernel!r}; give a name and its parameters, or only an object from "

@@ -80,6 +80,8 @@ def test_is_mercer():
     ("job", "error", "message"),
     [
         (lambda: -1 * RBF(), ValueError, "positive multiple"),
+        (lambda: pairwise_kernels([[0]], metric=RBF), TypeError, r"as in RBF\(\)"),
+        (lambda: (RBF() + RBF()).set_params(k1="rbf")([[0]]), TypeError, "A part of"),
         (lambda: RBF(-1)([[0]]), ValueError, "gamma must be"),
         (lambda: Subsequence(decay=2)(["a"]), ValueError, "decay must be"),
         (lambda: Spectrum()(["a", None]), TypeError, "row 1"),

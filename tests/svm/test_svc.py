@@ -92,6 +92,18 @@ def test_every_way_to_give_a_kernel():
     )
 
 
+def test_a_kernel_class_is_explained():
+    with pytest.raises(TypeError, match=r"as in RBF\(\)"):
+        SVC(kernel=RBF).fit(*wine())
+
+
+def test_a_kernel_function_without_support_vectors():
+    X, y = wine(2)
+    model = SVC(kernel=lambda A, B: A @ B.T, tol=3).fit(X, y)
+    assert_array_equal(model.decision_function(X), np.zeros(len(X)))
+    assert model.predict(X).shape == y.shape
+
+
 def test_search_over_a_sum_of_kernels():
     X, y = make_circles(100, noise=0.05, factor=0.5, random_state=0)
     search = GridSearchCV(SVC(kernel=RBF() + 2 * Linear()), {"kernel__k1__gamma": [1e-6, 2]}).fit(

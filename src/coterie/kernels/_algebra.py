@@ -42,6 +42,14 @@ def _checked_weight(weight: Any) -> float:
     return float(weight)
 
 
+def _part_terms(part: Any) -> Terms:
+    if not isinstance(part, Kernel):
+        raise TypeError(
+            f"A part of a combined kernel is {part!r}; give an object from coterie.kernels"
+        )
+    return part._terms()
+
+
 class Sum(Kernel):
     """`k1 + k2`."""
 
@@ -50,7 +58,7 @@ class Sum(Kernel):
         self.k2 = k2
 
     def _terms(self) -> Terms:
-        return self.k1._terms() + self.k2._terms()
+        return _part_terms(self.k1) + _part_terms(self.k2)
 
 
 class Product(Kernel):
@@ -61,7 +69,7 @@ class Product(Kernel):
         self.k2 = k2
 
     def _terms(self) -> Terms:
-        return [(a * b, f + g) for a, f in self.k1._terms() for b, g in self.k2._terms()]
+        return [(a * b, f + g) for a, f in _part_terms(self.k1) for b, g in _part_terms(self.k2)]
 
 
 class Scaled(Kernel):
@@ -73,4 +81,4 @@ class Scaled(Kernel):
 
     def _terms(self) -> Terms:
         weight = _checked_weight(self.weight)
-        return [(weight * own, factors) for own, factors in self.kernel._terms()]
+        return [(weight * own, factors) for own, factors in _part_terms(self.kernel)]

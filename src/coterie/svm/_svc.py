@@ -176,7 +176,7 @@ class SVC(ClassifierMixin, Estimator):
         return 1 / (rows.shape[1] * variance) if variance else 1.0
 
     def _calls_python(self) -> bool:
-        return not isinstance(self._kernel, str | Kernel)
+        return not isinstance(self._kernel, str | Kernel | type)
 
     def _terms(self) -> Terms:
         return terms_of(
@@ -189,10 +189,12 @@ class SVC(ClassifierMixin, Estimator):
             return (
                 as_strings(X, "X") if takes_strings(self._terms()) else self._read(X, reset=reset)
             )
+        n = X.shape[0] if hasattr(X, "shape") else len(X)
+        if not reset and not len(self.support_):
+            return Rows(np.empty((n, 0)), (n, 0))
         table = self._kernel(X, X if reset else self.support_vectors_)
         table = table.toarray() if hasattr(table, "toarray") else table
         rows = as_rows(table, "kernel(X, Y)", self._n_threads())
-        n = X.shape[0] if hasattr(X, "shape") else len(X)
         if rows.shape != (wanted := (n, n if reset else len(self.support_))):
             raise ValueError(
                 f"The kernel function returned the shape {rows.shape}; it must return the Gram "
