@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, issparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
@@ -175,7 +176,7 @@ class SVC(ClassifierMixin, Estimator):
         return 1 / (rows.shape[1] * variance) if variance else 1.0
 
     def _calls_python(self) -> bool:
-        return not isinstance(self._kernel, str | Kernel)
+        return not isinstance(self._kernel, str | Kernel | type)
 
     def _terms(self) -> Terms:
         return terms_of(
@@ -188,10 +189,12 @@ class SVC(ClassifierMixin, Estimator):
             return (
                 as_strings(X, "X") if takes_strings(self._terms()) else self._read(X, reset=reset)
             )
+        n = X.shape[0] if hasattr(X, "shape") else len(X)
+        if not reset and not len(self.support_):
+            return Rows(np.empty((n, 0)), (n, 0))
         table = self._kernel(X, X if reset else self.support_vectors_)
         table = table.toarray() if hasattr(table, "toarray") else table
         rows = as_rows(table, "kernel(X, Y)", self._n_threads())
-        n = X.shape[0] if hasattr(X, "shape") else len(X)
         if rows.shape != (wanted := (n, n if reset else len(self.support_))):
             raise ValueError(
                 f"The kernel function returned the shape {rows.shape}; it must return the Gram "
@@ -208,7 +211,10 @@ class SVC(ClassifierMixin, Estimator):
 
     def _store(self, fit: Machines) -> None:
         sign = self._sign()
-        self.dual_coef_, self.intercept_ = sign * fit.coefficients, sign * fit.intercepts
+        self.dual_coef_: Any = sign * fit.coefficients
+        if issparse(self.support_vectors_) and not self._calls_python():
+            self.dual_coef_ = csr_array(self.dual_coef_)
+        self.intercept_ = sign * fit.intercepts
         self._origin, self._intercepts = fit.origin, fit.intercepts
         if fit.origin is not None:
             self.intercept_ -= (self.coef_ * fit.origin).sum(axis=1)
@@ -226,11 +232,12 @@ class SVC(ClassifierMixin, Estimator):
     def _model(self) -> Model:
         check_is_fitted(self)
         starts = np.concatenate([[0], np.cumsum(self.n_support_[self._voters], dtype=np.int64)])
+        dual_coef = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
         return Model(
             self._terms(),
             self.support_vectors_,
             starts,
-            self._sign() * self.dual_coef_,
+            self._sign() * dual_coef,
             self._intercepts,
             self._origin,
             self._voters,
@@ -244,11 +251,12 @@ class SVC(ClassifierMixin, Estimator):
         return points
 
     @property
-    def coef_(self) -> Doubles:
-        """Each pair's weights, under the linear kernel."""
+    def coef_(self) -> Any:
+        """Each pair's weights, under the linear kernel; sparse after a fit to sparse rows."""
         if not hasattr(self, "dual_coef_") or not is_linear(self._terms()):
             raise AttributeError("coef_ is only available when using a linear kernel, after fit")
-        return self._sign() * self._model().weights()
+        model = self._model()
+        return self._sign() * (model.sparse_weights() if model.is_sparse else model.weights())
 
     def decision_function(self, X: Table) -> Doubles:
         """Two classes: positive for the second. More: each pair's decision under "ovo"; under
