@@ -29,8 +29,16 @@ from .cluster import kmeans_plusplus as kmeans_plusplus
 from .cluster import linkage as linkage
 from .linear_model import LogisticRegression as LogisticRegression
 from .linear_model import Perceptron as Perceptron
+from .metrics import align_labels as align_labels
+from .metrics import calinski_harabasz_score as calinski_harabasz_score
+from .metrics import cluster_summary as cluster_summary
+from .metrics import davies_bouldin_score as davies_bouldin_score
+from .metrics import dunn_score as dunn_score
+from .metrics import hopkins as hopkins
 from .metrics import pairwise_distances as pairwise_distances
 from .metrics import pairwise_distances_argmin_min as pairwise_distances_argmin_min
+from .metrics import silhouette_samples as silhouette_samples
+from .metrics import silhouette_score as silhouette_score
 from .mixture import GaussianMixture as GaussianMixture
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor

@@ -30,6 +30,22 @@ class RadiusNeighbors(NamedTuple):
     distances: Doubles
 
 
+class ClusterDistances(NamedTuple):
+    """For each row, its distances to its own cluster and to the others.
+
+    `within` is the mean distance to the other rows of its cluster, or 0. `between` is the least
+    mean distance to the rows of another cluster, and `neighbors` is that cluster's rank among the
+    distinct labels. `farthest` is the greatest distance within its cluster, `closest` the least
+    to a row outside.
+    """
+
+    within: Doubles
+    between: Doubles
+    neighbors: Labels
+    farthest: Doubles | None
+    closest: Doubles | None
+
+
 class DensityClusters(NamedTuple):
     """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
 

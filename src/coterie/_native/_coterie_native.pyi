@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from coterie._types import (
     C45Tree,
+    ClusterDistances,
     Flags,
     Floats,
     Indices,
@@ -415,4 +416,20 @@ def best_knots(
     candidates: Indices,
     results: _Doubles,
     n_threads: int,
+) -> None: ...
+
+# validity.pxi
+
+def cluster_distances(
+    given: Pairs,
+    as_floats: bool,
+    order: _Ints,
+    labels: _Ints,
+    starts: Indices,
+    out: ClusterDistances,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def squared_errors(
+    rows: Rows, labels: _Ints, centers: _Doubles, out: _Doubles, n_threads: int
 ) -> None: ...

@@ -1,5 +1,26 @@
-"""Distances between rows."""
+"""Distances between rows, and ways to judge and describe a clustering."""
 
+from coterie.metrics._align import align_labels
+from coterie.metrics._hopkins import hopkins
 from coterie.metrics._pairwise import pairwise_distances, pairwise_distances_argmin_min
+from coterie.metrics._summary import cluster_summary
+from coterie.metrics._validity import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    dunn_score,
+    silhouette_samples,
+    silhouette_score,
+)
 
-__all__ = ["pairwise_distances", "pairwise_distances_argmin_min"]
+__all__ = [
+    "align_labels",
+    "calinski_harabasz_score",
+    "cluster_summary",
+    "davies_bouldin_score",
+    "dunn_score",
+    "hopkins",
+    "pairwise_distances",
+    "pairwise_distances_argmin_min",
+    "silhouette_samples",
+    "silhouette_score",
+]

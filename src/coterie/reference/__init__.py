@@ -22,11 +22,13 @@ from coterie.reference._mixture import (
 from coterie.reference._neighbors import knn, radius_neighbors
 from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
 from coterie.reference._trees import best_split, c45
+from coterie.reference._validity import cluster_distances
 
 __all__ = [
     "best_split",
     "bregman_kmeans",
     "c45",
+    "cluster_distances",
     "dbscan",
     "diana",
     "distance_matrix",

@@ -1,0 +1,1 @@
+double_kernels += files('cluster_distances.c', 'spread.c')

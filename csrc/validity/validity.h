@@ -1,0 +1,28 @@
+// The distances behind the indices that judge a clustering.
+#pragma once
+
+#include "distances/pairs.h"
+
+// Rows in order of their cluster. No cluster is empty.
+typedef struct {
+    const int32_t *order, *labels; // For each place in that order: its row, and its cluster.
+    const int64_t *starts;         // Of each cluster's places, and then their end.
+} sorted_clusters;
+
+// One value for each place in the sorted order.
+typedef struct {
+    double *within;     // The mean distance to the other rows of its cluster; 0 if there are none.
+    double *between;    // The least mean distance to the rows of another cluster,
+    int32_t *neighbors; // and that cluster.
+    // The farthest row of its own cluster, and the closest of any other. Both may be NULL.
+    double *farthest, *closest;
+} row_distances;
+
+// `precision` is that of the distances. They are summed in double.
+status cluster_distances(context *ctx, const pairs *source, dtype precision,
+                         const sorted_clusters *clusters,
+                         const row_distances *out) PER_ISA(cluster_distances);
+
+// The squared distance from each dense row to the center that its label names.
+status squared_errors(context *ctx, const matrix *X, const int32_t *labels, const double *centers,
+                      double *out) PER_ISA(squared_errors);

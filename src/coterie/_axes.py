@@ -1,0 +1,34 @@
+"""Principal axes, for the methods that need a d x d factorization between native calls."""
+
+import numpy as np
+
+from coterie._types import Doubles, Floats
+from coterie.core._metrics import products
+from coterie.core._resources import serial_blas
+
+
+def centered(values: Floats) -> Doubles:
+    """Rows less their mean. Moving the first to 0 leaves a constant column exactly 0."""
+    moved = np.subtract(values, values[0], dtype=np.float64)
+    moved -= moved.mean(axis=0)
+    return moved
+
+
+def scatter(rows: Doubles, n_threads: int) -> Doubles:
+    """rows.T @ rows."""
+    columns = np.ascontiguousarray(rows.T)
+    return products(columns, columns, n_threads)
+
+
+def principal_axes(rows: Doubles) -> tuple[Doubles, Doubles]:
+    """The deviations along centered rows' principal axes, largest first, and those axes as rows.
+
+    Axes along which the rows differ only by rounding are left out. Each axis has its largest
+    coordinate positive.
+    """
+    with serial_blas():
+        square = np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+        _, lengths, axes = np.linalg.svd(square, full_matrices=False)
+    axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+    kept = lengths > lengths[0] * max(rows.shape) * np.finfo(np.float64).eps
+    return lengths[kept] / np.sqrt(max(len(rows) - 1, 1)), axes[kept]

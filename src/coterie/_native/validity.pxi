@@ -1,0 +1,47 @@
+cdef extern from "validity/validity.h" nogil:
+    ctypedef struct sorted_clusters:
+        const int32_t *order
+        const int32_t *labels
+        const int64_t *starts
+
+    ctypedef struct row_distances:
+        double *within
+        double *between
+        int32_t *neighbors
+        double *farthest
+        double *closest
+
+    status c_cluster_distances "DISPATCH(cluster_distances)"(
+        context *, const pairs *, dtype, const sorted_clusters *, const row_distances *
+    )
+    status c_squared_errors "DISPATCH(squared_errors)"(
+        context *, const matrix *, const int32_t *, const double *, double *
+    )
+
+
+def cluster_distances(given, bint as_floats, order, labels, starts, out, int n_threads, progress):
+    cdef PairsCall call = PairsCall(n_threads, progress).on(given)
+    cdef int64_t n = call.source.rows.n_rows
+    cdef dtype precision = FLOAT32 if as_floats else FLOAT64
+    cdef sorted_clusters clusters
+    clusters.order, clusters.labels = ints(order, n), ints(labels, n)
+    clusters.starts = longs(starts, len(starts))
+    cdef row_distances found
+    found.within, found.between = out_doubles(out.within, n), out_doubles(out.between, n)
+    found.neighbors = out_ints(out.neighbors, n)
+    found.farthest, found.closest = out_doubles(out.farthest, n), out_doubles(out.closest, n)
+    call.source.deciding = found.farthest != NULL
+    with nogil:
+        result = c_cluster_distances(&call.ctx, &call.source, precision, &clusters, &found)
+    call.finish(result)
+
+
+def squared_errors(rows, labels, centers, out, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef const int32_t *c_labels = ints(labels, X.n_rows)
+    cdef const double *c_centers = doubles(centers, len(centers) * X.n_cols)
+    cdef double *c_out = out_doubles(out, X.n_rows)
+    with nogil:
+        result = c_squared_errors(&call.ctx, &X, c_labels, c_centers, c_out)
+    call.finish(result)

@@ -1,0 +1,148 @@
+"""The distances behind the indices that judge a clustering."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coterie._native import extension
+from coterie._types import (
+    ClusterDistances,
+    Doubles,
+    Indices,
+    Labels,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
+from coterie.core._alternate import cluster_means
+from coterie.core._metrics import Pairs, make_pairs, metric_rows
+from coterie.core._resources import require_memory, thread_count
+from coterie.core._rows import Rows
+
+# Between these sizes of float32 values, no distance between them leaves float32's range.
+_FLOAT_RANGE = 1e-15, 1e15
+_FLOAT_KINDS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine")
+
+
+class Partition(NamedTuple):
+    """The distinct labels in order, each row's rank among them, and how many rows have each."""
+
+    names: NDArray[Any]
+    codes: Labels
+    sizes: Indices
+
+
+def as_partition(labels: ArrayLike, n_rows: int | None, name: str = "labels") -> Partition:
+    given = np.asarray(labels)
+    if given.ndim == 2 and given.shape[1] == 1:
+        given = given[:, 0]
+    if given.ndim != 1 or not len(given):
+        raise ValueError(f"{name} has the shape {given.shape}; give one label for each row")
+    if n_rows is not None and len(given) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {n_rows} rows and "
+            f"{len(given)} {name}; give one label for each row"
+        )
+    if given.dtype.kind == "i" and int(given.max()) - (low := int(given.min())) < len(given):
+        offsets = given.astype(np.intp) - low  # Counting spares the sort.
+        counts = np.bincount(offsets)
+        used, ranks = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1).astype(np.int32)
+        return Partition((used + low).astype(given.dtype), ranks[offsets], counts[used])
+    try:
+        if (missing := given != given).any():
+            raise ValueError(
+                f"Input {name} contains NaN (first in row {missing.argmax()}); drop those rows"
+            )
+        names, codes, sizes = np.unique(given, return_inverse=True, return_counts=True)
+    except TypeError:
+        raise ValueError(
+            f"{name} has missing values, or both text and numbers; give labels of one kind"
+        ) from None
+    return Partition(names, codes.astype(np.int32), sizes)
+
+
+def check_label_count(clusters: Partition) -> None:
+    if not 1 < len(clusters.sizes) < len(clusters.codes):
+        raise ValueError(
+            f"Number of labels is {len(clusters.sizes)}. Valid values are 2 to n_samples - 1 "
+            "(inclusive): the score compares distances within clusters with those between them"
+        )
+
+
+def cluster_distances(
+    X: Table,
+    labels: ArrayLike,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    extremes: bool = False,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> ClusterDistances:
+    """Each row's mean distance to its own cluster and to the nearest other, in linear memory.
+
+    `extremes` asks for `farthest` and `closest` too, and for float64 distances throughout. With
+    one cluster, `between` and `closest` are infinite and `neighbors` is -1.
+
+    Examples
+    --------
+    >>> cluster_distances([[0], [2], [9]], [0, 0, 1])[:2]
+    (array([2., 2., 0.]), array([9., 7., 8.]))
+    """
+    n_threads = thread_count(n_jobs)
+    rows = metric_rows(X, "X", metric, metric_params, n_threads)
+    clusters = as_partition(labels, rows.shape[0])
+    pairs = _all_pairs(rows, metric, metric_params, n_threads)
+    n, order = rows.shape[0], np.argsort(clusters.codes, kind="stable").astype(np.int32)
+    farthest, closest = np.empty((2, n)) if extremes else (None, None)
+    found = ClusterDistances(np.empty(n), np.empty(n), np.empty(n, np.int32), farthest, closest)
+    as_floats = (
+        pairs.rows.dtype == np.float32
+        and pairs.metric.kind in _FLOAT_KINDS
+        and pairs.metric.weights is None
+        and _FLOAT_RANGE[0] < pairs.magnitude < _FLOAT_RANGE[1]
+    )
+    starts = np.concatenate([[0], clusters.sizes.cumsum()])
+    extension.cluster_distances(
+        pairs, as_floats, order, clusters.codes[order], starts, found, n_threads, progress
+    )
+    for values in found:
+        if values is not None:
+            values[order] = values.copy()
+    if not np.isfinite(found.within + (found.between if len(starts) > 2 else 0)).all():
+        raise ValueError("Some distances are infinite or NaN; drop those rows or change the metric")
+    return found
+
+
+def _all_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:
+    if metric == "precomputed" and rows.is_sparse:
+        n_bytes = rows.shape[0] * rows.shape[1] * rows.dtype.itemsize
+        require_memory(n_bytes, "A dense copy of the distances", "pass the rows themselves")
+        rows = Rows(rows.matrix().toarray(), rows.shape, rows.magnitude)
+    pairs = make_pairs(rows, None, metric, params, n_threads)
+    if metric == "precomputed" and rows.values.diagonal().max() > 100 * np.finfo(rows.dtype).eps:
+        raise ValueError(
+            "The precomputed distance matrix contains non-zero elements on the diagonal. Use "
+            "np.fill_diagonal(X, 0)."
+        )
+    return pairs
+
+
+def silhouettes(found: ClusterDistances, clusters: Partition) -> Doubles:
+    """0 for a row that is alone in its cluster, or at distance 0 from its neighbor too."""
+    larger = np.maximum(found.within, found.between)
+    defined = (clusters.sizes[clusters.codes] > 1) & (larger > 0) & np.isfinite(larger)
+    return np.divide(found.between - found.within, larger, np.zeros(len(larger)), where=defined)
+
+
+def centers_and_errors(rows: Rows, clusters: Partition, n_threads: int) -> tuple[Doubles, Doubles]:
+    """Each cluster's mean, and each dense row's squared distance to its own."""
+    blank = np.zeros((len(clusters.sizes), rows.shape[1]))
+    centers, errors = (
+        cluster_means(rows, None, clusters.codes, blank, n_threads),
+        np.empty(rows.shape[0]),
+    )
+    extension.squared_errors(rows, clusters.codes, centers, errors, n_threads)
+    return centers, errors

@@ -1,0 +1,265 @@
+"""A table that describes each cluster."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coterie import core
+from coterie._progress import progress_bar
+from coterie._random import as_generator
+from coterie._types import ClusterDistances, Doubles, Indices, MetricLike, Seed, Table
+from coterie.core._metrics import metric_rows
+from coterie.core._resources import require_memory, thread_count
+from coterie.core._rows import Rows, as_count, column_names
+from coterie.core._validity import Partition, as_partition, silhouettes
+from coterie.metrics._profile import Profile, profile
+from coterie.metrics._sample import sampled_rows
+
+# Rows that a sample takes of even the smallest cluster, so that its figures mean something.
+_LEAST_SAMPLE = 20
+# A mean nearer than this many standard deviations to the overall one sets no cluster apart.
+_LEAST_EFFECT = 0.1
+
+
+class Trait(NamedTuple):
+    """A feature's mean in one cluster and over all rows; `effect` is their gap in deviations."""
+
+    feature: str
+    mean: float
+    overall: float
+    effect: float
+
+
+class ClusterSummary(NamedTuple):
+    """One entry for each cluster, in the order of `labels`. See `cluster_summary`."""
+
+    labels: NDArray[Any]
+    sizes: Indices
+    within: Doubles
+    diameters: Doubles
+    between: Doubles
+    separation: Doubles
+    nearest: NDArray[Any]
+    silhouettes: Doubles
+    traits: list[list[Trait]]
+    means: Doubles
+    feature_names: list[str]
+    n_noise: int
+    n_measured: int
+
+    def __repr__(self) -> str:
+        numbers = self.within, self.diameters, self.between, self.separation
+        table = [
+            [
+                "cluster",
+                "size",
+                "within",
+                "diameter",
+                "between",
+                "separation",
+                "nearest",
+                "silhouette",
+            ]
+        ]
+        for c, label in enumerate(self.labels):
+            compared = (
+                [str(self.nearest[c]), f"{self.silhouettes[c]:.2f}"]
+                if len(self.labels) > 1
+                else ["-", "-"]
+            )
+            table.append(
+                [
+                    str(label),
+                    f"{self.sizes[c]:,}",
+                    *(_number(each[c]) for each in numbers),
+                    *compared,
+                ]
+            )
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        notes = ["set apart by (overall mean)" if any(self.traits) else ""]
+        notes += [", ".join(map(_describe, traits)) for traits in self.traits]
+        lines = [
+            "  ".join([*map(str.rjust, cells, widths), note]).rstrip()
+            for cells, note in zip(table, notes, strict=True)
+        ]
+        if self.n_noise:
+            lines.append(f"Noise: {self.n_noise:,} of {self.n_noise + self.sizes.sum():,} rows.")
+        if self.n_measured < self.sizes.sum():
+            lines.append(f"Distances are those within a sample of {self.n_measured:,} rows.")
+        return "\n".join(lines)
+
+
+def _number(value: float, digits: int = 3) -> str:
+    if not np.isfinite(value):
+        return "-"
+    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def _describe(trait: Trait) -> str:
+    # Enough digits to show the difference, however far from 0 the feature lies.
+    digits = int(np.clip(np.log10(abs(trait.mean / (trait.mean - trait.overall)) + 1) + 3, 3, 17))
+    name = " ".join(trait.feature.split())
+    return f"{name} {_number(trait.mean, digits)} ({_number(trait.overall, digits)})"
+
+
+def cluster_summary(
+    X: Table,
+    labels: ArrayLike,
+    *,
+    metric: MetricLike = "euclidean",
+    feature_names: Sequence[str] | None = None,
+    n_traits: int = 3,
+    measured: Table | None = None,
+    sample_size: int | None = 20_000,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    **kwds: Any,
+) -> ClusterSummary:
+    """Each cluster's size, distances and distinctive features. The result prints as a table.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    labels : array of shape (n_samples,)
+        -1 is noise, which belongs to no cluster but counts in the overall means.
+    metric, n_jobs, verbose, **kwds
+        As for `pairwise_distances`.
+    feature_names : list of str, optional
+        By default a data frame's, or x0, x1 and so on.
+    n_traits : int, default=3
+        The most features to name for each cluster.
+    measured : table with the same rows, optional
+        What was clustered, if that is not `X`: scaled features, or precomputed distances. Distances
+        are then taken from it, while features are described in the units of `X`, which may hold
+        categories and missing cells.
+    sample_size : int or None, default=20000
+        Distances take quadratic time, so above this many rows they are those within a sample that
+        has at least 20 rows of each cluster. Diameters can then be too small and separations too
+        large. None measures all rows.
+    random_state : int, RandomState, Generator or None, default=0
+
+    Returns
+    -------
+    labels, sizes : arrays of shape (n_clusters,)
+    within, diameters
+        The mean and the greatest distance between two rows of the cluster.
+    between, separation
+        The mean over its rows of their mean distance to the nearest other cluster, and the least
+        distance to a row of another. Both are infinite if there is no other.
+    nearest
+        The cluster that is the nearest for most of its rows.
+    silhouettes
+        The mean over its rows.
+    traits : for each cluster, a list of (feature, mean, overall, effect)
+        The features whose means are the most standard deviations from the overall ones.
+    means, feature_names
+        All means, of shape (n_clusters, len(feature_names)). That of a category is its share.
+    n_noise, n_measured : int
+
+    Examples
+    --------
+    >>> cluster_summary([[0, 5], [2, 5], [10, 5], [14, 5]], [0, 0, 1, 1], feature_names=["a", "b"])
+    cluster  size  within  diameter  between  separation  nearest  silhouette  set apart by (overall mean)
+          0     2       2         2       11           8        1        0.82  a 1 (6.5)
+          1     2       4         4       11           8        0        0.62  a 12 (6.5)
+    """  # noqa: E501
+    n_threads, n_traits = thread_count(n_jobs), as_count(n_traits, "n_traits", 0)
+    name = "X" if measured is None else "measured"
+    rows = described = metric_rows(
+        X if measured is None else measured, name, metric, kwds, n_threads
+    )
+    if measured is not None:
+        described = _as_described(X, n_threads)
+        as_partition(labels, described.shape[0])
+    everything = as_partition(labels, rows.shape[0])
+    kept = everything.names != -1
+    names, sizes = everything.names[kept], everything.sizes[kept]
+    if metric == "precomputed" and measured is None:
+        features = Profile([], np.empty((len(kept), 0)), np.empty(0), np.empty(0))
+    else:
+        d = described.shape[1]
+        given = column_names(X) if feature_names is None else feature_names
+        titles = [f"x{j}" for j in range(d)] if given is None else list(map(str, given))
+        if len(titles) != d:
+            raise ValueError(
+                f"feature_names has {len(titles)} names; give one for each of the {d} columns"
+            )
+        require_memory(24 * len(kept) * d, "Holding the clusters' means", "pass fewer columns")
+        features = profile(described, everything, titles, n_threads)
+    chosen = _choose_rows(everything, sample_size, random_state)
+    figures: list[Any] = [np.empty(0)] * 4 + [names, np.empty(0)]
+    if len(chosen):
+        sample = rows if len(chosen) == rows.shape[0] else sampled_rows(rows, chosen, metric)
+        clusters = as_partition(everything.codes[chosen], None)
+        with progress_bar(verbose, "cluster_summary") as progress:
+            found = core.cluster_distances(
+                sample,
+                clusters.codes,
+                metric=metric,
+                metric_params=kwds,
+                extremes=True,
+                n_jobs=n_jobs,
+                progress=progress,
+            )
+        figures = _by_cluster(found, clusters, names)
+    means = features.means[kept]
+    traits = [_traits(mean, features, n_traits) for mean in means]
+    n_noise = int(everything.sizes[~kept].sum())
+    return ClusterSummary._make(
+        [names, sizes, *figures, traits, means, features.names, n_noise, len(chosen)]
+    )
+
+
+def _as_described(X: Table, n_threads: int) -> Rows:
+    is_plain = hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and X.dtype.kind in "iuf")
+    return metric_rows(
+        X, "X", "euclidean" if is_plain else "gower", None, n_threads, allow_nan=True
+    )
+
+
+def _choose_rows(clusters: Partition, sample_size: int | None, random_state: Seed) -> Indices:
+    sizes = np.where(clusters.names != -1, clusters.sizes, 0)
+    if sample_size is None or sizes.sum() <= as_count(sample_size, "sample_size"):
+        return np.flatnonzero(sizes[clusters.codes])
+    quotas = np.minimum(sizes, np.maximum(sizes * sample_size // sizes.sum(), _LEAST_SAMPLE))
+    shuffled = as_generator(random_state).permutation(len(clusters.codes))
+    order = shuffled[np.argsort(clusters.codes[shuffled], kind="stable")]
+    ends = clusters.sizes.cumsum() - clusters.sizes + quotas
+    return order[np.arange(len(order)) < np.repeat(ends, clusters.sizes)]
+
+
+def _by_cluster(found: ClusterDistances, clusters: Partition, names: NDArray[Any]) -> list[Any]:
+    """The summary's fields from `within` to `silhouettes`."""
+    assert found.farthest is not None
+    assert found.closest is not None
+    k, codes = len(names), clusters.codes
+    within, between, widths = (
+        np.bincount(codes, values) / clusters.sizes
+        for values in (found.within, found.between, silhouettes(found, clusters))
+    )
+    diameters, separation = np.zeros(k), np.full(k, np.inf)
+    np.maximum.at(diameters, codes, found.farthest)
+    np.minimum.at(separation, codes, found.closest)
+    links, votes = np.unique(
+        codes.astype(np.int64) * k + found.neighbors.clip(0), return_counts=True
+    )
+    links = links[np.lexsort((-votes, links // k))]
+    nearest = links[np.searchsorted(links // k, np.arange(k))] % k
+    return [within, diameters, between, separation, names[nearest], widths]
+
+
+def _traits(mean: Doubles, features: Profile, count: int) -> list[Trait]:
+    varies = features.variances > (4 * np.finfo(np.float64).eps * features.overall) ** 2
+    effects = np.divide(
+        mean - features.overall, np.sqrt(features.variances), np.zeros(len(mean)), where=varies
+    )
+    # Of two categories that are each other's opposite, the one that the cluster has comes first.
+    ranked = np.lexsort((-effects, -np.abs(effects).round(9)))[:count]
+    return [
+        Trait(features.names[j], float(mean[j]), float(features.overall[j]), float(effects[j]))
+        for j in ranked
+        if abs(effects[j]) >= _LEAST_EFFECT
+    ]
