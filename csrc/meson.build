@@ -21,6 +21,8 @@ subdir('batch')
 subdir('medoids')
 subdir('validity')
 subdir('linear')
+subdir('kernels')
+subdir('svm')
 subdir('hierarchy')
 subdir('tree')
 

@@ -14,6 +14,7 @@ from coterie.core._distances import distance_matrix, nearest_row
 from coterie.core._hdbscan import hdbscan
 from coterie.core._hierarchy import diana, linkage
 from coterie.core._isodata import isodata
+from coterie.core._kernels import kernel_matrix
 from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
 from coterie.core._kmedians import kmedians
 from coterie.core._linear import linear_svm, logistic_regression
@@ -23,6 +24,7 @@ from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update
 from coterie.core._neighbors import knn, radius_neighbors
 from coterie.core._perceptron import perceptron
 from coterie.core._validity import cluster_distances
+from coterie.core._svm import smo
 
 __all__ = [
     "best_split",
@@ -36,6 +38,7 @@ __all__ = [
     "grid_clusters",
     "hdbscan",
     "isodata",
+    "kernel_matrix",
     "kmeans",
     "kmeans_batch",
     "kmeans_seeds",
@@ -55,4 +58,5 @@ __all__ = [
     "radius_neighbors",
     "refined_kmeans",
     "responsibilities",
+    "smo",
 ]

@@ -1,7 +1,8 @@
-"""Distances between rows, and ways to judge and describe a clustering."""
+"""Distances and kernels between rows, and ways to judge and describe a clustering."""
 
 from coterie.metrics._align import align_labels
 from coterie.metrics._hopkins import hopkins
+from coterie.metrics._kernels import pairwise_kernels
 from coterie.metrics._pairwise import pairwise_distances, pairwise_distances_argmin_min
 from coterie.metrics._summary import cluster_summary
 from coterie.metrics._validity import (
@@ -21,6 +22,7 @@ __all__ = [
     "hopkins",
     "pairwise_distances",
     "pairwise_distances_argmin_min",
+    "pairwise_kernels",
     "silhouette_samples",
     "silhouette_score",
 ]
