@@ -24,5 +24,5 @@ status cluster_distances(context *ctx, const pairs *source, dtype precision,
                          const row_distances *out) PER_ISA(cluster_distances);
 
 // The squared distance from each dense row to the center that its label names.
-status squared_errors(context *ctx, const matrix *X, const int32_t *labels, const double *centers,
-                      double *out) PER_ISA(squared_errors);
+status center_errors(context *ctx, const matrix *X, const matrix *centers, const int32_t *labels,
+                     double *out) PER_ISA(center_errors);

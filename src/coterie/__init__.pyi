@@ -22,9 +22,11 @@ from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
 from .cluster import KMedoids as KMedoids
 from .cluster import MiniBatchKMeans as MiniBatchKMeans
+from .cluster import choose_k as choose_k
 from .cluster import cut_tree as cut_tree
 from .cluster import diana as diana
 from .cluster import fit_groups as fit_groups
+from .cluster import gap_statistic as gap_statistic
 from .cluster import kmeans_batch as kmeans_batch
 from .cluster import kmeans_plusplus as kmeans_plusplus
 from .cluster import linkage as linkage

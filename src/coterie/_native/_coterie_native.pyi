@@ -462,6 +462,6 @@ def cluster_distances(
     n_threads: int,
     progress: Progress,
 ) -> None: ...
-def squared_errors(
-    rows: Rows, labels: _Ints, centers: _Doubles, out: _Doubles, n_threads: int
+def center_errors(
+    rows: Rows, centers: Rows, labels: _Ints, out: _Doubles, n_threads: int
 ) -> None: ...

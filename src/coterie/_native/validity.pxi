@@ -14,8 +14,8 @@ cdef extern from "validity/validity.h" nogil:
     status c_cluster_distances "DISPATCH(cluster_distances)"(
         context *, const pairs *, dtype, const sorted_clusters *, const row_distances *
     )
-    status c_squared_errors "DISPATCH(squared_errors)"(
-        context *, const matrix *, const int32_t *, const double *, double *
+    status c_center_errors "DISPATCH(center_errors)"(
+        context *, const matrix *, const matrix *, const int32_t *, double *
     )
 
 
@@ -36,12 +36,11 @@ def cluster_distances(given, bint as_floats, order, labels, starts, out, int n_t
     call.finish(result)
 
 
-def squared_errors(rows, labels, centers, out, int n_threads):
+def center_errors(rows, centers, labels, out, int n_threads):
     cdef Call call = Call(n_threads)
-    cdef matrix X = view_of(rows)
+    cdef matrix X = view_of(rows), c_centers = view_of(centers)
     cdef const int32_t *c_labels = ints(labels, X.n_rows)
-    cdef const double *c_centers = doubles(centers, len(centers) * X.n_cols)
     cdef double *c_out = out_doubles(out, X.n_rows)
     with nogil:
-        result = c_squared_errors(&call.ctx, &X, c_labels, c_centers, c_out)
+        result = c_center_errors(&call.ctx, &X, &c_centers, c_labels, c_out)
     call.finish(result)

@@ -4,7 +4,9 @@ from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClus
 from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bisecting import BisectingKMeans
 from coterie.cluster._bregman import BregmanKMeans
+from coterie.cluster._choose import choose_k
 from coterie.cluster._dbscan import DBSCAN
+from coterie.cluster._gap import gap_statistic
 from coterie.cluster._grid import GridClustering
 from coterie.cluster._groups import fit_groups
 from coterie.cluster._hdbscan import HDBSCAN
@@ -28,9 +30,11 @@ __all__ = [
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "choose_k",
     "cut_tree",
     "diana",
     "fit_groups",
+    "gap_statistic",
     "kmeans_batch",
     "kmeans_plusplus",
     "linkage",

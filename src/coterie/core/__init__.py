@@ -23,8 +23,8 @@ from coterie.core._medoids import kmedoids
 from coterie.core._mixture import gaussian_mixture, mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 from coterie.core._perceptron import perceptron
-from coterie.core._validity import cluster_distances
 from coterie.core._svm import smo
+from coterie.core._validity import cluster_distances
 
 __all__ = [
     "best_split",

@@ -16,7 +16,7 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core._alternate import cluster_means
+from coterie.core._alternate import center_rows, cluster_means
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows
@@ -140,9 +140,7 @@ def silhouettes(found: ClusterDistances, clusters: Partition) -> Doubles:
 def centers_and_errors(rows: Rows, clusters: Partition, n_threads: int) -> tuple[Doubles, Doubles]:
     """Each cluster's mean, and each dense row's squared distance to its own."""
     blank = np.zeros((len(clusters.sizes), rows.shape[1]))
-    centers, errors = (
-        cluster_means(rows, None, clusters.codes, blank, n_threads),
-        np.empty(rows.shape[0]),
-    )
-    extension.squared_errors(rows, clusters.codes, centers, errors, n_threads)
+    centers = cluster_means(rows, None, clusters.codes, blank, n_threads)
+    errors = np.empty(rows.shape[0])
+    extension.center_errors(rows, center_rows(centers), clusters.codes, errors, n_threads)
     return centers, errors

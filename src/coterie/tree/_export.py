@@ -17,7 +17,7 @@ def _one_line(text: object) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
-class _Reading:
+class Reading:
     """One view of both kinds of tree, with the user's names."""
 
     def __init__(
@@ -136,7 +136,7 @@ def export_text(
     |--- feature_0 >  2.00
     |   |--- class: yes
     """
-    reading, lines = _Reading(decision_tree, feature_names, class_names, decimals, "feature_{}"), []
+    reading, lines = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}"), []
 
     def write(depth: int, text: str) -> None:
         lines.append(f"{('|' + ' ' * spacing) * depth}|{'-' * spacing} {text}\n")
@@ -188,7 +188,7 @@ def export_graphviz(
     """
     if label not in ("all", "root", "none"):
         raise ValueError(f"label is 'all', 'root' or 'none', not {label!r}")
-    reading = _Reading(
+    reading = Reading(
         decision_tree,
         feature_names,
         class_names or None if isinstance(class_names, bool) else class_names,
@@ -206,7 +206,7 @@ def export_graphviz(
     leaves = []
     for node, parent, depth, condition in reading.walk(max_depth):
         is_cut = max_depth is not None and depth > max_depth
-        facts = _facts(reading, node, parent, impurity and not reading.is_c45, proportion)
+        facts = node_facts(reading, node, parent, impurity and not reading.is_c45, proportion)
         titled = label == "all" or (label == "root" and node == 0)
         text = [f"#{node}"] * node_ids + [
             f"{title} = {value}" if titled else value for title, value in facts
@@ -215,7 +215,7 @@ def export_graphviz(
             text.insert(node_ids, reading.features[reading.tree.feature[node]])
         else:
             leaves.append(str(node))
-        fill = f', fillcolor="{_colour(reading, node, parent)}"' if filled else ""
+        fill = f', fillcolor="{node_color(reading, node, parent)}"' if filled else ""
         lines.append(f"{node} [label={_quoted(['(...)'] if is_cut else text)}{fill}] ;")
         if depth:
             shown = "> " + condition[3:] if condition.startswith(">  ") else condition
@@ -244,8 +244,8 @@ def _quoted(lines: list[str]) -> str:
     )
 
 
-def _facts(
-    reading: _Reading, node: int, parent: int, impurity: bool, proportion: bool
+def node_facts(
+    reading: Reading, node: int, parent: int, impurity: bool, proportion: bool
 ) -> list[tuple[str, str]]:
     tree, weights = reading.tree, reading.weights(node)
     size, whole = (
@@ -268,7 +268,7 @@ def _facts(
     return facts
 
 
-def _colour(reading: _Reading, node: int, parent: int) -> str:
+def node_color(reading: Reading, node: int, parent: int) -> str:
     """A hue for each class, stronger with its lead; or stronger with a regression's value."""
     if reading.classes is None:
         first = reading.tree.value[:, 0, 0]

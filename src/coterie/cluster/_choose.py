@@ -1,0 +1,135 @@
+"""Fitting a clusterer for several k, and keeping the best."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._progress import progress_bar
+from coterie._types import Doubles, Indices, Seed, Table
+from coterie.cluster._clusterers import as_k_values, copy_for, draw_seed
+from coterie.cluster._gap import gap_statistic
+from coterie.cluster._kmeans import KMeans
+from coterie.core._validity import as_partition
+from coterie.metrics import calinski_harabasz_score, davies_bouldin_score, silhouette_score
+from coterie.mixture import GaussianMixture
+
+# 1 where higher scores are better.
+_SIGNS = {"gap": 1, "silhouette": 1, "calinski_harabasz": 1, "davies_bouldin": -1, "bic": -1}
+_N_INIT = 10
+
+
+class Choice(NamedTuple):
+    """The chosen count and its model. The arrays have an entry for each of `k_values`."""
+
+    best_k: int
+    scores: Doubles
+    model: Any
+    k_values: Indices
+    criterion: str
+    standard_error: Doubles | None = None
+
+
+def choose_k(
+    X: Table,
+    k_values: ArrayLike | None = None,
+    criterion: str = "silhouette",
+    *,
+    clusterer: Any = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    **options: Any,
+) -> Choice:
+    """Fit a clusterer for each of `k_values`, and return the scores and the best model.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        Only the silhouette takes sparse rows.
+    k_values : list of int, optional
+        The counts to try, each below n_samples; by default 1 to 10.
+    criterion : {"silhouette", "gap", "calinski_harabasz", "davies_bouldin", "bic"}
+        Only the gap and BIC can answer 1; the others score a single cluster as NaN. Ties go to the
+        lower k.
+    clusterer : estimator or callable, optional
+        An estimator with `n_clusters` or `n_components`, or a function from k to an estimator. By
+        default `KMeans` with 10 starts, and for BIC `GaussianMixture`.
+    random_state : int, RandomState, Generator or None
+        Also seeds a clusterer that has no seed of its own.
+    n_jobs, verbose
+        As for `KMeans`.
+    **options
+        For `gap_statistic`, such as `n_references`, or for `silhouette_score`, such as
+        `sample_size`. The silhouette's metric is by default the clusterer's.
+
+    Returns
+    -------
+    best_k, scores, model, k_values, criterion, standard_error
+        A named tuple. `k_values` is sorted, and only the gap has a `standard_error`.
+
+    Examples
+    --------
+    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], [2, 3, 4], random_state=0)
+    >>> choice.best_k, choice.scores.round(2), choice.model.inertia_
+    (3, array([0.54, 0.9 , 0.6 ]), 1.5)
+    """
+    if criterion not in _SIGNS:
+        raise ValueError(f"criterion must be one of {', '.join(_SIGNS)}, not {criterion!r}")
+    if options and criterion not in ("gap", "silhouette"):
+        raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
+    ks = as_k_values(k_values, X.shape[0] if hasattr(X, "shape") else len(X))
+    seed, given = draw_seed(random_state), clusterer
+    if clusterer is None:
+        n_init = options.get("n_init", _N_INIT)
+        clusterer = GaussianMixture() if criterion == "bic" else KMeans(n_init=n_init)
+    if criterion == "gap":
+        found = gap_statistic(
+            X, ks, random_state=seed, clusterer=given, n_jobs=n_jobs, verbose=verbose, **options
+        )
+        # The seed of the fit that was scored.
+        model = copy_for(clusterer, found.best_k, draw_seed(seed), n_jobs).fit(X)
+        return Choice(found.best_k, found.gap, model, ks, criterion, found.standard_error)
+    scores, highest, best = np.empty(len(ks)), -np.inf, None
+    with progress_bar(verbose, "choose_k") as progress:
+        for place, k in enumerate(ks.tolist()):
+            model = copy_for(clusterer, k, seed, n_jobs)
+            scores[place] = _fit_and_score(model, X, criterion, seed, n_jobs, options)
+            if _SIGNS[criterion] * scores[place] > highest:
+                highest, best = (
+                    _SIGNS[criterion] * scores[place],
+                    Choice(k, scores, model, ks, criterion),
+                )
+            if progress:
+                progress((place + 1) / len(ks))
+    if best is None:
+        raise ValueError(
+            f"No k of {ks.tolist()} gave more than one cluster, so the {criterion} score is not "
+            "defined; try larger k_values, and check that the rows of X differ"
+        )
+    return best
+
+
+def _fit_and_score(
+    model: Any, X: Table, criterion: str, seed: int, n_jobs: int | None, options: dict[str, Any]
+) -> float:
+    if criterion == "bic":
+        if not hasattr(model, "bic"):
+            raise TypeError(
+                f"{type(model).__name__} has no likelihood, and so no BIC; use GaussianMixture or "
+                "another criterion"
+            )
+        return model.fit(X).bic(X)
+    clusters = as_partition(model.fit_predict(X), None)
+    if not 1 < len(clusters.sizes) < len(clusters.codes):
+        return np.nan
+    if criterion == "silhouette":
+        if "metric" not in options and getattr(model, "linkage", None) != "bregman":
+            params = getattr(model, "metric_params", None) or {}
+            options = {"metric": getattr(model, "metric", "euclidean"), **params, **options}
+        return silhouette_score(X, clusters.codes, random_state=seed, n_jobs=n_jobs, **options)
+    if criterion == "davies_bouldin":
+        return davies_bouldin_score(X, clusters.codes, n_jobs=n_jobs)
+    score = calinski_harabasz_score(X, clusters.codes, n_jobs=n_jobs)
+    # That function's 1 for a perfect fit would lose to every imperfect one.
+    return np.inf if score == 1 and davies_bouldin_score(X, clusters.codes) == 0 else score

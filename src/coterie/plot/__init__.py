@@ -1,0 +1,26 @@
+"""Pictures, drawn with Matplotlib. Each function takes `ax`, or makes one, and returns it."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "coterie.plot needs Matplotlib; install it with: pip install 'coterie[plot]'"
+    ) from error
+
+from coterie.plot._boundary import decision_boundary
+from coterie.plot._clusters import clusters
+from coterie.plot._curves import k_distances, scores, silhouettes
+from coterie.plot._heat_maps import biclusters, consensus
+from coterie.plot._trees import dendrogram, tree
+
+__all__ = [
+    "biclusters",
+    "clusters",
+    "consensus",
+    "decision_boundary",
+    "dendrogram",
+    "k_distances",
+    "scores",
+    "silhouettes",
+    "tree",
+]

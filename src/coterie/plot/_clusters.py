@@ -1,0 +1,176 @@
+"""Rows in the plane, colored by cluster."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import aslinearoperator, svds
+
+from coterie._axes import centered, principal_axes
+from coterie._types import Doubles, Labels, Table
+from coterie.core._rows import Rows, as_rows, check_range
+from coterie.core._validity import as_partition
+from coterie.plot._style import (
+    add_legend,
+    axes_or_new,
+    cluster_colors,
+    cluster_titles,
+    feature_titles,
+)
+
+# Above this many rows, markers are slow to draw and hide each other, so pixels take over.
+_MOST_MARKERS = 20_000
+_PIXELS = 400
+# Rows from which the principal axes are found, and the width up to which that is by a full SVD.
+_AXIS_ROWS = 20_000
+_MOST_FULL_FEATURES = 64
+_BLOCK_VALUES = 1 << 20
+_ELLIPSE_DEVIATIONS = 2
+
+
+def clusters(
+    X: Table,
+    labels: ArrayLike | None = None,
+    *,
+    model: Any = None,
+    feature_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows in two dimensions, with a color for each cluster and noise (-1) in grey.
+
+    More than two features are projected on their first two principal axes, and a single one is
+    drawn against the row number. Above 20,000 rows the points are an image, in which each pixel
+    has the mean color of its rows.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    labels : array of shape (n_samples,), optional
+        By default `model`'s, or else one cluster.
+    model : fitted estimator, optional
+        Its `cluster_centers_` are marked; a mixture gets ellipses at two standard deviations.
+    feature_names : list of str, optional
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = clusters([[0, 0], [1, 1], [9, 9]], [0, 0, -1], ax=Figure().subplots())
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['noise', '0']
+    """
+    rows = as_rows(X, "X", 1)
+    check_range(rows.magnitude)
+    n, d = rows.shape
+    if labels is None and model is not None:
+        labels = model.labels_ if hasattr(model, "labels_") else model.predict(X)
+    names, codes, _ = as_partition(np.zeros(n, int) if labels is None else labels, n)
+    titles, colors = feature_titles(X, d, feature_names), cluster_colors(names)
+    origin, axes = np.zeros(d), np.eye(min(d, 2), d)
+    if d > 2:
+        origin, axes, shares = _principal_plane(rows)
+        titles = [f"component {j + 1} ({share:.0%} of variance)" for j, share in enumerate(shares)]
+    points, ax = _project(rows, origin, axes), axes_or_new(ax)
+    if d == 1:
+        points, titles = np.c_[points, np.arange(n)], [*titles, "row"]
+    draw_points(ax, points, codes, colors, names[codes] == -1)
+    if model is not None:
+        _draw_model(ax, model, origin, axes)
+    if labels is not None:
+        add_legend(ax, cluster_titles(names), colors)
+    ax.set(xlabel=titles[0], ylabel=titles[1])
+    return ax
+
+
+def draw_points(
+    ax: Axes, points: Doubles, codes: Labels, colors: Doubles, behind: ArrayLike
+) -> None:
+    """Markers, or an image if there are many. The markers of the rows in `behind` come first."""
+    if len(points) <= _MOST_MARKERS:
+        order = np.argsort(np.broadcast_to(np.logical_not(behind), len(points)), kind="stable")
+        size = np.clip(10_000 / len(points), 2, 25)
+        ax.scatter(points[order, 0], points[order, 1], s=size, c=colors[codes[order]], linewidths=0)
+        return
+    pixels, extent = np.zeros(len(points), np.intp), []
+    for column, stride in zip(points.T, (1, _PIXELS), strict=True):
+        margin = 0.03 * np.ptp(column) or max(1, 1e-6 * abs(column[0]))
+        low, high = column.min() - margin, column.max() + margin
+        places = ((column - low) * (_PIXELS / (high - low))).astype(np.intp)
+        pixels += stride * np.minimum(places, _PIXELS - 1)
+        extent += [low, high]
+    counts = np.bincount(pixels, minlength=_PIXELS**2)
+    sums = [np.bincount(pixels, channel[codes], _PIXELS**2) for channel in colors.T]
+    # A lone row stays visible, and the denser pixels are darker.
+    opacity = (counts > 0) * (0.5 + 0.5 * np.log1p(counts) / np.log1p(counts.max()))
+    image = np.c_[np.transpose(sums / np.maximum(counts, 1)), opacity].clip(0, 1)
+    ax.imshow(
+        image.reshape(_PIXELS, _PIXELS, 4),
+        extent=(extent[0], extent[1], extent[2], extent[3]),
+        origin="lower",
+        aspect="auto",
+        zorder=1,
+    )
+
+
+def _principal_plane(rows: Rows) -> tuple[Doubles, Doubles, Doubles]:
+    """A mean, two axes, and their shares of the variance. An axis that the data lacks is 0."""
+    (n, d), rng = rows.shape, np.random.default_rng(0)
+    sample = rows.matrix()[np.sort(rng.choice(n, min(n, _AXIS_ROWS), replace=False))]
+    sample, is_large = sample.astype(np.float64), min(sample.shape) > _MOST_FULL_FEATURES
+    mean, m = sample.mean(axis=0), sample.shape[0]
+    if rows.is_sparse and is_large:
+        total = (sample**2).sum() - m * mean @ mean
+        moved = aslinearoperator(sample) - aslinearoperator(np.ones((m, 1))) @ aslinearoperator(
+            mean[None]
+        )
+    else:
+        moved = centered(sample.toarray() if rows.is_sparse else sample)
+        total = (moved**2).sum()
+    axes, shares = np.zeros((2, d)), np.zeros(2)
+    if total > 0:
+        if is_large:
+            lengths, found = (part[::-1] for part in svds(moved, 2, rng=rng)[1:])
+        else:
+            deviations, found = (part[:2] for part in principal_axes(moved))
+            lengths = deviations * np.sqrt(m - 1)
+        axes[: len(found)], shares[: len(found)] = found, lengths**2 / total
+    return mean, axes, shares
+
+
+def _project(rows: Rows, origin: Doubles, axes: Doubles) -> Doubles:
+    if rows.is_sparse:
+        return rows.matrix() @ axes.T - axes @ origin
+    blocks = np.array_split(rows.values, 1 + rows.values.size // _BLOCK_VALUES)
+    return np.vstack([(block - origin) @ axes.T for block in blocks])
+
+
+def _draw_model(ax: Axes, model: Any, origin: Doubles, axes: Doubles) -> None:
+    centers = getattr(model, "means_", getattr(model, "cluster_centers_", None))
+    if centers is None:
+        return
+    centers = centers.toarray() if hasattr(centers, "toarray") else np.asarray(centers)
+    if centers.shape[1] != len(origin):
+        raise ValueError(
+            f"The model has {centers.shape[1]} features and X has {len(origin)}; pass the table "
+            "that it was fitted to"
+        )
+    places = (centers - origin) @ axes.T
+    if len(axes) == 1:
+        for place in places[:, 0]:
+            ax.axvline(place, color="black", linewidth=1)
+        return
+    ax.scatter(places[:, 0], places[:, 1], marker="x", color="black", s=30, zorder=3)
+    if not hasattr(model, "covariances_"):
+        return
+    kind = model.covariance_type
+    for component, place in enumerate(places):
+        spread = model.covariances_ if kind == "tied" else model.covariances_[component]
+        weighted = axes @ spread if kind in ("full", "tied") else axes * spread
+        variances, directions = np.linalg.eigh(weighted @ axes.T)
+        width, height = 2 * _ELLIPSE_DEVIATIONS * np.sqrt(variances.clip(0))
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        ax.add_patch(Ellipse(place, width, height, angle=angle, fill=False, zorder=3))
+    ax.autoscale_view()
