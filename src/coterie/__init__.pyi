@@ -2,6 +2,7 @@ from . import cluster as cluster
 from . import core as core
 from . import kernels as kernels
 from . import linear_model as linear_model
+from . import metric_learning as metric_learning
 from . import metrics as metrics
 from . import mixture as mixture
 from . import neighbors as neighbors
@@ -16,6 +17,8 @@ from .cluster import ISODATA as ISODATA
 from .cluster import AgglomerativeClustering as AgglomerativeClustering
 from .cluster import BisectingKMeans as BisectingKMeans
 from .cluster import BregmanKMeans as BregmanKMeans
+from .cluster import ChengChurch as ChengChurch
+from .cluster import ConsensusClustering as ConsensusClustering
 from .cluster import DivisiveClustering as DivisiveClustering
 from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
@@ -32,6 +35,9 @@ from .cluster import kmeans_plusplus as kmeans_plusplus
 from .cluster import linkage as linkage
 from .linear_model import LogisticRegression as LogisticRegression
 from .linear_model import Perceptron as Perceptron
+from .metric_learning import ITML as ITML
+from .metric_learning import MMC as MMC
+from .metric_learning import NCA as NCA
 from .metrics import align_labels as align_labels
 from .metrics import calinski_harabasz_score as calinski_harabasz_score
 from .metrics import cluster_summary as cluster_summary

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 # scikit-learn's own way to declare parameters, so that a bad one raises what its users catch.
 from sklearn.utils._param_validation import (
+    HasMethods,
     Interval,
     Options,
     RealNotInt,
@@ -30,6 +31,7 @@ __all__ = [
     "N_JOBS",
     "RANDOM_STATE",
     "Estimator",
+    "HasMethods",
     "Interval",
     "Options",
     "RealNotInt",

@@ -212,3 +212,30 @@ class KMedoidsResult(NamedTuple):
     inertia: float
     n_iter: int
     converged: bool
+
+
+class Consensus(NamedTuple):
+    """One clustering from many. The leaves of `linkage_matrix` are the rows in `anchors`."""
+
+    labels: Indices
+    anchors: Indices
+    linkage_matrix: Doubles
+    row_stability: Doubles
+    cluster_stability: Doubles
+
+
+class Biclusters(NamedTuple):
+    """For each bicluster: flags for its rows and its columns, and its mean squared residue."""
+
+    rows: Flags
+    columns: Flags
+    residues: Doubles
+    delta: float
+
+
+class LearnedMetric(NamedTuple):
+    """The distance between x and y is the length of `components @ (x - y)`."""
+
+    components: Doubles
+    n_iter: int
+    converged: bool

@@ -465,3 +465,32 @@ def cluster_distances(
 def center_errors(
     rows: Rows, centers: Rows, labels: _Ints, out: _Doubles, n_threads: int
 ) -> None: ...
+
+# biclusters.pxi
+
+def find_bicluster(
+    masked: Rows,
+    original: Rows,
+    origin: float,
+    limit: float,
+    negligible: float,
+    alpha: float,
+    rows: Flags,
+    columns: Flags,
+    n_threads: int,
+) -> float: ...
+
+# metric_learning.pxi
+
+def itml(
+    differences: Rows,
+    n_similar: int,
+    targets: _Doubles,
+    gamma: float,
+    max_iter: int,
+    tol: float,
+    A: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> tuple[int, bool]: ...
+def nca_gradient(points: Rows, labels: _Ints, gradient: _Doubles, n_threads: int) -> float: ...

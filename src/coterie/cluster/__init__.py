@@ -4,7 +4,9 @@ from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClus
 from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bisecting import BisectingKMeans
 from coterie.cluster._bregman import BregmanKMeans
+from coterie.cluster._cheng_church import ChengChurch
 from coterie.cluster._choose import choose_k
+from coterie.cluster._consensus import ConsensusClustering
 from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._grid import GridClustering
@@ -24,6 +26,8 @@ __all__ = [
     "AgglomerativeClustering",
     "BisectingKMeans",
     "BregmanKMeans",
+    "ChengChurch",
+    "ConsensusClustering",
     "DivisiveClustering",
     "GridClustering",
     "KMeans",

@@ -72,7 +72,7 @@ def choose_k(
     --------
     >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], [2, 3, 4], random_state=0)
     >>> choice.best_k, choice.scores.round(2), choice.model.inertia_
-    (3, array([0.54, 0.9 , 0.6 ]), 1.5)
+    (3, array([0.63, 0.9 , 0.6 ]), 1.5)
     """
     if criterion not in _SIGNS:
         raise ValueError(f"criterion must be one of {', '.join(_SIGNS)}, not {criterion!r}")

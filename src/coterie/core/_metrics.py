@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie._native import extension
-from coterie._types import Doubles, Labels, MetricLike, MetricParams, Table
+from coterie._types import Doubles, Floats, Labels, MetricLike, MetricParams, Table
 from coterie.core._gower import Categories, extremes, mixed_rows
 from coterie.core._resources import serial_blas
 from coterie.core._rows import Rows, as_rows, as_sparse, as_unit_rows, check_range
@@ -268,7 +268,7 @@ def resolve_metric(
     return Metric(name, _MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
 
 
-def products(A: Doubles, B: Doubles, n_threads: int) -> Doubles:
+def products(A: Floats, B: Floats, n_threads: int) -> Doubles:
     """A @ B.T on our own pool, where equal rows give equal bits."""
     rows, columns = (Rows(np.ascontiguousarray(M), (M.shape[0], M.shape[1])) for M in (A, B))
     out = np.empty((len(A), len(B)))

@@ -5,6 +5,8 @@ tables in memory. Nothing here touches the compiled extension.
 """
 
 from coterie.reference._batch import kmeans_batch
+from coterie.reference._biclusters import cheng_church
+from coterie.reference._consensus import consensus
 from coterie.reference._density import dbscan, grid_clusters
 from coterie.reference._distances import distance_matrix, nearest_row
 from coterie.reference._hdbscan import hdbscan
@@ -13,6 +15,7 @@ from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_
 from coterie.reference._linear import linear_svm, logistic_regression, perceptron
 from coterie.reference._mars import mars
 from coterie.reference._medoids import kmedoids
+from coterie.reference._metric_learning import itml, mmc, nca_gradient
 from coterie.reference._mixture import (
     gaussian_mixture,
     mixture_step,
@@ -29,7 +32,9 @@ __all__ = [
     "best_split",
     "bregman_kmeans",
     "c45",
+    "cheng_church",
     "cluster_distances",
+    "consensus",
     "dbscan",
     "diana",
     "distance_matrix",
@@ -37,6 +42,7 @@ __all__ = [
     "grid_clusters",
     "hdbscan",
     "isodata",
+    "itml",
     "kernel_matrix",
     "kmeans",
     "kmeans_batch",
@@ -51,6 +57,8 @@ __all__ = [
     "mars",
     "mixture_step",
     "mixture_update",
+    "mmc",
+    "nca_gradient",
     "nearest_center",
     "nearest_row",
     "perceptron",

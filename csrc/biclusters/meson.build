@@ -1,0 +1,1 @@
+double_kernels += files('cheng_church.c')

@@ -1,0 +1,1 @@
+double_kernels += files('itml.c', 'nca.c')

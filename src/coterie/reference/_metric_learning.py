@@ -1,0 +1,81 @@
+"""Learned metrics, straight from their update rules."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie._types import Doubles, LearnedMetric, Progress, Table
+
+
+def root(A: Doubles) -> Doubles:
+    """L with L.T @ L = A, up to the signs of its rows."""
+    values, vectors = np.linalg.eigh(A)
+    return (vectors * np.sqrt(values.clip(0))).T[::-1]
+
+
+def mmc(
+    similar: Table,
+    dissimilar: Table,
+    *,
+    max_iter: int = 1000,
+    tol: float = 1e-4,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> LearnedMetric:
+    """Maximize the sum of sqrt(v' A v) over dissimilar pairs, subject to trace(A S) = 1."""
+    near, far = np.asarray(similar, np.float64), np.asarray(dissimilar, np.float64)
+    both, far = np.vstack([near, far]), far[far.any(axis=1)]
+    S = near.T @ near / len(near) + 1e-6 * both.T @ both / len(both)
+    A = inverse = np.linalg.pinv(S, rtol=1e-13)
+    for n_iter in range(1, max_iter + 1):
+        A = A / np.trace(A @ S)
+        lengths = np.sqrt(((far @ A) * far).sum(axis=1))
+        step = inverse @ (far.T / lengths) @ far
+        if np.linalg.eigvals(step).real.max() <= lengths.sum() * (1 + tol) ** 2:
+            return LearnedMetric(root(A), n_iter, True)
+        A = step @ A @ step.T
+    return LearnedMetric(root(A / np.trace(A @ S)), max_iter, False)
+
+
+def itml(
+    similar: Table,
+    dissimilar: Table,
+    bounds: tuple[float, float],
+    *,
+    gamma: float = 1.0,
+    max_iter: int = 1000,
+    tol: float = 1e-3,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> LearnedMetric:
+    """Project onto each pair's constraint in turn, under the LogDet divergence."""
+    V = np.vstack([similar, dissimilar], dtype=np.float64)
+    signs = np.where(np.arange(len(V)) < len(similar), 1, -1)
+    xi = np.where(signs > 0, float(bounds[0]), float(bounds[1])) ** 2
+    A, multipliers = np.eye(V.shape[1]), np.zeros(len(V))
+    for n_iter in range(1, max_iter + 1):
+        before = multipliers.copy()
+        for c, (v, s) in enumerate(zip(V, signs, strict=True)):
+            if (p := v @ A @ v) > 0:
+                alpha = min(multipliers[c], s * gamma / (gamma + 1) * (1 / p - 1 / xi[c]))
+                multipliers[c] -= alpha
+                xi[c] = 1 / (1 / xi[c] + s * alpha / gamma)
+                A = A + s * alpha / (1 - s * alpha * p) * np.outer(A @ v, A @ v)
+        if np.abs(multipliers - before).sum() <= tol * multipliers.sum():
+            return LearnedMetric(root(A), n_iter, True)
+    return LearnedMetric(root(A), max_iter, False)
+
+
+def nca_gradient(
+    X: Table, labels: ArrayLike, components: ArrayLike, *, n_jobs: int | None = None
+) -> tuple[float, Doubles]:
+    """The expected number of rows that a random neighbor classifies correctly, and its gradient."""
+    points, y = np.asarray(X, np.float64), np.asarray(labels)
+    gaps = points[:, None] - points
+    images = gaps @ np.asarray(components, np.float64).T
+    squared = (images**2).sum(axis=2) + np.diag(np.full(len(y), np.inf))
+    p = np.exp(squared.min(axis=1, keepdims=True) - squared)
+    p /= p.sum(axis=1, keepdims=True)
+    same = y[:, None] == y
+    right = (p * same).sum(axis=1, keepdims=True)
+    weights = p * (right - same)
+    return float(right.sum()), 2 * np.tensordot(weights[..., None] * images, gaps, ([0, 1], [0, 1]))
