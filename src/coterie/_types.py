@@ -30,6 +30,22 @@ class RadiusNeighbors(NamedTuple):
     distances: Doubles
 
 
+class ClusterDistances(NamedTuple):
+    """For each row, its distances to its own cluster and to the others.
+
+    `within` is the mean distance to the other rows of its cluster, or 0. `between` is the least
+    mean distance to the rows of another cluster, and `neighbors` is that cluster's rank among the
+    distinct labels. `farthest` is the greatest distance within its cluster, `closest` the least
+    to a row outside.
+    """
+
+    within: Doubles
+    between: Doubles
+    neighbors: Labels
+    farthest: Doubles | None
+    closest: Doubles | None
+
+
 class DensityClusters(NamedTuple):
     """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
 
@@ -194,5 +210,32 @@ class KMedoidsResult(NamedTuple):
     medoids: Indices
     labels: Labels
     inertia: float
+    n_iter: int
+    converged: bool
+
+
+class Consensus(NamedTuple):
+    """One clustering from many. The leaves of `linkage_matrix` are the rows in `anchors`."""
+
+    labels: Indices
+    anchors: Indices
+    linkage_matrix: Doubles
+    row_stability: Doubles
+    cluster_stability: Doubles
+
+
+class Biclusters(NamedTuple):
+    """For each bicluster: flags for its rows and its columns, and its mean squared residue."""
+
+    rows: Flags
+    columns: Flags
+    residues: Doubles
+    delta: float
+
+
+class LearnedMetric(NamedTuple):
+    """The distance between x and y is the length of `components @ (x - y)`."""
+
+    components: Doubles
     n_iter: int
     converged: bool

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from coterie._types import (
     C45Tree,
+    ClusterDistances,
     Flags,
     Floats,
     Indices,
@@ -448,3 +449,48 @@ def best_knots(
     results: _Doubles,
     n_threads: int,
 ) -> None: ...
+
+# validity.pxi
+
+def cluster_distances(
+    given: Pairs,
+    as_floats: bool,
+    order: _Ints,
+    labels: _Ints,
+    starts: Indices,
+    out: ClusterDistances,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def center_errors(
+    rows: Rows, centers: Rows, labels: _Ints, out: _Doubles, n_threads: int
+) -> None: ...
+
+# biclusters.pxi
+
+def find_bicluster(
+    masked: Rows,
+    original: Rows,
+    origin: float,
+    limit: float,
+    negligible: float,
+    alpha: float,
+    rows: Flags,
+    columns: Flags,
+    n_threads: int,
+) -> float: ...
+
+# metric_learning.pxi
+
+def itml(
+    differences: Rows,
+    n_similar: int,
+    targets: _Doubles,
+    gamma: float,
+    max_iter: int,
+    tol: float,
+    A: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> tuple[int, bool]: ...
+def nca_gradient(points: Rows, labels: _Ints, gradient: _Doubles, n_threads: int) -> float: ...
