@@ -55,6 +55,18 @@ def cases():
         "agglomerative": (c.AgglomerativeClustering(3, connectivity=CHAIN), X, None),
         "agglomerative-kl": (c.AgglomerativeClustering(3, linkage="bregman", metric="kl"), X, None),
         "divisive": (c.DivisiveClustering(3, metric="seuclidean"), X, None),
+        "consensus": (
+            c.ConsensusClustering(
+                3, clusterers=[c.KMeans(4), c.DBSCAN()], n_runs=4, random_state=0
+            ),
+            X,
+            None,
+        ),
+        "biclusters": (c.ChengChurch(2, random_state=0), HOLED, None),
+        "mmc": (c.MMC(n_pairs=50, random_state=0), X, CLASSES),
+        "itml": (c.ITML(n_pairs=50, random_state=0), X, CLASSES),
+        "nca": (c.NCA(2, random_state=0), X, CLASSES),
+        "svc-sparse": (c.SVC(), SPARSE, CLASSES),
         "mixture": (c.GaussianMixture(3, random_state=0), X, None),
         "neighbors": (
             c.NearestNeighbors(algorithm="kd_tree", metric="haversine"),

@@ -7,12 +7,15 @@ import threading
 import dask.array as da
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import adjusted_rand_score
 
 import coterie
 import coterie.dask
 from coterie._blockwise import _lloyd
+from coterie.cli import main
 from helpers import blobs
 
 # Dask leaves sockets to the garbage collector when a worker dies.
@@ -48,6 +51,28 @@ def test_every_method_gives_the_answer_of_one_machine(client):
     )
     assert_array_equal(fits.labels.compute(), whole.labels)
     assert_array_equal(fits.models[3].cluster_centers_, whole.models[3].cluster_centers_)
+
+
+@pytest.mark.parametrize("flags", ["-k 2", "--method dbscan", "-k 2 --by x0"])
+def test_the_command_line_uses_a_running_cluster(client, tmp_path, flags):
+    np.save(
+        tmp_path / "in.npy", np.column_stack([np.arange(200) % 2 / 8, blobs(200, 2, 2, spread=20)])
+    )
+    found = []
+    for where in ([], ["--scheduler", client.scheduler.address]):
+        paths = [
+            str(tmp_path / "in.npy"),
+            "-o",
+            str(tmp_path / "out.npy"),
+            "--save-model",
+            str(tmp_path / "m"),
+        ]
+        result = CliRunner().invoke(
+            main, ["cluster", *paths, *flags.split(), "--seed", "0", *where], catch_exceptions=False
+        )
+        assert result.exit_code == 0, result.output
+        found.append(np.load(tmp_path / "out.npy")[:, -1])
+    assert adjusted_rand_score(*found) == 1
 
 
 def test_a_task_starts_no_threads_of_its_own(client):

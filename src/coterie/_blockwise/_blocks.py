@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 # Enough work to hide the Python between blocks, in little memory.
 CELLS_PER_BLOCK = 1 << 22
 _MOST_ROWS_PER_BLOCK = 1 << 19
+# NumPy makes several passes over a block, so its blocks are smaller.
+_CELLS_IN_CACHE = 1 << 16
 # The labels, bounds and pending moves that k-means in one piece keeps for each row.
 _BYTES_PER_ROW = 48
 
@@ -70,8 +72,9 @@ def read_block(number: int, X: Table, weights: ArrayLike | None, n_threads: int)
     return Block(number, rows, as_weights(weights, rows.shape[0], allow_all_zero=True), n_threads)
 
 
-def spans_of(n_rows: int, n_features: int) -> list[slice]:
-    step = max(1, min(_MOST_ROWS_PER_BLOCK, CELLS_PER_BLOCK // n_features))
+def spans_of(n_rows: int, n_features: int, *, in_cache: bool = False) -> list[slice]:
+    cells = _CELLS_IN_CACHE if in_cache else CELLS_PER_BLOCK
+    step = max(1, min(_MOST_ROWS_PER_BLOCK, cells // n_features))
     return [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
 
 

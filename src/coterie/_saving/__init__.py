@@ -7,9 +7,11 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._saving._archive import read_archive, write_archive
+from coterie._saving._checks import check_table_model
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
+from coterie._table_model import TableModel
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -29,12 +31,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if hasattr(model, "_on_one_machine"):
         model = model._on_one_machine()
-    if saved_name(model) is None or not hasattr(model, "fit"):
-        raise TypeError(
-            f"save takes one of coterie's own estimators and then a path, not {type(model)}; "
-            "save a Pipeline's steps one by one, or pickle it"
-        )
-    check_is_fitted(model)
+    if not isinstance(model, TableModel):
+        if saved_name(model) is None or not hasattr(model, "fit"):
+            raise TypeError(
+                f"save takes one of coterie's own estimators and then a path, not {type(model)}; "
+                "save a Pipeline's steps one by one, or pickle it"
+            )
+        check_is_fitted(model)
     encoder = Encoder()
     write_archive(Path(path), encoder.encode(model, type(model).__name__), encoder.arrays)
 
@@ -48,9 +51,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     description, arrays = read_archive(Path(path))
     try:
         model = Decoder(arrays).decode(description)
-        if not hasattr(model, "fit"):
-            raise ValueError("it holds no estimator")
-        check_is_fitted(model)
+        if isinstance(model, TableModel):
+            check_table_model(model)
+        else:
+            check_is_fitted(model)
     except (
         ArithmeticError,
         AttributeError,

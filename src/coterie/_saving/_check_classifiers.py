@@ -61,7 +61,8 @@ def svc(state: Shapes) -> None:
     counts = state.indices("n_support_", "k", 0, n_vectors + 1)
     require(counts[voters].sum() == n_vectors, "n_support_ does not add up")
     state.lengths |= {"o": len(voters) - 1, "p": len(voters) * (len(voters) - 1) // 2}
-    state.array("dual_coef_", "doubles", "os")
+    state.table("dual_coef_", "os")
+    require(model.dual_coef_.dtype == np.float64, "dual_coef_ is not float64")
     state.array("_intercepts", "doubles", "p")
     if takes_strings(terms):
         state.array("support_vectors_", "any", "s")

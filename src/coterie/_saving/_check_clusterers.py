@@ -108,3 +108,19 @@ def mixture(state: Shapes) -> None:
         found = state.array(name, "floats", "*" * len(shape)).shape
         require(found == shape, f"{name} has the size {found}, not {shape}")
     model._mixture()
+
+
+def consensus(state: Shapes) -> None:
+    n = len(
+        state.indices(
+            "labels_", "n", -1, len(state.array("cluster_stability_", "doubles", "k", finite=False))
+        )
+    )
+    state.array("labelings_", "floats", "n*", finite=False)
+    state.array("row_stability_", "doubles", "n", finite=False)
+    metrics.linkage_matrix(state, "linkage_matrix_", len(state.indices("anchors_", "*", 0, n)))
+
+
+def biclusters(state: Shapes) -> None:
+    state.array("rows_", "flags", "kn")
+    state.array("columns_", "flags", "kd")

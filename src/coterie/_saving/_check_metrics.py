@@ -76,3 +76,7 @@ def linkage_matrix(state: Shapes, name: str, n_leaves: int) -> None:
     children, made = Z[:, :2], n_leaves + np.arange(len(Z))[:, None]
     each_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * n_leaves - 2))
     require(each_once and (children < made).all(), f"{name} is not a tree")
+
+
+def learned(state: Shapes) -> None:
+    require(len(state.array("components_", "floats", "*d")), "there are no components")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from coterie._table_model import TableModel
 from coterie._types import C45Tree, DensityClusters
 from coterie.core._bregman import Divergence
 from coterie.core._cart import Tree
@@ -14,6 +15,7 @@ RECORDS: dict[str, Any] = {
     "C45Tree": C45Tree,
     "DensityClusters": DensityClusters,
     "Divergence": Divergence,
+    "TableModel": TableModel,
     "Tree": Tree,
 }
 SPARSE = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}

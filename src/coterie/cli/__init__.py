@@ -3,12 +3,21 @@
 import click
 
 from coterie.cli._cluster import cluster
+from coterie.cli._predict import predict
+from coterie.cli._train import train
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="coterie")
 def main() -> None:
-    """Exact clustering of tables."""
+    """Exact clustering and classification of tables.
+
+    \b
+    coterie cluster customers.csv -k auto --save-model model.npz -o labelled.csv
+    coterie train plants.csv --target species --method tree --save-model model.npz
+    coterie predict model.npz new.csv -o new-labelled.csv
+    """
 
 
-main.add_command(cluster)
+for command in (cluster, train, predict):
+    main.add_command(command)

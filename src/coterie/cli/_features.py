@@ -1,118 +1,113 @@
-"""Which columns of a table are numbers, and those numbers."""
+"""The chosen columns as one array, in memory or else in a file."""
 
+import math
+import shutil
 from collections.abc import Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from coterie._types import Floats
-from coterie.cli._reading import Table
+from coterie._types import Flags, Floats, Indices, Progress
+from coterie.cli._cells import Cells, Column
+from coterie.core._resources import fits_in_memory
 
-_NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
-# Digits as people dress them: grouped, signed, bracketed, with a currency or a percent sign.
-_DRESSED_NUMBER = (
-    r"[-+−(]?\p{Sc}?[\s\p{Zs}]?[-+−]?[\d.,'’\s\p{Zs}]*\d([eE][-+]?\d+)?[\s\p{Zs}]?[-%)\p{Sc}]?"  # noqa: RUF001
-)
-# Words for a missing number are no evidence that a column is text.
-_MISSING_WORD = r"(?i)#?n/?a|nan|null|none|[-?.]"
-_DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
-
-
-class NumberFormat(NamedTuple):
-    decimal: str
-    thousands: str
+# The rest is for the fit, and for writing the result.
+_MEMORY_SHARE = 1 / 3
+_MOST_CHECKED_FOR_TOTALS = 1 << 20
+_ROWS_PER_TRANSPOSE = 2048
 
 
 class Features(NamedTuple):
+    """`X` and `keys` have only the rows that are `kept`."""
+
     X: Floats
-    names: list[str]
-    left_out: list[tuple[str, str]]  # Each with the reason.
+    keys: Indices  # The places of each row's groups, or of its class, among their levels.
+    kept: Flags
+    n_missing: dict[str, int]  # By column.
 
 
-def read_features(table: Table, exclude: Sequence[str], numbers: NumberFormat) -> Features:
-    """A column that is meant as numbers is never left out in silence: it is used or refused."""
-    for name in exclude:
-        if name not in table.names:
-            raise ValueError(
-                f"--exclude {name!r} is not a column; they are {', '.join(table.names)}"
-            )
-    if numbers.decimal == numbers.thousands:
+def stacked(columns: Sequence[Floats], out: NDArray[Any]) -> NDArray[Any]:
+    """A strip of rows at a time, which stays in cache while its columns are written."""
+    for first in range(0, len(out), _ROWS_PER_TRANSPOSE):
+        strip = slice(first, first + _ROWS_PER_TRANSPOSE)
+        out[strip] = np.array([column[strip] for column in columns]).T
+    return out
+
+
+def read_features(
+    cells: Cells,
+    columns: Sequence[Column],
+    keys: Sequence[Column],
+    keep_missing: bool,
+    scratch: Path,
+    progress: Progress,
+) -> Features:
+    table, d, dtype = cells.table, len(columns), cells.dtype_of(columns)
+    shape = (table.n_rows, d)
+    if fits_in_memory(int(math.prod(shape) * np.dtype(dtype).itemsize / _MEMORY_SHARE)):
+        X = np.empty(shape, dtype)
+    else:
+        X = _mapped(scratch / "features", shape, dtype)
+    codes, kept = np.empty((table.n_rows, len(keys)), np.int64), np.ones(table.n_rows, bool)
+    n_missing, n_kept = np.zeros(d + len(keys), np.int64), 0
+    for span, values in cells.blocks([*columns, *keys]):
+        for at, column in enumerate(values):
+            if (missing := np.isnan(column)).any():
+                n_missing[at] += missing.sum()
+                if at >= d or not keep_missing:
+                    kept[span] &= ~missing
+        if not kept[span].all():
+            values = [column[kept[span]] for column in values]
+        filled = slice(n_kept, n_kept := n_kept + len(values[0]))
+        stacked(values[:d], X[filled])
+        if keys:
+            stacked(values[d:], codes[filled])
+        if progress:
+            progress(span.stop / table.n_rows)
+    counts = {
+        column.name: int(count)
+        for column, count in zip([*columns, *keys], n_missing, strict=True)
+        if count
+    }
+    if not n_kept:
+        worst = max(counts, key=counts.__getitem__)
         raise ValueError(
-            f"--thousands {numbers.thousands!r} is the decimal mark too; set --decimal"
+            f"every row has a missing cell, most of all in {worst!r}; --exclude that column, or "
+            "--impute"
         )
-    if table.array is not None and not exclude:
-        return Features(table.array, table.names, [])
-    types = [] if table.array is not None else table.database.table("cells").types
-    columns, names, left_out = [], [], []
-    for place, name in enumerate(table.names):
-        if name in exclude:
-            found: Floats | str = "excluded"
-        elif table.array is not None:
-            found = table.array[:, place]
-        else:
-            found = _read_column(table, place, str(types[place]), numbers)
-        if isinstance(found, str):
-            left_out.append((name or "unnamed", found))
-        else:
-            columns.append(found)
-            names.append(name or "unnamed")
-    if not columns:
-        reasons = ", ".join(f"{name} is {why}" for name, why in left_out)
-        raise ValueError(f"there is no numeric column to cluster: {reasons}")
-    X = np.column_stack(columns)
-    if len(X) > 3 and _ends_in_totals(X):
+    if 3 < n_kept <= _MOST_CHECKED_FOR_TOTALS and _ends_in_totals(X[:n_kept]):
         table.notices.append("the last row is the sum of the others; if it is a total, remove it")
-    return Features(X, names, left_out)
+    return Features(X[:n_kept], codes[:n_kept], kept, counts)
+
+
+def _mapped(path: Path, shape: tuple[int, int], dtype: Any) -> Floats:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    # A full disk would otherwise end the process at the first write that does not fit.
+    if size > (free := shutil.disk_usage(path.parent).free):
+        raise OSError(
+            f"the features do not fit in memory, and need {size / 1e9:,.1f} GB beside the output, "
+            f"where {free / 1e9:,.1f} GB is free; write to another disk"
+        )
+    return np.memmap(path, dtype, "w+", shape=shape)
 
 
 def _ends_in_totals(X: Floats) -> bool:
     """A column of totals is enough: the others may hold means, or nothing that adds up."""
-    return bool(
-        (np.isclose(X[:-1].sum(axis=0), X[-1], 1e-4, 0) & (X[-1] > X[:-1].max(axis=0))).any()
-    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(
+            (np.isclose(X[:-1].sum(axis=0), X[-1], 1e-4, 0) & (X[-1] > X[:-1].max(axis=0))).any()
+        )
 
 
-def _read_column(table: Table, place: int, sql_type: str, numbers: NumberFormat) -> Floats | str:
-    """The column's numbers, or why it has none."""
-    if sql_type == "VARCHAR":
-        cell = f"nullif(trim(c{place}, ' \t\u00a0'), '')"
-        plain = f"replace(replace({cell}, $thousands, ''), '\u2212', '-')"
-        # Under a decimal comma, a point that is left over makes the cell unreadable.
-        value = f"try_cast(translate({plain}, $decimal || '.', '.' || $decimal) AS DOUBLE)"
-        marks = numbers._asdict()
-    elif (
-        sql_type.replace("EGER", "").split("(")[0].endswith(_NUMERIC_TYPES) and "[" not in sql_type
-    ):
-        cell, value, marks = f"c{place}::VARCHAR", f"c{place}::DOUBLE", {}
-    else:
-        return sql_type.lower()
-    (values,) = (
-        table.database.execute(f"SELECT coalesce({value}, 'nan') FROM cells", marks)
-        .fetchnumpy()
-        .values()
-    )
-    unread = ~np.isfinite(values)
-    if not unread.any():
-        return np.asarray(values)
-
-    is_numeric = f"regexp_full_match({cell}, ?) AND NOT regexp_full_match({cell}, ?)"
-    ((n_filled, n_numeric),) = table.database.execute(
-        f"SELECT count({cell}), count_if({is_numeric}) FROM cells WHERE NOT "
-        f"regexp_full_match({cell}, ?)",
-        [_DRESSED_NUMBER, _DOTTED_DATE, _MISSING_WORD],
-    ).fetchall()
-    if n_filled == 0:
-        return "empty"
-    if sql_type == "VARCHAR" and 2 * n_numeric < n_filled:
-        return "text"
-    row = int(unread.argmax())
-    ((text,),) = table.database.execute(
-        f"SELECT {cell} FROM cells WHERE rowid = ?", [row]
-    ).fetchall()
-    name = table.names[place]
-    if text is None:
-        fault, remedy = "is empty", "fill it in or drop the row"
-    else:
-        fault = f"holds {text!r}, which is not a finite number"
-        remedy = "set --decimal or --thousands if those marks differ, mend the cell"
-    raise ValueError(f"column {name!r} {fault} in row {row + 1}; {remedy}, or --exclude {name!r}")
+def group_keys(codes: Indices, by: Sequence[Column]) -> tuple[list[tuple[str, ...]], Indices]:
+    """The distinct rows of keys, as text, and each row's place among them."""
+    groups = np.zeros(len(codes), np.int64)
+    for column in codes.T:
+        _, firsts, groups = np.unique(groups * (column.max() + 1) + column, True, True)
+    texts = [
+        np.asarray(column.levels)[own].tolist()
+        for column, own in zip(by, codes[firsts].T, strict=True)
+    ]
+    return list(zip(*texts, strict=True)), groups

@@ -1,0 +1,132 @@
+"""A clustering in the table's own units: its summary, and its picture."""
+
+import importlib.util
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+import coterie
+from coterie._atomic import replacing
+from coterie._blockwise._blocks import spans_of
+from coterie._table_model import UNLABELLED, TableModel
+from coterie._types import Floats, Indices, Labels
+
+_MOST_DESCRIBED_CELLS = 1 << 22
+_MOST_MEASURED_ROWS = 5000
+_LEAST_OF_A_CLUSTER = 20
+_MOST_DESCRIBED_LEVELS = 1000
+PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+class Sample(NamedTuple):
+    """Rows as the table has them and as they were clustered, and every label's full count."""
+
+    raw: Floats
+    names: list[str]
+    measured: Floats
+    labels: Labels
+    counts: dict[int, int]
+
+
+def count_labels(labels: Labels) -> dict[int, int]:
+    """In blocks, since NumPy would widen all the labels at once."""
+    counts: dict[int, int] = {}
+    for span in spans_of(len(labels), 1):
+        own = labels[span][labels[span] != UNLABELLED]
+        found = np.bincount(own - (least := int(own.min(initial=0))))
+        for place in np.flatnonzero(found).tolist():
+            counts[place + least] = counts.get(place + least, 0) + int(found[place])
+    return dict(sorted(counts.items()))
+
+
+def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
+    """A random sample, and the first rows of every cluster that it all but misses."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    chosen = [np.random.default_rng(0).integers(len(labels), size=most)]
+    drawn = count_labels(labels[chosen[0]])
+    rare = [label for label in counts if drawn.get(label, 0) < _LEAST_OF_A_CLUSTER]
+    if rare:
+        chosen += [
+            span.start + np.flatnonzero(np.isin(labels[span], rare))
+            for span in spans_of(len(labels), 1)
+        ]
+    return np.unique(np.concatenate(chosen))
+
+
+def sample_of(model: TableModel, X: Floats, labels: Labels, group: int = 0) -> Sample:
+    """`X` has been normalized."""
+    counts = count_labels(labels)
+    rows = _chosen_rows(
+        labels, counts, max(_MOST_MEASURED_ROWS, _MOST_DESCRIBED_CELLS // X.shape[1])
+    )
+    scaled = np.asarray(X[rows])
+    shown = [
+        at
+        for at, levels in enumerate(model.levels)
+        if levels is None or len(levels) <= _MOST_DESCRIBED_LEVELS
+    ]
+    brief = replace(
+        model,
+        columns=[model.columns[at] for at in shown],
+        levels=[model.levels[at] for at in shown],
+    )
+    raw = (scaled * model.scale[group] + model.center[group])[:, shown]
+    return Sample(
+        brief.spread_levels(raw), brief.spread_names(), model.encode(scaled), labels[rows], counts
+    )
+
+
+def summary_of(sample: Sample, estimator: Any) -> Any:
+    metric, params = (
+        getattr(estimator, "metric", "euclidean"),
+        getattr(estimator, "metric_params", None) or {},
+    )
+    if getattr(estimator, "linkage", None) == "bregman":
+        metric, params = "euclidean", {}
+    elif metric != "gower" and np.isnan(sample.measured).any():
+        metric, params = "nan_euclidean", {}
+    summary = coterie.cluster_summary(
+        sample.raw,
+        np.maximum(sample.labels, -1),
+        feature_names=sample.names,
+        measured=sample.measured,
+        metric=metric,
+        sample_size=_MOST_MEASURED_ROWS,
+        n_jobs=estimator.n_jobs,
+        **params,
+    )
+    sizes = np.array([sample.counts[label] for label in summary.labels.tolist()], np.int64)
+    return summary._replace(sizes=sizes, n_noise=sum(sample.counts.values()) - int(sizes.sum()))
+
+
+def check_picture(path: Path) -> None:
+    if importlib.util.find_spec("matplotlib") is None:
+        raise click.UsageError("--plot needs Matplotlib: install coterie with its [plot] extra")
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
+        raise click.UsageError(f"end the name {path} in one of {', '.join(PICTURE_SUFFIXES)}")
+
+
+def draw(sample: Sample, path: Path) -> None:
+    """Two columns are drawn in their own units, and more by their scaled principal axes."""
+    from matplotlib.figure import Figure
+
+    from coterie import plot
+
+    as_they_are = sample.raw.shape[1] <= 2
+    points = (
+        sample.raw if as_they_are or sample.measured.shape != sample.raw.shape else sample.measured
+    )
+    whole = ~np.isnan(points).any(axis=1)
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    plot.clusters(
+        points[whole],
+        np.maximum(sample.labels[whole], -1),
+        feature_names=sample.names,
+        ax=figure.subplots(),
+    )
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=150)

@@ -1,0 +1,142 @@
+"""From --method and its flags to an estimator."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+import coterie
+from coterie.cli._cells import Column
+
+CLUSTERERS = {
+    "kmeans": "KMeans",
+    "minibatch": "MiniBatchKMeans",
+    "bisecting": "BisectingKMeans",
+    "kmedians": "KMedians",
+    "kmedoids": "KMedoids",
+    "bregman": "BregmanKMeans",
+    "isodata": "ISODATA",
+    "mixture": "GaussianMixture",
+    "dbscan": "DBSCAN",
+    "hdbscan": "HDBSCAN",
+    "grid": "GridClustering",
+    "agglomerative": "AgglomerativeClustering",
+    "divisive": "DivisiveClustering",
+    "consensus": "ConsensusClustering",
+    "biclusters": "ChengChurch",
+}
+CLASSIFIERS = {
+    "tree": "DecisionTreeClassifier",
+    "c45": "C45Classifier",
+    "mars": "MARSClassifier",
+    "knn": "KNeighborsClassifier",
+    "svm": "SVC",
+    "linear-svm": "LinearSVC",
+    "logistic": "LogisticRegression",
+    "perceptron": "Perceptron",
+}
+# The other metrics, such as cosine or jaccard, give the origin a meaning, or scale by themselves.
+_SCALED_METRICS = (
+    "euclidean",
+    "sqeuclidean",
+    "l2",
+    "manhattan",
+    "cityblock",
+    "l1",
+    "chebyshev",
+    "minkowski",
+)
+
+
+def count_name(estimator: Any) -> str | None:
+    """The parameter that -k sets."""
+    return next((name for name in ("n_clusters", "n_components") if hasattr(estimator, name)), None)
+
+
+def build(
+    methods: Mapping[str, str],
+    method: str,
+    flags: Mapping[str, Any],
+    settings: Sequence[str],
+    shared: Mapping[str, Any],
+) -> Any:
+    """`flags` must apply to the method, while `shared` parameters are set where they exist."""
+    estimator = getattr(coterie, methods[method])()
+    known = estimator.get_params()
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name in given.keys() - known.keys():
+        others = [
+            other for other, kind in methods.items() if hasattr(getattr(coterie, kind)(), name)
+        ]
+        raise click.UsageError(
+            f"--{name.replace('_', '-')} is not for --method {method}, but for {', '.join(others)}"
+        )
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals or name not in known:
+            raise click.UsageError(
+                f"--set {setting!r} must be NAME=VALUE, with one of {', '.join(known)}"
+            )
+        given[name] = parsed(text)
+    if "precomputed" in (given.get("metric"), given.get("kernel")):
+        raise click.UsageError(
+            "a file's columns are features, so nothing is precomputed; use Python for that"
+        )
+    if "distance_threshold" in given:
+        given["n_clusters"] = None
+    estimator.set_params(**{name: value for name, value in shared.items() if name in known} | given)
+    try:
+        estimator._validate_params()
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    return estimator
+
+
+def parsed(text: str) -> Any:
+    """A JSON value, one of Python's words for the same, or else the text itself."""
+    try:
+        return json.loads(
+            {"None": "null", "True": "true", "False": "false", "inf": "Infinity"}.get(text, text)
+        )
+    except ValueError:
+        return text
+
+
+def takes_mixed_tables(estimator: Any) -> bool:
+    """Whether it takes text and missing cells as they are."""
+    return getattr(estimator, "metric", None) == "gower" or hasattr(
+        estimator, "categorical_features"
+    )
+
+
+def default_scale(estimator: Any, is_array: bool) -> str:
+    metric = getattr(estimator, "metric", getattr(estimator, "divergence", "euclidean"))
+    if metric == "haversine":
+        return "degrees"
+    unscaled = is_array or takes_mixed_tables(estimator) or hasattr(estimator, "delta")
+    return "standard" if metric in _SCALED_METRICS and not unscaled else "none"
+
+
+def check_imputing(estimator: Any, impute: str | None) -> None:
+    takes_holes = (
+        takes_mixed_tables(estimator)
+        or hasattr(estimator, "delta")
+        or getattr(estimator, "metric", None) == "nan_euclidean"
+    )
+    if impute == "method" and not takes_holes:
+        raise click.UsageError(
+            "--impute method needs a tree, biclusters, or --metric gower or nan_euclidean; use "
+            "mean or median"
+        )
+
+
+def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
+    """An unfitted copy that knows which of these columns are text."""
+    model = type(estimator)(**estimator.get_params(deep=False))
+    text = [at for at, column in enumerate(columns) if column.levels is not None]
+    if text and hasattr(model, "categorical_features"):
+        model.categorical_features = text
+    elif text and takes_mixed_tables(model):
+        model.metric_params = {**(model.metric_params or {}), "categorical": text}
+    return model

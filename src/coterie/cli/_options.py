@@ -1,0 +1,118 @@
+"""The flags that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+SOURCE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+TARGET = click.Path(allow_dash=True, path_type=Path)
+COUNT = click.IntRange(1)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def parameter(flag: str, kind: Any, text: str) -> Callable[[Any], Any]:
+    """A flag that sets the estimator's parameter of the same name."""
+
+    def collect(context: click.Context, _: click.Parameter, value: Any) -> None:
+        context.params.setdefault("flags", {})[flag.lstrip("-").replace("-", "_")] = value
+
+    switch: dict[str, Any] = {"is_flag": True, "default": None} if kind is bool else {"type": kind}
+    return click.option(flag, expose_value=False, callback=collect, help=text, **switch)
+
+
+fitting = _together(
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Any other parameter of the estimator. Repeatable.",
+    ),
+    click.option(
+        "--columns",
+        multiple=True,
+        metavar="A,B",
+        help="Use just these, even text or identifiers. Repeatable.",
+    ),
+    click.option(
+        "--exclude", multiple=True, metavar="A,B", help="Leave these columns out. Repeatable."
+    ),
+    click.option(
+        "--scale",
+        type=click.Choice(["standard", "range", "none"]),
+        help="To mean 0 and variance 1, or to between 0 and 1. [default: standard, but none for "
+        ".npy files, trees, and metrics such as cosine]",
+    ),
+    click.option(
+        "--impute",
+        type=click.Choice(["mean", "median", "method"]),
+        help="Fill in missing cells, or leave them to a method that takes them. By default "
+        "their rows are not used.",
+    ),
+    click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        metavar="S",
+        help="Repeats a run. By default one is drawn, and printed.",
+    ),
+)
+
+reading = _together(
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark in a text file. [default: .]",
+    ),
+    click.option(
+        "--thousands", default="", metavar="MARK", help="The thousands separator in a text file."
+    ),
+    click.option(
+        "--na",
+        multiple=True,
+        metavar="TEXT",
+        help="A cell that means a missing value, such as ? or -999. Repeatable.",
+    ),
+    click.option(
+        "--skip-rows",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Lines above the header, if they are not found unaided.",
+    ),
+    click.option(
+        "--encoding",
+        default="utf-8",
+        show_default=True,
+        help="Of a text file: utf-8, utf-16 or latin-1.",
+    ),
+    click.option("--jobs", type=COUNT, metavar="N", help="Threads. [default: all cores]"),
+    click.option(
+        "--json", "as_json", is_flag=True, help="Report as one line of JSON for each file."
+    ),
+)
+
+writing = _together(
+    click.option(
+        "-o",
+        "--output",
+        type=TARGET,
+        required=True,
+        help="A .csv, .tsv or .parquet file, .npy for .npy input, or - for standard output. "
+        "For several files, a folder.",
+    ),
+    click.option("--label-column", metavar="NAME", help="Another name for the new column."),
+    click.option(
+        "--keep-formulas",
+        is_flag=True,
+        help="Do not put ' before text that a spreadsheet would run as a formula.",
+    ),
+)

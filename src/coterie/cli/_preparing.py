@@ -1,0 +1,72 @@
+"""The steps that `cluster` and `train` share, from flags to features."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coterie._progress import progress_bar
+from coterie.cli import _methods as methods
+from coterie.cli._cells import Cells, Column
+from coterie.cli._columns import choose_columns
+from coterie.cli._features import Features, read_features
+from coterie.cli._report import Report
+from coterie.cli._running import shows_progress
+
+
+class Prepared(NamedTuple):
+    estimator: Any
+    columns: list[Column]
+    features: Features
+    scale: str
+    report: Report
+
+
+def build_estimator(known: Mapping[str, str], options: dict[str, Any]) -> Any:
+    """Also settles the seed."""
+    if options["seed"] is None:
+        options["seed"] = int(np.random.default_rng().integers(2**31))
+    shared = {
+        "random_state": options["seed"],
+        "n_jobs": options["jobs"],
+        "verbose": int(shows_progress()),
+    }
+    estimator = methods.build(
+        known, options["method"], options["flags"], options["settings"], shared
+    )
+    methods.check_imputing(estimator, options["impute"])
+    return estimator
+
+
+def prepare(
+    cells: Cells,
+    template: Any,
+    keys: Sequence[Column],
+    role: str,
+    options: Mapping[str, Any],
+    scratch: Path,
+) -> Prepared:
+    """`keys` are the columns that have the `role` of groups or of the target."""
+    table, roles = cells.table, {key.place: role for key in keys}
+    columns, left_out = choose_columns(
+        cells, options["columns"], options["exclude"], roles, methods.takes_mixed_tables(template)
+    )
+    if options["save_model"]:
+        for column in columns:
+            table.place_of(column.name, "the model")
+    with progress_bar(shows_progress(), "reading") as progress:
+        features = read_features(cells, columns, keys, bool(options["impute"]), scratch, progress)
+    scale = methods.default_scale(template, table.array is not None)
+    scale = scale if scale == "degrees" else options["scale"] or scale
+    report = {
+        "rows": table.n_rows,
+        "columns": [column.name or "unnamed" for column in columns],
+        "left_out": [{"column": name, "why": why} for name, why in left_out],
+        "missing": features.n_missing,
+        "impute": options["impute"],
+        "scale": scale,
+        "method": options["method"],
+        "seed": options["seed"],
+    }
+    return Prepared(methods.fresh_copy(template, columns), columns, features, scale, report)

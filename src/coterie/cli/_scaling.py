@@ -1,0 +1,106 @@
+"""Learning how to fill in and scale a table's columns."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from coterie._blockwise._blocks import spans_of
+from coterie._table_model import TableModel
+from coterie._types import Doubles, Floats, Indices
+from coterie.cli._cells import Column
+
+
+def _strips(X: Floats) -> Iterator[Doubles]:
+    """Transposed copies, since NumPy is slow to reduce short rows."""
+    return (X[span].T.astype(np.float64, order="C") for span in spans_of(*X.shape, in_cache=True))
+
+
+def _extremes(X: Floats) -> tuple[Doubles, Doubles]:
+    """0 for a column that has no value."""
+    low, high = np.full((2, X.shape[1]), np.nan)
+    for strip in _strips(X):
+        low, high = np.fmin(low, np.fmin.reduce(strip, 1)), np.fmax(high, np.fmax.reduce(strip, 1))
+    return np.nan_to_num(low), np.nan_to_num(high)
+
+
+def _moments(X: Floats, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
+    """Means and deviations of the cells that are there.
+
+    They are taken on the scale of 0 to 1, where nothing overflows or cancels, and a constant column
+    is exactly 0.
+    """
+    width = np.where(high > low, high - low, 1)
+    counts, sums, squares = np.zeros((3, X.shape[1]))
+    for strip in _strips(X):
+        strip -= low[:, None]
+        strip /= width[:, None]
+        counts += strip.shape[1]
+        if np.isnan(own := strip.sum(axis=1)).any():
+            counts -= np.isnan(strip).sum(axis=1)
+            own = np.nan_to_num(strip, copy=False).sum(axis=1)
+        sums += own
+        squares += np.einsum("ij,ij->i", strip, strip)
+    means = sums / np.maximum(counts, 1)
+    variances = np.maximum(squares / np.maximum(counts, 1) - means**2, 0)
+    return low + width * means, width * np.sqrt(variances)
+
+
+def _scaling(X: Floats, scale: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
+    center, spread = _moments(X, low, high) if scale == "standard" else (low, high - low)
+    return center, np.where(spread > 0, spread, 1)
+
+
+def _fill(
+    X: Floats, columns: Sequence[Column], impute: str, low: Doubles, high: Doubles
+) -> Doubles:
+    """For text, the most frequent level."""
+    fill = _moments(X, low, high)[0]
+    for at, column in enumerate(columns):
+        if column.levels is not None or impute == "median":
+            present = X[:, at][~np.isnan(X[:, at])]
+            if len(present):
+                fill[at] = (
+                    np.median(present)
+                    if column.levels is None
+                    else np.bincount(present.astype(int)).argmax()
+                )
+    return fill
+
+
+def learn_scaling(
+    X: Floats,
+    columns: Sequence[Column],
+    scale: str,
+    impute: str | None,
+    takes_text: bool,
+    groups: Indices | None = None,
+) -> TableModel:
+    """A model with no estimator yet. Each group is scaled as if it were a table of its own."""
+    low, high = _extremes(X)
+    is_text = np.array([column.levels is not None for column in columns])
+    n_groups = 1 if groups is None else int(groups.max()) + 1
+    center, spread = np.zeros((n_groups, len(columns))), np.ones((n_groups, len(columns)))
+    if scale == "degrees":
+        spread *= 180 / np.pi
+    elif scale != "none" and groups is None:
+        center[0], spread[0] = _scaling(X, scale, low, high)
+    elif scale != "none" and groups is not None:
+        for group, rows in enumerate(rows_by_group(groups)):
+            center[group], spread[group] = _scaling(X[rows], scale, *_extremes(X[rows]))
+    center[:, is_text], spread[:, is_text] = 0, 1
+    return TableModel(
+        [column.name for column in columns],
+        [column.levels for column in columns],
+        low,
+        high,
+        center,
+        spread,
+        fill=_fill(X, columns, impute, low, high) if impute in ("mean", "median") else None,
+        takes_missing=impute == "method",
+        one_hot=bool(is_text.any()) and not takes_text,
+        single=X.dtype == np.float32,
+    )
+
+
+def rows_by_group(groups: Indices) -> list[Indices]:
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

@@ -1,0 +1,128 @@
+"""`coterie train`: a classifier for one column of a table, and how good it is."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+import coterie
+from coterie._progress import progress_bar
+from coterie._table_model import TableModel
+from coterie._types import Floats, Indices
+from coterie.cli import _methods as methods
+from coterie.cli import _options as options
+from coterie.cli._cells import Cells, Column
+from coterie.cli._options import COUNT, parameter
+from coterie.cli._preparing import Prepared, build_estimator, prepare
+from coterie.cli._report import Report
+from coterie.cli._running import Job, plan, run_jobs, shows_progress
+from coterie.cli._scaling import learn_scaling
+
+# More classes than this, with two rows or fewer in each, are measurements or names.
+_MOST_SMALL_CLASSES = 20
+
+
+@click.command()
+@click.argument("file", type=options.SOURCE)
+@click.option("--target", required=True, metavar="COLUMN", help="The column of classes to predict.")
+@click.option(
+    "--method",
+    type=click.Choice(list(methods.CLASSIFIERS)),
+    default="tree",
+    metavar="NAME",
+    help=f"{', '.join(methods.CLASSIFIERS)}. [default: tree]",
+)
+@click.option("--save-model", type=options.TARGET, help="For `coterie predict`.")
+@click.option(
+    "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
+)
+@parameter("--max-depth", COUNT, "tree.")
+@parameter("--min-samples-leaf", COUNT, "tree, c45.")
+@parameter("--max-degree", COUNT, "mars: the most columns in a term.")
+@parameter("--n-neighbors", COUNT, "knn. [default: 5]")
+@parameter("--metric", str, "knn: such as manhattan, cosine, or gower, which takes text.")
+@parameter("--kernel", str, "svm: rbf, linear, poly, sigmoid or laplacian.")
+@parameter("--gamma", float, "svm: the kernel's inverse width.")
+@parameter("-C", float, "svm, linear-svm, logistic: the cost of an error. [default: 1]")
+@parameter("--class-weight", click.Choice(["balanced"]), "Let each class weigh the same.")
+@parameter("--max-iter", COUNT, "The most iterations.")
+@options.fitting
+@options.reading
+def train(file: Path, **given: Any) -> None:
+    """Fit a classifier to FILE, and print its cross-validated accuracy.
+
+    FILE is CSV, TSV, Parquet, .npy, or - for standard input. Trees use text columns too.
+    Identifiers are left out unless --columns names them.
+    """
+    template = build_estimator(methods.CLASSIFIERS, given)
+    jobs = plan([file], {"--save-model": (given["save_model"], ".npz")})
+    run_jobs(jobs, partial(_train_on, template=template, given=given), given)
+
+
+def _train_on(
+    job: Job, cells: Cells, scratch: Path, template: Any, given: dict[str, Any]
+) -> Report:
+    target = cells.as_text(given["target"], cells.table.place_of(given["target"], "--target"))
+    classes = _classes_of(cells, target)
+    prepared = prepare(cells, template, [target], "target", given, scratch)
+    X, y = prepared.features.X, prepared.features.keys[:, 0]
+    counts = np.bincount(y, minlength=len(classes))
+    n_classes, n_folds = np.count_nonzero(counts), min(given["folds"], len(y))
+    if n_classes < 2 or n_classes > max(_MOST_SMALL_CLASSES, len(y) / 2):
+        raise ValueError(
+            f"column {target.name!r} has {n_classes:,} different value(s) in {len(y):,} usable "
+            "rows; give --target a column of at least two classes that repeat"
+        )
+    # Dealing out the rows, class by class, gives each fold its share of each.
+    order = np.random.default_rng(given["seed"]).permutation(len(y))
+    folds = np.empty(len(y), np.int64)
+    folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % n_folds
+    scores = []
+    with progress_bar(shows_progress(), "cross-validation") as progress:
+        for fold in range(n_folds):
+            held = folds == fold
+            model = _fit(prepared, X[~held], y[~held], given["impute"], verbose=0)
+            scores.append(np.mean(model.label(X[held], None) == y[held]))
+            if progress:
+                progress((fold + 1) / n_folds)
+    report = prepared.report | {
+        "unused": cells.table.n_rows - len(y),
+        "counts": dict(zip(classes.tolist(), counts.tolist(), strict=True)),
+        "accuracy": {
+            "mean": np.mean(scores),
+            "deviation": np.std(scores),
+            "folds": n_folds,
+            "baseline": counts.max() / len(y),
+        },
+    }
+    if path := job.targets.get("--save-model"):
+        model = _fit(prepared, X, y, given["impute"], verbose=template.verbose)
+        model.classes = classes
+        coterie.save(model, path)
+        report["model"] = str(path)
+    return report
+
+
+def _classes_of(cells: Cells, target: Column) -> NDArray[Any]:
+    """Text, unless the file itself gives the column another type."""
+    levels = np.asarray(target.levels)
+    if cells.types[target.place] == "BOOLEAN":
+        return levels == "true"
+    if cells.holds_numbers(target.place):
+        return levels.astype(np.int64 if "INT" in cells.types[target.place] else np.float64)
+    return levels
+
+
+def _fit(prepared: Prepared, X: Floats, y: Indices, impute: str | None, verbose: int) -> TableModel:
+    """It changes `X`. Scaling is learned anew, so that held-out rows have no part in it."""
+    estimator = clone(prepared.estimator).set_params(verbose=verbose)
+    model = learn_scaling(
+        X, prepared.columns, prepared.scale, impute, methods.takes_mixed_tables(estimator)
+    )
+    model.normalize(X, 0)
+    model.estimators = [estimator.fit(model.encode(X), y)]
+    return model

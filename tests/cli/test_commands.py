@@ -1,0 +1,199 @@
+"""The methods, through `cluster`, `train` and `predict`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
+from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
+
+import coterie
+from coterie._blockwise import _blocks
+from coterie.cli import _cells, _features
+from coterie.cli._methods import CLASSIFIERS, CLUSTERERS
+
+TRUTH = np.arange(150) % 3
+_NOISE = np.random.default_rng(0).normal(size=(150, 2))
+TABLE = pd.DataFrame(
+    {
+        "name": [f"n{row}" for row in range(150)],
+        "size": (1000 * (30 * (TRUTH == 1) + _NOISE[:, 0])).round(1),
+        "share": (30 * (TRUTH == 2) + _NOISE[:, 1] + 10).round(3),
+        "kind": np.array(["=u", "NA", "w x"])[TRUTH],
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def table(in_scratch_folder):
+    TABLE.to_csv("in.csv", index=False)
+
+
+def column(path="out.csv", name="cluster"):
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])[name].to_numpy()
+
+
+def test_every_clusterer_has_a_method():
+    kinds = [getattr(coterie, name) for name in coterie.__all__]
+    names = {kind.__name__ for kind in kinds if hasattr(kind, "fit_predict")}
+    assert names == set(CLUSTERERS.values()) - {"ChengChurch"}
+
+
+@pytest.mark.parametrize("method", [name for name in CLUSTERERS if name != "biclusters"])
+def test_each_method_finds_the_clusters_and_finds_them_again(command, method):
+    flags = {"dbscan": "--eps 0.4", "hdbscan": "", "grid": "--n-intervals 4 --min-samples 1"}.get(
+        method, "-k 3"
+    )
+    saving = "" if method == "consensus" else "--save-model m.npz"
+    command(f"cluster in.csv --method {method} {flags} --seed 0 {saving} -o out.csv")
+    assert adjusted_rand_score(TRUTH, column()) == 1
+    if saving:
+        TABLE.iloc[::-1, ::-1].to_csv("new.csv", index=False)
+        command("predict m.npz new.csv -o again.csv")
+        assert_array_equal(column("again.csv")[::-1], column())
+        assert_array_equal(coterie.load("m.npz").predict(TABLE), column())
+
+
+def test_biclusters_give_a_row_its_first(command):
+    command("cluster in.csv --method biclusters -k 2 --seed 0 -o out.csv")
+    members = coterie.ChengChurch(2, random_state=0).fit(TABLE[["size", "share"]]).rows_
+    assert_array_equal(column(), np.select(members, [0, 1], -1))
+
+
+@pytest.mark.parametrize("flags", ["", "--method mixture", "--criterion gap --max-k 5"])
+def test_k_auto(report, flags):
+    found = report(f"cluster in.csv -k auto --seed 0 {flags} -o out.csv")
+    assert found["clusters"] == 3
+    assert adjusted_rand_score(TRUTH, column()) == 1
+
+
+def test_the_summary_is_in_the_tables_units(report):
+    found = report("cluster in.csv -k 3 -o out.csv --plot out.png")
+    assert_allclose(found["summary"]["means"], TABLE[["size", "share"]].groupby(column()).mean())
+    assert found["left_out"] == [
+        {"column": "name", "why": "text"},
+        {"column": "kind", "why": "text"},
+    ]
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "flags", ["--method kmedoids --metric gower --exclude size,share", "--columns kind"]
+)
+def test_text_is_used_by_gower_or_on_request(report, flags):
+    found = report(f"cluster in.csv -k 3 --seed 0 {flags} -o out.csv --save-model m")
+    assert (found["columns"], found["summary"]["feature_names"][0]) == (["kind"], "kind==u")
+    assert adjusted_rand_score(TRUTH, column()) == 1
+    Path("new.csv").write_text("kind\nw x\nnew\n")
+    assert "training never saw" in report("predict m new.csv -o again.csv")["notices"][0]
+    assert column("again.csv")[0] == column()[2]
+
+
+def test_haversine_takes_degrees(command):
+    Path("in.csv").write_text("lat,lon\n0,179.9\n0,-179.9\n50,3\n")
+    command(
+        "cluster in.csv --method dbscan --metric haversine --eps 0.01 --min-samples 2 -o out.csv"
+    )
+    assert_array_equal(column(), [0, 0, -1])
+
+
+@pytest.mark.parametrize("k", ["3", "auto"])
+def test_groups_are_clustered_as_if_alone_and_a_bad_one_stops_no_other(report, k):
+    shops = np.where(np.arange(150) < 90, "a", "b").astype(object)
+    shops[:2] = "tiny", None
+    table = TABLE.assign(shop=shops, size=TABLE["size"] + 1e9 * (shops == "b"))
+    table.to_csv("in.csv", index=False)
+    found = report(f"cluster in.csv -k {k} --by shop --seed 0 --save-model m -o out.csv", status=1)
+    assert [group["key"] for group in found["failed_groups"]] == [{"shop": "tiny"}]
+    assert np.isnan(column()[:2]).all()
+    for shop in "ab":
+        assert adjusted_rand_score(TRUTH[shops == shop], column()[shops == shop]) == 1
+    assert report("predict m in.csv -o again.csv")["unlabelled"] == 2
+    assert_array_equal(column("again.csv"), column())
+
+
+def test_a_table_beyond_memory_goes_through_a_file_in_blocks(report, monkeypatch):
+    for module in (_features, _blocks):
+        monkeypatch.setattr(module, "fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr(_blocks, "CELLS_PER_BLOCK", 50)
+    monkeypatch.setattr(_cells, "_MOST_CELLS_PER_BLOCK", 70)
+    found = report("cluster in.csv -k 3 --seed 0 --save-model m -o out.csv")
+    assert "do not fit in memory" in found["notices"][0]
+    expected = coterie.KMeans(3, n_init=5, random_state=0).fit(scale(TABLE[["size", "share"]]))
+    assert found["inertia"] == pytest.approx(expected.inertia_)
+    report("predict m in.csv -o again.csv")
+    assert_array_equal(column("again.csv"), column())
+    assert sorted(path.name for path in Path().iterdir()) == ["again.csv", "in.csv", "m", "out.csv"]
+
+
+@pytest.mark.parametrize("method", CLASSIFIERS)
+def test_train_then_predict(report, method):
+    iris = load_iris(as_frame=True)
+    species = iris.target_names[iris.target]
+    iris.data.assign(species=species).to_csv("iris.csv")
+    found = report(f"train iris.csv --target species --method {method} --seed 0 --save-model m")
+    assert found["left_out"][0]["why"].startswith("identifier")  # The index gives the class away.
+    assert (0.7 if method == "perceptron" else 0.9) < found["accuracy"]["mean"] < 0.99
+    iris.data.to_csv("new.csv", index=False)
+    report("predict m new.csv -o out.csv")
+    assert np.mean(column(name="prediction") == species) > (0.7 if method == "perceptron" else 0.92)
+
+
+def test_the_score_is_of_held_out_rows(report, rng):
+    TABLE.assign(coin=rng.integers(2, size=150)).to_csv("in.csv", index=False)
+    assert report("train in.csv --target coin --seed 0")["accuracy"]["mean"] < 0.65
+
+
+def test_predict_warns_of_other_units_and_names_a_lost_column(command):
+    command("train in.csv --target kind --save-model m")
+    TABLE.assign(share=TABLE["share"] * 100).to_csv("new.csv", index=False)
+    assert (
+        "150 value(s) of 'share' lie far outside" in command("predict m new.csv -o out.csv").stderr
+    )
+    TABLE.drop(columns="size").to_csv("new.csv", index=False)
+    assert (
+        "no column 'size', which the model"
+        in command("predict m new.csv -o out.csv", status=1).stderr
+    )
+    command("predict m in.csv -o out.csv")
+    assert column(name="prediction")[:3].tolist() == ["'=u", "NA", "w x"]
+
+
+def test_predict_takes_a_model_that_python_saved(command):
+    rows = TABLE[["share", "size"]]
+    coterie.save(model := coterie.KNeighborsClassifier().fit(rows, TRUTH + 7), "m")
+    command("predict m in.csv -o out.csv")
+    assert_array_equal(column(name="prediction"), model.predict(rows))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("cluster in.csv -o o.csv", "needs -k"),
+        ("cluster in.csv -k 0 -o o.csv", "whole number from 1, or auto"),
+        ("cluster in.csv -k 2 --method dbscan -o o.csv", "leave out -k"),
+        (
+            "cluster in.csv -k 2 --eps 1 -o o.csv",
+            "--eps is not for --method kmeans, but for dbscan",
+        ),
+        ("cluster in.csv -k 2 --set speed=9 -o o.csv", "NAME=VALUE"),
+        ("cluster in.csv -k 2 --set tol=-1 -o o.csv", "'tol' parameter"),
+        ("cluster in.csv -k 2 --method kmedoids --metric nope -o o.csv", "nope"),
+        ("cluster in.csv -k 2 --by nope -o o.csv", "no column 'nope', which --by names"),
+        ("cluster in.csv -k 2 --columns name -o o.csv", "over 100 different texts"),
+        ("cluster in.csv -k 2 --save-model in.csv -o o.csv", "is an input"),
+        ("cluster in.csv -k 2 --impute method -o o.csv", "use mean or median"),
+        ("cluster in.csv -k 2 --plot p.doc -o o.csv", ".png"),
+        ("cluster in.csv -k 2 -o no/o.csv", "does not exist"),
+        ("train in.csv --target size", "classes that repeat"),
+        ("predict in.csv in.csv -o o.csv", "not a coterie model"),
+    ],
+)
+def test_mistakes_get_a_message_and_leave_no_file(command, line, message):
+    result = command(line, status=None)
+    assert result.exit_code
+    assert message in " ".join(result.stderr.split())
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]

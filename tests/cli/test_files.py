@@ -1,0 +1,235 @@
+"""Reading and writing tables."""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import scale
+
+import coterie
+from helpers import blobs
+
+CLEAN = "code,height,weight\nA,1.5,007\nB,1.75,8\nC,9,1200\nD,9.5,1300\n"
+LABELLED = "code,height,weight,cluster\nA,1.5,007,1\nB,1.75,8,1\nC,9,1200,0\nD,9.5,1300,0\n"
+
+
+@pytest.fixture
+def run(tmp_path, command):
+    def run(content, *flags, source="in.csv", output="out.csv", k=2):
+        if content is not None:
+            (tmp_path / source).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
+        return command(f"cluster {source} -k {k} --seed 0 -o {output}", *flags, status=None)
+
+    return run
+
+
+def test_rows_keep_their_cells_and_order(run, tmp_path):
+    printed = run(CLEAN).stdout
+    assert (tmp_path / "out.csv").read_text() == LABELLED
+    for line in [
+        "columns:   height, weight",
+        "left out:  code (text)",
+        "scale:     standard",
+        "height 9.25 (5.44)",
+        "inertia:",
+        "time:",
+    ]:
+        assert line in printed
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("\ufeff" + CLEAN, []),
+        (CLEAN.replace("\n", "\r\n"), []),
+        (CLEAN.replace("\n", "\r\n", 2), []),
+        (CLEAN.replace(",", "\t"), []),
+        ("Survey,,\n,,\n" + CLEAN + ",,\n\n", []),
+        ("Survey, 2024\n\n" + CLEAN, []),
+        ("a,b,c\n" + CLEAN, ["--skip-rows", "1"]),
+        (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+    ],
+)
+def test_files_as_people_save_them(run, tmp_path, content, flags):
+    assert run(content, *flags).exit_code == 0
+    assert (tmp_path / "out.csv").read_text() == LABELLED
+
+
+def test_decimal_commas(run):
+    german = CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200")
+    assert (
+        "'height' holds '1,5', which is not a finite number, in row 1; set --decimal"
+        in run(german, "--decimal", ".").stderr
+    )
+    found = run(german, "--decimal", ",", "--thousands", ".").stdout
+    assert found.split("time:")[0] == run(CLEAN).stdout.split("time:")[0]
+
+
+def test_parquet_gives_scikit_learns_labels_on_scaled_columns(run):
+    X = blobs(5000, 2, 4) * [1, 1000]
+    duckdb.register("source", {"a": X[:, 0], "b": X[:, 1]})
+    duckdb.sql(
+        """SELECT a AS "it's ""a""\", b, DATE '2020-01-01' AS day FROM source"""
+    ).write_parquet("in[1].parquet")
+    assert "day (date)" in run(None, source="in[1].parquet", output="out.parquet", k=4).stdout
+    written = duckdb.read_parquet("out.parquet").fetchnumpy()
+    assert list(written) == ['it\'s "a"', "b", "day", "cluster"]
+    assert_array_equal(written["b"], X[:, 1])
+    assert_array_equal(written["cluster"], KMeans(4, random_state=0).fit_predict(scale(X)))
+
+
+def test_npy_is_not_scaled_by_default(run):
+    X = (blobs(300, 2, 4) * [1, 1000]).astype(np.float32)
+    np.save("in.npy", X)
+    expected = np.column_stack([X, KMeans(4, random_state=0).fit_predict(X)])
+    assert "scale:     none" in run(None, source="in.npy", output="out.npy", k=4).stdout
+    assert_array_equal(np.load("out.npy"), expected)
+    run(None, source="in.npy", k=4)
+    assert_array_equal(np.loadtxt("out.csv", np.float32, delimiter=",", skiprows=1), expected)
+
+
+def test_a_file_of_numbers_alone_loses_no_row(run):
+    result = run("1.5,2\n3,4\n5,6\n")
+    assert "rows:      3" in result.stdout
+    assert "not as a header" in result.stderr
+
+
+def test_dotted_dates_are_text_and_a_total_is_pointed_out(run):
+    result = run("day,x\n01.03.2024,\u22121\n02.03.2024,5\n03.03.2024,7\nTotal,11\n")
+    assert "left out:  day (text)" in result.stdout
+    assert "if it is a total" in result.stderr
+
+
+def test_formulas_stay_text(run, tmp_path):
+    content = "=name,x\n=1+1,-1.5e-3\n-2+3,+2\n@a,9\n"
+    assert "4 cell(s)" in run(content).stderr
+    cells = [line.rpartition(",")[0] for line in (tmp_path / "out.csv").read_text().splitlines()]
+    assert cells == ["'=name,x", "'=1+1,-1.5e-3", "'-2+3,+2", "'@a,9"]
+    run(content, "--keep-formulas")
+    assert "'" not in (tmp_path / "out.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (
+            CLEAN.replace("1.75", "?"),
+            {},
+            "'?', which is not a finite number, in row 2; give --na '?'",
+        ),
+        (CLEAN.replace("1.75", "2024_01"), {}, "holds '2024_01'"),
+        (CLEAN.replace("1.75", "inf"), {}, "holds 'inf'"),
+        ("a;b\n950;2\n1.200;3\n", {}, "'1.200' in row 2, which can be read in two ways"),
+        (CLEAN.replace("1200", "1,200"), {}, "row 3 of in.csv has the cell '200' beyond"),
+        ("a,b\n,2\n3,NA\n9,NA\n", {}, "every row has a missing cell, most of all in 'b'"),
+        ("name\nAda\nBob\n", {}, "no numeric column"),
+        ("", {}, "no rows"),
+        ("a,b\n", {}, "no rows"),
+        (b"a,b\n\xe9,1\n", {}, "--encoding"),
+        (LABELLED, {}, "'cluster' already"),
+        (CLEAN, {"k": 5}, "more than the 4 usable rows"),
+        (CLEAN, {"output": "in.csv"}, "is an input"),
+        (CLEAN, {"output": "out.xlsx"}, "in that format"),
+        (CLEAN, {"source": "in.npy"}, "not a .npy file"),
+        (CLEAN, {"source": "in.parquet"}, "magic bytes"),
+    ],
+)
+def test_mistakes_get_a_message_and_no_output(run, tmp_path, content, options, message):
+    result = run(content, **options)
+    assert result.exit_code in (1, 2)
+    assert message in result.stderr
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_separator_must_group_digits(run):
+    result = run('a,b\n"1,200",1\n"1,5",2\n', "--thousands", ",")
+    assert "holds '1,5'" in result.stderr
+
+
+def test_missing_cells_keep_their_place_and_blank_rows_go(run, report):
+    content = CLEAN.replace("B,1.75", "X,n/a,3\n,,\nY,-999,\nZ,?,4\nB,1.75")
+    assert "no label:  3 row(s)" in run(content, "--na", "?", "--na", "-999").stdout
+    assert Path("out.csv").read_text() == LABELLED.replace("B,", "X,n/a,3,\nY,-999,,\nZ,?,4,\nB,")
+    found = report("cluster in.csv -k 2 -o out.csv --na ? --na -999 --impute median --save-model m")
+    assert (found["missing"], found["unlabelled"]) == ({"height": 3, "weight": 1}, 0)
+    assert_array_equal(coterie.load("m").fill, [5.375, 7.5])
+
+
+def test_parquet_with_nulls_and_a_column_named_like_duckdbs_own(run):
+    rows = "(1.5, 5), (NULL, NULL), (2, NULL), (9, 3), (9.5, 3)"
+    duckdb.sql(f"FROM (VALUES {rows}) AS t(a, file_row_number)").write_parquet("in.parquet")
+    run(None, source="in.parquet")
+    assert Path("out.csv").read_text().split() == [
+        "a,file_row_number,cluster",
+        "1.5,5,1",
+        "2.0,,",
+        "9.0,3,0",
+        "9.5,3,0",
+    ]
+
+
+def test_npy_with_a_missing_cell(run):
+    np.save("in.npy", np.asfortranarray([[0, 1], [np.nan, 1], [9, 1]], ">f8"))
+    run(None, source="in.npy", output="out.npy")
+    assert_array_equal(np.load("out.npy")[:, 2], [1, np.nan, 0])
+
+
+def test_standard_input_and_output(command):
+    result = command("cluster - -k 2 --seed 0 -o -", input=CLEAN)
+    assert result.stdout == LABELLED
+    assert "standard input" in result.stderr
+
+
+def test_a_bad_file_stops_no_other(command):
+    for name, content in {
+        "a.csv": CLEAN,
+        "bad.csv": "x\n",
+        "b.tsv": CLEAN.replace(",", "\t"),
+    }.items():
+        Path(name).write_text(content)
+    result = command(
+        "cluster a.csv bad.csv gone.csv b.tsv -k 2 --seed 0 -o out --save-model models", status=1
+    )
+    assert "bad.csv has no rows" in result.stderr
+    assert "gone.csv does not exist" in result.stderr
+    assert sorted(path.name for path in Path().glob("*/*")) == ["a.csv", "a.npz", "b.npz", "b.tsv"]
+    assert Path("out/a.csv").read_text() == LABELLED
+    assert "is an input" in command("cluster a.csv b.tsv -k 2 -o .", status=2).stderr
+    assert "already" in command("cluster a.csv out/a.csv -k 2 -o new", status=2).stderr
+
+
+def test_names_and_cells_stay_out_of_queries(command):
+    name = "x'); DROP TABLE cells; --"
+    Path("in.csv").write_text(
+        f"{name},v\n" + "".join(f"{key},{v}\n" for key in (name, "o'b") for v in (1.5, 9))
+    )
+    command("cluster in.csv -k 2 -o out.parquet --save-model m --by", name, "--na", "')")
+    command("predict m in.csv -o again.parquet")
+    first, again = (duckdb.read_parquet(path) for path in ("out.parquet", "again.parquet"))
+    assert first.columns == [name, "v", "cluster"]
+    assert first.fetchall() == again.fetchall()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_left_out"),
+    [
+        ("customerId", np.arange(40) // 2, True),
+        ("", np.arange(40) * 77, True),
+        ("visitor", np.arange(40) + 1001, True),
+        ("visitor", np.arange(40) * 7 % 41, True),
+        ("acid", np.arange(40) % 9, False),
+        ("income", np.arange(40) ** 2 * 97 % 9973, False),
+    ],
+)
+def test_identifiers_are_left_out_unless_asked_for(report, name, values, is_left_out):
+    Path("in.csv").write_text(
+        f"{name},x\n" + "".join(f"{value},{value % 3}.5\n" for value in values)
+    )
+    found = report("cluster in.csv -k 2 -o out.csv")
+    assert [each["why"][:10] for each in found["left_out"]] == ["identifier"] * is_left_out
+    assert len(report("cluster in.csv -k 2 -o out.csv --columns x --columns", name)["columns"]) == 2
