@@ -9,6 +9,7 @@ from coterie._saving._checks import check_state, is_fitted
 from coterie._saving._encoding import is_state
 from coterie._saving._kinds import BIT_GENERATORS, RECORDS, SPARSE, classes
 from coterie.core._metrics import Metric
+from coterie.core._rows import check_compressed
 from coterie.core._slow_metrics import slow_metric
 
 
@@ -43,10 +44,7 @@ class Decoder:
         if kind in SPARSE:
             parts = fields["data"], fields["indices"], fields["indptr"]
             matrix = SPARSE[kind](parts, shape=tuple(value["shape"]))
-            matrix.check_format(full_check=True)
-            # SciPy does not look at the offsets of a matrix whose last one is 0.
-            if (np.diff(matrix.indptr) < 0).any():
-                raise ValueError("a sparse matrix has offsets that fall")
+            check_compressed(matrix, "a sparse matrix")
             return matrix
         if kind == "Metric":
             params = fields.pop("function")

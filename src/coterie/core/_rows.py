@@ -195,6 +195,15 @@ def _name_bad_cell(error: Exception, values: NDArray[Any], X: Table, name: str) 
     return error
 
 
+def check_compressed(matrix: Any, name: str) -> None:
+    matrix.check_format(full_check=True)
+    # SciPy skips this when the last offset is not positive, and its own loops then crash.
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+        raise ValueError(
+            f"The index pointer of {name} must be a non-decreasing sequence; build it anew"
+        )
+
+
 def _sparse_rows(X: Table, name: str) -> Rows:
     from scipy.sparse import csr_array
 
@@ -203,7 +212,7 @@ def _sparse_rows(X: Table, name: str) -> Rows:
     if X.format in ("csr", "csc"):
         # A new object has no stale flags, and the check may tidy it without touching the caller's.
         X = type(X)((X.data, X.indices, X.indptr), shape=shape)
-        X.check_format(full_check=True)
+        check_compressed(X, name)
     tidy = csr_array(X)
     if not tidy.has_canonical_format:
         tidy = tidy.copy()
