@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 import coterie
 from coterie._blockwise import _blocks
-from coterie.cli import _cells, _features
+from coterie.cli import _cells, _features, _fitting
 from coterie.cli._methods import CLASSIFIERS, CLUSTERERS
 
 TRUTH = np.arange(150) % 3
@@ -197,3 +197,12 @@ def test_mistakes_get_a_message_and_leave_no_file(command, line, message):
     assert result.exit_code
     assert message in " ".join(result.stderr.split())
     assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+def test_a_large_table_starts_from_a_sample_unless_init_is_set(report, monkeypatch):
+    monkeypatch.setattr(_fitting, "_LEAST_START_SAMPLE", 15)
+    monkeypatch.setattr(_fitting, "_START_ROWS_PER_CLUSTER", 1)
+    for flags, is_sampled in (("", True), ("--set init=k-means++", False)):
+        report(f"cluster in.csv -k 3 --seed 0 {flags} --save-model m -o out.csv")
+        assert adjusted_rand_score(TRUTH, column()) == 1
+        assert isinstance(coterie.load("m").estimators[0].init, np.ndarray) == is_sampled

@@ -18,7 +18,14 @@ from coterie.cli._cells import Cells, Column
 from coterie.cli._columns import named_places
 from coterie.cli._describing import check_picture, count_labels, draw, sample_of, summary_of
 from coterie.cli._features import group_keys
-from coterie.cli._fitting import DISTRIBUTED, Choosing, choose_count, fit_by_group, fit_whole
+from coterie.cli._fitting import (
+    DISTRIBUTED,
+    Choosing,
+    choose_count,
+    fit_by_group,
+    fit_whole,
+    start_from_sample,
+)
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import Prepared, build_estimator, prepare
 from coterie.cli._report import MOST_GROUPS_SHOWN, Report
@@ -238,6 +245,8 @@ def _cluster_whole(
     encoded = model.encode(X)
     if choosing:
         estimator, report = choose_count(estimator, encoded, choosing)
+    if not any(setting.startswith("init=") for setting in given["settings"]):
+        estimator = start_from_sample(estimator, encoded)
     if must_stream(encoded) and hasattr(estimator, "_fit_blocks") and not given["scheduler"]:
         notices.append("the rows do not fit in memory, so each iteration reads them from disk")
     estimator, labels = fit_whole(estimator, encoded, given["scheduler"])

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 import coterie
 from coterie._blockwise._blocks import spans_of
 from coterie._table_model import UNLABELLED
 from coterie._types import Floats, Indices, Labels
+from coterie.cli._methods import copy_with
 from coterie.cli._report import Report
 from coterie.cli._scaling import rows_by_group
 
@@ -19,6 +19,10 @@ DISTRIBUTED = ("kmeans", "mixture", "dbscan")
 # Comparing counts takes a fit for each, and a silhouette's time is quadratic.
 _MOST_ROWS_FOR_CHOOSING = 20_000
 _CONNECTION_SECONDS = 10
+_LEAST_START_SAMPLE = 100_000
+_START_ROWS_PER_CLUSTER = 1000
+_LEAST_SHRINKING = 10
+_SAMPLE_STARTS = 3
 
 
 class Choosing(NamedTuple):
@@ -35,21 +39,41 @@ class GroupFits(NamedTuple):
     status: dict[int, str]
 
 
+def _sampled(X: Floats, size: int, seed: Any) -> Floats:
+    if len(X) <= size:
+        return X
+    return np.asarray(X[np.sort(np.random.default_rng(seed).choice(len(X), size, replace=False))])
+
+
+def start_from_sample(estimator: Any, X: Floats) -> Any:
+    """A k-means that starts where a sample's ended, if seeding would take longer than the fit.
+
+    That start is also the same whether the rows are then in memory, on disk or on a cluster.
+    """
+    if (
+        type(estimator) is not coterie.KMeans
+        or estimator.refine
+        or not isinstance(estimator.init, str)
+    ):
+        return estimator
+    size = max(_LEAST_START_SAMPLE, _START_ROWS_PER_CLUSTER * estimator.n_clusters)
+    if len(X) < _LEAST_SHRINKING * size:
+        return estimator
+    n_starts = _SAMPLE_STARTS if estimator.n_init == "auto" else estimator.n_init
+    with warnings.catch_warnings(action="ignore"):
+        small = copy_with(estimator, n_init=n_starts, verbose=0)
+        centers = small.fit(_sampled(X, size, estimator.random_state)).cluster_centers_
+    return copy_with(estimator, init=centers, n_init=1)
+
+
 def choose_count(estimator: Any, X: Floats, choosing: Choosing) -> tuple[Any, Report]:
     """An unfitted estimator for the best k, and the scores."""
     if len(X) < 3:
         raise ValueError(f"-k auto needs at least 3 rows, not {len(X)}; give -k a number")
-    if len(X) > _MOST_ROWS_FOR_CHOOSING:
-        X = X[
-            np.sort(
-                np.random.default_rng(choosing.seed).choice(
-                    len(X), _MOST_ROWS_FOR_CHOOSING, replace=False
-                )
-            )
-        ]
+    X = _sampled(X, _MOST_ROWS_FOR_CHOOSING, choosing.seed)
     least = 1 if choosing.criterion in ("gap", "bic") else 2
     counts = range(least, min(choosing.most, len(X) - 1) + 1)
-    quiet = clone(estimator).set_params(verbose=0)
+    quiet = copy_with(estimator, verbose=0)
     with warnings.catch_warnings(action="ignore"):  # Those of the chosen k come again.
         choice = coterie.choose_k(
             X,
@@ -65,7 +89,7 @@ def choose_count(estimator: Any, X: Floats, choosing: Choosing) -> tuple[Any, Re
             f"the best k is the largest tried; raise --max-k from {choosing.most}", stacklevel=1
         )
     scores = dict(zip(counts, choice.scores.tolist(), strict=True))
-    best = clone(choice.model).set_params(verbose=estimator.verbose)
+    best = copy_with(choice.model, verbose=estimator.verbose)
     return best, {"k_scores": scores, "criterion": choosing.criterion}
 
 
@@ -99,7 +123,7 @@ def fit_by_group(
                 models = dict(lazy.models) if keep_models else dict.fromkeys(lazy.models)
                 fits = GroupFits(lazy.labels.compute(), models, lazy.status)
         else:
-            quiet = clone(estimator).set_params(verbose=0)
+            quiet = copy_with(estimator, verbose=0)
             fits = GroupFits(*coterie.fit_groups(quiet, X, groups, verbose=estimator.verbose))
     fits.labels[~np.isin(groups, list(fits.models))] = UNLABELLED
     return fits
@@ -107,7 +131,7 @@ def fit_by_group(
 
 def _choose_by_group(estimator: Any, X: Floats, groups: Indices, choosing: Choosing) -> GroupFits:
     labels, models, status = np.empty(len(X), np.int32), {}, {}
-    quiet = clone(estimator).set_params(verbose=0)
+    quiet = copy_with(estimator, verbose=0)
     for group, rows in enumerate(rows_by_group(groups)):
         try:
             models[group], labels[rows] = fit_whole(

@@ -131,9 +131,14 @@ def check_imputing(estimator: Any, impute: str | None) -> None:
         )
 
 
+def copy_with(estimator: Any, **changes: Any) -> Any:
+    """An unfitted copy. scikit-learn's `clone` would make --help wait for its import."""
+    return type(estimator)(**estimator.get_params(deep=False) | changes)
+
+
 def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
     """An unfitted copy that knows which of these columns are text."""
-    model = type(estimator)(**estimator.get_params(deep=False))
+    model = copy_with(estimator)
     text = [at for at, column in enumerate(columns) if column.levels is not None]
     if text and hasattr(model, "categorical_features"):
         model.categorical_features = text

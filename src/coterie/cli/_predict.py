@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
 
 import coterie
 from coterie._blockwise._blocks import spans_of
@@ -42,7 +41,7 @@ def predict(model: Path, files: tuple[Path, ...], **given: Any) -> None:
     for estimator in loaded.estimators if isinstance(loaded, TableModel) else [loaded]:
         if (
             not hasattr(estimator, "predict")
-            or is_regressor(estimator)
+            or estimator.__sklearn_tags__().estimator_type == "regressor"
             or isinstance(getattr(estimator, "classes_", None), list)
         ):
             raise click.ClickException(
@@ -84,7 +83,7 @@ def _as_table_model(estimator: Any, cells: Cells) -> TableModel:
         np.ones((1, d)),
         estimators=[estimator],
     )
-    if is_classifier(estimator):
+    if hasattr(estimator, "classes_"):
         model.classes, estimator.classes_ = estimator.classes_, np.arange(len(estimator.classes_))
     return model
 

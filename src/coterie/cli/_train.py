@@ -7,7 +7,6 @@ from typing import Any
 import click
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 import coterie
 from coterie._progress import progress_bar
@@ -16,6 +15,7 @@ from coterie._types import Floats, Indices
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._cells import Cells, Column
+from coterie.cli._methods import copy_with
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import Prepared, build_estimator, prepare
 from coterie.cli._report import Report
@@ -119,7 +119,7 @@ def _classes_of(cells: Cells, target: Column) -> NDArray[Any]:
 
 def _fit(prepared: Prepared, X: Floats, y: Indices, impute: str | None, verbose: int) -> TableModel:
     """It changes `X`. Scaling is learned anew, so that held-out rows have no part in it."""
-    estimator = clone(prepared.estimator).set_params(verbose=verbose)
+    estimator = copy_with(prepared.estimator, verbose=verbose)
     model = learn_scaling(
         X, prepared.columns, prepared.scale, impute, methods.takes_mixed_tables(estimator)
     )

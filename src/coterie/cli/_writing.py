@@ -20,6 +20,8 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # What a spreadsheet runs: a leading sign of these, unless the cell is just a number.
 _FORMULA = r"^[=@\t\r]|^[-+].*[^\d\s.,eE%+-]|^[-+].*[\d.][-+]"
+# Trying a dictionary on a column of measurements is half the time of writing it.
+_MOST_DICTIONARY_ENTRIES = 2048
 
 
 class Output(NamedTuple):
@@ -127,7 +129,9 @@ def _write_parquet(table: Table, names: list[str], path: str) -> None:
         duckdb.ColumnExpression(f"c{place}").alias(name or f"column{place}")
         for place, name in enumerate(names)
     )
-    table.database.sql("FROM labelled").select(*named).write_parquet(path)
+    table.database.sql("FROM labelled").select(*named).create_view("named")
+    options = f"FORMAT parquet, DICTIONARY_SIZE_LIMIT {_MOST_DICTIONARY_ENTRIES}"
+    table.database.execute(f"COPY named TO ? ({options})", [path])
 
 
 def _write_text(table: Table, names: list[str], path: str, keep_formulas: bool) -> int:
