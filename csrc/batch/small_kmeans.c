@@ -7,7 +7,7 @@
 
 // Coordinate pairs in one assignment, from which bounds pay.
 #define MOST_PAIRS (1 << 18)
-#define MOST_ROWS 4096
+#define MOST_ROWS 8192
 #define SAME_INERTIA 1e-12
 
 typedef struct {

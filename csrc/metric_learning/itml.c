@@ -2,12 +2,13 @@
 // D(A, prior) + gamma sum D(xi[c], target[c]), with D the LogDet divergence, subject to
 // v' A v <= xi[c] for the difference v of each similar pair and >= xi[c] for each dissimilar one.
 //
-// Each Bregman projection starts from the last one's matrix, so the pairs are taken in order on one
+// Each Bregman projection starts from the last one's matrix, so the pairs are taken in turn on one
 // thread.
 #include "metric_learning/metric_learning.h"
 #include "runtime/memory.h"
 #include "simd/vec.h"
 
+#define GOLDEN_SECTION 0.6180339887498949
 #define VALUES_BETWEEN_CHECKS (1 << 20)
 
 // w = A v, as a sum of the rows of the symmetric A. Returns v' A v.
@@ -41,6 +42,16 @@ static void add_outer(double *A, int64_t d, int64_t stride, double beta, double 
     }
 }
 
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// Each sweep steps through the m pairs in another way. In one fixed order, the corrections of
+// alike pairs keep undoing each other, and convergence takes many times as long.
+static int64_t step_of_sweep(int64_t sweep, int64_t m) {
+    int64_t step = (int64_t)(fmod((double)(sweep + 1) * GOLDEN_SECTION, 1) * (double)m);
+    while (common_divisor(m, step) != 1) step++;
+    return step;
+}
+
 status itml(context *ctx, const itml_problem *problem, double *A, itml_result *fit) {
     SCOPED_ARENA(memory);
     int64_t m = problem->differences.n_rows, d = problem->differences.n_cols;
@@ -54,8 +65,9 @@ status itml(context *ctx, const itml_problem *problem, double *A, itml_result *f
     for (*fit = (itml_result){0}; fit->n_iter < problem->max_iter && !fit->converged;
          fit->n_iter++) {
         double change = 0, size = 0;
-        for (int64_t c = 0; c < m; c++) {
-            if (c % between_checks == 0) TRY(checkpoint(ctx));
+        int64_t step = step_of_sweep(fit->n_iter, m);
+        for (int64_t i = 0, c = 0; i < m; i++, c += step - (c + step >= m ? m : 0)) {
+            if (i % between_checks == 0) TRY(checkpoint(ctx));
             double p = multiply(padded, d, stride, dense_row(&problem->differences, c), w);
             if (!(p > 0)) continue; // Equal rows, which no metric can move.
             double s = c < problem->n_similar ? 1 : -1;

@@ -53,8 +53,9 @@ class ConsensusClustering(ClusterMixin, Estimator):
     k_range : (int, int), optional
         The least and greatest k of the default runs: by default once and twice the root of the
         number of rows that are linked.
-    linkage : {"average", "single", "complete"}, default="average"
-        "single" follows thin shapes best, and keeps no table of pairs.
+    linkage : {"auto", "single", "average", "complete"}, default="auto"
+        "single" follows thin shapes and keeps no table of pairs; "average" parts clusters that
+        touch. "auto" is the first for the default runs, and else the second.
     max_anchors : int or None, default=5000
         Linking takes quadratic time, so only this many random rows are linked, and the runs vote
         on the others in linear time. A cluster too small to be drawn is lost. None links all rows.
@@ -93,7 +94,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
         "n_runs": [COUNT],
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "k_range": [list, tuple, None],
-        "linkage": [StrOptions(set(LINKAGES))],
+        "linkage": [StrOptions({"auto", *LINKAGES})],
         "max_anchors": [Interval(Integral, 2, None, closed="left"), None],
         "random_state": RANDOM_STATE,
         "n_jobs": N_JOBS,
@@ -108,7 +109,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
         n_runs: int = 100,
         subsample: float = 0.8,
         k_range: Sequence[int] | None = None,
-        linkage: str = "average",
+        linkage: str = "auto",
         max_anchors: int | None = 5000,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -141,7 +142,9 @@ class ConsensusClustering(ClusterMixin, Estimator):
             raise ValueError(
                 f"n_samples={n} and max_anchors should be at least {least}; lower n_clusters"
             )
-        if self.linkage != "single":
+        automatic = "single" if self.clusterers is None else "average"
+        linkage = automatic if self.linkage == "auto" else self.linkage
+        if linkage != "single":
             remedy = "lower max_anchors, or use single linkage"
             require_memory(4 * n_linked**2, f"Linking {n_linked:,} rows", remedy)
         with progress_bar(self.verbose, "ConsensusClustering") as progress:
@@ -152,7 +155,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
             found = core.consensus(
                 self.labelings_,
                 self.n_clusters,
-                linkage=self.linkage,
+                linkage=linkage,
                 anchors=rng.choice(n, n_linked, replace=False),
                 n_jobs=self.n_jobs,
                 progress=part_of(progress, 0 if is_given else _RUNS_SHARE, 1),

@@ -18,6 +18,7 @@ from coterie.core._validity import as_partition
 
 LINKAGES = ("single", "average", "complete")
 _NOISE, _UNSEEN = -1, -2
+_SAME_LIFETIME = 1e-12
 _BLOCK_VOTES = 1 << 16
 
 
@@ -97,9 +98,9 @@ def _as_categories(labelings: Floats, rows: Indices) -> Rows:
 
 
 def _longest_lived(heights: Doubles) -> int:
-    """The cluster count that holds over the widest range of distances, up to 1. Ties: the least."""
-    lifetimes = np.diff(heights, prepend=0, append=1)[::-1]
-    return 1 + int((lifetimes >= lifetimes.max() - 1e-12).argmax())
+    """The count that holds over the widest range of heights; 1 only if all are 0. Ties: least."""
+    lifetimes = np.diff(heights, prepend=0, append=heights[-1])[::-1]
+    return 1 + int((lifetimes >= lifetimes.max() - _SAME_LIFETIME).argmax())
 
 
 def _vote(runs: Labels, anchors: Indices, groups: Indices, k: int) -> Indices:

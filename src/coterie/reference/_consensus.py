@@ -25,7 +25,7 @@ def consensus(
     chosen = chosen[clustered[chosen].any(axis=1)]
     apart = np.where(met, (met - together) / np.maximum(met, 1), 1)[np.ix_(chosen, chosen)]
     Z = link(apart[np.triu_indices(len(chosen), 1)], linkage)
-    lifetimes = np.diff([0, *Z[:, 2], 1])[::-1]
+    lifetimes = np.diff([0, *Z[:, 2], Z[-1, 2]])[::-1]
     k = n_clusters or 1 + int((lifetimes >= lifetimes.max() - 1e-12).argmax())
     groups = np.arange(len(chosen))  # Each row's lowest companion.
     leaders = list(groups)

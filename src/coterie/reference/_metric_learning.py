@@ -1,5 +1,7 @@
 """Learned metrics, straight from their update rules."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -54,7 +56,11 @@ def itml(
     A, multipliers = np.eye(V.shape[1]), np.zeros(len(V))
     for n_iter in range(1, max_iter + 1):
         before = multipliers.copy()
-        for c, (v, s) in enumerate(zip(V, signs, strict=True)):
+        step = int(n_iter * 0.6180339887498949 % 1 * len(V))
+        while math.gcd(step, len(V)) != 1:
+            step += 1
+        for c in np.arange(len(V)) * step % len(V):
+            v, s = V[c], signs[c]
             if (p := v @ A @ v) > 0:
                 alpha = min(multipliers[c], s * gamma / (gamma + 1) * (1 / p - 1 / xi[c]))
                 multipliers[c] -= alpha
