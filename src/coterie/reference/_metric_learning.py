@@ -25,17 +25,20 @@ def mmc(
 ) -> LearnedMetric:
     """Maximize the sum of sqrt(v' A v) over dissimilar pairs, subject to trace(A S) = 1."""
     near, far = np.asarray(similar, np.float64), np.asarray(dissimilar, np.float64)
-    both, far = np.vstack([near, far]), far[far.any(axis=1)]
-    S = near.T @ near / len(near) + 1e-6 * both.T @ both / len(both)
-    A = inverse = np.linalg.pinv(S, rtol=1e-13)
+    both = np.vstack([near, far])
+    sizes = np.where(both.any(axis=0), np.abs(both).max(axis=0), np.inf)
+    _, lengths, axes = np.linalg.svd(both / sizes, full_matrices=False)
+    span = (axes / sizes)[lengths > 1e-6 * lengths[0]]
+    R = np.vstack([near / math.sqrt(len(near)), both * math.sqrt(1e-6 / len(both))])  # S = R' R
+    W = np.linalg.solve(np.linalg.qr(R @ span.T, mode="r").T, span)  # W S W' = I
+    U, L = far[far.any(axis=1)] @ W.T, np.eye(len(W)) / math.sqrt(len(W))
     for n_iter in range(1, max_iter + 1):
-        A = A / np.trace(A @ S)
-        lengths = np.sqrt(((far @ A) * far).sum(axis=1))
-        step = inverse @ (far.T / lengths) @ far
-        if np.linalg.eigvals(step).real.max() <= lengths.sum() * (1 + tol) ** 2:
-            return LearnedMetric(root(A), n_iter, True)
-        A = step @ A @ step.T
-    return LearnedMetric(root(A / np.trace(A @ S)), max_iter, False)
+        distances = np.linalg.norm(U @ L.T, axis=1)
+        G = (U.T / distances) @ U
+        if np.linalg.eigvalsh(G)[-1] <= distances.sum() * (1 + tol) ** 2:
+            return LearnedMetric(root(W.T @ L.T @ L @ W), n_iter, True)
+        L = L @ G / np.linalg.norm(L @ G)
+    return LearnedMetric(root(W.T @ L.T @ L @ W), max_iter, False)
 
 
 def itml(
