@@ -23,8 +23,8 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     noisy = np.vstack([moons, rng.uniform([-1.5, -1], [2.5, 1.5], (30, 2))])
     many, _ = make_blobs(1_000_000, centers=8, cluster_std=0.8, random_state=4)
 
-    yield "noise", plot.clusters(noisy, coterie.DBSCAN(0.15).fit_predict(noisy))
-    yield "k-distances", plot.k_distances(noisy, min_samples=5, eps=0.15)
+    yield "noise", plot.clusters(noisy, coterie.DBSCAN(0.12).fit_predict(noisy))
+    yield "k-distances", plot.k_distances(noisy, min_samples=5, eps=0.12)
     mixture = coterie.GaussianMixture(3, random_state=0).fit(iris.data)
     yield "mixture", plot.clusters(iris.data, model=mixture)
     yield "million", plot.clusters(many, model=coterie.KMeans(8, random_state=0).fit(many))

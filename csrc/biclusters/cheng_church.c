@@ -206,7 +206,7 @@ static bool admit(const submatrix *s, const double *scores, const int32_t *numbe
     double bar = fmin(fmax(s->residue * (1 + TIE), s->problem->negligible), s->problem->limit);
     bool any = false;
     for (int64_t place = first; place < end; place++)
-        if (scores[place] <= bar) any = flags[numbers[place]] = 1;
+        if (scores[place] <= bar) flags[numbers[place]] = 1, any = true;
     return any;
 }
 

@@ -6,6 +6,9 @@ from coterie._types import Doubles, Floats
 from coterie.core._metrics import products
 from coterie.core._resources import serial_blas
 
+# Values to factorize at a time: few enough to stay in cache, and to let Ctrl-C through.
+_BLOCK_VALUES = 1 << 17
+
 
 def centered(values: Floats) -> Doubles:
     """Rows less their mean. Moving the first to 0 leaves a constant column exactly 0."""
@@ -26,8 +29,10 @@ def principal_axes(rows: Doubles) -> tuple[Doubles, Doubles]:
     Axes along which the rows differ only by rounding are left out. Each axis has its largest
     coordinate positive.
     """
+    step, square = max(4 * rows.shape[1], _BLOCK_VALUES // rows.shape[1]), rows[:0]
     with serial_blas():
-        square = np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+        for first in range(0, len(rows), step):
+            square = np.linalg.qr(np.vstack([square, rows[first : first + step]]), mode="r")
         _, lengths, axes = np.linalg.svd(square, full_matrices=False)
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     kept = lengths > lengths[0] * max(rows.shape) * np.finfo(np.float64).eps

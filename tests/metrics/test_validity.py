@@ -180,14 +180,19 @@ def test_align_labels_finds_the_best_matching(rng):
 
 @pytest.mark.parametrize(
     ("d", "options"),
-    [(2, {}), (5, {"n_repeats": 9}), (3, {"reference": "normal", "rank": 3, "n_repeats": 9})],
+    [(1, {}), (2, {}), (5, {"n_repeats": 9}), (3, {"reference": "normal", "rank": 3, "n_repeats": 9})],
 )
 def test_hopkins_is_calibrated(d, options, rng):
     draw = rng.normal if "reference" in options else rng.uniform
     results = np.array(
-        [hopkins(draw(size=(100, d)), **options, random_state=s) for s in range(100)]
+        [hopkins(draw(size=(150, d)), **options, random_state=s) for s in range(100)]
     )
     assert scipy.stats.binomtest(int((results[:, 1] <= 0.2).sum()), 100, 0.2).pvalue > 0.01
+
+
+def test_hopkins_simulates_in_a_thin_box(rng):
+    thin = rng.random((300, 2)) * [1, 1000]
+    assert hopkins(thin, random_state=0) == hopkins(thin, n_repeats=99, random_state=0)
 
 
 def test_hopkins_tells_clusters_from_a_grid_and_a_blob():

@@ -20,6 +20,8 @@ from coterie.core._rows import as_count
 _AUTO_REPEATS = 99
 # In more dimensions, or with another reference or rank, the Beta law rejects far too often.
 _MOST_BETA_DIMENSIONS = 2
+# So it does in a box whose short side is fewer than this many times the rows' mean spacing.
+_LEAST_BETA_WIDTH = 10
 
 Sampler = Callable[[np.random.Generator, int], Doubles]
 
@@ -61,7 +63,8 @@ def hopkins(
         Which neighbor the distances are to.
     n_repeats : int, optional
         Data sets to draw from the reference for the p-value. With 0 it comes from the Beta law. The
-        default is 0 where that law holds (uniform, rank 1, at most 2 dimensions), and else 99.
+        default is 0 where that law holds (uniform, rank 1, at most 2 dimensions, a box that is not
+        thin), and else 99.
     random_state, n_jobs, verbose
         As for `KMeans`.
 
@@ -92,8 +95,8 @@ def hopkins(
     require_memory(32 * values.size, "The reference data", "test a sample of the rows")
     points, draw = _fit_reference(values, reference, n_threads)
     if n_repeats is None:
-        holds = reference == "uniform" and ranks.max() == 1
-        n_repeats = 0 if holds and points.shape[1] <= _MOST_BETA_DIMENSIONS else _AUTO_REPEATS
+        holds = reference == "uniform" and ranks.max() == 1 and _edges_are_negligible(points)
+        n_repeats = 0 if holds else _AUTO_REPEATS
     n_repeats = as_count(n_repeats, "n_repeats", 0)
     rng = np.random.default_rng(native_seed(random_state))
     odds, n_higher = _log_odds(points, draw(rng, m), ranks, rng, n_jobs), np.zeros(len(ranks))
@@ -112,6 +115,11 @@ def hopkins(
     if np.ndim(rank):
         return HopkinsResult(expit(odds), pvalue)
     return HopkinsResult(float(expit(odds[0])), float(pvalue[0]))
+
+
+def _edges_are_negligible(points: Doubles) -> bool:
+    (n, d), sides = points.shape, np.ptp(points, axis=0)
+    return d <= _MOST_BETA_DIMENSIONS and n * sides.min() >= _LEAST_BETA_WIDTH**d * sides.max()
 
 
 def _fit_reference(values: Table, reference: str, n_threads: int) -> tuple[Doubles, Sampler]:

@@ -48,6 +48,8 @@ def dendrogram(
         "p": _MOST_LEAVES,
         "color_threshold": heights[len(Z) + 1 - count] if count <= len(Z) else 0,
         "above_threshold_color": "0.4",
+        "leaf_rotation": 0 if options.get("orientation") in ("left", "right") else 90,
+        "leaf_font_size": 7,
     }
     ax = axes_or_new(ax)
     hierarchy.dendrogram(Z, ax=ax, **defaults | options)
