@@ -31,4 +31,6 @@ def test_gap_statistic(benchmark, blobs):
 
 def test_a_picture_of_a_million_rows(benchmark, blobs):
     X, labels = blobs(1_000_000, 16, 8), np.arange(1_000_000) % 8
-    benchmark(lambda: plot.clusters(X, labels, ax=Figure().subplots()).figure.draw_without_rendering())
+    benchmark(
+        lambda: plot.clusters(X, labels, ax=Figure().subplots()).figure.draw_without_rendering()
+    )

@@ -1,4 +1,4 @@
-"""Prints how often Hopkins' test rejects data with no structure, as the table in docs/judging.md."""
+"""Prints how often Hopkins' test rejects data with no structure, for docs/judging.md."""
 
 import numpy as np
 

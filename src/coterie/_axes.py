@@ -32,7 +32,8 @@ def principal_axes(rows: Doubles) -> tuple[Doubles, Doubles]:
     step, square = max(4 * rows.shape[1], _BLOCK_VALUES // rows.shape[1]), rows[:0]
     with serial_blas():
         for first in range(0, len(rows), step):
-            square = np.linalg.qr(np.vstack([square, rows[first : first + step]]), mode="r")
+            stacked = np.vstack([square, rows[first : first + step]])
+            square = np.asarray(np.linalg.qr(stacked, mode="r"))
         _, lengths, axes = np.linalg.svd(square, full_matrices=False)
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     kept = lengths > lengths[0] * max(rows.shape) * np.finfo(np.float64).eps

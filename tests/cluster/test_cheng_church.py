@@ -34,7 +34,9 @@ def test_residues_are_those_of_least_squares_in_the_unmasked_table(rng):
     X = rng.normal(size=(40, 8))
     model = ChengChurch(10, delta=0.3, random_state=0).fit(X)
     assert model.residues_.max() <= 0.3
-    assert model.residues_ == pytest.approx([unexplained(model.get_submatrix(i, X)) for i in range(10)])
+    assert model.residues_ == pytest.approx(
+        [unexplained(model.get_submatrix(i, X)) for i in range(10)]
+    )
 
 
 def test_a_hundred_in_the_yeast_matrix():

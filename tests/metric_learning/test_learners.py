@@ -79,7 +79,10 @@ def test_given_pairs_in_a_pipeline(learner, rng):
     firsts = np.arange(60)
     steps = make_pipeline(learner(random_state=0), KMeans(2, n_init=5, random_state=0))
     name = learner.__name__.lower()
-    pairs = {f"{name}__similar": np.c_[firsts, firsts + 2], f"{name}__dissimilar": np.c_[firsts, firsts + 1]}
+    pairs = {
+        f"{name}__similar": np.c_[firsts, firsts + 2],
+        f"{name}__dissimilar": np.c_[firsts, firsts + 1],
+    }
     assert adjusted_rand_score(steps.fit_predict(rows, **pairs), side) == 1
 
 
@@ -88,7 +91,9 @@ def test_few_rows_give_every_pair_once(rng):
     near, far = draw_pairs(labels, 100, rng)
     assert (labels[near[:, 0]] == labels[near[:, 1]]).all()
     assert (labels[far[:, 0]] != labels[far[:, 1]]).all()
-    assert sorted(np.sort(np.r_[near, far]).tolist()) == np.transpose(np.triu_indices(6, 1)).tolist()
+    assert (
+        sorted(np.sort(np.r_[near, far]).tolist()) == np.transpose(np.triu_indices(6, 1)).tolist()
+    )
 
 
 @pytest.mark.parametrize("learner", [MMC, ITML])

@@ -180,7 +180,12 @@ def test_align_labels_finds_the_best_matching(rng):
 
 @pytest.mark.parametrize(
     ("d", "options"),
-    [(1, {}), (2, {}), (5, {"n_repeats": 9}), (3, {"reference": "normal", "rank": 3, "n_repeats": 9})],
+    [
+        (1, {}),
+        (2, {}),
+        (5, {"n_repeats": 9}),
+        (3, {"reference": "normal", "rank": 3, "n_repeats": 9}),
+    ],
 )
 def test_hopkins_is_calibrated(d, options, rng):
     draw = rng.normal if "reference" in options else rng.uniform

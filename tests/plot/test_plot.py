@@ -76,7 +76,9 @@ def test_silhouettes(ax):
 
 def test_k_distances_count_dbscans_core_rows(ax):
     curve = plot.k_distances(X, 4, eps=0.6, ax=ax).lines[0].get_ydata()
-    assert (curve <= 0.6).sum() == len(coterie.DBSCAN(0.6, min_samples=4).fit(X).core_sample_indices_)
+    assert (curve <= 0.6).sum() == len(
+        coterie.DBSCAN(0.6, min_samples=4).fit(X).core_sample_indices_
+    )
 
 
 def test_a_dendrogram_has_a_color_for_each_cluster(ax):

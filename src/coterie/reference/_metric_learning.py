@@ -30,7 +30,7 @@ def mmc(
     _, lengths, axes = np.linalg.svd(both / sizes, full_matrices=False)
     span = (axes / sizes)[lengths > 1e-6 * lengths[0]]
     R = np.vstack([near / math.sqrt(len(near)), both * math.sqrt(1e-6 / len(both))])  # S = R' R
-    W = np.linalg.solve(np.linalg.qr(R @ span.T, mode="r").T, span)  # W S W' = I
+    W = np.linalg.solve(np.linalg.qr(R @ span.T).R.T, span)  # W S W' = I
     U, L = far[far.any(axis=1)] @ W.T, np.eye(len(W)) / math.sqrt(len(W))
     for n_iter in range(1, max_iter + 1):
         distances = np.linalg.norm(U @ L.T, axis=1)
