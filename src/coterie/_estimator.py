@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -54,6 +54,11 @@ class Estimator(BaseEstimator):
     """The base of coterie's estimators."""
 
     n_jobs: int | None
+    # Attributes that a saved model leaves out, since `_rebuild` makes them from the others.
+    _derived: ClassVar[tuple[str, ...]] = ()
+
+    def _rebuild(self) -> None:
+        pass
 
     def _n_threads(self) -> int:
         return thread_count(self.n_jobs)
@@ -86,6 +91,13 @@ class Estimator(BaseEstimator):
         elif not plain or rows.shape[1] != self.n_features_in_:
             validate_data(self, np.empty((0, rows.shape[1])), reset=reset, skip_check_array=True)
         return rows
+
+    def _read_columns(self, X: Table, *, reset: bool) -> None:
+        """Record or compare the features of a table, and read none of its rows."""
+        blank = (
+            X._meta if hasattr(X, "_meta") and hasattr(X, "columns") else np.empty((0, X.shape[1]))
+        )
+        validate_data(self, blank, reset=reset, skip_check_array=True)
 
     def _read_for(self, metric: MetricLike, params: MetricParams, X: Table, *, reset: bool) -> Rows:
         """`_read`, for a table that `metric` is to measure. Gower's sets `categories_`."""

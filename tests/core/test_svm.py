@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from coterie import core, reference
+from coterie.core._waiting import interruptibly
 from coterie.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid, Spectrum, Subsequence
 from helpers import (
     assert_ctrl_c_stops,
@@ -176,6 +179,25 @@ def test_ctrl_c():
     assert_ctrl_c_stops(lambda: Subsequence(9)(["ab" * 30_000] * 2))
 
 
+def test_ctrl_c_does_not_wait_for_numpy():
+    release = threading.Event()
+
+    def deaf():
+        assert threading.current_thread() is not threading.main_thread()
+        release.wait(60)
+
+    try:
+        assert_ctrl_c_stops(lambda: interruptibly(deaf, is_long=True), after=0.1)
+    finally:
+        release.set()
+    with pytest.raises(ZeroDivisionError):
+        interruptibly(lambda: 1 / 0, is_long=True)
+
+
+def test_long_strings_are_counted_like_short_ones():
+    assert Spectrum(40, normalize=False)(["ab" * 150_000], ["ab" * 20]) == 150_000 - 19
+
+
 def test_no_square_table():
     setup = """
         from coterie import core
@@ -183,3 +205,19 @@ def test_no_square_table():
         X += np.sign(X) / 4
     """
     assert peak_growth(setup, "assert core.smo(X, X[:, 0] > 0).converged") < 60e6
+
+
+def test_the_linear_kernel_does_not_copy_rows_near_the_origin():
+    setup = """
+        from coterie import core
+        X = np.random.default_rng(0).random((50_000, 200), np.float32)
+        y = np.arange(len(X)) % 2
+        X[:, 0] += 20 * y
+    """
+    assert peak_growth(setup, "assert core.smo(X, y, 1, 'linear', cache_size=1).converged") < 30e6
+
+
+def test_a_cache_size_beyond_the_memory_is_only_a_bound():
+    X = np.arange(400_000.0)[:, None] % 2
+    fit = core.smo(X, X[:, 0] > 0, 10, "linear", cache_size=1e9)
+    assert (fit.dual_coef @ X[:, 0], fit.intercept) == pytest.approx((2, -1))
