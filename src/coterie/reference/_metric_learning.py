@@ -1,5 +1,7 @@
 """Learned metrics, straight from their update rules."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -23,17 +25,20 @@ def mmc(
 ) -> LearnedMetric:
     """Maximize the sum of sqrt(v' A v) over dissimilar pairs, subject to trace(A S) = 1."""
     near, far = np.asarray(similar, np.float64), np.asarray(dissimilar, np.float64)
-    both, far = np.vstack([near, far]), far[far.any(axis=1)]
-    S = near.T @ near / len(near) + 1e-6 * both.T @ both / len(both)
-    A = inverse = np.linalg.pinv(S, rtol=1e-13)
+    both = np.vstack([near, far])
+    sizes = np.where(both.any(axis=0), np.abs(both).max(axis=0), np.inf)
+    _, lengths, axes = np.linalg.svd(both / sizes, full_matrices=False)
+    span = (axes / sizes)[lengths > 1e-6 * lengths[0]]
+    R = np.vstack([near / math.sqrt(len(near)), both * math.sqrt(1e-6 / len(both))])  # S = R' R
+    W = np.linalg.solve(np.linalg.qr(R @ span.T).R.T, span)  # W S W' = I
+    U, L = far[far.any(axis=1)] @ W.T, np.eye(len(W)) / math.sqrt(len(W))
     for n_iter in range(1, max_iter + 1):
-        A = A / np.trace(A @ S)
-        lengths = np.sqrt(((far @ A) * far).sum(axis=1))
-        step = inverse @ (far.T / lengths) @ far
-        if np.linalg.eigvals(step).real.max() <= lengths.sum() * (1 + tol) ** 2:
-            return LearnedMetric(root(A), n_iter, True)
-        A = step @ A @ step.T
-    return LearnedMetric(root(A / np.trace(A @ S)), max_iter, False)
+        distances = np.linalg.norm(U @ L.T, axis=1)
+        G = (U.T / distances) @ U
+        if np.linalg.eigvalsh(G)[-1] <= distances.sum() * (1 + tol) ** 2:
+            return LearnedMetric(root(W.T @ L.T @ L @ W), n_iter, True)
+        L = L @ G / np.linalg.norm(L @ G)
+    return LearnedMetric(root(W.T @ L.T @ L @ W), max_iter, False)
 
 
 def itml(
@@ -54,7 +59,11 @@ def itml(
     A, multipliers = np.eye(V.shape[1]), np.zeros(len(V))
     for n_iter in range(1, max_iter + 1):
         before = multipliers.copy()
-        for c, (v, s) in enumerate(zip(V, signs, strict=True)):
+        step = int(n_iter * 0.6180339887498949 % 1 * len(V))
+        while math.gcd(step, len(V)) != 1:
+            step += 1
+        for c in np.arange(len(V)) * step % len(V):
+            v, s = V[c], signs[c]
             if (p := v @ A @ v) > 0:
                 alpha = min(multipliers[c], s * gamma / (gamma + 1) * (1 / p - 1 / xi[c]))
                 multipliers[c] -= alpha
