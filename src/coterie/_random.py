@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from coterie._types import Seed
+from coterie._types import Doubles, Indices, Seed
 
 
 def as_generator(random_state: Seed) -> np.random.RandomState | np.random.Generator:
@@ -24,3 +24,10 @@ def as_generator(random_state: Seed) -> np.random.RandomState | np.random.Genera
 def native_seed(random_state: Seed) -> int:
     """64 bits for the generator in C."""
     return int.from_bytes(as_generator(random_state).bytes(8), "little")
+
+
+def random_rows(n_rows: int, count: int, weights: Doubles | None, rng: Seed) -> Indices:
+    """Distinct rows drawn by weight; repeated only if too few have any."""
+    chances = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    n_distinct = min(count, int(np.count_nonzero(chances)))
+    return np.resize(as_generator(rng).choice(n_rows, n_distinct, replace=False, p=chances), count)

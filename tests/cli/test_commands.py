@@ -11,8 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import coterie
-from coterie._blockwise import _blocks
-from coterie.cli import _cells, _features, _fitting
+from coterie._blockwise import _blocks, _scratch
+from coterie.cli import _cells, _fitting
 from coterie.cli._methods import CLASSIFIERS, CLUSTERERS
 
 TRUTH = np.arange(150) % 3
@@ -116,7 +116,7 @@ def test_groups_are_clustered_as_if_alone_and_a_bad_one_stops_no_other(report, k
 
 
 def test_a_table_beyond_memory_goes_through_a_file_in_blocks(report, monkeypatch):
-    for module in (_features, _blocks):
+    for module in (_scratch, _blocks):
         monkeypatch.setattr(module, "fits_in_memory", lambda n_bytes: False)
     monkeypatch.setattr(_blocks, "CELLS_PER_BLOCK", 50)
     monkeypatch.setattr(_cells, "_MOST_CELLS_PER_BLOCK", 70)

@@ -28,3 +28,20 @@ def test_reference_does_not_load_the_extension():
         run_python("import sys, coterie.reference; print('coterie._native' in sys.modules)")
         == "False"
     )
+
+
+def test_any_subpackage_can_be_the_first_import():
+    failed = run_python("""
+        import importlib, pkgutil, sys, coterie
+        found = pkgutil.iter_modules(coterie.__path__, "coterie.")
+        for name in [each.name for each in found if each.ispkg]:
+            for loaded in [*sys.modules]:
+                if loaded.startswith("coterie.") and "_native" not in loaded:
+                    del sys.modules[loaded]
+                    vars(coterie).pop(loaded.split(".")[1], None)
+            try:
+                importlib.import_module(name)
+            except ImportError as error:
+                print(name, error)
+    """)
+    assert not failed

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from coterie._blockwise._scratch import scratch_array
 from coterie._types import Doubles, Labels, Table
 from coterie.core._kmeans import lloyd_step
 from coterie.core._resources import fits_in_memory
@@ -99,7 +100,7 @@ class ArrayBlocks(Blocks):
         return functools.reduce(merge, map(measure, self._blocks()))
 
     def labels(self, label: Callable[[Block], Labels]) -> Labels:
-        labels = np.empty(len(self.X), np.int32)
+        labels = scratch_array((len(self.X),), np.int32)
         for span, block in zip(self.spans, self._blocks(), strict=True):
             labels[span] = label(block)
         return labels

@@ -223,12 +223,13 @@ class Cells:
             ((text,),) = self._rows(
                 f"SELECT {self._text(column.place)} FROM numbered WHERE place = {row}"
             )
-        marks = (
-            "set --decimal or --thousands if those marks differ"
-            if re.search(r"\d\D+\d", text)
-            else f"give --na {text!r} if it means a missing value"
-        )
+        if re.fullmatch(r"[-+]?\d+(\W\d+)+", text):
+            remedy = "set --decimal or --thousands if those marks differ"
+        elif re.search(r"\d", text):
+            remedy = "write it as a plain number, such as -1200.5"
+        else:
+            remedy = f"give --na {text!r} if it means a missing value"
         raise ValueError(
             f"column {column.name!r} holds {text!r}, which is not a finite number, in row "
-            f"{row + 1}; {marks}, mend the cell, or --exclude {column.name!r}"
+            f"{row + 1}; {remedy}, mend the cell, or --exclude {column.name!r}"
         )

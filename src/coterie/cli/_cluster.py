@@ -10,6 +10,7 @@ import numpy as np
 
 import coterie
 from coterie._blockwise._blocks import must_stream
+from coterie._blockwise._scratch import scratch_array
 from coterie._table_model import UNLABELLED, TableModel
 from coterie._types import Labels
 from coterie.cli import _methods as methods
@@ -208,11 +209,12 @@ def _cluster_file(
         )
     labels, kept = found, prepared.features.kept
     if len(found) < len(kept):
-        labels = np.full(len(kept), UNLABELLED, np.int32)
+        labels = scratch_array(kept.shape, np.int32, scratch)
+        labels.fill(UNLABELLED)
         labels[kept] = found
     write_labelled(table, labels, output, scratch)
     report |= {
-        "unlabelled": int(np.count_nonzero(labels == UNLABELLED)),
+        "unlabelled": len(labels) - sum(count_labels(labels).values()),
         "output": str(output.path),
     }
     if "--save-model" in job.targets and model.estimators:

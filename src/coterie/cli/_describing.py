@@ -14,7 +14,7 @@ from coterie._blockwise._blocks import spans_of
 from coterie._table_model import UNLABELLED, TableModel
 from coterie._types import Floats, Indices, Labels
 
-_MOST_DESCRIBED_CELLS = 1 << 22
+_MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
 _LEAST_OF_A_CLUSTER = 20
 _MOST_DESCRIBED_LEVELS = 1000

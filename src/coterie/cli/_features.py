@@ -1,7 +1,5 @@
 """The chosen columns as one array, in memory or else in a file."""
 
-import math
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coterie._blockwise._scratch import scratch_array
 from coterie._types import Flags, Floats, Indices, Progress
 from coterie.cli._cells import Cells, Column
-from coterie.core._resources import fits_in_memory
 
-# The rest is for the fit, and for writing the result.
-_MEMORY_SHARE = 1 / 3
 _MOST_CHECKED_FOR_TOTALS = 1 << 20
 _ROWS_PER_TRANSPOSE = 2048
 
@@ -45,12 +41,10 @@ def read_features(
     progress: Progress,
 ) -> Features:
     table, d, dtype = cells.table, len(columns), cells.dtype_of(columns)
-    shape = (table.n_rows, d)
-    if fits_in_memory(int(math.prod(shape) * np.dtype(dtype).itemsize / _MEMORY_SHARE)):
-        X = np.empty(shape, dtype)
-    else:
-        X = _mapped(scratch / "features", shape, dtype)
-    codes, kept = np.empty((table.n_rows, len(keys)), np.int64), np.ones(table.n_rows, bool)
+    X = scratch_array((table.n_rows, d), dtype, scratch)
+    codes = scratch_array((table.n_rows, len(keys)), np.int64, scratch)
+    kept = scratch_array((table.n_rows,), bool, scratch)
+    kept.fill(True)
     n_missing, n_kept = np.zeros(d + len(keys), np.int64), 0
     for span, values in cells.blocks([*columns, *keys]):
         for at, column in enumerate(values):
@@ -80,17 +74,6 @@ def read_features(
     if 3 < n_kept <= _MOST_CHECKED_FOR_TOTALS and _ends_in_totals(X[:n_kept]):
         table.notices.append("the last row is the sum of the others; if it is a total, remove it")
     return Features(X[:n_kept], codes[:n_kept], kept, counts)
-
-
-def _mapped(path: Path, shape: tuple[int, int], dtype: Any) -> Floats:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    # A full disk would otherwise end the process at the first write that does not fit.
-    if size > (free := shutil.disk_usage(path.parent).free):
-        raise OSError(
-            f"the features do not fit in memory, and need {size / 1e9:,.1f} GB beside the output, "
-            f"where {free / 1e9:,.1f} GB is free; write to another disk"
-        )
-    return np.memmap(path, dtype, "w+", shape=shape)
 
 
 def _ends_in_totals(X: Floats) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 import coterie
 from coterie._blockwise._blocks import spans_of
+from coterie._blockwise._scratch import scratch_array
 from coterie._table_model import UNLABELLED
 from coterie._types import Floats, Indices, Labels
 from coterie.cli._methods import copy_with
@@ -99,6 +100,12 @@ def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, La
             model = getattr(coterie.dask, type(estimator).__name__)(**estimator.get_params())
             labels = model.fit_predict(_scattered(client, X)).compute()
             return model._on_one_machine(), labels.astype(np.int32, copy=False)
+    if isinstance(estimator, coterie.GaussianMixture):  # It keeps no labels of its own.
+        labels = scratch_array((len(X),), np.int32)
+        estimator.fit(X)
+        for span in spans_of(*X.shape):
+            labels[span] = estimator.predict(X[span])
+        return estimator, labels
     if hasattr(estimator, "fit_predict"):
         return estimator, estimator.fit_predict(X).astype(np.int32, copy=False)
     members = estimator.fit(X).rows_  # Biclusters overlap, and a row gets its first.

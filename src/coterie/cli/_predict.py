@@ -10,6 +10,7 @@ import numpy as np
 
 import coterie
 from coterie._blockwise._blocks import spans_of
+from coterie._blockwise._scratch import scratch_array
 from coterie._progress import progress_bar
 from coterie._table_model import TableModel
 from coterie._types import Floats, Indices
@@ -106,7 +107,7 @@ def _predict_file(
     for column in columns:
         if column.levels is None:
             cells.refuse_ambiguous_points(column)
-    d, labels = len(columns), np.empty(table.n_rows, np.int32)
+    d, labels = len(columns), scratch_array((table.n_rows,), np.int32, scratch)
     n_missing, n_strange, n_strangers = np.zeros(d, np.int64), np.zeros(d, np.int64), 0
     with progress_bar(shows_progress(), "predicting") as progress:
         for span, values in cells.blocks([*columns, *by]):

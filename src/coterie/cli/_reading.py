@@ -82,6 +82,7 @@ def read_table(path: Path, title: str, form: FileFormat, scratch: Path, n_thread
     }
     database = duckdb.connect(config=settings)
     database.execute("SET enable_progress_bar = false")
+    database.execute("SET enable_external_file_cache = false")  # The system has one already.
     match path.suffix.lower():
         case ".npy":
             return _read_array(database, path)

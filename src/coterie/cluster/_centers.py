@@ -5,7 +5,6 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -21,7 +20,7 @@ from coterie._estimator import (
     StrOptions,
 )
 from coterie._progress import part_of, progress_bar
-from coterie._random import as_generator
+from coterie._random import as_generator, random_rows
 from coterie._types import Doubles, Floats, Indices, KMeansResult, Labels, Progress, Seed, Table
 from coterie.core._kmeans import (
     pulling_weights,
@@ -190,10 +189,3 @@ class StartedClusterer(CenterClusterer):
                     f"of {what} {wanted}. Give init the shape {shape}"
                 )
         return centers
-
-
-def random_rows(n_rows: int, count: int, weights: Doubles | None, rng: Seed) -> Indices:
-    """Distinct rows drawn by weight; repeated only if too few have any."""
-    chances = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-    n_distinct = min(count, int(np.count_nonzero(chances)))
-    return np.resize(as_generator(rng).choice(n_rows, n_distinct, replace=False, p=chances), count)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from coterie import core
+from coterie._random import random_rows
 from coterie._types import Doubles, Mixture
-from coterie.cluster._centers import random_rows
 from coterie.core._alternate import overall_mean
 from coterie.core._mixture import (
     as_parameter,
