@@ -8,7 +8,7 @@ SOURCES := meson.build meson.options $(shell find csrc src -type f -not -name '*
 C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(SOURCES))
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test lint format bench clean dropin stress compare
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -30,8 +30,20 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
+# scikit-learn's own tests, on our classes.
+dropin: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/python tests/dropin/borrow_tests.py
+
+# `make test` runs these too, on fewer random cases.
+stress: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest -n auto -q --hypothesis-profile=thorough tests/stress tests/saving
+
+# One run with BENCH_ARGS=--benchmark-autosave, a later one with BENCH_ARGS=--benchmark-compare.
 bench: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest bench $(BENCH_ARGS)
+
+compare: $(VENV)/.installed
+	$(BIN)/python bench/compare $(COMPARE_ARGS)
 
 clean:
 	rm -rf $(VENV) build

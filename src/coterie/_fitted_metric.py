@@ -1,6 +1,7 @@
 """An estimator's metric once it is fitted, and the search of its stored rows by new ones."""
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ def effective_metric(
 ) -> tuple[MetricLike, dict[str, Any]]:
     """The metric and its parameters, with an estimator's separate `p` merged in."""
     merged = dict(params or {})
+    if hasattr(metric, "pairwise"):
+        return _named(metric)
     if "p" in merged and p is not None:
         warnings.warn(
             "Parameter p is found in metric_params. The corresponding parameter from __init__ is "
@@ -31,10 +34,30 @@ def effective_metric(
     if metric not in ("minkowski", "p"):
         return metric, merged
     p = merged.pop("p", 2 if p is None else p)
+    if isinstance(p, Real) and 0 < float(p) < 1:
+        warnings.warn(
+            "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. Continuing the "
+            "execution with `algorithm='brute'`.",
+            stacklevel=5,
+        )
     if p in _MINKOWSKI_NAMES and merged.get("w") is None:
         merged.pop("w", None)
         return _MINKOWSKI_NAMES[p], merged
     return "minkowski", {"p": p, "w": None, **merged}
+
+
+def _named(metric: Any) -> tuple[MetricLike, dict[str, Any]]:
+    """One of scikit-learn's metric objects as a name and parameters, so that we compute it."""
+    name = type(metric).__name__.partition("Distance")[0].lower()
+    p, vector, matrix, *own = metric.__getstate__()
+    if name == "pyfunc":
+        return own[0], own[1]
+    parameters: dict[str, dict[str, Any]] = {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }
+    return name, parameters.get(name, {})
 
 
 def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:

@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -23,6 +24,16 @@ from coterie._estimator import N_JOBS, RANDOM_STATE, Interval, StrOptions, atomi
 from coterie._progress import progress_bar
 from coterie._types import Doubles, LinearFit, Seed, Table
 from coterie.core._linear import logistic_regression
+
+# Programs filter warnings by the words that scikit-learn has for the solver that they name.
+_UNCONVERGED = {
+    "lbfgs": "lbfgs failed to converge after {} iteration(s)",
+    "liblinear": "Liblinear failed to converge, increase the number of iterations from {}",
+    "newton-cg": "newton-cg failed to converge in {} steps. Increase the number of iterations",
+    "newton-cholesky": "Newton solver did not converge after {} iterations",
+    "sag": "The max_iter was reached which means the coef_ did not converge in {} steps",
+}
+_UNCONVERGED["saga"] = _UNCONVERGED["sag"]
 
 
 class LogisticRegression(LinearClassifier):
@@ -49,9 +60,7 @@ class LogisticRegression(LinearClassifier):
         "intercept_scaling": [POSITIVE],
         "class_weight": CLASS_WEIGHT,
         "random_state": RANDOM_STATE,
-        "solver": [
-            StrOptions({"lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"})
-        ],
+        "solver": [StrOptions(set(_UNCONVERGED))],
         "max_iter": [WHOLE],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
@@ -100,6 +109,10 @@ class LogisticRegression(LinearClassifier):
                 f"{given} is not supported: only the L2 penalty is. Drop that parameter, or use "
                 "scikit-learn's LogisticRegression"
             )
+        if self.penalty is None and self.C not in (1, np.inf):
+            warnings.warn(
+                "Setting penalty=None will ignore the C; leave one of them out", stacklevel=3
+            )
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
         if self.solver == "liblinear" and len(self.classes_) > 2:
@@ -127,8 +140,10 @@ class LogisticRegression(LinearClassifier):
                 progress=progress,
             )
         if not fit.converged:
-            warn_unconverged(f"Newton's method failed to converge after {fit.n_iter} iteration(s)")
-        self.coef_, self.intercept_ = fit.coef, fit.intercept
+            warn_unconverged(_UNCONVERGED[self.solver].format(fit.n_iter), "Raise max_iter")
+        # scikit-learn's liblinear has only float64.
+        dtype = np.float64 if self.solver == "liblinear" else rows.dtype
+        self.coef_, self.intercept_ = fit.coef.astype(dtype), fit.intercept.astype(dtype)
         self.n_iter_ = np.array([fit.n_iter], np.int32)
         return self
 

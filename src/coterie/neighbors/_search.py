@@ -15,6 +15,7 @@ from coterie._estimator import (
     METRIC,
     N_JOBS,
     Estimator,
+    HasMethods,
     Interval,
     StrOptions,
     atomic_fit,
@@ -36,7 +37,7 @@ class NeighborsEstimator(Estimator):
         "algorithm": [StrOptions(set(ALGORITHMS))],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": METRIC,
+        "metric": [*METRIC, HasMethods(["pairwise"])],
         "metric_params": [dict, None],
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
@@ -76,6 +77,8 @@ class NeighborsEstimator(Estimator):
 
     def _fit_index(self, X: Table) -> None:
         n_threads = self._n_threads()
+        if hasattr(X, "_fit_X") or hasattr(X, "query_radius"):  # A fitted search, or a KDTree.
+            X = X._fit_X if hasattr(X, "_fit_X") else np.asarray(X.data)
         rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         metric, params = effective_metric(self.metric, self.p, self.metric_params)
         pairs = training_pairs(rows, metric, params, n_threads)
@@ -242,16 +245,32 @@ class NearestNeighbors(NeighborsEstimator):
 
     def _within(self, X: Table | None, radius: float | None, bytes_each: int) -> RadiusNeighbors:
         pairs, reach = self._pairs_for(X), self.radius if radius is None else radius
+        radii = None if np.ndim(reach) == 0 else _as_radii(reach, pairs.shape[0])
         with progress_bar(self.verbose, "radius_neighbors") as progress:
-            return find_within(
+            found = find_within(
                 pairs,
                 self._tree,
-                reach,
+                reach if radii is None else float(radii.max()),
                 self._n_threads(),
                 progress,
                 skip_self=X is None,
                 bytes_each=bytes_each,
             )
+        if radii is None:
+            return found
+        kept = found.distances <= radii.repeat(np.diff(found.indptr))
+        return RadiusNeighbors(
+            np.r_[0, kept.cumsum()][found.indptr], found.indices[kept], found.distances[kept]
+        )
+
+
+def _as_radii(given: Any, n_queries: int) -> Doubles:
+    radii = np.asarray(given, np.float64)
+    if radii.shape != (n_queries,) or not (radii >= 0).all():
+        raise ValueError(
+            f"radius must be a number of at least 0, or one for each of the {n_queries} queries"
+        )
+    return radii
 
 
 def _split(values: Any, indptr: Indices) -> Any:

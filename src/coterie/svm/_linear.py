@@ -125,7 +125,11 @@ class LinearSVC(LinearClassifier):
                 progress=progress,
             )
         if not fit.converged:
-            warn_unconverged(f"LinearSVC failed to converge after {fit.n_iter} iteration(s)")
+            warn_unconverged(
+                "Liblinear failed to converge, increase the number of iterations from "
+                f"{fit.n_iter}",
+                "Raise max_iter",
+            )
         self.coef_, self.n_iter_ = fit.coef, fit.n_iter
         self.intercept_ = fit.intercept if self.fit_intercept else 0.0
         return self

@@ -256,7 +256,12 @@ class SVC(ClassifierMixin, Estimator):
         if not hasattr(self, "dual_coef_") or not is_linear(self._terms()):
             raise AttributeError("coef_ is only available when using a linear kernel, after fit")
         model = self._model()
-        return self._sign() * (model.sparse_weights() if model.is_sparse else model.weights())
+        weights: Any = self._sign() * (
+            model.sparse_weights() if model.is_sparse else model.weights()
+        )
+        # It is derived, so a change to it would be lost in silence.
+        (weights.data if model.is_sparse else weights).setflags(write=False)
+        return weights
 
     def decision_function(self, X: Table) -> Doubles:
         """Two classes: positive for the second. More: each pair's decision under "ovo"; under

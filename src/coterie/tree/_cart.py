@@ -160,9 +160,9 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
             self.splitter == "random",
             self._directions(n_classes),
         )
-        data = TrainingSet(
-            rows, y, int(n_classes.max()), self.criterion, weights, self.is_categorical_
-        )
+        # Friedman's criterion ranks splits as the squared error does.
+        criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
+        data = TrainingSet(rows, y, int(n_classes.max()), criterion, weights, self.is_categorical_)
         with progress_bar(self.verbose, type(self).__name__) as progress:
             tree = grow_tree(data, limits, n_classes, self._n_threads(), progress)
         self.tree_: Tree = pruned(tree, self.ccp_alpha) if self.ccp_alpha else tree
@@ -362,7 +362,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DecisionTree._parameter_constraints,
-        "criterion": [StrOptions(set(TARGET_CRITERIA))],
+        "criterion": [StrOptions({*TARGET_CRITERIA, "friedman_mse"})],
     }
 
     @atomic_fit

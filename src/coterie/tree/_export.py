@@ -102,6 +102,16 @@ class Reading:
     def winner(self, node: int, parent: int) -> int:
         return int(self.weights(node if self.weights(node).any() else parent).argmax())
 
+    def height(self, node: int) -> int:
+        """The levels from this node down, its own included."""
+        level, count = [node], 0
+        while level:
+            level, count = (
+                [branch[0] for above in level for branch in self.branches(above)],
+                count + 1,
+            )
+        return count
+
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, str]]:
         """Node, parent, depth and the condition that led there, in preorder."""
         waiting = [(0, 0, 0, "")]
@@ -146,7 +156,7 @@ def export_text(
             write(depth - 1, f"{reading.features[reading.tree.feature[parent]]} {condition}")
         if reading.branches(node):
             if max_depth is not None and depth > max_depth:
-                write(depth, "truncated branch")
+                write(depth, f"truncated branch of depth {reading.height(node)}")
             continue
         numbers = f"[{', '.join(map(reading.number, np.ravel(reading.weights(node))))}]"
         if reading.classes is None:
