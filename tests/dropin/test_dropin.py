@@ -172,3 +172,9 @@ def test_friedmans_criterion_is_the_squared_error():
         for name in ("friedman_mse", "squared_error")
     )
     assert_array_equal(first.predict(zoo.X), second.predict(zoo.X))
+
+
+def test_a_truncated_tree_prints_as_in_scikit_learn():
+    X, y = np.arange(15.0)[:, None], [0] * 8 + [1] * 4 + [2, 2, 3]
+    theirs, ours = (lib.DecisionTreeClassifier().fit(X, y) for lib in (sklearn.tree, coterie))
+    assert coterie.export_text(ours, max_depth=0) == sklearn.tree.export_text(theirs, max_depth=0)

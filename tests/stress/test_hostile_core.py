@@ -184,7 +184,7 @@ def test_spoiled_arguments(name, data):
         note(arguments)
         try:
             found = flat(getattr(core, name)(**arguments))
-        except (ValueError, TypeError, MemoryError, OverflowError, IndexError, AttributeError):
+        except (ValueError, TypeError, MemoryError, OverflowError, LookupError, AttributeError):
             return
         # Memory that was never written, or lies outside an array, would not come out the same
         # twice.

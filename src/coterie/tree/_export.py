@@ -107,7 +107,7 @@ class Reading:
         level, count = [node], 0
         while level:
             level, count = (
-                [branch[0] for above in level for branch in self.branches(above)],
+                [child for above in level for _, child in self.branches(above)],
                 count + 1,
             )
         return count

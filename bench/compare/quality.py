@@ -1,0 +1,61 @@
+"""A figure for each kind of answer, from the answer and the input alone, in NumPy and SciPy."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+_MOST_JUDGED = 20_000
+
+
+def total(values: Any, *_: Any) -> float:
+    return np.sum(values, dtype=np.float64)
+
+
+def inertia(centers: Any, X: Any, *_: Any) -> float:
+    """Of evenly spaced rows, when there are many."""
+    return cdist(X[:: 1 + len(X) // _MOST_JUDGED], centers, "sqeuclidean").min(axis=1).sum()
+
+
+def summed_inertia(centers: Any, problems: Any) -> float:
+    return sum(map(inertia, centers, problems))
+
+
+def log_likelihood(model: Any, X: Any, *_: Any) -> float:
+    rows = X[:_MOST_JUDGED].astype(np.float64)
+    parts = [
+        np.log(weight) + multivariate_normal(mean, spread, allow_singular=True).logpdf(rows)
+        for weight, mean, spread in zip(*model, strict=True)
+    ]
+    return logsumexp(parts, axis=0).mean()
+
+
+def medoid_cost(chosen: Any, table: Any) -> float:
+    return total(table[chosen].min(axis=0))
+
+
+def neighbor_distance(found: Any, X: Any, queries: Any) -> float:
+    step = 1 + len(queries) // 2000
+    gaps = X[found[::step].astype(np.int64)].astype(np.float64) - queries[::step, None]
+    return np.linalg.norm(gaps, axis=2).sum()
+
+
+def clusters_and_noise(labels: Any, *_: Any) -> float:
+    """Both counts in one number."""
+    return 1e8 * (labels.max() + 1) + np.sum(labels < 0)
+
+
+def clustered_share(labels: Any, *_: Any) -> float:
+    return np.mean(labels >= 0)
+
+
+def error_rate(predicted: Any, *data: Any) -> float:
+    return np.mean(predicted != data[-1])
+
+
+def svm_objective(model: Any, X: Any, y: Any) -> float:
+    w, b = model
+    loss = np.maximum(0, 1 - (2 * y - 1) * (X @ w + b))
+    return (w @ w + b * b) / 2 + loss @ loss

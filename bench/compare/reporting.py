@@ -1,0 +1,102 @@
+"""The comparison as a table and as a chart."""
+
+import statistics
+from pathlib import Path
+from typing import Any
+
+from workloads import OURS
+
+Result = dict[str, Any]
+
+
+def fastest_peer(result: Result) -> str | None:
+    sound = {
+        name: run["seconds"]
+        for name, run in result["runs"].items()
+        if run.get("holds") and name != OURS
+    }
+    return min(sound, key=sound.__getitem__, default=None)
+
+
+def ratio(result: Result) -> float | None:
+    runs, peer = result["runs"], fastest_peer(result)
+    return (
+        runs[peer]["seconds"] / runs[OURS]["seconds"] if peer and runs[OURS].get("holds") else None
+    )
+
+
+def _library(name: str) -> str:
+    module, _, variant = name.partition(":")
+    return module.partition(".")[0] + f" ({variant})" * bool(variant)
+
+
+def _cells(run: Result | None) -> list[str]:
+    if not run or "error" in run:
+        return ["", ""]
+    return [f"{run['seconds']:.3g}", f"{run['megabytes']:,.0f}"]
+
+
+def markdown_table(results: list[Result]) -> str:
+    rows = [["Job", "coterie, s", "MB", "Fastest peer", "s", "MB", "Ratio"], ["---"] * 7]
+    notes = []
+    for result in results:
+        runs, peer, times = result["runs"], fastest_peer(result), ratio(result)
+        rows.append(
+            [
+                result["title"],
+                *_cells(runs[OURS]),
+                _library(peer or ""),
+                *_cells(runs.get(peer)),
+                f"{times:.1f}" if times else "",
+            ]
+        )
+        notes += [
+            f"- {result['name']}: {_library(name)} "
+            + (f"failed with {run['error']}" if "error" in run else "gave another answer")
+            for name, run in runs.items()
+            if not run.get("holds")
+        ]
+    ratios = [*filter(None, map(ratio, results))]
+    mean = (
+        [f"Geometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.1f}"]
+        if ratios
+        else []
+    )
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *mean, *notes, ""])
+
+
+def draw_chart(report: Result, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    results = sorted(filter(ratio, report["results"]), key=lambda result: ratio(result) or 0)
+    ratios = [ratio(result) or 0 for result in results]
+    figure = Figure(figsize=(8.5, 1.3 + 0.23 * len(results)), layout="constrained")
+    ax = figure.subplots()
+    # Bars grow from 1, where the libraries are level.
+    bars = ax.barh(
+        [result["title"] for result in results],
+        [each - 1 for each in ratios],
+        0.7,
+        1,
+        color="#2a6f97",
+    )
+    labels = [
+        f"{each:.1f}\u00d7 {_library(fastest_peer(result) or '')}"
+        for each, result in zip(ratios, results, strict=True)
+    ]
+    ax.bar_label(bars, labels, padding=3, fontsize=8)
+    ticks = [0.1, 0.3, 1, 3, 10, 30, 100, 300]
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [f"{tick:g}\u00d7" for tick in ticks])
+    ax.set(
+        xlim=(min(1, min(ratios) / 3) if min(ratios) < 1 else 1, 5 * max(1, *ratios)),
+        ylim=(-0.7, len(results) - 0.3),
+    )
+    ax.minorticks_off()
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xlabel(
+        "coterie's speed over the fastest peer whose answer holds (logarithmic)", fontsize=9
+    )
+    figure.suptitle("{cores} cores of {cpu}".format(**report["machine"]), fontsize=10)
+    figure.savefig(path, dpi=110)
