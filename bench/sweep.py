@@ -143,6 +143,7 @@ def best_time(run: Callable[[], Any]) -> tuple[float, Any]:
 
 def sweep(name: str) -> Iterator[tuple[str, float, float]]:
     job, allows = JOBS[name]
+    job(coterie, *next(cases(allows))[1:])  # The first call imports.
     for case, X, y, k in cases(allows):
         if scipy.sparse.issparse(X) and name in ("mixture", "ward", "hdbscan", "knn-p3"):
             continue

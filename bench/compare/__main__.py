@@ -1,4 +1,4 @@
-"""coterie beside whichever peers are installed: the same work, each library in a process of its own.
+"""coterie beside whichever peers are installed: the same work, each in a process of its own.
 
     python bench/compare                       the built-in workloads
     python bench/compare kmeans dbscan         those whose names start so

@@ -308,20 +308,20 @@ INLINE bool meet_columns(band *b, precision in) {
     return any_open;
 }
 
-status search_filtered(const searcher *search, int worker, selection queries, selection *columns,
+status search_filtered(const searcher *search, int worker, selection queries, chunk_tour *tour,
                        collector *found) {
     band b;
     b.f = search->filter, b.scratch = &b.f->scratch[worker], b.source = &search->problem->source;
     b.queries = queries, b.found = found, b.n_pending = 0;
     precision in = b.f->bytes ? BYTES : FLOATS;
-    for (int64_t n_chunks = 0; in != EXACT && columns->count > 0; n_chunks++) {
+    for (int64_t n_chunks = 0; in != EXACT && tour->n_left > 0; n_chunks++) {
         TRY(checkpoint(search->ctx));
         if (n_chunks == 0) pack_queries(&b, in);
-        load_columns(&b, in, slice(*columns, 0, BLOCK_COLUMNS));
+        load_columns(&b, in, next_chunk(tour));
         b.n_wasted = 0;
         bool any_open =
             VEC_BYTES == 64 && in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
-        *columns = slice(*columns, any_open ? b.columns.count : columns->count, columns->count);
+        if (!any_open) tour->n_left = 0;
         // While the reach is still falling fast, waste says little.
         if (n_chunks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count)
             in++, n_chunks = -1;

@@ -25,7 +25,12 @@ INLINE norm norm_of(const pairs *source) {
     }
 }
 
-// The metric's value, for all kinds but COSINE.
+// A tree can be searched under Minkowski's other powers too, by a norm that is never larger.
+INLINE norm pruning_norm(const pairs *source) {
+    return source->kind != MINKOWSKI ? norm_of(source) : source->p > 2 ? LARGEST : SQUARES;
+}
+
+// The metric's value, for all kinds but COSINE and MINKOWSKI.
 INLINE double distance_from_reduced(metric_kind kind, double reduced) {
     return kind == EUCLIDEAN ? sqrt(reduced)
            : kind == ARC     ? arc_of_squared_chord(reduced)
@@ -39,6 +44,8 @@ INLINE double reduced_bound(const pairs *source, double distance, int side) {
     switch (source->kind) {
     case EUCLIDEAN: return distance * distance * (1 + side * 0x1p-50);
     case COSINE: return 2 * distance + side * chord_slack(source);
+    case MINKOWSKI: // No reduced distance proves a pair near. The margin covers exp and log.
+        return side < 0 ? 0 : (source->p > 2 ? distance : distance * distance) * (1 + 0x1p-30);
     case ARC: {
         if (distance >= M_PI && side > 0) return INFINITY;
         double chord = 2 * sin(fmin(distance, M_PI) / 2);

@@ -18,7 +18,7 @@ status searcher_init(searcher *search, const context *ctx, arena *memory,
                      const neighbor_problem *problem, int64_t n_queries, int n_workers) {
     const pairs *source = &problem->source;
     *search = (searcher){ctx, problem};
-    if (problem->tree || is_graph(source)) return OK;
+    if ((problem->tree && source->kind != MINKOWSKI) || is_graph(source)) return OK;
     TRY(allocate_block_scratch(ctx, memory, source, n_workers, &search->blocks));
     bool filtered = problem->may_filter && norm_of(source) == SQUARES &&
                     n_queries >= FILTER_QUERIES && source->rows.n_cols <= WIDEST_FILTERED;
@@ -47,18 +47,18 @@ static void offer_row(const pairs *source, int64_t row, selection columns, const
     }
 }
 
-static status search_blocks(const searcher *search, int worker, selection queries,
-                            selection columns, collector *found) {
+static status search_blocks(const searcher *search, int worker, selection queries, chunk_tour whole,
+                            collector *found) {
     const pairs *source = &search->problem->source;
     block_scratch *block = &search->blocks[worker];
     for (int64_t first = 0; first < queries.count; first += BLOCK_ROWS)
-        for (int64_t from = 0; from < columns.count; from += BLOCK_COLUMNS) {
+        for (chunk_tour tour = whole; tour.n_left > 0;) {
             int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], n_open = 0;
             for (int64_t i = first; i < min_int(first + BLOCK_ROWS, queries.count); i++)
                 if (found->reach[i] >= 0)
                     rows[n_open] = (int32_t)selected(queries, i), places[n_open++] = (int32_t)i;
             if (n_open == 0) break;
-            selection part = slice(columns, from, BLOCK_COLUMNS);
+            selection part = next_chunk(&tour);
             TRY(checkpoint(search->ctx));
             TRY(distance_block(source, row_list(rows, n_open), part, block));
             for (int64_t i = 0; i < n_open; i++)
@@ -68,16 +68,28 @@ static status search_blocks(const searcher *search, int worker, selection querie
     return OK;
 }
 
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+// In sorted rows each column on the way to a query is nearer than the last, and would be taken.
+// Steps of the golden ratio spread the first chunks evenly, so that the reach falls at once.
+static chunk_tour plan_tour(selection columns, bool scattered) {
+    int64_t n_chunks = ceil_div(columns.count, BLOCK_COLUMNS);
+    int64_t step = scattered ? 1 + (int64_t)(0.382 * (double)n_chunks) : 1;
+    while (n_chunks && common_divisor(n_chunks, step) > 1) step++;
+    return (chunk_tour){columns, n_chunks, n_chunks, 0, step};
+}
+
 status search_band(const searcher *search, int worker, selection queries, selection columns,
                    collector *found) {
     const neighbor_problem *problem = search->problem;
-    if (problem->tree) return search_tree(search, queries, found);
+    if (problem->tree) return search_tree(search, worker, queries, found);
     if (is_graph(&problem->source)) {
         search_graph(&problem->source.rows, queries, found);
         return OK;
     }
-    if (search->filter) TRY(search_filtered(search, worker, queries, &columns, found));
-    return search_blocks(search, worker, queries, columns, found);
+    chunk_tour tour = plan_tour(columns, found->reach_falls);
+    if (search->filter) TRY(search_filtered(search, worker, queries, &tour, found));
+    return search_blocks(search, worker, queries, tour, found);
 }
 
 // Neighbouring queries walk the same nodes, so they go in the order of a tree of their own.

@@ -21,6 +21,7 @@ typedef struct collector {
     void (*take)(struct collector *self, int64_t i, int32_t column, double distance);
     double reach[BAND_ROWS];     // Negative once a query wants nothing more.
     int32_t last_tie[BAND_ROWS]; // At exactly the reach, higher columns are not wanted.
+    bool reach_falls;            // With each pair taken, as for the k nearest.
 } collector;
 
 INLINE void open_collector(collector *found, int64_t n_queries, double reach) {
@@ -75,12 +76,24 @@ INLINE status search_task(const search_plan *plan, int64_t task, int worker, col
 
 // The routes.
 
-status search_tree(const searcher *search, selection queries, collector *found)
-    PER_ISA(search_tree);
+status search_tree(const searcher *search, int worker, selection queries,
+                   collector *found) PER_ISA(search_tree);
+
+// Brute force takes the columns a chunk at a time, `step` chunks apart and round and round.
+typedef struct {
+    selection columns;
+    int64_t n_chunks, n_left, next, step;
+} chunk_tour;
+
+INLINE selection next_chunk(chunk_tour *tour) {
+    selection chunk = slice(tour->columns, tour->next * BLOCK_COLUMNS, BLOCK_COLUMNS);
+    tour->next = (tour->next + tour->step) % tour->n_chunks, tour->n_left--;
+    return chunk;
+}
 
 status filter_init(searcher *search, arena *memory, int64_t n_queries,
                    int n_workers) PER_ISA(filter_init);
 
-// Stops early if the filters let too much through, and leaves in `columns` those still to do.
-status search_filtered(const searcher *search, int worker, selection queries, selection *columns,
+// Stops early, with chunks left, if the filters let too much through.
+status search_filtered(const searcher *search, int worker, selection queries, chunk_tour *tour,
                        collector *found) PER_ISA(search_filtered);

@@ -10,6 +10,8 @@ typedef struct {
     const pairs *source;
     const kd_tree *tree;
     collector *found;
+    block_scratch *block; // For MINKOWSKI, and the status of its last use.
+    status measured;
     int64_t i;
     int32_t row;
     double limit, tied_from; // Reduced distances: of the reach, and from which a pair may tie.
@@ -18,7 +20,7 @@ typedef struct {
 
 INLINE void follow_reach(query *q) {
     q->limit = reduced_bound(q->source, q->found->reach[q->i], 1);
-    q->tied_from = q->source->kind == COSINE && q->limit > 0
+    q->tied_from = (q->source->kind == COSINE || q->source->kind == MINKOWSKI) && q->limit > 0
                        ? INFINITY
                        : reduced_bound(q->source, q->found->reach[q->i], -1);
 }
@@ -32,12 +34,24 @@ INLINE bool is_wanted(const query *q, int32_t node, double reduced) {
             distance_from_reduced(q->source->kind, reduced) < q->found->reach[q->i]);
 }
 
+// The norm only rules pairs out. The rest are measured as brute force would, for the same bits.
+static void offer_measured(query *q, const int32_t *rows, uint32_t near) {
+    int32_t columns[LARGEST_LEAF], count = 0;
+    FOR_EACH_BIT(i, near) columns[count++] = rows[i];
+    if (q->measured == OK)
+        q->measured =
+            distance_block(q->source, row_list(&q->row, 1), row_list(columns, count), q->block);
+    for (int i = 0; q->measured == OK && i < count; i++)
+        offer(q->found, q->i, columns[i], q->block->doubles[i]);
+}
+
 INLINE void visit_leaf(space in, query *q, kd_node leaf) {
     double distances[LARGEST_LEAF];
     uint32_t near = scan_leaf(in, q->tree, leaf, q->point, q->limit, distances);
     if (!near) return;
     const int32_t *rows = q->tree->rows + leaf.first;
     metric_kind kind = q->source->kind;
+    if (kind == MINKOWSKI) offer_measured(q, rows, near), near = 0;
     if (kind == EUCLIDEAN)
         for (int i = 0; i < leaf.count; i += LANES)
             vec_store(distances + i, vec_sqrt(vec_load(distances + i)));
@@ -106,8 +120,10 @@ INLINE int64_t climb(space in, query *q, const int32_t *path, int depth) {
     }
 }
 
-INLINE status search_in(space in, const searcher *search, selection queries, collector *found) {
+INLINE status search_in(space in, const searcher *search, int worker, selection queries,
+                        collector *found) {
     query q;
+    q.block = search->blocks ? &search->blocks[worker] : NULL, q.measured = OK;
     q.source = &search->problem->source, q.tree = search->problem->tree, q.found = found;
     int64_t n_leaves = 0;
     int32_t path[DEEPEST_TREE], depth = 0;
@@ -123,10 +139,11 @@ INLINE status search_in(space in, const searcher *search, selection queries, col
         TRY(checkpoint(search->ctx));
         n_leaves = 0;
     }
-    return OK;
+    return q.measured;
 }
 
-status search_tree(const searcher *search, selection queries, collector *found) {
+status search_tree(const searcher *search, int worker, selection queries, collector *found) {
     const neighbor_problem *problem = search->problem;
-    return IN_SPACE(norm_of(&problem->source), problem->tree->d, search_in, search, queries, found);
+    return IN_SPACE(pruning_norm(&problem->source), problem->tree->d, search_in, search, worker,
+                    queries, found);
 }

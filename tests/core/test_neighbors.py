@@ -108,6 +108,23 @@ def test_other_metrics(isa, algorithm, metric, rng):
     assert_array_equal(within.indices, found[0][0])
 
 
+@given(kinds, st.sampled_from([0.5, 1.5, 3, 40.5]), st.sampled_from([1, 2, 3, 5]), seeds)
+def test_a_tree_under_any_power_gives_the_bits_of_brute_force(isa, dtype, kind, p, d, seed):
+    X = awkward(kind, 300, d, dtype, seed)
+    options = {"metric": "minkowski", "metric_params": {"p": p}}
+    brute, tree = (
+        core.knn(X, X[:40] + 0.25, 4, algorithm=name, **options) for name in ("brute", "kd_tree")
+    )
+    assert_array_equal(brute, tree)
+    radius = float(np.median(brute[1]))
+    brute, tree = (
+        core.radius_neighbors(X, None, radius, algorithm=name, **options)
+        for name in ("brute", "kd_tree")
+    )
+    for pair in zip(brute, tree, strict=True):
+        assert_array_equal(*pair)
+
+
 def test_precomputed_tables_and_graphs(rng):
     table = rng.integers(0, 9, (50, 50)).astype(float)
     graph = scipy.sparse.csr_array(table + 1)

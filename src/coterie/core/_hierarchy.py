@@ -196,15 +196,21 @@ def build_hierarchy(
         Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
         if not np.isfinite(Z[-1, 2]):
             raise ValueError("Some rows have no finite distance to the rest; drop them")
-    elif method == "ward":
+    elif method == "ward" and not _suits_table(rows):
         extension.ward_linkage(
             rows, suits_tree(pairs, "auto", growth=_TREE_GROWTH), Z, n_threads, progress
         )
-    elif method in ON_MEANS:
+    elif method in ("centroid", "median"):
         extension.centroid_linkage(method, rows, "sqeuclidean", None, Z, n_threads, progress)
     else:
         Z = _on_table(method, pairs, None, n, n_threads, progress)
     return Hierarchy(Z, pairs)
+
+
+def _suits_table(rows: Rows) -> bool:
+    """On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows."""
+    n, d = rows.shape
+    return d >= 32 and n <= 8 * d
 
 
 def spanning_tree(

@@ -116,6 +116,13 @@ class Pairs(NamedTuple):
             self.rows.has_blank_row or self.columns.has_blank_row
         )
 
+    @property
+    def has_bounds(self) -> bool:
+        """Whether a search, if not DBSCAN or a spanning tree, can go through a tree."""
+        return self.has_geometry or (
+            self.metric.kind == "minkowski" and self.metric.weights is None
+        )
+
     def compute_block(self, rows: list[int], columns: list[int]) -> Doubles:
         """Called from C for the metrics that run in Python."""
         assert self.metric.function is not None

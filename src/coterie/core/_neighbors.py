@@ -108,20 +108,26 @@ def _search_of(
 
 
 def suits_tree(
-    pairs: Pairs, algorithm: str, n_queries: float = math.inf, *, growth: float | None = None
+    pairs: Pairs,
+    algorithm: str,
+    n_queries: float = math.inf,
+    *,
+    growth: float | None = None,
+    searching: bool = False,
 ) -> bool:
     """Whether to search the columns through a tree. One is never forced where it cannot work."""
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
     n, d = pairs.columns.shape
-    if algorithm == "brute" or not pairs.has_geometry or d > extension.WIDEST_TREE:
+    possible = pairs.has_bounds if searching else pairs.has_geometry
+    if algorithm == "brute" or not possible or d > extension.WIDEST_TREE:
         return False
     if algorithm != "auto":
         return True
     # A search visits a number of leaves that is exponential in d. Brute force has a filter, and is
     # harder to beat, where distances are sums of squares.
     if growth is None:
-        growth = 1.0 if pairs.metric.kind in ("manhattan", "chebyshev") else 1.5
+        growth = {"manhattan": 1.0, "chebyshev": 1.0, "minkowski": 0.8}.get(pairs.metric.kind, 1.5)
     return n_queries >= _QUERIES_PER_BUILD and math.log2(n) >= 3 + growth * d
 
 
@@ -143,7 +149,7 @@ def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> Tree | None:
     """A tree for this one search, if it pays."""
     return (
         build_tree(pairs.columns, n_threads)
-        if suits_tree(pairs, algorithm, pairs.shape[0])
+        if suits_tree(pairs, algorithm, pairs.shape[0], searching=True)
         else None
     )
 
@@ -172,7 +178,7 @@ def find_nearest(
     indices, distances = np.empty((n_queries, k), np.int64), np.empty((n_queries, k))
     extension.knn(
         pairs,
-        tree if pairs.has_geometry else None,
+        tree if pairs.has_bounds else None,
         k,
         skip_self,
         indices,
@@ -208,7 +214,7 @@ def find_within(
     if not isinstance(radius, Real) or not radius >= 0:
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
     n_queries, n_indexed = pairs.shape
-    tree = tree if pairs.has_geometry else None
+    tree = tree if pairs.has_bounds else None
 
     def require(n_pairs: int, extent: str) -> None:
         require_memory(

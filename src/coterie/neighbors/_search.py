@@ -94,7 +94,9 @@ class NeighborsEstimator(Estimator):
             pairs.metric.prepare(rows, "X", n_threads) if rows.is_sparse else pairs.columns
         )
         self._tree = (
-            build_tree(self._stored, n_threads) if suits_tree(pairs, self.algorithm) else None
+            build_tree(self._stored, n_threads)
+            if suits_tree(pairs, self.algorithm, searching=True)
+            else None
         )
 
     def _rebuild(self) -> None:
