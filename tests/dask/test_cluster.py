@@ -53,7 +53,9 @@ def test_every_method_gives_the_answer_of_one_machine(client):
     assert_array_equal(fits.models[3].cluster_centers_, whole.models[3].cluster_centers_)
 
 
-@pytest.mark.parametrize("flags", ["-k 2", "--method dbscan", "-k 2 --by x0"])
+@pytest.mark.parametrize(
+    "flags", ["-k 2", "-k 2 --method mixture", "--method dbscan", "-k 2 --by x0"]
+)
 def test_the_command_line_uses_a_running_cluster(client, tmp_path, flags):
     np.save(
         tmp_path / "in.npy", np.column_stack([np.arange(200) % 2 / 8, blobs(200, 2, 2, spread=20)])

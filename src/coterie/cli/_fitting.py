@@ -98,7 +98,9 @@ def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, La
     if scheduler:
         with _connected(scheduler) as client:
             model = getattr(coterie.dask, type(estimator).__name__)(**estimator.get_params())
-            labels = model.fit_predict(_scattered(client, X)).compute()
+            # The workers keep the rows only while they have a name here.
+            rows = _scattered(client, X)
+            labels = model.fit_predict(rows).compute()
             return model._on_one_machine(), labels.astype(np.int32, copy=False)
     if isinstance(estimator, coterie.GaussianMixture):  # It keeps no labels of its own.
         labels = scratch_array((len(X),), np.int32)
@@ -126,7 +128,8 @@ def fit_by_group(
             fits = _choose_by_group(estimator, X, groups, choosing)
         elif scheduler:
             with _connected(scheduler) as client:
-                lazy: Any = coterie.dask.fit_groups(estimator, _scattered(client, X), groups)
+                rows = _scattered(client, X)
+                lazy: Any = coterie.dask.fit_groups(estimator, rows, groups)
                 models = dict(lazy.models) if keep_models else dict.fromkeys(lazy.models)
                 fits = GroupFits(lazy.labels.compute(), models, lazy.status)
         else:
