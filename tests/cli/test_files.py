@@ -51,6 +51,8 @@ def test_rows_keep_their_cells_and_order(run, tmp_path):
         (CLEAN.replace(",", "\t"), []),
         ("Survey,,\n,,\n" + CLEAN + ",,\n\n", []),
         ("Survey, 2024\n\n" + CLEAN, []),
+        ('"Big" survey\n' + CLEAN.replace("A,", '"A",'), ["--encoding", "UTF-8"]),
+        (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1), []),
         ("a,b,c\n" + CLEAN, ["--skip-rows", "1"]),
         (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
     ],
@@ -99,6 +101,31 @@ def test_a_file_of_numbers_alone_loses_no_row(run):
     assert "not as a header" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("content", "n_rows", "columns", "notice"),
+    [
+        ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1"], "not as a header"),
+        ("5.5,,3\n4,3.5,1\n1,2,7\n", 3, ["x0", "x1", "x2"], "not as a header"),
+        ("5.5,3,a\n4,3.5,b\n1,2,c\n", 2, ["5.5", "3"], "if it is data"),
+        ("land,2019,2020\na,4,3.5\nb,1,2\n", 2, ["2019", "2020"], None),
+        (",0,1\n0,4,3.5\n1,1,2\n", 2, ["0", "1"], None),
+        ('a, b, c\n4, 3.5, "x, y"\n1, 2, "x, z"\n', 2, ["a", "b"], None),
+    ],
+)
+def test_a_row_of_data_never_becomes_the_header_in_silence(
+    report, content, n_rows, columns, notice
+):
+    Path("in.csv").write_text(content)
+    found = report("cluster in.csv -k 2 -o out.csv")
+    assert (found["rows"], found["columns"]) == (n_rows, columns)
+    assert [notice in each for each in found["notices"]] == [True] * bool(notice)
+
+
+def test_one_column_with_decimal_commas(run):
+    assert "a 1.75 (4.33)" in run("a\n1,5\n2\n9,5\n", "--decimal", ",").stdout
+    assert "columns:   a, b" in run("a,b\n1,5\n2,4\n9,5\n", "--decimal", ",").stdout
+
+
 def test_dotted_dates_are_text_and_a_total_is_pointed_out(run):
     result = run("day,x\n01.03.2024,\u22121\n02.03.2024,5\n03.03.2024,7\nTotal,11\n")
     assert "left out:  day (text)" in result.stdout
@@ -127,6 +154,19 @@ def test_formulas_stay_text(run, tmp_path):
         ("a;b\n950;2\n1.200;3\n", {}, "'1.200' in row 2, which can be read in two ways"),
         (CLEAN.replace("1200", "1,200"), {}, "row 3 of in.csv has the cell '200' beyond"),
         ("a,b\n,2\n3,NA\n9,NA\n", {}, "every row has a missing cell, most of all in 'b'"),
+        (CLEAN.replace("1200", "1200,,7"), {}, "row 3 of in.csv has the cell '7' beyond"),
+        (
+            CLEAN.replace("B,", '"Big" Joe,'),
+            {},
+            "row 2 of in.csv has a cell that starts with a quote",
+        ),
+        (
+            'x,name\n1,a\n2,"b\n8,c\n9,d\n',
+            {},
+            "row 2 of in.csv has a cell that starts with a quote",
+        ),
+        (CLEAN.removeprefix("code,"), {}, "2 name(s) above rows of 3 cells"),
+        ("Site,Oslo,\n" + CLEAN, {}, "--skip-rows if that row is the header"),
         ("name\nAda\nBob\n", {}, "no numeric column"),
         ("", {}, "no rows"),
         ("a,b\n", {}, "no rows"),

@@ -22,6 +22,7 @@ _DRESSED_NUMBER = (
 _DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
 # Marks that stand in for a number are no evidence that a column is text.
 _PLACEHOLDER = r"[-–—?.*]+|#.*[!?]"  # noqa: RUF001
+_MOST_TITLE_ROWS = 10
 SAMPLED_ROWS = 100_000
 # A query decodes whole row groups, each on one thread, so large blocks are read faster.
 _MOST_CELLS_PER_BLOCK = 1 << 25
@@ -229,6 +230,8 @@ class Cells:
             remedy = "write it as a plain number, such as -1200.5"
         else:
             remedy = f"give --na {text!r} if it means a missing value"
+        if row < _MOST_TITLE_ROWS and self.table.is_text and not text[0].isdigit():
+            remedy += ", --skip-rows if that row is the header or above it"
         raise ValueError(
             f"column {column.name!r} holds {text!r}, which is not a finite number, in row "
             f"{row + 1}; {remedy}, mend the cell, or --exclude {column.name!r}"

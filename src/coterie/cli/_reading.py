@@ -5,8 +5,6 @@ Inside DuckDB the columns are called c0, c1 and so on, so that no name from a fi
 
 import csv
 import glob
-import io
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +13,12 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from coterie.cli._layout import check_quotes, find_layout
 from coterie.core._resources import available_memory
 
-_DELIMITERS = ",;\t|"
 _SAMPLE_CHARACTERS = 1 << 20
-_SAMPLE_ROWS = 200
+# DuckDB drops the cells beyond the columns that it is given; these show rows that are too long.
+_SPARE_COLUMNS = 8
 _MOST_LISTED = 30
 # DuckDB spills to disk beyond this share; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.3
@@ -46,6 +45,7 @@ class Table:
     names: list[str]
     n_rows: int = 0
     delimiter: str = ","
+    is_text: bool = False
     array: NDArray[Any] | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -66,12 +66,6 @@ class Table:
         return places[0]
 
 
-class _Layout(NamedTuple):
-    delimiter: str
-    n_above: int  # Rows above the header, not counting empty ones.
-    header: list[str]
-
-
 def read_table(path: Path, title: str, form: FileFormat, scratch: Path, n_threads: int) -> Table:
     """`title` names the file in messages. What memory cannot hold goes into `scratch`."""
     settings: dict[str, Any] = {
@@ -89,7 +83,7 @@ def read_table(path: Path, title: str, form: FileFormat, scratch: Path, n_thread
         case ".parquet" | ".pq":
             table = _read_parquet(database, path)
         case _:
-            table = _read_text(database, path, title, form.skip_rows, form.encoding)
+            table = _read_text(database, path, title, form)
     ((table.n_rows,),) = database.execute("SELECT count(*) FROM cells").fetchall()
     if not table.n_rows:
         raise ValueError(f"{title} has no rows of data")
@@ -144,26 +138,24 @@ def _read_array(database: duckdb.DuckDBPyConnection, path: Path) -> Table:
 
 
 def _read_text(
-    database: duckdb.DuckDBPyConnection,
-    path: Path,
-    title: str,
-    skip_rows: int | None,
-    encoding: str,
+    database: duckdb.DuckDBPyConnection, path: Path, title: str, form: FileFormat
 ) -> Table:
+    encoding = form.encoding.lower()
     if encoding not in ("utf-8", "utf-16", "latin-1"):
         raise ValueError(f"--encoding is utf-8, utf-16 or latin-1, not {encoding!r}")
     try:
         with path.open(encoding=encoding, newline="") as file:
             sample = file.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
-        delimiter, n_above, header = _find_layout(sample, skip_rows, title)
+            layout = find_layout(sample, form.skip_rows, form.decimal, title)
+            file.seek(0)
+            check_quotes(file, layout, title)
     except (UnicodeError, csv.Error):
         raise ValueError(
             f"{title} is not {encoding} text; name its --encoding, or save it as CSV or Parquet"
         ) from None
 
-    # One more column than the header has shows rows that are too long.
-    width = len(header)
-    cells = [f"c{place}" for place in range(width + 1)]
+    delimiter, width = layout.delimiter, len(layout.names)
+    cells = [f"c{place}" for place in range(width + _SPARE_COLUMNS)]
     database.execute(
         f"""
         CREATE TABLE lines AS SELECT * FROM read_csv(
@@ -179,79 +171,18 @@ def _read_text(
             "columns": dict.fromkeys(cells, "VARCHAR"),
         },
     )
-    table = Table(database, [name.strip() for name in header], delimiter=delimiter)
-    if n_above:
-        table.notices.append(
-            f"skipped {n_above} line(s) above the header {delimiter.join(header)[:60]!r}"
-        )
-    # pandas numbers the columns of a frame that has no names.
-    if all(map(_is_number, header)) and table.names != list(map(str, range(width))):
-        table.names = [f"x{column}" for column in range(width)]
-        table.notices.append(
-            "the first row holds only numbers, so it is read as data, not as a header"
-        )
-    else:
-        n_above += 1
+    beyond = ", ".join(f"nullif(trim({cell}), '')" for cell in cells[width:])
     too_long = database.execute(
-        f"SELECT rowid + 1 - $1, c{width} FROM lines WHERE rowid >= $1 AND trim(c{width}) <> '' "
-        "LIMIT 1",
-        [n_above],
+        f"SELECT rowid + 1 - $1, coalesce({beyond}) AS cell FROM lines "
+        "WHERE rowid >= $1 AND cell IS NOT NULL LIMIT 1",
+        [layout.n_above],
     ).fetchone()
     if too_long:
         raise ValueError(
             f"row {too_long[0]} of {title} has the cell {too_long[1]!r} beyond the header's "
             f"{width} columns; put quotes around cells that hold {delimiter!r}, or set --skip-rows"
         )
-    _store(
-        database, database.sql(f"SELECT * EXCLUDE (c{width}) FROM lines WHERE rowid >= {n_above}")
-    )
+    kept = f"SELECT {', '.join(cells[:width])} FROM lines WHERE rowid >= {layout.n_above}"
+    _store(database, database.sql(kept))
     database.execute("DROP TABLE lines")
-    return table
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
-
-
-def _n_filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _filled_rows(lines: list[str], delimiter: str) -> list[list[str]]:
-    return [row for row in csv.reader(lines, delimiter=delimiter) if _n_filled(row)]
-
-
-def _find_layout(sample: str, skip_rows: int | None, title: str) -> _Layout:
-    """DuckDB's own guess takes a title, padded with delimiters, for the header."""
-    lines = io.StringIO(sample, newline="").readlines()[: (skip_rows or 0) + _SAMPLE_ROWS]
-    candidates = []
-    for delimiter in _DELIMITERS:
-        rows = _filled_rows(lines[skip_rows:], delimiter)
-        if not rows:
-            raise ValueError(f"{title} has no rows of data")
-        width, n_alike = Counter(map(len, rows)).most_common(1)[0]
-        # Decimal commas split the rows too, but not the header, and seldom all rows alike.
-        candidates.append(((width > 1, n_alike, delimiter != ","), delimiter, width, rows))
-    (is_split, *_), delimiter, width, rows = max(candidates, key=lambda candidate: candidate[0])
-    if not is_split:
-        delimiter, rows = ",", _filled_rows(lines[skip_rows:], ",")
-    if skip_rows is not None:
-        return _Layout(delimiter, len(_filled_rows(lines[:skip_rows], delimiter)), rows[0])
-    fullest = min(width, max(map(_n_filled, rows)))
-
-    def is_title(row: list[str]) -> bool:
-        """A header may leave some columns unnamed, as pandas does the first, but not most."""
-        alone = _n_filled(row) == 1 < fullest and bool(row[0].strip())
-        return alone or len(row) < width or 2 * _n_filled(row) < fullest
-
-    n_above = next((place for place, row in enumerate(rows) if not is_title(row)), 0)
-    if n_above and all(map(_is_number, rows[n_above])):
-        raise ValueError(
-            f"{title} has {len(rows[n_above - 1])} name(s) above rows of {width} cells; quote "
-            f"cells that hold {delimiter!r}, or pass over a title with --skip-rows"
-        )
-    return _Layout(delimiter, n_above, rows[n_above])
+    return Table(database, layout.names, delimiter=delimiter, is_text=True, notices=layout.notices)
