@@ -1,7 +1,9 @@
 """What the command line saves: estimators, and how a table's columns become their input."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,7 @@ class TableModel:
     keys: list[tuple[str, ...]] = field(default_factory=lambda: [()])
     estimators: list[Any] = field(default_factory=list)
     classes: NDArray[Any] | None = None  # A classifier predicts places among these.
+    na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
 
     def predict(self, table: Mapping[str, Any]) -> Any:
         """Labels for a data frame, or a dict of columns, masked where a row cannot have one."""
@@ -46,7 +49,7 @@ class TableModel:
                 f"The table has no column {absent[0]!r}, which the model needs; add it"
             )
         columns = [
-            _as_numbers(table[name], levels)
+            _as_numbers(table[name], levels, self.na)
             for name, levels in zip(self.columns, self.levels, strict=True)
         ]
         raw, groups = np.column_stack(columns), None
@@ -56,6 +59,8 @@ class TableModel:
                 strict=True,
             )
             groups = self.groups_of(list(keys))
+        for notice in self.notices(self.count_strange(columns), count_strangers(groups)):
+            warnings.warn(notice, stacklevel=2)
         codes = self.label(raw, groups)
         blank = codes == UNLABELLED
         return np.ma.array(
@@ -65,7 +70,36 @@ class TableModel:
     def groups_of(self, keys: list[tuple[str, ...]]) -> Indices:
         """-1 for a key that has no estimator."""
         places = {key: place for place, key in enumerate(self.keys)}
-        return np.array([places.get(key, -1) for key in keys], np.int64)
+        known = [sorted(set(cells)) for cells in zip(*self.keys, strict=True)]
+        columns = map(respelled, zip(*keys, strict=True), known)
+        return np.array([places.get(key, -1) for key in zip(*columns, strict=True)], np.int64)
+
+    def count_strange(self, columns: Sequence[Floats]) -> Indices:
+        """New texts, and numbers outside the training range by more than half its width."""
+        margins = (self.high - self.low) / 2
+        limits = zip(self.low - margins, self.high + margins, strict=True)
+        return np.array(
+            [
+                np.sum((own < low) | (own > high) if levels is None else own == len(levels))
+                for own, levels, (low, high) in zip(columns, self.levels, limits, strict=True)
+            ]
+        )
+
+    def notices(self, n_strange: Indices, n_strangers: int) -> list[str]:
+        """On the strange cells of each column, and the rows of no known group."""
+        found = [
+            f"{n_strange[at]:,} value(s) of {self.columns[at]!r} lie far outside the training "
+            f"range, {self.low[at]:.6g} to {self.high[at]:.6g}; check their unit"
+            if self.levels[at] is None
+            else f"{n_strange[at]:,} cell(s) of {self.columns[at]!r} hold a text that training "
+            "never saw"
+            for at in np.flatnonzero(n_strange)
+        ]
+        if n_strangers:
+            found.append(
+                f"{n_strangers:,} row(s) are of no group that the model knows, and have no label"
+            )
+        return found
 
     def label(self, raw: Floats, groups: Indices | None) -> Labels:
         usable = np.ones(len(raw), bool) if groups is None else groups >= 0
@@ -116,12 +150,45 @@ class TableModel:
         ]
 
 
-def _as_numbers(column: Any, levels: Levels | None) -> Doubles:
-    if levels is None:
+def count_strangers(groups: Indices | None) -> int:
+    return 0 if groups is None else int((groups < 0).sum())
+
+
+def _as_numbers(column: Any, levels: Levels | None, na: list[str]) -> Doubles:
+    if levels is None and not na:
         return np.asarray(column, np.float64)
     cells = np.asarray(column, object)
-    missing = column.isna() if hasattr(column, "isna") else np.equal(cells, np.array(None))
-    return places_among(np.where(missing, "", np.char.strip(cells.astype(str))), levels, "")
+    text = np.char.strip(cells.astype(str))
+    # Only NaN differs from itself.
+    missing = column.isna() if hasattr(column, "isna") else [c is None or c != c for c in cells]
+    missing = np.asarray(missing, bool) | np.isin(respelled(text.tolist(), na), [*na, ""])
+    if levels is None:
+        return np.where(missing, np.nan, cells).astype(np.float64)
+    return places_among(
+        np.where(missing, "", respelled(text.tolist(), levels.tolist())), levels, ""
+    )
+
+
+def _meaning(text: str) -> object:
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() and "_" not in text else text
+
+
+def respelled(texts: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Each text as the one known text that means the same, if any: true for True, 7 for 7.0.
+
+    Parquet, pandas and spreadsheets each spell these values in their own way.
+    """
+    spellings: dict[object, list[str]] = {}
+    for text in known:
+        spellings.setdefault(_meaning(text), []).append(text)
+    alike = {text: spellings.get(_meaning(text), []) for text in set(texts)}
+    return [alike[text][0] if len(alike[text]) == 1 else text for text in texts]
 
 
 def places_among(text: Levels, levels: Levels, missing: str) -> Doubles:

@@ -206,3 +206,23 @@ def test_a_large_table_starts_from_a_sample_unless_init_is_set(report, monkeypat
         report(f"cluster in.csv -k 3 --seed 0 {flags} --save-model m -o out.csv")
         assert adjusted_rand_score(TRUTH, column()) == 1
         assert isinstance(coterie.load("m").estimators[0].init, np.ndarray) == is_sampled
+
+
+def test_a_model_knows_booleans_and_numbers_however_they_are_spelled(command):
+    table = TABLE.assign(flag=TRUTH == 1, shop=np.arange(150) % 2)
+    table.assign(flag=np.where(table.flag, "TRUE", "FALSE")).to_csv("in.csv", index=False)
+    (new := table.astype({"shop": float})).to_csv("new.csv", index=False)
+    command("cluster in.csv -k 2 --columns flag --by shop -o out.csv --save-model m")
+    assert not command("predict m new.csv -o again.csv --keep-formulas").stderr
+    assert_array_equal(column("again.csv"), column())
+    assert coterie.load("m").predict(new).tolist() == column().tolist()
+    with pytest.warns(UserWarning, match="150 cell.*'flag' hold a text that training never saw"):
+        coterie.load("m").predict(new.assign(flag="yes"))
+
+
+def test_a_model_remembers_what_marks_a_missing_cell(command):
+    (table := TABLE.assign(size=TABLE["size"].mask(TRUTH == 0, -999))).to_csv("in.csv", index=False)
+    command("cluster in.csv -k 2 --na -999 -o out.csv --save-model m")
+    command("predict m in.csv -o again.csv")
+    assert_array_equal(np.isnan(column("again.csv")), TRUTH == 0)
+    assert_array_equal(coterie.load("m").predict(table).mask, TRUTH == 0)

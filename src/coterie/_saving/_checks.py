@@ -70,7 +70,7 @@ def check_state(model: Any) -> None:
 
 def check_table_model(model: TableModel) -> None:
     state = Shapes(model, {"d": len(model.columns), "g": len(model.keys)})
-    names = [*model.columns, *model.by, *(cell for key in model.keys for cell in key)]
+    names = [*model.columns, *model.by, *model.na, *(cell for key in model.keys for cell in key)]
     require(model.columns and all(isinstance(name, str) for name in names), "a name is not text")
     require(all(len(key) == len(model.by) for key in model.keys), "a key has the wrong length")
     for _, levels in zip(model.columns, model.levels, strict=True):

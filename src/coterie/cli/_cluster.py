@@ -218,6 +218,7 @@ def _cluster_file(
         "output": str(output.path),
     }
     if "--save-model" in job.targets and model.estimators:
+        model.na = list(given["na"])
         coterie.save(model, job.targets["--save-model"])
         report["model"] = str(job.targets["--save-model"])
     return prepared.report | report

@@ -12,7 +12,7 @@ import coterie
 from coterie._blockwise._blocks import spans_of
 from coterie._blockwise._scratch import scratch_array
 from coterie._progress import progress_bar
-from coterie._table_model import TableModel
+from coterie._table_model import Levels, TableModel, count_strangers, places_among, respelled
 from coterie._types import Floats, Indices
 from coterie.cli import _options as options
 from coterie.cli._cells import Cells, Column
@@ -50,6 +50,7 @@ def predict(model: Path, files: tuple[Path, ...], **given: Any) -> None:
                 "in Python"
             )
         estimator.n_jobs, estimator.verbose = given["jobs"], 0
+    given["na"] += tuple(getattr(loaded, "na", ()))
     jobs = plan(files, {"-o": (given["output"], None)}, also_read=[model])
     run_jobs(jobs, partial(_predict_file, loaded=loaded, given=given), given)
 
@@ -100,9 +101,14 @@ def _predict_file(
     output = Output(job.targets["-o"], name, given["keep_formulas"], model.classes)
     check_output(output, table)
     columns = [
-        Column(name, table.place_of(name, "the model"), levels)
+        (Column if levels is None else cells.as_text)(name, table.place_of(name, "the model"))
         for name, levels in zip(model.columns, model.levels, strict=True)
     ]
+    recodings = {
+        at: _recoding(column.levels, levels)
+        for at, (column, levels) in enumerate(zip(columns, model.levels, strict=True))
+        if column.levels is not None and levels is not None
+    }
     by = [cells.as_text(name, table.place_of(name, "the model")) for name in model.by]
     for column in columns:
         if column.levels is None:
@@ -111,25 +117,21 @@ def _predict_file(
     n_missing, n_strange, n_strangers = np.zeros(d, np.int64), np.zeros(d, np.int64), 0
     with progress_bar(shows_progress(), "predicting") as progress:
         for span, values in cells.blocks([*columns, *by]):
+            for at, places in recodings.items():
+                values[at] = places[np.nan_to_num(values[at], nan=-1).astype(np.intp)]
             n_missing += [np.isnan(column).sum() for column in values[:d]]
-            n_strange += [_count_strange(model, at, values[at]) for at in range(d)]
+            n_strange += model.count_strange(values[:d])
             for part in spans_of(len(values[0]), d):
                 block = stacked(
                     [column[part] for column in values],
                     np.empty((part.stop - part.start, len(values))),
                 )
                 groups = _groups_of(model, block[:, d:], by) if by else None
-                n_strangers += 0 if groups is None else int((groups < 0).sum())
+                n_strangers += count_strangers(groups)
                 labels[span][part] = model.label(block[:, :d], groups)
             if progress:
                 progress(span.stop / table.n_rows)
-    table.notices += [
-        _describe_strange(model, at, count) for at, count in enumerate(n_strange.tolist()) if count
-    ]
-    if n_strangers:
-        table.notices.append(
-            f"{n_strangers:,} row(s) are of no group that the model knows, and have no label"
-        )
+    table.notices += model.notices(n_strange, n_strangers)
     write_labelled(table, labels, output, scratch)
     counts: dict[Any, int] = count_labels(labels)
     return {
@@ -146,26 +148,14 @@ def _predict_file(
     }
 
 
+def _recoding(own: Levels, known: Levels) -> Floats:
+    """The place among the model's levels of each of the file's, and then NaN for a missing cell."""
+    return places_among(np.array([*respelled(own.tolist(), known.tolist()), ""]), known, "")
+
+
 def _groups_of(model: TableModel, codes: Floats, by: list[Column]) -> Indices:
     groups, keyed = np.full(len(codes), -1), ~np.isnan(codes).any(axis=1)
     if keyed.any():
         keys, places = group_keys(codes[keyed].astype(np.int64), by)
         groups[keyed] = model.groups_of(keys)[places]
     return groups
-
-
-def _count_strange(model: TableModel, at: int, values: Floats) -> int:
-    """New texts, and numbers that lie outside the training range by more than half its width."""
-    if (levels := model.levels[at]) is not None:
-        return int((values == len(levels)).sum())
-    margin = (model.high[at] - model.low[at]) / 2
-    return int(((values < model.low[at] - margin) | (values > model.high[at] + margin)).sum())
-
-
-def _describe_strange(model: TableModel, at: int, count: int) -> str:
-    if model.levels[at] is not None:
-        return f"{count:,} cell(s) of {model.columns[at]!r} hold a text that training never saw"
-    return (
-        f"{count:,} value(s) of {model.columns[at]!r} lie far outside the training range, "
-        f"{model.low[at]:.6g} to {model.high[at]:.6g}; check their unit"
-    )

@@ -101,7 +101,7 @@ def _train_on(
     }
     if path := job.targets.get("--save-model"):
         model = _fit(prepared, X, y, given["impute"], verbose=template.verbose)
-        model.classes = classes
+        model.classes, model.na = classes, list(given["na"])
         coterie.save(model, path)
         report["model"] = str(path)
     return report
