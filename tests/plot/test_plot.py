@@ -131,3 +131,24 @@ def test_margins_and_support_vectors_behind_a_scaler(ax):
 def test_bad_input(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("rows", [np.roll(np.arange(90), 1), np.arange(5, 40)])
+def test_a_model_colors_the_rows_that_are_drawn(ax, rows):
+    model = coterie.KMeans(3, random_state=0).fit(X)
+    plot.clusters(X[rows], model.labels_[rows], ax=ax)
+    plot.clusters(X[rows], model=model, ax=ax)
+    assert_array_equal(ax.collections[1].get_facecolors(), ax.collections[0].get_facecolors())
+
+
+def test_a_boundary_is_not_drawn_over_swapped_columns(ax):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(ValueError, match="same order"):
+        plot.decision_boundary(coterie.SVC().fit(frame, y), frame[["b", "a"]], y, ax=ax)
+
+
+def test_heat_maps_name_the_model_that_they_need(ax):
+    with pytest.raises(TypeError, match="fitted ConsensusClustering"):
+        plot.consensus(coterie.ConsensusClustering(), ax=ax)
+    with pytest.raises(TypeError, match="fitted ChengChurch"):
+        plot.biclusters(X, coterie.KMeans(2).fit(X), ax=ax)

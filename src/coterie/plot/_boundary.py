@@ -64,7 +64,7 @@ def decision_boundary(
     xs, ys = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, resolution).T
     grid: Table = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
     if hasattr(model, "feature_names_in_") and hasattr(X, "columns"):
-        grid = type(X)(dict(zip(model.feature_names_in_, grid.T, strict=True)))
+        grid = type(X)(dict(zip(X.columns, grid.T, strict=True)))
     given = as_partition(model.predict(X) if y is None else y, len(points), "y")
     names, codes, _ = as_partition(np.r_[given.names, model.predict(grid)], None)
     colors, ax = palette(len(names)), axes_or_new(ax)

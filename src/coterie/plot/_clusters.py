@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import aslinearoperator, svds
+from sklearn.utils.validation import check_is_fitted
 
 from coterie._axes import centered, principal_axes
 from coterie._types import Doubles, Labels, Table
@@ -49,7 +50,8 @@ def clusters(
     ----------
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
     labels : array of shape (n_samples,), optional
-        By default `model`'s, or else one cluster.
+        By default what `model` predicts, if it has centers; or its `labels_`, for which `X` must be
+        the rows that it was fitted to; or else one cluster.
     model : fitted estimator, optional
         Its `cluster_centers_` are marked; a mixture gets ellipses at two standard deviations.
     feature_names : list of str, optional
@@ -66,7 +68,7 @@ def clusters(
     check_range(rows.magnitude)
     n, d = rows.shape
     if labels is None and model is not None:
-        labels = model.labels_ if hasattr(model, "labels_") else model.predict(X)
+        labels = _labels_by(model, X, rows)
     names, codes, _ = as_partition(np.zeros(n, int) if labels is None else labels, n)
     titles, colors = feature_titles(X, d, feature_names), cluster_colors(names)
     origin, axes = np.zeros(d), np.eye(min(d, 2), d)
@@ -83,6 +85,15 @@ def clusters(
         add_legend(ax, cluster_titles(names), colors)
     ax.set(xlabel=titles[0], ylabel=titles[1])
     return ax
+
+
+def _labels_by(model: Any, X: Table, rows: Rows) -> ArrayLike:
+    check_is_fitted(model)
+    has_centers = getattr(model, "cluster_centers_", None) is not None
+    is_other_length = len(getattr(model, "labels_", ())) != rows.shape[0]
+    if hasattr(model, "predict") and (has_centers or is_other_length):
+        return model.predict(X)
+    return model.labels_
 
 
 def draw_points(

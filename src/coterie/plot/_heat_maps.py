@@ -15,6 +15,12 @@ from coterie.plot._style import axes_or_new
 _MOST_CELLS = 1000
 
 
+def _fitted(model: Any, attribute: str, kind: str) -> Any:
+    if not hasattr(model, attribute):
+        raise TypeError(f"This {type(model).__name__} has no {attribute}; pass a fitted {kind}")
+    return model
+
+
 def _thinned(order: Indices) -> Indices:
     return order[:: 1 + (len(order) - 1) // _MOST_CELLS]
 
@@ -38,7 +44,7 @@ def biclusters(X: Table, model: Any, index: int | None = None, *, ax: Axes | Non
     'bicluster 0: 2 rows, 3 columns'
     """
     table = as_rows(X, "X", 1, allow_nan=True)
-    rows, columns = model.biclusters_
+    rows, columns = _fitted(model, "rows_", "ChengChurch").biclusters_
     if table.shape != (rows.shape[1], columns.shape[1]):
         raise ValueError(
             f"X has the shape {table.shape}; pass the table that the model was fitted to"
@@ -70,6 +76,7 @@ def consensus(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> consensus(model, ax=Figure().subplots()).images[0].get_array().shape
     (3, 3)
     """
+    _fitted(model, "anchors_", "ConsensusClustering")
     table = model.consensus_matrix(_thinned(model.anchors_[leaves_list(model.linkage_matrix_)]))
     ax = axes_or_new(ax)
     image = ax.imshow(table, cmap="Blues", vmin=0, vmax=1)

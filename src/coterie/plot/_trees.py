@@ -36,8 +36,8 @@ def dendrogram(
     """
     if hasattr(model, "fit") and not hasattr(model, "linkage_matrix_"):
         raise TypeError(
-            f"This {type(model).__name__} has no linkage_matrix_; fit a hierarchical clusterer, or "
-            "pass the result of linkage"
+            f"This {type(model).__name__} has no linkage_matrix_; pass a fitted "
+            "AgglomerativeClustering or DivisiveClustering, or the result of linkage"
         )
     Z = np.asarray(getattr(model, "linkage_matrix_", model), np.float64)
     hierarchy.is_valid_linkage(Z, throw=True, name="Z")
