@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import coterie
 import coterie.dask
+from coterie.cli import main
 from helpers import awkward, blobs, kinds, seeds
 
 X = blobs(1000, 3, 4)
@@ -148,3 +150,21 @@ def test_bad_input(model, rows, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(rows)
     assert not hasattr(model, "n_features_in_")
+
+
+def test_a_group_is_whole_though_its_key_is_a_float_in_some_blocks():
+    keys = [pd.Series(np.arange(500) % 7, dtype=dtype) for dtype in (int, float)]
+    groups = dd.from_delayed([*map(dask.delayed, keys)], meta=keys[1], verify_meta=False)
+    fits = coterie.dask.fit_groups(coterie.KMeans(1), da.from_array(X, (500, 3)), groups)
+    for key, model in fits.models.items():
+        assert_allclose(model.cluster_centers_[0], X[np.concatenate(keys) == key].mean(axis=0))
+    with pytest.raises(ValueError, match="a key for each row"):
+        coterie.dask.fit_groups(coterie.KMeans(1), dd.from_pandas(FRAME), "a")
+
+
+def test_a_model_from_the_command_line_predicts_by_block(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (table := FRAME.assign(a=FRAME.a.mask(FRAME.index == 700))).to_csv("in.csv", index=False)
+    CliRunner().invoke(main, "cluster in.csv -k 4 -o out.csv --save-model m")
+    labels = coterie.dask.predict(coterie.load("m"), dd.from_pandas(table, npartitions=3)).compute()
+    assert_array_equal(labels.astype(float).filled(np.nan), pd.read_csv("out.csv").cluster)

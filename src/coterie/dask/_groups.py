@@ -42,7 +42,9 @@ def _split(number: int, X: Any, groups: Any, n_parts: int) -> list[_Piece]:
             f"groups has no key in row {missing.argmax()} of block {number}; fill it in or drop "
             "the row"
         )
-    parts = pandas.util.hash_pandas_object(keys, index=False).to_numpy() % np.uint64(n_parts)
+    # One missing cell, since dropped, is enough to turn a block's whole numbers into floats.
+    alike = keys.astype(dict.fromkeys(keys.select_dtypes("number"), np.float64))
+    parts = pandas.util.hash_pandas_object(alike, index=False).to_numpy() % np.uint64(n_parts)
     order, numbers = np.argsort(parts, kind="stable"), row_numbers(number, len(X))
     ends = np.searchsorted(parts[order], np.arange(1, n_parts))
     own = keys if np.ndim(groups) == 2 else keys.iloc[:, 0]
@@ -110,6 +112,8 @@ def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
     (array([[5.]]), {'a': 'ok', 'b': 'ok'})
     """
     width_of(X)
+    if groups is None or np.isscalar(groups):
+        raise ValueError(f"groups is {groups!r}; give a key for each row of X, such as a column")
     template = checked_clusterer(estimator)
     if hasattr(template, "_on_one_machine"):
         template = template._on_one_machine()

@@ -1,6 +1,7 @@
 """Any fitted estimator's answers for a Dask collection."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._blockwise._blocks import naming_block
+from coterie._table_model import TableModel
 from coterie.dask._partitions import (
     Sealed,
     as_array,
@@ -23,12 +25,28 @@ def _answer(job: Sealed, number: int, block: Any, meta: Any) -> Any:
     if not block.shape[0]:
         return meta
     with naming_block(f"the start of block {number}"):
-        return np.asarray(job.value(block))
+        return np.asanyarray(job.value(block))
 
 
 def _blank_answer(job: Sealed, number: int, block: Any) -> Any:
     first = _answer(job, number, block.head(1) if hasattr(block, "head") else block[:1], None)
     return None if first is None else first[:0]
+
+
+def _for_a_task(estimator: Any) -> Any:
+    if isinstance(estimator, TableModel):
+        return replace(estimator, estimators=[*map(_for_a_task, estimator.estimators)])
+    check_is_fitted(estimator)
+    local = (
+        estimator._on_one_machine()
+        if hasattr(estimator, "_on_one_machine")
+        else copy.copy(estimator)
+    )
+    if hasattr(local, "n_jobs"):
+        local.n_jobs = task_threads(local.n_jobs)
+    if hasattr(local, "verbose"):
+        local.verbose = 0
+    return local
 
 
 def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
@@ -38,7 +56,7 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
 
     Parameters
     ----------
-    estimator : fitted estimator
+    estimator : fitted estimator, or a model that the command line saved
         It is sent to each worker, and runs on one thread a task unless its `n_jobs` is positive.
     X : Dask array or data frame
     method : str, default="predict"
@@ -51,18 +69,8 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     >>> predict(model, dask.array.from_array([[2.0], [7.0], [3.0]], chunks=2)).compute()
     array([0, 1, 0], dtype=int32)
     """
-    check_is_fitted(estimator)
+    job = shared(getattr(_for_a_task(estimator), method))
     blocks = blocks_of(as_collection(X))
-    local = (
-        estimator._on_one_machine()
-        if hasattr(estimator, "_on_one_machine")
-        else copy.copy(estimator)
-    )
-    if hasattr(local, "n_jobs"):
-        local.n_jobs = task_threads(local.n_jobs)
-    if hasattr(local, "verbose"):
-        local.verbose = 0
-    job = shared(getattr(local, method))
     tries = (delayed(_blank_answer)(job, *numbered).compute() for numbered in enumerate(blocks))
     meta = next((blank for blank in tries if blank is not None), None)
     if meta is None:
