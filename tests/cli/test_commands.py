@@ -226,3 +226,36 @@ def test_a_model_remembers_what_marks_a_missing_cell(command):
     command("predict m in.csv -o again.csv")
     assert_array_equal(np.isnan(column("again.csv")), TRUTH == 0)
     assert_array_equal(coterie.load("m").predict(table).mask, TRUTH == 0)
+
+
+def test_latitude_and_longitude_come_in_the_order_of_the_flag(command):
+    # Near the pole, 80 degrees of longitude are a shorter way than 9 of latitude.
+    Path("in.csv").write_text("lon,lat\n0.5,89\n80,89\n0.5,80\n100,0\n")
+    line = "cluster in.csv -o out.csv --method dbscan --metric haversine --eps .1 --min-samples 2"
+    command(line, "--columns", "lat,lon")
+    assert column().tolist() == [0, 0, -1, -1]
+    assert "'lon' holds 100, which is beyond 90 degrees" in command(line, status=1).stderr
+
+
+def test_nan_euclidean_is_scaled_like_euclidean(command):
+    command("cluster in.csv -o out.csv --method dbscan --metric nan_euclidean --impute method")
+    assert adjusted_rand_score(column(), TRUTH) == 1
+
+
+def test_class_weights_go_by_the_names_of_the_classes(command):
+    Path("in.csv").write_text("x,y\n" + "1.5,no\n1.5,no\n1.5,yes\n" * 5)
+    command('train in.csv --target y --set class_weight={"yes":9} --save-model m')
+    assert coterie.load("m").predict({"x": [1.5]}).tolist() == ["yes"]
+    assert "'Y'" in command('train in.csv --target y --set class_weight={"Y":9}', status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-k 3 --set n_clusters=5", "with -k"),
+        ("-k auto --criterion bic", "for --method mixture"),
+        ("-k auto --criterion gap --method kmedoids --metric gower", "only --criterion silhouette"),
+    ],
+)
+def test_flags_that_would_be_ignored_or_misapplied(command, flags, message):
+    assert message in command(f"cluster in.csv -o out.csv {flags}", status=2).stderr

@@ -174,6 +174,14 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             method == "biclusters" and (by or is_auto),
             "--method biclusters takes neither --by nor -k auto",
         ),
+        (
+            given["criterion"] == "bic" and method != "mixture",
+            "--criterion bic is for --method mixture",
+        ),
+        (
+            given["criterion"] not in (None, "silhouette") and methods.takes_mixed_tables(template),
+            "only --criterion silhouette can measure by --metric gower",
+        ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),
         (
             given["scheduler"] and not by and method not in DISTRIBUTED,

@@ -72,6 +72,8 @@ def choose_columns(
     if not asked and table.array is None:
         reasons |= _identifiers(cells, [column for column in columns if column.levels is None])
     columns = [column for column in columns if column.place not in reasons]
+    if asked:
+        columns.sort(key=lambda column: asked.index(column.place))
     left_out = [(table.names[place] or "unnamed", why) for place, why in sorted(reasons.items())]
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out)

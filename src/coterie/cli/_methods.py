@@ -40,6 +40,7 @@ CLASSIFIERS = {
 _SCALED_METRICS = (
     "euclidean",
     "sqeuclidean",
+    "nan_euclidean",
     "l2",
     "manhattan",
     "cityblock",
@@ -78,6 +79,8 @@ def build(
             raise click.UsageError(
                 f"--set {setting!r} must be NAME=VALUE, with one of {', '.join(known)}"
             )
+        if name == count_name(estimator):
+            raise click.UsageError(f"give the number of clusters with -k, not with --set {name}")
         given[name] = parsed(text)
     if "precomputed" in (given.get("metric"), given.get("kernel")):
         raise click.UsageError(

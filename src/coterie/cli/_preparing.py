@@ -59,6 +59,8 @@ def prepare(
         features = read_features(cells, columns, keys, bool(options["impute"]), scratch, progress)
     scale = methods.default_scale(template, table.array is not None)
     scale = scale if scale == "degrees" else options["scale"] or scale
+    if scale == "degrees":
+        _check_places(columns, features)
     report = {
         "rows": table.n_rows,
         "columns": [column.name or "unnamed" for column in columns],
@@ -70,3 +72,16 @@ def prepare(
         "seed": options["seed"],
     }
     return Prepared(methods.fresh_copy(template, columns), columns, features, scale, report)
+
+
+def _check_places(columns: list[Column], features: Features) -> None:
+    """The estimator's own message would speak of radians."""
+    remedy = "name the latitude and the longitude with --columns"
+    if len(columns) != 2 or any(column.levels is not None for column in columns):
+        raise ValueError(f"--metric haversine takes two columns of numbers; {remedy}")
+    for column, values, limit in zip(columns, features.X.T, (90, 360), strict=True):
+        if (outside := np.abs(values) > limit).any():
+            raise ValueError(
+                f"column {column.name!r} holds {values[outside.argmax()]:g}, which is beyond "
+                f"{limit} degrees; {remedy}, in that order"
+            )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import coterie
 from coterie._progress import progress_bar
-from coterie._table_model import TableModel
+from coterie._table_model import TableModel, respelled
 from coterie._types import Floats, Indices
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
@@ -68,6 +68,8 @@ def _train_on(
 ) -> Report:
     target = cells.as_text(given["target"], cells.table.place_of(given["target"], "--target"))
     classes = _classes_of(cells, target)
+    if isinstance(weights := getattr(template, "class_weight", None), dict):
+        template = copy_with(template, class_weight=_by_place(weights, target))
     prepared = prepare(cells, template, [target], "target", given, scratch)
     X, y = prepared.features.X, prepared.features.keys[:, 0]
     counts = np.bincount(y, minlength=len(classes))
@@ -115,6 +117,15 @@ def _classes_of(cells: Cells, target: Column) -> NDArray[Any]:
     if cells.holds_numbers(target.place):
         return levels.astype(np.int64 if "INT" in cells.types[target.place] else np.float64)
     return levels
+
+
+def _by_place(weights: dict[str, Any], target: Column) -> dict[int, Any]:
+    """The estimators know a class by its place."""
+    names = np.asarray(target.levels).tolist()
+    given = dict(zip(respelled(list(weights), names), weights.values(), strict=True))
+    if unknown := given.keys() - set(names):
+        raise ValueError(f"class_weight names {min(unknown)!r}, which is not in {target.name!r}")
+    return {place: given.get(name, 1) for place, name in enumerate(names)}
 
 
 def _fit(prepared: Prepared, X: Floats, y: Indices, impute: str | None, verbose: int) -> TableModel:
