@@ -259,3 +259,10 @@ def test_class_weights_go_by_the_names_of_the_classes(command):
 )
 def test_flags_that_would_be_ignored_or_misapplied(command, flags, message):
     assert message in command(f"cluster in.csv -o out.csv {flags}", status=2).stderr
+
+
+def test_a_picture_weighs_the_columns_as_gower_does(command, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("coterie.plot.clusters", lambda points, *_, **__: drawn.append(points))
+    command("cluster in.csv -k 3 --method kmedoids --metric gower -o out.csv --plot p.svg")
+    assert_allclose(np.ptp(drawn[0], axis=0), np.ones(5))

@@ -62,6 +62,13 @@ def test_files_as_people_save_them(run, tmp_path, content, flags):
     assert (tmp_path / "out.csv").read_text() == LABELLED
 
 
+def test_the_encoding_in_which_excel_saves(run):
+    content = CLEAN.replace("A", "\u20ac").encode("cp1252")
+    assert run(content, "--encoding", "cp1252").exit_code == 0
+    assert Path("out.csv").read_text("utf-8") == LABELLED.replace("A", "\u20ac")
+    assert "is unknown" in run(content, "--encoding", "excel").stderr
+
+
 def test_decimal_commas(run):
     german = CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200")
     assert (

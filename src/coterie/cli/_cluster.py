@@ -282,7 +282,7 @@ def _cluster_whole(
         if hasattr(estimator, own)
     }
     if picture:
-        draw(sample, picture)
+        draw(sample, picture, methods.takes_mixed_tables(estimator))
         report["plot"] = str(picture)
     return model, labels, report
 

@@ -110,16 +110,18 @@ def check_picture(path: Path) -> None:
         raise click.UsageError(f"end the name {path} in one of {', '.join(PICTURE_SUFFIXES)}")
 
 
-def draw(sample: Sample, path: Path) -> None:
+def draw(sample: Sample, path: Path, is_gower: bool) -> None:
     """Two columns are drawn in their own units, and more by their scaled principal axes."""
     from matplotlib.figure import Figure
 
     from coterie import plot
 
-    as_they_are = sample.raw.shape[1] <= 2
-    points = (
-        sample.raw if as_they_are or sample.measured.shape != sample.raw.shape else sample.measured
-    )
+    points = sample.raw
+    if points.shape[1] > 2 and is_gower:  # That metric divides each column by its range.
+        widths = np.fmax.reduce(points) - np.fmin.reduce(points)
+        points = points / np.where(widths > 0, widths, 1)
+    elif points.shape[1] > 2:
+        points = sample.measured
     whole = ~np.isnan(points).any(axis=1)
     figure = Figure(figsize=(8, 6), layout="constrained")
     plot.clusters(

@@ -92,7 +92,7 @@ reading = _together(
         "--encoding",
         default="utf-8",
         show_default=True,
-        help="Of a text file: utf-8, utf-16 or latin-1.",
+        help="Of a text file: any that Python knows, such as cp1252 or utf-16.",
     ),
     click.option("--jobs", type=COUNT, metavar="N", help="Threads. [default: all cores]"),
     click.option(

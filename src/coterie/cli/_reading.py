@@ -5,6 +5,7 @@ Inside DuckDB the columns are called c0, c1 and so on, so that no name from a fi
 
 import csv
 import glob
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,7 +84,7 @@ def read_table(path: Path, title: str, form: FileFormat, scratch: Path, n_thread
         case ".parquet" | ".pq":
             table = _read_parquet(database, path)
         case _:
-            table = _read_text(database, path, title, form)
+            table = _read_text(database, path, title, form, scratch)
     ((table.n_rows,),) = database.execute("SELECT count(*) FROM cells").fetchall()
     if not table.n_rows:
         raise ValueError(f"{title} has no rows of data")
@@ -137,21 +138,33 @@ def _read_array(database: duckdb.DuckDBPyConnection, path: Path) -> Table:
     return Table(database, [f"x{column}" for column in range(rows.shape[1])], len(rows), array=rows)
 
 
-def _read_text(
-    database: duckdb.DuckDBPyConnection, path: Path, title: str, form: FileFormat
-) -> Table:
-    encoding = form.encoding.lower()
-    if encoding not in ("utf-8", "utf-16", "latin-1"):
-        raise ValueError(f"--encoding is utf-8, utf-16 or latin-1, not {encoding!r}")
+def _as_utf8(path: Path, encoding: str, scratch: Path) -> Path:
+    """DuckDB knows few encodings, and not the one in which Excel saves."""
+    if encoding == "utf-8":
+        return path
     try:
-        with path.open(encoding=encoding, newline="") as file:
+        source = path.open(encoding=encoding, newline="")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown; try cp1252 or utf-16") from None
+    with source, (copy := scratch / "decoded").open("w", encoding="utf-8", newline="") as file:
+        shutil.copyfileobj(source, file)
+    return copy
+
+
+def _read_text(
+    database: duckdb.DuckDBPyConnection, path: Path, title: str, form: FileFormat, scratch: Path
+) -> Table:
+    try:
+        path = _as_utf8(path, form.encoding, scratch)
+        with path.open(encoding="utf-8", newline="") as file:
             sample = file.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
             layout = find_layout(sample, form.skip_rows, form.decimal, title)
             file.seek(0)
             check_quotes(file, layout, title)
     except (UnicodeError, csv.Error):
         raise ValueError(
-            f"{title} is not {encoding} text; name its --encoding, or save it as CSV or Parquet"
+            f"{title} is not {form.encoding} text; name its --encoding, such as cp1252, or save it "
+            "as CSV or Parquet"
         ) from None
 
     delimiter, width = layout.delimiter, len(layout.names)
@@ -159,7 +172,7 @@ def _read_text(
     database.execute(
         f"""
         CREATE TABLE lines AS SELECT * FROM read_csv(
-            $path, delim = $delimiter, encoding = $encoding, columns = $columns, quote = '"',
+            $path, delim = $delimiter, columns = $columns, quote = '"',
             escape = '"', header = false, auto_detect = false, null_padding = true,
             strict_mode = false, parallel = false, hive_partitioning = false)
         WHERE trim(concat({", ".join(cells)}), ' \t') <> ''
@@ -167,7 +180,6 @@ def _read_text(
         {
             "path": _literal(path),
             "delimiter": delimiter,
-            "encoding": encoding,
             "columns": dict.fromkeys(cells, "VARCHAR"),
         },
     )
