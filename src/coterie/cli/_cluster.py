@@ -174,6 +174,14 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             method == "biclusters" and (by or is_auto),
             "--method biclusters takes neither --by nor -k auto",
         ),
+        (
+            given["criterion"] == "bic" and method != "mixture",
+            "--criterion bic is for --method mixture",
+        ),
+        (
+            given["criterion"] not in (None, "silhouette") and methods.takes_mixed_tables(template),
+            "only --criterion silhouette can measure by --metric gower",
+        ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),
         (
             given["scheduler"] and not by and method not in DISTRIBUTED,
@@ -218,6 +226,7 @@ def _cluster_file(
         "output": str(output.path),
     }
     if "--save-model" in job.targets and model.estimators:
+        model.na = list(given["na"])
         coterie.save(model, job.targets["--save-model"])
         report["model"] = str(job.targets["--save-model"])
     return prepared.report | report
@@ -273,7 +282,7 @@ def _cluster_whole(
         if hasattr(estimator, own)
     }
     if picture:
-        draw(sample, picture)
+        draw(sample, picture, methods.takes_mixed_tables(estimator))
         report["plot"] = str(picture)
     return model, labels, report
 
