@@ -19,6 +19,8 @@ _LEAST_SAMPLE = 2048
 # A step's residual, as a share of the gradient. Small problems can afford exact steps.
 _ROUGH_STEP, _EXACT_STEP, _SMALL_PROBLEM = 0.1, 1e-6, 50_000
 _MOST_PRODUCTS = 1000
+# What a fresh Hessian is taken to save in the step that it is made for.
+_PRODUCTS_AHEAD = 4
 _SUFFICIENT_DECREASE = 1e-4
 _ROUNDING = 1e-14
 
@@ -58,23 +60,48 @@ def _has_only_diagonal(goal: Objective) -> bool:
     return d > _WIDEST_GRAM or 8 * goal.design.rows.values.size < n * d
 
 
-def _preconditioner(goal: Objective, point: _Point, table: Doubles) -> Callable[[Doubles], Doubles]:
+def _by_diagonal(goal: Objective, point: _Point) -> Callable[[Doubles], Doubles]:
+    factors = 1 / np.where(point.diagonal > 1e-290, point.diagonal, 1)
+    factors[:, -1] *= goal.fit_intercept
+    return lambda residual: residual * factors
+
+
+def _by_hessian(goal: Objective, point: _Point, table: Doubles) -> Callable[[Doubles], Doubles]:
     k, d = len(point.model), goal.design.rows.shape[1]
-    if _has_only_diagonal(goal):
-        factors = 1 / np.where(point.diagonal > 1e-290, point.diagonal, 1)
-        factors[:, -1] *= goal.fit_intercept
-        return lambda residual: residual * factors
     size = d + goal.fit_intercept
     inverses = np.zeros((k, d + 1, d + 1))
     for c in range(k):
         curvature = table[:, 0] if k == 1 else goal.costs * table[:, c] * (1 - table[:, c])
-        chosen, weights = _sample(curvature, max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * d // k))
+        chosen, weights = _sample(curvature, _sample_size(k, d))
         hessian = goal.design.gram(chosen, weights) + np.diag(goal.ridge)
         # A rare feature can be missing from the sample.
         missed = np.flatnonzero(point.diagonal[c] > 2 * hessian.diagonal())
         hessian[missed, missed] = point.diagonal[c, missed]
         inverses[c, :size, :size] = _inverse(hessian[:size, :size])
     return lambda residual: np.matmul(inverses, residual[:, :, None])[:, :, 0]
+
+
+def _sample_size(k: int, d: int) -> int:
+    return max(_LEAST_SAMPLE, _SAMPLE_PER_FEATURE * d // k)
+
+
+class _Preconditioner:
+    """A sample's Hessian is inverted anew once products without it have cost as much."""
+
+    def __init__(self, goal: Objective, k: int) -> None:
+        n, d = goal.design.rows.shape
+        # In nanoseconds, roughly. Only the ratio matters.
+        product = 20_000 + n * k * (4 + d / 4)
+        inverting = k * (50_000 + min(n, _sample_size(k, d)) * d * (4 + d / 32) + d**3 / 4)
+        self.price = np.inf if _has_only_diagonal(goal) else inverting / product
+        self.goal, self.spent, self.is_fresh = goal, 0.0, False
+        self.kept: Callable[[Doubles], Doubles] | None = None
+
+    def at(self, point: _Point, table: Doubles) -> Callable[[Doubles], Doubles]:
+        self.is_fresh = self.spent + _PRODUCTS_AHEAD >= self.price
+        if self.is_fresh:
+            self.kept, self.spent = _by_hessian(self.goal, point, table), 0.0
+        return self.kept or _by_diagonal(self.goal, point)
 
 
 def _sample(curvature: Doubles, size: int) -> tuple[np.ndarray, Doubles]:
@@ -95,9 +122,11 @@ def _most_left(goal: Objective, point: _Point, residual: Doubles) -> float:
     return float((residual**2 / least)[:, :size].sum() / 2)
 
 
-def _newton_step(goal: Objective, point: _Point, table: Doubles, little: float) -> Doubles:
+def _newton_step(
+    goal: Objective, point: _Point, table: Doubles, little: float, helper: _Preconditioner
+) -> Doubles:
     """A step that promises only `little` ends the fit, so it must not have overlooked more."""
-    solve = _preconditioner(goal, point, table)
+    solve = helper.at(point, table)
 
     def precondition(residual: Doubles) -> Doubles:
         # A shift of all classes together leaves the softmax alone, and its optimum is 0.
@@ -112,6 +141,9 @@ def _newton_step(goal: Objective, point: _Point, table: Doubles, little: float) 
     size = np.vdot(residual, direction)
     rough, exact, doubted = size * _ROUGH_STEP**2, size * _EXACT_STEP**2, False
     for _ in range(_MOST_PRODUCTS):
+        helper.spent += 1
+        if helper.spent > 2 * helper.price and not helper.is_fresh:
+            return _newton_step(goal, point, table, little, helper)
         product = goal.design.run("curvature", direction, table, None, goal.costs)[1]
         product += goal.ridge * direction
         curvature = np.vdot(direction, product)
@@ -124,10 +156,10 @@ def _newton_step(goal: Objective, point: _Point, table: Doubles, little: float) 
         if not size > exact:
             break
         if size <= rough and not small:
-            # Under a diagonal preconditioner, the one steep direction of correlated or uncentred
+            # Under any other than a fresh Hessian, one steep direction of correlated or uncentred
             # features fills the residual, and hides all the others.
             promised = -float(np.vdot(point.gradient, step))
-            doubted = doubted or (promised <= little and _has_only_diagonal(goal))
+            doubted = doubted or (promised <= little and not helper.is_fresh)
             if not doubted or _most_left(goal, point, residual) <= max(little, promised):
                 break
         direction = solved + size / earlier * direction
@@ -140,7 +172,7 @@ def minimize(
     """The model, the steps taken, and whether the last promised under `tol` of the objective."""
     n, k = goal.design.rows.shape[0], len(start)
     require_memory(8 * k * n + 128 * start.size, "Newton's method", "use fewer classes or features")
-    table = np.empty((n, k))
+    table, helper = np.empty((n, k)), _Preconditioner(goal, k)
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         point = _evaluate(goal, start, table)
         if not np.isfinite(point.value + point.diagonal.sum()):
@@ -152,7 +184,7 @@ def minimize(
             else max(tol**2, _ROUNDING) * goal.costs.min(where=goal.costs > 0, initial=np.inf)
         )
         for iteration in range(1, max_iter + 1):
-            step = _newton_step(goal, point, table, max(tol, _ROUNDING) * point.value)
+            step = _newton_step(goal, point, table, max(tol, _ROUNDING) * point.value, helper)
             promised, length = -np.vdot(point.gradient, step), 1.0
             if abs(promised) <= _ROUNDING * point.value:
                 return point.model + step, iteration, True
