@@ -8,7 +8,7 @@ SOURCES := meson.build meson.options $(shell find csrc src -type f -not -name '*
 C_FILES := $(filter %.c %.h,$(SOURCES))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(SOURCES))
 
-.PHONY: demo test lint format bench clean dropin stress compare
+.PHONY: demo test lint format bench clean dropin stress compare api
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -41,6 +41,9 @@ stress: $(VENV)/.installed $(VENV)/.group-test
 # One run with BENCH_ARGS=--benchmark-autosave, a later one with BENCH_ARGS=--benchmark-compare.
 bench: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest bench $(BENCH_ARGS)
+
+api: $(VENV)/.installed
+	$(BIN)/python tools/write_api.py docs/api.md
 
 compare: $(VENV)/.installed
 	$(BIN)/python bench/compare $(COMPARE_ARGS)

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import runpy
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,8 @@ def test_pages(page, tmp_path, monkeypatch):
     text = page.read_text().replace("\n```", "\n\n```")  # A blank line ends an expected output.
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+def test_the_api_reference_is_current():
+    built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["page"]()
+    assert built == (ROOT / "docs" / "api.md").read_text(), "run make api"

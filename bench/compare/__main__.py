@@ -14,8 +14,9 @@ import json
 import sys
 from pathlib import Path
 
+from limits import DEMANDS, measure_peaks
 from measuring import machine, measure
-from reporting import draw_chart, markdown_table, ratio
+from reporting import draw_chart, markdown_table, ratio, scaling_table
 from workloads import built_in, for_file
 
 
@@ -31,6 +32,9 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="draws other inputs of the same kind")
     parser.add_argument("--output", type=Path, default=Path("build/compare"), help="a folder")
     parser.add_argument("--time-limit", type=float, default=300, help="seconds for each library")
+    parser.add_argument(
+        "--scaling", action="store_true", help="also time one thread and AVX2, and the limits"
+    )
     options = parser.parse_args()
     try:
         known = for_file(options.file, options.k) if options.file else built_in()
@@ -43,10 +47,14 @@ def main() -> int:
     results = []
     for workload in chosen:
         print(workload.name, file=sys.stderr, flush=True)
-        results.append(measure(workload, options.seed, options.time_limit))
+        results.append(measure(workload, options.seed, options.time_limit, options.scaling))
     report = {"machine": machine(results), "seed": options.seed, "results": results}
+    table = markdown_table(results)
+    if options.scaling:
+        report["peaks"] = measure_peaks()
+        table += "\n" + scaling_table(report, {} if options.file else DEMANDS)
     (options.output / "results.json").write_text(json.dumps(report, indent=1) + "\n")
-    (options.output / "table.md").write_text(table := markdown_table(results))
+    (options.output / "table.md").write_text(table)
     print(table)
     if any(map(ratio, results)):
         draw_chart(report, options.output / "chart.png")

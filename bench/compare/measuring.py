@@ -21,6 +21,10 @@ import numpy as np
 from workloads import OURS, Job, Workload
 
 _MOST_REPEATS, _ENOUGH_SECONDS, _LONG_SECONDS = 5, 2, 40
+HOBBLES = {
+    "one thread": {"COTERIE_NUM_THREADS": "1"},
+    "avx2": {"COTERIE_ISA": "avx2" if platform.machine() == "x86_64" else "baseline"},
+}
 
 
 def _peak_bytes() -> int:
@@ -30,9 +34,12 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _run(module: str, job: Job, input_file: Path) -> tuple[float, int, Any]:
+def _run(
+    module: str, job: Job, input_file: Path, environment: dict[str, str]
+) -> tuple[float, int, Any]:
     """The best time, the growth of peak memory beyond the input, and the answer."""
     warnings.simplefilter("ignore")
+    os.environ.update(environment)
     library = importlib.import_module(module)
     for name in getattr(library, "__all__", ()) if module == OURS else ():
         getattr(library, name)  # Its imports are lazy, and belong no more to the job than a peer's.
@@ -51,8 +58,20 @@ def _run(module: str, job: Job, input_file: Path) -> tuple[float, int, Any]:
     return min(times), _peak_bytes() - before, answer
 
 
-def measure(workload: Workload, seed: int, time_limit: float) -> dict[str, Any]:
-    data, runs = workload.make(np.random.default_rng(seed)), {}
+def _run_apart(
+    module: str, job: Job, input_file: Path, environment: dict[str, str], time_limit: float
+) -> tuple[float, int, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(_run, module, job, input_file, environment).result(time_limit)
+        except TimeoutError:
+            for child in multiprocessing.active_children():
+                child.kill()
+            raise
+
+
+def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> dict[str, Any]:
+    data, runs, hobbled = workload.make(np.random.default_rng(seed)), {}, {}
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(data, file, protocol=5)
         file.flush()
@@ -60,24 +79,23 @@ def measure(workload: Workload, seed: int, time_limit: float) -> dict[str, Any]:
             module = name.partition(":")[0]
             if importlib.util.find_spec(module.partition(".")[0]) is None:
                 continue
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                try:
-                    seconds, grown, answer = pool.submit(_run, module, job, Path(file.name)).result(
-                        time_limit
-                    )
-                    quality = float(workload.quality(answer, *data))
-                    runs[name] = {"seconds": seconds, "megabytes": grown / 1e6, "quality": quality}
-                except Exception as error:
-                    runs[name] = {"error": repr(error)[:200]}
-                    for child in multiprocessing.active_children():
-                        child.kill()
+            try:
+                seconds, grown, answer = _run_apart(module, job, Path(file.name), {}, time_limit)
+                quality = float(workload.quality(answer, *data))
+                runs[name] = {"seconds": seconds, "megabytes": grown / 1e6, "quality": quality}
+            except Exception as error:
+                runs[name] = {"error": repr(error)[:200]}
+        for name, environment in HOBBLES.items() if scaling else ():
+            hobbled[name] = _run_apart(
+                OURS, workload.jobs[OURS], Path(file.name), environment, time_limit
+            )[0]
     finished = [run for run in runs.values() if "quality" in run]
     for run in finished:
         excess = run["quality"] - finished[0]["quality"]
         run["holds"] = (
             excess if workload.lower_is_better else abs(excess)
         ) <= workload.slack * abs(finished[0]["quality"])
-    return {"name": workload.name, "title": workload.title, "runs": runs}
+    return {"name": workload.name, "title": workload.title, "runs": runs, "hobbled": hobbled}
 
 
 def machine(results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -65,6 +65,33 @@ def markdown_table(results: list[Result]) -> str:
     return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *mean, *notes, ""])
 
 
+def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
+    """The serial share is Amdahl's, so it includes any wait for memory."""
+    cores, peaks = report["machine"]["cores"], report["peaks"]
+    rows = [
+        [
+            "Workload",
+            "Gain over one thread",
+            "Serial share",
+            "Speed with AVX2",
+            "Limit",
+            "Share of it",
+        ],
+        ["---"] * 6,
+    ]
+    for result in report["results"]:
+        seconds = result["runs"][OURS]["seconds"]
+        gain, avx2 = result["hobbled"]["one thread"] / seconds, seconds / result["hobbled"]["avx2"]
+        serial = max(0, (cores / gain - 1) / max(1, cores - 1))
+        kind, amount = demands.get(result["name"], ("", 0))
+        share = f"{100 * amount / peaks[kind] / seconds:,.{int(kind == 'bytes')}f}%" if kind else ""
+        rows.append([result["name"], f"{gain:.2f}", f"{serial:.0%}", f"{avx2:.0%}", kind, share])
+    limits = ", ".join(f"{peak / 1e9:.0f} for {kind}" for kind, peak in peaks.items())
+    return "\n".join(
+        [*(f"| {' | '.join(row)} |" for row in rows), "", f"Limits, in 1e9 a second: {limits}", ""]
+    )
+
+
 def draw_chart(report: Result, path: Path) -> None:
     from matplotlib.figure import Figure
 
