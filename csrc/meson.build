@@ -1,5 +1,5 @@
 compiler = meson.get_compiler('c')
-csrc_include = include_directories('.')
+csrc_include = include_directories('.', '../src/coterie/include')
 csrc_dependencies = [dependency('threads'), compiler.find_library('m', required: false)]
 
 # Each family adds its files to these lists. Kernels are built once for each instruction set, with
@@ -27,6 +27,7 @@ subdir('kernels')
 subdir('svm')
 subdir('hierarchy')
 subdir('tree')
+subdir('api')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'
@@ -53,6 +54,7 @@ csrc_libraries = [
     'plain',
     plain_sources,
     c_args: csrc_args,
+    include_directories: csrc_include,
     dependencies: csrc_dependencies,
     gnu_symbol_visibility: 'hidden',
   ),

@@ -171,8 +171,18 @@ static status label_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
+// Up to so many rows, and so many coordinates of centers, a direct search beats the filter.
+#define FEW_ROWS 4
+#define FEW_COORDINATES (1 << 20)
+
 status nearest_center(context *ctx, const kmeans_problem *problem, const double *centers,
                       int32_t *labels, double *squared) {
+    const matrix *X = &problem->X;
+    if (X->n_rows <= FEW_ROWS && problem->n_clusters * X->n_cols <= FEW_COORDINATES &&
+        !is_sparse(X) && !problem->spherical) {
+        label_few_rows(X, centers, problem->n_clusters, labels, squared);
+        return OK;
+    }
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
     nearest_job job = {.labels = labels, .squared = squared};

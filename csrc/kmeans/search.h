@@ -102,3 +102,7 @@ INLINE float bound_below(const center_search *search, double distance) {
     double scaled = distance * search->coordinates.scale;
     return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - BLUR;
 }
+
+// `nearest_center` with no scratch memory, for dense rows that carry no scale.
+void label_few_rows(const matrix *X, const double *centers, int64_t k, int32_t *labels,
+                    double *squared) PER_ISA(label_few_rows);

@@ -7,29 +7,10 @@
 
 #include "runtime/random.h"
 #include "tree/columns.h"
+#include "tree/node.h"
 
 // Gains closer than this share of the node's scale are a tie: only rounding tells them apart.
 #define TIE 1e-13
-
-typedef struct {
-    double gain; // -infinity if there is no split.
-    int32_t feature;
-    int32_t n_left; // Present values that go left: a numeric split's place in its column.
-    bool missing_left;
-    double threshold;
-} split;
-
-typedef struct cart_node {
-    struct cart_node *children[2];
-    int32_t first, count, depth;    // Its range of `rows`, and of each dense column.
-    int64_t first_entry, n_entries; // Its range of the sparse entries.
-    uint64_t seed;
-    double weight, impurity, lowest, highest; // The last two bound its value, for monotonic trees.
-    split best;
-    int64_t n_levels;
-    double *levels;
-    double values[]; // Class shares, means or medians.
-} cart_node;
 
 // One feature in one node. Sparse zeros have no entries, and stand before entry `zeros_at`.
 typedef struct {
@@ -52,8 +33,6 @@ typedef struct {
     double squares;        // Of the sums.
     const int32_t *rows;
 } node_view;
-
-INLINE bool is_classification(criterion loss) { return loss <= ENTROPY; }
 
 INLINE void add_to_sums(const node_view *view, double *sums, int64_t row, double weight) {
     const training_set *data = view->data;

@@ -1,3 +1,4 @@
+from . import c_api as c_api
 from . import cluster as cluster
 from . import core as core
 from . import kernels as kernels
@@ -10,6 +11,7 @@ from . import reference as reference
 from . import svm as svm
 from . import tree as tree
 from ._config import __version__ as __version__
+from ._config import get_include as get_include
 from ._config import show_config as show_config
 from ._saving import load as load
 from ._saving import save as save

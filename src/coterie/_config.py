@@ -1,12 +1,24 @@
-"""What this installation runs on."""
+"""What this installation runs on, and where its header is."""
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 
 from coterie._native import extension
 from coterie.core._resources import thread_count
 
 __version__ = version("coterie")
+
+
+def get_include() -> str:
+    """The folder of `coterie.h`, for building C or Cython code that calls coterie's kernels.
+
+    Examples
+    --------
+    >>> (Path(get_include()) / "coterie.h").is_file()
+    True
+    """
+    return str(Path(__file__).parent / "include")
 
 
 def show_config() -> None:

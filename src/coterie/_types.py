@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 # Anything with rows: an array, nested lists, a data frame or a SciPy sparse matrix.
 Table: TypeAlias = Any
+# Memory for a result: a NumPy array, or any writable one with DLPack or the buffer protocol.
+Buffer: TypeAlias = Any
+Buffers: TypeAlias = tuple[Buffer, ...] | None
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
 Labels: TypeAlias = NDArray[np.int32]

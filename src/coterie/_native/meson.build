@@ -3,6 +3,7 @@ python.extension_module(
   '_coterie_native',
   '_coterie_native.pyx',
   c_args: csrc_args,
+  cython_args: ['-I', meson.project_source_root() / 'src'],
   include_directories: csrc_include,
   link_whole: csrc_libraries,
   dependencies: csrc_dependencies,

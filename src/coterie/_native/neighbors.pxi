@@ -36,6 +36,11 @@ cdef extern from "neighbors/neighbors.h" nogil:
     )
 
 
+cdef extern from "neighbors/route.h" nogil:
+    double search_growth(metric_kind)
+    bint c_tree_pays "tree_pays"(int64_t, int64_t, double, double)
+
+
 WIDEST_TREE = C_WIDEST_TREE
 
 
@@ -61,6 +66,12 @@ cdef class NeighborCall(PairsCall):
             self.tree = tree_of(arrays, self.source.columns.n_rows, self.source.columns.n_cols)
             self.problem.tree = &self.tree
         return self
+
+
+def tree_pays(kind, int64_t n, int64_t d, double n_queries, growth):
+    if growth is None:
+        growth = search_growth(METRIC_KINDS[kind])
+    return c_tree_pays(n, d, n_queries, growth)
 
 
 def tree_lengths(int64_t n):

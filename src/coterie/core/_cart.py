@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from coterie._native import extension
 from coterie._random import native_seed
 from coterie._types import Doubles, Flags, Indices, Labels, Progress, Seed, Split, Table
+from coterie.core._buffers import as_array
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_count, as_rows, as_weights, check_range
 
@@ -184,7 +185,7 @@ def best_split(
     """
     n_threads = thread_count(n_jobs)
     rows = as_rows(X, "X", n_threads, allow_nan=not hasattr(X, "tocsr"))
-    (n, d), labels = rows.shape, np.asarray(y)
+    (n, d), labels = rows.shape, as_array(y)
     if criterion not in CLASS_CRITERIA + TARGET_CRITERIA:
         raise ValueError(
             f"criterion is one of {', '.join(CLASS_CRITERIA + TARGET_CRITERIA)}, not {criterion!r}"

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from coterie._native import extension
 from coterie._types import (
+    Buffers,
     Doubles,
     Flags,
     GridClusters,
@@ -19,6 +20,7 @@ from coterie._types import (
     Progress,
     Table,
 )
+from coterie.core._buffers import as_outputs
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 from coterie.core._resources import thread_count
@@ -37,6 +39,7 @@ def dbscan(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     algorithm: str = "auto",
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Flags]:
@@ -44,6 +47,7 @@ def dbscan(
 
     A row is core if the rows at most `eps` from it, itself included, weigh `min_samples` or more.
     Clusters are numbered by their first core row; a border row joins the first that reaches it.
+    `out` is a pair of int64 and bool arrays to hold the results.
 
     Examples
     --------
@@ -53,7 +57,7 @@ def dbscan(
     n_threads = thread_count(n_jobs)
     rows = metric_rows(X, "X", metric, metric_params, n_threads)
     pairs = make_pairs(rows, None, metric, metric_params, n_threads)
-    return run_dbscan(pairs, eps, min_samples, sample_weight, algorithm, n_threads, progress)
+    return run_dbscan(pairs, eps, min_samples, sample_weight, algorithm, n_threads, progress, out)
 
 
 def run_dbscan(
@@ -64,12 +68,13 @@ def run_dbscan(
     algorithm: str,
     n_threads: int,
     progress: Progress = None,
+    out: Buffers = None,
 ) -> tuple[Indices, Flags]:
     if not isinstance(eps, Real) or not 0 < eps < math.inf:
         raise ValueError(f"eps must be a positive, finite distance, not {eps!r}")
     n = pairs.shape[0]
     weights = as_weights(sample_weight, n, allow_negative=True)
-    labels, is_core = np.empty(n, np.int64), np.empty(n, np.bool_)
+    labels, is_core = as_outputs(out, [((n,), np.int64), ((n,), np.bool_)], (*pairs.rows, weights))
     extension.dbscan(
         pairs,
         eps,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from coterie._native import extension
 from coterie._types import Doubles, Labels
+from coterie.core._buffers import as_array
 from coterie.core._resources import require_memory
 from coterie.core._rows import Rows
 
@@ -85,7 +86,7 @@ class Design(NamedTuple):
 
 def as_class_numbers(y: ArrayLike, n_rows: int) -> tuple[Labels, int]:
     """Checked labels from 0 to k - 1, and k."""
-    labels = np.asarray(y)
+    labels = as_array(y)
     if labels.shape != (n_rows,) or labels.dtype.kind not in "biu":
         raise ValueError(
             f"y has the shape {labels.shape} and type {labels.dtype}; give one whole class number "

@@ -3,8 +3,18 @@
 import numpy as np
 
 from coterie._native import extension
-from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
-from coterie.core._metrics import Pairs, make_pairs, metric_rows
+from coterie._types import (
+    Buffer,
+    Doubles,
+    Floats,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
+from coterie.core._buffers import as_output
+from coterie.core._metrics import make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows
@@ -16,7 +26,7 @@ def distance_matrix(
     *,
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
-    out: Floats | None = None,
+    out: Buffer | None = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
@@ -46,7 +56,8 @@ def distance_matrix(
         )
         out = np.empty(pairs.shape, dtype)
     else:
-        _check_out(out, pairs, sides)
+        inputs = [side.values for side in sides]
+        out = as_output(out, pairs.shape, [np.float32, np.float64], inputs, "out")
     extension.distance_matrix(pairs, out, False, n_threads, progress)
     return out
 
@@ -85,19 +96,3 @@ def _both(
     if Y is None:
         return rows, None
     return rows, metric_rows(Y, "Y", metric, params, n_threads, rows.categories)
-
-
-def _check_out(out: Floats, pairs: Pairs, inputs: list[Rows]) -> None:
-    if not (
-        isinstance(out, np.ndarray)
-        and out.shape == pairs.shape
-        and out.dtype in (np.float32, np.float64)
-        and out.flags.carray
-    ):
-        raise ValueError(
-            f"out must be a writable, C-ordered float32 or float64 array of shape {pairs.shape}"
-        )
-    if any(np.may_share_memory(out, side.values) for side in inputs):
-        raise ValueError(
-            "out overlaps the input, which would change as it is read; pass a new array"
-        )

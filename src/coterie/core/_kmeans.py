@@ -1,40 +1,82 @@
 """Nearest centers, Lloyd's algorithm and its seeding."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from coterie._native import extension
 from coterie._random import as_generator
-from coterie._types import Doubles, Indices, KMeansResult, Labels, LloydStep, Progress, Seed, Table
+from coterie._types import (
+    Buffers,
+    Doubles,
+    Indices,
+    KMeansResult,
+    Labels,
+    LloydStep,
+    Progress,
+    Seed,
+    Table,
+)
+from coterie.core._buffers import as_outputs
 from coterie.core._metrics import check_same_width
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_count, as_rows, as_unit_rows, as_weights, check_range
 
 # Doubles that a fit keeps for each coordinate of each center: copies, sums and their errors.
 _WORDS_PER_COORDINATE = 6
+# Pairs of coordinates up to which a search is left to C's own checks, on one thread. If C refuses
+# the input, the usual route says why.
+_SMALL_SEARCH = 1 << 16
+_PLAIN_N_JOBS = (None, -1, 1)
 
 
 def nearest_center(
-    X: Table, centers: Table, *, metric: str = "euclidean", n_jobs: int | None = None
+    X: Table,
+    centers: Table,
+    *,
+    metric: str = "euclidean",
+    out: Buffers = None,
+    n_jobs: int | None = None,
 ) -> tuple[Labels, Doubles]:
     """Index of, and squared distance to, each row's nearest center. Ties go to the lower index.
 
-    With `metric="cosine"` the second result is the cosine distance.
+    With `metric="cosine"` the second result is the cosine distance. `out` is a pair of int32 and
+    float64 arrays to hold the results.
 
     Examples
     --------
     >>> nearest_center([[0, 1], [9, 9]], [[0, 0], [9, 7]])
     (array([0, 1], dtype=int32), array([1., 4.]))
     """
+    if metric == "euclidean" and n_jobs in _PLAIN_N_JOBS and _are_small(X, centers):
+        labels, costs = _labels_and_costs(out, len(X), (X, centers))
+        if extension.try_nearest_center(X, centers.astype(np.float64, copy=False), labels, costs):
+            return labels, costs
     n_threads = thread_count(n_jobs)
     rows = kmeans_rows(X, metric, n_threads)
-    costs = np.empty(rows.shape[0])
-    labels = assign(rows, as_centers(centers, rows, n_threads), n_threads, costs)
+    given = as_centers(centers, rows, n_threads)
+    labels, costs = _labels_and_costs(out, rows.shape[0], (rows.values, given.values))
+    assign(rows, given, n_threads, costs, labels)
     if rows.row_scale is not None:
-        costs = np.where(rows.row_scale == 0, 1.0, costs / 2)
+        costs /= 2
+        costs[rows.row_scale == 0] = 1
     return labels, costs
+
+
+def _are_small(X: Table, centers: Table) -> bool:
+    """Whether these are plain tables of floats, on which the search takes microseconds."""
+    return (
+        type(X) is type(centers) is np.ndarray
+        and X.ndim == 2
+        and X.dtype.kind == centers.dtype.kind == "f"
+        and 0 < len(X) * centers.size <= _SMALL_SEARCH
+    )
+
+
+def _labels_and_costs(out: Buffers, n: int, inputs: tuple[Table, ...]) -> list[NDArray[Any]]:
+    return as_outputs(out, [((n,), np.int32), ((n,), np.float64)], inputs)
 
 
 def lloyd_step(
@@ -43,12 +85,13 @@ def lloyd_step(
     *,
     sample_weight: ArrayLike | None = None,
     metric: str = "euclidean",
+    out: Buffers = None,
     n_jobs: int | None = None,
 ) -> LloydStep:
     """Assign a block of rows to `centers`, and return sums that add up across blocks.
 
     The next centers are `sums / weights[:, None]`. With `metric="cosine"` the sums are of unit
-    rows, and the next centers are their directions.
+    rows, and the next centers are their directions. `out` holds the labels, sums and weights.
 
     Examples
     --------
@@ -61,8 +104,11 @@ def lloyd_step(
     rows = kmeans_rows(X, metric, n_threads)
     start = as_centers(centers, rows, n_threads)
     weights = as_weights(sample_weight, rows.shape[0], allow_all_zero=True)
-    labels = np.empty(rows.shape[0], np.int32)
-    sums, totals = np.empty(start.shape), np.empty(start.shape[0])
+    labels, sums, totals = as_outputs(
+        out,
+        [(rows.shape[:1], np.int32), (start.shape, np.float64), (start.shape[:1], np.float64)],
+        (rows.values, start.values, weights),
+    )
     inertia = extension.lloyd_step(
         rows,
         pulling_weights(rows, weights),
@@ -178,8 +224,15 @@ def pulling_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
     return np.where(rows.row_scale == 0, 0.0, 1.0 if weights is None else weights)
 
 
-def assign(rows: Rows, centers: Rows, n_threads: int, squared: Doubles | None = None) -> Labels:
-    labels = np.empty(rows.shape[0], np.int32)
+def assign(
+    rows: Rows,
+    centers: Rows,
+    n_threads: int,
+    squared: Doubles | None = None,
+    labels: Labels | None = None,
+) -> Labels:
+    if labels is None:
+        labels = np.empty(rows.shape[0], np.int32)
     extension.nearest_center(
         rows, _doubles(centers), _magnitude(rows, centers), labels, squared, n_threads
     )

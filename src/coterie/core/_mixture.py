@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from coterie._native import extension
 from coterie._types import (
+    Buffers,
     Doubles,
     Floats,
     Labels,
@@ -17,6 +18,7 @@ from coterie._types import (
     Table,
 )
 from coterie.core._alternate import dense_rows
+from coterie.core._buffers import as_array, as_outputs
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_count, as_weights
 
@@ -26,12 +28,16 @@ _ITERATIONS_PER_CALL = 10_000
 
 
 def responsibilities(
-    X: Table, mixture: Mixture | tuple[ArrayLike, ...], *, n_jobs: int | None = None
+    X: Table,
+    mixture: Mixture | tuple[ArrayLike, ...],
+    *,
+    out: Buffers = None,
+    n_jobs: int | None = None,
 ) -> tuple[Floats, Doubles]:
     """The probability of each component for each row, and each row's log-density.
 
     `mixture` is a tuple (weights, means, precisions_cholesky, covariance_type), in the shapes of
-    `GaussianMixture`'s attributes; the last is "full" if left out.
+    `GaussianMixture`'s attributes; the last is "full" if left out. `out` holds the results.
 
     Examples
     --------
@@ -42,10 +48,15 @@ def responsibilities(
     rows = dense_rows(X, "a mixture", n_threads)
     model = as_mixture(mixture, rows.shape[1])
     n, k = rows.shape[0], len(model.weights)
-    require_memory(
-        n * k * rows.dtype.itemsize, f"A table of {n:,} x {k:,} probabilities", "pass fewer rows"
+    if out is None:
+        require_memory(
+            n * k * rows.dtype.itemsize,
+            f"A table of {n:,} x {k:,} probabilities",
+            "pass fewer rows",
+        )
+    table, log_densities = as_outputs(
+        out, [((n, k), rows.dtype), ((n,), np.float64)], (rows.values, *model)
     )
-    table, log_densities = np.empty((n, k), rows.dtype), np.empty(n)
     extension.score_rows(rows, model, None, log_densities, table, n_threads)
     return table, log_densities
 
@@ -163,7 +174,7 @@ def check_mixture_size(covariance_type: str, shape: tuple[int, ...], n_threads: 
 
 
 def as_parameter(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
-    array = np.require(value, np.float64, ["C", "A"])
+    array = np.require(as_array(value), np.float64, ["C", "A"])
     if array.shape != shape:
         raise ValueError(
             f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}"
@@ -175,8 +186,8 @@ def as_parameter(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles
 
 def as_mixture(given: Mixture | tuple[ArrayLike, ...], n_features: int | None) -> Mixture:
     parts = Mixture(*given)
-    k, kind = max(1, np.size(parts.weights)), parts.covariance_type
-    d = n_features or max(1, np.size(parts.means) // k)
+    k, kind = max(1, as_array(parts.weights).size), parts.covariance_type
+    d = n_features or max(1, as_array(parts.means).size // k)
     weights = as_parameter(parts.weights, "weights", (k,))
     means = as_parameter(parts.means, "means", (k, d))
     factors = as_parameter(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from coterie._native import extension
 from coterie._progress import part_of
 from coterie._types import (
+    Buffers,
     Doubles,
     Indices,
     MetricLike,
@@ -18,13 +19,12 @@ from coterie._types import (
     RadiusNeighbors,
     Table,
 )
+from coterie.core._buffers import as_outputs
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_count
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-# Building a tree costs about as much as this many queries by brute force.
-_QUERIES_PER_BUILD = 100
 # Queries whose neighbours are counted first, to refuse a hopeless result before the long count.
 _SAMPLED_QUERIES = 128
 
@@ -46,13 +46,15 @@ def knn(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     algorithm: str = "auto",
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
     """The rows of `X` nearest to each query, and their distances, ordered by (distance, index).
 
     With `queries=None` they are the rows of `X`, and none finds itself. `algorithm` is "auto",
-    "brute" or "kd_tree"; it never affects the result.
+    "brute" or "kd_tree"; it never affects the result. `out` is a pair of int64 and float64 arrays
+    to hold the results.
 
     Examples
     --------
@@ -61,7 +63,9 @@ def knn(
     """
     n_threads = thread_count(n_jobs)
     pairs, tree = _search_of(X, queries, metric, metric_params, algorithm, n_threads)
-    return find_nearest(pairs, tree, n_neighbors, n_threads, progress, skip_self=queries is None)
+    return find_nearest(
+        pairs, tree, n_neighbors, n_threads, progress, skip_self=queries is None, out=out
+    )
 
 
 def radius_neighbors(
@@ -116,13 +120,7 @@ def suits_tree(
     n, d = pairs.columns.shape
     if algorithm == "brute" or not pairs.has_geometry or d > extension.WIDEST_TREE:
         return False
-    if algorithm != "auto":
-        return True
-    # A search visits a number of leaves that is exponential in d. Brute force has a filter, and is
-    # harder to beat, where distances are sums of squares.
-    if growth is None:
-        growth = 1.0 if pairs.metric.kind in ("manhattan", "chebyshev") else 1.5
-    return n_queries >= _QUERIES_PER_BUILD and math.log2(n) >= 3 + growth * d
+    return algorithm != "auto" or extension.tree_pays(pairs.metric.kind, n, d, n_queries, growth)
 
 
 def build_tree(rows: Rows, n_threads: int) -> Tree:
@@ -157,6 +155,7 @@ def find_nearest(
     *,
     skip_self: bool = False,
     allow_fewer: bool = False,
+    out: Buffers = None,
 ) -> tuple[Indices, Doubles]:
     """With `allow_fewer`, places that a sparse graph or NaN leaves empty hold -1 and infinity."""
     n_queries, n_indexed = pairs.shape
@@ -166,10 +165,16 @@ def find_nearest(
             f"{k}, "
             f"n_samples_fit = {n_indexed}, n_samples = {n_queries}. Ask for fewer neighbors"
         )
-    require_memory(
-        16 * n_queries * int(k), f"A result of {n_queries:,} x {k:,} neighbors", "query in batches"
+    if out is None:
+        require_memory(
+            16 * n_queries * int(k),
+            f"A result of {n_queries:,} x {k:,} neighbors",
+            "query in batches",
+        )
+    shape = n_queries, int(k)
+    indices, distances = as_outputs(
+        out, [(shape, np.int64), (shape, np.float64)], (*pairs.rows, *pairs.columns)
     )
-    indices, distances = np.empty((n_queries, k), np.int64), np.empty((n_queries, k))
     extension.knn(
         pairs,
         tree if pairs.has_geometry else None,

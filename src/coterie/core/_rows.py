@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from coterie._native import extension
 from coterie._types import Doubles, Floats, Table
+from coterie.core._buffers import as_array
 from coterie.core._resources import require_memory
 
 # Row and column numbers are 32-bit. Offsets are not, so rows times columns may be larger.
@@ -150,7 +151,7 @@ def _float_type(dtype: np.dtype[Any], name: str) -> type[np.floating[Any]]:
 
 
 def _dense_rows(X: Table, name: str) -> Rows:
-    values = _frame_values(X, name) if column_names(X) is not None else np.asarray(X)
+    values = _frame_values(X, name) if column_names(X) is not None else as_array(X)
     shape = _check_shape(values.shape, name)
     dtype = _float_type(values.dtype, name)
     if values.dtype != dtype or not (values.flags.c_contiguous and values.flags.aligned):
@@ -269,7 +270,7 @@ def as_weights(
     """One finite float64 weight for each row."""
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64)
+    weights = np.asarray(as_array(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -5,8 +5,17 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Flags, GridClusters, Indices, MetricLike, MetricParams, Progress, Table
-from coterie.reference._distances import dense
+from coterie._types import (
+    Buffers,
+    Flags,
+    GridClusters,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
+from coterie.reference._distances import dense, written
 from coterie.reference._neighbors import reachable_table
 
 
@@ -32,6 +41,7 @@ def dbscan(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     algorithm: str = "auto",
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Flags]:
@@ -41,7 +51,7 @@ def dbscan(
     near = table <= eps
     weights = np.ones(len(near)) * (1 if sample_weight is None else np.asarray(sample_weight))
     is_core = np.array([math.fsum(weights[row]) >= min_samples for row in near])
-    return _grow(near, is_core), is_core
+    return written(out, _grow(near, is_core), is_core)
 
 
 def grid_clusters(

@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from coterie._types import Doubles, Floats, Indices, MetricLike, MetricParams, Progress, Table
+from coterie._types import (
+    Buffer,
+    Buffers,
+    Doubles,
+    Floats,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
 
 
 def dense(X: Table) -> Doubles:
@@ -14,6 +24,16 @@ def dense(X: Table) -> Doubles:
 def result_type(*tables: Table) -> type[np.floating[Any]]:
     single = all(getattr(X, "dtype", None) == np.float32 for X in tables)
     return np.float32 if single else np.float64
+
+
+def written(out: Buffers, *results: Any) -> Any:
+    """The results, copied into `out` if it is given."""
+    if out is None:
+        return results
+    arrays = tuple(np.asarray(each) for each in out)
+    for array, result in zip(arrays, results, strict=True):
+        array[...] = result
+    return arrays
 
 
 def total(terms: Any) -> Doubles:
@@ -129,7 +149,7 @@ def distance_matrix(
     *,
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
-    out: Floats | None = None,
+    out: Buffer | None = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
@@ -137,8 +157,7 @@ def distance_matrix(
     table = exact_table(X, None if Y is X else Y, metric, metric_params)
     if out is None:
         return table if metric == "gower" else table.astype(result_type(X, X if Y is None else Y))
-    out[...] = table
-    return out
+    return written((out,), table)[0]
 
 
 def nearest_row(

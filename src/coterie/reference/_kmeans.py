@@ -7,8 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie._random import as_generator
-from coterie._types import Doubles, Indices, KMeansResult, Labels, LloydStep, Progress, Seed, Table
-from coterie.reference._distances import dense, result_type, total
+from coterie._types import (
+    Buffers,
+    Doubles,
+    Indices,
+    KMeansResult,
+    Labels,
+    LloydStep,
+    Progress,
+    Seed,
+    Table,
+)
+from coterie.reference._distances import dense, result_type, total, written
 
 
 def _points(X: Table, metric: str) -> Doubles:
@@ -40,14 +50,19 @@ def _mean(X: Doubles, weights: Doubles) -> Doubles:
 
 
 def nearest_center(
-    X: Table, centers: Table, *, metric: str = "euclidean", n_jobs: int | None = None
+    X: Table,
+    centers: Table,
+    *,
+    metric: str = "euclidean",
+    out: Buffers = None,
+    n_jobs: int | None = None,
 ) -> tuple[Labels, Doubles]:
     """Index of, and squared or cosine distance to, each row's nearest center."""
     X = _points(X, metric)
     costs = _squared(X, _points(centers, metric))
     if metric == "cosine":
         costs = np.where(X.any(axis=1)[:, None], costs / 2, 1)
-    return costs.argmin(axis=1).astype(np.int32), costs.min(axis=1)
+    return written(out, costs.argmin(axis=1).astype(np.int32), costs.min(axis=1))
 
 
 def lloyd_step(
@@ -56,15 +71,15 @@ def lloyd_step(
     *,
     sample_weight: ArrayLike | None = None,
     metric: str = "euclidean",
+    out: Buffers = None,
     n_jobs: int | None = None,
 ) -> LloydStep:
     """Assign the rows, and sum each cluster's weighted rows and weights."""
     labels, costs = nearest_center(X, centers, metric=metric)
     X = _points(X, metric)
     members = (labels == np.arange(len(dense(centers)))[:, None]) * _pull(X, sample_weight, metric)
-    return LloydStep(
-        labels, members @ X, members.sum(axis=1), float(costs @ _weights(X, sample_weight))
-    )
+    labels, sums, weights = written(out, labels, members @ X, members.sum(axis=1))
+    return LloydStep(labels, sums, weights, float(costs @ _weights(X, sample_weight)))
 
 
 def _refill(labels: Labels, squared: Doubles, centers: Doubles, pull: Doubles) -> bool:

@@ -6,8 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Doubles, Floats, Mixture, MixtureResult, MixtureStep, Progress, Table
-from coterie.reference._distances import dense, result_type
+from coterie._types import (
+    Buffers,
+    Doubles,
+    Floats,
+    Mixture,
+    MixtureResult,
+    MixtureStep,
+    Progress,
+    Table,
+)
+from coterie.reference._distances import dense, result_type, written
 from coterie.reference._kmeans import _weights
 
 
@@ -17,7 +26,11 @@ def _parts(mixture: Any) -> Mixture:
 
 
 def responsibilities(
-    X: Table, mixture: Mixture | tuple[ArrayLike, ...], *, n_jobs: int | None = None
+    X: Table,
+    mixture: Mixture | tuple[ArrayLike, ...],
+    *,
+    out: Buffers = None,
+    n_jobs: int | None = None,
 ) -> tuple[Floats, Doubles]:
     """The probability of each component for each row, and each row's log-density."""
     weights, means, factors, kind, _ = _parts(mixture)
@@ -32,7 +45,8 @@ def responsibilities(
     scores = constants - (whitened**2).sum(axis=2).T / 2
     shares = np.exp(scores - scores.max(axis=1, keepdims=True))
     log_densities = scores.max(axis=1) + np.log(shares.sum(axis=1))
-    return (shares / shares.sum(axis=1, keepdims=True)).astype(result_type(X)), log_densities
+    table = shares / shares.sum(axis=1, keepdims=True)
+    return written(out, table.astype(result_type(X)), log_densities)
 
 
 def _moments(X: Doubles, table: Floats, anchors: Doubles, kind: str) -> tuple[Doubles, ...]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from coterie._types import (
+    Buffers,
     Doubles,
     Indices,
     MetricLike,
@@ -11,7 +12,7 @@ from coterie._types import (
     RadiusNeighbors,
     Table,
 )
-from coterie.reference._distances import dense, exact_table
+from coterie.reference._distances import dense, exact_table, written
 
 
 def reachable_table(
@@ -48,12 +49,13 @@ def knn(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     algorithm: str = "auto",
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
     """The rows of `X` nearest to each query, and their distances."""
     order, distances = _sorted_table(X, queries, metric, metric_params)
-    return order[:, :n_neighbors], distances[:, :n_neighbors]
+    return written(out, order[:, :n_neighbors], distances[:, :n_neighbors])
 
 
 def radius_neighbors(

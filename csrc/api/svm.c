@@ -1,0 +1,137 @@
+// The table's entry for two-class SVMs.
+#include "svm/svm.h"
+
+#include <string.h>
+
+#include "api/entries.h"
+
+static coterie_status read_options(const coterie_smo_options *options, kernel_factor *factor) {
+    static const struct {
+        factor_kind kind;
+        metric_kind source;
+    } kinds[] = {
+        [COTERIE_LINEAR] = {KERNEL_PLAIN, DOT},
+        [COTERIE_POLYNOMIAL] = {KERNEL_POWER, DOT},
+        [COTERIE_RBF] = {KERNEL_EXPONENTIAL, SQEUCLIDEAN},
+        [COTERIE_SIGMOID] = {KERNEL_TANH, DOT},
+        [COTERIE_LAPLACIAN] = {KERNEL_EXPONENTIAL, MANHATTAN},
+        [COTERIE_PRECOMPUTED] = {KERNEL_PLAIN, PRECOMPUTED},
+    };
+    REQUIRE(options && options->kernel >= COTERIE_LINEAR && options->kernel <= COTERIE_PRECOMPUTED);
+    REQUIRE(options->C > 0 && options->tol > 0 && isfinite(options->tol));
+    REQUIRE(options->max_iter >= 1 && options->cache_bytes >= 0);
+    REQUIRE(isfinite(options->gamma) && isfinite(options->coef0) && isfinite(options->degree));
+    REQUIRE(options->gamma >= 0 && options->degree >= 0);
+    *factor = (kernel_factor){
+        .kind = kinds[options->kernel].kind,
+        .source.kind = kinds[options->kernel].source,
+        .gamma = options->gamma,
+        .coef0 = options->coef0,
+        .degree = options->degree,
+        .starts_term = true,
+        .weight = 1,
+    };
+    return COTERIE_OK;
+}
+
+// The solver's points are the rows that cost something, with the positive class first.
+static coterie_status list_points(const int32_t *classes, const double *weights, int64_t n,
+                                  double C, int64_t starts[3], int32_t *rows, double *costs) {
+    int64_t count = starts[0] = 0;
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < n; i++) {
+            REQUIRE_OF_DATA(classes[i] == 0 || classes[i] == 1);
+            double cost = weight_of(weights, i) > 0 ? C * weight_of(weights, i) : 0;
+            if (isinf(cost) && !isinf(C)) return COTERIE_OVERFLOW;
+            if (classes[i] != side && cost > 0) rows[count] = (int32_t)i, costs[count++] = cost;
+        }
+        REQUIRE_OF_DATA(count > starts[side]);
+        starts[side + 1] = count;
+    }
+    return COTERIE_OK;
+}
+
+// The linear dual is the same about any origin, but products of far rows lose their digits. So X
+// becomes a copy, less the mean of the points.
+static status center_rows(const context *ctx, arena *memory, selection points, matrix *X,
+                          double **origin) {
+    int64_t n = X->n_rows, d = X->n_cols;
+    double *mean, *moved;
+    ALLOCATE_ZEROS(memory, mean, d);
+    ALLOCATE(memory, moved, n * d);
+    for (int64_t i = 0; i < points.count; i++)
+        for (int64_t j = 0; j < d; j++) mean[j] += dense_value(X, selected(points, i), j);
+    for (int64_t j = 0; j < d; j++) mean[j] /= (double)points.count;
+    for (int64_t i = 0; i < n; i++) {
+        if (i % BLOCK_ROWS == 0) TRY(checkpoint(ctx));
+        for (int64_t j = 0; j < d; j++) moved[i * d + j] = dense_value(X, i, j) - mean[j];
+    }
+    *X = dense_matrix(moved, FLOAT64, n, d), *origin = mean;
+    return OK;
+}
+
+// Takes w . origin from the intercept. w is summed first, as its terms cancel.
+static status restore_origin(arena *memory, const matrix *moved, const double *dual_coef,
+                             const double *origin, double *intercept) {
+    double *w;
+    ALLOCATE_ZEROS(memory, w, moved->n_cols);
+    for (int64_t i = 0; i < moved->n_rows; i++)
+        for (int64_t j = 0; dual_coef[i] != 0 && j < moved->n_cols; j++)
+            w[j] += dual_coef[i] * dense_value(moved, i, j);
+    for (int64_t j = 0; j < moved->n_cols; j++) *intercept -= w[j] * origin[j];
+    return OK;
+}
+
+coterie_status api_smo(const coterie_context *given, const coterie_matrix *X, const double *weights,
+                       const int32_t *classes, const coterie_smo_options *options,
+                       double *dual_coef, coterie_smo_result *result) {
+    SCOPED_ARENA(memory);
+    context ctx;
+    kernel_factor factor;
+    matrix rows;
+    double magnitude = 0;
+    REQUIRE(IS_ARRAY(classes) && IS_ARRAY(dual_coef) && result);
+    PASS_ON(open_context(given, &ctx));
+    PASS_ON(read_options(options, &factor));
+    PASS_ON(read_matrix(&ctx, X, &rows, &magnitude));
+    if (options->kernel == COTERIE_PRECOMPUTED) REQUIRE(rows.n_rows == rows.n_cols);
+    else REQUIRE_OF_DATA(can_be_squared(magnitude));
+    PASS_ON(check_weights(weights, rows.n_rows, 0));
+
+    int64_t n = rows.n_rows, starts[3];
+    int32_t *points;
+    double *costs, *coefficients, *origin = NULL;
+    ALLOCATE(&memory, points, n);
+    ALLOCATE(&memory, costs, n);
+    ALLOCATE_ZEROS(&memory, coefficients, n);
+    PASS_ON(list_points(classes, weights, n, options->C, starts, points, costs));
+    if (options->kernel == COTERIE_LINEAR)
+        PASS_ON(center_rows(&ctx, &memory, row_list(points, starts[2]), &rows, &origin));
+    factor.source.rows = factor.source.columns = rows;
+
+    smo_outcome outcome = {0};
+    svm_problem problem = {
+        .kernel = &(mercer_kernel){&factor, 1, n, n},
+        .n_classes = 2,
+        .class_starts = starts,
+        .rows = points,
+        .costs = costs,
+        .tol = options->tol,
+        .cache_bytes = (double)options->cache_bytes,
+        .max_iter = options->max_iter,
+        .shrinking = options->shrinking != 0,
+        .coefficients = coefficients,
+        .outcomes = &outcome,
+    };
+    PASS_ON(DISPATCH(fit_pairs)(&ctx, &problem));
+    if (outcome.ending == SMO_INSEPARABLE) return COTERIE_INSEPARABLE;
+
+    memset(dual_coef, 0, (size_t)n * sizeof *dual_coef);
+    for (int64_t i = 0; i < starts[2]; i++) dual_coef[points[i]] = coefficients[i];
+    if (origin) PASS_ON(restore_origin(&memory, &rows, dual_coef, origin, &outcome.intercept));
+    *result = (coterie_smo_result){
+        outcome.intercept, outcome.squared_norm,    outcome.primal,
+        outcome.dual,      (int64_t)outcome.n_iter, outcome.ending == SMO_CONVERGED,
+    };
+    return COTERIE_OK;
+}

@@ -1,0 +1,19 @@
+// Whether a search should go through a k-d tree or by brute force. It never affects the result.
+#pragma once
+
+#include "distances/pairs.h"
+#include "neighbors/kd_tree.h"
+
+// Building a tree costs about as much as this many queries by brute force.
+#define QUERIES_PER_BUILD 100
+
+// A search visits a number of leaves that is exponential in d; this is the exponent's factor. Brute
+// force has a filter, and is harder to beat, where distances are sums of squares.
+INLINE double search_growth(metric_kind kind) {
+    return kind == MANHATTAN || kind == CHEBYSHEV ? 1 : 1.5;
+}
+
+INLINE bool tree_pays(int64_t n, int64_t d, double n_queries, double growth) {
+    return d <= WIDEST_TREE && n_queries >= QUERIES_PER_BUILD &&
+           log2((double)n) >= 3 + growth * (double)d;
+}

@@ -1,0 +1,26 @@
+// A node of a CART tree while it grows.
+#pragma once
+
+#include "tree/tree.h"
+
+INLINE bool is_classification(criterion loss) { return loss <= ENTROPY; }
+
+typedef struct {
+    double gain; // -infinity if there is no split.
+    int32_t feature;
+    int32_t n_left; // Present values that go left: a numeric split's place in its column.
+    bool missing_left;
+    double threshold;
+} split;
+
+typedef struct cart_node {
+    struct cart_node *children[2];
+    int32_t first, count, depth;    // Its range of `rows`, and of each dense column.
+    int64_t first_entry, n_entries; // Its range of the sparse entries.
+    uint64_t seed;
+    double weight, impurity, lowest, highest; // The last two bound its value, for monotonic trees.
+    split best;
+    int64_t n_levels;
+    double *levels;
+    double values[]; // Class shares, means or medians.
+} cart_node;

@@ -1,0 +1,124 @@
+# The declarations of include/coterie.h, which documents them. Compile with coterie.get_include().
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "coterie.h" nogil:
+    enum:
+        COTERIE_API_VERSION
+
+    const char *COTERIE_CAPSULE_NAME
+
+    ctypedef int32_t coterie_status
+    enum:
+        COTERIE_OK, COTERIE_NO_MEMORY, COTERIE_INTERRUPTED, COTERIE_OVERFLOW, COTERIE_BAD_ARGUMENT
+        COTERIE_BAD_DATA, COTERIE_NO_ROOM, COTERIE_INSEPARABLE
+
+    ctypedef int32_t coterie_dtype
+    enum:
+        COTERIE_FLOAT32, COTERIE_FLOAT64
+
+    ctypedef int32_t coterie_metric
+    enum:
+        COTERIE_EUCLIDEAN, COTERIE_SQEUCLIDEAN, COTERIE_MANHATTAN, COTERIE_CHEBYSHEV, COTERIE_COSINE
+
+    ctypedef int32_t coterie_covariance
+    enum:
+        COTERIE_FULL, COTERIE_TIED, COTERIE_DIAG, COTERIE_SPHERICAL
+
+    ctypedef int32_t coterie_kernel
+    enum:
+        COTERIE_LINEAR, COTERIE_POLYNOMIAL, COTERIE_RBF, COTERIE_SIGMOID, COTERIE_LAPLACIAN
+        COTERIE_PRECOMPUTED
+
+    ctypedef int32_t coterie_criterion
+    enum:
+        COTERIE_GINI, COTERIE_ENTROPY, COTERIE_SQUARED_ERROR, COTERIE_ABSOLUTE_ERROR
+        COTERIE_POISSON
+
+    ctypedef struct coterie_matrix:
+        const void *values
+        int64_t n_rows, n_cols
+        coterie_dtype dtype
+
+    ctypedef struct coterie_context:
+        int32_t n_threads
+        int32_t (*poll)(void *user, double progress) noexcept nogil
+        void *user
+
+    ctypedef struct coterie_mixture:
+        int64_t n_components
+        const double *weights
+        const double *means
+        const double *precisions_cholesky
+        coterie_covariance covariance_type
+
+    ctypedef struct coterie_smo_options:
+        double C, tol, gamma, coef0, degree
+        int64_t max_iter, cache_bytes
+        coterie_kernel kernel
+        int32_t shrinking
+
+    ctypedef struct coterie_smo_result:
+        double intercept, squared_norm, primal, dual
+        int64_t n_iter
+        int32_t converged
+
+    ctypedef struct coterie_split:
+        int64_t feature
+        double threshold, gain
+        int32_t missing_left
+
+    ctypedef struct coterie_api:
+        uint32_t version, size
+        const char *(*status_message)(coterie_status status) noexcept nogil
+        coterie_status (*distance_matrix)(
+            const coterie_context *context, const coterie_matrix *X, const coterie_matrix *Y,
+            coterie_metric metric, coterie_dtype out_dtype, void *out
+        ) noexcept nogil
+        coterie_status (*nearest_center)(
+            const coterie_context *context, const coterie_matrix *X, const double *centers,
+            int64_t n_clusters, int32_t *labels, double *squared
+        ) noexcept nogil
+        coterie_status (*lloyd_step)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            const double *centers, int64_t n_clusters, int32_t *labels, double *sums,
+            double *totals, double *inertia
+        ) noexcept nogil
+        coterie_status (*kmeans)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            double *centers, int64_t n_clusters, int64_t max_iter, double tol, int32_t *labels,
+            double *inertia, int64_t *n_iter
+        ) noexcept nogil
+        coterie_status (*responsibilities)(
+            const coterie_context *context, const coterie_matrix *X,
+            const coterie_mixture *mixture, void *probabilities, double *log_densities
+        ) noexcept nogil
+        coterie_status (*knn)(
+            const coterie_context *context, const coterie_matrix *X, const coterie_matrix *queries,
+            coterie_metric metric, int64_t n_neighbors, int64_t *indices, double *distances
+        ) noexcept nogil
+        coterie_status (*radius_neighbors)(
+            const coterie_context *context, const coterie_matrix *X, const coterie_matrix *queries,
+            coterie_metric metric, double radius, int64_t capacity, int64_t *indptr,
+            int32_t *indices, double *distances
+        ) noexcept nogil
+        coterie_status (*dbscan)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            coterie_metric metric, double eps, int64_t min_samples, int64_t *labels,
+            uint8_t *is_core
+        ) noexcept nogil
+        coterie_status (*smo)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            const int32_t *classes, const coterie_smo_options *options, double *dual_coef,
+            coterie_smo_result *result
+        ) noexcept nogil
+        coterie_status (*best_split)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            const int32_t *classes, const double *targets, coterie_criterion criterion,
+            int64_t min_samples_leaf, uint64_t seed, coterie_split *split
+        ) noexcept nogil
+
+
+cdef extern from "coterie.h":
+    const coterie_api *coterie_import() except NULL
