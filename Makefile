@@ -1,12 +1,14 @@
 # Every target sets up what it needs in its own virtual environment.
 PYTHON ?= python3
 VENV ?= .venv
+BUILD ?= build/wheel
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build meson.options $(shell find csrc src -type f -not -name '*.pyc')
-C_FILES := $(filter %.c %.h,$(SOURCES))
-CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(SOURCES))
+LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/*)
+C_FILES := $(filter %.c %.h,$(LINTED))
+CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
 .PHONY: demo test lint format bench clean
 
@@ -16,7 +18,7 @@ demo: $(VENV)/.installed
 	$(BIN)/coterie cluster build/digits.csv -k 10 --scale none --seed 0 -o build/digits-clustered.csv
 
 test: $(VENV)/.installed $(VENV)/.group-test
-	$(BIN)/pytest -n auto --dist loadgroup -q
+	$(BIN)/pytest -n auto --dist loadgroup -q $(TESTS)
 
 lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/ruff check
@@ -32,6 +34,8 @@ format: $(VENV)/.group-lint
 
 bench: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest bench $(BENCH_ARGS)
+
+include tools/proofs.mk
 
 clean:
 	rm -rf $(VENV) build
@@ -49,6 +53,6 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 
 # A real wheel, so that the tests see what users get. The build folder stays, so rebuilds are quick.
 $(VENV)/.installed: $(SOURCES) $(VENV)/.group-build
-	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=build/wheel \
+	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=$(BUILD) \
 		$(addprefix -Csetup-args=,$(MESON_ARGS)) '.[all]'
 	touch $@

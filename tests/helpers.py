@@ -76,6 +76,8 @@ def data_file(name):
 
 def at_any_thread_count(job, counts=(1, 2, 5)):
     """The result of job(n_jobs), an array or a tuple, checked to be the same bits each time."""
+    if forced := os.environ.get("COTERIE_TEST_THREADS"):
+        counts = (counts[0], int(forced))
     first, *others = (job(n_jobs) for n_jobs in counts)
     for other in others:
         pairs = zip(first, other, strict=True) if isinstance(first, tuple) else [(first, other)]
@@ -132,10 +134,16 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
+def skip_under_a_sanitizer():
+    if "san.so" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("a sanitizer's own memory would be counted")
+
+
 def peak_growth(setup, job):
     """Bytes by which `job` raises a fresh interpreter's resident memory over that after `setup`."""
     if sys.platform != "linux":
         pytest.skip("reads /proc")
+    skip_under_a_sanitizer()
     probe = """
         def kilobytes(field):
             return int(open("/proc/self/status").read().split(field)[1].split()[0])

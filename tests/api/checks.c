@@ -157,7 +157,8 @@ static void check_metric(trial *t, coterie_metric metric) {
         double next = INFINITY;
         for (int64_t j = 0; j < t->n; j++)
             if (t->table[j] > reach && t->table[j] < next) next = t->table[j];
-        reach = next, count++;
+        reach = next, count = 0;
+        for (int64_t j = 0; j < t->n; j++) count += t->table[j] <= reach;
     }
     check_distances(t, metric);
     check_knn(t, metric);

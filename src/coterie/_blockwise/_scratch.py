@@ -29,5 +29,7 @@ def scratch_array(
             f"{size / 1e9:,.1f} GB fit neither in memory nor in {folder}, where {free / 1e9:,.1f} "
             "GB is free; make room there, or use another disk"
         )
+    if size == 0:  # NumPy 2.0 cannot map an empty file.
+        return np.empty(shape, dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
         return np.memmap(file, np.dtype(dtype), "w+", shape=shape)

@@ -1,0 +1,83 @@
+# Checks that need a build, an interpreter or a CPU of their own. Each works in build/<target>.
+
+.PHONY: asan tsan arm large downstream packages matrix oldest clang newest
+
+# One instruction set keeps these builds short: AVX2 where there is one. ISA=all checks each.
+ISA ?= $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
+PYTEST := $(BIN)/pytest -n auto --dist loadgroup -q
+
+# Sanitizers, with GCC on Linux. Python is not built with them, so their libraries are preloaded.
+# A report ends its process, and is left in build/<target>/report.* in case a test hides that.
+
+COMMA := ,
+runtime = $(shell gcc -print-file-name=lib$(1).so)
+REPORT = halt_on_error=1:allocator_may_return_null=1:log_path=$(abspath build/$@/report)
+
+# The arguments are the sanitizers, the environment and pytest's own.
+define sanitize
+	rm -rf build/$@/site build/$@/report.*
+	CC=gcc $(BIN)/pip install -q --no-build-isolation --no-deps --target build/$@/site \
+		-Cbuild-dir=build/$@/meson $(addprefix -Csetup-args=,-Db_sanitize=$(1) -Disa=$(ISA) \
+		-Dchecks=true -Doptimization=1 -Db_ndebug=false -Dc_args=-g1) .
+	build/$@/meson/tests/api/checks
+	PYTHONPATH=$(abspath build/$@/site) $(2) $(PYTEST) $(3); status=$$?; \
+		! find build/$@ -maxdepth 1 -name 'report.*' -exec cat {} + | grep . && exit $$status
+endef
+
+# Python itself leaks at exit, so only the C program looks for leaks.
+asan: export UBSAN_OPTIONS = $(REPORT):print_stacktrace=1
+asan: $(VENV)/.installed $(VENV)/.group-test
+	$(call sanitize,address$(COMMA)undefined,ASAN_OPTIONS=$(REPORT):detect_leaks=0 \
+		LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)",$(TESTS))
+
+# The pool and every kernel that uses it. OpenBLAS's own threads would be reported too.
+tsan: $(VENV)/.installed $(VENV)/.group-test
+	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
+		COTERIE_NUM_THREADS=8 COTERIE_TEST_THREADS=8 LD_PRELOAD=$(call runtime,tsan), \
+		$(or $(TESTS),tests/native tests/api tests/core))
+
+# NEON, from x86-64. Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+arm: $(VENV)/.group-build
+	$(BIN)/meson setup --reconfigure build/arm --cross-file tools/aarch64.ini \
+		--buildtype=release -Dextension=false -Dchecks=true -Dwerror=true
+	$(BIN)/ninja --quiet -C build/arm
+	qemu-aarch64 build/arm/tests/api/checks
+
+large: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest -q -m large
+
+# Packages.
+
+build/dist/.wheel: $(VENV)/.installed
+	rm -rf build/dist
+	$(BIN)/pip wheel -q --no-build-isolation --no-deps -Cbuild-dir=$(BUILD) -w build/dist \
+		$(addprefix -Csetup-args=,$(MESON_ARGS)) .
+	touch $@
+
+downstream: build/dist/.wheel $(VENV)/.group-test $(VENV)/.group-packages
+	$(PYTEST) -m downstream tests/packages
+
+# The sdist and the git URL hold what is committed, not the working tree.
+packages: build/dist/.wheel $(VENV)/.group-test $(VENV)/.group-packages
+	COTERIE_TEST_ISA=$(ISA) $(BIN)/pytest -q -m 'downstream or source' tests/packages
+
+# The tests on other interpreters, dependencies and compilers.
+
+PYTHON_OLDEST ?= python3.11
+PYTHON_CLANG ?= python3.12
+PYTHON_NEWEST ?= python3.13
+test_with = $(MAKE) test PYTHON=$(1) VENV=build/$@/venv BUILD=build/$@/meson \
+	MESON_ARGS='-Disa=$(ISA) -Dwerror=true'
+
+matrix: oldest clang newest
+
+oldest:
+	mkdir -p build/$@
+	$(PYTHON_OLDEST) tools/oldest.py > build/$@/constraints.txt
+	PIP_CONSTRAINT=$(abspath build/$@/constraints.txt) $(call test_with,$(PYTHON_OLDEST))
+
+clang:
+	CC=clang $(call test_with,$(PYTHON_CLANG))
+
+newest:
+	$(call test_with,$(PYTHON_NEWEST))
