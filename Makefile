@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
 SOURCES := meson.build meson.options $(shell find csrc src -type f -not -name '*.pyc')
-LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/*)
+LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 

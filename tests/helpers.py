@@ -158,3 +158,10 @@ def peak_growth(setup, job):
         'print(kilobytes("VmHWM:") - before)',
     ]
     return 1024 * int(run_python("\n".join(map(textwrap.dedent, parts))))
+
+
+def run_command(*words, cwd=None):
+    """What this command prints; it must succeed."""
+    done = subprocess.run([*map(str, words)], cwd=cwd, capture_output=True, text=True, timeout=1800)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -30,3 +31,12 @@ def test_pages(page, tmp_path, monkeypatch):
     text = page.read_text().replace("\n```", "\n\n```")  # A blank line ends an expected output.
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+def test_the_backend_page_quotes_the_examples_that_are_built():
+    page = (ROOT / "docs/backend.md").read_text()
+    sources = [path.read_text() for path in ROOT.glob("examples/downstream_*/*.[cp]*")]
+    blocks = re.findall(r"```(?:c|cython|py)\n(.*?)```", page, re.DOTALL)
+    lines = {line.strip() for source in sources for line in source.splitlines()}
+    assert blocks
+    assert {line.strip() for block in blocks for line in block.splitlines()} <= lines

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from coterie import GaussianMixture, KMeans
 from coterie._blockwise import _blocks
-from helpers import awkward, blobs, run_python, seeds
+from helpers import awkward, blobs, run_python, seeds, skip_under_a_sanitizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -129,6 +129,7 @@ def test_errors_say_where_and_what_to_do(mapped):
 def test_a_limit_on_the_process_makes_it_stream(tmp_path):
     if sys.platform != "linux":
         pytest.skip("needs Linux's limit on data")
+    skip_under_a_sanitizer()
     path = tmp_path / "X.npy"
     np.save(path, np.arange(4_000_000, dtype=np.int8)[:, None] % 2)
     printed = run_python(f"""

@@ -20,7 +20,8 @@ def scratch_array(
 ) -> NDArray[Any]:
     """An uninitialised array: in memory, or mapped from a nameless file that goes with it."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if fits_in_memory(int(size / _MEMORY_SHARE)):
+    # NumPy 2.0 cannot map an empty file.
+    if size == 0 or fits_in_memory(int(size / _MEMORY_SHARE)):
         return np.empty(shape, dtype)
     folder = folder or Path(tempfile.gettempdir())
     # A full disk would otherwise end the process at the first write that does not fit.
@@ -29,7 +30,5 @@ def scratch_array(
             f"{size / 1e9:,.1f} GB fit neither in memory nor in {folder}, where {free / 1e9:,.1f} "
             "GB is free; make room there, or use another disk"
         )
-    if size == 0:  # NumPy 2.0 cannot map an empty file.
-        return np.empty(shape, dtype)
     with tempfile.TemporaryFile(dir=folder) as file:
         return np.memmap(file, np.dtype(dtype), "w+", shape=shape)
