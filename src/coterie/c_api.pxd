@@ -60,7 +60,7 @@ cdef extern from "coterie.h" nogil:
         int32_t shrinking
 
     ctypedef struct coterie_smo_result:
-        double intercept, squared_norm, primal, dual
+        double intercept, squared_norm, primal_objective, dual_objective
         int64_t n_iter
         int32_t converged
 

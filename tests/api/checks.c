@@ -265,7 +265,7 @@ static void check_smo(trial *t) {
                                    .shrinking = 1};
     coterie_smo_result result;
     CALL(smo, &t->X, t->weights, t->classes, &options, coefficients, &result);
-    CHECK(result.converged && result.dual <= result.primal);
+    CHECK(result.converged && result.dual_objective <= result.primal_objective);
     double balance = 0;
     for (int64_t i = 0; i < t->n; i++) {
         double sign = t->classes[i] ? 1 : -1, decision = result.intercept;

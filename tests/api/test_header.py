@@ -1,4 +1,4 @@
-"""Code that was built with the first header keeps working, and the .pxd says what the header does."""
+"""Code built with the first header keeps working, and the .pxd says what the header does."""
 
 import ctypes
 import re

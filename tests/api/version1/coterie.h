@@ -117,8 +117,8 @@ typedef struct coterie_smo_options {
 
 typedef struct coterie_smo_result {
     double intercept;
-    double squared_norm; // Of the weight vector in the kernel's space.
-    double primal, dual; // The two objectives; the optimum lies between them.
+    double squared_norm;                     // Of the weight vector in the kernel's space.
+    double primal_objective, dual_objective; // The optimum lies between them.
     int64_t n_iter;
     int32_t converged; // 0 if max_iter or rounding ended the search before `tol` was met.
 } coterie_smo_result;
