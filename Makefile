@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test lint format bench clean dropin stress compare
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -32,8 +32,20 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
+# scikit-learn's own tests, on our classes.
+dropin: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/python tests/dropin/borrow_tests.py
+
+# `make test` runs these too, on fewer random cases.
+stress: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest -n auto -q --hypothesis-profile=thorough tests/stress tests/saving
+
+# One run with BENCH_ARGS=--benchmark-autosave, a later one with BENCH_ARGS=--benchmark-compare.
 bench: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest bench $(BENCH_ARGS)
+
+compare: $(VENV)/.installed
+	$(BIN)/python bench/compare $(COMPARE_ARGS)
 
 include tools/proofs.mk
 
