@@ -34,7 +34,7 @@ asan: $(VENV)/.installed $(VENV)/.group-test
 tsan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
 		COTERIE_NUM_THREADS=8 COTERIE_TEST_THREADS=8 LD_PRELOAD=$(call runtime,tsan), \
-		$(or $(TESTS),tests/native tests/api tests/core))
+		$(or $(TESTS),tests/native tests/api tests/core tests/stress/test_estimators.py))
 
 # NEON, from x86-64. Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 arm: $(VENV)/.group-build
