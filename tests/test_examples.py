@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import re
 import runpy
 from pathlib import Path
 
@@ -36,3 +37,12 @@ def test_pages(page, tmp_path, monkeypatch):
 def test_the_api_reference_is_current():
     built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["page"]()
     assert built == (ROOT / "docs" / "api.md").read_text(), "run make api"
+
+
+def test_the_backend_page_quotes_the_examples_that_are_built():
+    page = (ROOT / "docs/backend.md").read_text()
+    sources = [path.read_text() for path in ROOT.glob("examples/downstream_*/*.[cp]*")]
+    blocks = re.findall(r"```(?:c|cython|py)\n(.*?)```", page, re.DOTALL)
+    lines = {line.strip() for source in sources for line in source.splitlines()}
+    assert blocks
+    assert {line.strip() for block in blocks for line in block.splitlines()} <= lines
