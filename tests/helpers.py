@@ -76,8 +76,6 @@ def data_file(name):
 
 def at_any_thread_count(job, counts=(1, 2, 5)):
     """The result of job(n_jobs), an array or a tuple, checked to be the same bits each time."""
-    if forced := os.environ.get("COTERIE_TEST_THREADS"):
-        counts = (counts[0], int(forced))
     first, *others = (job(n_jobs) for n_jobs in counts)
     for other in others:
         pairs = zip(first, other, strict=True) if isinstance(first, tuple) else [(first, other)]

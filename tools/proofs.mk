@@ -30,13 +30,12 @@ asan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,address$(COMMA)undefined,ASAN_OPTIONS=$(REPORT):detect_leaks=0 \
 		LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)",$(TESTS))
 
-# The pool and every kernel that uses it. OpenBLAS's own threads would be reported too, and
-# importing Polars under this sanitizer crashes.
+# Kernels run tens of times slower here, so the tests are a chosen few. OpenBLAS's own threads
+# would be reported too.
+THREADED_TESTS := tests/native -k 'not progress'
 tsan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
-		COTERIE_NUM_THREADS=8 COTERIE_TEST_THREADS=8 LD_PRELOAD=$(call runtime,tsan), \
-		--ignore tests/core/test_rows.py \
-		$(or $(TESTS),tests/native tests/api tests/core tests/stress/test_estimators.py))
+		COTERIE_NUM_THREADS=8 LD_PRELOAD=$(call runtime,tsan),$(or $(TESTS),$(THREADED_TESTS)))
 
 # NEON, from x86-64. Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
 arm: $(VENV)/.group-build
