@@ -41,3 +41,18 @@ def test_eight_threads_give_the_bits_of_one(kind, changes, n, d, form):
     assert_same_bits(
         *(outcome(quick(kind, n_jobs=n_jobs, **changes).fit(X, y), X[:800]) for n_jobs in (8, 1))
     )
+
+
+FUNCTIONS = {
+    "batch": lambda X, **jobs: c.kmeans_batch(X.reshape(100, -1, 5), 3, random_state=0, **jobs)[:2],
+    "distances": lambda X, **jobs: [c.pairwise_distances(X, metric="cosine", **jobs)],
+    "kernels": lambda X, **jobs: [c.pairwise_kernels(X, metric="rbf", **jobs)],
+    "radius": lambda X, **jobs: c.core.radius_neighbors(X, None, 2.0, **jobs),
+    "silhouettes": lambda X, **jobs: [c.silhouette_samples(X, np.arange(len(X)) % 7, **jobs)],
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_too(name):
+    X = blobs(1200, 5, 4)
+    assert_same_bits(*(FUNCTIONS[name](X, n_jobs=n_jobs) for n_jobs in (8, 1)))
