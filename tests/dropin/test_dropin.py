@@ -27,6 +27,13 @@ FUNCTIONS = [
 ]
 ESTIMATORS = [kind for name in coterie.__all__ if hasattr(kind := getattr(coterie, name), "fit")]
 FRAME = pd.DataFrame(zoo.X, columns=[*"abc"])
+# We follow scikit-learn 1.9. These are the parameters that its next release added or changed.
+CHANGED_IN_1_10 = {
+    "LogisticRegression": ("alpha", "solver"),
+    "DecisionTreeClassifier": ("categorical_features",),
+    "DecisionTreeRegressor": ("categorical_features",),
+    "export_graphviz": ("fill_colors",),
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -35,6 +42,9 @@ def assert_takes_the_same_calls(theirs, ours):
     own = inspect.signature(ours).parameters
     for place, parameter in enumerate(inspect.signature(theirs).parameters.values()):
         if parameter.kind == parameter.VAR_KEYWORD:
+            continue
+        is_later = not sklearn.__version__.startswith("1.9.")
+        if is_later and parameter.name in CHANGED_IN_1_10.get(theirs.__name__, ()):
             continue
         # These defaults mark what scikit-learn is removing or changing.
         is_passing = isinstance(parameter.default, str) and parameter.default in (

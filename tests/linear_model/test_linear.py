@@ -54,6 +54,7 @@ def test_logistic_matches_scikit_learn(form, n_classes, options):
     assert_allclose(ours.predict_proba(form(X)), theirs.predict_proba(X), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.* deprecated in version 1.10:FutureWarning")
 def test_liblinear_penalises_the_intercept():
     X, y, _ = wine(2)
     options = {"solver": "liblinear", "intercept_scaling": 0.5, "tol": 1e-10}

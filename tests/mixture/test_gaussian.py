@@ -47,7 +47,9 @@ def test_one_seed_gives_scikit_learns_fit(kind, options):
         # scikit-learn starts these from X'X, which depends on the origin.
         options = options | {"precisions_init": np.eye(5) + 0.1}
     X, new = np.split(blobs(550, 5, 6, spread=2), [500])
-    ours, theirs = both(4, covariance_type=kind, random_state=1, **options)
+    # Two starts must end at different optima, or rounding would pick the winner.
+    seed = 4 if "n_init" in options else 1
+    ours, theirs = both(4, covariance_type=kind, random_state=seed, **options)
     assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X))
     assert_same_model(ours, theirs)
     for method in ("predict_proba", "score_samples", "score", "aic", "bic"):
