@@ -27,15 +27,20 @@ FUNCTIONS = [
 ]
 ESTIMATORS = [kind for name in coterie.__all__ if hasattr(kind := getattr(coterie, name), "fit")]
 FRAME = pd.DataFrame(zoo.X, columns=[*"abc"])
-# We follow scikit-learn 1.9. These are the parameters that its next release added or changed.
+# We follow scikit-learn 1.9. Its next release added or changed these names.
 CHANGED_IN_1_10 = {
-    "LogisticRegression": ("alpha", "solver"),
-    "DecisionTreeClassifier": ("categorical_features",),
-    "DecisionTreeRegressor": ("categorical_features",),
+    "LogisticRegression": ("alpha", "solver", "solver_"),
+    "DecisionTreeClassifier": ("categorical_features", "is_categorical_"),
+    "DecisionTreeRegressor": ("categorical_features", "is_categorical_"),
     "export_graphviz": ("fill_colors",),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def has_changed(theirs, name):
+    is_later = not sklearn.__version__.startswith("1.9.")
+    return is_later and name in CHANGED_IN_1_10.get(theirs.__name__, ())
 
 
 def assert_takes_the_same_calls(theirs, ours):
@@ -43,8 +48,7 @@ def assert_takes_the_same_calls(theirs, ours):
     for place, parameter in enumerate(inspect.signature(theirs).parameters.values()):
         if parameter.kind == parameter.VAR_KEYWORD:
             continue
-        is_later = not sklearn.__version__.startswith("1.9.")
-        if is_later and parameter.name in CHANGED_IN_1_10.get(theirs.__name__, ()):
+        if has_changed(theirs, parameter.name):
             continue
         # These defaults mark what scikit-learn is removing or changing.
         is_passing = isinstance(parameter.default, str) and parameter.default in (
@@ -77,6 +81,8 @@ def test_parameters_methods_and_fitted_attributes(theirs, ours):
             except (AttributeError, FutureWarning):
                 continue
         if name.startswith("_") or name == "set_callbacks":  # Experimental; ours have `verbose`.
+            continue
+        if has_changed(theirs, name):
             continue
         if inspect.ismethod(wanted):
             assert_takes_the_same_calls(wanted, getattr(model, name))
