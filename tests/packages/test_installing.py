@@ -23,7 +23,8 @@ print(coterie.KMeans(2, random_state=0).fit([[0, 0], [0, 2], [9, 0], [9, 2]]).in
 @pytest.fixture
 def install(tmp_path):
     def install_and_run(requirement):
-        run_command(sys.executable, "-m", "venv", tmp_path / "venv")
+        # The pip that comes with Python 3.11 cannot parse a git+file URL that has no host.
+        run_command(sys.executable, "-m", "venv", "--upgrade-deps", tmp_path / "venv")
         programs = tmp_path / "venv/bin"
         run_command(programs / "pip", "install", "--no-compile", ONE_ISA, requirement, cwd=tmp_path)
         assert run_command(programs / "python", "-c", MAIN_JOB, cwd=tmp_path) == "4.0"
