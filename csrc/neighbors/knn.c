@@ -134,11 +134,11 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
     ALLOCATE(&memory, job.lists, n_lists);
     for (nearest_lists *lists = job.lists; lists < job.lists + n_lists; lists++) {
-        *lists =
-            (nearest_lists){{k <= LONGEST_SORTED ? keep_sorted : keep_in_heap, .reach_falls = true},
-                            k,
-                            round_up(k, LANES),
-                            .skip_self = skip_self};
+        *lists = (nearest_lists){
+            {k <= LONGEST_SORTED ? keep_sorted : keep_in_heap, .n_nearest = k + skip_self},
+            k,
+            round_up(k, LANES),
+            .skip_self = skip_self};
         int64_t size = min_int(plan->band_rows, plan->queries.count) * lists->stride;
         ALLOCATE(&memory, lists->distances, size);
         ALLOCATE(&memory, lists->columns, size);

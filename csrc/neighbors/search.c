@@ -87,7 +87,7 @@ status search_band(const searcher *search, int worker, selection queries, select
         search_graph(&problem->source.rows, queries, found);
         return OK;
     }
-    chunk_tour tour = plan_tour(columns, found->reach_falls);
+    chunk_tour tour = plan_tour(columns, found->n_nearest > 0);
     if (search->filter) TRY(search_filtered(search, worker, queries, &tour, found));
     return search_blocks(search, worker, queries, tour, found);
 }

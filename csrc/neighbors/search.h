@@ -21,7 +21,7 @@ typedef struct collector {
     void (*take)(struct collector *self, int64_t i, int32_t column, double distance);
     double reach[BAND_ROWS];     // Negative once a query wants nothing more.
     int32_t last_tie[BAND_ROWS]; // At exactly the reach, higher columns are not wanted.
-    bool reach_falls;            // With each pair taken, as for the k nearest.
+    int64_t n_nearest;           // If positive, only so many of the nearest pairs matter.
 } collector;
 
 INLINE void open_collector(collector *found, int64_t n_queries, double reach) {

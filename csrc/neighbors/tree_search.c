@@ -45,8 +45,22 @@ static void offer_measured(query *q, const int32_t *rows, uint32_t near) {
         offer(q->found, q->i, columns[i], q->block->doubles[i]);
 }
 
+// The points that fewer than `count` others beat. Offering the rest would only displace entries,
+// on branches that cannot be guessed.
+INLINE uint32_t nearest_in_leaf(const double *distances, int n_points, int64_t count) {
+    ivec beaten[LARGEST_LEAF / LANES] = {0};
+    for (int j = 0; j < n_points; j++)
+        FOR_UNROLLED(v, LARGEST_LEAF / LANES)
+            beaten[v] -= (ivec)(splat(distances[j]) < vec_load(distances + v * LANES));
+    uint32_t bits = 0;
+    FOR_UNROLLED(v, LARGEST_LEAF / LANES)
+        bits |= mask_bits(lanes_less(__builtin_convertvector(beaten[v], vec), splat((double)count)))
+                << v * LANES;
+    return bits;
+}
+
 INLINE void visit_leaf(space in, query *q, kd_node leaf) {
-    double distances[LARGEST_LEAF];
+    double distances[LARGEST_LEAF] = {0};
     uint32_t near = scan_leaf(in, q->tree, leaf, q->point, q->limit, distances);
     if (!near) return;
     const int32_t *rows = q->tree->rows + leaf.first;
@@ -55,6 +69,9 @@ INLINE void visit_leaf(space in, query *q, kd_node leaf) {
     if (kind == EUCLIDEAN)
         for (int i = 0; i < leaf.count; i += LANES)
             vec_store(distances + i, vec_sqrt(vec_load(distances + i)));
+    int64_t count = q->found->n_nearest;
+    if (count && __builtin_popcount(near) > count + 2 && kind != COSINE && kind != ARC)
+        near &= nearest_in_leaf(distances, leaf.count, count);
     FOR_EACH_BIT(i, near) {
         if (kind == COSINE) exact_distances(q->source, &q->row, rows + i, 1, distances + i);
         if (kind == ARC) distances[i] = arc_of_squared_chord(distances[i]);
