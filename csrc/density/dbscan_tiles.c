@@ -42,7 +42,7 @@ static void open_band(band *b, clustering *c, int worker,
                       void (*take)(collector *, int64_t, int32_t, double)) {
     b->found.take = take, b->c = c, b->worker = worker;
     b->n_rows = b->n_columns = 0;
-    open_collector(&b->found, BAND_ROWS, c->task->eps);
+    open_collector(&b->found, BAND_ROWS, c->task->eps, 0);
 }
 
 // Searches the gathered columns, and then drops the rows that want no more.

@@ -2,7 +2,6 @@
 // wide rows. A bound is stored with the distance that its center had travelled by then added, so
 // that drift costs no pass over the table.
 #include "kmeans/lloyd.h"
-#include "simd/shorts.h"
 
 // A distance by itself costs this many on the tile, so a row with more rivals is searched afresh.
 #define TILE_ADVANTAGE 3
@@ -14,10 +13,7 @@ typedef struct {
     float *upper;
     float *lower; // n x stride; infinite for a row's own center, and in the padding.
     float *drift, *travelled;
-    // The centers in 16 bits, as multiples of their `steps`: in floats they outgrow the cache.
-    int16_t *coarse;
-    float *steps;
-    float *rounding; // How far that and rounding to float can move a distance to each center.
+    float *rounding; // How far rounding to float can move a distance to each center.
     float relative_error;
 } elkan;
 
@@ -31,28 +27,8 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE(memory, bounds->lower, km->n * bounds->stride);
     ALLOCATE(memory, bounds->drift, km->k);
     ALLOCATE(memory, bounds->rounding, km->k);
-    ALLOCATE(memory, bounds->steps, km->k);
-    ALLOCATE(memory, bounds->coarse, km->k * km->search.stride);
     ALLOCATE_ZEROS(memory, bounds->travelled, bounds->stride);
     return OK;
-}
-
-// Returns at least the distance by which the center has moved.
-static float coarsen(const lloyd_state *km, int64_t c) {
-    elkan *bounds = km->bounds;
-    int64_t stride = km->search.stride;
-    const float *center = km->search.staged + c * stride, rounder = 0x1.8p23f;
-    vec largest = splat(BLUR), moved = {0};
-    for (int64_t j = 0; j < stride; j += LANES)
-        largest = vec_max(largest, vec_abs(vec_load(center + j)));
-    // A power of two, so that its multiples are exact.
-    float step = bounds->steps[c] = ldexpf(1, ilogbf(max_of_lanes(largest)) - 13);
-    for (int64_t j = 0; j < stride; j += LANES) {
-        vec x = vec_load(center + j) / step, rounded = x + rounder - rounder;
-        store_shorts(bounds->coarse + c * stride + j, rounded);
-        moved = vec_fma(moved, x - rounded, x - rounded);
-    }
-    return 1.01f * step * sqrtf(sum_of_lanes(moved));
 }
 
 static status loosen(lloyd_state *km) {
@@ -61,8 +37,7 @@ static status loosen(lloyd_state *km) {
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
         if (km->drift[c] > 0)
             bounds->travelled[c] = (bounds->travelled[c] + bounds->drift[c]) * ROUND_UP;
-        bounds->rounding[c] =
-            3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + coarsen(km, c) + BLUR;
+        bounds->rounding[c] = 3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + BLUR;
     }
     return OK;
 }
@@ -84,20 +59,15 @@ static int64_t list_rivals(const elkan *bounds, int64_t k, int64_t row, int32_t 
     return end - rivals;
 }
 
-INLINE void measure(int count, const lloyd_state *km, const float *row, const int32_t *centers,
-                    float *distances) {
-    const elkan *bounds = km->bounds;
-    int64_t stride = km->search.stride;
-    const int16_t *coarse[ABREAST];
-    vec sums[ABREAST] = {0}, steps[ABREAST];
-    FOR_UNROLLED(i, count)
-        coarse[i] = bounds->coarse + centers[i] * stride,
-        steps[i] = splat(bounds->steps[centers[i]]);
-    for (int64_t j = 0; j < stride; j += LANES) {
+INLINE void measure(int count, const center_search *search, const float *row,
+                    const int32_t *centers, float *distances) {
+    const float *staged[ABREAST];
+    vec sums[ABREAST] = {0};
+    FOR_UNROLLED(i, count) staged[i] = search->staged + centers[i] * search->stride;
+    for (int64_t j = 0; j < search->stride; j += LANES) {
         vec x = vec_load(row + j);
         FOR_UNROLLED(i, count) {
-            vec gap = vec_fnma(x, steps[i], load_shorts(coarse[i] + j));
-            sums[i] = vec_fma(sums[i], gap, gap);
+            sums[i] = add_squared_difference(sums[i], x, vec_load(staged[i] + j), (term_site){0});
         }
     }
     FOR_UNROLLED(i, count) distances[i] = sqrtf(sum_of_lanes(sums[i]));
@@ -118,9 +88,9 @@ static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work,
     float *lower = bounds->lower + row * bounds->stride, *distances = work->distances;
     int64_t i = 1, best = 0;
     for (; i + ABREAST <= count; i += ABREAST)
-        measure(ABREAST, km, work->row, centers + i, distances + i);
-    for (; i + 2 <= count; i += 2) measure(2, km, work->row, centers + i, distances + i);
-    if (i < count) measure(1, km, work->row, centers + i, distances + i);
+        measure(ABREAST, &km->search, work->row, centers + i, distances + i);
+    for (; i + 2 <= count; i += 2) measure(2, &km->search, work->row, centers + i, distances + i);
+    if (i < count) measure(1, &km->search, work->row, centers + i, distances + i);
     for (i = 1; i < count; i++)
         if (distances[i] < distances[best]) best = i;
 
@@ -181,7 +151,7 @@ static bool assign_by_bounds(lloyd_state *km, int64_t row, const workspace *work
     }
     stage_rows(search->X, row_range(row, 1), all_features(search->X), &search->coordinates,
                work->row, 0);
-    measure(1, km, work->row, &own, work->distances);
+    measure(1, search, work->row, &own, work->distances);
     bounds->upper[row] = at_most(bounds, own, work->distances[0]);
     int64_t n_rivals = list_rivals(bounds, km->k, row, work->rivals + 1);
     if (n_rivals * TILE_ADVANTAGE > km->k) return false;

@@ -67,7 +67,7 @@ static void keep_in_heap(collector *found, int64_t i, int32_t column, double dis
 static void open_lists(nearest_lists *lists, selection queries) {
     int64_t size = queries.count * lists->stride;
     lists->queries = queries;
-    open_collector(&lists->found, queries.count, INFINITY);
+    open_collector(&lists->found, queries.count, INFINITY, lists->k + lists->skip_self);
     for (int64_t at = 0; at < size; at++) lists->distances[at] = INFINITY;
     for (int64_t at = 0; lists->wide_columns && at < size; at++)
         lists->wide_columns[at] = NO_COLUMN;
@@ -134,11 +134,10 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
     ALLOCATE(&memory, job.lists, n_lists);
     for (nearest_lists *lists = job.lists; lists < job.lists + n_lists; lists++) {
-        *lists = (nearest_lists){
-            {k <= LONGEST_SORTED ? keep_sorted : keep_in_heap, .n_nearest = k + skip_self},
-            k,
-            round_up(k, LANES),
-            .skip_self = skip_self};
+        *lists = (nearest_lists){{k <= LONGEST_SORTED ? keep_sorted : keep_in_heap},
+                                 k,
+                                 round_up(k, LANES),
+                                 .skip_self = skip_self};
         int64_t size = min_int(plan->band_rows, plan->queries.count) * lists->stride;
         ALLOCATE(&memory, lists->distances, size);
         ALLOCATE(&memory, lists->columns, size);

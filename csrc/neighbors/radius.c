@@ -39,7 +39,7 @@ static status search_lists(void *argument, int64_t task, int worker) {
     radius_job *job = argument;
     radius_lists lists = {
         .found.take = keep_column, .job = job, .queries = queries_of(&job->plan, task)};
-    open_collector(&lists.found, lists.queries.count, job->radius);
+    open_collector(&lists.found, lists.queries.count, job->radius, 0);
     TRY(search_task(&job->plan, task, worker, &lists.found));
     for (int64_t i = 0; i < lists.queries.count; i++)
         job->counts[selected(lists.queries, i)] += lists.counts[i];

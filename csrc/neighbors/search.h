@@ -24,7 +24,8 @@ typedef struct collector {
     int64_t n_nearest;           // If positive, only so many of the nearest pairs matter.
 } collector;
 
-INLINE void open_collector(collector *found, int64_t n_queries, double reach) {
+INLINE void open_collector(collector *found, int64_t n_queries, double reach, int64_t n_nearest) {
+    found->n_nearest = n_nearest;
     for (int64_t i = 0; i < n_queries; i++) found->reach[i] = reach, found->last_tie[i] = INT32_MAX;
 }
 
