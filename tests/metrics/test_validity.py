@@ -228,3 +228,11 @@ def test_hopkins_ignores_constant_columns_and_survives_many():
 def test_hopkins_refuses(rows, options, message):
     with pytest.raises(ValueError, match=message):
         hopkins(rows, **options)
+
+
+@pytest.mark.parametrize("name", [*SHARED, "silhouette_samples", "dunn_score", "cluster_summary"])
+def test_masked_labels_are_refused(name):
+    score = getattr(coterie, name)
+    with pytest.raises(ValueError, match=r"labels has masked values \(first in row 7\)"):
+        score(X, np.ma.array(y, mask=np.arange(len(y)) == 7))
+    assert str(score(X, np.ma.array(y, mask=False))) == str(score(X, y))

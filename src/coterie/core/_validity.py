@@ -45,6 +45,10 @@ def as_partition(labels: ArrayLike, n_rows: int | None, name: str = "labels") ->
             f"Found input variables with inconsistent numbers of samples: {n_rows} rows and "
             f"{len(given)} {name}; give one label for each row"
         )
+    if isinstance(labels, np.ma.MaskedArray) and (mask := np.ma.getmaskarray(labels)).any():
+        raise ValueError(
+            f"Input {name} has masked values (first in row {mask.argmax()}); drop those rows"
+        )
     if given.dtype.kind == "i" and int(given.max()) - (low := int(given.min())) < len(given):
         offsets = given.astype(np.intp) - low  # Counting spares the sort.
         counts = np.bincount(offsets)
