@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+import coterie.core
+import coterie.reference
 from coterie import (
     DBSCAN,
     HDBSCAN,
@@ -178,3 +180,14 @@ def test_keys_as_pandas_makes_them():
         fit_groups(KMeans(1), rows, ["a", np.nan] * 6)
     with pytest.raises(ValueError, match="Unknown metric"):
         fit_groups(HDBSCAN(metric="nope"), rows, np.arange(12) == 0)
+
+
+@pytest.mark.parametrize("module", [coterie.core, coterie.reference])
+@pytest.mark.parametrize("empty", [[], (), np.array([])])
+def test_an_empty_list_is_a_problem_with_too_few_rows(module, empty):
+    fits = module.kmeans_batch([np.eye(3), empty], 2, random_state=0)
+    assert list(fits.status) == ["ok", "too_few_rows"]
+    assert np.shape(fits.centers) == (2, 2, 3)
+    assert np.isnan(fits.centers[1]).all()
+    assert len(fits.labels[1]) == 0
+    assert list(module.kmeans_batch([empty], 1).status) == ["too_few_rows"]

@@ -94,7 +94,17 @@ def as_batch(problems: Iterable[Table]) -> Batch:
         return stacked_batch(stack, np.arange(count + 1) * n)
     tables = list(problems)
     shapes = np.empty((len(tables), 3), np.int64)
-    views = extension.Views(len(tables)).of_tables(tables, np.ndarray, _as_table, shapes)
+    widthless: list[int] = []
+
+    def convert(table: Table, number: int) -> Floats:
+        if getattr(table, "shape", None) == (0,) or (isinstance(table, list | tuple) and not table):
+            widthless.append(number)
+            return np.empty((0, 1), np.float32)
+        return _as_table(table, number)
+
+    views = extension.Views(len(tables)).of_tables(tables, np.ndarray, convert, shapes)
+    # An empty list takes the others' width, so that the centers can still form one array.
+    shapes[widthless, 1] = shapes[:, 1].max(initial=1)
     dtype = np.float32 if (shapes[:, 2] == 4).all() else np.float64
     return _new_batch(views, _starts_of(shapes[:, 0]), shapes[:, 1], dtype)
 

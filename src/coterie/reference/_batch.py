@@ -24,6 +24,8 @@ def kmeans_batch(
 ) -> KMeansBatch:
     """Each problem by itself, from the same random numbers."""
     tables, fits, statuses = [np.asarray(X) for X in problems], [], []
+    width = max((X.shape[1] for X in tables if X.ndim == 2), default=1)
+    tables = [np.empty((0, width), np.float32) if X.shape == (0,) else X for X in tables]
     for X, k in zip(tables, np.broadcast_to(n_clusters, len(tables)).tolist(), strict=True):
         best = KMeansResult(
             np.full((k, X.shape[1]), np.nan), np.full(len(X), -1, "i4"), np.nan, 0, 0
