@@ -1,5 +1,8 @@
 """Reading and writing tables."""
 
+import bz2
+import gzip
+import lzma
 from pathlib import Path
 
 import duckdb
@@ -280,3 +283,18 @@ def test_identifiers_are_left_out_unless_asked_for(report, name, values, is_left
     found = report("cluster in.csv -k 2 -o out.csv")
     assert [each["why"][:10] for each in found["left_out"]] == ["identifier"] * is_left_out
     assert len(report("cluster in.csv -k 2 -o out.csv --columns x --columns", name)["columns"]) == 2
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+@pytest.mark.parametrize("flags", [[], ["--encoding", "latin-1"]])
+def test_a_compressed_file_is_called_that(run, packer, flags):
+    result = run(packer.compress(CLEAN.encode()), *flags, source="in.csv.gz")
+    assert result.exit_code == 1
+    assert "in.csv.gz is compressed; unpack it" in result.stderr
+
+
+def test_leading_zeros_get_a_notice_where_they_are_used(report):
+    Path("in.csv").write_text("zip,month,x\n02134,01,0.125\n90210,07,0\n02134,12,7\n60601,01,9\n")
+    (notice,) = report("cluster in.csv -k 2 -o out.csv")["notices"]
+    assert "'zip' has leading zeros, as in '02134'" in notice
+    assert not report("cluster in.csv -k 2 -o out.csv --exclude zip")["notices"]

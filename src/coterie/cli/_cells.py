@@ -24,6 +24,7 @@ _DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
 _PLACEHOLDER = r"[-–—?.*]+|#.*[!?]"  # noqa: RUF001
 _MOST_TITLE_ROWS = 10
 SAMPLED_ROWS = 100_000
+_ROWS_CHECKED_FOR_ZEROS = 10_000
 # A query decodes whole row groups, each on one thread, so large blocks are read faster.
 _MOST_CELLS_PER_BLOCK = 1 << 25
 _BYTES_PER_CELL = 200
@@ -118,6 +119,26 @@ class Cells:
                 f"column {column.name!r} holds {text!r} in row {row + 1}, which can be read in two "
                 "ways; set --thousands . or --decimal ."
             )
+
+    def zero_padded(self, columns: Sequence[Column]) -> list[tuple[str, str]]:
+        """The name and a cell of each column of numbers that has codes such as 02134.
+
+        Shorter ones are usually months, hours or days of the year.
+        """
+        written = [
+            column
+            for column in columns
+            if column.levels is None and not self.holds_numbers(column.place)
+        ]
+        if not written:
+            return []
+        examples = ", ".join(
+            f"min(if(regexp_full_match({cell}, $1), {cell}, NULL))"
+            for cell in (self._text(column.place) for column in written)
+        )
+        query = f"SELECT {examples} FROM (FROM cells LIMIT {_ROWS_CHECKED_FOR_ZEROS})"
+        (found,) = self._rows(query, [r"0\d{3,}"])
+        return [(column.name, cell) for column, cell in zip(written, found, strict=True) if cell]
 
     def dtype_of(self, columns: Sequence[Column]) -> type[np.floating[Any]]:
         single = all(

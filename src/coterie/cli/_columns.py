@@ -78,6 +78,11 @@ def choose_columns(
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out)
         raise ValueError(f"there is no numeric column to use: {listed}; name some with --columns")
+    table.notices += [
+        f"column {name!r} has leading zeros, as in {cell!r}, and is used as a number; if it is a "
+        "code such as a postcode, --exclude it"
+        for name, cell in cells.zero_padded(columns)
+    ]
     return Selection(columns, left_out)
 
 

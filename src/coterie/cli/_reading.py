@@ -5,6 +5,7 @@ Inside DuckDB the columns are called c0, c1 and so on, so that no name from a fi
 
 import csv
 import glob
+import re
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ _SPARE_COLUMNS = 8
 _MOST_LISTED = 30
 # DuckDB spills to disk beyond this share; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.3
+# How the files of gzip, bzip2, xz, Zstandard and zip begin.
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh\d1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd|PK\x03\x04")
 
 
 class FileFormat(NamedTuple):
@@ -154,6 +157,11 @@ def _as_utf8(path: Path, encoding: str, scratch: Path) -> Path:
 def _read_text(
     database: duckdb.DuckDBPyConnection, path: Path, title: str, form: FileFormat, scratch: Path
 ) -> Table:
+    with path.open("rb") as raw:
+        if _COMPRESSED.match(raw.read(10)):
+            raise ValueError(
+                f"{title} is compressed; unpack it first or, if it is a spreadsheet, save it as CSV"
+            )
     try:
         path = _as_utf8(path, form.encoding, scratch)
         with path.open(encoding="utf-8", newline="") as file:
