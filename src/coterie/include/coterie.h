@@ -90,7 +90,7 @@ typedef struct coterie_context {
     // imported. 1 keeps the call on the calling thread.
     int32_t n_threads;
     // Unless NULL, called on the calling thread about every 50 ms with the fraction of the work
-    // that is done. Nonzero stops the call.
+    // that is done. Nonzero stops the call. It must return: no exception or longjmp may leave it.
     int32_t (*poll)(void *user, double progress);
     void *user;
 } coterie_context;
@@ -98,7 +98,7 @@ typedef struct coterie_context {
 // A Gaussian mixture of k components, in the shapes of GaussianMixture's attributes.
 typedef struct coterie_mixture {
     int64_t n_components;
-    const double *weights; // k
+    const double *weights; // k, used as they are: log-densities need them to add up to 1.
     const double *means;   // k x d
     // k x d x d or d x d, upper triangular; or k x d or k. Diagonals are positive.
     const double *precisions_cholesky;
@@ -157,6 +157,7 @@ typedef struct coterie_api {
 
     // Lloyd's algorithm from `centers`, which it replaces with values rounded to X's type. It stops
     // when their squared shifts add up to at most `tol` times the features' mean variance.
+    // n_clusters is at most n, max_iter at least 1, and `tol` finite and at least 0. labels: n.
     coterie_status (*kmeans)(const coterie_context *context, const coterie_matrix *X,
                              const double *weights, double *centers, int64_t n_clusters,
                              int64_t max_iter, double tol, int32_t *labels, double *inertia,
@@ -168,7 +169,8 @@ typedef struct coterie_api {
                                        double *log_densities);
 
     // indices, distances: n_neighbors rows of X for each query, ordered by (distance, index).
-    // If `queries` is NULL they are the rows of X, and none finds itself.
+    // If `queries` is NULL they are the rows of X, and none finds itself. n_neighbors is from 1 to
+    // n, or then to n - 1.
     coterie_status (*knn)(const coterie_context *context, const coterie_matrix *X,
                           const coterie_matrix *queries, coterie_metric metric, int64_t n_neighbors,
                           int64_t *indices, double *distances);
@@ -176,6 +178,8 @@ typedef struct coterie_api {
     // The same for the rows at most `radius` away: query i's are at indptr[i] to indptr[i + 1].
     // indices and distances hold `capacity` items, and may be NULL if that is 0. If more are found,
     // the status is COTERIE_NO_ROOM and indptr is complete: its last item is the capacity needed.
+    // indptr has one item more than there are queries. `radius` may be 0 or infinite. Unlike
+    // knn's, these indices have 32 bits.
     coterie_status (*radius_neighbors)(const coterie_context *context, const coterie_matrix *X,
                                        const coterie_matrix *queries, coterie_metric metric,
                                        double radius, int64_t capacity, int64_t *indptr,
@@ -183,6 +187,7 @@ typedef struct coterie_api {
 
     // labels: n, with -1 for noise. is_core: n. A row is core if those at most `eps` from it,
     // itself included, weigh `min_samples` or more. Here weights may be as low as -1e140.
+    // `eps` is positive and finite, and min_samples at least 1.
     coterie_status (*dbscan)(const coterie_context *context, const coterie_matrix *X,
                              const double *weights, coterie_metric metric, double eps,
                              int64_t min_samples, int64_t *labels, uint8_t *is_core);
