@@ -16,6 +16,8 @@
 #define POINTS_PER_TASK 2048
 #define MIXED -1
 #define NOBODY -1
+// In place of a partner: nobody, and nobody on the list either.
+#define NOBODY_LISTED -2
 
 typedef struct {
     context *ctx;
@@ -23,6 +25,10 @@ typedef struct {
     norm how;
     int32_t *subtrees;
     int64_t n_subtrees;
+    int32_t *rows;  // The row at each position.
+    double *points; // By position, while the lists are being found.
+    const pairs *source;
+    const reachability *options;
 
     int64_t list_length;
     int64_t *lists; // The first entry is NOBODY once all are in the point's own component.
@@ -54,11 +60,14 @@ INLINE void propose(forest *f, int32_t component, double weight) {
         continue;
 }
 
-static double find_least_core(forest *f, int32_t id) {
+// Not below a task's top, if `above_tasks`.
+static double find_least_core(forest *f, int32_t id, bool above_tasks) {
     kd_node node = f->tree.nodes[id];
+    if (above_tasks && node.count <= POINTS_PER_TASK) return f->least_cores[id];
     double least = INFINITY;
     if (node.left)
-        least = smaller(find_least_core(f, node.left), find_least_core(f, node.left + 1));
+        least = smaller(find_least_core(f, node.left, above_tasks),
+                        find_least_core(f, node.left + 1, above_tasks));
     else
         for (int32_t i = 0; i < node.count; i++) least = smaller(least, f->cores[node.first + i]);
     return f->least_cores[id] = least;
@@ -91,7 +100,7 @@ static status label_points(void *argument, int64_t task, int worker) {
 
 static void consult_list(forest *f, int32_t point) {
     int64_t *list = f->lists + point * f->list_length;
-    f->partners[point] = NOBODY, f->weights[point] = INFINITY;
+    f->partners[point] = NOBODY_LISTED, f->weights[point] = INFINITY;
     if (list[0] == NOBODY) return;
     for (int64_t rank = 0; rank < f->list_length; rank++) {
         double weight = larger(f->list_distances[point * f->list_length + rank], f->cores[point]);
@@ -100,7 +109,7 @@ static void consult_list(forest *f, int32_t point) {
         if (f->components[list[rank]] != f->components[point] && weight < f->weights[point])
             f->weights[point] = weight, f->partners[point] = (int32_t)list[rank];
     }
-    if (f->partners[point] == NOBODY) list[0] = NOBODY;
+    if (f->partners[point] == NOBODY_LISTED) list[0] = NOBODY;
 }
 
 static status propose_known(void *argument, int64_t task, int worker) {
@@ -109,7 +118,7 @@ static status propose_known(void *argument, int64_t task, int worker) {
     kd_node node = f->tree.nodes[f->subtrees[task]];
     for (int32_t point = node.first; point < node.first + node.count; point++) {
         int32_t component = (int32_t)f->components[point], partner = f->partners[point];
-        if (component == f->largest) continue;
+        if (component == f->largest || partner == NOBODY_LISTED) continue;
         if (partner == NOBODY || f->components[partner] == component) consult_list(f, point);
         propose(f, component, f->weights[point]);
     }
@@ -266,13 +275,30 @@ static void join_components(forest *f, merge_list *merges) {
     f->n_roots = n_left;
 }
 
-// The same points and tree, numbered by position, so that neighbours lie together in every array.
-static void renumber(kd_tree *tree, int32_t id, double *points) {
+// The same tree, numbered by position, so that neighbours lie together in every array.
+static void renumber(kd_tree *tree, int32_t id, bool above_tasks) {
     kd_node *node = &tree->nodes[id];
+    if (above_tasks && node->count <= POINTS_PER_TASK) return;
     node->lowest_row = node->first;
-    for (int side = 0; node->left && side < 2; side++) renumber(tree, node->left + side, points);
-    for (int32_t i = node->first; !node->left && i < node->first + node->count; i++)
-        read_point((space){SQUARES, tree->d}, tree, tree->rows[i] = i, points + i * tree->d);
+    for (int side = 0; node->left && side < 2; side++)
+        renumber(tree, node->left + side, above_tasks);
+}
+
+// On the pool, because the first touch of these arrays costs more than filling them.
+static status plant_points(void *argument, int64_t task, int worker) {
+    (void)worker;
+    forest *f = argument;
+    kd_tree *tree = &f->tree;
+    renumber(tree, f->subtrees[task], false);
+    kd_node node = tree->nodes[f->subtrees[task]];
+    for (int32_t point = node.first; point < node.first + node.count; point++) {
+        f->rows[point] = tree->rows[point], tree->rows[point] = point;
+        read_point((space){SQUARES, tree->d}, tree, point, f->points + point * tree->d);
+        set_parent(f->sets, point, f->roots[point] = point);
+        f->components[point] = point, f->sizes[point] = 1, f->partners[point] = NOBODY;
+        open_round(f, point);
+    }
+    return OK;
 }
 
 // Scaling the core distances up by alpha has the effect of scaling the others down.
@@ -280,35 +306,44 @@ static double reduced_alpha(const pairs *source, double alpha) {
     return source->kind == EUCLIDEAN ? alpha * alpha : alpha;
 }
 
-static status find_lists(forest *f, arena *memory, const pairs *source,
-                         const reachability *options) {
+static status settle_cores(void *argument, int64_t task, int worker) {
+    (void)worker;
+    forest *f = argument;
+    int64_t length = f->list_length, n_others = f->options->min_samples - 1;
+    kd_node node = f->tree.nodes[f->subtrees[task]];
+    for (int32_t point = node.first; point < node.first + node.count; point++) {
+        const double *distances = f->list_distances + point * length;
+        if (n_others < length) f->cores[point] = n_others ? distances[n_others - 1] : 0;
+        f->cores[point] *= reduced_alpha(f->source, f->options->alpha);
+        f->unseen[point] = larger(distances[length - 1], f->cores[point]);
+    }
+    find_least_core(f, f->subtrees[task], false);
+    return OK;
+}
+
+static status find_lists(forest *f, arena *memory) {
     SCOPED_ARENA(passing);
-    int64_t n = f->tree.n, n_others = options->min_samples - 1;
+    int64_t n = f->tree.n, n_others = f->options->min_samples - 1;
     int64_t length = f->list_length =
         min_int(clamp_int(n_others, SHORTEST_LIST, LONGEST_LIST), n - 1);
-    double *points;
-    ALLOCATE(&passing, points, n * f->tree.d);
+    ALLOCATE(&passing, f->points, n * f->tree.d);
     ALLOCATE(memory, f->lists, n * length);
     ALLOCATE(memory, f->list_distances, n * length);
-    renumber(&f->tree, TREE_ROOT, points);
-    matrix X = dense_matrix(points, FLOAT64, n, f->tree.d);
-    metric_kind reduced = f->how == SQUARES ? SQEUCLIDEAN : source->kind;
+    TRY(parallel_for(f->ctx, f->n_subtrees, plant_points, f));
+    renumber(&f->tree, TREE_ROOT, true);
+    matrix X = dense_matrix(f->points, FLOAT64, n, f->tree.d);
+    metric_kind reduced = f->how == SQUARES ? SQEUCLIDEAN : f->source->kind;
     neighbor_problem nearest = {{.kind = reduced, .rows = X, .columns = X, .same = true},
                                 .tree = &f->tree};
     context quiet = {.n_threads = f->ctx->n_threads, .root = f->ctx->root};
     TRY(knn(&quiet, &nearest, max_int(length, n_others), true,
             &(knn_output){length, f->lists, f->list_distances, f->cores}));
-    for (int32_t point = 0; point < n; point++) {
-        const double *distances = f->list_distances + point * length;
-        if (n_others < length) f->cores[point] = n_others ? distances[n_others - 1] : 0;
-        f->cores[point] *= reduced_alpha(source, options->alpha);
-        f->unseen[point] = larger(distances[length - 1], f->cores[point]);
-    }
-    find_least_core(f, TREE_ROOT);
+    TRY(parallel_for(f->ctx, f->n_subtrees, settle_cores, f));
+    find_least_core(f, TREE_ROOT, true);
     return OK;
 }
 
-static status plant_forest(forest *f, arena *memory) {
+static status allocate_forest(forest *f, arena *memory) {
     int64_t n = f->n_roots = f->tree.n;
     TRY(list_subtrees(memory, &f->tree, POINTS_PER_TASK, &f->subtrees, &f->n_subtrees));
     ALLOCATE(memory, f->least_cores, tree_capacity(n));
@@ -323,11 +358,7 @@ static status plant_forest(forest *f, arena *memory) {
     ALLOCATE(memory, f->sizes, n);
     ALLOCATE(memory, f->best, n);
     ALLOCATE(memory, f->winners, n);
-    for (int32_t point = 0; point < n; point++) {
-        set_parent(f->sets, point, f->roots[point] = point);
-        f->components[point] = point, f->sizes[point] = 1, f->partners[point] = NOBODY;
-        open_round(f, point);
-    }
+    ALLOCATE(memory, f->rows, n);
     return OK;
 }
 
@@ -336,18 +367,39 @@ static double unreduced(const pairs *source, double alpha, double weight) {
     return source->kind == COSINE ? weight / 2 : distance_from_reduced(source->kind, weight);
 }
 
+typedef struct {
+    const forest *f;
+    double *cores;
+    merge_list *merges;
+} result;
+
+// Back from positions and reduced distances.
+static status write_result(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const result *out = argument;
+    const forest *f = out->f;
+    merge_list *merges = out->merges;
+    selection part = block_of(merges->n, POINTS_PER_TASK, task);
+    for (int64_t i = part.first; i < part.first + part.count; i++) {
+        out->cores[f->rows[i]] = unreduced(f->source, f->options->alpha, f->cores[i]);
+        if (i == merges->n - 1) break;
+        merges->first[i] = f->rows[merges->first[i]],
+        merges->second[i] = f->rows[merges->second[i]];
+        merges->heights[i] = unreduced(f->source, f->options->alpha, merges->heights[i]);
+    }
+    return OK;
+}
+
 status boruvka(context *ctx, const neighbor_problem *problem, const reachability *options,
                double *cores, merge_list *merges) {
     SCOPED_ARENA(memory);
     const pairs *source = &problem->source;
-    forest f = {ctx, .how = norm_of(source), .largest = NOBODY};
+    forest f = {ctx, .how = norm_of(source), .source = source, .options = options,
+                .largest = NOBODY};
     int64_t n = merges->n;
-    int32_t *rows;
     TRY(plant_tree(ctx, &memory, &source->rows, 0, &f.tree));
-    ALLOCATE(&memory, rows, n);
-    memcpy(rows, f.tree.rows, n * sizeof *rows);
-    TRY(plant_forest(&f, &memory));
-    TRY(find_lists(&f, &memory, source, options));
+    TRY(allocate_forest(&f, &memory));
+    TRY(find_lists(&f, &memory));
     while (f.n_roots > 1) {
         report_progress(ctx, 1 - 0.6 * log((double)f.n_roots) / log((double)n));
         TRY(parallel_for(ctx, f.n_subtrees, label_points, &f));
@@ -357,10 +409,6 @@ status boruvka(context *ctx, const neighbor_problem *problem, const reachability
         TRY(parallel_for(ctx, f.n_subtrees, elect_winners, &f));
         join_components(&f, merges);
     }
-    for (int64_t i = 0; i < n; i++) cores[rows[i]] = unreduced(source, options->alpha, f.cores[i]);
-    for (int64_t i = 0; i < n - 1; i++) {
-        merges->first[i] = rows[merges->first[i]], merges->second[i] = rows[merges->second[i]];
-        merges->heights[i] = unreduced(source, options->alpha, merges->heights[i]);
-    }
-    return OK;
+    return parallel_for(ctx, ceil_div(n, POINTS_PER_TASK), write_result,
+                        &(result){&f, cores, merges});
 }

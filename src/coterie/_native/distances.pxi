@@ -62,7 +62,8 @@ cdef class PairsCall(Call):
         source.same = given.same
         source.deciding = True
         if source.kind == PRECOMPUTED:
-            source.columns.n_rows = source.rows.n_cols
+            # The columns are only counted. A sparse table's offsets do not reach that far.
+            source.columns.n_rows, source.columns.starts = source.rows.n_cols, NULL
         if source.kind == CALLBACK:
             source.callback, source.user = call_metric, <void *>self
             self.compute_block = given.compute_block
