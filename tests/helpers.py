@@ -132,9 +132,9 @@ def run_python(code, **environment):
     return done.stdout.strip()
 
 
-def skip_under_a_sanitizer():
+def skip_under_a_sanitizer(reason="a sanitizer's own memory would be counted"):
     if "san.so" in os.environ.get("LD_PRELOAD", ""):
-        pytest.skip("a sanitizer's own memory would be counted")
+        pytest.skip(reason)
 
 
 def peak_growth(setup, job):

@@ -13,7 +13,7 @@ from tqdm import tqdm
 import coterie
 import zoo
 from coterie._native import extension
-from helpers import FAR, blobs, peak_growth, run_python
+from helpers import FAR, blobs, peak_growth, run_python, skip_under_a_sanitizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -83,6 +83,7 @@ def test_fits_from_many_python_threads():
 
 
 def test_a_fork_while_another_thread_is_fitting():
+    skip_under_a_sanitizer("a child can inherit a lock of the sanitizer's own allocator")
     printed = run_python("""
         import os, signal, threading, warnings, numpy as np, coterie
         warnings.simplefilter("ignore")
