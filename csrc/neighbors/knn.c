@@ -1,5 +1,5 @@
 // The k nearest columns of each query. Ties: the lowest column.
-#include "neighbors/neighbors.h"
+#include "neighbors/packets.h"
 #include "runtime/sort.h"
 
 // Up to this k a list is kept sorted, in a few vectors; above it, as a heap.
@@ -84,6 +84,7 @@ typedef struct {
     search_plan plan;
     nearest_lists *lists; // For each worker; or for each task, if the columns are shared out.
     knn_output out;
+    bool by_packets;
 } knn_job;
 
 static status write_lists(const knn_job *job, nearest_lists *lists) {
@@ -106,8 +107,15 @@ static status write_lists(const knn_job *job, nearest_lists *lists) {
 static status search_lists(void *argument, int64_t task, int worker) {
     knn_job *job = argument;
     nearest_lists *lists = &job->lists[job->plan.n_shares > 1 ? task : worker];
-    open_lists(lists, queries_of(&job->plan, task));
-    TRY(search_task(&job->plan, task, worker, &lists->found));
+    selection queries = queries_of(&job->plan, task);
+    int32_t undecided[BAND_ROWS];
+    if (job->by_packets) {
+        packet_search search = {job->ctx, job->plan.search.problem, lists->k, lists->skip_self, job->out};
+        TRY(search_packets(&search, queries, undecided, &queries.count));
+        queries = row_list(undecided, queries.count);
+    }
+    open_lists(lists, queries);
+    TRY(search_band(&job->plan.search, worker, queries, columns_of(&job->plan, task), &lists->found));
     close_lists(lists);
     report_progress(job->ctx, (double)task / (double)job->plan.n_tasks);
     return job->plan.n_shares > 1 ? OK : write_lists(job, lists);
@@ -131,6 +139,7 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
     knn_job job = {.ctx = ctx, .out = *out};
     search_plan *plan = &job.plan;
     TRY(plan_search(plan, ctx, &memory, problem, clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
+    job.by_packets = packets_pay(problem, plan->queries, k);
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
     ALLOCATE(&memory, job.lists, n_lists);
     for (nearest_lists *lists = job.lists; lists < job.lists + n_lists; lists++) {

@@ -1,2 +1,2 @@
 float_kernels += files('filter.c')
-double_kernels += files('build.c', 'knn.c', 'radius.c', 'search.c', 'tree_search.c')
+double_kernels += files('build.c', 'knn.c', 'packets.c', 'radius.c', 'search.c', 'tree_search.c')

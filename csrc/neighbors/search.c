@@ -5,8 +5,8 @@
 #define FILTER_QUERIES 12
 // A filter's error bound, and its scratch memory, grow with the width.
 #define WIDEST_FILTERED 8192
-// Sorting queries pays once the tree has outgrown the caches and they are not too few.
-#define SORTED_QUERIES 4096
+// Sorted queries share their walks, or at least the caches; fewer than this do not repay the sort.
+#define SORTED_QUERIES 512
 // Coordinate pairs that make a task worth another thread.
 #define SMALLEST_TASK (1 << 16)
 

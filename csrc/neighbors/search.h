@@ -69,10 +69,12 @@ INLINE selection queries_of(const search_plan *plan, int64_t task) {
     return slice(plan->queries, task / plan->n_shares * plan->band_rows, plan->band_rows);
 }
 
+INLINE selection columns_of(const search_plan *plan, int64_t task) {
+    return block_of(plan->search.problem->source.columns.n_rows, plan->share, task % plan->n_shares);
+}
+
 INLINE status search_task(const search_plan *plan, int64_t task, int worker, collector *found) {
-    selection columns =
-        block_of(plan->search.problem->source.columns.n_rows, plan->share, task % plan->n_shares);
-    return search_band(&plan->search, worker, queries_of(plan, task), columns, found);
+    return search_band(&plan->search, worker, queries_of(plan, task), columns_of(plan, task), found);
 }
 
 // The routes.

@@ -1,0 +1,226 @@
+// The k nearest through a k-d tree, for queries that lie close together: a packet of them, one to a
+// lane, shares one walk, and their lists are sorted side by side.
+//
+// An entry is one number, a key: the upper half of a reduced distance over a position in the tree.
+// So sorting takes only minima and maxima. Keys merely choose the k points, which are then measured
+// and ordered exactly; a query whose next point has too close a key is left undecided.
+#include "neighbors/packets.h"
+#include "runtime/sort.h"
+
+// Leaves visited between two looks at the stop flag.
+#define LEAVES_PER_CHECK 1024
+// Ranks of the lists that stay in registers while a leaf's keys pass through them.
+#define RANKS_HELD 6
+// Where more queries than this, and most, were undecided, ties are the rule: the rest are not tried.
+#define FEWEST_TO_GIVE_UP 16
+
+#define POSITION_BITS INT64_C(0xffffffff)
+#define NO_KEY DBL_MAX
+// Over twice the rounding of a key, so that no root or arc can make such distances equal.
+#define CLEAR_MARGIN (1 + 0x1p-18)
+
+typedef struct {
+    const kd_tree *tree;
+    int64_t n_wanted;
+    vec limit; // No reduced distance from here on can join a list, or leave it undecided.
+    vec points[WIDEST_TREE];
+    vec keys[LONGEST_PACKED + RANKS_HELD];
+} packet;
+
+// Subnormal keys would lose their positions where another library has told the CPU to flush them.
+INLINE vec key_of(vec reduced, int64_t position) {
+    vec normal = vec_min(vec_max(reduced, splat(DBL_MIN)), splat(DBL_MAX));
+    return (vec)(((ivec)normal & ~POSITION_BITS) | position);
+}
+
+INLINE int64_t position_in(double key) {
+    int64_t bits;
+    memcpy(&bits, &key, sizeof key);
+    return bits & POSITION_BITS;
+}
+
+INLINE vec floor_of(vec keys) { return (vec)((ivec)keys & ~POSITION_BITS); }
+
+INLINE vec add_gaps(norm how, int64_t feature, vec sums, vec gaps) {
+    vec terms = how == SQUARES ? gaps * gaps : vec_abs(gaps);
+    return feature == 0 ? terms : how == LARGEST ? vec_max(sums, terms) : sums + terms;
+}
+
+INLINE vec distances_to_node(space in, const packet *p, int32_t node) {
+    const double *box = box_of(in, p->tree, node);
+    vec sums = {0};
+    for (int64_t j = 0; j < in.d; j++) {
+        vec nearest = vec_max(splat(box[j]), vec_min(splat(box[in.d + j]), p->points[j]));
+        sums = add_gaps(in.how, j, sums, p->points[j] - nearest);
+    }
+    return sums;
+}
+
+// Passes each key down the lists; what falls out of one stretch of ranks enters the next.
+INLINE void insert_keys(packet *p, vec *keys, int64_t n_keys) {
+    for (vec *list = p->keys; list <= p->keys + p->n_wanted; list += RANKS_HELD) {
+        vec held[RANKS_HELD];
+        FOR_UNROLLED(rank, RANKS_HELD) held[rank] = list[rank];
+        for (int64_t i = 0; i < n_keys; i++) {
+            vec key = keys[i];
+            FOR_UNROLLED(rank, RANKS_HELD) {
+                vec lower = vec_min(key, held[rank]);
+                key = vec_max(key, held[rank]), held[rank] = lower;
+            }
+            keys[i] = key;
+        }
+        FOR_UNROLLED(rank, RANKS_HELD) list[rank] = held[rank];
+    }
+    vec next = floor_of(p->keys[p->n_wanted]);
+    // A floor of DBL_MIN stands for zero too, and a heap of duplicates must not be walked.
+    next = vec_where(lanes_less(splat(DBL_MIN), next), next, (vec){0});
+    p->limit = vec_min(next, p->keys[p->n_wanted - 1] * CLEAR_MARGIN);
+}
+
+// Few lanes want any one leaf, so its points go across the lanes to find those that matter.
+INLINE uint32_t points_wanted(space in, const packet *p, unsigned lanes,
+                              kd_node leaf) {
+    uint32_t bits = 0;
+    FOR_EACH_BIT(lane, lanes) {
+        double point[WIDEST_TREE];
+        for (int64_t j = 0; j < in.d; j++) point[j] = p->points[j][lane];
+        FOR_UNROLLED(v, LARGEST_LEAF / LANES) {
+            vec reduced = distances_at(in, p->tree, leaf.first + min_int(v * LANES, leaf.count), point);
+            bits |= mask_bits(lanes_less(reduced, splat(p->limit[lane]))) << v * LANES;
+        }
+    }
+    return bits & leaf_bits(leaf);
+}
+
+INLINE void visit_leaf(space in, packet *p, unsigned lanes, kd_node leaf) {
+    const double *coordinates = p->tree->coordinates + leaf.first;
+    int64_t stride = tree_stride(p->tree->n), n_keys = 0;
+    vec keys[LARGEST_LEAF];
+    FOR_EACH_BIT(i, points_wanted(in, p, lanes, leaf)) {
+        vec reduced = {0};
+        for (int64_t j = 0; j < in.d; j++)
+            reduced = add_gaps(in.how, j, reduced, p->points[j] - coordinates[j * stride + i]);
+        keys[n_keys++] = key_of(reduced, leaf.first + i);
+    }
+    if (n_keys) insert_keys(p, keys, n_keys);
+}
+
+INLINE unsigned lanes_wanting(const packet *p, vec reduced) {
+    return mask_bits(lanes_less(reduced, p->limit));
+}
+
+// Goes first to the side that most lanes are nearer to. Returns the number of leaves visited.
+INLINE int64_t walk(space in, packet *p) {
+    const kd_node *nodes = p->tree->nodes;
+    int32_t pending[DEEPEST_TREE];
+    vec to_pending[DEEPEST_TREE];
+    int64_t n_pending = 1, n_leaves = 0;
+    pending[0] = TREE_ROOT, to_pending[0] = (vec){0};
+    while (n_pending > 0) {
+        int32_t id = pending[--n_pending];
+        unsigned lanes = lanes_wanting(p, to_pending[n_pending]);
+        for (int32_t left; lanes && (left = nodes[id].left);) {
+            __builtin_prefetch(&nodes[left]);
+            vec to_left = distances_to_node(in, p, left);
+            vec to_right = distances_to_node(in, p, left + 1);
+            unsigned for_right = lanes & mask_bits(lanes_less(to_right, to_left));
+            // A branch, because a right guess starts the next loads before the vote is in.
+            if (2 * __builtin_popcount(for_right) > __builtin_popcount(lanes)) {
+                pending[n_pending] = left, to_pending[n_pending] = to_left;
+                n_pending += lanes_wanting(p, to_left) != 0;
+                id = left + 1, lanes = lanes_wanting(p, to_right);
+            } else {
+                pending[n_pending] = left + 1, to_pending[n_pending] = to_right;
+                n_pending += lanes_wanting(p, to_right) != 0;
+                id = left, lanes = lanes_wanting(p, to_left);
+            }
+        }
+        if (lanes) visit_leaf(in, p, lanes, nodes[id]), n_leaves++;
+    }
+    return n_leaves;
+}
+
+// Lanes beyond the last query repeat it.
+INLINE void open_packet(space in, const matrix *rows, selection queries, packet *p) {
+    for (int lane = 0; lane < LANES; lane++) {
+        int64_t row = selected(queries, min_int(lane, queries.count - 1));
+        for (int64_t j = 0; j < in.d; j++) p->points[j][lane] = dense_value(rows, row, j);
+    }
+    for (int64_t rank = 0; rank < p->n_wanted + RANKS_HELD; rank++) p->keys[rank] = splat(NO_KEY);
+    p->limit = splat(INFINITY);
+}
+
+INLINE unsigned decided_lanes(const packet *p) {
+    const vec *next = p->keys + p->n_wanted;
+    return mask_bits(lanes_at_most(next[-1] * CLEAR_MARGIN, floor_of(*next)));
+}
+
+// Rows in tree order lie all over the input and the result; a walk hides the wait for them.
+INLINE void fetch_rows(const packet_search *search, selection queries) {
+    const knn_output out = search->out;
+    for (int64_t i = 0; i < queries.count; i++) {
+        int64_t row = selected(queries, i);
+        __builtin_prefetch(dense_row(&search->problem->source.rows, row));
+        for (int64_t rank = 0; out.n_kept && rank < out.n_kept + 7; rank += 8) {
+            int64_t at = row * out.n_kept + min_int(rank, out.n_kept - 1);
+            __builtin_prefetch(out.distances + at, 1);
+            __builtin_prefetch(out.columns + at, 1);
+        }
+    }
+}
+
+// Measures a query's points. Only those with close keys can be out of order.
+INLINE void write_query(space in, const packet_search *search, const packet *p, int lane, int64_t row) {
+    const kd_tree *tree = p->tree;
+    double distances[LONGEST_PACKED];
+    int32_t columns[LONGEST_PACKED];
+    int64_t count = 0, stride = tree_stride(tree->n);
+    for (int64_t rank = 0; rank < p->n_wanted; rank++) {
+        int64_t position = position_in(p->keys[rank][lane]);
+        int32_t column = tree->rows[position];
+        if (search->skip_self && column == row) continue;
+        double reduced = 0;
+        for (int64_t j = 0; j < in.d; j++)
+            reduced = add_gap(in.how, reduced,
+                              tree->coordinates[j * stride + position] - p->points[j][lane]);
+        double distance = distance_from_reduced(search->problem->source.kind, reduced);
+        int64_t at = count++;
+        for (; at > 0 && comes_before(distance, column, distances[at - 1], columns[at - 1]); at--)
+            distances[at] = distances[at - 1], columns[at] = columns[at - 1];
+        distances[at] = distance, columns[at] = column;
+    }
+    const knn_output out = search->out;
+    if (out.farthest) out.farthest[row] = distances[search->k - 1];
+    for (int64_t rank = 0, at = row * out.n_kept; rank < out.n_kept; rank++, at++)
+        out.distances[at] = distances[rank], out.columns[at] = columns[rank];
+}
+
+INLINE status search_in(space in, const packet_search *search, selection band, int32_t *undecided,
+                        int64_t *n_undecided) {
+    packet p;
+    p.tree = search->problem->tree, p.n_wanted = search->k + search->skip_self;
+    for (int64_t first = 0, n_leaves = 0; first < band.count; first += LANES) {
+        selection queries = slice(band, first, LANES);
+        unsigned decided = 0;
+        if (*n_undecided <= max_int(FEWEST_TO_GIVE_UP, first / 2)) {
+            if (first + LANES < band.count) fetch_rows(search, slice(band, first + LANES, LANES));
+            open_packet(in, &search->problem->source.rows, queries, &p);
+            n_leaves += walk(in, &p);
+            decided = decided_lanes(&p);
+        }
+        for (int i = 0; i < queries.count; i++)
+            if (decided >> i & 1) write_query(in, search, &p, i, selected(queries, i));
+            else undecided[(*n_undecided)++] = (int32_t)selected(queries, i);
+        if (n_leaves < LEAVES_PER_CHECK) continue;
+        TRY(checkpoint(search->ctx));
+        n_leaves = 0;
+    }
+    return OK;
+}
+
+status search_packets(const packet_search *search, selection band, int32_t *undecided,
+                      int64_t *n_undecided) {
+    *n_undecided = 0;
+    return IN_SPACE(norm_of(&search->problem->source), search->problem->tree->d, search_in, search,
+                    band, undecided, n_undecided);
+}
