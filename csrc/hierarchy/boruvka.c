@@ -10,14 +10,17 @@
 #include "neighbors/neighbors.h"
 #include "runtime/union_find.h"
 
-// Longer lists cost more to find than the searches that they save.
-#define SHORTEST_LIST 4
-#define LONGEST_LIST 12
+// A longer list costs more to find than the searches that it saves.
+#define LIST_LENGTH 10
 #define POINTS_PER_TASK 2048
+// Points sifted at a time: their proposals come too late to rule out each other.
+#define BATCH 64
 #define MIXED -1
 #define NOBODY -1
-// In place of a partner: nobody, and nobody on the list either.
-#define NOBODY_LISTED -2
+
+typedef struct {
+    int32_t count, n_crossing, largest; // The first n_crossing have an edge to another subtree's.
+} subtree_roots;
 
 typedef struct {
     context *ctx;
@@ -31,20 +34,22 @@ typedef struct {
     const reachability *options;
 
     int64_t list_length;
-    int64_t *lists; // The first entry is NOBODY once all are in the point's own component.
-    double *list_distances;
+    int32_t *lists;              // Of the nearest points, in order.
     double *cores, *least_cores; // For each point and each node.
 
     // For each point: its best edge out so far, and a bound on all edges that it has not seen. If
-    // weights <= unseen, that edge is the best there is.
+    // weights <= unseen, that edge is the best there is. An edge that has come to lie within the
+    // component is replaced only once its weight could win.
     int32_t *partners;
     double *weights, *unseen;
 
     union_find sets;
     double *components;       // Each point's root, as a number that fills a lane.
     int32_t *node_components; // Or MIXED.
-    int32_t *roots, *sizes;
+    int32_t *roots, *sizes;   // A subtree lists its roots from its first position on.
+    subtree_roots *tallies;
     int64_t n_roots;
+    merge_list *merges;
     int32_t largest;
     _Atomic double *best;     // For each root.
     _Atomic int32_t *winners; // The point that has it.
@@ -98,31 +103,65 @@ static status label_points(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-static void consult_list(forest *f, int32_t point) {
-    int64_t *list = f->lists + point * f->list_length;
-    f->partners[point] = NOBODY_LISTED, f->weights[point] = INFINITY;
-    if (list[0] == NOBODY) return;
-    for (int64_t rank = 0; rank < f->list_length; rank++) {
-        double weight = larger(f->list_distances[point * f->list_length + rank], f->cores[point]);
-        if (weight >= f->weights[point]) break;
-        weight = larger(weight, f->cores[list[rank]]);
-        if (f->components[list[rank]] != f->components[point] && weight < f->weights[point])
-            f->weights[point] = weight, f->partners[point] = (int32_t)list[rank];
+INLINE double distance_between(space in, const kd_tree *tree, int32_t a, int32_t b) {
+    double reduced = 0;
+    for (int64_t j = 0; j < in.d; j++) {
+        const double *column = tree->coordinates + j * tree_stride(tree->n);
+        reduced = add_gap(in.how, reduced, column[a] - column[b]);
     }
-    if (f->partners[point] == NOBODY_LISTED) list[0] = NOBODY;
+    return reduced;
+}
+
+INLINE void consult_list(space in, forest *f, int32_t point) {
+    const int32_t *list = f->lists + point * f->list_length;
+    unsigned foreign = 0;
+    for (int64_t rank = 0; rank < f->list_length; rank++)
+        foreign |= (f->components[list[rank]] != f->components[point]) << rank;
+    int32_t partner = NOBODY;
+    double least = INFINITY;
+    FOR_EACH_BIT(rank, foreign) {
+        double bound = larger(distance_between(in, &f->tree, point, list[rank]), f->cores[point]);
+        double weight = larger(bound, f->cores[list[rank]]);
+        if (weight < least) least = weight, partner = list[rank];
+        if (bound >= least) break;
+    }
+    f->partners[point] = partner, f->weights[point] = least;
+}
+
+// For a point that has a partner. Each starts as its own.
+INLINE bool has_stale_edge(const forest *f, int32_t point) {
+    return f->components[f->partners[point]] == f->components[point];
+}
+
+INLINE status propose_in(space in, forest *f, kd_node node) {
+    for (int32_t first = node.first, end = first + node.count; first < end; first += BATCH) {
+        // Which points could win, and which of those are stale, cannot be guessed: no branches.
+        int32_t hopeful[BATCH], stale[BATCH], n_hopeful = 0, n_stale = 0;
+        for (int32_t point = first; point < min_int(first + BATCH, end); point++) {
+            int32_t component = (int32_t)f->components[point];
+            hopeful[n_hopeful] = point;
+            n_hopeful += (component != f->largest) & (f->partners[point] != NOBODY) &
+                         (f->weights[point] <= best_of(f, component));
+        }
+        for (int32_t i = 0; i < n_hopeful; i++) {
+            int32_t point = stale[n_stale] = hopeful[i];
+            n_stale += has_stale_edge(f, point);
+            __builtin_prefetch(f->lists + point * f->list_length);
+            __builtin_prefetch(f->cores + point);
+            for (int64_t j = 0; j < in.d; j++)
+                __builtin_prefetch(f->tree.coordinates + j * tree_stride(f->tree.n) + point);
+        }
+        for (int32_t i = 0; i < n_stale; i++) consult_list(in, f, stale[i]);
+        for (int32_t i = 0; i < n_hopeful; i++)
+            propose(f, (int32_t)f->components[hopeful[i]], f->weights[hopeful[i]]);
+    }
+    return OK;
 }
 
 static status propose_known(void *argument, int64_t task, int worker) {
     (void)worker;
     forest *f = argument;
-    kd_node node = f->tree.nodes[f->subtrees[task]];
-    for (int32_t point = node.first; point < node.first + node.count; point++) {
-        int32_t component = (int32_t)f->components[point], partner = f->partners[point];
-        if (component == f->largest || partner == NOBODY_LISTED) continue;
-        if (partner == NOBODY || f->components[partner] == component) consult_list(f, point);
-        propose(f, component, f->weights[point]);
-    }
-    return OK;
+    return IN_SPACE(f->how, f->tree.d, propose_in, f, f->tree.nodes[f->subtrees[task]]);
 }
 
 typedef struct {
@@ -179,6 +218,7 @@ INLINE void search_below(space in, const forest *f, search *s, int32_t top) {
 
 // `path` leads from the root to a node that holds the point.
 INLINE void search_from(space in, forest *f, int32_t point, const int32_t *path, int depth) {
+    if (f->partners[point] != NOBODY && has_stale_edge(f, point)) consult_list(in, f, point);
     search s;
     s.component = (int32_t)f->components[point], s.partner = f->partners[point];
     s.core = f->cores[point], s.weight = f->weights[point];
@@ -253,26 +293,71 @@ static void open_round(forest *f, int32_t root) {
     atomic_store_explicit(&f->winners[root], INT32_MAX, memory_order_relaxed);
 }
 
-static void join_components(forest *f, merge_list *merges) {
-    for (int64_t i = 0; i < f->n_roots; i++) {
-        if (f->roots[i] == f->largest) continue;
-        int32_t point = atomic_load_explicit(&f->winners[f->roots[i]], memory_order_relaxed),
-                partner = f->partners[point];
-        int32_t a = find_root(f->sets, f->roots[i]),
-                b = find_root(f->sets, (int32_t)f->components[partner]);
-        if (a == b) continue;
-        set_parent(f->sets, a < b ? b : a, a < b ? a : b);
-        f->sizes[a < b ? a : b] = f->sizes[a] + f->sizes[b];
-        record_merge(merges, point, partner, f->weights[point]);
+INLINE int32_t winner_of(const forest *f, int32_t root) {
+    return atomic_load_explicit(&f->winners[root], memory_order_relaxed);
+}
+
+INLINE int32_t target_of(const forest *f, int32_t root) {
+    return (int32_t)f->components[f->partners[winner_of(f, root)]];
+}
+
+// Every point but the first stops being a root just once, which gives its merge a place.
+static void take_edge(forest *f, int32_t root) {
+    int32_t a = find_root(f->sets, root), b = find_root(f->sets, target_of(f, root));
+    if (a == b) return;
+    int32_t kept = a < b ? a : b, lost = a < b ? b : a, point = winner_of(f, root);
+    set_parent(f->sets, lost, kept);
+    f->sizes[kept] += f->sizes[lost];
+    f->merges->first[lost - 1] = point, f->merges->second[lost - 1] = f->partners[point];
+    f->merges->heights[lost - 1] = f->weights[point];
+}
+
+// Edges between two roots of one subtree touch no other task's sets.
+static status join_within(void *argument, int64_t task, int worker) {
+    (void)worker;
+    forest *f = argument;
+    kd_node node = f->tree.nodes[f->subtrees[task]];
+    int32_t *roots = f->roots + node.first, n_crossing = 0;
+    for (int32_t i = 0; i < f->tallies[task].count; i++) {
+        int32_t root = roots[i];
+        if (root == f->largest) continue;
+        int32_t target = target_of(f, root);
+        if (target >= node.first && target < node.first + node.count) take_edge(f, root);
+        else roots[i] = roots[n_crossing], roots[n_crossing++] = root;
     }
-    int64_t n_left = 0;
-    for (int64_t i = 0; i < f->n_roots; i++) {
-        int32_t root = f->roots[i];
-        if (parent_of(f->sets, root) != root) continue;
-        if (n_left == 0 || f->sizes[root] > f->sizes[f->largest]) f->largest = root;
-        open_round(f, f->roots[n_left++] = root);
+    f->tallies[task].n_crossing = n_crossing;
+    return OK;
+}
+
+INLINE int32_t larger_component(const forest *f, int32_t a, int32_t b) {
+    return a == NOBODY || (b != NOBODY && f->sizes[b] > f->sizes[a]) ? b : a;
+}
+
+static status keep_roots(void *argument, int64_t task, int worker) {
+    (void)worker;
+    forest *f = argument;
+    int32_t *roots = f->roots + f->tree.nodes[f->subtrees[task]].first;
+    subtree_roots left = {.largest = NOBODY};
+    for (int32_t i = 0; i < f->tallies[task].count; i++) {
+        int32_t root = roots[left.count] = roots[i];
+        left.count += parent_of(f->sets, root) == root;
     }
-    f->n_roots = n_left;
+    for (int32_t i = 0; i < left.count; i++)
+        open_round(f, roots[i]), left.largest = larger_component(f, left.largest, roots[i]);
+    f->tallies[task] = left;
+    return OK;
+}
+
+static status join_components(forest *f) {
+    TRY(parallel_for(f->ctx, f->n_subtrees, join_within, f));
+    for (int64_t task = 0; task < f->n_subtrees; task++)
+        for (int32_t i = 0; i < f->tallies[task].n_crossing; i++)
+            take_edge(f, f->roots[f->tree.nodes[f->subtrees[task]].first + i]);
+    TRY(parallel_for(f->ctx, f->n_subtrees, keep_roots, f));
+    f->n_roots = 0, f->largest = NOBODY;
+    for (const subtree_roots *left = f->tallies; left < f->tallies + f->n_subtrees; left++)
+        f->n_roots += left->count, f->largest = larger_component(f, f->largest, left->largest);
+    return OK;
 }
 
 // The same tree, numbered by position, so that neighbours lie together in every array.
@@ -295,9 +380,11 @@ static status plant_points(void *argument, int64_t task, int worker) {
         f->rows[point] = tree->rows[point], tree->rows[point] = point;
         read_point((space){SQUARES, tree->d}, tree, point, f->points + point * tree->d);
         set_parent(f->sets, point, f->roots[point] = point);
-        f->components[point] = point, f->sizes[point] = 1, f->partners[point] = NOBODY;
+        f->components[point] = point, f->sizes[point] = 1, f->partners[point] = point;
+        f->weights[point] = 0;
         open_round(f, point);
     }
+    f->tallies[task].count = node.count;
     return OK;
 }
 
@@ -309,13 +396,17 @@ static double reduced_alpha(const pairs *source, double alpha) {
 static status settle_cores(void *argument, int64_t task, int worker) {
     (void)worker;
     forest *f = argument;
+    space in = {f->how, f->tree.d};
     int64_t length = f->list_length, n_others = f->options->min_samples - 1;
     kd_node node = f->tree.nodes[f->subtrees[task]];
     for (int32_t point = node.first; point < node.first + node.count; point++) {
-        const double *distances = f->list_distances + point * length;
-        if (n_others < length) f->cores[point] = n_others ? distances[n_others - 1] : 0;
+        const int32_t *list = f->lists + point * length;
+        if (n_others < length)
+            f->cores[point] =
+                n_others ? distance_between(in, &f->tree, point, list[n_others - 1]) : 0;
         f->cores[point] *= reduced_alpha(f->source, f->options->alpha);
-        f->unseen[point] = larger(distances[length - 1], f->cores[point]);
+        f->unseen[point] =
+            larger(distance_between(in, &f->tree, point, list[length - 1]), f->cores[point]);
     }
     find_least_core(f, f->subtrees[task], false);
     return OK;
@@ -324,11 +415,9 @@ static status settle_cores(void *argument, int64_t task, int worker) {
 static status find_lists(forest *f, arena *memory) {
     SCOPED_ARENA(passing);
     int64_t n = f->tree.n, n_others = f->options->min_samples - 1;
-    int64_t length = f->list_length =
-        min_int(clamp_int(n_others, SHORTEST_LIST, LONGEST_LIST), n - 1);
+    int64_t length = f->list_length = min_int(LIST_LENGTH, n - 1);
     ALLOCATE(&passing, f->points, n * f->tree.d);
     ALLOCATE(memory, f->lists, n * length);
-    ALLOCATE(memory, f->list_distances, n * length);
     TRY(parallel_for(f->ctx, f->n_subtrees, plant_points, f));
     renumber(&f->tree, TREE_ROOT, true);
     matrix X = dense_matrix(f->points, FLOAT64, n, f->tree.d);
@@ -337,7 +426,8 @@ static status find_lists(forest *f, arena *memory) {
                                 .tree = &f->tree};
     context quiet = {.n_threads = f->ctx->n_threads, .root = f->ctx->root};
     TRY(knn(&quiet, &nearest, max_int(length, n_others), true,
-            &(knn_output){length, f->lists, f->list_distances, f->cores}));
+            &(knn_output){length, .farthest = n_others < length ? NULL : f->cores,
+                          .bare_columns = f->lists}));
     TRY(parallel_for(f->ctx, f->n_subtrees, settle_cores, f));
     find_least_core(f, TREE_ROOT, true);
     return OK;
@@ -346,6 +436,7 @@ static status find_lists(forest *f, arena *memory) {
 static status allocate_forest(forest *f, arena *memory) {
     int64_t n = f->n_roots = f->tree.n;
     TRY(list_subtrees(memory, &f->tree, POINTS_PER_TASK, &f->subtrees, &f->n_subtrees));
+    ALLOCATE(memory, f->tallies, f->n_subtrees);
     ALLOCATE(memory, f->least_cores, tree_capacity(n));
     ALLOCATE(memory, f->node_components, tree_capacity(n));
     ALLOCATE(memory, f->cores, n);
@@ -370,7 +461,6 @@ static double unreduced(const pairs *source, double alpha, double weight) {
 typedef struct {
     const forest *f;
     double *cores;
-    merge_list *merges;
 } result;
 
 // Back from positions and reduced distances.
@@ -378,7 +468,7 @@ static status write_result(void *argument, int64_t task, int worker) {
     (void)worker;
     const result *out = argument;
     const forest *f = out->f;
-    merge_list *merges = out->merges;
+    merge_list *merges = f->merges;
     selection part = block_of(merges->n, POINTS_PER_TASK, task);
     for (int64_t i = part.first; i < part.first + part.count; i++) {
         out->cores[f->rows[i]] = unreduced(f->source, f->options->alpha, f->cores[i]);
@@ -394,7 +484,11 @@ status boruvka(context *ctx, const neighbor_problem *problem, const reachability
                double *cores, merge_list *merges) {
     SCOPED_ARENA(memory);
     const pairs *source = &problem->source;
-    forest f = {ctx, .how = norm_of(source), .source = source, .options = options,
+    forest f = {ctx,
+                .how = norm_of(source),
+                .source = source,
+                .options = options,
+                .merges = merges,
                 .largest = NOBODY};
     int64_t n = merges->n;
     TRY(plant_tree(ctx, &memory, &source->rows, 0, &f.tree));
@@ -407,8 +501,7 @@ status boruvka(context *ctx, const neighbor_problem *problem, const reachability
         TRY(parallel_for(ctx, f.n_subtrees, propose_known, &f));
         TRY(parallel_for(ctx, f.n_subtrees, search_points, &f));
         TRY(parallel_for(ctx, f.n_subtrees, elect_winners, &f));
-        join_components(&f, merges);
+        TRY(join_components(&f));
     }
-    return parallel_for(ctx, ceil_div(n, POINTS_PER_TASK), write_result,
-                        &(result){&f, cores, merges});
+    return parallel_for(ctx, ceil_div(n, POINTS_PER_TASK), write_result, &(result){&f, cores});
 }

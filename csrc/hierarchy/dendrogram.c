@@ -24,6 +24,34 @@ static row_set *root_of(row_set *sets, int32_t row) {
     return &sets[row];
 }
 
+typedef struct {
+    const merge_list *merges;
+    int32_t *order;
+    row_set *sets;
+    double *Z;
+} linkage_job;
+
+static status number_rows(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const linkage_job *job = argument;
+    selection part = block_of(job->merges->n, MERGES_PER_CHECK, task);
+    for (int32_t i = (int32_t)part.first; i < part.first + part.count; i++)
+        job->order[i] = i, job->sets[i] = (row_set){i, 1, i};
+    return OK;
+}
+
+// Z holds the rows' numbers first, so that the walk through it can fetch their sets ahead of time.
+static status list_rows(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const linkage_job *job = argument;
+    selection part = block_of(job->merges->n - 1, MERGES_PER_CHECK, task);
+    for (int64_t i = part.first; i < part.first + part.count; i++) {
+        job->Z[4 * i] = job->merges->first[job->order[i]];
+        job->Z[4 * i + 1] = job->merges->second[job->order[i]];
+    }
+    return OK;
+}
+
 status write_linkage(const context *ctx, merge_list *merges, bool by_height, double *Z) {
     SCOPED_ARENA(memory);
     int64_t n = merges->n;
@@ -31,11 +59,10 @@ status write_linkage(const context *ctx, merge_list *merges, bool by_height, dou
     row_set *sets;
     ALLOCATE(&memory, order, n);
     ALLOCATE(&memory, sets, n);
-    for (int32_t i = 0; i < n; i++) order[i] = i, sets[i] = (row_set){i, 1, i};
+    linkage_job job = {merges, order, sets, Z};
+    TRY(parallel_for(ctx, ceil_div(n, MERGES_PER_CHECK), number_rows, &job));
     if (by_height) TRY(sort_by_key(ctx, merges->heights, order, n - 1));
-    // Z holds the rows' numbers first, so that the walk below can fetch their sets ahead of time.
-    for (int64_t i = 0; i < n - 1; i++)
-        Z[4 * i] = merges->first[order[i]], Z[4 * i + 1] = merges->second[order[i]];
+    TRY(parallel_for(ctx, ceil_div(n - 1, MERGES_PER_CHECK), list_rows, &job));
     for (int64_t i = 0; i < n - 1; i++) {
         if (i % MERGES_PER_CHECK == 0) TRY(checkpoint(ctx));
         double *merge = Z + 4 * i, *later = Z + 4 * min_int(i + PREFETCH_AHEAD, n - 2);

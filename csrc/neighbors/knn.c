@@ -7,9 +7,6 @@
 // Lists that one band may hold, in entries: they have to stay in the cache.
 #define BAND_ENTRIES (1 << 17)
 
-// A list starts out full of entries that any pair comes before.
-#define NO_COLUMN INT32_MAX
-
 typedef struct {
     collector found;
     int64_t k, stride;
@@ -96,10 +93,7 @@ static status write_lists(const knn_job *job, nearest_lists *lists) {
         if (out.farthest) out.farthest[row] = lists->found.reach[i];
         if (!lists->wide_columns && out.n_kept)
             TRY(sort_by_key(job->ctx, distances, columns, lists->k));
-        for (int64_t rank = 0, at = row * out.n_kept; rank < out.n_kept; rank++, at++) {
-            out.distances[at] = distances[rank];
-            out.columns[at] = columns[rank] == NO_COLUMN ? -1 : columns[rank];
-        }
+        write_nearest(&out, row, columns, distances);
     }
     return OK;
 }
@@ -110,12 +104,14 @@ static status search_lists(void *argument, int64_t task, int worker) {
     selection queries = queries_of(&job->plan, task);
     int32_t undecided[BAND_ROWS];
     if (job->by_packets) {
-        packet_search search = {job->ctx, job->plan.search.problem, lists->k, lists->skip_self, job->out};
+        packet_search search = {job->ctx, job->plan.search.problem, lists->k, lists->skip_self,
+                                job->out};
         TRY(search_packets(&search, queries, undecided, &queries.count));
         queries = row_list(undecided, queries.count);
     }
     open_lists(lists, queries);
-    TRY(search_band(&job->plan.search, worker, queries, columns_of(&job->plan, task), &lists->found));
+    TRY(search_band(&job->plan.search, worker, queries, columns_of(&job->plan, task),
+                    &lists->found));
     close_lists(lists);
     report_progress(job->ctx, (double)task / (double)job->plan.n_tasks);
     return job->plan.n_shares > 1 ? OK : write_lists(job, lists);
@@ -152,8 +148,9 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
         ALLOCATE(&memory, lists->columns, size);
         if (k <= LONGEST_SORTED) ALLOCATE(&memory, lists->wide_columns, size);
     }
-    TRY(touch_pages(ctx, out->columns, plan->queries.count * out->n_kept * sizeof *out->columns));
-    TRY(touch_pages(ctx, out->distances, plan->queries.count * out->n_kept * sizeof(double)));
+    int64_t n_scattered = out->bare_columns ? 0 : plan->queries.count * out->n_kept;
+    TRY(touch_pages(ctx, out->columns, n_scattered * sizeof *out->columns));
+    TRY(touch_pages(ctx, out->distances, n_scattered * sizeof *out->distances));
     TRY(parallel_for(ctx, plan->n_tasks, search_lists, &job));
     return plan->n_shares > 1 ? parallel_for(ctx, plan->n_bands, merge_shares, &job) : OK;
 }

@@ -5,13 +5,27 @@
 
 // With `skip_self`, query i does not find column i.
 
+// A list starts out full of entries that any pair comes before.
+#define NO_COLUMN INT32_MAX
+
 // Places that stay empty get -1 and infinity.
 typedef struct {
     int64_t n_kept; // Of the k nearest, the first so many are stored for each query.
     int64_t *columns;
     double *distances;
-    double *farthest; // Unless NULL: each query's distance to the k-th.
+    double *farthest;      // Unless NULL: each query's distance to the k-th.
+    int32_t *bare_columns; // Unless NULL, it takes the place of `columns` and `distances`.
 } knn_output;
+
+INLINE void write_nearest(const knn_output *out, int64_t row, const int32_t *columns,
+                          const double *distances) {
+    int64_t n_kept = out->n_kept;
+    for (int64_t rank = 0, at = row * n_kept; rank < n_kept; rank++, at++) {
+        int32_t column = columns[rank] == NO_COLUMN ? -1 : columns[rank];
+        if (out->bare_columns) out->bare_columns[at] = column;
+        else out->columns[at] = column, out->distances[at] = distances[rank];
+    }
+}
 
 status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_self,
            const knn_output *out) PER_ISA(knn);

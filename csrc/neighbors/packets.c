@@ -11,7 +11,8 @@
 #define LEAVES_PER_CHECK 1024
 // Ranks of the lists that stay in registers while a leaf's keys pass through them.
 #define RANKS_HELD 6
-// Where more queries than this, and most, were undecided, ties are the rule: the rest are not tried.
+// Where more queries than this, and most, were undecided, ties are the rule: the rest are not
+// tried.
 #define FEWEST_TO_GIVE_UP 16
 
 #define POSITION_BITS INT64_C(0xffffffff)
@@ -78,14 +79,14 @@ INLINE void insert_keys(packet *p, vec *keys, int64_t n_keys) {
 }
 
 // Few lanes want any one leaf, so its points go across the lanes to find those that matter.
-INLINE uint32_t points_wanted(space in, const packet *p, unsigned lanes,
-                              kd_node leaf) {
+INLINE uint32_t points_wanted(space in, const packet *p, unsigned lanes, kd_node leaf) {
     uint32_t bits = 0;
     FOR_EACH_BIT(lane, lanes) {
         double point[WIDEST_TREE];
         for (int64_t j = 0; j < in.d; j++) point[j] = p->points[j][lane];
         FOR_UNROLLED(v, LARGEST_LEAF / LANES) {
-            vec reduced = distances_at(in, p->tree, leaf.first + min_int(v * LANES, leaf.count), point);
+            vec reduced =
+                distances_at(in, p->tree, leaf.first + min_int(v * LANES, leaf.count), point);
             bits |= mask_bits(lanes_less(reduced, splat(p->limit[lane]))) << v * LANES;
         }
     }
@@ -150,9 +151,9 @@ INLINE void open_packet(space in, const matrix *rows, selection queries, packet 
     p->limit = splat(INFINITY);
 }
 
-INLINE unsigned decided_lanes(const packet *p) {
-    const vec *next = p->keys + p->n_wanted;
-    return mask_bits(lanes_at_most(next[-1] * CLEAR_MARGIN, floor_of(*next)));
+// The lanes in which a rank is surely farther than the one before it.
+INLINE unsigned lanes_clear_at(const packet *p, int64_t rank) {
+    return mask_bits(lanes_at_most(p->keys[rank - 1] * CLEAR_MARGIN, floor_of(p->keys[rank])));
 }
 
 // Rows in tree order lie all over the input and the result; a walk hides the wait for them.
@@ -161,7 +162,7 @@ INLINE void fetch_rows(const packet_search *search, selection queries) {
     for (int64_t i = 0; i < queries.count; i++) {
         int64_t row = selected(queries, i);
         __builtin_prefetch(dense_row(&search->problem->source.rows, row));
-        for (int64_t rank = 0; out.n_kept && rank < out.n_kept + 7; rank += 8) {
+        for (int64_t rank = 0; out.columns && rank < out.n_kept + 7; rank += 8) {
             int64_t at = row * out.n_kept + min_int(rank, out.n_kept - 1);
             __builtin_prefetch(out.distances + at, 1);
             __builtin_prefetch(out.columns + at, 1);
@@ -169,30 +170,30 @@ INLINE void fetch_rows(const packet_search *search, selection queries) {
     }
 }
 
-// Measures a query's points. Only those with close keys can be out of order.
-INLINE void write_query(space in, const packet_search *search, const packet *p, int lane, int64_t row) {
+// Only points with close keys can be out of order, and only then need they be measured, unless
+// their distances are asked for.
+INLINE status write_lane(space in, const packet_search *search, const packet *p, int lane,
+                         int64_t row, bool in_order) {
     const kd_tree *tree = p->tree;
+    const knn_output out = search->out;
+    bool measured = !in_order || out.distances || out.farthest;
     double distances[LONGEST_PACKED];
     int32_t columns[LONGEST_PACKED];
     int64_t count = 0, stride = tree_stride(tree->n);
     for (int64_t rank = 0; rank < p->n_wanted; rank++) {
         int64_t position = position_in(p->keys[rank][lane]);
-        int32_t column = tree->rows[position];
-        if (search->skip_self && column == row) continue;
         double reduced = 0;
-        for (int64_t j = 0; j < in.d; j++)
+        for (int64_t j = 0; measured && j < in.d; j++)
             reduced = add_gap(in.how, reduced,
                               tree->coordinates[j * stride + position] - p->points[j][lane]);
-        double distance = distance_from_reduced(search->problem->source.kind, reduced);
-        int64_t at = count++;
-        for (; at > 0 && comes_before(distance, column, distances[at - 1], columns[at - 1]); at--)
-            distances[at] = distances[at - 1], columns[at] = columns[at - 1];
-        distances[at] = distance, columns[at] = column;
+        distances[count] = distance_from_reduced(search->problem->source.kind, reduced);
+        columns[count] = tree->rows[position];
+        count += !search->skip_self || columns[count] != row;
     }
-    const knn_output out = search->out;
+    if (!in_order) TRY(sort_by_key(search->ctx, distances, columns, count));
     if (out.farthest) out.farthest[row] = distances[search->k - 1];
-    for (int64_t rank = 0, at = row * out.n_kept; rank < out.n_kept; rank++, at++)
-        out.distances[at] = distances[rank], out.columns[at] = columns[rank];
+    write_nearest(&out, row, columns, distances);
+    return OK;
 }
 
 INLINE status search_in(space in, const packet_search *search, selection band, int32_t *undecided,
@@ -201,16 +202,20 @@ INLINE status search_in(space in, const packet_search *search, selection band, i
     p.tree = search->problem->tree, p.n_wanted = search->k + search->skip_self;
     for (int64_t first = 0, n_leaves = 0; first < band.count; first += LANES) {
         selection queries = slice(band, first, LANES);
-        unsigned decided = 0;
+        unsigned decided = 0, in_order = UINT32_MAX;
         if (*n_undecided <= max_int(FEWEST_TO_GIVE_UP, first / 2)) {
             if (first + LANES < band.count) fetch_rows(search, slice(band, first + LANES, LANES));
             open_packet(in, &search->problem->source.rows, queries, &p);
             n_leaves += walk(in, &p);
-            decided = decided_lanes(&p);
+            decided = lanes_clear_at(&p, p.n_wanted);
+            for (int64_t rank = 1; rank < p.n_wanted; rank++) in_order &= lanes_clear_at(&p, rank);
         }
-        for (int i = 0; i < queries.count; i++)
-            if (decided >> i & 1) write_query(in, search, &p, i, selected(queries, i));
-            else undecided[(*n_undecided)++] = (int32_t)selected(queries, i);
+        for (int lane = 0; lane < queries.count; lane++) {
+            int64_t row = selected(queries, lane);
+            if (decided >> lane & 1)
+                TRY(write_lane(in, search, &p, lane, row, in_order >> lane & 1));
+            else undecided[(*n_undecided)++] = (int32_t)row;
+        }
         if (n_leaves < LEAVES_PER_CHECK) continue;
         TRY(checkpoint(search->ctx));
         n_leaves = 0;

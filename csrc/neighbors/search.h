@@ -70,11 +70,13 @@ INLINE selection queries_of(const search_plan *plan, int64_t task) {
 }
 
 INLINE selection columns_of(const search_plan *plan, int64_t task) {
-    return block_of(plan->search.problem->source.columns.n_rows, plan->share, task % plan->n_shares);
+    return block_of(plan->search.problem->source.columns.n_rows, plan->share,
+                    task % plan->n_shares);
 }
 
 INLINE status search_task(const search_plan *plan, int64_t task, int worker, collector *found) {
-    return search_band(&plan->search, worker, queries_of(plan, task), columns_of(plan, task), found);
+    return search_band(&plan->search, worker, queries_of(plan, task), columns_of(plan, task),
+                       found);
 }
 
 // The routes.

@@ -20,6 +20,7 @@ cdef extern from "neighbors/neighbors.h" nogil:
         int64_t *columns
         double *distances
         double *farthest
+        int32_t *bare_columns
 
     int C_WIDEST_TREE "WIDEST_TREE"
     int64_t tree_stride(int64_t)
@@ -91,7 +92,7 @@ def knn(given, tree, int64_t k, bint skip_self, columns, distances, int n_thread
     cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
     cdef int64_t size = call.source.rows.n_rows * k
     cdef knn_output out = knn_output(
-        k, out_longs(columns, size), out_doubles(distances, size), NULL
+        k, out_longs(columns, size), out_doubles(distances, size), NULL, NULL
     )
     with nogil:
         result = c_knn(&call.ctx, &call.problem, k, skip_self, &out)
