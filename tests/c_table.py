@@ -71,6 +71,10 @@ def mixture(weights: Any, means: Any, factors: Any, kind: int) -> Any:
     return view
 
 
+def sized(structure: Any, **fields: Any) -> Any:
+    return structure(**{"size": ctypes.sizeof(structure)} | fields)
+
+
 def _passed(argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         return argument.ctypes.data

@@ -6,6 +6,7 @@ static atomic_int default_threads = 1;
 void set_default_threads(int n_threads) { default_threads = n_threads; }
 
 coterie_status open_context(const coterie_context *given, context *ctx) {
+    REQUIRE(!given || HAS_KNOWN_SIZE(given));
     coterie_context wanted = given ? *given : (coterie_context){0};
     REQUIRE(wanted.n_threads >= 0);
     int n_threads = wanted.n_threads ? wanted.n_threads : coterie_get_thread_limit();

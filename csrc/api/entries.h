@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "batch/range.h"
 #include "distances/distances.h"
 
 #define ENTRY(name) __typeof__(*api_table.name) api_##name
@@ -31,20 +32,17 @@ _Static_assert((int)OK == COTERIE_OK && (int)NO_MEMORY == COTERIE_NO_MEMORY &&
 #define REQUIRE(condition) PASS_ON((condition) ? COTERIE_OK : COTERIE_BAD_ARGUMENT)
 #define REQUIRE_OF_DATA(condition) PASS_ON((condition) ? COTERIE_OK : COTERIE_BAD_DATA)
 
-// Within this range, sums of squares neither overflow nor vanish in double.
-#define LARGEST_VALUE 1e140
-#define SMALLEST_VALUE 1e-140
-
 INLINE bool is_aligned(const void *pointer, int64_t bytes) {
     return ((uintptr_t)pointer & (uintptr_t)(bytes - 1)) == 0;
 }
 #define IS_OPTIONAL_ARRAY(pointer) is_aligned(pointer, sizeof *(pointer))
 #define IS_ARRAY(pointer) ((pointer) && IS_OPTIONAL_ARRAY(pointer))
 
+// A structure that can grow has had one size so far. One that gains a field must still be taken
+// at each earlier size, with zeros for the rest.
+#define HAS_KNOWN_SIZE(given) ((given)->size == sizeof *(given))
+
 INLINE bool is_length(int64_t n) { return n >= 1 && n <= INT32_MAX; }
-INLINE bool can_be_squared(double magnitude) {
-    return magnitude == 0 || (magnitude >= SMALLEST_VALUE && magnitude <= LARGEST_VALUE);
-}
 
 coterie_status open_context(const coterie_context *given, context *ctx);
 coterie_status read_dtype(coterie_dtype given, dtype *type);

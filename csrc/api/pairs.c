@@ -6,6 +6,8 @@
 #include "neighbors/neighbors.h"
 #include "neighbors/route.h"
 
+#define WIDENED_PER_CHECKPOINT (1 << 20)
+
 // A row with no direction rules out trees and filters.
 static status read_as_unit_rows(const context *ctx, arena *memory, matrix *X, bool *may_filter) {
     double *scales;
@@ -95,10 +97,22 @@ coterie_status api_knn(const coterie_context *given, const coterie_matrix *X,
     return DISPATCH(knn)(&ctx, &problem, n_neighbors, !queries, &out);
 }
 
+// The kernel's 32-bit row numbers fill the first half of `indices`. From the end, none is
+// overwritten before it is read.
+static status widen_in_place(const context *ctx, int64_t *indices, int64_t count) {
+    for (int64_t at = count - 1; at >= 0; at--) {
+        int32_t narrow;
+        if (at % WIDENED_PER_CHECKPOINT == 0) TRY(checkpoint(ctx));
+        memcpy(&narrow, (char *)indices + at * sizeof narrow, sizeof narrow);
+        indices[at] = narrow;
+    }
+    return OK;
+}
+
 coterie_status api_radius_neighbors(const coterie_context *given, const coterie_matrix *X,
                                     const coterie_matrix *queries, coterie_metric metric,
                                     double radius, int64_t capacity, int64_t *indptr,
-                                    int32_t *indices, double *distances) {
+                                    int64_t *indices, double *distances) {
     SCOPED_ARENA(memory);
     context ctx;
     neighbor_problem problem;
@@ -113,12 +127,14 @@ coterie_status api_radius_neighbors(const coterie_context *given, const coterie_
     for (int64_t i = 0; i < n; i++) indptr[i + 1] += indptr[i];
     if (indptr[n] > capacity) return COTERIE_NO_ROOM;
     if (indptr[n] == 0) return COTERIE_OK;
-    return DISPATCH(list_within)(&ctx, &problem, radius, !queries, indptr, indices, distances);
+    PASS_ON(DISPATCH(list_within)(&ctx, &problem, radius, !queries, indptr, (int32_t *)indices,
+                                  distances));
+    return widen_in_place(&ctx, indices, indptr[n]);
 }
 
 coterie_status api_dbscan(const coterie_context *given, const coterie_matrix *X,
                           const double *weights, coterie_metric metric, double eps,
-                          int64_t min_samples, int64_t *labels, uint8_t *is_core) {
+                          int64_t min_samples, int32_t *labels, uint8_t *is_core) {
     SCOPED_ARENA(memory);
     context ctx;
     neighbor_problem problem;
@@ -127,5 +143,9 @@ coterie_status api_dbscan(const coterie_context *given, const coterie_matrix *X,
     PASS_ON(read_pairs(&ctx, &memory, X, NULL, metric, &problem));
     PASS_ON(check_weights(weights, X->n_rows, MAY_BE_NEGATIVE));
     dbscan_options options = {eps, (double)min_samples, weights, suits_tree(&problem, INFINITY)};
-    return DISPATCH(dbscan)(&ctx, &problem, &options, labels, is_core);
+    int64_t *wide_labels;
+    ALLOCATE(&memory, wide_labels, X->n_rows);
+    PASS_ON(DISPATCH(dbscan)(&ctx, &problem, &options, wide_labels, is_core));
+    for (int64_t row = 0; row < X->n_rows; row++) labels[row] = (int32_t)wide_labels[row];
+    return COTERIE_OK;
 }

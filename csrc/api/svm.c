@@ -5,6 +5,11 @@
 
 #include "api/entries.h"
 
+// As a share of the largest value: room for a table that was computed in float32.
+#define MOST_ASYMMETRY 1e-4
+// Rows that are compared with their columns together, so that a column's cache line is used up.
+#define MIRRORED_ROWS 16
+
 static coterie_status read_options(const coterie_smo_options *options, kernel_factor *factor) {
     static const struct {
         factor_kind kind;
@@ -17,20 +22,39 @@ static coterie_status read_options(const coterie_smo_options *options, kernel_fa
         [COTERIE_LAPLACIAN] = {KERNEL_EXPONENTIAL, MANHATTAN},
         [COTERIE_PRECOMPUTED] = {KERNEL_PLAIN, PRECOMPUTED},
     };
-    REQUIRE(options && options->kernel >= COTERIE_LINEAR && options->kernel <= COTERIE_PRECOMPUTED);
+    REQUIRE(options && HAS_KNOWN_SIZE(options));
+    REQUIRE(options->kernel >= COTERIE_LINEAR && options->kernel <= COTERIE_PRECOMPUTED);
     REQUIRE(options->C > 0 && options->tol > 0 && isfinite(options->tol));
     REQUIRE(options->max_iter >= 1 && options->cache_bytes >= 0);
-    REQUIRE(isfinite(options->gamma) && isfinite(options->coef0) && isfinite(options->degree));
-    REQUIRE(options->gamma >= 0 && options->degree >= 0);
+    factor_kind kind = kinds[options->kernel].kind;
     *factor = (kernel_factor){
-        .kind = kinds[options->kernel].kind,
+        .kind = kind,
         .source.kind = kinds[options->kernel].source,
-        .gamma = options->gamma,
-        .coef0 = options->coef0,
-        .degree = options->degree,
+        .gamma = kind == KERNEL_PLAIN ? 1 : options->gamma,
+        .coef0 = kind == KERNEL_POWER || kind == KERNEL_TANH ? options->coef0 : 0,
+        .degree = kind == KERNEL_POWER ? options->degree : 1,
         .starts_term = true,
         .weight = 1,
     };
+    // A gamma or a degree that was left at 0 would make the kernel a constant.
+    REQUIRE(factor->gamma > 0 && isfinite(factor->gamma) && isfinite(factor->coef0));
+    REQUIRE(factor->degree >= 1);
+    return COTERIE_OK;
+}
+
+static coterie_status check_gram_table(const context *ctx, const matrix *K, double magnitude) {
+    int64_t n = K->n_rows;
+    REQUIRE(K->n_cols == n);
+    for (int64_t first = 0; first < n; first += MIRRORED_ROWS) {
+        double gap = 0;
+        PASS_ON(checkpoint(ctx));
+        for (int64_t j = first; j < n; j++)
+            for (int64_t i = first; i < min_int(first + MIRRORED_ROWS, j); i++) {
+                double own = fabs(stored_value(K, i * n + j) - stored_value(K, j * n + i));
+                gap = own > gap ? own : gap;
+            }
+        REQUIRE_OF_DATA(gap <= MOST_ASYMMETRY * magnitude);
+    }
     return COTERIE_OK;
 }
 
@@ -94,7 +118,7 @@ coterie_status api_smo(const coterie_context *given, const coterie_matrix *X, co
     PASS_ON(open_context(given, &ctx));
     PASS_ON(read_options(options, &factor));
     PASS_ON(read_matrix(&ctx, X, &rows, &magnitude));
-    if (options->kernel == COTERIE_PRECOMPUTED) REQUIRE(rows.n_rows == rows.n_cols);
+    if (options->kernel == COTERIE_PRECOMPUTED) PASS_ON(check_gram_table(&ctx, &rows, magnitude));
     else REQUIRE_OF_DATA(can_be_squared(magnitude));
     PASS_ON(check_weights(weights, rows.n_rows, 0));
 

@@ -1,12 +1,9 @@
 // The loop over a batch's problems, and what each method does within it.
 #include "batch/batch.h"
 
+#include "batch/range.h"
 #include "distances/distances.h"
 #include "simd/pack.h"
-
-// The range that core/_rows.py allows a single problem.
-#define LARGEST_VALUE 1e140
-#define SMALLEST_VALUE 1e-140
 
 typedef struct {
     context *ctx;
@@ -24,7 +21,7 @@ static status attempt(const batch_job *job, int64_t problem, outcome *result) {
     if (X->n_rows < (job->least_rows ? job->least_rows[problem] : 1)) return OK;
     TRY(largest_magnitude_for(X->type)(&serial, X, &magnitude));
     *result = isfinite(magnitude) ? OUT_OF_RANGE : NOT_FINITE;
-    if (!(magnitude <= LARGEST_VALUE) || (magnitude > 0 && magnitude < SMALLEST_VALUE)) return OK;
+    if (!can_be_squared(magnitude)) return OK;
     status solved = job->solve(job->job, &serial, problem, magnitude, result);
     if (solved != OVERFLOWED) return solved;
     *result = OUT_OF_RANGE;

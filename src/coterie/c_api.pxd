@@ -42,6 +42,7 @@ cdef extern from "coterie.h" nogil:
         coterie_dtype dtype
 
     ctypedef struct coterie_context:
+        uint32_t size
         int32_t n_threads
         int32_t (*poll)(void *user, double progress) noexcept nogil
         void *user
@@ -54,10 +55,12 @@ cdef extern from "coterie.h" nogil:
         coterie_covariance covariance_type
 
     ctypedef struct coterie_smo_options:
-        double C, tol, gamma, coef0, degree
-        int64_t max_iter, cache_bytes
-        coterie_kernel kernel
+        uint32_t size
         int32_t shrinking
+        coterie_kernel kernel
+        int32_t degree
+        double gamma, coef0, C, tol
+        int64_t max_iter, cache_bytes
 
     ctypedef struct coterie_smo_result:
         double intercept, squared_norm, primal_objective, dual_objective
@@ -101,11 +104,11 @@ cdef extern from "coterie.h" nogil:
         coterie_status (*radius_neighbors)(
             const coterie_context *context, const coterie_matrix *X, const coterie_matrix *queries,
             coterie_metric metric, double radius, int64_t capacity, int64_t *indptr,
-            int32_t *indices, double *distances
+            int64_t *indices, double *distances
         ) noexcept nogil
         coterie_status (*dbscan)(
             const coterie_context *context, const coterie_matrix *X, const double *weights,
-            coterie_metric metric, double eps, int64_t min_samples, int64_t *labels,
+            coterie_metric metric, double eps, int64_t min_samples, int32_t *labels,
             uint8_t *is_core
         ) noexcept nogil
         coterie_status (*smo)(

@@ -103,7 +103,7 @@ static void check_radius(trial *t, coterie_metric metric, double radius) {
     OUTPUT(int64_t, indptr, t->n + 1);
     CHECK(t->api->radius_neighbors(&t->context, &t->X, &t->X, metric, radius, 0, indptr, NULL,
                                    NULL) == COTERIE_NO_ROOM);
-    OUTPUT(int32_t, indices, indptr[t->n]);
+    OUTPUT(int64_t, indices, indptr[t->n]);
     OUTPUT(double, distances, indptr[t->n]);
     CALL(radius_neighbors, &t->X, &t->X, metric, radius, indptr[t->n], indptr, indices, distances);
     for (int64_t i = 0; i < t->n; i++) {
@@ -119,10 +119,11 @@ static void check_radius(trial *t, coterie_metric metric, double radius) {
 }
 
 static void check_dbscan(trial *t, coterie_metric metric, double eps) {
-    int64_t n = t->n, n_clusters = 0;
-    OUTPUT(int64_t, labels, n);
+    int64_t n = t->n;
+    int32_t n_clusters = 0;
+    OUTPUT(int32_t, labels, n);
     OUTPUT(uint8_t, is_core, n);
-    OUTPUT(int64_t, expected, n);
+    OUTPUT(int32_t, expected, n);
     OUTPUT(int64_t, frontier, n);
     CALL(dbscan, &t->X, NULL, metric, eps, K, labels, is_core);
     for (int64_t i = 0; i < n; i++) {
@@ -256,7 +257,8 @@ static void check_responsibilities(trial *t) {
 // The KKT conditions, which only the optimum meets.
 static void check_smo(trial *t) {
     OUTPUT(double, coefficients, t->n);
-    coterie_smo_options options = {.C = 2,
+    coterie_smo_options options = {.size = sizeof options,
+                                   .C = 2,
                                    .tol = 1e-3,
                                    .gamma = 0.5 / (double)t->d,
                                    .max_iter = 10000000,
@@ -341,7 +343,8 @@ int count_failed_checks(const coterie_api *api, int n_threads) {
         {"plain", 29, 1, 0, 0, COTERIE_FLOAT64},
     };
     OUTPUT(trial, t, 1);
-    t->api = api, t->context.n_threads = n_threads;
+    t->api = api;
+    t->context = (coterie_context){.size = sizeof t->context, .n_threads = n_threads};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         t->kind = cases[i].kind, t->n = cases[i].n, t->d = cases[i].d;
         fill(t, cases[i].offset, cases[i].step, cases[i].dtype);

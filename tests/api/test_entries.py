@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from c_table import C, call, matrix, mixture
+from c_table import C, call, matrix, mixture, sized
 from coterie import core, reference
 from coterie._random import native_seed
 from helpers import awkward, blobs
@@ -37,14 +37,15 @@ def test_entries_with_a_metric(metric, d, kind, alone, dtype, rng):
     assert_entry_gives(nearest, "knn", *sides, 5)
     reach = float(np.median(nearest[1][nearest[1] > 0])) if nearest[1].any() else 0.01
     near = core.radius_neighbors(X, Y, reach, metric=metric)
+    near = near._replace(indices=np.int64(near.indices))
     assert_entry_gives(near, "radius_neighbors", *sides, reach, len(near.indices))
     indptr = np.empty_like(near.indptr)
     short = len(near.indices) - 1, indptr, *map(np.empty_like, near[1:])
     assert call("radius_neighbors", None, *sides, reach, *short) == C.NO_ROOM
     assert_array_equal(indptr, near.indptr)
     weights = rng.integers(-1, 4, len(X)).astype(float)
-    clusters = core.dbscan(X, reach, 6, metric=metric, sample_weight=weights)
-    assert_entry_gives(clusters, "dbscan", matrix(X), weights, code, reach, 6)
+    labels, is_core = core.dbscan(X, reach, 6, metric=metric, sample_weight=weights)
+    assert_entry_gives([np.int32(labels), is_core], "dbscan", matrix(X), weights, code, reach, 6)
 
 
 def test_a_radius_that_finds_nothing_needs_no_room():
@@ -75,7 +76,9 @@ def test_responsibilities(kind, dtype, rng):
 
 
 def solve(X, y, weights, kernel, cost=2.0, max_iter=10**7):
-    options = C.smo_options(cost, 1e-6, 0.1, 0.5, 2, max_iter, 200 << 20, constant(kernel), 1)
+    formula = {"kernel": constant(kernel), "degree": 2, "gamma": 0.1, "coef0": 0.5}
+    effort = {"tol": 1e-6, "max_iter": max_iter, "cache_bytes": 200 << 20, "shrinking": 1}
+    options = sized(C.smo_options, C=cost, **formula, **effort)
     coefficients, result = np.full(len(X), 77.0), C.smo_result()
     status = call("smo", None, matrix(X), weights, np.int32(y), options, coefficients, result)
     return status, coefficients, result

@@ -12,14 +12,22 @@ from helpers import run_command
 HERE = Path(__file__).parent
 # Never edit this copy: it stands for the libraries that were built with it.
 FIRST = HERE / "version1/coterie.h"
+GROWING = ["api", "context", "smo_options"]
 
 
 def test_the_header_has_only_grown():
     assert constants_in(FIRST).items() <= constants_in(HEADER).items()
     first, present = structures_in(FIRST), structures_in(HEADER)
     assert len(first["api"]) == 13
-    present["api"] = present["api"][:13]
+    present |= {name: present[name][: len(first[name])] for name in GROWING}
     assert first == {name: present[name] for name in first}
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_a_new_field_would_change_the_size(name):
+    structure = getattr(C, name)
+    last = getattr(structure, structure._fields_[-1][0])
+    assert last.offset + last.size == ctypes.sizeof(structure)
 
 
 def test_the_table_is_complete():

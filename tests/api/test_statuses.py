@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from c_table import TABLE, C, call, matrix, mixture
+from c_table import TABLE, C, call, matrix, mixture, sized
 from helpers import assert_survives_failed_allocations, blobs, run_python
 
 N, D, K = 300, 2, 3
@@ -17,7 +17,7 @@ X = blobs(N, D, K)
 
 def options(**changes):
     fields = {"C": 1, "tol": 1e-3, "gamma": 1, "max_iter": 10**6, "kernel": C.LINEAR}
-    return C.smo_options(**fields | changes)
+    return sized(C.smo_options, **fields | changes)
 
 
 def model(weights=(1, 1, 1), means=X[:K], factor=((1, 1), (0, 1)), kind=C.TIED):
@@ -95,8 +95,12 @@ BAD_ARGUMENTS = {
     "options": [
         None,
         *(options(kernel=kernel) for kernel in (0, 7, C.PRECOMPUTED)),
-        *(options(**{name: -1}) for name in ("C", "tol", "gamma", "max_iter", "cache_bytes")),
-        *(options(**{name: np.nan}) for name in ("C", "tol", "gamma", "coef0", "degree")),
+        *(options(**{name: -1}) for name in ("C", "tol", "max_iter", "cache_bytes")),
+        *(options(**{name: np.nan}) for name in ("C", "tol")),
+        *(options(size=size) for size in (0, 1000)),
+        *(options(kernel=C.RBF, gamma=gamma) for gamma in (0, -1, np.nan, np.inf)),
+        options(kernel=C.POLYNOMIAL, degree=0),
+        options(kernel=C.SIGMOID, coef0=np.nan),
     ],
     "criterion": [0, 6, C.POISSON],
     "min_samples_leaf": [0],
@@ -121,8 +125,9 @@ BAD_DATA = {
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_each_argument_is_checked(entry):
     assert status_of(entry) == C.OK
-    assert status_of(entry, C.context(n_threads=2**31 - 1)) == C.OK
-    assert status_of(entry, C.context(n_threads=-1)) == C.BAD_ARGUMENT
+    assert status_of(entry, sized(C.context, n_threads=2**31 - 1)) == C.OK
+    assert status_of(entry, sized(C.context, n_threads=-1)) == C.BAD_ARGUMENT
+    assert status_of(entry, C.context(size=0)) == C.BAD_ARGUMENT
     for name in valid_arguments()[entry]:
         for value in [None] if name.startswith("out_") else BAD_ARGUMENTS.get(name, ()):
             assert status_of(entry, **{name: value}) == C.BAD_ARGUMENT, (name, value)
@@ -146,6 +151,20 @@ def test_checks_of_one_entry():
     assert status_of("distance_matrix", **far) == C.OVERFLOW
 
 
+def test_smo_reads_only_the_parameters_of_its_kernel():
+    assert status_of("smo", options=options(gamma=0)) == C.OK
+    assert status_of("smo", options=options(kernel=C.RBF, coef0=np.nan, degree=-1)) == C.OK
+
+
+@pytest.mark.parametrize("cell", [(0, 1), (16, 15), (0, N - 1), (N - 1, N - 2)])
+def test_a_precomputed_kernel_is_symmetric_but_for_rounding(cell):
+    table, given = X @ X.T, options(kernel=C.PRECOMPUTED)
+    table[cell] += 1e-6 * table.max()
+    assert status_of("smo", X=matrix(table), options=given) == C.OK
+    table[cell] += 1e-3 * table.max()
+    assert status_of("smo", X=matrix(table), options=given) == C.BAD_DATA
+
+
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_failed_allocations(entry):
     def job():
@@ -164,7 +183,7 @@ def test_polling_on_the_calling_thread_stops_a_call(rng):
         callers.append((threading.get_ident(), user))
         return 1
 
-    context = C.context(3, dict(C.context._fields_)["poll"](poll), 42)
+    context = sized(C.context, n_threads=3, poll=dict(C.context._fields_)["poll"](poll), user=42)
     out = np.empty((2, len(rows)))
     assert call("knn", context, matrix(rows), None, C.MANHATTAN, 1, *out) == C.INTERRUPTED
     assert callers == [(threading.get_ident(), 42)]
@@ -178,16 +197,17 @@ def test_each_status_has_its_own_message():
 def test_the_default_threads_are_coteries():
     code = """
         import os, numpy as np, threadpoolctl
-        from c_table import C, call, matrix
+        from c_table import C, call, matrix, sized
         X, labels = np.ones((1 << 20, 1)), np.empty(1 << 20, np.int32)
-        def started_by(context):
+        def started_by(n_threads):
+            context = None if n_threads is None else sized(C.context, n_threads=n_threads)
             before = len(os.listdir("/proc/self/task"))
             assert call("nearest_center", context, matrix(X), X, 1, labels, None) == C.OK
             return len(os.listdir("/proc/self/task")) - before
-        print(started_by(C.context(1)))
+        print(started_by(1))
         with threadpoolctl.threadpool_limits(2, "coterie"):
             print(started_by(None) > 0)
-        print(started_by(C.context(0)), started_by(C.context(8)))
+        print(started_by(0), started_by(8))
     """
     path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
     printed = run_python(code, COTERIE_NUM_THREADS="5", PYTHONPATH=path)

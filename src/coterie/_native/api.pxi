@@ -43,7 +43,7 @@ def try_nearest_center(X, centers, labels, squared):
     cdef coterie_matrix rows = plain_matrix(X), given = plain_matrix(centers)
     if not rows.dtype or given.dtype != COTERIE_FLOAT64 or given.n_cols != rows.n_cols:
         return False
-    cdef coterie_context serial = coterie_context(1, NULL, NULL)
+    cdef coterie_context serial = coterie_context(sizeof(coterie_context), 1, NULL, NULL)
     cdef int32_t *c_labels = out_ints(labels, rows.n_rows)
     cdef double *c_squared = out_doubles(squared, rows.n_rows)
     # The GIL is kept: getting it back from another thread would take far longer than the call.

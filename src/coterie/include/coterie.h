@@ -4,8 +4,11 @@
 //     #include <coterie.h>                          // in the folder coterie.get_include()
 //     const coterie_api *api = coterie_import();    // once, with the GIL
 //
-// The table only grows. No entry, structure or constant ever changes or moves, so code built with
-// this header runs with every later release.
+// No entry, field or constant ever changes or moves, so code built with this header runs with every
+// later release. The table may gain entries, and an option structure that starts with `size` may
+// gain fields for which 0 keeps the old meaning. So start those from zeros, and give their size:
+//
+//     coterie_context context = {.size = sizeof context, .n_threads = 1};
 //
 // Every entry
 // - may be called without the GIL, from any thread, and from many at once;
@@ -14,9 +17,10 @@
 //   failure their contents are unspecified;
 // - keeps no pointer once it has returned.
 //
-// Arrays are C-ordered and aligned for their type. Below, X has n rows and d columns. `weights` is
-// NULL for all ones, or n numbers from 0 to 1e140 that are not all 0. Decisions are those of
-// float64 direct differences, ties go to the lower index, and no result depends on the threads.
+// Arrays are C-ordered and aligned for their type. Labels and classes are int32_t; row numbers and
+// offsets are int64_t. Below, X has n rows and d columns. `weights` is NULL for all ones, or n
+// numbers from 0 to 1e140 that are not all 0. Decisions are those of float64 direct differences,
+// ties go to the lower index, and no result depends on the threads.
 #ifndef COTERIE_H
 #define COTERIE_H
 
@@ -64,7 +68,7 @@ enum {
     COTERIE_RBF = 3,        // exp(-gamma |x - y|^2)
     COTERIE_SIGMOID = 4,    // tanh(gamma x . y + coef0)
     COTERIE_LAPLACIAN = 5,  // exp(-gamma |x - y|_1)
-    COTERIE_PRECOMPUTED = 6 // X is the n x n table of kernel values.
+    COTERIE_PRECOMPUTED = 6 // X is the symmetric n x n table of kernel values.
 };
 
 typedef int32_t coterie_criterion;
@@ -84,8 +88,9 @@ typedef struct coterie_matrix {
     coterie_dtype dtype;
 } coterie_matrix;
 
-// How a call runs. NULL means the same as all zeros: the default threads, and no polling.
+// How a call runs. NULL means the default threads, and no polling.
 typedef struct coterie_context {
+    uint32_t size; // sizeof(coterie_context)
     // 0 is the limit set through threadpoolctl, or else coterie's default when the table was first
     // imported. 1 keeps the call on the calling thread.
     int32_t n_threads;
@@ -105,14 +110,18 @@ typedef struct coterie_mixture {
     coterie_covariance covariance_type;
 } coterie_mixture;
 
+// Of degree, gamma and coef0, only those in the kernel's formula are read.
 typedef struct coterie_smo_options {
-    double C;                    // Positive; infinity asks for a hard margin.
-    double tol;                  // Positive; SVC's default is 1e-3.
-    double gamma, coef0, degree; // Finite, and the first and last at least 0.
-    int64_t max_iter;            // At least 1.
-    int64_t cache_bytes;         // The most memory to spend on kernel rows; may be 0.
-    coterie_kernel kernel;
+    uint32_t size;     // sizeof(coterie_smo_options)
     int32_t shrinking; // Nonzero sets settled rows aside, which is usually quicker.
+    coterie_kernel kernel;
+    int32_t degree;      // At least 1.
+    double gamma;        // Positive and finite.
+    double coef0;        // Finite.
+    double C;            // Positive; infinity asks for a hard margin.
+    double tol;          // Positive and finite; SVC's default is 1e-3.
+    int64_t max_iter;    // At least 1.
+    int64_t cache_bytes; // The most memory to spend on kernel rows; may be 0.
 } coterie_smo_options;
 
 typedef struct coterie_smo_result {
@@ -178,23 +187,23 @@ typedef struct coterie_api {
     // The same for the rows at most `radius` away: query i's are at indptr[i] to indptr[i + 1].
     // indices and distances hold `capacity` items, and may be NULL if that is 0. If more are found,
     // the status is COTERIE_NO_ROOM and indptr is complete: its last item is the capacity needed.
-    // indptr has one item more than there are queries. `radius` may be 0 or infinite. Unlike
-    // knn's, these indices have 32 bits.
+    // indptr has one item more than there are queries. `radius` may be 0 or infinite.
     coterie_status (*radius_neighbors)(const coterie_context *context, const coterie_matrix *X,
                                        const coterie_matrix *queries, coterie_metric metric,
                                        double radius, int64_t capacity, int64_t *indptr,
-                                       int32_t *indices, double *distances);
+                                       int64_t *indices, double *distances);
 
     // labels: n, with -1 for noise. is_core: n. A row is core if those at most `eps` from it,
     // itself included, weigh `min_samples` or more. Here weights may be as low as -1e140.
     // `eps` is positive and finite, and min_samples at least 1.
     coterie_status (*dbscan)(const coterie_context *context, const coterie_matrix *X,
                              const double *weights, coterie_metric metric, double eps,
-                             int64_t min_samples, int64_t *labels, uint8_t *is_core);
+                             int64_t min_samples, int32_t *labels, uint8_t *is_core);
 
     // A two-class SVM. classes: n zeros and ones, both with some weight. dual_coef: n. Class 1 is
     // where the sum of dual_coef[i] K(X[i], x), plus the intercept, is positive.
-    // COTERIE_INSEPARABLE if C is infinite and there is no margin.
+    // COTERIE_INSEPARABLE if C is infinite and there is no margin. COTERIE_BAD_DATA if a
+    // precomputed table differs from its transpose by over 1e-4 of its largest value.
     coterie_status (*smo)(const coterie_context *context, const coterie_matrix *X,
                           const double *weights, const int32_t *classes,
                           const coterie_smo_options *options, double *dual_coef,
