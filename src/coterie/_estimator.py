@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from coterie._types import MetricLike, MetricParams, Table
 from coterie.core._metrics import metric_rows
 from coterie.core._resources import thread_count
-from coterie.core._rows import Rows, as_rows
+from coterie.core._rows import Rows, as_rows, refuse_sparse
 
 __all__ = [
     "COUNT",
@@ -75,11 +75,8 @@ class Estimator(BaseEstimator):
         """Check `X`, and record its features (`reset`) or compare them with those of the fit."""
         if not reset:
             check_is_fitted(self)
-        if hasattr(X, "tocsr") and not accept_sparse:
-            raise TypeError(
-                "Sparse data was passed for X, but dense data is required by "
-                f"{type(self).__name__}; use X.toarray()"
-            )
+        if not accept_sparse:
+            refuse_sparse(X, type(self).__name__)
         plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
         if not plain and hasattr(X, "columns"):
             # A misnamed column explains more than the NaN that it leads to.

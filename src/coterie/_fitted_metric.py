@@ -64,8 +64,7 @@ def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threa
     if metric == "precomputed" and rows.shape[0] != rows.shape[1]:
         raise ValueError(
             f"Precomputed matrix must be square. Input is a {rows.shape[0]}x{rows.shape[1]} "
-            "matrix. "
-            "Pass the distances between the rows, or name the metric to compute"
+            "matrix. Pass the distances between the rows, or name the metric to compute"
         )
     return make_pairs(rows, None, metric, params, n_threads)
 

@@ -14,7 +14,7 @@ from coterie._blockwise._scratch import scratch_array
 from coterie._types import Doubles, Labels, Table
 from coterie.core._kmeans import lloyd_step
 from coterie.core._resources import fits_in_memory
-from coterie.core._rows import Rows, _check_shape, as_rows, as_weights, check_range
+from coterie.core._rows import Rows, as_rows, as_weights, check_range, check_shape
 
 Result = TypeVar("Result")
 
@@ -83,7 +83,7 @@ class ArrayBlocks(Blocks):
     """An array, typically mapped from a file, read from top to bottom on every pass."""
 
     def __init__(self, X: NDArray[Any], sample_weight: ArrayLike | None, n_threads: int) -> None:
-        n_rows, self.n_features = _check_shape(X.shape, "X")
+        n_rows, self.n_features = check_shape(X.shape, "X")
         self.X, self.weights, self.n_threads = X, as_weights(sample_weight, n_rows), n_threads
         self.spans = spans_of(*X.shape)
 

@@ -28,7 +28,7 @@ from coterie._types import Doubles, Floats, Indices, Progress, Seed, Table
 from coterie.cluster._clusterers import draw_seed, seeded_copy
 from coterie.core._consensus import LINKAGES, consensus_table
 from coterie.core._resources import require_memory
-from coterie.core._rows import Rows, _check_shape
+from coterie.core._rows import Rows, check_shape
 
 # The share of the progress bar that the runs take.
 _RUNS_SHARE = 0.8
@@ -134,7 +134,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
             X = self._read(X, reset=True, accept_sparse=not is_given, allow_nan=is_given)
         else:
             X = X.tocsr() if hasattr(X, "tocsr") else X if hasattr(X, "columns") else np.asarray(X)
-            _check_shape(X.shape, "X")
+            check_shape(X.shape, "X")
             validate_data(self, X, skip_check_array=True)
         n, rng = X.shape[0], np.random.default_rng(native_seed(self.random_state))
         n_linked = min(n, self.max_anchors or n)

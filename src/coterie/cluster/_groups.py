@@ -17,7 +17,7 @@ from coterie._types import Indices, Labels, Progress, Table
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._native_groups import native_solver
 from coterie.core._batch import N_SOLVED, STATUSES, stacked_batch
-from coterie.core._rows import _check_shape, _dense_rows, column_names
+from coterie.core._rows import as_dense, check_shape, column_names
 
 
 class GroupFits(NamedTuple):
@@ -109,14 +109,14 @@ def solve_groups(template: Any, X: Table, groups: ArrayLike, progress: Progress)
         X = X.tocsr()
     elif column_names(X) is None and not isinstance(X, np.ndarray):
         X = np.asarray(X, object if getattr(template, "metric", None) == "gower" else None)
-    n, _ = _check_shape(X.shape, "X")
+    n, _ = check_shape(X.shape, "X")
     keys, order, starts = _partition(groups, n)
     solver = None if hasattr(X, "tocsr") else native_solver(template)
     labels = np.empty(n, np.int32)
     if solver is None:
         models, statuses = _one_by_one(template, X, keys, order, starts, labels, progress)
     else:
-        stack = _dense_rows(X, "X").values.take(order, axis=0)
+        stack = as_dense(X, "X").values.take(order, axis=0)
         batch = stacked_batch(stack, starts)
         fill = solver(template, batch, stack, progress)
         labels[order] = batch.labels

@@ -30,7 +30,6 @@ from coterie.core._alternate import (
 )
 from coterie.core._kmeans import as_centers, check_cluster_count
 from coterie.core._rows import Rows, as_weights
-from coterie.core._subsets import subset
 
 # Starved centers are looked for after this many rows for each center.
 _ROWS_BETWEEN_REVIEWS = 10
@@ -131,7 +130,7 @@ class MiniBatchKMeans(MeansClusterer):
         init_size = self._begin(rows)
         held_out = _draw_rows(n, init_size, weights, rng)
         starts = [self._start(rows, weights, init_size, rng) for _ in range(self._count_starts())]
-        judges = subset(rows, held_out), None if weights is None else weights[held_out]
+        judges = rows.subset(held_out), None if weights is None else weights[held_out]
         self._centers = min(starts, key=lambda centers: self._label(*judges, centers)[1])
 
         size = min(self.batch_size, n)
@@ -147,7 +146,7 @@ class MiniBatchKMeans(MeansClusterer):
                 else:
                     drawn = cumulative.searchsorted(draws * cumulative[-1], "right")
                 before = self._centers
-                cost = self._step(subset(rows, drawn), None, lambda: rng, n_threads) / size
+                cost = self._step(rows.subset(drawn), None, lambda: rng, n_threads) / size
                 # The first batch measures the start, not the descent.
                 smoothed = cost if self.n_steps_ <= 2 else smoothed * (1 - rate) + cost * rate
                 if self.n_steps_ == 1:
@@ -214,7 +213,7 @@ class MiniBatchKMeans(MeansClusterer):
     def _start(self, rows: Rows, weights: Doubles | None, size: int, rng: Any) -> Doubles:
         if size < rows.shape[0]:
             drawn = _draw_rows(rows.shape[0], size, weights, rng)
-            rows, weights = subset(rows, drawn), None if weights is None else weights[drawn]
+            rows, weights = rows.subset(drawn), None if weights is None else weights[drawn]
         centers = as_centers(self._first_centers(rows, weights, rng, None), rows, self._n_threads())
         if centers.magnitude > float(np.finfo(rows.dtype).max):
             raise ValueError("The centers overflow the float32 of X; start them within the data")

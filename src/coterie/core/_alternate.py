@@ -8,9 +8,8 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._types import Doubles, KMeansResult, Labels, Progress, Table
-from coterie.core._kmeans import check_cluster_count
 from coterie.core._metrics import Metric, pair_up
-from coterie.core._rows import Rows, as_count, as_rows, check_range
+from coterie.core._rows import Rows, as_rows, check_range, refuse_sparse
 
 # From centers to each row's label and, if the flag asks for them, its cost.
 Assign: TypeAlias = Callable[[Doubles, bool], tuple[Labels, Doubles | None]]
@@ -19,10 +18,7 @@ Update: TypeAlias = Callable[[Labels, Doubles], Doubles]
 
 
 def dense_rows(X: Table, method: str, n_threads: int) -> Rows:
-    if hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse):
-        raise TypeError(
-            f"Sparse data was passed for X, but dense data is required by {method}; use X.toarray()"
-        )
+    refuse_sparse(X, method)
     rows = as_rows(X, "X", n_threads)
     check_range(rows.magnitude)
     return rows
@@ -30,16 +26,6 @@ def dense_rows(X: Table, method: str, n_threads: int) -> Rows:
 
 def center_rows(centers: Doubles) -> Rows:
     return Rows(centers, (centers.shape[0], centers.shape[1]), float(np.abs(centers).max()))
-
-
-def check_start(start: Rows, rows: Rows, max_iter: int, tol: float) -> None:
-    check_cluster_count(start.shape[0], rows)
-    check_range(rows.magnitude, start.magnitude)
-    as_count(max_iter, "max_iter")
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
-    if start.magnitude > float(np.finfo(rows.dtype).max):
-        raise ValueError("The centers overflow the float32 of X; start them within the data")
 
 
 def two_nearest(

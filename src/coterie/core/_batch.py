@@ -26,7 +26,7 @@ from coterie.core._metrics import Metric, Pairs
 from coterie.core._mixture import blank_mixture, covariance_shape
 from coterie.core._neighbors import suits_tree
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, _dense_rows, as_count
+from coterie.core._rows import Rows, as_count, as_dense, check_tol, starts_of
 
 # The `outcome` of csrc/batch/batch.h. The first three have a result.
 STATUSES = (
@@ -66,10 +66,6 @@ def _new_batch(views: extension.Views, starts: Indices, widths: Indices, dtype: 
     return Batch(views, starts, widths, np.dtype(dtype), *outputs)
 
 
-def _starts_of(lengths: Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(lengths)])
-
-
 def stacked_batch(stack: Floats, starts: Indices) -> Batch:
     """Problem i is stack[starts[i]:starts[i + 1]]."""
     views = extension.Views(len(starts) - 1).of_stack(stack, starts)
@@ -82,7 +78,7 @@ def _as_table(table: Table, number: int | str) -> Floats:
     if len(shape := np.shape(table)) == 2 and shape[0] == 0 < shape[1]:
         return np.empty(shape, np.float32)
     try:
-        return _dense_rows(table, f"problem {number}").values
+        return as_dense(table, f"problem {number}").values
     except ValueError as error:
         raise ValueError(f"{error}. A batch is a 3-D array or a list of tables") from None
 
@@ -106,7 +102,7 @@ def as_batch(problems: Iterable[Table]) -> Batch:
     # An empty list takes the others' width, so that the centers can still form one array.
     shapes[widthless, 1] = shapes[:, 1].max(initial=1)
     dtype = np.float32 if (shapes[:, 2] == 4).all() else np.float64
-    return _new_batch(views, _starts_of(shapes[:, 0]), shapes[:, 1], dtype)
+    return _new_batch(views, starts_of(shapes[:, 0]), shapes[:, 1], dtype)
 
 
 def _uniforms(k: int, n_init: int, random_state: Seed) -> Doubles:
@@ -139,13 +135,12 @@ def solve_kmeans(
             f"n_clusters must be a whole number of at least 1, or one for each of the {count} "
             f"problems, not {given}"
         )
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
+    check_tol(tol)
     max_iter, n_init = as_count(max_iter, "max_iter"), as_count(n_init, "n_init")
     ks = np.full(count, given, np.int64)
     n_bytes = int(12 * (ks.astype(np.float64) * batch.widths).sum())
     require_memory(n_bytes, "Holding the centers", "ask for fewer clusters")
-    starts = _starts_of(ks * batch.widths)
+    starts = starts_of(ks * batch.widths)
     uniforms = _uniforms(int(ks[ks <= batch.lengths].max(initial=1)), n_init, random_state)
     centers, inertia = np.full(starts[-1], np.nan), np.full(count, np.nan)
     n_iter = np.zeros(count, np.int64)

@@ -8,7 +8,7 @@ from coterie._native import extension
 from coterie._random import as_generator
 from coterie._types import Biclusters, Floats, Progress, Seed, Table
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows, check_range
+from coterie.core._rows import Rows, as_count, as_rows, check_range, refuse_sparse
 
 _DEFAULT_SHARE = 0.1
 _TIE = 1e-9
@@ -41,8 +41,7 @@ def cheng_church(
     if not (delta is None or 0 <= delta < math.inf) or not alpha >= 1:
         raise ValueError(f"delta must be at least 0 and alpha at least 1, not {delta} and {alpha}")
     table, rng = as_rows(X, "X", n_threads, allow_nan=True), as_generator(random_state)
-    if table.is_sparse:
-        raise TypeError("Sparse data was passed for X, but dense data is required; use X.toarray()")
+    refuse_sparse(table, "Cheng and Church's method")
     (n, d), cells = table.shape, table.values
     require_memory(24 * n * d + k * (n + d), "The working copies of X", "pass fewer rows")
     low, high = float(np.fmin.reduce(cells, None)), float(np.fmax.reduce(cells, None))

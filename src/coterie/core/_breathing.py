@@ -66,7 +66,7 @@ def refined_kmeans(
 
     def descend(start: Doubles) -> KMeansResult:
         nonlocal n_iter
-        run = run_lloyd(rows, center_rows(start), weights, min(max_iter, 2**62), tol, n_threads)
+        run = run_lloyd(rows, center_rows(start), weights, max_iter, tol, n_threads)
         n_iter += run.n_iter
         return run
 

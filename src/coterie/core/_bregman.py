@@ -19,8 +19,8 @@ from coterie._types import (
     RowFunction,
     Table,
 )
-from coterie.core._alternate import alternate, center_rows, check_start, cluster_means, dense_rows
-from coterie.core._kmeans import as_centers, assign, run_lloyd
+from coterie.core._alternate import alternate, center_rows, cluster_means, dense_rows
+from coterie.core._kmeans import as_centers, assign, check_start, run_lloyd
 from coterie.core._metrics import Metric, resolve_metric
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import SMALLEST_VALUE, Rows, as_weights, describe_column
@@ -229,7 +229,7 @@ def bregman_kmeans(
     weights = as_weights(sample_weight, rows.shape[0])
     settled = resolve_divergence(divergence, divergence_params, rows, n_threads)
     if settled.name == "sqeuclidean":
-        return run_lloyd(rows, start, weights, min(max_iter, 2**62), tol, n_threads, progress)
+        return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
     settled.check_domain(rows, "X", X)
     settled.check_domain(start, "centers")
     search = DivergenceSearch(settled, rows, n_threads)

@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coterie._types import Doubles, MetricParams, Table
-from coterie.core._rows import Rows, _check_shape, column_names, describe_column, refuse_infinity
+from coterie.core._rows import Rows, check_shape, column_names, describe_column, refuse_infinity
 
 # For each column: None for a quantity, or else the names of its codes. Categories that are numbers
 # are their own codes, and have no names.
 Categories = Sequence[NDArray[np.str_] | None]
 
 
-def mixed_rows(
-    X: Table, name: str, params: MetricParams, n_threads: int, known: Categories | None = None
-) -> Rows:
+def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | None = None) -> Rows:
     """Categories become codes, and missing cells NaN. `known` are those of the training data."""
     if isinstance(X, Rows):
         return X
@@ -25,7 +23,7 @@ def mixed_rows(
         raise TypeError(f"Sparse data was passed for {name}, and gower needs dense; use toarray()")
     framed = column_names(X) is not None
     table = X if framed or isinstance(X, np.ndarray) else np.array(X, object)
-    n, d = _check_shape(table.shape, name)
+    n, d = check_shape(table.shape, name)
     if known is not None and len(known) != d:
         raise ValueError(
             f"{name} has {d} features, but gower is expecting {len(known)} features as input"

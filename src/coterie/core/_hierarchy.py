@@ -20,7 +20,7 @@ from coterie.core._connectivity import graph_linkage
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_rows, check_range
+from coterie.core._rows import Rows, as_rows, check_range, refuse_sparse
 
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median", "bregman")
 ON_MEANS = ("ward", "centroid", "median")
@@ -111,8 +111,7 @@ def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
     if len(y) == 0 or n * (n - 1) // 2 != len(y):
         raise ValueError(
             f"A condensed distance matrix cannot have the length {len(y)}: n rows give n (n - 1) "
-            "/ 2. "
-            "If these are values of one feature, pass them as a column, with reshape(-1, 1)"
+            "/ 2. If these are values of one feature, pass them as a column, with reshape(-1, 1)"
         )
     if np.iscomplexobj(y):
         raise ValueError("Complex data not supported; distances are real")
@@ -167,11 +166,8 @@ def build_hierarchy(
     progress: Progress = None,
 ) -> Hierarchy:
     n = rows.shape[0]
-    if method in (*ON_MEANS, "bregman") and rows.is_sparse:
-        raise TypeError(
-            f"Sparse data was passed, but dense data is required by {method} linkage; use "
-            "X.toarray()"
-        )
+    if method in (*ON_MEANS, "bregman"):
+        refuse_sparse(rows, f"{method} linkage")
     if connectivity is not None and method not in ("single", "complete", "average", "ward"):
         raise ValueError(
             f"connectivity works with single, complete, average and ward, not {method}"

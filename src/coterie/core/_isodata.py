@@ -9,12 +9,11 @@ from coterie._native import extension
 from coterie._types import Doubles, Indices, IsodataResult, Labels, Progress, Table
 from coterie.core._alternate import (
     center_rows,
-    check_start,
     cluster_means,
     cluster_variances,
     dense_rows,
 )
-from coterie.core._kmeans import as_centers, assign
+from coterie.core._kmeans import as_centers, assign, check_start
 from coterie.core._metrics import Metric, pair_up
 from coterie.core._resources import thread_count
 from coterie.core._rows import Rows, as_count

@@ -22,7 +22,15 @@ from coterie._types import (
 from coterie.core._buffers import as_outputs
 from coterie.core._metrics import check_same_width
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows, as_unit_rows, as_weights, check_range
+from coterie.core._rows import (
+    Rows,
+    as_count,
+    as_rows,
+    as_unit_rows,
+    as_weights,
+    check_range,
+    check_tol,
+)
 
 # Doubles that a fit keeps for each coordinate of each center: copies, sums and their errors.
 _WORDS_PER_COORDINATE = 6
@@ -148,13 +156,9 @@ def kmeans(
     n_threads = thread_count(n_jobs)
     rows = kmeans_rows(X, metric, n_threads)
     start = as_centers(centers, rows, n_threads)
-    check_cluster_count(start.shape[0], rows)
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
-    if rows.dtype == np.float32 and start.magnitude > float(np.finfo(np.float32).max):
-        raise ValueError("The centers overflow the float32 of X; start them within the data")
+    check_start(start, rows, max_iter, tol)
     weights = as_weights(sample_weight, rows.shape[0])
-    return run_lloyd(rows, start, weights, as_count(max_iter, "max_iter"), tol, n_threads, progress)
+    return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
 
 
 def kmeans_seeds(
@@ -217,6 +221,16 @@ def check_cluster_count(n_clusters: int, rows: Rows) -> None:
     )
 
 
+def check_start(start: Rows, rows: Rows, max_iter: int, tol: float) -> None:
+    check_cluster_count(start.shape[0], rows)
+    if rows.row_scale is None:
+        check_range(rows.magnitude, start.magnitude)
+    as_count(max_iter, "max_iter")
+    check_tol(tol)
+    if start.magnitude > float(np.finfo(rows.dtype).max):
+        raise ValueError("The centers overflow the float32 of X; start them within the data")
+
+
 def pulling_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
     """Under the cosine metric a row of zeros has no direction, so it pulls at no center."""
     if rows.row_scale is None or rows.row_scale.all():
@@ -257,7 +271,7 @@ def run_lloyd(
         pulling_weights(rows, weights),
         centers,
         _magnitude(rows, start),
-        max_iter,
+        as_count(max_iter, "max_iter"),
         tol,
         bounds,
         labels,

@@ -4,8 +4,8 @@ from numpy.typing import ArrayLike
 
 from coterie._native import extension
 from coterie._types import Doubles, KMeansResult, Labels, Progress, Table
-from coterie.core._alternate import alternate, center_rows, check_start, dense_rows, two_nearest
-from coterie.core._kmeans import as_centers
+from coterie.core._alternate import alternate, center_rows, dense_rows, two_nearest
+from coterie.core._kmeans import as_centers, check_start
 from coterie.core._resources import thread_count
 from coterie.core._rows import as_weights
 

@@ -23,8 +23,8 @@ from coterie._types import (
 from coterie.core._metrics import Metric, Pairs, check_precomputed, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 from coterie.core._resources import available_memory, thread_count
-from coterie.core._rows import LARGEST_VALUE, Rows, _dense_rows, as_count, as_rows
-from coterie.core._subsets import exact_table, spread_rows, subset
+from coterie.core._rows import LARGEST_VALUE, Rows, as_count, as_dense, as_rows
+from coterie.core._subsets import exact_table, spread_rows
 
 METHODS = ("fasterpam", "pam", "alternate", "clara")
 INITS = ("k-medoids++", "random", "build")
@@ -91,7 +91,7 @@ def table_pairs(X: Table) -> Pairs:
     values = X.to_numpy() if hasattr(X, "to_numpy") else X
     if isinstance(values, np.ndarray) and values.flags.fnc and values.shape == values.shape[::-1]:
         values = values.T  # The same table, as it is symmetric.
-    table = _dense_rows(values, "X")
+    table = as_dense(values, "X")
     if table.shape[0] != table.shape[1]:
         as_rows(table.values, "X", 1)
         raise ValueError(
@@ -141,9 +141,7 @@ def fit_medoids(
 
 def nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
     if pairs.metric.kind != "precomputed":
-        return nearest_of(
-            Pairs(pairs.metric, pairs.rows, subset(pairs.columns, medoids)), n_threads
-        )
+        return nearest_of(Pairs(pairs.metric, pairs.rows, pairs.columns.subset(medoids)), n_threads)
     table, step = pairs.rows.values, max(1, _ENTRIES_PER_BLOCK // len(medoids))
     blocks = (table[first : first + step] for first in range(0, len(table), step))
     labels = np.concatenate([block.take(medoids, axis=1).argmin(axis=1) for block in blocks])
@@ -261,7 +259,7 @@ def _clara(
         if pairs.metric.kind == "precomputed":
             rows = Rows(pairs.rows.values[np.ix_(sample, sample)], (size, size))
         else:
-            rows = subset(pairs.rows, sample)
+            rows = pairs.rows.subset(sample)
         among = Pairs(pairs.metric, rows, rows, pairs.same)
         among = _tabulated(among, n_threads) if _wants_table(among, "fasterpam", True) else among
         own = start if isinstance(start, str) else np.arange(k)

@@ -11,7 +11,7 @@ from coterie._types import Doubles, Floats, Labels, LearnedMetric, Progress, Tab
 from coterie.core._alternate import dense_rows
 from coterie.core._metrics import products
 from coterie.core._resources import require_memory, serial_blas, thread_count
-from coterie.core._rows import Rows, as_count, as_rows
+from coterie.core._rows import Rows, as_count, as_rows, check_tol
 from coterie.core._validity import as_partition
 
 # The share of all pairs' scatter that is added to the similar ones'. Without it, a direction in
@@ -40,8 +40,7 @@ def _differences(
 
 
 def _check_stopping(max_iter: int, tol: float) -> int:
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
+    check_tol(tol)
     return as_count(max_iter, "max_iter")
 
 

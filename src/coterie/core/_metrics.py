@@ -166,7 +166,7 @@ def metric_rows(
 ) -> Rows:
     """Check a table that `metric` is to measure. `categories` are those of the first table read."""
     if metric == "gower":
-        return mixed_rows(X, name, params, n_threads, categories)
+        return mixed_rows(X, name, params, categories)
     allow_nan = allow_nan or metric == "nan_euclidean"
     return as_rows(X, name, n_threads, allow_nan=allow_nan, allow_inf=allow_inf)
 
@@ -260,8 +260,9 @@ def resolve_metric(
             )
         if training.is_sparse:
             return Metric(name, "callback")  # Which `prepare` refuses.
-        learn = _standardized if name == "seuclidean" else _mahalanobis
-        return learn(given, training, n_threads)
+        if name == "seuclidean":
+            return _standardized(given, training)
+        return _mahalanobis(given, training, n_threads)
     weights = _feature_vector(given["w"], "w", training) if "w" in given else None
     if name == "gower":
         return Metric(name, kind, weights=weights, scales=_inverse_ranges(given, training))
@@ -316,7 +317,7 @@ def _inverse_ranges(given: dict[str, Any], training: Rows) -> Doubles:
     return 1 / np.maximum(ranges, np.finfo(np.float64).tiny)
 
 
-def _standardized(given: dict[str, Any], training: Rows, n_threads: int) -> Metric:
+def _standardized(given: dict[str, Any], training: Rows) -> Metric:
     if given:
         variances = _feature_vector(given["V"], "V", training)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coterie._native import extension
-from coterie._types import Doubles, Floats, Table
+from coterie._types import Doubles, Floats, Indices, Table
 from coterie.core._buffers import as_array
 from coterie.core._resources import require_memory
 
@@ -55,17 +55,20 @@ class Rows(NamedTuple):
         return taken.toarray() if self.is_sparse else taken
 
     def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
-        """A copy of some rows, in the same form."""
-        taken = self.matrix()[indices]
-        part = _sparse_rows(taken, "X") if self.is_sparse else Rows(taken, taken.shape)
-        shift, scale = (
-            None if each is None else each[indices] for each in (self.row_shift, self.row_scale)
-        )
-        return part._replace(
-            magnitude=self.magnitude,
-            row_shift=shift,
-            row_scale=scale,
-            has_blank_row=self.has_blank_row,
+        """A copy of some rows, as checked and prepared as the whole."""
+        if self.starts is None or self.columns is None:
+            taken = self._replace(values=self.values.take(indices, axis=0))
+        else:
+            lengths = self.starts[indices + 1] - self.starts[indices]
+            starts = starts_of(lengths)
+            stored = np.repeat(self.starts[indices] - starts[:-1], lengths) + np.arange(starts[-1])
+            taken = self._replace(
+                values=self.values[stored], starts=starts, columns=self.columns[stored]
+            )
+        return taken._replace(
+            shape=(len(indices), self.shape[1]),
+            row_shift=None if self.row_shift is None else self.row_shift[indices],
+            row_scale=None if self.row_scale is None else self.row_scale[indices],
         )
 
     def first_cell(self, where: NDArray[np.bool_]) -> tuple[int, int]:
@@ -76,13 +79,18 @@ class Rows(NamedTuple):
         return int(np.searchsorted(self.starts, offset, "right")) - 1, int(self.columns[offset])
 
 
+def starts_of(lengths: Indices) -> Indices:
+    """Where pieces of these lengths start when laid end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
 def as_rows(
     X: Table, name: str, n_threads: int, *, allow_nan: bool = False, allow_inf: bool = False
 ) -> Rows:
     """Check a table, and copy it only if it is not C-ordered float already."""
     if isinstance(X, Rows):
         return X
-    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else _dense_rows(X, name)
+    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else as_dense(X, name)
     magnitude = extension.largest_magnitude(rows, n_threads)
     if not math.isfinite(magnitude):
         if not allow_nan:
@@ -90,6 +98,13 @@ def as_rows(
         if not allow_inf:
             refuse_infinity(rows, X, name)
     return rows._replace(magnitude=magnitude)
+
+
+def refuse_sparse(X: Table, method: str) -> None:
+    if hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse):
+        raise TypeError(
+            f"Sparse data was passed for X, but dense data is required by {method}; use X.toarray()"
+        )
 
 
 def refuse_infinity(rows: Rows, X: Table, name: str) -> None:
@@ -114,7 +129,7 @@ def _refuse(rows: Rows, X: Table, bad: NDArray[np.bool_], fault: str, remedy: st
         raise ValueError(f"{fault} {where}; {remedy} or drop those rows")
 
 
-def _check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
+def check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
     if len(shape) > 2:
         raise ValueError(
             f"Found array with dim {len(shape)}, while dim <= 2 is required; "
@@ -123,9 +138,8 @@ def _check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
     if len(shape) < 2:
         raise ValueError(
             f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead as {name}. "
-            "Reshape "
-            "your data with reshape(-1, 1) for a single feature or reshape(1, -1) for a single "
-            "sample"
+            "Reshape your data with reshape(-1, 1) for a single feature or reshape(1, -1) for a "
+            "single sample"
         )
     for length, unit in zip(shape, ("sample", "feature"), strict=True):
         if length == 0:
@@ -150,9 +164,9 @@ def _float_type(dtype: np.dtype[Any], name: str) -> type[np.floating[Any]]:
     return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
 
 
-def _dense_rows(X: Table, name: str) -> Rows:
+def as_dense(X: Table, name: str) -> Rows:
     values = _frame_values(X, name) if column_names(X) is not None else as_array(X)
-    shape = _check_shape(values.shape, name)
+    shape = check_shape(values.shape, name)
     dtype = _float_type(values.dtype, name)
     if values.dtype != dtype or not (values.flags.c_contiguous and values.flags.aligned):
         n_bytes = values.size * np.dtype(dtype).itemsize
@@ -208,7 +222,7 @@ def check_compressed(matrix: Any, name: str) -> None:
 def _sparse_rows(X: Table, name: str) -> Rows:
     from scipy.sparse import csr_array
 
-    shape = _check_shape(X.shape, name)
+    shape = check_shape(X.shape, name)
     dtype = _float_type(X.dtype, name)
     if X.format in ("csr", "csc"):
         # A new object has no stale flags, and the check may tidy it without touching the caller's.
@@ -300,3 +314,8 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return min(int(value), 2**62)
+
+
+def check_tol(tol: float) -> None:
+    if not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")

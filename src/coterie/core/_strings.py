@@ -6,7 +6,7 @@ import numpy as np
 
 from coterie._types import Indices, Table
 from coterie.core._resources import require_memory
-from coterie.core._rows import Rows
+from coterie.core._rows import Rows, starts_of
 from coterie.core._waiting import interruptibly
 
 _QUICK_SORT = 200_000
@@ -32,14 +32,10 @@ def as_strings(X: Table, name: str) -> list[str]:
     return strings
 
 
-def _starts(lengths: Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(lengths)])
-
-
 def characters(strings: list[str]) -> Rows:
     """Each string's code points, in place of the columns."""
     codes = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), "<i4")
-    starts = _starts(np.fromiter(map(len, strings), np.int64, len(strings)))
+    starts = starts_of(np.fromiter(map(len, strings), np.int64, len(strings)))
     return Rows(np.zeros(len(codes), np.float32), (len(strings), 1), starts=starts, columns=codes)
 
 
@@ -72,7 +68,7 @@ def substring_counts(strings: list[str], length: int) -> Rows:
     )
     width = int(numbers.max(initial=0)) + 1
     cells, counts = _unique(owners[places] * width + numbers, return_counts=True)
-    starts = _starts(np.bincount(cells // width, minlength=n))
+    starts = starts_of(np.bincount(cells // width, minlength=n))
     return Rows(
         counts.astype(np.float64),
         (n, width),

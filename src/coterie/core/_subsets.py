@@ -1,4 +1,4 @@
-"""Some of a table's rows, and the distances from them."""
+"""The distances from some of a table's rows, and a spread choice of rows by them."""
 
 import math
 
@@ -8,25 +8,6 @@ from coterie._native import extension
 from coterie._random import as_generator
 from coterie._types import Doubles, Indices, Seed
 from coterie.core._metrics import Pairs
-from coterie.core._rows import Rows
-
-
-def subset(rows: Rows, indices: Indices) -> Rows:
-    """A copy of these rows, as checked and prepared as the whole."""
-    if rows.starts is None or rows.columns is None:
-        taken = rows._replace(values=rows.values.take(indices, axis=0))
-    else:
-        lengths = rows.starts[indices + 1] - rows.starts[indices]
-        starts = np.concatenate([[0], lengths.cumsum()])
-        stored = np.repeat(rows.starts[indices] - starts[:-1], lengths) + np.arange(starts[-1])
-        taken = rows._replace(
-            values=rows.values[stored], starts=starts, columns=rows.columns[stored]
-        )
-    return taken._replace(
-        shape=(len(indices), rows.shape[1]),
-        row_shift=None if rows.row_shift is None else rows.row_shift[indices],
-        row_scale=None if rows.row_scale is None else rows.row_scale[indices],
-    )
 
 
 def exact_table(pairs: Pairs, n_threads: int) -> Doubles:
@@ -40,7 +21,7 @@ def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
     """These rows of the table of one set against itself."""
     if pairs.metric.kind == "precomputed":
         return pairs.rows.values[indices].astype(np.float64, copy=False)
-    table = exact_table(Pairs(pairs.metric, subset(pairs.rows, indices), pairs.columns), n_threads)
+    table = exact_table(Pairs(pairs.metric, pairs.rows.subset(indices), pairs.columns), n_threads)
     table[np.arange(len(indices)), indices] = 0
     return table
 

@@ -5,13 +5,12 @@ import numpy as np
 from coterie._types import Indices, MetricLike
 from coterie.core._metrics import make_pairs
 from coterie.core._rows import Rows
-from coterie.core._subsets import subset
 
 
 def sampled_rows(rows: Rows, chosen: Indices, metric: MetricLike) -> Rows:
     """These rows, or the part of a precomputed table that lies between them."""
     if metric != "precomputed":
-        return subset(rows, chosen)
+        return rows.subset(chosen)
     make_pairs(rows, None, metric, None, 1)  # The sample would hide a table that is not square.
     table = rows.matrix()[np.ix_(chosen, chosen)]
     return Rows(table.toarray() if rows.is_sparse else table, table.shape, rows.magnitude)

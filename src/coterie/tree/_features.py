@@ -44,7 +44,7 @@ class TreeEstimator(Estimator):
             raise TypeError(
                 "Categorical features need dense rows, not sparse ones; use X.toarray()"
             )
-        rows = mixed_rows(X, "X", None if by_type else {"categorical": wanted}, self._n_threads())
+        rows = mixed_rows(X, "X", None if by_type else {"categorical": wanted})
         self._check_features(X, rows, reset=True)
         assert rows.categories is not None
         self.is_categorical_ = np.array([levels is not None for levels in rows.categories])
@@ -58,8 +58,7 @@ class TreeEstimator(Estimator):
             ):
                 warnings.warn(
                     f"X has a different text in every row of {describe_column(X, int(j))}, so a "
-                    "tree "
-                    "can only memorise it; drop that column",
+                    "tree can only memorise it; drop that column",
                     stacklevel=5,
                 )
         return self._coded(rows)
@@ -74,7 +73,7 @@ class TreeEstimator(Estimator):
             levels if levels is None or levels.dtype.kind == "U" else np.empty(0, str)
             for levels in self.categories_
         ]
-        return self._coded(mixed_rows(X, "X", None, self._n_threads(), known))
+        return self._coded(mixed_rows(X, "X", None, known))
 
     def _check_features(self, X: Table, rows: Rows, *, reset: bool) -> None:
         shaped = X if column_names(X) is not None else np.empty((0, rows.shape[1]))
