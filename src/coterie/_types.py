@@ -183,6 +183,14 @@ class KMeansBatch(NamedTuple):
     status: NDArray[np.str_]
 
 
+class GroupFits(NamedTuple):
+    """Labels in the order of the rows, and models and statuses by group key."""
+
+    labels: Labels
+    models: Mapping[Any, Any]
+    status: dict[Any, str]
+
+
 class LinearFit(NamedTuple):
     """A linear classifier, with one row of `coef` for each output; two classes have one."""
 

@@ -18,6 +18,7 @@ from coterie._types import (
 from coterie.core import _cart as cart
 from coterie.core._batch import Batch
 from coterie.core._bregman import Comparison
+from coterie.core._fitted_tree import Tree as CartTree
 from coterie.core._kernels import Gram
 from coterie.core._metrics import Pairs
 from coterie.core._neighbors import Tree
@@ -417,13 +418,13 @@ def grow_cart(
     given: cart.TrainingSet,
     sparse: cart.SparseColumns | None,
     limits: cart.Limits,
-    make_tree: Callable[[int, int, int], cart.Tree],
+    make_tree: Callable[[int, int, int], CartTree],
     n_threads: int,
     progress: Progress,
-) -> cart.Tree: ...
-def find_leaves(tree: cart.Tree, rows: Rows, leaves: Indices, n_threads: int) -> bool: ...
+) -> CartTree: ...
+def find_leaves(tree: CartTree, rows: Rows, leaves: Indices, n_threads: int) -> bool: ...
 def prune_weakest_links(
-    tree: cart.Tree, most: float, remains: Flags, alphas: _Doubles, impurities: _Doubles
+    tree: CartTree, most: float, remains: Flags, alphas: _Doubles, impurities: _Doubles
 ) -> int: ...
 def grow_c45(
     given: cart.TrainingSet,

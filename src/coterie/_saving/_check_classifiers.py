@@ -6,7 +6,7 @@ from coterie._kernel_terms import factors_of, takes_strings
 from coterie._saving import _check_metrics as metrics
 from coterie._saving._shapes import Shapes, require
 from coterie._types import C45Tree
-from coterie.core._cart import LEAF, Tree
+from coterie.core._fitted_tree import LEAF, Tree
 from coterie.core._strings import as_strings
 
 

@@ -9,7 +9,7 @@ import scipy.sparse
 from coterie._table_model import TableModel
 from coterie._types import C45Tree, DensityClusters
 from coterie.core._bregman import Divergence
-from coterie.core._cart import Tree
+from coterie.core._fitted_tree import Tree
 
 RECORDS: dict[str, Any] = {
     "C45Tree": C45Tree,

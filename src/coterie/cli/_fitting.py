@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import coterie
 from coterie._blockwise._blocks import spans_of
 from coterie._blockwise._scratch import scratch_array
 from coterie._table_model import UNLABELLED
-from coterie._types import Floats, Indices, Labels
+from coterie._types import Floats, GroupFits, Indices, Labels
 from coterie.cli._methods import copy_with
 from coterie.cli._report import Report
 from coterie.cli._scaling import rows_by_group
@@ -32,12 +32,6 @@ class Choosing(NamedTuple):
     most: int
     criterion: str
     seed: int
-
-
-class GroupFits(NamedTuple):
-    labels: Labels
-    models: Mapping[int, Any]
-    status: dict[int, str]
 
 
 def _sampled(X: Floats, size: int, seed: Any) -> Floats:

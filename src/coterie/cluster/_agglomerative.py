@@ -22,16 +22,15 @@ from coterie._fitted_metric import nearest_stored
 from coterie._progress import progress_bar
 from coterie._types import DivergenceLike, Doubles, Indices, MetricLike, MetricParams, Table
 from coterie.core._bregman import Divergence, DivergenceSearch
+from coterie.core._dendrogram import number_by_first_row, top_nodes
 from coterie.core._hierarchy import (
     METHODS,
     ON_MEANS,
     Hierarchy,
     build_hierarchy,
     measured_by,
-    number_by_first_row,
     pairs_within,
     split_rows,
-    top_nodes,
 )
 from coterie.core._rows import Rows
 

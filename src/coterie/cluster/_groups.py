@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,19 +13,11 @@ from sklearn.utils import get_tags
 
 from coterie._estimator import Estimator
 from coterie._progress import progress_bar
-from coterie._types import Indices, Labels, Progress, Table
+from coterie._types import GroupFits, Indices, Labels, Progress, Table
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._native_groups import native_solver
 from coterie.core._batch import N_SOLVED, STATUSES, stacked_batch
 from coterie.core._rows import as_dense, check_shape, column_names
-
-
-class GroupFits(NamedTuple):
-    """Labels in the order of the rows, and models and statuses by group key."""
-
-    labels: Labels
-    models: Mapping[Any, Any]
-    status: dict[Any, str]
 
 
 class LazyModels(Mapping[Any, Any]):

@@ -23,9 +23,9 @@ from coterie._fitted_metric import pairs_with_stored
 from coterie._native import extension
 from coterie._progress import progress_bar
 from coterie._types import Doubles, Indices, MetricLike, MetricParams, Table
+from coterie.core._dendrogram import number_by_first_row, top_nodes
 from coterie.core._density import NOISE
 from coterie.core._hdbscan import density_pairs, reachability_tree, select_clusters
-from coterie.core._hierarchy import number_by_first_row, top_nodes
 from coterie.core._metrics import Pairs
 from coterie.core._neighbors import ALGORITHMS, find_nearest, tree_for
 from coterie.core._rows import Rows, as_rows

@@ -9,7 +9,6 @@ from coterie._native import extension
 from coterie._types import (
     DivergenceLike,
     Doubles,
-    Indices,
     MetricLike,
     MetricParams,
     Progress,
@@ -20,7 +19,7 @@ from coterie.core._connectivity import graph_linkage
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_rows, check_range, refuse_sparse
+from coterie.core._rows import Rows, check_range, refuse_sparse
 
 METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median", "bregman")
 ON_MEANS = ("ward", "centroid", "median")
@@ -236,34 +235,6 @@ def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubl
     Z = np.empty((pairs.shape[0] - 1, 4))
     extension.diana(pairs, Z, n_threads, progress)
     return Z
-
-
-def as_linkage(Z: Table) -> Doubles:
-    """A linkage matrix that C can walk safely."""
-    checked = as_rows(Z, "Z", 1, allow_inf=True).values.astype(np.float64, copy=False)
-    if checked.shape[1] != 4:
-        raise ValueError(
-            f"A linkage matrix has 4 columns, not {checked.shape[1]}; get one from linkage"
-        )
-    if (row := extension.check_linkage(checked)) >= 0:
-        raise ValueError(f"Row {row} of Z uses a cluster before it is formed, or a second time")
-    return checked
-
-
-def top_nodes(Z: Doubles, n_merges: int, height: float = math.inf) -> Indices:
-    """Each row's highest node after the first `n_merges` merges, of those wholly below `height`."""
-    nodes = np.empty(len(Z) + 1, np.int64)
-    extension.cut_linkage(Z, n_merges, height, nodes)
-    return nodes
-
-
-def number_by_first_row(groups: Indices) -> Indices:
-    """Renumbers non-negative group numbers in order of first appearance, in linear time."""
-    rows = np.arange(len(groups))
-    firsts = np.full(groups.max() + 1, len(groups))
-    np.minimum.at(firsts, groups, rows)
-    leaders = firsts[groups]
-    return (np.cumsum(leaders == rows) - 1)[leaders]
 
 
 def _check_two_rows(rows: Rows) -> None:

@@ -9,9 +9,9 @@ import pandas
 from dask.delayed import delayed
 
 from coterie._random import native_seed
-from coterie._types import Indices
+from coterie._types import GroupFits, Indices
 from coterie.cluster._batch import warn_of_trouble
-from coterie.cluster._groups import GroupFits, LazyModels, checked_clusterer, solve_groups
+from coterie.cluster._groups import LazyModels, checked_clusterer, solve_groups
 from coterie.dask._partitions import (
     Sealed,
     aligned_blocks,

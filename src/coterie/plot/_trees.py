@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 
 from coterie.core._rows import as_count
 from coterie.plot._style import axes_or_new, plain_text
-from coterie.tree._export import Reading, node_color, node_facts
+from coterie.tree._reading import Reading, node_color, node_facts
 
 _MOST_LEAVES = 40
 # Inches for a leaf and for a level of a decision tree, and the points of text that fit in them.

@@ -30,11 +30,9 @@ from coterie.core._cart import (
     TARGET_CRITERIA,
     Limits,
     TrainingSet,
-    Tree,
     grow_tree,
-    pruned,
-    weakest_links,
 )
+from coterie.core._fitted_tree import Tree, pruned, weakest_links
 from coterie.core._rows import Rows, as_weights
 from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
 
