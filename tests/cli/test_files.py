@@ -164,6 +164,11 @@ def test_formulas_stay_text(run, tmp_path):
         ("a;b\n950;2\n1.200;3\n", {}, "'1.200' in row 2, which can be read in two ways"),
         (CLEAN.replace("1200", "1,200"), {}, "row 3 of in.csv has the cell '200' beyond"),
         ("a,b\n,2\n3,NA\n9,NA\n", {}, "every row has a missing cell, most of all in 'b'"),
+        *(
+            (CLEAN.replace("1200", f"1200{gap * count},7"), {}, "row 3 of in.csv has the cell '7'")
+            for gap in (",", ", ", ',""')
+            for count in (7, 8, 40)
+        ),
         (CLEAN.replace("1200", "1200,,7"), {}, "row 3 of in.csv has the cell '7' beyond"),
         (
             CLEAN.replace("B,", '"Big" Joe,'),
@@ -194,6 +199,13 @@ def test_mistakes_get_a_message_and_no_output(run, tmp_path, content, options, m
     assert result.exit_code in (1, 2)
     assert message in result.stderr
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_empty_cells_far_beyond_the_header_do_no_harm(run, tmp_path):
+    assert run(CLEAN).exit_code == 0
+    expected = (tmp_path / "out.csv").read_text()
+    assert run(CLEAN.replace("1200", "1200" + "," * 40)).exit_code == 0
+    assert (tmp_path / "out.csv").read_text() == expected
 
 
 def test_a_separator_must_group_digits(run):

@@ -12,7 +12,7 @@ from coterie._blockwise._blocks import spans_of
 from coterie._blockwise._scratch import scratch_array
 from coterie._table_model import UNLABELLED
 from coterie._types import Floats, GroupFits, Indices, Labels
-from coterie.cli._methods import copy_with
+from coterie.cli._methods import copy_with, finds_biclusters
 from coterie.cli._report import Report
 from coterie.cli._scaling import rows_by_group
 
@@ -102,7 +102,7 @@ def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, La
         for span in spans_of(*X.shape):
             labels[span] = estimator.predict(X[span])
         return estimator, labels
-    if hasattr(estimator, "fit_predict"):
+    if not finds_biclusters(estimator):
         return estimator, estimator.fit_predict(X).astype(np.int32, copy=False)
     members = estimator.fit(X).rows_  # Biclusters overlap, and a row gets its first.
     return estimator, np.where(members.any(axis=0), members.argmax(axis=0), -1).astype(np.int32)

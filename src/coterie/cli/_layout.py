@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TextIO
 
+# DuckDB drops the cells beyond the columns that it is given; these show rows that are too long.
+SPARE_COLUMNS = 8
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 _CHARACTERS_PER_READ = 1 << 20
@@ -48,24 +50,37 @@ def find_layout(sample: str, skip_rows: int | None, decimal: str | None, title: 
     return Layout(delimiter, n_above + 1, first, notices)
 
 
-def check_quotes(file: TextIO, layout: Layout, title: str) -> None:
-    """Only DuckDB's lenient mode takes mixed line ends. In it, a stray quote swallows text."""
-    if not any('"' in text for text in iter(lambda: file.read(_CHARACTERS_PER_READ), "")):
+def check_rows(file: TextIO, layout: Layout, title: str) -> None:
+    """Refuses what DuckDB would lose in silence.
+
+    Only its lenient mode takes mixed line ends. In that mode a stray quote swallows text, and cells
+    beyond the spare columns are dropped.
+    """
+    gap = layout.delimiter * (SPARE_COLUMNS + 1)
+    pieces = iter(lambda: file.read(_CHARACTERS_PER_READ) + file.readline(), "")
+    if not any('"' in text or gap in text.replace(" ", "") for text in pieces):
         return
     file.seek(0)
     lines = itertools.chain([file.readline().removeprefix("\ufeff")], file)
     for _ in itertools.islice(_filled_rows(lines, layout.delimiter), layout.n_above):
         pass
-    n_rows = 0
+    n_rows, width = 0, len(layout.names)
     try:
-        for _ in _filled_rows(lines, layout.delimiter, strict=True):
-            n_rows += 1
+        for n_rows, row in enumerate(_filled_rows(lines, layout.delimiter, strict=True), 1):
+            if len(row) > width and (cell := next(filter(str.strip, row[width:]), None)):
+                raise long_row_error(n_rows, cell.strip(), layout, title)
     except csv.Error:
         raise ValueError(
             f"row {n_rows + 1} of {title} has a cell that starts with a quote and does not end "
-            "with "
-            'it; write a cell such as "Big" Joe as """Big"" Joe"'
+            'with it; write a cell such as "Big" Joe as """Big"" Joe"'
         ) from None
+
+
+def long_row_error(row: int, cell: str, layout: Layout, title: str) -> ValueError:
+    return ValueError(
+        f"row {row} of {title} has the cell {cell!r} beyond the header's {len(layout.names)} "
+        f"columns; put quotes around cells that hold {layout.delimiter!r}, or set --skip-rows"
+    )
 
 
 def _filled_rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[Row]:

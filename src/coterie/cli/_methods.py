@@ -106,6 +106,10 @@ def parsed(text: str) -> Any:
         return text
 
 
+def finds_biclusters(estimator: Any) -> bool:
+    return isinstance(estimator, coterie.ChengChurch)
+
+
 def takes_mixed_tables(estimator: Any) -> bool:
     """Whether it takes text and missing cells as they are."""
     return getattr(estimator, "metric", None) == "gower" or hasattr(
@@ -117,14 +121,14 @@ def default_scale(estimator: Any, is_array: bool) -> str:
     metric = getattr(estimator, "metric", getattr(estimator, "divergence", "euclidean"))
     if metric == "haversine":
         return "degrees"
-    unscaled = is_array or takes_mixed_tables(estimator) or hasattr(estimator, "delta")
+    unscaled = is_array or takes_mixed_tables(estimator) or finds_biclusters(estimator)
     return "standard" if metric in _SCALED_METRICS and not unscaled else "none"
 
 
 def check_imputing(estimator: Any, impute: str | None) -> None:
     takes_holes = (
         takes_mixed_tables(estimator)
-        or hasattr(estimator, "delta")
+        or finds_biclusters(estimator)
         or getattr(estimator, "metric", None) == "nan_euclidean"
     )
     if impute == "method" and not takes_holes:

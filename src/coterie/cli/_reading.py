@@ -15,12 +15,10 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie.cli._layout import check_quotes, find_layout
+from coterie.cli._layout import SPARE_COLUMNS, check_rows, find_layout, long_row_error
 from coterie.core._resources import available_memory
 
 _SAMPLE_CHARACTERS = 1 << 20
-# DuckDB drops the cells beyond the columns that it is given; these show rows that are too long.
-_SPARE_COLUMNS = 8
 _MOST_LISTED = 30
 # DuckDB spills to disk beyond this share; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.3
@@ -168,7 +166,7 @@ def _read_text(
             sample = file.read(_SAMPLE_CHARACTERS).removeprefix("\ufeff")
             layout = find_layout(sample, form.skip_rows, form.decimal, title)
             file.seek(0)
-            check_quotes(file, layout, title)
+            check_rows(file, layout, title)
     except (UnicodeError, csv.Error):
         raise ValueError(
             f"{title} is not {form.encoding} text; name its --encoding, such as cp1252, or save it "
@@ -176,7 +174,7 @@ def _read_text(
         ) from None
 
     delimiter, width = layout.delimiter, len(layout.names)
-    cells = [f"c{place}" for place in range(width + _SPARE_COLUMNS)]
+    cells = [f"c{place}" for place in range(width + SPARE_COLUMNS)]
     database.execute(
         f"""
         CREATE TABLE lines AS SELECT * FROM read_csv(
@@ -198,10 +196,7 @@ def _read_text(
         [layout.n_above],
     ).fetchone()
     if too_long:
-        raise ValueError(
-            f"row {too_long[0]} of {title} has the cell {too_long[1]!r} beyond the header's "
-            f"{width} columns; put quotes around cells that hold {delimiter!r}, or set --skip-rows"
-        )
+        raise long_row_error(too_long[0], too_long[1], layout, title)
     kept = f"SELECT {', '.join(cells[:width])} FROM lines WHERE rowid >= {layout.n_above}"
     _store(database, database.sql(kept))
     database.execute("DROP TABLE lines")
