@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -55,6 +56,29 @@ def test_a_filtered_frame_keeps_its_names_and_saves_as_a_plain_model(tmp_path):
     assert_array_equal(model.labels_.compute(), loaded.predict(kept))
     with pytest.raises(ValueError, match="feature names"):
         model.predict(lazy[["b", "a", "c"]])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix])
+def test_kmeans_on_sparse_blocks(metric, form):
+    rows = np.where(np.arange(3000).reshape(1000, 3) % 4, X, 0)
+    lazy = da.from_array(rows, (300, 3)).map_blocks(form)
+    start = rows[[0, 1, 2, 2]]  # The repeated center starts empty, and is refilled.
+    whole = coterie.KMeans(4, init=start, metric=metric).fit(rows)
+    model = coterie.dask.KMeans(4, init=start, metric=metric).fit(lazy)
+    assert_array_equal(model.labels_.compute(), whole.labels_)
+    assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
+    assert model.score(lazy) == pytest.approx(whole.score(rows))
+    seeded = coterie.dask.KMeans(4, metric=metric, random_state=0)
+    dense_labels = seeded.fit_predict(da.from_array(rows, (300, 3))).compute()
+    assert_array_equal(seeded.fit_predict(lazy).compute(), dense_labels)
+
+
+@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
+def test_a_mixture_refuses_sparse_blocks(start):
+    lazy = da.from_array(X, (300, 3)).map_blocks(scipy.sparse.csr_array)
+    with pytest.raises(TypeError, match="dense data is required"):
+        coterie.dask.GaussianMixture(2, init_params=start, random_state=0).fit(lazy)
 
 
 def test_mixture():

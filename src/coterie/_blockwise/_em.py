@@ -13,7 +13,7 @@ from coterie._random import native_seed
 from coterie._types import Doubles, Mixture, MixtureResult, MixtureStep, Progress, Seed
 from coterie.core._mixture import blank_mixture, maximized
 from coterie.core._mixture_starts import mixture_on_points, moments_by_shares, random_shares
-from coterie.core._rows import Rows
+from coterie.core._rows import Rows, refuse_sparse
 
 # Those of KMeans, as on one machine.
 _KMEANS_ITERATIONS, _KMEANS_TOL = 300, 1e-4
@@ -30,6 +30,7 @@ def add_moments(blocks: Blocks, model: Mixture) -> MixtureStep:
 
 
 def _moments_by(block: Block, about: Mixture, shares: Callable[[Rows], Doubles]) -> MixtureStep:
+    refuse_sparse(block.rows, "a mixture")
     return moments_by_shares(block.rows, block.weights, about, shares, block.n_threads)
 
 
