@@ -101,6 +101,14 @@ def test_c45_empty_branches_and_unseen_categories():
     assert "second = z\n|   |   |--- class: 0" in export_text(model)
 
 
+def test_c45_importances_are_shares_of_the_information():
+    # The first feature gives 1.5 bits, and the last one more bit in half of the rows.
+    X = [["a", 5, 0], ["a", 5, 1], ["b", 5, 0], ["c", 5, 1]] * 10
+    model = C45Classifier(categorical_features=[0, 2]).fit(X, [0, 1, 2, 3] * 10)
+    assert_allclose(model.feature_importances_, [0.75, 0, 0.25])
+    assert_array_equal(model.fit(X, [0] * 40).feature_importances_, np.zeros(3), strict=True)
+
+
 def test_c45_threads_do_not_matter(rng):
     X = rng.normal(size=(4000, 6))
     y = (X[:, 0] * X[:, 1] + X[:, 2] > 0).astype(int)

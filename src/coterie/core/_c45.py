@@ -90,6 +90,19 @@ def c45(
     )
 
 
+def information_gains(tree: C45Tree, n_features: int) -> Doubles:
+    """The fall in weight times entropy at each feature's splits."""
+    weights, splits = tree.value, np.flatnonzero(tree.n_children)
+    ratios = np.divide(
+        weights.sum(axis=1, keepdims=True), weights, out=np.ones_like(weights), where=weights > 0
+    )
+    losses = (weights * np.log2(ratios)).sum(axis=1)
+    # Breadth first, all nodes but the root follow in the order of their parents.
+    parents = np.repeat(splits, tree.n_children[splits])
+    gains = losses - np.bincount(parents, losses[1:], len(losses))
+    return np.bincount(tree.feature[splits], gains[splits], n_features).astype(np.float64)
+
+
 def class_shares(tree: C45Tree, rows: Rows, n_threads: int) -> Doubles:
     """`rows` must have the tree's features, with only its own categories."""
     out = np.empty((rows.shape[0], tree.value.shape[1]))

@@ -13,7 +13,7 @@ from coterie._estimator import N_JOBS, Interval, atomic_fit
 from coterie._progress import progress_bar
 from coterie._targets import encode_one_output
 from coterie._types import Doubles, Table
-from coterie.core._c45 import class_shares
+from coterie.core._c45 import class_shares, information_gains
 from coterie.core._rows import as_weights
 from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
 
@@ -36,6 +36,8 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
     ----------
     tree_ : the arrays `first_child`, `n_children`, `feature`, `threshold` and `value`
         A node's children follow each other, and `value` holds its weight of each class.
+    feature_importances_ : array of shape (n_features,)
+        Each feature's share of the information gain of the pruned tree.
     classes_, is_categorical_, categories_, n_features_in_
 
     Examples
@@ -112,6 +114,13 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         """The class of the greatest share. A tie goes to the lowest."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(winners)
+
+    @property
+    def feature_importances_(self) -> Doubles:
+        """Each feature's share of the total information gain; all 0 for a single leaf."""
+        check_is_fitted(self)
+        gains = information_gains(self.tree_, self.n_features_in_)
+        return gains / gains.sum() if gains.sum() > 0 else gains
 
     def get_n_leaves(self) -> int:
         """The number of leaves, empty ones included."""
