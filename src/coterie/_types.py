@@ -26,7 +26,10 @@ Progress: TypeAlias = Callable[[float], object] | None
 
 
 class RadiusNeighbors(NamedTuple):
-    """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix."""
+    """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix.
+
+    The indices have 32 bits, where `knn` has 64, as this result may fill the memory.
+    """
 
     indptr: Indices
     indices: NDArray[np.int32]

@@ -98,7 +98,7 @@ def test_smo(kernel, params, dtype, rng):
     X = rng.normal(size=(200, 3)).astype(dtype)
     y, weights = X[:, 0] + rng.normal(size=200) > 0, rng.integers(0, 3, 200).astype(float)
     X = X @ X.T if kernel == "precomputed" else X
-    fit = core.smo(X, y, 2, kernel, params, sample_weight=weights, tol=1e-6)
+    fit = core.smo(X, y, 2, kernel=kernel, kernel_params=params, sample_weight=weights, tol=1e-6)
     status, coefficients, result = solve(X, y, weights, kernel)
     assert status == C.OK
     assert_array_equal(coefficients, fit.dual_coef)
@@ -108,7 +108,7 @@ def test_smo(kernel, params, dtype, rng):
 def test_a_linear_svm_far_from_the_origin(rng):
     near = rng.integers(-40, 40, (150, 3)) / 16
     y = near[:, 0] + rng.normal(size=150) > 0
-    fit = core.smo(near, y, 2, "linear", tol=1e-6)
+    fit = core.smo(near, y, 2, kernel="linear", tol=1e-6)
     status, coefficients, result = solve(near + 1e7, y, None, "linear")
     assert (status, result.converged) == (C.OK, 1)
     w = coefficients @ near

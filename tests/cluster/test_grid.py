@@ -23,7 +23,7 @@ def test_clusters_are_scipys_components_of_the_histogram(d):
     model = GridClustering(40, 3).fit(X)
     assert adjusted_rand_score(model.labels_, components[cells]) == 1
     assert_array_equal(model.labels_ < 0, components[cells] == 0)
-    assert model.n_clusters_.tolist() == [n_clusters]
+    assert model.n_clusters_ == n_clusters
 
 
 def test_several_resolutions():

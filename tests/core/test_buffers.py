@@ -35,6 +35,7 @@ CALLS = {
     "nearest_center": lambda module, X, out: module.nearest_center(X, MIXTURE[1], out=out),
     "cosine": lambda module, X, out: module.nearest_center(X, X[:3], metric="cosine", out=out),
     "lloyd_step": lambda module, X, out: module.lloyd_step(X, MIXTURE[1], out=out)[:3],
+    "kmeans": lambda module, X, out: module.kmeans(X, MIXTURE[1], out=out)[:2],
     "responsibilities": lambda module, X, out: module.responsibilities(X, MIXTURE, out=out),
     "knn": lambda module, X, out: module.knn(X, None, 3, out=out),
     "dbscan": lambda module, X, out: module.dbscan(X, 1.5, 3, out=out),

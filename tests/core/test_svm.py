@@ -40,12 +40,12 @@ def test_kernels_of_differences(isa, dtype, kind, n, d, kernel, form, seed):
     X = awkward(kind, n + 5, d, dtype, seed)
     for A, B in ((X[:5], X[5:]), (X[:100], None)):
         ours = at_any_thread_count(
-            lambda t, A=A, B=B: core.kernel_matrix(form(A), B, kernel, n_jobs=t), (1, 2)
+            lambda t, A=A, B=B: core.kernel_matrix(form(A), B, kernel=kernel, n_jobs=t), (1, 2)
         )
         assert ours.dtype == dtype
         assert_allclose(
             ours,
-            reference.kernel_matrix(A, B, kernel),
+            reference.kernel_matrix(A, B, kernel=kernel),
             rtol=1e-6 if dtype == np.float32 else 1e-11,
             atol=1e-37,
         )
@@ -62,9 +62,9 @@ def test_kernels_of_differences(isa, dtype, kind, n, d, kernel, form, seed):
 )
 def test_kernels_of_products(isa, dtype, n, d, kernel, seed):
     X = awkward("normal", n + 5, d, dtype, seed)
-    theirs = reference.kernel_matrix(X[:5], X[5:], kernel)
+    theirs = reference.kernel_matrix(X[:5], X[5:], kernel=kernel)
     assert_allclose(
-        core.kernel_matrix(X[:5], X[5:], kernel),
+        core.kernel_matrix(X[:5], X[5:], kernel=kernel),
         theirs,
         rtol=1e-6 if dtype == np.float32 else 1e-12,
         atol=1e-14 * abs(theirs).max(),
@@ -77,9 +77,9 @@ def test_string_kernels(isa, A, B, length, normalize, gaps):
     kernel = Subsequence(length, 0.7, normalize) if gaps else Spectrum(length, normalize)
     for pair in ((A[:3], B), (A[:6], None)):
         ours = at_any_thread_count(
-            lambda t, pair=pair: core.kernel_matrix(*pair, kernel, n_jobs=t), (1, 2)
+            lambda t, pair=pair: core.kernel_matrix(*pair, kernel=kernel, n_jobs=t), (1, 2)
         )
-        assert_allclose(ours, reference.kernel_matrix(*pair, kernel), rtol=1e-12)
+        assert_allclose(ours, reference.kernel_matrix(*pair, kernel=kernel), rtol=1e-12)
 
 
 def assert_optimal(fit, K, y, costs, tol):
@@ -107,10 +107,10 @@ def test_smo(isa, dtype, kind, n, d, kernel, C, form, seed):
     X, y, weights = awkward(kind, n, d, dtype, seed), np.arange(n) % 2, (1 + np.arange(n)) % 5
     options = {"sample_weight": weights, "tol": 1e-4}
     ours = at_any_thread_count(
-        lambda t: core.smo(form(X), y, C, kernel, **options, n_jobs=t), (1, 2)
+        lambda t: core.smo(form(X), y, C, kernel=kernel, **options, n_jobs=t), (1, 2)
     )
-    assert_optimal(ours, reference.kernel_matrix(X, None, kernel), y, C * weights, 1e-4)
-    theirs = reference.smo(X, y, C, kernel, **options, max_iter=2000)
+    assert_optimal(ours, reference.kernel_matrix(X, kernel=kernel), y, C * weights, 1e-4)
+    theirs = reference.smo(X, y, C, kernel=kernel, **options, max_iter=2000)
     assert theirs.dual_objective <= ours.primal_objective * (1 + 1e-9)
     assert ours.dual_objective <= theirs.primal_objective * (1 + 1e-9)
     if theirs.converged:
@@ -214,10 +214,11 @@ def test_the_linear_kernel_does_not_copy_rows_near_the_origin():
         y = np.arange(len(X)) % 2
         X[:, 0] += 20 * y
     """
-    assert peak_growth(setup, "assert core.smo(X, y, 1, 'linear', cache_size=1).converged") < 30e6
+    job = "assert core.smo(X, y, 1, kernel='linear', cache_size=1).converged"
+    assert peak_growth(setup, job) < 30e6
 
 
 def test_a_cache_size_beyond_the_memory_is_only_a_bound():
     X = np.arange(400_000.0)[:, None] % 2
-    fit = core.smo(X, X[:, 0] > 0, 10, "linear", cache_size=1e9)
+    fit = core.smo(X, X[:, 0] > 0, 10, kernel="linear", cache_size=1e9)
     assert (fit.dual_coef @ X[:, 0], fit.intercept) == pytest.approx((2, -1))

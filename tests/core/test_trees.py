@@ -42,7 +42,7 @@ def test_best_split(isa, criterion, kind, n, form, fewest, seed):
     weights = rng.integers(0, 9, n) / 4 + (np.arange(n) == 0) if seed % 2 else None
     options = {"criterion": criterion, "sample_weight": weights, "min_samples_leaf": fewest}
     if form == "categories" and criterion != "absolute_error":
-        X[:, 0], options["categorical"] = rng.integers(5, size=n), [0]
+        X[:, 0], options["categorical_features"] = rng.integers(5, size=n), [0]
     if form != "plain":
         X[rng.random(X.shape) < 0.3] = 0 if form == "sparse" else np.nan
     if criterion == "poisson":
@@ -139,7 +139,7 @@ def test_mars(isa, dtype, degree, n_outputs, offset, rng):
 def test_failed_allocations(rng):
     X, y = rng.integers(5, size=(40, 2)) / 1, rng.integers(3, size=40)
     assert_survives_failed_allocations(
-        lambda: core.best_split(X, y, categorical=[0], criterion="absolute_error")
+        lambda: core.best_split(X, y, categorical_features=[0], criterion="absolute_error")
     )
     assert_survives_failed_allocations(
         lambda: core.c45(X, X[:, 0].astype(int) % 2, n_levels=[5, 0])

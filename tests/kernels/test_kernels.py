@@ -70,9 +70,9 @@ def test_the_example_of_lodhi_and_others():
 
 def test_is_mercer():
     X = blobs(600, 3, 2)
-    assert is_mercer(RBF() + Linear(), X, max_samples=100)
+    assert is_mercer(RBF() + Linear(), X, sample_size=100)
     assert is_mercer(Spectrum(2), ["abab", "baba", "x"])
-    assert not is_mercer(Sigmoid(), X, max_samples=100).positive_semidefinite
+    assert not is_mercer(Sigmoid(), X, sample_size=100).positive_semidefinite
     assert not is_mercer(lambda A, B: A @ np.triu(np.ones((3, 3))) @ B.T, X[:9]).symmetric
 
 
@@ -96,3 +96,8 @@ def test_is_mercer():
 def test_refusals(job, error, message):
     with pytest.raises(error, match=message):
         job()
+
+
+def test_verbose_shows_a_bar(capsys):
+    pairwise_kernels(np.eye(3), verbose=1)
+    assert "pairwise_kernels" in capsys.readouterr().err

@@ -18,8 +18,6 @@ CLASSES = np.arange(14) % 2
 MIXTURE = (np.array([0.5, 0.5]), X[:2], np.array([np.eye(3)] * 2))
 # A sound value for each parameter that has no default, or one that leaves its code unused.
 SOUND = {
-    "A": X,
-    "B": X[:5],
     "X": X,
     "Y": X[:5],
     "bounds": (1.0, 9.0),

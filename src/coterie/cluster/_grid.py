@@ -48,8 +48,10 @@ class GridClustering(ClusterMixin, Estimator):
     ----------
     labels_ : array of shape (n_samples,)
         Clusters are numbered by their first row. Rows in cells that are not dense are noise, -1.
+    n_clusters_ : int
+        In `labels_`.
     resolution_labels_ : array of shape (n_resolutions, n_samples)
-    n_intervals_, min_samples_, n_clusters_ : arrays of shape (n_resolutions,)
+    n_intervals_, min_samples_ : arrays of shape (n_resolutions,)
     cells_ : list of arrays of shape (n_dense_cells, n_features)
         For each resolution, each dense cell's intervals.
     cell_labels_ : list of arrays of shape (n_dense_cells,)
@@ -114,7 +116,7 @@ class GridClustering(ClusterMixin, Estimator):
         self.min_samples_ = np.array(thresholds)
         self.resolution_labels_ = np.stack([fit.labels for fit in fits])
         self.labels_ = self.resolution_labels_[0]
-        self.n_clusters_ = np.array([fit.cell_labels.max(initial=NOISE) + 1 for fit in fits])
+        self.n_clusters_ = int(fits[0].cell_labels.max(initial=NOISE)) + 1
         self.cells_ = [fit.cells for fit in fits]
         self.cell_labels_ = [fit.cell_labels for fit in fits]
         return self

@@ -57,7 +57,7 @@ def best_split(
     *,
     criterion: str = "gini",
     sample_weight: ArrayLike | None = None,
-    categorical: ArrayLike = (),
+    categorical_features: ArrayLike = (),
     min_samples_leaf: int = 1,
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -65,7 +65,7 @@ def best_split(
     """The split of the rows that lowers their impurity most; None if they are pure or all alike.
 
     `y` holds classes, or targets under a regression criterion. NaN in `X` is a missing value, and
-    `categorical` lists the columns whose values are categories. `random_state` breaks ties.
+    `categorical_features` lists the columns that hold categories. `random_state` breaks ties.
 
     Examples
     --------
@@ -88,7 +88,7 @@ def best_split(
     else:
         column, n_classes = as_rows(labels[:, None], "y", 1).values.astype(np.float64), 1
     is_categorical = np.zeros(d, bool)
-    is_categorical[np.asarray(categorical, int)] = True
+    is_categorical[np.asarray(categorical_features, int)] = True
     data = TrainingSet(
         rows, column, n_classes, criterion, as_weights(sample_weight, n), is_categorical
     )

@@ -130,25 +130,25 @@ def bind(terms: Terms, A: Points, B: Points | None, n_threads: int) -> Gram:
 
 
 def kernel_matrix(
-    A: Table,
-    B: Table | None = None,
-    kernel: KernelLike = "rbf",
-    params: KernelParams = None,
+    X: Table,
+    Y: Table | None = None,
     *,
+    kernel: KernelLike = "rbf",
+    kernel_params: KernelParams = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """The kernel between each of A and each of B, or of A again; float32 if both are.
+    """The kernel between each of X and each of Y, or of X again; float32 if both are.
 
-    `kernel` is a name with its `params`, or an object from `coterie.kernels`.
+    `kernel` is a name with its `kernel_params`, or an object from `coterie.kernels`.
 
-    >>> kernel_matrix([[0.0], [1.0]], kernel="rbf", params={"gamma": 2}).round(3)
+    >>> kernel_matrix([[0.0], [1.0]], kernel="rbf", kernel_params={"gamma": 2}).round(3)
     array([[1.   , 0.135],
            [0.135, 1.   ]])
     """
-    terms, n_threads = terms_of(kernel, params), thread_count(n_jobs)
-    first = as_points(A, "X", terms, n_threads)
-    second = None if B is None or B is A else as_points(B, "Y", terms, n_threads)
+    terms, n_threads = terms_of(kernel, kernel_params), thread_count(n_jobs)
+    first = as_points(X, "X", terms, n_threads)
+    second = None if Y is None or Y is X else as_points(Y, "Y", terms, n_threads)
     gram = bind(terms, first, second, n_threads)
     single = all(
         isinstance(each, Rows) and each.dtype == np.float32 for each in (first, second or first)

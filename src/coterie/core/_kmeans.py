@@ -19,7 +19,7 @@ from coterie._types import (
     Seed,
     Table,
 )
-from coterie.core._buffers import as_outputs
+from coterie.core._buffers import Layout, as_outputs
 from coterie.core._metrics import check_same_width
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import (
@@ -139,6 +139,7 @@ def kmeans(
     metric: str = "euclidean",
     max_iter: int = 300,
     tol: float = 1e-4,
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
@@ -146,6 +147,7 @@ def kmeans(
 
     It stops when the centers' squared shifts add up to at most `tol` times the features' mean
     variance. The centers come back in the type of `X`, and the labels and inertia belong to them.
+    `out` is a pair of arrays, of that type and of int32, to hold the centers and the labels.
 
     Examples
     --------
@@ -158,7 +160,13 @@ def kmeans(
     start = as_centers(centers, rows, n_threads)
     check_start(start, rows, max_iter, tol)
     weights = as_weights(sample_weight, rows.shape[0])
-    return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
+    if out is None:
+        return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
+    layouts: list[Layout] = [(start.shape, rows.dtype), (rows.shape[:1], np.int32)]
+    means, labels = as_outputs(out, layouts, (rows.values, start.values, weights))
+    fit = run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress, labels=labels)
+    means[...] = fit.centers
+    return fit._replace(centers=means)
 
 
 def kmeans_seeds(
@@ -263,9 +271,11 @@ def run_lloyd(
     n_threads: int,
     progress: Progress = None,
     bounds: str = "auto",
+    labels: Labels | None = None,
 ) -> KMeansResult:
     centers = start.values.astype(np.float64)
-    labels = np.empty(rows.shape[0], np.int32)
+    if labels is None:
+        labels = np.empty(rows.shape[0], np.int32)
     inertia, n_iter, n_occupied = extension.lloyd(
         rows,
         pulling_weights(rows, weights),

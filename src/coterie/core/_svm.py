@@ -173,9 +173,9 @@ def smo(
     X: Table,
     y: ArrayLike,
     C: float = 1.0,
-    kernel: KernelLike = "rbf",
-    params: KernelParams = None,
     *,
+    kernel: KernelLike = "rbf",
+    kernel_params: KernelParams = None,
     sample_weight: ArrayLike | None = None,
     tol: float = 1e-3,
     max_iter: int | None = None,
@@ -186,14 +186,14 @@ def smo(
 ) -> SmoResult:
     """Solve the dual of a two-class SVM until the KKT conditions hold within `tol` on all rows.
 
-    `y` holds 0 and 1. `kernel` is a name with its `params`, or an object from `coterie.kernels`.
-    `cache_size` is in MiB, and `C=inf` asks for a hard margin.
+    `y` holds 0 and 1. `kernel` is a name with its `kernel_params`, or an object from
+    `coterie.kernels`. `cache_size` is in MiB, and `C=inf` asks for a hard margin.
 
     >>> fit = smo([[0.0], [2.0], [5.0]], [0, 1, 1], C=10, kernel="linear")
     >>> fit.dual_coef.round(6), round(fit.intercept, 6)
     (array([-0.5,  0.5,  0. ]), -1.0)
     """
-    terms, n_threads = terms_of(kernel, params), thread_count(n_jobs)
+    terms, n_threads = terms_of(kernel, kernel_params), thread_count(n_jobs)
     points = as_points(X, "X", terms, n_threads)
     n = count_points(points)
     labels, n_classes = as_class_numbers(y, n)

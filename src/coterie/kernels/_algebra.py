@@ -21,7 +21,7 @@ class Kernel(BaseEstimator):
 
     def __call__(self, A: Table, B: Table | None = None, *, n_jobs: int | None = None) -> Floats:
         """The Gram matrix between A and B, or A and itself."""
-        return kernel_matrix(A, B, self, n_jobs=n_jobs)
+        return kernel_matrix(A, B, kernel=self, n_jobs=n_jobs)
 
     def __add__(self, other: "Kernel") -> "Kernel":
         return Sum(self, other) if isinstance(other, Kernel) else NotImplemented

@@ -25,9 +25,9 @@ class MercerReport(NamedTuple):
 
 
 def is_mercer(
-    kernel: KernelLike, X: Table, *, max_samples: int = 500, random_state: Seed = 0
+    kernel: KernelLike, X: Table, *, sample_size: int = 500, random_state: Seed = 0
 ) -> MercerReport:
-    """Check a kernel, by name or as any `kernel(A, B)`, on at most `max_samples` of X.
+    """Check a kernel, by name or as any `kernel(A, B)`, on at most `sample_size` of X.
 
     A failure proves that it is not a Mercer kernel; a pass speaks only for the sample.
 
@@ -37,10 +37,10 @@ def is_mercer(
     (True, -0.01)
     """
     n = X.shape[0] if hasattr(X, "shape") else len(X)
-    if n > as_count(max_samples, "max_samples"):
-        chosen = np.sort(as_generator(random_state).choice(n, max_samples, replace=False))
-        X, n = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, chosen), max_samples
-    values = kernel(X, X) if callable(kernel) else kernel_matrix(X, None, kernel)
+    if n > as_count(sample_size, "sample_size"):
+        chosen = np.sort(as_generator(random_state).choice(n, sample_size, replace=False))
+        X, n = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, chosen), sample_size
+    values = kernel(X, X) if callable(kernel) else kernel_matrix(X, kernel=kernel)
     table = as_rows(values, "kernel(X, X)", 1)
     if table.shape != (n, n):
         raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from coterie._kernel_terms import PARAMETERS, KernelLike, basic_kernel
+from coterie._progress import progress_bar
 from coterie._types import Floats, Table
 from coterie.core._kernels import kernel_matrix
 from coterie.core._resources import require_memory
@@ -42,6 +43,7 @@ def pairwise_kernels(
     *,
     filter_params: bool = False,
     n_jobs: int | None = None,
+    verbose: int = 0,
     **kwds: Any,
 ) -> Floats:
     """The kernel between each of X and each of Y, or of X again.
@@ -49,7 +51,7 @@ def pairwise_kernels(
     `metric` is an object from `coterie.kernels`, a function of two rows, or a name with its
     parameters in `kwds`: "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine",
     "chi2", "additive_chi2" or "precomputed". `filter_params` drops the parameters that the named
-    kernel does not have.
+    kernel does not have. `verbose` shows a progress bar, except for a function or a chi2 kernel.
 
     >>> pairwise_kernels([[0.0], [1.0]], metric="laplacian", gamma=1).round(3)
     array([[1.   , 0.368],
@@ -72,4 +74,7 @@ def pairwise_kernels(
     if filter_params:
         known = PARAMETERS[basic_kernel(metric, None).kind] if isinstance(metric, str) else ()
         kwds = {name: value for name, value in kwds.items() if name in known}
-    return kernel_matrix(X, Y, metric, kwds, n_jobs=n_jobs)
+    with progress_bar(verbose, "pairwise_kernels") as progress:
+        return kernel_matrix(
+            X, Y, kernel=metric, kernel_params=kwds, n_jobs=n_jobs, progress=progress
+        )

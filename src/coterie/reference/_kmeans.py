@@ -103,6 +103,7 @@ def kmeans(
     metric: str = "euclidean",
     max_iter: int = 300,
     tol: float = 1e-4,
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
@@ -127,8 +128,9 @@ def kmeans(
         settled = not refilled and ((current - previous) ** 2).sum() <= tol * variance
     published = current.astype(result_type(X))
     step = lloyd_step(X, published, sample_weight=sample_weight, metric=metric)
+    published, labels = written(out, published, step.labels)
     return KMeansResult(
-        published, step.labels, step.inertia, n_iter, int(np.count_nonzero(step.weights))
+        published, labels, step.inertia, n_iter, int(np.count_nonzero(step.weights))
     )
 
 

@@ -50,27 +50,27 @@ def _basic(A: Table, B: Table, f: Factor) -> Doubles:
 
 
 def kernel_matrix(
-    A: Table,
-    B: Table | None = None,
-    kernel: KernelLike = "rbf",
-    params: KernelParams = None,
+    X: Table,
+    Y: Table | None = None,
     *,
+    kernel: KernelLike = "rbf",
+    kernel_params: KernelParams = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """The kernel between each of A and each of B."""
-    B = A if B is None else B
-    terms = terms_of(kernel, params)
-    return np.asarray(sum(w * math.prod(_basic(A, B, f) for f in factors) for w, factors in terms))
+    """The kernel between each of X and each of Y."""
+    Y = X if Y is None else Y
+    terms = terms_of(kernel, kernel_params)
+    return np.asarray(sum(w * math.prod(_basic(X, Y, f) for f in factors) for w, factors in terms))
 
 
 def smo(
     X: Table,
     y: ArrayLike,
     C: float = 1.0,
-    kernel: KernelLike = "rbf",
-    params: KernelParams = None,
     *,
+    kernel: KernelLike = "rbf",
+    kernel_params: KernelParams = None,
     sample_weight: ArrayLike | None = None,
     tol: float = 1e-3,
     max_iter: int | None = None,
@@ -80,7 +80,7 @@ def smo(
     progress: Progress = None,
 ) -> SmoResult:
     """Maximise y.beta - beta' K beta / 2 with sum(beta) = 0 and 0 <= y beta <= C, pair by pair."""
-    K, signs = kernel_matrix(X, None, kernel, params), np.where(y, 1.0, -1.0)
+    K, signs = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params), np.where(y, 1.0, -1.0)
     weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight)
     costs = np.where(weights > 0, C, 0) * weights
     low, high = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)

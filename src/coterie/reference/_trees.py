@@ -58,7 +58,7 @@ def best_split(
     *,
     criterion: str = "gini",
     sample_weight: ArrayLike | None = None,
-    categorical: ArrayLike = (),
+    categorical_features: ArrayLike = (),
     min_samples_leaf: int = 1,
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -71,7 +71,7 @@ def best_split(
         return None
     before = loss(labels[counted], w[counted], criterion)
     for feature, x in enumerate(X.T):
-        for threshold, left in _splits(x, counted, feature in np.asarray(categorical)):
+        for threshold, left in _splits(x, counted, feature in np.asarray(categorical_features)):
             sides = [left & counted, ~left & counted]
             if min(side.sum() for side in sides) >= min_samples_leaf:
                 gain = before - sum(loss(labels[side], w[side], criterion) for side in sides)
