@@ -1,5 +1,6 @@
 """Inputs and checks that the families' tests share."""
 
+import inspect
 import itertools
 import os
 import signal
@@ -15,8 +16,11 @@ import pytest
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from coterie import core
 from coterie._native import extension
 
+# Those that are not public too.
+CORE_FUNCTIONS = [name for name, _ in inspect.getmembers(core, inspect.isfunction)]
 # Map coordinates in metres, and Unix time in seconds.
 FAR = {np.float32: 1e5, np.float64: 1.7e9}
 KINDS = [

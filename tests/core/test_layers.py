@@ -3,10 +3,10 @@ import inspect
 import pytest
 
 from coterie import core, reference
-from helpers import run_python
+from helpers import CORE_FUNCTIONS, run_python
 
 
-@pytest.mark.parametrize("name", core.__all__)
+@pytest.mark.parametrize("name", CORE_FUNCTIONS)
 def test_every_function_has_a_twin_with_its_signature(name):
     assert inspect.signature(getattr(reference, name)) == inspect.signature(getattr(core, name))
 

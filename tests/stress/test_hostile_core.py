@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from coterie import core, reference
-from helpers import blobs
+from helpers import CORE_FUNCTIONS, blobs
 
 X = blobs(14, 3, 2)
 CLASSES = np.arange(14) % 2
@@ -85,7 +85,6 @@ WITH_ONE_ANSWER = [
     *("distance_matrix", "kernel_matrix", "nearest_center", "nearest_row", "lloyd_step"),
     *("knn", "radius_neighbors", "dbscan", "grid_clusters", "cluster_distances"),
 ]
-FUNCTIONS = [name for name in core.__all__ if inspect.isfunction(getattr(core, name))]
 
 
 def broken_sparse(array):
@@ -169,7 +168,7 @@ def flat(result):
     return [np.asarray(result)] if np.asarray(result).dtype.kind in "biuf" else []
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", CORE_FUNCTIONS)
 @given(data=st.data())
 def test_spoiled_arguments(name, data):
     arguments = sound_arguments(name)
@@ -208,7 +207,7 @@ def test_spoiled_arguments(name, data):
                 )
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", CORE_FUNCTIONS)
 @pytest.mark.filterwarnings("ignore")
 def test_any_strides_give_the_same_answer(name):
     arguments = sound_arguments(name)

@@ -183,7 +183,7 @@ def kmeans_seeds(
     """The rows that greedy k-means++ picks as first centers.
 
     Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters). With
-    `metric="manhattan"`, for `kmedians`, rows are drawn by that distance and not by a square.
+    `metric="manhattan"`, as for `KMedians`, rows are drawn by that distance and not by a square.
 
     Examples
     --------

@@ -4,66 +4,53 @@ They take the same arguments, do not check them, ignore `n_jobs` and `progress`,
 tables in memory. Nothing here touches the compiled extension.
 """
 
-from coterie.reference._batch import kmeans_batch
-from coterie.reference._biclusters import cheng_church
-from coterie.reference._consensus import consensus
-from coterie.reference._density import dbscan, grid_clusters
-from coterie.reference._distances import distance_matrix, nearest_row
-from coterie.reference._hdbscan import hdbscan
-from coterie.reference._hierarchy import diana, linkage
+from coterie.reference._density import dbscan
+from coterie.reference._distances import distance_matrix
 from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_center
-from coterie.reference._linear import linear_svm, logistic_regression, perceptron
-from coterie.reference._mars import mars
-from coterie.reference._medoids import kmedoids
-from coterie.reference._metric_learning import itml, mmc, nca_gradient
-from coterie.reference._mixture import (
-    gaussian_mixture,
-    mixture_step,
-    mixture_update,
-    responsibilities,
-)
+from coterie.reference._mixture import mixture_step, mixture_update, responsibilities
 from coterie.reference._neighbors import knn, radius_neighbors
-from coterie.reference._prototypes import bregman_kmeans, isodata, kmedians, refined_kmeans
 from coterie.reference._svm import kernel_matrix, smo
-from coterie.reference._trees import best_split, c45
-from coterie.reference._validity import cluster_distances
+from coterie.reference._trees import best_split
+
+# isort: split
+# Twins of the functions of `core` that are not public.
+from coterie.reference._batch import kmeans_batch as kmeans_batch
+from coterie.reference._biclusters import cheng_church as cheng_church
+from coterie.reference._consensus import consensus as consensus
+from coterie.reference._density import grid_clusters as grid_clusters
+from coterie.reference._distances import nearest_row as nearest_row
+from coterie.reference._hdbscan import hdbscan as hdbscan
+from coterie.reference._hierarchy import diana as diana
+from coterie.reference._hierarchy import linkage as linkage
+from coterie.reference._linear import linear_svm as linear_svm
+from coterie.reference._linear import logistic_regression as logistic_regression
+from coterie.reference._linear import perceptron as perceptron
+from coterie.reference._mars import mars as mars
+from coterie.reference._medoids import kmedoids as kmedoids
+from coterie.reference._metric_learning import itml as itml
+from coterie.reference._metric_learning import mmc as mmc
+from coterie.reference._metric_learning import nca_gradient as nca_gradient
+from coterie.reference._mixture import gaussian_mixture as gaussian_mixture
+from coterie.reference._prototypes import bregman_kmeans as bregman_kmeans
+from coterie.reference._prototypes import isodata as isodata
+from coterie.reference._prototypes import kmedians as kmedians
+from coterie.reference._prototypes import refined_kmeans as refined_kmeans
+from coterie.reference._trees import c45 as c45
+from coterie.reference._validity import cluster_distances as cluster_distances
 
 __all__ = [
     "best_split",
-    "bregman_kmeans",
-    "c45",
-    "cheng_church",
-    "cluster_distances",
-    "consensus",
     "dbscan",
-    "diana",
     "distance_matrix",
-    "gaussian_mixture",
-    "grid_clusters",
-    "hdbscan",
-    "isodata",
-    "itml",
     "kernel_matrix",
     "kmeans",
-    "kmeans_batch",
     "kmeans_seeds",
-    "kmedians",
-    "kmedoids",
     "knn",
-    "linear_svm",
-    "linkage",
     "lloyd_step",
-    "logistic_regression",
-    "mars",
     "mixture_step",
     "mixture_update",
-    "mmc",
-    "nca_gradient",
     "nearest_center",
-    "nearest_row",
-    "perceptron",
     "radius_neighbors",
-    "refined_kmeans",
     "responsibilities",
     "smo",
 ]
