@@ -160,7 +160,8 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
     Attributes
     ----------
     intercept_, coefficients_ : a float, and an array for the other terms
-        For 2-D y, a row for each output.
+        For 2-D y, a row for each output. There is no `coef_`, which would be read as one for each
+        feature.
     features_, knots_, kinds_ : arrays of shape (n_terms, degree)
         Each term's factors. The kinds 1, -1 and 0 are h(x - knot), h(knot - x) and x - knot.
     gcv_, rss_, r2_ : float
