@@ -26,7 +26,10 @@ Progress: TypeAlias = Callable[[float], object] | None
 
 
 class RadiusNeighbors(NamedTuple):
-    """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix."""
+    """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix.
+
+    The indices have 32 bits, where `knn` has 64, as this result may fill the memory.
+    """
 
     indptr: Indices
     indices: NDArray[np.int32]
@@ -181,6 +184,14 @@ class KMeansBatch(NamedTuple):
     inertia: Doubles
     n_iter: Indices
     status: NDArray[np.str_]
+
+
+class GroupFits(NamedTuple):
+    """Labels in the order of the rows, and models and statuses by group key."""
+
+    labels: Labels
+    models: Mapping[Any, Any]
+    status: dict[Any, str]
 
 
 class LinearFit(NamedTuple):

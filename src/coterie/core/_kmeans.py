@@ -19,10 +19,18 @@ from coterie._types import (
     Seed,
     Table,
 )
-from coterie.core._buffers import as_outputs
+from coterie.core._buffers import Layout, as_outputs
 from coterie.core._metrics import check_same_width
 from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows, as_unit_rows, as_weights, check_range
+from coterie.core._rows import (
+    Rows,
+    as_count,
+    as_rows,
+    as_unit_rows,
+    as_weights,
+    check_range,
+    check_tol,
+)
 
 # Doubles that a fit keeps for each coordinate of each center: copies, sums and their errors.
 _WORDS_PER_COORDINATE = 6
@@ -131,6 +139,7 @@ def kmeans(
     metric: str = "euclidean",
     max_iter: int = 300,
     tol: float = 1e-4,
+    out: Buffers = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
@@ -138,6 +147,7 @@ def kmeans(
 
     It stops when the centers' squared shifts add up to at most `tol` times the features' mean
     variance. The centers come back in the type of `X`, and the labels and inertia belong to them.
+    `out` is a pair of arrays, of that type and of int32, to hold the centers and the labels.
 
     Examples
     --------
@@ -148,13 +158,15 @@ def kmeans(
     n_threads = thread_count(n_jobs)
     rows = kmeans_rows(X, metric, n_threads)
     start = as_centers(centers, rows, n_threads)
-    check_cluster_count(start.shape[0], rows)
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
-    if rows.dtype == np.float32 and start.magnitude > float(np.finfo(np.float32).max):
-        raise ValueError("The centers overflow the float32 of X; start them within the data")
+    check_start(start, rows, max_iter, tol)
     weights = as_weights(sample_weight, rows.shape[0])
-    return run_lloyd(rows, start, weights, as_count(max_iter, "max_iter"), tol, n_threads, progress)
+    if out is None:
+        return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
+    layouts: list[Layout] = [(start.shape, rows.dtype), (rows.shape[:1], np.int32)]
+    means, labels = as_outputs(out, layouts, (rows.values, start.values, weights))
+    fit = run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress, labels=labels)
+    means[...] = fit.centers
+    return fit._replace(centers=means)
 
 
 def kmeans_seeds(
@@ -171,7 +183,7 @@ def kmeans_seeds(
     """The rows that greedy k-means++ picks as first centers.
 
     Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters). With
-    `metric="manhattan"`, for `kmedians`, rows are drawn by that distance and not by a square.
+    `metric="manhattan"`, as for `KMedians`, rows are drawn by that distance and not by a square.
 
     Examples
     --------
@@ -217,6 +229,16 @@ def check_cluster_count(n_clusters: int, rows: Rows) -> None:
     )
 
 
+def check_start(start: Rows, rows: Rows, max_iter: int, tol: float) -> None:
+    check_cluster_count(start.shape[0], rows)
+    if rows.row_scale is None:
+        check_range(rows.magnitude, start.magnitude)
+    as_count(max_iter, "max_iter")
+    check_tol(tol)
+    if start.magnitude > float(np.finfo(rows.dtype).max):
+        raise ValueError("The centers overflow the float32 of X; start them within the data")
+
+
 def pulling_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
     """Under the cosine metric a row of zeros has no direction, so it pulls at no center."""
     if rows.row_scale is None or rows.row_scale.all():
@@ -249,15 +271,17 @@ def run_lloyd(
     n_threads: int,
     progress: Progress = None,
     bounds: str = "auto",
+    labels: Labels | None = None,
 ) -> KMeansResult:
     centers = start.values.astype(np.float64)
-    labels = np.empty(rows.shape[0], np.int32)
+    if labels is None:
+        labels = np.empty(rows.shape[0], np.int32)
     inertia, n_iter, n_occupied = extension.lloyd(
         rows,
         pulling_weights(rows, weights),
         centers,
         _magnitude(rows, start),
-        max_iter,
+        as_count(max_iter, "max_iter"),
         tol,
         bounds,
         labels,
