@@ -128,6 +128,30 @@ def test_bad_parameters(options, message):
         GaussianMixture(**options).fit(blobs(8, 2, 1))
 
 
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "score_samples"])
+def test_factors_that_change_after_a_prediction_are_refused(method):
+    X = blobs(200, 4, 2)
+    model = GaussianMixture(2, random_state=0).fit(X)
+    score, good = getattr(model, method), model.precisions_cholesky_
+    assert_array_equal(score(X), score(X))
+    for cell, value, in_place, message in [
+        ((1, 3, 0), 1, False, "upper triangular"),
+        ((1, 0, 3), np.inf, False, "infinity"),
+        ((1, 2, 1), 1, True, "upper triangular"),
+        ((1, 2, 2), np.nan, True, "positive diagonal"),
+        ((1, 0, 3), np.nan, True, "overflows"),
+    ]:
+        model.precisions_cholesky_ = good.copy()
+        if in_place:
+            score(X)
+        model.precisions_cholesky_[cell] = value
+        with pytest.raises(ValueError, match=message):
+            score(X)
+    model.precisions_cholesky_, model.covariance_type = good, "diag"
+    with pytest.raises(ValueError, match="should have the shape"):
+        score(X)
+
+
 def test_covariances_that_cannot_fit_are_refused():
     with pytest.raises(MemoryError, match="diag"):
         GaussianMixture().fit(np.zeros((2, 1_000_000)))

@@ -1,6 +1,7 @@
 """Gaussian mixtures: responsibilities, sufficient statistics and EM."""
 
 import math
+import weakref
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +26,8 @@ from coterie.core._rows import Rows, as_count, as_weights
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 # The history of lower bounds grows by this many at a time, however large `max_iter` is.
 _ITERATIONS_PER_CALL = 10_000
+# The factors that have passed a scan of every entry, by their id.
+_scanned: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
 
 
 def responsibilities(
@@ -46,7 +49,11 @@ def responsibilities(
     """
     n_threads = thread_count(n_jobs)
     rows = dense_rows(X, "a mixture", n_threads)
-    model = as_mixture(mixture, rows.shape[1])
+    return share_rows(rows, as_mixture(mixture, rows.shape[1]), out, n_threads)
+
+
+def share_rows(rows: Rows, model: Mixture, out: Buffers, n_threads: int) -> tuple[Floats, Doubles]:
+    """`responsibilities`, for rows and a model that have been checked."""
     n, k = rows.shape[0], len(model.weights)
     if out is None:
         require_memory(
@@ -173,35 +180,53 @@ def check_mixture_size(covariance_type: str, shape: tuple[int, ...], n_threads: 
         )
 
 
-def as_parameter(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
+def _as_shaped(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
     array = np.require(as_array(value), np.float64, ["C", "A"])
     if array.shape != shape:
         raise ValueError(
             f"The parameter '{name}' should have the shape of {shape}, but got {array.shape}"
         )
+    return array
+
+
+def as_parameter(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
+    array = _as_shaped(value, name, shape)
     if not np.isfinite(array).all():
         raise ValueError(f"The parameter '{name}' contains NaN or infinity; give finite numbers")
     return array
 
 
-def as_mixture(given: Mixture | tuple[ArrayLike, ...], n_features: int | None) -> Mixture:
+def as_mixture(
+    given: Mixture | tuple[ArrayLike, ...], n_features: int | None, *, scan_once: bool = False
+) -> Mixture:
+    """A checked mixture.
+
+    Reading every entry of the factors takes longer than scoring a row. With `scan_once`, an array
+    that has passed before has only its shape and two diagonals checked. C is safe with any values.
+    """
     parts = Mixture(*given)
     k, kind = max(1, as_array(parts.weights).size), parts.covariance_type
     d = n_features or max(1, as_array(parts.means).size // k)
     weights = as_parameter(parts.weights, "weights", (k,))
     means = as_parameter(parts.means, "means", (k, d))
-    factors = as_parameter(
+    is_known = scan_once and id(parts.precisions_cholesky) in _scanned
+    factors = (_as_shaped if is_known else as_parameter)(
         parts.precisions_cholesky, "precisions_cholesky", covariance_shape(kind, k, d)
     )
     if weights.min() < 0 or not weights.any():
         raise ValueError(f"The weights of a mixture must be at least 0, and not all 0: {weights}")
     square = kind in ("full", "tied")
     diagonal = factors.diagonal(0, -2, -1) if square else factors
-    if diagonal.min() <= 0 or (square and np.tril(factors, -1).any()):
+    has_lower = (
+        square and (factors.diagonal(-1, -2, -1) if is_known else np.tril(factors, -1)).any()
+    )
+    if not diagonal.min() > 0 or has_lower:
         raise ValueError(
             "precisions_cholesky must be upper triangular with a positive diagonal; for a "
             "covariance C it is inv(cholesky(C)).T"
         )
+    if scan_once and square and not is_known:
+        _scanned[id(factors)] = factors
     return Mixture(weights, means, factors, kind)
 
 

@@ -29,7 +29,13 @@ from coterie._native import extension
 from coterie._progress import part_of, progress_bar
 from coterie._random import as_generator
 from coterie._types import Doubles, Floats, Indices, Mixture, MixtureResult, Progress, Seed, Table
-from coterie.core._mixture import COVARIANCE_TYPES, as_mixture, as_parameter, check_mixture_size
+from coterie.core._mixture import (
+    COVARIANCE_TYPES,
+    as_mixture,
+    as_parameter,
+    check_mixture_size,
+    share_rows,
+)
 from coterie.core._resources import serial_blas
 from coterie.core._rows import Rows, as_count, as_weights, check_range
 from coterie.mixture._starts import checked_precisions, checked_weights, drawn_mixture
@@ -252,7 +258,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def predict_proba(self, X: Table) -> Floats:
         """The probability of each component for each row, in the type of `X`."""
-        return core.responsibilities(self._rows(X), self._mixture(), n_jobs=self.n_jobs)[0]
+        return share_rows(self._rows(X), self._mixture(), None, self._n_threads())[0]
 
     def score_samples(self, X: Table) -> Doubles:
         """The logarithm of the density at each row."""
@@ -303,7 +309,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def _mixture(self) -> Mixture:
         given = Mixture(self.weights_, self.means_, self.precisions_cholesky_, self.covariance_type)
-        return as_mixture(given, self.n_features_in_)
+        return as_mixture(given, self.n_features_in_, scan_once=True)
 
     def _first_mixture(self, draw: Callable[..., Mixture], magnitude: float, rng: Seed) -> Mixture:
         k, d, kind = self.n_components, self.n_features_in_, self.covariance_type
