@@ -9,7 +9,7 @@
 typedef enum {
     PASS_SQUARED_HINGE, // One output. `table` receives the second derivative.
     PASS_LOGISTIC,      // The same.
-    PASS_SOFTMAX,       // `table` receives the probabilities.
+    PASS_SOFTMAX,       // `table` receives the probabilities, class by class.
     PASS_CURVATURE,     // r is the second derivative, from a loss's `table`, times z.
     PASS_SCORES,        // `table` receives z, and nothing is summed.
     PASS_COMBINE,       // r is read from `table`, and there is no model.
@@ -18,19 +18,44 @@ typedef enum {
 typedef struct {
     pass_kind kind;
     matrix X;
-    const double *origin;  // Taken off dense rows; may be NULL.
-    const int32_t *labels; // With one output, 1 is the positive class.
+    const double *origin; // Taken off dense rows; may be NULL.
+    const int32_t *labels;
+    int32_t positive_class; // With one output.
     const double *costs;
     int64_t n_outputs;
     const double *model;
     double *table;    // n x n_outputs
+    double *margins;  // From a loss of one output: each row's z, times the sign of its class.
     double *sums;     // Of r (x, 1), in the model's shape.
     double *diagonal; // Of the loss's Hessian, in that shape too; may be NULL.
     double loss;
+    int64_t n_curved; // From a loss: the rows that a product with its Hessian will read.
 } linear_pass;
 
 // Reads each row once. Sums are cut into blocks by the problem's shape alone.
 status run_linear_pass(const context *ctx, linear_pass *pass) PER_ISA(run_linear_pass);
+
+// With one output, machine m separates class `first_class + m` from the rest. The softmax is one
+// machine with an output for each class.
+typedef struct {
+    pass_kind loss;
+    matrix X;
+    const double *origin; // Taken off dense rows; may be NULL.
+    const int32_t *labels;
+    int64_t n_machines, first_class, n_outputs;
+    const double *costs; // n, or n_machines x n if `costs_differ`.
+    const double *ridge; // The same for each feature, and last the intercept's.
+    bool costs_differ, fit_intercept;
+    bool side_by_side; // A thread for each machine, not all for one. The bits are the same.
+    double tol;        // A step that promises less than this share of the objective is the last.
+    int64_t max_iter;
+    double *model; // The start, and then the result.
+    int64_t *n_iter;
+    int32_t *converged;
+} newton_problem;
+
+// OVERFLOWED if the objective does at the start.
+status newton_descent(context *ctx, const newton_problem *problem) PER_ISA(newton_descent);
 
 // Machine m separates class `first_class + m` from the rest.
 typedef struct {

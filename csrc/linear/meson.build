@@ -1,1 +1,9 @@
-double_kernels += files('dual.c', 'pass.c', 'perceptron.c')
+double_kernels += files(
+  'dual.c',
+  'line.c',
+  'newton.c',
+  'pass.c',
+  'perceptron.c',
+  'precondition.c',
+  'products.c',
+)

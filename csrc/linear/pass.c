@@ -1,178 +1,232 @@
 // One pass of a linear model over the rows: their scores, a factor r for each score, and the sum of
 // r (x, 1). That is a gradient or a Hessian's product, for one reading of X.
-#include "linear/linear.h"
+#include "linear/loss.h"
+#include "linear/products.h"
 #include "linear/row.h"
 #include "runtime/memory.h"
-#include "simd/exp_log.h"
 
-// Rows that stay in the cache between their scores and their sums.
-#define CHUNK 32
+// Rows that stay in the cache between their scores and their sums: at most CHUNK, and down to
+// LEAST_CHUNK where they would hold more than CHUNK_VALUES.
+#define CHUNK 64
+#define LEAST_CHUNK 16
+#define CHUNK_VALUES 2048
+// Features that are scored at a time, so that all outputs find them in the first-level cache.
+#define SCORED_FEATURES 256
+// Rows that are searched at a time for those with any curvature.
+#define SPAN 1024
 #define MOST_BLOCKS 128
 #define LEAST_BLOCK_VALUES 32768
+// Values that a block reads for each of its own sums, which it has to clear and merge. More leave
+// fewer blocks for the threads.
+#define READS_PER_SUM(X) (is_sparse(X) ? 4 : 16)
 
 typedef struct {
     double *staged, *z, *h; // z and h hold CHUNK values for each output.
 } pass_scratch;
 
 typedef struct {
+    double loss;
+    int64_t n_curved;
+} tally;
+
+typedef struct {
     const context *ctx;
     linear_pass *pass;
     const frame *coordinates;
     const double *weights; // Dense rows: the model, padded with zeros to `stride`.
-    int64_t stride, block_rows, partial_size;
-    double *partials; // For each block: the sums, the diagonal if it is wanted, and last the loss.
+    int64_t stride, chunk_rows, block_rows, partial_size;
+    double *partials; // For each block: the sums, and the diagonal if it is wanted.
+    tally tallies[MOST_BLOCKS];
     pass_scratch *scratch;
 } pass_job;
 
-static void score_rows(const pass_job *job, selection rows, pass_scratch *own) {
-    const linear_pass *pass = job->pass;
-    int64_t d = pass->X.n_cols, stride = job->stride;
+// Adds to the scores of LANES staged rows in `n_outputs` outputs, a constant.
+INLINE void score_tile(int n_outputs, const double *staged, const double *weights, int64_t stride,
+                       int64_t width, double *z, lookahead *ahead) {
+    vec sums[TILE_VECS][LANES] = {0};
+    for (int64_t j = 0; j < width; j += LANES)
+        FOR_UNROLLED(r, LANES) {
+            vec x = vec_load(staged + r * stride + j);
+            look_ahead(ahead);
+            FOR_UNROLLED(c, n_outputs)
+                sums[c][r] = vec_fma(sums[c][r], x, vec_load(weights + c * stride + j));
+        }
+    FOR_UNROLLED(c, n_outputs) {
+        vec *parts = sums[c]; // Folded in pairs, until lane r of the first is the sum of part r.
+        FOR_UNROLLED(round, __builtin_ctz(LANES)) {
+            int n_pairs = LANES / 2 >> round;
+            FOR_UNROLLED(r, n_pairs)
+                parts[r] = even_lanes(parts[2 * r], parts[2 * r + 1]) +
+                           odd_lanes(parts[2 * r], parts[2 * r + 1]);
+        }
+        vec_store(z + c * CHUNK, vec_load(z + c * CHUNK) + parts[0]);
+    }
+}
+
+static void score_dense(const pass_job *job, int64_t count, pass_scratch *own, lookahead ahead) {
+    int64_t d = job->pass->X.n_cols, k = job->pass->n_outputs, stride = job->stride;
+    ahead = paced(ahead, ceil_div(k, TILE_VECS) * count * stride / LANES, own->staged);
+    for (int64_t c = 0; c < k; c++) {
+        vec intercept = splat(job->pass->model[c * (d + 1) + d]);
+        for (int64_t i = 0; i < count; i += LANES) vec_store(own->z + c * CHUNK + i, intercept);
+    }
+    for (int64_t j = 0; j < stride; j += SCORED_FEATURES)
+        for (int64_t i = 0; i < count; i += LANES) {
+            const double *x = own->staged + i * stride + j, *w = job->weights + j;
+            double *z = own->z + i;
+            int64_t width = min_int(SCORED_FEATURES, stride - j), c = 0;
+            for (; c + TILE_VECS <= k; c += TILE_VECS)
+                score_tile(TILE_VECS, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
+            if (c + 2 == k) score_tile(2, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
+            if (c + 1 == k) score_tile(1, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
+        }
+}
+
+static void score_sparse(const linear_pass *pass, selection rows, double *z) {
+    int64_t d = pass->X.n_cols;
     for (int64_t c = 0; c < pass->n_outputs; c++) {
         const double *w = pass->model + c * (d + 1);
-        double *z = own->z + c * CHUNK;
-        if (is_sparse(&pass->X)) {
-            for (int64_t i = 0; i < rows.count; i++)
-                z[i] = row_dot(&pass->X, selected(rows, i), w) + w[d];
-            continue;
-        }
-        for (int64_t i = 0; i < rows.count; i += LANES) {
-            vec sums[LANES] = {0}, total = splat(w[d]);
-            for (int64_t j = 0; j < d; j += LANES) {
-                vec weights = vec_load(job->weights + c * stride + j);
-                FOR_UNROLLED(r, LANES)
-                    sums[r] =
-                        vec_fma(sums[r], weights, vec_load(own->staged + (i + r) * stride + j));
-            }
-            vec_transpose(sums, LANES);
-            FOR_UNROLLED(r, LANES) total += sums[r];
-            vec_store(z + i, total);
-        }
+        for (int64_t i = 0; i < rows.count; i++)
+            z[c * CHUNK + i] = row_dot(&pass->X, selected(rows, i), w) + w[d];
     }
 }
 
-// log(1 + x) for x in [0, 1], with the digits that the sum loses put back.
-INLINE vec log_of_one_plus(vec x) {
-    vec sum = 1 + x;
-    return vec_log(sum) + (x - (sum - 1)) / sum;
+// The losses are given consecutive rows. They replace z by r, fill h, and add to the tally.
+static void binary_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
+    double *signs = own->h;
+    for (int64_t i = 0; i < rows.count; i++)
+        signs[i] = pass->labels[rows.first + i] == pass->positive_class ? 1 : -1;
+    vec total = {0}, n_curved = {0};
+    for (int64_t i = 0; i < rows.count; i += LANES) {
+        int64_t count = min_int(LANES, rows.count - i), row = rows.first + i;
+        vec cost = vec_load_first(pass->costs + row, count);
+        vec sign = vec_load_first(signs + i, count);
+        vec margin = sign * vec_load_first(own->z + i, count);
+        loss_terms loss = loss_at(pass->kind, margin);
+        vec curvature = cost * loss.curvature;
+        total += cost * loss.value;
+        n_curved += vec_where(lanes_less(splat(0), curvature), splat(1), splat(0));
+        vec_store(own->z + i, -cost * sign * loss.fall);
+        vec_store(own->h + i, curvature);
+        vec_store_first(pass->table + row, curvature, count);
+        vec_store_first(pass->margins + row, margin, count);
+    }
+    found->loss += sum_of_lanes(total), found->n_curved += (int64_t)sum_of_lanes(n_curved);
 }
 
-// The losses are given consecutive rows. They replace z by r, fill h, and return their sum.
-static double binary_loss(const linear_pass *pass, selection rows, pass_scratch *own) {
-    double signs[CHUNK] = {0};
-    for (int64_t i = 0; i < rows.count; i++) signs[i] = pass->labels[rows.first + i] == 1 ? 1 : -1;
+static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
+    int64_t k = pass->n_outputs, n = pass->X.n_rows;
+    double labels[CHUNK];
+    for (int64_t i = 0; i < rows.count; i++) labels[i] = pass->labels[rows.first + i];
     vec loss = {0};
     for (int64_t i = 0; i < rows.count; i += LANES) {
-        int64_t count = min_int(LANES, rows.count - i);
-        vec cost = vec_load_first(pass->costs + rows.first + i, count), sign = vec_load(signs + i);
-        vec margin = sign * vec_load_first(own->z + i, count), slope, curvature;
-        if (pass->kind == PASS_SQUARED_HINGE) {
-            vec slack = vec_max(1 - margin, splat(0));
-            loss += cost * slack * slack;
-            slope = 2 * slack;
-            curvature = vec_where(lanes_less(margin, splat(1)), splat(2), splat(0));
-        } else {
-            vec odds = vec_exp(-vec_abs(margin)), likelier = 1 / (1 + odds);
-            loss += cost * (log_of_one_plus(odds) + vec_max(-margin, splat(0)));
-            slope = vec_where(lanes_less(margin, splat(0)), likelier, odds * likelier);
-            curvature = odds * likelier * likelier;
-        }
-        vec_store(own->z + i, -cost * sign * slope);
-        vec_store(own->h + i, cost * curvature);
-        vec_store_first(pass->table + rows.first + i, cost * curvature, count);
-    }
-    return sum_of_lanes(loss);
-}
-
-static double softmax_loss(const linear_pass *pass, selection rows, pass_scratch *own) {
-    int64_t k = pass->n_outputs;
-    double log_totals[CHUNK], loss = 0, *z = own->z, *p = own->h;
-    for (int64_t i = 0; i < rows.count; i += LANES) {
-        vec top = vec_load(z + i), total = {0};
-        for (int64_t c = 1; c < k; c++) top = vec_max(top, vec_load(z + c * CHUNK + i));
-        for (int64_t at = i; at < k * CHUNK; at += CHUNK) {
-            vec_store(z + at, vec_load(z + at) - top);
-            vec_store(p + at, vec_exp(vec_load(z + at)));
-            total += vec_load(p + at);
-        }
-        for (int64_t at = i; at < k * CHUNK; at += CHUNK)
-            vec_store(p + at, vec_load(p + at) / total);
-        vec_store(log_totals + i, vec_log(total));
-    }
-    for (int64_t i = 0; i < rows.count; i++) {
-        int64_t row = rows.first + i, label = pass->labels[row];
-        double cost = pass->costs[row];
-        loss += cost * (log_totals[i] - z[label * CHUNK + i]);
+        int64_t count = min_int(LANES, rows.count - i), row = rows.first + i;
+        double *z = own->z + i, *h = own->h + i;
+        vec cost = vec_load_first(pass->costs + row, count);
+        vec label = vec_load_first(labels + i, count), top = splat(-INFINITY);
+        vec below_top = {0}, n_at_top = {0}, own_score = {0};
+        for (int64_t c = 0; c < k; c++) top = vec_max(top, vec_load_first(z + c * CHUNK, count));
         for (int64_t c = 0; c < k; c++) {
-            double probability = pass->table[row * k + c] = p[c * CHUNK + i];
-            z[c * CHUNK + i] = cost * (probability - (c == label));
-            own->h[c * CHUNK + i] = cost * probability * (1 - probability);
+            vec score = vec_load_first(z + c * CHUNK, count) - top, share = vec_exp(score);
+            mask is_top = lanes_equal(share, splat(1));
+            own_score = vec_where(lanes_equal(label, splat((double)c)), score, own_score);
+            below_top += vec_where(is_top, splat(0), share);
+            n_at_top += vec_where(is_top, share, splat(0));
+            vec_store(h + c * CHUNK, share);
+        }
+        // Kept apart from the top's 1, so that a row that is all but certain keeps its digits.
+        vec rest = below_top + (n_at_top - 1), inverse = 1 / (1 + rest);
+        loss += cost * (log_of_one_plus(rest) - own_score);
+        for (int64_t c = 0; c < k; c++) {
+            vec share = vec_load(h + c * CHUNK), p = share * inverse;
+            vec others = (rest + (1 - share)) * inverse;
+            vec_store_first(pass->table + c * n + row, p, count);
+            vec_store(z + c * CHUNK,
+                      cost * vec_where(lanes_equal(label, splat((double)c)), -others, p));
+            vec_store(h + c * CHUNK, cost * p * others);
         }
     }
-    return loss;
+    found->loss += sum_of_lanes(loss), found->n_curved += rows.count;
 }
 
+// Only with one output may the rows be a list.
 static void apply_curvature(const linear_pass *pass, selection rows, double *z) {
-    int64_t k = pass->n_outputs;
+    int64_t k = pass->n_outputs, n = pass->X.n_rows;
+    if (k == 1) {
+        for (int64_t i = 0; i < rows.count; i++) z[i] *= pass->table[selected(rows, i)];
+        return;
+    }
+    for (int64_t i = 0; i < rows.count; i += LANES) {
+        int64_t count = min_int(LANES, rows.count - i);
+        const double *p = pass->table + rows.first + i;
+        vec mean = {0}, cost = vec_load_first(pass->costs + rows.first + i, count);
+        for (int64_t c = 0; c < k; c++)
+            mean = vec_fma(mean, vec_load_first(p + c * n, count), vec_load(z + c * CHUNK + i));
+        for (int64_t c = 0; c < k; c++)
+            vec_store(z + c * CHUNK + i, cost * vec_load_first(p + c * n, count) *
+                                             (vec_load(z + c * CHUNK + i) - mean));
+    }
+}
+
+INLINE void add_sparse(const matrix *X, selection rows, const double *factors, bool squared,
+                       double *sums) {
     for (int64_t i = 0; i < rows.count; i++) {
         int64_t row = selected(rows, i);
-        const double *p = pass->table + row * k;
-        if (k == 1) {
-            z[i] *= *p;
-            continue;
-        }
-        double mean = 0;
-        for (int64_t c = 0; c < k; c++) mean += p[c] * z[c * CHUNK + i];
-        for (int64_t c = 0; c < k; c++)
-            z[c * CHUNK + i] = pass->costs[row] * p[c] * (z[c * CHUNK + i] - mean);
+        if (factors[i] == 0) continue;
+        if (!squared) add_row(X, row, factors[i], sums);
+        else
+            for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++)
+                sums[X->columns[at]] += factors[i] * stored_value(X, at) * stored_value(X, at);
     }
 }
 
-INLINE void add_columns(const double *staged, int64_t stride, int64_t count, const double *factors,
-                        bool squared, int n_vecs, double *sums) {
-    vec totals[4] = {0};
-    for (int64_t i = 0; i < count; i++)
-        FOR_UNROLLED(v, n_vecs) {
-            vec x = vec_load(staged + i * stride + v * LANES);
-            totals[v] = vec_fma(totals[v], squared ? x * x : x, splat(factors[i]));
-        }
-    FOR_UNROLLED(v, n_vecs) vec_store(sums + v * LANES, vec_load(sums + v * LANES) + totals[v]);
-}
-
-// Each output's sums take `stride` places, and then one vector for the intercept's.
-INLINE void add_rows(const pass_job *job, selection rows, const double *staged,
-                     const double *factors, bool squared, double *sums) {
+// Each output's sums take `stride` places, and then one vector for the intercept's. Staged rows are
+// `squared` in place.
+INLINE void add_rows(const pass_job *job, selection rows, double *staged, const double *factors,
+                     bool squared, double *sums, lookahead ahead) {
     const matrix *X = &job->pass->X;
-    int64_t stride = job->stride;
-    for (int64_t c = 0; c < job->pass->n_outputs; c++, factors += CHUNK, sums += stride + LANES) {
-        double total = 0;
-        for (int64_t i = 0; i < rows.count; i++) total += factors[i];
-        sums[stride] += total;
-        if (!is_sparse(X)) {
-            int64_t j = 0;
-            for (; j + 4 * LANES <= stride; j += 4 * LANES)
-                add_columns(staged + j, stride, rows.count, factors, squared, 4, sums + j);
-            for (; j < stride; j += LANES)
-                add_columns(staged + j, stride, rows.count, factors, squared, 1, sums + j);
-            continue;
-        }
-        for (int64_t i = 0; i < rows.count; i++) {
-            int64_t row = selected(rows, i);
-            if (factors[i] == 0) continue;
-            if (!squared) add_row(X, row, factors[i], sums);
-            else
-                for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++)
-                    sums[X->columns[at]] += factors[i] * stored_value(X, at) * stored_value(X, at);
-        }
+    int64_t stride = job->stride, k = job->pass->n_outputs;
+    for (int64_t c = 0; c < k; c++) {
+        double *own = sums + c * (stride + LANES);
+        vec total = vec_load(own + stride);
+        for (int64_t i = 0; i < rows.count; i += LANES)
+            total += vec_load_first(factors + c * CHUNK + i, min_int(LANES, rows.count - i));
+        vec_store(own + stride, total);
+        if (is_sparse(X)) add_sparse(X, rows, factors + c * CHUNK, squared, own);
     }
+    if (is_sparse(X)) return;
+    for (int64_t at = 0; squared && at < rows.count * stride; at += LANES)
+        vec_store(staged + at, vec_load(staged + at) * vec_load(staged + at));
+    add_products(&(products){staged, rows.count, stride, stride, factors, 1, CHUNK, k, ahead}, 1,
+                 sums, stride + LANES);
 }
 
-static void run_chunk(const pass_job *job, selection rows, pass_scratch *own, double *partial) {
+// The stretch of memory that holds these rows. Those that fill under half of it are fetched at
+// once.
+static lookahead stretch_of(const matrix *X, selection rows) {
+    if (is_sparse(X) || rows.count == 0) return (lookahead){0};
+    int64_t first = selected(rows, 0), n_spanned = selected(rows, rows.count - 1) + 1 - first;
+    if (n_spanned <= 2 * rows.count)
+        return (lookahead){(uintptr_t)dense_row(X, first),
+                           n_spanned * X->n_cols * item_size(X->type)};
+    prefetch_rows(X, rows);
+    return (lookahead){0};
+}
+
+static void run_chunk(const pass_job *job, selection rows, selection next, pass_scratch *own,
+                      double *partial, tally *found) {
     const linear_pass *pass = job->pass;
     int64_t k = pass->n_outputs;
-    if (!is_sparse(&pass->X))
+    lookahead early = stretch_of(&pass->X, next);
+    early.bytes /= 2; // Half of the next rows come during the scores, and half during the sums.
+    lookahead late = {early.next + early.bytes, early.bytes};
+    if (!is_sparse(&pass->X)) {
         stage_rows(&pass->X, rows, all_features(&pass->X), job->coordinates, own->staged,
                    job->stride);
-    if (pass->kind != PASS_COMBINE) score_rows(job, rows, own);
+        if (pass->model) score_dense(job, rows.count, own, early);
+    } else if (pass->model) {
+        score_sparse(pass, rows, own->z);
+    }
     if (pass->kind == PASS_SCORES || pass->kind == PASS_COMBINE) {
         for (int64_t i = 0; i < rows.count; i++)
             for (int64_t c = 0; c < k; c++) {
@@ -184,27 +238,47 @@ static void run_chunk(const pass_job *job, selection rows, pass_scratch *own, do
     } else if (pass->kind == PASS_CURVATURE) {
         apply_curvature(pass, rows, own->z);
     } else {
-        partial[job->partial_size - 1] +=
-            (pass->kind == PASS_SOFTMAX ? softmax_loss : binary_loss)(pass, rows, own);
+        (pass->kind == PASS_SOFTMAX ? softmax_loss : binary_loss)(pass, rows, own, found);
     }
-    add_rows(job, rows, own->staged, own->z, false, partial);
+    add_rows(job, rows, own->staged, own->z, false, partial, late);
     if (pass->diagonal)
-        add_rows(job, rows, own->staged, own->h, true, partial + k * (job->stride + LANES));
+        add_rows(job, rows, own->staged, own->h, true, partial + k * (job->stride + LANES),
+                 (lookahead){0});
+}
+
+// The rows that count. Under the squared hinge, those beyond the margin are not in the Hessian.
+static selection rows_to_read(const linear_pass *pass, selection rows, int32_t *list) {
+    if (pass->kind != PASS_CURVATURE || pass->n_outputs > 1) return rows;
+    int32_t *end = list;
+    for (int64_t i = 0; i < rows.count; i += LANES) {
+        vec curvature =
+            vec_load_first(pass->table + rows.first + i, min_int(LANES, rows.count - i));
+        end = append_lanes(end, mask_bits(lanes_less(splat(0), curvature)), rows.first + i);
+    }
+    return end - list == rows.count ? rows : row_list(list, end - list);
 }
 
 static status run_block(void *argument, int64_t block, int worker) {
-    const pass_job *job = argument;
+    pass_job *job = argument;
     const linear_pass *pass = job->pass;
-    selection rows = block_of(pass->X.n_rows, job->block_rows, block);
+    selection all = block_of(pass->X.n_rows, job->block_rows, block);
     double *partial = job->partials + block * job->partial_size;
     memset(partial, 0, job->partial_size * sizeof *partial);
-    int64_t chunk_values = CHUNK * mean_row_length(&pass->X) * pass->n_outputs, unchecked = 0;
-    for (int64_t from = 0; from < rows.count; from += CHUNK) {
-        run_chunk(job, slice(rows, from, CHUNK), &job->scratch[worker], partial);
-        if ((unchecked += chunk_values) < VALUES_PER_CHECKPOINT) continue;
-        TRY(checkpoint(job->ctx));
-        unchecked = 0;
+    int64_t chunk_values = job->chunk_rows * mean_row_length(&pass->X) * pass->n_outputs;
+    int32_t list[SPAN + 2 * LANES];
+    tally found = {0};
+    for (int64_t first = 0, unchecked = 0; first < all.count; first += SPAN) {
+        selection rows = rows_to_read(pass, slice(all, first, SPAN), list);
+        for (int64_t from = 0; from < rows.count; from += job->chunk_rows) {
+            selection chunk = slice(rows, from, job->chunk_rows);
+            selection next = slice(rows, from + chunk.count, job->chunk_rows);
+            run_chunk(job, chunk, next, &job->scratch[worker], partial, &found);
+            if ((unchecked += chunk_values) < VALUES_PER_CHECKPOINT) continue;
+            TRY(checkpoint(job->ctx));
+            unchecked = 0;
+        }
     }
+    job->tallies[block] = found;
     return OK;
 }
 
@@ -215,7 +289,7 @@ static void merge_blocks(const pass_job *job, int64_t n_blocks, const double *fi
         for (int64_t c = 0; c < k; c++) {
             const double *sums = first + block * job->partial_size + c * (job->stride + LANES);
             for (int64_t j = 0; j < d; j++) out[c * (d + 1) + j] += sums[j];
-            out[c * (d + 1) + d] += sums[job->stride];
+            out[c * (d + 1) + d] += sum_of_lanes(vec_load(sums + job->stride));
         }
 }
 
@@ -225,10 +299,13 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
     int64_t d = X->n_cols, k = pass->n_outputs, stride = round_up(d, LANES);
     int64_t n_sums = pass->kind == PASS_SCORES ? 0 : k * (stride + LANES);
     pass_job job = {.ctx = ctx, .pass = pass, .stride = stride};
-    job.partial_size = round_up(n_sums * (pass->diagonal ? 2 : 1) + 1, CACHE_LINE / 8);
-    // A block has to read several times as much as its own sums hold.
-    int64_t n_blocks = n_stored(X) * k / max_int(LEAST_BLOCK_VALUES, 4 * n_sums * k);
-    job.block_rows = round_up(ceil_div(X->n_rows, clamp_int(n_blocks, 1, MOST_BLOCKS)), CHUNK);
+    job.partial_size = round_up(n_sums * (pass->diagonal ? 2 : 1), CACHE_LINE / 8);
+    job.chunk_rows = CHUNK;
+    while (!is_sparse(X) && job.chunk_rows > LEAST_CHUNK && job.chunk_rows * stride > CHUNK_VALUES)
+        job.chunk_rows /= 2;
+    int64_t n_blocks = n_stored(X) * k / max_int(LEAST_BLOCK_VALUES, READS_PER_SUM(X) * n_sums * k);
+    job.block_rows =
+        round_up(ceil_div(X->n_rows, clamp_int(n_blocks, 1, MOST_BLOCKS)), job.chunk_rows);
     n_blocks = ceil_div(X->n_rows, job.block_rows);
     ALLOCATE(&memory, job.partials, n_blocks * job.partial_size);
 
@@ -247,7 +324,7 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
     ALLOCATE(&memory, job.scratch, workers_for(ctx, n_blocks));
     for (int worker = 0; worker < workers_for(ctx, n_blocks); worker++) {
         pass_scratch *own = &job.scratch[worker];
-        ALLOCATE_ZEROS(&memory, own->staged, is_sparse(X) ? 1 : CHUNK * stride);
+        ALLOCATE_ZEROS(&memory, own->staged, is_sparse(X) ? 1 : job.chunk_rows * stride);
         ALLOCATE_ZEROS(&memory, own->z, k * CHUNK);
         ALLOCATE_ZEROS(&memory, own->h, k * CHUNK);
     }
@@ -255,8 +332,8 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
 
     if (n_sums) merge_blocks(&job, n_blocks, job.partials, pass->sums);
     if (pass->diagonal) merge_blocks(&job, n_blocks, job.partials + n_sums, pass->diagonal);
-    pass->loss = 0;
-    for (int64_t block = 1; block <= n_blocks; block++)
-        pass->loss += job.partials[block * job.partial_size - 1];
+    pass->loss = 0, pass->n_curved = 0;
+    for (int64_t block = 0; block < n_blocks; block++)
+        pass->loss += job.tallies[block].loss, pass->n_curved += job.tallies[block].n_curved;
     return OK;
 }

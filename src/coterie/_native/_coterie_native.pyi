@@ -280,17 +280,30 @@ def kmedoids(
 # linear.pxi
 
 def linear_pass(
-    kind: str,
     rows: Rows,
     origin: _Doubles | None,
-    labels: _Ints | None,
-    costs: _Doubles | None,
     model: _Doubles | None,
     table: _Doubles,
     sums: _Doubles | None,
-    diagonal: _Doubles | None,
     n_threads: int,
-) -> float: ...
+) -> None: ...
+def newton_descent(
+    loss: str,
+    rows: Rows,
+    origin: _Doubles | None,
+    labels: _Ints,
+    costs: _Doubles,
+    ridge: _Doubles,
+    fit_intercept: bool,
+    tol: float,
+    max_iter: int,
+    model: _Doubles,
+    n_iter: Indices,
+    converged: _Ints,
+    side_by_side: bool,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
 def dual_descent(
     rows: Rows,
     labels: _Ints,

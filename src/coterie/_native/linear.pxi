@@ -1,22 +1,33 @@
 from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 
 cdef extern from "linear/linear.h" nogil:
     ctypedef enum pass_kind:
-        PASS_SQUARED_HINGE, PASS_LOGISTIC, PASS_SOFTMAX, PASS_CURVATURE, PASS_SCORES, PASS_COMBINE
+        PASS_SQUARED_HINGE, PASS_LOGISTIC, PASS_SOFTMAX, PASS_SCORES, PASS_COMBINE
 
     ctypedef struct c_linear_pass "linear_pass":
         pass_kind kind
         matrix X
         const double *origin
-        const int32_t *labels
-        const double *costs
         int64_t n_outputs
         const double *model
         double *table
         double *sums
-        double *diagonal
-        double loss
+
+    ctypedef struct newton_problem:
+        pass_kind loss
+        matrix X
+        const double *origin
+        const int32_t *labels
+        int64_t n_machines, first_class, n_outputs, max_iter
+        const double *costs
+        const double *ridge
+        bint costs_differ, fit_intercept, side_by_side
+        double tol
+        double *model
+        int64_t *n_iter
+        int32_t *converged
 
     ctypedef struct dual_problem:
         matrix X
@@ -43,38 +54,60 @@ cdef extern from "linear/linear.h" nogil:
         double *l1_applied
 
     status run_linear_pass "DISPATCH(run_linear_pass)"(const context *, c_linear_pass *)
+    status c_newton_descent "DISPATCH(newton_descent)"(context *, const newton_problem *)
     status c_dual_descent "DISPATCH(dual_descent)"(context *, const dual_problem *)
     status c_perceptron_epoch "DISPATCH(perceptron_epoch)"(const context *, perceptron_state *)
 
 
-cdef dict PASS_KINDS = {
-    "squared_hinge": PASS_SQUARED_HINGE,
-    "logistic": PASS_LOGISTIC,
-    "softmax": PASS_SOFTMAX,
-    "curvature": PASS_CURVATURE,
-    "scores": PASS_SCORES,
-    "combine": PASS_COMBINE,
+cdef dict LOSSES = {
+    "squared_hinge": PASS_SQUARED_HINGE, "logistic": PASS_LOGISTIC, "softmax": PASS_SOFTMAX
 }
 
 
-def linear_pass(kind, rows, origin, labels, costs, model, table, sums, diagonal, int n_threads):
+def linear_pass(rows, origin, model, table, sums, int n_threads):
+    """Fills `table` with a model's scores, or without one `sums` with the rows times `table`."""
     cdef Call call = Call(n_threads)
     cdef c_linear_pass job
-    job.kind = PASS_KINDS[kind]
+    memset(&job, 0, sizeof(job))
+    job.kind = PASS_COMBINE if model is None else PASS_SCORES
     job.X = view_of(rows)
     job.n_outputs = table.shape[1]
     cdef int64_t size = job.n_outputs * (job.X.n_cols + 1)
     job.origin = doubles(origin, job.X.n_cols)
-    job.labels = ints(labels, job.X.n_rows)
-    job.costs = doubles(costs, job.X.n_rows)
     job.model = doubles(model, size)
     job.table = out_doubles(table, job.X.n_rows * job.n_outputs)
     job.sums = out_doubles(sums, size)
-    job.diagonal = out_doubles(diagonal, size)
     with nogil:
         result = run_linear_pass(&call.ctx, &job)
     call.finish(result)
-    return job.loss
+
+
+def newton_descent(
+    loss, rows, origin, labels, costs, ridge, bint fit_intercept, double tol, int64_t max_iter,
+    model, n_iter, converged, bint side_by_side, int n_threads, progress
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef newton_problem job
+    job.loss = LOSSES[loss]
+    job.X = view_of(rows)
+    job.origin = doubles(origin, job.X.n_cols)
+    job.labels = ints(labels, job.X.n_rows)
+    job.n_machines = len(n_iter)
+    job.n_outputs = len(model) // job.n_machines
+    job.first_class = job.n_machines == 1
+    job.costs_differ = costs.ndim == 2
+    job.costs = doubles(costs, job.X.n_rows * (job.n_machines if job.costs_differ else 1))
+    job.ridge = doubles(ridge, job.X.n_cols + 1)
+    job.fit_intercept, job.side_by_side = fit_intercept, side_by_side
+    job.tol, job.max_iter = tol, max_iter
+    job.model = out_doubles(model, job.n_machines * job.n_outputs * (job.X.n_cols + 1))
+    job.n_iter = out_longs(n_iter, job.n_machines)
+    job.converged = out_ints(converged, job.n_machines)
+    with nogil:
+        result = c_newton_descent(&call.ctx, &job)
+    if result == OVERFLOWED and call.error is None:
+        raise ValueError("The objective overflows; rescale X, or lower C or the weights")
+    call.finish(result)
 
 
 def dual_descent(

@@ -22,41 +22,19 @@ class Design(NamedTuple):
     n_threads: int
     origin: Doubles | None = None  # Dense rows only.
 
-    def run(
-        self,
-        kind: str,
-        model: Doubles | None,
-        table: Doubles,
-        labels: Labels | None = None,
-        costs: Doubles | None = None,
-        diagonal: Doubles | None = None,
-    ) -> tuple[float, Doubles]:
-        """The loss and the sums of one pass: see csrc/linear/linear.h."""
-        sums = np.empty((table.shape[1], self.rows.shape[1] + 1))
-        loss = extension.linear_pass(
-            kind,
-            self.rows,
-            self.origin,
-            labels,
-            costs,
-            model,
-            table,
-            sums,
-            diagonal,
-            self.n_threads,
-        )
-        return loss, sums
-
     def scores(self, model: Doubles) -> Doubles:
         n = self.rows.shape[0]
         require_memory(8 * n * len(model), "The table of scores", "pass the rows in batches")
         table = np.empty((n, len(model)))
-        self.run("scores", np.ascontiguousarray(model, np.float64), table)
+        model = np.ascontiguousarray(model, np.float64)
+        extension.linear_pass(self.rows, self.origin, model, table, None, self.n_threads)
         return table
 
     def combine(self, factors: Doubles) -> Doubles:
         """The sum of the rows (x, 1), each times its factor."""
-        return self.run("combine", None, factors[:, None])[1][0]
+        sums = np.empty(self.rows.shape[1] + 1)
+        extension.linear_pass(self.rows, self.origin, None, factors[:, None], sums, self.n_threads)
+        return sums
 
     def centered(self, weights: Doubles) -> "Design":
         """Dense rows about their mean, so that an offset costs no digits."""

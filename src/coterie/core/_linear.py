@@ -123,6 +123,11 @@ def linear_svm(
         own = True if n_classes == 2 else labels == classes[:, None]
         costs = costs * np.where(own, factors[labels], 1)
     model = np.zeros((len(classes), d + 1))
+    if solver == "newton":
+        ridge = np.append(np.ones(d), 1 / (intercept_scaling or 1) ** 2)
+        goal = Objective(design, loss, labels, costs, ridge, intercept_scaling != 0)
+        return _result(design, *minimize(goal, model, tol, max_iter, progress))
+
     n_iter, converged = np.zeros(len(classes), np.int64), np.zeros(len(classes), np.int32)
     if solver == "dual":
         extension.dual_descent(
@@ -142,20 +147,13 @@ def linear_svm(
         )
         return _result(design, model, n_iter.max(), bool(converged.all()))
 
-    ridge = np.append(np.ones(d), 1 / (intercept_scaling or 1) ** 2)
     with serial_blas():
-        admm = Admm(design, (weights > 0).astype(float)) if solver == "admm" else None
+        admm = Admm(design, (weights > 0).astype(float))
         for m, positive in enumerate(classes):
             part = part_of(progress, m / len(classes), (m + 1) / len(classes))
-            members, own_costs = labels == positive, costs if costs.ndim == 1 else costs[m]
-            if admm is not None:
-                found = admm.solve(2.0 * members - 1, own_costs, tol, max_iter, part)
-            else:
-                goal = Objective(
-                    design, loss, members.astype(np.int32), own_costs, ridge, intercept_scaling != 0
-                )
-                found = minimize(goal, model[m : m + 1], tol, max_iter, part)
-            model[m], n_iter[m], converged[m] = found
-    return _result(
-        design if admm is None else admm.design, model, n_iter.max(), bool(converged.all())
-    )
+            signs, own_costs = (
+                2.0 * (labels == positive) - 1,
+                costs if costs.ndim == 1 else costs[m],
+            )
+            model[m], n_iter[m], converged[m] = admm.solve(signs, own_costs, tol, max_iter, part)
+    return _result(admm.design, model, n_iter.max(), bool(converged.all()))

@@ -120,8 +120,10 @@ class LogisticRegression(LinearClassifier):
                 "The 'liblinear' solver does not support multiclass classification; use another "
                 "solver, or OneVsRestClassifier"
             )
-        weights = weights * class_factors(self.class_weight, self.classes_, labels, weights)[labels]
-        weighted_classes(labels, weights)
+        if sample_weight is not None or self.class_weight is not None:
+            factors = class_factors(self.class_weight, self.classes_, labels, weights)
+            weights = weights * factors[labels]
+            weighted_classes(labels, weights)
         start = None
         if self.warm_start and hasattr(self, "coef_"):
             start = LinearFit(self._model()[:, :-1], self._model()[:, -1], 0, False)

@@ -107,7 +107,8 @@ class LinearSVC(LinearClassifier):
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
         factors = class_factors(self.class_weight, self.classes_, labels, weights)
-        weighted_classes(labels, weights * factors[labels])
+        if sample_weight is not None or self.class_weight is not None:
+            weighted_classes(labels, weights * factors[labels])
         with progress_bar(self.verbose, "LinearSVC") as progress:
             fit = linear_svm(
                 rows,

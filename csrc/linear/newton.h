@@ -1,0 +1,44 @@
+// The parts of Newton's method, for one machine. Vectors have the model's shape, k x (d + 1).
+#pragma once
+
+#include "linear/linear.h"
+#include "runtime/memory.h"
+
+// A model, and what one pass finds there.
+typedef struct {
+    double *model, *gradient;
+    double *diagonal; // Of the loss's Hessian, without the ridge.
+    double *margins;  // For each row, if there is one output.
+    double value;
+    int64_t n_curved; // Rows that count in the Hessian.
+} newton_point;
+
+typedef struct {
+    const context *ctx;
+    const newton_problem *problem;
+    const double *costs;
+    int32_t positive_class;
+    int64_t size;  // Of a vector.
+    double *table; // The curvature at the point that was evaluated last: see `pass_kind`.
+} objective;
+
+// The Hessian's diagonal at first. Once products have cost as much as it would, the Cholesky factor
+// of each output's own Hessian on a sample of rows, which undoes correlated features too.
+typedef struct {
+    arena *memory;
+    double *factors;     // NULL until they are first made.
+    double price, spent; // Of new factors, and since the last, in products.
+    bool is_fresh;       // Whether the factors are those of the current point.
+} preconditioner;
+
+// Moves to a point, with new factors if they are due.
+status update_preconditioner(const objective *goal, const newton_point *at,
+                             preconditioner *helper) PER_ISA(update_preconditioner);
+
+void precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
+                  const double *residual, double *out) PER_ISA(precondition);
+
+// The multiple of `step`, from 1 up, that about minimises the objective of one output. `to` is
+// `from` plus the step, which has the slope `-promised`. Reads the margins, and not the rows.
+status best_length(const objective *goal, const newton_point *from, const newton_point *to,
+                   const double *step, double promised, double *length) PER_ISA(best_length);

@@ -1,0 +1,234 @@
+// An approximate inverse of the Hessian, for conjugate gradients.
+//
+// An output's factor is a square of `stride` columns: the part of U above its diagonal, where U'U
+// is the Hessian, and zeros below. One more row holds the inverses of U's diagonal.
+#include "linear/newton.h"
+#include "linear/products.h"
+#include "simd/pack.h"
+
+// Factors are always allowed up to the first width, and up to the second if X is as large as they.
+#define NARROW 256
+#define WIDEST 1024
+// Rows with a smaller share of their values stored have only the diagonal.
+#define LEAST_DENSITY 0.125
+// A larger sample saves products, and costs more to make.
+#define SAMPLE_PER_FEATURE 64
+#define LEAST_SAMPLE 2048
+// What fresh factors are taken to save in the step that they are made for.
+#define PRODUCTS_AHEAD 4
+// Nearly singular directions are damped by this share, since only rounding would move them.
+#define DAMPING 1e-13
+#define LEAST_CURVATURE 1e-290
+// Sampled rows that stay in the cache while their products are added.
+#define SLAB 64
+
+typedef struct {
+    const objective *goal;
+    const newton_point *at;
+    double *factors;
+} factor_job;
+
+typedef struct {
+    int32_t *rows;
+    double *weights;
+    int64_t count;
+} sample;
+
+static int64_t n_unknowns(const newton_problem *problem) {
+    return problem->X.n_cols + problem->fit_intercept;
+}
+static int64_t stride_of(const newton_problem *problem) {
+    return round_up(problem->X.n_cols + 1, LANES);
+}
+static int64_t factor_size(const newton_problem *problem) {
+    return (n_unknowns(problem) + 1) * stride_of(problem);
+}
+static int64_t sample_size(const newton_problem *problem) {
+    return max_int(LEAST_SAMPLE, SAMPLE_PER_FEATURE * problem->X.n_cols / problem->n_outputs);
+}
+
+// All rows with curvature if they are few. Otherwise those at even steps of its running sum, with
+// the weights that they stand for.
+static void draw_sample(const factor_job *job, int64_t output, sample *drawn) {
+    const newton_problem *problem = job->goal->problem;
+    int64_t n = problem->X.n_rows, d = problem->X.n_cols, size = sample_size(problem);
+    const double *cells = job->goal->table + output * n, *costs = job->goal->costs;
+    double total = job->at->diagonal[output * (d + 1) + d], running = 0.5;
+    double spacing = total / (double)size, density = 1 / spacing;
+    bool takes_all = job->at->n_curved <= size, is_softmax = problem->n_outputs > 1;
+    int64_t count = 0, passed = 0;
+    for (int64_t row = 0; row < n && count < size && total > LEAST_CURVATURE; row++) {
+        double weight = is_softmax ? costs[row] * cells[row] * (1 - cells[row]) : cells[row];
+        if (!takes_all) {
+            running += weight * density;
+            weight = (double)((int64_t)running - passed) * spacing;
+            passed = (int64_t)running;
+        }
+        drawn->rows[count] = (int32_t)row, drawn->weights[count] = weight;
+        count += weight > 0;
+    }
+    drawn->count = count;
+}
+
+// Each row as (x - origin, 1), times the root of its weight.
+static void fill_slab(const newton_problem *problem, selection rows, const double *weights,
+                      double *slab) {
+    const matrix *X = &problem->X;
+    int64_t stride = stride_of(problem);
+    if (is_sparse(X)) {
+        memset(slab, 0, rows.count * stride * sizeof *slab);
+        for (int64_t i = 0; i < rows.count; i++)
+            for (int64_t at = X->starts[rows.index[i]]; at < X->starts[rows.index[i] + 1]; at++)
+                slab[i * stride + X->columns[at]] = stored_value(X, at);
+    } else {
+        stage_rows(X, rows, all_features(X), problem->origin ? &(frame){problem->origin, 1} : NULL,
+                   slab, stride);
+    }
+    for (int64_t i = 0; i < rows.count; i++, slab += stride) {
+        vec root = splat(sqrt(weights[i])), end = splat((double)(X->n_cols % LANES));
+        for (int64_t j = 0; j < stride - LANES; j += LANES)
+            vec_store(slab + j, vec_load(slab + j) * root);
+        vec lanes = __builtin_convertvector(lane_numbers(), vec);
+        vec_store(slab + stride - LANES,
+                  vec_where(lanes_less(lanes, end), vec_load(slab + stride - LANES) * root,
+                            vec_where(lanes_equal(lanes, end), root, splat(0))));
+    }
+}
+
+// Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
+static void add_gram_rows(const double *R, int64_t count, int64_t stride, double sign,
+                          int64_t first, int64_t n_outputs, double *square) {
+    int64_t left = first / LANES * LANES;
+    products terms = {R + left, count, stride, stride - left, R + first, stride, 1, n_outputs};
+    add_products(&terms, sign, square + first * stride + left, stride);
+}
+
+// Cholesky's method in place. `floors` holds the least pivots, and receives the inverse diagonal.
+static status factor_square(const context *ctx, double *U, int64_t size, int64_t stride,
+                            double *floors) {
+    for (int64_t first = 0; first < size; first += TILE_ROWS) {
+        int64_t end = min_int(size, first + TILE_ROWS);
+        add_gram_rows(U, first, stride, -1, first, end - first, U);
+        for (int64_t r = first; r < end; r++) {
+            double *row = U + r * stride;
+            add_gram_rows(U + first * stride, r - first, stride, -1, r, 1, U);
+            double inverse = floors[r] = 1 / sqrt(row[r] > floors[r] ? row[r] : floors[r]);
+            for (int64_t j = r / LANES * LANES; j < stride; j++)
+                row[j] = j > r && j < size ? row[j] * inverse : 0;
+        }
+        if (first >= NARROW) TRY(checkpoint(ctx));
+    }
+    return OK;
+}
+
+static status factor_output(void *argument, int64_t output, int worker) {
+    (void)worker;
+    const factor_job *job = argument;
+    const newton_problem *problem = job->goal->problem;
+    int64_t size = n_unknowns(problem), stride = stride_of(problem);
+    SCOPED_ARENA(memory);
+    sample drawn;
+    double *slab, *H = job->factors + output * factor_size(problem), *floors = H + size * stride;
+    ALLOCATE(&memory, drawn.rows, sample_size(problem));
+    ALLOCATE(&memory, drawn.weights, sample_size(problem));
+    ALLOCATE_ZEROS(&memory, slab, SLAB * stride);
+    draw_sample(job, output, &drawn);
+    memset(H, 0, factor_size(problem) * sizeof *H);
+    selection all = row_list(drawn.rows, drawn.count);
+    for (int64_t from = 0; from < all.count; from += SLAB) {
+        selection rows = slice(all, from, SLAB);
+        fill_slab(problem, rows, drawn.weights + from, slab);
+        prefetch_rows(&problem->X, slice(all, from + rows.count, SLAB));
+        for (int64_t r = 0; r < size; r += TILE_ROWS)
+            add_gram_rows(slab, rows.count, stride, 1, r, min_int(TILE_ROWS, size - r), H);
+        if (size > SLAB) TRY(checkpoint(job->goal->ctx));
+    }
+    for (int64_t j = 0; j < size; j++) {
+        double sampled = H[j * stride + j] + problem->ridge[j];
+        double whole = job->at->diagonal[output * (problem->X.n_cols + 1) + j] + problem->ridge[j];
+        double entry = whole > 2 * sampled ? whole : sampled; // The sample can miss a rare feature.
+        if (!(entry > LEAST_CURVATURE)) entry = 1;
+        floors[j] = DAMPING * entry;
+        H[j * stride + j] = entry + floors[j];
+    }
+    return factor_square(job->goal->ctx, H, size, stride, floors);
+}
+
+// The time that factors take over that of a product.
+static double price_of_factors(const newton_problem *problem, int64_t n_curved) {
+    const matrix *X = &problem->X;
+    double d = (double)X->n_cols, k = (double)problem->n_outputs, stored = (double)n_stored(X);
+    if (stored < LEAST_DENSITY * (double)X->n_rows * d || d > WIDEST ||
+        (d > NARROW && k * d * d > stored))
+        return INFINITY;
+    // In nanoseconds, roughly.
+    double sampled = (double)min_int(n_curved, sample_size(problem)), n = (double)X->n_rows;
+    double per_row = is_sparse(X) ? k * (4 + stored / n) : 2 + d / 6 + k * (1 + d / 20);
+    double product = 1000 + (double)n_curved * per_row;
+    return k * (1000 + n + sampled * (4 + d / 2 + d * d / 80) + d * (50 + d * d / 160)) / product;
+}
+
+status update_preconditioner(const objective *goal, const newton_point *at,
+                             preconditioner *helper) {
+    const newton_problem *problem = goal->problem;
+    helper->price = price_of_factors(problem, at->n_curved);
+    helper->is_fresh = helper->spent + PRODUCTS_AHEAD >= helper->price;
+    if (!helper->is_fresh) return OK;
+    if (!helper->factors)
+        ALLOCATE(helper->memory, helper->factors, problem->n_outputs * factor_size(problem));
+    helper->spent = 0;
+    return parallel_for(goal->ctx, problem->n_outputs, factor_output,
+                        &(factor_job){goal, at, helper->factors});
+}
+
+// x = the inverse of U'U, times x.
+static void solve_factored(const double *U, int64_t size, int64_t stride, double *x) {
+    const double *inverses = U + size * stride;
+    _Alignas(VEC_BYTES) double y[WIDEST + LANES];
+    memset(y + stride - LANES, 0, VEC_BYTES);
+    memcpy(y, x, size * sizeof *y);
+    for (int64_t r = 0; r < size; r++) {
+        vec solved = splat(y[r] * inverses[r]);
+        for (int64_t j = r / LANES * LANES; j < stride; j += LANES)
+            vec_store(y + j, vec_fnma(vec_load(y + j), vec_load(U + r * stride + j), solved));
+    }
+    for (int64_t r = size - 1; r >= 0; r--) {
+        vec sum = {0}; // From the far end, so that the newest entries of y are needed last.
+        for (int64_t j = stride - LANES; j + LANES > r; j -= LANES)
+            sum = vec_fma(sum, vec_load(U + r * stride + j), vec_load(y + j));
+        x[r] = y[r] = (y[r] * inverses[r] - sum_of_lanes(sum)) * inverses[r];
+    }
+}
+
+// A shift of all classes together leaves the softmax alone, and its optimum is 0.
+static void center_classes(double *x, int64_t k, int64_t width) {
+    for (int64_t j = 0; k > 1 && j < width; j += LANES) {
+        int64_t count = min_int(LANES, width - j);
+        vec mean = {0};
+        for (int64_t c = 0; c < k; c++) mean += vec_load_first(x + c * width + j, count);
+        mean /= (double)k;
+        for (double *at = x + j; at < x + k * width; at += width)
+            vec_store_first(at, vec_load_first(at, count) - mean, count);
+    }
+}
+
+void precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
+                  const double *residual, double *out) {
+    const newton_problem *problem = goal->problem;
+    int64_t k = problem->n_outputs, width = problem->X.n_cols + 1;
+    memcpy(out, residual, goal->size * sizeof *out);
+    center_classes(out, k, width);
+    for (int64_t c = 0; c < k; c++) {
+        double *x = out + c * width;
+        if (helper->factors) {
+            solve_factored(helper->factors + c * factor_size(problem), n_unknowns(problem),
+                           stride_of(problem), x);
+            continue;
+        }
+        for (int64_t j = 0; j < width; j++) {
+            double entry = at->diagonal[c * width + j] + problem->ridge[j];
+            x[j] /= entry > LEAST_CURVATURE ? entry : 1;
+        }
+    }
+    center_classes(out, k, width);
+}
