@@ -11,8 +11,11 @@
 #define WIDEST 1024
 // Rows with a smaller share of their values stored have only the diagonal.
 #define LEAST_DENSITY 0.125
-// A larger sample saves products, and costs more to make.
-#define SAMPLE_PER_FEATURE 64
+// A larger sample saves products, and costs more to make. It takes one row in ROWS_PER_SAMPLE,
+// within these bounds.
+#define ROWS_PER_SAMPLE 32
+#define LEAST_PER_FEATURE 64
+#define MOST_PER_FEATURE 256
 #define LEAST_SAMPLE 2048
 // What fresh factors are taken to save in the step that they are made for.
 #define PRODUCTS_AHEAD 4
@@ -44,7 +47,10 @@ static int64_t factor_size(const newton_problem *problem) {
     return (n_unknowns(problem) + 1) * stride_of(problem);
 }
 static int64_t sample_size(const newton_problem *problem) {
-    return max_int(LEAST_SAMPLE, SAMPLE_PER_FEATURE * problem->X.n_cols / problem->n_outputs);
+    int64_t d = problem->X.n_cols;
+    int64_t size =
+        clamp_int(problem->X.n_rows / ROWS_PER_SAMPLE, LEAST_PER_FEATURE * d, MOST_PER_FEATURE * d);
+    return max_int(LEAST_SAMPLE, size / problem->n_outputs);
 }
 
 // All rows with curvature if they are few. Otherwise those at even steps of its running sum, with
