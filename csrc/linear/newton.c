@@ -228,6 +228,8 @@ static status solve_machine(void *argument, int64_t machine, int worker) {
                          .size = size},
                 .helper = {.memory = &memory}};
     ALLOCATE(&memory, s.goal.table, n * problem->n_outputs);
+    if (problem->n_outputs > 1)
+        TRY(touch_pages(s.goal.ctx, s.goal.table, 8 * n * problem->n_outputs));
     TRY(allocate_point(&memory, &s.goal, &s.point));
     TRY(allocate_point(&memory, &s.goal, &s.trial));
     ALLOCATE(&memory, s.step, size);
