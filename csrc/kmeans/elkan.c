@@ -1,12 +1,15 @@
 // One lower bound for each row and center (Elkan 2003, without the distances between centers), for
 // wide rows. A bound is stored with the distance that its center had travelled by then added, so
-// that drift costs no pass over the table.
+// that drift costs no pass over the table. Where the CPU multiplies bytes, they are asked first.
+#include "kmeans/byte_bounds.h"
 #include "kmeans/lloyd.h"
 
 // A distance by itself costs this many on the tile, so a row with more rivals is searched afresh.
 #define TILE_ADVANTAGE 3
 // Rivals measured side by side, sharing the loads of the row.
 #define ABREAST 4
+// A task stops asking bytes once it has seen this many rivals, if most of them stayed in doubt.
+#define RIVALS_ON_TRIAL 256
 
 typedef struct {
     int64_t stride;
@@ -15,6 +18,7 @@ typedef struct {
     float *drift, *travelled;
     float *rounding; // How far rounding to float can move a distance to each center.
     float relative_error;
+    byte_bounds bytes;
 } elkan;
 
 static status init(lloyd_state *km, arena *memory) {
@@ -28,11 +32,12 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE(memory, bounds->drift, km->k);
     ALLOCATE(memory, bounds->rounding, km->k);
     ALLOCATE_ZEROS(memory, bounds->travelled, bounds->stride);
-    return OK;
+    return byte_bounds_init(&bounds->bytes, &km->search, memory);
 }
 
 static status loosen(lloyd_state *km) {
     elkan *bounds = km->bounds;
+    if (bounds->bytes.centers) TRY(round_centers(&bounds->bytes));
     for (int64_t c = 0; c < km->k; c++) {
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
         if (km->drift[c] > 0)
@@ -44,8 +49,9 @@ static status loosen(lloyd_state *km) {
 
 // A task's memory for the row in hand.
 typedef struct {
-    float *row, *distances, *floors;
+    float *row, *distances, *ceilings, *floors;
     int32_t *rivals;
+    int64_t n_sifted, n_doubtful; // Rivals that bytes have seen, and left.
 } workspace;
 
 static int64_t list_rivals(const elkan *bounds, int64_t k, int64_t row, int32_t *rivals) {
@@ -136,35 +142,67 @@ static status search_afresh(lloyd_state *km, selection rows, int worker, float *
     return OK;
 }
 
+// Keeps, of a row's own center and its rivals, those that bytes cannot rule out, and counts them.
+static int64_t sift_by_bytes(const lloyd_state *km, int64_t row, workspace *work, int64_t count) {
+    const elkan *bounds = km->bounds;
+    float *lower = bounds->lower + row * bounds->stride, upper = bounds->upper[row];
+    int32_t *centers = work->rivals;
+    bound_by_bytes(&bounds->bytes, row, centers, count, work->distances, work->ceilings);
+    for (int64_t i = 0; i < count; i++)
+        upper = work->ceilings[i] < upper ? work->ceilings[i] : upper;
+    int64_t n_left = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t center = centers[n_left] = centers[i];
+        lower[center] = (work->distances[i] + bounds->travelled[center]) * ROUND_DOWN;
+        n_left += work->distances[i] <= upper;
+    }
+    work->n_sifted += count - 1, work->n_doubtful += n_left - 1;
+    bounds->upper[row] = upper;
+    return n_left;
+}
+
 // False if the row has too many rivals to be worth it.
-static bool assign_by_bounds(lloyd_state *km, int64_t row, const workspace *work, move **moves) {
+static bool assign_by_bounds(lloyd_state *km, int64_t row, workspace *work, move **moves) {
     elkan *bounds = km->bounds;
     const center_search *search = &km->search;
+    const byte_grid *grid = &bounds->bytes.grid;
     int32_t own = work->rivals[0] = km->labels[row];
     bounds->upper[row] = (bounds->upper[row] + bounds->drift[own]) * ROUND_UP;
-    if (list_rivals(bounds, km->k, row, work->rivals + 1) == 0) return true;
+    int64_t count = 1 + list_rivals(bounds, km->k, row, work->rivals + 1);
+    if (count == 1) return true;
 
+    bool sifting = bounds->bytes.centers &&
+                   (work->n_sifted < RIVALS_ON_TRIAL || 2 * work->n_doubtful < work->n_sifted);
     // Where one row needs measuring the next usually does, and it is as far away as memory gets.
     if (row + 1 < km->n) {
-        prefetch_bytes(dense_row(search->X, row + 1), km->d * item_size(search->X->type));
+        if (sifting) prefetch_bytes(grid->bytes + (row + 1) * grid->stride, km->d);
+        else prefetch_bytes(dense_row(search->X, row + 1), km->d * item_size(search->X->type));
         prefetch_bytes(bounds->lower + (row + 1) * bounds->stride, km->k * sizeof(float));
+    }
+    if (sifting && (count = sift_by_bytes(km, row, work, count)) == 1) {
+        bounds->lower[row * bounds->stride + work->rivals[0]] = INFINITY;
+        relabel(km->labels, moves, row, work->rivals[0]);
+        return true;
     }
     stage_rows(search->X, row_range(row, 1), all_features(search->X), &search->coordinates,
                work->row, 0);
-    measure(1, search, work->row, &own, work->distances);
-    bounds->upper[row] = at_most(bounds, own, work->distances[0]);
-    int64_t n_rivals = list_rivals(bounds, km->k, row, work->rivals + 1);
-    if (n_rivals * TILE_ADVANTAGE > km->k) return false;
-    if (n_rivals > 0) relabel(km->labels, moves, row, choose(km, row, work, n_rivals + 1));
+    measure(1, search, work->row, work->rivals, work->distances);
+    if (!sifting) {
+        bounds->upper[row] = at_most(bounds, own, work->distances[0]);
+        count = 1 + list_rivals(bounds, km->k, row, work->rivals + 1);
+    }
+    if ((count - 1) * TILE_ADVANTAGE > km->k) return false;
+    if (count > 1) relabel(km->labels, moves, row, choose(km, row, work, count));
     return true;
 }
 
 static status assign(lloyd_state *km, selection rows, int worker, move **moves) {
     SCOPED_ARENA(memory);
     int64_t stride = ((elkan *)km->bounds)->stride;
-    workspace work;
+    workspace work = {0};
     ALLOCATE_ZEROS(&memory, work.row, km->search.stride);
-    ALLOCATE(&memory, work.distances, km->k);
+    ALLOCATE_ZEROS(&memory, work.distances, stride);
+    ALLOCATE(&memory, work.ceilings, stride);
     ALLOCATE(&memory, work.rivals, km->k + 1);
     ALLOCATE(&memory, work.floors, (stride + TILE_ROWS) * SEARCH_ROWS + LANES * stride);
     int32_t afresh[SEARCH_ROWS], n_afresh = 0;
@@ -182,7 +220,7 @@ static void forget(lloyd_state *km, int64_t row) {
     elkan *bounds = km->bounds;
     float *lower = bounds->lower + row * bounds->stride;
     memset(lower, 0, km->k * sizeof *lower);
-    lower[km->labels[row]] = INFINITY;
+    lower[km->labels[row]] = bounds->upper[row] = INFINITY;
 }
 
 const bounds_method elkan_bounds = {init, loosen, assign, forget};

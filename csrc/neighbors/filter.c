@@ -3,12 +3,12 @@
 //
 // A score is q.x - |x|^2 / 2, so that D^2 = |q|^2 - 2 score, in one of two precisions:
 //
-//   bytes    Rows are clipped to a box, which brings no pair farther apart, and rounded to a grid
-//            of 255 steps. Each moves by a known e, so D >= computed D - e_q - e_x.
+//   bytes    Rounding to the grid moves each row by a known e, so D >= computed D - e_q - e_x.
 //   floats   D^2 >= computed D^2 - g (|q|^2 + |x|^2), with g = 2 (d + 8) 2^-24, about an origin at
 //            one of the queries.
 //
 // Where neighbours are too close for a precision to tell apart, the search moves on to the next.
+#include "distances/byte_grid.h"
 #include "neighbors/search.h"
 #include "simd/bytes.h"
 #include "simd/pack.h"
@@ -16,20 +16,12 @@
 // With fewer features or queries, bytes do not repay their making.
 #define BYTE_FEATURES 12
 #define BYTE_QUERIES 192
-#define SAMPLED_ROWS 256
-#define ROWS_PER_TASK 256
 // Pairs that are measured together. More would leave the reach stale for longer.
 #define PENDING_PAIRS 64
 // A filter is dropped when over one pair in this many passes it in vain.
 #define TOLERABLE_WASTE 12
 
 typedef enum { BYTES, FLOATS, EXACT } precision;
-
-// A row on the grid. The panel's bytes are unsigned, so a query's are 128 too high.
-typedef struct {
-    int32_t bias; // Cancels that, and holds -|x|^2 / 2, rounded up.
-    float moved, squared_norm;
-} byte_row;
 
 typedef struct {
     float *panels, *staged, *one_row;
@@ -40,69 +32,9 @@ typedef struct filter_state {
     const matrix *columns;
     int64_t d, stride, n_words; // Floats in a staged row, and groups of four bytes in a row.
     double float_scale;
-    frame grid;
-    int8_t *bytes; // The columns; NULL where bytes are not used.
-    byte_row *byte_rows;
+    byte_grid grid; // Of the columns; without bytes where they are not used.
     filter_scratch *scratch;
 } filter_state;
-
-static byte_row round_to_grid(const filter_state *f, const matrix *X, int64_t row, float *staged,
-                              int8_t *out) {
-    const float rounder = 0x1.8p23f;
-    stage_rows(X, row_range(row, 1), all_features(X), &f->grid, staged, 0);
-    vec moved = {0}, sum = {0};
-    ivec squares = {0};
-    for (int64_t j = 0; j < f->d; j += LANES) {
-        vec x = vec_load_first(staged + j, min_int(LANES, f->d - j));
-        x = vec_max(splat(-127), vec_min(x, splat(127)));
-        vec rounded = x + rounder - rounder;
-        store_bytes(out + j, rounded);
-        moved = vec_fma(moved, x - rounded, x - rounded);
-        sum += rounded;
-        squares += __builtin_convertvector(rounded * rounded, ivec);
-    }
-    int32_t squared_norm = 0;
-    FOR_UNROLLED(lane, LANES) squared_norm += squares[lane];
-    // The last terms cover the rounding of the staged floats and of this sum.
-    float distance = sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)f->d);
-    return (byte_row){-128 * (int32_t)sum_of_lanes(sum) - squared_norm / 2, distance,
-                      (float)squared_norm};
-}
-
-static status round_columns(void *argument, int64_t task, int worker) {
-    (void)worker;
-    SCOPED_ARENA(memory);
-    filter_state *f = argument;
-    float *staged;
-    ALLOCATE(&memory, staged, f->stride);
-    selection rows = block_of(f->columns->n_rows, ROWS_PER_TASK, task);
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++)
-        f->byte_rows[row] = round_to_grid(f, f->columns, row, staged, f->bytes + row * f->stride);
-    return OK;
-}
-
-// The box is that of a sample, so that most outliers are clipped and do not coarsen the grid.
-static status make_bytes(filter_state *f, const context *ctx, arena *memory) {
-    const matrix *X = f->columns;
-    double *low, *high, widest = 0;
-    ALLOCATE_ZEROS(memory, low, f->stride + LANES);
-    ALLOCATE(memory, high, f->d);
-    for (int64_t row = 0; row < X->n_rows; row += ceil_div(X->n_rows, SAMPLED_ROWS))
-        for (int64_t j = 0; j < f->d; j++) {
-            double value = dense_value(X, row, j);
-            if (row == 0 || value < low[j]) low[j] = value;
-            if (row == 0 || value > high[j]) high[j] = value;
-        }
-    for (int64_t j = 0; j < f->d; j++) {
-        widest = fmax(widest, high[j] - low[j]);
-        low[j] += (high[j] - low[j]) / 2;
-    }
-    if (widest < 1e-150) return OK;
-    f->grid = (frame){low, 254 / widest};
-    ALLOCATE(memory, f->bytes, X->n_rows * f->stride);
-    ALLOCATE(memory, f->byte_rows, X->n_rows);
-    return parallel_for(ctx, ceil_div(X->n_rows, ROWS_PER_TASK), round_columns, f);
-}
 
 status filter_init(searcher *search, arena *memory, int64_t n_queries, int n_workers) {
     filter_state *f;
@@ -122,8 +54,9 @@ status filter_init(searcher *search, arena *memory, int64_t n_queries, int n_wor
         ALLOCATE(memory, own->one_row, f->stride);
         ALLOCATE_ZEROS(memory, own->origin, f->stride + LANES);
     }
-    bool use_bytes = has_byte_products() && f->d >= BYTE_FEATURES && n_queries >= BYTE_QUERIES;
-    return use_bytes ? make_bytes(f, search->ctx, memory) : OK;
+    bool use_bytes = has_byte_products() && f->d >= BYTE_FEATURES && f->d <= WIDEST_GRID &&
+                     n_queries >= BYTE_QUERIES;
+    return use_bytes ? make_byte_grid(search->ctx, memory, f->columns, &f->grid) : OK;
 }
 
 // One band's search. Lengths are in the units of the precision in use.
@@ -154,15 +87,15 @@ static void follow_reach(band *b, int64_t i) {
 static void pack_bytes(band *b) {
     const filter_state *f = b->f;
     float *words = b->scratch->staged;
-    b->coordinates = f->grid;
+    b->coordinates = f->grid.coordinates;
     for (int64_t first = 0; first < b->queries.count; first += PANEL) {
         selection points = slice(b->queries, first, PANEL);
         for (int64_t i = 0; i < points.count; i++) {
             int8_t *bytes = (int8_t *)words + i * f->stride;
-            byte_row row =
-                round_to_grid(f, &b->source->rows, selected(points, i), b->scratch->one_row, bytes);
-            for (int64_t j = 0; j < f->stride; j++) bytes[j] ^= -128;
-            b->squared_norms[first + i] = row.squared_norm, b->moved[first + i] = row.moved;
+            byte_row row = round_to_grid(&f->grid, &b->source->rows, selected(points, i),
+                                         b->scratch->one_row, bytes);
+            make_unsigned(&f->grid, bytes);
+            b->squared_norms[first + i] = (float)row.squared_norm, b->moved[first + i] = row.moved;
         }
         transpose(words, f->stride / 4, points.count, f->n_words,
                   b->scratch->panels + first * f->n_words, PANEL);
@@ -208,10 +141,10 @@ static void load_columns(band *b, precision in, selection columns) {
     for (int64_t j = 0; j < round_up(columns.count, TILE_ROWS); j++) {
         int64_t at = min_int(j, columns.count - 1), column = selected(columns, at);
         if (in == BYTES) {
-            b->values[j] = (const float *)(f->bytes + column * f->stride);
-            memcpy(&b->biases[j], &f->byte_rows[column].bias, sizeof(float));
-            if (f->byte_rows[column].moved > b->most_moved)
-                b->most_moved = f->byte_rows[column].moved;
+            b->values[j] = (const float *)(f->grid.bytes + column * f->stride);
+            memcpy(&b->biases[j], &f->grid.rows[column].bias, sizeof(float));
+            if (f->grid.rows[column].moved > b->most_moved)
+                b->most_moved = f->grid.rows[column].moved;
             continue;
         }
         b->values[j] = b->scratch->staged + at * f->stride;
@@ -313,7 +246,7 @@ status search_filtered(const searcher *search, int worker, selection queries, ch
     band b;
     b.f = search->filter, b.scratch = &b.f->scratch[worker], b.source = &search->problem->source;
     b.queries = queries, b.found = found, b.n_pending = 0;
-    precision in = b.f->bytes ? BYTES : FLOATS;
+    precision in = b.f->grid.bytes ? BYTES : FLOATS;
     for (int64_t n_chunks = 0; in != EXACT && tour->n_left > 0; n_chunks++) {
         TRY(checkpoint(search->ctx));
         if (n_chunks == 0) pack_queries(&b, in);

@@ -24,3 +24,19 @@ INLINE void store_bytes(int8_t *to, vec x) {
     bytes packed = __builtin_convertvector(__builtin_convertvector(x, ivec), bytes);
     memcpy(to, &packed, sizeof packed);
 }
+
+INLINE vec load_bytes(const int8_t *from) {
+    vec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE int32_t sum_of_int_lanes(ivec x) {
+#if VEC_BYTES == 64
+    return _mm512_reduce_add_epi32((__m512i)x);
+#else
+    int32_t sum = 0;
+    FOR_UNROLLED(lane, LANES) sum += x[lane];
+    return sum;
+#endif
+}

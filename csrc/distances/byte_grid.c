@@ -1,0 +1,67 @@
+#include "distances/byte_grid.h"
+
+#include "simd/bytes.h"
+
+#define SAMPLED_ROWS 256
+#define ROWS_PER_TASK 256
+
+byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
+                       int8_t *out) {
+    const float rounder = 0x1.8p23f;
+    int64_t d = X->n_cols;
+    stage_rows(X, row_range(row, 1), all_features(X), &grid->coordinates, staged, 0);
+    vec moved = {0}, clipped = {0}, sum = {0};
+    ivec squares = {0};
+    for (int64_t j = 0; j < d; j += LANES) {
+        vec given = vec_load_first(staged + j, min_int(LANES, d - j));
+        vec x = vec_max(splat(-127), vec_min(given, splat(127)));
+        vec rounded = x + rounder - rounder;
+        store_bytes(out + j, rounded);
+        clipped = vec_fma(clipped, given - x, given - x);
+        moved = vec_fma(moved, x - rounded, x - rounded);
+        sum += rounded;
+        squares += __builtin_convertvector(rounded * rounded, ivec);
+    }
+    int32_t squared_norm = sum_of_int_lanes(squares);
+    // The allowances cover the rounding of the staged floats and of these sums.
+    return (byte_row){-128 * (int32_t)sum_of_lanes(sum) - squared_norm / 2, squared_norm,
+                      sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)d),
+                      sqrtf(sum_of_lanes(clipped)) * 1.001f};
+}
+
+static status round_rows(void *argument, int64_t task, int worker) {
+    (void)worker;
+    SCOPED_ARENA(memory);
+    byte_grid *grid = argument;
+    float *staged;
+    ALLOCATE(&memory, staged, grid->stride);
+    selection rows = block_of(grid->X->n_rows, ROWS_PER_TASK, task);
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+        grid->rows[row] =
+            round_to_grid(grid, grid->X, row, staged, grid->bytes + row * grid->stride);
+    return OK;
+}
+
+// The box is that of a sample, so that most outliers are clipped and do not coarsen the grid.
+status make_byte_grid(const context *ctx, arena *memory, const matrix *X, byte_grid *grid) {
+    int64_t d = X->n_cols;
+    *grid = (byte_grid){X, .stride = round_up(d, LANES)};
+    double *low, *high, widest = 0;
+    ALLOCATE_ZEROS(memory, low, grid->stride + LANES);
+    ALLOCATE(memory, high, d);
+    for (int64_t row = 0; row < X->n_rows; row += ceil_div(X->n_rows, SAMPLED_ROWS))
+        for (int64_t j = 0; j < d; j++) {
+            double value = dense_value(X, row, j);
+            if (row == 0 || value < low[j]) low[j] = value;
+            if (row == 0 || value > high[j]) high[j] = value;
+        }
+    for (int64_t j = 0; j < d; j++) {
+        widest = fmax(widest, high[j] - low[j]);
+        low[j] += (high[j] - low[j]) / 2;
+    }
+    if (widest < 1e-150) return OK;
+    grid->coordinates = (frame){low, 254 / widest};
+    ALLOCATE(memory, grid->bytes, X->n_rows * grid->stride);
+    ALLOCATE(memory, grid->rows, X->n_rows);
+    return parallel_for(ctx, ceil_div(X->n_rows, ROWS_PER_TASK), round_rows, grid);
+}

@@ -1,0 +1,38 @@
+// Rows as bytes, for filters. They are clipped to a box, which brings no pair farther apart, and
+// rounded to a grid of 255 steps. Lengths here are in steps.
+#pragma once
+
+#include "runtime/memory.h"
+#include "runtime/pool.h"
+#include "simd/pack.h"
+
+// Products of bytes stay within 32 bits up to this width.
+#define WIDEST_GRID 8192
+
+typedef struct {
+    // One side of a product is unsigned, and so 128 too high. This cancels that, and holds
+    // -|x|^2 / 2, rounded up.
+    int32_t bias;
+    int32_t squared_norm;
+    float moved, clipped; // At least how far rounding, and clipping, took the row.
+} byte_row;
+
+typedef struct {
+    const matrix *X;
+    frame coordinates;
+    int64_t stride;
+    int8_t *bytes; // NULL if the rows are all but equal.
+    byte_row *rows;
+} byte_grid;
+
+// Chooses the grid for dense rows, and rounds them to it.
+status make_byte_grid(const context *ctx, arena *memory, const matrix *X,
+                      byte_grid *grid) PER_ISA(make_byte_grid);
+
+// Any row of that width. `staged` and `out` have `stride` places.
+byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
+                       int8_t *out) PER_ISA(round_to_grid);
+
+INLINE void make_unsigned(const byte_grid *grid, int8_t *bytes) {
+    for (int64_t j = 0, stride = grid->stride; j < stride; j++) bytes[j] ^= -128;
+}
