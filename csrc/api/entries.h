@@ -3,8 +3,8 @@
 #pragma once
 
 #include "api/api.h"
-#include "batch/range.h"
 #include "distances/distances.h"
+#include "runtime/range.h"
 
 #define ENTRY(name) __typeof__(*api_table.name) api_##name
 ENTRY(distance_matrix);

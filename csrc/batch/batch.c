@@ -1,8 +1,8 @@
 // The loop over a batch's problems, and what each method does within it.
 #include "batch/batch.h"
 
-#include "batch/range.h"
 #include "distances/distances.h"
+#include "runtime/range.h"
 #include "simd/pack.h"
 
 typedef struct {

@@ -65,7 +65,9 @@ INLINE vec squared_norms_of(const float *panel, int64_t n_features) {
 INLINE void score_tile(tile scores, method how, tile_shape shape, const center_search *search,
                        const float *panel, int64_t position, int64_t n_features) {
     const float *centers[TILE_ROWS];
-    FOR_TILE_ROWS(r) centers[r] = search->staged + (position + r % shape.rows) * search->stride;
+    int64_t stride =
+        round_up(n_features, LANES); // The search's, but a constant where the width is.
+    FOR_TILE_ROWS(r) centers[r] = search->staged + (position + r % shape.rows) * stride;
     FOR_TILE(shape, r, v)
         scores[r][v] = splat(how == DIRECT ? 0 : search->squared_norms[position + r]) * 0.5f;
     if (how != EXPANDED_IN_RUNS) {
@@ -95,7 +97,7 @@ INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const cen
             errors[v] = bound_for(how, squared_norms_of(panel + v * LANES, n_features), n_features);
         }
     // Short sums need no more rows to hide their latency, which leaves registers for the ranking.
-    const tile_shape shape = {how == DIRECT ? 2 : TILE_ROWS, n_vecs};
+    const tile_shape shape = {how == DIRECT ? TILE_VECS - 1 : TILE_ROWS, n_vecs};
     ivec here = splat_int((int32_t)positions.first);
     for (int64_t at = positions.first; at < positions.first + positions.count; at += shape.rows) {
         tile scores;
@@ -148,8 +150,9 @@ void filter_rows(const center_search *search, int worker, selection rows, select
     float *panel = search->panels + worker * search->panel_size;
     int64_t d = search->X->n_cols;
     // A constant width unrolls the loop over features, which matters most for maps and pixels.
-    if (d == 2) filter_panels(DIRECT, 2, search, panel, rows, positions, found, floors);
-    else if (d == 3) filter_panels(DIRECT, 3, search, panel, rows, positions, found, floors);
+    if (d == 2 && !floors) filter_panels(DIRECT, 2, search, panel, rows, positions, found, NULL);
+    else if (d == 3 && !floors)
+        filter_panels(DIRECT, 3, search, panel, rows, positions, found, NULL);
     else if (d <= WIDEST_DIRECT)
         filter_panels(DIRECT, d, search, panel, rows, positions, found, floors);
     else if (d <= RUN) filter_panels(EXPANDED, d, search, panel, rows, positions, found, floors);

@@ -265,7 +265,7 @@ static status run_block(void *argument, int64_t block, int worker) {
     double *partial = job->partials + block * job->partial_size;
     memset(partial, 0, job->partial_size * sizeof *partial);
     int64_t chunk_values = job->chunk_rows * mean_row_length(&pass->X) * pass->n_outputs;
-    int32_t list[SPAN + 2 * LANES];
+    int32_t list[SPAN + 16];
     tally found = {0};
     for (int64_t first = 0, unchecked = 0; first < all.count; first += SPAN) {
         selection rows = rows_to_read(pass, slice(all, first, SPAN), list);

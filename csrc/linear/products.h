@@ -31,12 +31,3 @@ typedef struct {
 // out[c * out_stride + j] += sign * the sum over i of row i's factor in c, times its value j.
 void add_products(const products *terms, double sign, double *out,
                   int64_t out_stride) PER_ISA(add_products);
-
-INLINE double dot(const double *a, const double *b, int64_t count) {
-    vec sum = {0};
-    int64_t j = 0;
-    for (; j + LANES <= count; j += LANES) sum = vec_fma(sum, vec_load(a + j), vec_load(b + j));
-    if (j < count)
-        sum = vec_fma(sum, vec_load_first(a + j, count - j), vec_load_first(b + j, count - j));
-    return sum_of_lanes(sum);
-}

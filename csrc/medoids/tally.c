@@ -1,11 +1,12 @@
 // One candidate against many points. Vectors pick out the few points that it could serve, and those
 // are summed in double and in order. The same read checks a precomputed table's entries.
 #include "medoids/state.h"
+#include "runtime/range.h"
 #include "simd/vec.h"
 
 // Points picked at a time. The next run is fetched from memory while these are summed.
 #define RUN 512
-#define LARGEST_DISTANCE (KERNEL_BITS == 32 ? FLT_MAX : 1e140)
+#define LARGEST_DISTANCE (KERNEL_BITS == 32 ? FLT_MAX : LARGEST_VALUE)
 
 void tally_points(const medoid_state *state, const void *distances, selection points, tally *sums) {
     const real *values = distances, *reach = (const real *)state->reach + points.first;

@@ -42,8 +42,6 @@ static void add_outer(double *A, int64_t d, int64_t stride, double beta, double 
     }
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 // Each sweep steps through the m pairs in another way. In one fixed order, the corrections of
 // alike pairs keep undoing each other, and convergence takes many times as long.
 static int64_t step_of_sweep(int64_t sweep, int64_t m) {

@@ -8,15 +8,6 @@
 // four digits.
 #define LARGEST_SQUARED_SHIFT 1e4
 
-static double dot(const double *a, const double *b, int64_t count) {
-    vec sums = {0};
-    int64_t j = 0;
-    for (; j + LANES <= count; j += LANES) sums = vec_fma(sums, vec_load(a + j), vec_load(b + j));
-    if (j < count)
-        sums = vec_fma(sums, vec_load_first(a + j, count - j), vec_load_first(b + j, count - j));
-    return sum_of_lanes(sums);
-}
-
 typedef struct {
     const context *ctx;
     mixture *model;

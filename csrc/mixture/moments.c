@@ -59,7 +59,7 @@ INLINE void add_narrow(int d, bool matrices, const mixture_block *block, const m
 }
 
 // Vectors of features that are summed at a time; each takes three registers.
-#define STRIP (TILE_VECS + 1)
+#define STRIP 4
 
 // Adds the sums. With `matrices` it keeps e and r e for the products, and otherwise adds squares.
 INLINE void add_strip(int n_vecs, bool matrices, const mixture_block *block, const members *own,
@@ -183,9 +183,14 @@ static status add_block(const moments_job *job, selection rows, mixture_block *b
         log_likelihood += vec_load(weights + i) *
                           vec_load_first(block->log_densities + i, min_int(LANES, rows.count - i));
     table[job->model->k * job->section] += sum_of_lanes(log_likelihood);
+    int64_t rows_per_component = ceil_div(MIXTURE_ROWS, job->model->k);
     for (int64_t c = 0; c < job->model->k; c++) {
         add_component(job, block, weights, c, table + c * job->section);
         TRY(checkpoint_if_slow(job->ctx, job->model, c));
+        // The next block arrives a slice at a time, while the arithmetic goes on.
+        int64_t ahead = rows.first + rows.count + c * rows_per_component;
+        if (c * rows_per_component < MIXTURE_ROWS && ahead < X->n_rows)
+            prefetch_rows(X, slice(row_range(0, X->n_rows), ahead, rows_per_component));
     }
     return OK;
 }

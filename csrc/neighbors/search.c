@@ -68,8 +68,6 @@ static status search_blocks(const searcher *search, int worker, selection querie
     return OK;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 // In sorted rows each column on the way to a query is nearer than the last, and would be taken.
 // Steps of the golden ratio spread the first chunks evenly, so that the reach falls at once.
 static chunk_tour plan_tour(selection columns, bool scattered) {

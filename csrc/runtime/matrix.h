@@ -33,6 +33,9 @@ INLINE int64_t clamp_int(int64_t a, int64_t low, int64_t high) {
     return max_int(low, min_int(a, high));
 }
 INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+    return b ? common_divisor(b, a % b) : a;
+}
 INLINE int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 
 INLINE selection row_range(int64_t first, int64_t count) { return (selection){first, count, NULL}; }

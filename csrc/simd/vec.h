@@ -197,7 +197,7 @@ INLINE unsigned first_lanes(int64_t count) { return (1u << min_int(count, LANES)
 #define FOR_EACH_BIT(bit, bits)                                                                    \
     for (unsigned left_ = (bits), bit; left_ && (bit = __builtin_ctz(left_), 1); left_ &= left_ - 1)
 
-// Appends first + lane for each set bit, and returns the new end. May write a vector past it.
+// Appends first + lane for each set bit, and returns the new end. May write 16 places past it.
 INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
 #if VEC_BYTES == 64
     __m512i numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
@@ -205,9 +205,14 @@ INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
     _mm512_storeu_si512(end, _mm512_maskz_compress_epi32((__mmask16)bits, numbers));
     return end + __builtin_popcount(bits);
 #else
-    FOR_UNROLLED(lane, LANES) {
-        *end = (int32_t)(first + lane);
-        end += bits >> lane & 1;
+    typedef int32_t four __attribute__((vector_size(16), aligned(4)));
+    static const four set_bits[16] = {{0},    {0},       {1},       {0, 1},      {2},    {0, 2},
+                                      {1, 2}, {0, 1, 2}, {3},       {0, 3},      {1, 3}, {0, 1, 3},
+                                      {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    FOR_UNROLLED(part, (LANES + 3) / 4) {
+        unsigned chosen = bits >> 4 * part & first_lanes(4);
+        *(four *)end = set_bits[chosen] + (int32_t)(first + 4 * part);
+        end += 0x4332322132212110 >> 4 * chosen & 15; // SSE2 cannot count bits.
     }
     return end;
 #endif
@@ -281,3 +286,12 @@ INLINE real sum_of_lanes(vec x) { FOLD_LANES(x, a + b); }
 INLINE real min_of_lanes(vec x) { FOLD_LANES(x, vec_min(a, b)); }
 INLINE real max_of_lanes(vec x) { FOLD_LANES(x, vec_max(a, b)); }
 #endif
+
+INLINE real dot(const real *a, const real *b, int64_t count) {
+    vec sums = {0};
+    int64_t j = 0;
+    for (; j + LANES <= count; j += LANES) sums = vec_fma(sums, vec_load(a + j), vec_load(b + j));
+    if (j < count)
+        sums = vec_fma(sums, vec_load_first(a + j, count - j), vec_load_first(b + j, count - j));
+    return sum_of_lanes(sums);
+}

@@ -36,13 +36,6 @@ INLINE void move_knot(hinge *h, int64_t width, double step, double parent, const
     h->mass += parent * parent;
 }
 
-static double dot(const double *a, const double *b, int64_t count) {
-    vec sums = {0};
-    for (int64_t k = 0; k < count; k += LANES)
-        sums = vec_fma(sums, vec_load_first(a + k, min_int(LANES, count - k)), vec_load(b + k));
-    return sum_of_lanes(sums);
-}
-
 // What is kept of the hinge at each allowed knot, until the linear term is known at the end.
 typedef struct {
     int64_t count, size;

@@ -49,6 +49,13 @@ def _refuse_missing(y: Table, missing: ArrayLike) -> None:
         )
 
 
+def _encode_by_counting(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    present = np.bincount(labels.astype(np.intp, copy=False)) > 0
+    return np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int32) - 1)[
+        labels
+    ]
+
+
 def encode_classes(
     y: Table, n_rows: int, owner: object, *, warn_on_column: bool = True
 ) -> tuple[list[NDArray[Any]], Labels]:
@@ -64,8 +71,18 @@ def encode_classes(
             DataConversionWarning,
             stacklevel=4,
         )
-    check_classification_targets(labels)
-    found = [np.unique(column, return_inverse=True) for column in labels.reshape(n_rows, -1).T]
+    columns = labels.reshape(n_rows, -1).T
+    # Both other calls sort, which would be a tenth of a large linear fit. Such labels pass the
+    # check.
+    if (
+        labels.dtype.kind in "iu"
+        and labels.size
+        and 0 <= labels.min() <= labels.max() < n_rows // 2
+    ):
+        found = [_encode_by_counting(column) for column in columns]
+    else:
+        check_classification_targets(labels)
+        found = [np.unique(column, return_inverse=True) for column in columns]
     return [classes for classes, _ in found], np.stack(
         [codes for _, codes in found], axis=1, dtype=np.int32
     )

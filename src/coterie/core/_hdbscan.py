@@ -127,8 +127,7 @@ def _check_symmetric(table: Rows) -> None:
     if not is_symmetric(table):
         raise ValueError(
             "The precomputed distance matrix is expected to be symmetric, however its values "
-            "appear "
-            "to be asymmetric. Take the greater of D and D.T"
+            "appear to be asymmetric. Take the greater of D and D.T"
         )
 
 

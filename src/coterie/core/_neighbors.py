@@ -168,8 +168,7 @@ def find_nearest(
     if as_count(k, "n_neighbors") > n_indexed - skip_self:
         raise ValueError(
             f"Expected n_neighbors {'<' if skip_self else '<='} n_samples_fit, but n_neighbors = "
-            f"{k}, "
-            f"n_samples_fit = {n_indexed}, n_samples = {n_queries}. Ask for fewer neighbors"
+            f"{k}, n_samples_fit = {n_indexed}, n_samples = {n_queries}. Ask for fewer neighbors"
         )
     if out is None:
         require_memory(
