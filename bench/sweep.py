@@ -117,6 +117,12 @@ JOBS: dict[str, tuple[Job, Callable[[int, int, int], bool]]] = {
     ),
     "perceptron": (fit("linear_model", "Perceptron"), lambda n, d, k: n <= 10**5 and k <= 8),
 }
+ONE_ROW_CASES = ("n=1000 d=8 k=8", "n=300 d=300 k=8", "n=10000 d=8 k=8")
+# It refuses these, or stalls on them.
+BEYOND_SKLEARN = {
+    *((name, "sparse") for name in ("mixture", "ward", "hdbscan", "knn-p3")),
+    *((name, "far") for name in ("svc", "linearsvc", "mixture")),
+}
 
 
 def cases(allows: Callable[[int, int, int], bool]) -> Iterator[tuple[str, Any, Any, int]]:
@@ -141,27 +147,22 @@ def best_time(run: Callable[[], Any]) -> tuple[float, Any]:
     return min(times), result
 
 
-def sweep(name: str) -> Iterator[tuple[str, float, float]]:
+def timings(library: Any, name: str) -> Iterator[tuple[str, float]]:
     job, allows = JOBS[name]
-    job(coterie, *next(cases(allows))[1:])  # The first call imports.
+    job(library, *next(cases(allows))[1:])  # The first call imports.
+    time.sleep(0.2)  # The other library's threads spin on for a while.
     for case, X, y, k in cases(allows):
-        if scipy.sparse.issparse(X) and name in ("mixture", "ward", "hdbscan", "knn-p3"):
+        if (name, case.split()[-1]) in BEYOND_SKLEARN:
             continue
-        if "far" in case and name in (
-            "svc",
-            "linearsvc",
-            "mixture",
-        ):  # scikit-learn stalls or fails.
-            continue
-        (ours, own), (theirs, other) = (
-            best_time(partial(job, lib, X, y, k)) for lib in (coterie, sklearn)
-        )
-        yield f"{name} {case}", ours, theirs
-        if case in ("n=1000 d=8 k=8", "n=300 d=300 k=8", "n=10000 d=8 k=8") and hasattr(
-            other, "predict"
-        ):
-            ours, theirs = (best_time(partial(model.predict, X[:1]))[0] for model in (own, other))
-            yield f"{name} {case}, predicting a row", ours, theirs
+        seconds, model = best_time(partial(job, library, X, y, k))
+        yield f"{name} {case}", seconds
+        if case in ONE_ROW_CASES and hasattr(model, "predict"):
+            yield f"{name} {case}, predicting a row", best_time(partial(model.predict, X[:1]))[0]
+
+
+def sweep(name: str) -> Iterator[tuple[str, float, float]]:
+    ours = dict(timings(coterie, name))
+    return ((case, ours[case], theirs) for case, theirs in timings(sklearn, name))
 
 
 if __name__ == "__main__":

@@ -12,11 +12,14 @@ def test_the_comparison_runs_on_a_users_file(tmp_path):
     np.savetxt(tmp_path / "rows.csv", blobs(300, 3, 4), delimiter=",", header="a,b,c", comments="")
     tool = Path(__file__).parent.parent / "bench" / "compare"
     command = [sys.executable, tool, "silhouette", "--file", "rows.csv", "--output", "found"]
-    printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+    printed = subprocess.run(
+        [*command, "--scaling"], cwd=tmp_path, check=True, capture_output=True, text=True
+    )
     (result,) = json.loads((tmp_path / "found/results.json").read_text())["results"]
     assert [(name, run["holds"]) for name, run in result["runs"].items()] == [
         ("sklearn.metrics", True),
         ("coterie", True),
     ]
     assert "| Silhouette, 300 x 3 |" in printed.stdout
+    assert result["scaling"].keys() == {"full", "one thread", "avx2", "serial"}
     assert (tmp_path / "found/chart.png").stat().st_size

@@ -13,18 +13,16 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scaling import measure_scaling
 from workloads import OURS, Job, Workload
 
 _MOST_REPEATS, _ENOUGH_SECONDS, _LONG_SECONDS = 5, 2, 40
-HOBBLES = {
-    "one thread": {"COTERIE_NUM_THREADS": "1"},
-    "avx2": {"COTERIE_ISA": "avx2" if platform.machine() == "x86_64" else "baseline"},
-}
 
 
 def _peak_bytes() -> int:
@@ -34,12 +32,9 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _run(
-    module: str, job: Job, input_file: Path, environment: dict[str, str]
-) -> tuple[float, int, Any]:
+def _run(module: str, job: Job, input_file: Path) -> tuple[float, int, Any]:
     """The best time, the growth of peak memory beyond the input, and the answer."""
     warnings.simplefilter("ignore")
-    os.environ.update(environment)
     library = importlib.import_module(module)
     for name in getattr(library, "__all__", ()) if module == OURS else ():
         getattr(library, name)  # Its imports are lazy, and belong no more to the job than a peer's.
@@ -58,12 +53,10 @@ def _run(
     return min(times), _peak_bytes() - before, answer
 
 
-def _run_apart(
-    module: str, job: Job, input_file: Path, environment: dict[str, str], time_limit: float
-) -> tuple[float, int, Any]:
+def _apart(time_limit: float, function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
-            return pool.submit(_run, module, job, input_file, environment).result(time_limit)
+            return pool.submit(function, *arguments).result(time_limit)
         except TimeoutError:
             for child in multiprocessing.active_children():
                 child.kill()
@@ -71,7 +64,7 @@ def _run_apart(
 
 
 def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> dict[str, Any]:
-    data, runs, hobbled = workload.make(np.random.default_rng(seed)), {}, {}
+    data, runs, scaled = workload.make(np.random.default_rng(seed)), {}, {}
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(data, file, protocol=5)
         file.flush()
@@ -80,22 +73,20 @@ def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> 
             if importlib.util.find_spec(module.partition(".")[0]) is None:
                 continue
             try:
-                seconds, grown, answer = _run_apart(module, job, Path(file.name), {}, time_limit)
+                seconds, grown, answer = _apart(time_limit, _run, module, job, Path(file.name))
                 quality = float(workload.quality(answer, *data))
                 runs[name] = {"seconds": seconds, "megabytes": grown / 1e6, "quality": quality}
             except Exception as error:
                 runs[name] = {"error": repr(error)[:200]}
-        for name, environment in HOBBLES.items() if scaling else ():
-            hobbled[name] = _run_apart(
-                OURS, workload.jobs[OURS], Path(file.name), environment, time_limit
-            )[0]
+        if scaling:
+            scaled = _apart(time_limit, measure_scaling, workload.jobs[OURS], Path(file.name))
     finished = [run for run in runs.values() if "quality" in run]
     for run in finished:
         excess = run["quality"] - finished[0]["quality"]
         run["holds"] = (
             excess if workload.lower_is_better else abs(excess)
         ) <= workload.slack * abs(finished[0]["quality"])
-    return {"name": workload.name, "title": workload.title, "runs": runs, "hobbled": hobbled}
+    return {"name": workload.name, "title": workload.title, "runs": runs, "scaling": scaled}
 
 
 def machine(results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -66,8 +66,8 @@ def markdown_table(results: list[Result]) -> str:
 
 
 def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
-    """The serial share is Amdahl's, so it includes any wait for memory."""
-    cores, peaks = report["machine"]["cores"], report["peaks"]
+    """The serial share is the time outside the thread pool, over the time on one thread."""
+    peaks = report["peaks"]
     rows = [
         [
             "Workload",
@@ -80,9 +80,9 @@ def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
         ["---"] * 6,
     ]
     for result in report["results"]:
-        seconds = result["runs"][OURS]["seconds"]
-        gain, avx2 = result["hobbled"]["one thread"] / seconds, seconds / result["hobbled"]["avx2"]
-        serial = max(0, (cores / gain - 1) / max(1, cores - 1))
+        times = result["scaling"]
+        seconds, alone = times["full"], times["one thread"]
+        gain, serial, avx2 = alone / seconds, times["serial"] / alone, seconds / times["avx2"]
         kind, amount = demands.get(result["name"], ("", 0))
         share = f"{100 * amount / peaks[kind] / seconds:,.{int(kind == 'bytes')}f}%" if kind else ""
         rows.append([result["name"], f"{gain:.2f}", f"{serial:.0%}", f"{avx2:.0%}", kind, share])

@@ -4,6 +4,8 @@ double_kernels += files(
   'condense.c',
   'dendrogram.c',
   'diana.c',
+  'forest_edges.c',
+  'forest_planting.c',
   'frontier.c',
   'graph.c',
   'greedy.c',

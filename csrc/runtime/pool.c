@@ -31,6 +31,7 @@ static struct {
     int64_t n_tasks;
     int n_workers;
     atomic_int failure;
+    _Atomic double seconds;
     worker_slot slots[MAX_THREADS];
 } pool;
 
@@ -41,6 +42,8 @@ __attribute__((visibility("default"))) int coterie_get_thread_limit(void) { retu
 __attribute__((visibility("default"))) void coterie_set_thread_limit(int limit) {
     thread_limit = limit;
 }
+
+double pooled_seconds(void) { return pool.seconds; }
 
 static void relax(void) {
 #ifdef __x86_64__
@@ -149,6 +152,7 @@ status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void
         }
         return OK;
     }
+    double start = monotonic_seconds();
     n_workers = 1 + start_helpers((n_workers < MAX_THREADS ? n_workers : MAX_THREADS) - 1);
     pool.ctx = ctx;
     pool.run = run;
@@ -161,6 +165,7 @@ status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void
     take_tasks(0);
     for (int worker = 1; worker < n_workers; worker++) withdraw_or_join(&pool.slots[worker]);
     status result = pool.failure;
+    pool.seconds = pool.seconds + (monotonic_seconds() - start);
     pool.busy = false;
     return result;
 }

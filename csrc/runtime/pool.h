@@ -25,6 +25,9 @@ static inline int workers_for(const context *ctx, int64_t n_tasks) {
     return n_tasks < 1 ? 1 : n_tasks < ctx->n_threads ? (int)n_tasks : ctx->n_threads;
 }
 
+// The time that loops on several threads have taken so far. The rest of a job is its serial part.
+double pooled_seconds(void);
+
 // The limit set through threadpoolctl, or 0. That library finds the pool by the exported symbols.
 int coterie_get_thread_limit(void);
 void coterie_set_thread_limit(int limit);

@@ -87,6 +87,15 @@ def test_bounds_hold_over_long_runs(isa, dtype, kind, n, d, k):
         assert_same_fit(other, first)
 
 
+@pytest.mark.parametrize("stretch", [3, 1e3, 1e30])
+@pytest.mark.parametrize("d", [17, 200])
+def test_elkans_bytes_allow_for_rows_beyond_their_grid(isa, dtype, rng, stretch, d):
+    X = rng.normal(size=(1200, d))
+    X[1::15] *= stretch  # Between the rows from which the grid is chosen.
+    X = X.astype(dtype)
+    assert_same_fit(with_bounds("elkan", X, X[:40]), with_bounds("hamerly", X, X[:40]))
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
 @given(

@@ -83,6 +83,34 @@ def test_filters_and_tree_agree_with_plain_blocks_at_size(isa, dtype, kind, d, m
     assert_array_equal(np.array(filtered)[:, :30], np.concatenate(plain, axis=1))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("d", "k", "metric"),
+    [(2, 1, "euclidean"), (3, 12, "chebyshev"), (5, 255, "manhattan"), (2, 6, "haversine")],
+)
+def test_queries_that_share_walks(isa, kind, d, k, metric):
+    X, queries = np.split(awkward(kind, 1403, d, np.float64, k), [800])
+    if metric == "haversine":
+        X, queries = np.sin(X), np.sin(queries)
+    for asked in (queries, None):
+        by_tree, plain = (core.knn(X, asked, k, metric=metric, algorithm=each) for each in ROUTES)
+        assert_array_equal(by_tree, plain)
+
+
+@pytest.mark.parametrize("jitter", [1e-5, 1e-7, 1e-16])
+@pytest.mark.parametrize("k", [2, 4, 8])
+def test_distances_that_differ_only_in_their_last_digits(isa, rng, jitter, k):
+    grid = rng.permutation(np.mgrid[:15, :15].reshape(2, -1).T)
+    assert_matches_reference(
+        grid + jitter * rng.normal(size=grid.shape), None, k, algorithm="kd_tree"
+    )
+
+
+def test_distances_whose_squares_underflow(isa, rng):
+    X = rng.normal(size=(200, 2)) * 10.0 ** rng.choice([-170, -158, -153, 0], (200, 1))
+    assert_matches_reference(X, None, 5, algorithm="kd_tree")
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 @given(kinds, st.sampled_from([9, 260]), widths, seeds)
 def test_sparse_rows(isa, dtype, metric, kind, n, d, seed):

@@ -186,3 +186,11 @@ def test_refusals(model, message):
 def test_the_iteration_cap_warns(model):
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         model.set_params(max_iter=1).fit(*wine(2)[:2])
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.int64, np.uint64])
+def test_small_integer_labels_keep_their_values_and_type(kind):
+    X, y = np.repeat([[0.0], [5], [10]], 20, axis=0), np.repeat(np.array([7, 0, 29], kind), 20)
+    model = LogisticRegression().fit(X, y)
+    assert_array_equal(model.classes_, np.unique(y), strict=True)
+    assert_array_equal(model.predict(X), y, strict=True)

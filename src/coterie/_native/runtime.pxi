@@ -49,6 +49,7 @@ cdef extern from "runtime/pool.h" nogil:
 
     void context_init(context *, int, int (*)(void *, double) noexcept nogil, void *)
     int coterie_get_thread_limit()
+    double c_pooled_seconds "pooled_seconds"()
     int C_MAX_THREADS "MAX_THREADS"
 
 
@@ -177,3 +178,7 @@ def fail_allocation_after(successes):
 
 def live_allocations():
     return c_live_allocations()
+
+
+def pooled_seconds():
+    return c_pooled_seconds()
