@@ -2,10 +2,11 @@
 // Bounds only skip rows whose label provably holds, so every iteration is the plain one's.
 #include "kmeans/lloyd.h"
 
-// Where each kind of bounds starts to pay for its upkeep.
+// Where each kind of bounds starts to pay for its upkeep; bench/thresholds.py measures it.
 #define ELKAN_FEATURES 160
 #define ELKAN_CLUSTERS 16
-#define YINYANG_CLUSTERS 256
+#define ELKAN_COORDINATES 8192
+#define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
 
 static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_kind wanted) {
     const matrix *X = &problem->X;
@@ -14,9 +15,9 @@ static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_
     if (wanted != BOUNDS_AUTO) return wanted == BOUNDS_ELKAN ? &elkan_bounds : &yinyang_bounds;
     bool no_larger_than_x =
         round_up(k, LANES) * (int64_t)sizeof(float) <= X->n_cols * item_size(X->type);
-    if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && no_larger_than_x)
+    if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && k * X->n_cols >= ELKAN_COORDINATES && no_larger_than_x)
         return &elkan_bounds;
-    return k >= YINYANG_CLUSTERS ? &yinyang_bounds : &hamerly_bounds;
+    return k >= YINYANG_CLUSTERS(X->n_cols) ? &yinyang_bounds : &hamerly_bounds;
 }
 
 // `km` comes with its context, problem, centers, labels and method.
