@@ -70,13 +70,13 @@ static status multiply_by_hessian(const objective *goal, const double *x, double
 }
 
 // What solving on could still take off the objective, since the ridge bounds the curvature.
-static double most_left(const solver *s) {
+static double most_left(const solver *s, const double *slopes) {
     const newton_problem *problem = s->goal.problem;
     if (!problem->ridge[0]) return INFINITY;
     int64_t d = problem->X.n_cols;
     double sum = 0;
     for (int64_t first = 0; first < s->goal.size; first += d + 1) {
-        const double *residual = s->residual + first;
+        const double *residual = slopes + first;
         double least = problem->ridge[d] ? problem->ridge[d] : s->point.diagonal[first + d];
         sum += dot(residual, residual, d) / problem->ridge[0];
         sum += residual[d] * residual[d] / fmax(least, DBL_MIN);
@@ -121,7 +121,7 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
             // Under any other than good, fresh factors, one steep direction of correlated or
             // uncentred features fills the residual, and hides all the others.
             doubted |= is_last && !is_trusted;
-            if (!doubted || most_left(s) <= fmax(little, promised)) break;
+            if (!doubted || most_left(s, residual) <= fmax(little, promised)) break;
         }
         for (int64_t j = 0; j < size; j++)
             direction[j] = product[j] + error / earlier * direction[j];
@@ -174,6 +174,18 @@ static double negligible_value(const objective *goal) {
     return fmax(problem->tol * problem->tol, ROUNDING) * least;
 }
 
+// A small promise is not enough. One far row can hold nearly all the curvature, and until it has
+// left the margin every step is tiny, however much lies beyond.
+static bool is_level(const solver *s) {
+    const newton_problem *problem = s->goal.problem;
+    double steepest = 0, total_cost = 0;
+    for (int64_t j = 0; j < s->goal.size; j++)
+        steepest = fmax(steepest, fabs(s->point.gradient[j]));
+    for (int64_t row = 0; row < problem->X.n_rows; row++) total_cost += s->goal.costs[row];
+    return steepest <= problem->tol * total_cost ||
+           most_left(s, s->point.gradient) <= problem->tol * s->point.value;
+}
+
 static status descend(context *root, solver *s, int64_t machine) {
     const newton_problem *problem = s->goal.problem;
     TRY(evaluate(&s->goal, &s->point));
@@ -193,7 +205,8 @@ static status descend(context *root, solver *s, int64_t machine) {
             break;
         }
         TRY(take_step(s, promised, &has_moved));
-        converged = fabs(promised) <= problem->tol * s->point.value || s->point.value <= negligible;
+        bool is_slight = fabs(promised) <= problem->tol * s->point.value;
+        converged = (is_slight && (!has_moved || is_level(s))) || s->point.value <= negligible;
         double share = (double)iteration / (double)problem->max_iter;
         report_progress(root, ((double)machine + share) / (double)problem->n_machines);
     }

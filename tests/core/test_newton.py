@@ -100,3 +100,15 @@ def test_ctrl_c():
     X, y = classes(2000, 1000, 1000)
     assert_ctrl_c_stops(lambda: core.linear_svm(X, y, 1e4, tol=0), after=0.1)
     assert_ctrl_c_stops(lambda: core.logistic_regression(X, y, 1e4, tol=0), after=0.1)
+
+
+@pytest.mark.parametrize("name", ["logistic_regression", "linear_svm"])
+@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.parametrize("cell", [999_999, 1e9])
+def test_one_far_cell_on_the_right_side_changes_little(rng, name, k, cell):
+    X = rng.normal(size=(3000, 5))
+    y = np.digitize(X.sum(axis=1) + 0.5 * rng.normal(size=3000), [-1, 1][: k - 1])
+    clean = getattr(core, name)(X, y)
+    X[y.argmax(), 0] = cell
+    # Only the highest class, whose score grows with the cell, is sure to be unmoved.
+    assert_allclose(getattr(core, name)(X, y).coef[-1], clean.coef[-1], rtol=0.02)
