@@ -8,6 +8,8 @@
 
 // Points sifted at a time: their proposals come too late to rule out each other.
 #define BATCH 64
+// A search from the middle of a hollow shell reads all of the shell.
+#define SEARCHES_PER_CHECK 4
 
 INLINE double best_of(const forest *f, int32_t component) {
     return atomic_load_explicit(&f->best[component], memory_order_relaxed);
@@ -172,6 +174,12 @@ static int follow_position(const forest *f, int32_t point, int32_t *path, int de
     return depth;
 }
 
+// Such a point has the other's edges, and would lose every tie to it.
+static bool repeats_previous(const forest *f, int32_t point) {
+    return point > 0 && f->components[point] == f->components[point - 1] &&
+           distance_between((space){LARGEST, f->tree.d}, &f->tree, point, point - 1) == 0;
+}
+
 static status search_points(void *argument, int64_t task, int worker) {
     (void)worker;
     forest *f = argument;
@@ -181,9 +189,10 @@ static status search_points(void *argument, int64_t task, int worker) {
     for (int i = 0, depth = 0, n_searched = 0; i < hopeful.count; i++) {
         int32_t point = hopeful.index[i];
         if (f->weights[point] <= f->unseen[point] || !may_win(f, point)) continue;
+        if (repeats_previous(f, point)) continue;
         depth = follow_position(f, point, path, depth);
         IN_SPACE(f->how, f->tree.d, search_from, f, point, path, depth);
-        if (n_searched++ % 16 == 0 && f->tree.d > 4) TRY(checkpoint(f->ctx));
+        if (++n_searched % SEARCHES_PER_CHECK == 0) TRY(checkpoint(f->ctx));
     }
     return OK;
 }

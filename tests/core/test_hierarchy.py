@@ -236,6 +236,15 @@ def test_boruvka_finds_prims_weights_and_repeats(isa, kind, min_samples):
     assert_array_equal(by_tree.linkage_matrix[:, 2], by_prim.linkage_matrix[:, 2])
 
 
+def test_a_heap_within_a_shell_searches_it_once(rng):
+    X = rng.normal(size=(200_000, 3))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    X[::5] = 0
+    heights = core.linkage(X, "single")[:, 2]
+    assert (heights == 0).sum() == 40_000 - 1
+    assert heights[-1] == pytest.approx(1)
+
+
 @pytest.mark.parametrize("d", [1, 12])
 @pytest.mark.parametrize("method", ["single", "average", "ward", "median"])
 def test_failed_allocations(method, d):
