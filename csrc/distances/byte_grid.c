@@ -14,7 +14,7 @@ byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, floa
     ivec squares = {0};
     for (int64_t j = 0; j < d; j += LANES) {
         vec given = vec_load_first(staged + j, min_int(LANES, d - j));
-        vec x = vec_max(splat(-127), vec_min(given, splat(127)));
+        vec x = vec_max(splat(-LARGEST_BYTE), vec_min(given, splat(LARGEST_BYTE)));
         vec rounded = x + rounder - rounder;
         store_bytes(out + j, rounded);
         clipped = vec_fma(clipped, given - x, given - x);
@@ -60,7 +60,7 @@ status make_byte_grid(const context *ctx, arena *memory, const matrix *X, byte_g
         low[j] += (high[j] - low[j]) / 2;
     }
     if (widest < 1e-150) return OK;
-    grid->coordinates = (frame){low, 254 / widest};
+    grid->coordinates = (frame){low, 2 * LARGEST_BYTE / widest};
     ALLOCATE(memory, grid->bytes, X->n_rows * grid->stride);
     ALLOCATE(memory, grid->rows, X->n_rows);
     return parallel_for(ctx, ceil_div(X->n_rows, ROWS_PER_TASK), round_rows, grid);

@@ -1,5 +1,5 @@
 // Rows as bytes, for filters. They are clipped to a box, which brings no pair farther apart, and
-// rounded to a grid of 255 steps. Lengths here are in steps.
+// rounded to a grid of up to 255 steps. Lengths here are in steps.
 #pragma once
 
 #include "runtime/memory.h"

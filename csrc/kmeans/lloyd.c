@@ -15,7 +15,8 @@ static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_
     if (wanted != BOUNDS_AUTO) return wanted == BOUNDS_ELKAN ? &elkan_bounds : &yinyang_bounds;
     bool no_larger_than_x =
         round_up(k, LANES) * (int64_t)sizeof(float) <= X->n_cols * item_size(X->type);
-    if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && k * X->n_cols >= ELKAN_COORDINATES && no_larger_than_x)
+    if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && k * X->n_cols >= ELKAN_COORDINATES &&
+        no_larger_than_x)
         return &elkan_bounds;
     return k >= YINYANG_CLUSTERS(X->n_cols) ? &yinyang_bounds : &hamerly_bounds;
 }

@@ -13,9 +13,10 @@
 #include "simd/bytes.h"
 #include "simd/pack.h"
 
-// With fewer features or queries, bytes do not repay their making.
+// With fewer features, queries or columns, bytes do not repay their making and their trial.
 #define BYTE_FEATURES 12
 #define BYTE_QUERIES 192
+#define BYTE_COLUMNS 2048
 // Pairs that are measured together. More would leave the reach stale for longer.
 #define PENDING_PAIRS 64
 // A filter is dropped when over one pair in this many passes it in vain.
@@ -55,7 +56,7 @@ status filter_init(searcher *search, arena *memory, int64_t n_queries, int n_wor
         ALLOCATE_ZEROS(memory, own->origin, f->stride + LANES);
     }
     bool use_bytes = has_byte_products() && f->d >= BYTE_FEATURES && f->d <= WIDEST_GRID &&
-                     n_queries >= BYTE_QUERIES;
+                     n_queries >= BYTE_QUERIES && f->columns->n_rows >= BYTE_COLUMNS;
     return use_bytes ? make_byte_grid(search->ctx, memory, f->columns, &f->grid) : OK;
 }
 
@@ -253,7 +254,7 @@ status search_filtered(const searcher *search, int worker, selection queries, ch
         load_columns(&b, in, next_chunk(tour));
         b.n_wasted = 0;
         bool any_open =
-            VEC_BYTES == 64 && in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
+            VEC_BYTES > 16 && in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
         if (!any_open) tour->n_left = 0;
         // While the reach is still falling fast, waste says little.
         if (n_chunks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count)
