@@ -12,3 +12,13 @@ def blobs():
         return (centers[rng.integers(k, size=n)] + rng.normal(size=(n, d))).astype(dtype)
 
     return make
+
+
+@pytest.fixture
+def noisy_classes():
+    def make(X, n_classes):
+        rng = np.random.default_rng(0)
+        scores = X @ rng.normal(size=(X.shape[1], n_classes))
+        return (scores + scores.std() / 3 * rng.normal(size=scores.shape)).argmax(axis=1)
+
+    return make

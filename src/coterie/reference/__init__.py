@@ -10,7 +10,7 @@ from coterie.reference._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_
 from coterie.reference._mixture import mixture_step, mixture_update, responsibilities
 from coterie.reference._neighbors import knn, radius_neighbors
 from coterie.reference._svm import kernel_matrix, smo
-from coterie.reference._trees import best_split
+from coterie.reference._tree import best_split
 
 # isort: split
 # Twins of the functions of `core` that are not public.
@@ -35,7 +35,7 @@ from coterie.reference._prototypes import bregman_kmeans as bregman_kmeans
 from coterie.reference._prototypes import isodata as isodata
 from coterie.reference._prototypes import kmedians as kmedians
 from coterie.reference._prototypes import refined_kmeans as refined_kmeans
-from coterie.reference._trees import c45 as c45
+from coterie.reference._tree import c45 as c45
 from coterie.reference._validity import cluster_distances as cluster_distances
 
 __all__ = [

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie import core, reference
-from coterie.reference._trees import loss
+from coterie.reference._tree import loss
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
