@@ -126,13 +126,17 @@ INLINE bool encloses(space in, const double *box, const double *low, const doubl
 
 INLINE int32_t sibling_of(int32_t node) { return node ^ 1; }
 
+INLINE vec add_gaps(norm how, int64_t feature, vec sums, vec gaps) {
+    vec terms = how == SQUARES ? gaps * gaps : vec_abs(gaps);
+    return feature == 0 ? terms : how == LARGEST ? vec_max(sums, terms) : sums + terms;
+}
+
 // Reduced distances from a point to a vector of positions.
 INLINE vec distances_at(space in, const kd_tree *tree, int64_t position, const double *point) {
     vec sums = {0};
     for (int64_t j = 0; j < in.d; j++) {
         vec gap = vec_load(tree->coordinates + j * tree_stride(tree->n) + position) - point[j];
-        vec term = in.how == SQUARES ? gap * gap : vec_abs(gap);
-        sums = j == 0 ? term : in.how == LARGEST ? vec_max(sums, term) : sums + term;
+        sums = add_gaps(in.how, j, sums, gap);
     }
     return sums;
 }

@@ -42,11 +42,6 @@ INLINE int64_t position_in(double key) {
 
 INLINE vec floor_of(vec keys) { return (vec)((ivec)keys & ~POSITION_BITS); }
 
-INLINE vec add_gaps(norm how, int64_t feature, vec sums, vec gaps) {
-    vec terms = how == SQUARES ? gaps * gaps : vec_abs(gaps);
-    return feature == 0 ? terms : how == LARGEST ? vec_max(sums, terms) : sums + terms;
-}
-
 INLINE vec distances_to_node(space in, const packet *p, int32_t node) {
     const double *box = box_of(in, p->tree, node);
     vec sums = {0};
