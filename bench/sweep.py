@@ -1,6 +1,7 @@
 """Looks for cliffs: shapes and layouts on which scikit-learn is the faster.
 
     python bench/sweep.py [PREFIX...]
+    python bench/odd_rows.py [PREFIX...]    the same jobs, on ten times the rows and without a peer
 
 It prints a line for each job and case, and last the cases that we lose. Both libraries share one
 process here, so the ratios are rough; bench/compare gives the figures to publish.
@@ -42,6 +43,23 @@ LAYOUTS: dict[str, Callable[[Any], Any]] = {
     "sparse": lambda X: scipy.sparse.random_array(
         (len(X), 5000), density=0.004, format="csr", rng=0
     ),
+}
+
+
+def _with_rows(X: Any, rows: Any, values: Any) -> Any:
+    X = X.copy()
+    X[rows] = values
+    return X
+
+
+# A few odd rows among ordinary ones must not change how the time grows.
+ODD_ROWS: dict[str, Callable[[Any], Any]] = {
+    "zero-row": lambda X: _with_rows(X, 0, 0),
+    "zero-rows": lambda X: _with_rows(X, np.s_[::10], 0),
+    "huge-row": lambda X: _with_rows(X, 0, 1e15 * X[0]),
+    "timestamps": lambda X: _with_rows(X, np.s_[:6, 0], 1.7e18 + 1e16 * X[:6, 0]),
+    "repeated-row": lambda X: _with_rows(X, np.s_[::10], X[0]),
+    "parallel": lambda X: _with_rows(X, np.s_[:, 0], 1.7e9 + 60 * np.arange(len(X))),
 }
 
 
@@ -95,6 +113,22 @@ JOBS: dict[str, tuple[Job, Callable[[int, int, int], bool]]] = {
         fit("cluster", "AgglomerativeClustering"),
         lambda n, d, k: n * n * d <= 2e9 and k == 8,
     ),
+    "hdbscan-cosine": (
+        fit("cluster", "HDBSCAN", metric="cosine"),
+        lambda n, d, k: n * n * d <= 4e8 and k == 8 and d > 1,
+    ),
+    "dbscan-cosine": (
+        fit("cluster", "DBSCAN", metric="cosine", eps=1e-4),
+        lambda n, d, k: n <= 10**4 and k == 8 and d > 1,
+    ),
+    **{
+        method: (
+            fit("cluster", "AgglomerativeClustering", linkage=method),
+            lambda n, d, k: n * n * d <= 2e9 and k == 8,
+        )
+        for method in ("single", "average")
+    },
+    "knn-cosine": (neighbors(metric="cosine"), lambda n, d, k: n <= 10**5 and k == 8),
     "knn": (neighbors(), lambda n, d, k: n <= 10**6 and k <= 100),
     "knn-p3": (neighbors(p=3), lambda n, d, k: d <= 16 and n <= 10**5 and k == 8),
     "distances": (
@@ -121,7 +155,12 @@ ONE_ROW_CASES = ("n=1000 d=8 k=8", "n=300 d=300 k=8", "n=10000 d=8 k=8")
 # It refuses these, or stalls on them.
 BEYOND_SKLEARN = {
     *((name, "sparse") for name in ("mixture", "ward", "hdbscan", "knn-p3")),
-    *((name, "far") for name in ("svc", "linearsvc", "mixture")),
+    *((name, "sparse") for name in ("hdbscan-cosine", "single", "average")),
+    *(
+        (name, case)
+        for name in ("svc", "linearsvc", "mixture")
+        for case in ("far", "huge-row", "timestamps", "parallel")
+    ),
 }
 
 
@@ -135,7 +174,7 @@ def cases(allows: Callable[[int, int, int], bool]) -> Iterator[tuple[str, Any, A
         if allows(n, d, k):
             yield f"n={n} d={d} k={k}", *blobs(n, d, k), k
     X, y = blobs(3000, 8, 8)
-    for name, change in LAYOUTS.items():
+    for name, change in (LAYOUTS | ODD_ROWS).items():
         yield f"n=3000 {name}", change(X), y, 8
 
 

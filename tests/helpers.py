@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import textwrap
-import threading
 import time
 from pathlib import Path
 
@@ -107,20 +106,31 @@ def assert_survives_failed_allocations(job):
 
 
 def assert_ctrl_c_stops(job, after=0.3):
-    """job() must be long: Ctrl-C has to end it from within, not be noticed once it has returned."""
-    before = extension.live_allocations()
-    timer = threading.Timer(after, os.kill, (os.getpid(), signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    started = time.monotonic()
+    """Signals are handled at least every 0.2 s, and an interrupt ends job() and leaks nothing.
+
+    The job is interrupted once it has had `after` seconds, so it must be longer than that. Time is
+    this thread's CPU time, which other load on the machine does not stretch.
+    """
+    before, seen = extension.live_allocations(), [time.thread_time()]
+
+    def tick(*_):
+        seen.append(time.thread_time())
+        if seen[-1] - seen[0] > after:
+            signal.signal(signal.SIGPROF, signal.SIG_IGN)
+            raise KeyboardInterrupt
+
+    handler = signal.signal(signal.SIGPROF, tick)
     try:
-        timer.start()
+        signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
         with pytest.raises(KeyboardInterrupt):
             job()
+        seen.append(time.thread_time())
     finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - started < after + 5  # Far below the job's length, whatever the load.
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
     assert extension.live_allocations() == before
+    skip_under_a_sanitizer("a sanitizer stretches the time between checks")
+    assert np.diff(seen).max() < 0.2
 
 
 def run_python(code, **environment):

@@ -75,14 +75,15 @@ def held_out(X: Any, y: Any, n_test: int) -> tuple[Any, ...]:
 
 def read_rows(path: Path) -> Any:
     """The numbers that `coterie cluster` would use, unscaled."""
-    from coterie.cli._cells import Cells
-    from coterie.cli._columns import choose_columns
-    from coterie.cli._features import read_features
-    from coterie.cli._reading import FileFormat, read_table
+    from coterie._tables._cells import Cells
+    from coterie._tables._columns import choose_columns
+    from coterie._tables._features import read_features
+    from coterie._tables._reading import read_table
+    from coterie._tables._table import FileFormat
 
     with tempfile.TemporaryDirectory() as folder:
         form, scratch = FileFormat(), Path(folder)
-        cells = Cells(read_table(path, str(path), form, scratch, 1), form)
+        cells = Cells(read_table(path, str(path), form, scratch), form)
         columns, left_out = choose_columns(cells, (), (), {}, False)
         for name, why in left_out:
             print(f"left out: {name} ({why})", file=sys.stderr)

@@ -8,12 +8,10 @@
 
 #define WIDENED_PER_CHECKPOINT (1 << 20)
 
-// A row with no direction rules out trees and filters.
-static status read_as_unit_rows(const context *ctx, arena *memory, matrix *X, bool *may_filter) {
+static status read_as_unit_rows(const context *ctx, arena *memory, matrix *X) {
     double *scales;
     ALLOCATE(memory, scales, X->n_rows);
     TRY(DISPATCH(unit_row_factors)(ctx, X, NULL, scales));
-    for (int64_t i = 0; i < X->n_rows; i++) *may_filter &= scales[i] != 0;
     X->row_scale = scales;
     return OK;
 }
@@ -31,7 +29,6 @@ static coterie_status read_pairs(const context *ctx, arena *memory, const coteri
     REQUIRE(rows && (!columns || columns->n_cols == rows->n_cols));
     *problem = (neighbor_problem){
         .source = {.kind = kinds[metric], .p = 2, .same = !columns, .deciding = true},
-        .may_filter = true,
     };
     const coterie_matrix *given[] = {rows, columns};
     matrix *sides[] = {&problem->source.rows, &problem->source.columns};
@@ -40,7 +37,7 @@ static coterie_status read_pairs(const context *ctx, arena *memory, const coteri
         PASS_ON(read_matrix(ctx, given[side], sides[side], &magnitude));
         if (metric == COTERIE_COSINE) {
             REQUIRE_OF_DATA(can_be_squared(magnitude));
-            PASS_ON(read_as_unit_rows(ctx, memory, sides[side], &problem->may_filter));
+            PASS_ON(read_as_unit_rows(ctx, memory, sides[side]));
             magnitude = 1;
         }
         problem->magnitude = fmax(problem->magnitude, magnitude);
@@ -52,8 +49,8 @@ static coterie_status read_pairs(const context *ctx, arena *memory, const coteri
 
 static bool suits_tree(const neighbor_problem *problem, double n_queries) {
     const pairs *source = &problem->source;
-    return problem->may_filter && tree_pays(source->columns.n_rows, source->columns.n_cols,
-                                            n_queries, search_growth(source->kind));
+    return tree_pays(source->columns.n_rows, source->columns.n_cols, n_queries,
+                     search_growth(source->kind));
 }
 
 // Plants `tree` if one pays.

@@ -146,7 +146,7 @@ static status solve_dbscan(void *argument, context *ctx, int64_t at, double magn
     dbscan_options options = {jobs->eps, jobs->min_samples, NULL, jobs->use_tree[at]};
     int64_t *labels, first = all->row_starts[at];
     ALLOCATE(&memory, labels, X.n_rows);
-    TRY(dbscan(ctx, &(neighbor_problem){source, magnitude, true}, &options, labels,
+    TRY(dbscan(ctx, &(neighbor_problem){source, magnitude}, &options, labels,
                jobs->is_core + first));
     for (int64_t row = 0; row < X.n_rows; row++) all->labels[first + row] = (int32_t)labels[row];
     *result = SOLVED;

@@ -322,7 +322,9 @@ status dbscan_on_tree(const dbscan_task *task) {
     double side = c->how == SQUARES     ? sqrt(fmax(c->inner, 0) / d)
                   : c->how == ABSOLUTES ? c->inner / d
                                         : c->inner;
-    TRY(plant_tree(task->ctx, &memory, &source->rows, side, &c->tree));
+    matrix points;
+    TRY(isolate_blank_rows(&memory, &source->rows, &points));
+    TRY(plant_tree(task->ctx, &memory, &points, side, &c->tree));
     TRY(list_subtrees(&memory, &c->tree, POINTS_PER_TASK, &c->subtrees, &c->n_subtrees));
     ALLOCATE(&memory, c->cores, tree_capacity(task->n));
     ALLOCATE(&memory, c->delegates, tree_capacity(task->n));

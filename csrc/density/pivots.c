@@ -71,7 +71,7 @@ status split_by_pivots(const context *ctx, arena *memory, const neighbor_problem
     SCOPED_ARENA(passing);
     const matrix *X = &problem->source.rows;
     int64_t n = X->n_rows, d = X->n_cols;
-    bool has_gaps = problem->may_filter && norm_of(&problem->source) == SQUARES && !X->row_shift;
+    bool has_gaps = norm_of(&problem->source) == SQUARES && !X->row_shift;
     int64_t k = cells->n_cells = has_gaps ? clamp_int(n / ROWS_PER_CELL, 1, MOST_CELLS) : 1;
     int32_t *labels;
     ALLOCATE(memory, cells->rows, n);

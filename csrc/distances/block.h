@@ -8,9 +8,6 @@
 // first-level cache, and float rounding errors to those of short sums.
 #define BLOCK_FEATURES PACK_FEATURES
 
-// Below this, 1 - cos has lost four digits to cancellation, and half the squared chord is used.
-#define SMALL_ANGLE 1e-4
-
 // One panel against the rows of a block, over one run of features.
 typedef struct {
     const real *panel;

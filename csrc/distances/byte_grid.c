@@ -1,9 +1,12 @@
 #include "distances/byte_grid.h"
 
+#include "runtime/sort.h"
 #include "simd/bytes.h"
 
 #define SAMPLED_ROWS 256
 #define ROWS_PER_TASK 256
+// A sampled row is an outlier if it is this many times farther from the others than is usual.
+#define OUTLIER_GAP 16
 
 byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
                        int8_t *out) {
@@ -42,18 +45,41 @@ static status round_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// The box is that of a sample, so that most outliers are clipped and do not coarsen the grid.
+// Evenly spaced rows, without those that are far from both the one before and the one after.
+static selection sample_ordinary_rows(const matrix *X, int32_t rows[SAMPLED_ROWS]) {
+    int64_t step = ceil_div(X->n_rows, SAMPLED_ROWS), count = ceil_div(X->n_rows, step);
+    double gaps[SAMPLED_ROWS], positive[SAMPLED_ROWS]; // From each sampled row to the next.
+    int64_t n_positive = 0, n_kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        gaps[i] = 0;
+        for (int64_t j = 0; j < X->n_cols; j++) {
+            double gap =
+                fabs(dense_value(X, i * step, j) - dense_value(X, (i + 1) % count * step, j));
+            if (gap > gaps[i]) gaps[i] = gap;
+        }
+        if (gaps[i] > 0) positive[n_positive++] = gaps[i];
+    }
+    double limit = n_positive ? OUTLIER_GAP * select_rank(positive, n_positive, n_positive / 2) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (fmin(gaps[i], gaps[(i + count - 1) % count]) <= limit)
+            rows[n_kept++] = (int32_t)(i * step);
+    return row_list(rows, n_kept);
+}
+
+// The box is that of a sample, so that outliers are clipped and do not coarsen the grid.
 status make_byte_grid(const context *ctx, arena *memory, const matrix *X, byte_grid *grid) {
     int64_t d = X->n_cols;
     *grid = (byte_grid){X, .stride = round_up(d, LANES)};
     double *low, *high, widest = 0;
     ALLOCATE_ZEROS(memory, low, grid->stride + LANES);
     ALLOCATE(memory, high, d);
-    for (int64_t row = 0; row < X->n_rows; row += ceil_div(X->n_rows, SAMPLED_ROWS))
+    int32_t sampled[SAMPLED_ROWS];
+    selection sample = sample_ordinary_rows(X, sampled);
+    for (int64_t i = 0; i < sample.count; i++)
         for (int64_t j = 0; j < d; j++) {
-            double value = dense_value(X, row, j);
-            if (row == 0 || value < low[j]) low[j] = value;
-            if (row == 0 || value > high[j]) high[j] = value;
+            double value = dense_value(X, selected(sample, i), j);
+            if (i == 0 || value < low[j]) low[j] = value;
+            if (i == 0 || value > high[j]) high[j] = value;
         }
     for (int64_t j = 0; j < d; j++) {
         widest = fmax(widest, high[j] - low[j]);

@@ -33,7 +33,8 @@ static vec cosine_distances(const pairs *source, const int32_t *rows, const int3
     vec distances = sum_pairs(false, true, source, rows, columns, n_pairs);
     for (int64_t i = 0; i < n_pairs; i++) {
         double scale = source->columns.row_scale[columns[i]] * source->rows.row_scale[rows[i]];
-        distances[i] = fmin(1 - distances[i] * scale, 2);
+        bool is_itself = source->same && rows[i] == columns[i]; // It may be blank.
+        distances[i] = is_itself ? 0 : fmin(1 - distances[i] * scale, 2);
     }
     mask small = lanes_less(distances, splat(SMALL_ANGLE));
     if (!(mask_bits(small) & first_lanes(n_pairs))) return distances;

@@ -73,6 +73,9 @@ status distance_block(const pairs *source, selection rows, selection columns,
 
 #define SPARSE_SLACK 1e-8
 
+// Below this, 1 - cos has lost four digits to cancellation, and half the squared chord is used.
+#define SMALL_ANGLE 1e-4
+
 // The sum of squared or absolute differences between two sparse rows, in feature order.
 double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b,
                          bool squared) PER_ISA(sparse_difference);

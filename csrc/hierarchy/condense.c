@@ -1,12 +1,15 @@
 // HDBSCAN's choice of clusters from a single-linkage tree (Campello, Moulavi and Sander 2013).
 //
-// Going down the tree, at the density 1 / height, a cluster splits where both sides have
-// min_cluster_size rows; otherwise the smaller side's rows leave it. Its stability is the sum over
-// its rows of how much denser it got while they were in it. Equal rows are never split.
+// Going down the tree, at the density 1 / height, all edges of that height are removed together, so
+// the order of the rows does not matter. A cluster splits if two or more of the parts have
+// min_cluster_size rows, and the rows of the smaller parts leave it. Its stability is the sum over
+// its rows of how much denser it got while they were in it.
 #include "hierarchy/merges.h"
 
 #define ROOT 0
 #define NONE -1
+// Stabilities that differ by less than this share differ by the order of their sums, and tie.
+#define SAME_STABILITY 0x1p-40
 
 typedef struct {
     int32_t parent, size;
@@ -23,37 +26,81 @@ typedef struct {
     double *left_at;     // The density at which it leaves that one; negative while it has not.
 } condensed;
 
+// The parts that a node of Z falls into when the edges of its height are removed.
+typedef struct {
+    int32_t n_large;      // Those of at least min_cluster_size rows,
+    int32_t n_large_rows; // and their rows.
+} parts;
+
+INLINE int64_t size_of(const double *Z, int64_t n, int64_t node) {
+    return node < n ? 1 : (int64_t)Z[4 * (node - n) + 3];
+}
+
+INLINE bool is_merge_at(const double *Z, int64_t n, int64_t node, double height) {
+    return node >= n && Z[4 * (node - n) + 2] == height;
+}
+
+static void count_parts(const double *Z, int64_t n, int64_t min_size, parts *found) {
+    for (int64_t i = 0; i < n - 1; i++) {
+        found[i] = (parts){0, 0};
+        for (int side = 0; side < 2; side++) {
+            int64_t child = (int64_t)Z[4 * i + side];
+            if (is_merge_at(Z, n, child, Z[4 * i + 2])) {
+                found[i].n_large += found[child - n].n_large;
+                found[i].n_large_rows += found[child - n].n_large_rows;
+            } else if (size_of(Z, n, child) >= min_size) {
+                found[i].n_large++;
+                found[i].n_large_rows += (int32_t)size_of(Z, n, child);
+            }
+        }
+    }
+}
+
+// The rows that leave at one height are counted together, so their sum is the same in any order.
+static void fall_apart(candidate *cluster, int64_t size, parts into, double density) {
+    int64_t n_staying = into.n_large == 1 ? into.n_large_rows : 0;
+    cluster->stability += (density - cluster->birth) * (double)(size - n_staying);
+    cluster->death = density;
+    cluster->has_children = into.n_large > 1;
+}
+
 static status condense(condensed *c, arena *memory, const double *Z, int64_t min_size) {
-    int64_t n = c->n, *queue;
+    int64_t n = c->n, top = 2 * n - 2, *queue;
+    parts *falls_into;
     ALLOCATE_ZEROS(memory, c->clusters, 2 * (n / min_size) + 1);
     ALLOCATE(memory, c->cluster_of, 2 * n);
     ALLOCATE(memory, c->left_at, 2 * n);
     ALLOCATE(memory, queue, n);
+    ALLOCATE(memory, falls_into, n);
+    bool *continues_parent; // Whether a merge has its parent's height.
+    ALLOCATE_ZEROS(memory, continues_parent, n);
+    count_parts(Z, n, min_size, falls_into);
     c->clusters[c->count++] = (candidate){NONE, (int32_t)n};
-    c->cluster_of[queue[0] = 2 * n - 2] = ROOT, c->left_at[2 * n - 2] = -1;
+    queue[0] = top;
+    c->cluster_of[top] = ROOT;
+    c->left_at[top] = -1;
     for (int64_t head = 0, tail = 1; head < tail; head++) {
-        int64_t node = queue[head], children[2];
+        int64_t node = queue[head];
         const double *merge = Z + 4 * (node - n);
-        double density = merge[2] > 0 ? 1 / merge[2] : INFINITY, sizes[2];
-        for (int side = 0; side < 2; side++) {
-            children[side] = (int64_t)merge[side];
-            sizes[side] = children[side] < n ? 1 : Z[4 * (children[side] - n) + 3];
-        }
+        double density = merge[2] > 0 ? 1 / merge[2] : INFINITY;
         int32_t own = c->cluster_of[node];
-        bool splits = merge[2] > 0 && smaller(sizes[0], sizes[1]) >= (double)min_size;
+        bool has_left = c->left_at[node] >= 0;
+        if (!has_left && !continues_parent[node - n])
+            fall_apart(&c->clusters[own], size_of(Z, n, node), falls_into[node - n], density);
         for (int side = 0; side < 2; side++) {
-            int64_t child = children[side];
+            int64_t child = (int64_t)merge[side], size = size_of(Z, n, child);
             if (child >= n) queue[tail++] = child;
-            c->cluster_of[child] = own, c->left_at[child] = c->left_at[node];
-            if (c->left_at[node] >= 0 || (!splits && sizes[side] >= (double)min_size)) continue;
-            candidate *cluster = &c->clusters[own];
-            cluster->stability += (density - cluster->birth) * sizes[side];
-            cluster->death = larger(cluster->death, density);
-            cluster->has_children = splits;
-            if (splits)
-                c->clusters[c->cluster_of[child] = (int32_t)c->count++] =
-                    (candidate){own, (int32_t)sizes[side], density};
-            else c->left_at[child] = density;
+            c->cluster_of[child] = own;
+            c->left_at[child] = c->left_at[node];
+            if (has_left) continue;
+            if (is_merge_at(Z, n, child, merge[2])) {
+                continues_parent[child - n] = true;
+            } else if (size < min_size) {
+                c->left_at[child] = density;
+            } else if (c->clusters[own].has_children) {
+                c->cluster_of[child] = (int32_t)c->count;
+                c->clusters[c->count++] = (candidate){own, (int32_t)size, density};
+            }
         }
     }
     return OK;
@@ -62,8 +109,9 @@ static status condense(condensed *c, arena *memory, const double *Z, int64_t min
 static void select_by_stability(condensed *c, const selection_rule *rule) {
     for (int64_t i = c->count - 1; i >= (rule->allow_single_cluster ? ROOT : ROOT + 1); i--) {
         candidate *cluster = &c->clusters[i];
-        cluster->is_selected = cluster->stability >= cluster->children_stability &&
-                               cluster->size <= rule->max_cluster_size;
+        cluster->is_selected =
+            cluster->stability >= cluster->children_stability * (1 - SAME_STABILITY) &&
+            cluster->size <= rule->max_cluster_size;
         if (i != ROOT)
             c->clusters[cluster->parent].children_stability +=
                 cluster->is_selected ? cluster->stability : cluster->children_stability;
@@ -101,7 +149,7 @@ status select_clusters(const double *Z, int64_t n, const selection_rule *rule, i
     TRY(condense(&c, &memory, Z, rule->min_cluster_size));
     if (!rule->leaves) select_by_stability(&c, rule);
     else
-        for (int64_t i = ROOT + 1; i < c.count; i++)
+        for (int64_t i = rule->allow_single_cluster ? ROOT : ROOT + 1; i < c.count; i++)
             c.clusters[i].is_selected = !c.clusters[i].has_children;
     find_owners(&c);
     if (rule->epsilon > 0) merge_below(&c, rule);

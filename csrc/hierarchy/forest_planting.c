@@ -115,7 +115,9 @@ static status allocate_forest(forest *f, arena *memory) {
 }
 
 status plant_forest(forest *f, arena *memory) {
-    TRY(plant_tree(f->ctx, memory, &f->source->rows, 0, &f->tree));
+    matrix points;
+    TRY(isolate_blank_rows(memory, &f->source->rows, &points));
+    TRY(plant_tree(f->ctx, memory, &points, 0, &f->tree));
     TRY(allocate_forest(f, memory));
     return find_lists(f, memory);
 }

@@ -51,14 +51,34 @@ static status prim(context *ctx, const pairs *source, double alpha, const double
     return OK;
 }
 
+// Borůvka's method has kept the blank rows of a cosine problem far away. In truth each is at the
+// distance 1 from every row, which makes a shortcut for any longer edge. False, with nothing
+// changed, if a blank row would also lower some other row's core distance.
+static bool bring_in_blank_rows(const matrix *X, const reachability *options, double *cores,
+                                merge_list *merges) {
+    bool has_blank = false, has_far_core = false;
+    for (int64_t row = 0; X->row_scale && row < X->n_rows; row++) {
+        has_blank |= is_blank(X, row);
+        has_far_core |= !is_blank(X, row) && cores[row] > 1;
+    }
+    if (!has_blank || has_far_core) return !has_blank;
+    double core = options->min_samples > 1, shortcut = larger(core, 1 / options->alpha);
+    for (int64_t row = 0; row < X->n_rows; row++)
+        if (is_blank(X, row)) cores[row] = core;
+    for (int64_t i = 0; i < X->n_rows - 1; i++)
+        merges->heights[i] = smaller(merges->heights[i], shortcut);
+    return true;
+}
+
 status single_linkage(context *ctx, const neighbor_problem *problem, const reachability *options,
                       double *cores, double *Z) {
     SCOPED_ARENA(memory);
     merge_list merges;
     TRY(merges_init(&merges, &memory, problem->source.rows.n_rows));
-    if (options->use_tree) {
-        TRY(boruvka(ctx, problem, options, cores, &merges));
-    } else {
+    if (options->use_tree) TRY(boruvka(ctx, problem, options, cores, &merges));
+    if (!options->use_tree ||
+        !bring_in_blank_rows(&problem->source.rows, options, cores, &merges)) {
+        merges.count = 0;
         memset(cores, 0, merges.n * sizeof *cores);
         context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
         if (options->min_samples > 1)

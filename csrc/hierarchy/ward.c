@@ -26,8 +26,8 @@ typedef struct {
     context *ctx;
     int64_t m, d;
     clusters now, spare;
-    bool *has_changed; // Since the nearest were last brought up to date.
-    double blur;       // At least how far any rounded mean is from the true one.
+    bool *has_changed;    // Since the nearest were last brought up to date.
+    double most_rounding; // At least how far any rounded mean is from the true one.
     bool use_tree;
     kd_tree tree;
     double *least_sizes; // For each node.
@@ -40,7 +40,8 @@ typedef struct {
 
 typedef struct {
     int32_t cluster, nearest;
-    double cost, limit; // No cluster whose rough cost is above the limit can be nearer.
+    double cost, limit;    // No cluster whose rough cost is above the limit can be nearer.
+    double rounding_slack; // What the rounding of two means can add to the root of their cost.
 } search;
 
 // Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
@@ -51,13 +52,19 @@ static void consider(const ward *w, search *s, int32_t other) {
     if (s->nearest != UNKNOWN &&
         (cost > s->cost || (cost == s->cost && (other ^ s->cluster) > (s->nearest ^ s->cluster))))
         return;
-    double root = sqrt(cost) + 2 * w->blur * sqrt(w->now.sizes[s->cluster]);
+    double root = sqrt(cost) + s->rounding_slack;
     s->nearest = other, s->cost = cost;
     s->limit = cost == 0 ? -1 : root * root * (1 + (double)(w->d + 8) * DBL_EPSILON);
 }
 
+// A coordinate of a mean is rounded by at most 2^-53 of its size. A rival's is no larger than this
+// cluster's plus their difference, and the limit's own margin covers the difference's share. So the
+// slack depends on no other cluster, and one far row slows only its own search.
 static search open_search(const ward *w, int32_t cluster) {
-    search s = {cluster, UNKNOWN, INFINITY, DBL_MAX};
+    double size = 0;
+    for (int64_t j = 0; j < w->d; j++) size += fabs(w->now.high[cluster * w->d + j]);
+    double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
+    search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
     if ((cluster ^ 1) < w->m) consider(w, &s, cluster ^ 1); // This pairs off a heap of duplicates.
     return s;
 }
@@ -138,7 +145,7 @@ static void merge(ward *w, int32_t a, int32_t b, double cost) {
     w->has_changed[a] = w->has_changed[b] = true;
     double error = 0;
     for (int64_t j = 0; j < w->d; j++) error += fabs(c->low[b * w->d + j]);
-    w->blur = larger(w->blur, error);
+    w->most_rounding = larger(w->most_rounding, error);
 }
 
 // Brings the least sizes up to date along the way to one position, or everywhere if that is

@@ -5,6 +5,9 @@
 #include "runtime/dispatch.h"
 #include "runtime/pool.h"
 
+// From this many coefficients on, a loop over the outputs must look at the stop flag.
+#define WIDE_MODEL (1 << 18)
+
 // What a pass makes of a row's scores z. The first three are losses, with r their derivative.
 typedef enum {
     PASS_SQUARED_HINGE, // One output. `table` receives the second derivative.

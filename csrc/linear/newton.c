@@ -16,6 +16,14 @@
 #define NEAR_BEST 0.1
 #define SUFFICIENT_DECREASE 1e-4
 #define ROUNDING 1e-14
+// A far row's curvature falls to 1 / e in each step, and so below this share.
+#define FADED 0.75
+// Vectors are handled this many values at a time, between looks at the stop flag.
+#define STRETCH (1 << 20)
+
+// Runs the body for stretches [first, end) of the places below `size`.
+#define FOR_EACH_STRETCH(size, first, end)                                                         \
+    for (int64_t first = 0, end; end = min_int(size, first + STRETCH), first < (size); first = end)
 
 typedef struct {
     objective goal;
@@ -24,13 +32,43 @@ typedef struct {
     double *step, *residual, *direction, *product; // `product` holds the solved residual too.
 } solver;
 
+// out = a + factor * b
+static status add_multiple(const objective *goal, const double *a, double factor, const double *b,
+                           double *out) {
+    FOR_EACH_STRETCH(goal->size, first, end) {
+        if (first) TRY(checkpoint(goal->ctx));
+        for (int64_t j = first; j < end; j++) out[j] = a[j] + factor * b[j];
+    }
+    return OK;
+}
+
+static status copy_vector(const objective *goal, const double *from, double *to) {
+    FOR_EACH_STRETCH(goal->size, first, end) {
+        if (first) TRY(checkpoint(goal->ctx));
+        memcpy(to + first, from + first, (end - first) * sizeof *to);
+    }
+    return OK;
+}
+
+static status inner_product(const objective *goal, const double *a, const double *b, double *out) {
+    *out = 0;
+    FOR_EACH_STRETCH(goal->size, first, end) {
+        if (first) TRY(checkpoint(goal->ctx));
+        *out += dot(a + first, b + first, end - first);
+    }
+    return OK;
+}
+
 // sums += ridge * x. An intercept that is not fitted gets 0, and so never moves.
-static void add_ridge(const newton_problem *problem, const double *x, double *sums) {
+static status add_ridge(const objective *goal, const double *x, double *sums) {
+    const newton_problem *problem = goal->problem;
     int64_t d = problem->X.n_cols;
     for (int64_t c = 0; c < problem->n_outputs; c++, x += d + 1, sums += d + 1) {
         for (int64_t j = 0; j <= d; j++) sums[j] += problem->ridge[j] * x[j];
         if (!problem->fit_intercept) sums[d] = 0;
+        TRY(check_between_outputs(goal));
     }
+    return OK;
 }
 
 static linear_pass pass_of(const objective *goal, pass_kind kind, const double *model,
@@ -53,11 +91,13 @@ static status evaluate(const objective *goal, newton_point *at) {
     linear_pass pass = pass_of(goal, problem->loss, at->model, at->gradient);
     pass.diagonal = at->diagonal, pass.margins = at->margins;
     TRY(run_linear_pass(goal->ctx, &pass));
-    add_ridge(problem, at->model, at->gradient);
+    TRY(add_ridge(goal, at->model, at->gradient));
     double penalty = 0;
-    for (int64_t first = 0, width = problem->X.n_cols + 1; first < goal->size; first += width)
+    for (int64_t first = 0, width = problem->X.n_cols + 1; first < goal->size; first += width) {
         for (int64_t j = 0; j < width; j++)
             penalty += problem->ridge[j] * at->model[first + j] * at->model[first + j];
+        TRY(check_between_outputs(goal));
+    }
     at->value = pass.loss + penalty / 2, at->n_curved = pass.n_curved;
     return OK;
 }
@@ -65,8 +105,7 @@ static status evaluate(const objective *goal, newton_point *at) {
 static status multiply_by_hessian(const objective *goal, const double *x, double *product) {
     linear_pass pass = pass_of(goal, PASS_CURVATURE, x, product);
     TRY(run_linear_pass(goal->ctx, &pass));
-    add_ridge(goal->problem, x, product);
-    return OK;
+    return add_ridge(goal, x, product);
 }
 
 // What solving on could still take off the objective, since the ridge bounds the curvature.
@@ -91,28 +130,38 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
     int64_t size = goal->size;
     double *step = s->step, *residual = s->residual, *direction = s->direction;
     double *product = s->product;
-    for (int64_t j = 0; j < size; j++) step[j] = 0, residual[j] = -s->point.gradient[j];
-    precondition(goal, &s->point, &s->helper, residual, direction);
-    double first_error = dot(residual, direction, size), error = first_error;
+    FOR_EACH_STRETCH(size, first, end) {
+        if (first) TRY(checkpoint(goal->ctx));
+        for (int64_t j = first; j < end; j++) {
+            step[j] = 0;
+            residual[j] = -s->point.gradient[j];
+        }
+    }
+    TRY(precondition(goal, &s->point, &s->helper, residual, direction));
+    double error, curvature, slope;
+    TRY(inner_product(goal, residual, direction, &error));
+    double first_error = error;
     int64_t n_values = n_stored(&goal->problem->X);
     bool is_trusted = s->helper.is_fresh, doubted = false;
     *is_done = true;
     for (int n_products = 0; n_products < MOST_PRODUCTS; n_products++) {
-        if (++s->helper.spent > 2 * s->helper.price && !s->helper.is_fresh)
-            return *is_done = false, OK;
+        if (++s->helper.spent > 2 * s->helper.price && !s->helper.is_fresh) {
+            *is_done = false;
+            return OK;
+        }
         TRY(multiply_by_hessian(goal, direction, product));
-        double curvature = dot(direction, product, size), length = error / curvature;
+        TRY(inner_product(goal, direction, product, &curvature));
+        double length = error / curvature, earlier = error;
         if (!(curvature > 0)) {
             if (n_products == 0) memcpy(step, direction, size * sizeof *step);
             break;
         }
-        for (int64_t j = 0; j < size; j++) {
-            step[j] += length * direction[j];
-            residual[j] -= length * product[j];
-        }
-        precondition(goal, &s->point, &s->helper, residual, product);
-        double earlier = error, promised = -dot(s->point.gradient, step, size);
-        error = dot(residual, product, size);
+        TRY(add_multiple(goal, step, length, direction, step));
+        TRY(add_multiple(goal, residual, -length, product, residual));
+        TRY(precondition(goal, &s->point, &s->helper, residual, product));
+        TRY(inner_product(goal, s->point.gradient, step, &slope));
+        TRY(inner_product(goal, residual, product, &error));
+        double promised = -slope;
         is_trusted &= length > SHORT_LENGTH;
         bool is_last = promised <= little;
         bool is_small = n_values * (is_last ? 1 : goal->problem->n_outputs) <= SMALL_PROBLEM;
@@ -123,8 +172,7 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
             doubted |= is_last && !is_trusted;
             if (!doubted || most_left(s, residual) <= fmax(little, promised)) break;
         }
-        for (int64_t j = 0; j < size; j++)
-            direction[j] = product[j] + error / earlier * direction[j];
+        TRY(add_multiple(goal, product, error / earlier, direction, direction));
     }
     return OK;
 }
@@ -138,9 +186,14 @@ static status find_step(solver *s, double little) {
 }
 
 static status try_length(solver *s, double length) {
-    for (int64_t j = 0; j < s->goal.size; j++)
-        s->trial.model[j] = s->point.model[j] + length * s->step[j];
+    TRY(add_multiple(&s->goal, s->point.model, length, s->step, s->trial.model));
     return evaluate(&s->goal, &s->trial);
+}
+
+static void accept_trial(solver *s) {
+    newton_point left = s->point;
+    s->point = s->trial;
+    s->trial = left;
 }
 
 // Moves the point along the step, unless no length lowers the objective by more than rounding.
@@ -158,8 +211,7 @@ static status take_step(solver *s, double promised, bool *has_moved) {
         if (!(length * promised > ROUNDING * value)) return OK;
         TRY(try_length(s, length));
     }
-    newton_point left = s->point;
-    s->point = s->trial, s->trial = left;
+    accept_trial(s);
     *has_moved = true;
     return OK;
 }
@@ -180,33 +232,62 @@ static bool is_level(const solver *s) {
     const newton_problem *problem = s->goal.problem;
     double steepest = 0, total_cost = 0;
     for (int64_t j = 0; j < s->goal.size; j++)
-        steepest = fmax(steepest, fabs(s->point.gradient[j]));
+        if (fabs(s->point.gradient[j]) > steepest) steepest = fabs(s->point.gradient[j]);
     for (int64_t row = 0; row < problem->X.n_rows; row++) total_cost += s->goal.costs[row];
     return steepest <= problem->tol * total_cost ||
            most_left(s, s->point.gradient) <= problem->tol * s->point.value;
+}
+
+// For a step whose gain is lost in rounding although the gradient is steep. That is the optimum if
+// the curvature holds along the step. If it fades, a far row is still leaving the margin: then the
+// point moves on, in steps that double for as long as the slope is downhill.
+static status cross_plateau(solver *s, bool *has_moved) {
+    const double *ridge = s->goal.problem->ridge;
+    int64_t width = s->goal.problem->X.n_cols + 1;
+    TRY(try_length(s, 1));
+    *has_moved = false;
+    if (!(s->trial.value <= s->point.value * (1 + 16 * ROUNDING))) return OK;
+    for (int64_t first = 0; first < s->goal.size; first += width)
+        for (int64_t j = 0; j < width; j++)
+            *has_moved |= s->trial.diagonal[first + j] + ridge[j] <
+                          FADED * (s->point.diagonal[first + j] + ridge[j]);
+    double slope = *has_moved ? -1 : 0;
+    for (double length = 1; slope < 0; length *= 2) {
+        accept_trial(s);
+        TRY(try_length(s, length));
+        TRY(inner_product(&s->goal, s->trial.gradient, s->step, &slope));
+    }
+    return *has_moved ? evaluate(&s->goal, &s->point) : OK; // The table is the last trial's.
 }
 
 static status descend(context *root, solver *s, int64_t machine) {
     const newton_problem *problem = s->goal.problem;
     TRY(evaluate(&s->goal, &s->point));
     double extent = s->point.value, negligible = negligible_value(&s->goal);
-    for (int64_t j = 0; j < s->goal.size; j++)
-        extent += s->point.diagonal[j] + problem->ridge[j % (problem->X.n_cols + 1)];
+    for (int64_t first = 0, width = problem->X.n_cols + 1; first < s->goal.size; first += width) {
+        for (int64_t j = 0; j < width; j++)
+            extent += s->point.diagonal[first + j] + problem->ridge[j];
+        TRY(check_between_outputs(&s->goal));
+    }
     if (!isfinite(extent)) return OVERFLOWED;
     int64_t iteration = 0;
     bool converged = false, has_moved = true;
     while (iteration < problem->max_iter && !converged && has_moved) {
         iteration++;
         TRY(find_step(s, fmax(problem->tol, ROUNDING) * s->point.value));
-        double promised = -dot(s->point.gradient, s->step, s->goal.size);
-        if (fabs(promised) <= ROUNDING * s->point.value) {
-            for (int64_t j = 0; j < s->goal.size; j++) s->point.model[j] += s->step[j];
-            converged = true;
-            break;
+        double slope;
+        TRY(inner_product(&s->goal, s->point.gradient, s->step, &slope));
+        bool is_lost = fabs(slope) <= ROUNDING * s->point.value;
+        has_moved = false;
+        if (!is_lost) TRY(take_step(s, -slope, &has_moved));
+        bool is_slight = is_lost || fabs(slope) <= problem->tol * s->point.value;
+        converged = (is_slight && is_level(s)) || s->point.value <= negligible;
+        if (is_slight && !has_moved && !converged) {
+            TRY(cross_plateau(s, &has_moved));
+            converged = !has_moved;
         }
-        TRY(take_step(s, promised, &has_moved));
-        bool is_slight = fabs(promised) <= problem->tol * s->point.value;
-        converged = (is_slight && (!has_moved || is_level(s))) || s->point.value <= negligible;
+        if (is_lost && !has_moved)
+            TRY(add_multiple(&s->goal, s->point.model, 1, s->step, s->point.model));
         double share = (double)iteration / (double)problem->max_iter;
         report_progress(root, ((double)machine + share) / (double)problem->n_machines);
     }
@@ -249,10 +330,10 @@ static status solve_machine(void *argument, int64_t machine, int worker) {
     ALLOCATE(&memory, s.residual, size);
     ALLOCATE(&memory, s.direction, size);
     ALLOCATE(&memory, s.product, size);
-    memcpy(s.point.model, problem->model + machine * size, size * sizeof(double));
+    double *model = problem->model + machine * size;
+    TRY(copy_vector(&s.goal, model, s.point.model));
     TRY(descend(job->ctx, &s, machine));
-    memcpy(problem->model + machine * size, s.point.model, size * sizeof(double));
-    return OK;
+    return copy_vector(&s.goal, s.point.model, model);
 }
 
 status newton_descent(context *ctx, const newton_problem *given) {

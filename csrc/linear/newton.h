@@ -22,6 +22,11 @@ typedef struct {
     double *table; // The curvature at the point that was evaluated last: see `pass_kind`.
 } objective;
 
+// For loops over the outputs. Looking at the stop flag would be a large part of a narrow one.
+INLINE status check_between_outputs(const objective *goal) {
+    return goal->size >= WIDE_MODEL ? checkpoint(goal->ctx) : OK;
+}
+
 // The Hessian's diagonal at first. Once products have cost as much as it would, the Cholesky factor
 // of each output's own Hessian on a sample of rows, which undoes correlated features too.
 typedef struct {
@@ -35,8 +40,8 @@ typedef struct {
 status update_preconditioner(const objective *goal, const newton_point *at,
                              preconditioner *helper) PER_ISA(update_preconditioner);
 
-void precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
-                  const double *residual, double *out) PER_ISA(precondition);
+status precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
+                    const double *residual, double *out) PER_ISA(precondition);
 
 // The multiple of `step`, from 1 up, that about minimises the objective of one output. `to` is
 // `from` plus the step, which has the slope `-promised`. Reads the margins, and not the rows.

@@ -263,7 +263,11 @@ static status run_block(void *argument, int64_t block, int worker) {
     const linear_pass *pass = job->pass;
     selection all = block_of(pass->X.n_rows, job->block_rows, block);
     double *partial = job->partials + block * job->partial_size;
-    memset(partial, 0, job->partial_size * sizeof *partial);
+    for (int64_t first = 0; first < job->partial_size; first += WIDE_MODEL) {
+        if (first) TRY(checkpoint(job->ctx));
+        memset(partial + first, 0,
+               min_int(WIDE_MODEL, job->partial_size - first) * sizeof *partial);
+    }
     int64_t chunk_values = job->chunk_rows * mean_row_length(&pass->X) * pass->n_outputs;
     int32_t list[SPAN + 16];
     tally found = {0};
@@ -273,24 +277,26 @@ static status run_block(void *argument, int64_t block, int worker) {
             selection chunk = slice(rows, from, job->chunk_rows);
             selection next = slice(rows, from + chunk.count, job->chunk_rows);
             run_chunk(job, chunk, next, &job->scratch[worker], partial, &found);
-            if ((unchecked += chunk_values) < VALUES_PER_CHECKPOINT) continue;
-            TRY(checkpoint(job->ctx));
-            unchecked = 0;
+            TRY(check_after(job->ctx, chunk_values, &unchecked));
         }
     }
     job->tallies[block] = found;
     return OK;
 }
 
-static void merge_blocks(const pass_job *job, int64_t n_blocks, const double *first, double *out) {
+static status merge_blocks(const pass_job *job, int64_t n_blocks, const double *first,
+                           double *out) {
     int64_t d = job->pass->X.n_cols, k = job->pass->n_outputs;
-    memset(out, 0, k * (d + 1) * sizeof *out);
-    for (int64_t block = 0; block < n_blocks; block++)
-        for (int64_t c = 0; c < k; c++) {
+    for (int64_t c = 0; c < k; c++, out += d + 1) {
+        memset(out, 0, (d + 1) * sizeof *out);
+        for (int64_t block = 0; block < n_blocks; block++) {
+            if (k * d >= WIDE_MODEL) TRY(checkpoint(job->ctx));
             const double *sums = first + block * job->partial_size + c * (job->stride + LANES);
-            for (int64_t j = 0; j < d; j++) out[c * (d + 1) + j] += sums[j];
-            out[c * (d + 1) + d] += sum_of_lanes(vec_load(sums + job->stride));
+            for (int64_t j = 0; j < d; j++) out[j] += sums[j];
+            out[d] += sum_of_lanes(vec_load(sums + job->stride));
         }
+    }
+    return OK;
 }
 
 status run_linear_pass(const context *ctx, linear_pass *pass) {
@@ -330,8 +336,8 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
     }
     TRY(parallel_for(ctx, n_blocks, run_block, &job));
 
-    if (n_sums) merge_blocks(&job, n_blocks, job.partials, pass->sums);
-    if (pass->diagonal) merge_blocks(&job, n_blocks, job.partials + n_sums, pass->diagonal);
+    if (n_sums) TRY(merge_blocks(&job, n_blocks, job.partials, pass->sums));
+    if (pass->diagonal) TRY(merge_blocks(&job, n_blocks, job.partials + n_sums, pass->diagonal));
     pass->loss = 0, pass->n_curved = 0;
     for (int64_t block = 0; block < n_blocks; block++)
         pass->loss += job.tallies[block].loss, pass->n_curved += job.tallies[block].n_curved;

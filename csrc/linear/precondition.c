@@ -207,8 +207,10 @@ static void solve_factored(const double *U, int64_t size, int64_t stride, double
 }
 
 // A shift of all classes together leaves the softmax alone, and its optimum is 0.
-static void center_classes(double *x, int64_t k, int64_t width) {
+static status center_classes(const objective *goal, double *x) {
+    int64_t k = goal->problem->n_outputs, width = goal->problem->X.n_cols + 1;
     for (int64_t j = 0; k > 1 && j < width; j += LANES) {
+        if (j % 4096 == 0) TRY(check_between_outputs(goal));
         int64_t count = min_int(LANES, width - j);
         vec mean = {0};
         for (int64_t c = 0; c < k; c++) mean += vec_load_first(x + c * width + j, count);
@@ -216,15 +218,20 @@ static void center_classes(double *x, int64_t k, int64_t width) {
         for (double *at = x + j; at < x + k * width; at += width)
             vec_store_first(at, vec_load_first(at, count) - mean, count);
     }
+    return OK;
 }
 
-void precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
-                  const double *residual, double *out) {
+status precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
+                    const double *residual, double *out) {
     const newton_problem *problem = goal->problem;
     int64_t k = problem->n_outputs, width = problem->X.n_cols + 1;
-    memcpy(out, residual, goal->size * sizeof *out);
-    center_classes(out, k, width);
     for (int64_t c = 0; c < k; c++) {
+        TRY(check_between_outputs(goal));
+        memcpy(out + c * width, residual + c * width, width * sizeof *out);
+    }
+    TRY(center_classes(goal, out));
+    for (int64_t c = 0; c < k; c++) {
+        TRY(check_between_outputs(goal));
         double *x = out + c * width;
         if (helper->factors) {
             solve_factored(helper->factors + c * factor_size(problem), n_unknowns(problem),
@@ -236,5 +243,5 @@ void precondition(const objective *goal, const newton_point *at, const precondit
             x[j] /= entry > LEAST_CURVATURE ? entry : 1;
         }
     }
-    center_classes(out, k, width);
+    return center_classes(goal, out);
 }

@@ -4,9 +4,6 @@
 #include "runtime/random.h"
 #include "simd/pack.h"
 
-// Stored values that a sequential solver reads between two looks at the stop flag.
-#define VALUES_PER_CHECKPOINT (1 << 18)
-
 INLINE double typed_value(dtype type, const void *values, int64_t at) {
     return type == FLOAT32 ? ((const float *)values)[at] : ((const double *)values)[at];
 }

@@ -47,16 +47,16 @@ static bool pick_medoid(const centrality *job, int64_t c) {
     medoid_state *state = job->state;
     selection members = members_of(job, c);
     const double *sums = job->sums + job->starts[c];
-    double present = 0, least = INFINITY, margin = state->cost * SAME_COST;
+    double present = 0, least = INFINITY, margin = fabs(state->cost) * SAME_COST;
     for (int64_t i = 0; i < members.count; i++) {
         present += state->standings[members.index[i]].nearest;
-        if (!state->is_medoid[members.index[i]]) least = fmin(least, sums[i]);
+        if (!state->is_taken[members.index[i]]) least = fmin(least, sums[i]);
     }
     if (!(least < present - margin)) return false;
     int64_t best = 0;
-    while (state->is_medoid[members.index[best]] || !(sums[best] <= least + margin)) best++;
-    state->is_medoid[state->medoids[c]] = false;
-    state->is_medoid[state->medoids[c] = members.index[best]] = true;
+    while (state->is_taken[members.index[best]] || !(sums[best] <= least + margin)) best++;
+    state->is_taken[state->medoids[c]] = false;
+    state->is_taken[state->medoids[c] = members.index[best]] = true;
     return true;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
 } medoid_result;
 
 // `source` pairs one set with itself. With `build`, PAM's greedy start fills `medoids` first.
+// No row becomes a medoid that is `barred`, which may be NULL.
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
-                int64_t max_iter, int64_t k, int32_t *medoids,
+                int64_t max_iter, int64_t k, const uint8_t *barred, int32_t *medoids,
                 medoid_result *result) PER_ISA(kmedoids);

@@ -25,7 +25,7 @@ typedef struct {
     int32_t *partners; // and the medoid that would go.
 } pricing;
 
-static double tie_margin(const medoid_state *state) { return state->cost * SAME_COST; }
+static double tie_margin(const medoid_state *state) { return fabs(state->cost) * SAME_COST; }
 
 static void close_tally(pricing *job, int64_t candidate, tally *sums) {
     const medoid_state *state = job->state;
@@ -38,7 +38,7 @@ static void close_tally(pricing *job, int64_t candidate, tally *sums) {
     while (partner + 1 < state->k && sums->slots[partner].farther > least + tie_margin(state))
         partner++;
     double change = state->building ? sums->won : sums->won + least;
-    job->changes[candidate] = state->is_medoid[candidate] ? INFINITY : change;
+    job->changes[candidate] = state->is_taken[candidate] ? INFINITY : change;
     job->partners[candidate] = partner;
     if (sums->suspect) job->suspect = true;
     if (!job->eager || !(job->changes[candidate] < -tie_margin(state))) return;
@@ -81,15 +81,15 @@ static status price(pricing *job, selection candidates) {
     return parallel_for(job->state->ctx, ceil_div(candidates.count, job->group), price_group, job);
 }
 
-// The first row that is not a medoid and ties with the best. `base` + a change is a cost.
+// The first row that is not taken and ties with the best. `base` + a change is a cost.
 static status best_candidate(pricing *job, double base, int32_t *best) {
     const medoid_state *state = job->state;
     double least = INFINITY;
     TRY(price(job, row_range(0, state->n)));
     for (int64_t row = 0; row < state->n; row++) least = fmin(least, job->changes[row]);
-    double limit = least + fmax(base, base + least) * SAME_COST;
+    double limit = least + fabs(fmax(base, base + least)) * SAME_COST;
     for (*best = 0; *best + 1 < state->n; ++*best)
-        if (!state->is_medoid[*best] && !(job->changes[*best] > limit)) break;
+        if (!state->is_taken[*best] && !(job->changes[*best] > limit)) break;
     return OK;
 }
 
@@ -103,7 +103,7 @@ static status build_medoids(pricing *job, int64_t k) {
     }
     for (int64_t slot = 0; slot < k && !job->suspect; slot++) {
         TRY(best_candidate(job, state->cost, &state->medoids[slot]));
-        state->is_medoid[state->medoids[slot]] = true;
+        state->is_taken[state->medoids[slot]] = true;
         state->k = slot + 1, state->building = state->k < k;
         TRY(rank_all(state));
         report_progress(state->ctx, 0.5 * (double)slot / (double)k);
@@ -154,7 +154,7 @@ static status allocate(pricing *job, arena *memory) {
     int64_t n = state->n;
     int n_workers = workers_for(state->ctx, n);
     double *reach;
-    ALLOCATE_ZEROS(memory, state->is_medoid, n);
+    ALLOCATE_ZEROS(memory, state->is_taken, n);
     ALLOCATE_ZEROS(memory, state->labels, n);
     ALLOCATE_ZEROS(memory, state->standings, n);
     ALLOCATE_ZEROS(memory, state->removal, state->k);
@@ -170,7 +170,8 @@ static status allocate(pricing *job, arena *memory) {
 }
 
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
-                int64_t max_iter, int64_t k, int32_t *medoids, medoid_result *result) {
+                int64_t max_iter, int64_t k, const uint8_t *barred, int32_t *medoids,
+                medoid_result *result) {
     SCOPED_ARENA(memory);
     medoid_state state = {ctx,
                           source,
@@ -181,10 +182,11 @@ status kmedoids(context *ctx, const pairs *source, medoid_method method, bool bu
     pricing job = {&state};
     *result = (medoid_result){0};
     TRY(allocate(&job, &memory));
+    for (int64_t row = 0; barred && row < state.n; row++) state.is_taken[row] = barred[row];
     if (build) {
         TRY(build_medoids(&job, k));
     } else {
-        for (int64_t slot = 0; slot < k; slot++) state.is_medoid[medoids[slot]] = true;
+        for (int64_t slot = 0; slot < k; slot++) state.is_taken[medoids[slot]] = true;
         TRY(rank_all(&state));
     }
     if (method == FASTER_PAM) TRY(swap_eagerly(&job, max_iter, result));

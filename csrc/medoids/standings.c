@@ -80,8 +80,8 @@ static status follow_swap(void *argument, int64_t task, int worker) {
 
 status swap_medoid(medoid_state *state, int64_t slot, int32_t row) {
     swap_job job = {state, (int32_t)slot, {state->medoids[slot], row}};
-    state->is_medoid[state->medoids[slot]] = false;
-    state->is_medoid[state->medoids[slot] = row] = true;
+    state->is_taken[state->medoids[slot]] = false;
+    state->is_taken[state->medoids[slot] = row] = true;
     TRY(parallel_for(state->ctx, ceil_div(state->n, ROWS_PER_TASK), follow_swap, &job));
     sum_costs(state);
     return OK;

@@ -17,7 +17,7 @@ typedef struct {
     block_scratch *scratch;
     int64_t n, k; // While building, k counts the medoids so far.
     int32_t *medoids;
-    bool *is_medoid;
+    bool *is_taken; // A medoid already, or barred from being one.
     bool building;
 
     // For each row.

@@ -7,6 +7,8 @@
 // Points picked at a time. The next run is fetched from memory while these are summed.
 #define RUN 512
 #define LARGEST_DISTANCE (KERNEL_BITS == 32 ? FLT_MAX : LARGEST_VALUE)
+// 1 - similarity can round to a little below 0; core/_metrics.py allows as much.
+#define LEAST_DISTANCE (-8 * (KERNEL_BITS == 32 ? FLT_EPSILON : DBL_EPSILON))
 
 void tally_points(const medoid_state *state, const void *distances, selection points, tally *sums) {
     const real *values = distances, *reach = (const real *)state->reach + points.first;
@@ -40,6 +42,6 @@ void tally_points(const medoid_state *state, const void *distances, selection po
     }
     sums->won = won;
     if (state->source->kind == PRECOMPUTED)
-        sums->suspect |= !(min_of_lanes(lowest) >= 0 && max_of_lanes(highest) <= LARGEST_DISTANCE &&
-                           sum_of_lanes(poison) == 0);
+        sums->suspect |= !(min_of_lanes(lowest) >= LEAST_DISTANCE &&
+                           max_of_lanes(highest) <= LARGEST_DISTANCE && sum_of_lanes(poison) == 0);
 }

@@ -6,12 +6,22 @@
 
 typedef enum { NO_NORM, SQUARES, ABSOLUTES, LARGEST } norm;
 
-// A cosine distance is half the squared chord only up to rounding, which grows with the width.
-INLINE double chord_slack(const pairs *source) {
-    return (double)(source->rows.n_cols + 8) * 0x1p-50;
+// A cosine distance is half the squared chord up to rounding, which grows with the width. A small
+// one is computed from the chord itself, so nearly parallel rows can still be told apart.
+INLINE double chord_slack(const pairs *source, double distance) {
+    double relative = (double)(source->rows.n_cols + 8) * 0x1p-50;
+    return distance < SMALL_ANGLE / 2 ? relative * distance + 0x1p-1070 : relative;
 }
 
-// The caller rules out cosine rows of zeros, which lie on no sphere.
+// Under cosine, a row of zeros has no direction and is at the distance 1 from every other row. It
+// is read as the origin, which is nearer than that to everything. So lower bounds hold for it, and
+// upper bounds do not.
+INLINE bool is_blank(const matrix *X, int64_t row) { return scale_of(X, row) == 0; }
+
+// For methods that need upper bounds too: X itself if it has no blank row, and else a copy of its
+// unit rows in which each blank one lies far from all the others.
+status isolate_blank_rows(arena *memory, const matrix *X, matrix *out) PER_ISA(isolate_blank_rows);
+
 INLINE norm norm_of(const pairs *source) {
     if (is_sparse(&source->rows) || source->weights) return NO_NORM;
     switch (source->kind) {
@@ -43,7 +53,7 @@ INLINE double reduced_bound(const pairs *source, double distance, int side) {
     if (distance <= 0) return distance;
     switch (source->kind) {
     case EUCLIDEAN: return distance * distance * (1 + side * 0x1p-50);
-    case COSINE: return 2 * distance + side * chord_slack(source);
+    case COSINE: return 2 * distance + side * chord_slack(source, distance);
     case MINKOWSKI: // No reduced distance proves a pair near. The margin covers exp and log.
         return side < 0 ? 0 : (source->p > 2 ? distance : distance * distance) * (1 + 0x1p-30);
     case ARC: {

@@ -20,8 +20,8 @@ status searcher_init(searcher *search, const context *ctx, arena *memory,
     *search = (searcher){ctx, problem};
     if ((problem->tree && source->kind != MINKOWSKI) || is_graph(source)) return OK;
     TRY(allocate_block_scratch(ctx, memory, source, n_workers, &search->blocks));
-    bool filtered = problem->may_filter && norm_of(source) == SQUARES &&
-                    n_queries >= FILTER_QUERIES && source->rows.n_cols <= WIDEST_FILTERED;
+    bool filtered = norm_of(source) == SQUARES && n_queries >= FILTER_QUERIES &&
+                    source->rows.n_cols <= WIDEST_FILTERED;
     return filtered ? filter_init(search, memory, n_queries, n_workers) : OK;
 }
 
@@ -77,8 +77,8 @@ static chunk_tour plan_tour(selection columns, bool scattered) {
     return (chunk_tour){columns, n_chunks, n_chunks, 0, step};
 }
 
-status search_band(const searcher *search, int worker, selection queries, selection columns,
-                   collector *found) {
+static status search_by_route(const searcher *search, int worker, selection queries,
+                              selection columns, collector *found) {
     const neighbor_problem *problem = search->problem;
     if (problem->tree) return search_tree(search, worker, queries, found);
     if (is_graph(&problem->source)) {
@@ -88,6 +88,57 @@ status search_band(const searcher *search, int worker, selection queries, select
     chunk_tour tour = plan_tour(columns, found->n_nearest > 0);
     if (search->filter) TRY(search_filtered(search, worker, queries, &tour, found));
     return search_blocks(search, worker, queries, tour, found);
+}
+
+// A blank query ties with every column but itself, so no bound would spare it any.
+static void offer_to_blank(const pairs *source, int64_t row, selection columns, collector *found,
+                           int64_t i) {
+    bool finds_itself = source->same && !columns.index && row >= columns.first &&
+                        row < columns.first + columns.count;
+    if (finds_itself) offer(found, i, (int32_t)row, 0);
+    for (int64_t j = 0; j < columns.count; j++) {
+        int32_t column = (int32_t)selected(columns, j);
+        bool is_itself = source->same && column == row;
+        if (is_itself && finds_itself) continue;
+        bool was_wanted = offer(found, i, column, is_itself ? 0 : 1);
+        if (!was_wanted && !columns.index) break; // Higher columns are wanted even less.
+    }
+}
+
+status search_band(const searcher *search, int worker, selection queries, selection columns,
+                   collector *found) {
+    const pairs *source = &search->problem->source;
+    if (source->kind != COSINE) return search_by_route(search, worker, queries, columns, found);
+    double reaches[BAND_ROWS];
+    for (int64_t i = 0; i < queries.count; i++) {
+        if (!is_blank(&source->rows, selected(queries, i))) continue;
+        TRY(checkpoint(search->ctx));
+        offer_to_blank(source, selected(queries, i), columns, found, i);
+        reaches[i] = found->reach[i];
+        found->reach[i] = -1;
+    }
+    TRY(search_by_route(search, worker, queries, columns, found));
+    for (int64_t i = 0; i < queries.count; i++)
+        if (is_blank(&source->rows, selected(queries, i))) found->reach[i] = reaches[i];
+    return OK;
+}
+
+// Unit rows are at most 2 apart, and a blank one is put at least this far from any other.
+#define BLANK_SPACING 4
+
+status isolate_blank_rows(arena *memory, const matrix *X, matrix *out) {
+    int64_t n = X->n_rows, d = X->n_cols, n_blank = 0;
+    *out = *X;
+    for (int64_t row = 0; X->row_scale && row < n; row++) n_blank += is_blank(X, row);
+    if (n_blank == 0) return OK;
+    double *points, place = 1;
+    ALLOCATE(memory, points, n * d);
+    for (int64_t row = 0; row < n; row++) {
+        for (int64_t j = 0; j < d; j++) points[row * d + j] = dense_value(X, row, j);
+        if (is_blank(X, row)) points[row * d] = place += BLANK_SPACING;
+    }
+    *out = dense_matrix(points, FLOAT64, n, d);
+    return OK;
 }
 
 // Neighbouring queries walk the same nodes, so they go in the order of a tree of their own.

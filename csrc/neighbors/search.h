@@ -12,7 +12,6 @@
 typedef struct {
     pairs source;        // Queries are its rows. A sparse PRECOMPUTED table holds all near pairs.
     double magnitude;    // The largest absolute coordinate on either side.
-    bool may_filter;     // False if a cosine row is zero.
     const kd_tree *tree; // Of the columns; NULL for brute force.
 } neighbor_problem;
 

@@ -4,8 +4,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "runtime/status.h"
+
+// Values that a sequential loop handles between two looks at the stop flag.
+#define VALUES_PER_CHECKPOINT (1 << 18)
 
 // Runs on the calling thread every few tens of milliseconds. Nonzero stops the call.
 typedef int (*poll_function)(void *user, double progress);
@@ -32,6 +36,13 @@ static inline context serial_context(const context *ctx) {
 // INTERRUPTED once the call should stop. Any thread may ask, at the cost of reading the clock.
 // The pool asks between tasks; a loop that can run for over 20 ms without the pool must ask too.
 status checkpoint(const context *ctx);
+
+// For loops whose steps vary in cost: counts `work`, in values handled, and asks now and then.
+static inline status check_after(const context *ctx, int64_t work, int64_t *unchecked) {
+    if ((*unchecked += work) < VALUES_PER_CHECKPOINT) return OK;
+    *unchecked = 0;
+    return checkpoint(ctx);
+}
 
 // `fraction` of the call's work is done.
 static inline void report_progress(context *ctx, double fraction) {

@@ -98,14 +98,17 @@ static test rate(const grower *g, double gain, double known, double parts) {
     return (test){true, gain, spread > SMALL ? gain / spread : 0, NAN};
 }
 
+// This and the next end early once the call is stopped, and the caller then sees the stop flag.
 static test test_categories(const grower *g, const entry *column, int64_t n_present,
                             const double *known, double *bag) {
     int64_t n_large = 0, size = (g->n_classes + 1) * sizeof *bag;
     double left = information(known, g->n_classes), parts = 0;
+    int64_t unchecked = 0;
     for (int64_t i = 0; i < n_present; i++) {
         if (i == 0 || column[i].key != column[i - 1].key) memset(bag, 0, size);
         add_case(g, bag, column[i].row, 1);
         if (i + 1 < n_present && column[i + 1].key == column[i].key) continue;
+        if (check_after(g->ctx, g->n_classes, &unchecked) != OK) break;
         left -= information(bag, g->n_classes), parts += x_log_x(bag[g->n_classes]);
         n_large += bag[g->n_classes] >= g->rules->min_weight - SMALL;
     }
@@ -115,13 +118,14 @@ static test test_categories(const grower *g, const entry *column, int64_t n_pres
 
 static test test_numbers(const grower *g, int64_t feature, const entry *column, int64_t n_present,
                          double *right, double *left) {
-    int64_t k = g->n_classes, n_cuts = 0, best = -1;
+    int64_t k = g->n_classes, n_cuts = 0, best = -1, unchecked = 0;
     double known = right[k], before = information(right, k), best_gain = 0, best_weight = 0;
     double least = fmax(g->rules->min_weight, fmin(0.1 * known / (double)k, 25)) - SMALL;
     for (int64_t i = 0; i + 1 < n_present; i++) {
         add_case(g, left, column[i].row, 1);
         add_case(g, right, column[i].row, -1);
         if (column[i].key == column[i + 1].key || left[k] < least || right[k] < least) continue;
+        if (check_after(g->ctx, k, &unchecked) != OK) break;
         n_cuts++;
         double gain =
             (before - information(left, k) - information(right, k)) / g->node->total * M_LOG2E;
@@ -150,7 +154,7 @@ static status test_feature(void *argument, int64_t feature, int worker) {
     g->tests[feature] = g->rules->n_levels[feature]
                             ? test_categories(g, column, n_present, known, spare)
                             : test_numbers(g, feature, column, n_present, known, spare);
-    return OK;
+    return g->count * g->n_classes < VALUES_PER_CHECKPOINT ? OK : checkpoint(g->ctx);
 }
 
 static status for_features(grower *g, task_function run) {

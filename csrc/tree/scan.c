@@ -49,8 +49,8 @@ double loss_of_node(const node_view *view) {
     return side_loss(view, view->sums, view->node->weight);
 }
 
-static void scan_generally(const node_view *view, const column *values, bool missing_left,
-                           int64_t only, double *scratch, split *best) {
+static status scan_generally(const node_view *view, const column *values, bool missing_left,
+                             int64_t only, double *scratch, split *best) {
     const training_set *data = view->data;
     const entry *entries = values->entries;
     double *left = memset(scratch, 0, view->n_sums * sizeof *scratch), *right = left + view->n_sums,
@@ -67,6 +67,7 @@ static void scan_generally(const node_view *view, const column *values, bool mis
         add_to_sums(view, zeros, entries[i].row, -weight_of(data->weights, entries[i].row));
         zeros_weight -= weight_of(data->weights, entries[i].row);
     }
+    int64_t unchecked = 0;
     for (int64_t i = 0; n_left < values->n_present + values->n_zeros;) {
         if (values->n_zeros && n_left == values->zeros_at) {
             for (int64_t k = 0; k < view->n_sums; k++) left[k] += zeros[k];
@@ -77,10 +78,12 @@ static void scan_generally(const node_view *view, const column *values, bool mis
             if (++i < values->n_present && entries[i].key == entries[i - 1].key) continue;
         }
         if (only >= 0 && n_left != only) continue;
+        TRY(check_after(view->ctx, view->n_sums, &unchecked));
         double gain = gain_of(view, direction, left, weight, n_left + n_ahead, right);
         if (gain > best->gain + view->tie)
             *best = (split){gain, values->feature, (int32_t)n_left, missing_left};
     }
+    return OK;
 }
 
 typedef enum { TWO_CLASSES, MANY_CLASSES, TARGETS } summand;
@@ -224,8 +227,8 @@ status scan_column(const node_view *view, const column *values, bool missing_lef
                       (data->loss == GINI && (data->n_classes == 2 || !data->weights));
     // Running squares of fractional weights would drift, so those are squared afresh.
     if (!is_squares || data->n_outputs > 1 || only >= 0 || values->n_zeros || is_constrained)
-        scan_generally(view, values, missing_left, only, scratch, best);
-    else if (data->loss == SQUARED_ERROR && data->weights)
+        return scan_generally(view, values, missing_left, only, scratch, best);
+    if (data->loss == SQUARED_ERROR && data->weights)
         scan_squares(TARGETS, true, view, values, missing_left, scratch, best);
     else if (data->loss == SQUARED_ERROR)
         scan_squares(TARGETS, false, view, values, missing_left, scratch, best);

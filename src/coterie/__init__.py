@@ -3,6 +3,15 @@
 Names load on first use, so that `coterie.core` can be imported without scikit-learn.
 """
 
+import importlib as _importlib
+
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    # These need an extra. In `__all__` they would break `from coterie import *` without it.
+    if name in ("dask", "plot"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    return _load(name)

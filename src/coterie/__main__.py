@@ -2,13 +2,19 @@
 
 import os
 import resource
+import signal
 import sys
 
 
 def main() -> None:
-    # DuckDB's allocator otherwise keeps what it has freed mapped, and that counts against a limit.
-    if resource.getrlimit(resource.RLIMIT_DATA)[0] != resource.RLIM_INFINITY:
-        os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "retain:false")
+    # Arrow's own allocator reserves a gigabyte at a time, and that counts against a limit.
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
+    if any(limit != resource.RLIM_INFINITY for limit in limits):
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # An exception, unlike the default, removes the scratch folders on its way out.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         from coterie.cli import main as run
     except ModuleNotFoundError as error:

@@ -1,19 +1,44 @@
 """Writing all of a file or none of it."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+
+def _is_special(path: Path) -> bool:
+    """Whether it is a pipe or a device, such as /dev/null, or else a folder."""
+    return path.exists() and not path.is_file()
+
+
+def folder_beside(path: Path) -> Path | None:
+    """A folder on the disk that will hold `path`, or None if it is on no disk."""
+    return None if _is_special(path) else Path(os.path.realpath(path)).parent
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft's name. The draft takes the place of `path` if the block ends without an error."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"the folder {path.parent} does not exist; create it first")
-    # A folder of its own gives the draft the permissions of any new file.
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".coterie-") as folder:
+    """A draft's name. The draft takes the place of `path` if the block ends without an error.
+
+    A link is followed, and a file keeps its mode. A pipe or a device is written in place.
+    """
+    beside = folder_beside(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file")
+    if beside is not None and not beside.is_dir():
+        raise FileNotFoundError(f"the folder {beside} does not exist; create it first")
+    # A folder of its own gives the draft the permissions of any new file, and hides it meanwhile.
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".coterie-") as folder:
         draft = Path(folder, "draft" + path.suffix.lower()).absolute()
         yield draft
-        os.replace(draft, path)
+        if _is_special(path):
+            with draft.open("rb") as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            return
+        if path.exists():
+            with suppress(OSError):  # Only the superuser may give a file away.
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            shutil.copymode(path, draft)
+        os.replace(draft, os.path.realpath(path))

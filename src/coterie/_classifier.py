@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._estimator import Estimator, Interval, StrOptions
+from coterie._estimator import Estimator, Interval, StrOptions, as_configured
 from coterie._targets import encode_classes
 from coterie._types import Doubles, Labels, Table
 from coterie.core._design import Design
@@ -122,10 +122,8 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
-        from scipy.sparse import csr_array
-
         check_is_fitted(self)
-        self.coef_ = csr_array(self.coef_)
+        self.coef_ = as_configured(self.coef_)
         return self
 
     def densify(self) -> Self:

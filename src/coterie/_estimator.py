@@ -6,6 +6,8 @@ from numbers import Integral
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
@@ -36,6 +38,7 @@ __all__ = [
     "Options",
     "RealNotInt",
     "StrOptions",
+    "as_configured",
     "atomic_fit",
     "tag_metric",
     "validate_params",
@@ -140,3 +143,9 @@ def atomic_fit(
         return self
 
     return run
+
+
+def as_configured(matrix: Any) -> Any:
+    """A CSR matrix or array, whichever scikit-learn's `sparse_interface` asks for."""
+    as_array = get_config().get("sparse_interface") == "sparray"
+    return (csr_array if as_array else csr_matrix)(matrix)

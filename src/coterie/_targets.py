@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from coterie._types import Floats, Labels, Table
+from coterie.core._encoding import encode_values, steps_of
 from coterie.core._rows import as_rows
 
 
@@ -32,11 +33,19 @@ def _label_array(y: Table) -> NDArray[Any]:
         _refuse_missing(y, y.isna())
         if y.ndim == 2 and hasattr(y, "iloc"):
             return np.column_stack([_label_array(y.iloc[:, j]) for j in range(y.shape[1])])
-        return y.to_numpy(getattr(y.dtype, "numpy_dtype", None))
-    labels = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        dtype = getattr(y.dtype, "numpy_dtype", None)
+        if not hasattr(y, "iloc") or isinstance(y.dtype, np.dtype):
+            return y.to_numpy(dtype)
+        return np.concatenate([y.iloc[step].to_numpy(dtype) for step in steps_of(len(y))])
+    if isinstance(y, list | tuple) and y and isinstance(y[0], str):
+        labels = np.concatenate([np.asarray(y[step]) for step in steps_of(len(y))])
+    else:
+        labels = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
     if labels.dtype == object or (labels.dtype.kind == "U" and not isinstance(y, np.ndarray)):
         cells = np.asarray(y, object)  # NumPy has made text of any NaN among the names.
-        _refuse_missing(y, (cells != cells) | np.equal(cells, np.array(None)))
+        parts = (cells[step] for step in steps_of(len(cells)))
+        missing = [(part != part) | np.equal(part, np.array(None)) for part in parts]
+        _refuse_missing(y, np.concatenate(missing))
     return labels
 
 
@@ -81,8 +90,12 @@ def encode_classes(
     ):
         found = [_encode_by_counting(column) for column in columns]
     else:
-        check_classification_targets(labels)
-        found = [np.unique(column, return_inverse=True) for column in columns]
+        # The check sorts too. Of text it needs only the type, unless most labels are different.
+        is_text = labels.dtype.kind in "OU"
+        check_classification_targets(labels[:2] if is_text else labels)
+        found = [encode_values(column) for column in columns]
+        if is_text and 2 * len(found[0][0]) > n_rows:
+            check_classification_targets(labels)
     return [classes for classes, _ in found], np.stack(
         [codes for _, codes in found], axis=1, dtype=np.int32
     )

@@ -12,7 +12,8 @@ from sklearn.preprocessing import scale
 
 import coterie
 from coterie._blockwise import _blocks, _scratch
-from coterie.cli import _cells, _fitting
+from coterie._tables import _reading, _table
+from coterie.cli import _fitting
 from coterie.cli._methods import CLASSIFIERS, CLUSTERERS
 
 TRUTH = np.arange(150) % 3
@@ -119,7 +120,9 @@ def test_a_table_beyond_memory_goes_through_a_file_in_blocks(report, monkeypatch
     for module in (_scratch, _blocks):
         monkeypatch.setattr(module, "fits_in_memory", lambda n_bytes: False)
     monkeypatch.setattr(_blocks, "CELLS_PER_BLOCK", 50)
-    monkeypatch.setattr(_cells, "_MOST_CELLS_PER_BLOCK", 70)
+    monkeypatch.setattr(_reading, "_SAMPLE_LINES", 10)
+    monkeypatch.setattr(_reading, "batch_bytes", lambda wanted: 200)
+    monkeypatch.setattr(_table, "available_memory", lambda: 10_000)
     found = report("cluster in.csv -k 3 --seed 0 --save-model m -o out.csv")
     assert "do not fit in memory" in found["notices"][0]
     expected = coterie.KMeans(3, n_init=5, random_state=0).fit(scale(TABLE[["size", "share"]]))

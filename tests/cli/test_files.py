@@ -1,12 +1,14 @@
 """Reading and writing tables."""
 
 import bz2
+import datetime
 import gzip
 import lzma
 from pathlib import Path
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.cluster import KMeans
@@ -84,12 +86,10 @@ def test_decimal_commas(run):
 
 def test_parquet_gives_scikit_learns_labels_on_scaled_columns(run):
     X = blobs(5000, 2, 4) * [1, 1000]
-    duckdb.register("source", {"a": X[:, 0], "b": X[:, 1]})
-    duckdb.sql(
-        """SELECT a AS "it's ""a""\", b, DATE '2020-01-01' AS day FROM source"""
-    ).write_parquet("in[1].parquet")
+    days = [datetime.date(2020, 1, 1)] * len(X)
+    pq.write_table(pa.table({'it\'s "a"': X[:, 0], "b": X[:, 1], "day": days}), "in[1].parquet")
     assert "day (date)" in run(None, source="in[1].parquet", output="out.parquet", k=4).stdout
-    written = duckdb.read_parquet("out.parquet").fetchnumpy()
+    written = pq.read_table("out.parquet").to_pydict()
     assert list(written) == ['it\'s "a"', "b", "day", "cluster"]
     assert_array_equal(written["b"], X[:, 1])
     assert_array_equal(written["cluster"], KMeans(4, random_state=0).fit_predict(scale(X)))
@@ -115,7 +115,7 @@ def test_a_file_of_numbers_alone_loses_no_row(run):
     ("content", "n_rows", "columns", "notice"),
     [
         ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1"], "not as a header"),
-        ("5.5,,3\n4,3.5,1\n1,2,7\n", 3, ["x0", "x1", "x2"], "not as a header"),
+        ("5.5,,3\n" + "4,3.5,1\n1,2,7\n" * 5, 11, ["x0", "x1", "x2"], "not as a header"),
         ("5.5,3,a\n4,3.5,b\n1,2,c\n", 2, ["5.5", "3"], "if it is data"),
         ("land,2019,2020\na,4,3.5\nb,1,2\n", 2, ["2019", "2020"], None),
         (",0,1\n0,4,3.5\n1,1,2\n", 2, ["0", "1"], None),
@@ -136,9 +136,9 @@ def test_one_column_with_decimal_commas(run):
     assert "columns:   a, b" in run("a,b\n1,5\n2,4\n9,5\n", "--decimal", ",").stdout
 
 
-def test_dotted_dates_are_text_and_a_total_is_pointed_out(run):
+def test_dotted_dates_are_left_out_and_a_total_is_pointed_out(run):
     result = run("day,x\n01.03.2024,\u22121\n02.03.2024,5\n03.03.2024,7\nTotal,11\n")
-    assert "left out:  day (text)" in result.stdout
+    assert "left out:  day (date)" in result.stdout
     assert "if it is a total" in result.stderr
 
 
@@ -155,9 +155,9 @@ def test_formulas_stay_text(run, tmp_path):
     ("content", "options", "message"),
     [
         (
-            CLEAN.replace("1.75", "?"),
+            CLEAN.replace("1.75", "-"),
             {},
-            "'?', which is not a finite number, in row 2; give --na '?'",
+            "'-', which is not a finite number, in row 2; give --na '-'",
         ),
         (CLEAN.replace("1.75", "2024_01"), {}, "holds '2024_01'"),
         (CLEAN.replace("1.75", "inf"), {}, "holds 'inf'"),
@@ -222,12 +222,12 @@ def test_missing_cells_keep_their_place_and_blank_rows_go(run, report):
     assert_array_equal(coterie.load("m").fill, [5.375, 7.5])
 
 
-def test_parquet_with_nulls_and_a_column_named_like_duckdbs_own(run):
-    rows = "(1.5, 5), (NULL, NULL), (2, NULL), (9, 3), (9.5, 3)"
-    duckdb.sql(f"FROM (VALUES {rows}) AS t(a, file_row_number)").write_parquet("in.parquet")
+def test_parquet_with_nulls_and_a_blank_row(run):
+    table = pa.table({"a": [1.5, None, 2, 9, 9.5], "b": [5, None, None, 3, 3]})
+    pq.write_table(table, "in.parquet")
     run(None, source="in.parquet")
     assert Path("out.csv").read_text().split() == [
-        "a,file_row_number,cluster",
+        "a,b,cluster",
         "1.5,5,1",
         "2.0,,",
         "9.0,3,0",
@@ -265,16 +265,16 @@ def test_a_bad_file_stops_no_other(command):
     assert "already" in command("cluster a.csv out/a.csv -k 2 -o new", status=2).stderr
 
 
-def test_names_and_cells_stay_out_of_queries(command):
+def test_names_and_cells_stay_text(command):
     name = "x'); DROP TABLE cells; --"
     Path("in.csv").write_text(
         f"{name},v\n" + "".join(f"{key},{v}\n" for key in (name, "o'b") for v in (1.5, 9))
     )
     command("cluster in.csv -k 2 -o out.parquet --save-model m --by", name, "--na", "')")
     command("predict m in.csv -o again.parquet")
-    first, again = (duckdb.read_parquet(path) for path in ("out.parquet", "again.parquet"))
-    assert first.columns == [name, "v", "cluster"]
-    assert first.fetchall() == again.fetchall()
+    first, again = (pq.read_table(path) for path in ("out.parquet", "again.parquet"))
+    assert first.column_names == [name, "v", "cluster"]
+    assert first.equals(again)
 
 
 @pytest.mark.parametrize(
@@ -299,10 +299,10 @@ def test_identifiers_are_left_out_unless_asked_for(report, name, values, is_left
 
 @pytest.mark.parametrize("packer", [gzip, bz2, lzma])
 @pytest.mark.parametrize("flags", [[], ["--encoding", "latin-1"]])
-def test_a_compressed_file_is_called_that(run, packer, flags):
-    result = run(packer.compress(CLEAN.encode()), *flags, source="in.csv.gz")
+def test_a_file_that_we_cannot_unpack_is_called_compressed(run, packer, flags):
+    result = run(packer.compress(CLEAN.encode()), *flags, source="in.csv.z")
     assert result.exit_code == 1
-    assert "in.csv.gz is compressed; unpack it" in result.stderr
+    assert "in.csv.z is compressed; unpack it" in result.stderr
 
 
 def test_leading_zeros_get_a_notice_where_they_are_used(report):

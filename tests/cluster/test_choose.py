@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import coterie
 from coterie import DBSCAN, KMeans, KMedoids, choose_k, gap_statistic, pairwise_distances
 from helpers import FAR, assert_ctrl_c_stops, at_any_thread_count, blobs, data_file
 
@@ -122,3 +123,17 @@ def test_equal_rows_have_no_best_k():
 
 def test_ctrl_c():
     assert_ctrl_c_stops(lambda: gap_statistic(blobs(20_000, 8, 3), range(1, 30)), 0.2)
+
+
+@pytest.mark.parametrize("criterion", ["silhouette", "calinski_harabasz", "davies_bouldin"])
+def test_noise_takes_no_part_in_a_score(rng, criterion):
+    X = np.r_[blobs(300, 2, 3, spread=12), rng.uniform(-30, 30, (60, 2))]
+    labels = coterie.DBSCAN(1).fit_predict(X)
+    kept = labels >= 0
+    expected = getattr(coterie, f"{criterion}_score")(X[kept], labels[kept])
+    expected *= kept.mean() if criterion == "silhouette" else 1
+    found = choose_k(X, [5], criterion, clusterer=lambda m: coterie.DBSCAN(1, min_samples=m))
+    assert found.scores[0] == pytest.approx(expected)
+    if criterion == "silhouette":
+        D, by_table = coterie.pairwise_distances(X), coterie.DBSCAN(1, metric="precomputed")
+        assert choose_k(D, [5], clusterer=lambda _: by_table).scores[0] == pytest.approx(expected)

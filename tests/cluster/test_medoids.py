@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from coterie import KMedoids, pairwise_distances
+from coterie import KMedoids, pairwise_distances, reference
 from helpers import blobs, data_file, peak_growth
 
 
@@ -85,8 +85,14 @@ def test_gower_on_penguins():
     frame = pd.read_csv(data_file("penguins.csv"))
     model = KMedoids(3, "gower", random_state=0).fit(frame)
     D = pairwise_distances(frame, metric="gower")
+    assert frame.iloc[model.medoid_indices_].notna().all(axis=None)
+    assert model.inertia_ == pytest.approx(D[model.medoid_indices_].min(axis=0).sum())
+    whole = frame.dropna()
+    by_table = KMedoids(3, "precomputed", random_state=0).fit(
+        pairwise_distances(whole, metric="gower")
+    )
     assert_array_equal(
-        model.medoid_indices_, KMedoids(3, "precomputed", random_state=0).fit(D).medoid_indices_
+        KMedoids(3, "gower", random_state=0).fit(whole).medoid_indices_, by_table.medoid_indices_
     )
     assert_array_equal(model.predict(frame), model.labels_)
     assert_array_equal(model.transform(frame[-5:]), D[-5:, model.medoid_indices_])
@@ -125,3 +131,30 @@ def test_no_table_is_made_or_copied():
         coterie.KMedoids(3, "precomputed", n_jobs=2).fit(D.T)
     """
     assert peak_growth(setup, job) < 8e6
+
+
+@pytest.mark.parametrize("metric", ["gower", "nan_euclidean"])
+@pytest.mark.parametrize("method", ["fasterpam", "pam", "alternate", "clara"])
+@pytest.mark.parametrize("init", ["k-medoids++", "random", "build"])
+def test_medoids_come_from_the_complete_rows(rng, metric, method, init):
+    X = np.c_[rng.normal(size=40) + 100 * (np.arange(40) % 2), np.ones(40), np.full(40, np.nan)]
+    X[:10, 0] = np.nan
+    options = {"metric": metric, "method": method, "init": init, "random_state": 0}
+    model = KMedoids(2, **options).fit(X)
+    assert model.medoid_indices_.min() >= 10
+    if metric == "gower":
+        assert model.inertia_ == pytest.approx(reference.kmedoids(X, 2, **options).inertia)
+
+
+def test_too_few_complete_rows_get_a_warning():
+    X = [[0, 0, 0], [9, 9, None], [9, None, None], [8, None, None], [0, 0, 0]]
+    with pytest.warns(UserWarning, match="a medoid may lack up to 1 cell"):
+        assert set(KMedoids(2, "gower", init="build").fit(X).medoid_indices_) == {0, 1}
+
+
+@pytest.mark.parametrize("method", ["fasterpam", "pam", "alternate", "clara"])
+@pytest.mark.parametrize("k", [2, 40])
+def test_a_table_that_rounding_took_below_zero(dtype, method, k):
+    D = pairwise_distances(blobs(40, 3, 2)).astype(dtype)
+    model = KMedoids(k, "precomputed", method, random_state=0)
+    assert_array_equal(model.fit(D - np.eye(40, dtype=dtype) * 2e-16).labels_, model.fit(D).labels_)

@@ -176,3 +176,12 @@ def test_a_float32_stream_keeps_moving_far_from_the_origin():
     for _ in range(100):
         model.partial_fit(np.float32([[1e5 + 2]]))
     assert model.cluster_centers_[0, 0] == np.float32(1e5 + 200 / 1100)
+
+
+@pytest.mark.parametrize("compute_labels", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_minibatch_leaves_no_cluster_empty(rng, dtype, compute_labels, seed):
+    X, weights = rng.normal(size=(24, 3)).astype(dtype), np.arange(24) >= 4
+    model = MiniBatchKMeans(14, compute_labels=compute_labels, random_state=seed)
+    assert len(set(model.fit_predict(X))) == 14
+    assert len(set(model.fit_predict(X, sample_weight=weights)[weights])) == 14

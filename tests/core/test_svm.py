@@ -1,3 +1,5 @@
+import os
+import signal
 import threading
 
 import numpy as np
@@ -180,15 +182,21 @@ def test_ctrl_c():
 
 
 def test_ctrl_c_does_not_wait_for_numpy():
-    release = threading.Event()
+    release, finished = threading.Event(), threading.Event()
 
     def deaf():
+        os.kill(os.getpid(), signal.SIGINT)
         assert threading.current_thread() is not threading.main_thread()
         release.wait(60)
+        finished.set()
 
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        assert_ctrl_c_stops(lambda: interruptibly(deaf, is_long=True), after=0.1)
+        with pytest.raises(KeyboardInterrupt):
+            interruptibly(deaf, is_long=True)
+        assert not finished.is_set()
     finally:
+        signal.signal(signal.SIGINT, handler)
         release.set()
     with pytest.raises(ZeroDivisionError):
         interruptibly(lambda: 1 / 0, is_long=True)

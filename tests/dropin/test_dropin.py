@@ -194,3 +194,17 @@ def test_a_truncated_tree_prints_as_in_scikit_learn():
     X, y = np.arange(15.0)[:, None], [0] * 8 + [1] * 4 + [2, 2, 3]
     theirs, ours = (lib.DecisionTreeClassifier().fit(X, y) for lib in (sklearn.tree, coterie))
     assert coterie.export_text(ours, max_depth=0) == sklearn.tree.export_text(theirs, max_depth=0)
+
+
+@pytest.mark.parametrize(
+    ("interface", "name"), [("spmatrix", "csr_matrix"), ("sparray", "csr_array")]
+)
+def test_sparse_results_follow_the_configured_interface(interface, name):
+    X, y = [[0], [1]], [0, 1]
+    with sklearn.config_context(sparse_interface=interface):
+        results = [
+            coterie.DecisionTreeClassifier().fit(X, y).decision_path(X),
+            coterie.LogisticRegression().fit(X, y).sparsify().coef_,
+            coterie.NearestNeighbors(n_neighbors=1).fit(X).kneighbors_graph(),
+        ]
+    assert [type(each).__name__ for each in results] == [name] * 3

@@ -236,3 +236,15 @@ def test_exports_refuse_what_they_cannot_write(tmp_path):
         model.to_libsvm(tmp_path / "model")
     with pytest.raises(ValueError, match="cannot name"):
         SVC().fit(*wine()).to_c("f(){}")
+
+
+def test_libsvm_decides_alike_far_from_the_origin_and_cannot_break_ties(rng, tmp_path):
+    svmutil = pytest.importorskip("libsvm.svmutil")
+    X = rng.normal(size=(200, 3))
+    X, y = X + 1e7, np.digitize(X.sum(axis=1), [-1, 1])
+    model = SVC(kernel="linear").fit(X, y)
+    model.to_libsvm(tmp_path / "model")
+    loaded = svmutil.svm_load_model(str(tmp_path / "model"))
+    assert_array_equal(svmutil.svm_predict([], X.tolist(), loaded, "-q")[0], model.predict(X))
+    with pytest.warns(UserWarning, match="LIBSVM has no break_ties"):
+        model.set_params(break_ties=True).to_libsvm(tmp_path / "model")

@@ -274,6 +274,7 @@ def kmedoids(
     method: str,
     build: bool,
     max_iter: int,
+    barred: Flags | None,
     medoids: _Ints,
     n_threads: int,
     progress: Progress,

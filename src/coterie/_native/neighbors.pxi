@@ -12,7 +12,6 @@ cdef extern from "neighbors/neighbors.h" nogil:
     ctypedef struct neighbor_problem:
         pairs source
         double magnitude
-        bint may_filter
         const kd_tree *tree
 
     ctypedef struct knn_output:
@@ -62,7 +61,7 @@ cdef class NeighborCall(PairsCall):
 
     cdef NeighborCall among(self, given, arrays):
         self.on(given)
-        self.problem = neighbor_problem(self.source, given.magnitude, given.has_geometry, NULL)
+        self.problem = neighbor_problem(self.source, given.magnitude, NULL)
         if arrays is not None:
             self.tree = tree_of(arrays, self.source.columns.n_rows, self.source.columns.n_cols)
             self.problem.tree = &self.tree

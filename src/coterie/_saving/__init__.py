@@ -11,7 +11,7 @@ from coterie._saving._checks import check_table_model
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
-from coterie._table_model import TableModel
+from coterie._tables._model import TableModel
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -11,7 +11,7 @@ from coterie._saving import _check_classifiers as classifiers
 from coterie._saving import _check_clusterers as clusterers
 from coterie._saving import _check_metrics as metrics
 from coterie._saving._shapes import Shapes, require
-from coterie._table_model import TableModel
+from coterie._tables._model import TableModel
 from coterie.kernels._algebra import Kernel
 
 CHECKS: dict[type, Callable[[Shapes], None]] = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from coterie._table_model import TableModel
+from coterie._tables._model import TableModel
 from coterie._types import C45Tree, DensityClusters
 from coterie.core._bregman import Divergence
 from coterie.core._fitted_tree import Tree

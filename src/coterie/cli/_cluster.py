@@ -8,7 +8,7 @@ import click
 
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
-from coterie.cli._clustering import cluster_file
+from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
 from coterie.cli._fitting import (
     DISTRIBUTED,
@@ -21,6 +21,7 @@ from coterie.cli._running import plan, run_jobs
 _CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "bic"]
 # One start is too noisy for scores that are compared across k.
 _STARTS_WHEN_CHOOSING = 10
+_KM_PER_UNIT = {"km": 1, "m": 0.001}
 
 
 def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
@@ -82,7 +83,12 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
     str,
     "Such as manhattan, cosine, haversine (in degrees), or gower, which takes text.",
 )
-@parameter("--eps", float, "dbscan: the reach of a neighborhood, after scaling. [default: 0.5]")
+@click.option(
+    "--eps",
+    metavar="REACH",
+    help="dbscan: the reach of a neighborhood, after scaling. Under --metric haversine, a length "
+    "such as 100m or 2km; there a bare number is in radians. [default: 0.5]",
+)
 @parameter("--min-samples", COUNT, "dbscan, hdbscan, grid: the rows that make a place dense.")
 @parameter("--min-cluster-size", COUNT, "hdbscan, isodata.")
 @parameter("--n-intervals", COUNT, "grid: cells along each column.")
@@ -101,12 +107,15 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
 @options.fitting
 @options.reading
 def cluster(files: tuple[Path, ...], **given: Any) -> None:
-    """Cluster the rows of each FILE: CSV, TSV, Parquet, .npy, or - for standard input.
+    """Cluster the rows of each FILE, or of - for standard input.
+
+    FILE is Parquet, .npy, or text: CSV and its like, ARFF or LIBSVM, also as .gz or .zst.
 
     The output has the same rows, in order, with a `cluster` column added: -1 for noise, and empty
     for a row with a missing cell. Text columns and identifiers are left out unless --columns names
     them. The exit status is 1 if any file or group could not be clustered.
     """
+    given["flags"]["eps"], given["eps_has_unit"] = _reach(given["eps"])
     template = build_estimator(methods.CLUSTERERS, given)
     choosing = _settle_count(template, given)
     _check_combination(template, given)
@@ -121,6 +130,20 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     if given["plot"]:
         check_picture(jobs[0].targets["--plot"])
     run_jobs(jobs, partial(cluster_file, template=template, choosing=choosing, given=given), given)
+
+
+def _reach(text: str | None) -> tuple[float | None, bool]:
+    """The value of --eps, with a length in radians, and whether it was a length."""
+    if text is None:
+        return None, False
+    unit = next((unit for unit in _KM_PER_UNIT if text.lower().endswith(unit)), "")
+    try:
+        number = float(text.lower().removesuffix(unit))
+    except ValueError:
+        raise click.UsageError(
+            f"--eps takes a number, or a length such as 100m or 2km, not {text!r}"
+        ) from None
+    return (number * _KM_PER_UNIT[unit] / EARTH_RADIUS_KM, True) if unit else (number, False)
 
 
 def _settle_count(template: Any, given: dict[str, Any]) -> Choosing | None:
@@ -165,6 +188,10 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
         (
             given["criterion"] not in (None, "silhouette") and methods.takes_mixed_tables(template),
             "only --criterion silhouette can measure by --metric gower",
+        ),
+        (
+            given["eps_has_unit"] and template.metric != "haversine",
+            "--eps takes a length only under --metric haversine; give it a bare number",
         ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),
         (

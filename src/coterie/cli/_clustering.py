@@ -9,13 +9,15 @@ import numpy as np
 import coterie
 from coterie._blockwise._blocks import must_stream
 from coterie._blockwise._scratch import scratch_array
-from coterie._table_model import UNLABELLED, TableModel
+from coterie._tables._cells import Cells
+from coterie._tables._columns import named_places
+from coterie._tables._features import group_keys
+from coterie._tables._model import UNLABELLED, Column, TableModel
+from coterie._tables._scaling import learn_scaling, rows_by_group
+from coterie._tables._writing import Output, check_output, write_labelled
 from coterie._types import Labels
 from coterie.cli import _methods as methods
-from coterie.cli._cells import Cells, Column
-from coterie.cli._columns import named_places
 from coterie.cli._describing import count_labels, draw, sample_of, summary_of
-from coterie.cli._features import group_keys
 from coterie.cli._fitting import (
     Choosing,
     choose_count,
@@ -26,8 +28,9 @@ from coterie.cli._fitting import (
 from coterie.cli._preparing import Prepared, prepare
 from coterie.cli._report import MOST_GROUPS_SHOWN, Report
 from coterie.cli._running import Job
-from coterie.cli._scaling import learn_scaling, rows_by_group
-from coterie.cli._writing import Output, check_output, write_labelled
+
+# The mean radius, as the International Union of Geodesy and Geophysics defines it.
+EARTH_RADIUS_KM = 6371.0088
 
 
 def cluster_file(
@@ -62,6 +65,14 @@ def cluster_file(
         "unlabelled": len(labels) - sum(count_labels(labels).values()),
         "output": str(output.path),
     }
+    if getattr(template, "metric", None) == "haversine" and hasattr(template, "eps"):
+        km = template.eps * EARTH_RADIUS_KM
+        report["eps"] = {"radians": template.eps, "km": km}
+        if not given["eps_has_unit"]:
+            table.notices.append(
+                f"--eps {template.eps:g} is in radians, so it is {km:,.6g} km; for a length, write "
+                "100m or 2km"
+            )
     if "--save-model" in job.targets and model.estimators:
         model.na = list(given["na"])
         coterie.save(model, job.targets["--save-model"])
@@ -84,13 +95,13 @@ def _cluster_whole(
     notices: list[str],
 ) -> tuple[TableModel, Labels, Report]:
     estimator, X, report = prepared.estimator, prepared.features.X, dict[str, Any]()
-    if isinstance(given["k"], int) and given["k"] > len(X):
-        raise ValueError(f"-k {given['k']} is more than the {len(X)} usable rows; lower it")
+    if isinstance(given["k"], int) and given["k"] > X.shape[0]:
+        raise ValueError(f"-k {given['k']} is more than the {X.shape[0]} usable rows; lower it")
     model = learn_scaling(
         X, prepared.columns, prepared.scale, given["impute"], methods.takes_mixed_tables(estimator)
     )
     model.normalize(X, 0)
-    encoded = model.encode(X)
+    encoded = model.encode(X, estimator)
     if choosing:
         estimator, report = choose_count(estimator, encoded, choosing)
     if not any(setting.startswith("init=") for setting in given["settings"]):
@@ -99,7 +110,7 @@ def _cluster_whole(
         notices.append("the rows do not fit in memory, so each iteration reads them from disk")
     estimator, labels = fit_whole(estimator, encoded, given["scheduler"])
     model.estimators = [_without_labels(estimator)]
-    sample = sample_of(model, X, labels)
+    sample = sample_of(model, estimator, X, labels)
     report |= {
         "clusters": sum(label >= 0 for label in sample.counts),
         "summary": summary_of(sample, estimator),
@@ -139,7 +150,12 @@ def _cluster_groups(
     )
     model.normalize(X, groups)
     fits = fit_by_group(
-        estimator, model.encode(X), groups, choosing, given["scheduler"], bool(given["save_model"])
+        estimator,
+        model.encode(X, estimator),
+        groups,
+        choosing,
+        given["scheduler"],
+        bool(given["save_model"]),
     )
     names, entries = [column.name for column in by], []
     for group, rows in enumerate(rows_by_group(groups)):
@@ -151,7 +167,9 @@ def _cluster_groups(
             "counts": count_labels(labels),
         }
         if group in fits.models and group < MOST_GROUPS_SHOWN:
-            entry["summary"] = summary_of(sample_of(model, X[rows], labels, group), estimator)
+            entry["summary"] = summary_of(
+                sample_of(model, estimator, X[rows], labels, group), estimator
+            )
         entries.append(entry)
     solved = list(fits.models)
     model = replace(

@@ -11,8 +11,8 @@ import numpy as np
 import coterie
 from coterie._atomic import replacing
 from coterie._blockwise._blocks import spans_of
-from coterie._table_model import UNLABELLED, TableModel
-from coterie._types import Floats, Indices, Labels
+from coterie._tables._model import UNLABELLED, TableModel, is_sparse
+from coterie._types import Indices, Labels, Table
 
 _MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
@@ -24,9 +24,9 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 class Sample(NamedTuple):
     """Rows as the table has them and as they were clustered, and every label's full count."""
 
-    raw: Floats
+    raw: Table
     names: list[str]
-    measured: Floats
+    measured: Table
     labels: Labels
     counts: dict[int, int]
 
@@ -57,12 +57,17 @@ def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
     return np.unique(np.concatenate(chosen))
 
 
-def sample_of(model: TableModel, X: Floats, labels: Labels, group: int = 0) -> Sample:
+def sample_of(
+    model: TableModel, estimator: Any, X: Table, labels: Labels, group: int = 0
+) -> Sample:
     """`X` has been normalized."""
     counts = count_labels(labels)
     rows = _chosen_rows(
         labels, counts, max(_MOST_MEASURED_ROWS, _MOST_DESCRIBED_CELLS // X.shape[1])
     )
+    if is_sparse(X):
+        raw = X[rows].multiply(model.scale[group]).tocsr()
+        return Sample(raw, model.columns, model.encode(X[rows], estimator), labels[rows], counts)
     scaled = np.asarray(X[rows])
     shown = [
         at
@@ -76,7 +81,11 @@ def sample_of(model: TableModel, X: Floats, labels: Labels, group: int = 0) -> S
     )
     raw = (scaled * model.scale[group] + model.center[group])[:, shown]
     return Sample(
-        brief.spread_levels(raw), brief.spread_names(), model.encode(scaled), labels[rows], counts
+        brief.spread_levels(raw),
+        brief.spread_names(),
+        model.encode(scaled, estimator),
+        labels[rows],
+        counts,
     )
 
 
@@ -87,7 +96,7 @@ def summary_of(sample: Sample, estimator: Any) -> Any:
     )
     if getattr(estimator, "linkage", None) == "bregman":
         metric, params = "euclidean", {}
-    elif metric != "gower" and np.isnan(sample.measured).any():
+    elif metric != "gower" and not is_sparse(sample.measured) and np.isnan(sample.measured).any():
         metric, params = "nan_euclidean", {}
     summary = coterie.cluster_summary(
         sample.raw,
@@ -116,6 +125,9 @@ def draw(sample: Sample, path: Path, is_gower: bool) -> None:
 
     from coterie import plot
 
+    if is_sparse(sample.raw):
+        dense = sample.measured.toarray() if is_sparse(sample.measured) else sample.measured
+        sample = sample._replace(raw=sample.raw.toarray(), measured=dense)
     points = sample.raw
     if points.shape[1] > 2 and is_gower:  # That metric divides each column by its range.
         widths = np.fmax.reduce(points) - np.fmin.reduce(points)

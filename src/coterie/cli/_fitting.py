@@ -10,11 +10,11 @@ import numpy as np
 import coterie
 from coterie._blockwise._blocks import spans_of
 from coterie._blockwise._scratch import scratch_array
-from coterie._table_model import UNLABELLED
-from coterie._types import Floats, GroupFits, Indices, Labels
+from coterie._tables._model import UNLABELLED, is_sparse
+from coterie._tables._scaling import rows_by_group
+from coterie._types import GroupFits, Indices, Labels, Table
 from coterie.cli._methods import copy_with, finds_biclusters
 from coterie.cli._report import Report
-from coterie.cli._scaling import rows_by_group
 
 DISTRIBUTED = ("kmeans", "mixture", "dbscan")
 # Comparing counts takes a fit for each, and a silhouette's time is quadratic.
@@ -34,13 +34,14 @@ class Choosing(NamedTuple):
     seed: int
 
 
-def _sampled(X: Floats, size: int, seed: Any) -> Floats:
-    if len(X) <= size:
+def _sampled(X: Table, size: int, seed: Any) -> Table:
+    if X.shape[0] <= size:
         return X
-    return np.asarray(X[np.sort(np.random.default_rng(seed).choice(len(X), size, replace=False))])
+    rows = X[np.sort(np.random.default_rng(seed).choice(X.shape[0], size, replace=False))]
+    return rows if is_sparse(rows) else np.asarray(rows)
 
 
-def start_from_sample(estimator: Any, X: Floats) -> Any:
+def start_from_sample(estimator: Any, X: Table) -> Any:
     """A k-means that starts where a sample's ended, if seeding would take longer than the fit.
 
     That start is also the same whether the rows are then in memory, on disk or on a cluster.
@@ -52,7 +53,7 @@ def start_from_sample(estimator: Any, X: Floats) -> Any:
     ):
         return estimator
     size = max(_LEAST_START_SAMPLE, _START_ROWS_PER_CLUSTER * estimator.n_clusters)
-    if len(X) < _LEAST_SHRINKING * size:
+    if X.shape[0] < _LEAST_SHRINKING * size:
         return estimator
     n_starts = _SAMPLE_STARTS if estimator.n_init == "auto" else estimator.n_init
     with warnings.catch_warnings(action="ignore"):
@@ -61,13 +62,13 @@ def start_from_sample(estimator: Any, X: Floats) -> Any:
     return copy_with(estimator, init=centers, n_init=1)
 
 
-def choose_count(estimator: Any, X: Floats, choosing: Choosing) -> tuple[Any, Report]:
+def choose_count(estimator: Any, X: Table, choosing: Choosing) -> tuple[Any, Report]:
     """An unfitted estimator for the best k, and the scores."""
-    if len(X) < 3:
-        raise ValueError(f"-k auto needs at least 3 rows, not {len(X)}; give -k a number")
+    if X.shape[0] < 3:
+        raise ValueError(f"-k auto needs at least 3 rows, not {X.shape[0]}; give -k a number")
     X = _sampled(X, _MOST_ROWS_FOR_CHOOSING, choosing.seed)
     least = 1 if choosing.criterion in ("gap", "bic") else 2
-    counts = range(least, min(choosing.most, len(X) - 1) + 1)
+    counts = range(least, min(choosing.most, X.shape[0] - 1) + 1)
     quiet = copy_with(estimator, verbose=0)
     with warnings.catch_warnings(action="ignore"):  # Those of the chosen k come again.
         choice = coterie.choose_k(
@@ -88,7 +89,7 @@ def choose_count(estimator: Any, X: Floats, choosing: Choosing) -> tuple[Any, Re
     return best, {"k_scores": scores, "criterion": choosing.criterion}
 
 
-def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, Labels]:
+def fit_whole(estimator: Any, X: Table, scheduler: str | None) -> tuple[Any, Labels]:
     if scheduler:
         with _connected(scheduler) as client:
             model = getattr(coterie.dask, type(estimator).__name__)(**estimator.get_params())
@@ -97,7 +98,7 @@ def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, La
             labels = model.fit_predict(rows).compute()
             return model._on_one_machine(), labels.astype(np.int32, copy=False)
     if isinstance(estimator, coterie.GaussianMixture):  # It keeps no labels of its own.
-        labels = scratch_array((len(X),), np.int32)
+        labels = scratch_array((X.shape[0],), np.int32)
         estimator.fit(X)
         for span in spans_of(*X.shape):
             labels[span] = estimator.predict(X[span])
@@ -110,7 +111,7 @@ def fit_whole(estimator: Any, X: Floats, scheduler: str | None) -> tuple[Any, La
 
 def fit_by_group(
     estimator: Any,
-    X: Floats,
+    X: Table,
     groups: Indices,
     choosing: Choosing | None,
     scheduler: str | None,
@@ -133,8 +134,8 @@ def fit_by_group(
     return fits
 
 
-def _choose_by_group(estimator: Any, X: Floats, groups: Indices, choosing: Choosing) -> GroupFits:
-    labels, models, status = np.empty(len(X), np.int32), {}, {}
+def _choose_by_group(estimator: Any, X: Table, groups: Indices, choosing: Choosing) -> GroupFits:
+    labels, models, status = np.empty(X.shape[0], np.int32), {}, {}
     quiet = copy_with(estimator, verbose=0)
     for group, rows in enumerate(rows_by_group(groups)):
         try:
@@ -169,14 +170,16 @@ def _connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def _scattered(client: Any, X: Floats) -> Any:
+def _scattered(client: Any, X: Table) -> Any:
     """The rows go to the workers a block at a time, so that they need not share a disk with us."""
     from dask import delayed
 
     from coterie.dask._partitions import as_array
 
+    if is_sparse(X):
+        raise ValueError("--scheduler takes dense rows, and LIBSVM text is sparse; leave it out")
     n_cores = sum(client.nthreads().values())
-    blocks = np.array_split(np.asarray(X), min(len(X), max(n_cores, len(spans_of(*X.shape)))))
+    blocks = np.array_split(np.asarray(X), min(X.shape[0], max(n_cores, len(spans_of(*X.shape)))))
     return as_array(
         [delayed(client.scatter(block, hash=False)) for block in blocks],
         [*map(len, blocks)],

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 import coterie
-from coterie.cli._cells import Column
+from coterie._tables._model import Column
+from coterie.core._gower import weights_by_column
 
 CLUSTERERS = {
     "kmeans": "KMeans",
@@ -151,4 +152,8 @@ def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
         model.categorical_features = text
     elif text and takes_mixed_tables(model):
         model.metric_params = {**(model.metric_params or {}), "categorical": text}
+    weights = (getattr(model, "metric_params", None) or {}).get("w")
+    if isinstance(weights, dict):  # The estimator will see no names.
+        by_column = weights_by_column(weights, [column.name for column in columns], len(columns))
+        model.metric_params = {**model.metric_params, "w": by_column}
     return model

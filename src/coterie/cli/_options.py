@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from coterie._tables._delimited import WHITESPACE
+
 SOURCE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 TARGET = click.Path(allow_dash=True, path_type=Path)
 COUNT = click.IntRange(1)
@@ -51,13 +53,13 @@ fitting = _together(
         "--scale",
         type=click.Choice(["standard", "range", "none"]),
         help="To mean 0 and variance 1, or to between 0 and 1. [default: standard, but none for "
-        ".npy files, trees, and metrics such as cosine]",
+        ".npy files, lists, LIBSVM text, trees, and metrics such as cosine]",
     ),
     click.option(
         "--impute",
         type=click.Choice(["mean", "median", "method"]),
         help="Fill in missing cells, or leave them to a method that takes them. By default "
-        "their rows are not used.",
+        "their rows are not used, except under --metric gower.",
     ),
     click.option(
         "--seed",
@@ -67,11 +69,31 @@ fitting = _together(
     ),
 )
 
+
+def _delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text in ("tab", r"\t"):
+        return "\t"
+    if (
+        text is None
+        or text == WHITESPACE
+        or (len(text) == 1 and text.isascii() and text not in '"\r\n')
+    ):
+        return text
+    raise click.BadParameter(f"give one ASCII character, tab or {WHITESPACE}, not {text!r}")
+
+
 reading = _together(
+    click.option(
+        "--delimiter",
+        callback=_delimiter,
+        metavar="MARK",
+        help="What parts the cells of a text file: a character, tab, or whitespace for runs of "
+        "spaces and tabs. [default: found from the first rows]",
+    ),
     click.option(
         "--decimal",
         type=click.Choice([".", ","]),
-        help="The decimal mark in a text file. [default: .]",
+        help="The decimal mark in a text file. [default: . but between semicolons either]",
     ),
     click.option(
         "--thousands", default="", metavar="MARK", help="The thousands separator in a text file."
@@ -80,7 +102,7 @@ reading = _together(
         "--na",
         multiple=True,
         metavar="TEXT",
-        help="A cell that means a missing value, such as ? or -999. Repeatable.",
+        help="A cell that means a missing value, such as -999. Repeatable.",
     ),
     click.option(
         "--skip-rows",

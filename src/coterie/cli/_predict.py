@@ -9,19 +9,25 @@ import click
 import numpy as np
 
 import coterie
-from coterie._blockwise._blocks import spans_of
 from coterie._blockwise._scratch import scratch_array
 from coterie._progress import progress_bar
-from coterie._table_model import Levels, TableModel, count_strangers, places_among, respelled
+from coterie._tables._cells import Cells, sparse_column
+from coterie._tables._columns import choose_columns
+from coterie._tables._features import count_missing, group_keys, missing_by_name
+from coterie._tables._model import (
+    Column,
+    Levels,
+    TableModel,
+    count_strangers,
+    places_among,
+    respelled,
+)
+from coterie._tables._writing import Output, check_output, write_labelled
 from coterie._types import Floats, Indices
 from coterie.cli import _options as options
-from coterie.cli._cells import Cells, Column
-from coterie.cli._columns import choose_columns
 from coterie.cli._describing import count_labels
-from coterie.cli._features import group_keys, stacked
-from coterie.cli._report import Report
+from coterie.cli._report import Report, unlabelled_notices
 from coterie.cli._running import MISTAKES, Job, plan, run_jobs, shows_progress
-from coterie.cli._writing import Output, check_output, write_labelled
 
 
 @click.command()
@@ -66,6 +72,15 @@ def _as_table_model(estimator: Any, cells: Cells) -> TableModel:
             "the model was fitted to text in Python; apply it there, or fit it with this command"
         )
     names = list(vars(estimator).pop("feature_names_in_", ()))
+    if not names and (rows := cells.table.sparse) is not None:
+        first = 0 if (rows.indices == 0).any() else 1
+        if rows.shape[1] > first + d:
+            raise ValueError(
+                f"the model has {d} features, and the file has the index {rows.shape[1] - 1}; give "
+                "it the features of the training rows"
+            )
+        names = [sparse_column(first + j).name for j in range(d)]
+        cells.table.notices.append(f"the model has no column names, so its first is index {first}")
     if not names:
         names = [column.name for column in choose_columns(cells, (), (), {}, False).columns]
         if len(names) != d:
@@ -100,9 +115,11 @@ def _predict_file(
     name = given["label_column"] or ("cluster" if model.classes is None else "prediction")
     output = Output(job.targets["-o"], name, given["keep_formulas"], model.classes)
     check_output(output, table)
+    features = list(zip(model.columns, model.levels, strict=True))
+    numbers = iter(cells.find_numbers([name for name, levels in features if levels is None]))
     columns = [
-        (Column if levels is None else cells.as_text)(name, table.place_of(name, "the model"))
-        for name, levels in zip(model.columns, model.levels, strict=True)
+        next(numbers) if levels is None else cells.as_text(name, table.place_of(name, "the model"))
+        for name, levels in features
     ]
     recodings = {
         at: _recoding(column.levels, levels)
@@ -110,37 +127,36 @@ def _predict_file(
         if column.levels is not None and levels is not None
     }
     by = [cells.as_text(name, table.place_of(name, "the model")) for name in model.by]
-    for column in columns:
-        if column.levels is None:
-            cells.refuse_ambiguous_points(column)
-    d, labels = len(columns), scratch_array((table.n_rows,), np.int32, scratch)
-    n_missing, n_strange, n_strangers = np.zeros(d, np.int64), np.zeros(d, np.int64), 0
+    labels = scratch_array((table.n_rows,), np.int32, scratch)
+    n_missing = np.zeros(len(columns) + len(by), np.int64)
+    n_strange, n_strangers = np.zeros(len(columns), np.int64), 0
     with progress_bar(shows_progress(), "predicting") as progress:
-        for span, values in cells.blocks([*columns, *by]):
+        for block in cells.blocks(columns, by):
             for at, places in recodings.items():
-                values[at] = places[np.nan_to_num(values[at], nan=-1).astype(np.intp)]
-            n_missing += [np.isnan(column).sum() for column in values[:d]]
-            n_strange += model.count_strange(values[:d])
-            for part in spans_of(len(values[0]), d):
-                block = stacked(
-                    [column[part] for column in values],
-                    np.empty((part.stop - part.start, len(values))),
-                )
-                groups = _groups_of(model, block[:, d:], by) if by else None
-                n_strangers += count_strangers(groups)
-                labels[span][part] = model.label(block[:, :d], groups)
+                block.X[:, at] = places[np.nan_to_num(block.X[:, at], nan=-1).astype(np.intp)]
+            n_missing += count_missing(block)
+            n_strange += model.count_strange(block.X)
+            groups = _groups_of(model, block.keys, by) if by else None
+            n_strangers += count_strangers(groups)
+            labels[block.span] = model.label(block.X, groups)
             if progress:
-                progress(span.stop / table.n_rows)
+                progress(block.span.stop / table.n_rows)
     table.notices += model.notices(n_strange, n_strangers)
     write_labelled(table, labels, output, scratch)
     counts: dict[Any, int] = count_labels(labels)
+    n_unlabelled = table.n_rows - sum(counts.values())
+    table.notices += unlabelled_notices(
+        n_unlabelled,
+        table.n_rows,
+        missing_by_name([*columns, *by], n_missing),
+        "get no label",
+        "fill those cells in, or fit the model with --impute or with --exclude for such columns",
+    )
     return {
         "rows": table.n_rows,
         "columns": model.columns,
-        "missing": {
-            name: int(count) for name, count in zip(model.columns, n_missing, strict=True) if count
-        },
-        "unlabelled": table.n_rows - sum(counts.values()),
+        "missing": missing_by_name(columns, n_missing[: len(columns)]),
+        "unlabelled": n_unlabelled,
         "counts": counts
         if model.classes is None
         else {model.classes.item(at): count for at, count in counts.items()},

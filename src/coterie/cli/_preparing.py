@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie._progress import progress_bar
+from coterie._tables._cells import Cells
+from coterie._tables._columns import choose_columns
+from coterie._tables._features import Features, read_features
+from coterie._tables._model import Column, is_sparse
 from coterie.cli import _methods as methods
-from coterie.cli._cells import Cells, Column
-from coterie.cli._columns import choose_columns
-from coterie.cli._features import Features, read_features
-from coterie.cli._report import Report
+from coterie.cli._report import Report, unlabelled_notices
 from coterie.cli._running import shows_progress
 
 
@@ -36,6 +37,8 @@ def build_estimator(known: Mapping[str, str], options: dict[str, Any]) -> Any:
         known, options["method"], options["flags"], options["settings"], shared
     )
     methods.check_imputing(estimator, options["impute"])
+    if getattr(estimator, "metric", None) == "gower":  # It is made for tables with holes.
+        options["impute"] = options["impute"] or "method"
     return estimator
 
 
@@ -53,11 +56,21 @@ def prepare(
         cells, options["columns"], options["exclude"], roles, methods.takes_mixed_tables(template)
     )
     if options["save_model"]:
-        for column in columns:
-            table.place_of(column.name, "the model")
+        for place in {column.place for column in columns}:
+            table.place_of(table.names[place], "the model")
     with progress_bar(shows_progress(), "reading") as progress:
         features = read_features(cells, columns, keys, bool(options["impute"]), scratch, progress)
-    scale = methods.default_scale(template, table.array is not None)
+    remedy = "--exclude such columns, or --impute mean or median"
+    table.notices += unlabelled_notices(
+        table.n_rows - features.X.shape[0],
+        table.n_rows,
+        features.n_missing,
+        "are not used" if role == "target" else "get no label",
+        "fill those cells in, or drop the rows" if options["impute"] else remedy,
+    )
+    # Arrays, embeddings and sparse rows have been scaled already, if they are to be.
+    is_array = table.array is not None or all(column.item is not None for column in columns)
+    scale = methods.default_scale(template, is_array)
     scale = scale if scale == "degrees" else options["scale"] or scale
     if scale == "degrees":
         _check_places(columns, features)
@@ -77,7 +90,11 @@ def prepare(
 def _check_places(columns: list[Column], features: Features) -> None:
     """The estimator's own message would speak of radians."""
     remedy = "name the latitude and the longitude with --columns"
-    if len(columns) != 2 or any(column.levels is not None for column in columns):
+    if (
+        is_sparse(features.X)
+        or len(columns) != 2
+        or any(column.levels is not None for column in columns)
+    ):
         raise ValueError(f"--metric haversine takes two columns of numbers; {remedy}")
     for column, values, limit in zip(columns, features.X.T, (90, 360), strict=True):
         if (outside := np.abs(values) > limit).any():

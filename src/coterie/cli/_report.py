@@ -13,6 +13,8 @@ Report: TypeAlias = dict[str, Any]
 
 MOST_GROUPS_SHOWN = 10
 _MOST_NAMES_SHOWN = 100
+_MOST_LOST_SHARE = 0.1
+_MOST_COLUMNS_BLAMED = 5
 
 
 def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
@@ -31,6 +33,18 @@ def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> N
         click.echo(json.dumps(_plain(report), allow_nan=False), err=aside)
     elif "error" not in report:
         click.echo("\n".join(map(_printable, _lines(report))) + "\n" * among_others, err=aside)
+
+
+def unlabelled_notices(
+    n_lost: int, n_rows: int, missing: dict[str, int], fate: str, remedy: str
+) -> list[str]:
+    """One notice if missing cells cost over a tenth of the rows."""
+    if n_lost <= _MOST_LOST_SHARE * n_rows or not missing:
+        return []
+    worst = sorted(missing, key=missing.__getitem__, reverse=True)
+    named = ", ".join(f"{name!r} ({missing[name]:,})" for name in worst[:_MOST_COLUMNS_BLAMED])
+    named += " and others" * (len(worst) > _MOST_COLUMNS_BLAMED)
+    return [f"{n_lost:,} of {n_rows:,} rows {fate}, with cells missing in {named}; {remedy}"]
 
 
 def _printable(text: str) -> str:
@@ -79,6 +93,7 @@ _LINES: dict[str, tuple[str, Any]] = {
     "impute": ("impute", str),
     "scale": ("scale", str),
     "method": ("method", str),
+    "eps": ("eps", lambda eps: "{radians:.6g} radians, which is {km:.6g} km".format(**eps)),
     "seed": ("seed", str),
     "k_scores": (
         "k",

@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
-import duckdb
+import pyarrow as pa
 
-from coterie.cli._cells import Cells
-from coterie.cli._reading import FileFormat, read_table
+from coterie._atomic import folder_beside
+from coterie._tables._cells import Cells
+from coterie._tables._reading import PARQUET_SUFFIXES, read_table, unpacked_name
+from coterie._tables._table import FileFormat
+from coterie._tables._writing import STANDARD, TEXT_SUFFIXES
 from coterie.cli._report import Report, show
-from coterie.cli._writing import PARQUET_SUFFIXES, STANDARD, TEXT_SUFFIXES
 from coterie.core._resources import thread_count
 
 # Estimators raise TypeError for a parameter that does not suit another.
-MISTAKES = (ValueError, TypeError, MemoryError, OSError, duckdb.Error)
+MISTAKES = (ValueError, TypeError, MemoryError, OSError, pa.ArrowException)
 
 
 class Job(NamedTuple):
@@ -76,7 +78,7 @@ def _identity(path: Path) -> object:
 
 
 def _name_for(source: Path, suffix: str | None) -> str:
-    name = Path("stdin.csv" if source == STANDARD else source.name)
+    name = Path("stdin.csv" if source == STANDARD else unpacked_name(source).name)
     known = name.suffix.lower() in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, ".npy")
     return name.stem + suffix if suffix else name.name + ("" if known else ".csv")
 
@@ -96,10 +98,6 @@ def run_jobs(
             report["seconds"] = round(time.perf_counter() - started, 3)
         except MISTAKES as error:
             report = {"file": title, "error": str(error).split("\n\n")[0] or "out of memory"}
-        except RuntimeError as error:
-            if "interrupted" in str(error):  # DuckDB's word for Ctrl-C.
-                raise click.Abort from None
-            raise
         failed = failed or "error" in report or bool(report.get("failed_groups"))
         show(
             report,
@@ -116,7 +114,9 @@ def _run(
 ) -> Report:
     form = FileFormat(*(options[name] for name in FileFormat._fields))
     # The system's folder for temporary files is often in memory.
-    beside = next((path.parent for path in job.targets.values() if path != STANDARD), None)
+    folders = (folder_beside(path) for path in job.targets.values() if path != STANDARD)
+    beside = next(filter(None, folders), None)
+    pa.set_cpu_count(thread_count(options["jobs"]))
     with (
         tempfile.TemporaryDirectory(dir=beside, prefix=".coterie-") as folder,
         warnings.catch_warnings(record=True) as caught,
@@ -129,9 +129,8 @@ def _run(
                 shutil.copyfileobj(stream, file)
         elif not source.exists():
             raise FileNotFoundError(f"{title} does not exist; check its name")
-        table = read_table(source, title, form, scratch, thread_count(options["jobs"]))
-        with table.database:
-            report = work(job, Cells(table, form), scratch)
+        table = read_table(source, title, form, scratch)
+        report = work(job, Cells(table, form), scratch)
         return report | {
             "notices": [*dict.fromkeys([*table.notices, *(str(each.message) for each in caught)])]
         }

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 
 import coterie
 from coterie._progress import progress_bar
-from coterie._table_model import TableModel, respelled
-from coterie._types import Floats, Indices
+from coterie._tables._cells import Cells
+from coterie._tables._model import Column, TableModel, respelled
+from coterie._tables._scaling import learn_scaling
+from coterie._types import Indices, Table
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
-from coterie.cli._cells import Cells, Column
 from coterie.cli._methods import copy_with
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import Prepared, build_estimator, prepare
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
-from coterie.cli._scaling import learn_scaling
 
 # More classes than this, with two rows or fewer in each, are measurements or names.
 _MOST_SMALL_CLASSES = 20
@@ -55,7 +55,7 @@ _MOST_SMALL_CLASSES = 20
 def train(file: Path, **given: Any) -> None:
     """Fit a classifier to FILE, and print its cross-validated accuracy.
 
-    FILE is CSV, TSV, Parquet, .npy, or - for standard input. Trees use text columns too.
+    FILE is in any format that `cluster` reads. Trees use text columns too.
     Identifiers are left out unless --columns names them.
     """
     template = build_estimator(methods.CLASSIFIERS, given)
@@ -112,10 +112,11 @@ def _train_on(
 def _classes_of(cells: Cells, target: Column) -> NDArray[Any]:
     """Text, unless the file itself gives the column another type."""
     levels = np.asarray(target.levels)
-    if cells.types[target.place] == "BOOLEAN":
+    if cells.kinds[target.place] == "boolean":
         return levels == "true"
-    if cells.holds_numbers(target.place):
-        return levels.astype(np.int64 if "INT" in cells.types[target.place] else np.float64)
+    if cells.kinds[target.place] == "number":
+        is_whole = "int" in str(cells.table.types[target.place]).partition("indices")[0]
+        return levels.astype(np.int64 if is_whole and cells.table.array is None else np.float64)
     return levels
 
 
@@ -128,12 +129,12 @@ def _by_place(weights: dict[str, Any], target: Column) -> dict[int, Any]:
     return {place: given.get(name, 1) for place, name in enumerate(names)}
 
 
-def _fit(prepared: Prepared, X: Floats, y: Indices, impute: str | None, verbose: int) -> TableModel:
+def _fit(prepared: Prepared, X: Table, y: Indices, impute: str | None, verbose: int) -> TableModel:
     """It changes `X`. Scaling is learned anew, so that held-out rows have no part in it."""
     estimator = copy_with(prepared.estimator, verbose=verbose)
     model = learn_scaling(
         X, prepared.columns, prepared.scale, impute, methods.takes_mixed_tables(estimator)
     )
     model.normalize(X, 0)
-    model.estimators = [estimator.fit(model.encode(X), y)]
+    model.estimators = [estimator.fit(model.encode(X, estimator), y)]
     return model

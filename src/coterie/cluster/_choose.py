@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import _safe_indexing
 
 from coterie._progress import progress_bar
 from coterie._types import Doubles, Indices, Seed, Table
-from coterie.cluster._clusterers import as_k_values, copy_for, draw_seed
+from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans
 from coterie.core._validity import as_partition
@@ -51,7 +52,7 @@ def choose_k(
         The counts to try, each below n_samples; by default 1 to 10.
     criterion : {"silhouette", "gap", "calinski_harabasz", "davies_bouldin", "bic"}
         Only the gap and BIC can answer 1; the others score a single cluster as NaN. Ties go to the
-        lower k.
+        lower k. Noise takes no part in a score, and counts as 0 in the mean silhouette.
     clusterer : estimator or callable, optional
         An estimator with `n_clusters` or `n_components`, or a function from k to an estimator. By
         default `KMeans` with 10 starts, and for BIC `GaussianMixture`.
@@ -120,14 +121,23 @@ def _fit_and_score(
                 "another criterion"
             )
         return model.fit(X).bic(X)
-    clusters = as_partition(model.fit_predict(X), None)
+    labels = np.asarray(model.fit_predict(X))
+    if not len(kept := clustered_rows(labels)):
+        return np.nan
+    clusters, share = as_partition(labels[kept], None), len(kept) / len(labels)
+    if share < 1:
+        X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, kept)
     if not 1 < len(clusters.sizes) < len(clusters.codes):
         return np.nan
     if criterion == "silhouette":
         if "metric" not in options and getattr(model, "linkage", None) != "bregman":
             params = getattr(model, "metric_params", None) or {}
             options = {"metric": getattr(model, "metric", "euclidean"), **params, **options}
-        return silhouette_score(X, clusters.codes, random_state=seed, n_jobs=n_jobs, **options)
+        if share < 1 and options.get("metric") == "precomputed":
+            X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
+        # Noise counts as 0, so that dropping rows cannot raise the score.
+        mean = silhouette_score(X, clusters.codes, random_state=seed, n_jobs=n_jobs, **options)
+        return share * mean
     if criterion == "davies_bouldin":
         return davies_bouldin_score(X, clusters.codes, n_jobs=n_jobs)
     score = calinski_harabasz_score(X, clusters.codes, n_jobs=n_jobs)

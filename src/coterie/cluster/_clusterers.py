@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from coterie._random import native_seed
@@ -58,3 +58,8 @@ def as_k_values(k_values: ArrayLike | None, n_rows: int) -> Indices:
             f"range(1, 11); got {k_values!r}"
         )
     return np.unique(counts).astype(np.int64)
+
+
+def clustered_rows(labels: NDArray[Any]) -> Indices:
+    """The rows that are not noise, which has negative labels."""
+    return np.flatnonzero(labels >= 0) if labels.dtype.kind in "if" else np.arange(len(labels))

@@ -10,7 +10,7 @@ from coterie import core
 from coterie._axes import centered, principal_axes
 from coterie._progress import progress_bar
 from coterie._types import Doubles, Floats, Indices, Seed, Table
-from coterie.cluster._clusterers import as_k_values, copy_for, draw_seed
+from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed
 from coterie.cluster._kmeans import KMeans
 from coterie.core._alternate import dense_rows
 from coterie.core._metrics import products
@@ -140,8 +140,14 @@ def _in_batch(tables: list[Floats], ks: Indices, n_init: int, seed: int, n_threa
 
 
 def _dispersion(model: Any, table: Floats, n_threads: int) -> float:
-    clusters = as_partition(model.fit_predict(table), len(table))
-    rows = dense_rows(table, "gap_statistic", n_threads)
+    labels = np.asarray(model.fit_predict(table))
+    if not len(kept := clustered_rows(labels)):
+        raise ValueError(
+            "The clusterer calls all the rows of X, or of a reference set, noise, so there is no "
+            "gap; use another criterion"
+        )
+    clusters = as_partition(labels[kept], len(kept))
+    rows = dense_rows(table if len(kept) == len(table) else table[kept], "gap_statistic", n_threads)
     return float(centers_and_errors(rows, clusters, n_threads)[1].sum())
 
 

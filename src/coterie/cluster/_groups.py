@@ -17,7 +17,9 @@ from coterie._types import GroupFits, Indices, Labels, Progress, Table
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._native_groups import native_solver
 from coterie.core._batch import N_SOLVED, STATUSES, stacked_batch
-from coterie.core._rows import as_dense, check_shape, column_names
+from coterie.core._column_kinds import column_names
+from coterie.core._encoding import encode_values
+from coterie.core._rows import as_dense, check_shape
 
 
 class LazyModels(Mapping[Any, Any]):
@@ -145,7 +147,7 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
 
             places, distinct = pandas.factorize(column, sort=True)
         else:
-            distinct, places = np.unique(values, return_inverse=True)
+            distinct, places = encode_values(values)
     except TypeError:
         raise TypeError("groups has keys that cannot be ordered; give them one type") from None
     return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), places

@@ -24,6 +24,7 @@ from coterie._types import (
 from coterie.cluster._centers import StartedClusterer
 from coterie.cluster._kmeans import MeansClusterer
 from coterie.core._alternate import (
+    _refill,
     center_rows,
     mean_variance,
     weighted_total,
@@ -162,6 +163,8 @@ class MiniBatchKMeans(MeansClusterer):
         self.n_iter_ = math.ceil(self.n_steps_ * size / n)
         self.inertia_ = smoothed * (n if cumulative is None else float(cumulative[-1]))
         self._seed = _private_seed(rng)
+        if self._count_empty(*judges):  # A sample is enough to show that none is.
+            self._fill_empty_clusters(rows, weights)
         return self._finish(rows, weights, rows.dtype)
 
     @atomic_fit
@@ -246,6 +249,23 @@ class MiniBatchKMeans(MeansClusterer):
         self._centers, self._counts = centers, counts
         self.n_steps_ += 1
         return step.inertia
+
+    def _count_empty(self, rows: Rows, weights: Doubles | None) -> int:
+        labels = self._label(rows, weights, self._centers.astype(rows.dtype))[0]
+        return int((np.bincount(labels, weights, self.n_clusters) == 0).sum())
+
+    def _fill_empty_clusters(self, rows: Rows, weights: Doubles | None) -> None:
+        """Move their centers to the costliest rows. Such a center keeps its row from then on."""
+        counted = np.ones(rows.shape[0], bool) if weights is None else weights > 0
+        for _ in range(self.n_clusters):
+            centers = self._centers.astype(rows.dtype)
+            labels, costs = core.nearest_center(rows, centers, n_jobs=self.n_jobs)
+            sizes, before = np.bincount(labels[counted], minlength=self.n_clusters), labels.copy()
+            if sizes.all() or not _refill(labels, sizes, costs * counted):
+                return
+            moved = np.flatnonzero(labels != before)
+            self._centers[labels[moved]] = rows.take(moved)
+            self._counts[labels[moved]] = self._counts.min()
 
     def _label(self, rows: Rows, weights: Doubles | None, centers: Floats) -> tuple[Labels, float]:
         labels, costs = core.nearest_center(rows, centers, n_jobs=self.n_jobs)

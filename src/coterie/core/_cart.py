@@ -10,6 +10,7 @@ from coterie._native import extension
 from coterie._random import native_seed
 from coterie._types import Doubles, Flags, Indices, Labels, Progress, Seed, Split, Table
 from coterie.core._buffers import as_array
+from coterie.core._encoding import encode_values
 from coterie.core._fitted_tree import Tree
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows, as_count, as_rows, as_weights, check_range
@@ -83,7 +84,7 @@ def best_split(
     if labels.shape != (n,):
         raise ValueError(f"y has the shape {labels.shape}; give one value for each of the {n} rows")
     if criterion in CLASS_CRITERIA:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes, codes = encode_values(labels)
         column, n_classes = codes.astype(np.int32)[:, None], len(classes)
     else:
         column, n_classes = as_rows(labels[:, None], "y", 1).values.astype(np.float64), 1

@@ -13,6 +13,8 @@ from coterie.core._rows import Rows
 
 # Cells that are copied at a time for a product of the design with itself.
 _GRAM_CELLS = 1 << 19
+# A mean is no origin if it lies this many times the spread of a sample outside that sample.
+_SAMPLED_ROWS, _FARTHEST_MEAN = 32, 100
 
 
 class Design(NamedTuple):
@@ -40,7 +42,14 @@ class Design(NamedTuple):
         """Dense rows about their mean, so that an offset costs no digits."""
         if self.rows.is_sparse:
             return self
-        return self._replace(origin=self.combine(weights / weights.sum())[:-1])
+        mean = self.combine(weights / weights.sum())[:-1]
+        # One huge cell drags the mean so far that the other rows would lose all their digits.
+        used = np.flatnonzero(weights)
+        sample = np.sort(self.rows.values[used[:: -(-len(used) // _SAMPLED_ROWS)]], axis=0)
+        low, high = sample[[len(sample) // 8, -1 - len(sample) // 8]].astype(np.float64)
+        reach = _FARTHEST_MEAN * np.maximum(high - low, 1)
+        is_far = (mean < low - reach) | (mean > high + reach)
+        return self._replace(origin=np.where(is_far, (low + high) / 2, mean))
 
     def gram(self, chosen: ArrayLike, weights: Doubles) -> Doubles:
         """The weighted sum of (x, 1)(x, 1)' over the chosen rows."""

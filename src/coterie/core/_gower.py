@@ -1,14 +1,15 @@
 """Tables of numbers, categories and missing cells, as the floats that Gower's distance reads."""
 
-from collections.abc import Iterator, Sequence
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coterie._types import Doubles, MetricParams, Table
-from coterie.core._rows import Rows, check_shape, column_names, describe_column, refuse_infinity
+from coterie.core._column_kinds import column_names, read_columns
+from coterie.core._encoding import encode_values
+from coterie.core._rows import Rows, check_shape, describe_column, refuse_infinity
 
 # For each column: None for a quantity, or else the names of its codes. Categories that are numbers
 # are their own codes, and have no names.
@@ -30,16 +31,19 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
         )
     forced = _forced(params, X, d) if known is None else set()
     values, categories = np.full((n, d), np.nan), list[NDArray[np.str_] | None]()
-    for j, (cells, present, declared) in enumerate(_columns(table, framed)):
-        cells, levels = cells[present], None if known is None else known[j]
-        if cells.dtype.kind in "mMc":
+    for j, column in enumerate(read_columns(table)):
+        cells, present, kind = column
+        levels = None if known is None else known[j]
+        # Times with a zone, and periods, come as objects. They may be categories on request.
+        is_time = kind == "time" and levels is None and j not in forced
+        if is_time or cells.dtype.kind in "mMc":
             raise ValueError(
-                f"{name} has {cells.dtype} in {describe_column(X, j)}; drop it, or convert it to "
-                "real numbers in a unit of your choice"
+                f"{name} has {'times' if cells.dtype == object else cells.dtype} in "
+                f"{describe_column(X, j)}; drop it, or convert it to real numbers in a unit of "
+                "your choice"
             )
-        types = set(map(type, cells)) if cells.dtype == object else {cells.dtype.type}
-        numeric = all(issubclass(kind, Real | np.bool_) for kind in types)
-        if known is None and (declared or j in forced or not numeric):
+        numeric = column.holds_numbers
+        if known is None and (kind == "category" or j in forced or not numeric):
             levels = np.empty(0, str)
         if levels is not None and (len(levels) or (known is None and not numeric)):
             values[present, j], levels = _codes(cells.astype(str), levels)
@@ -52,7 +56,24 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
             )
         categories.append(levels)
     refuse_infinity(Rows(values, (n, d)), X, name)
-    return Rows(values, (n, d), present_magnitude(values), categories=categories)
+    magnitude = present_magnitude(values)
+    return Rows(values, (n, d), magnitude, categories=categories, names=column_names(X))
+
+
+def weights_by_column(weights: Mapping[Any, Any], names: Sequence[Any] | None, d: int) -> list[Any]:
+    """A weight for each column, from those of some by name or number. The others weigh 1."""
+    found = [1] * d
+    for column, weight in weights.items():
+        found[_place_of(column, names or (), d, "w")] = weight
+    return found
+
+
+def _place_of(column: Any, names: Sequence[Any], d: int, parameter: str) -> int:
+    if column in names:
+        return names.index(column)
+    if column not in range(d):
+        raise ValueError(f"{parameter} has {column!r}, which is no column's name or number")
+    return int(column)
 
 
 def present_magnitude(values: NDArray[Any]) -> float:
@@ -72,31 +93,14 @@ def _forced(params: MetricParams, X: Table, d: int) -> set[int]:
     if (mask := np.asarray(given)).dtype == bool and mask.shape == (d,):
         return set(np.flatnonzero(mask).tolist())
     columns: list[Any] = [given] if np.isscalar(given) else list(given)
-    for column in columns:
-        if column not in names and column not in range(d):
-            raise ValueError(f"categorical has {column!r}, which is no column's name or number")
-    return {names.index(column) if column in names else int(column) for column in columns}
-
-
-def _columns(table: Table, framed: bool) -> Iterator[tuple[NDArray[Any], NDArray[np.bool_], bool]]:
-    """Each column's cells, which of them are present, and whether its type says 'category'."""
-    for j in range(table.shape[1]):
-        if hasattr(table, "iloc"):
-            column = table.iloc[:, j]
-            yield column.to_numpy(), column.notna().to_numpy(), str(column.dtype) == "category"
-            continue
-        cells = np.asarray(table[list(column_names(table) or ())[j]] if framed else table[:, j])
-        present = cells == cells
-        if cells.dtype == object:
-            present &= np.not_equal(cells, np.array(None))
-        yield cells, present if framed else present & ~np.ma.getmaskarray(table[:, j]), False
+    return {_place_of(column, names, d, "categorical") for column in columns}
 
 
 def _codes(
     cells: NDArray[np.str_], known: NDArray[np.str_]
 ) -> tuple[NDArray[Any], NDArray[np.str_]]:
     """New categories follow the known ones."""
-    distinct, inverse = np.unique(cells, return_inverse=True)
+    distinct, inverse = encode_values(cells)
     levels = np.concatenate([known, np.setdiff1d(distinct, known)])
     order = levels.argsort()
     return order[np.searchsorted(levels, distinct, sorter=order)][inverse], levels

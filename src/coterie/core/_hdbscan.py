@@ -145,14 +145,20 @@ def _tree_of_graph(
             f"{np.isinf(cores).argmax()}). Store more of them, or give `max_distance` in "
             "`metric_params`"
         )
-    if (n_components := connected_components(graph, directed=False)[0]) > 1:
+    n_components, components = connected_components(graph, directed=False)
+    if n_components > 1 and not max_distance > 0:
         raise ValueError(
             f"Sparse mutual reachability matrix has {n_components} connected components. HDBSCAN "
-            "cannot be performed on a disconnected graph. Store more neighbors, or fit each part"
+            "cannot be performed on a disconnected graph. Store more neighbors, or give "
+            "`max_distance` in `metric_params`"
         )
     edges = graph.tocoo()
     lengths = np.maximum(np.maximum(cores[edges.row], cores[edges.col]), edges.data / alpha)
     lengths[np.isinf(lengths)] = max_distance or np.inf
+    # The pieces join last, so it does not matter through which of their rows.
+    firsts = np.unique(components, return_index=True)[1].astype(edges.row.dtype)
+    bridges = np.full(n_components - 1, lengths.max(initial=max_distance))
+    starts, ends = np.r_[edges.row, firsts[:-1]], np.r_[edges.col, firsts[1:]]
     Z = np.empty((len(cores) - 1, 4))
-    link_edges("single", edges.row, edges.col, lengths, None, Z, n_threads, None)
+    link_edges("single", starts, ends, np.r_[lengths, bridges], None, Z, n_threads, None)
     return Z, cores

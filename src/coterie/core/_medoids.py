@@ -1,6 +1,7 @@
 """k-medoids under any metric."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from coterie._progress import part_of
 from coterie._random import as_generator
 from coterie._types import (
     Doubles,
+    Flags,
     Indices,
     KMedoidsResult,
     Labels,
@@ -121,8 +123,9 @@ def fit_medoids(
     start = _checked_init(init, n, k)
     if is_table and (method in ("alternate", "clara") or max_iter == 0):
         _check_entries(pairs.rows, n_threads)  # Only a pass of swaps reads them all anyway.
+    barred = _rows_with_holes(pairs, k)
     if method == "clara":
-        best = _clara(pairs, k, start, n_init, max_iter, rng, n_threads, progress)
+        best = _clara(pairs, k, start, barred, n_init, max_iter, rng, n_threads, progress)
     else:
         drawn = isinstance(start, str) and start != "build"
         best, count = None, n_init if drawn else 1
@@ -130,13 +133,13 @@ def fit_medoids(
         searched = _tabulated(pairs, n_threads) if _wants_table(pairs, method, brief) else pairs
         for turn in range(count):
             stage = part_of(progress, turn / count, (turn + 1) / count)
-            run = _search(searched, k, method, start, max_iter, rng, n_threads, stage)
+            run = _search(searched, k, method, start, barred, max_iter, rng, n_threads, stage)
             best = _better(best, run)
     assert best is not None
     if is_table:
         _check_symmetry(pairs.rows, best.medoids)
     labels, distances = nearest_medoid(pairs, best.medoids, n_threads)
-    return KMedoidsResult(best.medoids, labels, float(distances.sum()), *best[2:])
+    return KMedoidsResult(best.medoids, labels, max(0.0, float(distances.sum())), *best[2:])
 
 
 def nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
@@ -166,6 +169,34 @@ def _checked_init(init: str | ArrayLike, n: int, k: int) -> str | Indices:
     ):
         raise ValueError(f"init must be {k} distinct row numbers from 0 to {n - 1}, not {rows}")
     return rows.astype(np.int64)
+
+
+def _rows_with_holes(pairs: Pairs, k: int) -> Flags | None:
+    """The rows that may not be medoids, if any.
+
+    A row is compared only where it has cells. So one with holes looks close to everything, and as
+    a medoid it would hide the columns that it lacks.
+    """
+    if pairs.metric.name not in ("gower", "nan_euclidean"):
+        return None
+    values, weights = pairs.rows.values, pairs.metric.weights
+    missing = np.isnan(values)
+    counts = ~missing.all(axis=0) & (True if weights is None else weights > 0)
+    n_holes = missing[:, counts].sum(axis=1)
+    if not n_holes.any():
+        return None
+    for most in np.unique(n_holes).tolist():
+        cells = np.nan_to_num(values[np.ix_(n_holes <= most, counts)], nan=np.inf)
+        if len(np.unique(cells[: 2 * k], axis=0)) >= k or len(np.unique(cells, axis=0)) >= k:
+            break
+    if most:
+        warnings.warn(
+            f"X has fewer than {k} different rows with no missing cell, so a medoid may lack up to "
+            f"{most} cell(s), and its cluster then ignores those columns; drop or impute the "
+            "columns with the most holes",
+            stacklevel=5,
+        )
+    return n_holes > most
 
 
 def _check_entries(table: Rows, n_threads: int) -> None:
@@ -208,7 +239,11 @@ def _tabulated(pairs: Pairs, n_threads: int) -> Pairs:
 
 
 def _better(best: _Run | None, run: _Run) -> _Run:
-    return run if best is None or run.cost < best.cost * (1 - _SAME_COST) else best
+    return run if best is None or run.cost < best.cost - abs(best.cost) * _SAME_COST else best
+
+
+def _allowed(barred: Flags | None, n: int) -> Indices:
+    return np.arange(n) if barred is None else np.flatnonzero(~barred)
 
 
 def _search(
@@ -216,25 +251,31 @@ def _search(
     k: int,
     method: str,
     start: str | Indices,
+    barred: Flags | None,
     max_iter: int,
     rng: Any,
     n_threads: int,
     progress: Progress,
 ) -> _Run:
     build = isinstance(start, str) and start == "build"
+    allowed = _allowed(barred, pairs.shape[0])
     if not isinstance(start, str):
         first = start
     elif start == "random":
-        first = rng.choice(pairs.shape[0], k, replace=False)
+        first = allowed[rng.choice(len(allowed), k, replace=False)]
+    elif build:
+        first = np.zeros(k, np.int64)
     else:
-        first = np.zeros(k, np.int64) if build else spread_rows(pairs, k, rng, n_threads)
+        first = spread_rows(pairs, k, rng, n_threads, barred)
     medoids = first.astype(np.int32)
     cost, n_iter, converged, suspect = extension.kmedoids(
-        pairs, method, build, max_iter, medoids, n_threads, progress
+        pairs, method, build, max_iter, barred, medoids, n_threads, progress
     )
     if suspect:
         _check_entries(pairs.rows, n_threads)
-    if suspect or not 0 <= cost < math.inf:
+    # A table's entries have been checked, and may have been rounded to just below 0.
+    least = -1e-6 * pairs.shape[0] if pairs.metric.kind == "precomputed" else 0
+    if suspect or not least <= cost < math.inf:
         raise ValueError("The metric gives infinite or negative distances; use another metric")
     return _Run(medoids.astype(np.int64), cost, n_iter, converged)
 
@@ -243,6 +284,7 @@ def _clara(
     pairs: Pairs,
     k: int,
     start: str | Indices,
+    barred: Flags | None,
     n_init: int,
     max_iter: int,
     rng: Any,
@@ -250,11 +292,11 @@ def _clara(
     progress: Progress,
 ) -> _Run | None:
     """FasterPAM on samples, each of which includes the medoids that are best so far on all rows."""
-    n, best = pairs.shape[0], None
-    size = min(n, _CLARA_ROWS + _CLARA_ROWS_PER_CLUSTER * k)
+    allowed, best = _allowed(barred, pairs.shape[0]), None
+    size = min(len(allowed), _CLARA_ROWS + _CLARA_ROWS_PER_CLUSTER * k)
     kept = np.empty(0, np.int64) if isinstance(start, str) else start
     for turn in range(count := _CLARA_SAMPLES * n_init):
-        drawn = rng.choice(n, size, replace=False)
+        drawn = allowed[rng.choice(len(allowed), size, replace=False)]
         sample = np.concatenate([kept, drawn[~np.isin(drawn, kept)]])[:size]
         if pairs.metric.kind == "precomputed":
             rows = Rows(pairs.rows.values[np.ix_(sample, sample)], (size, size))
@@ -263,7 +305,7 @@ def _clara(
         among = Pairs(pairs.metric, rows, rows, pairs.same)
         among = _tabulated(among, n_threads) if _wants_table(among, "fasterpam", True) else among
         own = start if isinstance(start, str) else np.arange(k)
-        run = _search(among, k, "fasterpam", own, max_iter, rng, n_threads, None)
+        run = _search(among, k, "fasterpam", own, None, max_iter, rng, n_threads, None)
         cost = float(nearest_medoid(pairs, sample[run.medoids], n_threads)[1].sum())
         best = _better(best, run._replace(medoids=sample[run.medoids], cost=cost))
         kept = best.medoids

@@ -1,6 +1,7 @@
 """The one definition of metrics: from a name and parameters to what C computes."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._types import Doubles, Floats, Labels, MetricLike, MetricParams, Table
-from coterie.core._gower import Categories, extremes, mixed_rows
+from coterie.core._gower import Categories, extremes, mixed_rows, weights_by_column
 from coterie.core._resources import serial_blas
 from coterie.core._rows import Rows, as_rows, as_sparse, as_unit_rows, check_range
 from coterie.core._slow_metrics import BlockFunction, slow_metric
@@ -112,9 +113,7 @@ class Pairs(NamedTuple):
         """Whether trees and filters can bound these distances: see csrc/neighbors/geometry.h."""
         if self.metric.kind not in _GEOMETRIC_KINDS or self.metric.weights is not None:
             return False
-        return not self.rows.is_sparse and not (
-            self.rows.has_blank_row or self.columns.has_blank_row
-        )
+        return not self.rows.is_sparse
 
     @property
     def has_bounds(self) -> bool:
@@ -263,6 +262,8 @@ def resolve_metric(
         if name == "seuclidean":
             return _standardized(given, training)
         return _mahalanobis(given, training, n_threads)
+    if name == "gower" and isinstance(given.get("w"), Mapping):
+        given["w"] = weights_by_column(given["w"], training.names, training.shape[1])
     weights = _feature_vector(given["w"], "w", training) if "w" in given else None
     if name == "gower":
         return Metric(name, kind, weights=weights, scales=_inverse_ranges(given, training))
@@ -274,6 +275,13 @@ def resolve_metric(
     if p == math.inf and weights is not None:
         return Metric(name, "callback", function=slow_metric(name, given))
     return Metric(name, _MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
+
+
+def takes_sparse(metric: MetricLike, params: MetricParams) -> bool:
+    """Whether a metric with no more than these parameters can measure sparse rows."""
+    name = _ALIASES.get(metric, metric) if isinstance(metric, str) else "callable"
+    plain = "w" not in (params or {}) and (params or {}).get("p", 2) in (1, 2)
+    return plain and name in ("callable", "minkowski", *_SPARSE_KINDS)
 
 
 def kinds_of(name: str) -> set[str]:

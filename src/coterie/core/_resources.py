@@ -17,6 +17,7 @@ import threadpoolctl
 from coterie._native import extension
 
 _CGROUP = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 _MEMINFO = Path("/proc/meminfo")
 # Looking up the free memory takes longer than a job of this size can lose by it.
 _ALWAYS_FITS = 64 << 20
@@ -30,12 +31,44 @@ def _numbers_in(*paths: Path) -> list[int]:
         return []
 
 
+def _cgroups(controller: str) -> list[Path]:
+    """The folders of this process's control groups and of their ancestors, in both versions.
+
+    A container may see its own group as the root, and so has none of the folders below that.
+    """
+    folders = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ["0::/"]:
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, own = _CGROUP / controllers, Path(name.lstrip("/"))
+            folders += [root / each for each in (own, *own.parents) if ".." not in each.parts]
+    return folders
+
+
 @functools.cache
 def _cpu_quota() -> float:
-    quota = _numbers_in(_CGROUP / "cpu.max") or _numbers_in(
-        _CGROUP / "cpu/cpu.cfs_quota_us", _CGROUP / "cpu/cpu.cfs_period_us"
+    quotas = (
+        _numbers_in(group / "cpu.max")
+        or _numbers_in(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        for group in _cgroups("cpu")
     )
-    return math.ceil(quota[0] / quota[1]) if quota and quota[0] > 0 else math.inf
+    cores = (math.ceil(quota[0] / quota[1]) for quota in quotas if quota and quota[0] > 0)
+    return min(cores, default=math.inf)
+
+
+def _room_in_cgroups(machine_size: int) -> Iterator[int]:
+    """Each memory limit, less what is in use. Cached files give way, so they do not count."""
+    for group in _cgroups("memory"):
+        names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+        limits = [limit for name in names for limit in _numbers_in(group / name)]
+        if min(limits, default=machine_size) >= machine_size:
+            continue
+        used = _numbers_in(group / "memory.current") or _numbers_in(group / "memory.usage_in_bytes")
+        statistics = (group / "memory.stat").read_text() if used else ""
+        sizes = dict(
+            re.findall(r"^(?:total_)?((?:in)?active_file) (\d+)$", statistics, re.MULTILINE)
+        )
+        yield max(0, min(limits) - max(0, sum(used) - sum(map(int, sizes.values()))))
 
 
 def default_thread_count() -> int:
@@ -63,13 +96,11 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def available_memory() -> int:
-    """Bytes that this process can still fill, within its own limits and its container's."""
+    """Bytes that this process can still fill, within its own limits and its control groups'."""
     if not _MEMINFO.exists():
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     machine, own = _sizes_in(_MEMINFO), _sizes_in(Path("/proc/self/status"))
-    limits = _numbers_in(_CGROUP / "memory.max") + _numbers_in(
-        _CGROUP / "memory/memory.limit_in_bytes"
-    )
+    limits = list(_room_in_cgroups(machine["MemTotal"] + machine["SwapTotal"]))
     for kind, used in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             limits.append(max(0, limit - own[used]))
@@ -101,11 +132,17 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.n_users = 0
-        self.limiter: Any = None
+        self.earlier: list[int] = []
 
     @functools.cached_property
     def libraries(self) -> Any:
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
+        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def set_counts(self, counts: list[int]) -> None:
+        # From threadpoolctl 3.8, the public setter gives OpenBLAS to the first thread that calls
+        # it, and ignores all others. We must neither take it from the host nor be ignored.
+        for library, count in zip(self.libraries, counts, strict=True):
+            getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 _blas = _BlasLimit()
@@ -117,7 +154,8 @@ def serial_blas() -> Iterator[None]:
     """Run NumPy's linear algebra on one thread, so that its bits never depend on the count."""
     with _blas.lock:
         if _blas.n_users == 0:
-            _blas.limiter = _blas.libraries.limit(limits=1)
+            _blas.earlier = [library.num_threads for library in _blas.libraries]
+            _blas.set_counts([1] * len(_blas.earlier))
         _blas.n_users += 1
     try:
         yield
@@ -125,4 +163,4 @@ def serial_blas() -> Iterator[None]:
         with _blas.lock:
             _blas.n_users -= 1
             if _blas.n_users == 0:
-                _blas.limiter.restore_original_limits()
+                _blas.set_counts(_blas.earlier)

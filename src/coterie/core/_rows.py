@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from coterie._native import extension
 from coterie._types import Doubles, Floats, Indices, Table
 from coterie.core._buffers import as_array
+from coterie.core._column_kinds import column_names, column_types, kind_of_type
 from coterie.core._resources import require_memory
 
 # Row and column numbers are 32-bit. Offsets are not, so rows times columns may be larger.
@@ -32,6 +33,7 @@ class Rows(NamedTuple):
     row_scale: Doubles | None = None
     has_blank_row: bool = False  # One whose scale is 0.
     categories: Sequence[Any] | None = None  # Of a mixed table: see _gower.py.
+    names: Sequence[Any] | None = None  # Of a mixed table's columns.
 
     @property
     def is_sparse(self) -> bool:
@@ -111,12 +113,6 @@ def refuse_infinity(rows: Rows, X: Table, name: str) -> None:
     _refuse(rows, X, np.isinf(rows.values), f"Input {name} contains infinity", "replace it")
 
 
-def column_names(X: Table) -> Sequence[object] | None:
-    """The names of a data frame's columns."""
-    names = getattr(X, "column_names", getattr(X, "columns", None))
-    return None if names is None else list(names)
-
-
 def describe_column(X: Table, column: int) -> str:
     names = column_names(X)
     return f"column {column if names is None else names[column]!r}"
@@ -182,9 +178,9 @@ def as_dense(X: Table, name: str) -> Rows:
 
 def _frame_values(frame: Table, name: str) -> NDArray[Any]:
     """A data frame's cells, with NaN for the missing ones."""
-    dtypes = list(getattr(frame, "dtypes", ()))
+    dtypes = column_types(frame)
     for column, dtype in enumerate(dtypes):
-        if str(dtype).lower().startswith(("date", "time", "duration", "period")):
+        if kind_of_type(dtype) == "time":
             raise ValueError(
                 f"{name} has {dtype} in {describe_column(frame, column)}; "
                 "drop it, or convert it to numbers in a unit of your choice"

@@ -6,7 +6,7 @@ import numpy as np
 
 from coterie._native import extension
 from coterie._random import as_generator
-from coterie._types import Doubles, Indices, Seed
+from coterie._types import Doubles, Flags, Indices, Seed
 from coterie.core._metrics import Pairs
 
 
@@ -26,10 +26,14 @@ def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
     return table
 
 
-def spread_rows(pairs: Pairs, count: int, random_state: Seed, n_threads: int) -> Indices:
+def spread_rows(
+    pairs: Pairs, count: int, random_state: Seed, n_threads: int, barred: Flags | None = None
+) -> Indices:
     """Greedy k-means++ with plain distances in place of squared ones. The rows are distinct."""
     n, rng = pairs.shape[0], as_generator(random_state)
     closest, free, chosen = np.full(n, np.inf), np.ones(n, bool), list[int]()
+    if barred is not None:
+        free &= ~barred
     while len(chosen) < count:
         # A precomputed table may not have been checked yet.
         cumulative = np.cumsum(np.where(free, np.abs(closest), 0) if chosen else free)

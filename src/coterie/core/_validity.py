@@ -17,6 +17,7 @@ from coterie._types import (
     Table,
 )
 from coterie.core._alternate import center_rows, cluster_means
+from coterie.core._encoding import encode_values
 from coterie.core._metrics import Pairs, make_pairs, metric_rows
 from coterie.core._resources import require_memory, thread_count
 from coterie.core._rows import Rows
@@ -59,7 +60,8 @@ def as_partition(labels: ArrayLike, n_rows: int | None, name: str = "labels") ->
             raise ValueError(
                 f"Input {name} contains NaN (first in row {missing.argmax()}); drop those rows"
             )
-        names, codes, sizes = np.unique(given, return_inverse=True, return_counts=True)
+        names, codes = encode_values(given)
+        sizes = np.bincount(codes)
     except TypeError:
         raise ValueError(
             f"{name} has missing values, or both text and numbers; give labels of one kind"

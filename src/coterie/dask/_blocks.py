@@ -11,11 +11,10 @@ from dask.sizeof import sizeof
 
 from coterie._blockwise._blocks import Block, Blocks, Result, naming_block, read_block
 from coterie._types import Labels
+from coterie.dask._pairing import paired_blocks
 from coterie.dask._partitions import (
     Sealed,
-    aligned_blocks,
     as_array,
-    blocks_of,
     on_workers,
     shared,
     task_threads,
@@ -42,7 +41,7 @@ def _label(job: Sealed, block: Block | None) -> Labels:
 class DaskBlocks(Blocks):
     def __init__(self, X: Any, sample_weight: Any, n_jobs: int | None) -> None:
         self.n_features = width_of(X)
-        pairs = zip(blocks_of(X), aligned_blocks(sample_weight, "sample_weight", X), strict=True)
+        pairs = zip(*paired_blocks(X, sample_weight, "sample_weight"), strict=True)
         self.blocks = on_workers(
             [
                 delayed(_read)(number, *pair, task_threads(n_jobs))

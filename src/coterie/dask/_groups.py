@@ -12,10 +12,9 @@ from coterie._random import native_seed
 from coterie._types import GroupFits, Indices
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._groups import LazyModels, checked_clusterer, solve_groups
+from coterie.dask._pairing import paired_blocks
 from coterie.dask._partitions import (
     Sealed,
-    aligned_blocks,
-    blocks_of,
     shared,
     task_threads,
     width_of,
@@ -121,8 +120,8 @@ def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
     # A task that runs again, after a worker's death, must give the same answer.
     if not isinstance(seed := getattr(template, "random_state", 0), int | np.integer):
         template.random_state = native_seed(seed) >> 32
-    blocks, job = blocks_of(X), shared(template)
-    pairs = zip(blocks, aligned_blocks(groups, "groups", X), strict=True)
+    (blocks, keys), job = paired_blocks(X, groups, "groups"), shared(template)
+    pairs = zip(blocks, keys, strict=True)
     splits = [delayed(_split)(number, *pair, len(blocks)) for number, pair in enumerate(pairs)]
     kept = dask.persist(
         *(delayed(_solve)(job, *pieces) for pieces in transposed(splits, len(blocks))),

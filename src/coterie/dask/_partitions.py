@@ -8,7 +8,6 @@ from typing import Any
 
 import dask
 import dask.array as da
-import numpy as np
 from dask.delayed import Delayed, delayed
 
 from coterie.core._resources import thread_count
@@ -58,41 +57,18 @@ def width_of(X: Any) -> int:
     return int(width)
 
 
-def blocks_of(X: Any) -> list[Delayed]:
+def blocks_of(X: Any, *, as_written: bool = False) -> list[Delayed]:
+    """`as_written` keeps the tasks that X shares with other collections under their names."""
     if is_frame(X):
-        return list(X.to_delayed())
-    return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
+        # Dask's full optimisation would also fuse partitions, by how many columns are read.
+        return list((X if as_written else X.simplify()).to_delayed(optimize_graph=False))
+    whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+    return list(whole_rows.to_delayed(optimize_graph=not as_written).ravel())
 
 
-def known_lengths(X: Any) -> list[float]:
+def known_lengths(X: Any, blocks: Sequence[Delayed]) -> list[float]:
     """The rows in each block, or NaN where only computing would tell."""
-    return [math.nan] * X.npartitions if is_frame(X) else list(X.chunks[0])
-
-
-def aligned_blocks(values: Any, name: str, X: Any) -> list[Any]:
-    """Something with an entry for each row of X, in the blocks of X."""
-    lengths = known_lengths(X)
-    if values is None or np.isscalar(values):
-        return [values] * len(lengths)
-    if dask.is_dask_collection(values):
-        own = known_lengths(values)
-        if own == lengths or (len(own) == len(lengths) and math.isnan(sum(own + lengths))):
-            return blocks_of(values)
-        values = (
-            values.to_dask_array(lengths=True) if is_frame(values) else values.compute_chunk_sizes()
-        )
-    if math.isnan(sum(lengths)):
-        lengths = dask.compute(*map(delayed(len), blocks_of(X)))
-    if len(values) != sum(lengths):
-        raise ValueError(
-            f"{name} has {len(values)} entries; give one for each of the {sum(lengths)} rows"
-        )
-    chunks = (tuple(lengths), *np.shape(values)[1:])
-    return blocks_of(
-        values.rechunk(chunks)
-        if isinstance(values, da.Array)
-        else da.from_array(np.asarray(values), chunks)
-    )
+    return [math.nan] * len(blocks) if is_frame(X) else list(X.chunks[0])
 
 
 def on_workers(blocks: Sequence[Delayed]) -> list[Delayed]:

@@ -9,7 +9,7 @@ from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._blockwise._blocks import naming_block
-from coterie._table_model import TableModel
+from coterie._tables._model import TableModel
 from coterie.dask._partitions import (
     Sealed,
     as_array,
@@ -76,4 +76,4 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     if meta is None:
         raise ValueError("X has no rows; check the step that produced it")
     answers = [delayed(_answer)(job, *numbered, meta) for numbered in enumerate(blocks)]
-    return as_array(answers, known_lengths(X), meta)
+    return as_array(answers, known_lengths(X, blocks), meta)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-import sklearn
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,6 +17,7 @@ from coterie._estimator import (
     HasMethods,
     Interval,
     StrOptions,
+    as_configured,
     atomic_fit,
     tag_metric,
 )
@@ -134,9 +134,7 @@ class NeighborsEstimator(Estimator):
             indices.astype(index_type, copy=False),
             indptr.astype(index_type, copy=False),
         )
-        as_array = sklearn.get_config().get("sparse_interface") == "sparray"
-        container = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
-        return container(arrays, shape=(len(indptr) - 1, self.n_samples_fit_))
+        return as_configured(scipy.sparse.csr_array(arrays, (len(indptr) - 1, self.n_samples_fit_)))
 
 
 def _check_mode(mode: str) -> None:

@@ -27,10 +27,18 @@ def _rows(Z: Doubles, node: int) -> list[int]:
     )
 
 
+def _parts(Z: Doubles, node: int, height: float) -> list[int]:
+    """What the node falls into without all its edges of this height."""
+    n = len(Z) + 1
+    if node < n or Z[node - n, 2] < height:
+        return [node]
+    return [part for child in Z[node - n, :2] for part in _parts(Z, int(child), height)]
+
+
 def _condense(Z: Doubles, node: int, cluster: _Cluster, min_size: int) -> _Cluster:
-    *sides, height, _ = Z[node - len(Z) - 1]
+    height = Z[node - len(Z) - 1, 2]
     density = 1 / height if height else np.inf
-    large = [int(side) for side in sides if height and len(_rows(Z, int(side))) >= min_size]
+    large = [part for part in _parts(Z, node, height) if len(_rows(Z, part)) >= min_size]
     cluster.leaves_at |= dict.fromkeys(_rows(Z, node), density)
     if len(large) == 1:
         return _condense(Z, large[0], cluster, min_size)
@@ -40,7 +48,7 @@ def _condense(Z: Doubles, node: int, cluster: _Cluster, min_size: int) -> _Clust
 
 def _most_stable(cluster: _Cluster, max_size: float) -> list[_Cluster]:
     below = [chosen for child in cluster.children for chosen in _most_stable(child, max_size)]
-    keeps = cluster.stability >= sum(chosen.stability for chosen in below)
+    keeps = cluster.stability >= sum(chosen.stability for chosen in below) * (1 - 2.0**-40)
     return [cluster] if keeps and len(cluster.leaves_at) <= max_size else below
 
 
@@ -69,7 +77,7 @@ def flat_clusters(
     root = _condense(Z, 2 * n - 2, _Cluster(0.0), min_size)
     tops = [root] if allow_single else root.children
     chosen = (
-        _leaves(root)
+        _leaves(root) or tops
         if method == "leaf"
         else [each for top in tops for each in _most_stable(top, max_size or n)]
     )

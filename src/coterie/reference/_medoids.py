@@ -31,14 +31,29 @@ def _first_least(costs: ArrayLike, scale: float) -> int:
     return int(np.argmax(np.asarray(costs) <= np.min(costs) + scale * _SAME_COST))
 
 
-def _start(D: Doubles, k: int, init: Any, rng: Any) -> list[int]:
+def _candidates(X: Table, metric: MetricLike, params: MetricParams, k: int, n: int) -> list[int]:
+    """The most complete rows that include k different ones. Empty columns do not count."""
+    if metric != "gower":
+        return list(range(n))
+    cells = np.asarray(X, object)
+    missing = (cells != cells) | np.equal(cells, np.array(None))
+    counts = ~missing.all(axis=0) & (np.asarray((params or {}).get("w", 1)) > 0)
+    rows, n_holes = (
+        np.where(missing, np.array(None), cells)[:, counts],
+        missing[:, counts].sum(axis=1),
+    )
+    enough = (most for most in np.unique(n_holes) if len({*map(tuple, rows[n_holes <= most])}) >= k)
+    return np.flatnonzero(n_holes <= next(enough, n_holes.max())).tolist()
+
+
+def _start(D: Doubles, rows: list[int], k: int, init: Any, rng: Any) -> list[int]:
     if not isinstance(init, str):
         return list(init)
     if init == "random":
-        return list(rng.choice(len(D), k, replace=False))
-    medoids = [] if init == "build" else [int(rng.random() * len(D))]
+        return [rows[at] for at in rng.choice(len(rows), k, replace=False)]
+    medoids = [] if init == "build" else [rows[int(rng.random() * len(rows))]]
     while len(medoids) < k:
-        others = [row for row in range(len(D)) if row not in medoids]
+        others = [row for row in rows if row not in medoids]
         if init == "build":
             costs = [_cost(D, [*medoids, row]) for row in others]
             medoids.append(
@@ -63,10 +78,10 @@ def _helps(D: Doubles, medoids: list[int], swap: list[int]) -> bool:
     return _cost(D, swap) < _cost(D, medoids) * (1 - _SAME_COST)
 
 
-def _one_pass(D: Doubles, medoids: list[int], method: str) -> list[int]:
-    total, others = _cost(D, medoids), [row for row in range(len(D)) if row not in medoids]
+def _one_pass(D: Doubles, rows: list[int], medoids: list[int], method: str) -> list[int]:
+    total, others = _cost(D, medoids), [row for row in rows if row not in medoids]
     if method == "fasterpam":
-        for row in range(len(D)):
+        for row in rows:
             if row not in medoids and _helps(D, medoids, swap := _best_swap(D, medoids, row)):
                 medoids = swap
         return medoids
@@ -82,10 +97,10 @@ def _one_pass(D: Doubles, medoids: list[int], method: str) -> list[int]:
 
 
 def _search(
-    D: Doubles, medoids: list[int], method: str, max_iter: int
+    D: Doubles, rows: list[int], medoids: list[int], method: str, max_iter: int
 ) -> tuple[Indices, int, bool]:
     for n_iter in range(1, max_iter + 1):
-        before, medoids = medoids, _one_pass(D, medoids, method)
+        before, medoids = medoids, _one_pass(D, rows, medoids, method)
         if medoids == before:
             return np.array(medoids), n_iter, True
     return np.array(medoids), max_iter, False
@@ -108,16 +123,19 @@ def kmedoids(
     """The best of `n_init` local searches; under CLARA, of five times as many on samples."""
     D, rng, k = exact_table(X, None, metric, metric_params), as_generator(random_state), n_clusters
     best, kept = None, [] if isinstance(init, str) else np.asarray(init).tolist()
+    rows = _candidates(X, metric, metric_params, k, len(D))
     for _ in range(5 * n_init if method == "clara" else n_init):
         if method == "clara":
-            drawn = rng.choice(len(D), size := min(len(D), 80 + 4 * k), replace=False)
+            size = min(len(rows), 80 + 4 * k)
+            drawn = np.array(rows)[rng.choice(len(rows), size, replace=False)]
             sample = np.array(kept + [row for row in drawn if row not in kept])[:size]
-            among = D[np.ix_(sample, sample)]
-            start = _start(among, k, init if isinstance(init, str) else range(k), rng)
-            places, n_iter, converged = _search(among, start, "fasterpam", max_iter)
+            among, own = D[np.ix_(sample, sample)], list(range(size))
+            start = _start(among, own, k, init if isinstance(init, str) else range(k), rng)
+            places, n_iter, converged = _search(among, own, start, "fasterpam", max_iter)
             medoids = sample[places]
         else:
-            medoids, n_iter, converged = _search(D, _start(D, k, init, rng), method, max_iter)
+            start = _start(D, rows, k, init, rng)
+            medoids, n_iter, converged = _search(D, rows, start, method, max_iter)
         if best is None or _cost(D, medoids) < best.inertia * (1 - _SAME_COST):
             labels = D[:, medoids].argmin(axis=1).astype(np.int32)
             best = KMedoidsResult(medoids, labels, _cost(D, medoids), n_iter, converged)

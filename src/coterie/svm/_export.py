@@ -2,13 +2,14 @@
 
 import re
 import textwrap
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coterie._kernel_terms import Factor, factors_of, sole_factor
-from coterie._types import Labels
+from coterie._types import Doubles, Labels
 from coterie.core._resources import require_memory
 from coterie.core._svm import is_linear
 from coterie.svm._model import Model
@@ -28,6 +29,9 @@ _LIBSVM_KERNELS = {
     "sigmoid": "sigmoid",
     "precomputed": "precomputed",
 }
+
+# Errors in a decision, whose margin is 1.
+_NEGLIGIBLE_ERROR, _HARMFUL_ERROR = 1e-10, 1e-3
 
 _SUMS = {
     "dot": "dot += x[j] * v[j];",
@@ -157,6 +161,12 @@ def _whole_labels(classes: NDArray[Any]) -> NDArray[Any]:
     return classes.astype(np.int64) if fits else np.arange(len(classes))
 
 
+def _libsvm_error(model: Model, row: Doubles) -> float:
+    """About the most that rounding adds to LIBSVM's decision on a row, under the linear kernel."""
+    terms = np.abs(model.coefficients) * (np.abs(model.vectors) * np.abs(row)).sum(axis=1)
+    return float(np.finfo(np.float64).eps * np.sqrt((terms**2).sum()))
+
+
 def libsvm_text(model: Model, classes: NDArray[Any], support: Labels) -> str:
     from scipy.sparse import csr_array
 
@@ -169,6 +179,17 @@ def libsvm_text(model: Model, classes: NDArray[Any], support: Labels) -> str:
     intercepts = model.intercepts
     if model.origin is not None:
         intercepts = intercepts - (model.weights() * model.origin).sum(axis=1)
+        # A pair's coefficients add up to 0, so moving all vectors changes no decision. It spares
+        # LIBSVM products that are as large as the offset squared, and that should cancel.
+        if _libsvm_error(model, model.origin) > _NEGLIGIBLE_ERROR:
+            moved = model._replace(vectors=model.vectors - model.origin)
+            if _libsvm_error(moved, model.origin) > _HARMFUL_ERROR:
+                warnings.warn(
+                    "The rows lie so far from 0 that LIBSVM's decisions will be inexact; subtract "
+                    "their mean and refit, or use to_c()",
+                    stacklevel=3,
+                )
+            model = moved
     header: dict[str, Any] = {"svm_type": "c_svc", "kernel_type": _LIBSVM_KERNELS[factor.kind]}
     if factor.kind == "poly":
         header["degree"] = int(factor.degree)

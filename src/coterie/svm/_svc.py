@@ -1,6 +1,7 @@
 """The kernel support vector classifier."""
 
 import os
+import warnings
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,6 +13,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from coterie._atomic import replacing
 from coterie._classifier import (
     CLASS_WEIGHT,
     NOT_NEGATIVE,
@@ -292,11 +294,24 @@ class SVC(ClassifierMixin, Estimator):
         It returns a position in `classes_`, with ties to the first. Unless `decisions` is null, it
         receives the values of `decision_function` in the "ovo" shape.
         """
-        return c_source(self._model(), name, self._sign())
+        source = c_source(self._model(), name, self._sign())
+        self._warn_of_ties("The C function")
+        return source
 
     def to_libsvm(self, path: str | os.PathLike[str]) -> None:
         """Write LIBSVM's model file. Classes that are not whole numbers go by their positions."""
-        Path(path).write_text(libsvm_text(self._model(), self.classes_, self.support_), "ascii")
+        text = libsvm_text(self._model(), self.classes_, self.support_)
+        self._warn_of_ties("LIBSVM")
+        with replacing(Path(path)) as draft:
+            draft.write_text(text, "ascii")
+
+    def _warn_of_ties(self, reader: str) -> None:
+        if self.break_ties and len(self.classes_) > 2:
+            warnings.warn(
+                f"{reader} has no break_ties, and gives tied votes to the first class; set "
+                "break_ties=False to predict as it will",
+                stacklevel=3,
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,6 +18,7 @@ from coterie._estimator import (
     Interval,
     RealNotInt,
     StrOptions,
+    as_configured,
     atomic_fit,
 )
 from coterie._progress import progress_bar
@@ -108,7 +109,7 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
     def decision_path(self, X: Table, check_input: bool = True) -> Any:
         """A CSR matrix with a 1 for each node that a row passes."""
         rows = self._read_new(X)
-        return self.tree_.decision_path(rows, self.n_jobs)
+        return as_configured(self.tree_.decision_path(rows, self.n_jobs))
 
     def get_depth(self) -> int:
         """The number of splits on the longest path."""

@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie._estimator import Estimator, StrOptions
 from coterie._types import Table
+from coterie.core._column_kinds import column_names, column_types, kind_of_type
 from coterie.core._gower import mixed_rows
-from coterie.core._rows import Rows, column_names, describe_column
+from coterie.core._rows import Rows, describe_column
 
 CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]
 # With fewer rows, all values may differ by chance.
 _IDENTIFIER_ROWS = 10
-_TEXT_TYPES = ("object", "str", "categor", "enum", "utf8", "large_string")
 
 
 class TreeEstimator(Estimator):
@@ -32,10 +32,7 @@ class TreeEstimator(Estimator):
         _warn_if_rounded(X)
         wanted = self.categorical_features
         by_type = isinstance(wanted, str)
-        has_text = any(
-            str(dtype).lower().startswith(_TEXT_TYPES) for dtype in getattr(X, "dtypes", ())
-        )
-        if wanted is None or (by_type and not has_text):
+        if wanted is None or (by_type and not _may_hold_categories(X)):
             rows = self._read(X, reset=True, allow_nan=not hasattr(X, "tocsr"))
             self.is_categorical_ = np.zeros(rows.shape[1], bool)
             self.categories_: list[Any] | None = None
@@ -94,10 +91,19 @@ class TreeEstimator(Estimator):
         return rows
 
 
+def _may_hold_categories(X: Table) -> bool:
+    if isinstance(X, np.ndarray) and kind_of_type(X.dtype) == "text":
+        try:
+            X.astype(np.float64)  # Numbers that were read as text have always been numbers.
+        except ValueError:
+            return True
+    return any(kind_of_type(dtype) in ("text", "category", "object") for dtype in column_types(X))
+
+
 def _warn_if_rounded(X: Table) -> None:
     """Nanosecond timestamps and long identifiers do not fit float64."""
     names = column_names(X)
-    dtypes = getattr(X, "dtypes", ()) if names else [X.dtype] if isinstance(X, np.ndarray) else []
+    dtypes = column_types(X) if names else [X.dtype] if isinstance(X, np.ndarray) else []
     for j, dtype in enumerate(dtypes):
         if "int64" not in str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).lower():
             continue

@@ -5,31 +5,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coterie._blockwise._scratch import scratch_array
+from coterie._tables._cells import Block, Cells
+from coterie._tables._model import Column, is_sparse
 from coterie._types import Flags, Floats, Indices, Progress
-from coterie.cli._cells import Cells, Column
 
 _MOST_CHECKED_FOR_TOTALS = 1 << 20
-_ROWS_PER_TRANSPOSE = 2048
 
 
 class Features(NamedTuple):
     """`X` and `keys` have only the rows that are `kept`."""
 
-    X: Floats
+    X: Any  # A CSR array if the file is sparse.
     keys: Indices  # The places of each row's groups, or of its class, among their levels.
     kept: Flags
     n_missing: dict[str, int]  # By column.
-
-
-def stacked(columns: Sequence[Floats], out: NDArray[Any]) -> NDArray[Any]:
-    """A strip of rows at a time, which stays in cache while its columns are written."""
-    for first in range(0, len(out), _ROWS_PER_TRANSPOSE):
-        strip = slice(first, first + _ROWS_PER_TRANSPOSE)
-        out[strip] = np.array([column[strip] for column in columns]).T
-    return out
 
 
 def read_features(
@@ -40,40 +31,52 @@ def read_features(
     scratch: Path,
     progress: Progress,
 ) -> Features:
-    table, d, dtype = cells.table, len(columns), cells.dtype_of(columns)
-    X = scratch_array((table.n_rows, d), dtype, scratch)
+    table, sparse = cells.table, cells.table.sparse is not None
+    shape = (0 if sparse else table.n_rows, len(columns))
+    X: Any = scratch_array(shape, cells.dtype_of(columns), scratch)
     codes = scratch_array((table.n_rows, len(keys)), np.int64, scratch)
     kept = scratch_array((table.n_rows,), bool, scratch)
-    kept.fill(True)
-    n_missing, n_kept = np.zeros(d + len(keys), np.int64), 0
-    for span, values in cells.blocks([*columns, *keys]):
-        for at, column in enumerate(values):
-            if (missing := np.isnan(column)).any():
-                n_missing[at] += missing.sum()
-                if at >= d or not keep_missing:
-                    kept[span] &= ~missing
-        if not kept[span].all():
-            values = [column[kept[span]] for column in values]
-        filled = slice(n_kept, n_kept := n_kept + len(values[0]))
-        stacked(values[:d], X[filled])
-        if keys:
-            stacked(values[d:], codes[filled])
+    n_missing, n_kept = np.zeros(len(columns) + len(keys), np.int64), 0
+    for block in cells.blocks(columns, keys):
+        n_missing += count_missing(block)
+        whole = ~np.isnan(block.keys).any(axis=1)
+        if not keep_missing and not sparse and n_missing[: len(columns)].any():
+            whole &= ~np.isnan(block.X).any(axis=1)
+        kept[block.span] = whole
+        rows = slice(None) if whole.all() else whole
+        filled = slice(n_kept, n_kept := n_kept + int(whole.sum()))
+        codes[filled] = block.keys[rows]
+        if sparse:
+            X = block.X[rows]
+        else:
+            X[filled] = block.X[rows]
         if progress:
-            progress(span.stop / table.n_rows)
-    counts = {
-        column.name: int(count)
-        for column, count in zip([*columns, *keys], n_missing, strict=True)
-        if count
-    }
+            progress(block.span.stop / table.n_rows)
+    counts = missing_by_name([*columns, *keys], n_missing)
     if not n_kept:
         worst = max(counts, key=counts.__getitem__)
         raise ValueError(
             f"every row has a missing cell, most of all in {worst!r}; --exclude that column, or "
             "--impute"
         )
-    if 3 < n_kept <= _MOST_CHECKED_FOR_TOTALS and _ends_in_totals(X[:n_kept]):
+    if not sparse and 3 < n_kept <= _MOST_CHECKED_FOR_TOTALS and _ends_in_totals(X[:n_kept]):
         table.notices.append("the last row is the sum of the others; if it is a total, remove it")
     return Features(X[:n_kept], codes[:n_kept], kept, counts)
+
+
+def count_missing(block: Block) -> Indices:
+    """The missing cells of each feature, and then of each key."""
+
+    def count(values: Any) -> Indices:
+        if is_sparse(values) or not (missing := np.isnan(values)).any():
+            return np.zeros(values.shape[1], np.int64)
+        return np.count_nonzero(missing, axis=0)
+
+    return np.concatenate([count(block.X), count(block.keys)])
+
+
+def missing_by_name(columns: Sequence[Column], counts: Indices) -> dict[str, int]:
+    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
 
 def _ends_in_totals(X: Floats) -> bool:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from coterie._blockwise._blocks import spans_of
-from coterie._table_model import TableModel
-from coterie._types import Doubles, Floats, Indices
-from coterie.cli._cells import Column
+from coterie._tables._model import Column, TableModel, is_sparse
+from coterie._types import Doubles, Floats, Indices, Table
 
 
 def _strips(X: Floats) -> Iterator[Doubles]:
@@ -15,8 +14,10 @@ def _strips(X: Floats) -> Iterator[Doubles]:
     return (X[span].T.astype(np.float64, order="C") for span in spans_of(*X.shape, in_cache=True))
 
 
-def _extremes(X: Floats) -> tuple[Doubles, Doubles]:
+def _extremes(X: Table) -> tuple[Doubles, Doubles]:
     """0 for a column that has no value."""
+    if is_sparse(X):
+        return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
     low, high = np.full((2, X.shape[1]), np.nan)
     for strip in _strips(X):
         low, high = np.fmin(low, np.fmin.reduce(strip, 1)), np.fmax(high, np.fmax.reduce(strip, 1))
@@ -45,8 +46,19 @@ def _moments(X: Floats, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
     return low + width * means, width * np.sqrt(variances)
 
 
-def _scaling(X: Floats, scale: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
-    center, spread = _moments(X, low, high) if scale == "standard" else (low, high - low)
+def _sparse_deviations(X: Table) -> Doubles:
+    (n, d), means = X.shape, X.mean(axis=0)
+    n_zeros = n - np.bincount(X.indices, minlength=d)
+    squares = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, d) + n_zeros * means**2
+    return np.sqrt(squares / n)
+
+
+def _scaling(X: Table, scale: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
+    if is_sparse(X):  # Moving a column would fill in its zeros.
+        center = np.zeros_like(low)
+        spread = _sparse_deviations(X) * (high > low) if scale == "standard" else high - low
+    else:
+        center, spread = _moments(X, low, high) if scale == "standard" else (low, high - low)
     return center, np.where(spread > 0, spread, 1)
 
 
@@ -68,7 +80,7 @@ def _fill(
 
 
 def learn_scaling(
-    X: Floats,
+    X: Table,
     columns: Sequence[Column],
     scale: str,
     impute: str | None,
@@ -88,6 +100,7 @@ def learn_scaling(
         for group, rows in enumerate(rows_by_group(groups)):
             center[group], spread[group] = _scaling(X[rows], scale, *_extremes(X[rows]))
     center[:, is_text], spread[:, is_text] = 0, 1
+    fills = impute in ("mean", "median") and not is_sparse(X)
     return TableModel(
         [column.name for column in columns],
         [column.levels for column in columns],
@@ -95,7 +108,7 @@ def learn_scaling(
         high,
         center,
         spread,
-        fill=_fill(X, columns, impute, low, high) if impute in ("mean", "median") else None,
+        fill=_fill(X, columns, str(impute), low, high) if fills else None,
         takes_missing=impute == "method",
         one_hot=bool(is_text.any()) and not takes_text,
         single=X.dtype == np.float32,

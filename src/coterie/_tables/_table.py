@@ -1,0 +1,152 @@
+"""A file's cells, unchanged, as batches of rows."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coterie.core._resources import available_memory
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+# From the places of some columns to batches of them, each a list with an Arrow array for a column.
+BatchReader: TypeAlias = Callable[[Sequence[int]], Iterator[list[Any]]]
+
+_MOST_LISTED = 30
+# Cells beyond this share of the memory go to disk; the rest is for the features and the fit.
+_MEMORY_SHARE = 0.2
+# Each thread has a batch, in several forms, and a few more batches wait their turn.
+_BATCHES_IN_MEMORY_PER_THREAD = 40
+
+
+class FileFormat(NamedTuple):
+    """What the flags say of a file. `decimal` and `delimiter` are None unless they were given."""
+
+    decimal: str | None = None
+    thousands: str = ""
+    na: tuple[str, ...] = ()
+    skip_rows: int | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+
+
+@dataclass
+class Table:
+    schema: Any
+    batches: BatchReader
+    n_rows: int
+    delimiter: str = ","
+    is_text: bool = False
+    array: NDArray[Any] | None = None  # The rows of a .npy file.
+    # The features of LIBSVM text, as a CSR array whose column j holds the file's index j.
+    sparse: Any = None
+    # What the file says of a column beyond its type: "category", "text", "date" or "index".
+    declared: dict[int, str] = field(default_factory=dict)
+    na: tuple[str, ...] = ()  # The format's own marks for a missing cell.
+    # Text columns in which every cell was found to be a bare number, and so needs no quotes.
+    bare_numbers: set[int] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.names: list[str] = self.schema.names
+        self.types: list[Any] = self.schema.types
+        self.places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self.places.setdefault(name, []).append(place)
+
+    def pieces(self, place: int) -> Iterator[Any]:
+        """One column, a batch at a time."""
+        return (batch[0] for batch in self.batches([place]))
+
+    def place_of(self, name: str, wanted_by: str) -> int:
+        places = self.places.get(name, [])
+        if len(places) > 1:
+            raise ValueError(
+                f"{len(places)} columns are called {name!r}, which {wanted_by} names; rename all "
+                "but one"
+            )
+        if not places:
+            listed = ", ".join(self.names[:_MOST_LISTED])
+            listed += ", ..." * (len(self.names) > _MOST_LISTED)
+            raise ValueError(
+                f"there is no column {name!r}, which {wanted_by} names; the columns are {listed}"
+            )
+        return places[0]
+
+
+def batch_bytes(wanted: int) -> int:
+    """The size for a batch: `wanted`, or less where memory is short."""
+    room = available_memory() // (_BATCHES_IN_MEMORY_PER_THREAD * pa.cpu_count())
+    return max(1 << 16, min(wanted, room))
+
+
+def map_in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Work on several items at once, and never far ahead of the caller.
+
+    `Executor.map` would take all the items at the start, and so hold a whole file.
+    """
+    n_threads = pa.cpu_count()
+    if n_threads == 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(n_threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def is_text_type(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_blank(cells: Any) -> Any:
+    """Which cells are null, or hold nothing but spaces."""
+    if not is_text_type(cells.type):
+        return cells.is_null()
+    lengths = pc.binary_length(pc.ascii_trim(cells.cast(pa.large_string()), " \t"))
+    return pc.invert(lengths.cast(pa.bool_())).fill_null(True)
+
+
+def without_blank_rows(batch: Any) -> Any:
+    blank = is_blank(batch.column(0))
+    for place in range(1, batch.num_columns):
+        if not blank.true_count:
+            break
+        blank = pc.and_(blank, is_blank(batch.column(place)))
+    return batch.filter(pc.invert(blank)) if blank.true_count else batch
+
+
+def stored_table(batches: Iterable[Any], schema: Any, scratch: Path, **details: Any) -> Table:
+    """Hold the record batches in memory as far as they fit, and map the rest from files."""
+    room, kept = int(_MEMORY_SHARE * available_memory()), []
+    filled = (batch for batch in batches if batch.num_rows)
+    for batch in filled:
+        if (room := room - batch.get_total_buffer_size()) < 0:
+            kept += _spilled(itertools.chain([batch], filled), scratch / "cells.arrow")
+        else:
+            kept.append(batch)
+
+    def read(places: Sequence[int]) -> Iterator[list[Any]]:
+        return ([batch.column(place) for place in places] for batch in kept)
+
+    return Table(schema, read, sum(batch.num_rows for batch in kept), **details)
+
+
+def _spilled(batches: Iterator[Any], path: Path) -> list[Any]:
+    first = next(batches)
+    with path.open("wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+        for batch in itertools.chain([first], batches):
+            writer.write_batch(batch)
+    return list(pa.ipc.open_stream(pa.memory_map(str(path))))

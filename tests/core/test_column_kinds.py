@@ -1,0 +1,61 @@
+"""Every library's columns mean the same to trees and to Gower's distance."""
+
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import coterie
+
+PRICES = [Decimal("1.50"), Decimal("2.25"), None, Decimal("9.00"), Decimal("7.75"), Decimal(3)]
+SHOPS = ["u", "v", "u", None, "w", "v"]
+PLAIN = pd.DataFrame({"price": np.array(PRICES, float), "shop": SHOPS})
+ARROW = pa.table({"price": PRICES, "shop": pa.array(SHOPS).dictionary_encode()})
+TABLES = {
+    "objects": pd.DataFrame({"price": PRICES, "shop": SHOPS}),
+    "arrow": ARROW,
+    "arrow in pandas": ARROW.to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.from_arrow(ARROW),
+}
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_decimals_are_numbers_and_dictionaries_categories(table):
+    distances = coterie.pairwise_distances(table, metric="gower")
+    assert_allclose(distances, coterie.pairwise_distances(PLAIN, metric="gower"))
+    for kind in (coterie.DecisionTreeClassifier, coterie.C45Classifier):
+        model = kind().fit(table, [0, 0, 0, 1, 1, 0])
+        assert_array_equal(model.is_categorical_, [False, True])
+        assert_array_equal(
+            model.predict(table), kind().fit(PLAIN, [0, 0, 0, 1, 1, 0]).predict(PLAIN)
+        )
+
+
+def test_numpys_string_type():
+    X = np.array(SHOPS, np.dtypes.StringDType(na_object=None))[:, None]
+    expected = coterie.pairwise_distances(PLAIN[["shop"]], metric="gower")
+    assert_array_equal(coterie.pairwise_distances(X, metric="gower"), expected)
+    y = [0, 1, 0, 1, 0, 1]
+    assert_array_equal(coterie.DecisionTreeClassifier().fit(X, y).predict(X), y)
+
+
+def test_times_are_refused_in_every_form():
+    days = [datetime.datetime(2024, 1, day, tzinfo=datetime.UTC) for day in (1, 2)]
+    for make in (pd.DataFrame, pl.DataFrame, pa.table):
+        for model in (coterie.DecisionTreeClassifier(), coterie.KMedoids(1, "gower")):
+            with pytest.raises(ValueError, match="in column 'day'; drop it"):
+                model.fit(make({"day": days, "shop": ["u", "v"]}), [0, 1])
+
+
+def test_gowers_weights_by_name():
+    by_name = coterie.pairwise_distances(PLAIN, metric="gower", w={"shop": 3})
+    assert_array_equal(by_name, coterie.pairwise_distances(PLAIN, metric="gower", w=[1, 3]))
+    model = coterie.KNeighborsClassifier(1, metric="gower", metric_params={"w": {"shop": 0}})
+    assert model.fit(PLAIN, range(6)).predict(PLAIN[:1].assign(price=8.9))[0] == 3
+    with pytest.raises(ValueError, match="w has 'town', which is no column's name"):
+        coterie.pairwise_distances(PLAIN, metric="gower", w={"town": 3})
