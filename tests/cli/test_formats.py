@@ -256,3 +256,8 @@ def test_eps_as_a_length(command, report):
         assert [row[2] for row in cells()[1:]] == labels.split()
     assert "0.001 is in radians" in report(f"{line} --metric haversine --eps 0.001")["notices"][0]
     assert "only under --metric haversine" in command(f"{line} --eps 2km", status=2).stderr
+
+
+def test_numbers_with_units_are_not_left_out_in_silence(report):
+    Path("in.csv").write_text("x,mass\n1.5,20 kg\n2,3.5kg\n9,7 kg\n")
+    assert "'mass' holds cells such as '20 kg'" in report(f"cluster in.csv {CLUSTER}")["notices"][0]

@@ -295,11 +295,11 @@ class Cells:
         return values
 
     def _unreadable(self, column: Column, row: int, text: str, is_dates: bool) -> ValueError:
-        if not re.search(r"\d", text):
+        if text.startswith("#") or not re.search(r"\d", text):
             remedy = f"give --na {text!r} if it means a missing value"
         elif is_dates:
             remedy = "write it as 2024-03-31"
-        elif re.fullmatch(r"[-+]?\d+(\W\d+)+", text):
+        elif re.fullmatch(r"[-+]?[0-9]+(\W[0-9]+)+", text):
             remedy = "set --decimal or --thousands if those marks differ"
         else:
             remedy = "write it as a plain number, such as -1200.5"

@@ -14,6 +14,7 @@ SAMPLED_ROWS = 100_000
 _DRESSED_NUMBER = (
     r"[-+−(<>]?\p{Sc}?[\s\p{Zs}]?[-+−]?[\d.,'’\s\p{Zs}]*\d([eE][-+]?\d+)?[\s\p{Zs}]?[-%)\p{Sc}]?"  # noqa: RUF001
 )
+_WITH_UNIT = r"[-+]?[\d.,]*\d ?[\pL°][\pL²³/.]{0,7}"
 _DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?(?i:[ap]m))?( ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?"
@@ -43,6 +44,7 @@ class Census(NamedTuple):
     n_iso_dates: int = 0
     has_decimal_comma: bool = False  # One that cannot be a thousands mark.
     has_point: bool = False
+    n_with_units: int = 0
 
     @property
     def is_numeric(self) -> bool:
@@ -83,6 +85,7 @@ def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, marks_matter: boo
         n_numeric=n_bare + is_number.true_count,
         n_distinct=len(cells.unique()),
         word=pc.min(cells.filter(pc.invert(is_number))).as_py(),
+        n_with_units=matches(cells, _WITH_UNIT).true_count,
         n_dates=is_date.true_count,
         n_iso_dates=matches(cells.filter(is_date), ISO_DATE).true_count,
         has_decimal_comma=marks_matter

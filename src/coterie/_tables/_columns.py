@@ -141,6 +141,11 @@ def _examine(cells: Cells, place: int, takes_text: bool, is_asked: bool) -> list
     if census.is_numeric and declared not in ("category", "text"):
         cells.refuse_ambiguous_points(Column(name, place))
         return [Column(name, place)]
+    if not is_asked and 2 * census.n_with_units > census.n_filled:
+        table.notices.append(
+            f"column {name!r} holds cells such as {census.word!r}, so it is text; if those are "
+            "numbers with a unit, take the unit off"
+        )
     if not (takes_text or is_asked):
         return f"text, such as {census.word!r}" if census.n_numeric and census.word else "text"
     column = cells.as_text(name, place) if census.is_numeric else None

@@ -130,10 +130,11 @@ def without_blank_rows(batch: Any) -> Any:
 
 def stored_table(batches: Iterable[Any], schema: Any, scratch: Path, **details: Any) -> Table:
     """Hold the record batches in memory as far as they fit, and map the rest from files."""
-    room, kept = int(_MEMORY_SHARE * available_memory()), []
+    # The allocator takes much more than the batches' own size, so the system is asked each time.
+    reserve, kept = (1 - _MEMORY_SHARE) * available_memory(), []
     filled = (batch for batch in batches if batch.num_rows)
     for batch in filled:
-        if (room := room - batch.get_total_buffer_size()) < 0:
+        if available_memory() - batch.get_total_buffer_size() < reserve:
             kept += _spilled(itertools.chain([batch], filled), scratch / "cells.arrow")
         else:
             kept.append(batch)
