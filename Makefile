@@ -26,6 +26,7 @@ lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/cython-lint $(CYTHON_FILES)
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 format: $(VENV)/.group-lint
 	$(BIN)/clang-format -i $(C_FILES)

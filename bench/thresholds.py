@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from coterie import core
-from coterie.core._kmeans import run_lloyd
-from coterie.core._resources import thread_count
-from coterie.core._rows import as_rows
+from coterie.core._data._resources import thread_count
+from coterie.core._data._rows import as_rows
+from coterie.core._kmeans._lloyd import run_lloyd
 
 Case = tuple[str, Callable[[str], Any]]
 

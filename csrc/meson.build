@@ -10,7 +10,9 @@ double_kernels = []
 generic_kernels = []
 
 subdir('runtime')
+subdir('containers')
 subdir('simd')
+subdir('linalg')
 subdir('distances')
 subdir('neighbors')
 subdir('density')

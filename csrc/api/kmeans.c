@@ -55,6 +55,7 @@ coterie_status api_kmeans(const coterie_context *given, const coterie_matrix *X,
     lloyd_options options = {max_iter, tol, BOUNDS_AUTO};
     lloyd_result result;
     PASS_ON(DISPATCH(lloyd)(&ctx, &problem, &options, centers, labels, &result));
-    *inertia = result.inertia, *n_iter = result.n_iter;
+    *inertia = result.inertia;
+    *n_iter = result.n_iter;
     return COTERIE_OK;
 }

@@ -67,7 +67,10 @@ static coterie_status list_points(const int32_t *classes, const double *weights,
             REQUIRE_OF_DATA(classes[i] == 0 || classes[i] == 1);
             double cost = weight_of(weights, i) > 0 ? C * weight_of(weights, i) : 0;
             if (isinf(cost) && !isinf(C)) return COTERIE_OVERFLOW;
-            if (classes[i] != side && cost > 0) rows[count] = (int32_t)i, costs[count++] = cost;
+            if (classes[i] != side && cost > 0) {
+                rows[count] = (int32_t)i;
+                costs[count++] = cost;
+            }
         }
         REQUIRE_OF_DATA(count > starts[side]);
         starts[side + 1] = count;
@@ -90,7 +93,8 @@ static status center_rows(const context *ctx, arena *memory, selection points, m
         if (i % BLOCK_ROWS == 0) TRY(checkpoint(ctx));
         for (int64_t j = 0; j < d; j++) moved[i * d + j] = dense_value(X, i, j) - mean[j];
     }
-    *X = dense_matrix(moved, FLOAT64, n, d), *origin = mean;
+    *X = dense_matrix(moved, FLOAT64, n, d);
+    *origin = mean;
     return OK;
 }
 

@@ -62,7 +62,8 @@ static status solve_kmeans(void *argument, context *ctx, int64_t at, double magn
     TRY(seeded_kmeans(ctx, &problem, &jobs->options, jobs->n_init, jobs->uniforms,
                       jobs->centers + jobs->center_starts[at], all->labels + all->row_starts[at],
                       &fit));
-    jobs->inertia[at] = fit.inertia, jobs->n_iter[at] = fit.n_iter;
+    jobs->inertia[at] = fit.inertia;
+    jobs->n_iter[at] = fit.n_iter;
     *result = fit.n_occupied < problem.n_clusters ? FEW_DISTINCT_ROWS : SOLVED;
     return OK;
 }
@@ -118,7 +119,10 @@ static status solve_mixture(void *argument, context *ctx, int64_t at, double mag
                     &fit.collapsed));
         if (!fit.collapsed)
             TRY(expectation_maximization(ctx, &data, &jobs->options, &model, history, &fit));
-        if (fit.collapsed) return *result = COLLAPSED, OK;
+        if (fit.collapsed) {
+            *result = COLLAPSED;
+            return OK;
+        }
         if (start > 0 && fit.lower_bound <= highest) continue;
         highest = fit.lower_bound;
         copy_mixture(&model, &best);

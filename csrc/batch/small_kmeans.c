@@ -94,7 +94,10 @@ static int64_t first_best_trial(const small_problem *p, int64_t n_trials) {
         double gain = 0;
         for (int64_t i = 0; i < p->n; i++)
             gain += fmax(p->closest[i] - p->trial_distances[t * p->padded + i], 0);
-        if (gain > best_gain) best_gain = gain, best = t;
+        if (gain > best_gain) {
+            best_gain = gain;
+            best = t;
+        }
     }
     return best;
 }
@@ -108,8 +111,11 @@ static int64_t best_trial(const small_problem *p, const int64_t *trials, int64_t
         for (int64_t i = 0; i < p->n; i += LANES)
             gains += vec_max(vec_load(p->closest + i) - vec_load(distances + i), splat(0));
         double gain = sum_of_lanes(gains);
-        if (gain > best_gain) runner_up = best_gain, best_gain = gain, best = t;
-        else if (gain > runner_up && trials[t] != trials[best]) runner_up = gain;
+        if (gain > best_gain) {
+            runner_up = best_gain;
+            best_gain = gain;
+            best = t;
+        } else if (gain > runner_up && trials[t] != trials[best]) runner_up = gain;
     }
     bool close = runner_up >= best_gain * (1 - 4 * MOST_ROWS * DBL_EPSILON);
     return close ? first_best_trial(p, n_trials) : best;
@@ -148,7 +154,8 @@ INLINE void compare(int n_centers, const small_problem *p, int64_t first, int64_
 
 static void assign(small_problem *p) {
     double *spare = p->previous;
-    p->previous = p->assigned, p->assigned = spare;
+    p->previous = p->assigned;
+    p->assigned = spare;
     for (int64_t first = 0; first < p->n; first += PANEL) {
         vec best[TILE_VECS], label[TILE_VECS] = {0};
         FOR_TILE_VECS(v) best[v] = splat(INFINITY);
@@ -238,7 +245,7 @@ static bool descend(small_problem *p, const lloyd_options *options, const int32_
             limit = options->tol * mean_variance(p);
             stage_rows(p->X, row_list(seeds, 1), all_features(p->X), NULL, p->centers, p->stride);
         }
-        if (move_centers(p) <= limit || result->n_iter == options->max_iter) break;
+        if (has_settled(0, move_centers(p), limit) || result->n_iter == options->max_iter) break;
     }
     for (int64_t at = 0; p->X->type == FLOAT32 && at < p->k * p->stride; at++)
         p->centers[at] = (float)p->centers[at];
@@ -247,7 +254,8 @@ static bool descend(small_problem *p, const lloyd_options *options, const int32_
     for (int64_t c = 0; c < p->k; c++)
         memcpy(centers + c * p->d, p->centers + c * p->stride, p->d * sizeof *centers);
     for (int64_t row = 0; row < p->n; row++) labels[row] = (int32_t)p->assigned[row];
-    result->inertia = total_cost(p), result->n_occupied = p->k;
+    result->inertia = total_cost(p);
+    result->n_occupied = p->k;
     return true;
 }
 

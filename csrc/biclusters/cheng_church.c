@@ -83,7 +83,10 @@ INLINE void sum_block(bool residues, const submatrix *state, int64_t task) {
         vec sum = {0};
         for (int64_t i = block.first; i < (is_member ? end : last_member); i += LANES) {
             vec x = vec_load(column + i);
-            if (residues) x = x - vec_load(s.row_means + i) - shift, x *= x;
+            if (residues) {
+                x = x - vec_load(s.row_means + i) - shift;
+                x *= x;
+            }
             if (is_member) vec_store(row_sums + i, vec_load(row_sums + i) + x);
             if (i + LANES > last_member)
                 x = vec_where(lanes_less(numbers, splat((double)(last_member - i))), x, splat(0));
@@ -148,7 +151,8 @@ static status drop_many(submatrix *s, void (*drop)(submatrix *, int64_t), const 
     int64_t n_left = count;
     for (int64_t place = count - 1; place >= 0 && n_left > 1; place--) {
         if (scores[place] <= bar) continue;
-        drop(s, place), n_left--;
+        drop(s, place);
+        n_left--;
         if (n_left % LEAST_TASK_ROWS == 0) TRY(checkpoint(s->ctx));
     }
     return n_left < count ? score(s) : OK;
@@ -206,7 +210,10 @@ static bool admit(const submatrix *s, const double *scores, const int32_t *numbe
     double bar = fmin(fmax(s->residue * (1 + TIE), s->problem->negligible), s->problem->limit);
     bool any = false;
     for (int64_t place = first; place < end; place++)
-        if (scores[place] <= bar) flags[numbers[place]] = 1, any = true;
+        if (scores[place] <= bar) {
+            flags[numbers[place]] = 1;
+            any = true;
+        }
     return any;
 }
 
@@ -238,9 +245,11 @@ status find_bicluster(context *ctx, const bicluster_problem *problem, uint8_t *r
     ALLOCATE(&memory, s.row_means, 2 * s.stride);
     ALLOCATE(&memory, s.column_means, (2 + ceil_div(n, s.task_rows)) * d);
     s.row_scores = s.row_means + s.stride;
-    s.column_scores = s.column_means + d, s.partial_sums = s.column_scores + d;
+    s.column_scores = s.column_means + d;
+    s.partial_sums = s.column_scores + d;
     TRY(touch_pages(ctx, s.cells, s.stride * d * sizeof(double)));
-    memset(rows, 1, n), memset(columns, 1, d);
+    memset(rows, 1, n);
+    memset(columns, 1, d);
     TRY(shrink(&s, &problem->masked, rows, columns));
     // Noise that fitted by chance may hide cells that do not.
     TRY(shrink(&s, &problem->original, rows, columns));

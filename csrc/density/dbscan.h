@@ -2,8 +2,8 @@
 // of its cluster.
 #pragma once
 
+#include "containers/union_find.h"
 #include "density/density.h"
-#include "runtime/union_find.h"
 #include "simd/two_sum.h"
 
 typedef struct {

@@ -40,7 +40,9 @@ typedef struct {
 
 static void open_band(band *b, clustering *c, int worker,
                       void (*take)(collector *, int64_t, int32_t, double)) {
-    b->found.take = take, b->c = c, b->worker = worker;
+    b->found.take = take;
+    b->c = c;
+    b->worker = worker;
     b->n_rows = b->n_columns = 0;
     open_collector(&b->found, BAND_ROWS, c->task->eps, 0);
 }
@@ -53,7 +55,8 @@ static status flush(band *b) {
     int32_t n_open = b->n_columns = 0;
     for (int32_t i = 0; i < b->n_rows; i++) {
         if (b->found.reach[i] < 0) continue;
-        b->rows[n_open] = b->rows[i], b->totals[n_open] = b->totals[i];
+        b->rows[n_open] = b->rows[i];
+        b->totals[n_open] = b->totals[i];
         b->found.reach[n_open++] = b->found.reach[i];
     }
     b->n_rows = n_open;
@@ -188,8 +191,10 @@ static status label_rows(clustering *c, block *own, int worker) {
     for (int32_t i = 0; i < own->count; i++) {
         int32_t row = own->rows[i];
         c->task->labels[row] = i < own->n_cores ? find_root(c->sets, row) : NOISE;
-        if (i >= own->n_cores && c->witnesses[row] != row)
-            b.totals[b.n_rows] = (mass){0, 0}, b.rows[b.n_rows++] = row;
+        if (i >= own->n_cores && c->witnesses[row] != row) {
+            b.totals[b.n_rows] = (mass){0, 0};
+            b.rows[b.n_rows++] = row;
+        }
     }
     for (block *other = NULL; b.n_rows && (other = next_near(c, own, other));)
         TRY(gather(&b, other->rows, other->n_cores));

@@ -254,8 +254,10 @@ INLINE int32_t lowest_cluster_near(space in, walk *w, int32_t scope, int64_t pos
         if (delegate != MIXED && c->tree.rows[find_root(c->sets, delegate)] >= best) continue;
         kd_node node = c->tree.nodes[id];
         w->n_leaves++;
-        if (node.left) pending[n_pending++] = node.left, pending[n_pending++] = node.left + 1;
-        else
+        if (node.left) {
+            pending[n_pending++] = node.left;
+            pending[n_pending++] = node.left + 1;
+        } else
             FOR_EACH_BIT(i, neighbors_in(in, c, node, position, point) & c->cores[id])
                 best = (int32_t)min_int(best,
                                         c->tree.rows[find_root(c->sets, node.first + (int32_t)i)]);

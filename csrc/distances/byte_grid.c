@@ -1,6 +1,6 @@
 #include "distances/byte_grid.h"
 
-#include "runtime/sort.h"
+#include "containers/sort.h"
 #include "simd/bytes.h"
 
 #define SAMPLED_ROWS 256
@@ -27,8 +27,8 @@ byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, floa
     }
     int32_t squared_norm = sum_of_int_lanes(squares);
     // The allowances cover the rounding of the staged floats and of these sums.
-    return (byte_row){-128 * (int32_t)sum_of_lanes(sum) - squared_norm / 2, squared_norm,
-                      sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)d),
+    return (byte_row){offset_correction((int32_t)sum_of_lanes(sum)) - squared_norm / 2,
+                      squared_norm, sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)d),
                       sqrtf(sum_of_lanes(clipped)) * 1.001f};
 }
 

@@ -10,8 +10,7 @@
 #define WIDEST_GRID 8192
 
 typedef struct {
-    // One side of a product is unsigned, and so 128 too high. This cancels that, and holds
-    // -|x|^2 / 2, rounded up.
+    // The row's `offset_correction`, less half its squared norm, rounded up.
     int32_t bias;
     int32_t squared_norm;
     float moved, clipped; // At least how far rounding, and clipping, took the row.
@@ -32,7 +31,3 @@ status make_byte_grid(const context *ctx, arena *memory, const matrix *X,
 // Any row of that width. `staged` and `out` have `stride` places.
 byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
                        int8_t *out) PER_ISA(round_to_grid);
-
-INLINE void make_unsigned(const byte_grid *grid, int8_t *bytes) {
-    for (int64_t j = 0, stride = grid->stride; j < stride; j++) bytes[j] ^= -128;
-}

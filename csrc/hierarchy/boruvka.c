@@ -1,107 +1,119 @@
 // The minimum spanning tree by Borůvka's method on a k-d tree: in each round every component but
 // the largest takes its cheapest edge out. Equal edges may close a cycle; the one that would is
 // dropped.
-#include "hierarchy/forest.h"
+#include "hierarchy/boruvka.h"
 
-// Labels the nodes; but not below a task's top, if `above_tasks`.
-static int32_t label_node(forest *f, int32_t id, bool above_tasks) {
-    kd_node node = f->tree.nodes[id];
-    if (above_tasks && node.count <= POINTS_PER_TASK) return f->node_components[id];
+// Gives each node the component of all its points, or MIXED. With `above_tasks`, it stops at the
+// subtrees that the tasks have labelled.
+static int32_t label_node(boruvka_state *state, int32_t id, bool above_tasks) {
+    kd_node node = state->tree.nodes[id];
+    if (above_tasks && node.count <= POINTS_PER_TASK) return state->node_components[id];
     if (node.left) {
-        int32_t left = label_node(f, node.left, above_tasks),
-                right = label_node(f, node.left + 1, above_tasks);
-        return f->node_components[id] = left == right ? left : MIXED;
+        int32_t left = label_node(state, node.left, above_tasks),
+                right = label_node(state, node.left + 1, above_tasks);
+        return state->node_components[id] = left == right ? left : MIXED;
     }
     int32_t common = MIXED;
     for (int32_t point = node.first; point < node.first + node.count; point++) {
-        int32_t root = find_root(f->sets, f->components[point]);
-        f->components[point] = root;
+        int32_t root = find_root(state->sets, state->components[point]);
+        state->components[point] = root;
         common = point == node.first || root == common ? root : MIXED;
     }
-    return f->node_components[id] = common;
+    return state->node_components[id] = common;
 }
 
 static status label_points(void *argument, int64_t task, int worker) {
     (void)worker;
-    forest *f = argument;
-    label_node(f, f->subtrees[task], false);
+    boruvka_state *state = argument;
+    label_node(state, state->subtrees[task], false);
     return OK;
 }
 
-INLINE int32_t winner_of(const forest *f, int32_t root) {
-    return atomic_load_explicit(&f->winners[root], memory_order_relaxed);
+INLINE int32_t winner_of(const boruvka_state *state, int32_t root) {
+    return atomic_load_explicit(&state->winners[root], memory_order_relaxed);
 }
 
-INLINE int32_t target_of(const forest *f, int32_t root) {
-    return f->components[f->partners[winner_of(f, root)]];
+INLINE int32_t target_of(const boruvka_state *state, int32_t root) {
+    return state->components[state->partners[winner_of(state, root)]];
 }
 
 // Every point but the first stops being a root just once, which gives its merge a place.
-static void take_edge(forest *f, int32_t root) {
-    int32_t a = find_root(f->sets, root), b = find_root(f->sets, target_of(f, root));
+static void take_edge(boruvka_state *state, int32_t root) {
+    int32_t a = find_root(state->sets, root), b = find_root(state->sets, target_of(state, root));
     if (a == b) return;
-    int32_t kept = a < b ? a : b, lost = a < b ? b : a, point = winner_of(f, root);
-    set_parent(f->sets, lost, kept);
-    f->sizes[kept] += f->sizes[lost];
-    f->merges->first[lost - 1] = point, f->merges->second[lost - 1] = f->partners[point];
-    f->merges->heights[lost - 1] = f->weights[point];
+    int32_t kept = a < b ? a : b, lost = a < b ? b : a, point = winner_of(state, root);
+    set_parent(state->sets, lost, kept);
+    state->sizes[kept] += state->sizes[lost];
+    state->merges->first[lost - 1] = point;
+    state->merges->second[lost - 1] = state->partners[point];
+    state->merges->heights[lost - 1] = state->weights[point];
 }
 
 // Edges between two roots of one subtree touch no other task's sets.
 static status join_within(void *argument, int64_t task, int worker) {
     (void)worker;
-    forest *f = argument;
-    kd_node node = subtree_of(f, task);
-    int32_t *roots = f->roots + node.first, n_crossing = 0;
-    for (int32_t i = 0; i < f->tallies[task].n_roots; i++) {
+    boruvka_state *state = argument;
+    kd_node node = subtree_of(state, task);
+    int32_t *roots = state->roots + node.first, n_crossing = 0;
+    for (int32_t i = 0; i < state->tallies[task].n_roots; i++) {
         int32_t root = roots[i];
-        if (root == f->largest) continue;
-        int32_t target = target_of(f, root);
-        if (holds(node, target)) take_edge(f, root);
-        else roots[i] = roots[n_crossing], roots[n_crossing++] = root;
+        if (root == state->largest) continue;
+        int32_t target = target_of(state, root);
+        if (holds(node, target)) take_edge(state, root);
+        else {
+            roots[i] = roots[n_crossing];
+            roots[n_crossing++] = root;
+        }
     }
-    f->tallies[task].n_crossing = n_crossing;
+    state->tallies[task].n_crossing = n_crossing;
     return OK;
 }
 
-INLINE int32_t larger_component(const forest *f, int32_t a, int32_t b) {
-    return a == NOBODY || (b != NOBODY && f->sizes[b] > f->sizes[a]) ? b : a;
+INLINE int32_t larger_component(const boruvka_state *state, int32_t a, int32_t b) {
+    return a == NOBODY || (b != NOBODY && state->sizes[b] > state->sizes[a]) ? b : a;
 }
 
 static status keep_roots(void *argument, int64_t task, int worker) {
     (void)worker;
-    forest *f = argument;
-    int32_t *roots = f->roots + subtree_of(f, task).first;
+    boruvka_state *state = argument;
+    int32_t *roots = state->roots + subtree_of(state, task).first;
     subtree_tally left = {.largest = NOBODY};
-    for (int32_t i = 0; i < f->tallies[task].n_roots; i++) {
+    for (int32_t i = 0; i < state->tallies[task].n_roots; i++) {
         int32_t root = roots[left.n_roots] = roots[i];
-        left.n_roots += parent_of(f->sets, root) == root;
+        left.n_roots += parent_of(state->sets, root) == root;
     }
-    for (int32_t i = 0; i < left.n_roots; i++)
-        open_round(f, roots[i]), left.largest = larger_component(f, left.largest, roots[i]);
-    f->tallies[task] = left;
+    for (int32_t i = 0; i < left.n_roots; i++) {
+        open_round(state, roots[i]);
+        left.largest = larger_component(state, left.largest, roots[i]);
+    }
+    state->tallies[task] = left;
     return OK;
 }
 
-static status join_components(forest *f) {
-    TRY(parallel_for(f->ctx, f->n_subtrees, join_within, f));
-    for (int64_t task = 0; task < f->n_subtrees; task++)
-        for (int32_t i = 0; i < f->tallies[task].n_crossing; i++)
-            take_edge(f, f->roots[subtree_of(f, task).first + i]);
-    TRY(parallel_for(f->ctx, f->n_subtrees, keep_roots, f));
-    f->n_roots = 0, f->largest = NOBODY;
-    for (const subtree_tally *left = f->tallies; left < f->tallies + f->n_subtrees; left++)
-        f->n_roots += left->n_roots, f->largest = larger_component(f, f->largest, left->largest);
+static status join_components(boruvka_state *state) {
+    TRY(parallel_for(state->ctx, state->n_subtrees, join_within, state));
+    for (int64_t task = 0; task < state->n_subtrees; task++)
+        for (int32_t i = 0; i < state->tallies[task].n_crossing; i++)
+            take_edge(state, state->roots[subtree_of(state, task).first + i]);
+    TRY(parallel_for(state->ctx, state->n_subtrees, keep_roots, state));
+    state->n_roots = 0;
+    state->largest = NOBODY;
+    for (const subtree_tally *left = state->tallies; left < state->tallies + state->n_subtrees;
+         left++) {
+        state->n_roots += left->n_roots;
+        state->largest = larger_component(state, state->largest, left->largest);
+    }
     return OK;
 }
 
-static double unreduced(const forest *f, double weight) {
-    weight /= reduced_alpha(f);
-    return f->source->kind == COSINE ? weight / 2 : distance_from_reduced(f->source->kind, weight);
+static double unreduced(const boruvka_state *state, double weight) {
+    weight /= reduced_alpha(state);
+    return state->source->kind == COSINE ? weight / 2
+                                         : distance_from_reduced(state->source->kind, weight);
 }
 
 typedef struct {
-    const forest *f;
+    const boruvka_state *state;
     double *cores;
 } result;
 
@@ -109,15 +121,15 @@ typedef struct {
 static status write_result(void *argument, int64_t task, int worker) {
     (void)worker;
     const result *out = argument;
-    const forest *f = out->f;
-    merge_list *merges = f->merges;
+    const boruvka_state *state = out->state;
+    merge_list *merges = state->merges;
     selection part = block_of(merges->n, POINTS_PER_TASK, task);
     for (int64_t i = part.first; i < part.first + part.count; i++) {
-        out->cores[f->rows[i]] = unreduced(f, f->cores[i]);
+        out->cores[state->rows[i]] = unreduced(state, state->cores[i]);
         if (i == merges->n - 1) break;
-        merges->first[i] = f->rows[merges->first[i]],
-        merges->second[i] = f->rows[merges->second[i]];
-        merges->heights[i] = unreduced(f, merges->heights[i]);
+        merges->first[i] = state->rows[merges->first[i]];
+        merges->second[i] = state->rows[merges->second[i]];
+        merges->heights[i] = unreduced(state, merges->heights[i]);
     }
     return OK;
 }
@@ -125,20 +137,20 @@ static status write_result(void *argument, int64_t task, int worker) {
 status boruvka(context *ctx, const neighbor_problem *problem, const reachability *options,
                double *cores, merge_list *merges) {
     SCOPED_ARENA(memory);
-    forest f = {ctx,
-                &problem->source,
-                options,
-                norm_of(&problem->source),
-                .largest = NOBODY,
-                .merges = merges};
+    boruvka_state state = {ctx,
+                           &problem->source,
+                           options,
+                           norm_of(&problem->source),
+                           .largest = NOBODY,
+                           .merges = merges};
     int64_t n = merges->n;
-    TRY(plant_forest(&f, &memory));
-    while (f.n_roots > 1) {
-        report_progress(ctx, 1 - 0.6 * log((double)f.n_roots) / log((double)n));
-        TRY(parallel_for(ctx, f.n_subtrees, label_points, &f));
-        label_node(&f, TREE_ROOT, true);
-        TRY(find_cheapest_edges(&f));
-        TRY(join_components(&f));
+    TRY(start_boruvka(&state, &memory));
+    while (state.n_roots > 1) {
+        report_progress(ctx, 1 - 0.6 * log((double)state.n_roots) / log((double)n));
+        TRY(parallel_for(ctx, state.n_subtrees, label_points, &state));
+        label_node(&state, TREE_ROOT, true);
+        TRY(find_cheapest_edges(&state));
+        TRY(join_components(&state));
     }
-    return parallel_for(ctx, ceil_div(n, POINTS_PER_TASK), write_result, &(result){&f, cores});
+    return parallel_for(ctx, ceil_div(n, POINTS_PER_TASK), write_result, &(result){&state, cores});
 }

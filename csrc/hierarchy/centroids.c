@@ -23,7 +23,8 @@ typedef struct {
 
 static status squared_costs(cost_model *model, int64_t slot, selection others, bool is_new,
                             const double *closed, double *out) {
-    (void)is_new, (void)closed;
+    (void)is_new;
+    (void)closed;
     const centroids c = *(centroids *)model;
     for (int64_t j = others.first, end = j + others.count; j < end; j += LANES) {
         vec sums = {0};
@@ -155,6 +156,8 @@ status centroid_linkage(context *ctx, linkage_method method, const matrix *X, co
         ALLOCATE(&memory, c.merged, c.model.slots_per_task * (d + 1));
         ctx->n_threads = 1;
     }
+    TRY(touch_pages(ctx, c.high, d * c.stride * sizeof *c.high));
+    TRY(touch_pages(ctx, c.low, d * c.stride * sizeof *c.low));
     for (int64_t row = 0; row < n; row++) {
         if (row % BLOCK_ROWS == 0) TRY(checkpoint(ctx));
         for (int64_t f = 0; f < d; f++) c.high[f * c.stride + row] = dense_value(X, row, f);

@@ -159,7 +159,8 @@ status select_clusters(const double *Z, int64_t n, const selection_rule *rule, i
     double root_density = rule->epsilon > 0 ? 1 / rule->epsilon : c.clusters[ROOT].death;
     for (int64_t row = 0; row < n; row++) {
         int32_t owner = c.clusters[c.cluster_of[row]].owner;
-        labels[row] = NONE, probabilities[row] = births[row] = 0;
+        labels[row] = NONE;
+        probabilities[row] = births[row] = 0;
         if (owner == NONE || (owner == ROOT && c.left_at[row] < root_density)) continue;
         const candidate *cluster = &c.clusters[owner];
         labels[row] = cluster->label;

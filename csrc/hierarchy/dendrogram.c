@@ -1,6 +1,6 @@
 // Writing, checking and cutting linkage matrices. Nothing here recurses, so depth costs nothing.
+#include "containers/sort.h"
 #include "hierarchy/merges.h"
-#include "runtime/sort.h"
 
 #define MERGES_PER_CHECK (1 << 16)
 #define PREFETCH_AHEAD 16
@@ -35,8 +35,10 @@ static status number_rows(void *argument, int64_t task, int worker) {
     (void)worker;
     const linkage_job *job = argument;
     selection part = block_of(job->merges->n, MERGES_PER_CHECK, task);
-    for (int32_t i = (int32_t)part.first; i < part.first + part.count; i++)
-        job->order[i] = i, job->sets[i] = (row_set){i, 1, i};
+    for (int32_t i = (int32_t)part.first; i < part.first + part.count; i++) {
+        job->order[i] = i;
+        job->sets[i] = (row_set){i, 1, i};
+    }
     return OK;
 }
 

@@ -5,8 +5,8 @@
 // Each member's two sums are kept up to date, so a split of m rows costs O(m^2) distances, and none
 // is stored. A cluster's split does not depend on the others, so they are made in any order and
 // sorted by diameter afterwards.
+#include "containers/sort.h"
 #include "hierarchy/frontier.h"
-#include "runtime/sort.h"
 
 // Smaller clusters go to one thread each, with all their descendants.
 #define SHARED_ROWS 512
@@ -60,8 +60,10 @@ static status sum_band(void *argument, int64_t band, int worker) {
         for (int64_t i = 0; i < rows.count; i++) {
             double *distances = block->doubles + i * block->stride;
             if (first == band * BLOCK_COLUMNS) distances[i] = 0;
-            for (int64_t j = 0; j < columns.count; j++)
-                sums[j] += distances[j], farthest[j] = larger(farthest[j], distances[j]);
+            for (int64_t j = 0; j < columns.count; j++) {
+                sums[j] += distances[j];
+                farthest[j] = larger(farthest[j], distances[j]);
+            }
         }
     }
     memcpy(s->to_rest + band * BLOCK_COLUMNS, sums, columns.count * sizeof *sums);
@@ -84,13 +86,17 @@ static int64_t next_to_move(const splitter *s) {
 // Puts the splinter group first in `members`, and counts it.
 static status break_away(splitter *s, int32_t *members, int32_t *n_moved) {
     frontier *rest = &s->rest;
-    for (int64_t i = 0; i < rest->count; i++) s->losses[i] = -s->to_rest[i], s->to_splinter[i] = 0;
+    for (int64_t i = 0; i < rest->count; i++) {
+        s->losses[i] = -s->to_rest[i];
+        s->to_splinter[i] = 0;
+    }
     *n_moved = 0;
     while (rest->count > 1) {
         int64_t place = next_to_move(s), last = rest->count - 1;
         if (*n_moved > 0 && s->losses[place] >= 0) break;
         int32_t row = members[(*n_moved)++] = rest->rows[place];
-        s->to_rest[place] = s->to_rest[last], s->to_splinter[place] = s->to_splinter[last],
+        s->to_rest[place] = s->to_rest[last];
+        s->to_splinter[place] = s->to_splinter[last];
         s->losses[place] = s->losses[last];
         remove_place(rest, place);
         const double *distances;
@@ -111,8 +117,10 @@ static status break_away(splitter *s, int32_t *members, int32_t *n_moved) {
 
 static void note_split(division *all, cluster whole, int32_t n_first, double diameter) {
     int32_t at = whole.first + n_first - 1;
-    all->lefts[at] = all->members[at], all->rights[at] = all->members[at + 1];
-    all->diameters[at] = diameter, all->sizes[at] = whole.count;
+    all->lefts[at] = all->members[at];
+    all->rights[at] = all->members[at + 1];
+    all->diameters[at] = diameter;
+    all->sizes[at] = whole.count;
 }
 
 // Splits down to clusters of at most `smallest` rows. Any of those that is not one row is set

@@ -15,7 +15,9 @@ status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs
 // After `row`, keeps those of the lowest keys.
 static void choose_rows(frontier *f, int32_t row, const double *keys) {
     double lowest[LANES + 1];
-    f->kept_rows[0] = row, lowest[0] = -INFINITY, f->n_kept = 1;
+    f->kept_rows[0] = row;
+    lowest[0] = -INFINITY;
+    f->n_kept = 1;
     // A table or a callback pays for each column.
     if (f->source->kind == PRECOMPUTED || f->source->kind == CALLBACK) return;
     for (int64_t first = 0; first < f->count; first += LANES) {
@@ -25,9 +27,12 @@ static void choose_rows(frontier *f, int32_t row, const double *keys) {
             double key = keys[first + lane];
             if (f->n_kept == LANES && key >= lowest[LANES - 1]) continue;
             int64_t at = f->n_kept < LANES ? f->n_kept++ : LANES - 1;
-            for (; key < lowest[at - 1]; at--)
-                lowest[at] = lowest[at - 1], f->kept_rows[at] = f->kept_rows[at - 1];
-            lowest[at] = key, f->kept_rows[at] = f->rows[first + lane];
+            for (; key < lowest[at - 1]; at--) {
+                lowest[at] = lowest[at - 1];
+                f->kept_rows[at] = f->kept_rows[at - 1];
+            }
+            lowest[at] = key;
+            f->kept_rows[at] = f->rows[first + lane];
         }
     }
 }

@@ -3,9 +3,9 @@
 //
 // An edge's cost is fixed for as long as both of its ends last, so the cheapest of all is among the
 // cheapest that each cluster had when it last looked. A heap holds those. Ties: the lowest node.
+#include "containers/heap.h"
+#include "containers/union_find.h"
 #include "hierarchy/merges.h"
-#include "runtime/sort.h"
-#include "runtime/union_find.h"
 
 #define EDGES_PER_TASK 4096
 #define END -1
@@ -56,13 +56,12 @@ static status kruskal(const context *ctx, const edge_list *graph, merge_list *me
     return OK;
 }
 
-// A cluster's cheapest edge. Clusters live in the slot of one of their rows, and `node` tells which
-// of the clusters that have lived there is meant.
+// Where a cluster's cheapest edge leads. Clusters live in the slot of one of their rows, and `node`
+// tells which of the clusters that have lived there is meant.
 typedef struct {
-    double cost;
-    int64_t node, other_node;
-    int32_t slot, other;
-} entry;
+    int64_t node;
+    int32_t slot;
+} edge_end;
 
 typedef struct {
     linkage_method method;
@@ -74,36 +73,16 @@ typedef struct {
     int64_t *nodes; // Each slot's cluster; END if it has none.
     int64_t *edge_to;
     double *sizes, *high, *low;
-    entry *heap;
-    int64_t n_entries;
+    int64_t n;
+    int32_t *slots;     // Each node's slot.
+    edge_end *cheapest; // For each slot.
+    heap by_cost;       // Its items are nodes less n, which fit in 32 bits.
 } network;
-
-static bool precedes(const entry *a, const entry *b) {
-    return a->cost < b->cost || (a->cost == b->cost && a->node < b->node);
-}
-
-static void push(network *g, entry added) {
-    int64_t at = g->n_entries++;
-    for (; at > 0 && precedes(&added, &g->heap[(at - 1) / 2]); at = (at - 1) / 2)
-        g->heap[at] = g->heap[(at - 1) / 2];
-    g->heap[at] = added;
-}
-
-static entry pop(network *g) {
-    entry top = g->heap[0], last = g->heap[--g->n_entries];
-    int64_t at = 0;
-    for (int64_t child; (child = 2 * at + 1) < g->n_entries; at = child) {
-        child += child + 1 < g->n_entries && precedes(&g->heap[child + 1], &g->heap[child]);
-        if (!precedes(&g->heap[child], &last)) break;
-        g->heap[at] = g->heap[child];
-    }
-    g->heap[at] = last;
-    return top;
-}
 
 // Also unlinks the edges that are gone.
 static void push_cheapest(network *g, int32_t slot) {
-    entry best = {INFINITY, g->nodes[slot], END, slot, END};
+    edge_end best = {END, END};
+    double least = INFINITY;
     for (int64_t *link = &g->heads[slot], half; (half = *link) != END;) {
         double cost = g->costs[half / 2];
         int32_t other = g->ends[half ^ 1];
@@ -111,12 +90,16 @@ static void push_cheapest(network *g, int32_t slot) {
             *link = g->nexts[half];
             continue;
         }
-        if (best.other == END || cost < best.cost ||
-            (cost == best.cost && g->nodes[other] < best.other_node))
-            best.cost = cost, best.other = other, best.other_node = g->nodes[other];
+        if (best.slot == END || cost < least || (cost == least && g->nodes[other] < best.node)) {
+            least = cost;
+            best = (edge_end){g->nodes[other], other};
+        }
         link = &g->nexts[half];
     }
-    if (best.other != END) push(g, best);
+    if (best.slot == END) return;
+    g->cheapest[slot] = best;
+    g->slots[g->nodes[slot]] = slot;
+    heap_push(&g->by_cost, LEAST_ON_TOP, least, (int32_t)(g->nodes[slot] - g->n));
 }
 
 #define FOR_EACH_EDGE(g, slot, half)                                                               \
@@ -131,7 +114,9 @@ static void merge_into(network *g, int32_t a, int32_t b) {
         if (isnan(*cost)) continue;
         int64_t twin = g->edge_to[g->ends[half ^ 1]];
         if (twin == END && g->ends[half ^ 1] != b) {
-            g->ends[half] = b, g->nexts[half] = g->heads[b], g->heads[b] = half;
+            g->ends[half] = b;
+            g->nexts[half] = g->heads[b];
+            g->heads[b] = half;
             continue;
         }
         if (g->ends[half ^ 1] == b) g->edge_to[a] = END;
@@ -160,14 +145,20 @@ static status connect(network *g, arena *memory, const edge_list *graph, const m
     ALLOCATE(memory, g->sizes, n);
     ALLOCATE(memory, g->high, n * g->d);
     ALLOCATE_ZEROS(memory, g->low, n * g->d);
-    ALLOCATE(memory, g->heap, 2 * n);
+    ALLOCATE(memory, g->slots, 2 * n);
+    ALLOCATE(memory, g->cheapest, n);
+    ALLOCATE(memory, g->by_cost.keys, n);
+    ALLOCATE(memory, g->by_cost.items, n);
     for (int64_t row = 0; row < n; row++) {
-        g->heads[row] = g->edge_to[row] = END, g->nodes[row] = row, g->sizes[row] = 1;
+        g->heads[row] = g->edge_to[row] = END;
+        g->nodes[row] = row;
+        g->sizes[row] = 1;
         for (int64_t j = 0; j < g->d; j++) g->high[row * g->d + j] = dense_value(X, row, j);
     }
     for (int64_t half = 0; half < 2 * graph->n_edges; half++) {
         int32_t row = g->ends[half] = (half % 2 ? graph->to : graph->from)[half / 2];
-        g->nexts[half] = g->heads[row], g->heads[row] = half;
+        g->nexts[half] = g->heads[row];
+        g->heads[row] = half;
         if (g->method == WARD && half % 2)
             g->costs[half / 2] = ward_cost(g->high, g->low, g->sizes, g->d, row, g->ends[half - 1]);
     }
@@ -180,20 +171,23 @@ status graph_linkage(context *ctx, linkage_method method, const edge_list *graph
     SCOPED_ARENA(memory);
     merge_list merges;
     TRY(merges_init(&merges, &memory, graph->n));
-    network g = {method, method == WARD ? X->n_cols : 0, graph->lengths};
+    network g = {method, method == WARD ? X->n_cols : 0, graph->lengths, .n = graph->n};
     TRY(method == SINGLE ? kruskal(ctx, graph, &merges) : connect(&g, &memory, graph, X));
-    while (g.n_entries > 0) {
+    while (g.by_cost.count > 0) {
         TRY(checkpoint(ctx));
-        entry top = pop(&g);
-        if (g.nodes[top.slot] != top.node) continue;
-        if (g.nodes[top.other] == top.other_node) {
-            merge_into(&g, top.other, top.slot);
-            g.nodes[top.other] = END, g.nodes[top.slot] = graph->n + merges.count;
-            record_merge(&merges, top.other, top.slot,
-                         method == WARD ? sqrt(2 * top.cost) : top.cost);
-            report_progress(ctx, (double)merges.count / (double)graph->n);
+        double cost = g.by_cost.keys[0];
+        int64_t node = g.n + heap_pop(&g.by_cost, LEAST_ON_TOP);
+        int32_t slot = g.slots[node];
+        if (g.nodes[slot] != node) continue;
+        edge_end other = g.cheapest[slot];
+        if (g.nodes[other.slot] == other.node) {
+            merge_into(&g, other.slot, slot);
+            g.nodes[other.slot] = END;
+            g.nodes[slot] = g.n + merges.count;
+            record_merge(&merges, other.slot, slot, method == WARD ? sqrt(2 * cost) : cost);
+            report_progress(ctx, (double)merges.count / (double)g.n);
         }
-        push_cheapest(&g, top.slot);
+        push_cheapest(&g, slot);
     }
     // The graph was connected, so only edges of NaN cost can have left it in pieces.
     return merges.count == graph->n - 1 ? write_linkage(ctx, &merges, false, Z) : OVERFLOWED;

@@ -5,6 +5,7 @@
 
 #define STALE -1
 #define SLOTS_PER_OPENING 16
+#define SLOTS_PER_CHECKPOINT 4096
 
 typedef struct {
     cost_model *model;
@@ -13,6 +14,7 @@ typedef struct {
     int32_t *partners;
     int64_t slot, absorbed; // The slot being measured; and the one just merged into it, or -1.
     double *opening_costs;  // n_slots for each worker.
+    const context *ctx;
 } greedy;
 
 static void take_cheapest(greedy *g, int64_t slot, const double *costs) {
@@ -37,6 +39,7 @@ static status open_slots(void *argument, int64_t task, int worker) {
     double *costs = g->opening_costs + worker * round_up(n, CACHE_LINE);
     selection slots = block_of(n, SLOTS_PER_OPENING, task);
     for (int64_t slot = slots.first; slot < slots.first + slots.count; slot++) {
+        if (n > SLOTS_PER_CHECKPOINT) TRY(checkpoint(g->ctx));
         if (slot + 1 < n) TRY(measure(g, slot, row_range(slot + 1, n - slot - 1), false, costs));
         take_cheapest(g, slot, costs);
     }
@@ -64,7 +67,8 @@ static status measure_part(void *argument, int64_t task, int worker) {
 }
 
 static status refresh(const context *ctx, greedy *g, int64_t slot, int64_t absorbed) {
-    g->slot = slot, g->absorbed = absorbed;
+    g->slot = slot;
+    g->absorbed = absorbed;
     TRY(parallel_for(ctx, ceil_div(g->model->n_slots - first_measured(g), g->model->slots_per_task),
                      measure_part, g));
     take_cheapest(g, slot, g->costs);
@@ -74,7 +78,7 @@ static status refresh(const context *ctx, greedy *g, int64_t slot, int64_t absor
 status merge_greedily(context *ctx, cost_model *model, merge_list *merges) {
     SCOPED_ARENA(memory);
     int64_t n = model->n_slots, n_openings = ceil_div(n, SLOTS_PER_OPENING);
-    greedy g = {model};
+    greedy g = {model, .ctx = ctx};
     ALLOCATE_ZEROS(&memory, g.closed, n);
     ALLOCATE(&memory, g.bounds, n);
     ALLOCATE(&memory, g.costs, n);

@@ -15,7 +15,9 @@ status merges_init(merge_list *merges, arena *memory, int64_t n) PER_ISA(merges_
 
 INLINE void record_merge(merge_list *merges, int32_t first, int32_t second, double height) {
     int64_t at = merges->count++;
-    merges->first[at] = first, merges->second[at] = second, merges->heights[at] = height;
+    merges->first[at] = first;
+    merges->second[at] = second;
+    merges->heights[at] = height;
 }
 
 // With `by_height`, merges are sorted first; equal heights keep their order. Destroys the heights.
@@ -76,7 +78,8 @@ INLINE int64_t place_of_least(const double *values, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES, here += LANES) {
         vec x = vec_load(values + i);
         mask lower = lanes_less(x, least) & lanes_less(here, splat((double)count));
-        least = vec_where(lower, x, least), places = vec_where(lower, here, places);
+        least = vec_where(lower, x, least);
+        places = vec_where(lower, here, places);
     }
     return (int64_t)min_of_lanes(
         vec_where(lanes_equal(least, splat(min_of_lanes(least))), places, splat(INFINITY)));

@@ -33,8 +33,11 @@ static status prim(context *ctx, const pairs *source, double alpha, const double
     ALLOCATE(&memory, p.keys, n);
     ALLOCATE(&memory, p.cores, n);
     ALLOCATE_ZEROS(&memory, p.sources, n);
-    for (int32_t row = 1; row < n; row++)
-        p.outside.rows[row - 1] = row, p.keys[row - 1] = INFINITY, p.cores[row - 1] = cores[row];
+    for (int32_t row = 1; row < n; row++) {
+        p.outside.rows[row - 1] = row;
+        p.keys[row - 1] = INFINITY;
+        p.cores[row - 1] = cores[row];
+    }
     p.outside.count = n - 1;
     for (int32_t row = 0; p.outside.count > 0;) {
         const double *distances;
@@ -42,7 +45,8 @@ static status prim(context *ctx, const pairs *source, double alpha, const double
         relax(&p, row, cores[row], alpha, distances);
         int64_t next = place_of_least(p.keys, p.outside.count), last = p.outside.count - 1;
         record_merge(merges, (int32_t)p.sources[next], row = p.outside.rows[next], p.keys[next]);
-        p.keys[next] = p.keys[last], p.cores[next] = p.cores[last],
+        p.keys[next] = p.keys[last];
+        p.cores[next] = p.cores[last];
         p.sources[next] = p.sources[last];
         remove_place(&p.outside, next);
         double left = (double)last / (double)n;

@@ -41,10 +41,10 @@ typedef struct {
 
     pair *pairs; // By rising `high`.
     int64_t n_pairs;
-    int32_t *pair_of,
-        *new_slots; // For each slot; UNPAIRED unless it is a `high`; -1 if it is a `low`.
-    uint8_t *kept;  // The bits of the slots that stay.
-    pair last;      // The greedy method's latest merge.
+    int32_t *pair_of;   // For each slot: its pair if it is a `high`, and else UNPAIRED.
+    int32_t *new_slots; // For each slot: its number after the sweep, or -1 if it is a `low`.
+    uint8_t *kept;      // The bits of the slots that stay.
+    pair last;          // The greedy method's latest merge.
 
     context *ctx;
     const pairs *source;
@@ -86,7 +86,8 @@ static void note_row(table *t, int worker, int64_t slot, const double *distances
                     : vec_where(lanes_less(here, splat((double)count)),
                                 vec_load_first(distances + j, count - j), splat(INFINITY));
         mask lower = lanes_less(x, least);
-        least = vec_where(lower, x, least), places = vec_where(lower, here, places);
+        least = vec_where(lower, x, least);
+        places = vec_where(lower, here, places);
         vec seen = vec_load(lowest + j);
         if (!mask_bits(lanes_at_most(x, seen))) continue;
         mask better =
@@ -134,8 +135,10 @@ static status fill_band(void *argument, int64_t band, int worker) {
 
 static void reset_minima(table *t) {
     for (int worker = 0; worker < t->n_workers; worker++)
-        for (int64_t slot = 0; slot < t->m + LANES; slot++)
-            t->minima[worker].distances[slot] = INFINITY, t->minima[worker].slots[slot] = 0;
+        for (int64_t slot = 0; slot < t->m + LANES; slot++) {
+            t->minima[worker].distances[slot] = INFINITY;
+            t->minima[worker].slots[slot] = 0;
+        }
 }
 
 static void find_pairs(table *t) {
@@ -144,22 +147,28 @@ static void find_pairs(table *t) {
             double distance = t->minima[worker].distances[slot];
             int32_t other = (int32_t)t->minima[worker].slots[slot];
             if (distance < t->nearest_distances[slot] ||
-                (distance == t->nearest_distances[slot] && other < t->nearest[slot]))
-                t->nearest_distances[slot] = distance, t->nearest[slot] = other;
+                (distance == t->nearest_distances[slot] && other < t->nearest[slot])) {
+                t->nearest_distances[slot] = distance;
+                t->nearest[slot] = other;
+            }
         }
     t->n_pairs = 0;
     for (int32_t high = 0; high < t->m; high++) {
         int32_t low = t->nearest[high];
-        t->pair_of[high] = UNPAIRED, t->new_slots[high] = 0;
+        t->pair_of[high] = UNPAIRED;
+        t->new_slots[high] = 0;
         if (low >= high || t->nearest[low] != high) continue;
-        t->pair_of[high] = (int32_t)t->n_pairs, t->new_slots[low] = -1;
+        t->pair_of[high] = (int32_t)t->n_pairs;
+        t->new_slots[low] = -1;
         t->pairs[t->n_pairs++] =
             (pair){low, high, t->nearest_distances[high], t->sizes[low], t->sizes[high]};
     }
     memset(t->kept, 0, t->m / 8 + 3);
     for (int32_t slot = 0, next = 0; slot < t->m; slot++)
-        if (t->new_slots[slot] == 0)
-            t->new_slots[slot] = next++, t->kept[slot / 8] |= 1 << slot % 8;
+        if (t->new_slots[slot] == 0) {
+            t->new_slots[slot] = next++;
+            t->kept[slot / 8] |= 1 << slot % 8;
+        }
 }
 
 // A row that stays writes only itself, and reads only rows that go. So rows need no order.
@@ -229,9 +238,12 @@ static status merge_in_sweeps(table *t, merge_list *merges) {
             record_merge(merges, t->rows[p->low], t->rows[p->high], form_cluster(t, *p));
         for (int64_t slot = 0; slot < t->m; slot++) {
             int32_t to = t->new_slots[slot];
-            if (to >= 0)
-                t->starts[to] = t->starts[slot], t->sizes[to] = t->sizes[slot],
-                t->floors[to] = t->floors[slot], t->rows[to] = t->rows[slot];
+            if (to >= 0) {
+                t->starts[to] = t->starts[slot];
+                t->sizes[to] = t->sizes[slot];
+                t->floors[to] = t->floors[slot];
+                t->rows[to] = t->rows[slot];
+            }
         }
         t->m -= t->n_pairs;
         report_progress(t->ctx, 0.3 + 0.7 * (double)merges->count / (double)merges->n);
@@ -285,9 +297,12 @@ static status allocate(table *t, arena *memory, double *distances) {
         ALLOCATE(memory, t->minima[worker].distances, n + LANES);
         ALLOCATE(memory, t->minima[worker].slots, n + LANES);
     }
-    for (int32_t row = 0; row < n; distances += n - ++row)
-        t->starts[row] = distances, t->sizes[row] = 1, t->floors[row] = -INFINITY,
+    for (int32_t row = 0; row < n; distances += n - ++row) {
+        t->starts[row] = distances;
+        t->sizes[row] = 1;
+        t->floors[row] = -INFINITY;
         t->rows[row] = row;
+    }
     reset_minima(t);
     return t->condensed
                ? OK

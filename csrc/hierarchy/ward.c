@@ -5,6 +5,8 @@
 // merges, and all reciprocal nearest pairs can merge in one round. Where rounds yield few pairs, as
 // on a line with growing gaps, a nearest-neighbour chain does the next stretch.
 //
+// Ties: the cluster whose number has the least exclusive-or with the searcher's.
+//
 // Searches go by the rounded means, with an allowance; the costs that decide use their errors too.
 #include "hierarchy/merges.h"
 
@@ -53,7 +55,8 @@ static void consider(const ward *w, search *s, int32_t other) {
         (cost > s->cost || (cost == s->cost && (other ^ s->cluster) > (s->nearest ^ s->cluster))))
         return;
     double root = sqrt(cost) + s->rounding_slack;
-    s->nearest = other, s->cost = cost;
+    s->nearest = other;
+    s->cost = cost;
     s->limit = cost == 0 ? -1 : root * root * (1 + (double)(w->d + 8) * DBL_EPSILON);
 }
 
@@ -65,7 +68,7 @@ static search open_search(const ward *w, int32_t cluster) {
     for (int64_t j = 0; j < w->d; j++) size += fabs(w->now.high[cluster * w->d + j]);
     double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
     search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    if ((cluster ^ 1) < w->m) consider(w, &s, cluster ^ 1); // This pairs off a heap of duplicates.
+    if ((cluster ^ 1) < w->m) consider(w, &s, cluster ^ 1); // Duplicates then pair off at once.
     return s;
 }
 
@@ -84,7 +87,8 @@ INLINE void search_tree_in(space in, const ward *w, search *s) {
         int32_t node;
         double squared;
     } pending[DEEPEST_TREE + 1];
-    pending[0].node = TREE_ROOT, pending[0].squared = 0;
+    pending[0].node = TREE_ROOT;
+    pending[0].squared = 0;
     for (int64_t n_pending = 1; n_pending > 0;) {
         int32_t id = pending[--n_pending].node;
         double least = w->least_sizes[id];
@@ -97,9 +101,9 @@ INLINE void search_tree_in(space in, const ward *w, search *s) {
         if (!node.left) continue;
         double to_left = distance_to_box(in, box_of(in, &w->tree, node.left), point);
         double to_right = distance_to_box(in, box_of(in, &w->tree, node.left + 1), point);
-        pending[n_pending].node = node.left + (to_left <= to_right),
+        pending[n_pending].node = node.left + (to_left <= to_right);
         pending[n_pending++].squared = larger(to_left, to_right);
-        pending[n_pending].node = node.left + (to_left > to_right),
+        pending[n_pending].node = node.left + (to_left > to_right);
         pending[n_pending++].squared = smaller(to_left, to_right);
     }
 }
@@ -123,7 +127,8 @@ static status find_nearest(ward *w, int worker, selection seeking) {
     }
     for (const search *s = searches; s < searches + seeking.count; s++) {
         if (s->nearest == UNKNOWN || s->cost > DBL_MAX / 2) return OVERFLOWED;
-        w->now.nearest[s->cluster] = s->nearest, w->now.costs[s->cluster] = s->cost;
+        w->now.nearest[s->cluster] = s->nearest;
+        w->now.costs[s->cluster] = s->cost;
     }
     return OK;
 }
@@ -173,8 +178,10 @@ static void follow_merge(ward *w, int32_t a, int32_t b) {
     find_least_size(w, TREE_ROOT, b);
     for (int32_t id = TREE_ROOT;;) {
         double *box = w->tree.boxes + 2 * w->d * id;
-        for (int64_t j = 0; j < w->d; j++)
-            box[j] = smaller(box[j], mean[j]), box[w->d + j] = larger(box[w->d + j], mean[j]);
+        for (int64_t j = 0; j < w->d; j++) {
+            box[j] = smaller(box[j], mean[j]);
+            box[w->d + j] = larger(box[w->d + j], mean[j]);
+        }
         int32_t left = w->tree.nodes[id].left;
         if (!left) return;
         id = left + (b >= w->tree.nodes[left + 1].first);
@@ -229,17 +236,22 @@ static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *place
     for (int64_t i = 0; i < count; i++) places[order[i]] = (int32_t)i;
     for (int64_t i = 0; i < count; i++) {
         int32_t old = order[i], nearest = from.nearest[old];
-        for (int64_t j = 0; j < w->d; j++)
-            to.high[i * w->d + j] = from.high[old * w->d + j],
-                               to.low[i * w->d + j] = from.low[old * w->d + j];
-        to.sizes[i] = from.sizes[old], to.floors[i] = from.floors[old],
-        to.costs[i] = from.costs[old], to.rows[i] = from.rows[old];
+        for (int64_t j = 0; j < w->d; j++) {
+            to.high[i * w->d + j] = from.high[old * w->d + j];
+            to.low[i * w->d + j] = from.low[old * w->d + j];
+        }
+        to.sizes[i] = from.sizes[old];
+        to.floors[i] = from.floors[old];
+        to.costs[i] = from.costs[old];
+        to.rows[i] = from.rows[old];
         to.nearest[i] = nearest == UNKNOWN || w->has_changed[old] || w->has_changed[nearest]
                             ? UNKNOWN
                             : places[nearest];
     }
     memset(w->has_changed, 0, w->m);
-    w->now = to, w->spare = from, w->m = count;
+    w->now = to;
+    w->spare = from;
+    w->m = count;
 }
 
 // Drops what is merged away, and brings the tree and each cluster's nearest up to date.
@@ -293,7 +305,9 @@ static status merge_all(ward *w, const matrix *X) {
     }
     for (int32_t row = 0; row < n; row++) {
         for (int64_t j = 0; j < d; j++) w->now.high[row * d + j] = dense_value(X, row, j);
-        w->now.sizes[row] = 1, w->now.rows[row] = row, w->now.nearest[row] = UNKNOWN;
+        w->now.sizes[row] = 1;
+        w->now.rows[row] = row;
+        w->now.nearest[row] = UNKNOWN;
     }
     while (w->merges.count < n - 1) {
         TRY(refresh(w, places));

@@ -65,7 +65,10 @@ status kernel_block(const mercer_kernel *kernel, selection rows, selection colum
     for (int64_t at = 0; at < rows.count * scratch->stride; at += LANES) {
         vec total = {0}, term = {0};
         for (int64_t f = 0; f < kernel->n_factors; f++) {
-            if (factors[f].starts_term) total += term, term = splat(factors[f].weight);
+            if (factors[f].starts_term) {
+                total += term;
+                term = splat(factors[f].weight);
+            }
             term *= vec_load(scratch->blocks[f]->doubles + at);
         }
         vec_store(scratch->values + at, total + term);

@@ -63,7 +63,9 @@ bool gaussian_block(const mercer_kernel *kernel, selection rows, const double *w
     double limit = MOST_NORM_TIMES_WIDTH / (double)(d + 2);
 
     gaussian_pass pass;
-    pass.panel = panel, pass.n_rows = rows.count, pass.n_features = d,
+    pass.panel = panel;
+    pass.n_rows = rows.count;
+    pass.n_features = d;
     pass.stride = scratch->stride;
     stage_rows(A, rows, all_features(A), &coordinates, staged, stride);
     for (int64_t i = 0; i < rows.count; i++) {
@@ -74,8 +76,10 @@ bool gaussian_block(const mercer_kernel *kernel, selection rows, const double *w
         if (!((pass.row_norms[i] = sum_of_lanes(squares) / 2) <= limit)) return false;
         if (weights) pass.weights[i] = weights[i];
     }
-    for (int64_t i = rows.count; i < rows.count + TILE_ROWS; i++)
-        pass.rows[i] = staged, pass.row_norms[i] = 0;
+    for (int64_t i = rows.count; i < rows.count + TILE_ROWS; i++) {
+        pass.rows[i] = staged;
+        pass.row_norms[i] = 0;
+    }
 
     for (int64_t first = 0; first < columns.count; first += PANEL) {
         selection points = slice(columns, first, PANEL);

@@ -5,9 +5,7 @@
 #include "simd/bytes.h"
 
 #define CENTERS_PER_TASK 32
-// Centers measured side by side, sharing the loads of the row.
-#define ABREAST 4
-// A grid that is finer than this, beside the largest value, would blur in the search's floats.
+// The least step, as a share of the largest value, that the search's floats can still resolve.
 #define FINEST_STEP 1e-12
 
 status byte_bounds_init(byte_bounds *bytes, const center_search *search, arena *memory) {
@@ -35,7 +33,7 @@ static status round_some_centers(void *argument, int64_t task, int worker) {
     for (int64_t c = centers.first; c < centers.first + centers.count; c++) {
         int8_t *out = bytes->centers + c * bytes->stride;
         byte_row center = round_to_grid(&bytes->grid, all, c, staged, out);
-        make_unsigned(&bytes->grid, out);
+        offset_bytes(out, bytes->grid.stride);
         bytes->squared_norms[c] = center.squared_norm;
         bytes->errors[c] = center.moved + center.clipped;
     }
@@ -51,16 +49,12 @@ status round_centers(byte_bounds *bytes) {
 // the centers have zeros.
 INLINE void measure(int count, const byte_bounds *bytes, int64_t row, const int32_t *centers,
                     float *squared) {
-    const int8_t *values = bytes->grid.bytes + row * bytes->grid.stride, *staged[ABREAST];
-    vec sums[ABREAST] = {0};
+    const int8_t *staged[BYTE_DOTS];
+    int32_t products[BYTE_DOTS];
     FOR_UNROLLED(i, count) staged[i] = bytes->centers + centers[i] * bytes->stride;
-    for (int64_t j = 0; j < bytes->stride; j += VEC_BYTES) {
-        vec x = load_bytes(values + j);
-        FOR_UNROLLED(i, count)
-            sums[i] = add_byte_products(sums[i], load_bytes(staged[i] + j), x, (term_site){0});
-    }
+    byte_dots(count, bytes->grid.bytes + row * bytes->grid.stride, staged, bytes->stride, products);
     FOR_UNROLLED(i, count) {
-        int32_t score = sum_of_int_lanes((ivec)sums[i]) + bytes->grid.rows[row].bias;
+        int32_t score = products[i] + bytes->grid.rows[row].bias;
         squared[i] = (float)(bytes->squared_norms[centers[i]] - 2 * score);
     }
 }
@@ -68,8 +62,8 @@ INLINE void measure(int count, const byte_bounds *bytes, int64_t row, const int3
 void bound_by_bytes(const byte_bounds *bytes, int64_t row, int32_t *centers, int64_t count,
                     float *floors, float *ceilings) {
     int64_t i = 0;
-    for (; i + ABREAST <= count; i += ABREAST)
-        measure(ABREAST, bytes, row, centers + i, floors + i);
+    for (; i + BYTE_DOTS <= count; i += BYTE_DOTS)
+        measure(BYTE_DOTS, bytes, row, centers + i, floors + i);
     for (; i < count; i++) measure(1, bytes, row, centers + i, floors + i);
     float own_error = bytes->grid.rows[row].moved + bytes->grid.rows[row].clipped;
     memset(centers + count, 0, LANES * sizeof *centers);
@@ -78,7 +72,8 @@ void bound_by_bytes(const byte_bounds *bytes, int64_t row, int32_t *centers, int
         vec errors = (vec_lookup(bytes->errors, centers + i) + own_error) * ROUND_UP;
         vec least = vec_sqrt(vec_max(squared, (vec){0})) * ROUND_DOWN - errors;
         vec most = vec_sqrt(squared + 1) * ROUND_UP + errors;
-        vec_store(floors + i, vec_max(least * bytes->step * ROUND_DOWN - BLUR, (vec){0}));
-        vec_store(ceilings + i, most * bytes->step * ROUND_UP + BLUR);
+        vec_store(floors + i,
+                  vec_max(least * bytes->step * ROUND_DOWN - UNDERFLOW_SLACK, (vec){0}));
+        vec_store(ceilings + i, most * bytes->step * ROUND_UP + UNDERFLOW_SLACK);
     }
 }

@@ -8,9 +8,8 @@
 typedef struct {
     const center_search *search;
     byte_grid grid;
-    float step; // In the search's units.
-    int8_t *
-        centers; // Unsigned, and padded with zeros to whole vectors. NULL where bytes do not serve.
+    float step;      // In the search's units.
+    int8_t *centers; // Offset, then padded with zeros to whole vectors. NULL if bytes are unused.
     int64_t stride;
     int32_t *squared_norms;
     float *errors;

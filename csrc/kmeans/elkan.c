@@ -42,7 +42,7 @@ static status loosen(lloyd_state *km) {
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
         if (km->drift[c] > 0)
             bounds->travelled[c] = (bounds->travelled[c] + bounds->drift[c]) * ROUND_UP;
-        bounds->rounding[c] = 3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + BLUR;
+        bounds->rounding[c] = 3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + UNDERFLOW_SLACK;
     }
     return OK;
 }
@@ -110,8 +110,10 @@ static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work,
         const matrix *X = km->search.X, *all = &km->search.centers;
         if (shortest < 0) shortest = exact_squared_distance(X, row, all, centers[best]);
         double exact = exact_squared_distance(X, row, all, centers[i]);
-        if (exact < shortest || (exact == shortest && centers[i] < centers[winner]))
-            shortest = exact, winner = i;
+        if (exact < shortest || (exact == shortest && centers[i] < centers[winner])) {
+            shortest = exact;
+            winner = i;
+        }
     }
     lower[centers[winner]] = INFINITY;
     bounds->upper[row] = at_most(bounds, centers[winner], distances[winner]);
@@ -156,7 +158,8 @@ static int64_t sift_by_bytes(const lloyd_state *km, int64_t row, workspace *work
         lower[center] = (work->distances[i] + bounds->travelled[center]) * ROUND_DOWN;
         n_left += work->distances[i] <= upper;
     }
-    work->n_sifted += count - 1, work->n_doubtful += n_left - 1;
+    work->n_sifted += count - 1;
+    work->n_doubtful += n_left - 1;
     bounds->upper[row] = upper;
     return n_left;
 }

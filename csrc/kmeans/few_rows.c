@@ -19,7 +19,10 @@ INLINE int32_t nearest_to(dtype type, const void *row, const double *centers, in
         }
         // A repeat of the last center only ties with it.
         FOR_UNROLLED(c, CHAINS)
-            if (sums[c] < least) least = sums[c], nearest = first + c;
+            if (sums[c] < least) {
+                least = sums[c];
+                nearest = first + c;
+            }
     }
     return (int32_t)nearest;
 }

@@ -28,10 +28,13 @@ typedef struct {
 
 INLINE error_bound bound_for(method how, vec squared_norm, int64_t n_features) {
     if (how == DIRECT)
-        return (error_bound){squared_norm, vec_sqrt(squared_norm) * (3 * UNIT_ROUNDOFF) + BLUR,
+        return (error_bound){squared_norm,
+                             vec_sqrt(squared_norm) * (3 * UNIT_ROUNDOFF) + UNDERFLOW_SLACK,
                              (WIDEST_DIRECT + 12) * UNIT_ROUNDOFF};
     float g = (float)(min_int(n_features, RUN) + n_features / RUN + 8) * UNIT_ROUNDOFF;
-    return (error_bound){squared_norm, squared_norm * (6 * g) + BLUR * BLUR * (float)n_features,
+    return (error_bound){squared_norm,
+                         squared_norm * (6 * g) +
+                             UNDERFLOW_SLACK * UNDERFLOW_SLACK * (float)n_features,
                          2 * g + 8 * UNIT_ROUNDOFF};
 }
 

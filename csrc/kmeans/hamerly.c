@@ -62,7 +62,7 @@ static void update_radii(const lloyd_state *km, hamerly *bounds) {
         float radius = renews_radii(km->n_assignments - 1) ? 0 : bounds->radii[c];
         for (int worker = 0; worker < km->search.n_workers; worker++) {
             float *squared = &bounds->measured[worker * bounds->stride + c];
-            radius = fmaxf(radius, sqrtf(*squared) * ROUND_UP + BLUR);
+            radius = fmaxf(radius, sqrtf(*squared) * ROUND_UP + UNDERFLOW_SLACK);
             *squared = 0;
         }
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
@@ -75,7 +75,8 @@ static void update_radii(const lloyd_state *km, hamerly *bounds) {
 static float local_loss(const lloyd_state *km, const hamerly *bounds, int32_t c) {
     const float *center = km->search.staged + c * km->search.stride;
     // This and the factor on `reach` are well over what rounding does to these distances.
-    float slack = 0x1p-19f * (sqrtf(km->search.squared_norms[c]) + bounds->radii[c]) + BLUR;
+    float slack =
+        0x1p-19f * (sqrtf(km->search.squared_norms[c]) + bounds->radii[c]) + UNDERFLOW_SLACK;
     vec nearest = splat(FLT_MAX), loss = {0};
     for (int pass = 0; pass < 2; pass++) {
         float reach = (min_of_lanes(nearest) + bounds->drift[c] + 2 * bounds->radii[c] + slack) *

@@ -49,3 +49,28 @@ status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_tr
 // The same for k-medians: Manhattan distances take the place of squared Euclidean ones.
 status kmedians_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
                          const double *uniforms, int32_t *chosen) PER_ISA(kmedians_plusplus);
+
+// The rules of Lloyd's loop, for the drivers that do not go through `lloyd`.
+
+INLINE bool has_settled(int64_t n_refilled, double squared_shift, double limit) {
+    return n_refilled == 0 && squared_shift <= limit;
+}
+
+#define NO_CLUSTER -1
+
+typedef struct {
+    int64_t n, k, d;
+    const int32_t *labels;
+    const double *costs, *weights;
+    const double *centers; // NULL unless the costs are squared distances to them.
+} assignment;
+
+// The rows that empty clusters may take, costliest first. Each one is either taken or the last of
+// its cluster, so k of them are enough.
+status costliest_rows(const context *ctx, const assignment *rows, int32_t *offered,
+                      int64_t *count) PER_ISA(costliest_rows);
+
+// Given the cluster of each offered row, finds the empty cluster that takes it, or NO_CLUSTER.
+// `sizes` counts each cluster's rows of positive weight, and is kept up to date.
+void refill_targets(const int32_t *donors, int64_t count, int64_t *sizes, int64_t k,
+                    int32_t *targets) PER_ISA(refill_targets);

@@ -96,7 +96,7 @@ static status iterate(lloyd_state *km, const lloyd_options *options, int64_t *n_
         TRY(search_update(&km->search));
         if (*n_iter == 1 && options->tol > 0) TRY(mean_variance(km, &variance));
         if (*n_iter == options->max_iter) return OK;
-        if (n_refilled == 0 && total_shift(km) <= options->tol * variance) return OK;
+        if (has_settled(n_refilled, total_shift(km), options->tol * variance)) return OK;
         report_progress(km->ctx, (double)*n_iter / (double)options->max_iter);
     }
 }

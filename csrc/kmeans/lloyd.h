@@ -7,8 +7,6 @@ typedef struct {
     int32_t row, from; // `from` is NO_CLUSTER at first.
 } move;
 
-#define NO_CLUSTER -1
-
 // What one part of the rows adds to one cluster. A sum is kept as a rounded value and the error of
 // that, so rows can come and go for ever without leaving a trace.
 typedef struct {

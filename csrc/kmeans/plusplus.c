@@ -192,7 +192,10 @@ static status weigh_trials(seeding *s, selection trials, double *best_gain) {
     for (int t = 0; t < trials.count; t++) {
         double gain = 0;
         for (int64_t task = 0; task < s->n_tasks; task++) gain += s->gains[task * MOST_TRIALS + t];
-        if (gain > *best_gain) *best_gain = gain, s->winner = t;
+        if (gain > *best_gain) {
+            *best_gain = gain;
+            s->winner = t;
+        }
     }
     return OK;
 }
@@ -225,7 +228,10 @@ static status add_best_trial(seeding *s, selection trials, int32_t *chosen) {
     double best_gain = -1, gain;
     for (int64_t first = 0; first < trials.count; first += MOST_TRIALS) {
         TRY(weigh_trials(s, slice(trials, first, MOST_TRIALS), &gain));
-        if (gain > best_gain) best_gain = gain, *chosen = trials.index[first + s->winner];
+        if (gain > best_gain) {
+            best_gain = gain;
+            *chosen = trials.index[first + s->winner];
+        }
     }
     if (trials.count > MOST_TRIALS) TRY(weigh_trials(s, row_list(chosen, 1), &gain));
     return parallel_for(s->ctx, s->n_tasks, hand_over_rows, s);

@@ -2,74 +2,70 @@
 //
 // A row is passed over if it has no weight, is its cluster's last, or lies on its center up to
 // rounding. Every refill therefore lowers the inertia, and refills cannot go on for ever.
+#include "containers/heap.h"
 #include "kmeans/lloyd.h"
 
 #define ROUNDING_NOISE (4 * DBL_EPSILON)
 
-typedef struct {
-    const double *errors;
-    int32_t *rows;
-    int64_t count;
-} farthest_first;
-
-static bool precedes(const farthest_first *heap, int32_t a, int32_t b) {
-    return heap->errors[a] > heap->errors[b] || (heap->errors[a] == heap->errors[b] && a < b);
-}
-
-static void sift_down(farthest_first *heap, int64_t at) {
-    int32_t row = heap->rows[at];
-    for (int64_t child; (child = 2 * at + 1) < heap->count; at = child) {
-        child +=
-            child + 1 < heap->count && precedes(heap, heap->rows[child + 1], heap->rows[child]);
-        if (!precedes(heap, heap->rows[child], row)) break;
-        heap->rows[at] = heap->rows[child];
+status costliest_rows(const context *ctx, const assignment *rows, int32_t *offered,
+                      int64_t *count) {
+    SCOPED_ARENA(memory);
+    double *noise;
+    heap kept = {.items = offered}; // Keys are negated costs, so the cheapest row is on top.
+    ALLOCATE(&memory, kept.keys, rows->k);
+    ALLOCATE_ZEROS(&memory, noise, rows->k);
+    for (int64_t at = 0; rows->centers && at < rows->k * rows->d; at++) {
+        double rounding = rows->centers[at] * ROUNDING_NOISE;
+        noise[at / rows->d] += rounding * rounding;
     }
-    heap->rows[at] = row;
-}
-
-static int32_t pop(farthest_first *heap) {
-    int32_t row = heap->rows[0];
-    heap->rows[0] = heap->rows[--heap->count];
-    sift_down(heap, 0);
-    return row;
-}
-
-static status rank_rows(lloyd_state *km, arena *memory, farthest_first *heap) {
-    double *errors, *noise, total;
-    ALLOCATE(memory, errors, km->n);
-    ALLOCATE(memory, heap->rows, km->n);
-    ALLOCATE_ZEROS(memory, noise, km->k);
-    TRY(total_error(&km->search, km->labels, NULL, errors, &total));
-    for (int64_t c = 0; c < km->k; c++)
-        for (int64_t j = 0; j < km->d; j++) {
-            double blur = km->centers[c * km->d + j] * ROUNDING_NOISE;
-            noise[c] += blur * blur;
-        }
-    heap->errors = errors;
-    for (int64_t row = 0; row < km->n; row++)
-        if (errors[row] > noise[km->labels[row]] && weight_of(km->problem->weights, row) > 0)
-            heap->rows[heap->count++] = (int32_t)row;
-    for (int64_t at = heap->count / 2 - 1; at >= 0; at--) {
-        if (at % (1 << 20) == 0) TRY(checkpoint(km->ctx));
-        sift_down(heap, at);
+    for (int32_t row = 0; row < rows->n; row++) {
+        double cost = rows->costs[row];
+        if (row % VALUES_PER_CHECKPOINT == 0) TRY(checkpoint(ctx));
+        if (!(cost > noise[rows->labels[row]] && weight_of(rows->weights, row) > 0)) continue;
+        if (kept.count < rows->k) heap_push(&kept, GREATEST_ON_TOP, -cost, row);
+        else if (-cost < kept.keys[0]) heap_replace_top(&kept, GREATEST_ON_TOP, -cost, row);
     }
-    return OK;
+    *count = kept.count;
+    return sort_by_key(ctx, kept.keys, kept.items, kept.count);
+}
+
+void refill_targets(const int32_t *donors, int64_t count, int64_t *sizes, int64_t k,
+                    int32_t *targets) {
+    int32_t empty = 0;
+    for (int64_t i = 0; i < count; i++) {
+        while (empty < k && sizes[empty] > 0) empty++;
+        targets[i] = empty < k && sizes[donors[i]] > 1 ? empty : NO_CLUSTER;
+        if (targets[i] == NO_CLUSTER) continue;
+        sizes[donors[i]]--;
+        sizes[empty]++;
+    }
 }
 
 status refill_empty_clusters(lloyd_state *km, int64_t *n_refilled) {
-    SCOPED_ARENA(memory);
-    farthest_first heap = {NULL, NULL, 0};
     *n_refilled = 0;
-    for (int32_t cluster = 0; cluster < km->k; cluster++) {
-        if (count_members(km, cluster) > 0) continue;
-        if (!heap.errors) TRY(rank_rows(km, &memory, &heap));
-        while (heap.count > 0) {
-            int32_t row = pop(&heap);
-            if (count_members(km, km->labels[row]) == 1) continue;
-            move_row(km, row, cluster);
-            ++*n_refilled;
-            break;
-        }
+    int64_t first_empty = 0;
+    while (first_empty < km->k && count_members(km, first_empty) > 0) first_empty++;
+    if (first_empty == km->k) return OK;
+
+    SCOPED_ARENA(memory);
+    double *errors, total;
+    int64_t *sizes, count;
+    int32_t *offered, *donors, *targets;
+    ALLOCATE(&memory, errors, km->n);
+    ALLOCATE(&memory, sizes, km->k);
+    ALLOCATE(&memory, offered, km->k);
+    ALLOCATE(&memory, donors, km->k);
+    ALLOCATE(&memory, targets, km->k);
+    TRY(total_error(&km->search, km->labels, NULL, errors, &total));
+    assignment rows = {km->n, km->k, km->d, km->labels, errors, km->problem->weights, km->centers};
+    TRY(costliest_rows(km->ctx, &rows, offered, &count));
+    for (int64_t c = 0; c < km->k; c++) sizes[c] = count_members(km, c);
+    for (int64_t i = 0; i < count; i++) donors[i] = km->labels[offered[i]];
+    refill_targets(donors, count, sizes, km->k, targets);
+    for (int64_t i = 0; i < count; i++) {
+        if (targets[i] == NO_CLUSTER) continue;
+        move_row(km, offered[i], targets[i]);
+        ++*n_refilled;
     }
     return OK;
 }

@@ -91,16 +91,16 @@ status total_error(const center_search *search, const int32_t *labels, const dou
 // Products with these move a positive float past the rounding errors of the last few operations.
 #define ROUND_UP (1 + 0x1p-21f)
 #define ROUND_DOWN (1 - 0x1p-21f)
-// In the filter's units, underflow may blur distances below this.
-#define BLUR 1e-16f
+// In the filter's units, underflow can change a distance by at most this.
+#define UNDERFLOW_SLACK 1e-16f
 
 // A distance in the data's units, good to 1e-7 of its size, as a bound in the filter's.
 INLINE float bound_above(const center_search *search, double distance) {
-    return (float)(distance * search->coordinates.scale) * ROUND_UP + BLUR;
+    return (float)(distance * search->coordinates.scale) * ROUND_UP + UNDERFLOW_SLACK;
 }
 INLINE float bound_below(const center_search *search, double distance) {
     double scaled = distance * search->coordinates.scale;
-    return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - BLUR;
+    return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - UNDERFLOW_SLACK;
 }
 
 // `nearest_center` with no scratch memory, for dense rows that carry no scale.

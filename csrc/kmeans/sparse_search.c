@@ -1,6 +1,7 @@
 // Nearest centers of sparse rows. Each stored value meets one row of the transposed centers, in
 // double; centers within that expansion's error of the best are compared by exact differences.
 #include "kmeans/search.h"
+#include "linalg/sparse.h"
 
 #define CENTERS_PER_TASK 4
 #define FEATURES_PER_TASK 1024
@@ -87,14 +88,8 @@ INLINE vec score_centers(int n_vecs, const center_search *search, int64_t row, i
                          double *scores) {
     const matrix *X = search->X;
     const sparse_centers *sparse = &search->sparse;
-    vec products[4] = {0}, lowest = splat(INFINITY);
-    for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++) {
-        const double *centers = sparse->by_feature + X->columns[at] * sparse->stride + first;
-        vec value = splat(stored_value(X, at));
-        FOR_UNROLLED(v, n_vecs) {
-            products[v] = vec_fma(products[v], value, vec_load(centers + v * LANES));
-        }
-    }
+    vec products[SPARSE_VECS], lowest = splat(INFINITY);
+    sparse_product(n_vecs, false, X, row, sparse->by_feature + first, sparse->stride, products);
     FOR_UNROLLED(v, n_vecs) {
         int64_t c = first + v * LANES;
         vec score = vec_load(sparse->squared_norms + c) - 2 * scale_of(X, row) * products[v];
@@ -110,8 +105,8 @@ static void search_row(const center_search *search, int64_t row, double *scores,
     const sparse_centers *sparse = &search->sparse;
     vec lowest = splat(INFINITY);
     int64_t first = 0;
-    for (; first + 4 * LANES <= sparse->stride; first += 4 * LANES)
-        lowest = vec_min(lowest, score_centers(4, search, row, first, scores));
+    for (; first + SPARSE_VECS * LANES <= sparse->stride; first += SPARSE_VECS * LANES)
+        lowest = vec_min(lowest, score_centers(SPARSE_VECS, search, row, first, scores));
     for (; first < sparse->stride; first += LANES)
         lowest = vec_min(lowest, score_centers(1, search, row, first, scores));
 
@@ -137,7 +132,10 @@ static void search_row(const center_search *search, int64_t row, double *scores,
             if (n_contenders == 2)
                 nearest = sparse_difference(X, row, &sparse->compressed, label, true);
             double distance = sparse_difference(X, row, &sparse->compressed, c + lane, true);
-            if (distance < nearest) nearest = distance, label = c + lane;
+            if (distance < nearest) {
+                nearest = distance;
+                label = c + lane;
+            }
         }
     }
     double second = n_contenders > 1 ? best : min_of_lanes(others);

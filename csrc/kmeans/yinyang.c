@@ -14,8 +14,8 @@ typedef struct {
     int32_t *group_of;
     float *drift, *group_drift;
     float *upper;
-    float
-        *lower; // For each task, group and row: at most the distance to the group's other centers.
+    // For each task, group and row: at most the distance to the group's other centers.
+    float *lower;
 } yinyang;
 
 typedef struct {
@@ -34,7 +34,10 @@ static int32_t farthest_from(const matrix *centers, const keyed_center *among, i
     double longest = 0;
     for (int64_t i = 0; i < count; i++) {
         double distance = exact_squared_distance(centers, among[i].center, centers, from);
-        if (distance > longest) longest = distance, farthest = among[i].center;
+        if (distance > longest) {
+            longest = distance;
+            farthest = among[i].center;
+        }
     }
     return farthest;
 }

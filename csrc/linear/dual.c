@@ -72,7 +72,8 @@ static status sweep(const dual_job *job, machine *m) {
         double gradient = sign * score - 1 + own->ridge * alpha;
         if ((alpha == 0 && gradient > shrink_above) || (alpha == upper && gradient < shrink_below))
             continue;
-        m->rows[visit] = m->rows[n_kept], m->rows[n_kept++] = row;
+        m->rows[visit] = m->rows[n_kept];
+        m->rows[n_kept++] = row;
         if ((alpha == 0 && gradient >= 0) || (alpha == upper && gradient <= 0)) continue;
         lowest = gradient < lowest ? gradient : lowest;
         highest = gradient > highest ? gradient : highest;
@@ -81,7 +82,9 @@ static status sweep(const dual_job *job, machine *m) {
         add_row(X, row, sign * (own->alpha - alpha), m->w);
         m->bias_weight += sign * (own->alpha - alpha) * problem->bias_feature;
     }
-    m->n_active = n_kept, m->lowest = lowest, m->highest = highest;
+    m->n_active = n_kept;
+    m->lowest = lowest;
+    m->highest = highest;
     return OK;
 }
 
@@ -114,7 +117,8 @@ static status solve_machine(void *argument, int64_t task, __attribute__((unused)
         if (task == 0) report_progress(job->ctx, (double)iteration / (double)problem->max_iter);
         if (m.highest - m.lowest > problem->tol) continue;
         converged = saw_all;
-        m.n_active = n_weighted, m.lowest = m.highest = 0;
+        m.n_active = n_weighted;
+        m.lowest = m.highest = 0;
     }
     memcpy(problem->model + task * (d + 1), m.w, d * sizeof *m.w);
     problem->model[task * (d + 1) + d] = m.bias_weight * problem->bias_feature;

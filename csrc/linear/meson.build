@@ -5,5 +5,4 @@ double_kernels += files(
   'pass.c',
   'perceptron.c',
   'precondition.c',
-  'products.c',
 )

@@ -2,7 +2,7 @@
 // Steps come from preconditioned conjugate gradients, and every product with X is one pass.
 #include "linear/newton.h"
 
-#include "linear/products.h"
+#include "linalg/products.h"
 
 // A step's residual, as a share of the gradient. Small problems can afford exact steps, or only
 // the last if the outputs multiply their values past this count.
@@ -89,7 +89,8 @@ static linear_pass pass_of(const objective *goal, pass_kind kind, const double *
 static status evaluate(const objective *goal, newton_point *at) {
     const newton_problem *problem = goal->problem;
     linear_pass pass = pass_of(goal, problem->loss, at->model, at->gradient);
-    pass.diagonal = at->diagonal, pass.margins = at->margins;
+    pass.diagonal = at->diagonal;
+    pass.margins = at->margins;
     TRY(run_linear_pass(goal->ctx, &pass));
     TRY(add_ridge(goal, at->model, at->gradient));
     double penalty = 0;
@@ -98,7 +99,8 @@ static status evaluate(const objective *goal, newton_point *at) {
             penalty += problem->ridge[j] * at->model[first + j] * at->model[first + j];
         TRY(check_between_outputs(goal));
     }
-    at->value = pass.loss + penalty / 2, at->n_curved = pass.n_curved;
+    at->value = pass.loss + penalty / 2;
+    at->n_curved = pass.n_curved;
     return OK;
 }
 
@@ -291,7 +293,8 @@ static status descend(context *root, solver *s, int64_t machine) {
         double share = (double)iteration / (double)problem->max_iter;
         report_progress(root, ((double)machine + share) / (double)problem->n_machines);
     }
-    problem->n_iter[machine] = iteration, problem->converged[machine] = converged;
+    problem->n_iter[machine] = iteration;
+    problem->converged[machine] = converged;
     return OK;
 }
 

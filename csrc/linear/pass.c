@@ -1,7 +1,7 @@
 // One pass of a linear model over the rows: their scores, a factor r for each score, and the sum of
 // r (x, 1). That is a gradient or a Hessian's product, for one reading of X.
+#include "linalg/products.h"
 #include "linear/loss.h"
-#include "linear/products.h"
 #include "linear/row.h"
 #include "runtime/memory.h"
 
@@ -10,8 +10,6 @@
 #define CHUNK 64
 #define LEAST_CHUNK 16
 #define CHUNK_VALUES 2048
-// Features that are scored at a time, so that all outputs find them in the first-level cache.
-#define SCORED_FEATURES 256
 // Rows that are searched at a time for those with any curvature.
 #define SPAN 1024
 #define MOST_BLOCKS 128
@@ -40,46 +38,14 @@ typedef struct {
     pass_scratch *scratch;
 } pass_job;
 
-// Adds to the scores of LANES staged rows in `n_outputs` outputs, a constant.
-INLINE void score_tile(int n_outputs, const double *staged, const double *weights, int64_t stride,
-                       int64_t width, double *z, lookahead *ahead) {
-    vec sums[TILE_VECS][LANES] = {0};
-    for (int64_t j = 0; j < width; j += LANES)
-        FOR_UNROLLED(r, LANES) {
-            vec x = vec_load(staged + r * stride + j);
-            look_ahead(ahead);
-            FOR_UNROLLED(c, n_outputs)
-                sums[c][r] = vec_fma(sums[c][r], x, vec_load(weights + c * stride + j));
-        }
-    FOR_UNROLLED(c, n_outputs) {
-        vec *parts = sums[c]; // Folded in pairs, until lane r of the first is the sum of part r.
-        FOR_UNROLLED(round, __builtin_ctz(LANES)) {
-            int n_pairs = LANES / 2 >> round;
-            FOR_UNROLLED(r, n_pairs)
-                parts[r] = even_lanes(parts[2 * r], parts[2 * r + 1]) +
-                           odd_lanes(parts[2 * r], parts[2 * r + 1]);
-        }
-        vec_store(z + c * CHUNK, vec_load(z + c * CHUNK) + parts[0]);
-    }
-}
-
 static void score_dense(const pass_job *job, int64_t count, pass_scratch *own, lookahead ahead) {
     int64_t d = job->pass->X.n_cols, k = job->pass->n_outputs, stride = job->stride;
-    ahead = paced(ahead, ceil_div(k, TILE_VECS) * count * stride / LANES, own->staged);
     for (int64_t c = 0; c < k; c++) {
         vec intercept = splat(job->pass->model[c * (d + 1) + d]);
         for (int64_t i = 0; i < count; i += LANES) vec_store(own->z + c * CHUNK + i, intercept);
     }
-    for (int64_t j = 0; j < stride; j += SCORED_FEATURES)
-        for (int64_t i = 0; i < count; i += LANES) {
-            const double *x = own->staged + i * stride + j, *w = job->weights + j;
-            double *z = own->z + i;
-            int64_t width = min_int(SCORED_FEATURES, stride - j), c = 0;
-            for (; c + TILE_VECS <= k; c += TILE_VECS)
-                score_tile(TILE_VECS, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
-            if (c + 2 == k) score_tile(2, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
-            if (c + 1 == k) score_tile(1, x, w + c * stride, stride, width, z + c * CHUNK, &ahead);
-        }
+    dot_products terms = {own->staged, count, stride, stride, job->weights, k, ahead};
+    add_dot_products(&terms, own->z, CHUNK);
 }
 
 static void score_sparse(const linear_pass *pass, selection rows, double *z) {
@@ -111,7 +77,8 @@ static void binary_loss(const linear_pass *pass, selection rows, pass_scratch *o
         vec_store_first(pass->table + row, curvature, count);
         vec_store_first(pass->margins + row, margin, count);
     }
-    found->loss += sum_of_lanes(total), found->n_curved += (int64_t)sum_of_lanes(n_curved);
+    found->loss += sum_of_lanes(total);
+    found->n_curved += (int64_t)sum_of_lanes(n_curved);
 }
 
 static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
@@ -146,7 +113,8 @@ static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *
             vec_store(h + c * CHUNK, cost * p * others);
         }
     }
-    found->loss += sum_of_lanes(loss), found->n_curved += rows.count;
+    found->loss += sum_of_lanes(loss);
+    found->n_curved += rows.count;
 }
 
 // Only with one output may the rows be a list.
@@ -338,8 +306,11 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
 
     if (n_sums) TRY(merge_blocks(&job, n_blocks, job.partials, pass->sums));
     if (pass->diagonal) TRY(merge_blocks(&job, n_blocks, job.partials + n_sums, pass->diagonal));
-    pass->loss = 0, pass->n_curved = 0;
-    for (int64_t block = 0; block < n_blocks; block++)
-        pass->loss += job.tallies[block].loss, pass->n_curved += job.tallies[block].n_curved;
+    pass->loss = 0;
+    pass->n_curved = 0;
+    for (int64_t block = 0; block < n_blocks; block++) {
+        pass->loss += job.tallies[block].loss;
+        pass->n_curved += job.tallies[block].n_curved;
+    }
     return OK;
 }

@@ -32,7 +32,8 @@ status perceptron_epoch(const context *ctx, perceptron_state *state) {
     double *w = state->model, scale = 1, shrinkage = fmax(0, 1 - state->l2_step);
     generator rng = seeded_generator(state->seed, 0);
     if (state->shuffle) shuffle_rows(&rng, state->order, state->n_visits);
-    state->loss = 0, state->n_mistakes = 0;
+    state->loss = 0;
+    state->n_mistakes = 0;
     for (int64_t visit = 0, until_check = 1; visit < state->n_visits; visit++) {
         if (--until_check == 0) {
             TRY(checkpoint(ctx));

@@ -1,9 +1,6 @@
 // An approximate inverse of the Hessian, for conjugate gradients.
-//
-// An output's factor is a square of `stride` columns: the part of U above its diagonal, where U'U
-// is the Hessian, and zeros below. One more row holds the inverses of U's diagonal.
+#include "linalg/cholesky.h"
 #include "linear/newton.h"
-#include "linear/products.h"
 #include "simd/pack.h"
 
 // Factors are always allowed up to the first width, and up to the second if X is as large as they.
@@ -70,7 +67,8 @@ static void draw_sample(const factor_job *job, int64_t output, sample *drawn) {
             weight = (double)((int64_t)running - passed) * spacing;
             passed = (int64_t)running;
         }
-        drawn->rows[count] = (int32_t)row, drawn->weights[count] = weight;
+        drawn->rows[count] = (int32_t)row;
+        drawn->weights[count] = weight;
         count += weight > 0;
     }
     drawn->count = count;
@@ -99,32 +97,6 @@ static void fill_slab(const newton_problem *problem, selection rows, const doubl
                   vec_where(lanes_less(lanes, end), vec_load(slab + stride - LANES) * root,
                             vec_where(lanes_equal(lanes, end), root, splat(0))));
     }
-}
-
-// Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
-static void add_gram_rows(const double *R, int64_t count, int64_t stride, double sign,
-                          int64_t first, int64_t n_outputs, double *square) {
-    int64_t left = first / LANES * LANES;
-    products terms = {R + left, count, stride, stride - left, R + first, stride, 1, n_outputs};
-    add_products(&terms, sign, square + first * stride + left, stride);
-}
-
-// Cholesky's method in place. `floors` holds the least pivots, and receives the inverse diagonal.
-static status factor_square(const context *ctx, double *U, int64_t size, int64_t stride,
-                            double *floors) {
-    for (int64_t first = 0; first < size; first += TILE_ROWS) {
-        int64_t end = min_int(size, first + TILE_ROWS);
-        add_gram_rows(U, first, stride, -1, first, end - first, U);
-        for (int64_t r = first; r < end; r++) {
-            double *row = U + r * stride;
-            add_gram_rows(U + first * stride, r - first, stride, -1, r, 1, U);
-            double inverse = floors[r] = 1 / sqrt(row[r] > floors[r] ? row[r] : floors[r]);
-            for (int64_t j = r / LANES * LANES; j < stride; j++)
-                row[j] = j > r && j < size ? row[j] * inverse : 0;
-        }
-        if (first >= NARROW) TRY(checkpoint(ctx));
-    }
-    return OK;
 }
 
 static status factor_output(void *argument, int64_t output, int worker) {
@@ -157,7 +129,8 @@ static status factor_output(void *argument, int64_t output, int worker) {
         floors[j] = DAMPING * entry;
         H[j * stride + j] = entry + floors[j];
     }
-    return factor_square(job->goal->ctx, H, size, stride, floors);
+    bool is_singular;
+    return cholesky(job->goal->ctx, H, size, stride, &is_singular);
 }
 
 // The time that factors take over that of a product.
@@ -185,25 +158,6 @@ status update_preconditioner(const objective *goal, const newton_point *at,
     helper->spent = 0;
     return parallel_for(goal->ctx, problem->n_outputs, factor_output,
                         &(factor_job){goal, at, helper->factors});
-}
-
-// x = the inverse of U'U, times x.
-static void solve_factored(const double *U, int64_t size, int64_t stride, double *x) {
-    const double *inverses = U + size * stride;
-    _Alignas(VEC_BYTES) double y[WIDEST + LANES];
-    memset(y + stride - LANES, 0, VEC_BYTES);
-    memcpy(y, x, size * sizeof *y);
-    for (int64_t r = 0; r < size; r++) {
-        vec solved = splat(y[r] * inverses[r]);
-        for (int64_t j = r / LANES * LANES; j < stride; j += LANES)
-            vec_store(y + j, vec_fnma(vec_load(y + j), vec_load(U + r * stride + j), solved));
-    }
-    for (int64_t r = size - 1; r >= 0; r--) {
-        vec sum = {0}; // From the far end, so that the newest entries of y are needed last.
-        for (int64_t j = stride - LANES; j + LANES > r; j -= LANES)
-            sum = vec_fma(sum, vec_load(U + r * stride + j), vec_load(y + j));
-        x[r] = y[r] = (y[r] * inverses[r] - sum_of_lanes(sum)) * inverses[r];
-    }
 }
 
 // A shift of all classes together leaves the softmax alone, and its optimum is 0.
@@ -234,8 +188,9 @@ status precondition(const objective *goal, const newton_point *at, const precond
         TRY(check_between_outputs(goal));
         double *x = out + c * width;
         if (helper->factors) {
-            solve_factored(helper->factors + c * factor_size(problem), n_unknowns(problem),
-                           stride_of(problem), x);
+            _Alignas(VEC_BYTES) double scratch[WIDEST + LANES];
+            solve_cholesky(helper->factors + c * factor_size(problem), n_unknowns(problem),
+                           stride_of(problem), x, scratch);
             continue;
         }
         for (int64_t j = 0; j < width; j++) {

@@ -73,7 +73,8 @@ status alternate_medoids(medoid_state *state, int64_t max_iter, medoid_result *r
     while (result->n_iter < max_iter && !result->converged) {
         sort_by_cluster(&clusters, job.order, job.starts);
         TRY(parallel_for(state->ctx, ceil_div(state->n, MEMBERS_PER_TASK), sum_distances, &job));
-        result->n_iter++, result->converged = true;
+        result->n_iter++;
+        result->converged = true;
         for (int64_t c = 0; c < state->k; c++) {
             if (!job.settled[c] && pick_medoid(&job, c)) result->converged = false;
             job.settled[c] = true;

@@ -104,7 +104,8 @@ static status build_medoids(pricing *job, int64_t k) {
     for (int64_t slot = 0; slot < k && !job->suspect; slot++) {
         TRY(best_candidate(job, state->cost, &state->medoids[slot]));
         state->is_taken[state->medoids[slot]] = true;
-        state->k = slot + 1, state->building = state->k < k;
+        state->k = slot + 1;
+        state->building = state->k < k;
         TRY(rank_all(state));
         report_progress(state->ctx, 0.5 * (double)slot / (double)k);
     }
@@ -137,9 +138,11 @@ static status swap_eagerly(pricing *job, int64_t max_iter, medoid_result *result
         int64_t found = job->first_helpful;
         if (found < n) {
             TRY(swap_medoid(state, job->partners[found], (int32_t)found));
-            unpriced = n - 1, next = (found + 1) % n;
+            unpriced = n - 1;
+            next = (found + 1) % n;
         } else {
-            unpriced -= count, next = (next + count) % n;
+            unpriced -= count;
+            next = (next + count) % n;
         }
         job->group = min_int(found < n ? SMALLEST_GROUP : 2 * job->group, job->largest_group);
         double passes = (double)result->n_iter - 1 + (double)next / (double)n;
@@ -192,6 +195,7 @@ status kmedoids(context *ctx, const pairs *source, medoid_method method, bool bu
     if (method == FASTER_PAM) TRY(swap_eagerly(&job, max_iter, result));
     else if (method == PAM) TRY(swap_best(&job, max_iter, result));
     else if (!job.suspect) TRY(alternate_medoids(&state, max_iter, result));
-    result->cost = state.cost, result->suspect = job.suspect;
+    result->cost = state.cost;
+    result->suspect = job.suspect;
     return OK;
 }

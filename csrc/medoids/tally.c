@@ -23,12 +23,16 @@ void tally_points(const medoid_state *state, const void *distances, selection po
         for (; i + LANES <= last; i += LANES) {
             __builtin_prefetch(values + i + 2 * RUN);
             vec x = vec_load(values + i);
-            lowest = vec_min(lowest, x), highest = vec_max(highest, x), poison += x * 0;
+            lowest = vec_min(lowest, x);
+            highest = vec_max(highest, x);
+            poison += x * 0;
             end = append_lanes(end, mask_bits(lanes_less(x, vec_load(reach + i))), i);
         }
         if (i < last) {
             vec x = vec_load_first(values + i, last - i);
-            lowest = vec_min(lowest, x), highest = vec_max(highest, x), poison += x * 0;
+            lowest = vec_min(lowest, x);
+            highest = vec_max(highest, x);
+            poison += x * 0;
             unsigned near = mask_bits(lanes_less(x, vec_load_first(reach + i, last - i)));
             end = append_lanes(end, near, i);
         }

@@ -70,7 +70,9 @@ status itml(context *ctx, const itml_problem *problem, double *A, itml_result *f
             if (!(p > 0)) continue; // Equal rows, which no metric can move.
             double s = c < problem->n_similar ? 1 : -1;
             double alpha = fmin(lambda[c], s * gamma / (gamma + 1) * (1 / p - 1 / xi[c]));
-            lambda[c] -= alpha, change += fabs(alpha), size += lambda[c];
+            lambda[c] -= alpha;
+            change += fabs(alpha);
+            size += lambda[c];
             if (alpha == 0) continue;
             xi[c] = 1 / (1 / xi[c] + s * alpha / gamma);
             add_outer(padded, d, stride, s * alpha / (1 - s * alpha * p), w);

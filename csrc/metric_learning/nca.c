@@ -65,7 +65,8 @@ static double weigh(const nca_job *job, int64_t row, double *w) {
         mask same = lanes_equal(vec_load(classes + j), own);
         if (mask_bits(counts))
             chance = vec_where(counts, vec_exp(-vec_min(excess, splat(FARTHEST))), chance);
-        inside += vec_where(same, chance, splat(0)), outside += vec_where(same, splat(0), chance);
+        inside += vec_where(same, chance, splat(0));
+        outside += vec_where(same, splat(0), chance);
         vec_store(w + j, chance);
     }
     // Each chance has a sum of its own, because 1 - p would cancel.
@@ -95,7 +96,8 @@ static void pull(const nca_job *job, const double *const *rows, const double *we
                 vec point = vec_load(panels + at), pushed = vec_load(gradient + at);
                 FOR_TILE_ROWS(r) {
                     vec gap = point - own[r], weight = w[panel * TILE_VECS + v][r];
-                    sums[r] = vec_fma(sums[r], weight, gap), pushed = vec_fnma(pushed, weight, gap);
+                    sums[r] = vec_fma(sums[r], weight, gap);
+                    pushed = vec_fnma(pushed, weight, gap);
                 }
                 vec_store(gradient + at, pushed);
             }

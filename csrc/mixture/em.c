@@ -1,6 +1,6 @@
 // The M step, and the iterations around it.
+#include "linalg/cholesky.h"
 #include "mixture/mixture.h"
-#include "simd/vec.h"
 
 // A component keeps at least this share of the weight, so that its logarithm is finite.
 #define LEAST_WEIGHT (DBL_EPSILON * DBL_EPSILON)
@@ -12,37 +12,39 @@ typedef struct {
     const context *ctx;
     mixture *model;
     atomic_bool singular;
+    double *scratch; // Two factors for each worker.
 } factor_job;
 
-// Cholesky's L L' = covariance, then U = the transposed inverse of L. They share one square: L
-// lies below the diagonal until U is complete.
+// With R'R the covariance, the factor U is the inverse of R.
 static status factor_matrix(void *argument, int64_t c, int worker) {
-    (void)worker;
     factor_job *job = argument;
-    int64_t d = job->model->d;
+    int64_t d = job->model->d, stride = cholesky_stride(d);
     const double *covariance = job->model->covariances + c * d * d;
-    double *U = job->model->factors + c * d * d;
+    double *R = job->scratch + worker * 2 * cholesky_size(d), *U = R + cholesky_size(d);
+    memset(R, 0, cholesky_size(d) * sizeof *R);
     for (int64_t i = 0; i < d; i++) {
-        double *row = U + i * d;
-        for (int64_t j = 0; j < i; j++)
-            row[j] = (covariance[i * d + j] - dot(row, U + j * d, j)) * U[j * d + j];
-        double pivot = covariance[i * d + i] - dot(row, row, i);
-        if (!(pivot > 4 * DBL_EPSILON * covariance[i * d + i] && pivot >= DBL_MIN)) {
-            job->singular = true;
-            return OK;
-        }
-        row[i] = 1 / sqrt(pivot);
-        for (int64_t j = 0; j < i; j++) U[j * d + i] = -dot(row + j, U + j * d + j, i - j) * row[i];
-        if (i >= 256) TRY(checkpoint(job->ctx));
+        memcpy(R + i * stride + i, covariance + i * d + i, (d - i) * sizeof *R);
+        R[d * stride + i] = fmax(4 * DBL_EPSILON * covariance[i * d + i], DBL_MIN);
     }
-    for (int64_t i = 0; i < d; i++) memset(U + i * d, 0, i * sizeof *U);
+    bool is_singular;
+    TRY(cholesky(job->ctx, R, d, stride, &is_singular));
+    if (is_singular) {
+        job->singular = true;
+        return OK;
+    }
+    TRY(invert_cholesky(job->ctx, R, d, stride, U));
+    for (int64_t i = 0; i < d; i++)
+        memcpy(job->model->factors + (c * d + i) * d, U + i * stride, d * sizeof *U);
     return OK;
 }
 
 static status factor_covariances(const context *ctx, mixture *model, bool *singular) {
+    SCOPED_ARENA(memory);
     factor_job job = {ctx, model, false};
     if (has_matrices(model->kind)) {
-        TRY(parallel_for(ctx, model->kind == TIED ? 1 : model->k, factor_matrix, &job));
+        int64_t n_matrices = model->kind == TIED ? 1 : model->k;
+        ALLOCATE(&memory, job.scratch, workers_for(ctx, n_matrices) * 2 * cholesky_size(model->d));
+        TRY(parallel_for(ctx, n_matrices, factor_matrix, &job));
     } else {
         for (int64_t at = 0; at < covariance_size(model); at++) {
             if (!(model->covariances[at] >= DBL_MIN)) job.singular = true;
@@ -122,6 +124,13 @@ static bool has_cancelled(const moments *found, const mixture *model, double rid
     return false;
 }
 
+bool find_safer_means(const moments *found, const mixture *model, double ridge, double *means) {
+    if (!has_cancelled(found, model, ridge)) return false;
+    memcpy(means, model->means, model->k * model->d * sizeof *means);
+    shift_means(found, model, means);
+    return true;
+}
+
 status em_step(const context *ctx, const weighted_rows *data, const memberships *given,
                double ridge, mixture *model, double *log_likelihood, bool *collapsed) {
     SCOPED_ARENA(memory);
@@ -129,11 +138,11 @@ status em_step(const context *ctx, const weighted_rows *data, const memberships 
     moments found;
     double *anchors;
     ALLOCATE(&memory, found.weights, k * (1 + 2 * d + (has_matrices(model->kind) ? d * d : d)));
-    found.sums = found.weights + k, anchors = found.sums + k * d, found.squares = anchors + k * d;
+    found.sums = found.weights + k;
+    anchors = found.sums + k * d;
+    found.squares = anchors + k * d;
     TRY(gather_moments(ctx, data, model, given, model->means, &found));
-    if (has_cancelled(&found, model, ridge)) { // The same moments again, about the new means.
-        memcpy(anchors, model->means, k * d * sizeof *anchors);
-        shift_means(&found, model, anchors);
+    if (find_safer_means(&found, model, ridge, anchors)) {
         TRY(gather_moments(ctx, data, model, given, anchors, &found));
         memcpy(model->means, anchors, k * d * sizeof *anchors);
     }
@@ -149,7 +158,7 @@ status expectation_maximization(context *ctx, const weighted_rows *data, const e
         TRY(em_step(ctx, data, NULL, options->ridge, model, &result->lower_bound,
                     &result->collapsed));
         history[result->n_iter++] = result->lower_bound;
-        result->converged = fabs(result->lower_bound - previous) < options->tol;
+        result->converged = has_converged(previous, result->lower_bound, options->tol);
         report_progress(ctx, (double)result->n_iter / (double)options->max_iter);
     }
     return OK;

@@ -2,6 +2,8 @@
 // is in double, on direct differences from the means. Ties: the lowest component.
 #pragma once
 
+#include <math.h>
+
 #include "runtime/dispatch.h"
 #include "runtime/memory.h"
 #include "runtime/pool.h"
@@ -55,6 +57,15 @@ status score_rows(context *ctx, const matrix *X, const mixture *model, int64_t *
 // The M step, from moments about the model's means. `collapsed` is set if a covariance is singular.
 status maximize(const context *ctx, const moments *found, double ridge, mixture *model,
                 bool *collapsed) PER_ISA(maximize);
+
+// Moments lose digits when a mean moves far. In that case this writes the new means and returns
+// true, and the same moments should be taken again about those.
+bool find_safer_means(const moments *found, const mixture *model, double ridge,
+                      double *means) PER_ISA(find_safer_means);
+
+INLINE bool has_converged(double earlier_bound, double bound, double tol) {
+    return fabs(bound - earlier_bound) < tol;
+}
 
 // One iteration, or with `given` a first model. The log-likelihood is the old model's, for a unit
 // of weight.

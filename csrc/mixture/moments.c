@@ -2,6 +2,7 @@
 //
 // The rows are cut into chunks by their number alone. A wave of chunks fills a table each, and the
 // tables are added up in the chunks' order, so the size of a wave never shows in the result.
+#include "linalg/products.h"
 #include "mixture/block.h"
 
 #define MOST_CHUNKS 256
@@ -99,27 +100,14 @@ INLINE void add_strips(bool matrices, const mixture_block *block, const members 
     if (j < stride) add_strip(1, matrices, block, own, j, sums);
 }
 
-// A tile that ends past the last feature reads on into the next row, for sums that nobody uses.
-INLINE void add_product_tile(int n_vecs, const mixture_block *block, int64_t count, int64_t a,
-                             int64_t b, double *squares) {
-    const tile_shape shape = {TILE_ROWS, n_vecs};
+// Adds r e e' to the lower triangle, a tile of its rows at a time.
+static void add_squares(const mixture_block *block, int64_t count, int64_t d, double *squares) {
     int64_t stride = block->stride;
-    const double *weighted = block->weighted + a, *gaps = block->gaps + b;
-    tile sums;
-    tile_fill(sums, 0);
-    for (int64_t m = 0; m < count; m++, weighted += stride, gaps += stride)
-        FOR_TILE(shape, r, v)
-            sums[r][v] = vec_fma(sums[r][v], vec_load(gaps + v * LANES), splat(weighted[r]));
-    FOR_TILE(shape, r, v) add_to(squares + (a + r) * stride + b + v * LANES, sums[r][v]);
-}
-
-static void add_products(const mixture_block *block, int64_t count, int64_t d, double *squares) {
     for (int64_t a = 0; a < d; a += TILE_ROWS) {
-        int64_t b = 0, end = round_up(min_int(a + TILE_ROWS, d), LANES);
-        for (; b + PANEL <= end; b += PANEL)
-            add_product_tile(TILE_VECS, block, count, a, b, squares);
-        if (end - b == 2 * LANES) add_product_tile(2, block, count, a, b, squares);
-        else if (b < end) add_product_tile(1, block, count, a, b, squares);
+        int64_t n_rows = min_int(TILE_ROWS, d - a), width = round_up(a + n_rows, LANES);
+        products terms = {block->gaps,         count,  stride, width,
+                          block->weighted + a, stride, 1,      n_rows};
+        add_products(&terms, 1, squares + a * stride, stride);
     }
 }
 
@@ -128,7 +116,8 @@ static void add_component(const moments_job *job, mixture_block *block, const do
     const mixture *model = job->model;
     double *shares = block->shares + c * MIXTURE_ROWS, *sums = section + LANES;
     members own;
-    own.shares = shares, own.anchor = job->anchors + c * job->stride;
+    own.shares = shares;
+    own.anchor = job->anchors + c * job->stride;
     int32_t *end = own.places;
     vec total = {0}, floor = splat(job->given ? 0 : NEGLIGIBLE * fmin(model->weights[c], 1));
     for (int64_t i = 0; i < block->rows.count; i += LANES) {
@@ -150,14 +139,16 @@ static void add_component(const moments_job *job, mixture_block *block, const do
     else if (!matrices) add_strips(false, block, &own, sums);
     else {
         add_strips(true, block, &own, sums);
-        add_products(block, own.count, model->d, sums + job->stride);
+        add_squares(block, own.count, model->d, sums + job->stride);
     }
 }
 
 static void copy_memberships(const memberships *given, int64_t k, mixture_block *block) {
     memset(block->shares, 0, k * MIXTURE_ROWS * sizeof(double));
-    for (int64_t i = 0; i < MIXTURE_ROWS; i++)
-        block->inverse_totals[i] = 1, block->log_densities[i] = 0;
+    for (int64_t i = 0; i < MIXTURE_ROWS; i++) {
+        block->inverse_totals[i] = 1;
+        block->log_densities[i] = 0;
+    }
     for (int64_t i = 0, row = block->rows.first; i < block->rows.count; i++, row++) {
         if (given->labels) block->shares[given->labels[row] * MIXTURE_ROWS + i] = 1;
         else
@@ -244,8 +235,7 @@ status gather_moments(const context *ctx, const weighted_rows *data, const mixtu
     SCOPED_ARENA(memory);
     int64_t n = data->X.n_rows, k = model->k, d = model->d;
     moments_job job = {ctx, data, model, given, .stride = round_up(d, LANES)};
-    job.section =
-        LANES + job.stride * (1 + (has_matrices(model->kind) ? round_up(d, TILE_ROWS) : 1));
+    job.section = LANES + job.stride * (1 + (has_matrices(model->kind) ? d : 1));
     job.table_size = round_up(k * job.section + 1, CACHE_LINE / sizeof(double));
     job.chunk_rows =
         MIXTURE_ROWS * max_int(FEWEST_BLOCKS_PER_CHUNK, ceil_div(n, MOST_CHUNKS * MIXTURE_ROWS));

@@ -1,8 +1,8 @@
 // Builds a k-d tree by splitting each box in the middle of its longest side. A split that would be
 // lopsided slides to a fixed rank, and equal values may then fall on either side, by row number. So
 // heaps of duplicates split like anything else. Partitions are stable.
+#include "containers/sort.h"
 #include "neighbors/kd_tree.h"
-#include "runtime/sort.h"
 #include "simd/compress.h"
 
 #define LEAST_SHARE 16
@@ -29,11 +29,15 @@ static void measure_column(const double *values, int64_t count, double *low, dou
     vec lowest = splat(values[0]), highest = lowest;
     for (int64_t i = 0; count >= LANES && i < count; i += LANES) {
         vec x = vec_load(values + min_int(i, count - LANES));
-        lowest = vec_min(lowest, x), highest = vec_max(highest, x);
+        lowest = vec_min(lowest, x);
+        highest = vec_max(highest, x);
     }
-    *low = min_of_lanes(lowest), *high = max_of_lanes(highest);
-    for (int64_t i = 0; count < LANES && i < count; i++)
-        *low = smaller(*low, values[i]), *high = larger(*high, values[i]);
+    *low = min_of_lanes(lowest);
+    *high = max_of_lanes(highest);
+    for (int64_t i = 0; count < LANES && i < count; i++) {
+        *low = smaller(*low, values[i]);
+        *high = larger(*high, values[i]);
+    }
 }
 
 static int64_t mark_below(const double *values, int64_t count, double cut, uint8_t *sides) {
@@ -172,7 +176,8 @@ static status make_root(builder *b, arena *memory) {
     TRY(parallel_for(b->ctx, n_tasks, copy_rows, b));
     for (int64_t j = 0; j < d; j++) {
         memset(column_of(tree, j, n), 0, (tree_stride(n) - n) * sizeof(double));
-        tree->boxes[j] = INFINITY, tree->boxes[d + j] = -INFINITY;
+        tree->boxes[j] = INFINITY;
+        tree->boxes[d + j] = -INFINITY;
         for (const double *box = b->task_boxes; box < b->task_boxes + 2 * d * n_tasks;
              box += 2 * d) {
             tree->boxes[j] = smaller(tree->boxes[j], box[j]);
@@ -198,8 +203,10 @@ status build_tree(const context *ctx, const matrix *X, double grid_side, kd_tree
         n_next = 0;
         for (int64_t i = 0; i < count; i++) {
             kd_node node = tree->nodes[b.level[i]];
-            if (node.count > SUBTREE_POINTS)
-                next[n_next++] = node.left, next[n_next++] = node.left + 1;
+            if (node.count > SUBTREE_POINTS) {
+                next[n_next++] = node.left;
+                next[n_next++] = node.left + 1;
+            }
         }
         memcpy(b.level, next, n_next * sizeof *next);
     }

@@ -72,7 +72,7 @@ typedef struct {
     float squared_norms[BAND_ROWS], moved[BAND_ROWS];
     float radii[BAND_ROWS]; // The reach plus `moved`; negative for no reach.
 
-    selection columns; // The chunk in hand.
+    selection columns; // The block in hand.
     const float *values[BLOCK_COLUMNS];
     float biases[BLOCK_COLUMNS], most_moved;
 
@@ -95,8 +95,9 @@ static void pack_bytes(band *b) {
             int8_t *bytes = (int8_t *)words + i * f->stride;
             byte_row row = round_to_grid(&f->grid, &b->source->rows, selected(points, i),
                                          b->scratch->one_row, bytes);
-            make_unsigned(&f->grid, bytes);
-            b->squared_norms[first + i] = (float)row.squared_norm, b->moved[first + i] = row.moved;
+            offset_bytes(bytes, f->stride);
+            b->squared_norms[first + i] = (float)row.squared_norm;
+            b->moved[first + i] = row.moved;
         }
         transpose(words, f->stride / 4, points.count, f->n_words,
                   b->scratch->panels + first * f->n_words, PANEL);
@@ -126,7 +127,10 @@ static void pack_floats(band *b) {
 }
 
 static void pack_queries(band *b, precision in) {
-    for (int64_t i = b->queries.count; i % PANEL; i++) b->radii[i] = -1, b->squared_norms[i] = 0;
+    for (int64_t i = b->queries.count; i % PANEL; i++) {
+        b->radii[i] = -1;
+        b->squared_norms[i] = 0;
+    }
     if (in == BYTES) pack_bytes(b);
     else pack_floats(b);
     for (int64_t i = 0; i < b->queries.count; i++) follow_reach(b, i);
@@ -200,8 +204,8 @@ INLINE void meet_panel(band *b, precision in, int n_vecs, const float *panel, in
             memcpy(&bits, &b->biases[j + r], sizeof bits);
             scores[r][v] = (vec)splat_int(bits);
         }
-        tile_accumulate(scores, in == BYTES ? add_byte_products : add_product, NULL, shape, panel,
-                        b->values + j, depth);
+        if (in == BYTES) byte_tile(scores, shape, panel, b->values + j, depth);
+        else tile_accumulate(scores, add_product, NULL, shape, panel, b->values + j, depth);
         float kept[TILE_VECS][TILE_ROWS * LANES];
         unsigned passed = 0;
         FOR_UNROLLED(v, n_vecs) {
@@ -242,23 +246,28 @@ INLINE bool meet_columns(band *b, precision in) {
     return any_open;
 }
 
-status search_filtered(const searcher *search, int worker, selection queries, chunk_tour *tour,
-                       collector *found) {
+status search_filtered(const searcher *search, int worker, selection queries,
+                       column_block_order *order, collector *found) {
     band b;
-    b.f = search->filter, b.scratch = &b.f->scratch[worker], b.source = &search->problem->source;
-    b.queries = queries, b.found = found, b.n_pending = 0;
+    b.f = search->filter;
+    b.scratch = &b.f->scratch[worker];
+    b.source = &search->problem->source;
+    b.queries = queries;
+    b.found = found;
+    b.n_pending = 0;
     precision in = b.f->grid.bytes ? BYTES : FLOATS;
-    for (int64_t n_chunks = 0; in != EXACT && tour->n_left > 0; n_chunks++) {
+    for (int64_t n_blocks = 0; in != EXACT && order->n_left > 0; n_blocks++) {
         TRY(checkpoint(search->ctx));
-        if (n_chunks == 0) pack_queries(&b, in);
-        load_columns(&b, in, next_chunk(tour));
+        if (n_blocks == 0) pack_queries(&b, in);
+        load_columns(&b, in, next_column_block(order));
         b.n_wasted = 0;
-        bool any_open =
-            VEC_BYTES > 16 && in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
-        if (!any_open) tour->n_left = 0;
+        bool any_open = in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
+        if (!any_open) order->n_left = 0;
         // While the reach is still falling fast, waste says little.
-        if (n_chunks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count)
-            in++, n_chunks = -1;
+        if (n_blocks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count) {
+            in++;
+            n_blocks = -1;
+        }
     }
     return OK;
 }

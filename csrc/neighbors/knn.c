@@ -1,6 +1,6 @@
 // The k nearest columns of each query. Ties: the lowest column.
+#include "containers/heap.h"
 #include "neighbors/packets.h"
-#include "runtime/sort.h"
 
 // Up to this k a list is kept sorted, in a few vectors; above it, as a heap.
 #define LONGEST_SORTED (4 * LANES)
@@ -37,7 +37,8 @@ static void keep_sorted(collector *found, int64_t i, int32_t column, double dist
                            (lanes_equal(key, lower_keys) & lanes_less(item, lower_items));
         vec_store(distances + at, vec_where(moves, vec_max(key, lower_keys), keys));
         vec_store(columns + at, vec_where(moves, vec_where(lower_moves, lower_items, item), items));
-        last_keys = keys, last_items = items;
+        last_keys = keys;
+        last_items = items;
     }
     found->reach[i] = distances[k - 1];
     found->last_tie[i] = (int32_t)columns[k - 1];
@@ -47,18 +48,11 @@ static void keep_sorted(collector *found, int64_t i, int32_t column, double dist
 static void keep_in_heap(collector *found, int64_t i, int32_t column, double distance) {
     nearest_lists *lists = (nearest_lists *)found;
     if (is_skipped(lists, i, column)) return;
-    double *distances = lists->distances + i * lists->stride;
-    int32_t *columns = lists->columns + i * lists->stride;
-    int64_t k = lists->k, at = 0;
-    for (int64_t child; (child = 2 * at + 1) < k; at = child) {
-        child += child + 1 < k && comes_before(distances[child], columns[child],
-                                               distances[child + 1], columns[child + 1]);
-        if (!comes_before(distance, column, distances[child], columns[child])) break;
-        distances[at] = distances[child], columns[at] = columns[child];
-    }
-    distances[at] = distance, columns[at] = column;
-    found->reach[i] = distances[0];
-    found->last_tie[i] = columns[0];
+    heap list = {lists->distances + i * lists->stride, lists->columns + i * lists->stride,
+                 lists->k};
+    heap_replace_top(&list, GREATEST_ON_TOP, distance, column);
+    found->reach[i] = list.keys[0];
+    found->last_tie[i] = list.items[0];
 }
 
 static void open_lists(nearest_lists *lists, selection queries) {

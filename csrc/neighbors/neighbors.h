@@ -23,7 +23,10 @@ INLINE void write_nearest(const knn_output *out, int64_t row, const int32_t *col
     for (int64_t rank = 0, at = row * n_kept; rank < n_kept; rank++, at++) {
         int32_t column = columns[rank] == NO_COLUMN ? -1 : columns[rank];
         if (out->bare_columns) out->bare_columns[at] = column;
-        else out->columns[at] = column, out->distances[at] = distances[rank];
+        else {
+            out->columns[at] = column;
+            out->distances[at] = distances[rank];
+        }
     }
 }
 
@@ -34,6 +37,7 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
                     int64_t *counts) PER_ISA(count_within);
 
-// Those columns. `starts` holds the running sums of the counts, from 0.
+// Lists the columns that `count_within` counted. `starts` holds the running sums of the counts,
+// from 0.
 status list_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
                    const int64_t *starts, int32_t *columns, double *distances) PER_ISA(list_within);

@@ -5,7 +5,7 @@
 // So sorting takes only minima and maxima. Keys merely choose the k points, which are then measured
 // and ordered exactly; a query whose next point has too close a key is left undecided.
 #include "neighbors/packets.h"
-#include "runtime/sort.h"
+#include "containers/sort.h"
 
 // Leaves visited between two looks at the stop flag.
 #define LEAVES_PER_CHECK 1024
@@ -61,7 +61,8 @@ INLINE void insert_keys(packet *p, vec *keys, int64_t n_keys) {
             vec key = keys[i];
             FOR_UNROLLED(rank, RANKS_HELD) {
                 vec lower = vec_min(key, held[rank]);
-                key = vec_max(key, held[rank]), held[rank] = lower;
+                key = vec_max(key, held[rank]);
+                held[rank] = lower;
             }
             keys[i] = key;
         }
@@ -111,7 +112,8 @@ INLINE int64_t walk(space in, packet *p) {
     int32_t pending[DEEPEST_TREE];
     vec to_pending[DEEPEST_TREE];
     int64_t n_pending = 1, n_leaves = 0;
-    pending[0] = TREE_ROOT, to_pending[0] = (vec){0};
+    pending[0] = TREE_ROOT;
+    to_pending[0] = (vec){0};
     while (n_pending > 0) {
         int32_t id = pending[--n_pending];
         unsigned lanes = lanes_wanting(p, to_pending[n_pending]);
@@ -122,16 +124,23 @@ INLINE int64_t walk(space in, packet *p) {
             unsigned for_right = lanes & mask_bits(lanes_less(to_right, to_left));
             // A branch, because a right guess starts the next loads before the vote is in.
             if (2 * __builtin_popcount(for_right) > __builtin_popcount(lanes)) {
-                pending[n_pending] = left, to_pending[n_pending] = to_left;
+                pending[n_pending] = left;
+                to_pending[n_pending] = to_left;
                 n_pending += lanes_wanting(p, to_left) != 0;
-                id = left + 1, lanes = lanes_wanting(p, to_right);
+                id = left + 1;
+                lanes = lanes_wanting(p, to_right);
             } else {
-                pending[n_pending] = left + 1, to_pending[n_pending] = to_right;
+                pending[n_pending] = left + 1;
+                to_pending[n_pending] = to_right;
                 n_pending += lanes_wanting(p, to_right) != 0;
-                id = left, lanes = lanes_wanting(p, to_left);
+                id = left;
+                lanes = lanes_wanting(p, to_left);
             }
         }
-        if (lanes) visit_leaf(in, p, lanes, nodes[id]), n_leaves++;
+        if (lanes) {
+            visit_leaf(in, p, lanes, nodes[id]);
+            n_leaves++;
+        }
     }
     return n_leaves;
 }
@@ -194,7 +203,8 @@ INLINE status write_lane(space in, const packet_search *search, const packet *p,
 INLINE status search_in(space in, const packet_search *search, selection band, int32_t *undecided,
                         int64_t *n_undecided) {
     packet p;
-    p.tree = search->problem->tree, p.n_wanted = search->k + search->skip_self;
+    p.tree = search->problem->tree;
+    p.n_wanted = search->k + search->skip_self;
     for (int64_t first = 0, n_leaves = 0; first < band.count; first += LANES) {
         selection queries = slice(band, first, LANES);
         unsigned decided = 0, in_order = UINT32_MAX;

@@ -1,7 +1,7 @@
 // The columns within a radius of each query, in two passes: the first counts them, so that the
 // result can be refused, or allocated once and at its exact size.
+#include "containers/sort.h"
 #include "neighbors/neighbors.h"
-#include "runtime/sort.h"
 
 #define SORTED_PER_TASK 64
 

@@ -47,18 +47,20 @@ static void offer_row(const pairs *source, int64_t row, selection columns, const
     }
 }
 
-static status search_blocks(const searcher *search, int worker, selection queries, chunk_tour whole,
-                            collector *found) {
+static status search_blocks(const searcher *search, int worker, selection queries,
+                            column_block_order whole, collector *found) {
     const pairs *source = &search->problem->source;
     block_scratch *block = &search->blocks[worker];
     for (int64_t first = 0; first < queries.count; first += BLOCK_ROWS)
-        for (chunk_tour tour = whole; tour.n_left > 0;) {
+        for (column_block_order order = whole; order.n_left > 0;) {
             int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], n_open = 0;
             for (int64_t i = first; i < min_int(first + BLOCK_ROWS, queries.count); i++)
-                if (found->reach[i] >= 0)
-                    rows[n_open] = (int32_t)selected(queries, i), places[n_open++] = (int32_t)i;
+                if (found->reach[i] >= 0) {
+                    rows[n_open] = (int32_t)selected(queries, i);
+                    places[n_open++] = (int32_t)i;
+                }
             if (n_open == 0) break;
-            selection part = next_chunk(&tour);
+            selection part = next_column_block(&order);
             TRY(checkpoint(search->ctx));
             TRY(distance_block(source, row_list(rows, n_open), part, block));
             for (int64_t i = 0; i < n_open; i++)
@@ -69,12 +71,12 @@ static status search_blocks(const searcher *search, int worker, selection querie
 }
 
 // In sorted rows each column on the way to a query is nearer than the last, and would be taken.
-// Steps of the golden ratio spread the first chunks evenly, so that the reach falls at once.
-static chunk_tour plan_tour(selection columns, bool scattered) {
-    int64_t n_chunks = ceil_div(columns.count, BLOCK_COLUMNS);
-    int64_t step = scattered ? 1 + (int64_t)(0.382 * (double)n_chunks) : 1;
-    while (n_chunks && common_divisor(n_chunks, step) > 1) step++;
-    return (chunk_tour){columns, n_chunks, n_chunks, 0, step};
+// Steps of the golden ratio spread the first blocks evenly, so that the reach falls at once.
+static column_block_order order_column_blocks(selection columns, bool scattered) {
+    int64_t n_blocks = ceil_div(columns.count, BLOCK_COLUMNS);
+    int64_t step = scattered ? 1 + (int64_t)(0.382 * (double)n_blocks) : 1;
+    while (n_blocks && common_divisor(n_blocks, step) > 1) step++;
+    return (column_block_order){columns, n_blocks, n_blocks, 0, step};
 }
 
 static status search_by_route(const searcher *search, int worker, selection queries,
@@ -85,9 +87,9 @@ static status search_by_route(const searcher *search, int worker, selection quer
         search_graph(&problem->source.rows, queries, found);
         return OK;
     }
-    chunk_tour tour = plan_tour(columns, found->n_nearest > 0);
-    if (search->filter) TRY(search_filtered(search, worker, queries, &tour, found));
-    return search_blocks(search, worker, queries, tour, found);
+    column_block_order order = order_column_blocks(columns, found->n_nearest > 0);
+    if (search->filter) TRY(search_filtered(search, worker, queries, &order, found));
+    return search_blocks(search, worker, queries, order, found);
 }
 
 // A blank query ties with every column but itself, so no bound would spare it any.

@@ -25,7 +25,10 @@ typedef struct collector {
 
 INLINE void open_collector(collector *found, int64_t n_queries, double reach, int64_t n_nearest) {
     found->n_nearest = n_nearest;
-    for (int64_t i = 0; i < n_queries; i++) found->reach[i] = reach, found->last_tie[i] = INT32_MAX;
+    for (int64_t i = 0; i < n_queries; i++) {
+        found->reach[i] = reach;
+        found->last_tie[i] = INT32_MAX;
+    }
 }
 
 // False if the pair was not wanted.
@@ -83,21 +86,23 @@ INLINE status search_task(const search_plan *plan, int64_t task, int worker, col
 status search_tree(const searcher *search, int worker, selection queries,
                    collector *found) PER_ISA(search_tree);
 
-// Brute force takes the columns a chunk at a time, `step` chunks apart and round and round.
+// The order in which brute force visits the blocks of columns: `step` blocks apart, wrapping
+// around, until it has seen each once.
 typedef struct {
     selection columns;
-    int64_t n_chunks, n_left, next, step;
-} chunk_tour;
+    int64_t n_blocks, n_left, next, step;
+} column_block_order;
 
-INLINE selection next_chunk(chunk_tour *tour) {
-    selection chunk = slice(tour->columns, tour->next * BLOCK_COLUMNS, BLOCK_COLUMNS);
-    tour->next = (tour->next + tour->step) % tour->n_chunks, tour->n_left--;
-    return chunk;
+INLINE selection next_column_block(column_block_order *order) {
+    selection block = slice(order->columns, order->next * BLOCK_COLUMNS, BLOCK_COLUMNS);
+    order->next = (order->next + order->step) % order->n_blocks;
+    order->n_left--;
+    return block;
 }
 
 status filter_init(searcher *search, arena *memory, int64_t n_queries,
                    int n_workers) PER_ISA(filter_init);
 
-// Stops early, with chunks left, if the filters let too much through.
-status search_filtered(const searcher *search, int worker, selection queries, chunk_tour *tour,
-                       collector *found) PER_ISA(search_filtered);
+// Stops early, with blocks left, if the filters let too much through.
+status search_filtered(const searcher *search, int worker, selection queries,
+                       column_block_order *order, collector *found) PER_ISA(search_filtered);

@@ -65,7 +65,10 @@ INLINE void visit_leaf(space in, query *q, kd_node leaf) {
     if (!near) return;
     const int32_t *rows = q->tree->rows + leaf.first;
     metric_kind kind = q->source->kind;
-    if (kind == MINKOWSKI) offer_measured(q, rows, near), near = 0;
+    if (kind == MINKOWSKI) {
+        offer_measured(q, rows, near);
+        near = 0;
+    }
     if (kind == EUCLIDEAN)
         for (int i = 0; i < leaf.count; i += LANES)
             vec_store(distances + i, vec_sqrt(vec_load(distances + i)));
@@ -88,7 +91,8 @@ INLINE int64_t descend(space in, query *q, int32_t top, double reduced_to_top) {
         double reduced;
     } pending[DEEPEST_TREE];
     int64_t n_pending = 1, n_leaves = 0;
-    pending[0].node = top, pending[0].reduced = reduced_to_top;
+    pending[0].node = top;
+    pending[0].reduced = reduced_to_top;
     while (n_pending > 0) {
         int32_t id = pending[--n_pending].node;
         for (double reduced = pending[n_pending].reduced; is_wanted(q, id, reduced);) {
@@ -105,7 +109,8 @@ INLINE int64_t descend(space in, query *q, int32_t top, double reduced_to_top) {
             pending[n_pending].node = left + !right_first;
             pending[n_pending].reduced = larger(to_left, to_right);
             n_pending += larger(to_left, to_right) <= q->limit;
-            id = left + right_first, reduced = smaller(to_left, to_right);
+            id = left + right_first;
+            reduced = smaller(to_left, to_right);
         }
     }
     return n_leaves;
@@ -140,8 +145,11 @@ INLINE int64_t climb(space in, query *q, const int32_t *path, int depth) {
 INLINE status search_in(space in, const searcher *search, int worker, selection queries,
                         collector *found) {
     query q;
-    q.block = search->blocks ? &search->blocks[worker] : NULL, q.measured = OK;
-    q.source = &search->problem->source, q.tree = search->problem->tree, q.found = found;
+    q.block = search->blocks ? &search->blocks[worker] : NULL;
+    q.measured = OK;
+    q.source = &search->problem->source;
+    q.tree = search->problem->tree;
+    q.found = found;
     int64_t n_leaves = 0;
     int32_t path[DEEPEST_TREE], depth = 0;
     path[0] = TREE_ROOT;

@@ -37,7 +37,10 @@ static status settle_row(const divergence_job *job, const context *ctx, int64_t 
     job->labels[row] = 0;
     for (int32_t c = 0; c < job->k; c++) {
         double cost = divergence(job->problem, row, c);
-        if (cost < best) best = cost, job->labels[row] = c;
+        if (cost < best) {
+            best = cost;
+            job->labels[row] = c;
+        }
     }
     return checkpoint(ctx);
 }

@@ -49,16 +49,19 @@ INLINE double median_of(double *values, double *weights, int64_t count) {
                 n_below += values[i] < pivot;
                 n_above += values[i] > pivot;
             }
-            below = (double)n_below, above = (double)n_above;
+            below = (double)n_below;
+            above = (double)n_above;
             level = (double)(count - n_below - n_above);
         }
         double balance = lead + below - above;
         if (fabs(balance) < level) return pivot;
         if (balance > 0) {
-            lead -= level + above, ceiling = pivot;
+            lead -= level + above;
+            ceiling = pivot;
             count = keep_side(true, pivot, values, weights, count);
         } else {
-            lead += level + below, floor = pivot;
+            lead += level + below;
+            floor = pivot;
             count = keep_side(false, pivot, values, weights, count);
         }
     }

@@ -24,7 +24,8 @@ static void prefer_huge_pages(char *start, size_t bytes) {
     if (bytes >= HUGE_PAGES_FROM)
         madvise(start + skipped, (bytes - skipped) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 #else
-    (void)start, (void)bytes;
+    (void)start;
+    (void)bytes;
 #endif
 }
 

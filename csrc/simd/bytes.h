@@ -1,24 +1,30 @@
-// Products of 8-bit numbers on the tile, for the float build. Four bytes pass for one float, and
-// the sums are 32-bit integers in the floats' place.
+// Products of 8-bit numbers, for the float build. This is a capability of the CPU, and all that
+// differs between CPUs stays in this file.
+//
+// Four bytes make a word, which takes the place of one float in the tile's operands. One operand
+// holds the signed values as they are. The other goes through `offset_bytes` first, because x86
+// multiplies only unsigned bytes by signed ones. `offset_correction` takes that out of a product.
 #pragma once
 
 #include "simd/tile.h"
 
-// The largest signed byte that may be multiplied, and how far an unsigned one may lie from 128.
-// AVX2 adds pairs of products in 16 bits, and 2 (128 + 79) 79 still fits.
-#define LARGEST_BYTE (VEC_BYTES == 32 ? 79 : 127)
+// LARGEST_BYTE bounds the absolute value of both operands.
+#if defined(__x86_64__) && VEC_BYTES == 64
+#define BYTE_OFFSET 128
+#define LARGEST_BYTE 127
+INLINE bool has_byte_products(void) { return cpu_has_vnni(); }
 
-// Whether add_byte_products may be used.
-INLINE bool has_byte_products(void) {
-    return VEC_BYTES == 32 || (VEC_BYTES == 64 && cpu_has_vnni());
-}
-
-// Unsigned bytes of the panel times signed bytes of the row.
 TERM(add_byte_products) {
-#if VEC_BYTES == 64
     // In assembly, because the intrinsic would need a build of its own for CPUs that have it.
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-#elif VEC_BYTES == 32
+    return sum;
+}
+#elif defined(__x86_64__) && VEC_BYTES == 32
+#define BYTE_OFFSET 128
+#define LARGEST_BYTE 79 // AVX2 adds pairs of products in 16 bits, and 2 (128 + 79) 79 still fits.
+INLINE bool has_byte_products(void) { return true; }
+
+TERM(add_byte_products) {
     // In assembly, because the compiler would give the ones a register, and the tile would spill.
     static const __m256i ones = {0x1000100010001, 0x1000100010001, 0x1000100010001,
                                  0x1000100010001};
@@ -26,10 +32,34 @@ TERM(add_byte_products) {
     __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
             : "+x"(sum), "=x"(pairs)
             : "x"(a), "x"(b), "m"(ones));
-#else
-    (void)a, (void)b;
-#endif
     return sum;
+}
+#else
+#define BYTE_OFFSET 0
+#define LARGEST_BYTE 127
+INLINE bool has_byte_products(void) { return false; }
+
+// What the others compute, in plain C. It is slower than floats.
+TERM(add_byte_products) {
+    typedef int8_t bytes __attribute__((vector_size(VEC_BYTES)));
+    ivec sums = (ivec)sum;
+    for (int place = 0; place < VEC_BYTES; place++)
+        sums[place / 4] += ((bytes)a)[place] * ((bytes)b)[place];
+    return (vec)sums;
+}
+#endif
+
+INLINE void offset_bytes(int8_t *bytes, int64_t count) {
+    for (int64_t j = 0; j < count; j++) bytes[j] ^= (int8_t)BYTE_OFFSET;
+}
+
+// What to add to a product, given the sum of the bytes that were not offset.
+INLINE int32_t offset_correction(int32_t plain_sum) { return -BYTE_OFFSET * plain_sum; }
+
+// Adds the products of a panel of offset bytes with plain rows. The sums are 32-bit integers.
+INLINE void byte_tile(tile sums, tile_shape shape, const float *panel, const float *const *rows,
+                      int64_t n_words) {
+    tile_accumulate(sums, add_byte_products, NULL, shape, panel, rows, n_words);
 }
 
 // Whole numbers from -128 to 127.
@@ -65,4 +95,20 @@ INLINE int32_t sum_of_int_lanes(ivec x) {
     FOR_UNROLLED(lane, LANES) sum += x[lane];
     return sum;
 #endif
+}
+
+// Products that share the loads of one row.
+#define BYTE_DOTS 4
+
+// The products of a plain row with `count` offset ones. `count` is a constant up to BYTE_DOTS, and
+// `length` a multiple of VEC_BYTES.
+INLINE void byte_dots(int count, const int8_t *plain, const int8_t *const *offset, int64_t length,
+                      int32_t *out) {
+    vec sums[BYTE_DOTS] = {0};
+    for (int64_t j = 0; j < length; j += VEC_BYTES) {
+        vec x = load_bytes(plain + j);
+        FOR_UNROLLED(i, count)
+            sums[i] = add_byte_products(sums[i], load_bytes(offset[i] + j), x, (term_site){0});
+    }
+    FOR_UNROLLED(i, count) out[i] = sum_of_int_lanes((ivec)sums[i]);
 }

@@ -67,13 +67,15 @@ static status fetch_rows(smo_solver *s) {
     for (int64_t at = 0; at < set->size; at++) {
         int32_t point = set->points[at];
         if (cache->slot_of[point] >= 0) cache->last_used[cache->slot_of[point]] = cache->clock;
-        else
-            s->moved.points[s->moved.count] = point,
+        else {
+            s->moved.points[s->moved.count] = point;
             s->moved.rows[s->moved.count++] = s->rows[point];
+        }
     }
     for (int64_t at = 0; at < s->moved.count; at++) {
         int32_t point = s->moved.points[at], slot = free_slot(cache);
-        cache->slot_of[point] = slot, cache->point_of[slot] = point;
+        cache->slot_of[point] = slot;
+        cache->point_of[slot] = point;
         cache->last_used[slot] = cache->clock;
     }
     return s->moved.count ? parallel_for(s->ctx, ceil_div(s->n, TABLE_BLOCK), fill_cache_block, s)

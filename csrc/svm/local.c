@@ -89,7 +89,8 @@ int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
         // A bound is met exactly, whatever the rounding.
         beta[i] = step == room_i ? ceiling : beta[i] + step;
         beta[j] = step == room_j ? base : beta[j] - step;
-        set_bars(set, i), set_bars(set, j);
+        set_bars(set, i);
+        set_bars(set, j);
         i = step_and_scan(set, row_i, row_j, step, &highest, &lowest);
         // Without bounds, a flat direction has no end. The caller has to see that first.
         if (curvature <= floor && isinf(room_i) && isinf(room_j)) return n_steps + 1;

@@ -34,7 +34,8 @@ static status allocate_solver(arena *memory, smo_solver *s, int64_t n, int64_t c
     ALLOCATE(memory, set->points, size);
     ALLOCATE(memory, set->rows, size);
     ALLOCATE(memory, set->table, size * size);
-    s->cache.capacity = cached_rows, s->cache.stride = n;
+    s->cache.capacity = cached_rows;
+    s->cache.stride = n;
     if (!cached_rows) return OK;
     ALLOCATE(memory, s->cache.values, cached_rows * n);
     ALLOCATE(memory, s->cache.point_of, cached_rows);
@@ -91,7 +92,8 @@ status fit_pairs(context *ctx, const svm_problem *problem) {
     pairs_job job = {ctx, problem};
     ALLOCATE_ZEROS(&memory, job.solvers, n_solvers);
     for (smo_solver *s = job.solvers; s < job.solvers + n_solvers; s++) {
-        s->ctx = across ? &serial : ctx, s->problem = problem;
+        s->ctx = across ? &serial : ctx;
+        s->problem = problem;
         TRY(allocate_solver(&memory, s, n, min_int(n, cached_rows / n_solvers)));
     }
     return parallel_for(across ? ctx : &serial, n_pairs, fit_pair, &job);

@@ -3,7 +3,7 @@
 // that rest at a bound are left out of the updates, and caught up before the solver may stop.
 #include "svm/smo.h"
 
-#include "runtime/sort.h"
+#include "containers/sort.h"
 
 // A round ends once it has cut its own gap to this share.
 #define ROUND_SHARE 0.25
@@ -43,7 +43,8 @@ static void shrink(smo_solver *s, extremes range) {
         // Only a point at a bound can lie outside the range.
         bool rests = (s->g[point] > range.highest) | (s->g[point] < range.lowest);
         s->order[n_kept] = s->spare[n_resting] = point;
-        n_kept += !rests, n_resting += rests;
+        n_kept += !rests;
+        n_resting += rests;
     }
     memcpy(s->order + n_kept, s->spare, n_resting * sizeof *s->spare);
     s->n_active = n_kept;
@@ -51,7 +52,8 @@ static void shrink(smo_solver *s, extremes range) {
 
 INLINE void note_move(smo_solver *s, int32_t point, double amount) {
     moves *moved = &s->moved;
-    moved->points[moved->count] = point, moved->rows[moved->count] = s->rows[point];
+    moved->points[moved->count] = point;
+    moved->rows[moved->count] = s->rows[point];
     moved->amounts[moved->count] = amount;
     moved->count += amount != 0;
 }
@@ -85,7 +87,8 @@ static void choose_steepest(smo_solver *s, double direction, double least, int64
         int32_t point = s->order[at];
         double beta = s->beta[point], bound = s->bound[point], key = -direction * s->g[point];
         bool movable = direction > 0 ? can_rise(beta, bound) : can_fall(beta, bound);
-        s->keys[n_found] = key, s->spare[n_found] = point;
+        s->keys[n_found] = key;
+        s->spare[n_found] = point;
         n_found += movable & !s->chosen[point] & (key <= -direction * least);
     }
     if (count <= 0) return;
@@ -125,7 +128,9 @@ static void choose_working_set(smo_solver *s, extremes range, int64_t capacity) 
         int32_t point = set->points[at];
         s->chosen[point] = false;
         set->rows[at] = s->rows[point];
-        set->beta[at] = s->beta[point], set->g[at] = s->g[point], set->bound[at] = s->bound[point];
+        set->beta[at] = s->beta[point];
+        set->g[at] = s->g[point];
+        set->bound[at] = s->bound[point];
     }
 }
 
@@ -180,7 +185,10 @@ static bool stretch(smo_solver *s) {
 static void conclude(const smo_solver *s, extremes range, smo_outcome *outcome) {
     double sum = 0, n_free = 0, loss = 0;
     for (int64_t point = 0; point < s->n; point++)
-        if (s->beta[point] != 0 && s->beta[point] != s->bound[point]) sum += s->g[point], n_free++;
+        if (s->beta[point] != 0 && s->beta[point] != s->bound[point]) {
+            sum += s->g[point];
+            n_free++;
+        }
     double b = outcome->intercept = n_free ? sum / n_free : (range.highest + range.lowest) / 2;
     for (int64_t point = 0; isfinite(s->bound[0]) && point < s->n; point++) {
         double weighted_slack = s->bound[point] * (s->g[point] - b);
@@ -201,7 +209,8 @@ static void conclude(const smo_solver *s, extremes range, smo_outcome *outcome) 
 
 static void start(smo_solver *s) {
     for (int64_t point = 0; point < s->n; point++) {
-        s->beta[point] = 0, s->g[point] = copysign(1, s->bound[point]);
+        s->beta[point] = 0;
+        s->g[point] = copysign(1, s->bound[point]);
         s->chosen[point] = false;
         if (s->cache.capacity) s->cache.slot_of[point] = -1;
     }

@@ -35,8 +35,10 @@ typedef struct {
 double weigh_classes(const training_set *data, cases all, double *weights) {
     double total = 0;
     memset(weights, 0, data->n_classes * sizeof *weights);
-    for (int64_t i = 0; i < all.count; i++)
-        weights[data->classes[all.rows[i]]] += all.weights[i], total += all.weights[i];
+    for (int64_t i = 0; i < all.count; i++) {
+        weights[data->classes[all.rows[i]]] += all.weights[i];
+        total += all.weights[i];
+    }
     return total;
 }
 
@@ -54,7 +56,11 @@ status deal_cases(const training_set *data, const c45_node *node, cases all, are
         int64_t branch = branches[i] = (int32_t)branch_of(
             node->threshold, stored_value(&data->X, all.rows[i] * data->X.n_cols + node->feature));
         if (branch < 0) n_missing++;
-        else (*parts)[branch].count++, shares[branch] += all.weights[i], known += all.weights[i];
+        else {
+            (*parts)[branch].count++;
+            shares[branch] += all.weights[i];
+            known += all.weights[i];
+        }
     }
     for (int64_t child = 0; child < node->n_children; child++) {
         shares[child] = known > 0 ? shares[child] / known : 1 / (double)node->n_children;
@@ -63,18 +69,22 @@ status deal_cases(const training_set *data, const c45_node *node, cases all, are
     ALLOCATE(memory, rows, size);
     ALLOCATE(memory, weights, size);
     for (cases *part = *parts; part < *parts + node->n_children; part++) {
-        part->rows = rows, part->weights = weights;
-        rows += part->count, weights += part->count, part->count = 0;
+        part->rows = rows;
+        part->weights = weights;
+        rows += part->count;
+        weights += part->count;
+        part->count = 0;
     }
     for (int64_t i = 0; i < all.count; i++)
         for (int64_t child = max_int(branches[i], 0),
                      end = branches[i] < 0 ? node->n_children : child + 1;
              child < end; child++) {
             cases *part = &(*parts)[child];
-            if (shares[child] > 0)
-                part->rows[part->count] = all.rows[i],
+            if (shares[child] > 0) {
+                part->rows[part->count] = all.rows[i];
                 part->weights[part->count++] =
                     all.weights[i] * (branches[i] < 0 ? shares[child] : 1);
+            }
         }
     return OK;
 }
@@ -87,8 +97,8 @@ INLINE double information(const double *weights, int64_t n_classes) {
 }
 
 INLINE void add_case(const grower *g, double *weights, int32_t row, double sign) {
-    weights[g->data->classes[row]] += sign * g->row_weights[row],
-        weights[g->n_classes] += sign * g->row_weights[row];
+    weights[g->data->classes[row]] += sign * g->row_weights[row];
+    weights[g->n_classes] += sign * g->row_weights[row];
 }
 
 // `parts` is the sum of x log x over the branches' weights; the missing rows count as one more.
@@ -109,7 +119,8 @@ static test test_categories(const grower *g, const entry *column, int64_t n_pres
         add_case(g, bag, column[i].row, 1);
         if (i + 1 < n_present && column[i + 1].key == column[i].key) continue;
         if (check_after(g->ctx, g->n_classes, &unchecked) != OK) break;
-        left -= information(bag, g->n_classes), parts += x_log_x(bag[g->n_classes]);
+        left -= information(bag, g->n_classes);
+        parts += x_log_x(bag[g->n_classes]);
         n_large += bag[g->n_classes] >= g->rules->min_weight - SMALL;
     }
     return n_large < 2 ? (test){false}
@@ -129,7 +140,11 @@ static test test_numbers(const grower *g, int64_t feature, const entry *column, 
         n_cuts++;
         double gain =
             (before - information(left, k) - information(right, k)) / g->node->total * M_LOG2E;
-        if (gain > best_gain + SMALL) best_gain = gain, best = i, best_weight = left[k];
+        if (gain > best_gain + SMALL) {
+            best_gain = gain;
+            best = i;
+            best_weight = left[k];
+        }
     }
     // Naming one cut of many has a cost in bits.
     if (best < 0 || (best_gain -= log2((double)n_cuts) / g->node->total) <= SMALL)
@@ -170,13 +185,17 @@ static int64_t choose_feature(const grower *g) {
     double sum = 0, count = 0, best_ratio = 0;
     for (int64_t j = 0; j < g->d; j++)
         if (g->tests[j].is_valid &&
-            (all_have_many || (double)g->rules->n_levels[j] < MANY_LEVELS * (double)g->n))
-            sum += g->tests[j].gain, count++;
+            (all_have_many || (double)g->rules->n_levels[j] < MANY_LEVELS * (double)g->n)) {
+            sum += g->tests[j].gain;
+            count++;
+        }
     int64_t best = -1;
     for (int64_t j = 0; count > 0 && j < g->d; j++)
         if (g->tests[j].is_valid && g->tests[j].gain >= sum / count - 1e-3 &&
-            g->tests[j].ratio > best_ratio + SMALL)
-            best_ratio = g->tests[j].ratio, best = j;
+            g->tests[j].ratio > best_ratio + SMALL) {
+            best_ratio = g->tests[j].ratio;
+            best = j;
+        }
     return best;
 }
 
@@ -208,7 +227,10 @@ static status keep_members(void *argument, int64_t feature, int worker) {
 // Copies a child's entries to `kept`, which may be the columns themselves, or has one to spare.
 static status narrow_columns(grower *g, const entry *columns, int64_t count, int64_t stride,
                              cases part, entry *kept, int64_t kept_stride) {
-    g->columns = columns, g->count = count, g->stride = stride, g->kept = kept,
+    g->columns = columns;
+    g->count = count;
+    g->stride = stride;
+    g->kept = kept;
     g->kept_stride = kept_stride;
     for (int64_t i = 0; i < part.count; i++) g->is_member[part.rows[i]] = true;
     TRY(for_features(g, keep_members));
@@ -232,7 +254,10 @@ static status grow(grower *g, c45_node *node, cases all, entry *columns, int64_t
     while (may_split(g, node)) {
         SCOPED_ARENA(memory);
         for (int64_t i = 0; i < all.count; i++) g->row_weights[all.rows[i]] = all.weights[i];
-        g->node = node, g->columns = columns, g->count = all.count, g->stride = stride;
+        g->node = node;
+        g->columns = columns;
+        g->count = all.count;
+        g->stride = stride;
         TRY(for_features(g, test_feature));
         if ((node->feature = choose_feature(g)) < 0) break;
         int64_t n_levels = g->rules->n_levels[node->feature], heaviest = 0;

@@ -51,7 +51,8 @@ static status estimate_with(const pruner *p, const c45_node *node, cases all, do
         for (int64_t child = 0; child < node->n_children; child++)
             if (child != heaviest)
                 TRY(estimate_with(p, &node->children[child], parts[child], errors));
-        all = parts[heaviest], node = &node->children[heaviest];
+        all = parts[heaviest];
+        node = &node->children[heaviest];
         arena_release(&held);
         arena_adopt(&held, &next);
     }
@@ -146,7 +147,8 @@ static status predict_rows(void *argument, int64_t task, int worker) {
     selection rows = block_of(job->X->n_rows, ROWS_PER_TASK, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         double *out = memset(job->out + row * tree->n_classes, 0, tree->n_classes * sizeof(double));
-        pending[0].node = 0, pending[0].share = 1;
+        pending[0].node = 0;
+        pending[0].share = 1;
         for (int64_t n_pending = 1; n_pending > 0;) {
             int64_t node = pending[--n_pending].node, branch = 0;
             double share = pending[n_pending].share;
@@ -160,9 +162,10 @@ static status predict_rows(void *argument, int64_t task, int worker) {
             }
             for (int64_t i = 0, child = tree->first_children[node];
                  branch < 0 && i < tree->n_children[node]; i++, child++)
-                if (job->totals[child] > 0)
-                    pending[n_pending].node = child,
+                if (job->totals[child] > 0) {
+                    pending[n_pending].node = child;
                     pending[n_pending++].share = share * job->totals[child] / job->totals[node];
+                }
             for (int64_t label = 0; branch >= 0 && label < tree->n_classes; label++)
                 out[label] +=
                     share * tree->weights[node * tree->n_classes + label] / job->totals[node];

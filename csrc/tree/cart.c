@@ -3,7 +3,7 @@
 // from its path alone, and of tied features the first in its random order wins.
 #include "tree/cart.h"
 
-#include "runtime/sort.h"
+#include "containers/sort.h"
 
 // Values in a node from which its features are worth sharing.
 #define SHARED_VALUES (1 << 13)
@@ -198,7 +198,8 @@ static status find_split(step *s, cart_node *node) {
     open_view(s);
     for (int32_t place = 0; place < s->n_columns; place++) {
         generator rng = generator_for(node, own->columns[place].feature);
-        own->ranks[place] = random_uniform(&rng), own->order[place] = place;
+        own->ranks[place] = random_uniform(&rng);
+        own->order[place] = place;
     }
     int64_t batch = min_int(s->g->rules->max_features, s->n_columns);
     if (batch < s->n_columns) TRY(sort_by_key(s->ctx, own->ranks, own->order, s->n_columns));
@@ -210,8 +211,10 @@ static status find_split(step *s, cart_node *node) {
             highest = fmax(highest, own->splits[own->order[i]].gain);
         for (int64_t i = s->first_column; i < s->first_column + batch; i++)
             if (own->splits[own->order[i]].gain >= highest - s->view.tie &&
-                own->ranks[i] < first_rank)
-                first_rank = own->ranks[i], node->best = own->splits[own->order[i]];
+                own->ranks[i] < first_rank) {
+                first_rank = own->ranks[i];
+                node->best = own->splits[own->order[i]];
+            }
     }
     if (node->best.gain + s->view.tie < s->g->rules->min_decrease * s->g->total_weight)
         node->best.gain = -INFINITY;
@@ -242,8 +245,9 @@ static status mark_sides(step *s, const column *values) {
     return OK;
 }
 
-// Returns the number that go left. An entry passes for a double. A word of sides is looked up
-// before any is used, as loads would otherwise wait on stores whose addresses depend on them.
+// Returns the number that go left. Entries are 8 bytes, so the vector code for doubles can move
+// them. The sides of many entries are looked up before any is moved. Otherwise each lookup would
+// wait for the stores before it.
 static int64_t partition_entries(entry *entries, int64_t count, const uint8_t *sides,
                                  entry *spare) {
     int64_t n_left = 0;
@@ -326,7 +330,10 @@ static status divide(step *s, cart_node *node) {
     grower *g = s->g;
     s->node = node;
     if (isnan(node->best.threshold)) open_view(s);
-    else list_columns(s), s->view.rows = g->rows + node->first;
+    else {
+        list_columns(s);
+        s->view.rows = g->rows + node->first;
+    }
     const column *values = s->own->columns;
     while (values->feature != node->best.feature) values++;
     set_threshold(g, values, &node->best);
@@ -349,8 +356,8 @@ static status divide(step *s, cart_node *node) {
         else
             left->n_entries = partition_entries(g->data->entries + node->first_entry,
                                                 node->n_entries, g->sides, s->own->spare);
-        left->first_entry = node->first_entry,
-        right->first_entry = node->first_entry + left->n_entries,
+        left->first_entry = node->first_entry;
+        right->first_entry = node->first_entry + left->n_entries;
         right->n_entries = node->n_entries - left->n_entries;
     }
     if (g->rules->monotonic) bound_children(g, node);
@@ -373,7 +380,7 @@ static status grow_depth_first(step *s, cart_node *top, int64_t smallest, cart_n
         if (n_steps++ % 16 == 0 || node->count > 256) TRY(checkpoint(s->ctx));
         TRY(divide(s, node));
         bool is_left_larger = node->children[0]->count > node->children[1]->count;
-        pending[n_pending++] = node->children[!is_left_larger],
+        pending[n_pending++] = node->children[!is_left_larger];
         pending[n_pending++] = node->children[is_left_larger];
     }
     return OK;
@@ -395,7 +402,8 @@ static status grow_best_first(step *s, cart_node *root, arena *memory) {
     ALLOCATE(memory, leaves, 2 * most);
     ALLOCATE(memory, gains, 2 * most + LANES);
     for (int64_t i = 0; i < 2 * most + LANES; i++) gains[i] = -INFINITY;
-    leaves[0] = root, gains[0] = root->best.gain;
+    leaves[0] = root;
+    gains[0] = root->best.gain;
     for (int64_t n_leaves = 1; n_leaves < most; n_leaves++) {
         vec top = splat(-INFINITY);
         for (int64_t i = 0; i < count; i += LANES) top = vec_max(top, vec_load(gains + i));
@@ -407,8 +415,10 @@ static status grow_best_first(step *s, cart_node *root, arena *memory) {
         TRY(checkpoint(s->ctx));
         TRY(divide(s, leaves[best]));
         gains[best] = -INFINITY;
-        for (int side = 0; side < 2; side++, count++)
-            leaves[count] = leaves[best]->children[side], gains[count] = leaves[count]->best.gain;
+        for (int side = 0; side < 2; side++, count++) {
+            leaves[count] = leaves[best]->children[side];
+            gains[count] = leaves[count]->best.gain;
+        }
         report_progress(s->g->ctx, (double)n_leaves / (double)most);
     }
     return OK;
@@ -460,9 +470,11 @@ static status grow(grower *g, cart_node **root, flat_tree *flat) {
         TRY(parallel_for(g->ctx, n_subtrees, grow_subtree, g));
     }
     *flat = (flat_tree){.n_values = g->n_sums};
-    for (const workspace *own = g->spaces; own < g->spaces + g->ctx->n_threads; own++)
-        flat->n_nodes += own->n_nodes, flat->n_levels += own->n_levels,
-            flat->depth = max_int(flat->depth, own->depth);
+    for (const workspace *own = g->spaces; own < g->spaces + g->ctx->n_threads; own++) {
+        flat->n_nodes += own->n_nodes;
+        flat->n_levels += own->n_levels;
+        flat->depth = max_int(flat->depth, own->depth);
+    }
     return OK;
 }
 

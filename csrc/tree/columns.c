@@ -2,7 +2,7 @@
 // by comparison, so no precision is lost.
 #include "tree/columns.h"
 
-#include "runtime/sort.h"
+#include "containers/sort.h"
 
 #define DIGIT_BITS 11
 #define N_DIGITS 3
@@ -55,11 +55,14 @@ static status radix_sort(const context *ctx, entry *column, int64_t count) {
         int32_t *next = starts[pass], shift = pass * DIGIT_BITS;
         if (next[from[0].key >> shift & digit] == count) continue;
         TRY(checkpoint(ctx));
-        for (int32_t bucket = 0, total = 0; bucket <= (int32_t)digit; bucket++)
-            total += next[bucket], next[bucket] = total - next[bucket];
+        for (int32_t bucket = 0, total = 0; bucket <= (int32_t)digit; bucket++) {
+            total += next[bucket];
+            next[bucket] = total - next[bucket];
+        }
         for (int64_t i = 0; i < count; i++) to[next[from[i].key >> shift & digit]++] = from[i];
         entry *emptied = from;
-        from = to, to = emptied;
+        from = to;
+        to = emptied;
     }
     if (from != column) memcpy(column, from, count * sizeof *column);
     return OK;

@@ -14,7 +14,8 @@ status flatten_cart(cart_node *root, flat_tree *flat) {
         int64_t *link;
     } *pending;
     ALLOCATE(&memory, pending, flat->depth + 2);
-    pending[0].node = root, pending[0].link = NULL;
+    pending[0].node = root;
+    pending[0].link = NULL;
     flat->level_starts[0] = 0;
     for (int64_t n_pending = 1, id = 0; n_pending > 0; id++) {
         const cart_node *node = pending[--n_pending].node;
@@ -24,16 +25,18 @@ status flatten_cart(cart_node *root, flat_tree *flat) {
         flat->features[id] = is_leaf ? UNDEFINED : node->best.feature;
         flat->thresholds[id] = is_leaf ? UNDEFINED : node->best.threshold;
         flat->missing_left[id] = !is_leaf && node->best.missing_left;
-        flat->counts[id] = node->count, flat->weights[id] = node->weight,
+        flat->counts[id] = node->count;
+        flat->weights[id] = node->weight;
         flat->impurities[id] = node->impurity;
         memcpy(flat->values + id * flat->n_values, node->values, flat->n_values * sizeof(double));
         if (node->n_levels)
             memcpy(flat->levels + flat->level_starts[id], node->levels,
                    node->n_levels * sizeof(double));
         flat->level_starts[id + 1] = flat->level_starts[id] + node->n_levels;
-        for (int side = 1; !is_leaf && side >= 0; side--)
-            pending[n_pending].node = node->children[side],
+        for (int side = 1; !is_leaf && side >= 0; side--) {
+            pending[n_pending].node = node->children[side];
             pending[n_pending++].link = (side ? flat->rights : flat->lefts) + id;
+        }
     }
     return OK;
 }
@@ -83,8 +86,13 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, selection rows) 
             int64_t node = nodes[i], row = walkers[i], feature = tree.features[node];
             if (tree.lefts[node] == LEAF) {
                 job->leaves[row] = node;
-                if (next < end) nodes[i] = 0, walkers[i] = next++;
-                else nodes[i] = nodes[--n_walking], walkers[i] = walkers[n_walking];
+                if (next < end) {
+                    nodes[i] = 0;
+                    walkers[i] = next++;
+                } else {
+                    nodes[i] = nodes[--n_walking];
+                    walkers[i] = walkers[n_walking];
+                }
                 continue;
             }
             if ((uint64_t)feature >= (uint64_t)X.n_cols) return give_up(job);
@@ -160,7 +168,8 @@ status prune_weakest_links(const context *ctx, const flat_tree *tree, double mos
     for (int64_t at = size - 1; at >= 1; at--)
         winners[at] =
             winners[2 * at + (strengths[winners[2 * at + 1]] < strengths[winners[2 * at]])];
-    alphas[0] = 0, impurities[0] = branches[0].below;
+    alphas[0] = 0;
+    impurities[0] = branches[0].below;
     for (*n_steps = 1; strengths[winners[1]] <= most && strengths[winners[1]] < INFINITY;
          ++*n_steps) {
         TRY(checkpoint(ctx));
@@ -172,11 +181,12 @@ status prune_weakest_links(const context *ctx, const flat_tree *tree, double mos
             strengths[node] = INFINITY;
             set_strength(strengths, winners, size, node);
         }
-        branches[weakest].below = branches[weakest].own, branches[weakest].n_leaves = 1;
+        branches[weakest].below = branches[weakest].own;
+        branches[weakest].n_leaves = 1;
         for (int64_t node = branches[weakest].parent; node >= 0; node = branches[node].parent) {
             const branch *left = &branches[tree->lefts[node]],
                          *right = &branches[tree->rights[node]];
-            branches[node].below = left->below + right->below,
+            branches[node].below = left->below + right->below;
             branches[node].n_leaves = left->n_leaves + right->n_leaves;
             strengths[node] = strength(&branches[node]);
             set_strength(strengths, winners, size, node);

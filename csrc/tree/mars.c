@@ -61,8 +61,10 @@ static void weigh_knots(const knot_search *search, const knot_list *knots, const
         if (!(outside > DEPENDENT * knot[2])) continue;
         for (int64_t k = 0; k < n_outputs; k++)
             gain += (c[k] - along * b[k]) * (c[k] - along * b[k]) / outside;
-        if (result[2] + gain > result[0] * (1 + 1e-10))
-            result[0] = result[2] + gain, result[1] = knot[0];
+        if (result[2] + gain > result[0] * (1 + 1e-10)) {
+            result[0] = result[2] + gain;
+            result[1] = knot[0];
+        }
     }
 }
 
@@ -100,9 +102,12 @@ static status run_sweep(const sweep *s, int direction, hinge *h) {
         at = s->values[i];
         if (passed++ != due || place < 0 || place >= s->knots.count) continue;
         double *knot = s->knots.values + place * s->knots.size;
-        knot[0] = at, knot[1] = h->first, knot[2] = h->square;
+        knot[0] = at;
+        knot[1] = h->first;
+        knot[2] = h->square;
         memcpy(knot + 3, h->products, s->width * sizeof *knot);
-        due += s->min_span, place -= direction;
+        due += s->min_span;
+        place -= direction;
     }
     move_knot(h, s->width, fabs(at - s->middle), 0, search->rows);
     return OK;

@@ -1,82 +1,84 @@
 // The absolute error about the weighted median, kept up to date by two heaps as rows are added.
+#include "containers/heap.h"
 #include "tree/cart.h"
 
+// The rows on one side of the median. The upper side's values are stored negated, so that in both
+// heaps the value nearest to the median is the greatest.
 typedef struct {
-    double value, weight;
-} item;
-
-// The greatest value on top. The upper half is stored negated.
-typedef struct {
-    item *items;
-    int64_t count;
+    heap rows;
     double weight, sum;
-} heap;
+} half;
 
 typedef struct {
-    heap lower, upper;
+    half lower, upper;
+    const double *weights;
     double center; // Values are taken about the first, to keep their digits.
 } running_median;
 
-static void push(heap *h, item added) {
-    int64_t at = h->count++;
-    for (; at > 0 && h->items[(at - 1) / 2].value < added.value; at = (at - 1) / 2)
-        h->items[at] = h->items[(at - 1) / 2];
-    h->items[at] = added;
-    h->weight += added.weight, h->sum += added.weight * added.value;
+INLINE double top_value(const half *side) { return side->rows.keys[0]; }
+INLINE double top_weight(const running_median *m, const half *side) {
+    return weight_of(m->weights, side->rows.items[0]);
 }
 
-static void move_top(heap *from, heap *to) {
-    item top = from->items[0], last = from->items[--from->count];
-    int64_t at = 0;
-    for (int64_t child; (child = 2 * at + 1) < from->count; at = child) {
-        child += child + 1 < from->count && from->items[child + 1].value > from->items[child].value;
-        if (from->items[child].value <= last.value) break;
-        from->items[at] = from->items[child];
-    }
-    from->items[at] = last;
-    from->weight -= top.weight, from->sum -= top.weight * top.value;
-    push(to, (item){-top.value, top.weight});
+static void add_to_half(const running_median *m, half *side, double value, int32_t row) {
+    double weight = weight_of(m->weights, row);
+    heap_push(&side->rows, GREATEST_ON_TOP, value, row);
+    side->weight += weight;
+    side->sum += weight * value;
+}
+
+static void move_top(const running_median *m, half *from, half *to) {
+    double value = top_value(from), weight = top_weight(m, from);
+    from->weight -= weight;
+    from->sum -= weight * value;
+    add_to_half(m, to, -value, heap_pop(&from->rows, GREATEST_ON_TOP));
 }
 
 // Leaves on top of the lower half the least value that has half the weight at or below it.
-static void add_row(running_median *m, const training_set *data, int64_t output, int64_t row) {
-    double target = data->targets[row * data->n_outputs + output],
-           weight = weight_of(data->weights, row);
-    if (m->lower.count == 0) m->center = target;
+static void add_row(running_median *m, const training_set *data, int64_t output, int32_t row) {
+    half *lower = &m->lower, *upper = &m->upper;
+    double target = data->targets[row * data->n_outputs + output];
+    if (lower->rows.count == 0) m->center = target;
     double value = target - m->center;
-    if (m->lower.count == 0 || value <= m->lower.items[0].value)
-        push(&m->lower, (item){value, weight});
-    else push(&m->upper, (item){-value, weight});
-    while (m->upper.count && m->lower.weight < m->upper.weight) move_top(&m->upper, &m->lower);
-    while (m->lower.count > 1 &&
-           m->lower.weight - m->lower.items[0].weight >= m->upper.weight + m->lower.items[0].weight)
-        move_top(&m->lower, &m->upper);
+    if (lower->rows.count == 0 || value <= top_value(lower)) add_to_half(m, lower, value, row);
+    else add_to_half(m, upper, -value, row);
+    while (upper->rows.count && lower->weight < upper->weight) move_top(m, upper, lower);
+    while (lower->rows.count > 1 &&
+           lower->weight - top_weight(m, lower) >= upper->weight + top_weight(m, lower))
+        move_top(m, lower, upper);
 }
 
 static double error_of(const running_median *m) {
-    return fmax(0, m->lower.items[0].value * (m->lower.weight - m->upper.weight) - m->lower.sum -
+    return fmax(0, top_value(&m->lower) * (m->lower.weight - m->upper.weight) - m->lower.sum -
                        m->upper.sum);
 }
 
 // Where the halves weigh the same, the middle of the two values between them.
 static double median_value(const running_median *m) {
-    bool is_even = m->upper.count && m->lower.weight - m->upper.weight <= 1e-12 * m->upper.weight;
-    return m->center + (is_even ? (m->lower.items[0].value - m->upper.items[0].value) / 2
-                                : m->lower.items[0].value);
+    bool is_even =
+        m->upper.rows.count && m->lower.weight - m->upper.weight <= 1e-12 * m->upper.weight;
+    double below = top_value(&m->lower);
+    return m->center + (is_even ? (below - top_value(&m->upper)) / 2 : below);
 }
 
-static running_median empty_median(item *items, int64_t capacity) {
-    return (running_median){{items}, {items + capacity}, 0};
+// A median of no rows, with room for `capacity`. A copy of it starts afresh in the same memory.
+static status empty_median(arena *memory, const training_set *data, int64_t capacity,
+                           running_median *m) {
+    *m = (running_median){.weights = data->weights};
+    ALLOCATE(memory, m->lower.rows.keys, 2 * capacity);
+    ALLOCATE(memory, m->lower.rows.items, 2 * capacity);
+    m->upper.rows = (heap){m->lower.rows.keys + capacity, m->lower.rows.items + capacity};
+    return OK;
 }
 
 status median_of(const training_set *data, int64_t output, const int32_t *rows, int64_t count,
                  double *median, double *error) {
     SCOPED_ARENA(memory);
-    item *items;
-    ALLOCATE(&memory, items, 2 * count);
-    running_median m = empty_median(items, count);
+    running_median m;
+    TRY(empty_median(&memory, data, count, &m));
     for (int64_t i = 0; i < count; i++) add_row(&m, data, output, rows[i]);
-    *median = median_value(&m), *error = error_of(&m);
+    *median = median_value(&m);
+    *error = error_of(&m);
     return OK;
 }
 
@@ -106,20 +108,21 @@ status scan_by_medians(const node_view *view, const column *values, bool missing
     const cart_node *node = view->node;
     int64_t count = node->count, n_ahead = missing_left ? values->n_missing : 0;
     entry *order;
-    item *items;
+    running_median empty;
     double *errors, *medians[2]; // For the split before each place.
     TRY(spell_out(view, values, n_ahead, &memory, &order));
-    ALLOCATE(&memory, items, 2 * count);
+    TRY(empty_median(&memory, data, count, &empty));
     ALLOCATE_ZEROS(&memory, errors, count + 1);
     for (int side = 0; side < 2; side++) {
         ALLOCATE(&memory, medians[side], count + 1);
         for (int64_t output = 0; output < data->n_outputs; output++) {
-            running_median m = empty_median(items, count);
+            running_median m = empty;
             for (int64_t i = 0; i < count; i++) {
                 int64_t place = side ? count - 1 - i : i + 1;
                 if (i % 65536 == 65535) TRY(checkpoint(view->ctx));
                 add_row(&m, data, output, order[side ? place : i].row);
-                errors[place] += error_of(&m), medians[side][place] = median_value(&m);
+                errors[place] += error_of(&m);
+                medians[side][place] = median_value(&m);
             }
         }
     }

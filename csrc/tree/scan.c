@@ -71,10 +71,12 @@ static status scan_generally(const node_view *view, const column *values, bool m
     for (int64_t i = 0; n_left < values->n_present + values->n_zeros;) {
         if (values->n_zeros && n_left == values->zeros_at) {
             for (int64_t k = 0; k < view->n_sums; k++) left[k] += zeros[k];
-            weight += zeros_weight, n_left += values->n_zeros;
+            weight += zeros_weight;
+            n_left += values->n_zeros;
         } else {
             add_to_sums(view, left, entries[i].row, weight_of(data->weights, entries[i].row));
-            weight += weight_of(data->weights, entries[i].row), n_left++;
+            weight += weight_of(data->weights, entries[i].row);
+            n_left++;
             if (++i < values->n_present && entries[i].key == entries[i - 1].key) continue;
         }
         if (only >= 0 && n_left != only) continue;
@@ -117,7 +119,8 @@ INLINE void advance(summand kind, bool weighted, const node_view *view, const en
             now.sum +=
                 weight * (kind == TWO_CLASSES ? data.classes[row] : data.targets[row] - center);
         }
-        noted->weights[i] = now.weight += weight, noted->sums[i] = now.sum;
+        noted->weights[i] = now.weight += weight;
+        noted->sums[i] = now.sum;
     }
     *state = now;
 }
@@ -159,7 +162,8 @@ INLINE void weigh(summand kind, const node_view *view, const running *whole, can
         bits = mask_bits(lanes_at_most(splat(highest - view->tie), vec_load(noted->sums + first)))))
         first += LANES;
     first += __builtin_ctz(bits);
-    best->gain = noted->sums[first], best->n_left = (int32_t)(start + first + 1);
+    best->gain = noted->sums[first];
+    best->n_left = (int32_t)(start + first + 1);
 }
 
 INLINE void scan_squares(summand kind, bool weighted, const node_view *view, const column *values,
@@ -207,9 +211,10 @@ static void scan_counts(const node_view *view, const column *values, double *scr
             (double)min_int(i, count - i) < view->rules->min_weight_leaf)
             continue;
         int64_t a = 0, b = 0;
-        for (int64_t k = 0; k < view->n_sums; k++)
-            a += (int64_t)left[k] * left[k],
-                b += (int64_t)(totals[k] - left[k]) * (totals[k] - left[k]);
+        for (int64_t k = 0; k < view->n_sums; k++) {
+            a += (int64_t)left[k] * left[k];
+            b += (int64_t)(totals[k] - left[k]) * (totals[k] - left[k]);
+        }
         double gain =
             (double)a / (double)i + (double)b / (double)(count - i) - view->squares / (double)count;
         if (gain > best->gain + view->tie)

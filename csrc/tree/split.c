@@ -4,7 +4,7 @@
 // numbers. That is exact for two classes, and for one output under squared or Poisson error (Fisher
 // 1958, Breiman and others 1984). Otherwise a few categories are tried in every subset, and many in
 // one order for each class or output.
-#include "runtime/sort.h"
+#include "containers/sort.h"
 #include "tree/cart.h"
 
 #define MOST_EXHAUSTIVE_LEVELS 12
@@ -71,8 +71,8 @@ static void try_subsets(const node_view *view, level_table *levels, double *scra
         FOR_EACH_BIT(level, subset) {
             for (int64_t k = 0; k < view->n_sums; k++)
                 left[k] += levels->sums[level * view->n_sums + k];
-            weight += levels->weights[level],
-                count += levels->starts[level + 1] - levels->starts[level];
+            weight += levels->weights[level];
+            count += levels->starts[level + 1] - levels->starts[level];
         }
         double gain = gain_of(view, 0, left, weight, count, left + view->n_sums);
         if (!(gain > best->gain + view->tie)) continue;
@@ -131,8 +131,10 @@ static status try_orders(const node_view *view, const column *values, level_tabl
     }
     ALLOCATE(&memory, sizes, view->n_sums);
     ALLOCATE(&memory, sums_by_size, view->n_sums);
-    for (int32_t k = 0; k < view->n_sums; k++)
-        sizes[k] = is_classification(data->loss) ? -view->sums[k] : 0, sums_by_size[k] = k;
+    for (int32_t k = 0; k < view->n_sums; k++) {
+        sizes[k] = is_classification(data->loss) ? -view->sums[k] : 0;
+        sums_by_size[k] = k;
+    }
     TRY(sort_by_key(view->ctx, sizes, sums_by_size, view->n_sums));
     int64_t n_orders =
         data->n_outputs == 1 && data->n_classes == 2 ? 1 : min_int(view->n_sums, MOST_ORDERS);
@@ -160,7 +162,8 @@ static status split_categories(const node_view *view, const column *values, doub
         view->rules->random_splits)
         TRY(try_orders(view, values, &levels, scratch, best));
     else try_subsets(view, &levels, scratch, best);
-    best->threshold = NAN, best->missing_left = levels.goes_left[levels.count - 1];
+    best->threshold = NAN;
+    best->missing_left = levels.goes_left[levels.count - 1];
     for (int64_t level = 0; sides && level < levels.count; level++)
         for (int64_t i = levels.starts[level]; i < levels.starts[level + 1]; i++)
             sides[values->entries[i].row] = levels.goes_left[level];

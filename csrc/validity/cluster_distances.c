@@ -47,7 +47,10 @@ INLINE void close_cluster(const strip_job *job, int64_t place, int32_t cluster, 
                           double *within, double *between, int32_t *neighbor) {
     double size = size_of(job, cluster);
     if (cluster == job->clusters.labels[place]) *within = size > 1 ? sum / (size - 1) : 0;
-    else if (sum / size < *between) *between = sum / size, *neighbor = cluster;
+    else if (sum / size < *between) {
+        *between = sum / size;
+        *neighbor = cluster;
+    }
 }
 
 INLINE void close_running_sum(const strip_job *job, int64_t place, int32_t cluster) {
@@ -63,7 +66,8 @@ INLINE double add_up(dtype type, const void *values, int64_t offset, int64_t cou
     for (; j + 2 * LANES <= count; j += 2 * LANES) {
         vec a = wide_load_as(type, values, offset + j);
         vec b = wide_load_as(type, values, offset + j + LANES);
-        even += a, odd += b;
+        even += a;
+        odd += b;
         if (!sums) continue;
         vec_store(sums + j, vec_load(sums + j) + a);
         vec_store(sums + j + LANES, vec_load(sums + j + LANES) + b);
@@ -166,8 +170,10 @@ static void merge_range(const strip_job *job, int64_t number) {
             close_running_sum(job, place, first_cluster);
         job->running[place] += row->running;
         out->within[place] += row->within;
-        if (row->between < out->between[place])
-            out->between[place] = row->between, out->neighbors[place] = row->neighbor;
+        if (row->between < out->between[place]) {
+            out->between[place] = row->between;
+            out->neighbors[place] = row->neighbor;
+        }
         if (!out->farthest) continue;
         out->farthest[place] = fmax(out->farthest[place], row->farthest);
         out->closest[place] = fmin(out->closest[place], row->closest);
@@ -184,8 +190,13 @@ status cluster_distances(context *ctx, const pairs *source, dtype precision,
     ALLOCATE(&memory, job.tallies, most_ranges * BLOCK_ROWS);
     TRY(allocate_block_scratch(ctx, &memory, source, workers_for(ctx, most_ranges), &job.scratch));
     for (int64_t place = 0; place < n; place++) {
-        out->within[place] = 0, out->between[place] = INFINITY, out->neighbors[place] = -1;
-        if (out->farthest) out->farthest[place] = 0, out->closest[place] = INFINITY;
+        out->within[place] = 0;
+        out->between[place] = INFINITY;
+        out->neighbors[place] = -1;
+        if (out->farthest) {
+            out->farthest[place] = 0;
+            out->closest[place] = INFINITY;
+        }
     }
     for (int64_t strip = 0; strip < n_strips; strip++) {
         job.strip = block_of(n, BLOCK_ROWS, strip);

@@ -4,8 +4,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from coterie._native import extension
-from coterie.core._resources import thread_count
+from coterie.core._data import instruction_sets, thread_count
 
 __version__ = version("coterie")
 
@@ -31,9 +30,10 @@ def show_config() -> None:
     instruction set: ...
     threads: ...
     """
-    machine, isa = platform.machine(), extension.current_isa()
+    machine = platform.machine()
+    isa, usable = instruction_sets()
     if isa == "baseline":
         isa += " (SSE2)" if machine == "x86_64" else " (NEON)"
     print(f"coterie {__version__} on Python {platform.python_version()}, {machine}")
-    print(f"instruction set: {isa}; usable here: {', '.join(extension.usable_isas())}")
+    print(f"instruction set: {isa}; usable here: {', '.join(usable)}")
     print(f"threads: {thread_count(None)}")

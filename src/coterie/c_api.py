@@ -3,9 +3,8 @@
 Compiled modules of other libraries hold the names of this module and of its capsule.
 """
 
-from coterie._native import extension
-from coterie.core._resources import default_thread_count
+from coterie.core._data import api_capsule
 
 __all__ = ["capsule"]
 
-capsule: object = extension.api_capsule(min(default_thread_count(), extension.MAX_THREADS))
+capsule: object = api_capsule()

@@ -134,7 +134,8 @@ static void check_dbscan(trial *t, coterie_metric metric, double eps) {
     }
     for (int64_t seed = 0; seed < n; seed++) {
         if (!is_core[seed] || expected[seed] >= 0) continue;
-        expected[seed] = n_clusters++, frontier[0] = seed;
+        expected[seed] = n_clusters++;
+        frontier[0] = seed;
         for (int64_t size = 1; size > 0;) {
             int64_t i = frontier[--size];
             for (int64_t j = 0; j < n; j++) {
@@ -158,7 +159,8 @@ static void check_metric(trial *t, coterie_metric metric) {
         double next = INFINITY;
         for (int64_t j = 0; j < t->n; j++)
             if (t->table[j] > reach && t->table[j] < next) next = t->table[j];
-        reach = next, count = 0;
+        reach = next;
+        count = 0;
         for (int64_t j = 0; j < t->n; j++) count += t->table[j] <= reach;
     }
     check_distances(t, metric);
@@ -346,7 +348,9 @@ int count_failed_checks(const coterie_api *api, int n_threads) {
     t->api = api;
     t->context = (coterie_context){.size = sizeof t->context, .n_threads = n_threads};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        t->kind = cases[i].kind, t->n = cases[i].n, t->d = cases[i].d;
+        t->kind = cases[i].kind;
+        t->n = cases[i].n;
+        t->d = cases[i].d;
         fill(t, cases[i].offset, cases[i].step, cases[i].dtype);
         for (coterie_metric metric = COTERIE_EUCLIDEAN; metric <= COTERIE_CHEBYSHEV; metric++)
             check_metric(t, metric);

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from c_table import C, call, matrix, mixture, sized
 from coterie import core, reference
-from coterie._random import native_seed
+from coterie._common._random import native_seed
 from helpers import awkward, blobs
 
 METRICS = ["euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine"]

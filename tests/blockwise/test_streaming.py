@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from coterie import GaussianMixture, KMeans
-from coterie._blockwise import _blocks
+from coterie.core._blockwise import _blocks
 from helpers import awkward, blobs, run_python, seeds, skip_under_a_sanitizer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

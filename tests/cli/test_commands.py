@@ -11,11 +11,14 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import coterie
-from coterie._blockwise import _blocks, _scratch
 from coterie._tables import _reading, _table
 from coterie.cli import _fitting
-from coterie.cli._methods import CLASSIFIERS, CLUSTERERS
+from coterie.cli._methods import known_methods
+from coterie.core._blockwise import _blocks
+from coterie.core._data import _scratch
 
+CLUSTERERS = known_methods(classifying=False)
+CLASSIFIERS = known_methods(classifying=True)
 TRUTH = np.arange(150) % 3
 _NOISE = np.random.default_rng(0).normal(size=(150, 2))
 TABLE = pd.DataFrame(
@@ -40,7 +43,7 @@ def column(path="out.csv", name="cluster"):
 def test_every_clusterer_has_a_method():
     kinds = [getattr(coterie, name) for name in coterie.__all__]
     names = {kind.__name__ for kind in kinds if hasattr(kind, "fit_predict")}
-    assert names == set(CLUSTERERS.values()) - {"ChengChurch"}
+    assert names == {kind.__name__ for kind in CLUSTERERS.values()} - {"ChengChurch"}
 
 
 @pytest.mark.parametrize("method", [name for name in CLUSTERERS if name != "biclusters"])

@@ -261,3 +261,20 @@ def test_eps_as_a_length(command, report):
 def test_numbers_with_units_are_not_left_out_in_silence(report):
     Path("in.csv").write_text("x,mass\n1.5,20 kg\n2,3.5kg\n9,7 kg\n")
     assert "'mass' holds cells such as '20 kg'" in report(f"cluster in.csv {CLUSTER}")["notices"][0]
+
+
+def test_times_of_day_are_not_libsvm_entries(tmp_path):
+    rows = read_cells("1.5 10:30\n2 09:15\n3 08:00\n", tmp_path)
+    assert rows[-2:] == [["2", "09:15"], ["3", "08:00"]]
+
+
+def test_arff_with_tabs_or_weights(tmp_path):
+    head = ARFF.partition("@data")[0] + "@data\n"
+    assert read_cells(head + "1.5\t2\t3\n", tmp_path) == [["1.5", "2", "3"]]
+    with pytest.raises(ValueError, match="gives its rows weights"):
+        read_cells(head + "1.5,2,3,{3}\n", tmp_path)
+
+
+def test_doubled_tabs_are_pointed_out(command):
+    Path("in.tsv").write_text("a\t\tb\tc\n1.5\t\t2\t3\n2.5\t3\t4\n4\t5\t\t6\n7\t\t1\t1\n")
+    assert "--delimiter whitespace" in command(f"cluster in.tsv {CLUSTER}", status=None).stderr

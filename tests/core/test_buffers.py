@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie import core, reference
-from coterie.core._rows import as_rows
+from coterie.core._data._rows import as_rows
 from helpers import KINDS, awkward, blobs
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie import core, reference
-from coterie.core._kmeans import run_lloyd
-from coterie.core._rows import as_rows
+from coterie.core._data._rows import as_rows
+from coterie.core._kmeans._lloyd import run_lloyd
 from helpers import (
     KINDS,
     assert_ctrl_c_stops,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from coterie import core, reference
-from coterie.core import _medoids
+from coterie.core._medoids import _search
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
@@ -51,8 +51,8 @@ def test_computing_as_it_goes_gives_the_tables_answer(isa, method, metric, conta
         {"metric": metric, "method": method, "random_state": 0},
     )
     stored = at_any_thread_count(lambda n: core.kmedoids(X, 6, **options, n_jobs=n), (1, 2))
-    monkeypatch.setattr(_medoids, "_SMALL_TABLE", 0)
-    monkeypatch.setattr(_medoids, "available_memory", lambda: 0)
+    monkeypatch.setattr(_search, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(_search, "available_memory", lambda: 0)
     computed = at_any_thread_count(lambda n: core.kmedoids(X, 6, **options, n_jobs=n), (1, 2))
     assert_array_equal(computed.medoids, stored.medoids)
 

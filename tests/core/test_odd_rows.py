@@ -81,6 +81,5 @@ def test_logistic_regression_with_one_huge_cell(n_classes, cell, seed):
     others = np.arange(2000) != y.argmax()
     X[~others, 0] = cell
     fit, expected = core.logistic_regression(X, y), core.logistic_regression(X[others], y[others])
-    assert fit.converged or n_classes > 2  # Else the estimator warns.
-    if fit.converged:
-        assert_allclose(fit.coef, expected.coef, atol=0.02)
+    assert fit.converged
+    assert_allclose(fit.coef, expected.coef, atol=0.02)

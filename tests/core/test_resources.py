@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import coterie
-from coterie.core import _resources
-from coterie.core._encoding import encode_values
+from coterie.core._data import _resources
+from coterie.core._data._encoding import encode_values
 from helpers import assert_ctrl_c_stops, run_python
 
 MB = 1 << 20

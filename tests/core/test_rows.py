@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from coterie.core._rows import as_rows
+from coterie.core._data._rows import as_rows
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 5, 6], [0, 0, 0]])
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from coterie import core, reference
-from coterie.core._waiting import interruptibly
+from coterie.core._data._waiting import interruptibly
 from coterie.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid, Spectrum, Subsequence
 from helpers import (
     assert_ctrl_c_stops,

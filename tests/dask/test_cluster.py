@@ -14,8 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import coterie
 import coterie.dask
-from coterie._blockwise import _lloyd
 from coterie.cli import main
+from coterie.core._blockwise import _lloyd
 from helpers import blobs
 
 # Dask leaves sockets to the garbage collector when a worker dies.

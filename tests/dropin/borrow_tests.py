@@ -14,7 +14,7 @@ from namesakes import namesakes
 from sklearn.neighbors._base import KNeighborsMixin
 
 import coterie
-from coterie._estimator import Estimator
+from coterie._base._estimator import Estimator
 from coterie.neighbors._search import NeighborsEstimator
 
 LEAST_SHARE = 0.9

@@ -76,3 +76,8 @@ def test_new_categories_and_values_beyond_the_range():
 def test_bad_input(column, params, message):
     with pytest.raises(ValueError, match=message):
         pairwise_distances(pd.DataFrame({"x": column}), metric="gower", **params)
+
+
+def test_a_series_of_weights_goes_by_name():
+    table, weights = pd.DataFrame({"a": [0.0, 1], "b": [0.0, 0]}), pd.Series({"b": 0, "a": 1})
+    assert pairwise_distances(table, metric="gower", w=weights)[0, 1] == 1

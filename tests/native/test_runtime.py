@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import coterie
 from coterie import core
 from coterie._native import extension
-from coterie.core._resources import thread_count
+from coterie.core._data._resources import thread_count
 from helpers import blobs, run_python
 
 

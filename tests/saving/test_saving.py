@@ -75,7 +75,9 @@ def test_a_model_comes_back_whole(name, path):
     assert_same(zoo.answers(model, rows), zoo.answers(loaded, rows))
 
 
-@pytest.mark.parametrize("name", zoo.CASES)
+@pytest.mark.parametrize(
+    "name", sorted({file.stem for file in FORMAT_1.glob("*.npz")} - {"answers"})
+)
 def test_files_of_format_1_give_the_answers_that_they_gave(name):
     model, rows = coterie.load(FORMAT_1 / f"{name}.npz"), zoo.cases()[name][1]
     with np.load(FORMAT_1 / "answers.npz") as expected:

@@ -22,6 +22,7 @@ SOUND = {
     "Y": X[:5],
     "bounds": (1.0, 9.0),
     "centers": X[:3],
+    "clusters": tuple(core.hdbscan(X, 3)),
     "components": X[:2],
     "dissimilar": X[7:],
     "eps": 2.0,

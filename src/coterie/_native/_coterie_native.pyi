@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterable
 from numpy import float64, int32
 from numpy.typing import NDArray
 
-from coterie._types import (
+from coterie._common import (
     C45Tree,
     ClusterDistances,
     Flags,
@@ -15,14 +15,14 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core import _cart as cart
 from coterie.core._batch import Batch
-from coterie.core._bregman import Comparison
-from coterie.core._fitted_tree import Tree as CartTree
+from coterie.core._data import Rows
 from coterie.core._kernels import Gram
-from coterie.core._metrics import Pairs
+from coterie.core._metric import Pairs
 from coterie.core._neighbors import Tree
-from coterie.core._rows import Rows
+from coterie.core._prototypes import Comparison
+from coterie.core._tree import Tree as CartTree
+from coterie.core._tree import _cart as cart
 
 _Doubles = NDArray[float64]
 _Ints = NDArray[int32]
@@ -49,6 +49,10 @@ def unit_row_factors(
 def distance_matrix(
     given: Pairs, out: Floats, deciding: bool, n_threads: int, progress: Progress
 ) -> None: ...
+
+# linalg.pxi
+
+def multiply(A: Rows, B: Rows, transposed: bool, out: _Doubles, n_threads: int) -> None: ...
 
 # neighbors.pxi
 
@@ -155,6 +159,11 @@ def kmeans_plusplus(
     n_threads: int,
     progress: Progress,
 ) -> None: ...
+def has_settled(n_refilled: int, shift: float, limit: float) -> bool: ...
+def costliest_rows(
+    labels: _Ints, costs: _Doubles, weights: _Doubles | None, centers: _Doubles | None, rows: _Ints
+) -> int: ...
+def refill_targets(donors: _Ints, sizes: Indices, targets: _Ints) -> None: ...
 
 # prototypes.pxi
 
@@ -215,6 +224,8 @@ def expectation_maximization(
     n_threads: int,
     progress: Progress,
 ) -> tuple[int, bool, bool]: ...
+def find_safer_means(step: MixtureStep, ridge: float, given: Mixture, means: _Doubles) -> bool: ...
+def has_converged(earlier: float, bound: float, tol: float) -> bool: ...
 
 # batch.pxi
 

@@ -3,6 +3,7 @@
 
 include "runtime.pxi"
 include "distances.pxi"
+include "linalg.pxi"
 include "neighbors.pxi"
 include "density.pxi"
 include "kmeans.pxi"

@@ -37,7 +37,6 @@ cdef dict METRIC_KINDS = {
     "hamming": HAMMING,
     "jaccard": JACCARD,
     "arc": ARC,
-    "dot": DOT,
     "gower": GOWER,
     "precomputed": PRECOMPUTED,
     "callback": CALLBACK,
@@ -45,7 +44,7 @@ cdef dict METRIC_KINDS = {
 
 
 cdef class PairsCall(Call):
-    """A call on a `coterie.core._metrics.Pairs`. Its values will be compared, by default."""
+    """A call on a `coterie.core._metric._metrics.Pairs`. Its values will be compared, by default."""
 
     cdef pairs source
     cdef object compute_block

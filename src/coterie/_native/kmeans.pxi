@@ -18,6 +18,20 @@ cdef extern from "kmeans/kmeans.h" nogil:
         double inertia
         int64_t n_iter, n_occupied
 
+    ctypedef struct assignment:
+        int64_t n, k, d
+        const int32_t *labels
+        const double *costs
+        const double *weights
+        const double *centers
+
+    bint c_has_settled "has_settled"(int64_t, double, double)
+    status c_costliest_rows "DISPATCH(costliest_rows)"(
+        const context *, const assignment *, int32_t *, int64_t *
+    )
+    void c_refill_targets "DISPATCH(refill_targets)"(
+        const int32_t *, int64_t, int64_t *, int64_t, int32_t *
+    )
     status c_nearest_center "DISPATCH(nearest_center)"(
         context *, const kmeans_problem *, const double *, int32_t *, double *
     )
@@ -104,3 +118,26 @@ def kmeans_plusplus(
         else:
             result = c_kmeans_plusplus(&call.ctx, &problem, n_trials, c_uniforms, c_chosen)
     call.finish(result)
+
+
+def has_settled(int64_t n_refilled, double shift, double limit):
+    return c_has_settled(n_refilled, shift, limit)
+
+
+def costliest_rows(labels, costs, weights, centers, rows):
+    cdef Call call = Call(1)
+    cdef int64_t n = len(labels), k = len(rows), count = 0
+    cdef int64_t d = 0 if centers is None else centers.shape[1]
+    cdef assignment given = assignment(
+        n, k, d, ints(labels, n), doubles(costs, n), doubles(weights, n), doubles(centers, k * d)
+    )
+    cdef int32_t *c_rows = out_ints(rows, k)
+    with nogil:
+        result = c_costliest_rows(&call.ctx, &given, c_rows, &count)
+    call.finish(result)
+    return count
+
+
+def refill_targets(donors, sizes, targets):
+    cdef int64_t count = len(donors), k = len(sizes)
+    c_refill_targets(ints(donors, count), count, out_longs(sizes, k), k, out_ints(targets, count))

@@ -47,6 +47,10 @@ cdef extern from "mixture/mixture.h" nogil:
     status c_maximize "DISPATCH(maximize)"(
         const context *, const moments *, double, mixture *, c_bool *
     )
+    bint c_find_safer_means "DISPATCH(find_safer_means)"(
+        const moments *, const mixture *, double, double *
+    )
+    bint c_has_converged "has_converged"(double, double, double)
     status c_em_step "DISPATCH(em_step)"(
         const context *, const weighted_rows *, const memberships *, double, mixture *, double *,
         c_bool *
@@ -60,7 +64,7 @@ cdef dict COVARIANCE_KINDS = {"full": FULL, "tied": TIED, "diag": DIAGONAL, "sph
 
 
 cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
-    """The view of a `coterie._types.Mixture`, or of the first of `count` that are stacked."""
+    """The view of a `coterie._common._types.Mixture`, or of the first of `count` that are stacked."""
     cdef mixture model
     model.kind = COVARIANCE_KINDS[given.covariance_type]
     model.k, model.d = given.means.shape[-2:]
@@ -123,6 +127,16 @@ def maximize(step, double ridge, given, int n_threads):
         result = c_maximize(&call.ctx, &found, ridge, &model, &collapsed)
     call.finish(result)
     return collapsed
+
+
+def find_safer_means(step, double ridge, given, means):
+    cdef mixture model = mixture_of(given, 0)
+    cdef moments found = moments_of(step, &model, 0)
+    return c_find_safer_means(&found, &model, ridge, out_doubles(means, model.k * model.d))
+
+
+def has_converged(double earlier, double bound, double tol):
+    return c_has_converged(earlier, bound, tol)
 
 
 def mixture_from_labels(rows, weights, labels, double ridge, given, int n_threads):

@@ -136,7 +136,7 @@ cdef dtype dtype_of(array) except *:
 
 
 cdef matrix view_of(rows) except *:
-    """The view of a `coterie.core._rows.Rows`."""
+    """The view of a `coterie.core._data._rows.Rows`."""
     cdef matrix X
     X.n_rows, X.n_cols = rows.shape
     X.type = dtype_of(rows.values)

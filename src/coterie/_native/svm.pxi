@@ -65,7 +65,7 @@ cdef dict FACTOR_KINDS = {
 
 
 cdef class KernelCall(Call):
-    """A call on a `coterie.core._kernels.Gram`."""
+    """A call on a `coterie.core._kernels._gram.Gram`."""
 
     cdef mercer_kernel kernel
 

@@ -7,11 +7,11 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._saving._archive import read_archive, write_archive
-from coterie._saving._checks import check_table_model
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
 from coterie._tables._model import TableModel
+from coterie._tables._saved import check_table_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

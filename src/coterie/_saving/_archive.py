@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie._atomic import replacing
+from coterie._common import replacing
 from coterie._config import __version__
 
 FORMAT = "coterie-model"

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from coterie._base import is_fitted
 from coterie._saving._archive import Arrays
-from coterie._saving._checks import check_state, is_fitted
 from coterie._saving._encoding import is_state
 from coterie._saving._kinds import BIT_GENERATORS, RECORDS, SPARSE, classes
-from coterie.core._metrics import Metric
-from coterie.core._rows import check_compressed
-from coterie.core._slow_metrics import slow_metric
+from coterie.core._data import check_compressed
+from coterie.core._metric import Metric, slow_metric
 
 
 class Decoder:
@@ -64,7 +63,7 @@ class Decoder:
             if not is_state(name, kind):
                 raise ValueError(f"{kind.__name__} has no attribute {name!r}")
         vars(model).update(state)
-        check_state(model)
+        model._check_saved()
         if is_fitted(model):
             model._rebuild()
         return model

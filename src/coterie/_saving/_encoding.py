@@ -9,9 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from coterie._saving._archive import Arrays
-from coterie._saving._checks import check_state
 from coterie._saving._kinds import BIT_GENERATORS, RECORDS, classes, saved_name
-from coterie.core._metrics import Metric
+from coterie.core._metric import Metric
 
 
 def is_state(name: str, kind: Any) -> bool:
@@ -99,7 +98,7 @@ class Encoder:
         state = {key: value for key, value in vars(model).items() if is_state(key, classes()[name])}
         encoded = self._named(state, where)
         try:
-            check_state(model)
+            model._check_saved()
         except (AttributeError, TypeError, ValueError) as fault:
             raise ValueError(
                 f"{where} has been changed since its fit and would not load ({fault}); fit it again"

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from coterie._base import public_estimators
+from coterie._common import C45Tree, DensityClusters
 from coterie._tables._model import TableModel
-from coterie._types import C45Tree, DensityClusters
-from coterie.core._bregman import Divergence
-from coterie.core._fitted_tree import Tree
+from coterie.core._prototypes import Divergence
+from coterie.core._tree import Tree
+from coterie.kernels._algebra import Kernel
+from coterie.kernels._basic import _Basic
 
 RECORDS: dict[str, Any] = {
     "C45Tree": C45Tree,
@@ -34,12 +37,10 @@ BIT_GENERATORS = {
 @functools.cache
 def classes() -> dict[str, Any]:
     """The estimators and kernels, by name."""
-    from coterie._saving._checks import CHECKS
-    from coterie.kernels import _algebra, _basic
-
-    kernels = [*_algebra.Kernel.__subclasses__(), *_basic._Basic.__subclasses__()]
+    kernels = [*Kernel.__subclasses__(), *_Basic.__subclasses__()]
     own = [kind for kind in kernels if kind.__module__.startswith("coterie.")]
-    return {kind.__name__: kind for kind in [*CHECKS, *own] if kind.__name__[0] != "_"}
+    named = {kind.__name__: kind for kind in [*public_estimators(), *own]}
+    return {name: kind for name, kind in named.items() if not name.startswith("_")}
 
 
 def saved_name(model: object) -> str | None:

@@ -92,5 +92,9 @@ def _as_csv(text: str, defaults: list[str], title: str) -> str:
         return ",".join(cells)
 
     if "{" in text:
+        if re.search(r"(?m),[ \t]*\{[\d.eE+-]+\}[ \t\r]*$", text):
+            raise ValueError(f"{title} gives its rows weights, as in {{3}}; take those off")
         text = re.sub(r"(?m)^[ \t]*\{(.*)\}", fill_in, text)
+    if "\t" in text and not any(map(text.__contains__, ",'\"")):  # Weka takes tabs for commas.
+        text = re.sub(r"(?<=\S)[ \t]*\t[ \t]*(?=[^\s%])", ",", text)
     return _QUOTED_OR_COMMENT.sub(requote, text) if any(map(text.__contains__, "'\"%")) else text

@@ -10,15 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie._blockwise._blocks import spans_of
+from coterie._common import Doubles, Floats
 from coterie._tables import _spelling as spelling
 from coterie._tables._census import Census, grouped_by, take_census
 from coterie._tables._model import Column, Levels, places_among, split_item
 from coterie._tables._spelling import Marks, as_flags, matches, stored_cells, trimmed
 from coterie._tables._table import FileFormat, Table, is_text_type, map_in_order
-from coterie._types import Doubles, Floats
-from coterie.core._column_kinds import kind_of_type
-from coterie.core._rows import starts_of
+from coterie.core._blockwise import spans_of
+from coterie.core._data import kind_of_type, starts_of
 
 _MOST_TITLE_ROWS = 10
 _ROWS_CHECKED_FOR_ZEROS = 10_000

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coterie._common import Floats
 from coterie._tables._cells import Cells, sparse_column
 from coterie._tables._census import SAMPLED_ROWS
-from coterie._tables._model import Column
+from coterie._tables._model import Column, split_item
 from coterie._tables._table import Table
-from coterie._types import Floats
 
 # "id", "Customer ID", "customerId" and "id_shop", but not "acid" or "COVID".
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](Id|ID)$")
@@ -27,7 +27,7 @@ _MOST_SAMPLED_CELLS = 1 << 22
 _MOST_SPREAD_LEVELS = 100
 _MOST_LISTED = 30
 # An Arrow type's name, up to its size or unit, is a reason to leave a column out.
-_TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?([a-z]+)")
+_TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
 
 
 class Selection(NamedTuple):
@@ -60,6 +60,8 @@ def choose_columns(
     reasons = dict.fromkeys(range(len(table.names)) if asked else (), "not in --columns")
     for place in asked:
         del reasons[place]
+    # A report names the items of a list, as in vector[3]. A list is used whole or not at all.
+    exclude = [name if name in table.names else split_item(name)[0] for name in exclude]
     reasons |= dict.fromkeys(named_places(table, exclude, "--exclude"), "excluded") | dict(roles)
     candidates = [place for place in asked or range(len(table.names)) if place not in reasons]
     columns = []

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from coterie._common import Indices
 from coterie._tables._table import is_blank, map_in_order, without_blank_rows
-from coterie._types import Indices
 
 # The delimiter of columns that are parted by runs of spaces and tabs.
 WHITESPACE = "whitespace"

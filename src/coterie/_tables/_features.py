@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie._blockwise._scratch import scratch_array
+from coterie._common import Flags, Floats, Indices, Progress
 from coterie._tables._cells import Block, Cells
+from coterie._tables._delimited import remedy_for_tabs
 from coterie._tables._model import Column, is_sparse
-from coterie._types import Flags, Floats, Indices, Progress
+from coterie.core._data import scratch_array
 
 _MOST_CHECKED_FOR_TOTALS = 1 << 20
 
@@ -57,7 +58,7 @@ def read_features(
         worst = max(counts, key=counts.__getitem__)
         raise ValueError(
             f"every row has a missing cell, most of all in {worst!r}; --exclude that column, or "
-            "--impute"
+            f"--impute{remedy_for_tabs(table.delimiter)}"
         )
     if not sparse and 3 < n_kept <= _MOST_CHECKED_FOR_TOTALS and _ends_in_totals(X[:n_kept]):
         table.notices.append("the last row is the sum of the others; if it is a total, remove it")

@@ -11,16 +11,19 @@ import pyarrow.compute as pc
 
 from coterie._tables._spelling import Marks, as_flags, bare_numbers, matches, parse_numbers
 from coterie._tables._table import Table, map_in_order, stored_table
-from coterie.core._rows import MAX_LENGTH, starts_of
+from coterie.core._data import MAX_LENGTH, starts_of
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
 _ROW = re.compile(r"[-+\d.,eE]+(\s+(qid|\d+):[-+\d.eE]+)*")
+_ENDS_IN_TIME = re.compile(r"[^:]*(\s+([01]?\d|2[0-4]):[0-5]\d)+")
 _SCHEMA = pa.schema([("label", pa.string()), ("features", pa.string())])
 
 
 def is_libsvm(lines: list[str]) -> bool:
     rows = [row for line in lines if (row := line.partition("#")[0].strip())]
-    return any(":" in row for row in rows) and all(map(_ROW.fullmatch, rows))
+    # Times of day have a colon too.
+    are_times = all(_ENDS_IN_TIME.fullmatch(row) for row in rows)
+    return any(":" in row for row in rows) and all(map(_ROW.fullmatch, rows)) and not are_times
 
 
 def read_libsvm(pieces: Iterable[str], title: str, scratch: Path) -> Table:

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie._blockwise._blocks import spans_of
-from coterie._types import Doubles, Indices, Labels, Table
-from coterie.core._column_kinds import column_names, read_column
-from coterie.core._metrics import takes_sparse
-from coterie.core._resources import require_memory
+from coterie._common import Doubles, Indices, Labels, Table
+from coterie.core._blockwise import spans_of
+from coterie.core._data import column_names, read_column, require_memory
+from coterie.core._metric import takes_sparse
 
 # The label of a row that has a missing cell, or whose group has no model. Noise is -1.
 UNLABELLED = np.iinfo(np.int32).min

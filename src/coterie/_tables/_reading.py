@@ -10,12 +10,12 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from coterie._blockwise._blocks import spans_of
 from coterie._tables import _arff, _libsvm
 from coterie._tables._delimited import read_batches
 from coterie._tables._layout import find_layout
 from coterie._tables._parquet import read_parquet
 from coterie._tables._table import FileFormat, Table, batch_bytes, stored_table
+from coterie.core._blockwise import spans_of
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 CODECS = {".gz": "gzip", ".zst": "zstd"}
@@ -135,6 +135,11 @@ def _read_text(file: TextIO, suffix: str, title: str, form: FileFormat, scratch:
     if not form.delimiter and (suffix in _libsvm.SUFFIXES or _libsvm.is_libsvm(sample)):
         return _libsvm.read_libsvm(_pieces(head, file, 1), title, scratch)
     layout = find_layout(sample, form, title)
+    if not form.delimiter and layout.delimiter == "\t" and _has_doubled_tabs(sample):
+        layout.notices.append(
+            "two tabs in a row are read as a missing cell; if they only line the columns up, give "
+            "--delimiter whitespace"
+        )
     pieces = _pieces(iter(sample[layout.n_lines_above :]), file, len(layout.names))
     return stored_table(
         read_batches(map(str.encode, pieces), layout, title),
@@ -144,3 +149,9 @@ def _read_text(file: TextIO, suffix: str, title: str, form: FileFormat, scratch:
         is_text=True,
         notices=layout.notices,
     )
+
+
+def _has_doubled_tabs(lines: list[str]) -> bool:
+    """Whether the rows differ in their number of tabs, but not in their number of filled cells."""
+    rows = [line.strip("\r\n").split("\t") for line in lines if line.strip()]
+    return len({sum(map(bool, row)) for row in rows}) == 1 < len({len(row) for row in rows})

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from coterie._blockwise._blocks import spans_of
+from coterie._common import Doubles, Floats, Indices, Table
 from coterie._tables._model import Column, TableModel, is_sparse
-from coterie._types import Doubles, Floats, Indices, Table
+from coterie.core._blockwise import spans_of
 
 
 def _strips(X: Floats) -> Iterator[Doubles]:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from coterie._common import Doubles, Flags
 from coterie._tables._model import MISSING_WORDS, SECONDS_PER_DAY, days_of_text
-from coterie._types import Doubles, Flags
 
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

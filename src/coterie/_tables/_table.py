@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coterie.core._resources import available_memory
+from coterie.core._data import available_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -13,14 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from coterie._atomic import replacing
-from coterie._blockwise._blocks import spans_of
+from coterie._common import Labels, replacing
 from coterie._tables._delimited import WHITESPACE
 from coterie._tables._model import UNLABELLED
 from coterie._tables._reading import PARQUET_SUFFIXES
 from coterie._tables._spelling import as_strings
 from coterie._tables._table import Table, batch_bytes, map_in_order
-from coterie._types import Labels
+from coterie.core._blockwise import spans_of
 
 STANDARD = Path("-")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")

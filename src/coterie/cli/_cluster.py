@@ -6,14 +6,12 @@ from typing import Any
 
 import click
 
+from coterie._tables._adapting import metric_traits, takes_mixed_tables
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
-from coterie.cli._fitting import (
-    DISTRIBUTED,
-    Choosing,
-)
+from coterie.cli._fitting import DISTRIBUTED, Choosing
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator
 from coterie.cli._running import plan, run_jobs
@@ -35,13 +33,7 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
 @options.writing
-@click.option(
-    "--method",
-    type=click.Choice(list(methods.CLUSTERERS)),
-    default="kmeans",
-    metavar="NAME",
-    help=f"{', '.join(methods.CLUSTERERS)}. [default: kmeans]",
-)
+@click.option("--method", cls=methods.MethodOption, classifying=False, default="kmeans")
 @click.option(
     "-k",
     callback=_count_or_auto,
@@ -116,7 +108,7 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     them. The exit status is 1 if any file or group could not be clustered.
     """
     given["flags"]["eps"], given["eps_has_unit"] = _reach(given["eps"])
-    template = build_estimator(methods.CLUSTERERS, given)
+    template = build_estimator(methods.known_methods(classifying=False), given)
     choosing = _settle_count(template, given)
     _check_combination(template, given)
     jobs = plan(
@@ -156,11 +148,11 @@ def _settle_count(template: Any, given: dict[str, Any]) -> Choosing | None:
     elif k is None and getattr(template, name) is not None:
         raise click.UsageError(f"--method {method} needs -k: a number of clusters, or auto")
     elif k == "auto":
-        if method in ("kmeans", "kmedians", "bregman") and template.n_init == "auto":
+        if getattr(template, "_starts_decide", False) and template.n_init == "auto":
             template.n_init = _STARTS_WHEN_CHOOSING
         return Choosing(
             given["max_k"],
-            given["criterion"] or ("bic" if method == "mixture" else "silhouette"),
+            given["criterion"] or ("bic" if hasattr(template, "bic") else "silhouette"),
             given["seed"],
         )
     else:
@@ -186,11 +178,11 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             "--criterion bic is for --method mixture",
         ),
         (
-            given["criterion"] not in (None, "silhouette") and methods.takes_mixed_tables(template),
+            given["criterion"] not in (None, "silhouette") and takes_mixed_tables(template),
             "only --criterion silhouette can measure by --metric gower",
         ),
         (
-            given["eps_has_unit"] and template.metric != "haversine",
+            given["eps_has_unit"] and not metric_traits(template).on_sphere,
             "--eps takes a length only under --metric haversine; give it a bare number",
         ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),

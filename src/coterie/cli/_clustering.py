@@ -7,27 +7,21 @@ from typing import Any
 import numpy as np
 
 import coterie
-from coterie._blockwise._blocks import must_stream
-from coterie._blockwise._scratch import scratch_array
+from coterie._common import Labels
+from coterie._tables._adapting import metric_traits, takes_mixed_tables
 from coterie._tables._cells import Cells
 from coterie._tables._columns import named_places
 from coterie._tables._features import group_keys
 from coterie._tables._model import UNLABELLED, Column, TableModel
 from coterie._tables._scaling import learn_scaling, rows_by_group
 from coterie._tables._writing import Output, check_output, write_labelled
-from coterie._types import Labels
-from coterie.cli import _methods as methods
 from coterie.cli._describing import count_labels, draw, sample_of, summary_of
-from coterie.cli._fitting import (
-    Choosing,
-    choose_count,
-    fit_by_group,
-    fit_whole,
-    start_from_sample,
-)
+from coterie.cli._fitting import Choosing, choose_count, fit_by_group, fit_whole, start_from_sample
 from coterie.cli._preparing import Prepared, prepare
 from coterie.cli._report import MOST_GROUPS_SHOWN, Report
 from coterie.cli._running import Job
+from coterie.core._blockwise import must_stream
+from coterie.core._data import scratch_array
 
 # The mean radius, as the International Union of Geodesy and Geophysics defines it.
 EARTH_RADIUS_KM = 6371.0088
@@ -65,7 +59,7 @@ def cluster_file(
         "unlabelled": len(labels) - sum(count_labels(labels).values()),
         "output": str(output.path),
     }
-    if getattr(template, "metric", None) == "haversine" and hasattr(template, "eps"):
+    if metric_traits(template).on_sphere and hasattr(template, "eps"):
         km = template.eps * EARTH_RADIUS_KM
         report["eps"] = {"radians": template.eps, "km": km}
         if not given["eps_has_unit"]:
@@ -98,7 +92,7 @@ def _cluster_whole(
     if isinstance(given["k"], int) and given["k"] > X.shape[0]:
         raise ValueError(f"-k {given['k']} is more than the {X.shape[0]} usable rows; lower it")
     model = learn_scaling(
-        X, prepared.columns, prepared.scale, given["impute"], methods.takes_mixed_tables(estimator)
+        X, prepared.columns, prepared.scale, given["impute"], takes_mixed_tables(estimator)
     )
     model.normalize(X, 0)
     encoded = model.encode(X, estimator)
@@ -130,7 +124,7 @@ def _cluster_whole(
         if hasattr(estimator, own)
     }
     if picture:
-        draw(sample, picture, methods.takes_mixed_tables(estimator))
+        draw(sample, picture, takes_mixed_tables(estimator))
         report["plot"] = str(picture)
     return model, labels, report
 
@@ -145,7 +139,7 @@ def _cluster_groups(
         prepared.columns,
         prepared.scale,
         given["impute"],
-        methods.takes_mixed_tables(estimator),
+        takes_mixed_tables(estimator),
         groups,
     )
     model.normalize(X, groups)

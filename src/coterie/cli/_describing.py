@@ -9,10 +9,10 @@ import click
 import numpy as np
 
 import coterie
-from coterie._atomic import replacing
-from coterie._blockwise._blocks import spans_of
+from coterie._common import Indices, Labels, Table, replacing
 from coterie._tables._model import UNLABELLED, TableModel, is_sparse
-from coterie._types import Indices, Labels, Table
+from coterie.core._blockwise import spans_of
+from coterie.core._metric import traits_of
 
 _MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
@@ -96,7 +96,10 @@ def summary_of(sample: Sample, estimator: Any) -> Any:
     )
     if getattr(estimator, "linkage", None) == "bregman":
         metric, params = "euclidean", {}
-    elif metric != "gower" and not is_sparse(sample.measured) and np.isnan(sample.measured).any():
+    elif (
+        not (traits_of(metric).takes_holes or is_sparse(sample.measured))
+        and np.isnan(sample.measured).any()
+    ):
         metric, params = "nan_euclidean", {}
     summary = coterie.cluster_summary(
         sample.raw,

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import coterie
-from coterie._blockwise._blocks import spans_of
-from coterie._blockwise._scratch import scratch_array
+from coterie._common import GroupFits, Indices, Labels, Table
+from coterie._tables._adapting import copy_with, finds_biclusters
 from coterie._tables._model import UNLABELLED, is_sparse
 from coterie._tables._scaling import rows_by_group
-from coterie._types import GroupFits, Indices, Labels, Table
-from coterie.cli._methods import copy_with, finds_biclusters
 from coterie.cli._report import Report
+from coterie.core._blockwise import spans_of
+from coterie.core._data import scratch_array
 
 DISTRIBUTED = ("kmeans", "mixture", "dbscan")
 # Comparing counts takes a fit for each, and a silhouette's time is quadratic.

@@ -6,49 +6,38 @@ from typing import Any
 
 import click
 
-import coterie
-from coterie._tables._model import Column
-from coterie.core._gower import weights_by_column
+from coterie._tables._adapting import takes_holes
 
-CLUSTERERS = {
-    "kmeans": "KMeans",
-    "minibatch": "MiniBatchKMeans",
-    "bisecting": "BisectingKMeans",
-    "kmedians": "KMedians",
-    "kmedoids": "KMedoids",
-    "bregman": "BregmanKMeans",
-    "isodata": "ISODATA",
-    "mixture": "GaussianMixture",
-    "dbscan": "DBSCAN",
-    "hdbscan": "HDBSCAN",
-    "grid": "GridClustering",
-    "agglomerative": "AgglomerativeClustering",
-    "divisive": "DivisiveClustering",
-    "consensus": "ConsensusClustering",
-    "biclusters": "ChengChurch",
-}
-CLASSIFIERS = {
-    "tree": "DecisionTreeClassifier",
-    "c45": "C45Classifier",
-    "mars": "MARSClassifier",
-    "knn": "KNeighborsClassifier",
-    "svm": "SVC",
-    "linear-svm": "LinearSVC",
-    "logistic": "LogisticRegression",
-    "perceptron": "Perceptron",
-}
-# The other metrics, such as cosine or jaccard, give the origin a meaning, or scale by themselves.
-_SCALED_METRICS = (
-    "euclidean",
-    "sqeuclidean",
-    "nan_euclidean",
-    "l2",
-    "manhattan",
-    "cityblock",
-    "l1",
-    "chebyshev",
-    "minkowski",
-)
+
+def known_methods(*, classifying: bool) -> dict[str, Any]:
+    """The classifiers or the clusterers, by the name that each declares for --method."""
+    from sklearn.base import ClassifierMixin
+
+    from coterie._base import public_estimators
+
+    return {
+        kind._method: kind
+        for kind in public_estimators()
+        if kind._method and issubclass(kind, ClassifierMixin) == classifying
+    }
+
+
+class MethodOption(click.Option):
+    """--method. It looks the estimators up on use, so that other commands do not import them."""
+
+    def __init__(self, *names: Any, classifying: bool, **settings: Any) -> None:
+        super().__init__(*names, metavar="NAME", **settings)
+        self.classifying = classifying
+
+    def choice(self) -> click.Choice[str]:
+        return click.Choice(sorted(known_methods(classifying=self.classifying)))
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        return self.choice().convert(value, self, ctx)
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        self.help = f"{', '.join(self.choice().choices)}. [default: {self.default}]"
+        return super().get_help_record(ctx)
 
 
 def count_name(estimator: Any) -> str | None:
@@ -57,20 +46,18 @@ def count_name(estimator: Any) -> str | None:
 
 
 def build(
-    methods: Mapping[str, str],
+    methods: Mapping[str, Any],
     method: str,
     flags: Mapping[str, Any],
     settings: Sequence[str],
     shared: Mapping[str, Any],
 ) -> Any:
     """`flags` must apply to the method, while `shared` parameters are set where they exist."""
-    estimator = getattr(coterie, methods[method])()
+    estimator = methods[method]()
     known = estimator.get_params()
     given = {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() - known.keys():
-        others = [
-            other for other, kind in methods.items() if hasattr(getattr(coterie, kind)(), name)
-        ]
+        others = [other for other, kind in methods.items() if hasattr(kind(), name)]
         raise click.UsageError(
             f"--{name.replace('_', '-')} is not for --method {method}, but for {', '.join(others)}"
         )
@@ -107,53 +94,9 @@ def parsed(text: str) -> Any:
         return text
 
 
-def finds_biclusters(estimator: Any) -> bool:
-    return isinstance(estimator, coterie.ChengChurch)
-
-
-def takes_mixed_tables(estimator: Any) -> bool:
-    """Whether it takes text and missing cells as they are."""
-    return getattr(estimator, "metric", None) == "gower" or hasattr(
-        estimator, "categorical_features"
-    )
-
-
-def default_scale(estimator: Any, is_array: bool) -> str:
-    metric = getattr(estimator, "metric", getattr(estimator, "divergence", "euclidean"))
-    if metric == "haversine":
-        return "degrees"
-    unscaled = is_array or takes_mixed_tables(estimator) or finds_biclusters(estimator)
-    return "standard" if metric in _SCALED_METRICS and not unscaled else "none"
-
-
 def check_imputing(estimator: Any, impute: str | None) -> None:
-    takes_holes = (
-        takes_mixed_tables(estimator)
-        or finds_biclusters(estimator)
-        or getattr(estimator, "metric", None) == "nan_euclidean"
-    )
-    if impute == "method" and not takes_holes:
+    if impute == "method" and not takes_holes(estimator):
         raise click.UsageError(
             "--impute method needs a tree, biclusters, or --metric gower or nan_euclidean; use "
             "mean or median"
         )
-
-
-def copy_with(estimator: Any, **changes: Any) -> Any:
-    """An unfitted copy. scikit-learn's `clone` would make --help wait for its import."""
-    return type(estimator)(**estimator.get_params(deep=False) | changes)
-
-
-def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
-    """An unfitted copy that knows which of these columns are text."""
-    model = copy_with(estimator)
-    text = [at for at, column in enumerate(columns) if column.levels is not None]
-    if text and hasattr(model, "categorical_features"):
-        model.categorical_features = text
-    elif text and takes_mixed_tables(model):
-        model.metric_params = {**(model.metric_params or {}), "categorical": text}
-    weights = (getattr(model, "metric_params", None) or {}).get("w")
-    if isinstance(weights, dict):  # The estimator will see no names.
-        by_column = weights_by_column(weights, [column.name for column in columns], len(columns))
-        model.metric_params = {**model.metric_params, "w": by_column}
-    return model

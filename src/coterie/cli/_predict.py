@@ -9,8 +9,7 @@ import click
 import numpy as np
 
 import coterie
-from coterie._blockwise._scratch import scratch_array
-from coterie._progress import progress_bar
+from coterie._common import Floats, Indices, progress_bar
 from coterie._tables._cells import Cells, sparse_column
 from coterie._tables._columns import choose_columns
 from coterie._tables._features import count_missing, group_keys, missing_by_name
@@ -23,11 +22,11 @@ from coterie._tables._model import (
     respelled,
 )
 from coterie._tables._writing import Output, check_output, write_labelled
-from coterie._types import Floats, Indices
 from coterie.cli import _options as options
 from coterie.cli._describing import count_labels
 from coterie.cli._report import Report, unlabelled_notices
 from coterie.cli._running import MISTAKES, Job, plan, run_jobs, shows_progress
+from coterie.core._data import scratch_array
 
 
 @click.command()

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie._progress import progress_bar
+from coterie._common import progress_bar
+from coterie._tables._adapting import default_scale, fresh_copy, metric_traits, takes_mixed_tables
 from coterie._tables._cells import Cells
 from coterie._tables._columns import choose_columns
 from coterie._tables._features import Features, read_features
@@ -24,7 +25,7 @@ class Prepared(NamedTuple):
     report: Report
 
 
-def build_estimator(known: Mapping[str, str], options: dict[str, Any]) -> Any:
+def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
     """Also settles the seed."""
     if options["seed"] is None:
         options["seed"] = int(np.random.default_rng().integers(2**31))
@@ -37,7 +38,7 @@ def build_estimator(known: Mapping[str, str], options: dict[str, Any]) -> Any:
         known, options["method"], options["flags"], options["settings"], shared
     )
     methods.check_imputing(estimator, options["impute"])
-    if getattr(estimator, "metric", None) == "gower":  # It is made for tables with holes.
+    if metric_traits(estimator).takes_categories:  # Mixed tables usually have holes.
         options["impute"] = options["impute"] or "method"
     return estimator
 
@@ -53,7 +54,7 @@ def prepare(
     """`keys` are the columns that have the `role` of groups or of the target."""
     table, roles = cells.table, {key.place: role for key in keys}
     columns, left_out = choose_columns(
-        cells, options["columns"], options["exclude"], roles, methods.takes_mixed_tables(template)
+        cells, options["columns"], options["exclude"], roles, takes_mixed_tables(template)
     )
     if options["save_model"]:
         for place in {column.place for column in columns}:
@@ -70,7 +71,7 @@ def prepare(
     )
     # Arrays, embeddings and sparse rows have been scaled already, if they are to be.
     is_array = table.array is not None or all(column.item is not None for column in columns)
-    scale = methods.default_scale(template, is_array)
+    scale = default_scale(template, is_array)
     scale = scale if scale == "degrees" else options["scale"] or scale
     if scale == "degrees":
         _check_places(columns, features)
@@ -84,7 +85,7 @@ def prepare(
         "method": options["method"],
         "seed": options["seed"],
     }
-    return Prepared(methods.fresh_copy(template, columns), columns, features, scale, report)
+    return Prepared(fresh_copy(template, columns), columns, features, scale, report)
 
 
 def _check_places(columns: list[Column], features: Features) -> None:

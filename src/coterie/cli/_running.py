@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import click
 import pyarrow as pa
 
-from coterie._atomic import folder_beside
+from coterie._common import folder_beside
 from coterie._tables._cells import Cells
 from coterie._tables._reading import PARQUET_SUFFIXES, read_table, unpacked_name
 from coterie._tables._table import FileFormat
 from coterie._tables._writing import STANDARD, TEXT_SUFFIXES
 from coterie.cli._report import Report, show
-from coterie.core._resources import thread_count
+from coterie.core._data import thread_count
 
 # Estimators raise TypeError for a parameter that does not suit another.
 MISTAKES = (ValueError, TypeError, MemoryError, OSError, pa.ArrowException)

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import coterie
-from coterie._progress import progress_bar
+from coterie._common import Indices, Table, progress_bar
+from coterie._tables._adapting import copy_with, takes_mixed_tables
 from coterie._tables._cells import Cells
 from coterie._tables._model import Column, TableModel, respelled
 from coterie._tables._scaling import learn_scaling
-from coterie._types import Indices, Table
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
-from coterie.cli._methods import copy_with
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import Prepared, build_estimator, prepare
 from coterie.cli._report import Report
@@ -29,13 +28,7 @@ _MOST_SMALL_CLASSES = 20
 @click.command()
 @click.argument("file", type=options.SOURCE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column of classes to predict.")
-@click.option(
-    "--method",
-    type=click.Choice(list(methods.CLASSIFIERS)),
-    default="tree",
-    metavar="NAME",
-    help=f"{', '.join(methods.CLASSIFIERS)}. [default: tree]",
-)
+@click.option("--method", cls=methods.MethodOption, classifying=True, default="tree")
 @click.option("--save-model", type=options.TARGET, help="For `coterie predict`.")
 @click.option(
     "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
@@ -58,7 +51,7 @@ def train(file: Path, **given: Any) -> None:
     FILE is in any format that `cluster` reads. Trees use text columns too.
     Identifiers are left out unless --columns names them.
     """
-    template = build_estimator(methods.CLASSIFIERS, given)
+    template = build_estimator(methods.known_methods(classifying=True), given)
     jobs = plan([file], {"--save-model": (given["save_model"], ".npz")})
     run_jobs(jobs, partial(_train_on, template=template, given=given), given)
 
@@ -133,7 +126,7 @@ def _fit(prepared: Prepared, X: Table, y: Indices, impute: str | None, verbose: 
     """It changes `X`. Scaling is learned anew, so that held-out rows have no part in it."""
     estimator = copy_with(prepared.estimator, verbose=verbose)
     model = learn_scaling(
-        X, prepared.columns, prepared.scale, impute, methods.takes_mixed_tables(estimator)
+        X, prepared.columns, prepared.scale, impute, takes_mixed_tables(estimator)
     )
     model.normalize(X, 0)
     model.estimators = [estimator.fit(model.encode(X, estimator), y)]

@@ -8,31 +8,46 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
     Estimator,
     Interval,
+    Shapes,
     StrOptions,
     atomic_fit,
+    check_divergence,
+    check_linkage_matrix,
+    check_metric,
+    check_stored_rows,
+    nearest_stored,
+    require,
     tag_metric,
 )
-from coterie._fitted_metric import nearest_stored
-from coterie._progress import progress_bar
-from coterie._types import DivergenceLike, Doubles, Indices, MetricLike, MetricParams, Table
-from coterie.core._bregman import Divergence, DivergenceSearch
-from coterie.core._dendrogram import number_by_first_row, top_nodes
+from coterie._common import (
+    DivergenceLike,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Table,
+    progress_bar,
+)
+from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._hierarchy import (
     METHODS,
     ON_MEANS,
     Hierarchy,
     build_hierarchy,
     measured_by,
+    number_by_first_row,
     pairs_within,
     split_rows,
+    top_nodes,
 )
-from coterie.core._rows import Rows
+from coterie.core._metric import traits_of
+from coterie.core._prototypes import Divergence, DivergenceSearch
 
 
 class _CutHierarchy(ClusterMixin, Estimator):
@@ -101,6 +116,19 @@ class _CutHierarchy(ClusterMixin, Estimator):
         )
         return top_nodes(Z, self.n_leaves_ - self.n_clusters_)
 
+    def _check_state(self, state: Shapes) -> None:
+        n = len(state.indices("labels_", "n", 0, MAX_LENGTH))
+        check_linkage_matrix(state, "linkage_matrix_", n)
+        if isinstance(self._measure, Divergence):
+            check_divergence(state, "_measure")
+            require(
+                not traits_of(self._metric_read()).takes_holes,
+                "a divergence takes no NaN",
+            )
+            state.array("_training_rows", "floats", "nd")
+        else:
+            check_stored_rows(state, "_training_rows", "n", check_metric(state, "_measure"))
+
 
 class AgglomerativeClustering(_CutHierarchy):
     """Bottom-up clustering: the cheapest two clusters merge, again and again.
@@ -142,6 +170,7 @@ class AgglomerativeClustering(_CutHierarchy):
     (array([1, 1, 0, 0]), array([0]))
     """
 
+    _method = "agglomerative"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_CutHierarchy._parameter_constraints,
         "metric": [*METRIC, tuple],
@@ -257,6 +286,8 @@ class DivisiveClustering(_CutHierarchy):
     >>> model.labels_, model.divisive_coefficient_
     (array([0, 0, 1, 1]), 0.875)
     """
+
+    _method = "divisive"
 
     def __init__(
         self,

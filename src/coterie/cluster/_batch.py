@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from coterie import core
-from coterie._progress import progress_bar
-from coterie._types import KMeansBatch, Seed, Table
+from coterie._common import KMeansBatch, Seed, Table, progress_bar
 
 
 def kmeans_batch(

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from coterie import core
-from coterie._estimator import StrOptions, atomic_fit
-from coterie._types import (
+from coterie._base import Shapes, StrOptions, atomic_fit, check_whitening
+from coterie._common import (
     DivergenceLike,
     Doubles,
     Floats,
@@ -21,13 +21,9 @@ from coterie._types import (
     Table,
 )
 from coterie.cluster._centers import StartedClusterer
-from coterie.core._alternate import (
-    overall_mean,
-    weighted_total,
-)
-from coterie.core._bregman import DIVERGENCES, Divergence, DivergenceSearch, resolve_divergence
-from coterie.core._kmeans import check_cluster_count
-from coterie.core._rows import Rows, as_rows, as_weights, check_range
+from coterie.core._data import Rows, as_rows, as_weights, check_range
+from coterie.core._kmeans import check_cluster_count, overall_mean, weighted_total
+from coterie.core._prototypes import DIVERGENCES, Divergence, DivergenceSearch, resolve_divergence
 
 # Under KL a center with a zero is infinitely far from most rows, so drawn centers take this share
 # of the overall mean.
@@ -66,6 +62,7 @@ class BregmanKMeans(StartedClusterer):
            [60. ]])
     """
 
+    _method = "bregman"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StartedClusterer._parameter_constraints,
         "divergence": [StrOptions(set(DIVERGENCES)), tuple, list],
@@ -174,3 +171,7 @@ class BregmanKMeans(StartedClusterer):
             n_jobs=self.n_jobs,
             progress=progress,
         )
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        check_whitening(state, "_origin", "_whitening")

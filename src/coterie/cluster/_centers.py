@@ -11,24 +11,32 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from coterie import core
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     N_JOBS,
     RANDOM_STATE,
     Estimator,
     Interval,
+    Shapes,
     StrOptions,
+    require,
 )
-from coterie._progress import part_of, progress_bar
-from coterie._random import as_generator, random_rows
-from coterie._types import Doubles, Floats, Indices, KMeansResult, Labels, Progress, Seed, Table
-from coterie.core._kmeans import (
-    pulling_weights,
+from coterie._common import (
+    Doubles,
+    Floats,
+    Indices,
+    KMeansResult,
+    Labels,
+    Progress,
+    Seed,
+    Table,
+    as_generator,
+    part_of,
+    progress_bar,
+    random_rows,
 )
-from coterie.core._rows import Rows, as_rows
-
-# Two starts that end in one partition differ in inertia by rounding alone; the first is kept.
-_SAME_INERTIA = 1e-12
+from coterie.core._data import Rows
+from coterie.core._kmeans import checked_start, drawing_weights, is_better
 
 
 class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -55,6 +63,12 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                 stacklevel=stacklevel + 1,
             )
 
+    def _check_state(self, state: Shapes) -> None:
+        k = len(state.array("cluster_centers_", "floats", "kd"))
+        require(k, "there are no centers")
+        if state.has("labels_"):
+            state.indices("labels_", "n", 0, k)
+
 
 class StartedClusterer(CenterClusterer):
     """One that descends from `n_init` sets of first centers, and keeps the lowest inertia."""
@@ -67,6 +81,8 @@ class StartedClusterer(CenterClusterer):
     metric = "euclidean"
     # What n_init="auto" gives to starts that are drawn with less care than k-means++ takes.
     _auto_starts = 10
+    # Whether each start is run to its end, so that more starts give a steadier inertia.
+    _starts_decide = True
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
@@ -110,7 +126,7 @@ class StartedClusterer(CenterClusterer):
         with progress_bar(self.verbose, type(self).__name__) as progress:
             for start in range(n_starts):
                 fit = run(rng, part_of(progress, start / n_starts, (start + 1) / n_starts))
-                if best is None or fit.inertia < best.inertia * (1 - _SAME_INERTIA):
+                if is_better(fit, best):
                     best = fit
         assert best is not None
         self._warn_if_fewer(best.n_occupied, self.n_clusters, stacklevel=5)
@@ -161,12 +177,7 @@ class StartedClusterer(CenterClusterer):
         self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
     ) -> Table:
         if isinstance(self.init, str):
-            pulling = pulling_weights(rows, weights)
-            if pulling is not None and not pulling.any():
-                raise ValueError(
-                    "Every weighted row of X is zero, so none has a direction; use "
-                    "metric='euclidean'"
-                )
+            pulling = drawing_weights(rows, weights)
             if self.init == "random":
                 return rows.take(random_rows(rows.shape[0], self.n_clusters, pulling, rng))
             return self._spread_centers(rows, weights, rng, progress)
@@ -178,14 +189,4 @@ class StartedClusterer(CenterClusterer):
         return self._checked_start(given, rows.shape[1])
 
     def _checked_start(self, given: Table, n_features: int) -> Rows:
-        dense = given.toarray() if hasattr(given, "toarray") else given
-        centers, shape = as_rows(dense, "init", self._n_threads()), (self.n_clusters, n_features)
-        for found, wanted, what in zip(
-            centers.shape, shape, ("clusters", "features of the data"), strict=True
-        ):
-            if found != wanted:
-                raise ValueError(
-                    f"The shape of the initial centers {centers.shape} does not match the number "
-                    f"of {what} {wanted}. Give init the shape {shape}"
-                )
-        return centers
+        return checked_start(given, (self.n_clusters, n_features), self._n_threads())

@@ -7,10 +7,9 @@ from sklearn.base import BiclusterMixin
 from sklearn.utils import Tags
 
 from coterie import core
-from coterie._estimator import COUNT, N_JOBS, RANDOM_STATE, Estimator, Interval, atomic_fit
-from coterie._progress import progress_bar
-from coterie._types import Floats, Seed, Table
-from coterie.core._rows import as_rows
+from coterie._base import COUNT, N_JOBS, RANDOM_STATE, Estimator, Interval, Shapes, atomic_fit
+from coterie._common import Floats, Seed, Table, progress_bar
+from coterie.core._data import as_rows
 
 
 class ChengChurch(BiclusterMixin, Estimator):
@@ -50,6 +49,7 @@ class ChengChurch(BiclusterMixin, Estimator):
            [2., 3., 4.]])
     """
 
+    _method = "biclusters"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "delta": [Interval(Real, 0, None, closed="left"), None],
@@ -101,3 +101,7 @@ class ChengChurch(BiclusterMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        state.array("rows_", "flags", "kn")
+        state.array("columns_", "flags", "kd")

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
-from coterie._progress import progress_bar
-from coterie._types import Doubles, Indices, Seed, Table
+from coterie._common import Doubles, Indices, Seed, Table, progress_bar
 from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans

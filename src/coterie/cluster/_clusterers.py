@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from coterie._random import native_seed
-from coterie._types import Indices, Seed
+from coterie._common import Indices, Seed, native_seed
 
 _MOST_DEFAULT_K = 10
 

@@ -12,23 +12,32 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie import core
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     N_JOBS,
     RANDOM_STATE,
     Estimator,
     HasMethods,
     Interval,
+    Shapes,
     StrOptions,
     atomic_fit,
+    check_linkage_matrix,
 )
-from coterie._progress import part_of, progress_bar
-from coterie._random import native_seed
-from coterie._types import Doubles, Floats, Indices, Progress, Seed, Table
+from coterie._common import (
+    Doubles,
+    Floats,
+    Indices,
+    Progress,
+    Seed,
+    Table,
+    native_seed,
+    part_of,
+    progress_bar,
+)
 from coterie.cluster._clusterers import draw_seed, seeded_copy
 from coterie.core._consensus import LINKAGES, consensus_table
-from coterie.core._resources import require_memory
-from coterie.core._rows import Rows, check_shape
+from coterie.core._data import Rows, check_shape, require_memory
 
 # The share of the progress bar that the runs take.
 _RUNS_SHARE = 0.8
@@ -88,6 +97,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
     (array([0, 0, 0, 1, 1, 1]), array([1., 1.]))
     """
 
+    _method = "consensus"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT, None],
         "clusterers": [HasMethods("fit_predict"), list, tuple, StrOptions({"precomputed"}), None],
@@ -236,3 +246,16 @@ class ConsensusClustering(ClusterMixin, Estimator):
         is_given = self.clusterers == "precomputed"
         tags.input_tags.sparse, tags.input_tags.allow_nan = not is_given, is_given
         return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        n = len(
+            state.indices(
+                "labels_",
+                "n",
+                -1,
+                len(state.array("cluster_stability_", "doubles", "k", finite=False)),
+            )
+        )
+        state.array("labelings_", "floats", "n*", finite=False)
+        state.array("row_stability_", "doubles", "n", finite=False)
+        check_linkage_matrix(state, "linkage_matrix_", len(state.indices("anchors_", "*", 0, n)))

@@ -8,19 +8,24 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
     Estimator,
     Interval,
+    Shapes,
     StrOptions,
     atomic_fit,
+    check_metric,
+    check_stored_rows,
+    effective_metric,
+    nearest_stored,
     tag_metric,
+    training_pairs,
 )
-from coterie._fitted_metric import effective_metric, nearest_stored, training_pairs
-from coterie._progress import progress_bar
-from coterie._types import Indices, MetricLike, MetricParams, Table
+from coterie._common import Indices, MetricLike, MetricParams, Table, progress_bar
+from coterie.core._data import MAX_LENGTH
 from coterie.core._density import NOISE, run_dbscan
 from coterie.core._neighbors import ALGORITHMS
 
@@ -66,6 +71,7 @@ class DBSCAN(ClusterMixin, Estimator):
     (array([ 0,  0, -1,  1,  1]), array([ 1, -1]))
     """
 
+    _method = "dbscan"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "eps": [Interval(Real, 0, None, closed="neither")],
         "min_samples": [COUNT],
@@ -149,3 +155,8 @@ class DBSCAN(ClusterMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         return tag_metric(super().__sklearn_tags__(), self.metric)
+
+    def _check_state(self, state: Shapes) -> None:
+        n = len(state.indices("labels_", "n", -1, MAX_LENGTH))
+        state.indices("core_sample_indices_", "c", 0, n)
+        check_stored_rows(state, "components_", "c", check_metric(state))

@@ -7,15 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._axes import centered, principal_axes
-from coterie._progress import progress_bar
-from coterie._types import Doubles, Floats, Indices, Seed, Table
+from coterie._common import Doubles, Floats, Indices, Seed, Table, progress_bar
 from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed
 from coterie.cluster._kmeans import KMeans
-from coterie.core._alternate import dense_rows
-from coterie.core._metrics import products
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import as_count
+from coterie.core._data import as_count, dense_rows, require_memory, thread_count
+from coterie.core._linalg import centered, principal_axes, product
 from coterie.core._validity import as_partition, centers_and_errors
 
 # Values and labels that one batch may hold. More keep more threads busy, and take more memory.
@@ -121,11 +117,11 @@ def _reference_sampler(
         return lambda: rng.uniform(low, high, shape).astype(dtype, copy=False)
     moved = centered(values)
     mean, axes = values[0] - moved[0], principal_axes(moved)[1]
-    turned = products(moved, axes, n_threads)
+    turned = product(moved, axes.T, n_threads)
     least, most = turned.min(axis=0), turned.max(axis=0)
 
     def draw() -> Floats:
-        points = products(rng.uniform(least, most, (shape[0], len(axes))), axes.T, n_threads)
+        points = product(rng.uniform(least, most, (shape[0], len(axes))), axes, n_threads)
         return (points + mean).astype(dtype, copy=False)
 
     return draw

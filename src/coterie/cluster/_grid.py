@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from coterie._estimator import COUNT, N_JOBS, Estimator, StrOptions, atomic_fit
-from coterie._progress import part_of, progress_bar
-from coterie._types import Indices, Labels, Table
+from coterie._base import COUNT, N_JOBS, Estimator, Shapes, StrOptions, atomic_fit, require
+from coterie._common import Indices, Labels, Table, part_of, progress_bar
+from coterie.core._data import Rows, as_count
 from coterie.core._density import (
     MAX_INTERVALS,
     NOISE,
@@ -18,7 +18,6 @@ from coterie.core._density import (
     grid_bounds,
     join_dense_cells,
 )
-from coterie.core._rows import Rows, as_count
 
 # In the automatic grid, the median row's cell holds factor * n ** exponent rows. That grows with n,
 # so that both the detail and the reliability of the counts improve.
@@ -66,6 +65,7 @@ class GridClustering(ClusterMixin, Estimator):
     (array([ 0,  0,  0,  0, -1,  1,  1]), array([ 1, -1]))
     """
 
+    _method = "grid"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_intervals": [StrOptions({"auto"}), COUNT, "array-like"],
         "min_samples": [StrOptions({"auto"}), COUNT],
@@ -150,6 +150,18 @@ class GridClustering(ClusterMixin, Estimator):
             else:
                 fine = middle
         return coarse
+
+    def _check_state(self, state: Shapes) -> None:
+        low, high = (state.array(name, "doubles", "d") for name in ("data_min_", "data_max_"))
+        require((low <= high).all(), "data_min_ is above data_max_")
+        n_grids = len(state.indices("n_intervals_", "r", 1, MAX_INTERVALS + 1))
+        require(
+            0 < n_grids == len(self.cells_) == len(self.cell_labels_), "a resolution has no cells"
+        )
+        for cells, labels in zip(self.cells_, self.cell_labels_, strict=True):
+            own = Shapes(self, {"d": state.lengths["d"]})
+            own.check("cells_", cells, "shorts", "cd")
+            own.check("cell_labels_", labels, "integers", "c")
 
 
 def _typical_fill(firsts: Labels) -> int:

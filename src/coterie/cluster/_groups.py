@@ -11,15 +11,13 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 
-from coterie._estimator import Estimator
-from coterie._progress import progress_bar
-from coterie._types import GroupFits, Indices, Labels, Progress, Table
+from coterie._base import Estimator
+from coterie._common import GroupFits, Indices, Labels, Progress, Table, progress_bar
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._native_groups import native_solver
 from coterie.core._batch import N_SOLVED, STATUSES, stacked_batch
-from coterie.core._column_kinds import column_names
-from coterie.core._encoding import encode_values
-from coterie.core._rows import as_dense, check_shape
+from coterie.core._data import as_dense, check_shape, column_names, encode_values
+from coterie.core._metric import traits_of
 
 
 class LazyModels(Mapping[Any, Any]):
@@ -102,7 +100,8 @@ def solve_groups(template: Any, X: Table, groups: ArrayLike, progress: Progress)
     if hasattr(X, "tocsr"):
         X = X.tocsr()
     elif column_names(X) is None and not isinstance(X, np.ndarray):
-        X = np.asarray(X, object if getattr(template, "metric", None) == "gower" else None)
+        is_mixed = traits_of(getattr(template, "metric", None)).takes_categories
+        X = np.asarray(X, object if is_mixed else None)
     n, _ = check_shape(X.shape, "X")
     keys, order, starts = _partition(groups, n)
     solver = None if hasattr(X, "tocsr") else native_solver(template)

@@ -9,30 +9,38 @@ from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
     Estimator,
     Interval,
+    Shapes,
     StrOptions,
     atomic_fit,
+    check_linkage_matrix,
+    check_metric,
+    check_stored_rows,
+    pairs_with_stored,
+    require,
     tag_metric,
 )
-from coterie._fitted_metric import pairs_with_stored
-from coterie._native import extension
-from coterie._progress import progress_bar
-from coterie._types import Doubles, Indices, MetricLike, MetricParams, Table
-from coterie.core._dendrogram import number_by_first_row, top_nodes
+from coterie._common import DensityClusters, Indices, MetricLike, MetricParams, Table, progress_bar
+from coterie.core._data import MAX_LENGTH, Rows, as_rows
 from coterie.core._density import NOISE
-from coterie.core._hdbscan import density_pairs, reachability_tree, select_clusters
-from coterie.core._metrics import Pairs
-from coterie.core._neighbors import ALGORITHMS, find_nearest, tree_for
-from coterie.core._rows import Rows, as_rows
+from coterie.core._hierarchy import (
+    density_pairs,
+    join_clusters,
+    number_by_first_row,
+    reachability_tree,
+    select_clusters,
+    top_nodes,
+    weighted_medoid,
+)
+from coterie.core._metric import Pairs, traits_of
+from coterie.core._neighbors import ALGORITHMS
 
 INFINITE, MISSING = -2, -3
-# Distances that finding a medoid holds at a time.
-_DISTANCES_PER_BLOCK = 1 << 20
 
 
 class HDBSCAN(ClusterMixin, Estimator):
@@ -83,6 +91,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     (array([ 0,  0,  0,  1,  1,  1, -1]), array([ 0, -1]))
     """
 
+    _method = "hdbscan"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "min_cluster_size": [Interval(Integral, 2, None, closed="left")],
         "min_samples": [COUNT, None],
@@ -189,25 +198,11 @@ class HDBSCAN(ClusterMixin, Estimator):
         rows, labels = self._finite_rows(X, reset=False)
         if rows is None:
             return labels
-        fit, n_threads = self._fit, self._n_threads()
+        n_threads = self._n_threads()
         pairs = pairs_with_stored(self._metric, rows, self._training_rows, None, n_threads)
-        neighbors, distances = find_nearest(
-            pairs,
-            tree_for(pairs, "auto", n_threads),
-            self._n_neighbors,
-            n_threads,
-            allow_fewer=True,
+        labels[labels == NOISE] = join_clusters(
+            pairs, self._fit, self._n_neighbors, self.alpha, n_threads
         )
-        reach = np.maximum(
-            np.maximum(distances / self.alpha, distances[:, -1:]), fit.core_distances[neighbors]
-        )
-        # The tree may have rounded the same distance another way.
-        least = reach.min(axis=1, keepdims=True)
-        joined = np.take_along_axis(
-            neighbors, (reach <= least * (1 + 1e-9)).argmax(axis=1)[:, None], 1
-        )[:, 0]
-        inside = (least[:, 0] <= fit.births[joined] * (1 + 1e-9)) & (joined >= 0)
-        labels[labels == NOISE] = np.where(inside, fit.labels[joined], NOISE)
         return labels
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Indices:
@@ -227,14 +222,15 @@ class HDBSCAN(ClusterMixin, Estimator):
 
     def _finite_rows(self, X: Table, *, reset: bool) -> tuple[Rows | None, Indices]:
         """The rows that can be measured, and labels in which those are noise so far."""
-        if self.metric in ("gower", "nan_euclidean"):
+        takes_holes = traits_of(self.metric).takes_holes
+        if takes_holes:
             rows = self._read_for(self.metric, self.metric_params, X, reset=reset)
         else:
             rows = self._read(
                 X, reset=reset, allow_nan=self.metric != "precomputed", allow_inf=True
             )
         labels = np.full(rows.shape[0], NOISE)
-        if math.isfinite(rows.magnitude) or self.metric in ("precomputed", "nan_euclidean"):
+        if math.isfinite(rows.magnitude) or takes_holes or self.metric == "precomputed":
             return rows, labels
         for label, test in [(INFINITE, np.isinf), (MISSING, np.isnan)]:
             cells = np.flatnonzero(test(rows.values))
@@ -263,16 +259,18 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.centroids_ = np.reshape(means, shape)
         if self.store_centers != "centroid":
             medoids = [
-                members[self._medoid(pairs, members, strengths[members])] for members in clusters
+                weighted_medoid(pairs, members, strengths[members], self._n_threads())
+                for members in clusters
             ]
             self.medoids_ = rows.take(np.array(medoids, int)).astype(np.float64)
 
-    def _medoid(self, pairs: Pairs, members: Indices, strengths: Doubles) -> int:
-        everyone, step = pairs.rows.subset(members), max(1, _DISTANCES_PER_BLOCK // len(members))
-        totals = []
-        for first in range(0, len(members), step):
-            block = Pairs(pairs.metric, pairs.rows.subset(members[first : first + step]), everyone)
-            distances = np.empty(block.shape)
-            extension.distance_matrix(block, distances, True, self._n_threads(), None)
-            totals.append(np.einsum("ij,j->i", distances, strengths))
-        return int(np.concatenate(totals).argmin())
+    def _check_state(self, state: Shapes) -> None:
+        labels = state.indices("labels_", "*", -3, MAX_LENGTH)
+        fit = state.inside("_fit", DensityClusters)
+        n = len(fit.indices("labels", "n", -1, MAX_LENGTH))
+        require(n == np.count_nonzero(labels >= -1), "labels_ does not match the fitted rows")
+        for name in ("probabilities", "births", "core_distances"):
+            fit.array(name, "doubles", "n", finite=False)
+        check_linkage_matrix(fit, "linkage_matrix", n)
+        require(state.count("_n_neighbors", least=1) <= n, "_n_neighbors is more than the rows")
+        check_stored_rows(state, "_training_rows", "n", check_metric(state))

@@ -6,11 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._progress import progress_bar
-from coterie._types import DivergenceLike, Doubles, Indices, MetricLike, MetricParams, Table
-from coterie.core._dendrogram import as_linkage, number_by_first_row, top_nodes
-from coterie.core._hierarchy import is_condensed, measured_by
-from coterie.core._resources import require_memory
+from coterie._common import (
+    DivergenceLike,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Table,
+    progress_bar,
+)
+from coterie.core._data import require_memory
+from coterie.core._hierarchy import (
+    as_linkage,
+    is_condensed,
+    measured_by,
+    number_by_first_row,
+    top_nodes,
+)
 
 
 def linkage(

@@ -6,14 +6,8 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._estimator import COUNT, N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
-from coterie._progress import progress_bar
-from coterie._types import (
-    Floats,
-    Labels,
-    Seed,
-    Table,
-)
+from coterie._base import COUNT, N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
+from coterie._common import Floats, Labels, Seed, Table, progress_bar
 from coterie.cluster._centers import CenterClusterer
 from coterie.core._kmeans import as_centers, assign
 
@@ -59,6 +53,7 @@ class ISODATA(CenterClusterer):
     2
     """
 
+    _method = "isodata"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "min_cluster_size": [COUNT, None],

@@ -9,28 +9,30 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from coterie import core
-from coterie._blockwise._blocks import ArrayBlocks, Blocks, must_stream
-from coterie._blockwise._lloyd import label_block, lloyd
-from coterie._blockwise._seeding import random_points, scalable_seeds
-from coterie._estimator import (
-    COUNT,
-    N_JOBS,
-    RANDOM_STATE,
-    StrOptions,
-    atomic_fit,
-    validate_params,
+from coterie._base import COUNT, N_JOBS, RANDOM_STATE, StrOptions, atomic_fit, validate_params
+from coterie._common import (
+    Doubles,
+    Floats,
+    Indices,
+    KMeansResult,
+    Labels,
+    Progress,
+    Seed,
+    Table,
+    part_of,
 )
-from coterie._progress import part_of
-from coterie._types import Doubles, Floats, Indices, KMeansResult, Labels, Progress, Seed, Table
 from coterie.cluster._centers import StartedClusterer
-from coterie.core._kmeans import (
-    as_centers,
-    assign,
-    check_cluster_count,
-    kmeans_rows,
+from coterie.core._blockwise import (
+    ArrayBlocks,
+    Blocks,
+    label_block,
+    lloyd_in_blocks,
+    must_stream,
+    random_points,
+    scalable_seeds,
 )
-from coterie.core._resources import thread_count
-from coterie.core._rows import Rows, as_rows, as_weights
+from coterie.core._data import Rows, as_rows, as_weights, thread_count
+from coterie.core._kmeans import as_centers, assign, check_cluster_count, kmeans_rows
 
 
 class MeansClusterer(StartedClusterer):
@@ -116,6 +118,7 @@ class KMeans(MeansClusterer):
     array([1, 0], dtype=int32)
     """
 
+    _method = "kmeans"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StartedClusterer._parameter_constraints,
         "copy_x": ["boolean"],
@@ -185,7 +188,9 @@ class KMeans(MeansClusterer):
                 start = scalable_seeds(
                     blocks, k, metric, rng, self._n_threads(), part_of(stage, 0, 0.2)
                 )
-            return lloyd(blocks, start, metric, self.max_iter, self.tol, part_of(stage, 0.2, 1))
+            return lloyd_in_blocks(
+                blocks, start, metric, self.max_iter, self.tol, part_of(stage, 0.2, 1)
+            )
 
         best = self._best_start(run)
         labels = blocks.labels(partial(label_block, centers=best.centers, metric=metric))

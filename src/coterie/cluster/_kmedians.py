@@ -6,23 +6,11 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._estimator import atomic_fit
-from coterie._types import (
-    Doubles,
-    Floats,
-    KMeansResult,
-    Labels,
-    Progress,
-    Seed,
-    Table,
-)
+from coterie._base import atomic_fit
+from coterie._common import Doubles, Floats, KMeansResult, Labels, Progress, Seed, Table
 from coterie.cluster._centers import StartedClusterer
-from coterie.core._alternate import (
-    two_nearest,
-    weighted_total,
-)
-from coterie.core._kmeans import as_centers, check_cluster_count
-from coterie.core._rows import Rows, as_weights
+from coterie.core._data import Rows, as_weights
+from coterie.core._kmeans import as_centers, check_cluster_count, two_nearest, weighted_total
 
 
 class KMedians(StartedClusterer):
@@ -51,6 +39,7 @@ class KMedians(StartedClusterer):
            [50.5]])
     """
 
+    _method = "kmedians"
     metric = "manhattan"
 
     def __init__(

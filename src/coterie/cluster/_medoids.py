@@ -10,26 +10,25 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from coterie._estimator import COUNT, METRIC, N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
-from coterie._native import extension
-from coterie._progress import progress_bar
-from coterie._types import (
-    Floats,
-    Labels,
-    MetricLike,
-    MetricParams,
-    Seed,
-    Table,
+from coterie._base import (
+    COUNT,
+    METRIC,
+    N_JOBS,
+    RANDOM_STATE,
+    Interval,
+    Shapes,
+    StrOptions,
+    atomic_fit,
+    check_metric,
+    check_stored_rows,
+    require,
 )
+from coterie._common import Floats, Labels, MetricLike, MetricParams, Seed, Table, progress_bar
 from coterie.cluster._centers import CenterClusterer
+from coterie.core._data import as_rows, as_sparse
+from coterie.core._distances import table_of
 from coterie.core._medoids import INITS, METHODS, fit_medoids, nearest_of, table_pairs
-from coterie.core._metrics import (
-    Pairs,
-    make_pairs,
-    pair_up,
-)
-from coterie.core._resources import require_memory
-from coterie.core._rows import as_rows, as_sparse
+from coterie.core._metric import Pairs, make_pairs, pair_up, traits_of
 
 
 class KMedoids(CenterClusterer):
@@ -74,6 +73,7 @@ class KMedoids(CenterClusterer):
     (array([1, 4]), array([0, 1], dtype=int32))
     """
 
+    _method = "kmedoids"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "metric": METRIC,
@@ -153,13 +153,7 @@ class KMedoids(CenterClusterer):
     def transform(self, X: Table) -> Floats:
         """The distance from each row to each medoid."""
         pairs, dtype = self._pairs(X)
-        n, k = pairs.shape
-        require_memory(
-            n * k * dtype.itemsize, f"A table of {n:,} x {k:,} distances", "pass fewer rows"
-        )
-        table = np.empty((n, k), dtype)
-        extension.distance_matrix(pairs, table, False, self._n_threads(), None)
-        return table
+        return table_of(pairs, dtype, "pass fewer rows", self._n_threads())
 
     def score(self, X: Table, y: object = None) -> float:
         """Minus the sum of distances from the rows of `X` to their nearest medoids."""
@@ -172,8 +166,9 @@ class KMedoids(CenterClusterer):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = self.metric not in ("precomputed", "gower")
-        tags.input_tags.allow_nan = self.metric in ("gower", "nan_euclidean")
+        traits = traits_of(self.metric)
+        tags.input_tags.sparse = self.metric != "precomputed" and not traits.takes_categories
+        tags.input_tags.allow_nan = traits.takes_holes
         return tags
 
     def _pairs(self, X: Table) -> tuple[Pairs, np.dtype[Any]]:
@@ -192,3 +187,13 @@ class KMedoids(CenterClusterer):
         medoids = as_rows(self.cluster_centers_, "the medoids", n_threads, allow_nan=True)
         medoids = metric.prepare(as_sparse(medoids) if rows.is_sparse else medoids, "X", n_threads)
         return pair_up(metric, prepared, medoids), np.result_type(rows.dtype, self.cluster_centers_)
+
+    def _check_state(self, state: Shapes) -> None:
+        measure = check_metric(state)
+        n = len(state.array("labels_", "integers", "n"))
+        require(len(state.indices("medoid_indices_", "k", 0, n)), "there are no medoids")
+        require(
+            state.has("cluster_centers_") == (measure.kind != "precomputed"),
+            "the medoids do not suit the metric",
+        )
+        check_stored_rows(state, "cluster_centers_", "k", measure)

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from coterie._fitted_metric import effective_metric
-from coterie._types import Floats, Mixture, MixtureResult, Progress
+from coterie._base import effective_metric
+from coterie._common import Floats, Mixture, MixtureResult, Progress
 from coterie.cluster._dbscan import DBSCAN
 from coterie.cluster._kmeans import KMeans
 from coterie.core._batch import Batch, solve_dbscans, solve_kmeans, solve_mixtures
-from coterie.core._metrics import Metric, resolve_metric
-from coterie.core._rows import Rows
+from coterie.core._data import Rows
+from coterie.core._metric import Metric, resolve_metric, traits_of
 
 # Gives an unfitted estimator the attributes of one problem's fit.
 Fill: TypeAlias = Callable[[Any, int], None]
@@ -20,7 +20,6 @@ Solver: TypeAlias = Callable[[Any, Batch, Floats, Progress], Fill]
 
 # Each group has room for a lower bound of each iteration that it might take.
 _MOST_EM_ITERATIONS = 10_000
-_PLAIN_METRICS = ("euclidean", "l2", "sqeuclidean", "manhattan", "cityblock", "l1", "chebyshev")
 
 
 def native_solver(estimator: Any) -> Solver | None:
@@ -44,9 +43,11 @@ def native_solver(estimator: Any) -> Solver | None:
 def _plain_metric(estimator: DBSCAN) -> Metric | None:
     """Its metric, if that reads rows as they are and learns nothing from them."""
     name, params = effective_metric(estimator.metric, estimator.p, None)
-    if name not in _PLAIN_METRICS:
+    traits = traits_of(name)
+    if not traits.needs_scaling or traits.takes_holes:
         return None
-    return resolve_metric(name, params, Rows(np.zeros((1, 1)), (1, 1)), 1)
+    metric = resolve_metric(name, params, Rows(np.zeros((1, 1)), (1, 1)), 1)
+    return metric if metric.is_norm else None
 
 
 def _kmeans(template: KMeans, batch: Batch, _: Floats, progress: Progress) -> Fill:

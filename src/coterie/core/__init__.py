@@ -4,7 +4,6 @@ Importing this, and calling it on dense arrays, loads neither scikit-learn nor S
 `coterie.reference` has a plain twin of every function. Only those in `__all__` are public.
 """
 
-from coterie.core._cart import best_split
 from coterie.core._density import dbscan
 from coterie.core._distances import distance_matrix
 from coterie.core._kernels import kernel_matrix
@@ -12,31 +11,35 @@ from coterie.core._kmeans import kmeans, kmeans_seeds, lloyd_step, nearest_cente
 from coterie.core._mixture import mixture_step, mixture_update, responsibilities
 from coterie.core._neighbors import knn, radius_neighbors
 from coterie.core._svm import smo
+from coterie.core._tree import best_split
 
 # isort: split
 # The estimators and the tests call the others. They are not public, and may change.
 from coterie.core._batch import kmeans_batch as kmeans_batch
 from coterie.core._biclusters import cheng_church as cheng_church
-from coterie.core._breathing import refined_kmeans as refined_kmeans
-from coterie.core._bregman import bregman_kmeans as bregman_kmeans
-from coterie.core._c45 import c45 as c45
 from coterie.core._consensus import consensus as consensus
 from coterie.core._density import grid_clusters as grid_clusters
 from coterie.core._distances import nearest_row as nearest_row
-from coterie.core._hdbscan import hdbscan as hdbscan
 from coterie.core._hierarchy import diana as diana
+from coterie.core._hierarchy import hdbscan as hdbscan
+from coterie.core._hierarchy import hdbscan_predict as hdbscan_predict
 from coterie.core._hierarchy import linkage as linkage
-from coterie.core._isodata import isodata as isodata
-from coterie.core._kmedians import kmedians as kmedians
+from coterie.core._kmeans import bisecting_kmeans as bisecting_kmeans
+from coterie.core._kmeans import minibatch_kmeans as minibatch_kmeans
+from coterie.core._kmeans import refined_kmeans as refined_kmeans
 from coterie.core._linear import linear_svm as linear_svm
 from coterie.core._linear import logistic_regression as logistic_regression
-from coterie.core._mars import mars as mars
+from coterie.core._linear import perceptron as perceptron
 from coterie.core._medoids import kmedoids as kmedoids
 from coterie.core._metric_learning import itml as itml
 from coterie.core._metric_learning import mmc as mmc
 from coterie.core._metric_learning import nca_gradient as nca_gradient
 from coterie.core._mixture import gaussian_mixture as gaussian_mixture
-from coterie.core._perceptron import perceptron as perceptron
+from coterie.core._prototypes import bregman_kmeans as bregman_kmeans
+from coterie.core._prototypes import isodata as isodata
+from coterie.core._prototypes import kmedians as kmedians
+from coterie.core._tree import c45 as c45
+from coterie.core._tree import mars as mars
 from coterie.core._validity import cluster_distances as cluster_distances
 
 __all__ = [

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coterie._native import extension
-from coterie._random import as_generator
-from coterie._types import (
+from coterie._common import (
     Doubles,
     Flags,
     Floats,
@@ -21,12 +19,21 @@ from coterie._types import (
     Progress,
     Seed,
     Table,
+    as_generator,
 )
-from coterie.core._metrics import Metric, Pairs
+from coterie._native import extension
+from coterie.core._data import (
+    Rows,
+    as_count,
+    as_dense,
+    check_tol,
+    require_memory,
+    starts_of,
+    thread_count,
+)
+from coterie.core._metric import Metric, Pairs
 from coterie.core._mixture import blank_mixture, covariance_shape
 from coterie.core._neighbors import suits_tree
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_dense, check_tol, starts_of
 
 # The `outcome` of csrc/batch/batch.h. The first three have a result.
 STATUSES = (

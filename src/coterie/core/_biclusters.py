@@ -4,11 +4,17 @@ import math
 
 import numpy as np
 
+from coterie._common import Biclusters, Floats, Progress, Seed, Table, as_generator
 from coterie._native import extension
-from coterie._random import as_generator
-from coterie._types import Biclusters, Floats, Progress, Seed, Table
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows, check_range, refuse_sparse
+from coterie.core._data import (
+    Rows,
+    as_count,
+    as_rows,
+    check_range,
+    refuse_sparse,
+    require_memory,
+    thread_count,
+)
 
 _DEFAULT_SHARE = 0.1
 _TIE = 1e-9

@@ -8,12 +8,11 @@ them apart: Gower's distance between categories.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Consensus, Doubles, Floats, Indices, Labels, Progress, Table
-from coterie.core._dendrogram import number_by_first_row, top_nodes
+from coterie._common import Consensus, Doubles, Floats, Indices, Labels, Progress, Table
+from coterie.core._data import Rows, as_count, as_rows, require_memory, thread_count
 from coterie.core._distances import distance_matrix
 from coterie.core._hierarchy import linkage as link
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_rows
+from coterie.core._hierarchy import number_by_first_row, top_nodes
 from coterie.core._validity import as_partition
 
 LINKAGES = ("single", "average", "complete")

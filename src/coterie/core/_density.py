@@ -6,8 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._native import extension
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Doubles,
     Flags,
@@ -20,11 +19,18 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core._buffers import as_outputs
-from coterie.core._metrics import Pairs, make_pairs, metric_rows
+from coterie._native import extension
+from coterie.core._data import (
+    LARGEST_VALUE,
+    Rows,
+    as_count,
+    as_outputs,
+    as_rows,
+    as_weights,
+    thread_count,
+)
+from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
-from coterie.core._resources import thread_count
-from coterie.core._rows import LARGEST_VALUE, Rows, as_count, as_rows, as_weights
 
 MAX_INTERVALS = extension.OUTSIDE_GRID
 NOISE = -1

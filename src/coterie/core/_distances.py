@@ -1,9 +1,10 @@
 """Tables of distances, and each row's nearest in another table."""
 
+from typing import Any
+
 import numpy as np
 
-from coterie._native import extension
-from coterie._types import (
+from coterie._common import (
     Buffer,
     Doubles,
     Floats,
@@ -13,11 +14,10 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core._buffers import as_output
-from coterie.core._metrics import make_pairs, metric_rows
+from coterie._native import extension
+from coterie.core._data import Rows, as_output, require_memory, thread_count
+from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows
 
 
 def distance_matrix(
@@ -47,19 +47,26 @@ def distance_matrix(
     sides = [rows] if columns is None else [rows, columns]
     if out is None:
         dtype = np.result_type(*(side.dtype for side in sides))
-        n, m = pairs.shape
-        require_memory(
-            n * m * dtype.itemsize,
-            f"A table of {n:,} x {m:,} distances",
+        remedy = (
             "work on blocks of rows, pass a memory map as out=, or use "
-            "pairwise_distances_argmin_min",
+            "pairwise_distances_argmin_min"
         )
-        out = np.empty(pairs.shape, dtype)
-    else:
-        inputs = [side.values for side in sides]
-        out = as_output(out, pairs.shape, [np.float32, np.float64], inputs, "out")
+        return table_of(pairs, dtype, remedy, n_threads, progress)
+    inputs = [side.values for side in sides]
+    out = as_output(out, pairs.shape, [np.float32, np.float64], inputs, "out")
     extension.distance_matrix(pairs, out, False, n_threads, progress)
     return out
+
+
+def table_of(
+    pairs: Pairs, dtype: np.dtype[Any], remedy: str, n_threads: int, progress: Progress = None
+) -> Floats:
+    """All distances of prepared pairs. `remedy` is the advice if they do not fit in memory."""
+    n, m = pairs.shape
+    require_memory(n * m * dtype.itemsize, f"A table of {n:,} x {m:,} distances", remedy)
+    table = np.empty((n, m), dtype)
+    extension.distance_matrix(pairs, table, False, n_threads, progress)
+    return table
 
 
 def nearest_row(

@@ -5,13 +5,19 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._axes import centered, scatter
+from coterie._common import Doubles, Floats, Labels, LearnedMetric, Progress, Table
 from coterie._native import extension
-from coterie._types import Doubles, Floats, Labels, LearnedMetric, Progress, Table
-from coterie.core._alternate import dense_rows
-from coterie.core._metrics import products
-from coterie.core._resources import require_memory, serial_blas, thread_count
-from coterie.core._rows import Rows, as_count, as_rows, check_tol
+from coterie.core._data import (
+    Rows,
+    as_count,
+    as_rows,
+    check_tol,
+    dense_rows,
+    require_memory,
+    serial_blas,
+    thread_count,
+)
+from coterie.core._linalg import centered, product, scatter
 from coterie.core._validity import as_partition
 
 # The share of all pairs' scatter that is added to the similar ones'. Without it, a direction in
@@ -63,7 +69,7 @@ def _whitening(V: Doubles, n_threads: int) -> Doubles:
 def _tidy(L: Doubles) -> Doubles:
     """The same metric as a square matrix of orthogonal rows, the longest first."""
     with serial_blas():
-        # A rotation of L itself keeps its small columns, which the product of the factors blurs.
+        # Rotating L itself keeps the digits of its small columns; multiplying factors would not.
         turned = np.linalg.svd(L, full_matrices=False)[0].T @ L
     signs = np.sign(turned[np.arange(len(turned)), np.abs(turned).argmax(axis=1)])
     return np.pad(turned * signs[:, None], ((0, L.shape[1] - len(turned)), (0, 0)))
@@ -92,14 +98,14 @@ def mmc(
     n_threads, max_iter = thread_count(n_jobs), _check_stopping(max_iter, tol)
     V, n_similar = _differences(similar, dissimilar, "MMC", n_threads)
     W = _whitening(V, n_threads)
-    cap = scatter(products(V[:n_similar], W, n_threads), n_threads) / n_similar
+    cap = scatter(product(V[:n_similar], W.T, n_threads), n_threads) / n_similar
     roots, axes = _roots(cap + _RIDGE / len(V) * np.eye(len(W)))
-    W = products(axes / roots[:, None], W.T, n_threads)
+    W = product(axes / roots[:, None], W, n_threads)
     # In these coordinates the constraint is |L| = 1 in Frobenius' norm. The objective, the sum of
     # |L u|, is convex in L, so moving to its normalized gradient L G can only raise it.
-    U, L = products(V[n_similar:], W, n_threads), np.eye(len(W)) / math.sqrt(len(W))
+    U, L = product(V[n_similar:], W.T, n_threads), np.eye(len(W)) / math.sqrt(len(W))
     for n_iter in range(1, max_iter + 1):
-        images = products(U, L, n_threads)
+        images = product(U, L.T, n_threads)
         lengths = np.sqrt(np.einsum("ij,ij->i", images, images))
         G = scatter(U / np.sqrt(np.where(lengths > 0, lengths, np.inf))[:, None], n_threads)
         # By Cauchy and Schwarz, no L reaches more than sqrt(objective * G's largest eigenvalue).
@@ -107,11 +113,11 @@ def mmc(
             converged = bool(np.linalg.eigvalsh(G)[-1] <= lengths.sum() * (1 + tol) ** 2)
         if converged:
             break
-        L = products(L, G, n_threads)
+        L = product(L, G.T, n_threads)
         L /= math.sqrt((L**2).sum())
         if progress:
             progress(n_iter / max_iter)
-    return LearnedMetric(_tidy(products(L, W.T, n_threads)), n_iter, converged)
+    return LearnedMetric(_tidy(product(L, W, n_threads)), n_iter, converged)
 
 
 def itml(
@@ -184,12 +190,12 @@ class NcaProblem:
         self.features = np.ascontiguousarray(self.points.T)
 
     def evaluate(self, L: Doubles) -> tuple[float, Doubles]:
-        Z = products(self.points, L, self.n_threads)
+        Z = product(self.points, L.T, self.n_threads)
         by_point = np.empty(Z.shape)
         objective = extension.nca_gradient(
             Rows(Z, (len(Z), len(L))), self.labels, by_point, self.n_threads
         )
-        return objective, products(by_point.T, self.features, self.n_threads)
+        return objective, product(by_point.T, self.features.T, self.n_threads)
 
 
 def project(rows: Rows, components: Doubles, n_threads: int) -> Floats:
@@ -200,8 +206,8 @@ def project(rows: Rows, components: Doubles, n_threads: int) -> Floats:
     )
     with np.errstate(over="ignore"):
         for first in range(0, len(out), step):
-            out[first : first + step] = products(
-                rows.values[first : first + step], components, n_threads
+            out[first : first + step] = product(
+                rows.values[first : first + step], components.T, n_threads
             )
     if not math.isfinite(
         extension.largest_magnitude(Rows(out, (len(out), len(components))), n_threads)

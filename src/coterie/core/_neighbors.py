@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie._native import extension
-from coterie._progress import part_of
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Doubles,
     Indices,
@@ -18,11 +16,11 @@ from coterie._types import (
     Progress,
     RadiusNeighbors,
     Table,
+    part_of,
 )
-from coterie.core._buffers import as_outputs
-from coterie.core._metrics import Pairs, make_pairs, metric_rows
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count
+from coterie._native import extension
+from coterie.core._data import Rows, as_count, as_outputs, require_memory, thread_count
+from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 # Queries whose neighbours are counted first, to refuse a hopeless result before the long count.
@@ -62,7 +60,8 @@ def knn(
     (array([[1, 2, 0]]), array([[1., 1., 2.]]))
     """
     n_threads = thread_count(n_jobs)
-    pairs, tree = _search_of(X, queries, metric, metric_params, algorithm, n_threads)
+    pairs = query_pairs(X, queries, metric, metric_params, n_threads)
+    tree = tree_for(pairs, algorithm, n_threads)
     return find_nearest(
         pairs, tree, n_neighbors, n_threads, progress, skip_self=queries is None, out=out
     )
@@ -90,25 +89,20 @@ def radius_neighbors(
     (array([0, 3, 4]), array([1, 2, 0, 3], dtype=int32), array([1., 1., 2., 2.]))
     """
     n_threads = thread_count(n_jobs)
-    pairs, tree = _search_of(X, queries, metric, metric_params, algorithm, n_threads)
+    pairs = query_pairs(X, queries, metric, metric_params, n_threads)
+    tree = tree_for(pairs, algorithm, n_threads)
     return find_within(pairs, tree, radius, n_threads, progress, skip_self=queries is None)
 
 
-def _search_of(
-    X: Table,
-    queries: Table | None,
-    metric: MetricLike,
-    params: MetricParams,
-    algorithm: str,
-    n_threads: int,
-) -> tuple[Pairs, Tree | None]:
+def query_pairs(
+    X: Table, queries: Table | None, metric: MetricLike, params: MetricParams, n_threads: int
+) -> Pairs:
+    """The queries against the rows of `X`, from which the metric takes what it has to learn."""
     indexed = metric_rows(X, "X", metric, params, n_threads)
     if queries is None:
-        pairs = make_pairs(indexed, None, metric, params, n_threads)
-    else:
-        asked = metric_rows(queries, "queries", metric, params, n_threads, indexed.categories)
-        pairs = make_pairs(asked, indexed, metric, params, n_threads, learn_from=indexed)
-    return pairs, tree_for(pairs, algorithm, n_threads)
+        return make_pairs(indexed, None, metric, params, n_threads)
+    asked = metric_rows(queries, "queries", metric, params, n_threads, indexed.categories)
+    return make_pairs(asked, indexed, metric, params, n_threads, learn_from=indexed)
 
 
 def suits_tree(

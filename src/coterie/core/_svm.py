@@ -5,13 +5,31 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._kernel_terms import KernelLike, KernelParams, Terms, sole_factor, terms_of
+from coterie._common import (
+    Doubles,
+    Indices,
+    KernelLike,
+    KernelParams,
+    Labels,
+    Progress,
+    SmoResult,
+    Table,
+    Terms,
+    sole_factor,
+    terms_of,
+)
 from coterie._native import extension
-from coterie._types import Doubles, Indices, Labels, Progress, SmoResult, Table
-from coterie.core._design import Design, as_class_numbers, check_positive
+from coterie.core._data import (
+    Rows,
+    as_count,
+    as_weights,
+    available_memory,
+    check_range,
+    require_memory,
+    thread_count,
+)
 from coterie.core._kernels import Gram, Points, as_points, bind, count_points, explained_overflow
-from coterie.core._resources import available_memory, require_memory, thread_count
-from coterie.core._rows import Rows, as_count, as_weights, check_range
+from coterie.core._linear import Design, as_class_numbers, check_positive
 
 CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)
 # The cap on steps when none is given. Scaled data needs a few for each row.

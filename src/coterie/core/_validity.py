@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coterie._native import extension
-from coterie._types import (
+from coterie._common import (
     ClusterDistances,
     Doubles,
     Indices,
@@ -16,15 +15,13 @@ from coterie._types import (
     Progress,
     Table,
 )
-from coterie.core._alternate import center_rows, cluster_means
-from coterie.core._encoding import encode_values
-from coterie.core._metrics import Pairs, make_pairs, metric_rows
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows
+from coterie._native import extension
+from coterie.core._data import Rows, center_rows, encode_values, require_memory, thread_count
+from coterie.core._kmeans import cluster_means
+from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 # Between these sizes of float32 values, no distance between them leaves float32's range.
 _FLOAT_RANGE = 1e-15, 1e15
-_FLOAT_KINDS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine")
 
 
 class Partition(NamedTuple):
@@ -106,8 +103,7 @@ def cluster_distances(
     found = ClusterDistances(np.empty(n), np.empty(n), np.empty(n, np.int32), farthest, closest)
     as_floats = (
         pairs.rows.dtype == np.float32
-        and pairs.metric.kind in _FLOAT_KINDS
-        and pairs.metric.weights is None
+        and pairs.metric.has_float_kernel
         and _FLOAT_RANGE[0] < pairs.magnitude < _FLOAT_RANGE[1]
     )
     starts = np.concatenate([[0], clusters.sizes.cumsum()])

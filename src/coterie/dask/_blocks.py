@@ -9,8 +9,8 @@ import numpy as np
 from dask.delayed import delayed
 from dask.sizeof import sizeof
 
-from coterie._blockwise._blocks import Block, Blocks, Result, naming_block, read_block
-from coterie._types import Labels
+from coterie._common import Labels
+from coterie.core._blockwise import Block, Blocks, Result, naming_block, read_block
 from coterie.dask._pairing import paired_blocks
 from coterie.dask._partitions import (
     Sealed,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie._types import Doubles, Flags, Floats, Indices
+from coterie._common import Doubles, Flags, Floats, Indices
 
 
 class Cut(NamedTuple):

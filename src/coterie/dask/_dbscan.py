@@ -20,22 +20,19 @@ from dask.sizeof import sizeof
 from scipy.sparse.csgraph import connected_components
 
 from coterie import cluster
-from coterie._blockwise._blocks import Block
-from coterie._estimator import atomic_fit
-from coterie._fitted_metric import effective_metric
-from coterie._types import Doubles, Flags, Floats, Indices
+from coterie._base import atomic_fit, effective_metric
+from coterie._common import Doubles, Flags, Floats, Indices
+from coterie.core._blockwise import Block
+from coterie.core._data import Rows, as_rows
 from coterie.core._density import NOISE, run_dbscan
-from coterie.core._metrics import Metric, pair_up, resolve_metric
+from coterie.core._metric import Metric, pair_up, resolve_metric, traits_of
 from coterie.core._neighbors import find_within, tree_for
-from coterie.core._rows import Rows, as_rows
 from coterie.dask._blocks import DaskBlocks
 from coterie.dask._boxes import Cut, cut_space, rows_by_box
 from coterie.dask._estimators import Distributed
 from coterie.dask._partitions import Sealed, as_array, shared, task_threads
 from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed
 
-# Under these, rows at a distance differ by no more than that in any coordinate.
-_BOXED_KINDS = ("euclidean", "manhattan", "chebyshev", "minkowski", "arc")
 _SAMPLED_PER_BOX = 200
 # Rounding in a distance must not leave a neighbor outside the halo.
 _HALO = 2 * (1 + 1e-9)
@@ -224,9 +221,9 @@ class DBSCAN(Distributed, cluster.DBSCAN):
 
     def _boxed_metric(self, n_features: int) -> Metric:
         name, params = effective_metric(self.metric, self.p, self.metric_params)
-        if isinstance(name, str) and name not in ("seuclidean", "mahalanobis", "gower"):
+        if isinstance(name, str) and not traits_of(name).learns:
             metric = resolve_metric(name, params, Rows(np.empty(0), (1, n_features)), 1)
-            if metric.kind in _BOXED_KINDS and metric.weights is None and metric.p >= 1:
+            if metric.fits_in_boxes:
                 return metric
         raise ValueError(
             f"Boxes cannot bound the metric {self.metric!r}; use euclidean, manhattan, chebyshev, "

@@ -6,9 +6,8 @@ import dask
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import cluster, mixture
-from coterie._blockwise._em import add_moments
-from coterie._blockwise._lloyd import add_rows
-from coterie._estimator import atomic_fit
+from coterie._base import atomic_fit
+from coterie.core._blockwise import add_moments, add_rows
 from coterie.dask._blocks import DaskBlocks
 from coterie.dask._predict import predict
 

@@ -8,17 +8,11 @@ import numpy as np
 import pandas
 from dask.delayed import delayed
 
-from coterie._random import native_seed
-from coterie._types import GroupFits, Indices
+from coterie._common import GroupFits, Indices, native_seed
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._groups import LazyModels, checked_clusterer, solve_groups
 from coterie.dask._pairing import paired_blocks
-from coterie.dask._partitions import (
-    Sealed,
-    shared,
-    task_threads,
-    width_of,
-)
+from coterie.dask._partitions import Sealed, shared, task_threads, width_of
 from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed
 
 

@@ -37,8 +37,9 @@ def paired_blocks(X: Any, values: Any, name: str) -> tuple[list[Delayed], list[A
         return blocks, [values] * len(blocks)
     if shuffles[0] != (shuffles[1] if is_lazy else set()):
         warnings.warn(
-            f"X and {name} do not come from one shuffle, merge or sort, so their rows may be in "
-            "different orders; persist() the data frame, and then take both from it",
+            f"X and {name} do not come from one shuffle, merge or sort (an array repeats that of "
+            "its frame), so their rows may be in different orders; persist() the data frame, and "
+            "then take both from it",
             stacklevel=2,
         )
     if not is_lazy:

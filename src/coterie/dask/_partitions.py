@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 from dask.delayed import Delayed, delayed
 
-from coterie.core._resources import thread_count
+from coterie.core._data import thread_count
 
 # Results merged by one task: more make fewer tasks, and a longer wait in each.
 _FAN_IN = 8

@@ -8,8 +8,8 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._blockwise._blocks import naming_block
 from coterie._tables._model import TableModel
+from coterie.core._blockwise import naming_block
 from coterie.dask._partitions import (
     Sealed,
     as_array,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from coterie._types import Indices
+from coterie._common import Indices
 from coterie.dask._partitions import as_array
 
 # A row's number is its block's, followed by 32 bits for its place there; so numbers keep row order.

@@ -6,8 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from coterie._kernel_terms import Terms
-from coterie._types import Floats, Table
+from coterie._common import Floats, Table, Terms
 from coterie.core._kernels import kernel_matrix
 
 
@@ -32,6 +31,9 @@ class Kernel(BaseEstimator):
         return Scaled(self, _checked_weight(other)) if isinstance(other, Real) else NotImplemented
 
     __rmul__ = __mul__
+
+    def _check_saved(self) -> None:
+        self._terms()
 
 
 def _checked_weight(weight: Any) -> float:

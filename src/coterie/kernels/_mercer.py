@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from coterie._kernel_terms import KernelLike
-from coterie._random import as_generator
-from coterie._types import Seed, Table
+from coterie._common import KernelLike, Seed, Table, as_generator
+from coterie.core._data import as_count, as_rows, serial_blas
 from coterie.core._kernels import kernel_matrix
-from coterie.core._resources import serial_blas
-from coterie.core._rows import as_count, as_rows
 
 
 class MercerReport(NamedTuple):

@@ -7,22 +7,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._classifier import (
+from coterie._base import (
     CLASS_WEIGHT,
+    N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
     POSITIVE_OR_INF,
+    RANDOM_STATE,
     WHOLE,
     ClassWeight,
+    Interval,
     LinearClassifier,
+    StrOptions,
+    atomic_fit,
     class_factors,
     read_classes,
     warn_unconverged,
     weighted_classes,
 )
-from coterie._estimator import N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
-from coterie._progress import progress_bar
-from coterie._types import Doubles, LinearFit, Seed, Table
+from coterie._common import Doubles, LinearFit, Seed, Table, progress_bar
 from coterie.core._linear import logistic_regression
 
 # Programs filter warnings by the words that scikit-learn has for the solver that they name.
@@ -50,6 +53,7 @@ class LogisticRegression(LinearClassifier):
            [0.19, 0.81]])
     """
 
+    _method = "logistic"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
         "C": [POSITIVE_OR_INF],

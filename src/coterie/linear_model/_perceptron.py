@@ -6,25 +6,37 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._classifier import (
+from coterie._base import (
     CLASS_WEIGHT,
+    COUNT,
+    N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
+    RANDOM_STATE,
     ClassWeight,
+    Interval,
     LinearClassifier,
+    StrOptions,
+    atomic_fit,
     class_factors,
     one_column,
     read_classes,
     warn_unconverged,
     weighted_classes,
 )
-from coterie._estimator import COUNT, N_JOBS, RANDOM_STATE, Interval, StrOptions, atomic_fit
-from coterie._progress import part_of, progress_bar
-from coterie._random import native_seed
-from coterie._types import Doubles, Flags, Labels, Progress, Seed, Table
-from coterie.core._design import Design
-from coterie.core._perceptron import epochs
-from coterie.core._rows import Rows, as_weights
+from coterie._common import (
+    Doubles,
+    Flags,
+    Labels,
+    Progress,
+    Seed,
+    Table,
+    native_seed,
+    part_of,
+    progress_bar,
+)
+from coterie.core._data import Rows, as_weights
+from coterie.core._linear import Design, epochs
 
 
 class Perceptron(LinearClassifier):
@@ -39,6 +51,7 @@ class Perceptron(LinearClassifier):
     array([0, 0, 0, 1])
     """
 
+    _method = "perceptron"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
         "alpha": [NOT_NEGATIVE],

@@ -9,11 +9,19 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from coterie._estimator import COUNT, N_JOBS, RANDOM_STATE, Estimator, Interval
-from coterie._targets import encode_one_output
-from coterie._types import Floats, Labels, LearnedMetric, Table
+from coterie._base import (
+    COUNT,
+    N_JOBS,
+    RANDOM_STATE,
+    Estimator,
+    Interval,
+    Shapes,
+    encode_one_output,
+    require,
+)
+from coterie._common import Floats, Labels, LearnedMetric, Table
+from coterie.core._data import Rows, check_range
 from coterie.core._metric_learning import project
-from coterie.core._rows import Rows, check_range
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -67,3 +75,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        require(len(state.array("components_", "floats", "*d")), "there are no components")

@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._estimator import COUNT, Interval, atomic_fit
-from coterie._progress import progress_bar
-from coterie._random import native_seed
-from coterie._types import Doubles, Floats, Indices, LearnedMetric, Progress, Seed, Table
-from coterie.core._resources import require_memory
+from coterie._base import COUNT, Interval, atomic_fit
+from coterie._common import (
+    Doubles,
+    Floats,
+    Indices,
+    LearnedMetric,
+    Progress,
+    Seed,
+    Table,
+    native_seed,
+    progress_bar,
+)
+from coterie.core._data import require_memory
 from coterie.metric_learning._base import MetricLearner
 from coterie.metric_learning._pairs import check_pairs, draw_pairs
 

@@ -7,15 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from coterie._axes import principal_axes, scatter
-from coterie._estimator import COUNT, StrOptions, atomic_fit
-from coterie._progress import progress_bar
-from coterie._random import as_generator
-from coterie._types import Doubles, LearnedMetric, Seed, Table
+from coterie._base import COUNT, StrOptions, atomic_fit
+from coterie._common import Doubles, LearnedMetric, Seed, Table, as_generator, progress_bar
+from coterie.core._data import as_rows, require_memory, serial_blas
+from coterie.core._linalg import principal_axes, product, scatter
 from coterie.core._metric_learning import NcaProblem
-from coterie.core._metrics import products
-from coterie.core._resources import require_memory, serial_blas
-from coterie.core._rows import as_rows
 from coterie.metric_learning._base import MetricLearner
 
 # The least variance within classes that the start assumes, as a share of the whole. With
@@ -141,7 +137,7 @@ def _discriminants(problem: NcaProblem) -> Doubles:
     labels, n_threads = problem.labels, problem.n_threads
     deviations, axes = principal_axes(problem.points)
     whitening = axes / deviations[:, None]
-    white = products(problem.points, whitening, n_threads)
+    white = product(problem.points, whitening.T, n_threads)
     means = (
         np.transpose([np.bincount(labels, column) for column in white.T])
         / np.bincount(labels)[:, None]
@@ -149,4 +145,4 @@ def _discriminants(problem: NcaProblem) -> Doubles:
     with serial_blas():
         within, directions = np.linalg.eigh(scatter(white - means[labels], n_threads) / len(white))
     scaled = directions / np.sqrt(np.maximum(within, _LEAST_WITHIN))
-    return products(scaled.T, whitening.T, n_threads)
+    return product(scaled.T, whitening, n_threads)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Indices, Labels
+from coterie._common import Indices, Labels
 
 
 def draw_pairs(labels: Labels, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:

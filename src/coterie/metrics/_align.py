@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, eye_array, hstack
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from coterie._types import Indices
+from coterie._common import Indices
 from coterie.core._validity import as_partition
 
 

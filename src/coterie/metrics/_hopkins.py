@@ -8,14 +8,9 @@ import numpy as np
 from scipy.special import betainc, expit, logsumexp
 
 from coterie import core
-from coterie._axes import centered, principal_axes
-from coterie._progress import progress_bar
-from coterie._random import native_seed
-from coterie._types import Doubles, Indices, Seed, Table
-from coterie.core._alternate import dense_rows
-from coterie.core._metrics import products
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import as_count
+from coterie._common import Doubles, Indices, Seed, Table, native_seed, progress_bar
+from coterie.core._data import as_count, dense_rows, require_memory, thread_count
+from coterie.core._linalg import centered, principal_axes, product
 
 _AUTO_REPEATS = 99
 # In more dimensions, or with another reference or rank, the Beta law rejects far too often.
@@ -132,7 +127,7 @@ def _fit_reference(values: Table, reference: str, n_threads: int) -> tuple[Doubl
         low, high = points.min(axis=0), points.max(axis=0)
         return points, lambda rng, count: rng.uniform(low, high, (count, len(low)))
     deviations, axes = principal_axes(points)
-    return products(points, axes, n_threads), lambda rng, count: rng.normal(
+    return product(points, axes.T, n_threads), lambda rng, count: rng.normal(
         0, deviations, (count, len(axes))
     )
 

@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from coterie._kernel_terms import PARAMETERS, KernelLike, basic_kernel
-from coterie._progress import progress_bar
-from coterie._types import Floats, Table
+from coterie._common import PARAMETERS, Floats, KernelLike, Table, basic_kernel, progress_bar
+from coterie.core._data import as_rows, require_memory
 from coterie.core._kernels import kernel_matrix
-from coterie.core._resources import require_memory
-from coterie.core._rows import as_rows
 
 
 def _items(X: Table) -> Any:

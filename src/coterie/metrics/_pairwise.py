@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from coterie import core
-from coterie._progress import progress_bar
-from coterie._types import Floats, Indices, MetricLike, MetricParams, Table
-from coterie.core._metrics import metric_rows
-from coterie.core._resources import thread_count
-from coterie.core._rows import as_rows
+from coterie._common import Floats, Indices, MetricLike, MetricParams, Table, progress_bar
+from coterie.core._data import as_rows, thread_count
+from coterie.core._metric import metric_rows
 
 
 def pairwise_distances(

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from coterie._types import Doubles
-from coterie.core._alternate import cluster_means, cluster_variances, overall_mean
-from coterie.core._rows import Rows, check_range
+from coterie._common import Doubles
+from coterie.core._data import Rows, check_range
+from coterie.core._kmeans import cluster_means, cluster_variances, overall_mean
 from coterie.core._validity import Partition
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from coterie._types import Indices, MetricLike
-from coterie.core._metrics import make_pairs
-from coterie.core._rows import Rows
+from coterie._common import Indices, MetricLike
+from coterie.core._data import Rows
+from coterie.core._metric import make_pairs
 
 
 def sampled_rows(rows: Rows, chosen: Indices, metric: MetricLike) -> Rows:

@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coterie import core
-from coterie._progress import progress_bar
-from coterie._random import as_generator
-from coterie._types import ClusterDistances, Doubles, Indices, MetricLike, Seed, Table
-from coterie.core._column_kinds import column_names
-from coterie.core._metrics import metric_rows
-from coterie.core._resources import require_memory, thread_count
-from coterie.core._rows import Rows, as_count
+from coterie._common import (
+    ClusterDistances,
+    Doubles,
+    Indices,
+    MetricLike,
+    Seed,
+    Table,
+    as_generator,
+    progress_bar,
+)
+from coterie.core._data import Rows, as_count, column_names, require_memory, thread_count
+from coterie.core._metric import metric_rows
 from coterie.core._validity import Partition, as_partition, silhouettes
 from coterie.metrics._profile import Profile, profile
 from coterie.metrics._sample import sampled_rows

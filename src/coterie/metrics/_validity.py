@@ -6,14 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._progress import progress_bar
-from coterie._random import as_generator
-from coterie._types import ClusterDistances, Doubles, Floats, MetricLike, MetricParams, Seed, Table
-from coterie.core._alternate import center_rows, dense_rows
-from coterie.core._metrics import Metric, Pairs, metric_rows
-from coterie.core._resources import thread_count
-from coterie.core._rows import Rows, as_count
-from coterie.core._subsets import distances_from
+from coterie._common import (
+    ClusterDistances,
+    Doubles,
+    Floats,
+    MetricLike,
+    MetricParams,
+    Seed,
+    Table,
+    as_generator,
+    progress_bar,
+)
+from coterie.core._data import Rows, as_count, center_rows, dense_rows, thread_count
+from coterie.core._medoids import distances_from
+from coterie.core._metric import Metric, Pairs, metric_rows
 from coterie.core._validity import (
     Partition,
     as_partition,

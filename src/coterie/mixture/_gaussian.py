@@ -14,30 +14,48 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
-from coterie._blockwise._blocks import ArrayBlocks, Blocks, must_stream
-from coterie._blockwise._em import expectation_maximization, first_mixture
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     N_JOBS,
     RANDOM_STATE,
     Estimator,
     Interval,
+    Shapes,
     StrOptions,
     atomic_fit,
+    require,
 )
-from coterie._native import extension
-from coterie._progress import part_of, progress_bar
-from coterie._random import as_generator
-from coterie._types import Doubles, Floats, Indices, Mixture, MixtureResult, Progress, Seed, Table
+from coterie._common import (
+    Doubles,
+    Floats,
+    Indices,
+    Mixture,
+    MixtureResult,
+    Progress,
+    Seed,
+    Table,
+    as_generator,
+    part_of,
+    progress_bar,
+)
+from coterie.core._blockwise import (
+    ArrayBlocks,
+    Blocks,
+    expectation_maximization,
+    first_mixture,
+    must_stream,
+)
+from coterie.core._data import Rows, as_count, as_weights, check_range, serial_blas
 from coterie.core._mixture import (
     COVARIANCE_TYPES,
     as_mixture,
     as_parameter,
     check_mixture_size,
+    covariance_shape,
+    likeliest_components,
+    log_densities_at,
     share_rows,
 )
-from coterie.core._resources import serial_blas
-from coterie.core._rows import Rows, as_count, as_weights, check_range
 from coterie.mixture._starts import checked_precisions, checked_weights, drawn_mixture
 
 
@@ -90,6 +108,7 @@ class GaussianMixture(DensityMixin, Estimator):
     (array([21.,  1.]), array([1, 0]))
     """
 
+    _method = "mixture"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_components": [COUNT],
         "covariance_type": [StrOptions(set(COVARIANCE_TYPES))],
@@ -251,10 +270,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def predict(self, X: Table) -> Indices:
         """Each row's most probable component. Ties go to the lower index."""
-        rows = self._rows(X)
-        labels = np.empty(rows.shape[0], np.int64)
-        extension.score_rows(rows, self._mixture(), labels, None, None, self._n_threads())
-        return labels
+        return likeliest_components(self._rows(X), self._mixture(), self._n_threads())
 
     def predict_proba(self, X: Table) -> Floats:
         """The probability of each component for each row, in the type of `X`."""
@@ -262,10 +278,7 @@ class GaussianMixture(DensityMixin, Estimator):
 
     def score_samples(self, X: Table) -> Doubles:
         """The logarithm of the density at each row."""
-        rows = self._rows(X)
-        densities = np.empty(rows.shape[0])
-        extension.score_rows(rows, self._mixture(), None, densities, None, self._n_threads())
-        return densities
+        return log_densities_at(self._rows(X), self._mixture(), self._n_threads())
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-density of the rows."""
@@ -355,3 +368,12 @@ class GaussianMixture(DensityMixin, Estimator):
         triangle = d * (d + 1) // 2
         spreads = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
         return spreads[self.covariance_type] + k * d + k - 1
+
+    def _check_state(self, state: Shapes) -> None:
+        state.array("weights_", "floats", "k")
+        k, d = state.array("means_", "floats", "kd").shape
+        shape = covariance_shape(self.covariance_type, k, d)
+        for name in ("precisions_cholesky_", "covariances_"):
+            found = state.array(name, "floats", "*" * len(shape)).shape
+            require(found == shape, f"{name} has the size {found}, not {shape}")
+        self._mixture()

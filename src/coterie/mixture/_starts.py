@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from coterie import core
-from coterie._random import random_rows
-from coterie._types import Doubles, Mixture
-from coterie.core._alternate import overall_mean
+from coterie._common import Doubles, Mixture, random_rows
+from coterie.core._data import Rows, serial_blas
+from coterie.core._kmeans import overall_mean
 from coterie.core._mixture import (
     as_parameter,
     blank_mixture,
     covariance_shape,
     maximized,
     mixture_from_labels,
+    mixture_on_points,
+    moments_by_shares,
+    random_shares,
 )
-from coterie.core._mixture_starts import mixture_on_points, moments_by_shares, random_shares
-from coterie.core._resources import serial_blas
-from coterie.core._rows import Rows
 
 
 def drawn_mixture(

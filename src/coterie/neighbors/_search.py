@@ -9,24 +9,36 @@ import scipy.sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
     Estimator,
     HasMethods,
     Interval,
+    Shapes,
     StrOptions,
     as_configured,
     atomic_fit,
+    check_metric,
+    check_stored_rows,
+    effective_metric,
+    stored_rows,
     tag_metric,
+    training_pairs,
 )
-from coterie._fitted_metric import effective_metric, stored_rows, training_pairs
-from coterie._progress import progress_bar
-from coterie._types import Doubles, Indices, MetricLike, MetricParams, RadiusNeighbors, Table
-from coterie.core._metrics import Pairs, pair_up
+from coterie._common import (
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    RadiusNeighbors,
+    Table,
+    progress_bar,
+)
+from coterie.core._data import Rows
+from coterie.core._metric import Pairs, pair_up
 from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_within, suits_tree
-from coterie.core._rows import Rows
 
 
 class NeighborsEstimator(Estimator):
@@ -135,6 +147,12 @@ class NeighborsEstimator(Estimator):
             indptr.astype(index_type, copy=False),
         )
         return as_configured(scipy.sparse.csr_array(arrays, (len(indptr) - 1, self.n_samples_fit_)))
+
+    def _check_state(self, state: Shapes) -> None:
+        state.count("n_samples_fit_", "n", least=1)
+        measure = check_metric(state)
+        check_stored_rows(state, "_fit_X", "n", measure)
+        state.table("_fit_X", "nd", finite=False)
 
 
 def _check_mode(mode: str) -> None:

@@ -8,9 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from coterie._estimator import StrOptions, atomic_fit
-from coterie._targets import encode_classes, real_targets
-from coterie._types import Doubles, Floats, Indices, Labels, MetricLike, MetricParams, Table
+from coterie._base import (
+    Shapes,
+    StrOptions,
+    atomic_fit,
+    class_counts,
+    encode_classes,
+    real_targets,
+    require,
+)
+from coterie._common import Doubles, Floats, Indices, Labels, MetricLike, MetricParams, Table
 from coterie.neighbors._search import NeighborsEstimator
 
 # Cells of the table of votes that `predict` holds at a time.
@@ -117,6 +124,8 @@ class KNeighborsClassifier(ClassifierMixin, MultiOutputMixin, _Voter):
     ['low', 'high']
     """
 
+    _method = "knn"
+
     @atomic_fit
     def fit(self, X: Table, y: Table) -> Self:
         """Store the rows and their classes, of shape (n,) or (n, n_outputs)."""
@@ -155,6 +164,17 @@ class KNeighborsClassifier(ClassifierMixin, MultiOutputMixin, _Voter):
             zip(self.classes_ if self.outputs_2d_ else [self.classes_], self._codes.T, strict=True)
         )
 
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        counts, codes = (
+            class_counts(state, self.outputs_2d_),
+            state.array("_codes", "integers", "n*"),
+        )
+        require(
+            codes.shape[1] == len(counts) and ((codes >= 0) & (codes < counts)).all(),
+            "_codes points outside classes_",
+        )
+
 
 class KNeighborsRegressor(RegressorMixin, MultiOutputMixin, _Voter):
     """Regression by the mean target of the k nearest training rows.
@@ -181,3 +201,7 @@ class KNeighborsRegressor(RegressorMixin, MultiOutputMixin, _Voter):
         means = [np.average(output[indices].astype(np.float64), 1, weights) for output in outputs]
         dtype = self._targets.dtype if weights is None else np.float64
         return np.stack(means, axis=1, dtype=dtype).reshape(-1, *self._targets.shape[1:])
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        state.array("_targets", "floats", "n" if np.ndim(self._targets) == 1 else "n*")

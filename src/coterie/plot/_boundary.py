@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from coterie._types import Table
-from coterie.core._rows import as_count, as_rows
+from coterie._common import Table
+from coterie.core._data import as_count, as_rows
 from coterie.core._validity import as_partition
 from coterie.plot._clusters import draw_points
 from coterie.plot._style import add_legend, axes_or_new, feature_titles, palette, plain_text

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._axes import centered, principal_axes
-from coterie._types import Doubles, Labels, Table
-from coterie.core._rows import Rows, as_rows, check_range
+from coterie._common import Doubles, Labels, Table
+from coterie.core._data import Rows, as_rows, check_range
+from coterie.core._linalg import centered, principal_axes
 from coterie.core._validity import as_partition
 from coterie.plot._style import (
     add_legend,

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._types import Indices, MetricLike, Table
-from coterie.core._rows import as_count
+from coterie._common import Indices, MetricLike, Table
+from coterie.core._data import as_count
 from coterie.core._validity import as_partition
 from coterie.metrics import silhouette_samples
 from coterie.plot._style import GUIDE_LINE, axes_or_new, cluster_colors, cluster_titles

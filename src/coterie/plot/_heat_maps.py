@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from scipy.cluster.hierarchy import leaves_list
 
-from coterie._types import Flags, Indices, Table
-from coterie.core._rows import as_rows
+from coterie._common import Flags, Indices, Table
+from coterie.core._data import as_rows
 from coterie.plot._style import axes_or_new
 
 # More rows or columns than this would share pixels.

@@ -10,7 +10,7 @@ from matplotlib.colors import hsv_to_rgb
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from coterie._types import Doubles, Table
+from coterie._common import Doubles, Table
 
 NOISE_COLOR = (0.75, 0.75, 0.75)
 GUIDE_LINE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 
-from coterie.core._rows import as_count
+from coterie.core._data import as_count
 from coterie.plot._style import axes_or_new, plain_text
 from coterie.tree._reading import Reading, node_color, node_facts
 

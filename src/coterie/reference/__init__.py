@@ -20,8 +20,11 @@ from coterie.reference._consensus import consensus as consensus
 from coterie.reference._density import grid_clusters as grid_clusters
 from coterie.reference._distances import nearest_row as nearest_row
 from coterie.reference._hdbscan import hdbscan as hdbscan
+from coterie.reference._hdbscan import hdbscan_predict as hdbscan_predict
 from coterie.reference._hierarchy import diana as diana
 from coterie.reference._hierarchy import linkage as linkage
+from coterie.reference._kmeans_variants import bisecting_kmeans as bisecting_kmeans
+from coterie.reference._kmeans_variants import minibatch_kmeans as minibatch_kmeans
 from coterie.reference._linear import linear_svm as linear_svm
 from coterie.reference._linear import logistic_regression as logistic_regression
 from coterie.reference._linear import perceptron as perceptron

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._random import as_generator
-from coterie._types import KMeansBatch, KMeansResult, Progress, Seed, Table
+from coterie._common import KMeansBatch, KMeansResult, Progress, Seed, Table, as_generator
 from coterie.reference._kmeans import kmeans, kmeans_seeds
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from coterie._random import as_generator
-from coterie._types import Biclusters, Doubles, Flags, Progress, Seed, Table
+from coterie._common import Biclusters, Doubles, Flags, Progress, Seed, Table, as_generator
 
 TIE = 1e-9
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Consensus, Progress, Table
+from coterie._common import Consensus, Progress, Table
 from coterie.reference._hierarchy import linkage as link
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Flags,
     GridClusters,

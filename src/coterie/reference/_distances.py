@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie._types import (
+from coterie._common import (
     Buffer,
     Buffers,
     Doubles,

@@ -4,9 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from coterie._types import DensityClusters, Doubles, MetricLike, MetricParams, Progress, Table
+from coterie._common import (
+    DensityClusters,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
 from coterie.reference._distances import exact_table
 from coterie.reference._hierarchy import linkage
+from coterie.reference._neighbors import reachable_table
 
 
 @dataclass
@@ -128,3 +137,31 @@ def hdbscan(
         max_cluster_size,
         allow_single_cluster,
     )
+
+
+def hdbscan_predict(
+    X: Table,
+    queries: Table,
+    clusters: DensityClusters,
+    min_samples: int,
+    *,
+    alpha: float = 1.0,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+) -> Indices:
+    """Each query joins the near row of least mutual reachability, if its cluster reaches so far."""
+    labels = []
+    for distances in reachable_table(X, queries, metric, metric_params):
+        near = np.argsort(distances, kind="stable")[:min_samples]
+        reach = [
+            max(distances[row] / alpha, distances[near[-1]], clusters.core_distances[row])
+            for row in near
+        ]
+        joined = next(
+            row for row, own in zip(near, reach, strict=True) if own <= min(reach) * (1 + 1e-9)
+        )
+        labels.append(
+            clusters.labels[joined] if min(reach) <= clusters.births[joined] * (1 + 1e-9) else -1
+        )
+    return np.array(labels)

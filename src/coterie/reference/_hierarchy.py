@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coterie._types import DivergenceLike, Doubles, MetricLike, MetricParams, Progress, Table
+from coterie._common import DivergenceLike, Doubles, MetricLike, MetricParams, Progress, Table
 from coterie.reference._distances import dense, exact_table
 from coterie.reference._prototypes import divergences
 

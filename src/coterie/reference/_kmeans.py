@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._random import as_generator
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Doubles,
     Indices,
@@ -17,6 +16,7 @@ from coterie._types import (
     Progress,
     Seed,
     Table,
+    as_generator,
 )
 from coterie.reference._distances import dense, result_type, total, written
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Doubles, LinearFit, Progress, Seed, Table
+from coterie._common import Doubles, LinearFit, Progress, Seed, Table
 from coterie.reference._svm import smo
 
 

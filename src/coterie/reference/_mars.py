@@ -3,19 +3,26 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._mars_basis import (
+from coterie._common import (
     FALLING,
     LINEAR,
     RISING,
+    Doubles,
     Hinges,
+    MarsModel,
+    Progress,
+    Table,
     basis_of,
     default_terms,
     extended,
-    gcv_of,
-    spans,
 )
-from coterie._types import Doubles, MarsModel, Progress, Table
 from coterie.reference._distances import dense
+
+
+def _friedman_spans(n_features: int, n_rows: int, alpha: float = 0.05) -> tuple[int, int]:
+    """Rows between knots, and rows kept clear at each end: Friedman (1991), equations 43 and 45."""
+    between = -np.log2(-np.log(1 - alpha) / (n_features * n_rows)) / 2.5
+    return max(1, int(between)), int(3 - np.log2(alpha / n_features))
 
 
 def mars(
@@ -52,7 +59,9 @@ def mars(
     cost = (2 if max_degree == 1 else 3) if penalty is None else penalty
 
     def gcv(terms: list[Hinges]) -> float:
-        return gcv_of(fit(terms)[0], n, len(terms), cost)
+        n_knots = (len(terms) - 1) / 2
+        n_parameters = len(terms) + cost * n_knots
+        return n * fit(terms)[0] / (n - n_parameters) ** 2 if n_parameters < n else np.inf
 
     def forward(terms: list[Hinges]) -> list[Hinges]:
         while len(terms) < most:
@@ -60,7 +69,8 @@ def mars(
             for parent in (term for term in terms if len(term) < max_degree):
                 for feature in sorted(set(range(d)) - {used for used, _, _ in parent}):
                     values = np.sort(X[basis_of(X, parent) != 0, feature])[::-1]
-                    step, clear = spans(d, len(values), len(parent), min_span, end_span)
+                    step, clear = _friedman_spans(d, len(values))
+                    step, clear = min_span or step, (end_span or clear) * (3 if parent else 1)
                     last = len(values) - 1 - clear
                     knots = values[
                         clear + max(0, last - clear) % step // 2 : max(0, last + 1) : step

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._random import as_generator
-from coterie._types import (
+from coterie._common import (
     Doubles,
     Indices,
     KMedoidsResult,
@@ -16,6 +15,7 @@ from coterie._types import (
     Progress,
     Seed,
     Table,
+    as_generator,
 )
 from coterie.reference._distances import exact_table
 

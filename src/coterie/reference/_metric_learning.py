@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import Doubles, LearnedMetric, Progress, Table
+from coterie._common import Doubles, LearnedMetric, Progress, Table
 
 
 def root(A: Doubles) -> Doubles:

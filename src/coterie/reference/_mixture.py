@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Doubles,
     Floats,

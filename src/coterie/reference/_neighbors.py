@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coterie._types import (
+from coterie._common import (
     Buffers,
     Doubles,
     Indices,

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._random import as_generator
-from coterie._types import (
+from coterie._common import (
     DivergenceLike,
     Doubles,
     IsodataResult,
@@ -17,6 +16,7 @@ from coterie._types import (
     Progress,
     Seed,
     Table,
+    as_generator,
 )
 from coterie.reference._distances import dense, exact_table, result_type, total
 from coterie.reference._kmeans import _mean, _points, _pull, _refill, _squared, _weights, kmeans

@@ -6,8 +6,17 @@ from collections import Counter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._kernel_terms import Factor, KernelLike, KernelParams, terms_of
-from coterie._types import Doubles, Floats, Progress, SmoResult, Table
+from coterie._common import (
+    Doubles,
+    Factor,
+    Floats,
+    KernelLike,
+    KernelParams,
+    Progress,
+    SmoResult,
+    Table,
+    terms_of,
+)
 
 
 def _string_kernel(s: str, t: str, f: Factor) -> float:

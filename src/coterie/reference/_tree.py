@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coterie._types import C45Tree, Doubles, Flags, Indices, Progress, Seed, Split, Table
+from coterie._common import C45Tree, Doubles, Flags, Indices, Progress, Seed, Split, Table
 from coterie.reference._distances import dense
 
 _SMALL = 1e-6

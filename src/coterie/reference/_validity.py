@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._types import ClusterDistances, MetricLike, MetricParams, Progress, Table
+from coterie._common import ClusterDistances, MetricLike, MetricParams, Progress, Table
 from coterie.reference._distances import exact_table
 
 

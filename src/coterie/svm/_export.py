@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coterie._kernel_terms import Factor, factors_of, sole_factor
-from coterie._types import Doubles, Labels
-from coterie.core._resources import require_memory
+from coterie._common import Doubles, Factor, Labels, factors_of, sole_factor
+from coterie.core._data import require_memory
 from coterie.core._svm import is_linear
 from coterie.svm._model import Model
 

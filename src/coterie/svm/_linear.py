@@ -4,20 +4,22 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from coterie._classifier import (
+from coterie._base import (
     CLASS_WEIGHT,
+    N_JOBS,
     POSITIVE,
+    RANDOM_STATE,
     WHOLE,
     ClassWeight,
     LinearClassifier,
+    StrOptions,
+    atomic_fit,
     class_factors,
     read_classes,
     warn_unconverged,
     weighted_classes,
 )
-from coterie._estimator import N_JOBS, RANDOM_STATE, StrOptions, atomic_fit
-from coterie._progress import progress_bar
-from coterie._types import Seed, Table
+from coterie._common import Seed, Table, progress_bar
 from coterie.core._linear import linear_svm
 
 
@@ -34,6 +36,7 @@ class LinearSVC(LinearClassifier):
     (array([[0.8]]), ['right'])
     """
 
+    _method = "linear-svm"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"l1", "l2"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],
@@ -84,7 +87,7 @@ class LinearSVC(LinearClassifier):
         self.solver = solver
         self.n_jobs = n_jobs
 
-    def _method(self) -> str:
+    def _solver(self) -> str:
         for name, supported in (("penalty", "l2"), ("multi_class", "ovr")):
             if (given := getattr(self, name)) != supported:
                 raise ValueError(
@@ -103,7 +106,7 @@ class LinearSVC(LinearClassifier):
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
         """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
-        method = self._method()
+        method = self._solver()
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
         factors = class_factors(self.class_weight, self.classes_, labels, weights)

@@ -4,12 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie._kernel_terms import Terms, sole_factor
-from coterie._types import Doubles, Indices
-from coterie.core._design import Design
+from coterie._common import Doubles, Indices, Terms, sole_factor
+from coterie.core._data import Rows, as_rows, require_memory, serial_blas
 from coterie.core._kernels import BoundFactor, Gram, Points, as_points, bind, count_points
-from coterie.core._resources import require_memory, serial_blas
-from coterie.core._rows import Rows, as_rows
+from coterie.core._linear import Design
 from coterie.core._svm import class_votes, is_linear, pair_decisions
 
 # Decisions that a linear model holds at a time while it counts votes.

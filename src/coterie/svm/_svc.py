@@ -13,26 +13,41 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._atomic import replacing
-from coterie._classifier import (
+from coterie._base import (
     CLASS_WEIGHT,
+    N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
     POSITIVE_OR_INF,
+    RANDOM_STATE,
     WHOLE,
     ClassWeight,
+    Estimator,
+    Interval,
+    Shapes,
+    StrOptions,
+    atomic_fit,
     class_factors,
     read_classes,
+    require,
     warn_unconverged,
     weighted_classes,
 )
-from coterie._estimator import N_JOBS, RANDOM_STATE, Estimator, Interval, StrOptions, atomic_fit
-from coterie._kernel_terms import PARAMETERS, KernelLike, Terms, takes_strings, terms_of
-from coterie._progress import progress_bar
-from coterie._types import Doubles, Seed, Table
-from coterie.core._kernels import Points, count_points
-from coterie.core._rows import Rows, as_rows, check_range
-from coterie.core._strings import as_strings
+from coterie._common import (
+    PARAMETERS,
+    Doubles,
+    KernelLike,
+    Seed,
+    Table,
+    Terms,
+    factors_of,
+    progress_bar,
+    replacing,
+    takes_strings,
+    terms_of,
+)
+from coterie.core._data import Rows, as_rows, check_range
+from coterie.core._kernels import Points, as_strings, count_points
 from coterie.core._svm import CAPPED, IMPRECISE, Machines, fit_machines, is_linear, row_costs
 from coterie.kernels._algebra import Kernel
 from coterie.svm._export import c_source, libsvm_text
@@ -64,6 +79,7 @@ class SVC(ClassifierMixin, Estimator):
     ([0, 1], 2.0, ['b'])
     """
 
+    _method = "svm"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "C": [POSITIVE_OR_INF],
         "kernel": [
@@ -318,3 +334,35 @@ class SVC(ClassifierMixin, Estimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        require(not self._calls_python(), "the kernel is unknown")
+        terms = self._terms()
+        k = len(state.array("classes_", "any", "k"))
+        voters = state.indices("_voters", "v", 0, k)
+        require(
+            len(voters) >= 2 and (np.diff(voters) > 0).all(), "_voters is not a list of classes"
+        )
+        n_vectors = len(state.array("support_", "integers", "s"))
+        counts = state.indices("n_support_", "k", 0, n_vectors + 1)
+        require(counts[voters].sum() == n_vectors, "n_support_ does not add up")
+        state.lengths |= {"o": len(voters) - 1, "p": len(voters) * (len(voters) - 1) // 2}
+        state.table("dual_coef_", "os")
+        require(self.dual_coef_.dtype == np.float64, "dual_coef_ is not float64")
+        state.array("_intercepts", "doubles", "p")
+        if takes_strings(terms):
+            state.array("support_vectors_", "any", "s")
+            if n_vectors:
+                as_strings(self.support_vectors_, "support_vectors_")
+            return
+        d = state.count("n_features_in_")
+        if any(factor.kind == "precomputed" for factor in factors_of(terms)):
+            state.indices("support_", "s", 0, d)
+        else:
+            state.table("support_vectors_", "sd")
+        if state.has("_origin"):
+            state.array("_origin", "doubles", "d")
+
+    def _check_saved_features(self, state: Shapes) -> None:
+        if state.has("n_features_in_"):  # Strings have no features.
+            super()._check_saved_features(state)

@@ -9,12 +9,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
-from coterie._estimator import N_JOBS, Interval, atomic_fit
-from coterie._progress import progress_bar
-from coterie._targets import encode_one_output
-from coterie._types import Doubles, Table
-from coterie.core._c45 import class_shares, information_gains
-from coterie.core._rows import as_weights
+from coterie._base import N_JOBS, Interval, Shapes, atomic_fit, encode_one_output, require
+from coterie._common import C45Tree, Doubles, Table, progress_bar
+from coterie.core._data import as_weights
+from coterie.core._tree import class_shares, information_gains
 from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
 
 
@@ -48,6 +46,7 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
     (3, array([0]))
     """
 
+    _method = "c45"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "confidence": [Interval(Real, 0, 0.5, closed="right"), None],
         "min_samples_leaf": [Interval(Real, 0, None, closed="neither")],
@@ -135,3 +134,27 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         while end < len(ends):
             depth, end = depth + 1, ends[end - 1]
         return depth
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        require(len(state.array("classes_", "any", "k")), "there are no classes")
+        tree = state.inside("tree_", C45Tree)
+        weights = tree.array("value", "doubles", "mk")
+        require(len(weights) and weights.min() >= 0 and weights[0].any(), "tree_ has no weight")
+        counts = tree.indices("n_children", "m", 0, len(weights), "longs")
+        splits, firsts = np.flatnonzero(counts), 1 + np.cumsum(counts) - counts
+        in_order = (tree.array("first_child", "longs", "m") == firsts)[splits].all()
+        require(
+            in_order and (firsts[splits] > splits).all() and counts.sum() == len(counts) - 1,
+            "tree_ is not a tree",
+        )
+        features = tree.indices("feature", "m", -2, state.lengths["d"], "longs")[splits]
+        require((features >= 0).all(), "a split has no feature")
+        # A category's number picks the branch.
+        levels = self.categories_ or [None] * state.lengths["d"]
+        n_levels = np.array([-1 if own is None else len(own) for own in levels])[features]
+        by_category = np.isnan(tree.array("threshold", "doubles", "m", finite=False)[splits])
+        require(
+            (counts[splits] == np.where(by_category, n_levels, 2)).all(),
+            "a split has the wrong branches",
+        )

@@ -11,30 +11,35 @@ from sklearn.utils import Bunch, Tags
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._estimator import (
+from coterie._base import (
     COUNT,
     N_JOBS,
     RANDOM_STATE,
     Interval,
     RealNotInt,
+    Shapes,
     StrOptions,
     as_configured,
     atomic_fit,
+    class_counts,
+    encode_classes,
+    real_targets,
+    require,
 )
-from coterie._progress import progress_bar
-from coterie._random import native_seed
-from coterie._targets import encode_classes, real_targets
-from coterie._types import Doubles, Indices, Labels, Seed, Table
-from coterie.core._cart import (
+from coterie._common import Doubles, Indices, Labels, Seed, Table, native_seed, progress_bar
+from coterie.core._data import Rows, as_weights
+from coterie.core._tree import (
     CLASS_CRITERIA,
+    LEAF,
     NO_LIMIT,
     TARGET_CRITERIA,
     Limits,
     TrainingSet,
+    Tree,
     grow_tree,
+    pruned,
+    weakest_links,
 )
-from coterie.core._fitted_tree import Tree, pruned, weakest_links
-from coterie.core._rows import Rows, as_weights
 from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
 
 
@@ -198,6 +203,37 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
             raise ValueError("Categories have no order; give those features 0 in monotonic_cst")
         return given.astype(np.int8)
 
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        state.count("n_outputs_", "o", least=1)
+        tree = state.inside("tree_", Tree)
+        tree.count("n_features", "d")
+        n_nodes, _, widest = tree.array("value", "doubles", "mo*", finite=False).shape
+        tree.indices("n_classes", "o", 1, widest + 1, "longs")
+        left, right = (
+            tree.indices(name, "m", LEAF, n_nodes, "longs")
+            for name in ("children_left", "children_right")
+        )
+        splits = np.flatnonzero(left != LEAF)
+        children = np.array([left[splits], right[splits]])
+        each_once = np.array_equal(np.sort(children, axis=None), np.arange(1, n_nodes))
+        require(n_nodes and each_once and (children > splits).all(), "tree_ is not a tree")
+        require(
+            (tree.indices("feature", "m", -2, state.lengths["d"], "longs")[splits] >= 0).all(),
+            "a split has no feature",
+        )
+        for name in ("threshold", "impurity", "weighted_n_node_samples"):
+            tree.array(name, "doubles", "m", finite=False)
+        tree.array("n_node_samples", "longs", "m")
+        tree.array("missing_go_to_left", "bytes", "m")
+        starts = tree.indices(
+            "level_starts", "*", 0, len(tree.array("levels", "doubles", "*")) + 1, "longs"
+        )
+        require(
+            len(starts) == n_nodes + 1 and (np.diff(starts) >= 0).all(),
+            "level_starts is out of order",
+        )
+
 
 def _count(size: float, n_rows: int) -> int:
     return min(int(size), NO_LIMIT) if isinstance(size, Integral) else math.ceil(size * n_rows)
@@ -248,6 +284,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     ['early', 'late', 'late']
     """
 
+    _method = "tree"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DecisionTree._parameter_constraints,
         "criterion": [StrOptions(set(CLASS_CRITERIA))],
@@ -345,6 +382,15 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        tree = self.tree_
+        counts = class_counts(state, self.n_outputs_ > 1)
+        require(
+            counts == tree.n_classes.tolist() and max(counts) == tree.max_n_classes,
+            "classes_ does not match tree_",
+        )
 
 
 class DecisionTreeRegressor(RegressorMixin, DecisionTree):

@@ -7,11 +7,10 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coterie._estimator import Estimator, StrOptions
-from coterie._types import Table
-from coterie.core._column_kinds import column_names, column_types, kind_of_type
-from coterie.core._gower import mixed_rows
-from coterie.core._rows import Rows, describe_column
+from coterie._base import Estimator, Shapes, StrOptions, check_categories, require
+from coterie._common import Table
+from coterie.core._data import Rows, column_names, column_types, describe_column, kind_of_type
+from coterie.core._metric import mixed_rows
 
 CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]
 # With fewer rows, all values may differ by chance.
@@ -89,6 +88,13 @@ class TreeEstimator(Estimator):
                     np.isin(values, levels), np.searchsorted(levels, values), -1
                 )
         return rows
+
+    def _check_state(self, state: Shapes) -> None:
+        marked = state.array("is_categorical_", "flags", "d")
+        if state.has("categories_"):
+            check_categories(state)
+        listed = [levels is not None for levels in self.categories_ or [None] * len(marked)]
+        require(marked.tolist() == listed, "is_categorical_ does not match categories_")
 
 
 def _may_hold_categories(X: Table) -> bool:

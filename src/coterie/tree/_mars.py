@@ -9,12 +9,29 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, Tran
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
-from coterie._estimator import COUNT, N_JOBS, Estimator, Interval, atomic_fit
-from coterie._mars_basis import FALLING, LINEAR, Hinges, basis_of
-from coterie._progress import progress_bar
-from coterie._targets import encode_one_output, real_targets
-from coterie._types import Doubles, Floats, MarsModel, Table
-from coterie.core._rows import Rows, as_weights
+from coterie._base import (
+    COUNT,
+    N_JOBS,
+    Estimator,
+    Interval,
+    Shapes,
+    atomic_fit,
+    encode_one_output,
+    real_targets,
+    require,
+)
+from coterie._common import (
+    FALLING,
+    LINEAR,
+    Doubles,
+    Floats,
+    Hinges,
+    MarsModel,
+    Table,
+    basis_of,
+    progress_bar,
+)
+from coterie.core._data import Rows, as_weights
 
 # On standardised terms, this keeps coefficients finite where the classes can be separated.
 _LOGISTIC_C = 100.0
@@ -130,6 +147,14 @@ class _Splines(TransformerMixin, Estimator):
             total += np.multiply.outer(basis_of(rows.values, term), coefficient)
         return total
 
+    def _check_state(self, state: Shapes) -> None:
+        state.lengths["c"] = len(state.indices("features_", "tf", -1, state.lengths["d"])) - 1
+        state.array("knots_", "doubles", "tf")
+        state.indices("kinds_", "tf", -1, 2)
+        outputs = "o" * np.ndim(self.intercept_)
+        state.check("intercept_", np.asarray(self.intercept_), "doubles", outputs)
+        state.array("coefficients_", "doubles", outputs + "c")
+
 
 def _factor(name: str, knot: float, kind: int) -> str:
     if kind == FALLING:
@@ -204,6 +229,8 @@ class MARSClassifier(ClassifierMixin, _Splines):
     array([False,  True, False])
     """
 
+    _method = "mars"
+
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
         """Find the basis, and fit the logistic model on it."""
@@ -251,3 +278,9 @@ class MARSClassifier(ClassifierMixin, _Splines):
         return [
             f"{'log odds' if count == 1 else 'score'} of {name}" for name in self.classes_[-count:]
         ]
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        k = len(state.array("classes_", "any", "k"))
+        n_outputs = 1 if k == 2 else k
+        require(k >= 2 and state.lengths["o"] == n_outputs, "classes_ does not match coefficients_")

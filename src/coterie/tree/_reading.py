@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._types import C45Tree, Doubles
+from coterie._common import C45Tree, Doubles
 
 
 def one_line(text: object) -> str:

@@ -1,0 +1,44 @@
+// Disjoint sets that many threads may join at once. A set's root is always its member of lowest
+// rank, so the outcome does not depend on the order of the joins.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtime/matrix.h"
+
+typedef struct {
+    _Atomic int32_t *parents; // Start each at its own number.
+    const int32_t *ranks;     // Distinct; NULL ranks the members by number.
+} union_find;
+
+INLINE int32_t parent_of(union_find sets, int32_t member) {
+    return atomic_load_explicit(&sets.parents[member], memory_order_relaxed);
+}
+
+INLINE void set_parent(union_find sets, int32_t member, int32_t parent) {
+    atomic_store_explicit(&sets.parents[member], parent, memory_order_relaxed);
+}
+
+// Halves the path. Any ancestor is a valid parent, so racing with other threads does no harm.
+INLINE int32_t find_root(union_find sets, int32_t member) {
+    for (;;) {
+        int32_t parent = parent_of(sets, member), grandparent = parent_of(sets, parent);
+        if (parent == grandparent) return parent;
+        set_parent(sets, member, grandparent);
+        member = grandparent;
+    }
+}
+
+// False if the two were in one set already.
+INLINE bool join_sets(union_find sets, int32_t a, int32_t b) {
+    for (;;) {
+        a = find_root(sets, a);
+        b = find_root(sets, b);
+        if (a == b) return false;
+        bool a_stays = sets.ranks ? sets.ranks[a] < sets.ranks[b] : a < b;
+        int32_t child = a_stays ? b : a;
+        if (atomic_compare_exchange_strong(&sets.parents[child], &(int32_t){child},
+                                           a_stays ? a : b))
+            return true;
+    }
+}

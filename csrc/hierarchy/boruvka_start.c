@@ -1,0 +1,127 @@
+// What Borůvka's method starts from: the tree, each point's nearest points and its core distance.
+#include "hierarchy/boruvka.h"
+#include "neighbors/neighbors.h"
+
+// A longer list costs more to find than the searches that it saves.
+#define LIST_LENGTH 10
+
+typedef struct {
+    boruvka_state *state;
+    double *points; // Row by row, as queries.
+} planting;
+
+// Not below a task's top, if `above_tasks`.
+static double find_least_core(boruvka_state *state, int32_t id, bool above_tasks) {
+    kd_node node = state->tree.nodes[id];
+    if (above_tasks && node.count <= POINTS_PER_TASK) return state->least_cores[id];
+    double least = INFINITY;
+    if (node.left)
+        least = smaller(find_least_core(state, node.left, above_tasks),
+                        find_least_core(state, node.left + 1, above_tasks));
+    else
+        for (int32_t i = 0; i < node.count; i++)
+            least = smaller(least, state->cores[node.first + i]);
+    return state->least_cores[id] = least;
+}
+
+// The same tree, numbered by position, so that neighbours lie together in every array.
+static void renumber(kd_tree *tree, int32_t id, bool above_tasks) {
+    kd_node *node = &tree->nodes[id];
+    if (above_tasks && node->count <= POINTS_PER_TASK) return;
+    node->lowest_row = node->first;
+    for (int side = 0; node->left && side < 2; side++)
+        renumber(tree, node->left + side, above_tasks);
+}
+
+// On the pool, because the first touch of these arrays costs more than filling them.
+static status plant_points(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const planting *job = argument;
+    boruvka_state *state = job->state;
+    kd_tree *tree = &state->tree;
+    renumber(tree, state->subtrees[task], false);
+    kd_node node = subtree_of(state, task);
+    for (int32_t point = node.first; point < node.first + node.count; point++) {
+        state->rows[point] = tree->rows[point];
+        tree->rows[point] = point;
+        read_point((space){SQUARES, tree->d}, tree, point, job->points + point * tree->d);
+        set_parent(state->sets, point, state->roots[point] = point);
+        state->components[point] = point;
+        state->sizes[point] = 1;
+        state->partners[point] = point;
+        state->weights[point] = 0; // Stale from the start.
+        open_round(state, point);
+    }
+    state->tallies[task].n_roots = node.count;
+    return OK;
+}
+
+static status settle_cores(void *argument, int64_t task, int worker) {
+    (void)worker;
+    boruvka_state *state = argument;
+    space in = {state->how, state->tree.d};
+    int64_t length = state->list_length, n_others = state->options->min_samples - 1;
+    kd_node node = subtree_of(state, task);
+    for (int32_t point = node.first; point < node.first + node.count; point++) {
+        const int32_t *list = state->lists + point * length;
+        if (n_others < length)
+            state->cores[point] =
+                n_others ? distance_between(in, &state->tree, point, list[n_others - 1]) : 0;
+        state->cores[point] *= reduced_alpha(state);
+        state->unseen[point] = larger(distance_between(in, &state->tree, point, list[length - 1]),
+                                      state->cores[point]);
+    }
+    find_least_core(state, state->subtrees[task], false);
+    return OK;
+}
+
+static status find_lists(boruvka_state *state, arena *memory) {
+    SCOPED_ARENA(passing);
+    int64_t n = state->tree.n, n_others = state->options->min_samples - 1;
+    int64_t length = state->list_length = min_int(LIST_LENGTH, n - 1);
+    planting job = {state};
+    ALLOCATE(&passing, job.points, n * state->tree.d);
+    ALLOCATE(memory, state->lists, n * length);
+    TRY(parallel_for(state->ctx, state->n_subtrees, plant_points, &job));
+    renumber(&state->tree, TREE_ROOT, true);
+    matrix X = dense_matrix(job.points, FLOAT64, n, state->tree.d);
+    metric_kind reduced = state->how == SQUARES ? SQEUCLIDEAN : state->source->kind;
+    neighbor_problem nearest = {{.kind = reduced, .rows = X, .columns = X, .same = true},
+                                .tree = &state->tree};
+    context quiet = {.n_threads = state->ctx->n_threads, .root = state->ctx->root};
+    TRY(knn(&quiet, &nearest, max_int(length, n_others), true,
+            &(knn_output){length, .farthest = n_others < length ? NULL : state->cores,
+                          .bare_columns = state->lists}));
+    TRY(parallel_for(state->ctx, state->n_subtrees, settle_cores, state));
+    find_least_core(state, TREE_ROOT, true);
+    return OK;
+}
+
+static status allocate_forest(boruvka_state *state, arena *memory) {
+    int64_t n = state->n_roots = state->tree.n;
+    TRY(list_subtrees(memory, &state->tree, POINTS_PER_TASK, &state->subtrees, &state->n_subtrees));
+    ALLOCATE(memory, state->tallies, state->n_subtrees);
+    ALLOCATE(memory, state->least_cores, tree_capacity(n));
+    ALLOCATE(memory, state->node_components, tree_capacity(n));
+    ALLOCATE(memory, state->cores, n);
+    ALLOCATE(memory, state->partners, n);
+    ALLOCATE(memory, state->weights, n);
+    ALLOCATE(memory, state->unseen, n);
+    ALLOCATE(memory, state->sets.parents, n);
+    ALLOCATE(memory, state->components, n);
+    ALLOCATE(memory, state->roots, n);
+    ALLOCATE(memory, state->contenders, n);
+    ALLOCATE(memory, state->sizes, n);
+    ALLOCATE(memory, state->best, n);
+    ALLOCATE(memory, state->winners, n);
+    ALLOCATE(memory, state->rows, n);
+    return OK;
+}
+
+status start_boruvka(boruvka_state *state, arena *memory) {
+    matrix points;
+    TRY(isolate_blank_rows(memory, &state->source->rows, &points));
+    TRY(plant_tree(state->ctx, memory, &points, 0, &state->tree));
+    TRY(allocate_forest(state, memory));
+    return find_lists(state, memory);
+}

@@ -1,0 +1,33 @@
+// Cholesky's factorisation U'U of a symmetric matrix, for the double build.
+//
+// A factor has `size` + 1 rows, `stride` apart, and the stride is a multiple of LANES. The first
+// rows hold the part of U above its diagonal, and zeros. The last holds the inverses of U's
+// diagonal.
+#pragma once
+
+#include "linalg/products.h"
+#include "runtime/context.h"
+
+INLINE int64_t cholesky_stride(int64_t size) { return round_up(size, LANES); }
+INLINE int64_t cholesky_size(int64_t size) { return (size + 1) * cholesky_stride(size); }
+
+// Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
+INLINE void add_gram_rows(const double *R, int64_t count, int64_t stride, double sign,
+                          int64_t first, int64_t n_outputs, double *square) {
+    int64_t left = first / LANES * LANES;
+    products terms = {R + left, count, stride, stride - left, R + first, stride, 1, n_outputs};
+    add_products(&terms, sign, square + first * stride + left, stride);
+}
+
+// Works in place. On entry the first rows hold the matrix's upper triangle, and the last holds the
+// least pivots. A pivot that is not above its least is replaced by that, and sets `is_singular`.
+status cholesky(const context *ctx, double *factor, int64_t size, int64_t stride,
+                bool *is_singular) PER_ISA(cholesky);
+
+// Replaces x by the inverse of U'U, times x. `scratch` has `stride` places.
+void solve_cholesky(const double *factor, int64_t size, int64_t stride, double *x,
+                    double *scratch) PER_ISA(solve_cholesky);
+
+// Writes the inverse of U, which is upper triangular too, with the same stride.
+status invert_cholesky(const context *ctx, const double *factor, int64_t size, int64_t stride,
+                       double *inverse) PER_ISA(invert_cholesky);

@@ -1,0 +1,32 @@
+"""The progress bar behind `verbose`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from coterie._common._types import Progress
+
+
+@contextmanager
+def progress_bar(verbose: int, title: str) -> Iterator[Progress]:
+    """A function that moves a bar on standard error, or None when not verbose."""
+    if not verbose:
+        yield None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, desc=title, bar_format=layout) as bar:
+
+        def advance(fraction: float) -> None:
+            bar.update(max(0.0, min(fraction, 1 - 1e-9) - bar.n))
+
+        yield advance
+        bar.n = bar.total
+
+
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """Progress of one stage, which takes the whole job from `start` to `end`."""
+    if progress is None:
+        return None
+    progress(start)
+    return lambda fraction: progress(start + fraction * (end - start))

@@ -1,0 +1,57 @@
+"""What an estimator needs of a table's columns: their scale, their text and their holes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from coterie._tables._model import Column
+from coterie.core._metric import Traits, traits_of, weights_by_column
+
+
+def metric_traits(estimator: Any) -> Traits:
+    """Those of its metric or its divergence. One that has neither counts as Euclidean."""
+    return traits_of(getattr(estimator, "metric", getattr(estimator, "divergence", "euclidean")))
+
+
+def finds_biclusters(estimator: Any) -> bool:
+    return hasattr(estimator, "get_submatrix")
+
+
+def takes_mixed_tables(estimator: Any) -> bool:
+    """Whether it takes text and missing cells as they are."""
+    return metric_traits(estimator).takes_categories or hasattr(estimator, "categorical_features")
+
+
+def takes_holes(estimator: Any) -> bool:
+    return (
+        takes_mixed_tables(estimator)
+        or finds_biclusters(estimator)
+        or metric_traits(estimator).takes_holes
+    )
+
+
+def default_scale(estimator: Any, is_array: bool) -> str:
+    traits = metric_traits(estimator)
+    if traits.on_sphere:
+        return "degrees"
+    unscaled = is_array or takes_mixed_tables(estimator) or finds_biclusters(estimator)
+    return "standard" if traits.needs_scaling and not unscaled else "none"
+
+
+def copy_with(estimator: Any, **changes: Any) -> Any:
+    """An unfitted copy. scikit-learn's `clone` would make --help wait for its import."""
+    return type(estimator)(**estimator.get_params(deep=False) | changes)
+
+
+def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
+    """An unfitted copy that knows which of these columns are text."""
+    model = copy_with(estimator)
+    text = [at for at, column in enumerate(columns) if column.levels is not None]
+    if text and hasattr(model, "categorical_features"):
+        model.categorical_features = text
+    elif text and takes_mixed_tables(model):
+        model.metric_params = {**(model.metric_params or {}), "categorical": text}
+    weights = (getattr(model, "metric_params", None) or {}).get("w")
+    if isinstance(weights, dict):  # The estimator will see no names.
+        by_column = weights_by_column(weights, [column.name for column in columns], len(columns))
+        model.metric_params = {**model.metric_params, "w": by_column}
+    return model

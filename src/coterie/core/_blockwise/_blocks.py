@@ -1,0 +1,156 @@
+"""Rows in blocks, and what one pass over them tells."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coterie._common import Doubles, Labels, Table
+from coterie.core._data import (
+    Rows,
+    as_rows,
+    as_weights,
+    check_range,
+    check_shape,
+    fits_in_memory,
+    scratch_array,
+)
+from coterie.core._kmeans import lloyd_step
+
+Result = TypeVar("Result")
+
+# Enough work to hide the Python between blocks, in little memory.
+CELLS_PER_BLOCK = 1 << 22
+_MOST_ROWS_PER_BLOCK = 1 << 19
+# NumPy makes several passes over a block, so its blocks are smaller.
+_CELLS_IN_CACHE = 1 << 16
+# The labels, bounds and pending moves that k-means in one piece keeps for each row.
+_BYTES_PER_ROW = 48
+
+
+@dataclass
+class Block:
+    number: int
+    rows: Rows
+    weights: Doubles | None
+    n_threads: int
+
+
+class Blocks(ABC):
+    n_features: int
+
+    @abstractmethod
+    def reduce(
+        self, measure: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """Measure each block that has rows, and merge neighbors in an order that never varies."""
+
+    @abstractmethod
+    def labels(self, label: Callable[[Block], Labels]) -> Any:
+        """Each block's labels, end to end."""
+
+    @functools.cached_property
+    def survey(self) -> "Survey":
+        found = self.reduce(_survey, _merge_surveys)
+        if not found.weight:
+            raise ValueError(
+                "Sample weights must contain at least one non-zero number; all are zero"
+            )
+        check_range(found.magnitude)
+        return found
+
+
+@contextmanager
+def naming_block(place: str) -> Iterator[None]:
+    """Errors count rows from the start of their block, so say which block that is."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{error} (rows are counted from {place})") from None
+
+
+def read_block(number: int, X: Table, weights: ArrayLike | None, n_threads: int) -> Block:
+    rows = as_rows(X, "X", n_threads)
+    return Block(number, rows, as_weights(weights, rows.shape[0], allow_all_zero=True), n_threads)
+
+
+def spans_of(n_rows: int, n_features: int, *, in_cache: bool = False) -> list[slice]:
+    cells = _CELLS_IN_CACHE if in_cache else CELLS_PER_BLOCK
+    step = max(1, min(_MOST_ROWS_PER_BLOCK, cells // n_features))
+    return [slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step)]
+
+
+class ArrayBlocks(Blocks):
+    """An array, typically mapped from a file, read from top to bottom on every pass."""
+
+    def __init__(self, X: NDArray[Any], sample_weight: ArrayLike | None, n_threads: int) -> None:
+        n_rows, self.n_features = check_shape(X.shape, "X")
+        self.X, self.weights, self.n_threads = X, as_weights(sample_weight, n_rows), n_threads
+        self.spans = spans_of(*X.shape)
+
+    def _blocks(self) -> Iterator[Block]:
+        for number, span in enumerate(self.spans):
+            weights = None if self.weights is None else self.weights[span]
+            with naming_block(f"row {span.start}"):
+                block = read_block(number, self.X[span], weights, self.n_threads)
+            yield block
+
+    def reduce(
+        self, measure: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return functools.reduce(merge, map(measure, self._blocks()))
+
+    def labels(self, label: Callable[[Block], Labels]) -> Labels:
+        labels = scratch_array((len(self.X),), np.int32)
+        for span, block in zip(self.spans, self._blocks(), strict=True):
+            labels[span] = label(block)
+        return labels
+
+
+def must_stream(X: Table) -> bool:
+    """Whether X is a mapped file that memory would not let us fit in one piece."""
+    if not isinstance(X, np.memmap) or X.ndim != 2:
+        return False
+    as_it_is = X.dtype in (np.float32, np.float64) and X.flags.c_contiguous
+    return not fits_in_memory(_BYTES_PER_ROW * len(X) + (0 if as_it_is else 8 * X.size))
+
+
+def add_up(first: Any, second: Any) -> Any:
+    """Merges named tuples of sums."""
+    return type(first)(*(a + b for a, b in zip(first, second, strict=True)))
+
+
+class Survey(NamedTuple):
+    n_rows: int
+    dtype: np.dtype[Any]
+    magnitude: float
+    weight: float
+    mean: Doubles
+    squares: float  # The weighted sum of squared distances to the mean.
+
+
+def _survey(block: Block) -> Survey:
+    rows = block.rows
+    step = functools.partial(lloyd_step, rows, sample_weight=block.weights, n_jobs=block.n_threads)
+    first = step(rows.take([0]))
+    weight = float(first.weights[0])
+    mean = first.sums / (weight or 1)
+    return Survey(rows.shape[0], rows.dtype, rows.magnitude, weight, mean[0], step(mean).inertia)
+
+
+def _merge_surveys(a: Survey, b: Survey) -> Survey:
+    """Chan's update, which loses nothing far from the origin."""
+    share, gap = b.weight / (a.weight + b.weight or 1), b.mean - a.mean
+    return Survey(
+        a.n_rows + b.n_rows,
+        np.result_type(a.dtype, b.dtype),
+        max(a.magnitude, b.magnitude),
+        a.weight + b.weight,
+        a.mean + share * gap,
+        a.squares + b.squares + a.weight * share * float((gap * gap).sum()),
+    )

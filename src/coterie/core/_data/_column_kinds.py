@@ -1,0 +1,92 @@
+"""The one place that decides what a column holds, for NumPy, pandas, Polars and Arrow."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coterie._common import Flags, Table
+
+# The libraries' types share no interface, and none of the libraries need be installed. So each
+# kind has a pattern for the start of a type's name, in lower case. The first that matches decides.
+_KINDS = {
+    "category": r"categor|enum|dictionary",
+    "time": r"date|time|duration|period|extension<pandas\.period|sparse\[(date|time)",
+    "other": r"interval|struct|sparse\[object",
+    "number": r"u?int|float|double|halffloat|decimal|sparse",
+    "boolean": r"bool",
+    "text": r"str|large_string|utf8|[<>|][us]\d",
+    "list": r"(large_|fixed_size_)?list|array",
+    "object": r"object",
+}
+
+
+class FrameColumn(NamedTuple):
+    """`cells` are only those that are `present`. `kind` is that of the column's type."""
+
+    cells: NDArray[Any]
+    present: Flags
+    kind: str
+
+    @property
+    def holds_numbers(self) -> bool:
+        if self.cells.dtype != object:
+            return self.cells.dtype.kind in "biuf"
+        types = set(map(type, self.cells))
+        return all(issubclass(own, Real | Decimal | np.bool_) for own in types)
+
+
+def kind_of_type(dtype: object) -> str:
+    """One of the keys of `_KINDS`. The cells of an "object" column must speak for themselves."""
+    name = str(dtype).lower()
+    return next((kind for kind, start in _KINDS.items() if re.match(start, name)), "other")
+
+
+def column_names(X: Table) -> list[Any] | None:
+    """The names of a data frame's columns."""
+    names = getattr(X, "column_names", getattr(X, "columns", None))
+    return None if names is None else list(names)
+
+
+def column_types(X: Table) -> list[Any]:
+    """The types of a data frame's columns, and none for anything else."""
+    if hasattr(X, "column_names") and hasattr(X, "schema"):
+        return list(X.schema.types)
+    return list(getattr(X, "dtypes", ())) if hasattr(X, "columns") else []
+
+
+def read_column(column: Any) -> FrameColumn:
+    """From a series, an Arrow array, or whatever NumPy takes for a vector."""
+    dtype = getattr(column, "dtype", getattr(column, "type", None))
+    if hasattr(column, "notna"):
+        cells, present = column.to_numpy(), np.asarray(column.notna())
+    else:
+        # Arrow's dictionaries lose their nulls on the way to NumPy.
+        is_encoded = hasattr(dtype, "index_type")
+        cells = np.asarray(column.cast(dtype.value_type) if is_encoded else column)  # type: ignore[union-attr]
+        if cells.dtype.kind == "T":
+            cells = cells.astype(object)
+        present = cells == cells
+        if cells.dtype == object:
+            present &= np.not_equal(cells, np.array(None))
+        if np.ma.isMaskedArray(column):
+            present &= ~np.ma.getmaskarray(column)
+    return FrameColumn(
+        cells[present], present, kind_of_type(cells.dtype if dtype is None else dtype)
+    )
+
+
+def read_columns(table: Table) -> Iterator[FrameColumn]:
+    """Each column of a data frame or of a NumPy array."""
+    names = column_names(table)
+    for j in range(table.shape[1]):
+        if hasattr(table, "iloc"):
+            yield read_column(table.iloc[:, j])
+        elif hasattr(table, "column_names"):
+            yield read_column(table.column(j))
+        else:
+            yield read_column(table[:, j] if names is None else table[names[j]])

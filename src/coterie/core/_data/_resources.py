@@ -1,0 +1,189 @@
+"""How many threads and how much memory a call may use."""
+
+import functools
+import math
+import os
+import re
+import resource
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import threadpoolctl
+
+from coterie._native import extension
+
+_CGROUP = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_MEMINFO = Path("/proc/meminfo")
+# Looking up the free memory takes longer than a job of this size can lose by it.
+_ALWAYS_FITS = 64 << 20
+
+
+def _numbers_in(*paths: Path) -> list[int]:
+    """The numbers in these system files; none if one is missing or says 'max'."""
+    try:
+        return [int(word) for path in paths for word in path.read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def _cgroups(controller: str) -> list[Path]:
+    """The folders of this process's control groups and of their ancestors, in both versions.
+
+    A container may see its own group as the root, and so has none of the folders below that.
+    """
+    folders = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ["0::/"]:
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, own = _CGROUP / controllers, Path(name.lstrip("/"))
+            folders += [root / each for each in (own, *own.parents) if ".." not in each.parts]
+    return folders
+
+
+@functools.cache
+def _cpu_quota() -> float:
+    quotas = (
+        _numbers_in(group / "cpu.max")
+        or _numbers_in(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        for group in _cgroups("cpu")
+    )
+    cores = (math.ceil(quota[0] / quota[1]) for quota in quotas if quota and quota[0] > 0)
+    return min(cores, default=math.inf)
+
+
+def _room_in_cgroups(machine_size: int) -> Iterator[int]:
+    """Each memory limit, less what is in use. Cached files give way, so they do not count."""
+    for group in _cgroups("memory"):
+        names = ("memory.max", "memory.high", "memory.limit_in_bytes")
+        limits = [limit for name in names for limit in _numbers_in(group / name)]
+        if min(limits, default=machine_size) >= machine_size:
+            continue
+        used = _numbers_in(group / "memory.current") or _numbers_in(group / "memory.usage_in_bytes")
+        statistics = (group / "memory.stat").read_text() if used else ""
+        sizes = dict(
+            re.findall(r"^(?:total_)?((?:in)?active_file) (\d+)$", statistics, re.MULTILINE)
+        )
+        yield max(0, min(limits) - max(0, sum(used) - sum(map(int, sizes.values()))))
+
+
+def default_thread_count() -> int:
+    """The count from the environment, or else the cores that this process may use."""
+    for variable in ("COTERIE_NUM_THREADS", "OMP_NUM_THREADS"):
+        # OpenMP allows a list, with one count for each level of nesting.
+        value = os.environ.get(variable, "").partition(",")[0].strip()
+        if value.isdecimal() and int(value) > 0:
+            return int(value)
+        if value and variable == "COTERIE_NUM_THREADS":
+            raise ValueError(f"{variable} is {value!r}; unset it or give a positive whole number")
+    affinity = getattr(os, "sched_getaffinity", None)
+    return int(min(len(affinity(0)) if affinity else os.cpu_count() or 1, _cpu_quota()))
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all that are usable, -2 all but one, and so on."""
+    if n_jobs is None:
+        n_jobs = -1
+    elif not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} has no meaning; give a thread count, or None for all")
+    if n_jobs < 0:
+        n_jobs = max(1, (extension.thread_limit() or default_thread_count()) + 1 + n_jobs)
+    return min(int(n_jobs), extension.MAX_THREADS)
+
+
+class _PoolController(threadpoolctl.LibController):
+    """Shows our pool to threadpoolctl."""
+
+    user_api = "coterie"
+    internal_api = "coterie"
+    filename_prefixes = ("_coterie_native",)
+    check_symbols = ("coterie_get_thread_limit", "coterie_set_thread_limit")
+
+    def get_num_threads(self) -> int:
+        return thread_count(None)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        # threadpoolctl ends a limit by setting the earlier count, which must not pin the default.
+        restored = num_threads == default_thread_count()
+        self.dynlib.coterie_set_thread_limit(0 if restored else max(num_threads, 1))
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_PoolController)
+
+
+def available_memory() -> int:
+    """Bytes that this process can still fill, within its own limits and its control groups'."""
+    if not _MEMINFO.exists():
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    machine, own = _sizes_in(_MEMINFO), _sizes_in(Path("/proc/self/status"))
+    limits = list(_room_in_cgroups(machine["MemTotal"] + machine["SwapTotal"]))
+    for kind, used in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(max(0, limit - own[used]))
+    return min([machine["MemAvailable"] + machine["SwapFree"], *limits])
+
+
+def _sizes_in(path: Path) -> dict[str, int]:
+    found = re.findall(r"^(\w+):\s+(\d+) kB", path.read_text(), re.MULTILINE)
+    return {name: 1024 * int(size) for name, size in found}
+
+
+def fits_in_memory(n_bytes: int) -> bool:
+    return n_bytes <= _ALWAYS_FITS or n_bytes <= available_memory()
+
+
+def require_memory(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse at once what the system would grant, and then kill the process for using."""
+    if not fits_in_memory(n_bytes):
+        available = available_memory()
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB is available; "
+            f"{remedy}"
+        )
+
+
+class _BlasLimit:
+    """The limit is global, so the first thread to come sets it and the last to go lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_users = 0
+        self.earlier: list[int] = []
+
+    @functools.cached_property
+    def libraries(self) -> Any:
+        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def set_counts(self, counts: list[int]) -> None:
+        # From threadpoolctl 3.8, the public setter gives OpenBLAS to the first thread that calls
+        # it, and ignores all others. We must neither take it from the host nor be ignored.
+        for library, count in zip(self.libraries, counts, strict=True):
+            getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+_blas = _BlasLimit()
+os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Run NumPy's linear algebra on one thread, so that its bits never depend on the count."""
+    with _blas.lock:
+        if _blas.n_users == 0:
+            _blas.earlier = [library.num_threads for library in _blas.libraries]
+            _blas.set_counts([1] * len(_blas.earlier))
+        _blas.n_users += 1
+    try:
+        yield
+    finally:
+        with _blas.lock:
+            _blas.n_users -= 1
+            if _blas.n_users == 0:
+                _blas.set_counts(_blas.earlier)

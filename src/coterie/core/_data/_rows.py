@@ -1,0 +1,328 @@
+"""Checked rows in the form that C reads: float32 or float64, C-ordered or tidy CSR."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coterie._common import Doubles, Floats, Indices, Table
+from coterie._native import extension
+from coterie.core._data._buffers import as_array
+from coterie.core._data._column_kinds import column_names, column_types, kind_of_type
+from coterie.core._data._resources import require_memory
+
+# Row and column numbers are 32-bit. Offsets are not, so rows times columns may be larger.
+MAX_LENGTH = 2**31 - 1
+# Within this range, sums of squares neither overflow nor vanish in float64.
+LARGEST_VALUE = 1e140
+SMALLEST_VALUE = 1e-140
+
+
+class Rows(NamedTuple):
+    """Passing one of these to a function of `core` skips the checks that it has been through."""
+
+    values: Floats
+    shape: tuple[int, int]
+    magnitude: float = 0.0  # The largest absolute value, after the shift and scale below.
+    starts: NDArray[np.int64] | None = None
+    columns: NDArray[np.int32] | None = None
+    # C reads row i as (values - row_shift[i]) * row_scale[i].
+    row_shift: Doubles | None = None
+    row_scale: Doubles | None = None
+    has_blank_row: bool = False  # One whose scale is 0.
+    categories: Sequence[Any] | None = None  # Of a mixed table: see _gower.py.
+    names: Sequence[Any] | None = None  # Of a mixed table's columns.
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.starts is not None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    def matrix(self) -> Any:
+        """The stored values as an array or a SciPy CSR array."""
+        if not self.is_sparse:
+            return self.values
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=self.shape)
+
+    def take(self, indices: ArrayLike) -> Floats:
+        """A dense copy of some rows."""
+        taken = self.matrix()[indices]
+        return taken.toarray() if self.is_sparse else taken
+
+    def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
+        """A copy of some rows, as checked and prepared as the whole."""
+        if self.starts is None or self.columns is None:
+            taken = self._replace(values=self.values.take(indices, axis=0))
+        else:
+            lengths = self.starts[indices + 1] - self.starts[indices]
+            starts = starts_of(lengths)
+            stored = np.repeat(self.starts[indices] - starts[:-1], lengths) + np.arange(starts[-1])
+            taken = self._replace(
+                values=self.values[stored], starts=starts, columns=self.columns[stored]
+            )
+        return taken._replace(
+            shape=(len(indices), self.shape[1]),
+            row_shift=None if self.row_shift is None else self.row_shift[indices],
+            row_scale=None if self.row_scale is None else self.row_scale[indices],
+        )
+
+    def first_cell(self, where: NDArray[np.bool_]) -> tuple[int, int]:
+        """Row and column of the first stored value for which `where` holds."""
+        offset = int(where.argmax())
+        if self.starts is None or self.columns is None:
+            return divmod(offset, self.shape[1])
+        return int(np.searchsorted(self.starts, offset, "right")) - 1, int(self.columns[offset])
+
+
+def starts_of(lengths: Indices) -> Indices:
+    """Where pieces of these lengths start when laid end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def as_rows(
+    X: Table, name: str, n_threads: int, *, allow_nan: bool = False, allow_inf: bool = False
+) -> Rows:
+    """Check a table, and copy it only if it is not C-ordered float already."""
+    if isinstance(X, Rows):
+        return X
+    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else as_dense(X, name)
+    magnitude = extension.largest_magnitude(rows, n_threads)
+    if not math.isfinite(magnitude):
+        if not allow_nan:
+            _refuse(rows, X, np.isnan(rows.values), f"Input {name} contains NaN", "impute it")
+        if not allow_inf:
+            refuse_infinity(rows, X, name)
+    return rows._replace(magnitude=magnitude)
+
+
+def refuse_sparse(X: Table, method: str) -> None:
+    if hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse):
+        raise TypeError(
+            f"Sparse data was passed for X, but dense data is required by {method}; use X.toarray()"
+        )
+
+
+def refuse_infinity(rows: Rows, X: Table, name: str) -> None:
+    _refuse(rows, X, np.isinf(rows.values), f"Input {name} contains infinity", "replace it")
+
+
+def describe_column(X: Table, column: int) -> str:
+    names = column_names(X)
+    return f"column {column if names is None else names[column]!r}"
+
+
+def _refuse(rows: Rows, X: Table, bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
+    if bad.any():
+        row, column = rows.first_cell(bad)
+        where = f"in {describe_column(X, column)} (first in row {row})"
+        raise ValueError(f"{fault} {where}; {remedy} or drop those rows")
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:
+    if len(shape) > 2:
+        raise ValueError(
+            f"Found array with dim {len(shape)}, while dim <= 2 is required; "
+            f"reshape {name} to one row for each sample"
+        )
+    if len(shape) < 2:
+        raise ValueError(
+            f"Expected 2D array, got {'1D' if shape else 'scalar'} array instead as {name}. "
+            "Reshape your data with reshape(-1, 1) for a single feature or reshape(1, -1) for a "
+            "single sample"
+        )
+    for length, unit in zip(shape, ("sample", "feature"), strict=True):
+        if length == 0:
+            raise ValueError(
+                f"Found array with 0 {unit}(s) (shape={shape}) while a minimum of 1 is required. "
+                f"Check the step that produced {name}"
+            )
+        if length > MAX_LENGTH:
+            raise ValueError(f"{name} has {length:,} {unit}s; split it into at most {MAX_LENGTH:,}")
+    return shape[0], shape[1]
+
+
+def _float_type(dtype: np.dtype[Any], name: str) -> type[np.floating[Any]]:
+    if dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported; pass {name}'s real and imaginary parts as columns"
+        )
+    if dtype.kind in "mMV":
+        raise ValueError(
+            f"{name} has dtype {dtype}; convert it to plain numbers in a unit of your choice"
+        )
+    return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
+
+
+def as_dense(X: Table, name: str) -> Rows:
+    values = _frame_values(X, name) if column_names(X) is not None else as_array(X)
+    shape = check_shape(values.shape, name)
+    dtype = _float_type(values.dtype, name)
+    if values.dtype != dtype or not (values.flags.c_contiguous and values.flags.aligned):
+        n_bytes = values.size * np.dtype(dtype).itemsize
+        require_memory(n_bytes, f"A C-ordered float copy of {name}", "store it in that form")
+        try:
+            values = np.array(values, dtype, order="C")
+        except (TypeError, ValueError) as error:
+            raise _name_bad_cell(error, values, X, name) from None
+    if (mask := getattr(X, "_mask", None)) is not None and isinstance(X, np.ndarray) and mask.any():
+        values = np.where(mask, dtype(np.nan), values)
+    return Rows(values, shape)
+
+
+def _frame_values(frame: Table, name: str) -> NDArray[Any]:
+    """A data frame's cells, with NaN for the missing ones."""
+    dtypes = column_types(frame)
+    for column, dtype in enumerate(dtypes):
+        if kind_of_type(dtype) == "time":
+            raise ValueError(
+                f"{name} has {dtype} in {describe_column(frame, column)}; "
+                "drop it, or convert it to numbers in a unit of your choice"
+            )
+    if not hasattr(frame, "iloc") or all(
+        isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes
+    ):
+        return np.asarray(frame)
+    # pandas would turn nullable columns into Python objects, and NumPy cannot read its NA.
+    plain = [getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in dtypes]
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in plain):
+        return frame.to_numpy(_float_type(np.result_type(*plain), name), na_value=np.nan)
+    return frame.to_numpy(object, na_value=np.nan)
+
+
+def _name_bad_cell(error: Exception, values: NDArray[Any], X: Table, name: str) -> Exception:
+    for (row, column), cell in np.ndenumerate(values):
+        try:
+            float(np.nan if cell is None else cell)
+        except (TypeError, ValueError) as fault:
+            where = f"in {describe_column(X, column)} of {name} (first in row {row})"
+            return type(fault)(f"{fault} {where}; encode that column as numbers or drop it")
+    return error
+
+
+def check_compressed(matrix: Any, name: str) -> None:
+    matrix.check_format(full_check=True)
+    # SciPy skips this when the last offset is not positive, and its own loops then crash.
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+        raise ValueError(
+            f"The index pointer of {name} must be a non-decreasing sequence; build it anew"
+        )
+
+
+def _sparse_rows(X: Table, name: str) -> Rows:
+    from scipy.sparse import csr_array
+
+    shape = check_shape(X.shape, name)
+    dtype = _float_type(X.dtype, name)
+    if X.format in ("csr", "csc"):
+        # A new object has no stale flags, and the check may tidy it without touching the caller's.
+        X = type(X)((X.data, X.indices, X.indptr), shape=shape)
+        check_compressed(X, name)
+    tidy = csr_array(X)
+    if not tidy.has_canonical_format:
+        tidy = tidy.copy()
+        tidy.sum_duplicates()
+    return Rows(
+        np.require(tidy.data, dtype, ["C", "A"]),
+        shape,
+        starts=np.require(tidy.indptr, np.int64, ["C", "A"]),
+        columns=np.require(tidy.indices, np.int32, ["C", "A"]),
+    )
+
+
+def as_sparse(rows: Rows) -> Rows:
+    if rows.is_sparse:
+        return rows
+    from scipy.sparse import csr_array
+
+    sparse = _sparse_rows(csr_array(rows.values), "")
+    return rows._replace(values=sparse.values, starts=sparse.starts, columns=sparse.columns)
+
+
+def as_unit_rows(rows: Rows, n_threads: int, *, centered: bool = False) -> Rows:
+    """The same values, read as unit vectors. A row with no direction gets the scale 0."""
+    if rows.row_scale is not None:
+        return rows
+    check_range(rows.magnitude)
+    scales = np.empty(rows.shape[0])
+    shifts = np.empty(rows.shape[0]) if centered else None
+    extension.unit_row_factors(rows, shifts, scales, n_threads)
+    return rows._replace(
+        row_shift=shifts, row_scale=scales, magnitude=1.0, has_blank_row=not scales.all()
+    )
+
+
+def check_range(*magnitudes: float) -> float:
+    """The largest of these magnitudes, if distances between such values can be squared."""
+    largest = max(magnitudes)
+    if largest > LARGEST_VALUE or 0 < largest < SMALLEST_VALUE:
+        fault = "overflow" if largest > 1 else "underflow"
+        raise ValueError(
+            f"The largest value in the data is {largest:.3g}, so squared distances would {fault}; "
+            f"rescale it to between {SMALLEST_VALUE:g} and {LARGEST_VALUE:g}"
+        )
+    return largest
+
+
+def as_weights(
+    sample_weight: ArrayLike | None,
+    n_rows: int,
+    *,
+    allow_all_zero: bool = False,
+    allow_negative: bool = False,
+) -> Doubles | None:
+    """One finite float64 weight for each row."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(as_array(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        kind = "" if weights.ndim == 1 else "Sample weights must be 1D array or scalar: "
+        raise ValueError(
+            f"{kind}sample_weight.shape == {weights.shape}, expected {(n_rows,)}! "
+            "Give one weight for each row"
+        )
+    least = -LARGEST_VALUE if allow_negative else 0
+    if not (weights.min() >= least and weights.max() <= LARGEST_VALUE):
+        row = int(np.argmin((weights >= least) & (weights <= LARGEST_VALUE)))
+        fault = (
+            "Negative values in data passed to `sample_weight`"
+            if weights[row] < 0
+            else ("Input sample_weight contains NaN, infinity or a value too large")
+        )
+        raise ValueError(
+            f"{fault}: {weights[row]} in row {row}; use weights from {least:g} to {LARGEST_VALUE:g}"
+        )
+    if not allow_all_zero and not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number; all are zero")
+    return np.require(weights, requirements=["C", "A"])
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole-number parameter of a function in `core`."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return min(int(value), 2**62)
+
+
+def check_tol(tol: float) -> None:
+    if not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
+
+
+def dense_rows(X: Table, method: str, n_threads: int) -> Rows:
+    refuse_sparse(X, method)
+    rows = as_rows(X, "X", n_threads)
+    check_range(rows.magnitude)
+    return rows
+
+
+def center_rows(centers: Doubles) -> Rows:
+    return Rows(centers, (centers.shape[0], centers.shape[1]), float(np.abs(centers).max()))

@@ -1,0 +1,37 @@
+"""Checking a linkage matrix, and cutting it into flat clusters."""
+
+import math
+
+import numpy as np
+
+from coterie._common import Doubles, Indices, Table
+from coterie._native import extension
+from coterie.core._data import as_rows
+
+
+def as_linkage(Z: Table) -> Doubles:
+    """A linkage matrix that C can walk safely."""
+    checked = as_rows(Z, "Z", 1, allow_inf=True).values.astype(np.float64, copy=False)
+    if checked.shape[1] != 4:
+        raise ValueError(
+            f"A linkage matrix has 4 columns, not {checked.shape[1]}; get one from linkage"
+        )
+    if (row := extension.check_linkage(checked)) >= 0:
+        raise ValueError(f"Row {row} of Z uses a cluster before it is formed, or a second time")
+    return checked
+
+
+def top_nodes(Z: Doubles, n_merges: int, height: float = math.inf) -> Indices:
+    """Each row's highest node after the first `n_merges` merges, of those wholly below `height`."""
+    nodes = np.empty(len(Z) + 1, np.int64)
+    extension.cut_linkage(Z, n_merges, height, nodes)
+    return nodes
+
+
+def number_by_first_row(groups: Indices) -> Indices:
+    """Renumbers non-negative group numbers in order of first appearance, in linear time."""
+    rows = np.arange(len(groups))
+    firsts = np.full(groups.max() + 1, len(groups))
+    np.minimum.at(firsts, groups, rows)
+    leaders = firsts[groups]
+    return (np.cumsum(leaders == rows) - 1)[leaders]

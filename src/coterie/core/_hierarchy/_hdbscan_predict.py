@@ -1,0 +1,74 @@
+"""What fitted HDBSCAN clusters say of new rows, and which rows stand for them."""
+
+import numpy as np
+
+from coterie._common import DensityClusters, Doubles, Indices, MetricLike, MetricParams, Table
+from coterie._native import extension
+from coterie.core._data import thread_count
+from coterie.core._density import NOISE
+from coterie.core._hierarchy._hdbscan import check_alpha
+from coterie.core._metric import Pairs
+from coterie.core._neighbors import find_nearest, query_pairs, tree_for
+
+# Distances that finding a medoid holds at a time.
+_DISTANCES_PER_BLOCK = 1 << 20
+# The fit may have rounded the same distance another way.
+_SAME_DISTANCE = 1 + 1e-9
+
+
+def hdbscan_predict(
+    X: Table,
+    queries: Table,
+    clusters: DensityClusters,
+    min_samples: int,
+    *,
+    alpha: float = 1.0,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+) -> Indices:
+    """Labels for new rows, given the `clusters` that `hdbscan` found in `X`.
+
+    Of its `min_samples` nearest rows, a query joins the one that is nearest by mutual
+    reachability. It is noise if that is farther than where that row's cluster appears.
+
+    Examples
+    --------
+    >>> from coterie.core import hdbscan
+    >>> X = [[0], [1], [2], [30], [31], [32], [99]]
+    >>> hdbscan_predict(X, [[3], [70]], hdbscan(X, 3), 3)
+    array([ 0, -1])
+    """
+    n_threads = thread_count(n_jobs)
+    pairs = query_pairs(X, queries, metric, metric_params, n_threads)
+    fit = DensityClusters._make(map(np.asarray, clusters))
+    if any(part.shape != pairs.shape[1:] for part in fit[:4]):
+        raise ValueError("clusters has another number of rows than X; pass the rows of its fit")
+    check_alpha(alpha)
+    return join_clusters(pairs, fit, min_samples, alpha, n_threads)
+
+
+def join_clusters(
+    pairs: Pairs, fit: DensityClusters, min_samples: int, alpha: float, n_threads: int
+) -> Indices:
+    tree = tree_for(pairs, "auto", n_threads)
+    neighbors, distances = find_nearest(pairs, tree, min_samples, n_threads, allow_fewer=True)
+    own_core = distances[:, -1:]
+    reach = np.maximum(np.maximum(distances / alpha, own_core), fit.core_distances[neighbors])
+    least = reach.min(axis=1)
+    ranks = (reach <= least[:, None] * _SAME_DISTANCE).argmax(axis=1)
+    joined = neighbors[np.arange(len(ranks)), ranks]
+    inside = (least <= fit.births[joined] * _SAME_DISTANCE) & (joined >= 0)
+    return np.where(inside, fit.labels[joined], NOISE)
+
+
+def weighted_medoid(pairs: Pairs, members: Indices, weights: Doubles, n_threads: int) -> int:
+    """The member with the least weighted sum of distances to all members."""
+    everyone, step = pairs.rows.subset(members), max(1, _DISTANCES_PER_BLOCK // len(members))
+    totals = []
+    for first in range(0, len(members), step):
+        block = Pairs(pairs.metric, pairs.rows.subset(members[first : first + step]), everyone)
+        distances = np.empty(block.shape)
+        extension.distance_matrix(block, distances, True, n_threads, None)
+        totals.append(np.einsum("ij,j->i", distances, weights))
+    return int(members[np.concatenate(totals).argmin()])

@@ -1,0 +1,287 @@
+"""Linkage matrices, bottom-up and top-down: the choice of method for each kind of input."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from coterie._common import DivergenceLike, Doubles, MetricLike, MetricParams, Progress, Table
+from coterie._native import extension
+from coterie.core._data import Rows, check_range, refuse_sparse, require_memory, thread_count
+from coterie.core._hierarchy._connectivity import graph_linkage
+from coterie.core._metric import Pairs, make_pairs, metric_rows
+from coterie.core._neighbors import suits_tree
+from coterie.core._prototypes import Divergence, resolve_divergence
+
+METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "median", "bregman")
+ON_MEANS = ("ward", "centroid", "median")
+# The alternatives to a tree have no filter here, so it wins up to more features than for k-NN.
+_TREE_GROWTH = 0.9
+_SYMMETRY_BLOCK = 256
+
+
+class Hierarchy(NamedTuple):
+    """A linkage matrix, and what it was measured by."""
+
+    Z: Doubles
+    measure: Pairs | Divergence
+    n_components: int = 1
+
+
+def linkage(
+    X: Table,
+    method: str = "single",
+    *,
+    metric: MetricLike | DivergenceLike = "euclidean",
+    metric_params: MetricParams = None,
+    connectivity: Table | None = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Doubles:
+    """SciPy's linkage matrix, from rows or from a condensed vector of distances.
+
+    With `method="bregman"`, `metric` is a divergence of `bregman_kmeans`. With `connectivity`, an
+    n x n matrix, only clusters that a nonzero entry joins may merge.
+
+    Examples
+    --------
+    >>> linkage([[0], [1], [5]], "complete")
+    array([[0., 1., 1., 2.],
+           [2., 3., 5., 3.]])
+    """
+    n_threads = thread_count(n_jobs)
+    if method not in METHODS:
+        raise ValueError(f"Invalid method: {method!r}; use one of {', '.join(METHODS)}")
+    if is_condensed(X):
+        if method == "bregman" or connectivity is not None:
+            raise ValueError("Bregman linkage and connectivity need rows, not a condensed vector")
+        condensed, n = read_condensed(X, n_threads)
+        if method in ON_MEANS and condensed.min() < -1e-9 * condensed.max():
+            raise ValueError(f"Method {method!r} needs Euclidean distances, and some are negative")
+        if method in ON_MEANS:
+            check_range(float(condensed.max()))
+        return _on_table(method, None, condensed, n, n_threads, progress)
+    rows = metric_rows(X, "X", measured_by(method, metric), metric_params, n_threads)
+    return build_hierarchy(rows, method, metric, metric_params, connectivity, n_threads, progress).Z
+
+
+def diana(
+    X: Table,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Doubles:
+    """The divisive hierarchy as SciPy's linkage matrix, with diameters as heights.
+
+    Examples
+    --------
+    >>> diana([[0], [1], [5]])
+    array([[0., 1., 1., 2.],
+           [2., 3., 5., 3.]])
+    """
+    n_threads = thread_count(n_jobs)
+    if is_condensed(X):
+        from scipy.spatial.distance import squareform
+
+        condensed, n = read_condensed(X, n_threads)
+        require_memory(8 * n * n, f"A square table of {n:,} rows", "pass the rows themselves")
+        X, metric, metric_params = squareform(condensed), "precomputed", None
+    rows = metric_rows(X, "X", metric, metric_params, n_threads)
+    return split_rows(pairs_within(rows, metric, metric_params, n_threads), n_threads, progress)
+
+
+def is_condensed(X: Table) -> bool:
+    return len(X.shape) == 1 if hasattr(X, "shape") else len(X) == 0 or np.ndim(X[0]) == 0
+
+
+def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
+    """The distances, and the number of rows that they are between."""
+    n = (1 + math.isqrt(1 + 8 * len(y))) // 2
+    if len(y) == 0 or n * (n - 1) // 2 != len(y):
+        raise ValueError(
+            f"A condensed distance matrix cannot have the length {len(y)}: n rows give n (n - 1) "
+            "/ 2. If these are values of one feature, pass them as a column, with reshape(-1, 1)"
+        )
+    if np.iscomplexobj(y):
+        raise ValueError("Complex data not supported; distances are real")
+    condensed = np.require(
+        np.ma.filled(np.ma.asarray(y, np.float64), np.nan), requirements=["C", "A"]
+    )
+    if not math.isfinite(extension.largest_magnitude(Rows(condensed, (1, len(y))), n_threads)):
+        raise ValueError(
+            "The condensed distance matrix must contain only finite values, and entry "
+            f"{np.isfinite(condensed).argmin()} is not; drop the rows that have no distance"
+        )
+    return condensed, n
+
+
+def is_symmetric(table: Rows) -> bool:
+    """Whether a square table is, up to rounding."""
+    D, rtol = table.matrix(), 1e-7 if table.dtype == np.float64 else 1e-5
+    if table.is_sparse:
+        return bool((abs(D - D.T) > rtol * abs(D).max()).nnz == 0)
+    atol = 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
+    bands = (slice(first, first + _SYMMETRY_BLOCK) for first in range(0, len(D), _SYMMETRY_BLOCK))
+    return all(
+        np.allclose(D[band, band.start :], D[band.start :, band].T, rtol, atol) for band in bands
+    )
+
+
+def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
+    """The metric that decides how the rows are read."""
+    return "euclidean" if method == "bregman" or isinstance(metric, tuple | list) else metric
+
+
+def pairs_within(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:
+    _check_two_rows(rows)
+    if metric == "precomputed" and rows.is_sparse:
+        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    pairs = make_pairs(rows, None, metric, params, n_threads)
+    if pairs.rows.row_scale is not None and pairs.rows.has_blank_row:
+        raise ValueError(
+            "Cosine affinity cannot be used when X contains zero vectors (first in row "
+            f"{pairs.rows.row_scale.argmin()}); drop those rows"
+        )
+    return pairs
+
+
+def build_hierarchy(
+    rows: Rows,
+    method: str,
+    metric: MetricLike | DivergenceLike,
+    params: MetricParams,
+    connectivity: Table | None,
+    n_threads: int,
+    progress: Progress = None,
+) -> Hierarchy:
+    n = rows.shape[0]
+    if method in (*ON_MEANS, "bregman"):
+        refuse_sparse(rows, f"{method} linkage")
+    if connectivity is not None and method not in ("single", "complete", "average", "ward"):
+        raise ValueError(
+            f"connectivity works with single, complete, average and ward, not {method}"
+        )
+    if method == "bregman":
+        return _by_divergence(rows, metric, params, n_threads, progress)
+    if isinstance(metric, tuple | list):
+        raise ValueError("A convex function and its gradient need the method 'bregman'")
+    if method in ON_MEANS and (metric not in ("euclidean", "l2") or params):
+        raise ValueError(
+            f"Method {method!r} requires the distance metric to be Euclidean, and {metric!r} was "
+            "provided as metric. Ward can only work with euclidean distances, like centroid and "
+            "median; use the method 'average'"
+        )
+    pairs, Z = pairs_within(rows, metric, params, n_threads), np.empty((n - 1, 4))
+    if connectivity is not None:
+        return Hierarchy(
+            Z, pairs, graph_linkage(pairs, method, connectivity, Z, n_threads, progress)
+        )
+    # Like scikit-learn, the table's route reads the upper triangle alone.
+    if method == "single" and (metric != "precomputed" or is_symmetric(rows)):
+        Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
+        if not np.isfinite(Z[-1, 2]):
+            raise ValueError("Some rows have no finite distance to the rest; drop them")
+    elif method == "ward" and not _suits_table(rows):
+        extension.ward_linkage(
+            rows, suits_tree(pairs, "auto", growth=_TREE_GROWTH), Z, n_threads, progress
+        )
+    elif method in ("centroid", "median"):
+        extension.centroid_linkage(method, rows, "sqeuclidean", None, Z, n_threads, progress)
+    else:
+        Z = _on_table(method, pairs, None, n, n_threads, progress)
+    return Hierarchy(Z, pairs)
+
+
+def _suits_table(rows: Rows) -> bool:
+    """On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows."""
+    n, d = rows.shape
+    return d >= 32 and n <= 8 * d
+
+
+def spanning_tree(
+    pairs: Pairs,
+    min_samples: int,
+    alpha: float,
+    algorithm: str,
+    n_threads: int,
+    progress: Progress = None,
+) -> tuple[Doubles, Doubles]:
+    """Single linkage under mutual reachability, and each row's core distance."""
+    n = pairs.shape[0]
+    # The tree compares chords, and an arc is no multiple of its chord.
+    use_tree = suits_tree(pairs, algorithm, growth=_TREE_GROWTH) and (
+        alpha == 1 or pairs.metric.kind != "arc"
+    )
+    Z, cores = np.empty((n - 1, 4)), np.empty(n)
+    extension.single_linkage(pairs, min_samples, alpha, use_tree, cores, Z, n_threads, progress)
+    return Z, cores
+
+
+def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
+    if pairs.metric.kind == "precomputed" and not is_symmetric(pairs.rows):
+        raise ValueError(
+            "The precomputed distances are not symmetric; take the greater of D and D.T"
+        )
+    Z = np.empty((pairs.shape[0] - 1, 4))
+    extension.diana(pairs, Z, n_threads, progress)
+    return Z
+
+
+def _check_two_rows(rows: Rows) -> None:
+    if rows.shape[0] < 2:
+        raise ValueError(
+            "Found array with 1 sample(s), n_samples=1, while a hierarchy needs at least 2"
+        )
+
+
+def _on_table(
+    method: str,
+    pairs: Pairs | None,
+    condensed: Doubles | None,
+    n: int,
+    n_threads: int,
+    progress: Progress,
+) -> Doubles:
+    require_memory(
+        4 * n * (n - 1),
+        f"The table of distances between {n:,} rows for {method} linkage",
+        "pass rows to single, ward, centroid or median linkage, which need none, or give a "
+        "connectivity",
+    )
+    Z = np.empty((n - 1, 4))
+    extension.table_linkage(
+        method, pairs, condensed, np.empty(n * (n - 1) // 2), Z, n_threads, progress
+    )
+    return Z
+
+
+def _by_divergence(
+    rows: Rows,
+    divergence: MetricLike | DivergenceLike,
+    params: MetricParams,
+    n_threads: int,
+    progress: Progress,
+) -> Hierarchy:
+    _check_two_rows(rows)
+    check_range(rows.magnitude)
+    if callable(divergence):
+        raise ValueError("Bregman linkage needs a pair of a convex function and its gradient")
+    settled = resolve_divergence(
+        "sqeuclidean" if divergence == "euclidean" else divergence, params, rows, n_threads
+    )
+    settled.check_domain(rows, "X")
+    points, Z = settled.prepare(rows, "X", n_threads), np.empty((rows.shape[0] - 1, 4))
+    if settled.is_quadratic:
+        # This cost is Ward's, so chains and rounds are valid for it after all.
+        Z = build_hierarchy(points, "ward", "euclidean", None, None, n_threads, progress).Z
+        Z[:, 2] = Z[:, 2] ** 2 / 2
+        return Hierarchy(Z, settled)
+    settled.potentials(points.values, "X")
+
+    def potentials(means: bytes) -> Doubles:
+        return settled.potentials(np.frombuffer(means).reshape(-1, rows.shape[1]), "the means")
+
+    extension.centroid_linkage("bregman", points, settled.name, potentials, Z, n_threads, progress)
+    return Hierarchy(Z, settled)

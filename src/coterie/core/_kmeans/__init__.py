@@ -1,0 +1,65 @@
+"""k-means: Lloyd's algorithm, its seeding, and the methods that are made of its steps."""
+
+from coterie.core._kmeans._alternate import alternate
+from coterie.core._kmeans._bisecting import bisecting_kmeans, follow_splits
+from coterie.core._kmeans._breathing import refined_kmeans
+from coterie.core._kmeans._driver import cluster_sizes, costliest_rows, descend, refill_targets
+from coterie.core._kmeans._lloyd import (
+    as_centers,
+    assign,
+    check_cluster_count,
+    check_start,
+    directions,
+    kmeans,
+    kmeans_rows,
+    kmeans_seeds,
+    lloyd_step,
+    nearest_center,
+    points_of,
+    pulling_weights,
+    run_lloyd,
+)
+from coterie.core._kmeans._means import (
+    cluster_means,
+    cluster_variances,
+    overall_mean,
+    two_nearest,
+    weighted_total,
+)
+from coterie.core._kmeans._minibatch import first_means, fold_batch, minibatch_kmeans
+from coterie.core._kmeans._starts import checked_start, drawing_weights, is_better
+
+__all__ = [
+    "alternate",
+    "as_centers",
+    "assign",
+    "bisecting_kmeans",
+    "check_cluster_count",
+    "check_start",
+    "checked_start",
+    "cluster_means",
+    "cluster_sizes",
+    "cluster_variances",
+    "costliest_rows",
+    "descend",
+    "directions",
+    "drawing_weights",
+    "first_means",
+    "fold_batch",
+    "follow_splits",
+    "is_better",
+    "kmeans",
+    "kmeans_rows",
+    "kmeans_seeds",
+    "lloyd_step",
+    "minibatch_kmeans",
+    "nearest_center",
+    "overall_mean",
+    "points_of",
+    "pulling_weights",
+    "refill_targets",
+    "refined_kmeans",
+    "run_lloyd",
+    "two_nearest",
+    "weighted_total",
+]

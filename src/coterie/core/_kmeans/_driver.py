@@ -1,0 +1,71 @@
+"""Lloyd's loop and its refill of empty clusters, for every method whose steps Python drives.
+
+The rules are those that csrc/kmeans/lloyd.c follows, and are called from there.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from coterie._common import Doubles, Indices, Labels, Progress
+from coterie._native import extension
+
+
+def descend(
+    centers: Doubles,
+    step: Callable[[Doubles], tuple[Doubles, int]],
+    max_iter: int,
+    limit: float,
+    progress: Progress,
+) -> tuple[Doubles, int]:
+    """The last centers, and the number of steps that led to them.
+
+    `step` returns the next centers and the number of clusters that it refilled. `limit` is the
+    total squared shift at which the centers count as settled.
+    """
+    for n_iter in range(1, max_iter + 1):
+        previous = centers
+        centers, n_refilled = step(previous)
+        if extension.has_settled(n_refilled, np.square(centers - previous).sum(), limit):
+            break
+        if progress:
+            progress(n_iter / max_iter)
+    return centers, n_iter
+
+
+def cluster_sizes(labels: Labels, weights: Doubles | None, k: int) -> Indices:
+    """The rows of positive weight in each cluster."""
+    return np.bincount(labels if weights is None else labels[weights > 0], minlength=k)
+
+
+def costliest_rows(
+    labels: Labels, costs: Doubles, weights: Doubles | None, k: int, centers: Doubles | None
+) -> Labels:
+    """The rows, at most k, that empty clusters may take, in the order in which they are offered.
+
+    Give the `centers` if the costs are squared distances to them.
+    """
+    rows = np.empty(k, np.int32)
+    return rows[: extension.costliest_rows(labels, costs, weights, centers, rows)]
+
+
+def refill_targets(donors: Labels, sizes: Indices) -> Labels:
+    """For each offered row, given its cluster: the empty cluster that takes it, or -1."""
+    targets = np.empty(len(donors), np.int32)
+    extension.refill_targets(donors, sizes.astype(np.int64), targets)
+    return targets
+
+
+def refill(
+    labels: Labels,
+    costs: Doubles,
+    weights: Doubles | None,
+    sizes: Indices,
+    centers: Doubles | None = None,
+) -> Labels:
+    """Move rows into the empty clusters by changing `labels`, and return those rows."""
+    offered = costliest_rows(labels, costs, weights, len(sizes), centers)
+    targets = refill_targets(labels[offered], sizes)
+    taken = offered[targets >= 0]
+    labels[taken] = targets[targets >= 0]
+    return taken

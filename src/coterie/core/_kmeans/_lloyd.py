@@ -1,0 +1,347 @@
+"""Nearest centers, Lloyd's algorithm and its seeding."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coterie._common import (
+    Buffers,
+    Doubles,
+    Indices,
+    KMeansResult,
+    Labels,
+    LloydStep,
+    Progress,
+    Seed,
+    Table,
+    as_generator,
+)
+from coterie._native import extension
+from coterie.core._data import (
+    Layout,
+    Rows,
+    as_count,
+    as_outputs,
+    as_rows,
+    as_unit_rows,
+    as_weights,
+    check_range,
+    check_tol,
+    require_memory,
+    thread_count,
+)
+from coterie.core._metric import check_same_width
+
+# Doubles that a fit keeps for each coordinate of each center: copies, sums and their errors.
+_WORDS_PER_COORDINATE = 6
+# Pairs of coordinates up to which a search is left to C's own checks, on one thread. If C refuses
+# the input, the usual route says why.
+_SMALL_SEARCH = 1 << 16
+_PLAIN_N_JOBS = (None, -1, 1)
+
+
+def nearest_center(
+    X: Table,
+    centers: Table,
+    *,
+    metric: str = "euclidean",
+    out: Buffers = None,
+    n_jobs: int | None = None,
+) -> tuple[Labels, Doubles]:
+    """Index of, and squared distance to, each row's nearest center. Ties go to the lower index.
+
+    With `metric="cosine"` the second result is the cosine distance. `out` is a pair of int32 and
+    float64 arrays to hold the results.
+
+    Examples
+    --------
+    >>> nearest_center([[0, 1], [9, 9]], [[0, 0], [9, 7]])
+    (array([0, 1], dtype=int32), array([1., 4.]))
+    """
+    if metric == "euclidean" and n_jobs in _PLAIN_N_JOBS and _are_small(X, centers):
+        labels, costs = _labels_and_costs(out, len(X), (X, centers))
+        if extension.try_nearest_center(X, centers.astype(np.float64, copy=False), labels, costs):
+            return labels, costs
+    n_threads = thread_count(n_jobs)
+    rows = kmeans_rows(X, metric, n_threads)
+    given = as_centers(centers, rows, n_threads)
+    labels, costs = _labels_and_costs(out, rows.shape[0], (rows.values, given.values))
+    assign(rows, given, n_threads, costs, labels)
+    if rows.row_scale is not None:
+        costs /= 2
+        costs[rows.row_scale == 0] = 1
+    return labels, costs
+
+
+def _are_small(X: Table, centers: Table) -> bool:
+    """Whether these are plain tables of floats, on which the search takes microseconds."""
+    return (
+        type(X) is type(centers) is np.ndarray
+        and X.ndim == 2
+        and X.dtype.kind == centers.dtype.kind == "f"
+        and 0 < len(X) * centers.size <= _SMALL_SEARCH
+    )
+
+
+def _labels_and_costs(out: Buffers, n: int, inputs: tuple[Table, ...]) -> list[NDArray[Any]]:
+    return as_outputs(out, [((n,), np.int32), ((n,), np.float64)], inputs)
+
+
+def lloyd_step(
+    X: Table,
+    centers: Table,
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric: str = "euclidean",
+    out: Buffers = None,
+    n_jobs: int | None = None,
+) -> LloydStep:
+    """Assign a block of rows to `centers`, and return sums that add up across blocks.
+
+    The next centers are `sums / weights[:, None]`. With `metric="cosine"` the sums are of unit
+    rows, and the next centers are their directions. `out` holds the labels, sums and weights.
+
+    Examples
+    --------
+    >>> step = lloyd_step([[0.0], [2.0], [10.0]], [[0.0], [9.0]])
+    >>> step.sums / step.weights[:, None]
+    array([[ 1.],
+           [10.]])
+    """
+    n_threads = thread_count(n_jobs)
+    rows = kmeans_rows(X, metric, n_threads)
+    start = as_centers(centers, rows, n_threads)
+    weights = as_weights(sample_weight, rows.shape[0], allow_all_zero=True)
+    labels, sums, totals = as_outputs(
+        out,
+        [(rows.shape[:1], np.int32), (start.shape, np.float64), (start.shape[:1], np.float64)],
+        (rows.values, start.values, weights),
+    )
+    inertia = extension.lloyd_step(
+        rows,
+        pulling_weights(rows, weights),
+        _doubles(start),
+        _magnitude(rows, start),
+        labels,
+        sums,
+        totals,
+        n_threads,
+    )
+    _label_blank_rows(rows, labels)
+    return LloydStep(labels, sums, totals, _in_metric(inertia, rows, weights))
+
+
+def kmeans(
+    X: Table,
+    centers: Table,
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric: str = "euclidean",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    out: Buffers = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Lloyd's algorithm from the given centers.
+
+    It stops when the centers' squared shifts add up to at most `tol` times the features' mean
+    variance. The centers come back in the type of `X`, and the labels and inertia belong to them.
+    `out` is a pair of arrays, of that type and of int32, to hold the centers and the labels.
+
+    Examples
+    --------
+    >>> fit = kmeans([[0.0], [2.0], [10.0]], [[0.0], [1.0]])
+    >>> fit.centers.ravel(), fit.labels, fit.inertia
+    (array([ 1., 10.]), array([0, 0, 1], dtype=int32), 2.0)
+    """
+    n_threads = thread_count(n_jobs)
+    rows = kmeans_rows(X, metric, n_threads)
+    start = as_centers(centers, rows, n_threads)
+    check_start(start, rows, max_iter, tol)
+    weights = as_weights(sample_weight, rows.shape[0])
+    if out is None:
+        return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
+    layouts: list[Layout] = [(start.shape, rows.dtype), (rows.shape[:1], np.int32)]
+    means, labels = as_outputs(out, layouts, (rows.values, start.values, weights))
+    fit = run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress, labels=labels)
+    means[...] = fit.centers
+    return fit._replace(centers=means)
+
+
+def kmeans_seeds(
+    X: Table,
+    n_clusters: int,
+    *,
+    sample_weight: ArrayLike | None = None,
+    metric: str = "euclidean",
+    n_local_trials: int | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Indices:
+    """The rows that greedy k-means++ picks as first centers.
+
+    Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters). With
+    `metric="manhattan"`, as for `KMedians`, rows are drawn by that distance and not by a square.
+
+    Examples
+    --------
+    >>> kmeans_seeds([[0], [1], [50], [51]], 2, random_state=0)
+    array([2, 1])
+    """
+    n_threads = thread_count(n_jobs)
+    manhattan = metric == "manhattan"
+    rows = kmeans_rows(X, "euclidean" if manhattan else metric, n_threads)
+    check_cluster_count(n_clusters, rows)
+    check_range(rows.magnitude)
+    weights = pulling_weights(rows, as_weights(sample_weight, rows.shape[0]))
+    if n_local_trials is None:
+        n_local_trials = 2 + int(math.log(n_clusters))
+    n_trials = as_count(n_local_trials, "n_local_trials")
+    # Drawn in scikit-learn's order, so that one seed starts both libraries from the same rows.
+    uniforms = as_generator(random_state).random(1 + (n_clusters - 1) * n_trials)
+    chosen = np.empty(n_clusters, np.int32)
+    extension.kmeans_plusplus(
+        rows, weights, manhattan, n_trials, uniforms, chosen, n_threads, progress
+    )
+    return chosen.astype(np.int64)
+
+
+def kmeans_rows(X: Table, metric: str, n_threads: int) -> Rows:
+    """Checked rows; under the cosine metric, read as unit vectors. Those stay so from then on."""
+    if metric not in ("euclidean", "cosine"):
+        raise ValueError(f"k-means has the metrics 'euclidean' and 'cosine', not {metric!r}")
+    rows = as_rows(X, "X", n_threads)
+    return as_unit_rows(rows, n_threads) if metric == "cosine" else rows
+
+
+def check_cluster_count(n_clusters: int, rows: Rows) -> None:
+    n, d = rows.shape
+    if n < as_count(n_clusters, "n_clusters"):
+        raise ValueError(
+            f"n_samples={n} should be >= n_clusters={n_clusters}. Ask for fewer clusters"
+        )
+    require_memory(
+        8 * _WORDS_PER_COORDINATE * int(n_clusters) * d,
+        f"Fitting {n_clusters:,} dense centers of {d:,} features",
+        "use fewer clusters or fewer features",
+    )
+
+
+def check_start(start: Rows, rows: Rows, max_iter: int, tol: float) -> None:
+    check_cluster_count(start.shape[0], rows)
+    if rows.row_scale is None:
+        check_range(rows.magnitude, start.magnitude)
+    as_count(max_iter, "max_iter")
+    check_tol(tol)
+    if start.magnitude > float(np.finfo(rows.dtype).max):
+        raise ValueError("The centers overflow the float32 of X; start them within the data")
+
+
+def pulling_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
+    """Under the cosine metric a row of zeros has no direction, so it pulls at no center."""
+    if rows.row_scale is None or rows.row_scale.all():
+        return weights
+    return np.where(rows.row_scale == 0, 0.0, 1.0 if weights is None else weights)
+
+
+def points_of(rows: Rows, indices: ArrayLike) -> Doubles:
+    """Some rows as k-means reads them: under the cosine metric, as unit vectors."""
+    points = rows.take(indices).astype(np.float64)
+    return points if rows.row_scale is None else points * rows.row_scale[np.asarray(indices), None]
+
+
+def directions(centers: Doubles) -> Doubles:
+    return centers / np.sqrt(np.square(centers).sum(axis=1, keepdims=True))
+
+
+def assign(
+    rows: Rows,
+    centers: Rows,
+    n_threads: int,
+    squared: Doubles | None = None,
+    labels: Labels | None = None,
+) -> Labels:
+    if labels is None:
+        labels = np.empty(rows.shape[0], np.int32)
+    extension.nearest_center(
+        rows, _doubles(centers), _magnitude(rows, centers), labels, squared, n_threads
+    )
+    _label_blank_rows(rows, labels)
+    return labels
+
+
+def run_lloyd(
+    rows: Rows,
+    start: Rows,
+    weights: Doubles | None,
+    max_iter: int,
+    tol: float,
+    n_threads: int,
+    progress: Progress = None,
+    bounds: str = "auto",
+    labels: Labels | None = None,
+) -> KMeansResult:
+    centers = start.values.astype(np.float64)
+    if labels is None:
+        labels = np.empty(rows.shape[0], np.int32)
+    inertia, n_iter, n_occupied = extension.lloyd(
+        rows,
+        pulling_weights(rows, weights),
+        centers,
+        _magnitude(rows, start),
+        as_count(max_iter, "max_iter"),
+        tol,
+        bounds,
+        labels,
+        n_threads,
+        progress,
+    )
+    _label_blank_rows(rows, labels)
+    return KMeansResult(
+        centers.astype(rows.dtype, copy=False),
+        labels,
+        _in_metric(inertia, rows, weights),
+        n_iter,
+        n_occupied,
+    )
+
+
+def as_centers(centers: Table, rows: Rows, n_threads: int) -> Rows:
+    checked = as_rows(
+        centers.toarray() if hasattr(centers, "toarray") else centers, "centers", n_threads
+    )
+    check_same_width(rows, checked, "centers")
+    if rows.row_scale is not None:
+        scales = as_unit_rows(checked, n_threads).row_scale
+        if scales is not None and not scales.all():
+            raise ValueError(
+                f"Center {scales.argmin()} is zero, so it has no cosine with any row; give it a "
+                "direction"
+            )
+    return checked
+
+
+def _doubles(centers: Rows) -> Doubles:
+    return centers.values.astype(np.float64, copy=False)
+
+
+def _magnitude(rows: Rows, centers: Rows) -> float:
+    return 1.0 if rows.row_scale is not None else check_range(rows.magnitude, centers.magnitude)
+
+
+def _label_blank_rows(rows: Rows, labels: Labels) -> None:
+    """A row with no direction is at cosine distance 1 from every center: a tie."""
+    if rows.row_scale is not None:
+        labels[rows.row_scale == 0] = 0
+
+
+def _in_metric(inertia: float, rows: Rows, weights: Doubles | None) -> float:
+    """Between unit vectors, the cosine distance is half the squared Euclidean one."""
+    if rows.row_scale is None:
+        return inertia
+    blank = rows.row_scale == 0
+    return inertia / 2 + float(blank.sum() if weights is None else weights[blank].sum())

@@ -1,0 +1,61 @@
+"""What each metric that has a name supports. Other code asks here, and keeps no list of names."""
+
+from typing import NamedTuple
+
+
+class Traits(NamedTuple):
+    """The defaults are those of a callable, and of the names that SciPy computes."""
+
+    kind: str = "callback"  # Its kernel: a `metric_kind` of csrc/distances/pairs.h.
+    parameters: tuple[str, ...] = ()  # Those that the kernel covers.
+    # It adds up differences, so the features need comparable units and the origin means nothing.
+    needs_scaling: bool = False
+    learns: bool = False  # It takes variances or ranges from the training rows.
+    takes_sparse: bool = False  # Provided that it has no weights.
+    takes_holes: bool = False  # It compares two rows only where both have cells.
+    takes_categories: bool = False
+    on_sphere: bool = False  # Rows are latitudes and longitudes, in radians.
+
+
+NAMED_METRICS = {
+    "euclidean": Traits("euclidean", ("w", "squared"), needs_scaling=True, takes_sparse=True),
+    "sqeuclidean": Traits("sqeuclidean", ("w",), needs_scaling=True, takes_sparse=True),
+    "manhattan": Traits("manhattan", ("w",), needs_scaling=True, takes_sparse=True),
+    "chebyshev": Traits("chebyshev", needs_scaling=True),
+    "minkowski": Traits("minkowski", ("p", "w"), needs_scaling=True, takes_sparse=True),
+    "cosine": Traits("cosine", takes_sparse=True),
+    "correlation": Traits("cosine"),
+    "seuclidean": Traits("euclidean", ("V",), learns=True),
+    "mahalanobis": Traits("euclidean", ("V", "VI"), learns=True),
+    "canberra": Traits("canberra"),
+    "braycurtis": Traits("braycurtis"),
+    "hamming": Traits("hamming"),
+    "jaccard": Traits("jaccard"),
+    "haversine": Traits("arc", on_sphere=True),
+    "gower": Traits(
+        "gower",
+        ("w", "categorical", "ranges"),
+        learns=True,
+        takes_holes=True,
+        takes_categories=True,
+    ),
+    "nan_euclidean": Traits(needs_scaling=True, takes_holes=True),
+    "precomputed": Traits("precomputed"),
+}
+_ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "matching": "hamming",
+}
+
+
+def main_name(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def traits_of(metric: object) -> Traits:
+    """Those of whatever a user may pass as `metric`."""
+    return NAMED_METRICS.get(main_name(metric), Traits()) if isinstance(metric, str) else Traits()

@@ -1,0 +1,45 @@
+"""Gaussian mixtures: EM, and the mixtures that it starts from."""
+
+from coterie.core._mixture._em import (
+    COVARIANCE_TYPES,
+    as_mixture,
+    as_parameter,
+    blank_mixture,
+    check_mixture_size,
+    covariance_shape,
+    gaussian_mixture,
+    has_converged,
+    likeliest_components,
+    log_densities_at,
+    maximized,
+    mixture_from_labels,
+    mixture_step,
+    mixture_update,
+    responsibilities,
+    safer_means,
+    share_rows,
+)
+from coterie.core._mixture._starts import mixture_on_points, moments_by_shares, random_shares
+
+__all__ = [
+    "COVARIANCE_TYPES",
+    "as_mixture",
+    "as_parameter",
+    "blank_mixture",
+    "check_mixture_size",
+    "covariance_shape",
+    "gaussian_mixture",
+    "has_converged",
+    "likeliest_components",
+    "log_densities_at",
+    "maximized",
+    "mixture_from_labels",
+    "mixture_on_points",
+    "mixture_step",
+    "mixture_update",
+    "moments_by_shares",
+    "random_shares",
+    "responsibilities",
+    "safer_means",
+    "share_rows",
+]

@@ -1,0 +1,32 @@
+"""Decision trees and MARS."""
+
+from coterie.core._tree._c45 import c45, class_shares, information_gains
+from coterie.core._tree._cart import (
+    CLASS_CRITERIA,
+    NO_LIMIT,
+    TARGET_CRITERIA,
+    Limits,
+    TrainingSet,
+    best_split,
+    grow_tree,
+)
+from coterie.core._tree._fitted_tree import LEAF, Tree, pruned, weakest_links
+from coterie.core._tree._mars import mars
+
+__all__ = [
+    "CLASS_CRITERIA",
+    "LEAF",
+    "NO_LIMIT",
+    "TARGET_CRITERIA",
+    "Limits",
+    "TrainingSet",
+    "Tree",
+    "best_split",
+    "c45",
+    "class_shares",
+    "grow_tree",
+    "information_gains",
+    "mars",
+    "pruned",
+    "weakest_links",
+]
