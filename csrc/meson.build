@@ -14,6 +14,7 @@ subdir('containers')
 subdir('simd')
 subdir('linalg')
 subdir('distances')
+subdir('screen')
 subdir('neighbors')
 subdir('density')
 subdir('kmeans')
@@ -33,7 +34,7 @@ subdir('api')
 
 isa_args = {'baseline': ['-DVEC_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
+  avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']
   avx512 = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mprefer-vector-width=512']
   isa_args += {'avx2': ['-DVEC_BYTES=32', avx2], 'avx512': ['-DVEC_BYTES=64', avx2, avx512]}
 endif

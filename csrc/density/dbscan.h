@@ -32,6 +32,10 @@ INLINE bool is_dense(const dbscan_task *task, mass total) {
 status dbscan_on_tree(const dbscan_task *task) PER_ISA(dbscan_on_tree);
 status dbscan_on_tiles(const dbscan_task *task) PER_ISA(dbscan_on_tiles);
 
+// Gives up, with `is_done` false, if the rows have too many neighbours to list.
+status dbscan_on_edges(const dbscan_task *task, const searcher *search, int n_workers,
+                       bool *is_done) PER_ISA(dbscan_on_edges);
+
 // Rows sorted by their nearest pivot, with a lower bound on the distance between any two cells.
 typedef struct {
     int64_t n_cells;

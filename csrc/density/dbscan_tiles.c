@@ -228,13 +228,19 @@ static status cut_blocks(clustering *c, arena *memory) {
 status dbscan_on_tiles(const dbscan_task *task) {
     SCOPED_ARENA(memory);
     clustering c = {task, .reach = sqrt(reduced_bound(&task->problem->source, task->eps, 1))};
+    int n_workers = workers_for(task->ctx, task->n / BLOCK_ROWS + 1);
+    bool is_done = false;
+    TRY(searcher_init(&c.search, task->ctx, &memory, task->problem, (search_goal){0, task->eps},
+                      n_workers));
+    if (can_search_pairs(&c.search) || c.search.index)
+        TRY(dbscan_on_edges(task, &c.search, n_workers, &is_done));
+    if (is_done) return OK;
+    context team = {.n_threads = n_workers, .root = task->ctx->root};
     TRY(split_by_pivots(task->ctx, &memory, task->problem, &c.cells));
     TRY(cut_blocks(&c, &memory));
     ALLOCATE(&memory, c.sets.parents, task->n);
     ALLOCATE(&memory, c.witnesses, task->n);
-    TRY(searcher_init(&c.search, task->ctx, &memory, task->problem, task->n,
-                      workers_for(task->ctx, c.n_blocks)));
     for (c.pass = 0; c.pass < N_PASSES; c.pass++)
-        TRY(parallel_for(task->ctx, c.n_blocks, run_pass, &c));
+        TRY(parallel_for(&team, c.n_blocks, run_pass, &c));
     return OK;
 }

@@ -6,17 +6,45 @@
 #define VALUES_PER_TASK (1 << 16)
 
 typedef struct {
-    const real *values;
+    const void *values;
+    dtype type;
     int64_t count;
     lane_int *largest; // For each task.
 } magnitude_job;
 
-// Without their sign, floats are ordered like their bits, with infinity and then NaN on top.
+// Without their sign, floats of any size are ordered like their bits, with infinity and then NaN on
+// top.
+
+static double largest_compact(dtype type, const void *values, selection part) {
+    if (item_size(type) == 2) {
+        const uint16_t *halves = (const uint16_t *)values + part.first;
+        uint16_t largest = 0;
+        for (int64_t i = 0; i < part.count; i++) {
+            uint16_t size = halves[i] & 0x7fff;
+            largest = size > largest ? size : largest;
+        }
+        return compact_value(type, &largest, 0);
+    }
+    const uint8_t *bytes = (const uint8_t *)values + part.first,
+                  least_negative = type == INT8 ? 128 : 0;
+    uint8_t largest = 0;
+    for (int64_t i = 0; i < part.count; i++) {
+        uint8_t size = bytes[i] & least_negative ? -bytes[i] : bytes[i];
+        largest = size > largest ? size : largest;
+    }
+    return largest;
+}
+
 static status scan_values(void *argument, int64_t task, int worker) {
     (void)worker;
     magnitude_job *job = argument;
     selection part = block_of(job->count, VALUES_PER_TASK, task);
-    const real *values = job->values + part.first;
+    if (is_compact(job->type)) {
+        real largest = (real)largest_compact(job->type, job->values, part);
+        memcpy(&job->largest[task], &largest, sizeof largest);
+        return OK;
+    }
+    const real *values = (const real *)job->values + part.first;
     const lane_int unsigned_bits = (lane_int)(UINT64_MAX >> (65 - KERNEL_BITS));
     lane_int largest = 0;
     for (int64_t i = 0; i < part.count; i++) {
@@ -31,7 +59,7 @@ static status scan_values(void *argument, int64_t task, int worker) {
 
 status largest_magnitude(const context *ctx, const matrix *X, double *magnitude) {
     SCOPED_ARENA(memory);
-    magnitude_job job = {X->values, n_stored(X), NULL};
+    magnitude_job job = {X->values, X->type, n_stored(X), NULL};
     int64_t n_tasks = ceil_div(job.count, VALUES_PER_TASK);
     ALLOCATE(&memory, job.largest, n_tasks);
     TRY(parallel_for(ctx, n_tasks, scan_values, &job));

@@ -106,6 +106,10 @@ static void push_cheapest(network *g, int32_t slot) {
     for (int64_t half = (g)->heads[slot], next_; half != END && (next_ = (g)->nexts[half], 1);     \
          half = next_)
 
+static double cost_between(const network *g, int32_t a, int32_t b) {
+    return ward_cost(g->high, g->low, g->d, a, g->sizes[a], b, g->sizes[b]);
+}
+
 static void merge_into(network *g, int32_t a, int32_t b) {
     FOR_EACH_EDGE(g, b, half)
         if (!isnan(g->costs[half / 2])) g->edge_to[g->ends[half ^ 1]] = half / 2;
@@ -126,12 +130,12 @@ static void merge_into(network *g, int32_t a, int32_t b) {
                 (g->sizes[a] * *cost + g->sizes[b] * g->costs[twin]) / (g->sizes[a] + g->sizes[b]);
         *cost = NAN;
     }
-    merge_means(g->high, g->low, g->sizes, g->d, a, b);
+    g->sizes[b] += g->sizes[a];
+    merge_means(g->high, g->low, g->d, a, b, g->sizes[a] / g->sizes[b]);
     FOR_EACH_EDGE(g, b, half) {
         if (isnan(g->costs[half / 2])) continue;
         g->edge_to[g->ends[half ^ 1]] = END;
-        if (g->method == WARD)
-            g->costs[half / 2] = ward_cost(g->high, g->low, g->sizes, g->d, b, g->ends[half ^ 1]);
+        if (g->method == WARD) g->costs[half / 2] = cost_between(g, b, g->ends[half ^ 1]);
     }
 }
 
@@ -160,7 +164,7 @@ static status connect(network *g, arena *memory, const edge_list *graph, const m
         g->nexts[half] = g->heads[row];
         g->heads[row] = half;
         if (g->method == WARD && half % 2)
-            g->costs[half / 2] = ward_cost(g->high, g->low, g->sizes, g->d, row, g->ends[half - 1]);
+            g->costs[half / 2] = cost_between(g, row, g->ends[half - 1]);
     }
     for (int32_t row = 0; row < n; row++) push_cheapest(g, row);
     return OK;

@@ -44,6 +44,10 @@ status merge_greedily(context *ctx, cost_model *model, merge_list *merges) PER_I
 status boruvka(context *ctx, const neighbor_problem *problem, const reachability *options,
                double *cores, merge_list *merges) PER_ISA(boruvka);
 
+// Prim's method on wide rows. It does nothing, with `is_done` false, where no screen pays.
+status screened_prim(context *ctx, const neighbor_problem *problem, const reachability *options,
+                     double *cores, merge_list *merges, bool *is_done) PER_ISA(screened_prim);
+
 // The mean of a cluster as a rounded value and the error of that, so that differences of means keep
 // their digits far from the origin. Moves (high, low) this share of the way to the other mean.
 INLINE void move_mean(double *high, double *low, double other_high, double other_low,
@@ -53,23 +57,21 @@ INLINE void move_mean(double *high, double *low, double other_high, double other
     ADD_EXACTLY(*high, *low, step);
 }
 
-// Half the square of Ward's height between two such means, stored row by row.
-INLINE double ward_cost(const double *high, const double *low, const double *sizes, int64_t d,
-                        int64_t a, int64_t b) {
+// Half the square of Ward's height between the means in rows a and b.
+INLINE double ward_cost(const double *high, const double *low, int64_t d, int64_t a, double a_size,
+                        int64_t b, double b_size) {
     double sum = 0;
     for (int64_t j = 0; j < d; j++) {
         double gap = (high[a * d + j] - high[b * d + j]) + (low[a * d + j] - low[b * d + j]);
         sum += gap * gap;
     }
-    return sum * (sizes[a] * sizes[b] / (sizes[a] + sizes[b]));
+    return sum * (a_size * b_size / (a_size + b_size));
 }
 
-// Puts the union of clusters a and b in b's place.
-INLINE void merge_means(double *high, double *low, double *sizes, int64_t d, int64_t a, int64_t b) {
-    sizes[b] += sizes[a];
+// Moves the mean in row b this share of the way to that in row a.
+INLINE void merge_means(double *high, double *low, int64_t d, int64_t a, int64_t b, double share) {
     for (int64_t j = 0; j < d; j++)
-        move_mean(&high[b * d + j], &low[b * d + j], high[a * d + j], low[a * d + j],
-                  sizes[a] / sizes[b]);
+        move_mean(&high[b * d + j], &low[b * d + j], high[a * d + j], low[a * d + j], share);
 }
 
 // The first place of the least value. `values` may be read up to a vector past `count`.

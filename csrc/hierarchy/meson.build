@@ -10,6 +10,8 @@ double_kernels += files(
   'graph.c',
   'greedy.c',
   'prim.c',
+  'prim_screened.c',
   'table.c',
   'ward.c',
+  'ward_screened.c',
 )

@@ -82,7 +82,10 @@ status single_linkage(context *ctx, const neighbor_problem *problem, const reach
     if (options->use_tree) TRY(boruvka(ctx, problem, options, cores, &merges));
     if (!options->use_tree ||
         !bring_in_blank_rows(&problem->source.rows, options, cores, &merges)) {
+        bool is_done;
         merges.count = 0;
+        TRY(screened_prim(ctx, problem, options, cores, &merges, &is_done));
+        if (is_done) return write_linkage(ctx, &merges, true, Z);
         memset(cores, 0, merges.n * sizeof *cores);
         context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
         if (options->min_samples > 1)

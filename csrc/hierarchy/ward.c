@@ -8,79 +8,48 @@
 // Ties: the cluster whose number has the least exclusive-or with the searcher's.
 //
 // Searches go by the rounded means, with an allowance; the costs that decide use their errors too.
-#include "hierarchy/merges.h"
+#include "hierarchy/ward.h"
 
 // A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
 #define ROUND_SHARE 32
 #define CHAINED_SHARE 6
-#define SEARCHES_PER_TASK BLOCK_ROWS
-#define UNKNOWN -1
-
-// The clusters, in tree order if there is a tree. One that is merged away has the size 0.
-typedef struct {
-    double *high, *low;     // Means, row by row.
-    double *sizes, *floors; // The latter is the cost at which a cluster formed.
-    double *costs;
-    int32_t *rows, *nearest;
-} clusters;
-
-typedef struct {
-    context *ctx;
-    int64_t m, d;
-    clusters now, spare;
-    bool *has_changed;    // Since the nearest were last brought up to date.
-    double most_rounding; // At least how far any rounded mean is from the true one.
-    bool use_tree;
-    kd_tree tree;
-    double *least_sizes; // For each node.
-    pairs between;
-    block_scratch *scratch;
-    int32_t *listed;
-    int64_t n_listed;
-    merge_list merges;
-} ward;
-
-typedef struct {
-    int32_t cluster, nearest;
-    double cost, limit;    // No cluster whose rough cost is above the limit can be nearer.
-    double rounding_slack; // What the rounding of two means can add to the root of their cost.
-} search;
-
 // Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
 // that pairs off all clusters at once.
-static void consider(const ward *w, search *s, int32_t other) {
+void consider_partner(const ward *w, ward_search *s, int32_t other) {
     if (other == s->cluster || w->now.sizes[other] == 0) return;
-    double cost = ward_cost(w->now.high, w->now.low, w->now.sizes, w->d, s->cluster, other);
+    double cost = ward_cost(w->now.high, w->now.low, w->d, home_of(w, s->cluster),
+                            w->now.sizes[s->cluster], home_of(w, other), w->now.sizes[other]);
     if (s->nearest != UNKNOWN &&
         (cost > s->cost || (cost == s->cost && (other ^ s->cluster) > (s->nearest ^ s->cluster))))
         return;
-    double root = sqrt(cost) + s->rounding_slack;
     s->nearest = other;
     s->cost = cost;
-    s->limit = cost == 0 ? -1 : root * root * (1 + (double)(w->d + 8) * DBL_EPSILON);
+    s->limit = cost == 0 ? -1 : smaller(s->limit, limit_for(w, s, sqrt(cost)));
 }
 
 // A coordinate of a mean is rounded by at most 2^-53 of its size. A rival's is no larger than this
 // cluster's plus their difference, and the limit's own margin covers the difference's share. So the
 // slack depends on no other cluster, and one far row slows only its own search.
-static search open_search(const ward *w, int32_t cluster) {
+static ward_search open_search(const ward *w, int32_t cluster) {
     double size = 0;
-    for (int64_t j = 0; j < w->d; j++) size += fabs(w->now.high[cluster * w->d + j]);
+    const double *mean = w->now.high + home_of(w, cluster) * w->d;
+    for (int64_t j = 0; j < w->d; j++) size += fabs(mean[j]);
     double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
-    search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    if ((cluster ^ 1) < w->m) consider(w, &s, cluster ^ 1); // Duplicates then pair off at once.
+    ward_search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
+    if ((cluster ^ 1) < w->m)
+        consider_partner(w, &s, cluster ^ 1); // Duplicates then pair off at once.
     return s;
 }
 
 // Considers those of a vector of clusters that their squared distances do not rule out.
-INLINE void sift(const ward *w, search *s, int64_t first, int64_t count, vec squared) {
+INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, vec squared) {
     vec sizes = vec_load(w->now.sizes + first), own = splat(w->now.sizes[s->cluster]);
     mask near = lanes_at_most(squared * sizes * own, (sizes + own) * s->limit);
     FOR_EACH_BIT(lane, mask_bits(near) & first_lanes(count))
-        consider(w, s, (int32_t)(first + lane));
+        consider_partner(w, s, (int32_t)(first + lane));
 }
 
-INLINE void search_tree_in(space in, const ward *w, search *s) {
+INLINE void search_tree_in(space in, const ward *w, ward_search *s) {
     const double *point = w->now.high + s->cluster * in.d;
     double size = w->now.sizes[s->cluster];
     struct {
@@ -109,13 +78,14 @@ INLINE void search_tree_in(space in, const ward *w, search *s) {
 }
 
 static status find_nearest(ward *w, int worker, selection seeking) {
-    search searches[SEARCHES_PER_TASK];
+    ward_search searches[SEARCHES_PER_TASK];
     for (int64_t i = 0; i < seeking.count; i++) {
         searches[i] = open_search(w, (int32_t)selected(seeking, i));
         if (w->use_tree) IN_SPACE(SQUARES, w->d, search_tree_in, w, &searches[i]);
         if (w->use_tree && w->d > 4 && i % 16 == 15) TRY(checkpoint(w->ctx));
     }
-    for (int64_t first = 0; !w->use_tree && first < w->m; first += BLOCK_COLUMNS) {
+    if (w->map.depth) TRY(search_means(w, worker, searches, seeking.count));
+    for (int64_t first = 0; !w->use_tree && !w->map.depth && first < w->m; first += BLOCK_COLUMNS) {
         block_scratch *block = &w->scratch[worker];
         selection others = slice(row_range(0, w->m), first, BLOCK_COLUMNS);
         TRY(checkpoint(w->ctx));
@@ -125,7 +95,7 @@ static status find_nearest(ward *w, int worker, selection seeking) {
                 sift(w, &searches[i], first + j, others.count - j,
                      vec_load(block->doubles + i * block->stride + j));
     }
-    for (const search *s = searches; s < searches + seeking.count; s++) {
+    for (const ward_search *s = searches; s < searches + seeking.count; s++) {
         if (s->nearest == UNKNOWN || s->cost > DBL_MAX / 2) return OVERFLOWED;
         w->now.nearest[s->cluster] = s->nearest;
         w->now.costs[s->cluster] = s->cost;
@@ -133,11 +103,16 @@ static status find_nearest(ward *w, int worker, selection seeking) {
     return OK;
 }
 
+// Few searches are dealt out in smaller tasks, so that all threads get some.
+static int64_t searches_per_task(const ward *w) {
+    return min_int(SEARCHES_PER_TASK,
+                   round_up(1 + w->n_listed / w->ctx->n_threads / 2, SCREEN_STRIP));
+}
+
 static status search_listed(void *argument, int64_t task, int worker) {
     ward *w = argument;
-    return find_nearest(
-        w, worker,
-        slice(row_list(w->listed, w->n_listed), task * SEARCHES_PER_TASK, SEARCHES_PER_TASK));
+    int64_t size = searches_per_task(w);
+    return find_nearest(w, worker, slice(row_list(w->listed, w->n_listed), task * size, size));
 }
 
 static void merge(ward *w, int32_t a, int32_t b, double cost) {
@@ -145,11 +120,13 @@ static void merge(ward *w, int32_t a, int32_t b, double cost) {
     // Rounding must not put a merge below those of its parts, since merges are sorted by height.
     c->floors[b] = larger(cost, larger(c->floors[a], c->floors[b]));
     record_merge(&w->merges, c->rows[a], c->rows[b], sqrt(2 * c->floors[b]));
-    merge_means(c->high, c->low, c->sizes, w->d, a, b);
+    int64_t home = home_of(w, b);
+    c->sizes[b] += c->sizes[a];
+    merge_means(c->high, c->low, w->d, home_of(w, a), home, c->sizes[a] / c->sizes[b]);
     c->sizes[a] = 0;
     w->has_changed[a] = w->has_changed[b] = true;
     double error = 0;
-    for (int64_t j = 0; j < w->d; j++) error += fabs(c->low[b * w->d + j]);
+    for (int64_t j = 0; j < w->d; j++) error += fabs(c->low[home * w->d + j]);
     w->most_rounding = larger(w->most_rounding, error);
 }
 
@@ -213,6 +190,7 @@ static status follow_chains(ward *w, int64_t n_merges) {
         is_chained[top] = is_chained[previous] = false;
         merge(w, previous, top, c->costs[previous]);
         if (w->use_tree) follow_merge(w, previous, top);
+        if (w->map.depth) TRY(screen_means(w, row_list(&c->rows[top], 1)));
         n_merges--;
     }
     return OK;
@@ -224,10 +202,13 @@ static status merge_round(ward *w) {
     for (int32_t a = 0; a < w->m; a++)
         n_pairs += a < c->nearest[a] && c->nearest[c->nearest[a]] == a;
     if (n_pairs * ROUND_SHARE < w->m) return follow_chains(w, ceil_div(w->m, CHAINED_SHARE));
-    for (int32_t a = 0; a < w->m; a++)
-        if (a < c->nearest[a] && c->nearest[c->nearest[a]] == a)
-            merge(w, a, c->nearest[a], c->costs[a]);
-    return OK;
+    int32_t *moved = w->listed;
+    for (int32_t a = 0; a < w->m; a++) {
+        if (a > c->nearest[a] || c->nearest[c->nearest[a]] != a) continue;
+        merge(w, a, c->nearest[a], c->costs[a]);
+        *moved++ = c->rows[c->nearest[a]];
+    }
+    return w->map.depth ? screen_means(w, row_list(w->listed, n_pairs)) : OK;
 }
 
 // Cluster order[i] becomes cluster i, and the others are dropped.
@@ -236,7 +217,7 @@ static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *place
     for (int64_t i = 0; i < count; i++) places[order[i]] = (int32_t)i;
     for (int64_t i = 0; i < count; i++) {
         int32_t old = order[i], nearest = from.nearest[old];
-        for (int64_t j = 0; j < w->d; j++) {
+        for (int64_t j = 0; !w->map.depth && j < w->d; j++) {
             to.high[i * w->d + j] = from.high[old * w->d + j];
             to.low[i * w->d + j] = from.low[old * w->d + j];
         }
@@ -267,11 +248,12 @@ static status refresh(ward *w, int32_t *places) {
         reorder(w, w->tree.rows, w->m, places);
         find_least_size(w, TREE_ROOT, UNKNOWN);
     }
+    if (w->map.depth) TRY(sort_by_size(w));
     w->between.rows = w->between.columns = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
     w->n_listed = 0;
     for (int32_t i = 0; i < w->m; i++)
         if (w->now.nearest[i] == UNKNOWN) w->listed[w->n_listed++] = i;
-    return parallel_for(w->ctx, ceil_div(w->n_listed, SEARCHES_PER_TASK), search_listed, w);
+    return parallel_for(w->ctx, ceil_div(w->n_listed, searches_per_task(w)), search_listed, w);
 }
 
 static status allocate_clusters(clusters *c, arena *memory, int64_t n, int64_t d) {
@@ -289,8 +271,14 @@ static status merge_all(ward *w, const matrix *X) {
     SCOPED_ARENA(memory);
     int64_t n = w->m, d = w->d;
     int32_t *places;
+    int n_workers = workers_for(w->ctx, ceil_div(n, SCREEN_STRIP));
+    if (!w->use_tree) TRY(ward_screen_init(w, &memory, X, n_workers));
     TRY(allocate_clusters(&w->now, &memory, n, d));
-    TRY(allocate_clusters(&w->spare, &memory, n, d));
+    TRY(allocate_clusters(&w->spare, &memory, n, w->map.depth ? 0 : d));
+    if (w->map.depth) {
+        w->spare.high = w->now.high;
+        w->spare.low = w->now.low;
+    }
     ALLOCATE_ZEROS(&memory, w->has_changed, n);
     ALLOCATE(&memory, w->listed, n);
     ALLOCATE(&memory, places, n);
@@ -298,12 +286,11 @@ static status merge_all(ward *w, const matrix *X) {
     if (w->use_tree) {
         TRY(allocate_tree(&memory, n, d, &w->tree));
         ALLOCATE(&memory, w->least_sizes, tree_capacity(n));
-    } else {
-        TRY(allocate_block_scratch(w->ctx, &memory, &w->between,
-                                   workers_for(w->ctx, ceil_div(n, SEARCHES_PER_TASK)),
-                                   &w->scratch));
+    } else if (!w->map.depth) {
+        TRY(allocate_block_scratch(w->ctx, &memory, &w->between, n_workers, &w->scratch));
     }
     for (int32_t row = 0; row < n; row++) {
+        if (row % BLOCK_ROWS == 0) TRY(checkpoint(w->ctx));
         for (int64_t j = 0; j < d; j++) w->now.high[row * d + j] = dense_value(X, row, j);
         w->now.sizes[row] = 1;
         w->now.rows[row] = row;

@@ -6,8 +6,6 @@
 
 // A distance by itself costs this many on the tile, so a row with more rivals is searched afresh.
 #define TILE_ADVANTAGE 3
-// Rivals measured side by side, sharing the loads of the row.
-#define ABREAST 4
 // A task stops asking bytes once it has seen this many rivals, if most of them stayed in doubt.
 #define RIVALS_ON_TRIAL 256
 
@@ -16,8 +14,6 @@ typedef struct {
     float *upper;
     float *lower; // n x stride; infinite for a row's own center, and in the padding.
     float *drift, *travelled;
-    float *rounding; // How far rounding to float can move a distance to each center.
-    float relative_error;
     byte_bounds bytes;
 } elkan;
 
@@ -26,11 +22,9 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE(memory, bounds, 1);
     km->bounds = bounds;
     bounds->stride = round_up(km->k, LANES);
-    bounds->relative_error = (float)(km->d / LANES + 24) * 0x1p-24f;
     ALLOCATE(memory, bounds->upper, km->n);
     ALLOCATE(memory, bounds->lower, km->n * bounds->stride);
     ALLOCATE(memory, bounds->drift, km->k);
-    ALLOCATE(memory, bounds->rounding, km->k);
     ALLOCATE_ZEROS(memory, bounds->travelled, bounds->stride);
     return byte_bounds_init(&bounds->bytes, &km->search, memory);
 }
@@ -42,7 +36,6 @@ static status loosen(lloyd_state *km) {
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
         if (km->drift[c] > 0)
             bounds->travelled[c] = (bounds->travelled[c] + bounds->drift[c]) * ROUND_UP;
-        bounds->rounding[c] = 3 * 0x1p-24f * sqrtf(km->search.squared_norms[c]) + UNDERFLOW_SLACK;
     }
     return OK;
 }
@@ -65,26 +58,8 @@ static int64_t list_rivals(const elkan *bounds, int64_t k, int64_t row, int32_t 
     return end - rivals;
 }
 
-INLINE void measure(int count, const center_search *search, const float *row,
-                    const int32_t *centers, float *distances) {
-    const float *staged[ABREAST];
-    vec sums[ABREAST] = {0};
-    FOR_UNROLLED(i, count) staged[i] = search->staged + centers[i] * search->stride;
-    for (int64_t j = 0; j < search->stride; j += LANES) {
-        vec x = vec_load(row + j);
-        FOR_UNROLLED(i, count) {
-            sums[i] = add_squared_difference(sums[i], x, vec_load(staged[i] + j), (term_site){0});
-        }
-    }
-    FOR_UNROLLED(i, count) distances[i] = sqrtf(sum_of_lanes(sums[i]));
-}
-
-INLINE float at_most(const elkan *bounds, int32_t center, float distance) {
-    return distance * (1 + bounds->relative_error) + bounds->rounding[center];
-}
-
-INLINE float at_least(const elkan *bounds, int32_t center, float distance) {
-    return distance * (1 - bounds->relative_error) - bounds->rounding[center];
+INLINE float at_most(const lloyd_state *km, int32_t center, float distance) {
+    return distance + listed_error(&km->search, center, distance);
 }
 
 // Measures the listed centers, of which the first is known, and returns the nearest.
@@ -92,31 +67,13 @@ static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work,
     const elkan *bounds = km->bounds;
     const int32_t *centers = work->rivals;
     float *lower = bounds->lower + row * bounds->stride, *distances = work->distances;
-    int64_t i = 1, best = 0;
-    for (; i + ABREAST <= count; i += ABREAST)
-        measure(ABREAST, &km->search, work->row, centers + i, distances + i);
-    for (; i + 2 <= count; i += 2) measure(2, &km->search, work->row, centers + i, distances + i);
-    if (i < count) measure(1, &km->search, work->row, centers + i, distances + i);
-    for (i = 1; i < count; i++)
-        if (distances[i] < distances[best]) best = i;
-
-    float reach = at_most(bounds, centers[best], distances[best]);
-    double shortest = -1;
-    int64_t winner = best;
-    for (i = 0; i < count; i++) {
-        float floor = at_least(bounds, centers[i], distances[i]);
+    int64_t winner = nearest_listed(&km->search, row, work->row, centers, count, 1, distances);
+    for (int64_t i = 0; i < count; i++) {
+        float floor = distances[i] - listed_error(&km->search, centers[i], distances[i]);
         lower[centers[i]] = (floor + bounds->travelled[centers[i]]) * ROUND_DOWN;
-        if (i == best || floor > reach) continue;
-        const matrix *X = km->search.X, *all = &km->search.centers;
-        if (shortest < 0) shortest = exact_squared_distance(X, row, all, centers[best]);
-        double exact = exact_squared_distance(X, row, all, centers[i]);
-        if (exact < shortest || (exact == shortest && centers[i] < centers[winner])) {
-            shortest = exact;
-            winner = i;
-        }
     }
     lower[centers[winner]] = INFINITY;
-    bounds->upper[row] = at_most(bounds, centers[winner], distances[winner]);
+    bounds->upper[row] = at_most(km, centers[winner], distances[winner]);
     return centers[winner];
 }
 
@@ -189,9 +146,9 @@ static bool assign_by_bounds(lloyd_state *km, int64_t row, workspace *work, move
     }
     stage_rows(search->X, row_range(row, 1), all_features(search->X), &search->coordinates,
                work->row, 0);
-    measure(1, search, work->row, work->rivals, work->distances);
+    nearest_listed(search, row, work->row, work->rivals, 1, 0, work->distances);
     if (!sifting) {
-        bounds->upper[row] = at_most(bounds, own, work->distances[0]);
+        bounds->upper[row] = at_most(km, own, work->distances[0]);
         count = 1 + list_rivals(bounds, km->k, row, work->rivals + 1);
     }
     if ((count - 1) * TILE_ADVANTAGE > km->k) return false;

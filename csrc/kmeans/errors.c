@@ -40,9 +40,8 @@ void squared_errors(const center_search *search, const int32_t *labels, selectio
     if (is_sparse(X))
         for (int64_t i = 0; i < rows.count; i++)
             out[i] = sparse_error(search, selected(rows, i), labels[selected(rows, i)]);
-    else if (X->type == FLOAT32)
-        dense_errors(FLOAT32, *X, search->centers.values, labels, rows, out);
-    else dense_errors(FLOAT64, *X, search->centers.values, labels, rows, out);
+    else
+        WITH_TYPE(X->type, type, dense_errors(type, *X, search->centers.values, labels, rows, out));
 }
 
 typedef struct {

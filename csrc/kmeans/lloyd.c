@@ -21,13 +21,17 @@ static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_
     return k >= YINYANG_CLUSTERS(X->n_cols) ? &yinyang_bounds : &hamerly_bounds;
 }
 
-// `km` comes with its context, problem, centers, labels and method.
-static status start(lloyd_state *km, arena *memory, arena *changing) {
+// `km` comes with its context, problem, centers, labels and method. The screen takes that method's
+// place if it pays over `n_screened` assignments, which may be 0.
+static status start(lloyd_state *km, arena *memory, arena *changing, int64_t n_screened) {
     km->n = km->problem->X.n_rows;
     km->d = km->problem->X.n_cols;
     km->k = km->problem->n_clusters;
     for (int64_t c = 0; km->problem->spherical && c < km->k; c++)
         make_unit(km->centers + c * km->d, km->d);
+    if (n_screened)
+        TRY(plan_center_screen(km->ctx, memory, km->problem, km->centers, n_screened, &km->wide));
+    if (km->wide.map.depth) km->method = &screen_bounds;
     TRY(search_init(&km->search, km->ctx, memory, changing, km->problem, km->centers));
     TRY(sums_init(km, memory));
     ALLOCATE(memory, km->moves, km->n);
@@ -132,7 +136,7 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
     lloyd_state km = {ctx, problem, .labels = labels,
                       .method = choose_bounds(problem, options->bounds)};
     TRY(copy_centers(&memory, problem, centers, &km.centers));
-    TRY(start(&km, &memory, &changing));
+    TRY(start(&km, &memory, &changing, options->bounds == BOUNDS_AUTO ? options->max_iter + 1 : 0));
     TRY(iterate(&km, options, &result->n_iter));
     TRY(publish_centers(&km, centers));
     TRY(assign_rows(&km));
@@ -145,9 +149,10 @@ status lloyd_step(context *ctx, const kmeans_problem *problem, const double *cen
                   int32_t *labels, double *sums, double *weights, double *inertia) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
-    lloyd_state km = {ctx, problem, .labels = labels, .method = &hamerly_bounds};
+    lloyd_state km = {ctx, problem, .labels = labels, .method = &hamerly_bounds,
+                      .is_one_step = true};
     TRY(copy_centers(&memory, problem, centers, &km.centers));
-    TRY(start(&km, &memory, &changing));
+    TRY(start(&km, &memory, &changing, 1));
     TRY(assign_rows(&km));
     for (int64_t c = 0; c < km.k; c++) weights[c] = read_cluster(&km, c, false, sums + c * km.d);
     return total_error(&km.search, labels, problem->weights, NULL, inertia);
@@ -155,6 +160,7 @@ status lloyd_step(context *ctx, const kmeans_problem *problem, const double *cen
 
 typedef struct {
     center_search search;
+    center_screen wide;
     int32_t *labels;
     double *squared;
 } nearest_job;
@@ -165,7 +171,14 @@ static status label_rows(void *argument, int64_t task, int worker) {
     for (int64_t first = 0; first < all.count; first += SEARCH_ROWS) {
         selection rows = slice(all, first, SEARCH_ROWS);
         search_result found;
-        TRY(search_rows(&job->search, worker, rows, &found, NULL));
+        if (job->wide.map.depth) {
+            found.label[0] = NO_CLUSTER;
+            round_queries(&job->wide.bands[worker], job->search.X, rows);
+            TRY(search_by_screen(&job->search, &job->wide, worker, rows,
+                                 row_range(0, job->search.centers.n_rows), found.label));
+        } else {
+            TRY(search_rows(&job->search, worker, rows, &found, NULL));
+        }
         memcpy(job->labels + rows.first, found.label, rows.count * sizeof *job->labels);
         if (job->squared)
             squared_errors(&job->search, job->labels, rows, job->squared + rows.first);
@@ -181,7 +194,7 @@ status nearest_center(context *ctx, const kmeans_problem *problem, const double 
                       int32_t *labels, double *squared) {
     const matrix *X = &problem->X;
     if (X->n_rows <= FEW_ROWS && problem->n_clusters * X->n_cols <= FEW_COORDINATES &&
-        !is_sparse(X) && !problem->spherical) {
+        !is_sparse(X) && !is_compact(X->type) && !problem->spherical) {
         label_few_rows(X, centers, problem->n_clusters, labels, squared);
         return OK;
     }
@@ -197,5 +210,7 @@ status nearest_center(context *ctx, const kmeans_problem *problem, const double 
     }
     TRY(search_init(&job.search, ctx, &memory, &changing, problem, centers));
     TRY(search_update(&job.search));
+    TRY(plan_center_screen(ctx, &memory, problem, centers, 1, &job.wide));
+    if (job.wide.map.depth) TRY(open_center_screen(&job.search, &memory, &job.wide));
     return parallel_for(ctx, job.search.n_tasks, label_rows, &job);
 }

@@ -50,10 +50,13 @@ struct lloyd_state {
     int64_t n_assignments;
     const bounds_method *method;
     void *bounds;
+    center_screen wide; // For `screen_bounds`.
+    bool is_one_step;
 };
 
 extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
 extern const bounds_method yinyang_bounds PER_ISA(yinyang_bounds);
+extern const bounds_method screen_bounds PER_ISA(screen_bounds);
 extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
 
 INLINE void relabel(int32_t *labels, move **moves, int64_t row, int32_t label) {

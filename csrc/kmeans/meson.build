@@ -1,2 +1,2 @@
-float_kernels += files('byte_bounds.c', 'elkan.c', 'filter.c', 'hamerly.c', 'lloyd.c', 'search.c', 'yinyang.c')
-double_kernels += files('errors.c', 'few_rows.c', 'plusplus.c', 'refill.c', 'sparse_search.c', 'sums.c')
+float_kernels += files('byte_bounds.c', 'elkan.c', 'filter.c', 'hamerly.c', 'lloyd.c', 'screened.c', 'search.c', 'yinyang.c')
+double_kernels += files('errors.c', 'few_rows.c', 'plusplus.c', 'plusplus_screened.c', 'refill.c', 'sparse_search.c', 'sums.c')

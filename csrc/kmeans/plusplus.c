@@ -4,42 +4,9 @@
 //
 // A trial at least twice as far from a row's seed as the row is cannot come nearer, so such rows
 // are skipped (Raff 2021).
-#include "distances/pairs.h"
-#include "kmeans/kmeans.h"
+#include "kmeans/plusplus.h"
+
 #include "simd/pack.h"
-
-// Sums of mass at two levels let a draw skip most rows.
-#define LEAF_ROWS 64
-#define LEAVES_PER_TASK 64
-#define TASK_ROWS (LEAF_ROWS * LEAVES_PER_TASK)
-// Trials weighed in one pass over the rows: one bit each.
-#define MOST_TRIALS 32
-
-typedef struct {
-    int32_t row;
-    uint32_t trials; // Those that are nearer than its seed.
-} contested_row;
-
-typedef struct {
-    context *ctx;
-    int64_t n, n_tasks;
-    const double *weights;
-    pairs distances;
-    block_scratch *scratch;
-
-    const int32_t *seeds;
-    int64_t n_seeds;
-    double *closest; // Each row's squared distance to its seed,
-    int32_t *owner;  // and that seed's number.
-    double *leaf_mass, *task_mass;
-
-    selection trials;
-    double *safe_within;      // For each seed: no trial can win a row with `closest` up to this.
-    double *gains;            // n_tasks x MOST_TRIALS
-    contested_row *contested; // Each task's start at its first row.
-    int32_t *n_contested;
-    int winner;
-} seeding;
 
 // Before the first seed, `closest` is 1 and rows are drawn by weight alone.
 INLINE double mass_of(const seeding *s, int64_t row) {
@@ -99,6 +66,12 @@ static status measure(const seeding *s, int worker, selection rows, selection to
     return distance_block(&s->distances, rows, to, &s->scratch[worker]);
 }
 
+INLINE void give_row(const seeding *s, int64_t row, int32_t seed, double squared) {
+    s->closest[row] = squared;
+    s->owner[row] = seed;
+    if (s->radii) s->radii[row] = screen_radius(&s->map, sqrt(squared));
+}
+
 static status reset_rows(void *argument, int64_t task, int worker) {
     seeding *s = argument;
     selection all = block_of(s->n, TASK_ROWS, task);
@@ -107,8 +80,7 @@ static status reset_rows(void *argument, int64_t task, int worker) {
         const block_scratch *block = &s->scratch[worker];
         if (s->n_seeds) TRY(measure(s, worker, rows, row_list(s->seeds, 1)));
         for (int64_t i = 0; i < rows.count; i++) {
-            s->closest[rows.first + i] = s->n_seeds ? block->doubles[i * block->stride] : 1;
-            s->owner[rows.first + i] = 0;
+            give_row(s, rows.first + i, 0, s->n_seeds ? block->doubles[i * block->stride] : 1);
         }
     }
     sum_mass(s, task, UINT64_MAX);
@@ -131,7 +103,7 @@ static status bound_seeds(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-static int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) {
+int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) {
     const double *closest = s->closest, *safe_within = s->safe_within;
     const int32_t *owner = s->owner;
     int32_t *end = exposed;
@@ -187,11 +159,11 @@ static status weigh_rows(void *argument, int64_t task, int worker) {
 static status weigh_trials(seeding *s, selection trials, double *best_gain) {
     s->trials = trials;
     TRY(parallel_for(s->ctx, ceil_div(s->n_seeds, BLOCK_ROWS), bound_seeds, s));
+    if (s->map.depth) return weigh_by_screen(s, best_gain);
     TRY(parallel_for(s->ctx, s->n_tasks, weigh_rows, s));
     *best_gain = -1;
     for (int t = 0; t < trials.count; t++) {
-        double gain = 0;
-        for (int64_t task = 0; task < s->n_tasks; task++) gain += s->gains[task * MOST_TRIALS + t];
+        double gain = total_gain(s, t);
         if (gain > *best_gain) {
             *best_gain = gain;
             s->winner = t;
@@ -215,8 +187,7 @@ static status hand_over_rows(void *argument, int64_t task, int worker) {
         const block_scratch *block = &s->scratch[worker];
         TRY(measure(s, worker, rows, slice(s->trials, s->winner, 1)));
         for (int64_t i = 0; i < rows.count; i++) {
-            s->closest[rows.index[i]] = block->doubles[i * block->stride];
-            s->owner[rows.index[i]] = (int32_t)s->n_seeds;
+            give_row(s, rows.index[i], (int32_t)s->n_seeds, block->doubles[i * block->stride]);
             leaves |= (uint64_t)1 << rows.index[i] % TASK_ROWS / LEAF_ROWS;
         }
     }
@@ -261,6 +232,7 @@ static status pick_seeds(context *ctx, const kmeans_problem *problem, metric_kin
     int32_t *trials;
     ALLOCATE(&memory, trials, n_trials);
     TRY(allocate(&s, &memory, k));
+    if (kind == SQEUCLIDEAN) TRY(seeding_screen_init(&s, &memory, k, n_trials));
 
     TRY(parallel_for(ctx, s.n_tasks, reset_rows, &s));
     chosen[s.n_seeds++] = draw_row(&s, *uniforms++ * total_mass(&s));

@@ -4,6 +4,8 @@
 // A task of this many coordinate pairs takes milliseconds; smaller ones leave panels part filled.
 #define PAIRS_PER_TASK (1ll << 28)
 #define VALUES_PER_STAGING_TASK (1 << 14)
+// Listed centers measured side by side, sharing the loads of the row.
+#define ABREAST 4
 
 static int64_t choose_rows_per_task(const matrix *X, int64_t n_clusters) {
     int64_t rows = min_int(PAIRS_PER_TASK / (n_clusters * mean_row_length(X)), X->n_rows / 64);
@@ -33,6 +35,7 @@ status search_init(center_search *search, const context *ctx, arena *memory, are
     search->panel_size = round_up(d * PANEL, CACHE_LINE);
     ALLOCATE_ZEROS(memory, search->origin, search->stride + LANES);
     ALLOCATE(memory, search->spreads, k);
+    ALLOCATE(memory, search->roundings, k);
     ALLOCATE_ZEROS(memory, search->staged, n_positions * search->stride);
     ALLOCATE(memory, search->squared_norms, n_positions);
     ALLOCATE(memory, search->panels, search->n_workers * search->panel_size);
@@ -98,6 +101,7 @@ static status stage_centers(void *argument, int64_t task, int worker) {
         double sum = 0;
         for (int lane = 0; lane < WIDE_LANES; lane++) sum += sums[lane];
         search->squared_norms[positions.first + i] = (float)sum;
+        search->roundings[positions.first + i] = 3 * 0x1p-24f * sqrtf((float)sum) + UNDERFLOW_SLACK;
     }
     return OK;
 }
@@ -139,4 +143,45 @@ status search_rows(const center_search *search, int worker, selection rows, sear
     if (end == places) return OK;
     for (int64_t i = 0; i < end - places; i++) doubtful[i] = (int32_t)selected(rows, places[i]);
     return settle_rows(search, worker, row_list(doubtful, end - places), places, found);
+}
+
+INLINE void measure(int count, const center_search *search, const float *row,
+                    const int32_t *centers, float *distances) {
+    const float *staged[ABREAST];
+    vec sums[ABREAST] = {0};
+    FOR_UNROLLED(i, count) staged[i] = search->staged + centers[i] * search->stride;
+    for (int64_t j = 0; j < search->stride; j += LANES) {
+        vec x = vec_load(row + j);
+        FOR_UNROLLED(i, count) {
+            sums[i] = add_squared_difference(sums[i], x, vec_load(staged[i] + j), (term_site){0});
+        }
+    }
+    FOR_UNROLLED(i, count) distances[i] = sqrtf(sum_of_lanes(sums[i]));
+}
+
+int64_t nearest_listed(const center_search *search, int64_t row, const float *staged,
+                       const int32_t *centers, int64_t count, int64_t n_known, float *distances) {
+    int64_t i = n_known, best = 0;
+    for (; i + ABREAST <= count; i += ABREAST)
+        measure(ABREAST, search, staged, centers + i, distances + i);
+    for (; i + 2 <= count; i += 2) measure(2, search, staged, centers + i, distances + i);
+    if (i < count) measure(1, search, staged, centers + i, distances + i);
+    for (i = 1; i < count; i++)
+        if (distances[i] < distances[best]) best = i;
+
+    float reach = distances[best] + listed_error(search, centers[best], distances[best]);
+    double shortest = -1;
+    int64_t winner = best;
+    for (i = 0; i < count; i++) {
+        if (i == best || distances[i] - listed_error(search, centers[i], distances[i]) > reach)
+            continue;
+        if (shortest < 0)
+            shortest = exact_squared_distance(search->X, row, &search->centers, centers[best]);
+        double exact = exact_squared_distance(search->X, row, &search->centers, centers[i]);
+        if (exact < shortest || (exact == shortest && centers[i] < centers[winner])) {
+            shortest = exact;
+            winner = i;
+        }
+    }
+    return winner;
 }

@@ -7,6 +7,7 @@
 
 #include "distances/distances.h"
 #include "kmeans/kmeans.h"
+#include "screen/screen.h"
 #include "simd/pack.h"
 
 // Rows handed to the search at a time: whole panels on every instruction set.
@@ -45,6 +46,7 @@ typedef struct {
     int32_t *order;
     double *origin, *spreads;
     float *staged, *squared_norms; // Padded to whole tiles, with infinite norms.
+    float *roundings;              // How far rounding to float can move a distance to each center.
     int64_t stride;
     float *panels;
     int64_t panel_size;
@@ -75,6 +77,35 @@ void filter_rows(const center_search *search, int worker, selection rows, select
 status settle_rows(const center_search *search, int worker, selection rows, const int32_t *places,
                    search_result *found) PER_ISA(settle_rows);
 
+// The nearest of a few listed centers, for a dense row that is `staged` in the filter's
+// coordinates. Fills in the filter's distances from the place `n_known` on, and returns the
+// winner's place.
+int64_t nearest_listed(const center_search *search, int64_t row, const float *staged,
+                       const int32_t *centers, int64_t count, int64_t n_known,
+                       float *distances) PER_ISA(nearest_listed);
+
+// Wide rows, through the screen.
+typedef struct {
+    screen map;
+    screened_rows centers;
+    screen_band *bands; // For each worker.
+} center_screen;
+
+// Sets `map`, whose depth is 0 unless a screen pays over this many assignments.
+status plan_center_screen(const context *ctx, arena *memory, const kmeans_problem *problem,
+                          const double *centers, int64_t n_assignments,
+                          center_screen *wide) PER_ISA(plan_center_screen);
+
+// Allocates the rest, and rounds all centers.
+status open_center_screen(const center_search *search, arena *memory,
+                          center_screen *wide) PER_ISA(open_center_screen);
+
+// The exact nearest center of each row in the worker's band, among `rivals` and its present label.
+// If the first label is NO_CLUSTER, no row has one.
+status search_by_screen(const center_search *search, const center_screen *wide, int worker,
+                        selection rows, selection rivals, int32_t *labels)
+    PER_ISA(search_by_screen);
+
 status sparse_search_init(center_search *search, arena *memory) PER_ISA(sparse_search_init);
 status sparse_search_update(center_search *search) PER_ISA(sparse_search_update);
 void sparse_search_rows(const center_search *search, int worker, selection rows,
@@ -101,6 +132,13 @@ INLINE float bound_above(const center_search *search, double distance) {
 INLINE float bound_below(const center_search *search, double distance) {
     double scaled = distance * search->coordinates.scale;
     return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - UNDERFLOW_SLACK;
+}
+
+// Bounds from a distance that `nearest_listed` has measured. Rounding the row and the center to
+// float moves it by a share of the center's norm, and of the distance itself.
+INLINE float listed_error(const center_search *search, int32_t center, float distance) {
+    return distance * ((float)(search->X->n_cols / (VEC_BYTES / 4) + 26) * 0x1p-24f) +
+           search->roundings[center];
 }
 
 // `nearest_center` with no scratch memory, for dense rows that carry no scale.

@@ -23,9 +23,10 @@ status sums_init(lloyd_state *km, arena *memory) {
     return OK;
 }
 
-typedef enum { DENSE_FLOAT32, DENSE_FLOAT64, SPARSE } layout;
+typedef enum { DENSE_FLOAT32, DENSE_FLOAT64, COMPACT, SPARSE } layout;
 
 INLINE layout layout_of(const matrix *X) {
+    if (is_compact(X->type)) return COMPACT;
     return is_sparse(X) ? SPARSE : X->type == FLOAT32 ? DENSE_FLOAT32 : DENSE_FLOAT64;
 }
 
@@ -61,7 +62,7 @@ INLINE void add_row(layout how, const part_table *table, int64_t cluster, int64_
                         factor * stored_value(X, at));
         return;
     }
-    dtype type = how == DENSE_FLOAT32 ? FLOAT32 : FLOAT64;
+    dtype type = how == DENSE_FLOAT32 ? FLOAT32 : how == DENSE_FLOAT64 ? FLOAT64 : X->type;
     int64_t j = 0;
     for (; j + LANES < d; j += LANES)
         add_vector(sum + j, stride, factor * wide_load_as(type, X->values, row * d + j));
@@ -105,6 +106,7 @@ static status apply_part(void *argument, int64_t number, int worker) {
         switch (layout_of(&km->problem->X)) {
         case DENSE_FLOAT32: apply_task(DENSE_FLOAT32, km, task, clusters); break;
         case DENSE_FLOAT64: apply_task(DENSE_FLOAT64, km, task, clusters); break;
+        case COMPACT: apply_task(COMPACT, km, task, clusters); break;
         case SPARSE: apply_task(SPARSE, km, task, clusters); break;
         }
     }

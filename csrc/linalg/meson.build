@@ -1,2 +1,3 @@
 generic_kernels += files('products.c')
-double_kernels += files('cholesky.c', 'multiply.c')
+float_kernels += files('scatter.c')
+double_kernels += files('axes.c', 'cholesky.c', 'multiply.c')

@@ -109,3 +109,40 @@ void add_dot_products(const dot_products *terms, real *out, int64_t out_stride) 
             }
         }
 }
+
+void store_products(const products *terms, real *out, int64_t out_stride) {
+    for (int64_t c = 0; c < terms->n_outputs; c++)
+        memset(out + c * out_stride, 0, terms->width * sizeof *out);
+    for (int64_t first = 0; first < terms->count; first += PRODUCT_RUN) {
+        products run = *terms;
+        run.rows += first * terms->stride;
+        run.factors += first * terms->row_step;
+        run.count = min_int(PRODUCT_RUN, terms->count - first);
+        add_products(&run, 1, out, out_stride);
+    }
+}
+
+#define OUTPUTS_PER_TASK 48
+
+typedef struct {
+    const products *terms;
+    real *out;
+    int64_t out_stride;
+} products_job;
+
+static status store_some_products(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const products_job *job = argument;
+    selection outputs = block_of(job->terms->n_outputs, OUTPUTS_PER_TASK, task);
+    products part = *job->terms;
+    part.factors += outputs.first * part.output_step;
+    part.n_outputs = outputs.count;
+    store_products(&part, job->out + outputs.first * job->out_stride, job->out_stride);
+    return OK;
+}
+
+status store_products_on_pool(const context *ctx, const products *terms, real *out,
+                              int64_t out_stride) {
+    return parallel_for(ctx, ceil_div(terms->n_outputs, OUTPUTS_PER_TASK), store_some_products,
+                        &(products_job){terms, out, out_stride});
+}

@@ -1,6 +1,7 @@
-// Products of blocks that fit in the cache, on one thread. Every dense product is made of these.
+// Products of blocks that are staged as `real`. Every dense product is made of these.
 #pragma once
 
+#include "runtime/pool.h"
 #include "simd/tile.h"
 
 // A stretch of memory that is fetched a little at a time, so that arithmetic hides the wait.
@@ -50,3 +51,14 @@ typedef struct {
 // out[c * out_stride + i] += row i times output c's weights.
 void add_dot_products(const dot_products *terms, real *out,
                       int64_t out_stride) PER_BUILD(add_dot_products);
+
+// Terms that are summed in registers at a time. A sum's longest chain of additions is this, plus
+// one for each run.
+#define PRODUCT_RUN 128
+
+// out = the sums of `add_products`, for any number of rows.
+void store_products(const products *terms, real *out, int64_t out_stride) PER_BUILD(store_products);
+
+// The same on the pool. Each output is one task's, so the bits do not depend on the threads.
+status store_products_on_pool(const context *ctx, const products *terms, real *out,
+                              int64_t out_stride) PER_BUILD(store_products_on_pool);

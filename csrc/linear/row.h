@@ -4,10 +4,6 @@
 #include "runtime/random.h"
 #include "simd/pack.h"
 
-INLINE double typed_value(dtype type, const void *values, int64_t at) {
-    return type == FLOAT32 ? ((const float *)values)[at] : ((const double *)values)[at];
-}
-
 INLINE double typed_row_dot(dtype type, const matrix *X, int64_t row, const double *w) {
     const void *values = X->values;
     if (is_sparse(X)) {
@@ -29,6 +25,7 @@ INLINE double typed_row_dot(dtype type, const matrix *X, int64_t row, const doub
 }
 
 INLINE double row_dot(const matrix *X, int64_t row, const double *w) {
+    if (is_compact(X->type)) return typed_row_dot(X->type, X, row, w);
     return X->type == FLOAT32 ? typed_row_dot(FLOAT32, X, row, w)
                               : typed_row_dot(FLOAT64, X, row, w);
 }
@@ -49,7 +46,8 @@ INLINE void typed_add_row(dtype type, const matrix *X, int64_t row, double facto
 // w += factor * row
 INLINE void add_row(const matrix *X, int64_t row, double factor, double *w) {
     if (X->type == FLOAT32) typed_add_row(FLOAT32, X, row, factor, w);
-    else typed_add_row(FLOAT64, X, row, factor, w);
+    else if (X->type == FLOAT64) typed_add_row(FLOAT64, X, row, factor, w);
+    else typed_add_row(X->type, X, row, factor, w);
 }
 
 INLINE int64_t row_start(const matrix *X, int64_t row) {

@@ -136,7 +136,7 @@ static void pack_queries(band *b, precision in) {
     for (int64_t i = 0; i < b->queries.count; i++) follow_reach(b, i);
 }
 
-static void load_columns(band *b, precision in, selection columns) {
+static void stage_columns(band *b, precision in, selection columns) {
     const filter_state *f = b->f;
     b->columns = columns;
     b->most_moved = 0;
@@ -259,7 +259,7 @@ status search_filtered(const searcher *search, int worker, selection queries,
     for (int64_t n_blocks = 0; in != EXACT && order->n_left > 0; n_blocks++) {
         TRY(checkpoint(search->ctx));
         if (n_blocks == 0) pack_queries(&b, in);
-        load_columns(&b, in, next_column_block(order));
+        stage_columns(&b, in, next_column_block(order));
         b.n_wasted = 0;
         bool any_open = in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
         if (!any_open) order->n_left = 0;

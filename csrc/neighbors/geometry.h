@@ -18,6 +18,11 @@ INLINE double chord_slack(const pairs *source, double distance) {
 // upper bounds do not.
 INLINE bool is_blank(const matrix *X, int64_t row) { return scale_of(X, row) == 0; }
 
+// Where the queries equal the columns. A blank row is at 0 from itself only if the two are one set.
+INLINE double distance_to_itself(const pairs *source, int64_t row) {
+    return !source->same && is_blank(&source->rows, row);
+}
+
 // For methods that need upper bounds too: X itself if it has no blank row, and else a copy of its
 // unit rows in which each blank one lies far from all the others.
 status isolate_blank_rows(arena *memory, const matrix *X, matrix *out) PER_ISA(isolate_blank_rows);

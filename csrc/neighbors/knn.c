@@ -128,7 +128,10 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
     SCOPED_ARENA(memory);
     knn_job job = {.ctx = ctx, .out = *out};
     search_plan *plan = &job.plan;
-    TRY(plan_search(plan, ctx, &memory, problem, clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
+    TRY(plan_search(plan, ctx, &memory, problem, (search_goal){k},
+                    clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
+    if (can_search_pairs(&plan->search) && k <= LONGEST_SHARED_LIST)
+        return knn_by_pairs(ctx, &plan->search, plan->n_workers, k, skip_self, out);
     job.by_packets = packets_pay(problem, plan->queries, k);
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
     ALLOCATE(&memory, job.lists, n_lists);

@@ -1,2 +1,12 @@
 float_kernels += files('filter.c')
-double_kernels += files('build.c', 'knn.c', 'packets.c', 'radius.c', 'search.c', 'tree_search.c')
+double_kernels += files(
+  'build.c',
+  'inverted.c',
+  'knn.c',
+  'knn_pairs.c',
+  'packets.c',
+  'radius.c',
+  'screened.c',
+  'search.c',
+  'tree_search.c',
+)

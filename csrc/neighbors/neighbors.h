@@ -33,6 +33,13 @@ INLINE void write_nearest(const knn_output *out, int64_t row, const int32_t *col
 status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_self,
            const knn_output *out) PER_ISA(knn);
 
+// Up to this k, the lists that `knn_by_pairs` keeps for all rows at once are small.
+#define LONGEST_SHARED_LIST 256
+
+// The same, where `can_search_pairs`.
+status knn_by_pairs(context *ctx, const searcher *search, int n_workers, int64_t k, bool skip_self,
+                    const knn_output *out) PER_ISA(knn_by_pairs);
+
 // The number of columns within `radius` of each query, inclusive.
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
                     int64_t *counts) PER_ISA(count_within);

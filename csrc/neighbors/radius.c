@@ -23,16 +23,43 @@ typedef struct {
     int64_t counts[BAND_ROWS];
 } radius_lists;
 
+static void store_neighbor(const radius_job *job, int64_t row, int64_t place, int32_t column,
+                           double distance) {
+    // A callable metric need not give the same answer twice.
+    if (!job->starts || job->starts[row] + place >= job->starts[row + 1]) return;
+    job->columns[job->starts[row] + place] = column;
+    job->distances[job->starts[row] + place] = distance;
+}
+
 static void keep_column(collector *found, int64_t i, int32_t column, double distance) {
     radius_lists *lists = (radius_lists *)found;
     const radius_job *job = lists->job;
     int64_t row = selected(lists->queries, i);
     if (job->skip_self && column == row) return;
     int64_t place = job->starts && job->plan.n_shares > 1 ? job->counts[row]++ : lists->counts[i]++;
-    // A callable metric need not give the same answer twice.
-    if (!job->starts || job->starts[row] + place >= job->starts[row + 1]) return;
-    job->columns[job->starts[row] + place] = column;
-    job->distances[job->starts[row] + place] = distance;
+    store_neighbor(job, row, place, column, distance);
+}
+
+typedef struct {
+    pair_collector found;
+    const radius_job *job;
+} radius_pairs;
+
+static bool keep_pair(pair_collector *found, int32_t a, int32_t b, double distance) {
+    const radius_job *job = ((radius_pairs *)found)->job;
+    if (distance > job->radius) return true;
+    store_neighbor(job, a, job->counts[a]++, b, distance);
+    if (a != b) store_neighbor(job, b, job->counts[b]++, a, distance);
+    return true;
+}
+
+static status search_each_pair_once(const radius_job *job) {
+    const searcher *search = &job->plan.search;
+    const pairs *source = &search->problem->source;
+    radius_pairs pairs_found = {{keep_pair, NULL, radius_of_reach(search, job->radius)}, job};
+    for (int32_t row = 0; !job->skip_self && row < source->rows.n_rows; row++)
+        keep_pair(&pairs_found.found, row, row, distance_to_itself(source, row));
+    return search_pairs(job->ctx, search, job->plan.n_workers, &pairs_found.found);
 }
 
 static status search_lists(void *argument, int64_t task, int worker) {
@@ -62,7 +89,9 @@ static status sort_lists(void *argument, int64_t task, int worker) {
 
 static status run(radius_job *job, arena *memory, const neighbor_problem *problem) {
     ALLOCATE_ZEROS(memory, job->counts, problem->source.rows.n_rows);
-    TRY(plan_search(&job->plan, job->ctx, memory, problem, BAND_ROWS));
+    TRY(plan_search(&job->plan, job->ctx, memory, problem, (search_goal){0, job->radius},
+                    BAND_ROWS));
+    if (can_search_pairs(&job->plan.search)) return search_each_pair_once(job);
     return parallel_for(job->ctx, job->plan.n_tasks, search_lists, job);
 }
 

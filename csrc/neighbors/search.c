@@ -15,14 +15,19 @@ static bool is_graph(const pairs *source) {
 }
 
 status searcher_init(searcher *search, const context *ctx, arena *memory,
-                     const neighbor_problem *problem, int64_t n_queries, int n_workers) {
+                     const neighbor_problem *problem, search_goal goal, int n_workers) {
     const pairs *source = &problem->source;
+    int64_t n_queries = source->rows.n_rows;
     *search = (searcher){ctx, problem};
     if ((problem->tree && source->kind != MINKOWSKI) || is_graph(source)) return OK;
     TRY(allocate_block_scratch(ctx, memory, source, n_workers, &search->blocks));
     bool filtered = norm_of(source) == SQUARES && n_queries >= FILTER_QUERIES &&
                     source->rows.n_cols <= WIDEST_FILTERED;
-    return filtered ? filter_init(search, memory, n_queries, n_workers) : OK;
+    if (is_sparse(&source->rows) && source->kind == COSINE)
+        return index_init(search, memory, n_workers);
+    if (!filtered) return OK;
+    TRY(screen_init(search, memory, goal, n_workers));
+    return search->map.depth ? OK : filter_init(search, memory, n_queries, n_workers);
 }
 
 static void search_graph(const matrix *graph, selection queries, collector *found) {
@@ -88,6 +93,9 @@ static status search_by_route(const searcher *search, int worker, selection quer
         return OK;
     }
     column_block_order order = order_column_blocks(columns, found->n_nearest > 0);
+    if (search->index && !columns.index && columns.count == problem->source.columns.n_rows)
+        return search_index(search, worker, queries, found);
+    if (search->map.depth) return search_screened(search, worker, queries, order, found);
     if (search->filter) TRY(search_filtered(search, worker, queries, &order, found));
     return search_blocks(search, worker, queries, order, found);
 }
@@ -163,7 +171,7 @@ static status order_queries(search_plan *plan, const context *ctx, arena *memory
 }
 
 status plan_search(search_plan *plan, const context *ctx, arena *memory,
-                   const neighbor_problem *problem, int64_t most_band_rows) {
+                   const neighbor_problem *problem, search_goal goal, int64_t most_band_rows) {
     const pairs *source = &problem->source;
     int64_t n_queries = source->rows.n_rows, n_columns = source->columns.n_rows;
     bool by_query = problem->tree || is_graph(source);
@@ -180,5 +188,5 @@ status plan_search(search_plan *plan, const context *ctx, arena *memory,
     plan->n_shares = ceil_div(n_columns, plan->share);
     plan->n_tasks = plan->n_bands * plan->n_shares;
     plan->n_workers = workers_for(ctx, plan->n_tasks);
-    return searcher_init(&plan->search, ctx, memory, problem, n_queries, plan->n_workers);
+    return searcher_init(&plan->search, ctx, memory, problem, goal, plan->n_workers);
 }

@@ -1,13 +1,14 @@
 // The neighbour engine. It hands a collector every pair that is within a query's reach, with the
 // exact distance, and the collector may shorten that reach as it goes. k nearest, radius queries
-// and DBSCAN are collectors; the tree, the filters and plain blocks are routes, and every route
-// offers the same pairs with the same bits.
+// and DBSCAN are collectors; the tree, the screen, the filters, the inverted index and plain blocks
+// are routes, and every route offers the same pairs with the same bits.
 #pragma once
 
 #include "neighbors/kd_tree.h"
+#include "screen/screen.h"
 
 // Queries searched together: enough to pay for reading and staging the columns once.
-#define BAND_ROWS (2 * BLOCK_ROWS)
+#define BAND_ROWS SCREEN_QUERIES
 
 typedef struct {
     pairs source;        // Queries are its rows. A sparse PRECOMPUTED table holds all near pairs.
@@ -44,12 +45,23 @@ typedef struct {
     const context *ctx;
     const neighbor_problem *problem;
     block_scratch *blocks;       // For each worker.
-    struct filter_state *filter; // NULL where no filter applies.
+    struct filter_state *filter; // NULL where no filter applies, and beside a screen.
+    screen map;
+    screened_rows screened;       // The columns, if `map` has a depth.
+    screen_band *bands;           // For each worker.
+    bool is_among_columns;        // The queries are the columns.
+    struct inverted_index *index; // NULL unless the rows are sparse, and the metric is cosine.
 } searcher;
 
-// `n_queries` is the number that will meet each column; it decides what is worth preparing.
+// What will be looked for. It decides only what is worth preparing.
+typedef struct {
+    int64_t n_nearest; // If 0, all within the radius.
+    double radius;
+    bool replaces_doubles; // Without a screen, the caller would compute every distance.
+} search_goal;
+
 status searcher_init(searcher *search, const context *ctx, arena *memory,
-                     const neighbor_problem *problem, int64_t n_queries,
+                     const neighbor_problem *problem, search_goal goal,
                      int n_workers) PER_ISA(searcher_init);
 
 // At most BAND_ROWS queries against these columns, or against all if there is a tree or a graph.
@@ -65,7 +77,8 @@ typedef struct {
 } search_plan;
 
 status plan_search(search_plan *plan, const context *ctx, arena *memory,
-                   const neighbor_problem *problem, int64_t most_band_rows) PER_ISA(plan_search);
+                   const neighbor_problem *problem, search_goal goal,
+                   int64_t most_band_rows) PER_ISA(plan_search);
 
 INLINE selection queries_of(const search_plan *plan, int64_t task) {
     return slice(plan->queries, task / plan->n_shares * plan->band_rows, plan->band_rows);
@@ -106,3 +119,44 @@ status filter_init(searcher *search, arena *memory, int64_t n_queries,
 // Stops early, with blocks left, if the filters let too much through.
 status search_filtered(const searcher *search, int worker, selection queries,
                        column_block_order *order, collector *found) PER_ISA(search_filtered);
+
+// Sets `map`, and prepares the screen if that has a depth.
+status screen_init(searcher *search, arena *memory, search_goal goal,
+                   int n_workers) PER_ISA(screen_init);
+
+status search_screened(const searcher *search, int worker, selection queries,
+                       column_block_order order, collector *found) PER_ISA(search_screened);
+
+// A distance under the problem's metric, as a radius for its screen.
+INLINE float radius_of_reach(const searcher *search, double reach) {
+    double reduced = reduced_bound(&search->problem->source, reach, 1);
+    return screen_radius(&search->map, reduced < 0 ? -1 : sqrt(reduced));
+}
+
+// Rows that search among themselves meet once for each pair, which serves both.
+typedef struct pair_collector {
+    // Gets every pair of different rows that is within the radius of either, and some others. It
+    // runs on any thread. It may shrink radii, and a false result ends the search.
+    bool (*take)(struct pair_collector *self, int32_t a, int32_t b, double distance);
+    _Atomic float *radii; // For each row, or NULL if all have the next.
+    float radius;
+} pair_collector;
+
+INLINE float radius_of_row(const pair_collector *found, int64_t row) {
+    return found->radii ? atomic_load_explicit(&found->radii[row], memory_order_relaxed)
+                        : found->radius;
+}
+
+INLINE bool can_search_pairs(const searcher *search) {
+    return search->map.depth && search->is_among_columns;
+}
+
+status search_pairs(context *ctx, const searcher *search, int n_workers,
+                    pair_collector *found) PER_ISA(search_pairs);
+
+// Builds the index if it pays.
+status index_init(searcher *search, arena *memory, int n_workers) PER_ISA(index_init);
+
+// Against all columns.
+status search_index(const searcher *search, int worker, selection queries,
+                    collector *found) PER_ISA(search_index);

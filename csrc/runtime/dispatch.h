@@ -52,7 +52,7 @@ bool cpu_has_vnni(void);
     extern __typeof__(name) EACH_ISA(name##_32), EACH_ISA(name##_64);                              \
     static inline __typeof__(name) *name##_for(dtype type) {                                       \
         __typeof__(name) *builds[2][N_ISAS] = {{EACH_ISA(name##_32)}, {EACH_ISA(name##_64)}};      \
-        return builds[type][active_isa];                                                           \
+        return builds[type != FLOAT32][active_isa];                                                \
     }                                                                                              \
     struct swallow_semicolon
 

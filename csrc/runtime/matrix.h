@@ -4,10 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
 
-typedef enum { FLOAT32, FLOAT64 } dtype;
+// The types after the first two are "compact": dense input alone may have them. Their values are
+// read as doubles, and their answers are those of FLOAT64.
+typedef enum { FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, UINT8 } dtype;
 
 // C-ordered rows, or CSR with sorted, distinct columns. Row numbers fit 32 bits; offsets do not.
 typedef struct {
@@ -59,7 +62,8 @@ INLINE matrix dense_matrix(const void *values, dtype type, int64_t n_rows, int64
     return (matrix){.values = values, .type = type, .n_rows = n_rows, .n_cols = n_cols};
 }
 INLINE bool is_sparse(const matrix *X) { return X->starts != NULL; }
-INLINE int64_t item_size(dtype type) { return type == FLOAT32 ? 4 : 8; }
+INLINE bool is_compact(dtype type) { return type > FLOAT64; }
+INLINE int64_t item_size(dtype type) { return (0x112284 >> 4 * type) & 15; } // A digit for each.
 INLINE int64_t n_stored(const matrix *X) {
     return is_sparse(X) ? X->starts[X->n_rows] : X->n_rows * X->n_cols;
 }
@@ -68,10 +72,35 @@ INLINE int64_t mean_row_length(const matrix *X) { return max_int(1, n_stored(X) 
 INLINE const void *dense_row(const matrix *X, int64_t row) {
     return (const char *)X->values + row * X->n_cols * item_size(X->type);
 }
-INLINE double stored_value(const matrix *X, int64_t offset) {
-    return X->type == FLOAT32 ? ((const float *)X->values)[offset]
-                              : ((const double *)X->values)[offset];
+// Not inlined, so that the loops over floats stay small.
+__attribute__((pure)) double compact_value(dtype type, const void *values, int64_t offset);
+
+INLINE double typed_value(dtype type, const void *values, int64_t offset) {
+    if (__builtin_expect(is_compact(type), 0)) return compact_value(type, values, offset);
+    return type == FLOAT32 ? ((const float *)values)[offset] : ((const double *)values)[offset];
 }
+INLINE double stored_value(const matrix *X, int64_t offset) {
+    return typed_value(X->type, X->values, offset);
+}
+// Runs the call with `type` as a constant, so that each type gets a loop of its own.
+#define WITH_TYPE(given, type, call)                                                               \
+    do {                                                                                           \
+        switch (given) {                                                                           \
+            TYPE_CASE(FLOAT32, type, call)                                                         \
+            TYPE_CASE(FLOAT64, type, call)                                                         \
+            TYPE_CASE(FLOAT16, type, call)                                                         \
+            TYPE_CASE(BFLOAT16, type, call)                                                        \
+            TYPE_CASE(INT8, type, call)                                                            \
+            TYPE_CASE(UINT8, type, call)                                                           \
+        }                                                                                          \
+    } while (0)
+#define TYPE_CASE(name, type, call)                                                                \
+    case name: {                                                                                   \
+        const dtype type = name;                                                                   \
+        call;                                                                                      \
+        break;                                                                                     \
+    }
+
 INLINE double shift_of(const matrix *X, int64_t row) {
     return X->row_shift ? X->row_shift[row] : 0;
 }

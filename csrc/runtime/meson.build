@@ -1,1 +1,1 @@
-plain_sources += files('context.c', 'cpu.c', 'memory.c', 'pool.c')
+plain_sources += files('context.c', 'cpu.c', 'matrix.c', 'memory.c', 'pool.c')

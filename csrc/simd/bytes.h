@@ -112,3 +112,70 @@ INLINE void byte_dots(int count, const int8_t *plain, const int8_t *const *offse
     }
     FOR_UNROLLED(i, count) out[i] = sum_of_int_lanes((ivec)sums[i]);
 }
+
+// The products of BYTE_DOTS pairs of rows, whose additions hide each other's latency.
+INLINE void byte_pair_dots(const int8_t *const *plain, const int8_t *const *offset, int64_t length,
+                           int32_t *out) {
+    vec sums[BYTE_DOTS] = {0};
+    for (int64_t j = 0; j < length; j += VEC_BYTES)
+        FOR_UNROLLED(i, BYTE_DOTS)
+            sums[i] = add_byte_products(sums[i], load_bytes(offset[i] + j),
+                                        load_bytes(plain[i] + j), (term_site){0});
+#if VEC_BYTES > 16
+    __m256i eights[BYTE_DOTS];
+    FOR_UNROLLED(i, BYTE_DOTS) {
+#if VEC_BYTES == 64
+        eights[i] = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)sums[i]),
+                                     _mm512_extracti64x4_epi64((__m512i)sums[i], 1));
+#else
+        eights[i] = (__m256i)sums[i];
+#endif
+    }
+    __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(eights[0], eights[1]),
+                                       _mm256_hadd_epi32(eights[2], eights[3]));
+    _mm_storeu_si128((__m128i *)out, _mm_add_epi32(_mm256_castsi256_si128(halves),
+                                                   _mm256_extracti128_si256(halves, 1)));
+#else
+    FOR_UNROLLED(i, BYTE_DOTS) out[i] = sum_of_int_lanes((ivec)sums[i]);
+#endif
+}
+
+// Short rows can be multiplied sooner. A row's two "halves" are the first two and the last two
+// bytes of all its words. If the squares in each half add up to at most SHORT_HALF squared, then by
+// Cauchy's inequality each half of a product fits in 16 bits, and AVX2 need not widen its sums.
+// Those may wrap around on the way, since they start from the `short_correction` of the plain row.
+#if defined(__x86_64__) && VEC_BYTES == 32
+#define SHORT_HALF 181.0f
+
+INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum) {
+    return (int32_t)((uint16_t)offset_correction(first_half_sum) |
+                     (uint32_t)offset_correction(second_half_sum) << 16);
+}
+
+TERM(add_short_products) {
+    vec pairs; // In assembly, because the compiler would reorder the sums, and the tile would
+               // spill.
+    __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=x"(pairs) : "x"(a), "x"(b));
+    return sum;
+}
+
+INLINE ivec short_total(vec sums) {
+    return (ivec)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+#else
+#define SHORT_HALF 1e6f
+#define add_short_products add_byte_products
+
+INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum) {
+    return offset_correction(first_half_sum + second_half_sum);
+}
+
+INLINE ivec short_total(vec sums) { return (ivec)sums; }
+#endif
+
+// The products of a panel of offset short rows with plain ones. `short_total` reads them.
+INLINE void short_byte_tile(tile sums, tile_shape shape, const float *panel,
+                            const float *const *rows, const int32_t *corrections, int64_t n_words) {
+    FOR_TILE(shape, r, v) sums[r][v] = (vec)splat_int(corrections[r]);
+    tile_accumulate(sums, add_short_products, NULL, shape, panel, rows, n_words);
+}

@@ -55,8 +55,7 @@ INLINE void stage_from(dtype type, const matrix *X, selection rows, selection fe
 
 void stage_rows(const matrix *X, selection rows, selection features, const frame *coordinates,
                 real *out, int64_t stride) {
-    if (X->type == FLOAT32) stage_from(FLOAT32, X, rows, features, coordinates, out, stride);
-    else stage_from(FLOAT64, X, rows, features, coordinates, out, stride);
+    WITH_TYPE(X->type, type, stage_from(type, X, rows, features, coordinates, out, stride));
 }
 
 // `staged` holds LANES rows, `stride` apart; `width` is SHORT_ROW = stride, or LANES.

@@ -1,4 +1,4 @@
-// Turning the caller's rows, of either type, into the tile's operands.
+// Turning the caller's rows, of any type, into the tile's operands.
 #pragma once
 
 #include "simd/tile.h"

@@ -37,8 +37,10 @@ typedef int64_t lane_int;
 
 #if VEC_BYTES == 64
 #define X86_PREFIX _mm512
+#define X86_INTS __m512i
 #elif VEC_BYTES == 32
 #define X86_PREFIX _mm256
+#define X86_INTS __m256i
 #else
 #define X86_PREFIX _mm
 #endif
@@ -107,13 +109,44 @@ INLINE wide widen(narrow x) {
 #endif
 }
 
-// Elements of an array of either type, as doubles.
+// WIDE_LANES values of a compact type, each of which a float holds exactly.
+INLINE narrow load_compact(dtype type, const void *from) {
+#if VEC_BYTES > 16
+#if VEC_BYTES == 64
+#define HALF_WIDTH(name) _mm256_##name
+#else
+#define HALF_WIDTH(name) _mm_##name
+#endif
+    __m128i raw = {0};
+    if (type == INT8 || type == UINT8) {
+        memcpy(&raw, from, WIDE_LANES);
+        return HALF_WIDTH(cvtepi32_ps)(type == INT8 ? HALF_WIDTH(cvtepi8_epi32)(raw)
+                                                    : HALF_WIDTH(cvtepu8_epi32)(raw));
+    }
+    memcpy(&raw, from, 2 * WIDE_LANES);
+    if (type == FLOAT16) return HALF_WIDTH(cvtph_ps)(raw);
+    return (narrow)HALF_WIDTH(slli_epi32)(HALF_WIDTH(cvtepu16_epi32)(raw), 16);
+#else
+    return (narrow){(float)compact_value(type, from, 0), (float)compact_value(type, from, 1)};
+#endif
+}
+
+// Elements of an array of any type, as doubles.
 INLINE wide wide_load_as(dtype type, const void *values, int64_t offset) {
+    if (__builtin_expect(is_compact(type), 0))
+        return widen(load_compact(type, (const char *)values + offset * item_size(type)));
     if (type == FLOAT64) return wide_load((const double *)values + offset);
     return widen(*(const loose_narrow *)((const float *)values + offset));
 }
 
 INLINE wide wide_load_first_as(dtype type, const void *values, int64_t offset, int64_t count) {
+    if (__builtin_expect(is_compact(type), 0)) {
+        if (count == WIDE_LANES) return wide_load_as(type, values, offset);
+        uint16_t padded[WIDE_LANES] = {0};
+        const char *from = (const char *)values + offset * item_size(type);
+        memcpy(padded, from, min_int(count * item_size(type), sizeof padded));
+        return widen(load_compact(type, padded));
+    }
     const double *doubles = (const double *)values + (type == FLOAT64 ? offset : 0);
     const float *floats = (const float *)values + (type == FLOAT32 ? offset : 0);
 #if VEC_BYTES == 64
@@ -191,6 +224,25 @@ INLINE mask lanes_less(vec a, vec b) { return COMPARE(a, <, b, _CMP_LT_OQ); }
 INLINE mask lanes_at_most(vec a, vec b) { return COMPARE(a, <=, b, _CMP_LE_OQ); }
 INLINE mask lanes_equal(vec a, vec b) { return COMPARE(a, ==, b, _CMP_EQ_OQ); }
 
+// Signed integers in place of the reals.
+INLINE ivec int_max(ivec a, ivec b) {
+#if VEC_BYTES > 16 && KERNEL_BITS == 32
+    return (ivec)JOIN(X86_PREFIX, max_epi32)((X86_INTS)a, (X86_INTS)b);
+#else
+    return (a & (a > b)) | (b & (a <= b));
+#endif
+}
+
+INLINE unsigned int_lanes_at_most(ivec a, ivec b) {
+#if VEC_BYTES == 64 && KERNEL_BITS == 32
+    return _mm512_cmple_epi32_mask((__m512i)a, (__m512i)b);
+#elif VEC_BYTES == 64
+    return _mm512_cmple_epi64_mask((__m512i)a, (__m512i)b);
+#else
+    return mask_bits(a > b) ^ ((1u << LANES) - 1);
+#endif
+}
+
 // The bits of the first `count` lanes; `count` may exceed a vector.
 INLINE unsigned first_lanes(int64_t count) { return (1u << min_int(count, LANES)) - 1; }
 
@@ -261,6 +313,18 @@ INLINE vec shift_in(vec before, vec x) {
 // Reads `width` vectors as LANES rows of `width` values, and leaves column j in x[j].
 // `width` is a constant power of two, at most LANES.
 INLINE void vec_transpose(vec *x, int width) {
+#if VEC_BYTES == 32 && KERNEL_BITS == 64
+    if (width ==
+        4) { // Half the shuffles of the general way, and few that cross the vector's halves.
+        vec a = _mm256_unpacklo_pd(x[0], x[1]), b = _mm256_unpackhi_pd(x[0], x[1]);
+        vec c = _mm256_unpacklo_pd(x[2], x[3]), d = _mm256_unpackhi_pd(x[2], x[3]);
+        x[0] = _mm256_insertf128_pd(a, _mm256_castpd256_pd128(c), 1);
+        x[1] = _mm256_insertf128_pd(b, _mm256_castpd256_pd128(d), 1);
+        x[2] = _mm256_permute2f128_pd(a, c, 0x31);
+        x[3] = _mm256_permute2f128_pd(b, d, 0x31);
+        return;
+    }
+#endif
     FOR_UNROLLED(round, __builtin_ctz(width)) {
         vec next[LANES];
         FOR_UNROLLED(i, width / 2) {

@@ -97,6 +97,7 @@ def warn_unconverged(
 class LinearClassifier(ClassifierMixin, Estimator):
     """Predictions from `coef_` and `intercept_`."""
 
+    _reads_compact = True
     classes_: NDArray[Any]
     coef_: Any
     intercept_: Any

@@ -61,6 +61,10 @@ class Estimator(BaseEstimator):
     # Attributes that a saved model leaves out, since `_rebuild` makes them from the others.
     _derived: ClassVar[tuple[str, ...]] = ()
 
+    # Attributes that hold `Rows.stored`.
+    _kept_rows: ClassVar[tuple[str, ...]] = ()
+    # Whether all its methods take rows of the compact types as they are.
+    _reads_compact: ClassVar[bool] = False
     # Its name after the command line's --method, if it is offered there.
     _method: ClassVar[str | None] = None
 
@@ -95,18 +99,24 @@ class Estimator(BaseEstimator):
         accept_sparse: bool = True,
         allow_nan: bool = False,
         allow_inf: bool = False,
+        compact: bool = False,
     ) -> Rows:
         """Check `X`, and record its features (`reset`) or compare them with those of the fit."""
         if not reset:
             check_is_fitted(self)
         if not accept_sparse:
             refuse_sparse(X, type(self).__name__)
+        options = {
+            "allow_nan": allow_nan,
+            "allow_inf": allow_inf,
+            "compact": compact or self._reads_compact,
+        }
         plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
         if not plain and hasattr(X, "columns"):
             # A misnamed column explains more than the NaN that it leads to.
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_rows(X, "X", self._n_threads(), allow_nan=allow_nan, allow_inf=allow_inf)
-        rows = as_rows(X, "X", self._n_threads(), allow_nan=allow_nan, allow_inf=allow_inf)
+            return as_rows(X, "X", self._n_threads(), **options)
+        rows = as_rows(X, "X", self._n_threads(), **options)
         if plain and reset:
             self.n_features_in_ = rows.shape[1]
         elif not plain or rows.shape[1] != self.n_features_in_:
@@ -124,7 +134,9 @@ class Estimator(BaseEstimator):
         """`_read`, for a table that `metric` is to measure. A mixed one sets `categories_`."""
         traits = traits_of(metric)
         if not traits.takes_categories:
-            return self._read(X, reset=reset, allow_nan=traits.takes_holes)
+            return self._read(
+                X, reset=reset, allow_nan=traits.takes_holes, compact=traits.takes_compact
+            )
         if not reset:
             check_is_fitted(self)
         if hasattr(X, "columns"):

@@ -71,7 +71,12 @@ def training_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threa
 def stored_rows(metric: Metric, stored: Any, n_threads: int) -> Rows:
     """Check the training rows that an estimator has kept."""
     rows = as_rows(
-        stored, "X", n_threads, allow_nan=metric.may_hold_nan, allow_inf=metric.kind == "callback"
+        stored,
+        "X",
+        n_threads,
+        allow_nan=metric.may_hold_nan,
+        allow_inf=metric.kind == "callback",
+        compact=True,
     )
     if metric.is_mixed:  # Missing cells must not hide the size of the others.
         return rows._replace(magnitude=present_magnitude(rows.values))

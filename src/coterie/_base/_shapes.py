@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from coterie.core._data import MAX_LENGTH
+from coterie.core._data import MAX_LENGTH, widened
 
 # C reads an array by the size of its items, so each must have exactly the type that it expects.
 _TYPES = {
@@ -74,7 +74,7 @@ class Shapes:
         if scipy.sparse.issparse(value):
             self._match(name, value.shape, shape)
             value, shape = value.data, "*"
-        self.check(name, value, "floats", shape, finite=finite)
+        self.check(name, widened(value), "floats", shape, finite=finite)
 
     def _match(self, name: str, found: tuple[int, ...], shape: str) -> None:
         fits = len(found) == len(shape) and all(

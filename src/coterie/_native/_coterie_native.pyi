@@ -54,6 +54,10 @@ def distance_matrix(
 
 def multiply(A: Rows, B: Rows, transposed: bool, out: _Doubles, n_threads: int) -> None: ...
 
+# screen.pxi
+
+def force_screen_depth(depth: int) -> int: ...
+
 # neighbors.pxi
 
 WIDEST_TREE: int

@@ -4,6 +4,7 @@
 include "runtime.pxi"
 include "distances.pxi"
 include "linalg.pxi"
+include "screen.pxi"
 include "neighbors.pxi"
 include "density.pxi"
 include "kmeans.pxi"

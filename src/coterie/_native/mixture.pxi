@@ -112,7 +112,8 @@ def score_rows(rows, given, labels, log_densities, table, int n_threads):
     cdef mixture model = mixture_of(given, 0)
     cdef int64_t *c_labels = out_longs(labels, X.n_rows)
     cdef double *c_densities = out_doubles(log_densities, X.n_rows)
-    cdef void *c_table = address(table, item_size(X.type), X.n_rows * model.k, PyBUF_WRITABLE)
+    cdef int64_t item_bytes = 4 if X.type == FLOAT32 else 8
+    cdef void *c_table = address(table, item_bytes, X.n_rows * model.k, PyBUF_WRITABLE)
     with nogil:
         result = c_score_rows(&call.ctx, &X, &model, c_labels, c_densities, c_table)
     call.finish(result)

@@ -10,7 +10,7 @@ cdef extern from "runtime/status.h" nogil:
 
 cdef extern from "runtime/matrix.h" nogil:
     ctypedef enum dtype:
-        FLOAT32, FLOAT64
+        FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, UINT8
 
     ctypedef struct matrix:
         const void *values
@@ -131,8 +131,12 @@ cdef int64_t *out_longs(array, int64_t count) except? NULL:
     return <int64_t *>address(array, 8, count, PyBUF_WRITABLE)
 
 
+cdef dict COMPACT_TYPES = {"e": FLOAT16, "V": BFLOAT16, "b": INT8, "B": UINT8}
+
+
 cdef dtype dtype_of(array) except *:
-    return FLOAT32 if array.itemsize == 4 else FLOAT64
+    cdef int size = array.itemsize
+    return FLOAT32 if size == 4 else FLOAT64 if size == 8 else COMPACT_TYPES[array.dtype.char]
 
 
 cdef matrix view_of(rows) except *:

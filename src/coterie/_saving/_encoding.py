@@ -10,6 +10,7 @@ import scipy.sparse
 
 from coterie._saving._archive import Arrays
 from coterie._saving._kinds import BIT_GENERATORS, RECORDS, classes, saved_name
+from coterie.core._data import widened
 from coterie.core._metric import Metric
 
 
@@ -96,6 +97,10 @@ class Encoder:
     def _estimator(self, model: Any, name: str, where: str) -> dict[str, Any]:
         params = self._named(model.get_params(deep=False), where)
         state = {key: value for key, value in vars(model).items() if is_state(key, classes()[name])}
+        # The format holds training rows as floats, however the model does.
+        state |= {
+            key: widened(state[key]) for key in getattr(model, "_kept_rows", ()) if key in state
+        }
         encoded = self._named(state, where)
         try:
             model._check_saved()

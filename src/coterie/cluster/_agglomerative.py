@@ -60,6 +60,8 @@ class _CutHierarchy(ClusterMixin, Estimator):
         "verbose": ["verbose"],
     }
 
+    _kept_rows = ("_training_rows",)
+
     n_clusters: int | None
     distance_threshold: float | None
     metric_params: MetricParams
@@ -69,6 +71,7 @@ class _CutHierarchy(ClusterMixin, Estimator):
         """The cluster of each row's nearest training row."""
         rows, n_threads = self._rows_of(X, reset=False), self._n_threads()
         if isinstance(self._measure, Divergence):
+            rows = rows.wide()
             self._measure.check_domain(rows, "X", X)
             search = DivergenceSearch(self._measure, rows, n_threads)
             return self.labels_[
@@ -108,7 +111,8 @@ class _CutHierarchy(ClusterMixin, Estimator):
         """Stores the hierarchy, and returns each row's node at the cut."""
         Z, measure = hierarchy.Z, hierarchy.measure
         self._measure = measure if isinstance(measure, Divergence) else measure.metric
-        self._training_rows = None if self._metric_read() == "precomputed" else rows.matrix()
+        kept = rows.matrix() if isinstance(measure, Divergence) else rows.stored()
+        self._training_rows = None if self._metric_read() == "precomputed" else kept
         self.linkage_matrix_, self.children_, self.distances_ = Z, Z[:, :2].astype(np.intp), Z[:, 2]
         self.n_leaves_ = len(Z) + 1
         self.n_clusters_ = (

@@ -128,9 +128,7 @@ class DBSCAN(ClusterMixin, Estimator):
         self._metric = pairs.metric
         self.core_sample_indices_ = np.flatnonzero(is_core)
         cores = self.core_sample_indices_
-        self.components_ = (
-            rows.matrix()[cores] if rows.is_sparse else rows.values.take(cores, axis=0)
-        )
+        self.components_ = rows.matrix()[cores] if rows.is_sparse else rows.take(cores)
         return self
 
     def fit_predict(

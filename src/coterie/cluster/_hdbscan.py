@@ -92,6 +92,7 @@ class HDBSCAN(ClusterMixin, Estimator):
     """
 
     _method = "hdbscan"
+    _kept_rows = ("_training_rows",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "min_cluster_size": [Interval(Integral, 2, None, closed="left")],
         "min_samples": [COUNT, None],
@@ -179,7 +180,7 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.allow_single_cluster,
         )
         self._metric = pairs.metric
-        self._training_rows = None if self.metric == "precomputed" else rows.matrix()
+        self._training_rows = None if self.metric == "precomputed" else rows.stored()
         finite = self.labels_ == NOISE
         self.probabilities_ = np.where(self.labels_ == MISSING, np.nan, 0)
         self.labels_[finite], self.probabilities_[finite] = (
@@ -227,7 +228,11 @@ class HDBSCAN(ClusterMixin, Estimator):
             rows = self._read_for(self.metric, self.metric_params, X, reset=reset)
         else:
             rows = self._read(
-                X, reset=reset, allow_nan=self.metric != "precomputed", allow_inf=True
+                X,
+                reset=reset,
+                allow_nan=self.metric != "precomputed",
+                allow_inf=True,
+                compact=traits_of(self.metric).takes_compact,
             )
         labels = np.full(rows.shape[0], NOISE)
         if math.isfinite(rows.magnitude) or takes_holes or self.metric == "precomputed":

@@ -38,6 +38,8 @@ from coterie.core._kmeans import as_centers, assign, check_cluster_count, kmeans
 class MeansClusterer(StartedClusterer):
     """What k-means does with its centers, however it found them."""
 
+    _reads_compact = True
+
     def predict(self, X: Table) -> Labels:
         """The nearest center of each row. Ties go to the lower index."""
         n_threads = self._n_threads()
@@ -245,7 +247,7 @@ def kmeans_plusplus(
     >>> centers.ravel(), indices
     (array([50.,  1.]), array([2, 1]))
     """
-    rows = as_rows(X, "X", thread_count(n_jobs))
+    rows = as_rows(X, "X", thread_count(n_jobs), compact=True)
     if x_squared_norms is not None and (length := np.size(x_squared_norms)) != rows.shape[0]:
         raise ValueError(
             f"The length of x_squared_norms {length} should be equal to the length of n_samples "

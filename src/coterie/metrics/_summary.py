@@ -223,7 +223,7 @@ def _as_described(X: Table, n_threads: int) -> Rows:
     is_plain = hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and X.dtype.kind in "iuf")
     return metric_rows(
         X, "X", "euclidean" if is_plain else "gower", None, n_threads, allow_nan=True
-    )
+    ).wide()
 
 
 def _choose_rows(clusters: Partition, sample_size: int | None, random_state: Seed) -> Indices:

@@ -109,6 +109,7 @@ class GaussianMixture(DensityMixin, Estimator):
     """
 
     _method = "mixture"
+    _reads_compact = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_components": [COUNT],
         "covariance_type": [StrOptions(set(COVARIANCE_TYPES))],

@@ -55,6 +55,7 @@ class NeighborsEstimator(Estimator):
         "verbose": ["verbose"],
     }
 
+    _kept_rows = ("_fit_X",)
     _derived = ("_pairs", "_stored", "_tree")
 
     n_neighbors: int
@@ -94,7 +95,7 @@ class NeighborsEstimator(Estimator):
         rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         metric, params = effective_metric(self.metric, self.p, self.metric_params)
         pairs = training_pairs(rows, metric, params, n_threads)
-        self._metric, self._fit_X = pairs.metric, rows.matrix()
+        self._metric, self._fit_X = pairs.metric, rows.stored()
         self.effective_metric_, self.effective_metric_params_ = metric, params
         self.n_samples_fit_ = rows.shape[0]
         self._index(rows, pairs, n_threads)

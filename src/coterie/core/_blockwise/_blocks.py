@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from coterie._common import Doubles, Labels, Table
 from coterie.core._data import (
+    NARROWEST_COMPACT,
     Rows,
     as_rows,
     as_weights,
     check_range,
     check_shape,
     fits_in_memory,
+    is_compact,
     scratch_array,
 )
 from coterie.core._kmeans import lloyd_step
@@ -31,6 +33,8 @@ _MOST_ROWS_PER_BLOCK = 1 << 19
 _CELLS_IN_CACHE = 1 << 16
 # The labels, bounds and pending moves that k-means in one piece keeps for each row.
 _BYTES_PER_ROW = 48
+# From this width on, it may also keep one and a half bytes a value for the screen.
+_NARROWEST_SCREENED = 64
 
 
 @dataclass
@@ -116,8 +120,12 @@ def must_stream(X: Table) -> bool:
     """Whether X is a mapped file that memory would not let us fit in one piece."""
     if not isinstance(X, np.memmap) or X.ndim != 2:
         return False
-    as_it_is = X.dtype in (np.float32, np.float64) and X.flags.c_contiguous
-    return not fits_in_memory(_BYTES_PER_ROW * len(X) + (0 if as_it_is else 8 * X.size))
+    is_read = X.dtype in (np.float32, np.float64) or (
+        is_compact(X) and X.shape[1] >= NARROWEST_COMPACT
+    )
+    per_value = 0 if is_read and X.flags.c_contiguous else 8
+    screen = 3 * X.size // 2 if X.shape[1] >= _NARROWEST_SCREENED else 0
+    return not fits_in_memory(_BYTES_PER_ROW * len(X) + per_value * X.size + screen)
 
 
 def add_up(first: Any, second: Any) -> Any:

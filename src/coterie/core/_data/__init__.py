@@ -9,6 +9,7 @@ from coterie.core._data._column_kinds import (
     read_column,
     read_columns,
 )
+from coterie.core._data._compact import NARROWEST_COMPACT, is_compact, readable, widened
 from coterie.core._data._encoding import encode_values, steps_of
 from coterie.core._data._resources import (
     available_memory,
@@ -45,6 +46,7 @@ from coterie.core._data._waiting import interruptibly
 __all__ = [
     "LARGEST_VALUE",
     "MAX_LENGTH",
+    "NARROWEST_COMPACT",
     "SMALLEST_VALUE",
     "Layout",
     "Rows",
@@ -72,9 +74,11 @@ __all__ = [
     "fits_in_memory",
     "instruction_sets",
     "interruptibly",
+    "is_compact",
     "kind_of_type",
     "read_column",
     "read_columns",
+    "readable",
     "refuse_infinity",
     "refuse_sparse",
     "require_memory",
@@ -83,4 +87,5 @@ __all__ = [
     "starts_of",
     "steps_of",
     "thread_count",
+    "widened",
 ]

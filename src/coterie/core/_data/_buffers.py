@@ -7,22 +7,31 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from coterie._common import Buffer, Buffers
+from coterie.core._data._compact import BFLOAT16, bfloat16_view, own_type, readable
 
 Layout: TypeAlias = tuple[tuple[int, ...], DTypeLike]
 
 
 def as_array(given: Any) -> NDArray[Any]:
+    """`as_stored`, in a type that NumPy can compute with."""
+    return readable(as_stored(given))
+
+
+def as_stored(given: Any) -> NDArray[Any]:
     """A view, not a copy, of whatever has DLPack, the buffer protocol or NumPy's own protocols."""
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         try:
             return np.from_dlpack(given)
         except (BufferError, RuntimeError, TypeError) as error:
+            if (view := bfloat16_view(given)) is not None:
+                return view
             if not hasattr(given, "__array__"):
                 raise TypeError(
                     f"This {type(given).__name__} cannot be read through DLPack ({error}); "
                     "pass float32 or float64 in the CPU's memory"
                 ) from error
-    return np.asarray(given)
+    array = np.asarray(given)
+    return array.view(BFLOAT16) if array.itemsize == 2 and own_type(array) == BFLOAT16 else array
 
 
 def as_output(

@@ -1,4 +1,7 @@
-"""Checked rows in the form that C reads: float32 or float64, C-ordered or tidy CSR."""
+"""Checked rows in the form that C reads: float32 or float64, C-ordered or tidy CSR.
+
+On request, dense rows may also stay in one of the types of _compact.py.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from coterie._common import Doubles, Floats, Indices, Table
 from coterie._native import extension
-from coterie.core._data._buffers import as_array
+from coterie.core._data._buffers import as_array, as_stored
 from coterie.core._data._column_kinds import column_names, column_types, kind_of_type
+from coterie.core._data._compact import BFLOAT16, NARROWEST_COMPACT, is_compact, readable, widened
 from coterie.core._data._resources import require_memory
 
 # Row and column numbers are 32-bit. Offsets are not, so rows times columns may be larger.
@@ -41,20 +45,32 @@ class Rows(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.values.dtype
+        """That of the answers: float64 for compact values."""
+        return self.values.dtype if self.values.itemsize > 2 else np.dtype(np.float64)
+
+    def wide(self) -> "Rows":
+        """These rows with values that are not compact."""
+        if self.values.itemsize > 2:
+            return self
+        require_memory(8 * self.values.size, "A float64 copy of the rows", "store them as float32")
+        return self._replace(values=widened(self.values))
+
+    def stored(self) -> Any:
+        """What a model keeps of its training rows: `matrix`, but compact ones as they are."""
+        return self.matrix() if self.is_sparse else self.values
 
     def matrix(self) -> Any:
         """The stored values as an array or a SciPy CSR array."""
         if not self.is_sparse:
-            return self.values
+            return self.wide().values
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.columns, self.starts), shape=self.shape)
 
     def take(self, indices: ArrayLike) -> Floats:
         """A dense copy of some rows."""
-        taken = self.matrix()[indices]
-        return taken.toarray() if self.is_sparse else taken
+        taken = self.stored()[indices]
+        return taken.toarray() if self.is_sparse else widened(taken)
 
     def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
         """A copy of some rows, as checked and prepared as the whole."""
@@ -87,18 +103,29 @@ def starts_of(lengths: Indices) -> Indices:
 
 
 def as_rows(
-    X: Table, name: str, n_threads: int, *, allow_nan: bool = False, allow_inf: bool = False
+    X: Table,
+    name: str,
+    n_threads: int,
+    *,
+    allow_nan: bool = False,
+    allow_inf: bool = False,
+    compact: bool = False,
 ) -> Rows:
-    """Check a table, and copy it only if it is not C-ordered float already."""
+    """Check a table, and copy it only if it is not C-ordered float already.
+
+    Ask for `compact` only if the values go to C, or are read through the methods of `Rows`.
+    """
     if isinstance(X, Rows):
-        return X
-    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else as_dense(X, name)
+        return X if compact else X.wide()
+    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else as_dense(X, name, compact=compact)
     magnitude = extension.largest_magnitude(rows, n_threads)
     if not math.isfinite(magnitude):
+        cells = rows._replace(values=readable(rows.values))
         if not allow_nan:
-            _refuse(rows, X, np.isnan(rows.values), f"Input {name} contains NaN", "impute it")
+            _refuse(cells, X, np.isnan(cells.values), f"Input {name} contains NaN", "impute it")
         if not allow_inf:
-            refuse_infinity(rows, X, name)
+            refuse_infinity(cells, X, name)
+        rows = rows.wide()
     return rows._replace(magnitude=magnitude)
 
 
@@ -160,15 +187,17 @@ def _float_type(dtype: np.dtype[Any], name: str) -> type[np.floating[Any]]:
     return np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64
 
 
-def as_dense(X: Table, name: str) -> Rows:
-    values = _frame_values(X, name) if column_names(X) is not None else as_array(X)
+def as_dense(X: Table, name: str, *, compact: bool = False) -> Rows:
+    values = _frame_values(X, name) if column_names(X) is not None else as_stored(X)
     shape = check_shape(values.shape, name)
-    dtype = _float_type(values.dtype, name)
+    dtype: Any = np.float64 if values.dtype == BFLOAT16 else _float_type(values.dtype, name)
+    if compact and is_compact(values) and shape[1] >= NARROWEST_COMPACT and not hasattr(X, "_mask"):
+        dtype = values.dtype
     if values.dtype != dtype or not (values.flags.c_contiguous and values.flags.aligned):
         n_bytes = values.size * np.dtype(dtype).itemsize
         require_memory(n_bytes, f"A C-ordered float copy of {name}", "store it in that form")
         try:
-            values = np.array(values, dtype, order="C")
+            values = np.array(values if dtype == BFLOAT16 else readable(values), dtype, order="C")
         except (TypeError, ValueError) as error:
             raise _name_bad_cell(error, values, X, name) from None
     if (mask := getattr(X, "_mask", None)) is not None and isinstance(X, np.ndarray) and mask.any():
@@ -241,7 +270,7 @@ def as_sparse(rows: Rows) -> Rows:
         return rows
     from scipy.sparse import csr_array
 
-    sparse = _sparse_rows(csr_array(rows.values), "")
+    sparse = _sparse_rows(csr_array(rows.matrix()), "")
     return rows._replace(values=sparse.values, starts=sparse.starts, columns=sparse.columns)
 
 
@@ -317,9 +346,9 @@ def check_tol(tol: float) -> None:
         raise ValueError(f"tol must be finite and at least 0, not {tol!r}")
 
 
-def dense_rows(X: Table, method: str, n_threads: int) -> Rows:
+def dense_rows(X: Table, method: str, n_threads: int, *, compact: bool = False) -> Rows:
     refuse_sparse(X, method)
-    rows = as_rows(X, "X", n_threads)
+    rows = as_rows(X, "X", n_threads, compact=compact)
     check_range(rows.magnitude)
     return rows
 

@@ -164,7 +164,7 @@ def build_hierarchy(
             f"connectivity works with single, complete, average and ward, not {method}"
         )
     if method == "bregman":
-        return _by_divergence(rows, metric, params, n_threads, progress)
+        return _by_divergence(rows.wide(), metric, params, n_threads, progress)
     if isinstance(metric, tuple | list):
         raise ValueError("A convex function and its gradient need the method 'bregman'")
     if method in ON_MEANS and (metric not in ("euclidean", "l2") or params):

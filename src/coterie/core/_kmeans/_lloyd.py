@@ -81,6 +81,7 @@ def _are_small(X: Table, centers: Table) -> bool:
         type(X) is type(centers) is np.ndarray
         and X.ndim == 2
         and X.dtype.kind == centers.dtype.kind == "f"
+        and X.itemsize > 2
         and 0 < len(X) * centers.size <= _SMALL_SEARCH
     )
 
@@ -214,7 +215,7 @@ def kmeans_rows(X: Table, metric: str, n_threads: int) -> Rows:
     """Checked rows; under the cosine metric, read as unit vectors. Those stay so from then on."""
     if metric not in ("euclidean", "cosine"):
         raise ValueError(f"k-means has the metrics 'euclidean' and 'cosine', not {metric!r}")
-    rows = as_rows(X, "X", n_threads)
+    rows = as_rows(X, "X", n_threads, compact=True)
     return as_unit_rows(rows, n_threads) if metric == "cosine" else rows
 
 

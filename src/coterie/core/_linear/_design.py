@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from coterie._common import Doubles, Flags, Labels
 from coterie._native import extension
-from coterie.core._data import Rows, as_array, require_memory
+from coterie.core._data import Rows, as_array, readable, require_memory
 from coterie.core._linalg import scatter
 
 # Cells that are copied at a time for a product of the design with itself.
@@ -45,7 +45,7 @@ class Design(NamedTuple):
         mean = self.combine(weights / weights.sum())[:-1]
         # One huge cell drags the mean so far that the other rows would lose all their digits.
         used = np.flatnonzero(weights)
-        sample = np.sort(self.rows.values[used[:: -(-len(used) // _SAMPLED_ROWS)]], axis=0)
+        sample = np.sort(self.rows.take(used[:: -(-len(used) // _SAMPLED_ROWS)]), axis=0)
         low, high = sample[[len(sample) // 8, -1 - len(sample) // 8]].astype(np.float64)
         reach = _FARTHEST_MEAN * np.maximum(high - low, 1)
         is_far = (mean < low - reach) | (mean > high + reach)
@@ -53,9 +53,10 @@ class Design(NamedTuple):
 
     def far_rows(self) -> Flags:
         """The dense rows with a cell that dwarfs those of a usual row."""
-        values, far = self.rows.values, np.zeros(self.rows.shape[0], bool)
+        far = np.zeros(self.rows.shape[0], bool)
         if self.rows.is_sparse or self.rows.magnitude < _FAR_CELL:
             return far
+        values = readable(self.rows.values)
         sample = values[:: -(-len(values) // _SAMPLED_ROWS)].astype(np.float64)
         limit = _FAR_CELL * max(1.0, float(np.median(np.abs(sample).max(axis=1))))
         if self.rows.magnitude > limit:

@@ -24,7 +24,7 @@ _CERTAIN_LEAD = 750
 
 def _read(X: Table, sample_weight: ArrayLike | None, n_jobs: int | None) -> tuple[Design, Doubles]:
     n_threads = thread_count(n_jobs)
-    rows = as_rows(X, "X", n_threads)
+    rows = as_rows(X, "X", n_threads, compact=True)
     check_range(rows.magnitude, 1)
     weights = as_weights(sample_weight, rows.shape[0])
     return Design(rows, n_threads), np.ones(rows.shape[0]) if weights is None else weights

@@ -81,6 +81,8 @@ class Metric(NamedTuple):
                 f"scipy distance metrics do not support sparse matrices, and {name} is sparse; "
                 f"make it dense for {self.name!r}, or use euclidean, manhattan or cosine"
             )
+        if self.kind == "callback" or not self.traits.takes_compact:
+            rows = rows.wide()
         if self.kind == "precomputed":
             check_precomputed(rows, name)
         elif self.traits.on_sphere:
@@ -169,7 +171,9 @@ def metric_rows(
     if traits.takes_categories:
         return mixed_rows(X, name, params, categories)
     allow_nan = allow_nan or traits.takes_holes
-    return as_rows(X, name, n_threads, allow_nan=allow_nan, allow_inf=allow_inf)
+    return as_rows(
+        X, name, n_threads, allow_nan=allow_nan, allow_inf=allow_inf, compact=traits.takes_compact
+    )
 
 
 def make_pairs(

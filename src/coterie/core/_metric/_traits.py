@@ -16,6 +16,12 @@ class Traits(NamedTuple):
     takes_categories: bool = False
     on_sphere: bool = False  # Rows are latitudes and longitudes, in radians.
 
+    @property
+    def takes_compact(self) -> bool:
+        """Whether its kernel is all that reads the rows, so that they need no copy as floats."""
+        is_native = self.kind not in ("callback", "precomputed")
+        return is_native and not (self.learns or self.on_sphere)
+
 
 NAMED_METRICS = {
     "euclidean": Traits("euclidean", ("w", "squared"), needs_scaling=True, takes_sparse=True),

@@ -55,7 +55,7 @@ def responsibilities(
     array([[0.75, 0.25]])
     """
     n_threads = thread_count(n_jobs)
-    rows = dense_rows(X, "a mixture", n_threads)
+    rows = dense_rows(X, "a mixture", n_threads, compact=True)
     return share_rows(rows, as_mixture(mixture, rows.shape[1]), out, n_threads)
 
 
@@ -103,7 +103,7 @@ def mixture_step(
     (array([2.]), array([[2.]]), array([[10.]]))
     """
     n_threads = thread_count(n_jobs)
-    rows = dense_rows(X, "a mixture", n_threads)
+    rows = dense_rows(X, "a mixture", n_threads, compact=True)
     weights = as_weights(sample_weight, rows.shape[0], allow_all_zero=True)
     return gather_moments(rows, weights, as_mixture(mixture, rows.shape[1]), None, n_threads)
 
@@ -163,7 +163,7 @@ def gaussian_mixture(
            [21.]])
     """
     n_threads = thread_count(n_jobs)
-    rows = dense_rows(X, "a mixture", n_threads)
+    rows = dense_rows(X, "a mixture", n_threads, compact=True)
     weights = as_weights(sample_weight, rows.shape[0])
     start, max_iter = as_mixture(mixture, rows.shape[1]), as_count(max_iter, "max_iter")
     _check_non_negative(tol=tol, reg_covar=reg_covar)

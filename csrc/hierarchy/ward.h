@@ -1,0 +1,72 @@
+// The state of Ward's method, which its searches share.
+#pragma once
+
+#include "hierarchy/merges.h"
+
+#define SEARCHES_PER_TASK BLOCK_ROWS
+#define UNKNOWN -1
+
+// The clusters, in tree order if there is a tree. One that is merged away has the size 0.
+typedef struct {
+    double *high, *low;     // Means, row by row.
+    double *sizes, *floors; // The latter is the cost at which a cluster formed.
+    double *costs;
+    int32_t *rows, *nearest;
+} clusters;
+
+typedef struct {
+    context *ctx;
+    int64_t m, d;
+    clusters now, spare;
+    bool *has_changed;    // Since the nearest were last brought up to date.
+    double most_rounding; // At least how far any rounded mean is from the true one.
+    bool use_tree;
+    kd_tree tree;
+    double *least_sizes; // For each node.
+    pairs between;
+    block_scratch *scratch;
+    int32_t *listed;
+    int64_t n_listed;
+    merge_list merges;
+
+    // With a screen, the means stay in the places of their `rows`, and are screened there too.
+    screen map;
+    screened_rows screened;
+    screen_band *bands;
+    int32_t *clusters_of_rows;
+    int32_t *by_size;     // The clusters' rows, by the sizes that they had at the last refresh,
+    double *sorted_sizes; // and those sizes. They have only grown since, or fallen to 0.
+} ward;
+
+typedef struct {
+    int32_t cluster, nearest;
+    double cost, limit;    // No cluster whose rough cost is above the limit can be nearer.
+    double rounding_slack; // What the rounding of two means can add to the root of their cost.
+} ward_search;
+
+// Where a cluster's mean is stored.
+INLINE int64_t home_of(const ward *w, int32_t cluster) {
+    return w->map.depth ? w->now.rows[cluster] : cluster;
+}
+
+// Takes `other` as the nearest, if it is.
+void consider_partner(const ward *w, ward_search *s, int32_t other) PER_ISA(consider_partner);
+
+// The limit that goes with a cost, or with a bound on it from above.
+INLINE double limit_for(const ward *w, const ward_search *s, double root_of_cost) {
+    double root = root_of_cost + s->rounding_slack;
+    return root * root * (1 + (double)(w->d + 8) * DBL_EPSILON);
+}
+
+// Sets `map`, and prepares the screen if that has a depth.
+status ward_screen_init(ward *w, arena *memory, const matrix *X,
+                        int n_workers) PER_ISA(ward_screen_init);
+
+// Rounds the means of these rows again.
+status screen_means(const ward *w, selection rows) PER_ISA(screen_means);
+
+// To be called once the clusters have been renumbered.
+status sort_by_size(ward *w) PER_ISA(sort_by_size);
+
+status search_means(const ward *w, int worker, ward_search *searches,
+                    int64_t count) PER_ISA(search_means);

@@ -1,0 +1,61 @@
+// The state of k-means++, which its two ways of weighing trials share.
+#pragma once
+
+#include "kmeans/kmeans.h"
+#include "screen/screen.h"
+
+// Sums of mass at two levels let a draw skip most rows.
+#define LEAF_ROWS 64
+#define LEAVES_PER_TASK 64
+#define TASK_ROWS (LEAF_ROWS * LEAVES_PER_TASK)
+// Trials weighed in one pass over the rows: one bit each.
+#define MOST_TRIALS 32
+
+typedef struct {
+    int32_t row;
+    uint32_t trials; // Those that are nearer than its seed.
+} contested_row;
+
+typedef struct {
+    context *ctx;
+    int64_t n, n_tasks;
+    const double *weights;
+    pairs distances;
+    block_scratch *scratch;
+
+    const int32_t *seeds;
+    int64_t n_seeds;
+    double *closest; // Each row's squared distance to its seed,
+    int32_t *owner;  // and that seed's number.
+    double *leaf_mass, *task_mass;
+
+    selection trials;
+    double *safe_within;      // For each seed: no trial can win a row with `closest` up to this.
+    double *gains;            // n_tasks x MOST_TRIALS
+    contested_row *contested; // Each task's start at its first row.
+    int32_t *n_contested;
+    int winner;
+
+    // For wide rows.
+    screen map;
+    screened_rows screened;
+    screen_band *bands;
+    float *radii;      // Each row's distance to its seed, for the screen.
+    uint32_t measured; // The trials whose gains are being measured.
+} seeding;
+
+// Lists the rows that the triangle inequality does not keep from all trials, and counts them.
+int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) PER_ISA(list_exposed);
+
+INLINE double total_gain(const seeding *s, int trial) {
+    double gain = 0;
+    for (int64_t task = 0; task < s->n_tasks; task++) gain += s->gains[task * MOST_TRIALS + trial];
+    return gain;
+}
+
+// Sets `map`, and prepares the screen if that has a depth.
+status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters,
+                           int64_t n_trials) PER_ISA(seeding_screen_init);
+
+// Sets `winner` and `contested` just as measuring every trial would.
+status weigh_by_screen(seeding *s, double *best_gain) PER_ISA(weigh_by_screen);

@@ -1,0 +1,110 @@
+// Weighs the trials of k-means++ on wide rows. All trials share one pass through the screen, which
+// lists the rows that each may win, and bounds its gain from above. The most promising trial is
+// then measured, and after it only those whose bound reaches its gain.
+#include "kmeans/plusplus.h"
+
+// Covers the rounding of a distance, and of a sum over all rows.
+#define GAIN_MARGIN (1 + 1e-6)
+
+status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
+    const matrix *X = &s->distances.rows;
+    double n = (double)s->n, k = (double)n_clusters;
+    // Halfway through, a trial wins about 2 / k of the rows.
+    screen_job job = {X, X, n * k * (double)n_trials, n, 2 * n / k, .plain_cost = COST_IN_DOUBLES};
+    TRY(plan_screen(s->ctx, memory, &job, &s->map));
+    if (!s->map.depth) return OK;
+    ALLOCATE(memory, s->radii, s->n);
+    TRY(allocate_bands(memory, &s->map, workers_for(s->ctx, s->n_tasks), MOST_TRIALS, &s->bands));
+    return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);
+}
+
+static status bound_gains(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    screen_band *band = &s->bands[worker];
+    int32_t listed[TASK_ROWS + 16];
+    selection all = block_of(s->n, TASK_ROWS, task),
+              exposed = row_list(listed, list_exposed(s, all, listed));
+    if (2 * exposed.count > all.count) exposed = all; // Rows in a row are quicker to read.
+    double *gains = memset(s->gains + task * MOST_TRIALS, 0, MOST_TRIALS * sizeof(double));
+    contested_row *contested = s->contested + all.first, *end = contested;
+    load_queries(band, &s->screened, s->trials);
+    for (int64_t first = 0; first < exposed.count; first += BLOCK_COLUMNS) {
+        selection rows = slice(exposed, first, BLOCK_COLUMNS);
+        uint32_t may_win[BLOCK_COLUMNS] = {0};
+        for (int64_t j = 0; j < rows.count; j++)
+            band->column_radii[j] = s->radii[selected(rows, j)];
+        load_columns(band, &s->screened, rows, true);
+        int64_t count = screen_strip(band, 0);
+        for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++) {
+            int64_t row = selected(rows, pair->column);
+            double least = pair->floor / s->map.scale,
+                   gain = s->closest[row] - least * least / GAIN_MARGIN;
+            gains[pair->query] += weight_of(s->weights, row) * (gain > 0 ? gain : 0);
+            may_win[pair->column] |= 1u << pair->query;
+        }
+        for (int64_t j = 0; j < rows.count; j++)
+            if (may_win[j]) *end++ = (contested_row){(int32_t)selected(rows, j), may_win[j]};
+    }
+    s->n_contested[task] = (int32_t)(end - contested);
+    return OK;
+}
+
+// Replaces the bounds of the `measured` trials by their gains, and keeps only the rows that they
+// win.
+static status measure_gains(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    block_scratch *block = &s->scratch[worker];
+    contested_row *contested = s->contested + task * TASK_ROWS;
+    double *gains = s->gains + task * MOST_TRIALS;
+    int32_t trial_rows[MOST_TRIALS], trials[MOST_TRIALS], n_trials = 0;
+    for (int t = 0; t < s->trials.count; t++) {
+        if (!(s->measured >> t & 1)) continue;
+        gains[t] = 0;
+        trial_rows[n_trials] = s->trials.index[t];
+        trials[n_trials++] = t;
+    }
+    for (int64_t next = 0; next < s->n_contested[task];) {
+        int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], count = 0;
+        for (; next < s->n_contested[task] && count < BLOCK_ROWS; next++) {
+            rows[count] = contested[next].row;
+            places[count] = (int32_t)next;
+            count += (contested[next].trials & s->measured) != 0;
+        }
+        if (count == 0) break;
+        TRY(distance_block(&s->distances, row_list(rows, count), row_list(trial_rows, n_trials),
+                           block));
+        for (int64_t i = 0; i < count; i++)
+            for (int at = 0; at < n_trials; at++) {
+                double gain = s->closest[rows[i]] - block->doubles[i * block->stride + at];
+                if (gain > 0) gains[trials[at]] += gain * weight_of(s->weights, rows[i]);
+                else contested[places[i]].trials &= ~(1u << trials[at]);
+            }
+    }
+    return OK;
+}
+
+static int highest_gain(const seeding *s, uint32_t among, double *highest) {
+    int best = 0;
+    *highest = -1;
+    for (int t = 0; t < s->trials.count; t++) {
+        double gain = among >> t & 1 ? total_gain(s, t) : -1;
+        if (!(gain > *highest)) continue;
+        *highest = gain;
+        best = t;
+    }
+    return best;
+}
+
+status weigh_by_screen(seeding *s, double *best_gain) {
+    TRY(parallel_for(s->ctx, s->n_tasks, bound_gains, s));
+    int favorite = highest_gain(s, UINT32_MAX, best_gain);
+    s->measured = 1u << favorite;
+    TRY(parallel_for(s->ctx, s->n_tasks, measure_gains, s));
+    s->measured = 0;
+    for (int t = 0; t < s->trials.count; t++)
+        if (t != favorite && total_gain(s, t) * GAIN_MARGIN >= total_gain(s, favorite))
+            s->measured |= 1u << t;
+    if (s->measured) TRY(parallel_for(s->ctx, s->n_tasks, measure_gains, s));
+    s->winner = highest_gain(s, s->measured | 1u << favorite, best_gain);
+    return OK;
+}

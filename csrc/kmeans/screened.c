@@ -1,0 +1,206 @@
+// k-means on wide rows, through the screen. A row's present center gives it a radius, and bounds
+// from above shrink that. The centers that are still within it at the end are measured.
+//
+// Between iterations no bounds are kept but this: a row whose own center stood still need only meet
+// the centers that moved.
+#include "kmeans/lloyd.h"
+
+// With fewer centers, the work for each row outweighs that for each pair.
+#define FEWEST_CLUSTERS 48
+// A row with no center takes its first radius from the best guess among this many.
+#define GUESSED_AMONG (2 * BLOCK_COLUMNS)
+// The other bounds spare more of each later assignment. Together those count as at most this many.
+#define MOST_LATER_WORTH 8
+#define MOST_CANDIDATES (SCREEN_STRIP * BLOCK_COLUMNS + 8 * SCREEN_QUERIES)
+#define END -1
+
+status plan_center_screen(const context *ctx, arena *memory, const kmeans_problem *problem,
+                          const double *centers, int64_t n_assignments, center_screen *wide) {
+    const matrix *X = &problem->X;
+    wide->map.depth = 0;
+    if (problem->n_clusters < FEWEST_CLUSTERS && !forced_screen_depth) return OK;
+    matrix given = dense_matrix(centers, FLOAT64, problem->n_clusters, X->n_cols);
+    double n = (double)X->n_rows, k = (double)problem->n_clusters;
+    double n_passes = 1 + fmin((double)(n_assignments - 1) / 2, MOST_LATER_WORTH);
+    screen_job job = {X, &given, n * k * n_passes, n + k * n_passes,
+                      1, 0,      COST_IN_FLOATS,   n_assignments > 1};
+    return plan_screen(ctx, memory, &job, &wide->map);
+}
+
+status open_center_screen(const center_search *search, arena *memory, center_screen *wide) {
+    TRY(allocate_bands(memory, &wide->map, search->n_workers, SCREEN_QUERIES, &wide->bands));
+    return screen_matrix(search->ctx, memory, &wide->map, &search->centers, &wide->centers);
+}
+
+typedef struct {
+    int32_t center, next;
+    float floor;
+} candidate;
+
+// A band's search. Each row has a list of the centers that may be its nearest, besides its label.
+typedef struct {
+    const center_search *search;
+    screen_band *band;
+    selection rows;
+    int32_t *labels;
+    float label_floors[SCREEN_QUERIES];
+    int32_t firsts[SCREEN_QUERIES];
+    int64_t n_candidates;
+    candidate candidates[MOST_CANDIDATES];
+    float *staged, *distances;
+    int32_t *listed;
+} contest;
+
+static int64_t list_contenders(const contest *c, int64_t i) {
+    float radius = c->band->radii[i];
+    c->listed[0] = c->labels[i];
+    int64_t count = c->label_floors[i] <= radius;
+    for (int32_t at = c->firsts[i]; at != END; at = c->candidates[at].next) {
+        c->listed[count] = c->candidates[at].center;
+        count += c->candidates[at].floor <= radius;
+    }
+    return count;
+}
+
+// Gives each row the nearest of its centers so far, and empties the lists.
+static status settle(contest *c) {
+    const matrix *X = c->search->X;
+    int32_t doubtful[SCREEN_QUERIES], n_doubtful = 0;
+    for (int32_t i = 0; i < c->rows.count; i++) {
+        if (c->firsts[i] == END) continue;
+        if (list_contenders(c, i) > 1) doubtful[n_doubtful++] = i;
+        else c->labels[i] = c->listed[0];
+    }
+    for (int64_t at = 0, unchecked = 0; at < n_doubtful; at++) {
+        int64_t i = doubtful[at], row = selected(c->rows, i), count = list_contenders(c, i);
+        if (at + 1 < n_doubtful)
+            prefetch_bytes(dense_row(X, selected(c->rows, doubtful[at + 1])),
+                           X->n_cols * item_size(X->type));
+        stage_rows(X, row_range(row, 1), all_features(X), &c->search->coordinates, c->staged, 0);
+        c->labels[i] =
+            c->listed[nearest_listed(c->search, row, c->staged, c->listed, count, 0, c->distances)];
+        TRY(check_after(c->search->ctx, count * X->n_cols, &unchecked));
+    }
+    for (int64_t i = 0; i < c->rows.count; i++) {
+        if (c->firsts[i] != END) c->label_floors[i] = 0;
+        c->firsts[i] = END;
+    }
+    c->n_candidates = 0;
+    return OK;
+}
+
+static void note_pairs(contest *c, selection centers, int64_t count) {
+    float *radii = c->band->radii;
+    for (const open_pair *pair = c->band->pairs; pair < c->band->pairs + count; pair++) {
+        int32_t center = (int32_t)selected(centers, pair->column), i = pair->query;
+        if (center == c->labels[i]) continue;
+        radii[i] = pair->ceiling < radii[i] ? pair->ceiling : radii[i];
+        c->candidates[c->n_candidates] = (candidate){center, c->firsts[i], pair->floor};
+        c->firsts[i] = (int32_t)c->n_candidates++;
+    }
+}
+
+status search_by_screen(const center_search *search, const center_screen *wide, int worker,
+                        selection rows, selection rivals, int32_t *labels) {
+    SCOPED_ARENA(memory);
+    screen_band *band = &wide->bands[worker];
+    int64_t k = search->centers.n_rows;
+    contest *c;
+    ALLOCATE(&memory, c, 1);
+    ALLOCATE_ZEROS(&memory, c->staged, search->stride);
+    ALLOCATE(&memory, c->distances, min_int(k, MOST_CANDIDATES) + 2);
+    ALLOCATE(&memory, c->listed, min_int(k, MOST_CANDIDATES) + 2);
+    c->search = search;
+    c->band = band;
+    c->rows = rows;
+    c->labels = labels;
+    c->n_candidates = 0;
+    if (labels[0] == NO_CLUSTER)
+        guess_nearest(band, &wide->centers, min_int(k, GUESSED_AMONG), labels);
+    bound_pairs(band, row_range(0, rows.count), &wide->centers, labels, c->label_floors,
+                band->radii);
+    for (int64_t i = 0; i < rows.count; i++) c->firsts[i] = END;
+    for (int64_t first = 0; first < rivals.count; first += BLOCK_COLUMNS) {
+        selection centers = slice(rivals, first, BLOCK_COLUMNS);
+        if (first) TRY(checkpoint(search->ctx));
+        load_columns(band, &wide->centers, centers, false);
+        for (int64_t strip = 0; strip < rows.count; strip += SCREEN_STRIP) {
+            int64_t count = screen_strip(band, strip);
+            if (c->n_candidates + count > MOST_CANDIDATES) TRY(settle(c));
+            note_pairs(c, centers, count);
+        }
+    }
+    return settle(c);
+}
+
+// Lloyd's bounds.
+typedef struct {
+    screened_rows rows; // Not allocated for a single assignment, which rounds them on the way.
+    bool *is_displaced; // For each row: it was put in its cluster from outside.
+    int32_t *moved;
+    int64_t n_moved;
+} screened_bounds;
+
+static status init(lloyd_state *km, arena *memory) {
+    screened_bounds *bounds;
+    ALLOCATE_ZEROS(memory, bounds, 1);
+    ALLOCATE(memory, bounds->moved, km->k);
+    km->bounds = bounds;
+    TRY(open_center_screen(&km->search, memory, &km->wide));
+    if (km->is_one_step) return OK;
+    ALLOCATE_ZEROS(memory, bounds->is_displaced, km->n);
+    return screen_matrix(km->ctx, memory, &km->wide.map, &km->problem->X, &bounds->rows);
+}
+
+static status loosen(lloyd_state *km) {
+    screened_bounds *bounds = km->bounds;
+    bounds->n_moved = 0;
+    for (int32_t c = 0; c < km->k; c++)
+        if (km->drift[c] > 0) bounds->moved[bounds->n_moved++] = c;
+    return screen_rows(km->ctx, &km->wide.map, &km->search.centers,
+                       row_list(bounds->moved, bounds->n_moved), &km->wide.centers);
+}
+
+// `labels` is indexed by row, from the task's first.
+static status search_listed_rows(lloyd_state *km, int worker, selection rows, selection rivals,
+                                 int64_t first_row, int32_t *labels) {
+    const screened_bounds *bounds = km->bounds;
+    screen_band *band = &km->wide.bands[worker];
+    for (int64_t first = 0; first < rows.count && rivals.count; first += SCREEN_QUERIES) {
+        selection part = slice(rows, first, SCREEN_QUERIES);
+        int32_t own[SCREEN_QUERIES];
+        for (int64_t i = 0; i < part.count; i++) own[i] = labels[selected(part, i) - first_row];
+        if (km->is_one_step) round_queries(band, &km->problem->X, part);
+        else load_queries(band, &bounds->rows, part);
+        TRY(search_by_screen(&km->search, &km->wide, worker, part, rivals, own));
+        for (int64_t i = 0; i < part.count; i++) labels[selected(part, i) - first_row] = own[i];
+    }
+    return OK;
+}
+
+static status assign(lloyd_state *km, selection rows, int worker, move **moves) {
+    const screened_bounds *bounds = km->bounds;
+    int32_t labels[MOST_ROWS_PER_TASK], unsure[MOST_ROWS_PER_TASK], still[MOST_ROWS_PER_TASK];
+    int64_t n_unsure = 0, n_still = 0;
+    memcpy(labels, km->labels + rows.first, rows.count * sizeof *labels);
+    // Setting the still rows apart is worth it only if they can skip a good share of the centers.
+    bool sets_apart = km->n_assignments > 0 && 8 * bounds->n_moved < 7 * km->k;
+    for (int32_t row = (int32_t)rows.first; row < rows.first + rows.count; row++) {
+        if (sets_apart && km->drift[km->labels[row]] == 0 && !bounds->is_displaced[row])
+            still[n_still++] = row;
+        else unsure[n_unsure++] = row;
+        if (bounds->is_displaced) bounds->is_displaced[row] = false;
+    }
+    TRY(search_listed_rows(km, worker, n_still ? row_list(unsure, n_unsure) : rows,
+                           row_range(0, km->k), rows.first, labels));
+    TRY(search_listed_rows(km, worker, row_list(still, n_still),
+                           row_list(bounds->moved, bounds->n_moved), rows.first, labels));
+    for (int64_t i = 0; i < rows.count; i++) relabel(km->labels, moves, rows.first + i, labels[i]);
+    return OK;
+}
+
+static void forget(lloyd_state *km, int64_t row) {
+    ((screened_bounds *)km->bounds)->is_displaced[row] = true;
+}
+
+const bounds_method screen_bounds = {init, loosen, assign, forget};
