@@ -5,24 +5,28 @@
 #include "runtime/range.h"
 #include "simd/pack.h"
 
+// One problem keeps about one thread busy for each of so many rows.
+#define ROWS_PER_THREAD 4096
+
 typedef struct {
     context *ctx;
     const batch *all;
     const int64_t *least_rows;
     problem_solver solve;
     void *job;
+    int threads_per_problem;
 } batch_job;
 
 static status attempt(const batch_job *job, int64_t problem, outcome *result) {
     const matrix *X = &job->all->problems[problem];
-    context serial = serial_context(job->ctx);
+    context own = {.n_threads = job->threads_per_problem, .root = job->ctx->root};
     double magnitude;
     *result = TOO_FEW_ROWS;
     if (X->n_rows < (job->least_rows ? job->least_rows[problem] : 1)) return OK;
-    TRY(largest_magnitude_for(X->type)(&serial, X, &magnitude));
+    TRY(largest_magnitude_for(X->type)(&own, X, &magnitude));
     *result = isfinite(magnitude) ? OUT_OF_RANGE : NOT_FINITE;
     if (!can_be_squared(magnitude)) return OK;
-    status solved = job->solve(job->job, &serial, problem, magnitude, result);
+    status solved = job->solve(job->job, &own, problem, magnitude, result);
     if (solved != OVERFLOWED) return solved;
     *result = OUT_OF_RANGE;
     return OK;
@@ -44,8 +48,13 @@ static status solve_task(void *argument, int64_t problem, int worker) {
 
 status solve_each(context *ctx, const batch *all, const int64_t *least_rows, problem_solver solve,
                   void *job) {
-    return parallel_for(ctx, all->count, solve_task,
-                        &(batch_job){ctx, all, least_rows, solve, job});
+    int64_t mean_rows = all->row_starts[all->count] / max_int(1, all->count);
+    // Few large problems take turns, with all threads. The bits are the same.
+    bool in_turn = all->count < workers_for(ctx, mean_rows / ROWS_PER_THREAD);
+    context serial = serial_context(ctx);
+    return parallel_for(
+        in_turn ? &serial : ctx, all->count, solve_task,
+        &(batch_job){ctx, all, least_rows, solve, job, in_turn ? ctx->n_threads : 1});
 }
 
 typedef struct {

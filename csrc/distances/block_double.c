@@ -263,7 +263,7 @@ status allocate_block_scratch(const context *ctx, arena *memory, const pairs *so
             ALLOCATE(memory, staged, BLOCK_ROWS * round_up(n_features, LANES));
             own->staged = staged;
         }
-        ALLOCATE(memory, panel, n_features * PANEL);
+        ALLOCATE(memory, panel, n_features * PANEL); // As many bytes hold a panel of floats.
         own->panel = panel;
     }
     return OK;

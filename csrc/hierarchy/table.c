@@ -12,8 +12,10 @@
 #define SLOTS_PER_PAIR 48
 // Rows of a task read the same cache lines of the rows that are merged away.
 #define ROWS_PER_TASK 16
-// Few enough to be still in the cache when their nearest neighbours are sought.
+// Few enough to be still in the cache when their nearest neighbours are sought. Wide rows take a
+// whole block, since packing the columns costs them more than that.
 #define ROWS_PER_FILL 48
+#define WIDE_ROWS 64
 #define SLOTS_PER_GREEDY_TASK 2048
 #define UNPAIRED -1
 
@@ -38,6 +40,7 @@ typedef struct {
     int32_t *nearest; // First among the higher slots, and then among all.
     column_minima *minima;
     int n_workers;
+    int64_t band_rows;
 
     pair *pairs; // By rising `high`.
     int64_t n_pairs;
@@ -104,7 +107,7 @@ static void note_row(table *t, int worker, int64_t slot, const double *distances
 
 static status fill_band(void *argument, int64_t band, int worker) {
     table *t = argument;
-    selection rows = block_of(t->m, ROWS_PER_FILL, band);
+    selection rows = block_of(t->m, t->band_rows, band);
     for (int64_t first = rows.first; !t->condensed && first < t->m; first += BLOCK_COLUMNS) {
         block_scratch *block = &t->scratch[worker];
         selection columns = slice(row_range(0, t->m), first, BLOCK_COLUMNS);
@@ -316,7 +319,9 @@ status table_linkage(context *ctx, linkage_method method, int64_t n, const pairs
     merge_list merges;
     TRY(merges_init(&merges, &memory, n));
     TRY(allocate(&t, &memory, distances));
-    TRY(parallel_for(ctx, ceil_div(n, ROWS_PER_FILL), fill_band, &t));
+    bool is_wide = !condensed && source->kind < PRECOMPUTED && source->rows.n_cols >= WIDE_ROWS;
+    t.band_rows = is_wide && n >= 8 * BLOCK_ROWS * ctx->n_threads ? BLOCK_ROWS : ROWS_PER_FILL;
+    TRY(parallel_for(ctx, ceil_div(n, t.band_rows), fill_band, &t));
     if (method <= WARD) TRY(merge_in_sweeps(&t, &merges));
     t.model = (cost_model){t.m, SLOTS_PER_GREEDY_TASK, t.rows, table_costs, merge_slots};
     TRY(merge_greedily(ctx, &t.model, &merges));

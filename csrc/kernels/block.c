@@ -109,6 +109,14 @@ bool is_costly(const mercer_kernel *kernel) {
     return n_features > PACK_FEATURES;
 }
 
+bool is_symmetric_in_bits(const mercer_kernel *kernel) {
+    for (int64_t f = 0; f < kernel->n_factors; f++) {
+        const pairs *source = &kernel->factors[f].source;
+        if (is_sparse(&source->rows) || source->kind >= PRECOMPUTED) return false;
+    }
+    return true;
+}
+
 status allocate_kernel_scratch(const context *ctx, arena *memory, const mercer_kernel *kernel,
                                int count, kernel_scratch **scratch) {
     ALLOCATE_ZEROS(memory, *scratch, count);

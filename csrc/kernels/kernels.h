@@ -59,6 +59,9 @@ status add_kernel_rows(const mercer_kernel *kernel, selection rows, const double
 // Whether computing a value takes much longer than reading it from memory.
 bool is_costly(const mercer_kernel *kernel) PER_ISA(is_costly);
 
+// Whether `kernel_block` gives one set's pairs the same bits in either order.
+bool is_symmetric_in_bits(const mercer_kernel *kernel) PER_ISA(is_symmetric_in_bits);
+
 // The whole table. If `symmetric`, half of it is computed.
 status gram_matrix(context *ctx, const mercer_kernel *kernel, bool symmetric, dtype type,
                    void *out) PER_ISA(gram_matrix);

@@ -159,7 +159,8 @@ static status weigh_rows(void *argument, int64_t task, int worker) {
 static status weigh_trials(seeding *s, selection trials, double *best_gain) {
     s->trials = trials;
     TRY(parallel_for(s->ctx, ceil_div(s->n_seeds, BLOCK_ROWS), bound_seeds, s));
-    if (s->map.depth) return weigh_by_screen(s, best_gain);
+    if (s->map.depth || fits_the_tile_for(s->distances.rows.type)(s))
+        return weigh_by_bounds(s, best_gain);
     TRY(parallel_for(s->ctx, s->n_tasks, weigh_rows, s));
     *best_gain = -1;
     for (int t = 0; t < trials.count; t++) {
@@ -213,6 +214,7 @@ static status allocate(seeding *s, arena *memory, int64_t n_clusters) {
     ALLOCATE(memory, s->owner, s->n);
     ALLOCATE(memory, s->contested, s->n);
     ALLOCATE(memory, s->n_contested, s->n_tasks);
+    ALLOCATE_ZEROS(memory, s->is_crowded, s->n_tasks);
     ALLOCATE(memory, s->leaf_mass, s->n_tasks * LEAVES_PER_TASK);
     ALLOCATE(memory, s->task_mass, s->n_tasks);
     ALLOCATE(memory, s->gains, s->n_tasks * MOST_TRIALS);
@@ -225,7 +227,8 @@ static status pick_seeds(context *ctx, const kmeans_problem *problem, metric_kin
                          int64_t n_trials, const double *uniforms, int32_t *chosen) {
     SCOPED_ARENA(memory);
     int64_t n = problem->X.n_rows, k = problem->n_clusters;
-    seeding s = {ctx, n, ceil_div(n, TASK_ROWS), problem->weights, .seeds = chosen};
+    seeding s = {
+        ctx, n, ceil_div(n, TASK_ROWS), problem->weights, problem->magnitude, .seeds = chosen};
     s.distances = (pairs){.kind = kind, .rows = problem->X, .columns = problem->X};
     // Where batch/small_kmeans.c may stand in, the two have to round alike.
     s.distances.deciding = s.n_tasks == 1;

@@ -1,4 +1,4 @@
-// The state of k-means++, which its two ways of weighing trials share.
+// The state of k-means++, which its ways of weighing trials share.
 #pragma once
 
 #include "kmeans/kmeans.h"
@@ -20,6 +20,7 @@ typedef struct {
     context *ctx;
     int64_t n, n_tasks;
     const double *weights;
+    double magnitude;
     pairs distances;
     block_scratch *scratch;
 
@@ -36,16 +37,21 @@ typedef struct {
     int32_t *n_contested;
     int winner;
 
+    uint32_t measured; // The trials whose gains are being measured.
+    bool *is_crowded;  // For each task: most rows were exposed when they were last listed.
+
     // For wide rows.
     screen map;
     screened_rows screened;
     screen_band *bands;
-    float *radii;      // Each row's distance to its seed, for the screen.
-    uint32_t measured; // The trials whose gains are being measured.
+    float *radii; // Each row's distance to its seed, for the screen.
 } seeding;
 
 // Lists the rows that the triangle inequality does not keep from all trials, and counts them.
 int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) PER_ISA(list_exposed);
+
+// The same, or all the rows where that is quicker. `listed` has TASK_ROWS + 16 places.
+selection rows_to_bound(const seeding *s, int64_t task, int32_t *listed) PER_ISA(rows_to_bound);
 
 INLINE double total_gain(const seeding *s, int trial) {
     double gain = 0;
@@ -57,5 +63,13 @@ INLINE double total_gain(const seeding *s, int trial) {
 status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters,
                            int64_t n_trials) PER_ISA(seeding_screen_init);
 
-// Sets `winner` and `contested` just as measuring every trial would.
-status weigh_by_screen(seeding *s, double *best_gain) PER_ISA(weigh_by_screen);
+// Whether `bound_gains_on_tile` can take these rows and trials.
+bool fits_the_tile(const seeding *s) PER_BUILD(fits_the_tile);
+
+// A task that fills in `gains` with bounds from above, and `contested` with all rows that may be
+// won.
+status bound_gains_on_tile(void *seeding, int64_t task, int worker) PER_BUILD(bound_gains_on_tile);
+
+// Sets `winner` and `contested` just as measuring every trial would. It needs a screen, or rows
+// that fit the tile.
+status weigh_by_bounds(seeding *s, double *best_gain) PER_ISA(weigh_by_bounds);

@@ -1,5 +1,5 @@
 // Linear classifiers on dense or sparse rows. A model is one row of d weights and an intercept for
-// each of its outputs, and all arithmetic is in double.
+// each of its outputs. All arithmetic is in double, but for `run_rough_curvature`.
 #pragma once
 
 #include "runtime/dispatch.h"
@@ -37,6 +37,10 @@ typedef struct {
 
 // Reads each row once. Sums are cut into blocks by the problem's shape alone.
 status run_linear_pass(const context *ctx, linear_pass *pass) PER_ISA(run_linear_pass);
+
+// PASS_CURVATURE for the softmax on dense rows, in floats. The origin is padded as a `frame`'s is.
+status run_rough_curvature(const context *ctx, const linear_pass *pass)
+    PER_ISA(run_rough_curvature);
 
 // With one output, machine m separates class `first_class + m` from the rest. The softmax is one
 // machine with an output for each class.

@@ -6,3 +6,4 @@ double_kernels += files(
   'perceptron.c',
   'precondition.c',
 )
+float_kernels += files('rough.c')

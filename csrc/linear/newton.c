@@ -10,6 +10,9 @@
 #define EXACT_STEP 1e-6
 #define SMALL_PROBLEM 50000
 #define MOST_PRODUCTS 1000
+// With fewer outputs or features, reading the rows takes longer than the arithmetic.
+#define FEWEST_ROUGH_OUTPUTS 6
+#define NARROWEST_ROUGH 48
 // Exact factors give lengths of 1. One below this shows that their sample missed a steep direction.
 #define SHORT_LENGTH 0.25
 // A step within this share of its best length is not worth another pass.
@@ -104,9 +107,29 @@ static status evaluate(const objective *goal, newton_point *at) {
     return OK;
 }
 
-static status multiply_by_hessian(const objective *goal, const double *x, double *product) {
+// Products in floats err by about 1e-7 of the Hessian's trace, which must be well below the ridge.
+// The limits on the ridge and the costs then keep all terms within the range of floats.
+static bool allows_floats(const solver *s) {
+    const newton_problem *problem = s->goal.problem;
+    int64_t k = problem->n_outputs, d = problem->X.n_cols;
+    double ridge = problem->ridge[0];
+    if (is_sparse(&problem->X) || k < FEWEST_ROUGH_OUTPUTS || d < NARROWEST_ROUGH ||
+        k * d >= WIDE_MODEL || n_stored(&problem->X) <= SMALL_PROBLEM || ridge < 1e-8 ||
+        ridge > 1e8)
+        return false;
+    for (const double *own = s->point.diagonal; own < s->point.diagonal + k * (d + 1);
+         own += d + 1) {
+        double trace = 0;
+        for (int64_t j = 0; j < d; j++) trace += own[j];
+        if (!(trace < 1e6 * ridge && own[d] > 1e-8 && own[d] < 1e12)) return false;
+    }
+    return true;
+}
+
+static status multiply_by_hessian(const objective *goal, const double *x, bool in_floats,
+                                  double *product) {
     linear_pass pass = pass_of(goal, PASS_CURVATURE, x, product);
-    TRY(run_linear_pass(goal->ctx, &pass));
+    TRY(in_floats ? run_rough_curvature(goal->ctx, &pass) : run_linear_pass(goal->ctx, &pass));
     return add_ridge(goal, x, product);
 }
 
@@ -151,7 +174,7 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
             *is_done = false;
             return OK;
         }
-        TRY(multiply_by_hessian(goal, direction, product));
+        TRY(multiply_by_hessian(goal, direction, s->helper.in_floats, product));
         TRY(inner_product(goal, direction, product, &curvature));
         double length = error / curvature, earlier = error;
         if (!(curvature > 0)) {
@@ -180,6 +203,7 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
 }
 
 static status find_step(solver *s, double little) {
+    s->helper.in_floats = allows_floats(s);
     for (bool is_done = false; !is_done;) {
         TRY(update_preconditioner(&s->goal, &s->point, &s->helper));
         TRY(conjugate_gradients(s, little, &is_done));

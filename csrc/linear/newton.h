@@ -34,6 +34,7 @@ typedef struct {
     double *factors;     // NULL until they are first made.
     double price, spent; // Of new factors, and since the last, in products.
     bool is_fresh;       // Whether the factors are those of the current point.
+    bool in_floats;      // Whether the products at that point are.
 } preconditioner;
 
 // Moves to a point, with new factors if they are due.

@@ -16,6 +16,8 @@
 #define LEAST_SAMPLE 2048
 // What fresh factors are taken to save in the step that they are made for.
 #define PRODUCTS_AHEAD 4
+// How many products in floats take the time of one in doubles.
+#define FLOAT_GAIN 2.5
 // Nearly singular directions are damped by this share, since only rounding would move them.
 #define DAMPING 1e-13
 #define LEAST_CURVATURE 1e-290
@@ -150,7 +152,7 @@ static double price_of_factors(const newton_problem *problem, int64_t n_curved) 
 status update_preconditioner(const objective *goal, const newton_point *at,
                              preconditioner *helper) {
     const newton_problem *problem = goal->problem;
-    helper->price = price_of_factors(problem, at->n_curved);
+    helper->price = price_of_factors(problem, at->n_curved) * (helper->in_floats ? FLOAT_GAIN : 1);
     helper->is_fresh = helper->spent + PRODUCTS_AHEAD >= helper->price;
     if (!helper->is_fresh) return OK;
     if (!helper->factors)

@@ -41,6 +41,7 @@ typedef struct {
 typedef struct {
     int64_t feature;
     const void *parameters;
+    int row;
 } term_site;
 
 typedef vec (*tile_term)(vec sum, vec a, vec b, term_site at);
@@ -51,11 +52,15 @@ typedef vec (*tile_term)(vec sum, vec a, vec b, term_site at);
 TERM(add_product) { return vec_fma(sum, a, b); }
 TERM(subtract_product) { return vec_fnma(sum, a, b); }
 TERM(add_squared_difference) { return vec_fma(sum, a - b, a - b); }
+TERM(subtract_squared_difference) { return vec_fnma(sum, a - b, a - b); }
 TERM(add_absolute_difference) { return sum + vec_abs(a - b); }
 TERM(keep_largest_difference) { return vec_max(sum, vec_abs(a - b)); }
 // Unfused, these give the same bits on every instruction set, as decisions must.
 TERM(add_rounded_product) { return sum + a * b; }
-TERM(add_rounded_squared_difference) { return sum + (a - b) * (a - b); }
+TERM(add_rounded_squared_difference) {
+    vec square = (a - b) * (a - b);
+    return at.row % 2 ? sum + square : add_on_multiplier(sum, square);
+}
 
 INLINE void tile_fill(tile sums, real value) {
     FOR_TILE(WHOLE_TILE, r, v) sums[r][v] = splat(value);
@@ -67,6 +72,6 @@ INLINE void tile_accumulate(tile sums, tile_term term, const void *parameters, t
     for (int64_t j = 0; j < n_features; j++)
         FOR_TILE(shape, r, v) {
             vec points = vec_load(panel + j * PANEL + v * LANES);
-            sums[r][v] = term(sums[r][v], points, splat(rows[r][j]), (term_site){j, parameters});
+            sums[r][v] = term(sums[r][v], points, splat(rows[r][j]), (term_site){j, parameters, r});
         }
 }

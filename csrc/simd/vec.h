@@ -180,6 +180,19 @@ INLINE vec vec_fma(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec vec_fnma(vec sum, vec a, vec b) { return sum - a * b; }
 #endif
 
+// a + b, with the same bits. Recent x86 cores have adders beside their multipliers, so a loop that
+// is mostly additions runs sooner if the multipliers take some.
+INLINE vec add_on_multiplier(vec a, vec b) {
+#if VEC_BYTES == 32 && KERNEL_BITS == 64
+    // In assembly, because the compiler would make an addition of it again, or spend a register.
+    static const vec ones = {1, 1, 1, 1};
+    __asm__("vfmadd231pd %2, %1, %0" : "+x"(a) : "x"(b), "m"(ones));
+    return a;
+#else
+    return a + b;
+#endif
+}
+
 // Where one operand is NaN, the minimum and maximum may be either.
 #ifdef __aarch64__
 INLINE vec vec_min(vec a, vec b) { return NEON(vmin)(a, b); }

@@ -4,7 +4,6 @@
 #include "simd/pack.h"
 #include "svm/smo.h"
 
-#define TABLE_BLOCK 96
 #define CACHED_COLUMNS 2048
 
 typedef struct {
@@ -29,57 +28,6 @@ static status fill_table_block(void *argument, int64_t task, int worker) {
         transpose(own->values, own->stride, rows.count, columns.count,
                   set->table + left * set->stride + top, set->stride);
     return OK;
-}
-
-INLINE double *cached_row(const row_cache *cache, int32_t point) {
-    return cache->values + cache->slot_of[point] * cache->stride;
-}
-
-// For the points in `moved`, which stands in as the list of missing rows.
-static status fill_cache_block(void *argument, int64_t task, int worker) {
-    smo_solver *s = argument;
-    kernel_scratch *own = &s->scratch[worker];
-    selection columns = slice(row_list(s->rows, s->n), task * TABLE_BLOCK, TABLE_BLOCK);
-    for (int64_t from = 0; from < s->moved.count; from += BLOCK_ROWS) {
-        selection rows = slice(row_list(s->moved.rows, s->moved.count), from, BLOCK_ROWS);
-        TRY(kernel_block(s->problem->kernel, rows, columns, own));
-        for (int64_t i = 0; i < rows.count; i++)
-            memcpy(cached_row(&s->cache, s->moved.points[from + i]) + task * TABLE_BLOCK,
-                   own->values + i * own->stride, columns.count * sizeof(double));
-    }
-    return OK;
-}
-
-static int32_t free_slot(row_cache *cache) {
-    if (cache->n_filled < cache->capacity) return (int32_t)cache->n_filled++;
-    int32_t oldest = 0;
-    for (int32_t slot = 1; slot < cache->capacity; slot++)
-        if (cache->last_used[slot] < cache->last_used[oldest]) oldest = slot;
-    cache->slot_of[cache->point_of[oldest]] = -1;
-    return oldest;
-}
-
-static status fetch_rows(smo_solver *s) {
-    row_cache *cache = &s->cache;
-    const working_set *set = &s->set;
-    cache->clock++;
-    s->moved.count = 0;
-    for (int64_t at = 0; at < set->size; at++) {
-        int32_t point = set->points[at];
-        if (cache->slot_of[point] >= 0) cache->last_used[cache->slot_of[point]] = cache->clock;
-        else {
-            s->moved.points[s->moved.count] = point;
-            s->moved.rows[s->moved.count++] = s->rows[point];
-        }
-    }
-    for (int64_t at = 0; at < s->moved.count; at++) {
-        int32_t point = s->moved.points[at], slot = free_slot(cache);
-        cache->slot_of[point] = slot;
-        cache->point_of[slot] = point;
-        cache->last_used[slot] = cache->clock;
-    }
-    return s->moved.count ? parallel_for(s->ctx, ceil_div(s->n, TABLE_BLOCK), fill_cache_block, s)
-                          : OK;
 }
 
 status load_table(smo_solver *s) {

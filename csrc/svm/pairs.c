@@ -10,6 +10,7 @@ typedef struct {
     context *ctx;
     const svm_problem *problem;
     smo_solver *solvers;
+    double **class_tables;   // Or NULL.
     atomic_bool inseparable; // One such pair settles the fit.
 } pairs_job;
 
@@ -59,6 +60,11 @@ static status fit_pair(void *argument, int64_t pair, int worker) {
         s->rows[i] = problem->rows[at];
         s->bound[i] = i < n_first ? problem->costs[at] : -problem->costs[at];
     }
+    s->n_first = n_first;
+    if (job->class_tables) {
+        s->class_tables[0] = job->class_tables[first];
+        s->class_tables[1] = job->class_tables[second];
+    }
     TRY(solve_smo(s, &problem->outcomes[pair]));
     if (problem->outcomes[pair].ending == SMO_INSEPARABLE) job->inseparable = true;
     double *out = problem->coefficients;
@@ -84,12 +90,18 @@ status fit_pairs(context *ctx, const svm_problem *problem) {
     int64_t n_pairs = count_pairs(problem->n_classes), n = largest_pair(problem);
     int64_t cached_rows = (int64_t)fmin(problem->cache_bytes / 8 / (double)n, 0x1p40);
     if (!is_costly(problem->kernel) || cached_rows < LEAST_CACHED_ROWS) cached_rows = 0;
+    pairs_job job = {ctx, problem};
+    // The tables take up to half of the cache, if the rest holds a whole working set.
+    if (cached_rows / 2 >= working_set_size(n)) {
+        double taken;
+        TRY(share_class_tables(ctx, &memory, problem, &job.class_tables, &taken));
+        cached_rows -= (int64_t)(taken / 8 / (double)n);
+    }
     // Threads share the cache only if that leaves the working sets as they are.
     bool across = n_pairs >= PAIRS_PER_THREAD * ctx->n_threads &&
                   (!cached_rows || cached_rows / ctx->n_threads >= working_set_size(n));
     int n_solvers = across ? ctx->n_threads : 1;
     context serial = serial_context(ctx);
-    pairs_job job = {ctx, problem};
     ALLOCATE_ZEROS(&memory, job.solvers, n_solvers);
     for (smo_solver *s = job.solvers; s < job.solvers + n_solvers; s++) {
         s->ctx = across ? &serial : ctx;

@@ -25,6 +25,13 @@ typedef struct {
     int64_t *last_used;
 } row_cache;
 
+INLINE double *cached_row(const row_cache *cache, int32_t point) {
+    return cache->values + cache->slot_of[point] * cache->stride;
+}
+
+// Rows and columns of the kernel that one task computes.
+#define TABLE_BLOCK 96
+
 // Points with the change in their beta.
 typedef struct {
     int64_t count;
@@ -49,6 +56,9 @@ typedef struct {
     int32_t *spare;
     working_set set;
     row_cache cache;
+    // The first class has `n_first` points. Each class's kernel against itself, or both NULL.
+    int64_t n_first;
+    const double *class_tables[2];
     moves moved;
     double largest_value; // Of the kernel, so far.
 } smo_solver;
@@ -63,6 +73,14 @@ status solve_smo(smo_solver *s, smo_outcome *outcome) PER_ISA(solve_smo);
 
 // Steps until the set's gap is below `tol`, or `budget` times. Returns how often.
 int64_t solve_working_set(working_set *set, double tol, int64_t budget) PER_ISA(solve_working_set);
+
+// Each class meets all the others, so its kernel against itself is worth computing once. Sets
+// `tables` to one for each class, or to NULL if they would not pay, and says what they take.
+status share_class_tables(const context *ctx, arena *memory, const svm_problem *problem,
+                          double ***tables, double *bytes) PER_ISA(share_class_tables);
+
+// Brings the rows of the working set into the cache.
+status fetch_rows(smo_solver *s) PER_ISA(fetch_rows);
 
 // Fills the working set's table.
 status load_table(smo_solver *s) PER_ISA(load_table);

@@ -1,6 +1,6 @@
-// Weighs the trials of k-means++ on wide rows. All trials share one pass through the screen, which
-// lists the rows that each may win, and bounds its gain from above. The most promising trial is
-// then measured, and after it only those whose bound reaches its gain.
+// Weighs the trials of k-means++ by bounds. All trials share one pass, through the screen or on the
+// tile, which lists the rows that each may win, and bounds its gain from above. The most promising
+// trial is then measured, and after it only those whose bound reaches its gain.
 #include "kmeans/plusplus.h"
 
 // Covers the rounding of a distance, and of a sum over all rows.
@@ -18,15 +18,24 @@ status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters, int64_
     return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);
 }
 
-static status bound_gains(void *argument, int64_t task, int worker) {
+// Seeds between two looks at whether listing has begun to pay.
+#define SEEDS_PER_LOOK 8
+
+selection rows_to_bound(const seeding *s, int64_t task, int32_t *listed) {
+    selection all = block_of(s->n, TASK_ROWS, task);
+    if (s->is_crowded[task] && s->n_seeds % SEEDS_PER_LOOK) return all;
+    int64_t count = list_exposed(s, all, listed);
+    s->is_crowded[task] = 2 * count > all.count; // Consecutive rows are quicker to read.
+    return s->is_crowded[task] ? all : row_list(listed, count);
+}
+
+static status bound_gains_by_screen(void *argument, int64_t task, int worker) {
     seeding *s = argument;
     screen_band *band = &s->bands[worker];
     int32_t listed[TASK_ROWS + 16];
-    selection all = block_of(s->n, TASK_ROWS, task),
-              exposed = row_list(listed, list_exposed(s, all, listed));
-    if (2 * exposed.count > all.count) exposed = all; // Rows in a row are quicker to read.
+    selection exposed = rows_to_bound(s, task, listed);
     double *gains = memset(s->gains + task * MOST_TRIALS, 0, MOST_TRIALS * sizeof(double));
-    contested_row *contested = s->contested + all.first, *end = contested;
+    contested_row *contested = s->contested + task * TASK_ROWS, *end = contested;
     load_queries(band, &s->screened, s->trials);
     for (int64_t first = 0; first < exposed.count; first += BLOCK_COLUMNS) {
         selection rows = slice(exposed, first, BLOCK_COLUMNS);
@@ -95,7 +104,9 @@ static int highest_gain(const seeding *s, uint32_t among, double *highest) {
     return best;
 }
 
-status weigh_by_screen(seeding *s, double *best_gain) {
+status weigh_by_bounds(seeding *s, double *best_gain) {
+    task_function bound_gains =
+        s->map.depth ? bound_gains_by_screen : bound_gains_on_tile_for(s->distances.rows.type);
     TRY(parallel_for(s->ctx, s->n_tasks, bound_gains, s));
     int favorite = highest_gain(s, UINT32_MAX, best_gain);
     s->measured = 1u << favorite;
