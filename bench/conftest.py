@@ -22,3 +22,21 @@ def noisy_classes():
         return (scores + scores.std() / 3 * rng.normal(size=scores.shape)).argmax(axis=1)
 
     return make
+
+
+@pytest.fixture
+def embeddings():
+    """Makes unit rows of 384 features with a slowly falling spectrum, and their 26 topics."""
+
+    def make(n):
+        rng = np.random.default_rng(0)
+        themes = rng.integers(520, size=n)
+        X = (
+            0.4 * rng.normal(size=(26, 384))[themes % 26]
+            + 0.7 * rng.normal(size=(520, 384))[themes]
+        )
+        X = (X + rng.normal(size=X.shape)) * np.exp(-np.arange(384) / 160)
+        X = X @ np.linalg.qr(rng.normal(size=(384, 384)))[0]
+        return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), themes % 26
+
+    return make

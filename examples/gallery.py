@@ -33,6 +33,7 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     yield "gap", plot.scores(choice)
     yield "silhouettes", plot.silhouettes(blobs, choice.model.labels_)
     yield "dendrogram", plot.dendrogram(coterie.AgglomerativeClustering(4).fit(blobs))
+    yield "condensed-tree", plot.condensed_tree(coterie.HDBSCAN(12).fit(blobs))
     runs = coterie.ConsensusClustering(4, clusterers=coterie.KMeans(5), random_state=0)
     yield "consensus", plot.consensus(runs.fit(blobs))
 

@@ -51,6 +51,15 @@ def cases():
         "dbscan-sparse": (c.DBSCAN(1.0, metric="manhattan"), SPARSE, None),
         "dbscan-holes": (c.DBSCAN(0.7, metric="nan_euclidean"), HOLED, None),
         "hdbscan": (c.HDBSCAN(store_centers="both"), HOLED, None),
+        "leiden": (c.Leiden(6, random_state=0), X, None),
+        "leiden-graph": (c.Leiden(affinity="precomputed", random_state=0), CHAIN + CHAIN.T, None),
+        "spectral": (c.SpectralClustering(3, gamma=0.01, random_state=0), X, None),
+        "spectral-graph": (
+            c.SpectralClustering(3, affinity="nearest_neighbors", n_neighbors=20, random_state=0),
+            X,
+            None,
+        ),
+        "transformer": (c.KNeighborsTransformer(), X, None),
         "grid": (c.GridClustering([3, 5], min_samples=2), X, None),
         "agglomerative": (c.AgglomerativeClustering(3, connectivity=CHAIN), X, None),
         "agglomerative-kl": (c.AgglomerativeClustering(3, linkage="bregman", metric="kl"), X, None),
@@ -109,6 +118,7 @@ _METHODS = (
     "transform",
     "kneighbors",
     "score_samples",
+    "membership_vectors",
 )
 
 
@@ -122,4 +132,7 @@ def fitted(name):
 def answers(model, rows):
     """What each of the model's methods says of these rows, as a flat list of arrays."""
     found = [getattr(model, name)(rows) for name in _METHODS if hasattr(model, name)]
-    return [part for each in found for part in (each if isinstance(each, list | tuple) else [each])]
+    parts = [
+        part for each in found for part in (each if isinstance(each, list | tuple) else [each])
+    ]
+    return [part.toarray() if scipy.sparse.issparse(part) else part for part in parts]

@@ -23,7 +23,8 @@ typedef struct {
     int32_t *subtrees; // The tasks.
     subtree_tally *tallies;
     int64_t n_subtrees;
-    int32_t *rows; // The row at each position.
+    int32_t *rows;      // The row at each position.
+    int32_t *positions; // The reverse, if the options name core rows.
 
     int64_t list_length;
     int32_t *lists;              // Of the nearest points, in order.

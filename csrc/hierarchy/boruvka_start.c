@@ -44,6 +44,7 @@ static status plant_points(void *argument, int64_t task, int worker) {
     for (int32_t point = node.first; point < node.first + node.count; point++) {
         state->rows[point] = tree->rows[point];
         tree->rows[point] = point;
+        if (state->positions) state->positions[state->rows[point]] = point;
         read_point((space){SQUARES, tree->d}, tree, point, job->points + point * tree->d);
         set_parent(state->sets, point, state->roots[point] = point);
         state->components[point] = point;
@@ -64,7 +65,11 @@ static status settle_cores(void *argument, int64_t task, int worker) {
     kd_node node = subtree_of(state, task);
     for (int32_t point = node.first; point < node.first + node.count; point++) {
         const int32_t *list = state->lists + point * length;
-        if (n_others < length)
+        if (state->positions)
+            state->cores[point] =
+                distance_between(in, &state->tree, point,
+                                 state->positions[state->options->core_rows[state->rows[point]]]);
+        else if (n_others < length)
             state->cores[point] =
                 n_others ? distance_between(in, &state->tree, point, list[n_others - 1]) : 0;
         state->cores[point] *= reduced_alpha(state);
@@ -115,6 +120,7 @@ static status allocate_forest(boruvka_state *state, arena *memory) {
     ALLOCATE(memory, state->best, n);
     ALLOCATE(memory, state->winners, n);
     ALLOCATE(memory, state->rows, n);
+    if (state->options->core_rows) ALLOCATE(memory, state->positions, n);
     return OK;
 }
 

@@ -12,7 +12,8 @@
 #define SAME_STABILITY 0x1p-40
 
 typedef struct {
-    int32_t parent, size;
+    int32_t parent;
+    double size;
     double birth, death; // The densities at which it appears, and at which its last row leaves.
     double stability, children_stability;
     bool has_children, is_selected;
@@ -20,7 +21,10 @@ typedef struct {
 } candidate;
 
 typedef struct {
+    const double *Z;
+    const selection_rule *rule;
     int64_t n, count;
+    double *sizes;       // Of the merges, if the rows have weights.
     candidate *clusters; // Parents come before their children.
     int32_t *cluster_of; // For each node of Z, the last cluster that it belongs to.
     double *left_at;     // The density at which it leaves that one; negative while it has not.
@@ -28,79 +32,99 @@ typedef struct {
 
 // The parts that a node of Z falls into when the edges of its height are removed.
 typedef struct {
-    int32_t n_large;      // Those of at least min_cluster_size rows,
-    int32_t n_large_rows; // and their rows.
+    int32_t n_large;     // Those of at least min_cluster_size rows,
+    double n_large_rows; // and their rows.
 } parts;
 
-INLINE int64_t size_of(const double *Z, int64_t n, int64_t node) {
-    return node < n ? 1 : (int64_t)Z[4 * (node - n) + 3];
+INLINE double size_of(const condensed *c, int64_t node) {
+    if (node < c->n) return weight_of(c->rule->weights, node);
+    return c->sizes ? c->sizes[node - c->n] : c->Z[4 * (node - c->n) + 3];
 }
 
-INLINE bool is_merge_at(const double *Z, int64_t n, int64_t node, double height) {
-    return node >= n && Z[4 * (node - n) + 2] == height;
+INLINE bool is_merge_at(const condensed *c, int64_t node, double height) {
+    return node >= c->n && c->Z[4 * (node - c->n) + 2] == height;
 }
 
-static void count_parts(const double *Z, int64_t n, int64_t min_size, parts *found) {
-    for (int64_t i = 0; i < n - 1; i++) {
+// Whether a part that is cut off at this height can be a cluster. A heavy row can, unless its
+// copies fall apart there too.
+INLINE bool is_large(const condensed *c, int64_t node, double height) {
+    return size_of(c, node) >= (double)c->rule->min_cluster_size * (1 - SAME_STABILITY) &&
+           (node >= c->n || c->rule->cores[node] < height);
+}
+
+INLINE double density_at(double height) { return height > 0 ? 1 / height : INFINITY; }
+
+static void count_parts(const condensed *c, parts *found) {
+    for (int64_t i = 0, n = c->n; i < n - 1; i++) {
+        const double *merge = c->Z + 4 * i;
         found[i] = (parts){0, 0};
+        if (c->sizes) c->sizes[i] = size_of(c, (int64_t)merge[0]) + size_of(c, (int64_t)merge[1]);
         for (int side = 0; side < 2; side++) {
-            int64_t child = (int64_t)Z[4 * i + side];
-            if (is_merge_at(Z, n, child, Z[4 * i + 2])) {
+            int64_t child = (int64_t)merge[side];
+            if (is_merge_at(c, child, merge[2])) {
                 found[i].n_large += found[child - n].n_large;
                 found[i].n_large_rows += found[child - n].n_large_rows;
-            } else if (size_of(Z, n, child) >= min_size) {
+            } else if (is_large(c, child, merge[2])) {
                 found[i].n_large++;
-                found[i].n_large_rows += (int32_t)size_of(Z, n, child);
+                found[i].n_large_rows += size_of(c, child);
             }
         }
     }
 }
 
 // The rows that leave at one height are counted together, so their sum is the same in any order.
-static void fall_apart(candidate *cluster, int64_t size, parts into, double density) {
-    int64_t n_staying = into.n_large == 1 ? into.n_large_rows : 0;
-    cluster->stability += (density - cluster->birth) * (double)(size - n_staying);
+static void fall_apart(candidate *cluster, double size, parts into, double density) {
+    double n_staying = into.n_large == 1 ? into.n_large_rows : 0;
+    cluster->stability += (density - cluster->birth) * (size - n_staying);
     cluster->death = density;
     cluster->has_children = into.n_large > 1;
 }
 
-static status condense(condensed *c, arena *memory, const double *Z, int64_t min_size) {
+// A large part starts a cluster if its own has split.
+static void carry_on(condensed *c, int64_t node, double density) {
+    int32_t own = c->cluster_of[node];
+    if (c->clusters[own].has_children) {
+        c->clusters[c->count] = (candidate){own, size_of(c, node), density};
+        own = c->cluster_of[node] = (int32_t)c->count++;
+    }
+    if (node >= c->n) return;
+    c->left_at[node] = density_at(c->rule->cores[node]);
+    fall_apart(&c->clusters[own], size_of(c, node), (parts){0, 0}, c->left_at[node]);
+}
+
+static status condense(condensed *c, arena *memory) {
     int64_t n = c->n, top = 2 * n - 2, *queue;
     parts *falls_into;
-    ALLOCATE_ZEROS(memory, c->clusters, 2 * (n / min_size) + 1);
+    ALLOCATE_ZEROS(memory, c->clusters, most_clusters(n, c->rule));
+    if (c->rule->weights) ALLOCATE(memory, c->sizes, n);
     ALLOCATE(memory, c->cluster_of, 2 * n);
     ALLOCATE(memory, c->left_at, 2 * n);
     ALLOCATE(memory, queue, n);
     ALLOCATE(memory, falls_into, n);
     bool *continues_parent; // Whether a merge has its parent's height.
     ALLOCATE_ZEROS(memory, continues_parent, n);
-    count_parts(Z, n, min_size, falls_into);
-    c->clusters[c->count++] = (candidate){NONE, (int32_t)n};
+    count_parts(c, falls_into);
+    c->clusters[c->count++] = (candidate){NONE, size_of(c, top)};
     queue[0] = top;
     c->cluster_of[top] = ROOT;
     c->left_at[top] = -1;
     for (int64_t head = 0, tail = 1; head < tail; head++) {
         int64_t node = queue[head];
-        const double *merge = Z + 4 * (node - n);
-        double density = merge[2] > 0 ? 1 / merge[2] : INFINITY;
+        const double *merge = c->Z + 4 * (node - n);
+        double density = density_at(merge[2]);
         int32_t own = c->cluster_of[node];
         bool has_left = c->left_at[node] >= 0;
         if (!has_left && !continues_parent[node - n])
-            fall_apart(&c->clusters[own], size_of(Z, n, node), falls_into[node - n], density);
+            fall_apart(&c->clusters[own], size_of(c, node), falls_into[node - n], density);
         for (int side = 0; side < 2; side++) {
-            int64_t child = (int64_t)merge[side], size = size_of(Z, n, child);
+            int64_t child = (int64_t)merge[side];
             if (child >= n) queue[tail++] = child;
             c->cluster_of[child] = own;
             c->left_at[child] = c->left_at[node];
             if (has_left) continue;
-            if (is_merge_at(Z, n, child, merge[2])) {
-                continues_parent[child - n] = true;
-            } else if (size < min_size) {
-                c->left_at[child] = density;
-            } else if (c->clusters[own].has_children) {
-                c->cluster_of[child] = (int32_t)c->count;
-                c->clusters[c->count++] = (candidate){own, (int32_t)size, density};
-            }
+            if (is_merge_at(c, child, merge[2])) continues_parent[child - n] = true;
+            else if (is_large(c, child, merge[2])) carry_on(c, child, density);
+            else c->left_at[child] = density;
         }
     }
     return OK;
@@ -111,7 +135,7 @@ static void select_by_stability(condensed *c, const selection_rule *rule) {
         candidate *cluster = &c->clusters[i];
         cluster->is_selected =
             cluster->stability >= cluster->children_stability * (1 - SAME_STABILITY) &&
-            cluster->size <= rule->max_cluster_size;
+            cluster->size <= (double)rule->max_cluster_size;
         if (i != ROOT)
             c->clusters[cluster->parent].children_stability +=
                 cluster->is_selected ? cluster->stability : cluster->children_stability;
@@ -142,11 +166,24 @@ static void merge_below(condensed *c, const selection_rule *rule) {
     find_owners(c);
 }
 
+static void write_tree(const condensed *c, condensed_tree *tree) {
+    tree->count = c->count;
+    for (int64_t i = 0; i < c->count; i++) {
+        candidate own = c->clusters[i];
+        double fields[CLUSTER_FIELDS] = {own.parent, own.is_selected ? own.label : NONE,
+                                         own.size,   own.stability,
+                                         own.birth,  own.death};
+        memcpy(tree->clusters + i * CLUSTER_FIELDS, fields, sizeof fields);
+    }
+    memcpy(tree->last_clusters, c->cluster_of, c->n * sizeof *c->cluster_of);
+    memcpy(tree->densities, c->left_at, c->n * sizeof *c->left_at);
+}
+
 status select_clusters(const double *Z, int64_t n, const selection_rule *rule, int64_t *labels,
-                       double *probabilities, double *births) {
+                       double *probabilities, double *births, condensed_tree *tree) {
     SCOPED_ARENA(memory);
-    condensed c = {n};
-    TRY(condense(&c, &memory, Z, rule->min_cluster_size));
+    condensed c = {Z, rule, n};
+    TRY(condense(&c, &memory));
     if (!rule->leaves) select_by_stability(&c, rule);
     else
         for (int64_t i = rule->allow_single_cluster ? ROOT : ROOT + 1; i < c.count; i++)
@@ -155,6 +192,7 @@ status select_clusters(const double *Z, int64_t n, const selection_rule *rule, i
     if (rule->epsilon > 0) merge_below(&c, rule);
     for (int32_t i = 0, n_labels = 0; i < c.count; i++)
         if (c.clusters[i].is_selected) c.clusters[i].label = n_labels++;
+    if (tree) write_tree(&c, tree);
     // The root is never born, so a single cluster keeps only the rows that last to this density.
     double root_density = rule->epsilon > 0 ? 1 / rule->epsilon : c.clusters[ROOT].death;
     for (int64_t row = 0; row < n; row++) {

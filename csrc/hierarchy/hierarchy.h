@@ -22,6 +22,8 @@ typedef struct {
     int64_t min_samples;
     double alpha;
     bool use_tree;
+    // Unless NULL, the core distances are given, and each is that to the row named here.
+    const int32_t *core_rows;
 } reachability;
 
 // Single linkage of `same` or precomputed pairs, in linear memory. `cores` gets n core distances.
@@ -77,9 +79,29 @@ typedef struct {
     int64_t min_cluster_size, max_cluster_size;
     double epsilon;
     bool leaves, allow_single_cluster;
+    // Both or neither. A row then stands for that many copies, which part at its core distance.
+    const double *weights, *cores;
 } selection_rule;
 
+// The clusters that the rule chose from. Parents come before their children.
+typedef struct {
+    int64_t count;
+    // A row for each cluster: its parent, its label, its size, its stability, and the densities at
+    // which it appears and ends. The root's parent is -1, as is the label of one that is not
+    // chosen.
+    double *clusters;
+    int32_t *last_clusters; // For each row: the last that it is in,
+    double *densities;      // and the density at which it leaves that.
+} condensed_tree;
+
+#define CLUSTER_FIELDS 6
+
+INLINE int64_t most_clusters(int64_t n, const selection_rule *rule) {
+    return 2 * (rule->weights ? n : n / rule->min_cluster_size) + 1;
+}
+
 // HDBSCAN's flat clusters. `births` gets, for each row, the distance from which its cluster is one
-// with another, or 0 for noise.
+// with another, or 0 for noise. `tree` may be NULL.
 status select_clusters(const double *Z, int64_t n, const selection_rule *rule, int64_t *labels,
-                       double *probabilities, double *births) PER_ISA(select_clusters);
+                       double *probabilities, double *births,
+                       condensed_tree *tree) PER_ISA(select_clusters);

@@ -86,9 +86,9 @@ status single_linkage(context *ctx, const neighbor_problem *problem, const reach
         merges.count = 0;
         TRY(screened_prim(ctx, problem, options, cores, &merges, &is_done));
         if (is_done) return write_linkage(ctx, &merges, true, Z);
-        memset(cores, 0, merges.n * sizeof *cores);
+        if (!options->core_rows) memset(cores, 0, merges.n * sizeof *cores);
         context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
-        if (options->min_samples > 1)
+        if (options->min_samples > 1 && !options->core_rows)
             TRY(knn(&quiet, problem, options->min_samples - 1, true,
                     &(knn_output){.farthest = cores}));
         TRY(prim(ctx, &problem->source, options->alpha, cores, &merges));

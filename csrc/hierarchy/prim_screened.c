@@ -43,10 +43,10 @@ typedef struct {
     int64_t n_open;
 } prim_state;
 
-static status list_edges(prim_state *p, arena *memory, int64_t k, int64_t min_samples,
+static status list_edges(prim_state *p, arena *memory, int64_t k, const reachability *options,
                          double *cores) {
     SCOPED_ARENA(passing);
-    int64_t n = p->search.problem->source.rows.n_rows;
+    int64_t n = p->search.problem->source.rows.n_rows, min_samples = options->min_samples;
     knn_output lists = {k};
     ALLOCATE(&passing, lists.columns, n * k);
     ALLOCATE(&passing, lists.distances, n * k);
@@ -55,7 +55,8 @@ static status list_edges(prim_state *p, arena *memory, int64_t k, int64_t min_sa
     ALLOCATE(memory, p->partners, 2 * n * k);
     ALLOCATE(memory, p->lengths, 2 * n * k);
     for (int64_t row = 0; row < n; row++) {
-        cores[row] = min_samples > 1 ? lists.distances[row * k + min_samples - 2] : 0;
+        if (!options->core_rows)
+            cores[row] = min_samples > 1 ? lists.distances[row * k + min_samples - 2] : 0;
         p->unlisted[row] = larger(cores[row], lists.distances[row * k + k - 1] / p->alpha);
         p->starts[row + 2] += k;
         for (int64_t at = row * k; at < (row + 1) * k; at++) p->starts[lists.columns[at] + 2]++;
@@ -220,7 +221,7 @@ status screened_prim(context *ctx, const neighbor_problem *problem, const reacha
     TRY(screen_init(&p.search, &memory, (search_goal){k, .replaces_doubles = true}, p.n_workers));
     if (!p.search.map.depth) return OK;
     ALLOCATE(&memory, p.unlisted, n);
-    TRY(list_edges(&p, &memory, k, options->min_samples, cores));
+    TRY(list_edges(&p, &memory, k, options, cores));
     ALLOCATE(&memory, p.rows, n);
     ALLOCATE(&memory, p.places, n);
     ALLOCATE(&memory, p.keys, n);

@@ -6,6 +6,7 @@
 #define ELKAN_FEATURES 160
 #define ELKAN_CLUSTERS 16
 #define ELKAN_COORDINATES 8192
+#define ELKAN_BEATS_SCREEN 160 // Clusters.
 #define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
 
 static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_kind wanted) {
@@ -136,7 +137,10 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
     lloyd_state km = {ctx, problem, .labels = labels,
                       .method = choose_bounds(problem, options->bounds)};
     TRY(copy_centers(&memory, problem, centers, &km.centers));
-    TRY(start(&km, &memory, &changing, options->bounds == BOUNDS_AUTO ? options->max_iter + 1 : 0));
+    bool keeps_bounds = options->bounds != BOUNDS_AUTO ||
+                        (km.method == &elkan_bounds && problem->n_clusters < ELKAN_BEATS_SCREEN &&
+                         !forced_screen_depth);
+    TRY(start(&km, &memory, &changing, keeps_bounds ? 0 : options->max_iter + 1));
     TRY(iterate(&km, options, &result->n_iter));
     TRY(publish_centers(&km, centers));
     TRY(assign_rows(&km));

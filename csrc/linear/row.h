@@ -60,12 +60,3 @@ INLINE void prefetch_row(const matrix *X, int64_t row) {
                    count * item_size(X->type));
     if (is_sparse(X)) prefetch_bytes(X->columns + start, count * 4);
 }
-
-INLINE void shuffle_rows(generator *rng, int32_t *rows, int64_t count) {
-    for (int64_t i = count - 1; i > 0; i--) {
-        int64_t j = random_below(rng, i + 1);
-        int32_t row = rows[i];
-        rows[i] = rows[j];
-        rows[j] = row;
-    }
-}

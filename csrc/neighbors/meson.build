@@ -1,5 +1,8 @@
 float_kernels += files('filter.c')
 double_kernels += files(
+  'approximate.c',
+  'approximate_lists.c',
+  'approximate_rounds.c',
   'build.c',
   'inverted.c',
   'knn.c',

@@ -40,6 +40,13 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
 status knn_by_pairs(context *ctx, const searcher *search, int n_workers, int64_t k, bool skip_self,
                     const knn_output *out) PER_ISA(knn_by_pairs);
 
+// For `same` pairs: k other rows for each, with their exact distances, that hold at least the share
+// `recall` of its k nearest on average. Where that is no quicker than `knn`, it writes nothing and
+// `is_done` is false.
+status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k, double recall,
+                       uint64_t seed, const knn_output *out, bool *is_done)
+    PER_ISA(approximate_knn);
+
 // The number of columns within `radius` of each query, inclusive.
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
                     int64_t *counts) PER_ISA(count_within);

@@ -25,7 +25,8 @@ status screen_init(searcher *search, arena *memory, search_goal goal, int n_work
                       (n_queries + n_columns) / n_meetings,
                       (double)goal.n_nearest * (search->is_among_columns ? 1.5 : 3),
                       sqrt(reduced_bound(source, goal.radius, 1)),
-                      goal.replaces_doubles ? 2 * COST_IN_DOUBLES : COST_IN_BYTES * n_meetings};
+                      goal.replaces_doubles ? 2 * COST_IN_DOUBLES : COST_IN_BYTES * n_meetings,
+                      .among_near_rows = goal.among_near_rows};
     TRY(plan_screen(search->ctx, memory, &job, &search->map));
     if (!search->map.depth) return OK;
     TRY(screen_matrix(search->ctx, memory, &search->map, columns, &search->screened));

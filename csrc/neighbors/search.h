@@ -58,6 +58,7 @@ typedef struct {
     int64_t n_nearest; // If 0, all within the radius.
     double radius;
     bool replaces_doubles; // Without a screen, the caller would compute every distance.
+    bool among_near_rows;  // As in a `screen_job`.
 } search_goal;
 
 status searcher_init(searcher *search, const context *ctx, arena *memory,

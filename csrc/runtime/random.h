@@ -31,3 +31,12 @@ static inline double random_uniform(generator *rng) {
 static inline int64_t random_below(generator *rng, int64_t n) {
     return (int64_t)(((__uint128_t)random_bits(rng) * (uint64_t)n) >> 64);
 }
+
+static inline void shuffle_rows(generator *rng, int32_t *rows, int64_t count) {
+    for (int64_t i = count - 1; i > 0; i--) {
+        int64_t j = random_below(rng, i + 1);
+        int32_t row = rows[i];
+        rows[i] = rows[j];
+        rows[j] = row;
+    }
+}

@@ -11,6 +11,7 @@
 // The first is tighter for near rows, and the second where one row is short, as a mean is. The
 // squared norms are float sums, and err by at most (d / 4 + 16) 2^-24 of themselves. Twice that
 // share of them covers all the arithmetic here.
+#include "containers/heap.h"
 #include "screen/rounding.h"
 
 // A `half_head_norm` that no pair passes with, and the limits that pass every real pair, and none.
@@ -187,7 +188,8 @@ INLINE int64_t list_bits(lane_bits *bits, int64_t count, uint16_t *listed) {
     return end - listed;
 }
 
-// Bounds the distances of up to LANES pairs: queries of the band, and rows of the table.
+// Bounds the distances of up to LANES pairs: queries of the band, and rows of the table. Either
+// order of a pair gives the same bits.
 INLINE void bound_bodies(const band_state *state, const screened_rows *table,
                          const int32_t *queries, const int32_t *rows, int64_t count, vec *floors,
                          vec *ceilings) {
@@ -214,7 +216,7 @@ INLINE void bound_bodies(const band_state *state, const screened_rows *table,
     vec_transpose(b.fields, 4);
     enum { STEP, ERROR, NORM, SQUARED_BODY_NORM };
     vec twice = 2 * __builtin_convertvector(load_ints(products) + load_ints(corrections), vec) *
-                a.fields[STEP] * b.fields[STEP];
+                (a.fields[STEP] * b.fields[STEP]);
     vec a_error = a.fields[ERROR], b_error = b.fields[ERROR], errors = a_error + b_error;
     vec a_norm = a.fields[NORM], b_norm = b.fields[NORM], zero = {0};
 
@@ -224,8 +226,8 @@ INLINE void bound_bodies(const band_state *state, const screened_rows *table,
     vec ceiling = vec_sqrt(vec_max(bodies - twice + slack, zero)) + errors;
 
     vec squares = a_norm * a_norm + b_norm * b_norm;
-    vec doubt =
-        2.002f * (a_error * (b_norm + b_error) + b_error * a_norm) + squares * state->sum_slack;
+    vec doubt = 2.002f * (a_error * b_norm + b_error * a_norm + a_error * b_error) +
+                squares * state->sum_slack;
     floor = vec_max(floor, vec_sqrt(vec_max(squares - twice - doubt, zero)));
     ceiling = vec_min(ceiling, vec_sqrt(vec_max(squares - twice + doubt, zero)));
 
@@ -342,5 +344,44 @@ void guess_nearest(screen_band *band, const screened_rows *table, int64_t count,
             nearest[i] = keys[i];
             guesses[i] = (int32_t)min_int(block * BLOCK_COLUMNS + (keys[i] & 255), count - 1);
         }
+    }
+}
+
+void guess_several(screen_band *band, const screened_rows *table, int64_t count, int64_t n_ranks,
+                   double *keys, int32_t *guesses) {
+    band_state *state = band->state;
+    int64_t n_words = state->map->depth / 4;
+    int32_t limits[SCREEN_QUERIES]; // The highest score that each query still wants.
+    for (int64_t i = 0; i < SCREEN_QUERIES; i++)
+        limits[i] = i < band->n_queries ? WIDEST_LIMIT : NO_LIMIT;
+    for (int64_t at = 0; at < band->n_queries * n_ranks; at++) {
+        keys[at] = WIDEST_LIMIT;
+        guesses[at] = 0;
+    }
+    for (int64_t block = 0; block < ceil_div(count, BLOCK_COLUMNS); block++) {
+        load_columns(band, table, block_of(count, BLOCK_COLUMNS, block), false);
+        for (int64_t first = 0; first < band->n_queries; first += PANEL)
+            for (int64_t j = 0; j < state->n_columns; j += TILE_ROWS) {
+                tile sums;
+                ivec scores[TILE_ROWS][TILE_VECS];
+                uint64_t wanted[TILE_ROWS] = {0}, any = 0;
+                short_byte_tile(sums, WHOLE_TILE, state->panels + first * n_words, state->heads + j,
+                                state->corrections + j, n_words);
+                FOR_TILE(WHOLE_TILE, r, v) {
+                    scores[r][v] = state->column_half_norms[j + r] - short_total(sums[r][v]);
+                    ivec limit = load_ints(limits + first + v * LANES);
+                    any |= wanted[r] |= (uint64_t)int_lanes_at_most(scores[r][v], limit)
+                                        << v * LANES;
+                }
+                for (int r = 0; any && r < TILE_ROWS; r++)
+                    for (uint64_t bits = wanted[r]; bits; bits &= bits - 1) {
+                        int64_t lane = __builtin_ctzll(bits), i = first + lane;
+                        int32_t score = scores[r][lane / LANES][lane % LANES];
+                        heap best = {keys + i * n_ranks, guesses + i * n_ranks, n_ranks};
+                        if (score >= limits[i]) continue;
+                        heap_replace_top(&best, GREATEST_ON_TOP, score, state->columns[j + r]);
+                        limits[i] = (int32_t)best.keys[0];
+                    }
+            }
     }
 }

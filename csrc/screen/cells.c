@@ -1,9 +1,9 @@
-// Orders rows by a few steps of k-means on their heads. A search that starts among the rows beside
-// a query has a short reach from then on. The order never affects a result.
+// Cells of near rows, from a few steps of k-means on their heads. A search that starts among the
+// rows beside a query has a short reach from then on. Cells never affect an exact result.
+#include "containers/heap.h"
 #include "screen/rounding.h"
 
-#define ROWS_PER_CELL 200
-#define MOST_CELLS 2048
+#define MOST_ORDERED_CELLS 2048
 #define STEPS 3
 // Rows for each cell that go into its center.
 #define SAMPLED_PER_CELL 64
@@ -16,7 +16,14 @@ typedef struct {
     screen_band *bands;
     selection rows;
     int32_t *cells; // For each of `rows`.
+    int64_t n_ranks;
+    uint16_t *ranked;
 } cell_job;
+
+static status prepare_bands(const context *ctx, arena *memory, int64_t n_rows, cell_job *job) {
+    return allocate_bands(memory, job->map, workers_for(ctx, ceil_div(n_rows, SCREEN_QUERIES)),
+                          SCREEN_QUERIES, &job->bands);
+}
 
 static status assign_band(void *argument, int64_t task, int worker) {
     const cell_job *job = argument;
@@ -52,30 +59,77 @@ static status move_centers(cell_job *job) {
     return OK;
 }
 
+status find_cells(const context *ctx, arena *memory, const screen *map, const screened_rows *table,
+                  int64_t n, int64_t n_cells, screened_rows *centers) {
+    SCOPED_ARENA(passing);
+    int64_t n_sampled = min_int(n, SAMPLED_PER_CELL * n_cells);
+    int32_t *sample;
+    ALLOCATE(memory, centers->heads, n_cells * map->depth);
+    ALLOCATE_ZEROS(memory, centers->rows, n_cells);
+    cell_job job = {map, table, n_cells, *centers};
+    ALLOCATE(&passing, sample, n_sampled);
+    ALLOCATE(&passing, job.cells, n_sampled);
+    TRY(prepare_bands(ctx, &passing, n_sampled, &job));
+
+    // Each center starts as one row.
+    for (int32_t cell = 0; cell < n_cells; cell++) {
+        sample[cell] = (int32_t)(cell * n / n_cells);
+        job.cells[cell] = cell;
+    }
+    job.rows = row_list(sample, n_cells);
+    TRY(move_centers(&job));
+    for (int64_t i = 0; i < n_sampled; i++) sample[i] = (int32_t)(i * n / n_sampled);
+    for (int step = 0; step < STEPS; step++) {
+        TRY(assign_rows(ctx, &job, row_list(sample, n_sampled)));
+        TRY(move_centers(&job));
+    }
+    return OK;
+}
+
+static status rank_band(void *argument, int64_t task, int worker) {
+    SCOPED_ARENA(memory);
+    const cell_job *job = argument;
+    selection rows = slice(job->rows, task * SCREEN_QUERIES, SCREEN_QUERIES);
+    int64_t n_ranks = job->n_ranks;
+    double *keys;
+    int32_t *cells;
+    ALLOCATE(&memory, keys, rows.count * n_ranks);
+    ALLOCATE(&memory, cells, rows.count * n_ranks);
+    load_queries(&job->bands[worker], job->table, rows);
+    guess_several(&job->bands[worker], &job->centers, job->n_cells, n_ranks, keys, cells);
+    for (int64_t i = 0; i < rows.count; i++) {
+        uint16_t *ranked = job->ranked + (rows.first + i) * n_ranks;
+        heap best = {keys + i * n_ranks, cells + i * n_ranks, n_ranks};
+        for (int64_t rank = n_ranks - 1; rank >= 0; rank--)
+            ranked[rank] = (uint16_t)heap_pop(&best, GREATEST_ON_TOP);
+    }
+    return OK;
+}
+
+status rank_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
+                  const screened_rows *centers, int64_t n_cells, int64_t n_ranks,
+                  uint16_t *ranked) {
+    SCOPED_ARENA(memory);
+    cell_job job = {map,
+                    table,
+                    n_cells,
+                    *centers,
+                    .rows = row_range(0, n),
+                    .n_ranks = n_ranks,
+                    .ranked = ranked};
+    TRY(prepare_bands(ctx, &memory, n, &job));
+    return parallel_for(ctx, ceil_div(n, SCREEN_QUERIES), rank_band, &job);
+}
+
 status order_by_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
                       int32_t *order) {
     SCOPED_ARENA(memory);
-    cell_job job = {map, table, clamp_int(n / ROWS_PER_CELL, 1, MOST_CELLS)};
-    int64_t n_sampled = min_int(n, SAMPLED_PER_CELL * job.n_cells), *starts;
+    cell_job job = {map, table, clamp_int(n / USUAL_CELL_ROWS, 1, MOST_ORDERED_CELLS)};
+    int64_t *starts;
     ALLOCATE(&memory, job.cells, n);
-    ALLOCATE(&memory, job.centers.heads, job.n_cells * map->depth);
-    ALLOCATE_ZEROS(&memory, job.centers.rows, job.n_cells);
     ALLOCATE_ZEROS(&memory, starts, job.n_cells + 1);
-    TRY(allocate_bands(&memory, map, workers_for(ctx, ceil_div(n, SCREEN_QUERIES)), SCREEN_QUERIES,
-                       &job.bands));
-
-    // Each center starts as one row.
-    for (int32_t cell = 0; cell < job.n_cells; cell++) {
-        order[cell] = (int32_t)(cell * n / job.n_cells);
-        job.cells[cell] = cell;
-    }
-    job.rows = row_list(order, job.n_cells);
-    TRY(move_centers(&job));
-    for (int64_t i = 0; i < n_sampled; i++) order[i] = (int32_t)(i * n / n_sampled);
-    for (int step = 0; step < STEPS; step++) {
-        TRY(assign_rows(ctx, &job, row_list(order, n_sampled)));
-        TRY(move_centers(&job));
-    }
+    TRY(find_cells(ctx, &memory, map, table, n, job.n_cells, &job.centers));
+    TRY(prepare_bands(ctx, &memory, n, &job));
     TRY(assign_rows(ctx, &job, row_range(0, n)));
     for (int64_t row = 0; row < n; row++) starts[job.cells[row] + 1]++;
     for (int64_t cell = 0; cell < job.n_cells; cell++) starts[cell + 1] += starts[cell];

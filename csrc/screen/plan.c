@@ -53,7 +53,7 @@ static double median_of_copy(const double *values, int64_t count, double *spare)
 static void place_roughly(screen *map, const matrix *X, selection sample) {
     enum { FEW = 15 };
     double values[FEW], lengths[FEW] = {0};
-    for (int64_t j = 0; j < map->d; j++) {
+    for (int64_t j = 0; j < X->n_cols; j++) {
         double spare[FEW];
         for (int i = 0; i < FEW; i++)
             values[i] = dense_value(X, selected(sample, i * sample.count / FEW), j);
@@ -221,7 +221,9 @@ static status choose_depth(const plan *p, int64_t *chosen) {
         add_products(&terms, 1, t->products, TRIAL_QUERIES);
         deepen(&t->queries, m, from, depth);
         deepen(&t->columns, m, from, depth);
-        double left = share_left(t, depth) * (job->of_means ? 0.3 : 1);
+        double left = share_left(t, depth);
+        if (job->of_means)
+            left *= 0.3 + 0.7 * left; // Heads that leave all say nothing of means either.
         double rotation = (double)(d * depth) * COST_IN_FLOATS * job->n_rows / job->n_pairs;
         double cost =
             0.5 + (double)depth / 64 + rotation + left * body_cost + measured * exact_cost;
@@ -265,16 +267,18 @@ static status choose_step(const plan *p) {
 status plan_screen(const context *ctx, arena *memory, const screen_job *job, screen *planned) {
     SCOPED_ARENA(passing);
     const matrix *X = job->queries->n_rows > job->columns->n_rows ? job->queries : job->columns;
-    int64_t d = X->n_cols, forced = forced_screen_depth;
+    int64_t d = max_int(X->n_cols, 16), forced = forced_screen_depth;
     *planned = (screen){d, .body_size = round_up(d, VEC_BYTES)};
-    if (is_sparse(X) || d < NARROWEST || d > WIDEST || forced < 0) return OK;
+    if (is_sparse(X) || d > WIDEST || forced < 0) return OK;
+    if (d < NARROWEST && !job->among_near_rows) return OK;
     int64_t count = clamp_int(X->n_rows / ROWS_PER_SAMPLE, FEWEST_SAMPLED, MOST_SAMPLED);
     plan p = {ctx, job, planned, .n_axes = deepest_head(d)};
+    if (job->among_near_rows) p.n_axes = max_int(p.n_axes, min_int(d / 16 * 16, NARROWEST));
     double plan_cost = (double)(d * p.n_axes) *
                        ((double)(6 * count + 30 * p.n_axes) + job->n_rows / 4) * COST_IN_FLOATS;
     bool may_pay =
         has_byte_products() && job->n_pairs * (double)d * job->plain_cost > PLAN_SHARE * plan_cost;
-    if (!forced && !may_pay) return OK;
+    if (!forced && !may_pay && !job->among_near_rows) return OK;
 
     ALLOCATE_ZEROS(memory, planned->origin, planned->body_size);
     TRY(draw_sample(&p, &passing, X, count));
@@ -283,8 +287,8 @@ status plan_screen(const context *ctx, arena *memory, const screen_job *job, scr
     ALLOCATE(&passing, p.axes, d * p.n_axes);
     TRY(leading_axes(ctx, &p.sample, p.n_axes, p.axes, &is_sound));
     if (!is_sound) return OK;
-    int64_t depth;
-    TRY(choose_depth(&p, &depth));
+    int64_t depth = p.n_axes;
+    if (!job->among_near_rows) TRY(choose_depth(&p, &depth));
     if (forced) depth = min_int(round_up(forced, 16), p.n_axes);
     if (depth == 0) return OK;
     ALLOCATE(memory, planned->axes, (d + 1) * depth);

@@ -25,7 +25,7 @@
 #define ROUNDER 0x1.8p23f
 
 void stage_for_screen(const screen *map, const matrix *X, selection rows, float *staged) {
-    int64_t stride = staged_stride(map), d = map->d;
+    int64_t stride = staged_stride(map), d = X->n_cols;
     stage_rows(X, rows, all_features(X), &(frame){map->origin, map->scale}, staged, stride);
     for (int64_t i = 0; d < stride && i < rows.count; i++)
         memset(staged + i * stride + d, 0, (stride - d) * sizeof *staged);

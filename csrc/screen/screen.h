@@ -24,7 +24,8 @@
 #define SCREEN_STRIP 48
 
 typedef struct {
-    int64_t d, depth; // Features, and bytes in a head. A depth of 0 means that no screen is used.
+    int64_t d;     // Features, padded with zeros to at least 16.
+    int64_t depth; // Bytes in a head. 0 means that no screen is used.
     int64_t body_size;
     double *origin, scale;
     float *axes; // As `even_out_axes` writes them.
@@ -41,6 +42,8 @@ typedef struct {
     double n_nearest, radius;
     double plain_cost; // Of a pair with no screen, in cycles for each feature.
     bool of_means;     // The columns will become means of rows, which heads describe much better.
+    // Only near rows will meet. They need deep heads, whatever a trial on all pairs says.
+    bool among_near_rows;
 } screen_job;
 
 // Costs for `plain_cost`.
@@ -86,6 +89,18 @@ status screen_rows(const context *ctx, const screen *map, const matrix *X, selec
 // Allocates a table, and rounds all of X into it.
 status screen_matrix(const context *ctx, arena *memory, const screen *map, const matrix *X,
                      screened_rows *table) PER_ISA(screen_matrix);
+
+// About as many as a block holds.
+#define USUAL_CELL_ROWS 200
+
+// A few steps of k-means on the heads of a table's n rows. Only the heads of `centers` are set.
+status find_cells(const context *ctx, arena *memory, const screen *map, const screened_rows *table,
+                  int64_t n, int64_t n_cells, screened_rows *centers) PER_ISA(find_cells);
+
+// Writes each row's `n_ranks` nearest cells, nearest first. There are at most 65,536 cells.
+status rank_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
+                  const screened_rows *centers, int64_t n_cells, int64_t n_ranks,
+                  uint16_t *ranked) PER_ISA(rank_cells);
 
 // The rows of a table in an order that puts near ones together.
 status order_by_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
@@ -137,3 +152,7 @@ void bound_pairs(const screen_band *band, selection queries, const screened_rows
 // For each query, the row among the table's first `count` whose head is nearest: a good guess.
 void guess_nearest(screen_band *band, const screened_rows *table, int64_t count,
                    int32_t *guesses) PER_ISA(guess_nearest);
+
+// The same for the `n_ranks` nearest, in any order. Each query has that many keys and rows.
+void guess_several(screen_band *band, const screened_rows *table, int64_t count, int64_t n_ranks,
+                   double *keys, int32_t *guesses) PER_ISA(guess_several);

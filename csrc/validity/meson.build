@@ -1,1 +1,1 @@
-double_kernels += files('cluster_distances.c', 'spread.c')
+double_kernels += files('cluster_distances.c', 'dbcv.c', 'spread.c')

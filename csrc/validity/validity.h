@@ -26,3 +26,9 @@ status cluster_distances(context *ctx, const pairs *source, dtype precision,
 // The squared distance from each dense row to the center that its label names.
 status center_errors(context *ctx, const matrix *X, const matrix *centers, const int32_t *labels,
                      double *out) PER_ISA(center_errors);
+
+// DBCV's two distances for each of at least two clusters, which have at least two rows each.
+// `power` is the data's dimension.
+status density_distances(context *ctx, const pairs *source, const sorted_clusters *clusters,
+                         int64_t n_clusters, double power, double *sparseness,
+                         double *separations) PER_ISA(density_distances);

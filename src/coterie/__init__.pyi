@@ -28,7 +28,9 @@ from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
 from .cluster import KMedoids as KMedoids
+from .cluster import Leiden as Leiden
 from .cluster import MiniBatchKMeans as MiniBatchKMeans
+from .cluster import SpectralClustering as SpectralClustering
 from .cluster import choose_k as choose_k
 from .cluster import cut_tree as cut_tree
 from .cluster import diana as diana
@@ -46,6 +48,7 @@ from .metrics import align_labels as align_labels
 from .metrics import calinski_harabasz_score as calinski_harabasz_score
 from .metrics import cluster_summary as cluster_summary
 from .metrics import davies_bouldin_score as davies_bouldin_score
+from .metrics import dbcv_score as dbcv_score
 from .metrics import dunn_score as dunn_score
 from .metrics import hopkins as hopkins
 from .metrics import pairwise_distances as pairwise_distances
@@ -56,7 +59,10 @@ from .metrics import silhouette_score as silhouette_score
 from .mixture import GaussianMixture as GaussianMixture
 from .neighbors import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors import KNeighborsRegressor as KNeighborsRegressor
+from .neighbors import KNeighborsTransformer as KNeighborsTransformer
 from .neighbors import NearestNeighbors as NearestNeighbors
+from .neighbors import kneighbors_graph as kneighbors_graph
+from .neighbors import radius_neighbors_graph as radius_neighbors_graph
 from .svm import SVC as SVC
 from .svm import LinearSVC as LinearSVC
 from .tree import MARS as MARS

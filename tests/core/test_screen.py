@@ -1,7 +1,5 @@
 """The screen under wide searches never changes a bit of an answer."""
 
-import contextlib
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -9,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from wide_rows import KINDS, OFF, embedded, hostile, last_depth, screen
 
 import coterie
 from coterie import core, reference
@@ -20,71 +19,6 @@ from helpers import (
     peak_growth,
     seeds,
 )
-
-OFF, AUTOMATIC = -1, 0
-KINDS = [
-    "plain",
-    "outliers",
-    "duplicates",
-    "near ties",
-    "zero rows",
-    "scales",
-    "offset",
-    "pixels",
-    "lengths",
-    "tiny",
-    "huge",
-    "low rank",
-]
-
-
-@contextlib.contextmanager
-def screen(depth):
-    extension.force_screen_depth(depth)
-    try:
-        yield
-    finally:
-        extension.force_screen_depth(AUTOMATIC)
-
-
-def last_depth():
-    return extension.force_screen_depth(AUTOMATIC)
-
-
-def embedded(n, d, rng):
-    """Rows in topics, with a falling spectrum that is not aligned with the features."""
-    rows = rng.normal(size=(n, d)) + rng.normal(size=(40, d))[rng.integers(40, size=n)]
-    return (
-        rows / np.arange(3, d + 3) @ np.linalg.qr(np.random.default_rng(1).normal(size=(d, d)))[0]
-    )
-
-
-def hostile(kind, n, d, dtype, seed):
-    rng = np.random.default_rng(seed)
-    X, some = embedded(n, d, rng), rng.integers(n, size=6)
-    if kind == "outliers":
-        X[some] *= 10.0 ** np.array([[1], [2], [4], [9], [17], [25]])
-    elif kind == "duplicates":
-        X = X[rng.integers(n // 5, size=n)]
-    elif kind == "near ties":
-        X = X[rng.integers(n // 5, size=n)] * (
-            1 + np.finfo(dtype).eps * rng.integers(3, size=(n, d))
-        )
-    elif kind == "zero rows":
-        X[rng.random(n) < 0.1] = 0
-    elif kind == "scales":
-        X *= 10.0 ** rng.integers(-6, 7, d)
-    elif kind == "offset":
-        X += {np.float32: 1e3, np.float64: 1.7e9}[dtype]
-    elif kind == "pixels":
-        X = (X > 0.03) * 255
-    elif kind == "lengths":
-        X *= 10.0 ** rng.uniform(-3, 3, (n, 1))
-    elif kind in ("tiny", "huge"):
-        X *= {np.float32: 1e25, np.float64: 1e120}[dtype] ** (1 if kind == "huge" else -1)
-    elif kind == "low rank":
-        X = X[:, :3] @ rng.normal(size=(3, d))
-    return X.astype(dtype)
 
 
 def unlike(X):

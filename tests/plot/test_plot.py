@@ -152,3 +152,17 @@ def test_heat_maps_name_the_model_that_they_need(ax):
         plot.consensus(coterie.ConsensusClustering(), ax=ax)
     with pytest.raises(TypeError, match="fitted ChengChurch"):
         plot.biclusters(X, coterie.KMeans(2).fit(X), ax=ax)
+
+
+def test_hdbscan_s_trees():
+    X = np.vstack([blobs(300, 2, 4), np.full((9, 2), 40)])
+    model = coterie.HDBSCAN(8).fit(X, sample_weight=1 + np.arange(309) % 2)
+    ax = plot.condensed_tree(model, ax=Figure().subplots())
+    assert len(ax.texts) == model.labels_.max() + 1
+    outlines = [path.vertices for path in ax.collections[0].get_paths()]
+    assert len(outlines) == len(set(model.condensed_tree_["parent"]))
+    assert np.ptp(outlines[0][:, 0]) == 463
+    assert np.isfinite(np.vstack(outlines)).all()
+    assert len(plot.dendrogram(model, ax=Figure().subplots()).get_xticklabels()) == 40
+    with pytest.raises(TypeError, match="pass a fitted HDBSCAN"):
+        plot.condensed_tree(coterie.KMeans())

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -33,6 +33,7 @@ __all__ = [
     "METRIC",
     "N_JOBS",
     "RANDOM_STATE",
+    "RECALL",
     "Estimator",
     "HasMethods",
     "Interval",
@@ -48,6 +49,7 @@ __all__ = [
 COUNT = Interval(Integral, 1, None, closed="left")
 METRIC = [str, callable]  # The distance engine knows the names, and lists them in its error.
 N_JOBS = [Integral, None]
+RECALL = [Interval(Real, 0, 1, closed="right")]
 RANDOM_STATE = ["random_state", np.random.Generator]
 
 Model = TypeVar("Model", bound="Estimator")
@@ -67,6 +69,8 @@ class Estimator(BaseEstimator):
     _reads_compact: ClassVar[bool] = False
     # Its name after the command line's --method, if it is offered there.
     _method: ClassVar[str | None] = None
+    # The parameters whose default differs there.
+    _flag_defaults: ClassVar[dict[str, Any]] = {}
 
     def _rebuild(self) -> None:
         pass

@@ -52,6 +52,13 @@ class ClusterDistances(NamedTuple):
     closest: Doubles | None
 
 
+class Communities(NamedTuple):
+    """Leiden's result."""
+
+    labels: Indices
+    modularity: float
+
+
 class DensityClusters(NamedTuple):
     """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
 

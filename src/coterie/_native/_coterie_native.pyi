@@ -10,6 +10,7 @@ from coterie._common import (
     Floats,
     Indices,
     Intervals,
+    Labels,
     Mixture,
     MixtureStep,
     Progress,
@@ -17,6 +18,7 @@ from coterie._common import (
 )
 from coterie.core._batch import Batch
 from coterie.core._data import Rows
+from coterie.core._hierarchy import CondensedTree, SelectionRule
 from coterie.core._kernels import Gram
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import Tree
@@ -75,6 +77,16 @@ def knn(
     n_threads: int,
     progress: Progress,
 ) -> None: ...
+def approximate_knn(
+    given: Pairs,
+    k: int,
+    recall: float,
+    seed: int,
+    columns: Indices,
+    distances: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> bool: ...
 def count_within(
     given: Pairs,
     tree: Tree | None,
@@ -120,6 +132,22 @@ def find_intervals(
     n_threads: int,
 ) -> None: ...
 def first_equal_rows(intervals: Intervals, firsts: _Ints, n_threads: int) -> None: ...
+
+# graph.pxi
+
+def leiden(
+    starts: Indices,
+    neighbors: Labels,
+    weights: _Doubles | None,
+    resolution: float,
+    seed: int,
+    labels: Labels,
+    n_threads: int,
+    progress: Progress,
+) -> float: ...
+def recurrence_step(
+    rows: Rows, factors: _Doubles, current: _Doubles, earlier: _Doubles, n_threads: int
+) -> None: ...
 
 # kmeans.pxi
 
@@ -388,6 +416,7 @@ def single_linkage(
     min_samples: int,
     alpha: float,
     use_tree: bool,
+    core_rows: Labels | None,
     cores: _Doubles,
     Z: _Doubles,
     n_threads: int,
@@ -432,15 +461,14 @@ def check_linkage(Z: _Doubles) -> int: ...
 def cut_linkage(Z: _Doubles, n_merges: int, height: float, nodes: Indices) -> None: ...
 def select_clusters(
     Z: _Doubles,
-    min_size: int,
-    max_size: int,
-    epsilon: float,
-    leaves: bool,
-    allow_single: bool,
+    given: SelectionRule,
+    weights: _Doubles | None,
+    cores: _Doubles,
     labels: Indices,
     probabilities: _Doubles,
     births: _Doubles,
-) -> None: ...
+    out: CondensedTree | None,
+) -> int: ...
 
 # tree.pxi
 
@@ -491,6 +519,17 @@ def cluster_distances(
     labels: _Ints,
     starts: Indices,
     out: ClusterDistances,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def density_distances(
+    given: Pairs,
+    order: Labels,
+    labels: Labels,
+    starts: Indices,
+    power: float,
+    sparseness: _Doubles,
+    separations: _Doubles,
     n_threads: int,
     progress: Progress,
 ) -> None: ...

@@ -44,7 +44,7 @@ cdef dict METRIC_KINDS = {
 
 
 cdef class PairsCall(Call):
-    """A call on a `coterie.core._metric._metrics.Pairs`. Its values will be compared, by default."""
+    """A call on a `coterie.core._metric.Pairs`. Its values will be compared, by default."""
 
     cdef pairs source
     cdef object compute_block

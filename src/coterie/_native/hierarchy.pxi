@@ -6,6 +6,7 @@ cdef extern from "hierarchy/hierarchy.h" nogil:
         int64_t min_samples
         double alpha
         bint use_tree
+        const int32_t *core_rows
 
     ctypedef struct divergence:
         divergence_kind kind
@@ -22,6 +23,17 @@ cdef extern from "hierarchy/hierarchy.h" nogil:
         int64_t min_cluster_size, max_cluster_size
         double epsilon
         bint leaves, allow_single_cluster
+        const double *weights
+        const double *cores
+
+    ctypedef struct condensed_tree:
+        int64_t count
+        double *clusters
+        int32_t *last_clusters
+        double *densities
+
+    int CLUSTER_FIELDS
+    int64_t most_clusters(int64_t, const selection_rule *)
 
     status c_single_linkage "DISPATCH(single_linkage)"(
         context *, const neighbor_problem *, const reachability *, double *, double *
@@ -45,7 +57,8 @@ cdef extern from "hierarchy/hierarchy.h" nogil:
         const double *, int64_t, int64_t, double, int64_t *
     )
     status c_select_clusters "DISPATCH(select_clusters)"(
-        const double *, int64_t, const selection_rule *, int64_t *, double *, double *
+        const double *, int64_t, const selection_rule *, int64_t *, double *, double *,
+        condensed_tree *
     )
 
 
@@ -85,10 +98,13 @@ cdef edge_list edges_of(int64_t n, first, second, lengths) except *:
 
 
 def single_linkage(
-    given, int64_t min_samples, double alpha, bint use_tree, cores, Z, int n_threads, progress
+    given, int64_t min_samples, double alpha, bint use_tree, core_rows, cores, Z, int n_threads,
+    progress,
 ):
     cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, None)
-    cdef reachability options = reachability(min_samples, alpha, use_tree)
+    cdef reachability options = reachability(
+        min_samples, alpha, use_tree, ints(core_rows, call.source.rows.n_rows)
+    )
     cdef double *c_cores = out_doubles(cores, call.source.rows.n_rows)
     cdef double *c_Z = out_doubles(Z, 4 * (call.source.rows.n_rows - 1))
     with nogil:
@@ -180,16 +196,25 @@ def cut_linkage(Z, int64_t n_merges, double height, nodes):
     Call(1).finish(result)
 
 
-def select_clusters(
-    Z, int64_t min_size, int64_t max_size, double epsilon, bint leaves, bint allow_single, labels,
-    probabilities, births,
-):
+def select_clusters(Z, given, weights, cores, labels, probabilities, births, out):
+    """Returns the number of clusters that it wrote to `out`, a `CondensedTree` or None."""
     cdef int64_t n = len(Z) + 1
     cdef const double *c_Z = doubles(Z, 4 * (n - 1))
-    cdef selection_rule rule = selection_rule(min_size, max_size, epsilon, leaves, allow_single)
+    cdef selection_rule rule = selection_rule(
+        given.min_size, given.max_size, given.epsilon, given.leaves, given.allow_single,
+        doubles(weights, n), doubles(cores, n),
+    )
     cdef int64_t *c_labels = out_longs(labels, n)
     cdef double *c_probabilities = out_doubles(probabilities, n)
     cdef double *c_births = out_doubles(births, n)
+    cdef condensed_tree tree = condensed_tree(0, NULL, NULL, NULL)
+    if out is not None:
+        tree.clusters = out_doubles(out.clusters, most_clusters(n, &rule) * CLUSTER_FIELDS)
+        tree.last_clusters = out_ints(out.last_clusters, n)
+        tree.densities = out_doubles(out.densities, n)
     with nogil:
-        result = c_select_clusters(c_Z, n, &rule, c_labels, c_probabilities, c_births)
+        result = c_select_clusters(
+            c_Z, n, &rule, c_labels, c_probabilities, c_births, &tree if tree.clusters else NULL
+        )
     Call(1).finish(result)
+    return tree.count

@@ -1,4 +1,3 @@
-from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 

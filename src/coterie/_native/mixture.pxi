@@ -1,6 +1,4 @@
 cdef extern from "mixture/mixture.h" nogil:
-    ctypedef bint c_bool "bool"
-
     ctypedef enum covariance_kind:
         FULL, TIED, DIAGONAL, SPHERICAL
 
@@ -64,7 +62,7 @@ cdef dict COVARIANCE_KINDS = {"full": FULL, "tied": TIED, "diag": DIAGONAL, "sph
 
 
 cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
-    """The view of a `coterie._common._types.Mixture`, or of the first of `count` that are stacked."""
+    """The view of a `coterie._common.Mixture`, or of the first of `count` that are stacked."""
     cdef mixture model
     model.kind = COVARIANCE_KINDS[given.covariance_type]
     model.k, model.d = given.means.shape[-2:]

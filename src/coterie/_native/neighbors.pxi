@@ -28,6 +28,9 @@ cdef extern from "neighbors/neighbors.h" nogil:
     status c_knn "DISPATCH(knn)"(
         context *, const neighbor_problem *, int64_t, bint, const knn_output *
     )
+    status c_approximate_knn "DISPATCH(approximate_knn)"(
+        context *, const neighbor_problem *, int64_t, double, uint64_t, const knn_output *, c_bool *
+    )
     status c_count_within "DISPATCH(count_within)"(
         context *, const neighbor_problem *, double, bint, int64_t *
     )
@@ -96,6 +99,22 @@ def knn(given, tree, int64_t k, bint skip_self, columns, distances, int n_thread
     with nogil:
         result = c_knn(&call.ctx, &call.problem, k, skip_self, &out)
     call.finish(result)
+
+
+def approximate_knn(
+    given, int64_t k, double recall, uint64_t seed, columns, distances, int n_threads, progress
+):
+    """False, with nothing written, if the exact search is as quick."""
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, None)
+    cdef int64_t size = call.source.rows.n_rows * k
+    cdef knn_output out = knn_output(
+        k, out_longs(columns, size), out_doubles(distances, size), NULL, NULL
+    )
+    cdef c_bool is_done = False
+    with nogil:
+        result = c_approximate_knn(&call.ctx, &call.problem, k, recall, seed, &out, &is_done)
+    call.finish(result)
+    return is_done
 
 
 def count_within(given, tree, double radius, bint skip_self, counts, int n_threads, progress):

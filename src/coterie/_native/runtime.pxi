@@ -1,6 +1,6 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "runtime/status.h" nogil:
@@ -9,6 +9,8 @@ cdef extern from "runtime/status.h" nogil:
 
 
 cdef extern from "runtime/matrix.h" nogil:
+    ctypedef bint c_bool "bool"
+
     ctypedef enum dtype:
         FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, UINT8
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, uint64_t
+from libc.stdint cimport int8_t
 
 
 cdef extern from "runtime/memory.h" nogil:

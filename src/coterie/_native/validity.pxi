@@ -14,6 +14,9 @@ cdef extern from "validity/validity.h" nogil:
     status c_cluster_distances "DISPATCH(cluster_distances)"(
         context *, const pairs *, dtype, const sorted_clusters *, const row_distances *
     )
+    status c_density_distances "DISPATCH(density_distances)"(
+        context *, const pairs *, const sorted_clusters *, int64_t, double, double *, double *
+    )
     status c_center_errors "DISPATCH(center_errors)"(
         context *, const matrix *, const matrix *, const int32_t *, double *
     )
@@ -33,6 +36,25 @@ def cluster_distances(given, bint as_floats, order, labels, starts, out, int n_t
     call.source.deciding = found.farthest != NULL
     with nogil:
         result = c_cluster_distances(&call.ctx, &call.source, precision, &clusters, &found)
+    call.finish(result)
+
+
+def density_distances(
+    given, order, labels, starts, double power, sparseness, separations, int n_threads, progress
+):
+    cdef PairsCall call = PairsCall(n_threads, progress).on(given)
+    cdef int64_t k = len(sparseness)
+    cdef sorted_clusters clusters
+    clusters.starts = longs(starts, k + 1)
+    clusters.order = ints(order, clusters.starts[k])
+    clusters.labels = ints(labels, clusters.starts[k])
+    cdef double *c_sparseness = out_doubles(sparseness, k)
+    cdef double *c_separations = out_doubles(separations, k)
+    call.source.deciding = True
+    with nogil:
+        result = c_density_distances(
+            &call.ctx, &call.source, &clusters, k, power, c_sparseness, c_separations
+        )
     call.finish(result)
 
 

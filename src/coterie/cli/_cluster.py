@@ -16,7 +16,7 @@ from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator
 from coterie.cli._running import plan, run_jobs
 
-_CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "bic"]
+_CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"]
 # One start is too noisy for scores that are compared across k.
 _STARTS_WHEN_CHOOSING = 10
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
@@ -83,6 +83,9 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
 )
 @parameter("--min-samples", COUNT, "dbscan, hdbscan, grid: the rows that make a place dense.")
 @parameter("--min-cluster-size", COUNT, "hdbscan, isodata.")
+@parameter("--n-neighbors", COUNT, "leiden, spectral: each row's neighbors in the graph.")
+@parameter("--resolution", float, "leiden: higher gives more clusters. [default: 1]")
+@parameter("--recall", float, "leiden, spectral, hdbscan: the share of true neighbors to find.")
 @parameter("--n-intervals", COUNT, "grid: cells along each column.")
 @parameter(
     "--linkage", str, "agglomerative, consensus: ward, average, complete, single and others."

@@ -53,7 +53,7 @@ def build(
     shared: Mapping[str, Any],
 ) -> Any:
     """`flags` must apply to the method, while `shared` parameters are set where they exist."""
-    estimator = methods[method]()
+    estimator = methods[method](**methods[method]._flag_defaults)
     known = estimator.get_params()
     given = {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() - known.keys():
@@ -70,7 +70,9 @@ def build(
         if name == count_name(estimator):
             raise click.UsageError(f"give the number of clusters with -k, not with --set {name}")
         given[name] = parsed(text)
-    if "precomputed" in (given.get("metric"), given.get("kernel")):
+    if any(
+        str(given.get(name)).startswith("precomputed") for name in ("metric", "kernel", "affinity")
+    ):
         raise click.UsageError(
             "a file's columns are features, so nothing is precomputed; use Python for that"
         )

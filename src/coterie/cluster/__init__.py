@@ -16,8 +16,10 @@ from coterie.cluster._hierarchy import cut_tree, diana, linkage
 from coterie.cluster._isodata import ISODATA
 from coterie.cluster._kmeans import KMeans, kmeans_plusplus
 from coterie.cluster._kmedians import KMedians
+from coterie.cluster._leiden import Leiden
 from coterie.cluster._medoids import KMedoids
 from coterie.cluster._minibatch import MiniBatchKMeans
+from coterie.cluster._spectral import SpectralClustering
 
 __all__ = [
     "DBSCAN",
@@ -33,7 +35,9 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "Leiden",
     "MiniBatchKMeans",
+    "SpectralClustering",
     "choose_k",
     "cut_tree",
     "diana",

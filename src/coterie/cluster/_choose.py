@@ -11,11 +11,23 @@ from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, d
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans
 from coterie.core._validity import as_partition
-from coterie.metrics import calinski_harabasz_score, davies_bouldin_score, silhouette_score
+from coterie.metrics import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    dbcv_score,
+    silhouette_score,
+)
 from coterie.mixture import GaussianMixture
 
 # 1 where higher scores are better.
-_SIGNS = {"gap": 1, "silhouette": 1, "calinski_harabasz": 1, "davies_bouldin": -1, "bic": -1}
+_SIGNS = {
+    "gap": 1,
+    "silhouette": 1,
+    "calinski_harabasz": 1,
+    "davies_bouldin": -1,
+    "dbcv": 1,
+    "bic": -1,
+}
 _N_INIT = 10
 
 
@@ -46,12 +58,12 @@ def choose_k(
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
-        Only the silhouette takes sparse rows.
+        Only the silhouette and DBCV take sparse rows.
     k_values : list of int, optional
         The counts to try, each below n_samples; by default 1 to 10.
-    criterion : {"silhouette", "gap", "calinski_harabasz", "davies_bouldin", "bic"}
+    criterion : {"silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"}
         Only the gap and BIC can answer 1; the others score a single cluster as NaN. Ties go to the
-        lower k. Noise takes no part in a score, and counts as 0 in the mean silhouette.
+        lower k. Noise takes no part in a score, and counts as 0 in the silhouette and DBCV.
     clusterer : estimator or callable, optional
         An estimator with `n_clusters` or `n_components`, or a function from k to an estimator. By
         default `KMeans` with 10 starts, and for BIC `GaussianMixture`.
@@ -60,8 +72,8 @@ def choose_k(
     n_jobs, verbose
         As for `KMeans`.
     **options
-        For `gap_statistic`, such as `n_references`, or for `silhouette_score`, such as
-        `sample_size`. The silhouette's metric is by default the clusterer's.
+        For `gap_statistic`, such as `n_references`, or for `silhouette_score` or `dbcv_score`, such
+        as `sample_size` or `d`. Their metric is by default the clusterer's.
 
     Returns
     -------
@@ -76,7 +88,7 @@ def choose_k(
     """
     if criterion not in _SIGNS:
         raise ValueError(f"criterion must be one of {', '.join(_SIGNS)}, not {criterion!r}")
-    if options and criterion not in ("gap", "silhouette"):
+    if options and criterion not in ("gap", "silhouette", "dbcv"):
         raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
     ks = as_k_values(k_values, X.shape[0] if hasattr(X, "shape") else len(X))
     seed, given = draw_seed(random_state), clusterer
@@ -128,13 +140,20 @@ def _fit_and_score(
         X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, kept)
     if not 1 < len(clusters.sizes) < len(clusters.codes):
         return np.nan
-    if criterion == "silhouette":
+    if criterion in ("silhouette", "dbcv"):
         if "metric" not in options and getattr(model, "linkage", None) != "bregman":
             params = getattr(model, "metric_params", None) or {}
             options = {"metric": getattr(model, "metric", "euclidean"), **params, **options}
         if share < 1 and options.get("metric") == "precomputed":
             X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
         # Noise counts as 0, so that dropping rows cannot raise the score.
+        if criterion == "dbcv":
+            is_defined = (clusters.sizes > 1).sum() > 1
+            return (
+                share * dbcv_score(X, clusters.codes, n_jobs=n_jobs, **options)
+                if is_defined
+                else np.nan
+            )
         mean = silhouette_score(X, clusters.codes, random_state=seed, n_jobs=n_jobs, **options)
         return share * mean
     if criterion == "davies_bouldin":

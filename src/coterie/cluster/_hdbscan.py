@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -13,6 +14,8 @@ from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
+    RANDOM_STATE,
+    RECALL,
     Estimator,
     Interval,
     Shapes,
@@ -23,15 +26,29 @@ from coterie._base import (
     check_stored_rows,
     pairs_with_stored,
     require,
+    stored_rows,
     tag_metric,
 )
-from coterie._common import DensityClusters, Indices, MetricLike, MetricParams, Table, progress_bar
-from coterie.core._data import MAX_LENGTH, Rows, as_rows
+from coterie._common import (
+    DensityClusters,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Seed,
+    Table,
+    progress_bar,
+)
+from coterie.cluster._condensed import CondensedTreeMixin
+from coterie.core._data import MAX_LENGTH, Rows, as_rows, as_weights
 from coterie.core._density import NOISE
 from coterie.core._hierarchy import (
+    Reachability,
     density_pairs,
     join_clusters,
+    membership_table,
     number_by_first_row,
+    reach_fitted_rows,
     reachability_tree,
     select_clusters,
     top_nodes,
@@ -43,7 +60,7 @@ from coterie.core._neighbors import ALGORITHMS
 INFINITE, MISSING = -2, -3
 
 
-class HDBSCAN(ClusterMixin, Estimator):
+class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     """Density clusters of varying scale, from a spanning tree built in linear memory.
 
     Parameters
@@ -73,6 +90,11 @@ class HDBSCAN(ClusterMixin, Estimator):
     store_centers : {"centroid", "medoid", "both"}, optional
     verbose : int, default=0
         Show a progress bar.
+    recall : float, default=1.0
+        Below 1, many wide rows are linked along a graph that holds at least this share of each
+        row's nearest rows. That takes far less than quadratic time.
+    random_state : int, RandomState, Generator or None
+        Used only if `recall` is below 1.
 
     Attributes
     ----------
@@ -82,6 +104,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         The density at which a row leaves its cluster, over the highest in that cluster.
     centroids_, medoids_ : arrays of shape (n_clusters, n_features)
         With `store_centers`; weighted by `probabilities_`.
+    outlier_scores_, cluster_persistence_, exemplars_, condensed_tree_
+        Computed each time that they are read.
     n_features_in_ : int
 
     Examples
@@ -109,6 +133,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         "store_centers": [StrOptions({"centroid", "medoid", "both"}), None],
         "copy": ["boolean"],
         "verbose": ["verbose"],
+        "recall": RECALL,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -129,6 +155,8 @@ class HDBSCAN(ClusterMixin, Estimator):
         copy: bool = True,
         *,
         verbose: int = 0,
+        recall: float = 1.0,
+        random_state: Seed = None,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -145,10 +173,15 @@ class HDBSCAN(ClusterMixin, Estimator):
         self.store_centers = store_centers
         self.copy = copy
         self.verbose = verbose
+        self.recall = recall
+        self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Table, y: object = None) -> Self:
-        """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored."""
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored.
+
+        A whole weight acts as that many copies. A row of weight 0 is labelled as a new one.
+        """
         if self.store_centers and self.metric == "precomputed":
             raise ValueError(
                 "Cannot store centers when using a precomputed distance matrix. Set "
@@ -158,37 +191,51 @@ class HDBSCAN(ClusterMixin, Estimator):
         rows, self.labels_ = self._finite_rows(X, reset=True)
         if rows is None:
             raise ValueError("Every row of X holds NaN or infinity; impute them")
-        pairs = density_pairs(rows, self.metric, self.metric_params, n_threads)
+        finite = np.flatnonzero(self.labels_ == NOISE)
+        self._sample_weight = as_weights(sample_weight, len(self.labels_))
+        if self._sample_weight is not None:
+            self._sample_weight = self._sample_weight.copy()
         self._n_neighbors = self.min_samples or self.min_cluster_size
-        with progress_bar(self.verbose, type(self).__name__) as progress:
-            max_distance = (self.metric_params or {}).get("max_distance", 0)
-            tree = reachability_tree(
-                pairs,
-                self._n_neighbors,
-                self.alpha,
-                self.algorithm,
-                max_distance,
-                n_threads,
-                progress,
-            )
-        self._fit = select_clusters(
-            *tree,
-            self.min_cluster_size,
-            self.cluster_selection_method,
-            self.cluster_selection_epsilon,
-            self.max_cluster_size,
-            self.allow_single_cluster,
+        self._rule = tuple(self._rule_of_parameters())
+        fitted = self._fitted_rows()
+        weightless = (
+            rows.subset(np.flatnonzero(~np.isin(finite, fitted)))
+            if len(fitted) < len(finite)
+            else None
         )
+        if weightless is not None:
+            rows = self._without_weightless(rows, np.searchsorted(finite, fitted))
+        pairs = density_pairs(rows, self.metric, self.metric_params, n_threads)
+        max_distance = (self.metric_params or {}).get("max_distance", 0)
+        search = Reachability(
+            self._n_neighbors,
+            self.alpha,
+            self.algorithm,
+            max_distance,
+            self.recall,
+            self.random_state,
+        )
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            Z, cores = reachability_tree(pairs, self._weights(), search, n_threads, progress)
+        self._fit = select_clusters(Z, cores, self._weights(), self._rule_of_parameters())
         self._metric = pairs.metric
         self._training_rows = None if self.metric == "precomputed" else rows.stored()
-        finite = self.labels_ == NOISE
         self.probabilities_ = np.where(self.labels_ == MISSING, np.nan, 0)
-        self.labels_[finite], self.probabilities_[finite] = (
-            self._fit.labels,
-            self._fit.probabilities,
-        )
+        self.labels_[fitted], self.probabilities_[fitted] = self._fit[:2]
+        if weightless is not None:
+            self.labels_[np.setdiff1d(finite, fitted)] = self._join(weightless)
         self._store_centers(rows, pairs)
         return self
+
+    def _without_weightless(self, rows: Rows, kept: Indices) -> Rows:
+        if len(kept) < 2:
+            raise ValueError(
+                "HDBSCAN requires more than one sample of positive weight; check sample_weight"
+            )
+        if self.metric != "precomputed":
+            return rows.subset(kept)
+        density_pairs(rows, self.metric, self.metric_params, self._n_threads())  # Checks the table.
+        return as_rows(rows.matrix()[kept][:, kept], "X", self._n_threads(), allow_inf=True)
 
     def predict(self, X: Table) -> Indices:
         """Labels for new rows, with the fitted clusters left as they are.
@@ -197,23 +244,70 @@ class HDBSCAN(ClusterMixin, Estimator):
         reachability. It is noise if that is farther than where that row's cluster appears.
         """
         rows, labels = self._finite_rows(X, reset=False)
-        if rows is None:
-            return labels
-        n_threads = self._n_threads()
-        pairs = pairs_with_stored(self._metric, rows, self._training_rows, None, n_threads)
-        labels[labels == NOISE] = join_clusters(
-            pairs, self._fit, self._n_neighbors, self.alpha, n_threads
-        )
+        if rows is not None:
+            labels[labels == NOISE] = self._join(rows)
         return labels
+
+    def membership_vectors(self, X: Table | None = None) -> Doubles:
+        """Soft membership in every cluster, for new rows or, with None, for the fitted ones.
+
+        A row's memberships add up to at most 1, and to less the more of an outlier it is. So
+        `argmax(axis=1)` gives noise a cluster too. A row with NaN or infinity, and a fitted row of
+        weight 0, gets zeros.
+        """
+        tree, n_threads = self._tree_of_labels(), self._n_threads()
+        if X is None:
+            rows = stored_rows(self._metric, self._rows_for("pass it as X"), n_threads)
+            places, n, joined = self._fitted_rows(), len(self.labels_), None
+        else:
+            finite, labels = self._finite_rows(X, reset=False)
+            if finite is None:
+                return np.zeros((len(labels), len(tree.chosen)))
+            rows, places, n = finite, np.flatnonzero(labels == NOISE), len(labels)
+            joined = reach_fitted_rows(
+                self._pairs_for(rows),
+                self._fit.core_distances,
+                self._weights(),
+                self._n_neighbors,
+                self.alpha,
+                n_threads,
+            )
+        metric, stored, columns = self._metric, self._training_rows, self._fitted_rows()
+
+        def pairs_with(exemplars: Indices) -> Pairs:
+            some = None if stored is None else stored[exemplars]
+            return pairs_with_stored(metric, rows, some, columns[exemplars], n_threads)
+
+        table = membership_table(tree, pairs_with, joined, n_threads)
+        if len(places) == n:
+            return table
+        spread = np.zeros((n, table.shape[1]))
+        spread[places] = table
+        return spread
+
+    def _pairs_for(self, rows: Rows) -> Pairs:
+        is_whole = len(self._fit.labels) == len(self.labels_) or self._training_rows is not None
+        places = None if is_whole else self._fitted_rows()
+        return pairs_with_stored(self._metric, rows, self._training_rows, places, self._n_threads())
+
+    def _join(self, rows: Rows) -> Indices:
+        return join_clusters(
+            self._pairs_for(rows),
+            self._fit,
+            self._weights(),
+            self._n_neighbors,
+            self.alpha,
+            self._n_threads(),
+        )
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Indices:
         """DBSCAN's clusters of core rows, without border rows, for an eps just below the cut."""
         check_is_fitted(self)
         Z = self._fit.linkage_matrix
         groups = number_by_first_row(top_nodes(Z, len(Z), cut_distance))
-        is_large = np.bincount(groups) >= min_cluster_size
-        labels = self.labels_.copy()
-        labels[labels >= NOISE] = np.where(is_large, np.cumsum(is_large) - 1, NOISE)[groups]
+        is_large = np.bincount(groups, self._weights()) >= min_cluster_size
+        labels = np.minimum(self.labels_, NOISE)
+        labels[self._fitted_rows()] = np.where(is_large, np.cumsum(is_large) - 1, NOISE)[groups]
         return labels
 
     def __sklearn_tags__(self) -> Tags:
@@ -254,7 +348,8 @@ class HDBSCAN(ClusterMixin, Estimator):
             self.__dict__.pop(stale, None)
         if not self.store_centers:
             return
-        labels, strengths = self._fit.labels, self._fit.probabilities
+        labels, weights = self._fit.labels, self._weights()
+        strengths = self._fit.probabilities * (1 if weights is None else weights)
         clusters = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels + 1)))[
             1:-1
         ]
@@ -273,9 +368,19 @@ class HDBSCAN(ClusterMixin, Estimator):
         labels = state.indices("labels_", "*", -3, MAX_LENGTH)
         fit = state.inside("_fit", DensityClusters)
         n = len(fit.indices("labels", "n", -1, MAX_LENGTH))
-        require(n == np.count_nonzero(labels >= -1), "labels_ does not match the fitted rows")
+        if state.has("_sample_weight"):
+            weights = state.array("_sample_weight", "doubles", "*")
+            require(len(weights) == len(labels) and weights.min() >= 0, "_sample_weight is unsound")
+        require(n == len(self._fitted_rows()) > 1, "labels_ does not match the fitted rows")
         for name in ("probabilities", "births", "core_distances"):
             fit.array(name, "doubles", "n", finite=False)
         check_linkage_matrix(fit, "linkage_matrix", n)
-        require(state.count("_n_neighbors", least=1) <= n, "_n_neighbors is more than the rows")
-        check_stored_rows(state, "_training_rows", "n", check_metric(state))
+        n_neighbors = state.count("_n_neighbors", least=1)
+        require(
+            n_neighbors <= n or state.has("_sample_weight"), "_n_neighbors is more than the rows"
+        )
+        self._check_rule()
+        if (metric := check_metric(state)).kind == "precomputed":
+            require(len(labels) == state.lengths["d"], "the distances are not square")
+        else:
+            check_stored_rows(state, "_training_rows", "n", metric)

@@ -20,6 +20,8 @@ from coterie.core._biclusters import cheng_church as cheng_church
 from coterie.core._consensus import consensus as consensus
 from coterie.core._density import grid_clusters as grid_clusters
 from coterie.core._distances import nearest_row as nearest_row
+from coterie.core._graph import leiden as leiden
+from coterie.core._graph import spectral_embedding as spectral_embedding
 from coterie.core._hierarchy import diana as diana
 from coterie.core._hierarchy import hdbscan as hdbscan
 from coterie.core._hierarchy import hdbscan_predict as hdbscan_predict
@@ -41,6 +43,7 @@ from coterie.core._prototypes import kmedians as kmedians
 from coterie.core._tree import c45 as c45
 from coterie.core._tree import mars as mars
 from coterie.core._validity import cluster_distances as cluster_distances
+from coterie.core._validity import density_distances as density_distances
 
 __all__ = [
     "best_split",

@@ -1,4 +1,4 @@
-"""Exact k-nearest and radius queries."""
+"""k-nearest and radius queries. They are exact, unless a `recall` below 1 is asked for."""
 
 import math
 from numbers import Real
@@ -15,7 +15,9 @@ from coterie._common import (
     MetricParams,
     Progress,
     RadiusNeighbors,
+    Seed,
     Table,
+    native_seed,
     part_of,
 )
 from coterie._native import extension
@@ -196,6 +198,55 @@ def find_nearest(
             f"{(indices[query] >= 0).sum()} neighbors {remedy}, or ask for fewer"
         )
     return indices, distances
+
+
+def check_recall(recall: float) -> None:
+    if not isinstance(recall, Real) or not 0 < recall <= 1:
+        raise ValueError(f"recall must be above 0 and at most 1, such as 0.95, not {recall!r}")
+
+
+def nearly_nearest(
+    pairs: Pairs,
+    k: int,
+    recall: float,
+    random_state: Seed,
+    n_threads: int,
+    progress: Progress = None,
+    algorithm: str = "auto",
+) -> tuple[Indices, Doubles] | None:
+    """k other rows for each row of one set, among which is the share `recall` of its k nearest.
+
+    None where the exact search is as quick, or there is no other.
+    """
+    check_recall(recall)
+    n = pairs.shape[0]
+    if recall == 1 or not (pairs.same and pairs.has_geometry and 0 < k < n):
+        return None
+    if suits_tree(pairs, algorithm, n, searching=True):
+        return None
+    require_memory(32 * n * int(k), f"A graph of {n:,} x {k:,} neighbors", "ask for fewer")
+    indices, distances = np.empty((n, k), np.int64), np.empty((n, k))
+    seed = native_seed(random_state)
+    is_done = extension.approximate_knn(
+        pairs, k, recall, seed, indices, distances, n_threads, progress
+    )
+    return (indices, distances) if is_done else None
+
+
+def nearest_others(
+    pairs: Pairs,
+    k: int,
+    recall: float,
+    random_state: Seed,
+    n_threads: int,
+    progress: Progress = None,
+) -> tuple[Indices, Doubles]:
+    """`nearly_nearest`, or else the exact search."""
+    found = nearly_nearest(pairs, k, recall, random_state, n_threads, progress)
+    if found is not None:
+        return found
+    tree = tree_for(pairs, "auto", n_threads)
+    return find_nearest(pairs, tree, k, n_threads, progress, skip_self=True)
 
 
 def find_within(

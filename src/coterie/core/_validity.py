@@ -1,5 +1,6 @@
 """The distances behind the indices that judge a clustering."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,14 @@ from coterie._common import (
     Table,
 )
 from coterie._native import extension
-from coterie.core._data import Rows, center_rows, encode_values, require_memory, thread_count
+from coterie.core._data import (
+    Rows,
+    center_rows,
+    encode_values,
+    require_memory,
+    starts_of,
+    thread_count,
+)
 from coterie.core._kmeans import cluster_means
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
@@ -116,6 +124,61 @@ def cluster_distances(
     if not np.isfinite(found.within + (found.between if len(starts) > 2 else 0)).all():
         raise ValueError("Some distances are infinite or NaN; drop those rows or change the metric")
     return found
+
+
+def density_distances(
+    X: Table,
+    labels: ArrayLike,
+    *,
+    dimension: float | None = None,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Indices, Doubles, Doubles]:
+    """Each cluster's size, and DBCV's sparseness and separation, in linear memory.
+
+    Rows with a negative label, and clusters of one row, are left out. `dimension` is by default the
+    number of features.
+
+    Examples
+    --------
+    >>> density_distances([[0], [2], [9], [10], [50]], [0, 0, 1, 1, -1])
+    (array([2, 2]), array([2., 1.]), array([9., 9.]))
+    """
+    n_threads = thread_count(n_jobs)
+    rows = metric_rows(X, "X", metric, metric_params, n_threads)
+    if dimension is None and metric == "precomputed":
+        raise ValueError("DBCV needs the dimension of the data; with precomputed distances, give d")
+    power = rows.shape[1] if dimension is None else dimension
+    if not isinstance(power, Real) or not 1e-3 <= power <= 1e9:
+        raise ValueError(f"d must be the dimension of the data, a positive number, not {power!r}")
+    clusters = as_partition(labels, rows.shape[0])
+    counts = clusters.sizes > 1
+    if clusters.names.dtype.kind in "if":
+        counts &= clusters.names >= 0
+    if counts.sum() < 2:
+        raise ValueError(
+            f"Number of clusters is {counts.sum()}, not counting noise and lone rows. DBCV "
+            "compares each cluster with its nearest other, so it needs at least 2"
+        )
+    order = np.argsort(clusters.codes, kind="stable").astype(np.int32)
+    order, sizes = order[counts[clusters.codes[order]]], clusters.sizes[counts]
+    sparseness, separations = np.empty((2, len(sizes)))
+    extension.density_distances(
+        _all_pairs(rows, metric, metric_params, n_threads),
+        order,
+        np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+        starts_of(sizes),
+        power,
+        sparseness,
+        separations,
+        n_threads,
+        progress,
+    )
+    if not np.isfinite(sparseness + separations).all():
+        raise ValueError("Some distances are infinite or NaN; drop those rows or change the metric")
+    return sizes, sparseness, separations
 
 
 def _all_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:

@@ -8,6 +8,7 @@ from coterie.metrics._summary import cluster_summary
 from coterie.metrics._validity import (
     calinski_harabasz_score,
     davies_bouldin_score,
+    dbcv_score,
     dunn_score,
     silhouette_samples,
     silhouette_score,
@@ -18,6 +19,7 @@ __all__ = [
     "calinski_harabasz_score",
     "cluster_summary",
     "davies_bouldin_score",
+    "dbcv_score",
     "dunn_score",
     "hopkins",
     "pairwise_distances",

@@ -1,4 +1,4 @@
-"""Scores of a clustering that need no true labels. Each treats -1 as a label like any other."""
+"""Scores of a clustering that need no true labels. But for DBCV, -1 is a label like any other."""
 
 from typing import Any
 
@@ -151,6 +151,42 @@ def dunn_score(
     assert found.farthest is not None
     separation, diameter = float(found.closest.min()), float(found.farthest.max())
     return 0.0 if separation <= 0 else separation / diameter if diameter else np.inf
+
+
+def dbcv_score(
+    X: Table,
+    labels: ArrayLike,
+    *,
+    metric: MetricLike = "euclidean",
+    d: float | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    **kwds: Any,
+) -> float:
+    """Density-based validity, from -1 to 1: are the clusters denser inside than between them?
+
+    It suits clusters of any shape. Rows with a negative label are noise, and count as 0, as does a
+    cluster of one row. `d` is the dimension of the data: by default the number of features, and
+    required with "precomputed". The other parameters are those of `silhouette_samples`.
+
+    Examples
+    --------
+    >>> round(dbcv_score([[0], [2], [9], [10], [50]], [0, 0, 1, 1, -1]), 3)
+    0.667
+    """
+    with progress_bar(verbose, "dbcv_score") as progress:
+        sizes, sparseness, separations = core.density_distances(
+            X,
+            labels,
+            dimension=d,
+            metric=metric,
+            metric_params=kwds,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+    larger = np.maximum(sparseness, separations)
+    scores = np.divide(separations - sparseness, larger, np.zeros(len(sizes)), where=larger > 0)
+    return float((sizes * scores).sum() / np.size(labels))
 
 
 def _about_centers(

@@ -42,7 +42,7 @@ from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_w
 
 
 class NeighborsEstimator(Estimator):
-    """What the three estimators share: fitting the index, and k-nearest queries."""
+    """What the estimators of this package share: fitting the index, and k-nearest queries."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [COUNT, None],
@@ -80,10 +80,8 @@ class NeighborsEstimator(Estimator):
         self, X: Table | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """`kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
-        _check_mode(mode)
-        indices, distances = self._nearest(X, n_neighbors)
-        indptr = np.arange(0, indices.size + 1, indices.shape[1])
-        return self._graph(indptr, indices.ravel(), distances.ravel(), mode)
+        check_mode(mode)
+        return self._graph_of_lists(*self._nearest(X, n_neighbors), mode)
 
     def __sklearn_tags__(self) -> Tags:
         return tag_metric(super().__sklearn_tags__(), self.metric)
@@ -126,16 +124,22 @@ class NeighborsEstimator(Estimator):
         return pair_up(metric, metric.prepare(rows, "X", self._n_threads()), self._stored)
 
     def _nearest(self, X: Table | None, n_neighbors: int | None = None) -> tuple[Indices, Doubles]:
-        pairs = self._pairs_for(X)
         k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return self._nearest_among(self._pairs_for(X), k, skip_self=X is None)
+
+    def _nearest_among(self, pairs: Pairs, k: int, *, skip_self: bool) -> tuple[Indices, Doubles]:
         if not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
         if k <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
         with progress_bar(self.verbose, "kneighbors") as progress:
             return find_nearest(
-                pairs, self._tree, k, self._n_threads(), progress, skip_self=X is None
+                pairs, self._tree, k, self._n_threads(), progress, skip_self=skip_self
             )
+
+    def _graph_of_lists(self, indices: Indices, distances: Doubles, mode: str) -> Any:
+        indptr = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(indptr, indices.ravel(), distances.ravel(), mode)
 
     def _graph(self, indptr: Indices, indices: Any, distances: Doubles, mode: str) -> Any:
         if mode == "connectivity":
@@ -156,7 +160,7 @@ class NeighborsEstimator(Estimator):
         state.table("_fit_X", "nd", finite=False)
 
 
-def _check_mode(mode: str) -> None:
+def check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
         raise ValueError(
             'Unsupported mode, must be one of "connectivity", or "distance" '
@@ -247,7 +251,7 @@ class NearestNeighbors(NeighborsEstimator):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(X, radius, bytes_each=20)
+        found = self._within(self._pairs_for(X), radius, 20, skip_self=X is None)
         indices = _split(found.indices.astype(np.intp), found.indptr)
         return (_split(found.distances, found.indptr), indices) if return_distance else indices
 
@@ -259,11 +263,13 @@ class NearestNeighbors(NeighborsEstimator):
         sort_results: bool = False,
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
-        _check_mode(mode)
-        return self._graph(*self._within(X, radius, bytes_each=12), mode)
+        check_mode(mode)
+        return self._graph(*self._within(self._pairs_for(X), radius, 12, skip_self=X is None), mode)
 
-    def _within(self, X: Table | None, radius: float | None, bytes_each: int) -> RadiusNeighbors:
-        pairs, reach = self._pairs_for(X), self.radius if radius is None else radius
+    def _within(
+        self, pairs: Pairs, radius: float | None, bytes_each: int, *, skip_self: bool
+    ) -> RadiusNeighbors:
+        reach = self.radius if radius is None else radius
         radii = None if np.ndim(reach) == 0 else _as_radii(reach, pairs.shape[0])
         with progress_bar(self.verbose, "radius_neighbors") as progress:
             found = find_within(
@@ -272,7 +278,7 @@ class NearestNeighbors(NeighborsEstimator):
                 reach if radii is None else float(radii.max()),
                 self._n_threads(),
                 progress,
-                skip_self=X is None,
+                skip_self=skip_self,
                 bytes_each=bytes_each,
             )
         if radii is None:

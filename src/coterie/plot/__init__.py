@@ -9,6 +9,7 @@ except ImportError as error:
 
 from coterie.plot._boundary import decision_boundary
 from coterie.plot._clusters import clusters
+from coterie.plot._condensed import condensed_tree
 from coterie.plot._curves import k_distances, scores, silhouettes
 from coterie.plot._heat_maps import biclusters, consensus
 from coterie.plot._trees import dendrogram, tree
@@ -16,6 +17,7 @@ from coterie.plot._trees import dendrogram, tree
 __all__ = [
     "biclusters",
     "clusters",
+    "condensed_tree",
     "consensus",
     "decision_boundary",
     "dendrogram",

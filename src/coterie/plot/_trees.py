@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
+from sklearn.utils.validation import check_is_fitted
 
 from coterie.core._data import as_count
 from coterie.plot._style import axes_or_new, plain_text
@@ -20,7 +21,7 @@ _LARGEST_FIGURE = 40
 def dendrogram(
     model: Any, n_clusters: int | None = None, *, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """SciPy's dendrogram of a linkage matrix, or of a fitted model's `linkage_matrix_`.
+    """SciPy's dendrogram of a linkage matrix, a fitted model's `linkage_matrix_`, or an HDBSCAN.
 
     The branches of `n_clusters` clusters are colored, by default as many as the model has. Only the
     last 40 nodes are drawn, with their sizes in brackets, unless `options`, which go to
@@ -34,10 +35,17 @@ def dendrogram(
     >>> [text.get_text() for text in ax.get_xticklabels()]
     ['1', '0', '2']
     """
+    if hasattr(model, "dbscan_clustering"):
+        check_is_fitted(model)
+        # Its clusters are no one cut of the tree, so none is colored unless asked for.
+        model = model._fit.linkage_matrix.copy()
+        finite = np.isfinite(model[:, 2])
+        model[~finite, 2] = 2 * model[finite, 2].max(initial=0.5)
+        n_clusters = len(model) + 1 if n_clusters is None else n_clusters
     if hasattr(model, "fit") and not hasattr(model, "linkage_matrix_"):
         raise TypeError(
             f"This {type(model).__name__} has no linkage_matrix_; pass a fitted "
-            "AgglomerativeClustering or DivisiveClustering, or the result of linkage"
+            "AgglomerativeClustering, DivisiveClustering or HDBSCAN, or the result of linkage"
         )
     Z = np.asarray(getattr(model, "linkage_matrix_", model), np.float64)
     hierarchy.is_valid_linkage(Z, throw=True, name="Z")

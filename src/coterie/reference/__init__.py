@@ -19,6 +19,8 @@ from coterie.reference._biclusters import cheng_church as cheng_church
 from coterie.reference._consensus import consensus as consensus
 from coterie.reference._density import grid_clusters as grid_clusters
 from coterie.reference._distances import nearest_row as nearest_row
+from coterie.reference._graph import leiden as leiden
+from coterie.reference._graph import spectral_embedding as spectral_embedding
 from coterie.reference._hdbscan import hdbscan as hdbscan
 from coterie.reference._hdbscan import hdbscan_predict as hdbscan_predict
 from coterie.reference._hierarchy import diana as diana
@@ -40,6 +42,7 @@ from coterie.reference._prototypes import kmedians as kmedians
 from coterie.reference._prototypes import refined_kmeans as refined_kmeans
 from coterie.reference._tree import c45 as c45
 from coterie.reference._validity import cluster_distances as cluster_distances
+from coterie.reference._validity import density_distances as density_distances
 
 __all__ = [
     "best_split",

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coterie._common import (
     DensityClusters,
@@ -11,6 +12,7 @@ from coterie._common import (
     MetricLike,
     MetricParams,
     Progress,
+    Seed,
     Table,
 )
 from coterie.reference._distances import exact_table
@@ -108,6 +110,21 @@ def _last_density(cluster: _Cluster, row: int) -> float:
     return _last_density(holders[0], row) if holders else cluster.leaves_at[row]
 
 
+def outlier_scores(Z: Doubles, min_size: int) -> Doubles:
+    """GLOSH: 1 less a row's last density over the highest that its last cluster holds."""
+    scores = np.zeros(len(Z) + 1)
+
+    def visit(cluster: _Cluster) -> float:
+        peak = max([*cluster.leaves_at.values(), *map(visit, cluster.children)])
+        for row, density in cluster.leaves_at.items():
+            if not any(row in child.leaves_at for child in cluster.children):
+                scores[row] = 0 if density == peak else 1 - density / peak
+        return peak
+
+    visit(_condense(Z, 2 * len(Z), _Cluster(0.0), min_size))
+    return scores
+
+
 def hdbscan(
     X: Table,
     min_cluster_size: int = 5,
@@ -121,14 +138,24 @@ def hdbscan(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     algorithm: str = "auto",
+    sample_weight: ArrayLike | None = None,
+    recall: float = 1.0,
+    random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> DensityClusters:
-    """Density clusters of varying scale, numbered depth first."""
+    """Density clusters of varying scale, numbered depth first. Weights are whole numbers.
+
+    Weighted rows are copied, and the linkage matrix is that of the copies. `recall` is ignored.
+    """
     D = exact_table(X, None, metric, metric_params)
+    copies = np.arange(len(D)).repeat(
+        1 if sample_weight is None else np.asarray(sample_weight, int)
+    )
+    D, firsts = D[np.ix_(copies, copies)], np.unique(copies, return_index=True)[1]
     cores = np.sort(D, axis=1)[:, (min_samples or min_cluster_size) - 1]
     Z = linkage(np.maximum(D / alpha, np.maximum(cores, cores[:, None])), metric="precomputed")
-    return flat_clusters(
+    found = flat_clusters(
         Z,
         cores,
         min_cluster_size,
@@ -137,6 +164,7 @@ def hdbscan(
         max_cluster_size,
         allow_single_cluster,
     )
+    return DensityClusters._make([*(part[firsts] for part in found[:4]), Z])
 
 
 def hdbscan_predict(

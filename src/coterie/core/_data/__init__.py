@@ -41,6 +41,7 @@ from coterie.core._data._rows import (
     starts_of,
 )
 from coterie.core._data._scratch import scratch_array
+from coterie.core._data._symmetry import is_symmetric
 from coterie.core._data._waiting import interruptibly
 
 __all__ = [
@@ -75,6 +76,7 @@ __all__ = [
     "instruction_sets",
     "interruptibly",
     "is_compact",
+    "is_symmetric",
     "kind_of_type",
     "read_column",
     "read_columns",

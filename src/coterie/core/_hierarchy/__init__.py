@@ -1,13 +1,24 @@
 """Hierarchies: linkage, its cuts, and HDBSCAN."""
 
-from coterie.core._hierarchy._dendrogram import as_linkage, number_by_first_row, top_nodes
-from coterie.core._hierarchy._hdbscan import (
-    density_pairs,
-    hdbscan,
-    reachability_tree,
+from coterie.core._hierarchy._condensed import (
+    CondensedTree,
+    SelectionRule,
+    condense,
+    condensed_edges,
+    exemplar_rows,
+    outlier_scores,
+    persistence,
     select_clusters,
+    selection_rule,
 )
-from coterie.core._hierarchy._hdbscan_predict import hdbscan_predict, join_clusters, weighted_medoid
+from coterie.core._hierarchy._dendrogram import as_linkage, number_by_first_row, top_nodes
+from coterie.core._hierarchy._hdbscan import density_pairs, hdbscan
+from coterie.core._hierarchy._hdbscan_predict import (
+    hdbscan_predict,
+    join_clusters,
+    reach_fitted_rows,
+    weighted_medoid,
+)
 from coterie.core._hierarchy._linkage import (
     METHODS,
     ON_MEANS,
@@ -20,25 +31,38 @@ from coterie.core._hierarchy._linkage import (
     pairs_within,
     split_rows,
 )
+from coterie.core._hierarchy._membership import membership_table
+from coterie.core._hierarchy._reachability import Reachability, reachability_tree
 
 __all__ = [
     "METHODS",
     "ON_MEANS",
+    "CondensedTree",
     "Hierarchy",
+    "Reachability",
+    "SelectionRule",
     "as_linkage",
     "build_hierarchy",
+    "condense",
+    "condensed_edges",
     "density_pairs",
     "diana",
+    "exemplar_rows",
     "hdbscan",
     "hdbscan_predict",
     "is_condensed",
     "join_clusters",
     "linkage",
     "measured_by",
+    "membership_table",
     "number_by_first_row",
+    "outlier_scores",
     "pairs_within",
+    "persistence",
+    "reach_fitted_rows",
     "reachability_tree",
     "select_clusters",
+    "selection_rule",
     "split_rows",
     "top_nodes",
     "weighted_medoid",

@@ -6,7 +6,7 @@ from coterie._common import DensityClusters, Doubles, Indices, MetricLike, Metri
 from coterie._native import extension
 from coterie.core._data import thread_count
 from coterie.core._density import NOISE
-from coterie.core._hierarchy._hdbscan import check_alpha
+from coterie.core._hierarchy._reachability import check_alpha, weighted_cores
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, query_pairs, tree_for
 
@@ -45,19 +45,44 @@ def hdbscan_predict(
     if any(part.shape != pairs.shape[1:] for part in fit[:4]):
         raise ValueError("clusters has another number of rows than X; pass the rows of its fit")
     check_alpha(alpha)
-    return join_clusters(pairs, fit, min_samples, alpha, n_threads)
+    return join_clusters(pairs, fit, None, min_samples, alpha, n_threads)
+
+
+def reach_fitted_rows(
+    pairs: Pairs,
+    cores: Doubles,
+    weights: Doubles | None,
+    min_samples: int,
+    alpha: float,
+    n_threads: int,
+) -> tuple[Indices, Doubles]:
+    """The fitted row that each new row joins, and their mutual reachability."""
+    tree, n = tree_for(pairs, "auto", n_threads), pairs.shape[0]
+    k = min_samples if weights is None else min(min_samples, len(weights))
+    neighbors, distances = find_nearest(pairs, tree, k, n_threads, allow_fewer=True)
+    own_core = distances[:, -1:]
+    if weights is not None:
+        own_core = weighted_cores(pairs, weights, None, min_samples, np.arange(n), n_threads)[1][
+            :, None
+        ]
+        distances = np.where(distances <= own_core, distances, np.inf)
+    reach = np.maximum(np.maximum(distances / alpha, own_core), cores[neighbors])
+    least = reach.min(axis=1)
+    ranks = (reach <= least[:, None] * _SAME_DISTANCE).argmax(axis=1)
+    return neighbors[np.arange(n), ranks], least
 
 
 def join_clusters(
-    pairs: Pairs, fit: DensityClusters, min_samples: int, alpha: float, n_threads: int
+    pairs: Pairs,
+    fit: DensityClusters,
+    weights: Doubles | None,
+    min_samples: int,
+    alpha: float,
+    n_threads: int,
 ) -> Indices:
-    tree = tree_for(pairs, "auto", n_threads)
-    neighbors, distances = find_nearest(pairs, tree, min_samples, n_threads, allow_fewer=True)
-    own_core = distances[:, -1:]
-    reach = np.maximum(np.maximum(distances / alpha, own_core), fit.core_distances[neighbors])
-    least = reach.min(axis=1)
-    ranks = (reach <= least[:, None] * _SAME_DISTANCE).argmax(axis=1)
-    joined = neighbors[np.arange(len(ranks)), ranks]
+    joined, least = reach_fitted_rows(
+        pairs, fit.core_distances, weights, min_samples, alpha, n_threads
+    )
     inside = (least <= fit.births[joined] * _SAME_DISTANCE) & (joined >= 0)
     return np.where(inside, fit.labels[joined], NOISE)
 

@@ -5,9 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie._common import DivergenceLike, Doubles, MetricLike, MetricParams, Progress, Table
+from coterie._common import (
+    DivergenceLike,
+    Doubles,
+    Indices,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Table,
+)
 from coterie._native import extension
-from coterie.core._data import Rows, check_range, refuse_sparse, require_memory, thread_count
+from coterie.core._data import (
+    Rows,
+    check_range,
+    is_symmetric,
+    refuse_sparse,
+    require_memory,
+    thread_count,
+)
 from coterie.core._hierarchy._connectivity import graph_linkage
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
@@ -17,7 +32,6 @@ METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "med
 ON_MEANS = ("ward", "centroid", "median")
 # The alternatives to a tree have no filter here, so it wins up to more features than for k-NN.
 _TREE_GROWTH = 0.9
-_SYMMETRY_BLOCK = 256
 
 
 class Hierarchy(NamedTuple):
@@ -117,18 +131,6 @@ def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
     return condensed, n
 
 
-def is_symmetric(table: Rows) -> bool:
-    """Whether a square table is, up to rounding."""
-    D, rtol = table.matrix(), 1e-7 if table.dtype == np.float64 else 1e-5
-    if table.is_sparse:
-        return bool((abs(D - D.T) > rtol * abs(D).max()).nnz == 0)
-    atol = 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
-    bands = (slice(first, first + _SYMMETRY_BLOCK) for first in range(0, len(D), _SYMMETRY_BLOCK))
-    return all(
-        np.allclose(D[band, band.start :], D[band.start :, band].T, rtol, atol) for band in bands
-    )
-
-
 def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
     """The metric that decides how the rows are read."""
     return "euclidean" if method == "bregman" or isinstance(metric, tuple | list) else metric
@@ -207,15 +209,25 @@ def spanning_tree(
     algorithm: str,
     n_threads: int,
     progress: Progress = None,
+    given: tuple[Indices, Doubles] | None = None,
 ) -> tuple[Doubles, Doubles]:
-    """Single linkage under mutual reachability, and each row's core distance."""
+    """Single linkage under mutual reachability, and each row's core distance.
+
+    In place of `min_samples`, `given` may have the row that sets each core distance, and those.
+    """
     n = pairs.shape[0]
     # The tree compares chords, and an arc is no multiple of its chord.
     use_tree = suits_tree(pairs, algorithm, growth=_TREE_GROWTH) and (
         alpha == 1 or pairs.metric.kind != "arc"
     )
-    Z, cores = np.empty((n - 1, 4)), np.empty(n)
-    extension.single_linkage(pairs, min_samples, alpha, use_tree, cores, Z, n_threads, progress)
+    Z, core_rows, cores = np.empty((n - 1, 4)), None, np.empty(n)
+    if given is not None:
+        core_rows, cores = given[0].astype(np.int32), given[1].copy()
+        # The tree measures them again, and it keeps blank rows far away.
+        use_tree = use_tree and not pairs.rows.has_blank_row
+    extension.single_linkage(
+        pairs, min_samples, alpha, use_tree, core_rows, cores, Z, n_threads, progress
+    )
     return Z, cores
 
 

@@ -1,0 +1,29 @@
+import pytest
+
+import coterie
+
+
+@pytest.mark.parametrize("recall", [0.9, 0.99])
+def test_approximate_graph(benchmark, embeddings, recall):
+    benchmark(coterie.kneighbors_graph, embeddings(80_000)[0], 14, recall=recall, random_state=0)
+
+
+def test_leiden(benchmark, embeddings):
+    graph = coterie.kneighbors_graph(embeddings(80_000)[0], 14, recall=0.9, random_state=0)
+    benchmark(coterie.Leiden(affinity="precomputed", random_state=0).fit, graph.maximum(graph.T))
+
+
+@pytest.mark.filterwarnings("ignore:Graph is not fully connected")
+@pytest.mark.parametrize(("n", "affinity"), [(20_000, "nearest_neighbors"), (4_000, "rbf")])
+def test_spectral(benchmark, embeddings, n, affinity):
+    model = coterie.SpectralClustering(26, affinity=affinity, random_state=0)
+    benchmark(model.fit, embeddings(n)[0])
+
+
+def test_dbcv(benchmark, blobs):
+    X = blobs(20_000, 8, 10)
+    benchmark(coterie.dbcv_score, X, coterie.KMeans(10, random_state=0).fit_predict(X))
+
+
+def test_memberships(benchmark, blobs):
+    benchmark(coterie.HDBSCAN(50).fit(blobs(100_000, 4, 30, 8.0)).membership_vectors)

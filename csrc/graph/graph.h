@@ -1,0 +1,23 @@
+// Methods on a weighted graph, which is a symmetric sparse matrix.
+#pragma once
+
+#include "runtime/dispatch.h"
+#include "runtime/pool.h"
+
+// Each edge is stored from both of its ends, and a loop once. Weights are positive.
+typedef struct {
+    int64_t n;
+    const int64_t *starts;
+    const int32_t *neighbors;
+    const double *weights; // NULL if all are 1.
+} graph;
+
+// Connected communities of high modularity, each labelled by its lowest node.
+status leiden(context *ctx, const graph *g, double resolution, uint64_t seed, int32_t *labels,
+              double *modularity) PER_ISA(leiden);
+
+// One step of a three-term recurrence on blocks of vectors:
+// earlier = factors[0] A current + factors[1] current + factors[2] earlier. A is sparse, and
+// `width` is a multiple of 8.
+status recurrence_step(const context *ctx, const matrix *A, const double *factors, int64_t width,
+                       const double *current, double *earlier) PER_ISA(recurrence_step);

@@ -1,0 +1,1 @@
+double_kernels += files('aggregate.c', 'leiden.c', 'moves.c', 'refine.c', 'spectral.c')

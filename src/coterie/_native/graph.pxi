@@ -1,0 +1,42 @@
+cdef extern from "graph/graph.h" nogil:
+    ctypedef struct graph:
+        int64_t n
+        const int64_t *starts
+        const int32_t *neighbors
+        const double *weights
+
+    status c_leiden "DISPATCH(leiden)"(
+        context *, const graph *, double, uint64_t, int32_t *, double *
+    )
+    status c_recurrence_step "DISPATCH(recurrence_step)"(
+        const context *, const matrix *, const double *, int64_t, const double *, double *
+    )
+
+
+def leiden(
+    starts, neighbors, weights, double resolution, uint64_t seed, labels, int n_threads, progress
+):
+    cdef Call call = Call(n_threads, progress)
+    cdef int64_t n = len(labels)
+    cdef const int64_t *c_starts = longs(starts, n + 1)
+    cdef graph g = graph(n, c_starts, ints(neighbors, c_starts[n]), doubles(weights, c_starts[n]))
+    cdef int32_t *c_labels = out_ints(labels, n)
+    cdef double modularity = 0
+    with nogil:
+        result = c_leiden(&call.ctx, &g, resolution, seed, c_labels, &modularity)
+    call.finish(result)
+    return modularity
+
+
+def recurrence_step(rows, factors, current, earlier, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix A = view_of(rows)
+    cdef int64_t width = current.shape[1]
+    if width % 8 or not A.starts:
+        raise ValueError("a step needs a sparse matrix, and vectors in groups of 8")
+    cdef const double *c_factors = doubles(factors, 3)
+    cdef const double *c_current = doubles(current, A.n_cols * width)
+    cdef double *c_earlier = out_doubles(earlier, A.n_rows * width)
+    with nogil:
+        result = c_recurrence_step(&call.ctx, &A, c_factors, width, c_current, c_earlier)
+    call.finish(result)

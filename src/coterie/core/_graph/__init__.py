@@ -1,0 +1,17 @@
+"""Clustering of graphs: Leiden's communities, and the spectral embedding."""
+
+from coterie.core._graph._adjacency import as_graph, listing_graph
+from coterie.core._graph._leiden import communities_of, leiden
+from coterie.core._graph._rounding import labels_by_pivots, labels_by_rotation
+from coterie.core._graph._spectral import embed_graph, spectral_embedding
+
+__all__ = [
+    "as_graph",
+    "communities_of",
+    "embed_graph",
+    "labels_by_pivots",
+    "labels_by_rotation",
+    "leiden",
+    "listing_graph",
+    "spectral_embedding",
+]

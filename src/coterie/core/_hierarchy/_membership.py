@@ -1,0 +1,113 @@
+"""Soft membership in HDBSCAN's clusters, as McInnes and Healy's `hdbscan` package defines it.
+
+A row's weight for a cluster is the product of two. One falls with its distance d to the cluster's
+nearest exemplar. The other rises with h, the highest density at which the two are still joined.
+With m the density at which the row's own last cluster ends, the product is
+
+    exp(exp(-m / h)) / d              for a fitted row,
+    exp(2 m / (m - h)) / sqrt(d)      for a new one.
+
+The weights are scaled to add up to the row's highest h, over the density at which the cluster of
+that h ends.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from coterie._common import Doubles, Indices
+from coterie._native import extension
+from coterie.core._data import require_memory, starts_of
+from coterie.core._hierarchy._condensed import CondensedTree, exemplar_rows
+from coterie.core._metric import Pairs
+from coterie.core._neighbors import find_nearest, tree_for
+
+# A denominator is at least this share of its usual size.
+_SMALL = 1e-8
+_CELLS_PER_BLOCK = 1 << 18
+_LEAST_BLOCK_ROWS = 48
+# From so many on, as in a heap of duplicates, a search beats measuring them all.
+_MANY_EXEMPLARS = 200
+
+
+def membership_table(
+    tree: CondensedTree,
+    pairs_with: Callable[[Indices], Pairs],
+    joined: tuple[Indices, Doubles] | None,
+    n_threads: int,
+) -> Doubles:
+    """`pairs_with` pairs all the rows with some fitted ones.
+
+    `joined` has the fitted row that each new row joins, and their mutual reachability. Without it,
+    the rows are the fitted ones.
+    """
+    # Duplicates have an infinite density, which counts as the highest finite one.
+    levels = np.r_[tree.densities, tree.births]
+    highest = levels[np.isfinite(levels)].max() or 1.0
+    deaths = np.clip(tree.deaths, _SMALL * highest, highest)
+    homes, densities = tree.last_clusters, np.minimum(tree.densities, highest)
+    if joined is not None:
+        homes = homes[joined[0]]
+        densities = np.minimum(densities[joined[0]], 1 / np.maximum(joined[1], 1 / highest))
+    n, k = len(homes), len(tree.chosen)
+    require_memory(
+        8 * k * (n + len(deaths)), f"The memberships in {k:,} clusters", "pass X in batches"
+    )
+    table = np.empty((n, k))
+    if k == 0:
+        return table
+    _measure_exemplars(exemplar_rows(tree), pairs_with, table, n_threads)
+    partings, step = np.column_stack([*_partings(tree)]), max(1, _CELLS_PER_BLOCK // k)
+    for block in (slice(first, first + step) for first in range(0, n, step)):
+        heights = np.minimum(partings[homes[block]], densities[block, None])
+        own_end = deaths[homes[block], None]
+        logs = -np.log(np.clip(table[block], 1e-300, 1e300))
+        if joined is None:
+            logs += np.exp(-own_end / np.maximum(heights, _SMALL * own_end))
+        else:
+            logs = logs / 2 + 2 * own_end / np.maximum(own_end - heights, _SMALL * own_end)
+        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
+        ends = np.maximum(deaths[tree.chosen[heights.argmax(axis=1)]], densities[block])
+        table[block] = shares * (heights.max(axis=1) / ends / shares.sum(axis=1))[:, None]
+    return table
+
+
+def _measure_exemplars(
+    exemplars: list[Indices], pairs_with: Callable[[Indices], Pairs], out: Doubles, n_threads: int
+) -> None:
+    """Each row's least distance to each cluster's exemplars."""
+    counts = np.array([*map(len, exemplars)])
+    for label in np.flatnonzero(counts > _MANY_EXEMPLARS):
+        pairs = pairs_with(exemplars[label])
+        tree = tree_for(pairs, "auto", n_threads)
+        out[:, label] = find_nearest(pairs, tree, 1, n_threads, allow_fewer=True)[1][:, 0]
+    # A search for each of the others would read all the rows again and again.
+    if not len(small := np.flatnonzero(counts <= _MANY_EXEMPLARS)):
+        return
+    pairs = pairs_with(np.concatenate([exemplars[label] for label in small]))
+    step = max(_LEAST_BLOCK_ROWS, 16 * _CELLS_PER_BLOCK // pairs.shape[1])
+    for first in range(0, len(out), step):
+        block = pairs._replace(
+            rows=pairs.rows.subset(np.arange(first, min(first + step, len(out))))
+        )
+        distances = np.empty(block.shape)
+        extension.distance_matrix(block, distances, True, n_threads, None)
+        out[first : first + step, small] = np.minimum.reduceat(
+            distances, starts_of(counts[small])[:-1], 1
+        )
+
+
+def _partings(tree: CondensedTree) -> Iterator[Doubles]:
+    """For each chosen cluster, the density at which each cluster parts from it.
+
+    That is infinite for its ancestors and its descendants.
+    """
+    places, ends = tree.depth_first()
+    births = tree.births[np.argsort(places)]
+    for place, end in zip(places[tree.chosen], ends[tree.chosen], strict=True):
+        # Between two clusters in depth-first order, the earliest birth is that at which they part.
+        before = np.minimum.accumulate(births[place:0:-1])[::-1]
+        after = np.minimum.accumulate(births[end:])
+        partings = np.r_[before, np.full(end - place, np.inf), after][places]
+        partings[(places < place) & (ends > place)] = np.inf
+        yield partings

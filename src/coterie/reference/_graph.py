@@ -1,0 +1,90 @@
+"""Leiden's method and the spectral embedding, on a dense matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from coterie._common import Communities, Doubles, Indices, Progress, Seed, Table, as_generator
+
+
+def _dense(graph: Table) -> Doubles:
+    return np.array(graph.toarray() if hasattr(graph, "toarray") else graph, np.float64)
+
+
+def modularity(A: Doubles, labels: Indices, resolution: float) -> float:
+    shares = A / (A.sum() or 1)
+    expected = resolution * np.outer(shares.sum(axis=1), shares.sum(axis=1))
+    return float((shares - expected)[labels[:, None] == labels].sum())
+
+
+def _move_nodes(B: Doubles, labels: Indices, rng: Any) -> Indices:
+    """B[i, j] is what a pair adds to the modularity, and 0 on the diagonal."""
+    labels, has_moved = np.unique(labels, return_inverse=True)[1], True
+    while has_moved:
+        has_moved = False
+        for node in rng.permutation(len(B)):
+            gains = np.bincount(labels, B[node], len(B))
+            if gains.max() > gains[labels[node]] + 1e-12:
+                labels[node], has_moved = gains.argmax(), True
+    return labels
+
+
+def _refine(B: Doubles, labels: Indices, rng: Any) -> Indices:
+    parts = np.arange(len(B))
+
+    def is_well_connected(part: Any) -> bool:
+        inside = parts == part
+        return bool(B[inside][:, (labels == labels[part]) & ~inside].sum() >= 0)
+
+    for node in rng.permutation(len(B)):
+        if (parts == parts[node]).sum() == 1 and is_well_connected(node):
+            gains = np.bincount(parts, B[node] * (labels == labels[node]), len(B))
+            options = [part for part in np.flatnonzero(gains > 0) if is_well_connected(part)]
+            parts[node] = max(options, key=lambda part: gains[part], default=node)
+    return np.unique(parts, return_inverse=True)[1]
+
+
+def _iterate(B: Doubles, labels: Indices, rng: Any) -> Indices:
+    B = B - np.diag(B.diagonal())
+    labels = _move_nodes(B, labels, rng)
+    parts = _refine(B, labels, rng)
+    if parts.max() + 1 == len(B):
+        return labels
+    members = np.eye(parts.max() + 1)[parts]
+    return _iterate(members.T @ B @ members, labels[members.argmax(axis=0)], rng)[parts]
+
+
+def leiden(
+    graph: Table,
+    resolution: float = 1.0,
+    *,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Communities:
+    """Iterations until one gains nothing. Its random order is not that of `core`."""
+    A, rng = _dense(graph), as_generator(random_state)
+    shares = A / (A.sum() or 1)
+    B = shares - resolution * np.outer(shares.sum(axis=1), shares.sum(axis=1))
+    labels, best = np.arange(len(A)), -np.inf
+    while (found := modularity(A, labels, resolution)) > best + 1e-12:
+        labels, best = _iterate(B, labels, rng), found
+    _, firsts, codes, sizes = np.unique(labels, True, True, True)
+    return Communities(np.lexsort((firsts, -sizes)).argsort()[codes], found)
+
+
+def spectral_embedding(
+    graph: Table,
+    n_components: int,
+    *,
+    tol: float = 0.0,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Doubles:
+    """The leading eigenvectors of D^-1/2 A D^-1/2, over the roots of the degrees D."""
+    A = _dense(graph)
+    np.fill_diagonal(A, 0)
+    roots = np.sqrt(np.where(A.any(axis=1), A.sum(axis=1), 1))[:, None]
+    vectors = np.linalg.eigh(A / roots / roots.T)[1][:, ::-1][:, :n_components] / roots
+    return vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(n_components)])
