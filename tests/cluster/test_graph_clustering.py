@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
-from sklearn.datasets import load_digits, make_blobs, make_moons
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from wide_rows import screen
@@ -121,3 +121,19 @@ def test_a_neighbor_graph_needs_no_table_and_a_kernel_that_cannot_fit_is_refused
     )
     with pytest.raises(MemoryError, match="nearest_neighbors"):
         SpectralClustering().fit(np.zeros((2_000_000, 1)))
+
+
+@pytest.mark.parametrize(
+    ("load", "affinity", "scale"),
+    [
+        (load_wine, "cosine", 1),
+        (load_breast_cancer, "cosine", 1),
+        (load_wine, "poly", 1e-3),
+        (load_digits, "rbf", 1e-4),
+        (load_wine, "linear", 1),
+    ],
+)
+def test_smooth_kernels_whose_eigenvalues_lie_near_zero(load, affinity, scale):
+    X, options = load().data[:700] * scale, {"affinity": affinity, "assign_labels": "cluster_qr"}
+    ours = SpectralClustering(3, **options, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(ours, cluster.SpectralClustering(3, **options).fit_predict(X)) > 0.99

@@ -18,7 +18,8 @@ def finds_biclusters(estimator: Any) -> bool:
 
 def takes_mixed_tables(estimator: Any) -> bool:
     """Whether it takes text and missing cells as they are."""
-    return metric_traits(estimator).takes_categories or hasattr(estimator, "categorical_features")
+    by_metric = metric_traits(estimator).takes_categories and hasattr(estimator, "metric_params")
+    return by_metric or hasattr(estimator, "categorical_features")
 
 
 def takes_holes(estimator: Any) -> bool:

@@ -257,7 +257,11 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         """
         tree, n_threads = self._tree_of_labels(), self._n_threads()
         if X is None:
-            rows = stored_rows(self._metric, self._rows_for("pass it as X"), n_threads)
+            rows = stored_rows(
+                self._metric,
+                self._rows_for("pass it as X, to have its rows scored as new ones"),
+                n_threads,
+            )
             places, n, joined = self._fitted_rows(), len(self.labels_), None
         else:
             finite, labels = self._finite_rows(X, reset=False)

@@ -3,6 +3,7 @@
 Each round applies a Chebyshev polynomial that damps the eigenvalues below the block's (Zhou and
 Saad 2007), and then takes the best vectors in the block's span. Where the gaps are too narrow for
 that, the filter is the inverse of a shifted matrix. Such thin graphs have sparse factors.
+The last resort is to factorize the whole matrix.
 """
 
 import math
@@ -15,18 +16,23 @@ import numpy as np
 from coterie._common import Doubles, Progress, Seed, as_generator
 from coterie._native import extension
 from coterie.core._data import Rows, require_memory, serial_blas
-from coterie.core._linalg import product
+from coterie.core._linalg import product, squared_length
 
 # Up to this size, or this many blocks' widths, the whole matrix is factorized.
 _SMALL, _SMALL_IN_BLOCKS = 150, 4
 # The most that a round stretches one vector against another. Its square must leave some digits.
 _STRETCH = 1e6
 _MOST_DEGREE, _MOST_ROUNDS = 300, 300
-# Residuals must fall to this share of the distance from 1 to the block's lowest eigenvalue.
-_ACCURACY, _ROUNDING = 1e-4, 1e-13
+# Residuals must fall to this share of the gap from the last wanted eigenvalue to the block's last.
+_ACCURACY, _ROUNDING = 5e-4, 1e-13
 # Products that are worth a factorization. A dense one is worth fewer, by its size.
 _MOST_PRODUCTS = 2000
 _SHIFT = 1 + 1e-10
+# The inverse tells eigenvalues apart only near its shift.
+_NEAR_ONE = 0.9
+# A sparse graph of up to so many nodes is factorized as a dense one if all else is slow.
+_MOST_DENSIFIED = 4000
+_LANCZOS_STEPS = 14
 
 
 class Operator(NamedTuple):
@@ -54,49 +60,84 @@ def leading_eigenvectors(
     """`count` unit columns, by falling eigenvalue. It starts from those `known` to have 1."""
     n, width = A.rows.shape[0], 8 * math.ceil((count + max(4, count / 4)) / 8)
     if n <= max(_SMALL, _SMALL_IN_BLOCKS * width):
-        with serial_blas():
-            return np.linalg.eigh(A.rows.take(np.arange(n)))[1][:, : -count - 1 : -1].copy()
+        return _by_factorizing(A.rows, count)
     block = as_generator(rng).standard_normal((n, width))
+    low = _lowest_eigenvalue(A, block[:, :8].copy())
     block[:, : known.shape[1]] = known
+    affordable = _MOST_PRODUCTS if A.rows.is_sparse else n / width
     solve, n_products = None, 0
     for _ in range(_MOST_ROUNDS):
         values, block, images = _best_in_span(A, block)
         images -= block * values
         error = math.sqrt(np.einsum("ij,ij->j", images, images)[:count].max())
-        goal = max(tol or _ACCURACY * (max(values[0], 1) - values[-1]), _ROUNDING * A.radius)
+        goal = max(tol or _ACCURACY * (values[count - 1] - values[-1]), _ROUNDING * A.radius)
         if error <= goal:
             return block[:, :count].copy()
         if progress:
             progress(max(0, math.log(error) / math.log(min(goal, 0.5))))
+        if values[-1] <= low:  # The estimate was too high.
+            low = values[-1] - abs(values[-1]) - _ROUNDING
         # Vectors that tie with the block's last one are not damped, so the cut lies a little lower.
-        cut = max(values[-1] - error / 100, -A.radius / 2)
-        needed = math.log(error / goal) / _growth(values[count - 1], cut, A.radius)
-        affordable = _MOST_PRODUCTS if A.rows.is_sparse else n / width
-        is_slow = n_products > affordable / 8 and n_products + needed > affordable
-        if solve is None and is_slow and A.radius == 1:
-            solve = _shifted_inverse(A.rows)
+        cut = max(values[-1] - error / 100, (values[-1] + low) / 2)
+        needed = math.log(error / goal) / _growth(values[count - 1], low, cut)
+        if solve is None and n_products > affordable / 8 and n_products + needed > affordable:
+            if A.radius == 1 and values[-1] > _NEAR_ONE:
+                solve = _shifted_inverse(A.rows)
+            elif n_products > affordable and (n <= _MOST_DENSIFIED or not A.rows.is_sparse):
+                break
         if solve:
             with serial_blas():
                 block = np.ascontiguousarray(np.linalg.qr(solve(block))[0])
             continue
-        longest = math.log(_STRETCH) / _growth(A.radius, cut, A.radius)
+        longest = math.log(_STRETCH) / _growth(A.radius, low, cut)
         degree = math.ceil(min(longest, needed + 3, _MOST_DEGREE))
-        block, n_products = _chebyshev(A, block, cut, degree), n_products + degree
+        block, n_products = _chebyshev(A, block, low, cut, degree), n_products + degree + 1
+    if n <= _MOST_DENSIFIED or not A.rows.is_sparse:
+        return _by_factorizing(A.rows, count)
     warnings.warn(
-        f"The eigenvectors have a residual of {error:.2g}, not {goal:.2g}; the graph has no clear "
-        "clusters at this count. Try another, or raise eigen_tol",
+        f"The eigenvectors have a residual of {error:.2g}, not {goal:.2g}, because the last one "
+        "nearly ties with many others; try another n_clusters, or raise eigen_tol",
         stacklevel=5,
     )
     return block[:, :count].copy()
 
 
-def _growth(value: float, cut: float, radius: float) -> float:
-    """The log of what each degree does for this eigenvalue, against those from -radius to cut."""
-    return max(math.acosh(1 + 2 * max(value - cut, 0) / (cut + radius)), 1e-9)
+def _by_factorizing(A: Rows, count: int) -> Doubles:
+    from scipy.linalg import eigh
+
+    n = A.shape[0]
+    require_memory(16 * n * n, "Factorizing the affinity matrix", "use a sparse affinity")
+    with serial_blas():
+        vectors = eigh(A.take(np.arange(n)), overwrite_a=True, check_finite=False)[1]
+    return vectors[:, : -count - 1 : -1].copy()
 
 
-def _chebyshev(A: Operator, block: Doubles, cut: float, degree: int) -> Doubles:
-    middle, half_width = (cut - A.radius) / 2, (cut + A.radius) / 2
+def _lowest_eigenvalue(A: Operator, start: Doubles) -> float:
+    """An estimate from below, by a few steps of Lanczos's method on all the columns as one vector.
+
+    A smooth kernel's is near 0, and damping down to -1 would not tell its others apart.
+    """
+    current, earlier = start / math.sqrt(squared_length(start)), np.zeros_like(start)
+    tridiagonal, length = np.zeros((_LANCZOS_STEPS + 1, _LANCZOS_STEPS + 1)), 0.0
+    for step in range(_LANCZOS_STEPS):
+        A.step((1, 0, -length), current, earlier)
+        tridiagonal[step, step] = np.einsum("ij,ij", current, earlier)
+        earlier -= tridiagonal[step, step] * current
+        tridiagonal[step + 1, step] = length = math.sqrt(squared_length(earlier))
+        if length < _ROUNDING:
+            break
+        current, earlier = earlier / length, current
+    values, vectors = np.linalg.eigh(tridiagonal[: step + 1, : step + 1])
+    return max(-A.radius, values[0] - length * abs(vectors[-1, 0]) - abs(values[0]) / 100)
+
+
+def _growth(value: float, low: float, cut: float) -> float:
+    """The log of what each degree does for this eigenvalue, against those from `low` to `cut`."""
+    return max(math.acosh(1 + 2 * max(value - cut, 0) / (cut - low)), 1e-9)
+
+
+def _chebyshev(A: Operator, block: Doubles, low: float, cut: float, degree: int) -> Doubles:
+    middle, half_width = (cut + low) / 2, (cut - low) / 2
     earlier = np.zeros_like(block)
     for step in range(degree):
         scale = (2 if step else 1) / half_width
