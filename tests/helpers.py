@@ -177,3 +177,6 @@ def run_command(*words, cwd=None):
     done = subprocess.run([*map(str, words)], cwd=cwd, capture_output=True, text=True, timeout=1800)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+DRAWN_BY_POSITION = "starts are drawn by row position, and the check shuffles the weighted rows"

@@ -2,6 +2,7 @@
 #include "batch/batch.h"
 
 #include "distances/distances.h"
+#include "prototypes/prototypes.h"
 #include "runtime/range.h"
 #include "simd/pack.h"
 
@@ -57,20 +58,23 @@ status solve_each(context *ctx, const batch *all, const int64_t *least_rows, pro
         &(batch_job){ctx, all, least_rows, solve, job, in_turn ? ctx->n_threads : 1});
 }
 
-typedef struct {
-    const batch *all;
-    const void *jobs;
-} solver_input;
-
 static status solve_kmeans(void *argument, context *ctx, int64_t at, double magnitude,
                            outcome *result) {
     const batch *all = ((solver_input *)argument)->all;
     const kmeans_jobs *jobs = ((solver_input *)argument)->jobs;
-    kmeans_problem problem = {all->problems[at], NULL, jobs->n_clusters[at], magnitude};
+    kmeans_problem problem = {all->problems[at],
+                              jobs->weights ? jobs->weights + all->row_starts[at] : NULL,
+                              jobs->n_clusters[at], magnitude};
     lloyd_result fit;
-    TRY(seeded_kmeans(ctx, &problem, &jobs->options, jobs->n_init, jobs->uniforms,
-                      jobs->centers + jobs->center_starts[at], all->labels + all->row_starts[at],
-                      &fit));
+    if (jobs->refines && problem.X.n_cols == 1) {
+        double *centers = jobs->centers + jobs->center_starts[at];
+        TRY(optimal_centers(ctx, &problem.X, problem.weights, problem.n_clusters, centers));
+        TRY(lloyd(ctx, &problem, &jobs->options, centers, all->labels + all->row_starts[at], &fit));
+    } else {
+        TRY(seeded_kmeans(ctx, &problem, &jobs->options, jobs->n_init, jobs->uniforms,
+                          jobs->centers + jobs->center_starts[at],
+                          all->labels + all->row_starts[at], &fit));
+    }
     jobs->inertia[at] = fit.inertia;
     jobs->n_iter[at] = fit.n_iter;
     *result = fit.n_occupied < problem.n_clusters ? FEW_DISTINCT_ROWS : SOLVED;
@@ -140,7 +144,7 @@ static status solve_mixture(void *argument, context *ctx, int64_t at, double mag
         *result = fit.converged ? SOLVED : NOT_CONVERGED;
     }
     TRY(score_rows(ctx, &data.X, &best, components, NULL, NULL));
-    for (int64_t row = 0; row < data.X.n_rows; row++) labels[row] = (int32_t)components[row];
+    store_labels(all, at, components);
     return OK;
 }
 
@@ -149,19 +153,45 @@ status mixture_batch(context *ctx, const batch *all, const int64_t *least_rows,
     return solve_each(ctx, all, least_rows, solve_mixture, &(solver_input){all, jobs});
 }
 
+typedef struct {
+    const batch *all;
+    const mixture *first;
+    const int64_t *numbers;
+} stacked_mixtures;
+
+static status label_by_mixture(void *argument, context *ctx, int64_t at, double magnitude,
+                               outcome *result) {
+    (void)magnitude;
+    SCOPED_ARENA(memory);
+    const stacked_mixtures *job = argument;
+    const matrix *X = &job->all->problems[at];
+    mixture model = mixture_at(*job->first, job->numbers[at]);
+    int64_t *components;
+    ALLOCATE(&memory, components, X->n_rows);
+    TRY(score_rows(ctx, X, &model, components, NULL, NULL));
+    store_labels(job->all, at, components);
+    *result = SOLVED;
+    return OK;
+}
+
+status likeliest_batch(context *ctx, const batch *all, const mixture *first,
+                       const int64_t *numbers) {
+    return solve_each(ctx, all, NULL, label_by_mixture, &(stacked_mixtures){all, first, numbers});
+}
+
 static status solve_dbscan(void *argument, context *ctx, int64_t at, double magnitude,
                            outcome *result) {
     SCOPED_ARENA(memory);
     const batch *all = ((solver_input *)argument)->all;
     const dbscan_jobs *jobs = ((solver_input *)argument)->jobs;
     matrix X = all->problems[at];
-    pairs source = {.kind = jobs->metric, .rows = X, .columns = X, .same = true, .deciding = true};
+    pairs source = pairs_within(&X, jobs->metric);
     dbscan_options options = {jobs->eps, jobs->min_samples, NULL, jobs->use_tree[at]};
     int64_t *labels, first = all->row_starts[at];
     ALLOCATE(&memory, labels, X.n_rows);
     TRY(dbscan(ctx, &(neighbor_problem){source, magnitude}, &options, labels,
                jobs->is_core + first));
-    for (int64_t row = 0; row < X.n_rows; row++) all->labels[first + row] = (int32_t)labels[row];
+    store_labels(all, at, labels);
     *result = SOLVED;
     return OK;
 }

@@ -1,1 +1,1 @@
-double_kernels += files('batch.c', 'small_kmeans.c')
+double_kernels += files('batch.c', 'centers.c', 'hierarchies.c', 'scoring.c', 'small_kmeans.c')

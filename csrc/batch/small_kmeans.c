@@ -264,7 +264,7 @@ status seeded_kmeans(context *ctx, const kmeans_problem *problem, const lloyd_op
                      lloyd_result *result) {
     SCOPED_ARENA(memory);
     int64_t n = problem->X.n_rows, d = problem->X.n_cols, k = problem->n_clusters;
-    bool is_small = n <= MOST_ROWS && n * k * d <= MOST_PAIRS;
+    bool is_small = !problem->weights && n <= MOST_ROWS && n * k * d <= MOST_PAIRS;
     small_problem small;
     int32_t *seeds, *own_labels = labels;
     double *own_centers = centers;

@@ -48,6 +48,13 @@ TERM(add_capped_difference) {
 }
 TERM(add_shared_weight) { return sum + if_both_present(a, b, splat(feature_weight(at))); }
 
+TERM(add_square_or_mismatch) {
+    double cost = ((const panel_pass *)at.parameters)->scales[at.feature];
+    vec gap = a - b, term = cost < 0 ? gap * gap : splat(cost);
+    return sum + vec_where(lanes_less(splat(0), vec_abs(gap)), term, splat(0));
+}
+
+DEFINE_PASS(mismatch_pass, add_square_or_mismatch)
 DEFINE_PASS(gower_pass, add_capped_difference)
 DEFINE_PASS(shared_weight_pass, add_shared_weight)
 DEFINE_PASS(squared_pass, add_squared_difference)
@@ -80,6 +87,7 @@ static pass_function numerator_pass(const pairs *source) {
     case CANBERRA: return canberra_pass;
     case HAMMING: return unequal_pass;
     case GOWER: return gower_pass;
+    case MISMATCH: return mismatch_pass;
     case JACCARD: return one_nonzero_pass;
     default:
         return source->weights ? weighted_squared_pass : exact ? exact_squared_pass : squared_pass;

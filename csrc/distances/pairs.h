@@ -22,6 +22,7 @@ typedef enum {
     ARC, // The angle between unit vectors: haversine, once rows are mapped to the sphere.
     DOT,
     GOWER,       // The weighted mean of min(|a - b| * scale, 1) over features where neither is NaN.
+    MISMATCH,    // Squared differences, but `scales` for each unequal category; NaN adds nothing.
     PRECOMPUTED, // `rows` is the dense table itself.
     CALLBACK,
 } metric_kind;
@@ -41,7 +42,7 @@ typedef struct {
     matrix rows, columns;
     bool same;            // The two are one set, and a row's distance to itself is 0.
     bool deciding;        // Values will be compared: see `distance_block`.
-    const double *scales; // GOWER's, one for each feature.
+    const double *scales; // For each feature: GOWER's scale, or MISMATCH's cost, -1 for a number.
 } pairs;
 
 // Multiples of every tile shape. A block of doubles takes half of a common second-level cache.

@@ -1,4 +1,5 @@
 // Writing, checking and cutting linkage matrices. Nothing here recurses, so depth costs nothing.
+#include "containers/heap.h"
 #include "containers/sort.h"
 #include "hierarchy/merges.h"
 
@@ -113,5 +114,23 @@ status cut_linkage(const double *Z, int64_t n, int64_t n_merges, double height, 
             int64_t child = (int64_t)Z[4 * i + side];
             *(child < n ? &nodes[child] : &tops[child - n]) = tops[i];
         }
+    return OK;
+}
+
+status number_as_scikit_learn(const double *Z, int64_t n, int64_t k, int64_t *labels) {
+    SCOPED_ARENA(memory);
+    heap nodes = {0};
+    int32_t *numbers;
+    ALLOCATE(&memory, nodes.keys, k);
+    ALLOCATE(&memory, nodes.items, k);
+    ALLOCATE(&memory, numbers, 2 * n);
+    heap_push(&nodes, GREATEST_ON_TOP, (double)(2 * n - 2), 0);
+    for (int64_t merge = n - 2; merge >= n - k; merge--) {
+        heap_push(&nodes, GREATEST_ON_TOP, Z[4 * merge], 0);
+        heap_replace_top(&nodes, GREATEST_ON_TOP, Z[4 * merge + 1], 0);
+    }
+    for (int32_t place = 0; place < k; place++) numbers[(int64_t)nodes.keys[place]] = place;
+    TRY(cut_linkage(Z, n, n - k, INFINITY, labels));
+    for (int64_t row = 0; row < n; row++) labels[row] = numbers[labels[row]];
     return OK;
 }

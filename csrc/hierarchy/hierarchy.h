@@ -75,6 +75,11 @@ status check_linkage(const double *Z, int64_t n, int64_t *bad_row) PER_ISA(check
 status cut_linkage(const double *Z, int64_t n, int64_t n_merges, double height,
                    int64_t *nodes) PER_ISA(cut_linkage);
 
+// The labels of the cut into k clusters, with scikit-learn's numbers: a cluster's place in a heap
+// of nodes, from which the latest merges are undone.
+status number_as_scikit_learn(const double *Z, int64_t n, int64_t k,
+                              int64_t *labels) PER_ISA(number_as_scikit_learn);
+
 typedef struct {
     int64_t min_cluster_size, max_cluster_size;
     double epsilon;

@@ -36,7 +36,8 @@ static status sum_distances(void *argument, int64_t task, int worker) {
             TRY(distance_block(state->source, rows, own, block));
             for (int64_t i = 0; i < rows.count; i++)
                 for (int64_t j = 0; j < own.count; j++)
-                    sums[j] += block->doubles[i * block->stride + j];
+                    sums[j] += block->doubles[i * block->stride + j] *
+                               weight_of(state->weights, rows.index[i]);
         }
     }
     return OK;
@@ -49,7 +50,8 @@ static bool pick_medoid(const centrality *job, int64_t c) {
     const double *sums = job->sums + job->starts[c];
     double present = 0, least = INFINITY, margin = fabs(state->cost) * SAME_COST;
     for (int64_t i = 0; i < members.count; i++) {
-        present += state->standings[members.index[i]].nearest;
+        present += state->standings[members.index[i]].nearest *
+                   weight_of(state->weights, members.index[i]);
         if (!state->is_taken[members.index[i]]) least = fmin(least, sums[i]);
     }
     if (!(least < present - margin)) return false;

@@ -1,5 +1,6 @@
-// k-medoids: choose k rows so that the sum of each row's distance to the nearest of them is least.
-// The distances must be symmetric. Ties: the lowest candidate row, then the lowest medoid.
+// k-medoids: choose k rows so that the weighted sum of each row's distance to the nearest of them
+// is least. The distances must be symmetric. Ties: the lowest candidate row, then the lowest
+// medoid.
 #pragma once
 
 #include "distances/pairs.h"
@@ -18,7 +19,7 @@ typedef struct {
 } medoid_result;
 
 // `source` pairs one set with itself. With `build`, PAM's greedy start fills `medoids` first.
-// No row becomes a medoid that is `barred`, which may be NULL.
+// No row becomes a medoid that is `barred`, which may be NULL, as may `weights`.
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
-                int64_t max_iter, int64_t k, const uint8_t *barred, int32_t *medoids,
-                medoid_result *result) PER_ISA(kmedoids);
+                int64_t max_iter, int64_t k, const uint8_t *barred, const double *weights,
+                int32_t *medoids, medoid_result *result) PER_ISA(kmedoids);

@@ -173,11 +173,12 @@ static status allocate(pricing *job, arena *memory) {
 }
 
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
-                int64_t max_iter, int64_t k, const uint8_t *barred, int32_t *medoids,
-                medoid_result *result) {
+                int64_t max_iter, int64_t k, const uint8_t *barred, const double *weights,
+                int32_t *medoids, medoid_result *result) {
     SCOPED_ARENA(memory);
     medoid_state state = {ctx,
                           source,
+                          .weights = weights,
                           .n = source->rows.n_rows,
                           .k = k,
                           .medoids = medoids,

@@ -36,8 +36,8 @@ static status rank_task(void *argument, int64_t task, int worker) {
 static void sum_costs(medoid_state *state) {
     double cost = 0, *removal = memset(state->removal, 0, state->k * sizeof *removal);
     for (int64_t row = 0; row < state->n; row++) {
-        cost += state->standings[row].nearest;
-        removal[state->labels[row]] += state->standings[row].gap;
+        cost += state->standings[row].nearest * weight_of(state->weights, row);
+        removal[state->labels[row]] += state->standings[row].gap * weight_of(state->weights, row);
     }
     state->cost = cost;
 }

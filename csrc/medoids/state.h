@@ -15,7 +15,8 @@ typedef struct {
     context *ctx;
     const pairs *source;
     block_scratch *scratch;
-    int64_t n, k; // While building, k counts the medoids so far.
+    const double *weights; // Or NULL.
+    int64_t n, k;          // While building, k counts the medoids so far.
     int32_t *medoids;
     bool *is_taken; // A medoid already, or barred from being one.
     bool building;

@@ -14,6 +14,7 @@ void tally_points(const medoid_state *state, const void *distances, selection po
     const real *values = distances, *reach = (const real *)state->reach + points.first;
     const standing *standings = state->standings + points.first;
     const int32_t *labels = state->labels + points.first;
+    const double *weights = state->weights;
     slot_tally *slots = sums->slots;
     double won = sums->won;
     vec lowest = {0}, highest = {0}, poison = {0};
@@ -37,11 +38,12 @@ void tally_points(const medoid_state *state, const void *distances, selection po
             end = append_lanes(end, near, i);
         }
         for (const int32_t *at = picked; at < end; at++) {
-            double change = values[*at] - standings[*at].nearest;
+            double weight = weight_of(weights, points.first + *at);
+            double change = (values[*at] - standings[*at].nearest) * weight;
             double gain = 0.5 * (change - fabs(change)); // min(change, 0), exactly and unbranched.
             won += gain;
             slots[labels[*at]].farther += change - gain;
-            slots[labels[*at]].covered += standings[*at].gap;
+            slots[labels[*at]].covered += standings[*at].gap * weight;
         }
     }
     sums->won = won;

@@ -57,6 +57,28 @@ status cluster_means(context *ctx, const partition *clusters, const double *abou
 status cluster_medians(context *ctx, const partition *clusters,
                        double *out) PER_ISA(cluster_medians);
 
+// Means of the features whose `n_levels` is 0, and of the others the commonest code below that, or
+// the lowest of ties. NaN cells are skipped, and `out` stays as it is where a cluster has no
+// others. The rows are doubles.
+status cluster_prototypes(context *ctx, const partition *clusters, const int64_t *n_levels,
+                          double *out) PER_ISA(cluster_prototypes);
+
+// The k centers, in rising order, with the least weighted sum of squares for rows of one feature.
+// Some weight is positive.
+status optimal_centers(const context *ctx, const matrix *X, const double *weights, int64_t k,
+                       double *centers) PER_ISA(optimal_centers);
+
+typedef struct {
+    pairs costs; // From the centers, as rows, to the points.
+    const double *weights;
+    int64_t min_size, max_size; // They can be met.
+} sized_problem;
+
+// The labels of least weighted cost that keep the sizes, and each point's cost. `prices` has one
+// for each center; any values will do, and those that a similar problem left save work.
+status assign_within_sizes(context *ctx, const sized_problem *problem, double *prices,
+                           int32_t *labels, double *costs) PER_ISA(assign_within_sizes);
+
 // Lists the rows of positive weight by cluster: those of c are order[starts[c]..starts[c + 1]).
 void sort_by_cluster(const partition *clusters, int32_t *order,
                      int64_t *starts) PER_ISA(sort_by_cluster);

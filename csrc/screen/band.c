@@ -141,7 +141,14 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
         band->column_radii[j] = -1;
 }
 
-INLINE ivec load_ints(const int32_t *from) { return (ivec)vec_load((const float *)from); }
+// By `memcpy`, because the compiler may move a load of floats past a store of integers.
+INLINE ivec load_ints(const int32_t *from) {
+    ivec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void store_ints(int32_t *to, ivec x) { memcpy(to, &x, sizeof x); }
 
 // Sets the bits of the pairs that the heads leave, column after column. Both flags are constants.
 INLINE void meet_heads(int n_vecs, bool both_ways, screen_band *band, int64_t first) {
@@ -304,9 +311,9 @@ int64_t screen_strip(screen_band *band, int64_t first) {
     band_state *state = band->state;
     if (state->columns_have_radii && first == 0)
         for (int64_t j = 0; j < BLOCK_COLUMNS; j += LANES)
-            vec_store((float *)state->column_limits + j,
-                      (vec)limits_of(state->map, vec_load(band->column_radii + j),
-                                     state->most_error + state->most_column_error));
+            store_ints(state->column_limits + j,
+                       limits_of(state->map, vec_load(band->column_radii + j),
+                                 state->most_error + state->most_column_error));
     open_pair *end = band->pairs;
     int64_t last = min_int(first + SCREEN_STRIP, band->n_queries);
     for (; last - first > PANEL - LANES; first += PANEL)

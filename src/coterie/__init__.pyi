@@ -15,6 +15,7 @@ from ._config import get_include as get_include
 from ._config import show_config as show_config
 from ._saving import load as load
 from ._saving import save as save
+from ._tables._estimator import TableModel as TableModel
 from .cluster import DBSCAN as DBSCAN
 from .cluster import HDBSCAN as HDBSCAN
 from .cluster import ISODATA as ISODATA
@@ -28,9 +29,11 @@ from .cluster import GridClustering as GridClustering
 from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
 from .cluster import KMedoids as KMedoids
+from .cluster import KPrototypes as KPrototypes
 from .cluster import Leiden as Leiden
 from .cluster import MiniBatchKMeans as MiniBatchKMeans
 from .cluster import SpectralClustering as SpectralClustering
+from .cluster import align_clusters as align_clusters
 from .cluster import choose_k as choose_k
 from .cluster import cut_tree as cut_tree
 from .cluster import diana as diana

@@ -43,15 +43,20 @@ def column(path="out.csv", name="cluster"):
 def test_every_clusterer_has_a_method():
     kinds = [getattr(coterie, name) for name in coterie.__all__]
     names = {kind.__name__ for kind in kinds if hasattr(kind, "fit_predict")}
-    assert names == {kind.__name__ for kind in CLUSTERERS.values()} - {"ChengChurch"}
+    assert names == {kind.__name__ for kind in CLUSTERERS.values()} - {"ChengChurch"} | {
+        "TableModel"
+    }
 
 
 @pytest.mark.parametrize("method", [name for name in CLUSTERERS if name != "biclusters"])
 def test_each_method_finds_the_clusters_and_finds_them_again(command, method):
-    flags = {"dbscan": "--eps 0.4", "hdbscan": "", "grid": "--n-intervals 4 --min-samples 1"}.get(
-        method, "-k 3"
-    )
-    saving = "" if method == "consensus" else "--save-model m.npz"
+    flags = {
+        "dbscan": "--eps 0.4",
+        "hdbscan": "",
+        "grid": "--n-intervals 4 --min-samples 1",
+        "leiden": "--resolution 0.1",
+    }.get(method, "-k 3")
+    saving = "" if method in ("consensus", "spectral") else "--save-model m.npz"
     command(f"cluster in.csv --method {method} {flags} --seed 0 {saving} -o out.csv")
     assert adjusted_rand_score(TRUTH, column()) == 1
     if saving:

@@ -108,7 +108,9 @@ def test_a_million_problems_take_memory_in_proportion():
 
 @pytest.mark.parametrize("estimator", NATIVE + LOOPED, ids=str)
 def test_groups_get_the_fits_that_they_would_alone(estimator, dtype, rng):
-    assert (native_solver(estimator) is not None) == (estimator in NATIVE)
+    assert (native_solver(estimator, 2, False) is not None) == (
+        estimator in NATIVE or isinstance(estimator, KMedoids)
+    )
     X = pd.DataFrame(blobs(400, 2, 4).astype(dtype), columns=["a", "b"])
     groups = pd.Series(rng.choice(["x", "y", "z"], 400))
     groups[7], X.loc[7, "a"] = "broken", np.nan

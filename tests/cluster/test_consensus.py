@@ -28,7 +28,10 @@ X = blobs(150, 2, 1) + 12 * np.eye(3, 2)[y]
 
 
 @parametrize_with_checks(
-    [ConsensusClustering(n_runs=10), ConsensusClustering(clusterers=KMeans(2), n_runs=3)]
+    [
+        ConsensusClustering(n_runs=10),
+        ConsensusClustering(clusterers=KMeans(2), n_runs=3, subsample=1.0),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -71,10 +71,11 @@ def test_memberships_are_the_package_s(both, rng):
     assert_allclose(normalize(found, "l1"), normalize(expected, "l1"), atol=1e-6)
     new = X[:200] + 0.2 * rng.normal(size=(200, 2))
     found, expected = ours.membership_vectors(new), hdbscan.membership_vector(theirs, new)[:, order]
-    # The package leaves out the fitted rows' core distances here, so a few rows join another.
-    assert (
-        np.abs(normalize(found, "l1") - normalize(expected, "l1")).max(axis=1) < 1e-3
-    ).mean() > 0.9
+    # The package leaves out the fitted rows' core distances here. Where those decide nothing:
+    distances, nearest = core.knn(X, new, 1)[::-1]
+    alike = core.knn(X, None, 1)[1][nearest[:, 0], 0] <= distances[:, 0]
+    assert alike.sum() > 30
+    assert_allclose(normalize(found[alike], "l1"), normalize(expected[alike], "l1"), atol=1e-3)
 
 
 @given(kind=kinds, min_samples=st.sampled_from([1, 3, 8]), single=st.booleans(), seed=seeds)

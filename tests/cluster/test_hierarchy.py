@@ -23,10 +23,9 @@ from coterie import (
     linkage,
     pairwise_distances,
 )
-from helpers import blobs, data_file, peak_growth
+from helpers import DRAWN_BY_POSITION, blobs, data_file, peak_growth
 
 X = blobs(400, 3, 5)
-DRAWN_BY_POSITION = "starts are drawn by row position, and the check shuffles the weighted rows"
 
 
 @parametrize_with_checks(
@@ -37,9 +36,10 @@ DRAWN_BY_POSITION = "starts are drawn by row position, and the check shuffles th
         HDBSCAN(),
         BisectingKMeans(3),
     ],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": DRAWN_BY_POSITION,
-        "check_sample_weight_equivalence_on_sparse_data": DRAWN_BY_POSITION,
+    expected_failed_checks=lambda model: {
+        f"check_sample_weight_equivalence_on_{form}_data": DRAWN_BY_POSITION
+        for form in ("dense", "sparse")
+        if isinstance(model, BisectingKMeans)
     },
 )
 def test_estimator_checks(estimator, check):

@@ -11,9 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from coterie import KMeans, kmeans_plusplus
-from helpers import FAR, assert_ctrl_c_stops, blobs, data_file, peak_growth
-
-DRAWN_BY_POSITION = "seeds are drawn by row position, and the check shuffles the weighted rows"
+from helpers import DRAWN_BY_POSITION, FAR, assert_ctrl_c_stops, blobs, data_file, peak_growth
 
 
 @parametrize_with_checks(

@@ -13,9 +13,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from coterie import ISODATA, BregmanKMeans, KMeans, KMedians, MiniBatchKMeans
-from helpers import blobs, data_file
+from helpers import DRAWN_BY_POSITION, blobs, data_file
 
-DRAWN_BY_POSITION = "rows are drawn by position, and the check shuffles the weighted rows"
 BURG = (lambda X: -np.log(X).sum(axis=1), lambda X: -1 / X)
 
 

@@ -81,8 +81,11 @@ def test_a_model_comes_back_whole(name, path):
 def test_files_of_format_1_give_the_answers_that_they_gave(name):
     model, rows = coterie.load(FORMAT_1 / f"{name}.npz"), zoo.cases()[name][1]
     with np.load(FORMAT_1 / "answers.npz") as expected:
-        for place, found in enumerate(zoo.answers(model, rows[:])):
-            wanted = expected[f"{name}-{place}"]
+        # Methods that came later have their answers at the end.
+        count = sum(key.rpartition("-")[0] == name for key in expected)
+        answers = zoo.answers(model, rows[:])
+        for place in range(count):
+            found, wanted = answers[place], expected[f"{name}-{place}"]
             if wanted.dtype.kind == "f":
                 assert_allclose(found[:8], wanted, 1e-5, 1e-7)
             else:
@@ -230,7 +233,9 @@ def mutated(array, data):
 @pytest.mark.parametrize("name", zoo.CASES)
 @given(data=st.data())
 def test_an_edited_file_never_crashes(tmp_path, name, data):
-    header, arrays = parts_of(FORMAT_1 / f"{name}.npz")
+    if not (source := FORMAT_1 / f"{name}.npz").exists():
+        coterie.save(zoo.fitted(name)[0], source := tmp_path / "new.npz")
+    header, arrays = parts_of(source)
     with warnings.catch_warnings(action="ignore"):
         if data.draw(st.booleans()):
             chosen = data.draw(st.sampled_from(sorted(arrays)))
@@ -260,4 +265,6 @@ def test_an_edited_file_never_crashes(tmp_path, name, data):
             found = zoo.answers(coterie.load(tmp_path / "model.npz"), rows)
         except (ValueError, TypeError):
             return
-    assert all(len(each) == len(zoo.X) for each in found)
+    assert all(
+        len(each) == (rows.shape[0] if hasattr(rows, "shape") else len(rows)) for each in found
+    )

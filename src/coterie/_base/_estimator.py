@@ -23,6 +23,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import coterie
+from coterie._base._numbering import as_fitted, is_renumbered, renumbered
 from coterie._base._shapes import Shapes
 from coterie._common import MetricLike, MetricParams, Table
 from coterie.core._data import Rows, as_rows, refuse_sparse, thread_count
@@ -180,8 +181,10 @@ def atomic_fit(
     def run(self: Model, /, *args: Any, **kwargs: Any) -> Model:
         self._validate_params()
         draft = object.__new__(type(self))
-        draft.__dict__.update(self.__dict__)
+        draft.__dict__.update(vars(as_fitted(self) if is_renumbered(self) else self))
         fit(draft, *args, **kwargs)
+        if is_renumbered(self) and fit.__name__ == "partial_fit":
+            draft = renumbered(draft, self._numbering.numbers)
         self.__dict__ = draft.__dict__
         return self
 

@@ -1,6 +1,7 @@
 """What every layer shares: types, seeds, progress and atomic writes. It needs NumPy alone."""
 
 from coterie._common._atomic import folder_beside, replacing
+from coterie._common._html import html_table
 from coterie._common._kernel_terms import (
     PARAMETERS,
     Factor,
@@ -126,6 +127,7 @@ __all__ = [
     "extended",
     "factors_of",
     "folder_beside",
+    "html_table",
     "native_seed",
     "part_of",
     "progress_bar",

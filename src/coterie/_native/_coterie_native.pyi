@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable
 
-from numpy import float64, int32
+from numpy import float64, int32, uint8
 from numpy.typing import NDArray
 
 from coterie._common import (
@@ -16,7 +16,7 @@ from coterie._common import (
     Progress,
     Table,
 )
-from coterie.core._batch import Batch
+from coterie.core._batch import Batch, CenterJobs
 from coterie.core._data import Rows
 from coterie.core._hierarchy import CondensedTree, SelectionRule
 from coterie.core._kernels import Gram
@@ -214,6 +214,27 @@ def cluster_means(
     out: _Doubles,
     n_threads: int,
 ) -> None: ...
+def cluster_prototypes(
+    rows: Rows,
+    weights: _Doubles | None,
+    labels: Labels,
+    n_levels: Indices,
+    out: _Doubles,
+    n_threads: int,
+) -> None: ...
+def optimal_centers(
+    rows: Rows, weights: _Doubles | None, centers: _Doubles, n_threads: int
+) -> None: ...
+def assign_within_sizes(
+    given: Pairs,
+    weights: _Doubles | None,
+    min_size: int,
+    max_size: int,
+    prices: _Doubles,
+    labels: Labels,
+    costs: _Doubles,
+    n_threads: int,
+) -> None: ...
 def cluster_medians(
     rows: Rows, weights: _Doubles | None, labels: _Ints, out: _Doubles, n_threads: int
 ) -> None: ...
@@ -274,15 +295,9 @@ class Views:
 
 def kmeans_batch(
     given: Batch,
-    n_clusters: Indices,
-    center_starts: Indices,
-    max_iter: int,
-    tol: float,
-    n_init: int,
-    uniforms: _Doubles,
-    centers: _Doubles,
-    inertia: _Doubles,
-    n_iter: Indices,
+    options: CenterJobs,
+    weights: _Doubles | None,
+    refines: bool,
     n_threads: int,
     progress: Progress,
 ) -> None: ...
@@ -291,11 +306,49 @@ def dbscan_batch(
     kind: str,
     eps: float,
     min_samples: float,
-    use_tree: Flags,
+    use_tree: NDArray[uint8],
     is_core: Flags,
     n_threads: int,
     progress: Progress,
 ) -> None: ...
+def kmedians_batch(
+    given: Batch, options: CenterJobs, n_threads: int, progress: Progress
+) -> None: ...
+def kmedoids_batch(
+    given: Batch,
+    options: CenterJobs,
+    kind: str,
+    method: str,
+    medoids: Labels,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def hierarchy_batch(
+    given: Batch,
+    kind: str,
+    routes: NDArray[uint8],
+    method: str,
+    min_samples: int,
+    alpha: float,
+    n_clusters: int,
+    threshold: float,
+    rule: SelectionRule | None,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def silhouette_batch(
+    given: Batch, kind: str, labelings: Labels, scores: _Doubles, n_threads: int
+) -> None: ...
+def nearest_batch(
+    given: Batch,
+    kind: str,
+    points: Rows,
+    spans: Indices,
+    labels: Labels,
+    reach: float,
+    n_threads: int,
+) -> None: ...
+def likeliest_batch(given: Batch, models: Mixture, numbers: Indices, n_threads: int) -> None: ...
 def mixture_batch(
     given: Batch,
     least_rows: Indices,
@@ -318,6 +371,7 @@ def kmedoids(
     build: bool,
     max_iter: int,
     barred: Flags | None,
+    weights: _Doubles | None,
     medoids: _Ints,
     n_threads: int,
     progress: Progress,
@@ -459,6 +513,7 @@ def graph_linkage(
 def diana(given: Pairs, Z: _Doubles, n_threads: int, progress: Progress) -> None: ...
 def check_linkage(Z: _Doubles) -> int: ...
 def cut_linkage(Z: _Doubles, n_merges: int, height: float, nodes: Indices) -> None: ...
+def number_as_scikit_learn(Z: _Doubles, k: int, labels: Indices) -> None: ...
 def select_clusters(
     Z: _Doubles,
     given: SelectionRule,

@@ -1,6 +1,6 @@
 from cpython.buffer cimport PyBUF_FORMAT
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.stdint cimport INT32_MAX, uint8_t
+from libc.stdint cimport INT32_MAX
 from libc.string cimport strcmp
 
 
@@ -21,6 +21,30 @@ cdef extern from "batch/batch.h" nogil:
         double *centers
         double *inertia
         int64_t *n_iter
+        const double *weights
+        bint refines
+
+    ctypedef struct medoid_jobs:
+        kmeans_jobs common
+        metric_kind metric
+        medoid_method method
+        int32_t *medoids
+
+    ctypedef struct hierarchy_jobs:
+        metric_kind metric
+        const uint8_t *routes
+        linkage_method method
+        reachability reach
+        int64_t n_clusters
+        double threshold
+        selection_rule rule
+
+    ctypedef struct labelled_points:
+        metric_kind metric
+        matrix points
+        const int64_t *starts
+        const int32_t *labels
+        double reach
 
     ctypedef struct mixture_jobs:
         mixture first
@@ -39,6 +63,24 @@ cdef extern from "batch/batch.h" nogil:
     status c_dbscan_batch "DISPATCH(dbscan_batch)"(context *, const batch *, const dbscan_jobs *)
     matrix dense_matrix(const void *, dtype, int64_t, int64_t)
     status c_kmeans_batch "DISPATCH(kmeans_batch)"(context *, const batch *, const kmeans_jobs *)
+    status c_kmedians_batch "DISPATCH(kmedians_batch)"(
+        context *, const batch *, const kmeans_jobs *
+    )
+    status c_kmedoids_batch "DISPATCH(kmedoids_batch)"(
+        context *, const batch *, const medoid_jobs *
+    )
+    status c_hierarchy_batch "DISPATCH(hierarchy_batch)"(
+        context *, const batch *, const hierarchy_jobs *
+    )
+    status c_silhouette_batch "DISPATCH(silhouette_batch)"(
+        context *, const batch *, metric_kind, int64_t, const int32_t *, double *
+    )
+    status c_nearest_batch "DISPATCH(nearest_batch)"(
+        context *, const batch *, const labelled_points *
+    )
+    status c_likeliest_batch "DISPATCH(likeliest_batch)"(
+        context *, const batch *, const mixture *, const int64_t *
+    )
     status c_mixture_batch "DISPATCH(mixture_batch)"(
         context *, const batch *, const int64_t *, const mixture_jobs *
     )
@@ -124,22 +166,105 @@ cdef batch batch_of(given) except *:
     )
 
 
-def kmeans_batch(
-    given, n_clusters, center_starts, int64_t max_iter, double tol, int64_t n_init, uniforms,
-    centers, inertia, n_iter, int n_threads, progress,
+cdef kmeans_jobs kmeans_jobs_of(given, const batch *problems) except *:
+    """The view of a `coterie.core._batch.CenterJobs`."""
+    cdef kmeans_jobs jobs
+    jobs.n_clusters = longs(given.n_clusters, problems.count)
+    jobs.center_starts = longs(given.starts, problems.count + 1)
+    jobs.options = lloyd_options(given.max_iter, given.tol, BOUNDS_AUTO)
+    jobs.n_init, jobs.uniforms = given.n_init, doubles(given.uniforms, len(given.uniforms))
+    jobs.centers = out_doubles(given.centers, jobs.center_starts[problems.count])
+    jobs.inertia = out_doubles(given.inertia, problems.count)
+    jobs.n_iter = out_longs(given.n_iter, problems.count)
+    jobs.weights, jobs.refines = NULL, False
+    return jobs
+
+
+def kmeans_batch(given, options, weights, bint refines, int n_threads, progress):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef kmeans_jobs jobs = kmeans_jobs_of(options, &problems)
+    jobs.weights, jobs.refines = doubles(weights, problems.row_starts[problems.count]), refines
+    with nogil:
+        result = c_kmeans_batch(&call.ctx, &problems, &jobs)
+    call.finish(result)
+
+
+def kmedians_batch(given, options, int n_threads, progress):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef kmeans_jobs jobs = kmeans_jobs_of(options, &problems)
+    with nogil:
+        result = c_kmedians_batch(&call.ctx, &problems, &jobs)
+    call.finish(result)
+
+
+def kmedoids_batch(given, options, kind, method, medoids, int n_threads, progress):
+    cdef Call call = Call(n_threads, progress)
+    cdef batch problems = batch_of(given)
+    cdef medoid_jobs jobs = medoid_jobs(
+        kmeans_jobs_of(options, &problems),
+        METRIC_KINDS[kind],
+        MEDOID_METHODS[method],
+        out_ints(medoids, options.n_clusters.sum()),
+    )
+    with nogil:
+        result = c_kmedoids_batch(&call.ctx, &problems, &jobs)
+    call.finish(result)
+
+
+def hierarchy_batch(
+    given, kind, routes, method, int64_t min_samples, double alpha, int64_t n_clusters,
+    double threshold, rule, int n_threads, progress,
 ):
     cdef Call call = Call(n_threads, progress)
     cdef batch problems = batch_of(given)
-    cdef kmeans_jobs jobs
-    jobs.n_clusters = longs(n_clusters, problems.count)
-    jobs.center_starts = longs(center_starts, problems.count + 1)
-    jobs.options = lloyd_options(max_iter, tol, BOUNDS_AUTO)
-    jobs.n_init, jobs.uniforms = n_init, doubles(uniforms, len(uniforms))
-    jobs.centers = out_doubles(centers, jobs.center_starts[problems.count])
-    jobs.inertia = out_doubles(inertia, problems.count)
-    jobs.n_iter = out_longs(n_iter, problems.count)
+    cdef hierarchy_jobs jobs
+    jobs.metric, jobs.method = METRIC_KINDS[kind], LINKAGE_METHODS[method]
+    jobs.routes = <const uint8_t *>address(routes, 1, problems.count, 0)
+    jobs.reach = reachability(min_samples, alpha, False, NULL)
+    jobs.n_clusters, jobs.threshold = n_clusters, threshold
+    if rule is not None:
+        jobs.n_clusters, jobs.rule = -1, rule_of(rule)
     with nogil:
-        result = c_kmeans_batch(&call.ctx, &problems, &jobs)
+        result = c_hierarchy_batch(&call.ctx, &problems, &jobs)
+    call.finish(result)
+
+
+def silhouette_batch(given, kind, labelings, scores, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef batch problems = batch_of(given)
+    cdef metric_kind metric = METRIC_KINDS[kind]
+    cdef int64_t count = len(labelings)
+    cdef const int32_t *c_labelings = ints(labelings, count * problems.row_starts[problems.count])
+    cdef double *c_scores = out_doubles(scores, count * problems.count)
+    with nogil:
+        result = c_silhouette_batch(&call.ctx, &problems, metric, count, c_labelings, c_scores)
+    call.finish(result)
+
+
+def nearest_batch(given, kind, points, spans, labels, double reach, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef batch problems = batch_of(given)
+    cdef labelled_points known = labelled_points(
+        METRIC_KINDS[kind],
+        view_of(points),
+        longs(spans, 2 * problems.count),
+        ints(labels, points.shape[0]),
+        reach,
+    )
+    with nogil:
+        result = c_nearest_batch(&call.ctx, &problems, &known)
+    call.finish(result)
+
+
+def likeliest_batch(given, models, numbers, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef batch problems = batch_of(given)
+    cdef mixture first = mixture_of(models, 0, len(models.weights))
+    cdef const int64_t *c_numbers = longs(numbers, problems.count)
+    with nogil:
+        result = c_likeliest_batch(&call.ctx, &problems, &first, c_numbers)
     call.finish(result)
 
 

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 cdef extern from "distances/distances.h" nogil:
     ctypedef enum metric_kind:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, CANBERRA, BRAYCURTIS
-        HAMMING, JACCARD, ARC, DOT, GOWER, PRECOMPUTED, CALLBACK
+        HAMMING, JACCARD, ARC, DOT, GOWER, MISMATCH, PRECOMPUTED, CALLBACK
 
     ctypedef struct pairs:
         metric_kind kind
@@ -38,6 +38,7 @@ cdef dict METRIC_KINDS = {
     "jaccard": JACCARD,
     "arc": ARC,
     "gower": GOWER,
+    "mismatch": MISMATCH,
     "precomputed": PRECOMPUTED,
     "callback": CALLBACK,
 }

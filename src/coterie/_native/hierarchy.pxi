@@ -56,6 +56,9 @@ cdef extern from "hierarchy/hierarchy.h" nogil:
     status c_cut_linkage "DISPATCH(cut_linkage)"(
         const double *, int64_t, int64_t, double, int64_t *
     )
+    status c_number_as_scikit_learn "DISPATCH(number_as_scikit_learn)"(
+        const double *, int64_t, int64_t, int64_t *
+    )
     status c_select_clusters "DISPATCH(select_clusters)"(
         const double *, int64_t, const selection_rule *, int64_t *, double *, double *,
         condensed_tree *
@@ -196,14 +199,27 @@ def cut_linkage(Z, int64_t n_merges, double height, nodes):
     Call(1).finish(result)
 
 
+def number_as_scikit_learn(Z, int64_t k, labels):
+    cdef int64_t n = len(Z) + 1
+    cdef const double *c_Z = doubles(Z, 4 * (n - 1))
+    cdef int64_t *c_labels = out_longs(labels, n)
+    with nogil:
+        result = c_number_as_scikit_learn(c_Z, n, k, c_labels)
+    Call(1).finish(result)
+
+
+cdef selection_rule rule_of(given) except *:
+    return selection_rule(
+        given.min_size, given.max_size, given.epsilon, given.leaves, given.allow_single, NULL, NULL
+    )
+
+
 def select_clusters(Z, given, weights, cores, labels, probabilities, births, out):
     """Returns the number of clusters that it wrote to `out`, a `CondensedTree` or None."""
     cdef int64_t n = len(Z) + 1
     cdef const double *c_Z = doubles(Z, 4 * (n - 1))
-    cdef selection_rule rule = selection_rule(
-        given.min_size, given.max_size, given.epsilon, given.leaves, given.allow_single,
-        doubles(weights, n), doubles(cores, n),
-    )
+    cdef selection_rule rule = rule_of(given)
+    rule.weights, rule.cores = doubles(weights, n), doubles(cores, n)
     cdef int64_t *c_labels = out_longs(labels, n)
     cdef double *c_probabilities = out_doubles(probabilities, n)
     cdef double *c_births = out_doubles(births, n)

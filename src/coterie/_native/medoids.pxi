@@ -9,7 +9,7 @@ cdef extern from "medoids/medoids.h" nogil:
 
     status c_kmedoids "DISPATCH(kmedoids)"(
         context *, const pairs *, medoid_method, bint, int64_t, int64_t, const uint8_t *,
-        int32_t *, medoid_result *
+        const double *, int32_t *, medoid_result *
     )
 
 
@@ -17,17 +17,19 @@ cdef dict MEDOID_METHODS = {"fasterpam": FASTER_PAM, "pam": PAM, "alternate": AL
 
 
 def kmedoids(
-    given, method, bint build, int64_t max_iter, barred, medoids, int n_threads, progress
+    given, method, bint build, int64_t max_iter, barred, weights, medoids, int n_threads, progress
 ):
     cdef PairsCall call = PairsCall(n_threads, progress).on(given)
     cdef medoid_method c_method = MEDOID_METHODS[method]
     cdef int64_t k = len(medoids)
     cdef int32_t *c_medoids = out_ints(medoids, k)
     cdef const uint8_t *c_barred = <const uint8_t *>address(barred, 1, call.source.rows.n_rows, 0)
+    cdef const double *c_weights = doubles(weights, call.source.rows.n_rows)
     cdef medoid_result fit
     with nogil:
         result = c_kmedoids(
-            &call.ctx, &call.source, c_method, build, max_iter, k, c_barred, c_medoids, &fit
+            &call.ctx, &call.source, c_method, build, max_iter, k, c_barred, c_weights, c_medoids,
+            &fit
         )
     call.finish(result)
     return fit.cost, fit.n_iter, fit.converged, fit.suspect

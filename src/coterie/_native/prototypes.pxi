@@ -15,6 +15,11 @@ cdef extern from "prototypes/prototypes.h" nogil:
         const int32_t *labels
         int64_t n_clusters
 
+    ctypedef struct sized_problem:
+        pairs costs
+        const double *weights
+        int64_t min_size, max_size
+
     status c_two_nearest_centers "DISPATCH(two_nearest_centers)"(
         context *, const pairs *, int32_t *, double *, double *
     )
@@ -26,6 +31,15 @@ cdef extern from "prototypes/prototypes.h" nogil:
     )
     status c_cluster_means "DISPATCH(cluster_means)"(
         context *, const partition *, const double *, double *
+    )
+    status c_cluster_prototypes "DISPATCH(cluster_prototypes)"(
+        context *, const partition *, const int64_t *, double *
+    )
+    status c_optimal_centers "DISPATCH(optimal_centers)"(
+        const context *, const matrix *, const double *, int64_t, double *
+    )
+    status c_assign_within_sizes "DISPATCH(assign_within_sizes)"(
+        context *, const sized_problem *, double *, int32_t *, double *
     )
     status c_cluster_medians "DISPATCH(cluster_medians)"(context *, const partition *, double *)
 
@@ -101,4 +115,42 @@ def cluster_medians(rows, weights, labels, out, int n_threads):
     cdef double *c_out = out_doubles(out, clusters.n_clusters * clusters.X.n_cols)
     with nogil:
         result = c_cluster_medians(&call.ctx, &clusters, c_out)
+    call.finish(result)
+
+
+def cluster_prototypes(rows, weights, labels, n_levels, out, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef partition clusters = partition(
+        X, doubles(weights, X.n_rows), ints(labels, X.n_rows), len(out)
+    )
+    cdef const int64_t *c_levels = longs(n_levels, X.n_cols)
+    cdef double *c_out = out_doubles(out, len(out) * X.n_cols)
+    with nogil:
+        result = c_cluster_prototypes(&call.ctx, &clusters, c_levels, c_out)
+    call.finish(result)
+
+
+def optimal_centers(rows, weights, centers, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef matrix X = view_of(rows)
+    cdef int64_t k = len(centers)
+    cdef const double *c_weights = doubles(weights, X.n_rows)
+    cdef double *c_centers = out_doubles(centers, k)
+    with nogil:
+        result = c_optimal_centers(&call.ctx, &X, c_weights, k, c_centers)
+    call.finish(result)
+
+
+def assign_within_sizes(
+    given, weights, int64_t min_size, int64_t max_size, prices, labels, costs, int n_threads
+):
+    cdef PairsCall call = PairsCall(n_threads).on(given)
+    cdef int64_t n = call.source.columns.n_rows
+    cdef sized_problem problem = sized_problem(call.source, doubles(weights, n), min_size, max_size)
+    cdef double *c_prices = out_doubles(prices, call.source.rows.n_rows)
+    cdef int32_t *c_labels = out_ints(labels, n)
+    cdef double *c_costs = out_doubles(costs, n)
+    with nogil:
+        result = c_assign_within_sizes(&call.ctx, &problem, c_prices, c_labels, c_costs)
     call.finish(result)

@@ -4,18 +4,20 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._saving._archive import read_archive, write_archive
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
-from coterie._tables._model import TableModel
+from coterie._tables._model import TableRecord
 from coterie._tables._saved import check_table_model
+from coterie.cluster._group_fits import GroupFits
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator to one .npz file, with no pickle in it.
+    """Write a fitted estimator, or the result of `fit_groups`, to one .npz file, with no pickle.
 
     The file gets exactly the name given, and is written whole or not at all. A model that holds a
     Python callable, such as a metric of your own, is refused with a `TypeError` that names it.
@@ -31,13 +33,16 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if hasattr(model, "_on_one_machine"):
         model = model._on_one_machine()
-    if not isinstance(model, TableModel):
+    if not isinstance(model, TableRecord | GroupFits):
         if saved_name(model) is None or not hasattr(model, "fit"):
             raise TypeError(
                 f"save takes one of coterie's own estimators and then a path, not {type(model)}; "
-                "save a Pipeline's steps one by one, or pickle it"
+                "in place of a Pipeline that scales and encodes columns, use coterie.TableModel, "
+                "or pickle it"
             )
         check_is_fitted(model)
+    if isinstance(model, GroupFits) and not isinstance(model.labels, np.ndarray):
+        model = model._replace(labels=np.empty(0, np.int32))  # They stay on the Dask cluster.
     encoder = Encoder()
     write_archive(Path(path), encoder.encode(model, type(model).__name__), encoder.arrays)
 
@@ -51,8 +56,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     description, arrays = read_archive(Path(path))
     try:
         model = Decoder(arrays).decode(description)
-        if isinstance(model, TableModel):
+        if isinstance(model, TableRecord):
             check_table_model(model)
+        elif isinstance(model, GroupFits):
+            model._check_saved()
         else:
             check_is_fitted(model)
     except (

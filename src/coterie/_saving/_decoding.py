@@ -1,14 +1,15 @@
 """From JSON values and named arrays to an estimator, trusting neither."""
 
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 
-from coterie._base import is_fitted
+from coterie._base import Shapes, cluster_count, is_fitted, renumbered, require
 from coterie._saving._archive import Arrays
 from coterie._saving._encoding import is_state
 from coterie._saving._kinds import BIT_GENERATORS, RECORDS, SPARSE, classes
-from coterie.core._data import check_compressed
+from coterie.core._data import available_memory, check_compressed
 from coterie.core._metric import Metric, slow_metric
 
 
@@ -37,6 +38,10 @@ class Decoder:
                 return np.fromiter(self.decode(value["items"]), object).reshape(value["shape"])
             case "RandomState" | "Generator":
                 return _generator(kind, self.decode(value["state"]))
+            case "date" | "datetime":
+                return (date if kind == "date" else datetime).fromisoformat(value["text"])
+            case "renumbered":
+                return _renumbered(self.decode(value["model"]), self.decode(value["numbers"]))
             case "estimator":
                 return self._estimator(value)
         fields = self._named(value["fields"])
@@ -67,6 +72,21 @@ class Decoder:
         if is_fitted(model):
             model._rebuild()
         return model
+
+
+def _renumbered(model: Any, numbers: Any) -> Any:
+    Shapes(None, {}).check("numbers", numbers, "longs", "*")
+    require(is_fitted(model) and len(numbers) >= cluster_count(model), "a cluster has no number")
+    require(
+        len(np.unique(numbers[numbers >= 0])) == len(numbers), "numbers repeat, or are negative"
+    )
+    # Each attribute is laid out again, with room for the numbers that no cluster has.
+    size = max(
+        getattr(value, "nbytes", 0) for name, value in vars(model).items() if name != "labels_"
+    )
+    growth = (int(numbers.max(initial=0)) + 1) / max(len(numbers), 1)
+    require(max(size, 8) * growth < available_memory() / 8, "a cluster's number is too large")
+    return renumbered(model, numbers)
 
 
 def _generator(kind: str, state: dict[str, Any]) -> Any:

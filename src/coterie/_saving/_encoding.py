@@ -3,13 +3,15 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from coterie._base import as_fitted, is_renumbered
 from coterie._saving._archive import Arrays
-from coterie._saving._kinds import BIT_GENERATORS, RECORDS, classes, saved_name
+from coterie._saving._kinds import BIT_GENERATORS, RECORD_NAMES, classes, saved_name
 from coterie.core._data import widened
 from coterie.core._metric import Metric
 
@@ -37,6 +39,18 @@ class Encoder:
             return value if math.isfinite(value) else {"type": "float", "text": repr(value)}
         if isinstance(value, list):
             return [self.encode(item, where) for item in value]
+        if isinstance(value, date):
+            return {
+                "type": "datetime" if isinstance(value, datetime) else "date",
+                "text": value.isoformat(),
+            }
+        if saved_name(value) and is_renumbered(value):
+            numbers = self.encode(value._numbering.numbers, where)
+            return {
+                "type": "renumbered",
+                "model": self.encode(as_fitted(value), where),
+                "numbers": numbers,
+            }
         if name := saved_name(value):
             return self._estimator(value, name, where)
         if isinstance(value, Metric):
@@ -45,7 +59,7 @@ class Encoder:
                 "type": "Metric",
                 "fields": self._fields(value._replace(function=params), where),
             }
-        if RECORDS.get(name := type(value).__name__) is type(value):
+        if name := RECORD_NAMES.get(type(value)):
             return {"type": name, "fields": self._fields(value, where)}
         if isinstance(value, tuple | range):
             return {"type": "tuple", "items": self.encode(list(value), where)}

@@ -8,7 +8,8 @@ import scipy.sparse
 
 from coterie._base import public_estimators
 from coterie._common import C45Tree, DensityClusters
-from coterie._tables._model import TableModel
+from coterie._tables._model import TableRecord
+from coterie.cluster._group_fits import GroupFits
 from coterie.core._prototypes import Divergence
 from coterie.core._tree import Tree
 from coterie.kernels._algebra import Kernel
@@ -18,9 +19,11 @@ RECORDS: dict[str, Any] = {
     "C45Tree": C45Tree,
     "DensityClusters": DensityClusters,
     "Divergence": Divergence,
-    "TableModel": TableModel,
+    "GroupFits": GroupFits,
+    "TableModel": TableRecord,
     "Tree": Tree,
 }
+RECORD_NAMES = {kind: name for name, kind in RECORDS.items()}
 SPARSE = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 BIT_GENERATORS = {
     kind.__name__: kind

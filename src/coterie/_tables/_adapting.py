@@ -34,8 +34,19 @@ def default_scale(estimator: Any, is_array: bool) -> str:
     traits = metric_traits(estimator)
     if traits.on_sphere:
         return "degrees"
-    unscaled = is_array or takes_mixed_tables(estimator) or finds_biclusters(estimator)
+    takes_any_unit = takes_mixed_tables(estimator) and not getattr(
+        estimator, "_adds_up_columns", False
+    )
+    unscaled = is_array or takes_any_unit or finds_biclusters(estimator)
     return "standard" if traits.needs_scaling and not unscaled else "none"
+
+
+def default_impute(estimator: Any) -> str | None:
+    """The distances that are made for mixed tables leave out the holes that those usually have."""
+    is_mixed = metric_traits(estimator).takes_categories or getattr(
+        estimator, "_adds_up_columns", False
+    )
+    return "method" if is_mixed else None
 
 
 def copy_with(estimator: Any, **changes: Any) -> Any:
@@ -47,8 +58,12 @@ def fresh_copy(estimator: Any, columns: Sequence[Column]) -> Any:
     """An unfitted copy that knows which of these columns are text."""
     model = copy_with(estimator)
     text = [at for at, column in enumerate(columns) if column.levels is not None]
-    if text and hasattr(model, "categorical_features"):
-        model.categorical_features = text
+    if hasattr(model, "categorical_features"):
+        given = model.categorical_features
+        named = set() if given is None or isinstance(given, str) else set(given)
+        by_name = [at for at, column in enumerate(columns) if column.name in named]
+        if text or by_name:  # The estimator will see no names.
+            model.categorical_features = sorted({*text, *by_name})
     elif text and takes_mixed_tables(model):
         model.metric_params = {**(model.metric_params or {}), "categorical": text}
     weights = (getattr(model, "metric_params", None) or {}).get("w")

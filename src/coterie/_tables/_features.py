@@ -29,7 +29,7 @@ def read_features(
     columns: Sequence[Column],
     keys: Sequence[Column],
     keep_missing: bool,
-    scratch: Path,
+    scratch: Path | None,
     progress: Progress,
 ) -> Features:
     table, sparse = cells.table, cells.table.sparse is not None

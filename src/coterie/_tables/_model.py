@@ -1,10 +1,10 @@
-"""What the command line saves: estimators, and how a table's columns become their input."""
+"""Estimators, and how a table's columns become their input. The command line saves this."""
 
 import functools
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ class Column(NamedTuple):
 
 
 @dataclass
-class TableModel:
+class TableRecord:
     """Raw rows have a number for each column: for text, its place among the column's `levels`.
 
     A text that is not among them gets the next place. `center` and `scale` have a row for each
@@ -60,6 +60,8 @@ class TableModel:
     estimators: list[Any] = field(default_factory=list)
     classes: NDArray[Any] | None = None  # A classifier predicts places among these.
     na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
+    # For the quantile scale: each group's values at evenly spaced ranks, by rank and column.
+    knots: Doubles | None = None
 
     def predict(self, table: Mapping[str, Any]) -> Any:
         """Labels for a data frame, or a dict of columns, masked where a row cannot have one."""
@@ -119,14 +121,20 @@ class TableModel:
         return found
 
     def label(self, raw: Table, groups: Indices | None) -> Labels:
-        if is_sparse(raw) and (self.center.any() or self.one_hot):
+        labels = np.full(raw.shape[0], UNLABELLED, np.int32)
+        for rows, estimator, X in self.inputs(raw, groups):
+            labels[rows] = estimator.predict(X)
+        return labels
+
+    def inputs(self, raw: Table, groups: Indices | None) -> Iterator[tuple[Indices, Any, Table]]:
+        """For each group: the rows that can have a label, its estimator, and what that takes."""
+        if is_sparse(raw) and (self.center.any() or self.one_hot or self.knots is not None):
             raw = raw.toarray()
         usable = np.ones(raw.shape[0], bool) if groups is None else groups >= 0
         if self.fill is None and not self.takes_missing and not is_sparse(raw):
             usable &= ~np.isnan(raw).any(axis=1)
-        labels, rows = np.full(len(usable), UNLABELLED, np.int32), np.flatnonzero(usable)
-        if not len(rows):
-            return labels
+        if not len(rows := np.flatnonzero(usable)):
+            return
         parts = [rows]
         if groups is not None:
             rows = rows[np.argsort(groups[rows], kind="stable")]
@@ -136,8 +144,7 @@ class TableModel:
             X = raw[part].astype(np.float32 if self.single else np.float64, copy=False)
             self.normalize(X, group)
             estimator = self.estimators[group]
-            labels[part] = estimator.predict(self.encode(X, estimator))
-        return labels
+            yield part, estimator, self.encode(X, estimator)
 
     def normalize(self, X: Table, groups: Indices | int) -> None:
         """Fill in and scale raw rows, in place."""
@@ -153,6 +160,48 @@ class TableModel:
             if is_scaled:
                 moved = block - self.center[own]
                 np.divide(moved, self.scale[own], out=block, casting="same_kind")
+            if self.knots is not None:
+                for group, rows in (
+                    [(own, slice(None))] if isinstance(own, int) else enumerate(rows_by_group(own))
+                ):
+                    block[rows] = self._ranked(block[rows], self.knots[group])
+
+    def _ranked(self, X: Table, knots: Doubles) -> Table:
+        """Equal values get the middle of their ranks."""
+        ranks = np.linspace(0, 1, len(knots))
+        for at in self._numeric():
+            cells, own = X[:, at].astype(np.float64), knots[:, at]
+            X[:, at] = (
+                np.interp(cells, own, ranks) + np.interp(-cells, -own[::-1], ranks[::-1])
+            ) / 2
+        return X
+
+    def in_own_units(self, X: Table, group: int) -> Doubles:
+        """Dense normalized rows as the table had them."""
+        raw = X * self.scale[group] + self.center[group]
+        if self.knots is not None:
+            ranks = np.linspace(0, 1, self.knots.shape[1])
+            for at in self._numeric():
+                raw[:, at] = np.interp(raw[:, at], ranks, self.knots[group, :, at])
+        return raw
+
+    def _numeric(self) -> list[int]:
+        return [at for at, levels in enumerate(self.levels) if levels is None]
+
+    def for_groups(
+        self, by: list[str], keys: list[tuple[str, ...]], estimators: Mapping[int, Any]
+    ) -> "TableRecord":
+        """This, less the groups that have no estimator."""
+        solved = list(estimators)
+        return replace(
+            self,
+            by=by,
+            keys=[keys[group] for group in solved],
+            center=self.center[solved],
+            scale=self.scale[solved],
+            knots=None if self.knots is None else self.knots[solved],
+            estimators=list(estimators.values()),
+        )
 
     def encode(self, X: Table, estimator: Any) -> Table:
         """Normalized rows as the estimator takes them."""
@@ -178,6 +227,10 @@ class TableModel:
             for name, levels in zip(self.columns, self.levels, strict=True)
             for title in ([name] if levels is None else [f"{name}={level}" for level in levels])
         ]
+
+
+def rows_by_group(groups: Indices) -> list[Indices]:
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
 
 
 def count_strangers(groups: Indices | None) -> int:

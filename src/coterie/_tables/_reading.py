@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from coterie._tables import _arff, _libsvm
 from coterie._tables._delimited import read_batches
@@ -71,7 +72,10 @@ def _read_array(path: Path) -> Table:
         raise ValueError(
             f"{path} holds {array.dtype} of shape {array.shape}; it must be rows of real numbers"
         )
-    rows = array.reshape(len(array), -1)
+    return array_table(array.reshape(len(array), -1))
+
+
+def array_table(rows: NDArray[Any]) -> Table:
     # Arrow has no long double, and half floats have always been clustered as doubles.
     is_odd = rows.dtype.kind == "f" and rows.itemsize not in (4, 8)
     dtype = np.dtype(np.float64) if is_odd else rows.dtype.newbyteorder("=")

@@ -3,10 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coterie._common import Doubles, Floats, Indices, Table
-from coterie._tables._model import Column, TableModel, is_sparse
+from coterie._tables._model import Column, TableRecord, is_sparse, rows_by_group
 from coterie.core._blockwise import spans_of
+
+SCALES = ("standard", "range", "robust", "quantile", "none")
+# The quantile scale keeps so many values of a column: in a whole table, and in each of its groups.
+_KNOTS, _KNOTS_IN_A_GROUP = 1000, 100
 
 
 def _strips(X: Floats) -> Iterator[Doubles]:
@@ -53,10 +58,23 @@ def _sparse_deviations(X: Table) -> Doubles:
     return np.sqrt(squares / n)
 
 
+def _quantiles(X: Floats, shares: ArrayLike) -> Doubles:
+    """Of the cells that are there, by share and column. 0 for a column that has none."""
+    found = np.zeros((np.size(shares), X.shape[1]))
+    for at, cells in enumerate(X.T):
+        if len(present := np.sort(cells[~np.isnan(cells)]).astype(np.float64)):
+            places = np.multiply(shares, len(present) - 1)
+            found[:, at] = np.interp(places, np.arange(len(present)), present)
+    return found
+
+
 def _scaling(X: Table, scale: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
     if is_sparse(X):  # Moving a column would fill in its zeros.
         center = np.zeros_like(low)
         spread = _sparse_deviations(X) * (high > low) if scale == "standard" else high - low
+    elif scale == "robust":
+        lower, center, upper = _quantiles(X, [0.25, 0.5, 0.75])
+        spread = upper - lower
     else:
         center, spread = _moments(X, low, high) if scale == "standard" else (low, high - low)
     return center, np.where(spread > 0, spread, 1)
@@ -86,14 +104,21 @@ def learn_scaling(
     impute: str | None,
     takes_text: bool,
     groups: Indices | None = None,
-) -> TableModel:
+) -> TableRecord:
     """A model with no estimator yet. Each group is scaled as if it were a table of its own."""
     low, high = _extremes(X)
     is_text = np.array([column.levels is not None for column in columns])
     n_groups = 1 if groups is None else int(groups.max()) + 1
     center, spread = np.zeros((n_groups, len(columns))), np.ones((n_groups, len(columns)))
+    knots = None
+    if scale in ("robust", "quantile") and is_sparse(X):
+        raise ValueError(f"the {scale} scale would fill in the zeros of sparse rows; use another")
     if scale == "degrees":
         spread *= 180 / np.pi
+    elif scale == "quantile":
+        parts = [X] if groups is None else (X[rows] for rows in rows_by_group(groups))
+        shares = np.linspace(0, 1, _KNOTS if groups is None else _KNOTS_IN_A_GROUP)
+        knots = np.array([_quantiles(part, shares) for part in parts])
     elif scale != "none" and groups is None:
         center[0], spread[0] = _scaling(X, scale, low, high)
     elif scale != "none" and groups is not None:
@@ -101,7 +126,7 @@ def learn_scaling(
             center[group], spread[group] = _scaling(X[rows], scale, *_extremes(X[rows]))
     center[:, is_text], spread[:, is_text] = 0, 1
     fills = impute in ("mean", "median") and not is_sparse(X)
-    return TableModel(
+    return TableRecord(
         [column.name for column in columns],
         [column.levels for column in columns],
         low,
@@ -112,8 +137,5 @@ def learn_scaling(
         takes_missing=impute == "method",
         one_hot=bool(is_text.any()) and not takes_text,
         single=X.dtype == np.float32,
+        knots=knots,
     )
-
-
-def rows_by_group(groups: Indices) -> list[Indices]:
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

@@ -33,6 +33,12 @@ class Output(NamedTuple):
     label_name: str
     keep_formulas: bool
     classes: NDArray[Any] | None = None  # If given, labels are places among these.
+    score_name: str | None = None  # Of one more column, after the labels.
+    scores: NDArray[Any] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label_name, *filter(None, [self.score_name])]
 
 
 def check_output(output: Output, table: Table) -> None:
@@ -44,17 +50,18 @@ def check_output(output: Output, table: Table) -> None:
     suffixes = (
         *TEXT_SUFFIXES,
         *PARQUET_SUFFIXES,
-        *([".npy"] if table.array is not None and is_numeric else []),
+        *([".npy"] if table.array is not None and is_numeric and not output.score_name else []),
     )
     if output.path != STANDARD and suffix not in suffixes:
         raise ValueError(
             f"cannot write {output.path} in that format; end its name in one of "
             f"{', '.join(suffixes)}"
         )
-    if output.label_name.lower() in map(str.lower, table.names):
-        raise ValueError(
-            f"there is a column {output.label_name!r} already; name the new one with --label-column"
-        )
+    for name in output.names:
+        if name.lower() in map(str.lower, table.names):
+            raise ValueError(
+                f"there is a column {name!r} already; name the new one with --label-column"
+            )
 
 
 def write_labelled(table: Table, labels: Labels, output: Output, scratch: Path) -> None:
@@ -111,11 +118,12 @@ def _label_column(labels: Labels, classes: NDArray[Any] | None) -> Any:
 
 
 def _labelled(table: Table, labels: Labels, output: Output) -> Iterator[list[Any]]:
-    """Batches of all the columns, with the labels as the last."""
+    """Batches of all the columns, and then the labels and any scores."""
     first = 0
     for columns in table.batches(range(len(table.names))):
         span = slice(first, first := first + len(columns[0]))
-        yield [*columns, _label_column(labels[span], output.classes)]
+        scores = [] if output.scores is None else [pa.array(output.scores[span], from_pandas=True)]
+        yield [*columns, _label_column(labels[span], output.classes), *scores]
 
 
 def _row_groups(batches: Iterator[list[Any]], schema: Any) -> Iterator[Any]:
@@ -132,6 +140,8 @@ def _row_groups(batches: Iterator[list[Any]], schema: Any) -> Iterator[Any]:
 def _write_parquet(table: Table, labels: Labels, output: Output, draft: Path) -> None:
     label_type = _label_column(labels[:0], output.classes).type
     schema = table.schema.append(pa.field(output.label_name, label_type))
+    if output.score_name:
+        schema = schema.append(pa.field(output.score_name, pa.float64()))
     if table.is_text:  # Few readers take a name that is empty or repeated.
         schema = pa.schema(zip(_distinct(schema.names), schema.types, strict=True))
     # Trying a dictionary on a column of measurements is half the time of writing it.
@@ -191,7 +201,7 @@ def _write_text(table: Table, labels: Labels, output: Output, draft: Path) -> in
         n_bytes = pc.sum(pc.binary_length(joined)).as_py()
         return joined.buffers()[2][:n_bytes], sum(count for _, count in found)
 
-    names = pa.array([name or None for name in [*table.names, output.label_name]], pa.string())
+    names = pa.array([name or None for name in [*table.names, *output.names]], pa.string())
     header, n_marked = escaped(names, False)
     with draft.open("wb") as file:
         file.write((delimiter.join(header.fill_null("").to_pylist()) + "\n").encode())

@@ -1,5 +1,6 @@
 """`coterie cluster`: its flags, and which of them go together."""
 
+import inspect
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
 from coterie.cli._fitting import DISTRIBUTED, Choosing
+from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator
 from coterie.cli._running import plan, run_jobs
@@ -66,6 +68,18 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
     "--plot", type=options.TARGET, help="A .png, .svg or .pdf picture. For several files, a folder."
 )
 @click.option(
+    "--report",
+    type=options.TARGET,
+    help="An .html page that explains the clusters. For several files, a folder.",
+)
+@click.option(
+    "--like",
+    type=options.MODEL,
+    metavar="OLD.npz",
+    help="Keep the cluster numbers of this saved model.",
+)
+@click.option("--weights", metavar="COLUMN", help="How much each row counts in the fit.")
+@click.option(
     "--scheduler",
     metavar="ADDRESS",
     help="Fit on a running Dask cluster: kmeans, mixture, dbscan, or any method with --by.",
@@ -96,6 +110,13 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
 @parameter("--covariance-type", str, "mixture: full, tied, diag or spherical.")
 @parameter("--divergence", str, "bregman: sqeuclidean, mahalanobis, kl or itakura-saito.")
 @parameter("--delta", float, "biclusters: the largest mean squared residue.")
+@parameter("--min-size", COUNT, "kmeans: the fewest rows in a cluster.")
+@parameter("--max-size", COUNT, "kmeans: the most rows in a cluster.")
+@parameter(
+    "--gamma",
+    float,
+    "prototypes: the cost of an unequal category. spectral: the kernel's inverse width.",
+)
 @parameter("--refine", bool, "kmeans: search on for a lower inertia.")
 @parameter("--n-init", COUNT, "Starts to try.")
 @parameter("--max-iter", COUNT, "The most iterations.")
@@ -120,10 +141,20 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
             "-o": (given["output"], None),
             "--save-model": (given["save_model"], ".npz"),
             "--plot": (given["plot"], ".png"),
+            "--report": (given["report"], ".html"),
         },
     )
     if given["plot"]:
-        check_picture(jobs[0].targets["--plot"])
+        check_picture(jobs[0].targets["--plot"], "--plot", (".png", ".svg", ".pdf"))
+    if given["report"]:
+        check_picture(jobs[0].targets["--report"], "--report", (".html", ".htm"))
+    if given["like"]:
+        given["like"] = load_labeller(given["like"], given["jobs"])
+        if any(
+            hasattr(own, "classes_")
+            for own in getattr(given["like"], "estimators", [given["like"]])
+        ):
+            raise click.UsageError("--like takes a model of clusters, not a classifier")
     run_jobs(jobs, partial(cluster_file, template=template, choosing=choosing, given=given), given)
 
 
@@ -184,6 +215,16 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             given["criterion"] not in (None, "silhouette") and takes_mixed_tables(template),
             "only --criterion silhouette can measure by --metric gower",
         ),
+        (
+            given["weights"] and "sample_weight" not in inspect.signature(template.fit).parameters,
+            f"--method {method} takes no weights; leave out --weights",
+        ),
+        (
+            is_auto and (given["flags"]["min_size"] or given["flags"]["max_size"]),
+            "--min-size and --max-size need a number for -k",
+        ),
+        (given["weights"] and given["scheduler"], "--scheduler takes no --weights; leave one out"),
+        (given["like"] and method == "biclusters", "biclusters overlap, so they take no --like"),
         (
             given["eps_has_unit"] and not metric_traits(template).on_sphere,
             "--eps takes a length only under --metric haversine; give it a bare number",

@@ -10,7 +10,8 @@ import numpy as np
 
 import coterie
 from coterie._common import Indices, Labels, Table, replacing
-from coterie._tables._model import UNLABELLED, TableModel, is_sparse
+from coterie._tables._adapting import metric_traits, takes_mixed_tables
+from coterie._tables._model import UNLABELLED, TableRecord, is_sparse
 from coterie.core._blockwise import spans_of
 from coterie.core._metric import traits_of
 
@@ -18,7 +19,6 @@ _MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
 _LEAST_OF_A_CLUSTER = 20
 _MOST_DESCRIBED_LEVELS = 1000
-PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 class Sample(NamedTuple):
@@ -29,6 +29,9 @@ class Sample(NamedTuple):
     measured: Table
     labels: Labels
     counts: dict[int, int]
+    rows: Indices  # Among the rows that were clustered.
+    estimator: Any
+    summary: Any = None
 
 
 def count_labels(labels: Labels) -> dict[int, int]:
@@ -58,7 +61,7 @@ def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
 
 
 def sample_of(
-    model: TableModel, estimator: Any, X: Table, labels: Labels, group: int = 0
+    model: TableRecord, estimator: Any, X: Table, labels: Labels, group: int = 0
 ) -> Sample:
     """`X` has been normalized."""
     counts = count_labels(labels)
@@ -67,7 +70,10 @@ def sample_of(
     )
     if is_sparse(X):
         raw = X[rows].multiply(model.scale[group]).tocsr()
-        return Sample(raw, model.columns, model.encode(X[rows], estimator), labels[rows], counts)
+        measured = model.encode(X[rows], estimator)
+        return _summed_up(
+            Sample(raw, model.columns, measured, labels[rows], counts, rows, estimator)
+        )
     scaled = np.asarray(X[rows])
     shown = [
         at
@@ -79,21 +85,24 @@ def sample_of(
         columns=[model.columns[at] for at in shown],
         levels=[model.levels[at] for at in shown],
     )
-    raw = (scaled * model.scale[group] + model.center[group])[:, shown]
-    return Sample(
+    raw = model.in_own_units(scaled, group)[:, shown]
+    sample = Sample(
         brief.spread_levels(raw),
         brief.spread_names(),
         model.encode(scaled, estimator),
         labels[rows],
         counts,
+        rows,
+        estimator,
     )
+    return _summed_up(sample)
 
 
-def summary_of(sample: Sample, estimator: Any) -> Any:
-    metric, params = (
-        getattr(estimator, "metric", "euclidean"),
-        getattr(estimator, "metric_params", None) or {},
-    )
+def _summed_up(sample: Sample) -> Sample:
+    from coterie.cluster._clusterers import metric_of
+
+    estimator = sample.estimator
+    metric = (params := metric_of(estimator)).pop("metric")
     if getattr(estimator, "linkage", None) == "bregman":
         metric, params = "euclidean", {}
     elif (
@@ -112,38 +121,44 @@ def summary_of(sample: Sample, estimator: Any) -> Any:
         **params,
     )
     sizes = np.array([sample.counts[label] for label in summary.labels.tolist()], np.int64)
-    return summary._replace(sizes=sizes, n_noise=sum(sample.counts.values()) - int(sizes.sum()))
+    n_noise = sum(sample.counts.values()) - int(sizes.sum())
+    return sample._replace(summary=summary._replace(sizes=sizes, n_noise=n_noise))
 
 
-def check_picture(path: Path) -> None:
+def check_picture(path: Path, flag: str, suffixes: tuple[str, ...]) -> None:
     if importlib.util.find_spec("matplotlib") is None:
-        raise click.UsageError("--plot needs Matplotlib: install coterie with its [plot] extra")
-    if path.suffix.lower() not in PICTURE_SUFFIXES:
-        raise click.UsageError(f"end the name {path} in one of {', '.join(PICTURE_SUFFIXES)}")
+        raise click.UsageError(f"{flag} needs Matplotlib: install coterie with its [plot] extra")
+    if path.suffix.lower() not in suffixes:
+        raise click.UsageError(f"end the name {path} in one of {', '.join(suffixes)}")
 
 
-def draw(sample: Sample, path: Path, is_gower: bool) -> None:
-    """Two columns are drawn in their own units, and more by their scaled principal axes."""
+def map_of(sample: Sample) -> Any:
+    """A figure: two columns in their own units, or more by their scaled principal axes."""
     from matplotlib.figure import Figure
 
     from coterie import plot
+    from coterie.plot._clusters import as_map
 
     if is_sparse(sample.raw):
         dense = sample.measured.toarray() if is_sparse(sample.measured) else sample.measured
         sample = sample._replace(raw=sample.raw.toarray(), measured=dense)
-    points = sample.raw
-    if points.shape[1] > 2 and is_gower:  # That metric divides each column by its range.
+    points, names, is_mixed = sample.raw, sample.names, takes_mixed_tables(sample.estimator)
+    if points.shape[1] > 2 and is_mixed:  # Gower's distance divides each column by its range.
         widths = np.fmax.reduce(points) - np.fmin.reduce(points)
         points = points / np.where(widths > 0, widths, 1)
     elif points.shape[1] > 2:
         points = sample.measured
-    whole = ~np.isnan(points).any(axis=1)
     figure = Figure(figsize=(8, 6), layout="constrained")
-    plot.clusters(
-        points[whole],
-        np.maximum(sample.labels[whole], -1),
-        feature_names=sample.names,
-        ax=figure.subplots(),
-    )
+    ax, on_sphere = figure.subplots(), metric_traits(sample.estimator).on_sphere
+    if on_sphere:
+        points, names = points[:, ::-1], names[::-1]
+    labels, is_named = np.maximum(sample.labels, -1), len(names) == points.shape[1]
+    plot.clusters(points, labels, feature_names=names if is_named else None, ax=ax)
+    if on_sphere:
+        as_map(ax, np.radians(points[:, 1]))
+    return figure
+
+
+def draw(sample: Sample, path: Path) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, dpi=150)
+        map_of(sample).savefig(draft, dpi=150)

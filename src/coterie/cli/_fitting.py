@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import coterie
-from coterie._common import GroupFits, Indices, Labels, Table
+from coterie._common import Doubles, GroupFits, Indices, Labels, Table
 from coterie._tables._adapting import copy_with, finds_biclusters
 from coterie._tables._model import UNLABELLED, is_sparse
-from coterie._tables._scaling import rows_by_group
 from coterie.cli._report import Report
 from coterie.core._blockwise import spans_of
 from coterie.core._data import scratch_array
@@ -33,6 +32,10 @@ class Choosing(NamedTuple):
     criterion: str
     seed: int
 
+    @property
+    def counts(self) -> range:
+        return range(1 if self.criterion in ("gap", "bic") else 2, self.most + 1)
+
 
 def _sampled(X: Table, size: int, seed: Any) -> Table:
     if X.shape[0] <= size:
@@ -49,6 +52,7 @@ def start_from_sample(estimator: Any, X: Table) -> Any:
     if (
         type(estimator) is not coterie.KMeans
         or estimator.refine
+        or estimator._limits_sizes()
         or not isinstance(estimator.init, str)
     ):
         return estimator
@@ -62,23 +66,28 @@ def start_from_sample(estimator: Any, X: Table) -> Any:
     return copy_with(estimator, init=centers, n_init=1)
 
 
-def choose_count(estimator: Any, X: Table, choosing: Choosing) -> tuple[Any, Report]:
+def choose_count(
+    estimator: Any, X: Table, weights: Doubles | None, choosing: Choosing
+) -> tuple[Any, Report]:
     """An unfitted estimator for the best k, and the scores."""
     if X.shape[0] < 3:
         raise ValueError(f"-k auto needs at least 3 rows, not {X.shape[0]}; give -k a number")
+    from coterie.cluster._choose import weighted_choice
+
     X = _sampled(X, _MOST_ROWS_FOR_CHOOSING, choosing.seed)
-    least = 1 if choosing.criterion in ("gap", "bic") else 2
-    counts = range(least, min(choosing.most, X.shape[0] - 1) + 1)
+    if weights is not None:
+        weights = _sampled(weights, _MOST_ROWS_FOR_CHOOSING, choosing.seed)
+    counts = choosing.counts[: X.shape[0] - choosing.counts.start]
     quiet = copy_with(estimator, verbose=0)
     with warnings.catch_warnings(action="ignore"):  # Those of the chosen k come again.
-        choice = coterie.choose_k(
+        choice = weighted_choice(
             X,
-            counts,
+            weights,
+            np.array(counts),
             choosing.criterion,
-            clusterer=quiet,
-            random_state=choosing.seed,
-            n_jobs=estimator.n_jobs,
-            verbose=estimator.verbose,
+            quiet,
+            choosing.seed,
+            estimator.verbose,
         )
     if choice.best_k == choosing.most:
         warnings.warn(
@@ -89,7 +98,10 @@ def choose_count(estimator: Any, X: Table, choosing: Choosing) -> tuple[Any, Rep
     return best, {"k_scores": scores, "criterion": choosing.criterion}
 
 
-def fit_whole(estimator: Any, X: Table, scheduler: str | None) -> tuple[Any, Labels]:
+def fit_whole(
+    estimator: Any, X: Table, weights: Doubles | None, scheduler: str | None
+) -> tuple[Any, Labels]:
+    weighing = {} if weights is None else {"sample_weight": weights}
     if scheduler:
         with _connected(scheduler) as client:
             model = getattr(coterie.dask, type(estimator).__name__)(**estimator.get_params())
@@ -99,12 +111,12 @@ def fit_whole(estimator: Any, X: Table, scheduler: str | None) -> tuple[Any, Lab
             return model._on_one_machine(), labels.astype(np.int32, copy=False)
     if isinstance(estimator, coterie.GaussianMixture):  # It keeps no labels of its own.
         labels = scratch_array((X.shape[0],), np.int32)
-        estimator.fit(X)
+        estimator.fit(X, **weighing)
         for span in spans_of(*X.shape):
             labels[span] = estimator.predict(X[span])
         return estimator, labels
     if not finds_biclusters(estimator):
-        return estimator, estimator.fit_predict(X).astype(np.int32, copy=False)
+        return estimator, estimator.fit_predict(X, **weighing).astype(np.int32, copy=False)
     members = estimator.fit(X).rows_  # Biclusters overlap, and a row gets its first.
     return estimator, np.where(members.any(axis=0), members.argmax(axis=0), -1).astype(np.int32)
 
@@ -113,6 +125,7 @@ def fit_by_group(
     estimator: Any,
     X: Table,
     groups: Indices,
+    weights: Doubles | None,
     choosing: Choosing | None,
     scheduler: str | None,
     keep_models: bool,
@@ -120,7 +133,7 @@ def fit_by_group(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* groups are not 'ok'")  # Each is reported by its key.
         if choosing:
-            fits = _choose_by_group(estimator, X, groups, choosing)
+            fits = _choose_by_group(estimator, X, groups, weights, choosing)
         elif scheduler:
             with _connected(scheduler) as client:
                 rows = _scattered(client, X)
@@ -129,19 +142,43 @@ def fit_by_group(
                 fits = GroupFits(lazy.labels.compute(), models, lazy.status)
         else:
             quiet = copy_with(estimator, verbose=0)
-            fits = GroupFits(*coterie.fit_groups(quiet, X, groups, verbose=estimator.verbose))
+            fits = GroupFits(
+                *coterie.fit_groups(
+                    quiet, X, groups, sample_weight=weights, verbose=estimator.verbose
+                )
+            )
     fits.labels[~np.isin(groups, list(fits.models))] = UNLABELLED
     return fits
 
 
-def _choose_by_group(estimator: Any, X: Table, groups: Indices, choosing: Choosing) -> GroupFits:
-    labels, models, status = np.empty(X.shape[0], np.int32), {}, {}
-    quiet = copy_with(estimator, verbose=0)
-    for group, rows in enumerate(rows_by_group(groups)):
+def _choose_by_group(
+    estimator: Any, X: Table, groups: Indices, weights: Doubles | None, choosing: Choosing
+) -> GroupFits:
+    """`fit_groups` chooses on all of a group's rows, so the large groups go by a sample."""
+    labels, models, status = np.empty(X.shape[0], np.int32), dict[int, Any](), dict[int, str]()
+    quiet, is_large = copy_with(estimator, verbose=0), np.bincount(groups) > _MOST_ROWS_FOR_CHOOSING
+
+    def weights_of(rows: Indices) -> Doubles | None:
+        return None if weights is None else weights[rows]
+
+    if len(rows := np.flatnonzero(~is_large[groups])):
+        labels[rows], small, status = coterie.fit_groups(
+            quiet,
+            X[rows],
+            groups[rows],
+            k_values=choosing.counts,
+            criterion=choosing.criterion,
+            sample_weight=weights_of(rows),
+            verbose=estimator.verbose,
+        )
+        if not is_large.any():
+            return GroupFits(labels, small, status)
+        models |= small
+    for group in np.flatnonzero(is_large).tolist():
+        rows = np.flatnonzero(groups == group)
         try:
-            models[group], labels[rows] = fit_whole(
-                choose_count(quiet, X[rows], choosing)[0], X[rows], None
-            )
+            chosen, _ = choose_count(quiet, X[rows], weights_of(rows), choosing)
+            models[group], labels[rows] = fit_whole(chosen, X[rows], weights_of(rows), None)
             status[group] = "ok"
         except ValueError as error:
             status[group] = f"failed: {error}"

@@ -99,6 +99,6 @@ def parsed(text: str) -> Any:
 def check_imputing(estimator: Any, impute: str | None) -> None:
     if impute == "method" and not takes_holes(estimator):
         raise click.UsageError(
-            "--impute method needs a tree, biclusters, or --metric gower or nan_euclidean; use "
-            "mean or median"
+            "--impute method needs a tree, biclusters, prototypes, or --metric gower or "
+            "nan_euclidean; use mean or median"
         )

@@ -7,9 +7,11 @@ from typing import Any
 import click
 
 from coterie._tables._delimited import WHITESPACE
+from coterie._tables._scaling import SCALES
 
 SOURCE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 TARGET = click.Path(allow_dash=True, path_type=Path)
+MODEL = click.Path(exists=True, dir_okay=False, path_type=Path)
 COUNT = click.IntRange(1)
 
 
@@ -51,15 +53,16 @@ fitting = _together(
     ),
     click.option(
         "--scale",
-        type=click.Choice(["standard", "range", "none"]),
-        help="To mean 0 and variance 1, or to between 0 and 1. [default: standard, but none for "
+        type=click.Choice(SCALES),
+        help="To mean 0 and variance 1; to between 0 and 1; by the median and the interquartile "
+        "range; or to ranks. [default: standard, but none for "
         ".npy files, lists, LIBSVM text, trees, and metrics such as cosine]",
     ),
     click.option(
         "--impute",
         type=click.Choice(["mean", "median", "method"]),
         help="Fill in missing cells, or leave them to a method that takes them. By default "
-        "their rows are not used, except under --metric gower.",
+        "their rows are not used, except by gower and prototypes.",
     ),
     click.option(
         "--seed",

@@ -2,27 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from coterie._common import progress_bar
-from coterie._tables._adapting import default_scale, fresh_copy, metric_traits, takes_mixed_tables
+from coterie._tables._adapting import default_impute
 from coterie._tables._cells import Cells
-from coterie._tables._columns import choose_columns
-from coterie._tables._features import Features, read_features
-from coterie._tables._model import Column, is_sparse
+from coterie._tables._model import Column
+from coterie._tables._preparing import Prepared, Wishes, prepare
 from coterie.cli import _methods as methods
-from coterie.cli._report import Report, unlabelled_notices
+from coterie.cli._report import Report
 from coterie.cli._running import shows_progress
-
-
-class Prepared(NamedTuple):
-    estimator: Any
-    columns: list[Column]
-    features: Features
-    scale: str
-    report: Report
 
 
 def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
@@ -38,68 +29,31 @@ def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
         known, options["method"], options["flags"], options["settings"], shared
     )
     methods.check_imputing(estimator, options["impute"])
-    if metric_traits(estimator).takes_categories:  # Mixed tables usually have holes.
-        options["impute"] = options["impute"] or "method"
+    options["impute"] = options["impute"] or default_impute(estimator)
     return estimator
 
 
-def prepare(
+def prepare_file(
     cells: Cells,
     template: Any,
     keys: Sequence[Column],
     role: str,
     options: Mapping[str, Any],
     scratch: Path,
-) -> Prepared:
-    """`keys` are the columns that have the `role` of groups or of the target."""
-    table, roles = cells.table, {key.place: role for key in keys}
-    columns, left_out = choose_columns(
-        cells, options["columns"], options["exclude"], roles, takes_mixed_tables(template)
-    )
-    if options["save_model"]:
-        for place in {column.place for column in columns}:
-            table.place_of(table.names[place], "the model")
+) -> tuple[Prepared, Report]:
+    wishes, table = Wishes._make(map(options.get, Wishes._fields)), cells.table
     with progress_bar(shows_progress(), "reading") as progress:
-        features = read_features(cells, columns, keys, bool(options["impute"]), scratch, progress)
-    remedy = "--exclude such columns, or --impute mean or median"
-    table.notices += unlabelled_notices(
-        table.n_rows - features.X.shape[0],
-        table.n_rows,
-        features.n_missing,
-        "are not used" if role == "target" else "get no label",
-        "fill those cells in, or drop the rows" if options["impute"] else remedy,
-    )
-    # Arrays, embeddings and sparse rows have been scaled already, if they are to be.
-    is_array = table.array is not None or all(column.item is not None for column in columns)
-    scale = default_scale(template, is_array)
-    scale = scale if scale == "degrees" else options["scale"] or scale
-    if scale == "degrees":
-        _check_places(columns, features)
-    report = {
+        prepared = prepare(cells, template, keys, role, wishes, scratch, progress)
+    if options["save_model"]:
+        for place in {column.place for column in prepared.columns}:
+            table.place_of(table.names[place], "the model")
+    return prepared, {
         "rows": table.n_rows,
-        "columns": [column.name or "unnamed" for column in columns],
-        "left_out": [{"column": name, "why": why} for name, why in left_out],
-        "missing": features.n_missing,
-        "impute": options["impute"],
-        "scale": scale,
+        "columns": [column.name or "unnamed" for column in prepared.columns],
+        "left_out": [{"column": name, "why": why} for name, why in prepared.left_out],
+        "missing": prepared.features.n_missing,
+        "impute": prepared.impute,
+        "scale": prepared.scale,
         "method": options["method"],
         "seed": options["seed"],
     }
-    return Prepared(fresh_copy(template, columns), columns, features, scale, report)
-
-
-def _check_places(columns: list[Column], features: Features) -> None:
-    """The estimator's own message would speak of radians."""
-    remedy = "name the latitude and the longitude with --columns"
-    if (
-        is_sparse(features.X)
-        or len(columns) != 2
-        or any(column.levels is not None for column in columns)
-    ):
-        raise ValueError(f"--metric haversine takes two columns of numbers; {remedy}")
-    for column, values, limit in zip(columns, features.X.T, (90, 360), strict=True):
-        if (outside := np.abs(values) > limit).any():
-            raise ValueError(
-                f"column {column.name!r} holds {values[outside.argmax()]:g}, which is beyond "
-                f"{limit} degrees; {remedy}, in that order"
-            )

@@ -12,9 +12,9 @@ import numpy as np
 Report: TypeAlias = dict[str, Any]
 
 MOST_GROUPS_SHOWN = 10
+_SHOWN_AT_ZERO = ("seed", "clusters", "inertia", "kept")
 _MOST_NAMES_SHOWN = 100
-_MOST_LOST_SHARE = 0.1
-_MOST_COLUMNS_BLAMED = 5
+_MOST_FAILURES_SHOWN = 3
 
 
 def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
@@ -22,11 +22,8 @@ def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> N
     origin = f"{report['file']}: " if among_others else ""
     for notice in report.get("notices", ()):
         click.echo(_printable(f"Note: {origin}{notice}"), err=True)
-    for group in report.get("failed_groups", ()):
-        click.echo(
-            _printable(f"Error: {origin}group {_key(group)} has no labels: {group['status']}"),
-            err=True,
-        )
+    for failure in failures(report):
+        click.echo(_printable(f"Error: {origin}{failure}"), err=True)
     if "error" in report:
         click.echo(_printable(f"Error: {origin}{report['error']}"), err=True)
     if as_json:
@@ -35,16 +32,23 @@ def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> N
         click.echo("\n".join(map(_printable, _lines(report))) + "\n" * among_others, err=aside)
 
 
-def unlabelled_notices(
-    n_lost: int, n_rows: int, missing: dict[str, int], fate: str, remedy: str
-) -> list[str]:
-    """One notice if missing cells cost over a tenth of the rows."""
-    if n_lost <= _MOST_LOST_SHARE * n_rows or not missing:
-        return []
-    worst = sorted(missing, key=missing.__getitem__, reverse=True)
-    named = ", ".join(f"{name!r} ({missing[name]:,})" for name in worst[:_MOST_COLUMNS_BLAMED])
-    named += " and others" * (len(worst) > _MOST_COLUMNS_BLAMED)
-    return [f"{n_lost:,} of {n_rows:,} rows {fate}, with cells missing in {named}; {remedy}"]
+def failures(report: Report) -> list[str]:
+    """A line for each of a few failed groups, or else for each of the commonest causes."""
+    failed, by_cause = report.get("failed_groups", []), dict[str, list[str]]()
+    if len(failed) <= _MOST_FAILURES_SHOWN:
+        return [f"group {key_of(group)} has no labels: {group['status']}" for group in failed]
+    for group in failed:
+        by_cause.setdefault(group["status"], []).append(key_of(group))
+    causes = sorted(by_cause.items(), key=lambda entry: -len(entry[1]))
+    lines = [
+        f"{len(keys):,} group(s) have no labels: {cause} "
+        f"(first: {'; '.join(keys[:_MOST_FAILURES_SHOWN])})"
+        for cause, keys in causes[:_MOST_FAILURES_SHOWN]
+    ]
+    n_others = sum(len(keys) for _, keys in causes[_MOST_FAILURES_SHOWN:])
+    return lines + [f"{n_others:,} more failed for other causes, which --json lists"] * bool(
+        n_others
+    )
 
 
 def _printable(text: str) -> str:
@@ -66,7 +70,7 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _key(group: Report) -> str:
+def key_of(group: Report) -> str:
     return ", ".join(f"{name}={cell}" for name, cell in group["key"].items())
 
 
@@ -105,6 +109,7 @@ _LINES: dict[str, tuple[str, Any]] = {
     "clusters": ("clusters", str),
     "inertia": ("inertia", "{:.10g}".format),
     "iterations": ("steps", str),
+    "kept": ("kept", "{:.1%} of the rows have the cluster that the old model gives them".format),
     "counts": ("counts", _counts),
     "accuracy": (
         "accuracy",
@@ -113,29 +118,52 @@ _LINES: dict[str, tuple[str, Any]] = {
             "the largest class alone gives {baseline:.4f}".format(**found)
         ),
     ),
+    "balanced_accuracy": (
+        "balanced",
+        "{:.4f} accuracy, which is the mean of the classes' recall".format,
+    ),
     "output": ("output", str),
     "model": ("model", str),
     "plot": ("plot", str),
+    "report": ("report", str),
     "seconds": ("time", "{:.2f} s".format),
 }
 
 
-def _lines(report: Report) -> Iterator[str]:
+def facts(report: Report) -> Iterator[tuple[str, str]]:
+    """The title and the text of each entry that takes one line."""
     for name, (title, describe) in _LINES.items():
-        if report.get(name) or (name in ("seed", "clusters", "inertia") and name in report):
-            yield textwrap.fill(
-                describe(report[name]),
-                100,
-                initial_indent=f"{title + ':':11}",
-                subsequent_indent=" " * 11,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        if report.get(name) or (name in _SHOWN_AT_ZERO and name in report):
+            yield title, describe(report[name])
+
+
+def _class_lines(classes: dict[Any, Report]) -> Iterator[str]:
+    width = max(len("class"), *(len(str(name)) for name in classes))
+    yield f"\n{'class':{width}}  precision  recall"
+    for name, own in list(classes.items())[:_MOST_NAMES_SHOWN]:
+        precision = "-" if math.isnan(own["precision"]) else f"{own['precision']:.4f}"
+        yield f"{name!s:{width}}  {precision:>9}  {own['recall']:6.4f}"
+    if len(classes) > _MOST_NAMES_SHOWN:
+        yield f"... and {len(classes) - _MOST_NAMES_SHOWN:,} more classes, which --json lists"
+
+
+def _lines(report: Report) -> Iterator[str]:
+    for title, text in facts(report):
+        yield textwrap.fill(
+            text,
+            100,
+            initial_indent=f"{title + ':':11}",
+            subsequent_indent=" " * 11,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    if "classes" in report:
+        yield from _class_lines(report["classes"])
     if "summary" in report:
         yield f"\n{report['summary']}"
     groups = report.get("groups", [])
     for group in groups[:MOST_GROUPS_SHOWN]:
-        yield f"\n{_key(group)}: {group['rows']:,} row(s), {group['status']}"
+        yield f"\n{key_of(group)}: {group['rows']:,} row(s), {group['status']}"
         if "summary" in group:
             yield str(group["summary"])
     if len(groups) > MOST_GROUPS_SHOWN:

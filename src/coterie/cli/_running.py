@@ -94,7 +94,7 @@ def run_jobs(
             time.perf_counter(),
         )
         try:
-            report = {"file": title} | _run(job, title, work, options)
+            report = _run(job, title, work, options)
             report["seconds"] = round(time.perf_counter() - started, 3)
         except MISTAKES as error:
             report = {"file": title, "error": str(error).split("\n\n")[0] or "out of memory"}
@@ -131,6 +131,8 @@ def _run(
             raise FileNotFoundError(f"{title} does not exist; check its name")
         table = read_table(source, title, form, scratch)
         report = work(job, Cells(table, form), scratch)
-        return report | {
-            "notices": [*dict.fromkeys([*table.notices, *(str(each.message) for each in caught)])]
-        }
+        notices = [*table.notices, *(str(each.message) for each in caught)]
+        report = {"file": title} | report | {"notices": [*dict.fromkeys(notices)]}
+        if page := report.pop("page", None):  # It shows the notices, so it is written last.
+            page(report)
+        return report

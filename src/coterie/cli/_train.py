@@ -1,5 +1,6 @@
 """`coterie train`: a classifier for one column of a table, and how good it is."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,20 @@ from numpy.typing import NDArray
 
 import coterie
 from coterie._common import Indices, Table, progress_bar
-from coterie._tables._adapting import copy_with, takes_mixed_tables
+from coterie._tables._adapting import copy_with
 from coterie._tables._cells import Cells
-from coterie._tables._model import Column, TableModel, respelled
-from coterie._tables._scaling import learn_scaling
+from coterie._tables._model import Column, TableRecord, respelled, split_item
+from coterie._tables._preparing import Prepared
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._options import COUNT, parameter
-from coterie.cli._preparing import Prepared, build_estimator, prepare
+from coterie.cli._preparing import build_estimator, prepare_file
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 
 # More classes than this, with two rows or fewer in each, are measurements or names.
 _MOST_SMALL_CLASSES = 20
+_MOST_NAMED_COLUMNS = 40
 
 
 @click.command()
@@ -46,7 +48,7 @@ _MOST_SMALL_CLASSES = 20
 @options.fitting
 @options.reading
 def train(file: Path, **given: Any) -> None:
-    """Fit a classifier to FILE, and print its cross-validated accuracy.
+    """Fit a classifier to FILE, and print how well it does in cross-validation.
 
     FILE is in any format that `cluster` reads. Trees use text columns too.
     Identifiers are left out unless --columns names them.
@@ -63,7 +65,7 @@ def _train_on(
     classes = _classes_of(cells, target)
     if isinstance(weights := getattr(template, "class_weight", None), dict):
         template = copy_with(template, class_weight=_by_place(weights, target))
-    prepared = prepare(cells, template, [target], "target", given, scratch)
+    prepared, report = prepare_file(cells, template, [target], "target", given, scratch)
     X, y = prepared.features.X, prepared.features.keys[:, 0]
     counts = np.bincount(y, minlength=len(classes))
     n_classes, n_folds = np.count_nonzero(counts), min(given["folds"], len(y))
@@ -76,15 +78,17 @@ def _train_on(
     order = np.random.default_rng(given["seed"]).permutation(len(y))
     folds = np.empty(len(y), np.int64)
     folds[order[np.argsort(y[order], kind="stable")]] = np.arange(len(y)) % n_folds
-    scores = []
+    scores, predicted = [], np.empty(len(y), np.int64)
     with progress_bar(shows_progress(), "cross-validation") as progress:
         for fold in range(n_folds):
             held = folds == fold
-            model = _fit(prepared, X[~held], y[~held], given["impute"], verbose=0)
-            scores.append(np.mean(model.label(X[held], None) == y[held]))
+            model = _fit(prepared, X[~held], y[~held], verbose=0)
+            predicted[held] = model.label(X[held], None)
+            scores.append(np.mean(predicted[held] == y[held]))
             if progress:
                 progress((fold + 1) / n_folds)
-    report = prepared.report | {
+    cells.table.notices += _text_notices(prepared)
+    report |= _by_class(classes, y, predicted) | {
         "unused": cells.table.n_rows - len(y),
         "counts": dict(zip(classes.tolist(), counts.tolist(), strict=True)),
         "accuracy": {
@@ -95,11 +99,45 @@ def _train_on(
         },
     }
     if path := job.targets.get("--save-model"):
-        model = _fit(prepared, X, y, given["impute"], verbose=template.verbose)
+        model = _fit(prepared, X, y, verbose=template.verbose)
         model.classes, model.na = classes, list(given["na"])
         coterie.save(model, path)
         report["model"] = str(path)
     return report
+
+
+def _by_class(classes: NDArray[Any], y: Indices, predicted: Indices) -> Report:
+    """From each row's prediction when it was held out. A class never predicted has no precision."""
+    n_true, n_said, n_right = (
+        np.bincount(own, minlength=len(classes)) for own in (y, predicted, y[y == predicted])
+    )
+    with np.errstate(invalid="ignore"):
+        precision, recall = n_right / n_said, n_right / n_true
+    return {
+        "balanced_accuracy": np.nanmean(recall),
+        "classes": {
+            classes.item(at): {"precision": precision[at], "recall": recall[at]}
+            for at in np.flatnonzero(n_true).tolist()
+        },
+    }
+
+
+def _text_notices(prepared: Prepared) -> list[str]:
+    """Text is often what predicts best, so it is not left out quietly."""
+    text = [name for name, why in prepared.left_out if why.partition(",")[0] == "text"]
+    if not text:
+        return []
+    used = dict.fromkeys(
+        column.name if column.item is None else split_item(column.name)[0]
+        for column in prepared.columns
+    )
+    names = [*used, *text]
+    flags = " ".join(f"--columns {shlex.quote(name)}" for name in names)
+    if not any("," in name for name in names):
+        flags = f"--columns {shlex.quote(','.join(names))}"
+    if len(names) > _MOST_NAMED_COLUMNS:
+        flags = "--columns, naming them beside the others"
+    return [f"the text in {', '.join(map(repr, text))} is not used; bring it in with {flags}"]
 
 
 def _classes_of(cells: Cells, target: Column) -> NDArray[Any]:
@@ -122,12 +160,8 @@ def _by_place(weights: dict[str, Any], target: Column) -> dict[int, Any]:
     return {place: given.get(name, 1) for place, name in enumerate(names)}
 
 
-def _fit(prepared: Prepared, X: Table, y: Indices, impute: str | None, verbose: int) -> TableModel:
+def _fit(prepared: Prepared, X: Table, y: Indices, verbose: int) -> TableRecord:
     """It changes `X`. Scaling is learned anew, so that held-out rows have no part in it."""
-    estimator = copy_with(prepared.estimator, verbose=verbose)
-    model = learn_scaling(
-        X, prepared.columns, prepared.scale, impute, takes_mixed_tables(estimator)
-    )
-    model.normalize(X, 0)
-    model.estimators = [estimator.fit(model.encode(X, estimator), y)]
+    model, encoded = prepared.scaled(X)
+    model.estimators = [copy_with(prepared.estimator, verbose=verbose).fit(encoded, y)]
     return model

@@ -1,6 +1,7 @@
 """Clustering."""
 
 from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClustering
+from coterie.cluster._align import align_clusters
 from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bisecting import BisectingKMeans
 from coterie.cluster._bregman import BregmanKMeans
@@ -19,6 +20,7 @@ from coterie.cluster._kmedians import KMedians
 from coterie.cluster._leiden import Leiden
 from coterie.cluster._medoids import KMedoids
 from coterie.cluster._minibatch import MiniBatchKMeans
+from coterie.cluster._prototypes import KPrototypes
 from coterie.cluster._spectral import SpectralClustering
 
 __all__ = [
@@ -35,9 +37,11 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "KPrototypes",
     "Leiden",
     "MiniBatchKMeans",
     "SpectralClustering",
+    "align_clusters",
     "choose_k",
     "cut_tree",
     "diana",

@@ -1,6 +1,5 @@
 """Estimators that cut a hierarchy, built bottom-up or top-down."""
 
-import heapq
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -41,6 +40,7 @@ from coterie.core._hierarchy import (
     Hierarchy,
     build_hierarchy,
     measured_by,
+    number_as_scikit_learn,
     number_by_first_row,
     pairs_within,
     split_rows,
@@ -107,8 +107,8 @@ class _CutHierarchy(ClusterMixin, Estimator):
                 f"for a tree with {n_rows} leaves. Ask for fewer"
             )
 
-    def _cut(self, rows: Rows, hierarchy: Hierarchy) -> Indices:
-        """Stores the hierarchy, and returns each row's node at the cut."""
+    def _cut(self, rows: Rows, hierarchy: Hierarchy) -> None:
+        """Stores the hierarchy, and the number of clusters at the cut."""
         Z, measure = hierarchy.Z, hierarchy.measure
         self._measure = measure if isinstance(measure, Divergence) else measure.metric
         kept = rows.matrix() if isinstance(measure, Divergence) else rows.stored()
@@ -118,7 +118,6 @@ class _CutHierarchy(ClusterMixin, Estimator):
         self.n_clusters_ = (
             self.n_clusters or int((Z[:, 2] >= (self.distance_threshold or 0)).sum()) + 1
         )
-        return top_nodes(Z, self.n_leaves_ - self.n_clusters_)
 
     def _check_state(self, state: Shapes) -> None:
         n = len(state.indices("labels_", "n", 0, MAX_LENGTH))
@@ -232,9 +231,9 @@ class AgglomerativeClustering(_CutHierarchy):
                 self._n_threads(),
                 progress,
             )
-        nodes = self._cut(rows, hierarchy)
+        self._cut(rows, hierarchy)
         self.n_connected_components_ = hierarchy.n_components
-        self.labels_ = _numbers_by_heap(self.children_, self.n_clusters_)[nodes]
+        self.labels_ = number_as_scikit_learn(hierarchy.Z, self.n_clusters_)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -244,18 +243,6 @@ class AgglomerativeClustering(_CutHierarchy):
 
     def _metric_read(self) -> MetricLike:
         return measured_by(self.linkage, self.metric)
-
-
-def _numbers_by_heap(children: Indices, n_clusters: int) -> Indices:
-    """scikit-learn's labels: a node's place in a heap from which the latest merges are undone."""
-    n = len(children) + 1
-    heap = [-(2 * n - 2)]
-    for lower, higher in children[n - n_clusters :][::-1].tolist():
-        heapq.heappush(heap, -lower)
-        heapq.heappushpop(heap, -higher)
-    numbers = np.zeros(2 * n - 1, np.int64)
-    numbers[np.negative(heap)] = np.arange(n_clusters)
-    return numbers
 
 
 class DivisiveClustering(_CutHierarchy):
@@ -318,7 +305,8 @@ class DivisiveClustering(_CutHierarchy):
         pairs = pairs_within(rows, self.metric, self.metric_params, n_threads)
         with progress_bar(self.verbose, type(self).__name__) as progress:
             Z = split_rows(pairs, n_threads, progress)
-        self.labels_ = number_by_first_row(self._cut(rows, Hierarchy(Z, pairs)))
+        self._cut(rows, Hierarchy(Z, pairs))
+        self.labels_ = number_by_first_row(top_nodes(Z, self.n_leaves_ - self.n_clusters_))
         self.divisive_coefficient_ = _divisive_coefficient(Z)
         return self
 

@@ -19,6 +19,7 @@ def kmeans_batch(
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 1e-4,
+    refine: bool = False,
     random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: int = 0,
@@ -32,8 +33,9 @@ def kmeans_batch(
     ----------
     problems : array of shape (n_problems, n_samples, n_features), or list of tables of any shapes
     n_clusters : int, or one for each problem
-    n_init, max_iter, tol, random_state, n_jobs, verbose
-        As for `KMeans`.
+    n_init, max_iter, tol, refine, random_state, n_jobs, verbose
+        As for `KMeans`. With `refine`, a problem of one feature gets its optimum in the same call,
+        and wider ones are refined one after another.
 
     Returns
     -------
@@ -55,6 +57,7 @@ def kmeans_batch(
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,
+            refine=refine,
             random_state=random_state,
             n_jobs=n_jobs,
             progress=progress,

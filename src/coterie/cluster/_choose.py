@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
 from coterie._common import Doubles, Indices, Seed, Table, progress_bar
-from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed
+from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed, metric_of
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans
 from coterie.core._validity import as_partition
@@ -86,8 +86,7 @@ def choose_k(
     >>> choice.best_k, choice.scores.round(2), choice.model.inertia_
     (3, array([0.63, 0.9 , 0.6 ]), 1.5)
     """
-    if criterion not in _SIGNS:
-        raise ValueError(f"criterion must be one of {', '.join(_SIGNS)}, not {criterion!r}")
+    check_criterion(criterion)
     if options and criterion not in ("gap", "silhouette", "dbcv"):
         raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
     ks = as_k_values(k_values, X.shape[0] if hasattr(X, "shape") else len(X))
@@ -102,11 +101,54 @@ def choose_k(
         # The seed of the fit that was scored.
         model = copy_for(clusterer, found.best_k, draw_seed(seed), n_jobs).fit(X)
         return Choice(found.best_k, found.gap, model, ks, criterion, found.standard_error)
+    return _best_count(X, None, ks, criterion, clusterer, seed, n_jobs, verbose, options)
+
+
+def check_criterion(criterion: str) -> None:
+    if criterion not in _SIGNS:
+        raise ValueError(f"criterion must be one of {', '.join(_SIGNS)}, not {criterion!r}")
+
+
+def fitted_labels(model: Any, X: Table, weights: Doubles | None) -> Any:
+    return model.fit_predict(X) if weights is None else model.fit_predict(X, sample_weight=weights)
+
+
+def weighted_choice(
+    X: Table,
+    weights: Doubles | None,
+    ks: Indices,
+    criterion: str,
+    clusterer: Any,
+    seed: Seed,
+    verbose: int = 0,
+) -> Choice:
+    """`choose_k` on the clusterer's own threads, and with weights for its fits."""
+    n_jobs = clusterer.n_jobs
+    if weights is None:
+        return choose_k(
+            X, ks, criterion, clusterer=clusterer, random_state=seed, n_jobs=n_jobs, verbose=verbose
+        )
+    if criterion == "gap":
+        raise TypeError("The gap statistic takes no weights; use another criterion")
+    return _best_count(X, weights, ks, criterion, clusterer, draw_seed(seed), n_jobs, verbose, {})
+
+
+def _best_count(
+    X: Table,
+    weights: Doubles | None,
+    ks: Indices,
+    criterion: str,
+    clusterer: Any,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+    options: dict[str, Any],
+) -> Choice:
     scores, highest, best = np.empty(len(ks)), -np.inf, None
     with progress_bar(verbose, "choose_k") as progress:
         for place, k in enumerate(ks.tolist()):
             model = copy_for(clusterer, k, seed, n_jobs)
-            scores[place] = _fit_and_score(model, X, criterion, seed, n_jobs, options)
+            scores[place] = _fit_and_score(model, X, weights, criterion, seed, n_jobs, options)
             if _SIGNS[criterion] * scores[place] > highest:
                 highest, best = (
                     _SIGNS[criterion] * scores[place],
@@ -123,7 +165,13 @@ def choose_k(
 
 
 def _fit_and_score(
-    model: Any, X: Table, criterion: str, seed: int, n_jobs: int | None, options: dict[str, Any]
+    model: Any,
+    X: Table,
+    weights: Doubles | None,
+    criterion: str,
+    seed: int,
+    n_jobs: int | None,
+    options: dict[str, Any],
 ) -> float:
     if criterion == "bic":
         if not hasattr(model, "bic"):
@@ -131,8 +179,9 @@ def _fit_and_score(
                 f"{type(model).__name__} has no likelihood, and so no BIC; use GaussianMixture or "
                 "another criterion"
             )
-        return model.fit(X).bic(X)
-    labels = np.asarray(model.fit_predict(X))
+        weighing = {} if weights is None else {"sample_weight": weights}
+        return model.fit(X, **weighing).bic(X, **weighing)
+    labels = np.asarray(fitted_labels(model, X, weights))
     if not len(kept := clustered_rows(labels)):
         return np.nan
     clusters, share = as_partition(labels[kept], None), len(kept) / len(labels)
@@ -142,8 +191,7 @@ def _fit_and_score(
         return np.nan
     if criterion in ("silhouette", "dbcv"):
         if "metric" not in options and getattr(model, "linkage", None) != "bregman":
-            params = getattr(model, "metric_params", None) or {}
-            options = {"metric": getattr(model, "metric", "euclidean"), **params, **options}
+            options = {**metric_of(model), **options}
         if share < 1 and options.get("metric") == "precomputed":
             X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
         # Noise counts as 0, so that dropping rows cannot raise the score.

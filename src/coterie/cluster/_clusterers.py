@@ -62,3 +62,12 @@ def as_k_values(k_values: ArrayLike | None, n_rows: int) -> Indices:
 def clustered_rows(labels: NDArray[Any]) -> Indices:
     """The rows that are not noise, which has negative labels."""
     return np.flatnonzero(labels >= 0) if labels.dtype.kind in "if" else np.arange(len(labels))
+
+
+def metric_of(model: Any) -> dict[str, Any]:
+    """The metric by which a model's clusters are judged, and its parameters, as keywords."""
+    if hasattr(model, "categorical_features"):
+        named = model.categorical_features
+        return {"metric": "gower", "categorical": None if isinstance(named, str) else named}
+    params = getattr(model, "metric_params", None) or {}
+    return {"metric": getattr(model, "metric", "euclidean"), **params}

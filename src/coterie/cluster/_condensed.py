@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._base import require
+from coterie._base import in_shown_order, require
 from coterie._common import DensityClusters, Doubles, Indices
 from coterie.core._data import widened
 from coterie.core._density import NOISE
@@ -49,14 +49,14 @@ class CondensedTreeMixin:
     @property
     def cluster_persistence_(self) -> Doubles:
         """Each cluster's stability, from 0 to 1. All are 1 if any density is infinite."""
-        return persistence(self._tree_of_labels())
+        return in_shown_order(self, persistence(self._tree_of_labels()), np.nan)
 
     @property
     def exemplars_(self) -> list[Any]:
         """For each cluster, the rows at the heart of each of its densest parts."""
         chosen = exemplar_rows(self._tree_of_labels())
         rows = self._rows_for("fit on the rows themselves")
-        return [widened(rows[places]) for places in chosen]
+        return in_shown_order(self, [widened(rows[places]) for places in chosen], widened(rows[:0]))
 
     @property
     def condensed_tree_(self) -> NDArray[Any]:

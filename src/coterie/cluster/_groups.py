@@ -2,56 +2,50 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from coterie._base import Estimator
-from coterie._common import GroupFits, Indices, Labels, Progress, Table, progress_bar
+from coterie._common import Doubles, Indices, Labels, Progress, Table, progress_bar
 from coterie.cluster._batch import warn_of_trouble
-from coterie.cluster._native_groups import native_solver
-from coterie.core._batch import N_SOLVED, STATUSES, stacked_batch
-from coterie.core._data import as_dense, check_shape, column_names, encode_values
-from coterie.core._metric import traits_of
+from coterie.cluster._choose import check_criterion, fitted_labels, weighted_choice
+from coterie.cluster._clusterers import as_k_values, copy_for
+from coterie.cluster._group_fits import GroupFits, LazyModels
+from coterie.cluster._group_keys import indexable, partition, take_rows
+from coterie.cluster._native_groups import choosing_solver, native_solver
+from coterie.core._batch import DECLINED, N_SOLVED, STATUSES, stacked_batch
+from coterie.core._data import MAX_LENGTH, as_dense, as_weights, check_shape, column_names
 
 
-class LazyModels(Mapping[Any, Any]):
-    """Builds each estimator when it is first asked for: that takes longer than its fit did."""
+class Counts(NamedTuple):
+    """The numbers of clusters that each group tries, and how they are judged."""
 
-    def __init__(self, numbers: dict[Any, int], build: Callable[[int], Any]) -> None:
-        self._numbers, self._build, self._built = numbers, build, dict[Any, Any]()
-
-    def __getitem__(self, key: Any) -> Any:
-        if key not in self._built:
-            self._built[key] = self._build(self._numbers[key])
-        return self._built[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._numbers
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._numbers)
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} fitted models by group key>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+    k_values: Indices
+    criterion: str
 
 
-def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0) -> GroupFits:
+def fit_groups(
+    estimator: Any,
+    X: Table,
+    groups: ArrayLike,
+    *,
+    k_values: ArrayLike | None = None,
+    criterion: str | None = None,
+    sample_weight: ArrayLike | None = None,
+    verbose: int = 0,
+) -> GroupFits:
     """Fit a copy of a clusterer to the rows of each group.
 
     A group that cannot be fitted does not stop the others: one warning sums up all such groups.
-    `KMeans`, `GaussianMixture` and `DBSCAN` solve all groups in one native call.
+    `KMeans`, `KMedians`, `KMedoids`, `GaussianMixture`, `DBSCAN`, `HDBSCAN` and
+    `AgglomerativeClustering` solve all groups in one native call.
 
     Parameters
     ----------
@@ -60,6 +54,11 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
     groups : n_samples keys, in any order
         A table of keys makes a group of each distinct row, with a tuple as its key.
+    k_values, criterion : optional
+        With either, each group gets its own k, as from `choose_k`; the other then has that
+        function's default. A group tries the counts below its number of rows.
+    sample_weight : array of shape (n_samples,), optional
+        For the fits. Among the criteria, only BIC counts a row by its weight.
     verbose : int, default=0
         Show a progress bar.
 
@@ -72,6 +71,9 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
     status : dict from key to str
         "ok", a status of `kmeans_batch`, "not_converged", "collapsed", or "failed: " and why.
 
+    The result also has `predict(X, groups)`, which gives -1 in a group with no model, and can be
+    saved by `save`.
+
     Examples
     --------
     >>> from coterie import KMeans
@@ -79,10 +81,18 @@ def fit_groups(estimator: Any, X: Table, groups: ArrayLike, *, verbose: int = 0)
     >>> fits = fit_groups(KMeans(2, random_state=0), X, ["a", "b"] * 3)
     >>> fits.labels, fits.models["b"].cluster_centers_.ravel()
     (array([0, 1, 0, 0, 1, 0], dtype=int32), array([70.5, 50. ]))
+    >>> fits.predict([[8], [8], [8]], ["a", "b", "c"])
+    array([ 1,  1, -1], dtype=int32)
     """
-    template = checked_clusterer(estimator)
+    template, counts = checked_clusterer(estimator), None
+    if k_values is not None or criterion is not None:
+        counts = Counts(as_k_values(k_values, MAX_LENGTH), criterion or "silhouette")
+        check_criterion(counts.criterion)
+        copy_for(template, 2, 0, None)  # Refuses one that has no number of clusters.
+    if sample_weight is not None and not has_fit_parameter(template, "sample_weight"):
+        raise TypeError(f"{type(template).__name__} takes no sample_weight; leave it out")
     with progress_bar(verbose, "fit_groups") as progress:
-        fits = solve_groups(template, X, groups, progress)
+        fits = solve_groups(template, X, groups, progress, counts, sample_weight)
     warn_of_trouble(list(fits.status.values()), list(fits.status), "group")
     return fits
 
@@ -96,84 +106,70 @@ def checked_clusterer(estimator: Any) -> Any:
     return template
 
 
-def solve_groups(template: Any, X: Table, groups: ArrayLike, progress: Progress) -> GroupFits:
-    if hasattr(X, "tocsr"):
-        X = X.tocsr()
-    elif column_names(X) is None and not isinstance(X, np.ndarray):
-        is_mixed = traits_of(getattr(template, "metric", None)).takes_categories
-        X = np.asarray(X, object if is_mixed else None)
-    n, _ = check_shape(X.shape, "X")
-    keys, order, starts = _partition(groups, n)
-    solver = None if hasattr(X, "tocsr") else native_solver(template)
-    labels = np.empty(n, np.int32)
-    if solver is None:
-        models, statuses = _one_by_one(template, X, keys, order, starts, labels, progress)
-    else:
+def solve_groups(
+    template: Any,
+    X: Table,
+    groups: ArrayLike,
+    progress: Progress,
+    counts: Counts | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> GroupFits:
+    X = indexable(X, template)
+    n, d = check_shape(X.shape, "X")
+    keys, order, starts = partition(groups, n)
+    weights, labels = as_weights(sample_weight, n), np.full(n, -1, np.int32)
+    solver = None if hasattr(X, "tocsr") else native_solver(template, d, weights is not None)
+    if solver and counts:
+        solver = choosing_solver(solver, template, *counts)
+    outcomes, names = np.full(len(keys), DECLINED), column_names(X)
+    if solver:
         stack = as_dense(X, "X").values.take(order, axis=0)
         batch = stacked_batch(stack, starts)
-        fill = solver(template, batch, stack, progress)
-        labels[order] = batch.labels
-        statuses = [STATUSES[outcome] for outcome in batch.outcomes.tolist()]
-        solved = np.flatnonzero(batch.outcomes < N_SOLVED).tolist()
-        names = column_names(X)
+        fill = solver(template, batch, stack, None if weights is None else weights[order], progress)
+        labels[order], outcomes = batch.labels, batch.outcomes
+    statuses = [STATUSES[outcome] for outcome in outcomes.tolist()]
+    pairwise = get_tags(template).input_tags.pairwise
 
-        def build(number: int) -> Any:
-            model = copy.deepcopy(template)
-            model.n_features_in_ = stack.shape[1]
-            if names and all(isinstance(name, str) for name in names):
-                model.feature_names_in_ = np.array(names, object)
-            fill(model, number)
-            return model
+    def fit_alone(number: int) -> Any:
+        rows = order[starts[number] : starts[number + 1]]
+        labels[rows], own_weights = -1, None if weights is None else weights[rows]
+        model, labels[rows] = _fit_one(template, take_rows(X, rows, pairwise), own_weights, counts)
+        if progress and not solver:
+            progress(starts[number + 1] / n)
+        return model
 
-        models = LazyModels({keys[number]: number for number in solved}, build)
+    fitted, error = _one_by_one(np.flatnonzero(outcomes == DECLINED), fit_alone, statuses)
+    solved = sorted([*fitted, *np.flatnonzero(outcomes < N_SOLVED).tolist()])
+    if error and not solved:
+        raise error  # A fault of every group that got so far is one of the parameters or table.
+
+    def build(number: int) -> Any:
+        if number in fitted:
+            return fitted[number]
+        fill(model := copy.deepcopy(template), number)
+        model.n_features_in_ = d
+        if names and all(isinstance(name, str) for name in names):
+            model.feature_names_in_ = np.array(names, object)
+        return model
+
+    numbers = {keys[number]: number for number in solved}
+    models = (
+        LazyModels(numbers, build) if solver else {key: fitted[at] for key, at in numbers.items()}
+    )
     return GroupFits(labels, models, dict(zip(keys, statuses, strict=True)))
 
 
-def _ranks(column: Any) -> tuple[list[Any], Indices]:
-    """The distinct keys in order, and each row's place among them."""
-    values = np.asarray(column)
-    if values.dtype.kind == "U" and isinstance(column, list | tuple):
-        values = np.array(column, object)  # NumPy would make text of the numbers and NaN among it.
-    if hasattr(column, "isna"):
-        missing = np.asarray(column.isna())
-    else:
-        missing = (values != values) | (values.dtype == object and np.equal(values, np.array(None)))
-    if missing.any():
-        raise ValueError(f"groups has no key in row {missing.argmax()}; fill it in or drop the row")
-    try:
-        if hasattr(column, "factorize"):  # Hashing, where NumPy would sort Python objects.
-            import pandas
-
-            places, distinct = pandas.factorize(column, sort=True)
-        else:
-            distinct, places = encode_values(values)
-    except TypeError:
-        raise TypeError("groups has keys that cannot be ordered; give them one type") from None
-    return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), places
-
-
-def _partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
-    """The keys, the rows group after group, and where each group starts among those."""
-    if getattr(groups, "nlevels", 1) > 1:
-        groups = groups.to_frame(index=False)
-    shape, names = np.shape(groups), column_names(groups)
-    if shape[:1] != (n,) or len(shape) > 2 or 0 in shape:
-        raise ValueError(f"groups has the shape {shape}; give a key for each of the {n} rows of X")
-    if len(shape) == 1:
-        keys, places = _ranks(groups)
-    else:
-        columns = [groups[name] for name in names] if names else np.asarray(groups, object).T
-        levels, codes = zip(*map(_ranks, columns), strict=True)
-        distinct, places = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
-        keys = [tuple(map(list.__getitem__, levels, row)) for row in distinct.tolist()]
-    places = places.ravel().astype(np.min_scalar_type(len(keys)))  # Short keys sort by radix.
-    return keys, places.argsort(kind="stable"), np.r_[0, np.bincount(places).cumsum()]
-
-
-def _take(X: Table, rows: NDArray[Any], pairwise: bool) -> Table:
-    if pairwise:
-        return X[rows][:, rows] if hasattr(X, "tocsr") else np.asarray(X)[np.ix_(rows, rows)]
-    return X.take(rows) if hasattr(X, "take") and column_names(X) is not None else X[rows]
+def _fit_one(
+    template: Any, X: Table, weights: Doubles | None, counts: Counts | None
+) -> tuple[Any, Labels]:
+    model = copy.deepcopy(template)
+    if counts:
+        if not len(ks := counts.k_values[counts.k_values < X.shape[0]]):
+            raise ValueError(f"n_samples={X.shape[0]} is too few for any of k_values")
+        with warnings.catch_warnings(action="ignore"):  # Those of the chosen k come again.
+            seed = getattr(model, "random_state", 0)
+            model = clone(weighted_choice(X, weights, ks, counts.criterion, model, seed).model)
+    return model, fitted_labels(model, X, weights)
 
 
 def _status_of(problem: Exception) -> str:
@@ -183,6 +179,7 @@ def _status_of(problem: Exception) -> str:
         ("did not converge", "not_converged"),
         ("n_samples", "too_few_rows"),
         ("1 sample", "too_few_rows"),
+        ("more clusters than samples", "too_few_rows"),
         ("contains NaN", "not_finite"),
         ("contains infinity", "not_finite"),
         ("overflow", "out_of_range"),
@@ -195,40 +192,27 @@ def _status_of(problem: Exception) -> str:
 
 
 def _one_by_one(
-    template: Any,
-    X: Table,
-    keys: list[Any],
-    order: Indices,
-    starts: Indices,
-    labels: Labels,
-    progress: Progress,
-) -> tuple[Mapping[Any, Any], list[str]]:
-    models, statuses, errors = {}, [], list[ValueError]()
-    pairwise = get_tags(template).input_tags.pairwise
+    numbers: Indices, fit: Callable[[int], Any], statuses: list[str]
+) -> tuple[dict[int, Any], ValueError | None]:
+    """Sets these groups' statuses. Returns their models, and the first error that has no status."""
+    models, first_error = {}, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        for number, key in enumerate(keys):
-            rows, model = order[starts[number] : starts[number + 1]], copy.deepcopy(template)
+        for number in numbers.tolist():
             seen = len(caught)
             try:
-                labels[rows] = model.fit_predict(_take(X, rows, pairwise))
+                models[number] = fit(number)
             except ValueError as error:
-                labels[rows] = -1
-                statuses.append(_status_of(error))
-                if statuses[-1].startswith("failed"):
-                    errors = errors or [error]
+                statuses[number] = _status_of(error)
+                if statuses[number].startswith("failed"):
+                    first_error = first_error or error
             else:
-                models[key] = model
                 own = [
                     w.message for w in caught[seen:] if isinstance(w.message, ConvergenceWarning)
                 ]
-                statuses.append(_status_of(own[0]) if own else "ok")
-            if progress:
-                progress(starts[number + 1] / starts[-1])
+                statuses[number] = _status_of(own[0]) if own else "ok"
     for other in {
         str(w.message): w for w in caught if w.category is not ConvergenceWarning
     }.values():
         warnings.warn(other.message, stacklevel=4)
-    if errors and not models:
-        raise errors[0]  # A fault of every group that got so far is one of the parameters or table.
-    return models, statuses
+    return models, first_error

@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from coterie import core
-from coterie._base import COUNT, N_JOBS, RANDOM_STATE, StrOptions, atomic_fit, validate_params
+from coterie._base import (
+    COUNT,
+    N_JOBS,
+    RANDOM_STATE,
+    WHOLE,
+    StrOptions,
+    atomic_fit,
+    validate_params,
+)
 from coterie._common import (
     Doubles,
     Floats,
@@ -32,7 +40,18 @@ from coterie.core._blockwise import (
     scalable_seeds,
 )
 from coterie.core._data import Rows, as_rows, as_weights, thread_count
-from coterie.core._kmeans import as_centers, assign, check_cluster_count, kmeans_rows
+from coterie.core._kmeans import (
+    as_centers,
+    as_places,
+    assign,
+    check_cluster_count,
+    check_sizes,
+    kmeans_rows,
+    mean_variance,
+    on_sphere,
+    two_nearest,
+    weighted_total,
+)
 
 
 class MeansClusterer(StartedClusterer):
@@ -89,11 +108,16 @@ class KMeans(MeansClusterer):
         Has no effect: `X` is never changed.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         Has no effect: the shape of the problem selects the bounds.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
         "cosine" is spherical k-means: only a row's direction counts, and centers have unit length.
+        "haversine" is that for latitudes and longitudes, in radians.
     refine : bool, default=False
         Go on from each start with breathing moves, which carry centers from where they are of
-        least use to where the error is largest. The inertia can only fall.
+        least use to where the error is largest. The inertia can only fall. With one feature, the
+        result is the proven optimum.
+    min_size, max_size : int, optional
+        Limits on the rows in a cluster, whatever their weights. Each assignment of the fit is the
+        cheapest that keeps them. `predict` knows no limits: it gives the nearest center.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
 
@@ -101,9 +125,9 @@ class KMeans(MeansClusterer):
     ----------
     cluster_centers_ : array of shape (n_clusters, n_features)
     labels_ : int32 array of shape (n_samples,)
-        Equal to `predict(X)`.
+        Equal to `predict(X)`, unless sizes are limited.
     inertia_ : float
-        The weighted sum of squared distances to the centers, or of cosine distances.
+        The weighted sum of squared distances or angles to the centers, or of cosine distances.
     n_iter_ : int
         With `refine`, of all the runs of Lloyd's algorithm that the best start took.
     n_features_in_ : int
@@ -125,8 +149,10 @@ class KMeans(MeansClusterer):
         **StartedClusterer._parameter_constraints,
         "copy_x": ["boolean"],
         "algorithm": [StrOptions({"lloyd", "elkan"})],
-        "metric": [StrOptions({"euclidean", "cosine"})],
+        "metric": [StrOptions({"euclidean", "cosine", "haversine"})],
         "refine": ["boolean"],
+        "min_size": [WHOLE, None],
+        "max_size": [COUNT, None],
     }
 
     def __init__(
@@ -143,6 +169,8 @@ class KMeans(MeansClusterer):
         algorithm: str = "lloyd",
         metric: str = "euclidean",
         refine: bool = False,
+        min_size: int | None = None,
+        max_size: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -156,6 +184,8 @@ class KMeans(MeansClusterer):
         self.algorithm = algorithm
         self.metric = metric
         self.refine = refine
+        self.min_size = min_size
+        self.max_size = max_size
         self.n_jobs = n_jobs
 
     @atomic_fit
@@ -164,14 +194,68 @@ class KMeans(MeansClusterer):
 
         A memory map that leaves too little memory for the fit is read in blocks.
         """
+        if self.refine and self._limits_sizes():
+            raise ValueError(
+                "refine=True does not keep min_size and max_size; raise n_init instead"
+            )
+        if self.metric == "haversine":
+            return self._fit_places(self._read(X, reset=True, accept_sparse=False), sample_weight)
         if must_stream(X):
             return self._fit_blocks(ArrayBlocks(X, sample_weight, self._n_threads()), X)
         rows = kmeans_rows(self._read(X, reset=True), self.metric, self._n_threads())
         check_cluster_count(self.n_clusters, rows)
+        if self._limits_sizes():
+            check_sizes(rows.shape[0], self.n_clusters, self.min_size, self.max_size)
         weights = as_weights(sample_weight, rows.shape[0])
         return self._fit_best_start(rows, weights)
 
+    def predict(self, X: Table) -> Labels:
+        """The nearest center of each row. Ties go to the lower index."""
+        if self.metric != "haversine":
+            return super().predict(X)
+        return self._nearest_place(self._read(X, reset=False, accept_sparse=False))[0]
+
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of `X` about the nearest centers."""
+        if self.metric != "haversine":
+            return super().score(X, y, sample_weight)
+        angles = self._nearest_place(self._read(X, reset=False, accept_sparse=False))[1]
+        return -weighted_total(angles**2, as_weights(sample_weight, len(angles)))
+
+    def _limits_sizes(self) -> bool:
+        return self.min_size is not None or self.max_size is not None
+
+    def _nearest_place(self, rows: Rows) -> tuple[Labels, Doubles]:
+        n_threads = self._n_threads()
+        centers = on_sphere(self.cluster_centers_, "the centers", n_threads)
+        return two_nearest("arc", on_sphere(rows, "X", n_threads), centers, n_threads)[:2]
+
+    def _fit_places(self, rows: Rows, sample_weight: ArrayLike | None) -> Self:
+        """Spherical k-means on the places as unit vectors."""
+        n_threads, twin = self._n_threads(), KMeans(**self.get_params() | {"metric": "cosine"})
+        points, weights = on_sphere(rows, "X", n_threads), as_weights(sample_weight, rows.shape[0])
+
+        def given_start(*_: object, random_state: Seed) -> Floats:
+            return on_sphere(self._first_centers(rows, None, random_state, None), "init", 1).values
+
+        if not isinstance(self.init, str):
+            twin.init = given_start if callable(self.init) else given_start(random_state=None)
+        # Under cosine, `tol` is a share of the whole sphere's variance, which is 1/3 on each axis.
+        twin.tol *= 3 * mean_variance(points, weights, n_threads)
+        twin.fit(points.values, sample_weight=weights)
+        self.cluster_centers_ = as_places(twin.cluster_centers_).astype(rows.dtype)
+        self.labels_ = twin.labels_ if self._limits_sizes() else self._nearest_place(rows)[0]
+        own = on_sphere(self.cluster_centers_, "the centers", n_threads).values[self.labels_]
+        angles = 2 * np.arcsin(np.minimum(np.linalg.norm(points.values - own, axis=1) / 2, 1))
+        self.inertia_, self.n_iter_ = weighted_total(angles**2, weights), twin.n_iter_
+        return self
+
     def _fit_blocks(self, blocks: Blocks, X: Table) -> Self:
+        if self._limits_sizes() or self.metric == "haversine":
+            raise ValueError(
+                "min_size, max_size and metric='haversine' need all rows in memory; leave them "
+                "out, or fit a sample"
+            )
         if self.refine or callable(self.init):
             raise ValueError(
                 "refine=True and a callable init need all rows in memory; leave them out, or fit a "
@@ -202,6 +286,8 @@ class KMeans(MeansClusterer):
         self, rows: Rows, centers: Table, weights: Doubles | None, rng: Seed, progress: Progress
     ) -> KMeansResult:
         run = partial(core.refined_kmeans, random_state=rng) if self.refine else core.kmeans
+        if self._limits_sizes():
+            run = partial(core.sized_kmeans, min_size=self.min_size, max_size=self.max_size)
         return run(
             rows,
             centers,

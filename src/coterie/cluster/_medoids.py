@@ -25,8 +25,9 @@ from coterie._base import (
 )
 from coterie._common import Floats, Labels, MetricLike, MetricParams, Seed, Table, progress_bar
 from coterie.cluster._centers import CenterClusterer
-from coterie.core._data import as_rows, as_sparse
+from coterie.core._data import as_rows, as_sparse, as_weights
 from coterie.core._distances import table_of
+from coterie.core._kmeans import weighted_total
 from coterie.core._medoids import INITS, METHODS, fit_medoids, nearest_of, table_pairs
 from coterie.core._metric import Pairs, make_pairs, pair_up, traits_of
 
@@ -63,7 +64,7 @@ class KMedoids(CenterClusterer):
     labels_, n_iter_, n_features_in_, feature_names_in_
         As for `KMeans`.
     inertia_ : float
-        The sum of distances to the medoids.
+        The weighted sum of distances to the medoids.
 
     Examples
     --------
@@ -113,8 +114,8 @@ class KMedoids(CenterClusterer):
         self.n_jobs = n_jobs
 
     @atomic_fit
-    def fit(self, X: Table, y: object = None) -> Self:
-        """Cluster the rows of `X`. `y` is ignored."""
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored. Rows of weight 0 are not made medoids."""
         n_threads, rows = self._n_threads(), None
         if self.metric == "precomputed":
             pairs = table_pairs(X)
@@ -130,6 +131,7 @@ class KMedoids(CenterClusterer):
                 self.init,
                 self.n_init,
                 self.max_iter,
+                sample_weight,
                 self.random_state,
                 n_threads,
                 progress,
@@ -155,9 +157,10 @@ class KMedoids(CenterClusterer):
         pairs, dtype = self._pairs(X)
         return table_of(pairs, dtype, "pass fewer rows", self._n_threads())
 
-    def score(self, X: Table, y: object = None) -> float:
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Minus the sum of distances from the rows of `X` to their nearest medoids."""
-        return -float(nearest_of(self._pairs(X)[0], self._n_threads())[1].sum())
+        distances = nearest_of(self._pairs(X)[0], self._n_threads())[1]
+        return -weighted_total(distances, as_weights(sample_weight, len(distances)))
 
     @property
     def _n_features_out(self) -> int:

@@ -29,10 +29,12 @@ from coterie.core._hierarchy import linkage as linkage
 from coterie.core._kmeans import bisecting_kmeans as bisecting_kmeans
 from coterie.core._kmeans import minibatch_kmeans as minibatch_kmeans
 from coterie.core._kmeans import refined_kmeans as refined_kmeans
+from coterie.core._kmeans import sized_kmeans as sized_kmeans
 from coterie.core._linear import linear_svm as linear_svm
 from coterie.core._linear import logistic_regression as logistic_regression
 from coterie.core._linear import perceptron as perceptron
 from coterie.core._medoids import kmedoids as kmedoids
+from coterie.core._medoids import kprototypes as kprototypes
 from coterie.core._metric_learning import itml as itml
 from coterie.core._metric_learning import mmc as mmc
 from coterie.core._metric_learning import nca_gradient as nca_gradient

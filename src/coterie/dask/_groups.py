@@ -8,9 +8,10 @@ import numpy as np
 import pandas
 from dask.delayed import delayed
 
-from coterie._common import GroupFits, Indices, native_seed
+from coterie._common import Indices, native_seed
 from coterie.cluster._batch import warn_of_trouble
-from coterie.cluster._groups import LazyModels, checked_clusterer, solve_groups
+from coterie.cluster._group_fits import GroupFits, LazyModels
+from coterie.cluster._groups import checked_clusterer, solve_groups
 from coterie.dask._pairing import paired_blocks
 from coterie.dask._partitions import Sealed, shared, task_threads, width_of
 from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed

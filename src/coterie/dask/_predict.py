@@ -8,7 +8,7 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._tables._model import TableModel
+from coterie._tables._model import TableRecord
 from coterie.core._blockwise import naming_block
 from coterie.dask._partitions import (
     Sealed,
@@ -34,7 +34,7 @@ def _blank_answer(job: Sealed, number: int, block: Any) -> Any:
 
 
 def _for_a_task(estimator: Any) -> Any:
-    if isinstance(estimator, TableModel):
+    if isinstance(estimator, TableRecord):
         return replace(estimator, estimators=[*map(_for_a_task, estimator.estimators)])
     check_is_fitted(estimator)
     local = (

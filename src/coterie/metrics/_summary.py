@@ -1,7 +1,7 @@
 """A table that describes each cluster."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,92 +22,13 @@ from coterie.core._metric import metric_rows
 from coterie.core._validity import Partition, as_partition, silhouettes
 from coterie.metrics._profile import Profile, profile
 from coterie.metrics._sample import sampled_rows
+from coterie.metrics._summary_table import ClusterSummary, Trait
 
 # Rows that a sample takes of even the smallest cluster, so that its figures mean something.
 _LEAST_SAMPLE = 20
 # A mean nearer than this many standard deviations to the overall one sets no cluster apart.
 _LEAST_EFFECT = 0.1
-
-
-class Trait(NamedTuple):
-    """A feature's mean in one cluster and over all rows; `effect` is their gap in deviations."""
-
-    feature: str
-    mean: float
-    overall: float
-    effect: float
-
-
-class ClusterSummary(NamedTuple):
-    """One entry for each cluster, in the order of `labels`. See `cluster_summary`."""
-
-    labels: NDArray[Any]
-    sizes: Indices
-    within: Doubles
-    diameters: Doubles
-    between: Doubles
-    separation: Doubles
-    nearest: NDArray[Any]
-    silhouettes: Doubles
-    traits: list[list[Trait]]
-    means: Doubles
-    feature_names: list[str]
-    n_noise: int
-    n_measured: int
-
-    def __repr__(self) -> str:
-        numbers = self.within, self.diameters, self.between, self.separation
-        table = [
-            [
-                "cluster",
-                "size",
-                "within",
-                "diameter",
-                "between",
-                "separation",
-                "nearest",
-                "silhouette",
-            ]
-        ]
-        for c, label in enumerate(self.labels):
-            compared = (
-                [str(self.nearest[c]), f"{self.silhouettes[c]:.2f}"]
-                if len(self.labels) > 1
-                else ["-", "-"]
-            )
-            table.append(
-                [
-                    str(label),
-                    f"{self.sizes[c]:,}",
-                    *(_number(each[c]) for each in numbers),
-                    *compared,
-                ]
-            )
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        notes = ["set apart by (overall mean)" if any(self.traits) else ""]
-        notes += [", ".join(map(_describe, traits)) for traits in self.traits]
-        lines = [
-            "  ".join([*map(str.rjust, cells, widths), note]).rstrip()
-            for cells, note in zip(table, notes, strict=True)
-        ]
-        if self.n_noise:
-            lines.append(f"Noise: {self.n_noise:,} of {self.n_noise + self.sizes.sum():,} rows.")
-        if self.n_measured < self.sizes.sum():
-            lines.append(f"Distances are those within a sample of {self.n_measured:,} rows.")
-        return "\n".join(lines)
-
-
-def _number(value: float, digits: int = 3) -> str:
-    if not np.isfinite(value):
-        return "-"
-    return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
-def _describe(trait: Trait) -> str:
-    # Enough digits to show the difference, however far from 0 the feature lies.
-    digits = int(np.clip(np.log10(abs(trait.mean / (trait.mean - trait.overall)) + 1) + 3, 3, 17))
-    name = " ".join(trait.feature.split())
-    return f"{name} {_number(trait.mean, digits)} ({_number(trait.overall, digits)})"
+_N_TYPICAL = 3
 
 
 def cluster_summary(
@@ -165,6 +86,9 @@ def cluster_summary(
         All means, of shape (n_clusters, len(feature_names)). That of a category is its share.
     n_noise, n_measured : int
 
+    Beside these fields, the result has `to_frame()`, and `typical_rows`: for each cluster, the
+    numbers of the three measured rows that are closest to its others on average, the closest first.
+
     Examples
     --------
     >>> cluster_summary([[0, 5], [2, 5], [10, 5], [14, 5]], [0, 0, 1, 1], feature_names=["a", "b"])
@@ -197,6 +121,7 @@ def cluster_summary(
         features = profile(described, everything, titles, n_threads)
     chosen = _choose_rows(everything, sample_size, random_state)
     figures: list[Any] = [np.empty(0)] * 4 + [names, np.empty(0)]
+    typical = []
     if len(chosen):
         sample = rows if len(chosen) == rows.shape[0] else sampled_rows(rows, chosen, metric)
         clusters = as_partition(everything.codes[chosen], None)
@@ -211,12 +136,20 @@ def cluster_summary(
                 progress=progress,
             )
         figures = _by_cluster(found, clusters, names)
+        in_rows = np.arange(len(chosen)) if sample is rows else chosen
+        ranked = in_rows[np.lexsort((in_rows, found.within, clusters.codes))]
+        typical = [
+            own[:_N_TYPICAL].copy() for own in np.split(ranked, clusters.sizes.cumsum()[:-1])
+        ]
     means = features.means[kept]
-    traits = [_traits(mean, features, n_traits) for mean in means]
+    effects = _effects(means, features)
+    traits = [_traits(*own, features, n_traits) for own in zip(means, effects, strict=True)]
     n_noise = int(everything.sizes[~kept].sum())
-    return ClusterSummary._make(
+    summary = ClusterSummary._make(
         [names, sizes, *figures, traits, means, features.names, n_noise, len(chosen)]
     )
+    summary.typical_rows, summary._effects = typical, effects
+    return summary
 
 
 def _as_described(X: Table, n_threads: int) -> Rows:
@@ -257,11 +190,13 @@ def _by_cluster(found: ClusterDistances, clusters: Partition, names: NDArray[Any
     return [within, diameters, between, separation, names[nearest], widths]
 
 
-def _traits(mean: Doubles, features: Profile, count: int) -> list[Trait]:
+def _effects(means: Doubles, features: Profile) -> Doubles:
     varies = features.variances > (4 * np.finfo(np.float64).eps * features.overall) ** 2
-    effects = np.divide(
-        mean - features.overall, np.sqrt(features.variances), np.zeros(len(mean)), where=varies
-    )
+    gaps = means - features.overall
+    return np.divide(gaps, np.sqrt(features.variances), np.zeros(means.shape), where=varies)
+
+
+def _traits(mean: Doubles, effects: Doubles, features: Profile, count: int) -> list[Trait]:
     # Of two categories that are each other's opposite, the one that the cluster has comes first.
     ranked = np.lexsort((-effects, -np.abs(effects).round(9)))[:count]
     return [

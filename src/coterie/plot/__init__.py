@@ -12,6 +12,7 @@ from coterie.plot._clusters import clusters
 from coterie.plot._condensed import condensed_tree
 from coterie.plot._curves import k_distances, scores, silhouettes
 from coterie.plot._heat_maps import biclusters, consensus
+from coterie.plot._profiles import profiles
 from coterie.plot._trees import dendrogram, tree
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "decision_boundary",
     "dendrogram",
     "k_distances",
+    "profiles",
     "scores",
     "silhouettes",
     "tree",

@@ -1,18 +1,21 @@
 """Rows in the plane, colored by cluster."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
-from numpy.typing import ArrayLike
+from matplotlib.patheffects import withStroke
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._common import Doubles, Labels, Table
-from coterie.core._data import Rows, as_rows, check_range
+from coterie.core._data import Rows, as_rows, check_range, column_types, kind_of_type
 from coterie.core._linalg import centered, principal_axes
+from coterie.core._metric import mixed_rows, traits_of
 from coterie.core._validity import as_partition
 from coterie.plot._style import (
     add_legend,
@@ -20,6 +23,7 @@ from coterie.plot._style import (
     cluster_colors,
     cluster_titles,
     feature_titles,
+    plain_text,
 )
 
 # Above this many rows, markers are slow to draw and hide each other, so pixels take over.
@@ -30,6 +34,14 @@ _AXIS_ROWS = 20_000
 _MOST_FULL_FEATURES = 64
 _BLOCK_VALUES = 1 << 20
 _ELLIPSE_DEVIATIONS = 2
+_MOST_NUMBERED = 150
+_MOST_LEVELS = 30
+_PLACE_NAMES = (
+    r"(?i)(^|[\W_])lat(itude)?($|[\W_])",
+    r"(?i)(^|[\W_])(lon|lng|long|longitude)($|[\W_])",
+)
+# Near a pole a map would grow too narrow to read.
+_LEAST_COSINE = 0.2
 
 
 def clusters(
@@ -44,11 +56,14 @@ def clusters(
 
     More than two features are projected on their first two principal axes, and a single one is
     drawn against the row number. Above 20,000 rows the points are an image, in which each pixel
-    has the mean color of its rows.
+    has the mean color of its rows. Latitude and longitude, known by their names or by the model's
+    metric, are drawn with longitude across. With too many clusters for a legend, their numbers
+    stand on the plot.
 
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        It may have categories and missing cells.
     labels : array of shape (n_samples,), optional
         By default what `model` predicts, if it has centers; or its `labels_`, for which `X` must be
         the rows that it was fitted to; or else one cluster.
@@ -64,27 +79,97 @@ def clusters(
     >>> [text.get_text() for text in ax.get_legend().texts]
     ['noise', '0']
     """
-    rows = as_rows(X, "X", 1)
+    rows, is_mixed = _numbers_of(X)
     check_range(rows.magnitude)
     n, d = rows.shape
     if labels is None and model is not None:
         labels = _labels_by(model, X, rows)
     names, codes, _ = as_partition(np.zeros(n, int) if labels is None else labels, n)
-    titles, colors = feature_titles(X, d, feature_names), cluster_colors(names)
-    origin, axes = np.zeros(d), np.eye(min(d, 2), d)
-    if d > 2:
+    titles = [] if is_mixed else feature_titles(X, d, feature_names)
+    colors, origin, axes = cluster_colors(names), np.zeros(d), np.eye(min(d, 2), d)
+    on_sphere = d == 2 and traits_of(getattr(model, "metric", None)).on_sphere
+    if on_sphere or (len(titles) == 2 and all(map(re.search, _PLACE_NAMES, titles))):
+        axes, titles = (
+            axes[::-1],
+            ["longitude", "latitude"] if titles == ["x0", "x1"] else titles[::-1],
+        )
+    if d > 2 or is_mixed:
         origin, axes, shares = _principal_plane(rows)
         titles = [f"component {j + 1} ({share:.0%} of variance)" for j, share in enumerate(shares)]
     points, ax = _project(rows, origin, axes), axes_or_new(ax)
-    if d == 1:
+    if d == 1 and not is_mixed:
         points, titles = np.c_[points, np.arange(n)], [*titles, "row"]
     draw_points(ax, points, codes, colors, names[codes] == -1)
-    if model is not None:
+    if model is not None and not is_mixed:
         _draw_model(ax, model, origin, axes)
     if labels is not None:
         add_legend(ax, cluster_titles(names), colors)
+        if ax.get_legend() is None:
+            _number_clusters(ax, points, codes, names)
+    if on_sphere:
+        as_map(ax, points[:, 1])
     ax.set(xlabel=titles[0], ylabel=titles[1])
     return ax
+
+
+def as_map(ax: Axes, latitudes: Doubles) -> None:
+    """Make a step east as long as one north, at the middle of these latitudes in radians."""
+    ax.set_aspect(1 / max(np.cos(np.nanmedian(latitudes)), _LEAST_COSINE), adjustable="datalim")
+
+
+def _numbers_of(X: Table) -> tuple[Rows, bool]:
+    """The rows to draw, and whether they are a mixed table's.
+
+    That has a column of 0 and 1 for each category, and numbers divided by their range, as under
+    Gower's distance. A missing cell is drawn at its column's mean.
+    """
+    is_numeric = all(kind_of_type(own) in ("number", "boolean") for own in column_types(X))
+    if hasattr(X, "tocsr") or (
+        is_numeric and (column_types(X) or np.asarray(X).dtype.kind not in "OU")
+    ):
+        rows = as_rows(X, "X", 1, allow_nan=not hasattr(X, "tocsr"))
+    else:
+        rows = mixed_rows(X, "X", None)
+    values, is_mixed = rows.values, any(levels is not None for levels in rows.categories or ())
+    if is_mixed:
+        assert rows.categories is not None
+        parts = map(_spread_column, values.T, rows.categories)
+        values = np.hstack(list(parts))
+    if (missing := np.isnan(values)).any():
+        values = np.where(missing, np.ma.array(values, mask=missing).mean(axis=0).filled(0), values)
+    return rows if values is rows.values and rows.magnitude < np.inf else as_rows(
+        values, "X", 1
+    ), is_mixed
+
+
+def _spread_column(cells: Doubles, levels: Any) -> Doubles:
+    if levels is None:
+        low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        return (cells[:, None] - low) / (high - low if high > low else 1)
+    codes, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    commonest = codes[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]]
+    # Two unequal categories then lie 1 apart.
+    return np.where(np.isnan(cells)[:, None], np.nan, (cells[:, None] == commonest) / np.sqrt(2))
+
+
+def _number_clusters(ax: Axes, points: Doubles, codes: Labels, names: NDArray[Any]) -> None:
+    """The largest clusters' names, each at its median, where a legend would be too long."""
+    sizes = np.bincount(codes)
+    members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
+    outline = [withStroke(linewidth=2, foreground="white")]
+    for code in np.argsort(-sizes, kind="stable")[:_MOST_NUMBERED]:
+        if names[code] != -1:
+            x, y = np.median(points[members[code]], axis=0)
+            ax.text(
+                x,
+                y,
+                plain_text(names[code]),
+                ha="center",
+                va="center",
+                fontsize=8,
+                path_effects=outline,
+                zorder=4,
+            )
 
 
 def _labels_by(model: Any, X: Table, rows: Rows) -> ArrayLike:

@@ -1,5 +1,6 @@
 """Dendrograms and decision trees."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ _MOST_LEAVES = 40
 # Inches for a leaf and for a level of a decision tree, and the points of text that fit in them.
 _LEAF_WIDTH, _LEVEL_HEIGHT, _FONT_SIZE = 1.3, 1.2, 9
 _LARGEST_FIGURE = 40
+_EDGE_CHARACTERS, _EDGE_LINES = 16, 3
 
 
 def dendrogram(
@@ -98,13 +100,21 @@ def tree(
     text: dict[str, Any] = {"ha": "center", "va": "center"}
     text["fontsize"] = _FONT_SIZE * min(1, 1.25 * (room / wanted).min())
     parents = {parent for _, parent, depth, _ in steps if depth}
+    crowded = {parent for _, parent, _, condition in steps if len(condition) > _EDGE_CHARACTERS / 2}
     for node, parent, depth, condition in steps:
         x, above = places[node], places[parent]
         if depth:
-            ax.plot([above, x], [depth - 1, depth], color="0.6", linewidth=1)
+            # Halfway down, straight edges are only half a leaf apart. A bent one has more room.
+            is_bent = parent in crowded
+            bend = x if is_bent else (x + above) / 2
+            ax.plot(
+                [above, bend, x],
+                [depth - 1, depth - (0.7 if is_bent else 0.5), depth],
+                color="0.6",
+                linewidth=1,
+            )
             backing = {"color": "white", "pad": 0.5}
-            shown = plain_text(" ".join(condition.split()))
-            ax.text((x + above) / 2, depth - 0.5, shown, bbox=backing, **text)
+            ax.text(bend, depth - 0.5, plain_text(_wrapped(condition)), bbox=backing, **text)
         facts = dict(node_facts(reading, node, parent, impurity=False, proportion=False))
         lines = [facts.get("class", facts["value"]), f"n = {facts['samples']}"]
         if node in parents:
@@ -116,6 +126,13 @@ def tree(
     ax.set(xlim=(-0.5, n_leaves - 0.5), ylim=(n_levels - 0.6, -0.4))
     ax.set_axis_off()
     return ax
+
+
+def _wrapped(condition: str) -> str:
+    """No wider than a leaf. A long list of categories is cut short."""
+    return textwrap.fill(
+        " ".join(condition.split()), _EDGE_CHARACTERS, max_lines=_EDGE_LINES, placeholder=" ..."
+    )
 
 
 def _lay_out(steps: list[tuple[int, int, int, str]]) -> tuple[dict[int, float], int]:

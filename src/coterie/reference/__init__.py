@@ -39,7 +39,9 @@ from coterie.reference._mixture import gaussian_mixture as gaussian_mixture
 from coterie.reference._prototypes import bregman_kmeans as bregman_kmeans
 from coterie.reference._prototypes import isodata as isodata
 from coterie.reference._prototypes import kmedians as kmedians
+from coterie.reference._prototypes import kprototypes as kprototypes
 from coterie.reference._prototypes import refined_kmeans as refined_kmeans
+from coterie.reference._prototypes import sized_kmeans as sized_kmeans
 from coterie.reference._tree import c45 as c45
 from coterie.reference._validity import cluster_distances as cluster_distances
 from coterie.reference._validity import density_distances as density_distances

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie._common import KMeansBatch, KMeansResult, Progress, Seed, Table, as_generator
 from coterie.reference._kmeans import kmeans, kmeans_seeds
+from coterie.reference._prototypes import refined_kmeans
 
 
 def kmeans_batch(
@@ -17,6 +19,7 @@ def kmeans_batch(
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 1e-4,
+    refine: bool = False,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = None,
@@ -34,7 +37,8 @@ def kmeans_batch(
         else:
             rng = copy.deepcopy(as_generator(random_state))
             for _ in range(n_init):
-                fit = kmeans(X, X[kmeans_seeds(X, k, random_state=rng)], max_iter=max_iter, tol=tol)
+                run = partial(refined_kmeans, random_state=rng) if refine else kmeans
+                fit = run(X, X[kmeans_seeds(X, k, random_state=rng)], max_iter=max_iter, tol=tol)
                 best = best if fit.inertia >= best.inertia * (1 - 1e-12) else fit
             statuses.append("ok" if best.n_occupied == k else "few_distinct_rows")
         fits.append(best)

@@ -46,12 +46,14 @@ def _candidates(X: Table, metric: MetricLike, params: MetricParams, k: int, n: i
     return np.flatnonzero(n_holes <= next(enough, n_holes.max())).tolist()
 
 
-def _start(D: Doubles, rows: list[int], k: int, init: Any, rng: Any) -> list[int]:
+def _start(D: Doubles, rows: list[int], k: int, init: Any, rng: Any, weights: Doubles) -> list[int]:
     if not isinstance(init, str):
         return list(init)
     if init == "random":
         return [rows[at] for at in rng.choice(len(rows), k, replace=False)]
-    medoids = [] if init == "build" else [rows[int(rng.random() * len(rows))]]
+    medoids, mass = [], np.cumsum(weights[rows])
+    if init != "build":
+        medoids = [rows[np.searchsorted(mass, rng.random() * mass[-1], "right")]]
     while len(medoids) < k:
         others = [row for row in rows if row not in medoids]
         if init == "build":
@@ -61,9 +63,8 @@ def _start(D: Doubles, rows: list[int], k: int, init: Any, rng: Any) -> list[int
             )
         elif (mass := np.cumsum(D[medoids].min(axis=0)[others]))[-1] > 0:
             drawn = np.searchsorted(mass, rng.random(2 + int(math.log(k))) * mass[-1], "right")
-            medoids.append(
-                min((others[at] for at in drawn), key=lambda row: _cost(D, [*medoids, row]))
-            )
+            costs = [_cost(D, [*medoids, others[at]]) for at in drawn]
+            medoids.append(others[drawn[_first_least(costs, min(costs))]])
         else:
             medoids.append(others[0])
     return medoids
@@ -116,6 +117,7 @@ def kmedoids(
     init: str | ArrayLike = "k-medoids++",
     n_init: int = 1,
     max_iter: int = 300,
+    sample_weight: ArrayLike | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = None,
@@ -124,20 +126,26 @@ def kmedoids(
     D, rng, k = exact_table(X, None, metric, metric_params), as_generator(random_state), n_clusters
     best, kept = None, [] if isinstance(init, str) else np.asarray(init).tolist()
     rows = _candidates(X, metric, metric_params, k, len(D))
+    weights = np.ones(len(D)) if sample_weight is None else np.asarray(sample_weight, float)
+    if np.count_nonzero(weights[rows]) >= k:
+        rows = [row for row in rows if weights[row]]
+    distances, D = D, D * weights  # From here on, a column holds the costs of its row.
     for _ in range(5 * n_init if method == "clara" else n_init):
         if method == "clara":
             size = min(len(rows), 80 + 4 * k)
             drawn = np.array(rows)[rng.choice(len(rows), size, replace=False)]
             sample = np.array(kept + [row for row in drawn if row not in kept])[:size]
             among, own = D[np.ix_(sample, sample)], list(range(size))
-            start = _start(among, own, k, init if isinstance(init, str) else range(k), rng)
+            start = _start(
+                among, own, k, init if isinstance(init, str) else range(k), rng, weights[sample]
+            )
             places, n_iter, converged = _search(among, own, start, "fasterpam", max_iter)
             medoids = sample[places]
         else:
-            start = _start(D, rows, k, init, rng)
+            start = _start(D, rows, k, init, rng, weights)
             medoids, n_iter, converged = _search(D, rows, start, method, max_iter)
         if best is None or _cost(D, medoids) < best.inertia * (1 - _SAME_COST):
-            labels = D[:, medoids].argmin(axis=1).astype(np.int32)
+            labels = distances[:, medoids].argmin(axis=1).astype(np.int32)
             best = KMedoidsResult(medoids, labels, _cost(D, medoids), n_iter, converged)
             kept = medoids.tolist()
     assert best is not None

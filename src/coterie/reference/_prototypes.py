@@ -1,10 +1,11 @@
-"""k-medians, Bregman k-means, ISODATA and breathing k-means, with no shortcuts."""
+"""The relatives of k-means, with no shortcuts."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from coterie._common import (
     DivergenceLike,
@@ -30,6 +31,7 @@ def _alternate(
     center_of: Callable[[Doubles, Doubles], Doubles],
     max_iter: int,
     tol: float,
+    choose: Callable[[Doubles], NDArray[np.intp]] = lambda costs: costs.argmin(axis=1),
 ) -> KMeansResult:
     points, current = dense(X), dense(centers)
     weights = _weights(points, sample_weight)
@@ -38,8 +40,10 @@ def _alternate(
     while n_iter < max_iter and not settled:
         n_iter += 1
         costs = costs_to(current)
-        labels = costs.argmin(axis=1).astype(np.int32)
-        refilled = _refill(labels, costs.min(axis=1), np.zeros_like(current), weights)
+        labels = choose(costs).astype(np.int32)
+        refilled = _refill(
+            labels, costs[np.arange(len(labels)), labels], np.zeros_like(current), weights
+        )
         previous, current = current, current.copy()
         for cluster in np.unique(labels[weights > 0]):
             members = (labels == cluster) & (weights > 0)
@@ -47,8 +51,8 @@ def _alternate(
         settled = not refilled and ((current - previous) ** 2).sum() <= tol * variance
     published = current.astype(result_type(X))
     costs = costs_to(dense(published))
-    labels, kept = costs.argmin(axis=1).astype(np.int32), weights > 0
-    inertia = float(costs.min(axis=1)[kept] @ weights[kept])
+    labels, kept = choose(costs).astype(np.int32), weights > 0
+    inertia = float(costs[kept, labels[kept]] @ weights[kept])
     return KMeansResult(published, labels, inertia, n_iter, len(np.unique(labels[kept])))
 
 
@@ -184,6 +188,26 @@ def isodata(
     return IsodataResult(current.astype(result_type(X)), labels, inertia, n_iter, *limits)
 
 
+def _optimal_centers(x: Doubles, weights: Doubles, k: int) -> Doubles:
+    """In one feature, clusters are runs of the sorted values. Try every last run."""
+    values, places = np.unique(x[weights > 0], return_inverse=True)
+    pull = np.bincount(places, weights[weights > 0]).astype(np.float64)
+
+    @functools.cache
+    def best(end: int, count: int) -> tuple[float, tuple[float, ...]]:
+        options = []
+        for first in range(count - 1, end if count > 1 else 1):
+            mean = float(_mean(values[first:end, None], pull[first:end])[0])
+            cost, means = best(first, count - 1) if count > 1 else (0.0, ())
+            options.append(
+                (cost + float(pull[first:end] @ (values[first:end] - mean) ** 2), (*means, mean))
+            )
+        return min(options)
+
+    means = best(len(values), min(k, len(values)))[1]
+    return np.array([*means, *[means[-1]] * (k - len(means))])[:, None]
+
+
 def refined_kmeans(
     X: Table,
     centers: Table,
@@ -206,6 +230,8 @@ def refined_kmeans(
         )
         return runs[-1]
 
+    if points.shape[1] == 1 and metric == "euclidean":
+        return descend(_optimal_centers(points[:, 0], pull, len(dense(centers))))
     best = fit = descend(centers)
     k = len(fit.centers)
     depth = min(5, k, len(points) - k) if k > 1 else 0
@@ -228,3 +254,81 @@ def refined_kmeans(
         depth -= not fit.inertia < best.inertia * (1 - 1e-4)
         best = fit if fit.inertia < best.inertia else best
     return best._replace(n_iter=sum(run.n_iter for run in runs))
+
+
+def sized_kmeans(
+    X: Table,
+    centers: Table,
+    *,
+    min_size: int | None = None,
+    max_size: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    metric: str = "euclidean",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Each cluster has `max_size` seats, of which `min_size` must be taken. Match rows to seats."""
+    from scipy.optimize import linear_sum_assignment
+
+    points, is_cosine = _points(X, metric), metric == "cosine"
+    n, weights = len(points), _weights(points, sample_weight)
+    most = min(max_size or n, n)
+
+    def choose(costs: Doubles) -> NDArray[np.intp]:
+        seats = (costs * weights[:, None]).repeat(most, axis=1)
+        # Stand-ins take the seats that stay empty.
+        must_be_taken = np.arange(seats.shape[1]) % most < (min_size or 0)
+        stand_ins = np.tile(np.where(must_be_taken, np.inf, 0), (seats.shape[1] - n, 1))
+        return linear_sum_assignment(np.vstack([seats, stand_ins]))[1][:n] // most
+
+    return _alternate(
+        points if is_cosine else X,
+        _points(centers, metric),
+        sample_weight,
+        lambda current: _squared(points, current) / (2 if is_cosine else 1),
+        lambda rows, pull: _points(_mean(rows, pull)[None], metric)[0],
+        max_iter,
+        tol,
+        choose,
+    )
+
+
+def kprototypes(
+    X: Table,
+    centers: Table,
+    *,
+    categorical: ArrayLike = (),
+    gamma: float = 1.0,
+    sample_weight: ArrayLike | None = None,
+    max_iter: int = 300,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> KMeansResult:
+    """Assign by squares and mismatches; move to means and to the lowest modes. NaN is skipped."""
+    points, current = dense(X), dense(centers)
+    weights = _weights(points, sample_weight)
+    is_category = np.isin(np.arange(points.shape[1]), categorical)
+
+    def costs_to(prototypes: Doubles) -> Doubles:
+        gaps = np.nan_to_num(points[:, None] - prototypes)
+        return total(np.where(is_category, gamma * (gaps != 0), gaps**2))
+
+    n_iter, settled = 0, False
+    while n_iter < max_iter and not settled:
+        n_iter += 1
+        labels, costs = costs_to(current).argmin(axis=1).astype(np.int32), costs_to(current)
+        refilled = _refill(labels, costs.min(axis=1), np.zeros_like(current), weights)
+        previous, current = current, current.copy()
+        for c, j in np.ndindex(current.shape):
+            own = (labels == c) & (weights > 0) & ~np.isnan(points[:, j])
+            if own.any() and is_category[j]:
+                current[c, j] = np.bincount(points[own, j].astype(int), weights[own]).argmax()
+            elif own.any():
+                current[c, j] = _mean(points[own, j, None], weights[own])[0]
+        settled = not refilled and (current == previous).all()
+    costs = costs_to(current)
+    labels = costs.argmin(axis=1).astype(np.int32)
+    inertia = float(costs.min(axis=1) @ weights)
+    return KMeansResult(current, labels, inertia, n_iter, len(np.unique(labels[weights > 0])))

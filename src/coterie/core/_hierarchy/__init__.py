@@ -11,7 +11,12 @@ from coterie.core._hierarchy._condensed import (
     select_clusters,
     selection_rule,
 )
-from coterie.core._hierarchy._dendrogram import as_linkage, number_by_first_row, top_nodes
+from coterie.core._hierarchy._dendrogram import (
+    as_linkage,
+    number_as_scikit_learn,
+    number_by_first_row,
+    top_nodes,
+)
 from coterie.core._hierarchy._hdbscan import density_pairs, hdbscan
 from coterie.core._hierarchy._hdbscan_predict import (
     hdbscan_predict,
@@ -27,6 +32,7 @@ from coterie.core._hierarchy._linkage import (
     diana,
     is_condensed,
     linkage,
+    linkage_route,
     measured_by,
     pairs_within,
     split_rows,
@@ -53,8 +59,10 @@ __all__ = [
     "is_condensed",
     "join_clusters",
     "linkage",
+    "linkage_route",
     "measured_by",
     "membership_table",
+    "number_as_scikit_learn",
     "number_by_first_row",
     "outlier_scores",
     "pairs_within",

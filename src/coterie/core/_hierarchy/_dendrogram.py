@@ -35,3 +35,10 @@ def number_by_first_row(groups: Indices) -> Indices:
     np.minimum.at(firsts, groups, rows)
     leaders = firsts[groups]
     return (np.cumsum(leaders == rows) - 1)[leaders]
+
+
+def number_as_scikit_learn(Z: Doubles, n_clusters: int) -> Indices:
+    """The labels of a cut, with the numbers that scikit-learn gives them."""
+    labels = np.empty(len(Z) + 1, np.int64)
+    extension.number_as_scikit_learn(Z, n_clusters, labels)
+    return labels

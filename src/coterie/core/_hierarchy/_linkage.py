@@ -185,10 +185,8 @@ def build_hierarchy(
         Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
         if not np.isfinite(Z[-1, 2]):
             raise ValueError("Some rows have no finite distance to the rest; drop them")
-    elif method == "ward" and not _suits_table(rows):
-        extension.ward_linkage(
-            rows, suits_tree(pairs, "auto", growth=_TREE_GROWTH), Z, n_threads, progress
-        )
+    elif method == "ward" and (route := linkage_route(pairs, method)) != "table":
+        extension.ward_linkage(rows, route == "tree", Z, n_threads, progress)
     elif method in ("centroid", "median"):
         extension.centroid_linkage(method, rows, "sqeuclidean", None, Z, n_threads, progress)
     else:
@@ -196,10 +194,13 @@ def build_hierarchy(
     return Hierarchy(Z, pairs)
 
 
-def _suits_table(rows: Rows) -> bool:
-    """On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows."""
-    n, d = rows.shape
-    return d >= 32 and n <= 8 * d
+def linkage_route(pairs: Pairs, method: str, algorithm: str = "auto") -> str:
+    """One of "tree", "search" or "table", for any method but centroid and median."""
+    n, d = pairs.rows.shape
+    # On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows.
+    if method != "single" and (method != "ward" or (d >= 32 and n <= 8 * d)):
+        return "table"
+    return "tree" if suits_tree(pairs, algorithm, growth=_TREE_GROWTH) else "search"
 
 
 def spanning_tree(

@@ -2,7 +2,7 @@
 
 from coterie.core._kmeans._alternate import alternate
 from coterie.core._kmeans._bisecting import bisecting_kmeans, follow_splits
-from coterie.core._kmeans._breathing import refined_kmeans
+from coterie.core._kmeans._breathing import check_optimum_fits, refined_kmeans
 from coterie.core._kmeans._driver import cluster_sizes, costliest_rows, descend, refill_targets
 from coterie.core._kmeans._lloyd import (
     as_centers,
@@ -22,19 +22,25 @@ from coterie.core._kmeans._lloyd import (
 from coterie.core._kmeans._means import (
     cluster_means,
     cluster_variances,
+    mean_variance,
     overall_mean,
     two_nearest,
     weighted_total,
 )
 from coterie.core._kmeans._minibatch import first_means, fold_batch, minibatch_kmeans
+from coterie.core._kmeans._sized import check_sizes, sized_kmeans
+from coterie.core._kmeans._sphere import as_places, on_sphere
 from coterie.core._kmeans._starts import checked_start, drawing_weights, is_better
 
 __all__ = [
     "alternate",
     "as_centers",
+    "as_places",
     "assign",
     "bisecting_kmeans",
     "check_cluster_count",
+    "check_optimum_fits",
+    "check_sizes",
     "check_start",
     "checked_start",
     "cluster_means",
@@ -52,14 +58,17 @@ __all__ = [
     "kmeans_rows",
     "kmeans_seeds",
     "lloyd_step",
+    "mean_variance",
     "minibatch_kmeans",
     "nearest_center",
+    "on_sphere",
     "overall_mean",
     "points_of",
     "pulling_weights",
     "refill_targets",
     "refined_kmeans",
     "run_lloyd",
+    "sized_kmeans",
     "two_nearest",
     "weighted_total",
 ]

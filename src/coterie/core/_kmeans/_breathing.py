@@ -6,10 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie._common import Doubles, KMeansResult, Progress, Seed, Table, as_generator
-from coterie.core._data import Rows, as_unit_rows, as_weights, center_rows, thread_count
+from coterie._native import extension
+from coterie.core._data import (
+    Rows,
+    as_rows,
+    as_unit_rows,
+    as_weights,
+    center_rows,
+    require_memory,
+    thread_count,
+)
 from coterie.core._kmeans._lloyd import (
     as_centers,
     assign,
+    check_start,
     kmeans,
     kmeans_rows,
     pulling_weights,
@@ -39,7 +49,8 @@ def refined_kmeans(
 ) -> KMeansResult:
     """`kmeans`, then breathing moves for as long as they lower the inertia.
 
-    `max_iter` and `tol` hold for each run of Lloyd's algorithm, and `n_iter` counts them all.
+    `max_iter` and `tol` hold for each run of Lloyd's algorithm, and `n_iter` counts them all. With
+    one feature the result is the optimum, by dynamic programming, whatever the start.
 
     Examples
     --------
@@ -50,6 +61,11 @@ def refined_kmeans(
     n_threads, rng = thread_count(n_jobs), as_generator(random_state)
     rows = kmeans_rows(X, metric, n_threads)
     weights = as_weights(sample_weight, rows.shape[0])
+    if rows.shape[1] == 1 and rows.row_scale is None:
+        start = as_centers(centers, rows, n_threads)
+        check_start(start, rows, max_iter, tol)
+        optimum = _optimal_centers(rows, weights, start.shape[0], n_threads)
+        return run_lloyd(rows, center_rows(optimum), weights, max_iter, tol, n_threads)
     best = fit = kmeans(
         rows,
         centers,
@@ -94,6 +110,21 @@ def refined_kmeans(
         if progress:
             progress(1 - depth / _DEPTH)
     return best._replace(n_iter=n_iter)
+
+
+def check_optimum_fits(n_cells: int) -> None:
+    """The dynamic program keeps a cut for each row and each number of clusters."""
+    require_memory(
+        4 * n_cells, "The optimum in one feature", "lower n_clusters, or leave out refine"
+    )
+
+
+def _optimal_centers(rows: Rows, weights: Doubles | None, k: int, n_threads: int) -> Doubles:
+    check_optimum_fits(k * rows.shape[0])
+    dense = as_rows(rows.matrix().toarray(), "X", n_threads) if rows.is_sparse else rows.wide()
+    centers = np.empty((k, 1))
+    extension.optimal_centers(dense, weights, centers, n_threads)
+    return centers
 
 
 def _least_useful(centers: Rows, utilities: Doubles, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""Means, variances and nearest centers of dense rows, for the relatives of k-means."""
+"""Means, variances and nearest centers, for the relatives of k-means."""
 
 import numpy as np
 
@@ -23,6 +23,13 @@ def cluster_means(
 ) -> Doubles:
     """A cluster with no weight keeps its center."""
     means = centers.copy()
+    if rows.is_sparse:
+        from scipy.sparse import csr_array
+
+        n, pull = len(labels), np.ones(len(labels)) if weights is None else weights
+        members = csr_array((pull, (labels, np.arange(n))), (len(centers), n))
+        totals = members.sum(axis=1)[:, None]
+        return np.divide((members @ rows.matrix()).toarray(), totals, means, where=totals > 0)
     extension.cluster_means(rows, weights, labels, None, means, n_threads)
     return means
 
@@ -43,6 +50,9 @@ def overall_mean(rows: Rows, weights: Doubles | None, n_threads: int) -> Doubles
 def mean_variance(rows: Rows, weights: Doubles | None, n_threads: int) -> float:
     """The unit of `tol`: the variance of an average feature."""
     together, mean = np.zeros(rows.shape[0], np.int32), overall_mean(rows, weights, n_threads)
+    if rows.is_sparse:
+        squares = rows._replace(values=np.square(rows.values, dtype=np.float64))
+        return max(0.0, float((overall_mean(squares, weights, n_threads) - mean**2).mean()))
     return float(cluster_variances(rows, weights, together, mean, n_threads).mean())
 
 

@@ -28,10 +28,12 @@ from coterie.core._data import (
     as_count,
     as_dense,
     as_rows,
+    as_weights,
     available_memory,
     thread_count,
 )
-from coterie.core._medoids._subsets import exact_table, spread_rows
+from coterie.core._kmeans import weighted_total
+from coterie.core._medoids._subsets import SAME_COST, exact_table, spread_rows
 from coterie.core._metric import Metric, Pairs, check_precomputed, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 
@@ -48,7 +50,6 @@ _CHEAP_FEATURES = 16
 # Distances stored as float32 may differ from their mirror images by rounding.
 _ASYMMETRY = 1e-4
 _ENTRIES_PER_BLOCK = 1 << 18
-_SAME_COST = 2.0**-40  # As in csrc/medoids/state.h.
 
 
 class _Run(NamedTuple):
@@ -68,6 +69,7 @@ def kmedoids(
     init: str | ArrayLike = "k-medoids++",
     n_init: int = 1,
     max_iter: int = 300,
+    sample_weight: ArrayLike | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: Progress = None,
@@ -89,7 +91,16 @@ def kmedoids(
         rows = metric_rows(X, "X", metric, metric_params, n_threads)
         pairs = make_pairs(rows, None, metric, metric_params, n_threads)
     return fit_medoids(
-        pairs, n_clusters, method, init, n_init, max_iter, random_state, n_threads, progress
+        pairs,
+        n_clusters,
+        method,
+        init,
+        n_init,
+        max_iter,
+        sample_weight,
+        random_state,
+        n_threads,
+        progress,
     )
 
 
@@ -117,6 +128,7 @@ def fit_medoids(
     init: str | ArrayLike,
     n_init: int,
     max_iter: int,
+    sample_weight: ArrayLike | None,
     random_state: Seed,
     n_threads: int,
     progress: Progress,
@@ -130,9 +142,12 @@ def fit_medoids(
     start = _checked_init(init, n, k)
     if is_table and (method in ("alternate", "clara") or max_iter == 0):
         _check_entries(pairs.rows, n_threads)  # Only a pass of swaps reads them all anyway.
-    barred = _rows_with_holes(pairs, k)
+    barred, weights = _rows_with_holes(pairs, k), as_weights(sample_weight, n)
+    if weights is not None and not weights.all():
+        weightless = weights == 0 if barred is None else barred | (weights == 0)
+        barred = weightless if np.count_nonzero(~weightless) >= k else barred
     if method == "clara":
-        best = _clara(pairs, k, start, barred, n_init, max_iter, rng, n_threads, progress)
+        best = _clara(pairs, k, start, barred, weights, n_init, max_iter, rng, n_threads, progress)
     else:
         drawn = isinstance(start, str) and start != "build"
         best, count = None, n_init if drawn else 1
@@ -140,13 +155,17 @@ def fit_medoids(
         searched = _tabulated(pairs, n_threads) if _wants_table(pairs, method, brief) else pairs
         for turn in range(count):
             stage = part_of(progress, turn / count, (turn + 1) / count)
-            run = _search(searched, k, method, start, barred, max_iter, rng, n_threads, stage)
+            run = _search(
+                searched, k, method, start, barred, weights, max_iter, rng, n_threads, stage
+            )
             best = _better(best, run)
     assert best is not None
     if is_table:
         _check_symmetry(pairs.rows, best.medoids)
     labels, distances = nearest_medoid(pairs, best.medoids, n_threads)
-    return KMedoidsResult(best.medoids, labels, max(0.0, float(distances.sum())), *best[2:])
+    return KMedoidsResult(
+        best.medoids, labels, max(0.0, weighted_total(distances, weights)), *best[2:]
+    )
 
 
 def nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
@@ -247,7 +266,7 @@ def _tabulated(pairs: Pairs, n_threads: int) -> Pairs:
 
 
 def _better(best: _Run | None, run: _Run) -> _Run:
-    return run if best is None or run.cost < best.cost - abs(best.cost) * _SAME_COST else best
+    return run if best is None or run.cost < best.cost - abs(best.cost) * SAME_COST else best
 
 
 def _allowed(barred: Flags | None, n: int) -> Indices:
@@ -260,6 +279,7 @@ def _search(
     method: str,
     start: str | Indices,
     barred: Flags | None,
+    weights: Doubles | None,
     max_iter: int,
     rng: Any,
     n_threads: int,
@@ -274,15 +294,16 @@ def _search(
     elif build:
         first = np.zeros(k, np.int64)
     else:
-        first = spread_rows(pairs, k, rng, n_threads, barred)
+        first = spread_rows(pairs, k, rng, n_threads, barred, weights)
     medoids = first.astype(np.int32)
     cost, n_iter, converged, suspect = extension.kmedoids(
-        pairs, method, build, max_iter, barred, medoids, n_threads, progress
+        pairs, method, build, max_iter, barred, weights, medoids, n_threads, progress
     )
     if suspect:
         _check_entries(pairs.rows, n_threads)
     # A table's entries have been checked, and may have been rounded to just below 0.
-    least = -1e-6 * pairs.shape[0] if pairs.metric.kind == "precomputed" else 0
+    total = pairs.shape[0] if weights is None else weights.sum()
+    least = -1e-6 * total if pairs.metric.kind == "precomputed" else 0
     if suspect or not least <= cost < math.inf:
         raise ValueError("The metric gives infinite or negative distances; use another metric")
     return _Run(medoids.astype(np.int64), cost, n_iter, converged)
@@ -293,6 +314,7 @@ def _clara(
     k: int,
     start: str | Indices,
     barred: Flags | None,
+    weights: Doubles | None,
     n_init: int,
     max_iter: int,
     rng: Any,
@@ -313,8 +335,9 @@ def _clara(
         among = Pairs(pairs.metric, rows, rows, pairs.same)
         among = _tabulated(among, n_threads) if _wants_table(among, "fasterpam", True) else among
         own = start if isinstance(start, str) else np.arange(k)
-        run = _search(among, k, "fasterpam", own, None, max_iter, rng, n_threads, None)
-        cost = float(nearest_medoid(pairs, sample[run.medoids], n_threads)[1].sum())
+        pull = None if weights is None else weights[sample]
+        run = _search(among, k, "fasterpam", own, None, pull, max_iter, rng, n_threads, None)
+        cost = weighted_total(nearest_medoid(pairs, sample[run.medoids], n_threads)[1], weights)
         best = _better(best, run._replace(medoids=sample[run.medoids], cost=cost))
         kept = best.medoids
         if progress:

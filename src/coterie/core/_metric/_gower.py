@@ -42,7 +42,12 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
         levels = None if known is None else known[j]
         # Times with a zone, and periods, come as objects. They may be categories on request.
         is_time = kind == "time" and levels is None and j not in forced
-        if is_time or cells.dtype.kind in "mMc":
+        if cells.dtype.kind == "c":
+            raise ValueError(
+                f"Complex data not supported, as in {describe_column(X, j)} of {name}; convert it "
+                "to real numbers"
+            )
+        if is_time or cells.dtype.kind in "mM":
             raise ValueError(
                 f"{name} has {'times' if cells.dtype == object else cells.dtype} in "
                 f"{describe_column(X, j)}; drop it, or convert it to real numbers in a unit of "

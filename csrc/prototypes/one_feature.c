@@ -1,0 +1,174 @@
+// The optimum of k-means on one feature (Wang and Song 2011). Clusters are runs of the sorted
+// values, so with F[c][i] the least cost of the first i values in at most c clusters,
+//
+//     F[c][i] = the least over j of F[c - 1][j] + the sum of squares of the values from j to i.
+//
+// The best j rises with i and with c, so each layer is filled by halving (Gronlund and others
+// 2017). Ties: the lowest j.
+//
+// Sums of squares come from running sums, which lose the digits of a run that lies far from their
+// origin. So the values are first cut into pieces at the gaps that no optimal cluster can span, and
+// each piece's sums run outward from its own median.
+#include "containers/sort.h"
+#include "prototypes/prototypes.h"
+
+typedef struct {
+    const context *ctx;
+    int64_t m, k; // Distinct values, and clusters.
+    double *values, *weights;
+    int32_t *piece_starts; // For each value.
+    // For each value: the running weight, sum and sum of squares before it, and after it.
+    double (*before)[3], (*after)[3];
+} line;
+
+static status sort_values(line *l, arena *memory, const matrix *X, const double *weights) {
+    SCOPED_ARENA(passing);
+    int64_t count = 0;
+    int32_t *rows;
+    ALLOCATE(&passing, rows, X->n_rows);
+    ALLOCATE(memory, l->values, X->n_rows);
+    ALLOCATE(memory, l->weights, X->n_rows);
+    for (int32_t row = 0; row < X->n_rows; row++) {
+        l->values[count] = stored_value(X, row);
+        rows[count] = row;
+        count += weight_of(weights, row) > 0;
+    }
+    TRY(sort_by_key(l->ctx, l->values, rows, count));
+    for (int64_t at = 0; at < count; at++) {
+        if (l->m == 0 || l->values[at] != l->values[l->m - 1]) {
+            l->values[l->m] = l->values[at];
+            l->weights[l->m++] = 0;
+        }
+        l->weights[l->m - 1] += weight_of(weights, rows[at]);
+    }
+    return OK;
+}
+
+// The mean of the values from `first` to `end`. Their sum of squares is added to `cost`.
+static double mean_of_run(const line *l, int64_t first, int64_t end, double *cost) {
+    double origin = l->values[(first + end) / 2], weight = 0, sum = 0, squares = 0;
+    for (int64_t at = first; at < end; at++) {
+        weight += l->weights[at];
+        sum += l->weights[at] * (l->values[at] - origin);
+    }
+    double mean = origin + sum / weight;
+    for (int64_t at = first; at < end; at++)
+        squares += l->weights[at] * (l->values[at] - mean) * (l->values[at] - mean);
+    *cost += squares;
+    return mean;
+}
+
+// At most what a cluster costs that holds the value `at` and the one before it.
+INLINE double cost_of_gap(const line *l, int64_t at) {
+    double gap = l->values[at] - l->values[at - 1];
+    return gap * gap * (l->weights[at] < l->weights[at - 1] ? l->weights[at] : l->weights[at - 1]) /
+           2;
+}
+
+// The cost of cutting at the widest gaps, which the optimum cannot exceed. `spare` has m places.
+static double cost_of_plain_cuts(const line *l, double *spare) {
+    for (int64_t at = 1; at < l->m; at++) spare[at - 1] = l->values[at - 1] - l->values[at];
+    double widest_left = -select_rank(spare, l->m - 1, l->k - 1), cost = 0;
+    for (int64_t first = 0, end = 1; end <= l->m; end++) {
+        if (end < l->m && l->values[end] - l->values[end - 1] <= widest_left) continue;
+        mean_of_run(l, first, end, &cost);
+        first = end;
+    }
+    return cost;
+}
+
+static void sum_piece(const line *l, int64_t first, int64_t end) {
+    int64_t middle = (first + end) / 2;
+    for (int side = -1; side <= 1; side += 2) {
+        double running[3] = {0};
+        for (int64_t at = middle - (side < 0); at >= first && at < end; at += side) {
+            double gap = l->values[at] - l->values[middle], weight = side * l->weights[at];
+            memcpy(side < 0 ? l->after[at] : l->before[at], running, sizeof running);
+            running[0] += weight;
+            running[1] += weight * gap;
+            running[2] += weight * gap * gap;
+            memcpy(side < 0 ? l->before[at] : l->after[at], running, sizeof running);
+            l->piece_starts[at] = (int32_t)first;
+        }
+    }
+}
+
+// Finds, for the values up to and with `last`, where their last cluster starts, from `low` to
+// `high`.
+INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, int64_t low,
+                          int64_t high, double *least) {
+    const double *to = l->after[last];
+    double best = INFINITY, lightest = l->weights[last];
+    int64_t start = low;
+    for (int64_t j = low; j <= high; j++) {
+        const double *from = l->before[j];
+        double weight = to[0] - from[0], sum = to[1] - from[1];
+        double cost = earlier[j] +
+                      ((to[2] - from[2]) - sum * (sum / (weight > lightest ? weight : lightest)));
+        start = cost < best ? j : start;
+        best = cost < best ? cost : best;
+    }
+    *least = best;
+    return (int32_t)start;
+}
+
+// costs[i] is F[c][i]. starts[i] is where the last cluster of the values up to and with i starts,
+// and `floors` are the layer before's.
+static status fill_layer(const line *l, const double *earlier, const int32_t *floors, double *costs,
+                         int32_t *starts) {
+    int64_t m = l->m, unchecked = 0;
+    for (int64_t step = 1ll << (63 - __builtin_clzll(m)); step > 0; step /= 2)
+        for (int64_t i = step - 1; i < m; i += 2 * step) {
+            int64_t low =
+                max_int(max_int(floors[i], l->piece_starts[i]), i >= step ? starts[i - step] : 0);
+            int64_t high = i + step < m ? min_int(i, starts[i + step]) : i;
+            starts[i] = best_start(l, earlier, i, low, max_int(low, high), &costs[i + 1]);
+            TRY(check_after(l->ctx, high - low + 4, &unchecked));
+        }
+    return OK;
+}
+
+status optimal_centers(const context *ctx, const matrix *X, const double *weights, int64_t k,
+                       double *centers) {
+    SCOPED_ARENA(memory);
+    line l = {ctx, .k = k};
+    TRY(sort_values(&l, &memory, X, weights));
+    int64_t m = l.m;
+    for (int64_t c = 0; c < k; c++) centers[c] = l.values[min_int(c, m - 1)];
+    if (m <= k) return OK;
+    double *costs;
+    int32_t *starts;
+    ALLOCATE(&memory, costs, 2 * (m + 1));
+    ALLOCATE(&memory, starts, k * m);
+    ALLOCATE(&memory, l.piece_starts, m);
+    ALLOCATE(&memory, l.before, m);
+    ALLOCATE(&memory, l.after, m);
+    double ceiling = cost_of_plain_cuts(&l, costs);
+    if (!isfinite(ceiling)) return OVERFLOWED;
+    for (int64_t first = 0, end = 1; end <= m; end++) {
+        if (end < m && cost_of_gap(&l, end) <= 2 * ceiling) continue;
+        sum_piece(&l, first, end);
+        first = end;
+    }
+    double *earlier = costs + m + 1;
+    for (int64_t i = 0; i <= m; i++) costs[i] = earlier[i] = i ? INFINITY : 0;
+    for (int64_t i = 0; i < m; i++) {
+        int64_t first = l.piece_starts[i];
+        starts[i] = best_start(&l, earlier, i, first, first, &costs[i + 1]);
+    }
+    for (int64_t c = 1; c < k; c++) {
+        double *filled = costs;
+        costs = earlier;
+        earlier = filled;
+        int32_t *own = starts + c * m;
+        // The last layer has only all the values to serve.
+        if (c == k - 1) own[m - 1] = best_start(&l, earlier, m - 1, own[-1], m - 1, costs + m);
+        else TRY(fill_layer(&l, earlier, own - m, costs, own));
+    }
+    for (int64_t c = k - 1, end = m; c >= 0; c--) {
+        int64_t first = end ? starts[c * m + end - 1] : 0;
+        centers[c] = end ? mean_of_run(&l, first, end, &ceiling) : centers[c + 1];
+        end = first;
+    }
+    return OK;
+}

@@ -1,0 +1,119 @@
+"""A fitted clusterer that shows its clusters under other numbers.
+
+Its own state stays as it was fitted. The copy that `renumbered` makes has reordered attributes, and
+methods that hide those of its class. These run on the first numbering, and translate the result.
+"""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils._set_output import _wrap_data_with_container
+
+from coterie._common import Indices
+
+# Attributes with an entry for each cluster, by scikit-learn's names for them.
+_BY_CLUSTER = (
+    "cluster_centers_",
+    "medoid_indices_",
+    "centroids_",
+    "medoids_",
+    "cluster_stability_",
+    "means_",
+    "weights_",
+)
+_BY_COMPONENT = ("covariances_", "precisions_", "precisions_cholesky_")
+# Methods with a column for each cluster, and what stands under a number that no cluster has.
+_COLUMNS = {"transform": np.inf, "predict_proba": 0.0, "membership_vectors": 0.0}
+_METHODS = ("predict", "sample", "score", "score_samples", "aic", "bic", *_COLUMNS)
+
+
+class _Numbering(NamedTuple):
+    numbers: Indices  # The one shown for each of the model's own.
+    originals: dict[str, Any]
+
+
+class _Translated:
+    def __init__(self, model: Any, name: str) -> None:
+        self.model, self.__name__ = model, name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name, numbers = self.__name__, self.model._numbering.numbers
+        result = getattr(as_fitted(self.model), name)(*args, **kwargs)
+        if name == "predict":
+            return translated(result, numbers)
+        if name == "sample":
+            return result[0], translated(result[1], numbers)
+        if name not in _COLUMNS:
+            return result
+        table = np.ascontiguousarray(_reordered(np.asarray(result).T, numbers, _COLUMNS[name]).T)
+        if name == "transform":
+            return _wrap_data_with_container(name, table, (*args, *kwargs.values())[0], self.model)
+        return table
+
+
+def is_renumbered(model: Any) -> bool:
+    return "_numbering" in vars(model)
+
+
+def translated(labels: NDArray[Any], numbers: Indices) -> NDArray[Any]:
+    """Noise stays. A label with no number, as from another cut of the model, gets one above all."""
+    highest = max(int(labels.max(initial=0)) + 1 - len(numbers), 0)
+    table = np.r_[numbers, numbers.max(initial=-1) + 1 + np.arange(highest)].astype(labels.dtype)
+    return np.where(labels >= 0, table[np.maximum(labels, 0)], labels)
+
+
+def _reordered(values: NDArray[Any], numbers: Indices, blank: float) -> NDArray[Any]:
+    table = np.full((numbers.max(initial=-1) + 1, *values.shape[1:]), blank, values.dtype)
+    table[numbers] = values
+    return table
+
+
+def in_shown_order(model: Any, values: Any, blank: Any) -> Any:
+    """For a property with an entry for each cluster: a list or an array."""
+    if not is_renumbered(model):
+        return values
+    entries = dict(zip(model._numbering.numbers.tolist(), values, strict=True))
+    shown = [entries.get(number, blank) for number in range(max(entries, default=-1) + 1)]
+    return shown if isinstance(values, list) else np.array(shown)
+
+
+def cluster_count(model: Any) -> int:
+    """One more than the highest number that a cluster can have."""
+    for name in _BY_CLUSTER:
+        if (values := getattr(model, name, None)) is not None:
+            return int(values.shape[0])
+    return max(int(np.max(getattr(model, "labels_", -1))) + 1, 0)
+
+
+def renumbered(model: Any, numbers: Indices) -> Any:
+    """A shallow copy in which the cluster c, as it was fitted, has the number numbers[c]."""
+    shown, originals = as_fitted(model), dict[str, Any]()
+    is_tied = getattr(model, "covariance_type", None) == "tied"
+    for name in ("labels_", *_BY_CLUSTER, *(() if is_tied else _BY_COMPONENT)):
+        if (values := vars(shown).get(name)) is None:
+            continue
+        originals[name] = values
+        if name == "labels_":
+            shown.labels_ = translated(values, numbers)
+            continue
+        values = values.toarray() if hasattr(values, "toarray") else values
+        blank = 0 if name == "weights_" else -1 if values.dtype.kind == "i" else np.nan
+        setattr(shown, name, _reordered(values, numbers, blank))
+    shown._numbering = _Numbering(numbers, originals)
+    vars(shown).update(
+        {name: _Translated(shown, name) for name in _METHODS if hasattr(shown, name)}
+    )
+    return shown
+
+
+def as_fitted(model: Any) -> Any:
+    """A shallow copy with the numbers of the fit."""
+    plain = copy.copy(model)
+    if is_renumbered(plain):
+        state = vars(plain)
+        state.update(state.pop("_numbering").originals)
+        for name in _METHODS:
+            state.pop(name, None)
+    return plain

@@ -1,0 +1,13 @@
+"""Tables for notebooks and reports."""
+
+from collections.abc import Sequence
+from html import escape
+
+
+def html_table(cells: Sequence[Sequence[str]], *, has_header: bool = True) -> str:
+    """Every cell stays text."""
+    rows = []
+    for place, row in enumerate(cells):
+        tag = "th" if has_header and place == 0 else "td"
+        rows.append("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row))
+    return "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"

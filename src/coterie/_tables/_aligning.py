@@ -1,0 +1,50 @@
+"""A table's clusters under the numbers of a previous model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from coterie._base import cluster_count, is_renumbered, renumbered, translated
+from coterie._common import Indices, Labels
+from coterie._tables._model import TableRecord, rows_by_group
+from coterie.cluster._align import matched_numbers
+
+
+def numbers_taken(previous: Any, by: list[str], keys: list[tuple[str, ...]]) -> list[int]:
+    """For each group, how many cluster numbers the previous model has used."""
+    record = getattr(previous, "_record", previous)
+    if not isinstance(record, TableRecord):
+        return [cluster_count(previous)] * len(keys)
+    counts = [*map(cluster_count, record.estimators)]
+    if not by or record.by != by:
+        return [max(counts)] * len(keys)
+    return np.array([*counts, 0])[record.groups_of(keys)].tolist()
+
+
+def align_groups(
+    estimators: Mapping[int, Any],
+    labels: Labels,
+    groups: Indices | None,
+    reference: Labels,
+    taken: list[int],
+) -> dict[int, Any]:
+    """Renumber `labels` in place, and return the groups' estimators with the same numbers."""
+    parts: Any = [slice(None)] if groups is None else rows_by_group(groups)
+    aligned = {}
+    for group, estimator in estimators.items():
+        rows = parts[group] if group < len(parts) else slice(0)
+        k = 0 if estimator is None else cluster_count(estimator)
+        numbers = matched_numbers(labels[rows], reference[rows], k, taken[group])
+        labels[rows] = translated(labels[rows], numbers)
+        aligned[group] = None if estimator is None else renumbered(estimator, numbers)
+    return aligned
+
+
+def carried_over(labels: Labels, before: Any, after: Any) -> Labels:
+    """The labels that one numbering of a fit gave, in another."""
+    if is_renumbered(before):
+        own = np.zeros(before._numbering.numbers.max(initial=-1) + 1, np.int64)
+        own[before._numbering.numbers] = np.arange(len(before._numbering.numbers))
+        labels = translated(labels, own)
+    return translated(labels, after._numbering.numbers)

@@ -1,0 +1,39 @@
+"""Many small problems in one native call."""
+
+from coterie.core._batch._centers import (
+    CenterJobs,
+    center_jobs,
+    kmeans_batch,
+    solve_kmeans,
+    solve_kmedians,
+    solve_kmedoids,
+)
+from coterie.core._batch._models import solve_dbscans, solve_hierarchies, solve_mixtures
+from coterie.core._batch._problems import DECLINED, N_SOLVED, STATUSES, Batch, stacked_batch
+from coterie.core._batch._scoring import (
+    LabelledPoints,
+    batch_silhouettes,
+    label_by_mixtures,
+    label_by_points,
+)
+
+__all__ = [
+    "DECLINED",
+    "N_SOLVED",
+    "STATUSES",
+    "Batch",
+    "CenterJobs",
+    "LabelledPoints",
+    "batch_silhouettes",
+    "center_jobs",
+    "kmeans_batch",
+    "label_by_mixtures",
+    "label_by_points",
+    "solve_dbscans",
+    "solve_hierarchies",
+    "solve_kmeans",
+    "solve_kmedians",
+    "solve_kmedoids",
+    "solve_mixtures",
+    "stacked_batch",
+]

@@ -1,0 +1,173 @@
+"""Next month's work: numbers that stay, limits, weights, scores and the page."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import adjusted_rand_score
+
+import coterie
+
+TRUTH = np.minimum(np.arange(240) % 4, 2)
+_NOISE = np.random.default_rng(0).normal(size=(240, 2))
+TABLE = pd.DataFrame(
+    {
+        "size": (1000 * (30 * (TRUTH == 1) + _NOISE[:, 0])).round(1),
+        "share": (30 * (TRUTH == 2) + _NOISE[:, 1]).round(3),
+        "kind": np.array(["u", "v", "w"])[TRUTH],
+        "shop": np.array(["east", "west", "north"])[np.arange(240) % 3],
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def table(in_scratch_folder):
+    TABLE.to_csv("in.csv", index=False)
+
+
+def labels(path="out.csv"):
+    return pd.read_csv(path)["cluster"].to_numpy()
+
+
+@pytest.mark.parametrize("flags", ["", "--by shop", "--method mixture", "--method agglomerative"])
+def test_like_keeps_the_numbers(command, report, flags):
+    by = flags if "by" in flags else ""
+    command(f"cluster in.csv -k 3 --seed 0 {by} --save-model old.npz -o old.csv")
+    for seed in 1, 2, 3:
+        found = report(
+            f"cluster in.csv -k 3 --seed {seed} {flags} --like old.npz "
+            "--save-model old.npz -o out.csv"
+        )
+        assert found["kept"] == 1
+        assert_array_equal(labels(), labels("old.csv"))
+    assert_array_equal(coterie.load("old.npz").predict(TABLE), labels())
+    shown = command(f"cluster in.csv -k 4 --seed 0 {by} --like old.npz -o out.csv").stdout
+    assert f"{np.mean(labels() == labels('old.csv')):.1%} of the rows" in shown
+    assert labels().max() == 3
+
+
+def test_limits_and_weights(command, report):
+    command("cluster in.csv -k 3 --min-size 70 --max-size 90 -o out.csv")
+    assert sorted(np.bincount(labels()))[::2] == [70, 90]
+    assert (
+        "raise max_size to 80"
+        in command("cluster in.csv -k 3 --max-size 9 -o out.csv", status=1).stderr
+    )
+    TABLE.assign(visits=TRUTH + 0.5).to_csv("weighed.csv", index=False)
+    found = report(
+        "cluster weighed.csv -k 1 --weights visits --scale none --save-model m.npz -o out.csv"
+    )
+    assert {"column": "visits", "why": "weights"} in found["left_out"]
+    center = np.average(TABLE[["size", "share"]], axis=0, weights=TRUTH + 0.5)
+    assert_allclose(coterie.load("m.npz").estimators[0].cluster_centers_[0], center)
+    assert (
+        "negative weight in row"
+        in command("cluster in.csv -k 2 --weights share -o out.csv", status=1).stderr
+    )
+    assert (
+        "takes no weights"
+        in command(
+            "cluster in.csv -k 2 --method agglomerative --weights size -o out.csv", status=2
+        ).stderr
+    )
+
+
+@pytest.mark.parametrize("scale", ["robust", "quantile"])
+def test_the_summary_is_in_the_table_s_units_under_any_scale(report, scale):
+    found = report(f"cluster in.csv -k 3 --scale {scale} --save-model m.npz -o out.csv")
+    assert_allclose(found["summary"]["means"], TABLE[["size", "share"]].groupby(labels()).mean())
+    assert_array_equal(coterie.load("m.npz").predict(TABLE), labels())
+
+
+def test_k_is_chosen_by_group_and_failures_are_summed_up(command):
+    lone = TABLE[:20].assign(shop=[f"stall {row}" for row in range(20)])
+    pd.concat([TABLE, lone]).to_csv("in.csv", index=False)
+    result = command("cluster in.csv -k auto --by shop --seed 0 -o out.csv", status=1)
+    assert re.findall("Error: (.*) .first", result.stderr) == [
+        "20 group(s) have no labels: too_few_rows"
+    ]
+    east = TABLE["shop"] == "east"
+    assert adjusted_rand_score(TRUTH[east], labels()[:240][east]) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "name", "call"),
+    [("kmeans", "distance", "transform"), ("mixture", "probability", "predict_proba")],
+)
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_scores(command, method, name, call, output):
+    command(f"cluster in.csv -k 5 --method {method} --seed 0 --save-model m.npz -o old.csv")
+    TABLE.assign(size=TABLE["size"][1:]).to_csv("new.csv", index=False)
+    command(f"predict m.npz new.csv --scores -o {output}")
+    found, model = (
+        (pd.read_csv if output == "out.csv" else pd.read_parquet)(output),
+        coterie.load("m.npz"),
+    )
+    expected = getattr(model.estimators[0], call)(
+        ((TABLE[model.columns] - model.center) / model.scale).to_numpy()
+    )
+    assert_allclose(found[name], np.r_[np.nan, expected[np.arange(240), labels("old.csv")][1:]])
+
+
+def test_train_reports_each_class_and_the_text_that_it_left_out(command, report):
+    TABLE.assign(rare=np.arange(240) % 10 == 0).to_csv("in.csv", index=False)
+    found = report("train in.csv --target rare --method logistic --seed 0")
+    assert found["balanced_accuracy"] == 0.5
+    assert [*found["classes"].values()] == [
+        {"precision": 0.9, "recall": 1},
+        {"precision": None, "recall": 0},
+    ]
+    flag = re.search("'kind', 'shop' is not used; bring it in with (.*)", found["notices"][0])[1]
+    result = command(f"train in.csv --target rare --method logistic {flag}")
+    assert "size, share, kind, shop" in result.stdout
+    assert "precision  recall" in result.stdout
+
+
+HOSTILE = (
+    "<img src=x onerror=\"document.title='run'\"></table><script>document.title='run'</script>"
+)
+_PROBE = """<iframe src="page.html"></iframe><script>
+onload = () => {
+    const page = frames[0].document;
+    document.body.textContent = encodeURIComponent(JSON.stringify({
+        title: page.title,
+        text: page.body.innerText,
+        scripts: page.scripts.length,
+        pictures: [...page.images].map(image => image.naturalWidth),
+        fetched: frames[0].performance.getEntriesByType("resource").length,
+    }));
+};
+</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize(("flags", "n_pictures"), [("--method prototypes", 2), ("--by shop", 6)])
+def test_the_page_in_a_browser(command, flags, n_pictures):
+    table = TABLE.replace({"u": HOSTILE, "east": HOSTILE}).rename(
+        columns={"size": "<b>$\\size$</b>"}
+    )
+    table.assign(weight=[f"{row % 7} kg" for row in range(240)]).to_csv("in.csv", index=False)
+    result = command(f"cluster in.csv -k 3 {flags} --seed 0 --report page.html -o out.csv")
+    Path("probe.html").write_text(_PROBE)
+    browser = (
+        "chromium --headless --no-sandbox --allow-file-access-from-files "
+        "--disable-background-networking --user-data-dir=profile --dump-dom probe.html"
+    )
+    dump = subprocess.run(
+        browser.split(), capture_output=True, text=True, timeout=120, check=True
+    ).stdout
+    seen = json.loads(unquote(re.search(r"%7B.*%7D", dump)[0]))
+    assert (seen["title"], seen["scripts"], seen["fetched"]) == ("Clusters of in.csv", 0, 0)
+    assert len(seen["pictures"]) == n_pictures
+    assert min(seen["pictures"]) > 500
+    notices = re.findall("Note: (.*)", result.stderr)
+    assert notices
+    for text in [HOSTILE[:60], "<b>$\\size$</b>", "Typical rows", *notices]:
+        assert text in seen["text"]
