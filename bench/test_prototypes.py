@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from coterie import ISODATA, BregmanKMeans, KMeans, KMedians, MiniBatchKMeans
+from coterie import ISODATA, BregmanKMeans, KMeans, KMedians, KPrototypes, MiniBatchKMeans
 
 
 @pytest.mark.parametrize(
@@ -20,3 +20,14 @@ def test_fit(benchmark, blobs, model):
 
 def test_refine(benchmark, blobs):
     benchmark(KMeans(100, refine=True, random_state=0).fit, blobs(100_000, 2, 100, spread=20))
+
+
+def test_size_limits(benchmark, blobs):
+    model = KMeans(50, min_size=1600, max_size=2500, max_iter=20, random_state=0)
+    benchmark(model.fit, blobs(100_000, 8, 20))
+
+
+def test_kprototypes(benchmark, blobs):
+    X = blobs(100_000, 12, 10)
+    X[:, 8:] = X[:, 8:].round()
+    benchmark(KPrototypes(10, categorical_features=[8, 9, 10, 11], n_init=1, random_state=0).fit, X)

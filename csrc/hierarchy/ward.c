@@ -13,10 +13,13 @@
 // A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
 #define ROUND_SHARE 32
 #define CHAINED_SHARE 6
+// With fewer rows, building a tree in each round takes longer than it saves.
+#define FEWEST_FOR_TREE 500
+#define STRETCH 16
 // Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
 // that pairs off all clusters at once.
 void consider_partner(const ward *w, ward_search *s, int32_t other) {
-    if (other == s->cluster || w->now.sizes[other] == 0) return;
+    if (other == s->cluster || other == s->nearest || w->now.sizes[other] == 0) return;
     double cost = ward_cost(w->now.high, w->now.low, w->d, home_of(w, s->cluster),
                             w->now.sizes[s->cluster], home_of(w, other), w->now.sizes[other]);
     if (s->nearest != UNKNOWN &&
@@ -41,12 +44,62 @@ static ward_search open_search(const ward *w, int32_t cluster) {
     return s;
 }
 
-// Considers those of a vector of clusters that their squared distances do not rule out.
-INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, vec squared) {
+// A bit for each of a vector of clusters that its squared distance does not rule out.
+INLINE unsigned rivals(const ward *w, const ward_search *s, int64_t first, int64_t count,
+                       vec squared) {
     vec sizes = vec_load(w->now.sizes + first), own = splat(w->now.sizes[s->cluster]);
     mask near = lanes_at_most(squared * sizes * own, (sizes + own) * s->limit);
-    FOR_EACH_BIT(lane, mask_bits(near) & first_lanes(count))
+    return mask_bits(near) & first_lanes(count);
+}
+
+INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, vec squared) {
+    FOR_EACH_BIT(lane, rivals(w, s, first, count, squared))
         consider_partner(w, s, (int32_t)(first + lane));
+}
+
+// Goes by stretches of clusters. That of the nearest mean comes first: it usually holds the
+// partner, whose cost then rules out most other stretches whole.
+INLINE void sift_block(const ward *w, ward_search *s, selection others, const double *row) {
+    _Alignas(VEC_BYTES) double squared[BLOCK_COLUMNS];
+    int64_t own = s->cluster - others.first;
+    memcpy(squared, row, others.count * sizeof *squared);
+    if (own >= 0 && own < others.count) squared[own] = INFINITY;
+    for (int64_t j = others.count; j % STRETCH; j++) squared[j] = INFINITY;
+    double least[BLOCK_COLUMNS / STRETCH], size = w->now.sizes[s->cluster];
+    int64_t count = ceil_div(others.count, STRETCH), nearest = 0;
+    for (int64_t at = 0; at < count; at++) {
+        vec found = vec_load(squared + at * STRETCH);
+        FOR_UNROLLED(v, STRETCH / LANES)
+            found = vec_min(found, vec_load(squared + at * STRETCH + v * LANES));
+        least[at] = min_of_lanes(found);
+    }
+    double best = INFINITY;
+    for (int64_t at = 0; at < count; at++) {
+        nearest = least[at] < best ? at : nearest;
+        best = least[at] < best ? least[at] : best;
+    }
+    int64_t guess = nearest * STRETCH;
+    uint32_t equal = 0;
+    FOR_UNROLLED(v, STRETCH / LANES)
+        equal |= mask_bits(lanes_equal(vec_load(squared + guess + v * LANES), splat(best)))
+                 << v * LANES;
+    guess = min_int(guess + __builtin_ctz(equal | 1u << STRETCH), others.count - 1);
+    sift(w, s, others.first + guess, 1, splat(squared[guess]));
+    // No rival is smaller than one row.
+    double reach = s->limit * (1 + 1 / size) * (1 + 4 * DBL_EPSILON);
+    uint32_t open = 0;
+    for (int64_t at = 0; at < count; at++) open |= (uint32_t)(least[at] <= reach) << at;
+    FOR_EACH_BIT(at, open) {
+        uint32_t near = 0;
+        FOR_UNROLLED(v, STRETCH / LANES) {
+            int64_t j = at * STRETCH + v * LANES;
+            if (j < others.count)
+                near |= rivals(w, s, others.first + j, others.count - j, vec_load(squared + j))
+                        << v * LANES;
+        }
+        FOR_EACH_BIT(bit, near)
+            consider_partner(w, s, (int32_t)(others.first + at * STRETCH + bit));
+    }
 }
 
 INLINE void search_tree_in(space in, const ward *w, ward_search *s) {
@@ -91,9 +144,7 @@ static status find_nearest(ward *w, int worker, selection seeking) {
         TRY(checkpoint(w->ctx));
         TRY(distance_block(&w->between, seeking, others, block));
         for (int64_t i = 0; i < seeking.count; i++)
-            for (int64_t j = 0; j < others.count; j += LANES)
-                sift(w, &searches[i], first + j, others.count - j,
-                     vec_load(block->doubles + i * block->stride + j));
+            sift_block(w, &searches[i], others, block->doubles + i * block->stride);
     }
     for (const ward_search *s = searches; s < searches + seeking.count; s++) {
         if (s->nearest == UNKNOWN || s->cost > DBL_MAX / 2) return OVERFLOWED;
@@ -306,7 +357,7 @@ static status merge_all(ward *w, const matrix *X) {
 
 status ward_linkage(context *ctx, const matrix *X, bool use_tree, double *Z) {
     SCOPED_ARENA(memory);
-    ward w = {ctx, X->n_rows, X->n_cols, .use_tree = use_tree};
+    ward w = {ctx, X->n_rows, X->n_cols, .use_tree = use_tree && X->n_rows > FEWEST_FOR_TREE};
     TRY(merges_init(&w.merges, &memory, w.m));
     TRY(merge_all(&w, X));
     return write_linkage(ctx, &w.merges, true, Z);

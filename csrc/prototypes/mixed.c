@@ -11,8 +11,8 @@ typedef struct {
     double *totals, *out;
 } prototype_job;
 
-// A number has two totals: its weight, and its weighted gaps from the present center, which keeps
-// the digits of far values. A category has one for each level.
+// A number has three totals: its weight, its weighted gaps from its first value, which keeps the
+// digits of far values, and that value. A category has one for each level.
 static status find_prototype(void *argument, int64_t cluster, int worker) {
     const prototype_job *job = argument;
     const matrix *X = &job->clusters->X;
@@ -29,8 +29,9 @@ static status find_prototype(void *argument, int64_t cluster, int worker) {
             if (job->n_levels[j]) {
                 own[(int64_t)row[j]] += weight;
             } else {
+                if (own[0] == 0) own[2] = row[j];
                 own[0] += weight;
-                own[1] += weight * (row[j] - center[j]);
+                own[1] += weight * (row[j] - own[2]);
             }
         }
         TRY(check_after(job->ctx, d, &unchecked));
@@ -40,8 +41,7 @@ static status find_prototype(void *argument, int64_t cluster, int worker) {
         int64_t mode = 0;
         for (int64_t level = 1; level < job->n_levels[j]; level++)
             if (own[level] > own[mode]) mode = level;
-        if (own[mode] > 0)
-            center[j] = job->n_levels[j] ? (double)mode : center[j] + own[1] / own[0];
+        if (own[mode] > 0) center[j] = job->n_levels[j] ? (double)mode : own[2] + own[1] / own[0];
     }
     return OK;
 }
@@ -52,7 +52,7 @@ status cluster_prototypes(context *ctx, const partition *clusters, const int64_t
     int64_t d = clusters->X.n_cols, k = clusters->n_clusters;
     prototype_job job = {ctx, clusters, n_levels, .out = out};
     ALLOCATE_ZEROS(&memory, job.firsts, d + 1);
-    for (int64_t j = 0; j < d; j++) job.firsts[j + 1] = job.firsts[j] + max_int(n_levels[j], 2);
+    for (int64_t j = 0; j < d; j++) job.firsts[j + 1] = job.firsts[j] + max_int(n_levels[j], 3);
     ALLOCATE(&memory, job.order, clusters->X.n_rows);
     ALLOCATE(&memory, job.starts, k + 1);
     ALLOCATE(&memory, job.totals, workers_for(ctx, k) * round_up(job.firsts[d], 8));

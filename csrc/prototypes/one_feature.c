@@ -11,6 +11,7 @@
 // each piece's sums run outward from its own median.
 #include "containers/sort.h"
 #include "prototypes/prototypes.h"
+#include "simd/vec.h"
 
 typedef struct {
     const context *ctx;
@@ -18,7 +19,7 @@ typedef struct {
     double *values, *weights;
     int32_t *piece_starts; // For each value.
     // For each value: the running weight, sum and sum of squares before it, and after it.
-    double (*before)[3], (*after)[3];
+    double *before[3], (*after)[3];
 } line;
 
 static status sort_values(line *l, arena *memory, const matrix *X, const double *weights) {
@@ -77,17 +78,22 @@ static double cost_of_plain_cuts(const line *l, double *spare) {
     return cost;
 }
 
+INLINE void store_sums(const line *l, int64_t at, bool is_before, const double *sums) {
+    for (int power = 0; power < 3; power++)
+        *(is_before ? &l->before[power][at] : &l->after[at][power]) = sums[power];
+}
+
 static void sum_piece(const line *l, int64_t first, int64_t end) {
     int64_t middle = (first + end) / 2;
     for (int side = -1; side <= 1; side += 2) {
         double running[3] = {0};
         for (int64_t at = middle - (side < 0); at >= first && at < end; at += side) {
             double gap = l->values[at] - l->values[middle], weight = side * l->weights[at];
-            memcpy(side < 0 ? l->after[at] : l->before[at], running, sizeof running);
+            store_sums(l, at, side > 0, running);
             running[0] += weight;
             running[1] += weight * gap;
             running[2] += weight * gap * gap;
-            memcpy(side < 0 ? l->before[at] : l->after[at], running, sizeof running);
+            store_sums(l, at, side < 0, running);
             l->piece_starts[at] = (int32_t)first;
         }
     }
@@ -98,18 +104,20 @@ static void sum_piece(const line *l, int64_t first, int64_t end) {
 INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, int64_t low,
                           int64_t high, double *least) {
     const double *to = l->after[last];
-    double best = INFINITY, lightest = l->weights[last];
-    int64_t start = low;
-    for (int64_t j = low; j <= high; j++) {
-        const double *from = l->before[j];
-        double weight = to[0] - from[0], sum = to[1] - from[1];
-        double cost = earlier[j] +
-                      ((to[2] - from[2]) - sum * (sum / (weight > lightest ? weight : lightest)));
-        start = cost < best ? j : start;
-        best = cost < best ? cost : best;
+    vec best = splat(INFINITY), starts = splat((double)low), lightest = splat(l->weights[last]);
+    vec places = starts + __builtin_convertvector(lane_numbers(), vec);
+    for (int64_t j = low; j <= high; j += LANES) {
+        vec weight = to[0] - vec_load(l->before[0] + j), sum = to[1] - vec_load(l->before[1] + j);
+        vec cost = vec_load(earlier + j) +
+                   ((to[2] - vec_load(l->before[2] + j)) - sum * (sum / vec_max(weight, lightest)));
+        cost = vec_where(lanes_at_most(places, splat((double)high)), cost, splat(INFINITY));
+        starts = vec_where(lanes_less(cost, best), places, starts);
+        best = vec_min(best, cost);
+        places += LANES;
     }
-    *least = best;
-    return (int32_t)start;
+    *least = min_of_lanes(best);
+    return (int32_t)min_of_lanes(
+        vec_where(lanes_equal(best, splat(*least)), starts, splat((double)high)));
 }
 
 // costs[i] is F[c][i]. starts[i] is where the last cluster of the values up to and with i starts,
@@ -138,10 +146,10 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
     if (m <= k) return OK;
     double *costs;
     int32_t *starts;
-    ALLOCATE(&memory, costs, 2 * (m + 1));
+    ALLOCATE_ZEROS(&memory, costs, 2 * (m + 1) + LANES);
     ALLOCATE(&memory, starts, k * m);
     ALLOCATE(&memory, l.piece_starts, m);
-    ALLOCATE(&memory, l.before, m);
+    for (int power = 0; power < 3; power++) ALLOCATE_ZEROS(&memory, l.before[power], m + LANES);
     ALLOCATE(&memory, l.after, m);
     double ceiling = cost_of_plain_cuts(&l, costs);
     if (!isfinite(ceiling)) return OVERFLOWED;

@@ -360,7 +360,14 @@ INLINE real max_of_lanes(vec x) { return X86(reduce_max)(x); }
     }                                                                                              \
     return x[0]
 INLINE real sum_of_lanes(vec x) { FOLD_LANES(x, a + b); }
+#if VEC_BYTES == 32 && KERNEL_BITS == 64
+INLINE real min_of_lanes(vec x) { // With one shuffle across the halves, where the fold has four.
+    __m128d two = _mm_min_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd(x, 1));
+    return _mm_min_pd(two, _mm_unpackhi_pd(two, two))[0];
+}
+#else
 INLINE real min_of_lanes(vec x) { FOLD_LANES(x, vec_min(a, b)); }
+#endif
 INLINE real max_of_lanes(vec x) { FOLD_LANES(x, vec_max(a, b)); }
 #endif
 
