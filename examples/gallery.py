@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
-from sklearn.datasets import load_iris, make_blobs, make_moons
+from sklearn.datasets import load_iris, load_wine, make_blobs, make_moons
 
 import coterie
 from coterie import plot
@@ -28,6 +28,16 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     mixture = coterie.GaussianMixture(3, random_state=0).fit(iris.data)
     yield "mixture", plot.clusters(iris.data, model=mixture)
     yield "million", plot.clusters(many, model=coterie.KMeans(8, random_state=0).fit(many))
+
+    towns = make_blobs(3000, centers=40, cluster_std=0.02, center_box=(0, 0.3), random_state=0)[0]
+    places = towns * [0.5, 1] + [0.75, 0]
+    territories = coterie.KMeans(16, metric="haversine", min_size=150, random_state=0).fit(places)
+    yield "map", plot.clusters(places, territories.labels_, model=territories)
+    wine = load_wine()
+    yield (
+        "profiles",
+        plot.profiles(wine.data, wine.target, feature_names=wine.feature_names, max_features=8),
+    )
 
     choice = coterie.choose_k(blobs, range(1, 9), "gap", rule="max", random_state=0)
     yield "gap", plot.scores(choice)

@@ -162,3 +162,9 @@ def test_the_promises(model, rng):
         lambda n_jobs: [fit_groups(clone(model).set_params(n_jobs=n_jobs), X, groups).labels]
     )
     assert_survives_failed_allocations(lambda: fit_groups(model, X[:12], np.zeros(12)).labels)
+
+
+def test_counts_that_break_the_size_limits_are_skipped(rng):
+    X, groups = grouped(rng, (60, 140))
+    fits = fit_groups(KMeans(min_size=20, max_size=35), X, groups, k_values=[2, 4])
+    assert [model.n_clusters for model in fits.models.values()] == [2, 4]

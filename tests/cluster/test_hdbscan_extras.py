@@ -71,9 +71,12 @@ def test_memberships_are_the_package_s(both, rng):
     assert_allclose(normalize(found, "l1"), normalize(expected, "l1"), atol=1e-6)
     new = X[:200] + 0.2 * rng.normal(size=(200, 2))
     found, expected = ours.membership_vectors(new), hdbscan.membership_vector(theirs, new)[:, order]
-    # The package leaves out the fitted rows' core distances here. Where those decide nothing:
-    distances, nearest = core.knn(X, new, 1)[::-1]
-    alike = core.knn(X, None, 1)[1][nearest[:, 0], 0] <= distances[:, 0]
+    # The package leaves out the fitted rows' core distances here, and takes a new row's one
+    # neighbor farther out. These are the rows for which neither matters.
+    nearest, distances = core.knn(X, new, 2)
+    densities = np.sort(ours.condensed_tree_, order="child")["lambda_val"][nearest[:, 0]]
+    cores = core.knn(X, None, 1)[1][nearest[:, 0], 0]
+    alike = (cores <= distances[:, 1]) & (densities * distances[:, 1] <= 1)
     assert alike.sum() > 30
     assert_allclose(normalize(found[alike], "l1"), normalize(expected[alike], "l1"), atol=1e-3)
 

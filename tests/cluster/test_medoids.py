@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from coterie import KMedoids, pairwise_distances, reference
-from helpers import blobs, data_file, peak_growth
+from helpers import DRAWN_BY_POSITION, blobs, data_file, peak_growth
 
 
 @parametrize_with_checks(
@@ -18,7 +18,10 @@ from helpers import blobs, data_file, peak_growth
     expected_failed_checks=lambda model: (
         {"check_clustering": "the check passes rows, not distances"}
         if model.metric == "precomputed"
-        else {}
+        else {
+            f"check_sample_weight_equivalence_on_{form}_data": DRAWN_BY_POSITION
+            for form in ("dense", "sparse")
+        }
     ),
 )
 def test_estimator_checks(estimator, check):

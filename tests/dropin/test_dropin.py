@@ -26,6 +26,7 @@ FUNCTIONS = [
     if inspect.isfunction(getattr(module, name, None))
 ]
 ESTIMATORS = [kind for name in coterie.__all__ if hasattr(kind := getattr(coterie, name), "fit")]
+ESTIMATORS.remove(coterie.TableModel)  # It wraps another, and has tests of its own.
 FRAME = pd.DataFrame(zoo.X, columns=[*"abc"])
 # We follow scikit-learn 1.9. Its next release added or changed these names.
 CHANGED_IN_1_10 = {

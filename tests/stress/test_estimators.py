@@ -18,6 +18,7 @@ from helpers import FAR, blobs, peak_growth, run_python, skip_under_a_sanitizer
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 ESTIMATORS = [kind for name in coterie.__all__ if hasattr(kind := getattr(coterie, name), "fit")]
+ESTIMATORS.remove(coterie.TableModel)  # It wraps another, and has tests of its own.
 QUICK = {
     "n_clusters": 4,
     "n_components": 3,

@@ -36,6 +36,7 @@ SOUND = {
     "min_samples": 2,
     "mixture": MIXTURE,
     "n_clusters": 2,
+    "n_components": 2,
     "n_intervals": 3,
     "n_jobs": 2,
     "n_neighbors": 3,

@@ -111,16 +111,14 @@ def test_a_date_in_an_ambiguous_form_is_refused():
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("scale", ["auto", "quantile"])
+@pytest.mark.parametrize("scale", ["auto", "robust"])
 def test_groups_are_tables_of_their_own(estimator, scale):
     model = TableModel(estimator, by="shop", scale=scale).fit(TABLE)
     assert model.groups_ == [("east",), ("west",)]
     for shop in "east", "west":
         own = TABLE["shop"] == shop
         alone = TableModel(estimator, exclude="shop", scale=scale).fit(TABLE[own])
-        assert adjusted_rand_score(model.labels_[own], alone.labels_) > (
-            0.9 if scale == "quantile" else 0.999
-        )
+        assert_array_equal(model.labels_[own], alone.labels_)
     with pytest.warns(UserWarning, match="no group that the model knows"):
         labels = model.predict(TABLE.assign(shop=TABLE["shop"].where(TABLE["id"] > 0, "north")))
     assert_array_equal(labels, np.r_[-1, model.labels_[1:]])
@@ -194,3 +192,30 @@ def test_the_command_line_applies_a_saved_one_and_it_opens_without_pyarrow(tmp_p
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True) == "['income', 'share']\n"
     )
+
+
+def test_durations_keep_the_unit_of_training():
+    table = pd.DataFrame({"wait": pd.to_timedelta(np.arange(60), "D").astype("m8[ns]")})
+    model = TableModel(means(), columns=["wait"]).fit(table)
+    assert_array_equal(model.predict(table.astype("m8[s]")), model.labels_)
+
+
+def test_a_longitude_is_known_by_its_name():
+    model = TableModel(KMeans(1, metric="haversine")).fit({"lon": [0.5], "lat": [60.0]})
+    with pytest.warns(UserWarning, match="outside the training range"):
+        assert_allclose(6371 * model.transform({"lon": [10.5], "lat": [60.0]}), 555.4, atol=0.1)
+
+
+def test_centers_are_in_the_table_s_own_values():
+    model = TableModel(KPrototypes(3, random_state=0), exclude="shop").fit(TABLE)
+    expected = [*map(pytest.approx, NUMBERS[TRUTH == 1].mean()), "bee"]
+    assert model.cluster_centers_[model.labels_[1]].tolist() == expected
+
+
+def test_odd_tables_and_groups_are_refused_by_name():
+    with pytest.raises(TypeError, match="call its collect"):
+        TableModel(means()).fit(pl.from_pandas(TABLE).lazy())
+    with pytest.raises(ValueError, match="column 'z'"):
+        TableModel(means()).fit(TABLE.assign(z=1j))
+    with pytest.raises(ValueError, match="In the group ant"):
+        TableModel(LogisticRegression(), by="kind").fit(TABLE, TRUTH)

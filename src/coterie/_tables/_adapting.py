@@ -1,10 +1,21 @@
 """What an estimator needs of a table's columns: their scale, their text and their holes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from coterie._tables._model import Column
 from coterie.core._metric import Traits, traits_of, weights_by_column
+
+_PLACE_NAMES = (
+    r"(?i)(^|[\W_])lat(itude)?($|[\W_])",
+    r"(?i)(^|[\W_])(lon|lng|long|longitude)($|[\W_])",
+)
+
+
+def are_places(names: Sequence[str]) -> bool:
+    """Whether these are the names of a latitude and a longitude, in that order."""
+    return len(names) == len(_PLACE_NAMES) and all(map(re.search, _PLACE_NAMES, names))
 
 
 def metric_traits(estimator: Any) -> Traits:

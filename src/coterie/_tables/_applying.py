@@ -43,10 +43,17 @@ class NewRows:
             for at, (column, levels) in enumerate(zip(self.columns, model.levels, strict=True))
             if column.levels is not None and levels is not None
         }
+        factors = {
+            at: tick / model.ticks[column.name]
+            for at, column in enumerate(self.columns)
+            if column.name in model.ticks and (tick := self.cells.tick_of(column))
+        }
         n_strange, n_strangers = np.zeros(len(self.columns), np.int64), 0
         for block in self.cells.blocks(self.columns, self.by):
             for at, places in recodings.items():
                 block.X[:, at] = places[np.nan_to_num(block.X[:, at], nan=-1).astype(np.intp)]
+            for at, factor in factors.items():
+                block.X[:, at] *= factor
             self.n_missing += count_missing(block)
             n_strange += model.count_strange(block.X)
             groups = _groups_of(model, block.keys, self.by) if self.by else None

@@ -20,6 +20,7 @@ from coterie.core._blockwise import spans_of
 from coterie.core._data import kind_of_type, starts_of
 
 _MOST_TITLE_ROWS = 10
+_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _ROWS_CHECKED_FOR_ZEROS = 10_000
 # A strip of this many rows stays in cache while its columns are written.
 _ROWS_PER_TRANSPOSE = 2048
@@ -69,6 +70,18 @@ class Cells:
             return False
         census = self.census(place)
         return 2 * census.n_iso_dates > census.n_filled
+
+    def holds_dates(self, place: int) -> bool:
+        kind = self.table.types[place]
+        return pa.types.is_date(kind) or pa.types.is_timestamp(kind) or self.holds_iso_dates(place)
+
+    def tick_of(self, column: Column) -> float | None:
+        """The seconds that 1 stands for, in a column of durations or times of day."""
+        kind = self.table.types[column.place]
+        is_counted = column.levels is None and (
+            pa.types.is_duration(kind) or pa.types.is_time(kind)
+        )
+        return _SECONDS[kind.unit] if is_counted else None
 
     def as_text(self, name: str, place: int) -> Column:
         """A column with the levels that it has in this table."""

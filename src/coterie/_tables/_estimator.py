@@ -90,6 +90,9 @@ class TableModel(Estimator):
     estimators_ : list, by group
     center_, scale_ : arrays of shape (n_groups, n_columns)
         The estimators see (value - center) / scale. Under "quantile" they are 0 and 1.
+    cluster_centers_ : array of shape (n_clusters, n_columns)
+        The estimator's, in the table's own units and categories. Only without `by`, and without
+        text that became columns of 0 and 1.
     labels_ : array of shape (n_samples,)
         Of a clusterer; -1 for noise and for a row that can have no label.
     classes_ : array
@@ -177,7 +180,9 @@ class TableModel(Estimator):
                 cells.table.notices += [] if by else extreme_notices(record, rows, labels, sizes)
             else:
                 self.__dict__.pop("labels_", None)
-                fitted = classify_rows(prepared.estimator, encoded, target[kept], groups, weights)
+                fitted = classify_rows(
+                    prepared.estimator, encoded, target[kept], groups, keys, weights
+                )
                 record.classes = np.unique(
                     np.concatenate([own.classes_ for own in fitted.values()])
                 )
@@ -244,6 +249,19 @@ class TableModel(Estimator):
         is_mean = hasattr(self.estimator, "score_samples")
         return float(np.average(scores, weights=totals) if is_mean else sum(scores))
 
+    @property
+    def cluster_centers_(self) -> NDArray[Any]:
+        record = self._record
+        if record.by or record.one_hot:
+            raise AttributeError("With `by` or encoded text, see the centers of `estimators_`")
+        centers = record.in_own_units(record.estimators[0].cluster_centers_, 0)
+        texts = {at: levels for at, levels in enumerate(record.levels) if levels is not None}
+        table = centers.astype(object) if texts else centers
+        for at, levels in texts.items():
+            places = np.nan_to_num(centers[:, at], nan=-1).astype(np.intp)
+            table[:, at] = np.array([*levels.tolist(), None], object)[places]
+        return table
+
     def __sklearn_tags__(self) -> Tags:
         tags, own = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.estimator_type, tags.target_tags.required = (
@@ -264,6 +282,8 @@ class TableModel(Estimator):
         """The cells of `X`. Errors and notices name parameters in place of flags."""
         from coterie._tables._frames import cells_of
 
+        if lazy := next((name for name in ("collect", "compute") if hasattr(type(X), name)), None):
+            raise TypeError(f"X is a lazy table; call its {lazy}() first")
         is_named = isinstance(X, dict) or column_names(X) is not None
         if not is_named and not hasattr(X, "tocsr"):
             X = self._as_array(X, reset=reset)

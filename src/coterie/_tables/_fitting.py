@@ -36,10 +36,20 @@ def cluster_rows(
 
 
 def classify_rows(
-    template: Any, X: Table, y: NDArray[Any], groups: Indices | None, weights: Doubles | None
+    template: Any,
+    X: Table,
+    y: NDArray[Any],
+    groups: Indices | None,
+    keys: list[tuple[str, ...]],
+    weights: Doubles | None,
 ) -> dict[int, Any]:
     fitted = {}
     for group, rows in _parts(groups).items():
         weighing = {} if weights is None else {"sample_weight": weights[rows]}
-        fitted[group] = clone(template).fit(X[rows], y[rows], **weighing)
+        try:
+            fitted[group] = clone(template).fit(X[rows], y[rows], **weighing)
+        except ValueError as error:
+            if groups is None:
+                raise
+            raise ValueError(f"In the group {', '.join(keys[group])}: {error}") from error
     return fitted

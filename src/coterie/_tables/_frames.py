@@ -30,7 +30,7 @@ def cells_of(X: Any) -> Cells:
         named = list(X.items())
     else:
         named = list(zip(column_names(X) or (), X.columns, strict=True))
-    whole = pa.table([_as_arrow(cells) for _, cells in named], [str(name) for name, _ in named])
+    whole = pa.table([_as_arrow(*column) for column in named], [str(name) for name, _ in named])
     check_shape(whole.shape, "X")
     batches = [batch for batch in whole.to_batches(_ROWS_PER_BATCH) if batch.num_rows]
     declared = {place: "category" for place, (_, cells) in enumerate(named) if _is_category(cells)}
@@ -47,11 +47,15 @@ def _is_category(cells: Any) -> bool:
     return kind_of_type(getattr(cells, "dtype", getattr(cells, "type", None))) == "category"
 
 
-def _as_arrow(cells: Any) -> Any:
+def _as_arrow(name: object, cells: Any) -> Any:
     """Categories become text, and so does a column of objects of several types."""
     if not isinstance(cells, pa.Array | pa.ChunkedArray):
         try:
             cells = pa.array(cells, from_pandas=True)
+        except pa.ArrowNotImplementedError:
+            raise ValueError(
+                f"Arrow has no type for the cells of column {name!r}; drop it"
+            ) from None
         except (pa.ArrowInvalid, pa.ArrowTypeError):
             texts = (
                 str(cell) if pa.scalar(cell, from_pandas=True).is_valid else None for cell in cells

@@ -62,6 +62,8 @@ class TableRecord:
     na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
     # For the quantile scale: each group's values at evenly spaced ranks, by rank and column.
     knots: Doubles | None = None
+    # For the columns of durations and times of day: the seconds that 1 stood for in training.
+    ticks: dict[str, float] = field(default_factory=dict)
 
     def predict(self, table: Mapping[str, Any]) -> Any:
         """Labels for a data frame, or a dict of columns, masked where a row cannot have one."""

@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie._common import Doubles, Indices, Progress, Table
-from coterie._tables._adapting import default_scale, fresh_copy, takes_mixed_tables
+from coterie._tables._adapting import (
+    are_places,
+    default_scale,
+    fresh_copy,
+    metric_traits,
+    takes_mixed_tables,
+)
 from coterie._tables._cells import Cells
 from coterie._tables._columns import choose_columns, named_places
 from coterie._tables._features import Features, read_features
@@ -34,11 +40,13 @@ class Prepared(NamedTuple):
     weights: Doubles | None
     scale: str
     impute: str | None
+    ticks: dict[str, float]
 
     def scaled(self, X: Table, groups: Indices | None = None) -> tuple[TableRecord, Table]:
         """Normalize some of the rows in place. Returns how, and what the estimator takes."""
         takes_text = takes_mixed_tables(self.estimator)
         record = learn_scaling(X, self.columns, self.scale, self.impute, takes_text, groups)
+        record.ticks = self.ticks
         record.normalize(X, 0 if groups is None else groups)
         return record, record.encode(X, self.estimator)
 
@@ -65,6 +73,8 @@ def prepare(
     columns, left_out = choose_columns(
         cells, wishes.columns, wishes.exclude, roles, takes_mixed_tables(template)
     )
+    if metric_traits(template).on_sphere and are_places([column.name for column in columns[::-1]]):
+        columns.reverse()
     features = read_features(cells, columns, keys, bool(wishes.impute), scratch, progress)
     remedy = "--exclude such columns, or --impute mean or median"
     table.notices += unlabelled_notices(
@@ -82,11 +92,14 @@ def prepare(
         _check_places(columns, features)
     weights = None if wishes.weights is None else _read_weights(cells, weighing, features)
     estimator = fresh_copy(template, columns)
-    return Prepared(estimator, columns, left_out, features, weights, scale, wishes.impute)
+    ticks = {column.name: tick for column in columns if (tick := cells.tick_of(column))}
+    return Prepared(estimator, columns, left_out, features, weights, scale, wishes.impute, ticks)
 
 
 def _read_weights(cells: Cells, column: Column, features: Features) -> Doubles:
-    if cells.table.sparse is not None or cells.kinds[column.place] not in ("number", "text"):
+    kind = cells.kinds[column.place]
+    is_numeric = kind == "number" or (kind == "text" and cells.census(column.place).is_numeric)
+    if cells.table.sparse is not None or not is_numeric:
         raise ValueError(f"column {column.name!r} cannot be weights; name a column of numbers")
     cells.refuse_ambiguous_points(column)
     weights = np.concatenate([block.X[:, 0] for block in cells.blocks([column])], dtype=np.float64)

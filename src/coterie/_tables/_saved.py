@@ -19,6 +19,7 @@ def check_table_model(model: TableRecord, *, codes_classes: bool = True) -> None
         state.array(name, "doubles", "d")
     state.array("center", "doubles", "gd")
     require(state.array("scale", "doubles", "gd").all(), "a scale is 0")
+    require(all(0 < tick <= 1 for tick in model.ticks.values()), "a tick is out of range")
     if state.has("knots"):
         require(state.array("knots", "doubles", "g*d").size, "knots is empty")
     width = len(model.spread_names() if model.one_hot else model.columns)

@@ -72,8 +72,21 @@ def cluster_file(
     by = key_columns(cells, given["by"])
     prepared, report = prepare_file(cells, template, by, "groups", given, scratch)
     kept, previous = prepared.features.kept, None
+    table.notices += [
+        f"column {column.name!r} is shown as days since 1970-01-01"
+        for column in prepared.columns
+        if column.levels is None and column.item is None and cells.holds_dates(column.place)
+    ]
     if given["like"]:
         old = as_record(given["like"], cells)
+        if any(
+            getattr(own, "min_size", None) or getattr(own, "max_size", None)
+            for own in old.estimators
+        ):
+            table.notices.append(
+                "the old model gives each row its nearest center, with no limits on sizes; so the "
+                "share that is kept can be below 100% even on the old rows"
+            )
         previous = _Previous(old, NewRows(old, cells).labels()[kept])
     if by:
         model, found, own, samples = _cluster_groups(prepared, by, choosing, previous, given)

@@ -24,7 +24,8 @@ def align_clusters(model: Any, previous: Any, X: Table) -> Any:
     Parameters
     ----------
     model, previous : fitted clusterers, mixtures or `TableModel`s
-        They may be of different kinds. One with no `predict` must have been fitted to `X`. A
+        They may be of different kinds. One with no `predict` gives its `labels_`, so it must have
+        been fitted to the same rows in the same order: only their number is checked. A
         `TableModel` with groups is matched within each.
     X : the rows to match on, such as those that `model` was fitted to
 
@@ -39,13 +40,14 @@ def align_clusters(model: Any, previous: Any, X: Table) -> Any:
     reference = labels_by(previous, X, "previous")
     if hasattr(model, "_aligned"):
         return copy.deepcopy(model)._aligned(previous, reference, X)
+    _check_clusterer(model, "model")
     plain = as_fitted(copy.deepcopy(model))
     taken = max(map(cluster_count, getattr(previous, "estimators_", [previous])))
     numbers = matched_numbers(labels_by(plain, X, "model"), reference, cluster_count(plain), taken)
     return renumbered(plain, numbers)
 
 
-def labels_by(model: Any, X: Table, name: str) -> NDArray[Any]:
+def _check_clusterer(model: Any, name: str) -> None:
     if hasattr(model, "groups_of"):  # A model from the command line.
         is_clusterer = model.classes is None
     else:
@@ -54,6 +56,10 @@ def labels_by(model: Any, X: Table, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} must be a fitted clusterer, not {type(model).__name__}")
     if hasattr(model, "fit"):
         check_is_fitted(model)
+
+
+def labels_by(model: Any, X: Table, name: str) -> NDArray[Any]:
+    _check_clusterer(model, name)
     if hasattr(model, "predict"):
         return np.ma.filled(model.predict(X), -1)
     if len(model.labels_) != (n := X.shape[0] if hasattr(X, "shape") else len(X)):

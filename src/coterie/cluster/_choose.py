@@ -144,10 +144,12 @@ def _best_count(
     verbose: int,
     options: dict[str, Any],
 ) -> Choice:
-    scores, highest, best = np.empty(len(ks)), -np.inf, None
+    scores, highest, best = np.full(len(ks), np.nan), -np.inf, None
     with progress_bar(verbose, "choose_k") as progress:
         for place, k in enumerate(ks.tolist()):
             model = copy_for(clusterer, k, seed, n_jobs)
+            if not _can_hold(model, X):
+                continue
             scores[place] = _fit_and_score(model, X, weights, criterion, seed, n_jobs, options)
             if _SIGNS[criterion] * scores[place] > highest:
                 highest, best = (
@@ -159,9 +161,18 @@ def _best_count(
     if best is None:
         raise ValueError(
             f"No k of {ks.tolist()} gave more than one cluster, so the {criterion} score is not "
-            "defined; try larger k_values, and check that the rows of X differ"
+            "defined; try other k_values, and check that the rows of X differ and that any limits "
+            "on sizes can be met"
         )
     return best
+
+
+def _can_hold(model: Any, X: Table) -> bool:
+    """Whether the model's limits on sizes, if it has any, allow its number of clusters."""
+    if not isinstance(model, KMeans):
+        return True
+    n, k = X.shape[0] if hasattr(X, "shape") else len(X), model.n_clusters
+    return (model.min_size or 0) * k <= n <= (model.max_size or n) * k
 
 
 def _fit_and_score(

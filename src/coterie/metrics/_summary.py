@@ -18,7 +18,7 @@ from coterie._common import (
     progress_bar,
 )
 from coterie.core._data import Rows, as_count, column_names, require_memory, thread_count
-from coterie.core._metric import metric_rows
+from coterie.core._metric import metric_rows, traits_of
 from coterie.core._validity import Partition, as_partition, silhouettes
 from coterie.metrics._profile import Profile, profile
 from coterie.metrics._sample import sampled_rows
@@ -88,6 +88,7 @@ def cluster_summary(
 
     Beside these fields, the result has `to_frame()`, and `typical_rows`: for each cluster, the
     numbers of the three measured rows that are closest to its others on average, the closest first.
+    Rows with missing cells come last.
 
     Examples
     --------
@@ -137,7 +138,13 @@ def cluster_summary(
             )
         figures = _by_cluster(found, clusters, names)
         in_rows = np.arange(len(chosen)) if sample is rows else chosen
-        ranked = in_rows[np.lexsort((in_rows, found.within, clusters.codes))]
+        # A row with holes is compared on fewer cells, and so looks closer than it is.
+        has_holes = (
+            np.isnan(sample.values).any(axis=1)
+            if traits_of(metric).takes_holes
+            else np.zeros(len(chosen))
+        )
+        ranked = in_rows[np.lexsort((in_rows, found.within, has_holes, clusters.codes))]
         typical = [
             own[:_N_TYPICAL].copy() for own in np.split(ranked, clusters.sizes.cumsum()[:-1])
         ]

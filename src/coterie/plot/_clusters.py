@@ -1,6 +1,5 @@
 """Rows in the plane, colored by cluster."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,8 @@ from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._common import Doubles, Labels, Table
-from coterie.core._data import Rows, as_rows, check_range, column_types, kind_of_type
+from coterie._tables._adapting import are_places
+from coterie.core._data import Rows, as_rows, check_range, column_names, column_types, kind_of_type
 from coterie.core._linalg import centered, principal_axes
 from coterie.core._metric import mixed_rows, traits_of
 from coterie.core._validity import as_partition
@@ -36,10 +36,6 @@ _BLOCK_VALUES = 1 << 20
 _ELLIPSE_DEVIATIONS = 2
 _MOST_NUMBERED = 150
 _MOST_LEVELS = 30
-_PLACE_NAMES = (
-    r"(?i)(^|[\W_])lat(itude)?($|[\W_])",
-    r"(?i)(^|[\W_])(lon|lng|long|longitude)($|[\W_])",
-)
 # Near a pole a map would grow too narrow to read.
 _LEAST_COSINE = 0.2
 
@@ -63,7 +59,7 @@ def clusters(
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
-        It may have categories and missing cells.
+        It may have categories and missing cells. Dates are left out.
     labels : array of shape (n_samples,), optional
         By default what `model` predicts, if it has centers; or its `labels_`, for which `X` must be
         the rows that it was fitted to; or else one cluster.
@@ -85,10 +81,14 @@ def clusters(
     if labels is None and model is not None:
         labels = _labels_by(model, X, rows)
     names, codes, _ = as_partition(np.zeros(n, int) if labels is None else labels, n)
-    titles = [] if is_mixed else feature_titles(X, d, feature_names)
+    titles = (
+        []
+        if is_mixed
+        else feature_titles(X, d, rows.names if feature_names is None else feature_names)
+    )
     colors, origin, axes = cluster_colors(names), np.zeros(d), np.eye(min(d, 2), d)
     on_sphere = d == 2 and traits_of(getattr(model, "metric", None)).on_sphere
-    if on_sphere or (len(titles) == 2 and all(map(re.search, _PLACE_NAMES, titles))):
+    if on_sphere or are_places(titles):
         axes, titles = (
             axes[::-1],
             ["longitude", "latitude"] if titles == ["x0", "x1"] else titles[::-1],
@@ -100,12 +100,12 @@ def clusters(
     if d == 1 and not is_mixed:
         points, titles = np.c_[points, np.arange(n)], [*titles, "row"]
     draw_points(ax, points, codes, colors, names[codes] == -1)
-    if model is not None and not is_mixed:
-        _draw_model(ax, model, origin, axes)
     if labels is not None:
         add_legend(ax, cluster_titles(names), colors)
         if ax.get_legend() is None:
             _number_clusters(ax, points, codes, names)
+    if model is not None and not is_mixed and not hasattr(model, "columns_"):
+        _draw_model(ax, model, origin, axes)
     if on_sphere:
         as_map(ax, points[:, 1])
     ax.set(xlabel=titles[0], ylabel=titles[1])
@@ -129,6 +129,10 @@ def _numbers_of(X: Table) -> tuple[Rows, bool]:
     ):
         rows = as_rows(X, "X", 1, allow_nan=not hasattr(X, "tocsr"))
     else:
+        typed = list(zip(column_names(X) or (), column_types(X), strict=True))
+        timeless = [name for name, own in typed if kind_of_type(own) != "time"]
+        if len(timeless) < len(typed):
+            X = X[timeless] if hasattr(X, "iloc") else X.select(timeless)
         rows = mixed_rows(X, "X", None)
     values, is_mixed = rows.values, any(levels is not None for levels in rows.categories or ())
     if is_mixed:
@@ -137,9 +141,9 @@ def _numbers_of(X: Table) -> tuple[Rows, bool]:
         values = np.hstack(list(parts))
     if (missing := np.isnan(values)).any():
         values = np.where(missing, np.ma.array(values, mask=missing).mean(axis=0).filled(0), values)
-    return rows if values is rows.values and rows.magnitude < np.inf else as_rows(
-        values, "X", 1
-    ), is_mixed
+    if values is not rows.values:
+        rows = as_rows(values, "X", 1)._replace(names=rows.names)
+    return rows, is_mixed
 
 
 def _spread_column(cells: Doubles, levels: Any) -> Doubles:
@@ -258,7 +262,8 @@ def _draw_model(ax: Axes, model: Any, origin: Doubles, axes: Doubles) -> None:
         for place in places[:, 0]:
             ax.axvline(place, color="black", linewidth=1)
         return
-    ax.scatter(places[:, 0], places[:, 1], marker="x", color="black", s=30, zorder=3)
+    if not ax.texts:  # The clusters' numbers stand about where the marks would.
+        ax.scatter(places[:, 0], places[:, 1], marker="x", color="black", s=30, zorder=3)
     if not hasattr(model, "covariances_"):
         return
     kind = model.covariance_type

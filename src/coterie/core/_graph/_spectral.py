@@ -34,7 +34,7 @@ def spectral_embedding(
 
     Examples
     --------
-    >>> spectral_embedding([[0, 2, 0], [2, 0, 1], [0, 1, 0]], 2).round(3)
+    >>> spectral_embedding([[0, 2, 0], [2, 0, 1], [0, 1, 0]], 2).round(3) + 0
     array([[ 0.408, -0.408],
            [ 0.408,  0.   ],
            [ 0.408,  0.816]])
