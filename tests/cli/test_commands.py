@@ -245,7 +245,11 @@ def test_latitude_and_longitude_come_in_the_order_of_the_flag(command):
     line = "cluster in.csv -o out.csv --method dbscan --metric haversine --eps .1 --min-samples 2"
     command(line, "--columns", "lat,lon")
     assert column().tolist() == [0, 0, -1, -1]
-    assert "'lon' holds 100, which is beyond 90 degrees" in command(line, status=1).stderr
+    command(line)
+    assert column().tolist() == [0, 0, -1, -1]
+    # Names that say nothing leave the order of the file.
+    Path("in.csv").write_text("x,y\n0.5,89\n80,89\n0.5,80\n100,0\n")
+    assert "'x' holds 100, which is beyond 90 degrees" in command(line, status=1).stderr
 
 
 def test_nan_euclidean_is_scaled_like_euclidean(command):

@@ -94,11 +94,20 @@ def test_a_named_date_counts_days(day):
     assert_allclose(model.center_, [[19723 + 89.5]])
 
 
-def test_a_date_in_an_ambiguous_form_is_refused():
-    with pytest.raises(ValueError, match="written as 2024-03-31"):
-        TableModel(means(), columns=["day"]).fit(
-            TABLE.assign(day=TABLE["day"].dt.strftime("%d/%m/%Y"))
-        )
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%B %d, %Y", "%m/%d/%Y 0:00"],
+)
+def test_so_does_one_that_is_written_another_way(form):
+    written = TABLE.assign(day=TABLE["day"].dt.strftime(form))
+    model = TableModel(means(), columns=["day"]).fit(written)
+    assert_array_equal(model.transform(written), model.transform(TABLE))
+    assert_array_equal(model._record.predict(written), model.labels_)
+
+
+def test_dates_that_have_two_readings_are_refused():
+    with pytest.raises(ValueError, match="'02/01/2024', and no date in it shows whether"):
+        TableModel(means(), columns=["day"]).fit({"day": TABLE["day"][:12].dt.strftime("%d/%m/%Y")})
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from coterie._common import Doubles, Floats
 from coterie._tables import _spelling as spelling
 from coterie._tables._census import Census, grouped_by, take_census
+from coterie._tables._dates import day_comes_first
 from coterie._tables._model import Column, Levels, places_among, split_item
 from coterie._tables._spelling import Marks, as_flags, matches, stored_cells, trimmed
 from coterie._tables._table import FileFormat, Table, is_text_type, map_in_order
@@ -65,15 +66,17 @@ class Cells:
             return bool(np.isnan(array[0, place]) and np.isnan(array[:, place]).all())
         return all(np.isnan(_typed_numbers(piece)).all() for piece in self.table.pieces(place))
 
-    def holds_iso_dates(self, place: int) -> bool:
+    def holds_written_dates(self, place: int) -> bool:
         if not is_text_type(self.table.types[place]):
             return False
         census = self.census(place)
-        return 2 * census.n_iso_dates > census.n_filled
+        return 2 * census.n_dates > census.n_filled
 
     def holds_dates(self, place: int) -> bool:
         kind = self.table.types[place]
-        return pa.types.is_date(kind) or pa.types.is_timestamp(kind) or self.holds_iso_dates(place)
+        return (
+            pa.types.is_date(kind) or pa.types.is_timestamp(kind) or self.holds_written_dates(place)
+        )
 
     def tick_of(self, column: Column) -> float | None:
         """The seconds that 1 stands for, in a column of durations or times of day."""
@@ -236,8 +239,16 @@ class Cells:
             return functools.partial(self._lists, column)
         if self.kinds[column.place] in ("number", "time"):
             return lambda piece, first: self._checked([column], first, _typed_numbers(piece))
-        is_dates = self.holds_iso_dates(column.place)
-        return functools.partial(self._written, column, self._marks_of(column.place), is_dates)
+        is_day_first = (
+            self._is_day_first(column) if self.holds_written_dates(column.place) else None
+        )
+        return functools.partial(self._written, column, self._marks_of(column.place), is_day_first)
+
+    def _is_day_first(self, column: Column) -> bool:
+        census = self.census(column.place)
+        pieces = self.table.pieces(column.place) if census.n_iso_dates < census.n_dates else ()
+        distinct = (trimmed(piece, self.marks.na).unique().drop_null() for piece in pieces)
+        return day_comes_first((text for own in distinct for text in own.to_pylist()), column.name)
 
     def _codes(self, levels: Any, piece: Any, first: int) -> Doubles:
         places = pc.index_in(trimmed(piece, self.marks.na), levels)
@@ -260,15 +271,18 @@ class Cells:
         return self._checked([Column(name, last.place)] * length, first, values)
 
     def _written(
-        self, column: Column, marks: Marks, is_dates: bool, piece: Any, first: int
+        self, column: Column, marks: Marks, is_day_first: bool | None, piece: Any, first: int
     ) -> Floats:
-        piece = spelling.as_strings(piece)
+        """`is_day_first` is None for a column of numbers."""
+        piece, is_dates = spelling.as_strings(piece), is_day_first is not None
         is_plain = marks.decimal == "." and not is_dates
         values = spelling.bare_numbers(piece) if is_plain else None
         if values is None or np.count_nonzero(~np.isfinite(values)) > piece.null_count:
             self._not_bare.add(column.place)
-            parse = spelling.parse_days if is_dates else spelling.parse_numbers
-            values, unread = parse(piece, marks)
+            if is_day_first is None:
+                values, unread = spelling.parse_numbers(piece, marks)
+            else:
+                values, unread = spelling.parse_days(piece, marks, is_day_first)
             if (unread := unread | np.isinf(values)).any():
                 row = int(unread.argmax())
                 text = trimmed(piece[row : row + 1], ())[0].as_py()

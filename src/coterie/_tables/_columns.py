@@ -138,10 +138,8 @@ def _examine(cells: Cells, place: int, takes_text: bool, is_asked: bool) -> list
         return "empty"
     if 2 * census.n_dates > census.n_filled and not is_asked:
         return "date"
-    if cells.holds_iso_dates(place):
+    if cells.holds_written_dates(place):
         return [Column(name, place)]
-    if 2 * census.n_dates > census.n_filled:
-        return "its dates count as days only if they are written as 2024-03-31"
     if census.is_numeric and declared not in ("category", "text"):
         cells.refuse_ambiguous_points(Column(name, place))
         return [Column(name, place)]

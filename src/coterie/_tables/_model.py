@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coterie._common import Doubles, Indices, Labels, Table
+from coterie._tables._dates import as_iso, day_comes_first
 from coterie.core._blockwise import spans_of
 from coterie.core._data import column_names, read_column, require_memory
 from coterie.core._metric import takes_sparse
@@ -69,7 +70,7 @@ class TableRecord:
         """Labels for a data frame, or a dict of columns, masked where a row cannot have one."""
         found = _columns_of(table, [*self.columns, *self.by])
         columns = [
-            _as_numbers(found[name], levels, self.na)
+            _as_numbers(name, found[name], levels, self.na)
             for name, levels in zip(self.columns, self.levels, strict=True)
         ]
         raw, groups = np.column_stack(columns), None
@@ -289,7 +290,7 @@ def _columns_of(table: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     return found
 
 
-def _as_numbers(column: Any, levels: Levels | None, na: list[str]) -> Doubles:
+def _as_numbers(name: str, column: Any, levels: Levels | None, na: list[str]) -> Doubles:
     found = read_column(column if hasattr(column, "__array__") else np.array(column, object))
     values, cells = np.full(len(found.present), np.nan), found.cells
     if levels is None and cells.dtype.kind == "M":
@@ -307,15 +308,16 @@ def _as_numbers(column: Any, levels: Levels | None, na: list[str]) -> Doubles:
     elif cells.dtype.kind in "biufm":
         values[rows] = cells[kept].astype(np.float64)
     else:
-        values[rows] = [*map(_as_number, cells[kept])]
+        is_day_first = day_comes_first(text[kept].tolist(), name)
+        values[rows] = [_as_number(cell, is_day_first) for cell in cells[kept]]
     return values
 
 
-def _as_number(cell: Any) -> float:
+def _as_number(cell: Any, is_day_first: bool) -> float:
     text = str(cell).strip()
     if text.lower() in MISSING_WORDS:
         return np.nan
-    days = days_of_text(text)
+    days = days_of_text(as_iso(text, is_day_first))
     # A period counts its own unit, as it does in a Parquet file.
     return (
         float(getattr(cell, "ordinal", cell))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coterie._common import Doubles, Flags
+from coterie._tables._dates import as_iso
 from coterie._tables._model import MISSING_WORDS, SECONDS_PER_DAY, days_of_text
 
 _PLAIN_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -111,10 +112,13 @@ def as_days(cells: Any) -> Doubles:
     return ticks / (SECONDS_PER_DAY * _TICKS_PER_SECOND[cells.type.unit])
 
 
-def parse_days(cells: Any, marks: Marks) -> tuple[Doubles, Flags]:
-    """As `parse_numbers`, for dates in the form of ISO 8601. One with no time zone is in UTC."""
+def parse_days(cells: Any, marks: Marks, is_day_first: bool) -> tuple[Doubles, Flags]:
+    """As `parse_numbers`, for dates. One with no time zone is in UTC."""
     text = trimmed(cells, marks.na)
     encoded = pc.if_else(is_missing_word(text), None, text).dictionary_encode()
-    days = np.array([*map(days_of_text, encoded.dictionary.to_pylist()), np.nan])
+    texts = encoded.dictionary.to_pylist()
+    days = np.array([*map(days_of_text, texts), np.nan])
+    for at in np.flatnonzero(np.isnan(days[:-1])).tolist():
+        days[at] = days_of_text(as_iso(texts[at], is_day_first))
     values = days[encoded.indices.fill_null(-1).to_numpy()]
     return values, np.isnan(values) & as_flags(encoded.is_valid())
