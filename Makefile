@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo test lint format bench clean dropin stress compare api
+.PHONY: demo test lint format bench clean dropin suites stress compare api
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -36,6 +36,12 @@ format: $(VENV)/.group-lint
 # scikit-learn's own tests, on our classes.
 dropin: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/python tests/dropin/borrow_tests.py
+
+# The suites of scikit-learn and imbalanced-learn, under coterie.accel.
+suites: $(VENV)/.installed $(VENV)/.group-test $(VENV)/.group-suites
+	$(BIN)/python tests/dropin/under_accel.py
+	$(BIN)/python tests/dropin/under_accel.py imblearn
+	$(BIN)/python bench/accel.py libraries
 
 # `make test` runs these too, on fewer random cases.
 stress: $(VENV)/.installed $(VENV)/.group-test

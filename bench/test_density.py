@@ -1,6 +1,6 @@
 import pytest
 
-from coterie import DBSCAN, GridClustering
+from coterie import DBSCAN, OPTICS, GridClustering, MeanShift
 
 
 @pytest.mark.parametrize(
@@ -13,3 +13,8 @@ def test_dbscan(benchmark, blobs, n, d, eps):
 @pytest.mark.parametrize(("d", "n_intervals"), [(2, 500), (20, 4)])
 def test_grid(benchmark, blobs, d, n_intervals):
     benchmark(GridClustering(n_intervals, 5).fit, blobs(1_000_000, d, 20))
+
+
+@pytest.mark.parametrize("model", [OPTICS(), MeanShift(bandwidth=2)], ids=repr)
+def test_optics_and_mean_shift(benchmark, blobs, model):
+    benchmark(model.fit, blobs(20_000, 3, 20, spread=8))

@@ -1,6 +1,6 @@
 import pytest
 
-from coterie import GaussianMixture
+from coterie import BayesianGaussianMixture, GaussianMixture
 
 
 @pytest.mark.parametrize(
@@ -10,3 +10,11 @@ from coterie import GaussianMixture
 def test_em(benchmark, blobs, kind, d, k):
     model = GaussianMixture(k, covariance_type=kind, max_iter=10, tol=0, random_state=0)
     benchmark(model.fit, blobs(100_000, d, k, spread=1))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_bayesian(benchmark, blobs):
+    benchmark(
+        BayesianGaussianMixture(n_components=20, max_iter=20, random_state=0).fit,
+        blobs(50_000, 12, 12),
+    )

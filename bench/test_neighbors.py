@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from coterie import NearestNeighbors
+from coterie import LocalOutlierFactor, NearestNeighbors, RadiusNeighborsClassifier
 
 
 @pytest.mark.parametrize(
@@ -15,3 +15,10 @@ def test_kneighbors(benchmark, blobs, n, n_queries, d):
 
 def test_radius_graph(benchmark, blobs):
     benchmark(NearestNeighbors(radius=0.2).fit(blobs(200_000, 3, 20)).radius_neighbors_graph)
+
+
+def test_outliers_and_radius_votes(benchmark, blobs):
+    X = blobs(30_000, 8, 20)
+    benchmark(
+        lambda: RadiusNeighborsClassifier(2).fit(X, LocalOutlierFactor().fit_predict(X)).predict(X)
+    )

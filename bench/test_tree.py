@@ -7,6 +7,7 @@ import sklearn.tree
 from sklearn.datasets import make_friedman1
 
 import coterie
+from coterie import ExtraTreesClassifier, RandomForestClassifier
 
 
 def table(n, d):
@@ -65,3 +66,10 @@ def test_mars_in_r(benchmark, degree, tmp_path):
     seconds, gcv = map(float, benchmark.pedantic(subprocess.run, kwargs=run).stdout.split())
     benchmark.extra_info["fit_seconds"] = seconds
     assert coterie.MARS(degree).fit(X, y).gcv_ <= 1.05 * gcv
+
+
+@pytest.mark.parametrize("n_classes", [2, 20])
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
+def test_forest(benchmark, blobs, noisy_classes, kind, n_classes):
+    X = blobs(20_000, 24, 1, spread=0)
+    benchmark(kind(20, random_state=0).fit, X, noisy_classes(X, n_classes))

@@ -57,7 +57,7 @@ TABLE = C.api.from_address(ADDRESS)
 
 
 def matrix(X: np.ndarray, **changes: Any) -> Any:
-    dtype = C.FLOAT32 if X.dtype == np.float32 else C.FLOAT64
+    dtype = {2: C.FLOAT16, 4: C.FLOAT32, 8: C.FLOAT64}[X.itemsize]
     fields = {"values": X.ctypes.data, "n_rows": len(X), "n_cols": X.shape[1], "dtype": dtype}
     view = C.matrix(**fields | changes)
     view.owner = X

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -170,6 +171,13 @@ def peak_growth(setup, job):
         'print(kilobytes("VmHWM:") - before)',
     ]
     return 1024 * int(run_python("\n".join(map(textwrap.dedent, parts))))
+
+
+def c_compiler():
+    """Skips the test where there is none."""
+    if sys.platform == "win32" or not shutil.which("cc") or "COTERIE_TEST_EMULATED" in os.environ:
+        pytest.skip("needs a C compiler for this platform")
+    return "cc"
 
 
 def run_command(*words, cwd=None):

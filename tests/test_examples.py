@@ -8,6 +8,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import sklearn
 
 import coterie
 
@@ -37,6 +38,14 @@ def test_pages(page, tmp_path, monkeypatch):
 def test_the_api_reference_is_current():
     built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["page"]()
     assert built == (ROOT / "docs" / "api.md").read_text(), "run make api"
+
+
+@pytest.mark.skipif(
+    not sklearn.__version__.startswith("1.9."), reason="it lists that release's names"
+)
+def test_the_table_of_names_is_current():
+    built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["names_page"]()
+    assert built == (ROOT / "docs" / "names.md").read_text(), "run make api"
 
 
 def test_the_backend_page_quotes_the_examples_that_are_built():

@@ -78,6 +78,18 @@ def test_mars():
     assert model.gcv_ <= 2951.075796788
 
 
+def test_mars_on_few_rows():
+    """earth(mpg ~ ., mtcars) keeps one pair of hinges on disp (Henderson and Velleman 1981)."""
+    mpg = "21 21 22.8 21.4 18.7 18.1 14.3 24.4 22.8 19.2 17.8 16.4 17.3 15.2 10.4 10.4 14.7 32.4 "
+    mpg += "30.4 33.9 21.5 15.5 15.2 13.3 19.2 27.3 26 30.4 15.8 19.7 15 21.4"
+    disp = "160 160 108 258 360 225 360 146.7 140.8 167.6 167.6 275.8 275.8 275.8 472 460 440 78.7 "
+    disp += "75.7 71.1 120.1 318 304 350 400 79 120.3 95.1 351 145 301 121"
+    X = np.zeros((32, 10))  # The number of columns sets the spans.
+    X[:, 1] = disp.split()
+    model = coterie.MARS(max_terms=3).fit(X, np.array(mpg.split(), float))
+    assert model.gcv_ == pytest.approx(6.9121, abs=1e-4)
+
+
 def test_subsequence_kernel():
     """kernlab::stringdot("sequence", length=2, lambda=0.5, normalized=FALSE), on iris's names."""
     expected = [

@@ -1,4 +1,4 @@
-"""Builds docs/api.md from the docstrings: `make api`. A test fails if the page is out of date."""
+"""Builds docs/api.md and docs/names.md: `make api`. A test fails if either is out of date."""
 
 import importlib
 import inspect
@@ -7,17 +7,39 @@ import sys
 from pathlib import Path
 from typing import Any
 
-HOMES = [
-    *("cluster", "mixture", "neighbors", "svm", "linear_model", "tree", "metrics"),
-    *("metric_learning", "kernels", "plot", "dask", "core"),
+from coterie._base import public_names
+
+MIRRORED = [
+    "cluster",
+    "mixture",
+    "neighbors",
+    "svm",
+    "linear_model",
+    "tree",
+    "ensemble",
+    "metrics",
+    "metrics.pairwise",
 ]
-TOP_LEVEL = ["save", "load", "show_config", "get_include"]
+HOMES = [
+    *("cluster", "mixture", "neighbors", "svm", "linear_model", "tree", "ensemble", "metrics"),
+    *("metrics.pairwise", "metric_learning", "kernels", "accel", "plot", "dask", "core"),
+]
+TOP_LEVEL = ["TableModel", "to_sklearn", "save", "load", "show_config", "get_include"]
 OPENING = """# API reference
 
 `make api` builds this page from the docstrings, whose examples `help()` shows. The names from
-`cluster` to `metric_learning` can be imported from `coterie` itself. `coterie.reference` has the
-functions of `coterie.core` in plain NumPy.
+`cluster` to `metric_learning` can be imported from `coterie` itself, except scikit-learn's short
+forms. `coterie.reference` has the functions of `coterie.core` in plain NumPy.
 """
+NAMES_OPENING = """# Which names are ours
+
+Every public name of these modules of scikit-learn imports from coterie's module of the same name.
+Those in the last column are scikit-learn's own objects: they run its code at its speed, `save` does
+not take them, and `from coterie.cluster import *` leaves them out. `make api` builds this table,
+under scikit-learn 1.9.
+
+| Module | Runs on coterie | Only in coterie | scikit-learn's own |
+| --- | --- | --- | --- |"""
 _HEADING = re.compile(r"^([A-Z][a-z]+)\n-{4,}\n", re.MULTILINE)
 
 
@@ -63,13 +85,30 @@ def describe(name: str, thing: Any) -> str:
 
 
 def page() -> str:
-    parts = [OPENING]
+    parts, seen = [OPENING], set()
     for home in ["coterie", *(f"coterie.{home}" for home in HOMES)]:
         module = importlib.import_module(home)
         names = TOP_LEVEL if home == "coterie" else sorted(module.__all__, key=str.lower)
-        parts += [f"## `{home}`\n", *(describe(name, getattr(module, name)) for name in names)]
+        things = {name: getattr(module, name) for name in names}
+        own = [name for name, thing in things.items() if callable(thing) and thing not in seen]
+        seen.update(things.values())
+        parts += [f"## `{home}`\n", *(describe(name, things[name]) for name in own)]
     return "\n".join(parts)
+
+
+def names_page() -> str:
+    def listed(names: Any) -> str:
+        return " ".join(f"`{name}`" for name in sorted(names, key=str.lower))
+
+    lines = [NAMES_OPENING]
+    for home in MIRRORED:
+        ours = set(importlib.import_module(f"coterie.{home}").__all__)
+        theirs = set(public_names(importlib.import_module(f"sklearn.{home}")))
+        cells = map(listed, (ours & theirs, ours - theirs, theirs - ours))
+        lines.append(f"| `{home}` | {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
     Path(sys.argv[1]).write_text(page())
+    Path(sys.argv[1]).with_name("names.md").write_text(names_page())

@@ -22,9 +22,9 @@ coterie_status read_dtype(coterie_dtype given, dtype *type) {
 }
 
 coterie_status view_matrix(const coterie_matrix *given, matrix *X) {
-    dtype type;
+    dtype type = FLOAT16;
     REQUIRE(given && given->values && is_length(given->n_rows) && is_length(given->n_cols));
-    PASS_ON(read_dtype(given->dtype, &type));
+    if (given->dtype != COTERIE_FLOAT16) PASS_ON(read_dtype(given->dtype, &type));
     REQUIRE(is_aligned(given->values, item_size(type)));
     *X = dense_matrix(given->values, type, given->n_rows, given->n_cols);
     return COTERIE_OK;

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "distances/distances.h"
+#include "neighbors/search.h"
 #include "runtime/range.h"
 
 #define ENTRY(name) __typeof__(*api_table.name) api_##name
@@ -17,6 +18,14 @@ ENTRY(radius_neighbors);
 ENTRY(dbscan);
 ENTRY(smo);
 ENTRY(best_split);
+ENTRY(build_index);
+ENTRY(index_knn);
+ENTRY(index_radius_neighbors);
+ENTRY(free_index);
+ENTRY(kmeans_seeds);
+ENTRY(kmeans_batch);
+ENTRY(linkage);
+ENTRY(hdbscan);
 
 // So a kernel's status is a public one as it stands.
 _Static_assert((int)OK == COTERIE_OK && (int)NO_MEMORY == COTERIE_NO_MEMORY &&
@@ -54,6 +63,12 @@ coterie_status read_matrix(const context *ctx, const coterie_matrix *given, matr
                            double *magnitude);
 coterie_status read_doubles(const context *ctx, const double *values, int64_t n_rows,
                             int64_t n_cols, double *magnitude);
+
+// From `rows` to `columns`, or to themselves if that is NULL. The caller checks the magnitude.
+coterie_status read_pairs(const context *ctx, arena *memory, const coterie_matrix *rows,
+                          const coterie_matrix *columns, coterie_metric metric,
+                          neighbor_problem *problem);
+bool suits_tree(const neighbor_problem *problem, double n_queries);
 
 enum { MAY_ALL_BE_ZERO = 1, MAY_BE_NEGATIVE = 2 };
 // `weights` may be NULL.

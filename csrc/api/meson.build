@@ -1,1 +1,1 @@
-plain_sources += files('checks.c', 'kmeans.c', 'mixture.c', 'pairs.c', 'svm.c', 'table.c', 'tree.c')
+plain_sources += files('checks.c', 'hierarchy.c', 'kmeans.c', 'mixture.c', 'neighbors.c', 'pairs.c', 'svm.c', 'table.c', 'tree.c')

@@ -1,12 +1,7 @@
-// The table's entries that take a metric: distances, neighbour queries and DBSCAN.
-#include <string.h>
-
+// The table's entries that take a metric: distances and DBSCAN.
 #include "api/entries.h"
 #include "density/density.h"
-#include "neighbors/neighbors.h"
 #include "neighbors/route.h"
-
-#define WIDENED_PER_CHECKPOINT (1 << 20)
 
 static status read_as_unit_rows(const context *ctx, arena *memory, matrix *X) {
     double *scales;
@@ -16,10 +11,9 @@ static status read_as_unit_rows(const context *ctx, arena *memory, matrix *X) {
     return OK;
 }
 
-// From `rows` to `columns`, or to themselves if that is NULL.
-static coterie_status read_pairs(const context *ctx, arena *memory, const coterie_matrix *rows,
-                                 const coterie_matrix *columns, coterie_metric metric,
-                                 neighbor_problem *problem) {
+coterie_status read_pairs(const context *ctx, arena *memory, const coterie_matrix *rows,
+                          const coterie_matrix *columns, coterie_metric metric,
+                          neighbor_problem *problem) {
     static const metric_kind kinds[] = {
         [COTERIE_EUCLIDEAN] = EUCLIDEAN, [COTERIE_SQEUCLIDEAN] = SQEUCLIDEAN,
         [COTERIE_MANHATTAN] = MANHATTAN, [COTERIE_CHEBYSHEV] = CHEBYSHEV,
@@ -42,26 +36,14 @@ static coterie_status read_pairs(const context *ctx, arena *memory, const coteri
         }
         problem->magnitude = fmax(problem->magnitude, magnitude);
     }
-    REQUIRE_OF_DATA(can_be_squared(problem->magnitude));
     if (!columns) problem->source.columns = problem->source.rows;
     return COTERIE_OK;
 }
 
-static bool suits_tree(const neighbor_problem *problem, double n_queries) {
+bool suits_tree(const neighbor_problem *problem, double n_queries) {
     const pairs *source = &problem->source;
     return tree_pays(source->columns.n_rows, source->columns.n_cols, n_queries,
                      search_growth(source->kind));
-}
-
-// Plants `tree` if one pays.
-static coterie_status read_search(const context *ctx, arena *memory, const coterie_matrix *X,
-                                  const coterie_matrix *queries, coterie_metric metric,
-                                  neighbor_problem *problem, kd_tree *tree) {
-    REQUIRE(X);
-    PASS_ON(read_pairs(ctx, memory, queries ? queries : X, queries ? X : NULL, metric, problem));
-    if (!suits_tree(problem, (double)problem->source.rows.n_rows)) return COTERIE_OK;
-    problem->tree = tree;
-    return DISPATCH(plant_tree)(ctx, memory, &problem->source.columns, 0, tree);
 }
 
 coterie_status api_distance_matrix(const coterie_context *given, const coterie_matrix *X,
@@ -75,58 +57,9 @@ coterie_status api_distance_matrix(const coterie_context *given, const coterie_m
     REQUIRE(out && is_aligned(out, item_size(type)));
     PASS_ON(open_context(given, &ctx));
     PASS_ON(read_pairs(&ctx, &memory, X, Y, metric, &problem));
+    REQUIRE_OF_DATA(can_be_squared(problem.magnitude));
     problem.source.deciding = false;
     return distance_matrix_for(type)(&ctx, &problem.source, out);
-}
-
-coterie_status api_knn(const coterie_context *given, const coterie_matrix *X,
-                       const coterie_matrix *queries, coterie_metric metric, int64_t n_neighbors,
-                       int64_t *indices, double *distances) {
-    SCOPED_ARENA(memory);
-    context ctx;
-    neighbor_problem problem;
-    kd_tree tree;
-    REQUIRE(IS_ARRAY(indices) && IS_ARRAY(distances));
-    REQUIRE(X && is_length(n_neighbors) && n_neighbors + !queries <= X->n_rows);
-    PASS_ON(open_context(given, &ctx));
-    PASS_ON(read_search(&ctx, &memory, X, queries, metric, &problem, &tree));
-    knn_output out = {n_neighbors, indices, distances, NULL};
-    return DISPATCH(knn)(&ctx, &problem, n_neighbors, !queries, &out);
-}
-
-// The kernel's 32-bit row numbers fill the first half of `indices`. From the end, none is
-// overwritten before it is read.
-static status widen_in_place(const context *ctx, int64_t *indices, int64_t count) {
-    for (int64_t at = count - 1; at >= 0; at--) {
-        int32_t narrow;
-        if (at % WIDENED_PER_CHECKPOINT == 0) TRY(checkpoint(ctx));
-        memcpy(&narrow, (char *)indices + at * sizeof narrow, sizeof narrow);
-        indices[at] = narrow;
-    }
-    return OK;
-}
-
-coterie_status api_radius_neighbors(const coterie_context *given, const coterie_matrix *X,
-                                    const coterie_matrix *queries, coterie_metric metric,
-                                    double radius, int64_t capacity, int64_t *indptr,
-                                    int64_t *indices, double *distances) {
-    SCOPED_ARENA(memory);
-    context ctx;
-    neighbor_problem problem;
-    kd_tree tree;
-    REQUIRE(radius >= 0 && capacity >= 0 && IS_ARRAY(indptr));
-    REQUIRE(capacity == 0 || (IS_ARRAY(indices) && IS_ARRAY(distances)));
-    PASS_ON(open_context(given, &ctx));
-    PASS_ON(read_search(&ctx, &memory, X, queries, metric, &problem, &tree));
-    int64_t n = problem.source.rows.n_rows;
-    memset(indptr, 0, (size_t)(n + 1) * sizeof *indptr);
-    PASS_ON(DISPATCH(count_within)(&ctx, &problem, radius, !queries, indptr + 1));
-    for (int64_t i = 0; i < n; i++) indptr[i + 1] += indptr[i];
-    if (indptr[n] > capacity) return COTERIE_NO_ROOM;
-    if (indptr[n] == 0) return COTERIE_OK;
-    PASS_ON(DISPATCH(list_within)(&ctx, &problem, radius, !queries, indptr, (int32_t *)indices,
-                                  distances));
-    return widen_in_place(&ctx, indices, indptr[n]);
 }
 
 coterie_status api_dbscan(const coterie_context *given, const coterie_matrix *X,
@@ -138,6 +71,7 @@ coterie_status api_dbscan(const coterie_context *given, const coterie_matrix *X,
     REQUIRE(eps > 0 && isfinite(eps) && min_samples >= 1 && IS_ARRAY(labels) && is_core);
     PASS_ON(open_context(given, &ctx));
     PASS_ON(read_pairs(&ctx, &memory, X, NULL, metric, &problem));
+    REQUIRE_OF_DATA(can_be_squared(problem.magnitude));
     PASS_ON(check_weights(weights, X->n_rows, MAY_BE_NEGATIVE));
     dbscan_options options = {eps, (double)min_samples, weights, suits_tree(&problem, INFINITY)};
     int64_t *wide_labels;

@@ -118,6 +118,7 @@ coterie_status api_smo(const coterie_context *given, const coterie_matrix *X, co
     kernel_factor factor;
     matrix rows;
     double magnitude = 0;
+    REQUIRE(X && X->dtype != COTERIE_FLOAT16);
     REQUIRE(IS_ARRAY(classes) && IS_ARRAY(dual_coef) && result);
     PASS_ON(open_context(given, &ctx));
     PASS_ON(read_options(options, &factor));
@@ -139,15 +140,15 @@ coterie_status api_smo(const coterie_context *given, const coterie_matrix *X, co
 
     smo_outcome outcome = {0};
     svm_problem problem = {
-        .kernel = &(mercer_kernel){&factor, 1, n, n},
+        .settings = {.kernel = &(mercer_kernel){&factor, 1, n, n},
+                     .tol = options->tol,
+                     .cache_bytes = (double)options->cache_bytes,
+                     .max_iter = options->max_iter,
+                     .shrinking = options->shrinking != 0},
         .n_classes = 2,
         .class_starts = starts,
         .rows = points,
         .costs = costs,
-        .tol = options->tol,
-        .cache_bytes = (double)options->cache_bytes,
-        .max_iter = options->max_iter,
-        .shrinking = options->shrinking != 0,
         .coefficients = coefficients,
         .outcomes = &outcome,
     };

@@ -30,4 +30,12 @@ const coterie_api api_table = {
     .dbscan = api_dbscan,
     .smo = api_smo,
     .best_split = api_best_split,
+    .build_index = api_build_index,
+    .index_knn = api_index_knn,
+    .index_radius_neighbors = api_index_radius_neighbors,
+    .free_index = api_free_index,
+    .kmeans_seeds = api_kmeans_seeds,
+    .kmeans_batch = api_kmeans_batch,
+    .linkage = api_linkage,
+    .hdbscan = api_hdbscan,
 };

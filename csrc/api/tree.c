@@ -44,6 +44,7 @@ coterie_status api_best_split(const coterie_context *given, const coterie_matrix
     };
     SCOPED_ARENA(memory);
     context ctx;
+    REQUIRE(X && X->dtype != COTERIE_FLOAT16);
     REQUIRE(loss >= COTERIE_GINI && loss <= COTERIE_POISSON && min_samples_leaf >= 1 && out);
     training_set data = {.loss = losses[loss], .n_outputs = 1, .n_classes = 1, .weights = weights};
     PASS_ON(open_context(given, &ctx));

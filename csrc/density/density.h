@@ -27,3 +27,34 @@ status find_intervals(const context *ctx, const matrix *X, const double *low, co
 // For each of n rows of d intervals, the first row that equals it.
 status first_equal_rows(const context *ctx, const uint16_t *intervals, int64_t n, int64_t d,
                         int32_t *firsts) PER_ISA(first_equal_rows);
+
+// All arrays but `order` are by row. A row that none reaches has infinity, and the predecessor -1.
+typedef struct {
+    double max_eps;
+    const double *cores; // Infinite for a row that reaches no other.
+    int64_t *order, *predecessors;
+    double *reaches;
+} optics_walk;
+
+// On `same` pairs, a table or a graph. A tree needs a metric that `distance_from_reduced` knows.
+status optics(context *ctx, const neighbor_problem *problem,
+              const optics_walk *walk) PER_ISA(optics);
+status optics_by_tree(context *ctx, const neighbor_problem *problem,
+                      const optics_walk *walk) PER_ISA(optics_by_tree);
+
+// By place in the order of OPTICS.
+typedef struct {
+    int64_t n, min_samples, min_size;
+    double xi;
+    const double *reaches;       // With one more at the end, which is infinite.
+    const int64_t *predecessors; // Their places. NULL leaves the ends of clusters uncorrected.
+    int64_t *labels;             // All NOISE at first. The innermost clusters get numbers.
+    int64_t *clusters;           // The first and last place of each; NULL only counts them.
+} reachability_plot;
+
+status find_valleys(const context *ctx, const reachability_plot *plot,
+                    int64_t *count) PER_ISA(find_valleys);
+
+// For each query: the number of the dense columns within `radius`, and their mean if there are any.
+status means_within(const context *ctx, const neighbor_problem *problem, double radius,
+                    int64_t *counts, double *means) PER_ISA(means_within);

@@ -52,6 +52,7 @@ typedef struct {
     int64_t n_machines, first_class, n_outputs;
     const double *costs; // n, or n_machines x n if `costs_differ`.
     const double *ridge; // The same for each feature, and last the intercept's.
+    const double *lasso; // Likewise, the cost of each |coefficient|; NULL for none.
     bool costs_differ, fit_intercept;
     bool side_by_side; // A thread for each machine, not all for one. The bits are the same.
     double tol;        // A step that promises less than this share of the objective is the last.

@@ -1,5 +1,7 @@
 double_kernels += files(
   'dual.c',
+  'lasso.c',
+  'lasso_step.c',
   'line.c',
   'newton.c',
   'pass.c',

@@ -5,10 +5,9 @@
 #include "linalg/products.h"
 
 // A step's residual, as a share of the gradient. Small problems can afford exact steps, or only
-// the last if the outputs multiply their values past this count.
+// the last if the outputs multiply their values past SMALL_PROBLEM.
 #define ROUGH_STEP 0.1
 #define EXACT_STEP 1e-6
-#define SMALL_PROBLEM 50000
 #define MOST_PRODUCTS 1000
 // With fewer outputs or features, reading the rows takes longer than the arithmetic.
 #define FEWEST_ROUGH_OUTPUTS 6
@@ -17,8 +16,6 @@
 #define SHORT_LENGTH 0.25
 // A step within this share of its best length is not worth another pass.
 #define NEAR_BEST 0.1
-#define SUFFICIENT_DECREASE 1e-4
-#define ROUNDING 1e-14
 // A far row's curvature falls to 1 / e in each step, and so below this share.
 #define FADED 0.75
 // Vectors are handled this many values at a time, between looks at the stop flag.
@@ -89,7 +86,7 @@ static linear_pass pass_of(const objective *goal, pass_kind kind, const double *
                          .sums = sums};
 }
 
-static status evaluate(const objective *goal, newton_point *at) {
+status evaluate(const objective *goal, newton_point *at) {
     const newton_problem *problem = goal->problem;
     linear_pass pass = pass_of(goal, problem->loss, at->model, at->gradient);
     pass.diagonal = at->diagonal;
@@ -100,6 +97,8 @@ static status evaluate(const objective *goal, newton_point *at) {
     for (int64_t first = 0, width = problem->X.n_cols + 1; first < goal->size; first += width) {
         for (int64_t j = 0; j < width; j++)
             penalty += problem->ridge[j] * at->model[first + j] * at->model[first + j];
+        for (int64_t j = 0; problem->lasso && j < width; j++)
+            penalty += 2 * problem->lasso[j] * fabs(at->model[first + j]);
         TRY(check_between_outputs(goal));
     }
     at->value = pass.loss + penalty / 2;
@@ -359,7 +358,8 @@ static status solve_machine(void *argument, int64_t machine, int worker) {
     ALLOCATE(&memory, s.product, size);
     double *model = problem->model + machine * size;
     TRY(copy_vector(&s.goal, model, s.point.model));
-    TRY(descend(job->ctx, &s, machine));
+    TRY(problem->lasso ? descend_with_lasso(job->ctx, &s.goal, &s.point, &s.trial, machine)
+                       : descend(job->ctx, &s, machine));
     return copy_vector(&s.goal, s.point.model, model);
 }
 

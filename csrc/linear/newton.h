@@ -22,6 +22,18 @@ typedef struct {
     double *table; // The curvature at the point that was evaluated last: see `pass_kind`.
 } objective;
 
+// Sets all of a point but its model, and the curvature. The gradient leaves out the lasso.
+status evaluate(const objective *goal, newton_point *at) PER_ISA(evaluate);
+
+// Newton's method under a lasso, from `point`, which holds the result. `trial` is scratch memory.
+status descend_with_lasso(context *root, const objective *goal, newton_point *point,
+                          newton_point *trial, int64_t machine) PER_ISA(descend_with_lasso);
+
+#define SUFFICIENT_DECREASE 1e-4
+#define ROUNDING 1e-14
+// Up to this many values, a problem can afford exact steps.
+#define SMALL_PROBLEM 50000
+
 // For loops over the outputs. Looking at the stop flag would be a large part of a narrow one.
 INLINE status check_between_outputs(const objective *goal) {
     return goal->size >= WIDE_MODEL ? checkpoint(goal->ctx) : OK;

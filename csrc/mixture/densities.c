@@ -10,7 +10,8 @@ status prepare_densities(arena *memory, const mixture *model, density_terms *ter
     ALLOCATE(memory, terms->constants, k);
     if (!has_matrices(model->kind)) ALLOCATE(memory, terms->scales, k * d);
     for (int64_t c = 0; c < k; c++) {
-        double constant = log(model->weights[c]) - 0.5 * LOG_TWO_PI * (double)d;
+        double constant = model->log_weights ? model->log_weights[c] : log(model->weights[c]);
+        constant -= 0.5 * LOG_TWO_PI * (double)d;
         for (int64_t j = 0; j < d; j++) {
             const int64_t at[] = {[FULL] = (c * d + j) * d + j,
                                   [TIED] = j * d + j,

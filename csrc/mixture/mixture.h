@@ -15,7 +15,8 @@ typedef struct {
     covariance_kind kind;
     int64_t k, d;
     double *weights, *means, *covariances;
-    double *factors; // Upper triangular U with U U' the precision, or its diagonal.
+    double *factors;           // Upper triangular U with U U' the precision, or its diagonal.
+    const double *log_weights; // Unless NULL, the E step reads these in place of the weights.
 } mixture;
 
 typedef struct {

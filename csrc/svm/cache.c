@@ -29,7 +29,7 @@ static status fill_class_band(void *argument, int64_t task, int worker) {
     for (int64_t left = 0; left < size; left += BLOCK_COLUMNS) {
         selection columns = slice(all, left, BLOCK_COLUMNS);
         TRY(checkpoint(own->ctx));
-        TRY(kernel_block(job->problem->kernel, rows, columns, own));
+        TRY(kernel_block(job->problem->settings.kernel, rows, columns, own));
         for (int64_t i = 0; i < rows.count; i++)
             memcpy(job->tables[c] + (top + i) * size + left, own->values + i * own->stride,
                    columns.count * sizeof(double));
@@ -44,7 +44,8 @@ status share_class_tables(const context *ctx, arena *memory, const svm_problem *
     for (int64_t c = 0; c < k; c++) n_values += class_size(problem, c) * class_size(problem, c);
     *tables = NULL;
     *bytes = 0;
-    if (k < FEWEST_SHARING_CLASSES || 8 * (double)n_values > problem->cache_bytes / 2) return OK;
+    if (k < FEWEST_SHARING_CLASSES || 8 * (double)n_values > problem->settings.cache_bytes / 2)
+        return OK;
     tables_job job = {problem};
     double *values;
     ALLOCATE(memory, values, n_values);
@@ -55,7 +56,8 @@ status share_class_tables(const context *ctx, arena *memory, const svm_problem *
         values += class_size(problem, c) * class_size(problem, c);
         job.first_tasks[c + 1] = job.first_tasks[c] + ceil_div(class_size(problem, c), BLOCK_ROWS);
     }
-    TRY(allocate_kernel_scratch(ctx, &passing, problem->kernel, ctx->n_threads, &job.scratch));
+    TRY(allocate_kernel_scratch(ctx, &passing, problem->settings.kernel, ctx->n_threads,
+                                &job.scratch));
     *tables = job.tables;
     *bytes = 8 * (double)n_values;
     return parallel_for(ctx, job.first_tasks[k], fill_class_band, &job);
@@ -74,17 +76,16 @@ static void rows_in_kernel(const smo_solver *s, selection points, int32_t *rows)
 }
 
 static status compute_columns(const fill_job *job, selection points, kernel_scratch *own) {
-    int32_t rows[BLOCK_ROWS], columns[TABLE_BLOCK];
-    rows_in_kernel(job->s, points, columns);
+    int32_t rows[BLOCK_ROWS], distinct[2 * TABLE_BLOCK], places[2 * TABLE_BLOCK];
+    selection columns = distinct_rows(job->s, &points, 2 * TABLE_BLOCK, distinct, places);
     for (int64_t from = 0; from < job->missing.count; from += BLOCK_ROWS) {
         selection missing = slice(job->missing, from, BLOCK_ROWS);
         rows_in_kernel(job->s, missing, rows);
-        TRY(kernel_block(job->s->problem->kernel, row_list(rows, missing.count),
-                         row_list(columns, points.count), own));
+        TRY(kernel_block(job->s->settings->kernel, row_list(rows, missing.count), columns, own));
         for (int64_t i = 0; i < missing.count; i++) {
             double *row = cached_row(&job->s->cache, missing.index[i]);
             for (int64_t j = 0; j < points.count; j++)
-                row[points.index[j]] = own->values[i * own->stride + j];
+                row[points.index[j]] = own->values[i * own->stride + places[j]];
         }
     }
     return OK;
@@ -110,9 +111,10 @@ static void copy_known_values(const fill_job *job, selection missing) {
 
 static status fill_task(void *argument, int64_t task, int worker) {
     const fill_job *job = argument;
-    int64_t n_computing = ceil_div(job->computed.count, TABLE_BLOCK);
+    int64_t span = job->s->points_per_row * TABLE_BLOCK;
+    int64_t n_computing = ceil_div(job->computed.count, span);
     if (task < n_computing)
-        return compute_columns(job, slice(job->computed, task * TABLE_BLOCK, TABLE_BLOCK),
+        return compute_columns(job, slice(job->computed, task * span, span),
                                &job->s->scratch[worker]);
     copy_known_values(job, slice(job->missing, (task - n_computing) * COPIED_ROWS, COPIED_ROWS));
     return OK;
@@ -125,7 +127,7 @@ static status fill_rows(smo_solver *s, selection rows, const double *class_table
     for (int32_t point = (int32_t)rows.first; point < rows.first + rows.count; point++)
         if (s->chosen[point]) s->moved.points[job.missing.count++] = point;
     if (job.missing.count == 0) return OK;
-    bool can_mirror = is_symmetric_in_bits(s->problem->kernel);
+    bool can_mirror = is_symmetric_in_bits(s->settings->kernel);
     int64_t n_computed = 0, n_copied = 0;
     for (int32_t point = 0; point < s->n; point++) {
         if (point >= job.own_class.first && point < job.own_class.first + job.own_class.count)
@@ -137,7 +139,8 @@ static status fill_rows(smo_solver *s, selection rows, const double *class_table
     job.computed = row_list(s->spare, n_computed);
     job.copied = row_list(s->spare + s->n - n_copied, n_copied);
     for (int64_t i = 0; i < job.missing.count; i++) s->chosen[job.missing.index[i]] = false;
-    int64_t n_tasks = ceil_div(n_computed, TABLE_BLOCK) + ceil_div(job.missing.count, COPIED_ROWS);
+    int64_t n_tasks = ceil_div(n_computed, s->points_per_row * TABLE_BLOCK) +
+                      ceil_div(job.missing.count, COPIED_ROWS);
     return parallel_for(s->ctx, n_tasks, fill_task, &job);
 }
 

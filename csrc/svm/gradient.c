@@ -20,7 +20,7 @@ static status fill_table_block(void *argument, int64_t task, int worker) {
     if (left < top) return OK;
     selection all = row_list(set->rows, set->size);
     selection rows = slice(all, top, TABLE_BLOCK), columns = slice(all, left, TABLE_BLOCK);
-    TRY(quick_kernel_block(s->problem->kernel, rows, columns, own));
+    TRY(quick_kernel_block(s->settings->kernel, rows, columns, own));
     for (int64_t i = 0; i < rows.count; i++)
         memcpy(set->table + (top + i) * set->stride + left, own->values + i * own->stride,
                columns.count * sizeof(double));
@@ -49,18 +49,23 @@ status load_table(smo_solver *s) {
 static status update_from_kernel(void *argument, int64_t task, int worker) {
     const range_job *job = argument;
     smo_solver *s = job->s;
-    selection points = slice(row_list(s->order + job->from, job->to - job->from),
-                             task * BLOCK_COLUMNS, BLOCK_COLUMNS);
-    int32_t rows[BLOCK_COLUMNS];
-    double sums[BLOCK_COLUMNS] = {0};
-    for (int64_t j = 0; j < points.count; j++) rows[j] = s->rows[points.index[j]];
-    TRY(add_kernel_rows(s->problem->kernel, row_list(s->moved.rows, s->moved.count),
-                        s->moved.amounts, row_list(rows, points.count), &s->scratch[worker], sums));
-    for (int64_t j = 0; j < points.count; j++) s->g[points.index[j]] -= sums[j];
+    int64_t span = s->points_per_row * BLOCK_COLUMNS;
+    selection all = slice(row_list(s->order + job->from, job->to - job->from), task * span, span);
+    for (int64_t done = 0; done < all.count;) {
+        int32_t rows[BLOCK_COLUMNS], places[2 * BLOCK_COLUMNS];
+        double sums[BLOCK_COLUMNS] = {0};
+        selection points = slice(all, done, span);
+        selection columns = distinct_rows(s, &points, BLOCK_COLUMNS, rows, places);
+        TRY(add_kernel_rows(s->settings->kernel, row_list(s->moved.rows, s->moved.count),
+                            s->moved.amounts, columns, &s->scratch[worker], sums));
+        for (int64_t j = 0; j < points.count; j++) s->g[points.index[j]] -= sums[places[j]];
+        done += points.count;
+    }
     return OK;
 }
 
-static status update_from_cache(void *argument, int64_t task, __attribute__((unused)) int worker) {
+static status subtract_cached_rows(void *argument, int64_t task,
+                                   __attribute__((unused)) int worker) {
     smo_solver *s = argument;
     selection points = block_of(s->n, CACHED_COLUMNS, task);
     double *restrict g = s->g + points.first;
@@ -74,8 +79,10 @@ static status update_from_cache(void *argument, int64_t task, __attribute__((unu
 
 status update_gradient(smo_solver *s, int64_t from, int64_t to) {
     if (!s->moved.count) return OK;
-    if (s->cache.capacity)
-        return parallel_for(s->ctx, ceil_div(s->n, CACHED_COLUMNS), update_from_cache, s);
-    return parallel_for(s->ctx, ceil_div(to - from, BLOCK_COLUMNS), update_from_kernel,
-                        &(range_job){s, from, to});
+    return parallel_for(s->ctx, ceil_div(to - from, s->points_per_row * BLOCK_COLUMNS),
+                        update_from_kernel, &(range_job){s, from, to});
+}
+
+status update_from_cache(smo_solver *s) {
+    return parallel_for(s->ctx, ceil_div(s->n, CACHED_COLUMNS), subtract_cached_rows, s);
 }

@@ -23,10 +23,17 @@ INLINE int64_t winner(leaders best, double *value) {
     return (int64_t)min_of_lanes(vec_where(behind, splat(INFINITY), best.places));
 }
 
-// Applies a step along row_i - row_j, and finds the next i and the lowest g that can fall.
-INLINE int64_t step_and_scan(working_set *set, const double *row_i, const double *row_j,
-                             double step, double *highest, double *lowest) {
-    const double *rise_bar = set->rise_bar, *fall_bar = set->fall_bar;
+// A side's largest g that can rise, which is that of point i, and its lowest that can fall.
+typedef struct {
+    int side;
+    int64_t i;
+    double highest, lowest;
+} violation;
+
+// Applies a step along row_i - row_j, and then looks at one side.
+INLINE violation step_and_scan(working_set *set, int side, const double *row_i, const double *row_j,
+                               double step) {
+    const double *rise_bar = set->rise_bar[side], *fall_bar = set->fall_bar[side];
     double *gradient = set->g;
     leaders best = {splat(-INFINITY), splat(0)};
     vec places = first_places(), least = splat(INFINITY);
@@ -37,17 +44,25 @@ INLINE int64_t step_and_scan(working_set *set, const double *row_i, const double
         challenge(&best, g + vec_load(rise_bar + at), places);
         least = vec_min(least, g + vec_load(fall_bar + at));
     }
-    *lowest = min_of_lanes(least);
-    return winner(best, highest);
+    violation found = {side, .lowest = min_of_lanes(least)};
+    found.i = winner(best, &found.highest);
+    return found;
 }
 
-INLINE int64_t best_partner(const working_set *set, int64_t i, double least_curvature) {
-    const double *row = set->table + i * set->stride;
+INLINE violation step_and_find_worst(working_set *set, const double *row_i, const double *row_j,
+                                     double step) {
+    violation first = step_and_scan(set, 0, row_i, row_j, step);
+    if (set->n_sides == 1) return first;
+    violation second = step_and_scan(set, 1, row_i, row_i, 0);
+    return second.highest - second.lowest > first.highest - first.lowest ? second : first;
+}
+
+INLINE int64_t best_partner(const working_set *set, int side, int64_t i, double least_curvature) {
+    const double *row = set->table + i * set->stride, *fall_bar = set->fall_bar[side];
     leaders best = {splat(-1), splat(0)};
     vec places = first_places();
     for (int64_t at = 0; at < set->size; at += LANES, places += LANES) {
-        vec excess =
-            vec_max(set->g[i] - vec_load(set->g + at) - vec_load(set->fall_bar + at), splat(0));
+        vec excess = vec_max(set->g[i] - vec_load(set->g + at) - vec_load(fall_bar + at), splat(0));
         vec curvature =
             vec_fnma(set->diagonal[i] + vec_load(set->diagonal + at), splat(2), vec_load(row + at));
         challenge(&best, excess * excess / vec_max(curvature, splat(least_curvature)), places);
@@ -58,12 +73,16 @@ INLINE int64_t best_partner(const working_set *set, int64_t i, double least_curv
 }
 
 INLINE void set_bars(working_set *set, int64_t at) {
-    set->rise_bar[at] = can_rise(set->beta[at], set->bound[at]) ? 0 : -INFINITY;
-    set->fall_bar[at] = can_fall(set->beta[at], set->bound[at]) ? 0 : INFINITY;
+    double beta = set->beta[at], bound = set->bound[at];
+    int side = side_of(set, bound);
+    set->rise_bar[side][at] = can_rise(beta, bound) ? 0 : -INFINITY;
+    set->fall_bar[side][at] = can_fall(beta, bound) ? 0 : INFINITY;
+    set->rise_bar[!side][at] = -INFINITY;
+    set->fall_bar[!side][at] = INFINITY;
 }
 
 int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
-    double least_curvature = 1e-290, highest, lowest, *beta = set->beta;
+    double least_curvature = 1e-290, *beta = set->beta;
     for (int64_t at = 0; at < set->size; at++) {
         set->diagonal[at] = set->table[at * set->stride + at];
         set_bars(set, at);
@@ -73,10 +92,12 @@ int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
         set_bars(set, at);
         for (int64_t i = 0; i < set->size; i++) set->table[i * set->stride + at] = 0;
     }
-    int64_t i = step_and_scan(set, set->table, set->table, 0, &highest, &lowest), n_steps = 0;
-    for (; n_steps < budget && highest - lowest >= tol; n_steps++) {
+    violation worst = step_and_find_worst(set, set->table, set->table, 0);
+    int64_t n_steps = 0;
+    for (; n_steps < budget && worst.highest - worst.lowest >= tol; n_steps++) {
+        int64_t i = worst.i;
         double floor = least_curvature + LEAST_CURVATURE * fabs(set->diagonal[i]);
-        int64_t j = best_partner(set, i, floor);
+        int64_t j = best_partner(set, worst.side, i, floor);
         if (j < 0) break;
         const double *row_i = set->table + i * set->stride, *row_j = set->table + j * set->stride;
         double curvature = set->diagonal[i] + set->diagonal[j] - 2 * row_i[j];
@@ -91,7 +112,7 @@ int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
         beta[j] = step == room_j ? base : beta[j] - step;
         set_bars(set, i);
         set_bars(set, j);
-        i = step_and_scan(set, row_i, row_j, step, &highest, &lowest);
+        worst = step_and_find_worst(set, row_i, row_j, step);
         // Without bounds, a flat direction has no end. The caller has to see that first.
         if (curvature <= floor && isinf(room_i) && isinf(room_j)) return n_steps + 1;
     }

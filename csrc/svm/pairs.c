@@ -3,8 +3,6 @@
 #include "svm/smo.h"
 
 #define PAIRS_PER_THREAD 4
-// A cache that holds fewer rows than this is not worth its small working sets.
-#define LEAST_CACHED_ROWS 32
 
 typedef struct {
     context *ctx;
@@ -14,34 +12,12 @@ typedef struct {
     atomic_bool inseparable; // One such pair settles the fit.
 } pairs_job;
 
-static status allocate_solver(arena *memory, smo_solver *s, int64_t n, int64_t cached_rows) {
-    TRY(allocate_kernel_scratch(s->ctx, memory, s->problem->kernel, s->ctx->n_threads,
-                                &s->scratch));
-    working_set *set = &s->set;
-    int64_t size = round_up(working_set_size(n), LANES);
-    double **long_doubles[] = {&s->bound, &s->beta,         &s->g, &s->settled_beta, &s->settled_g,
-                               &s->keys,  &s->moved.amounts};
-    int32_t **long_ints[] = {&s->rows,         &s->order,      &s->spare,
-                             &s->moved.points, &s->moved.rows, &s->cache.slot_of};
-    double **short_doubles[] = {&set->diagonal, &set->beta,     &set->g,
-                                &set->bound,    &set->rise_bar, &set->fall_bar};
-    for (size_t i = 0; i < sizeof long_doubles / sizeof *long_doubles; i++)
-        ALLOCATE(memory, *long_doubles[i], n);
-    for (size_t i = 0; i < sizeof long_ints / sizeof *long_ints; i++)
-        ALLOCATE(memory, *long_ints[i], n);
-    for (size_t i = 0; i < sizeof short_doubles / sizeof *short_doubles; i++)
-        ALLOCATE(memory, *short_doubles[i], size);
-    ALLOCATE(memory, s->chosen, n);
-    ALLOCATE(memory, set->points, size);
-    ALLOCATE(memory, set->rows, size);
-    ALLOCATE(memory, set->table, size * size);
-    s->cache.capacity = cached_rows;
-    s->cache.stride = n;
-    if (!cached_rows) return OK;
-    ALLOCATE(memory, s->cache.values, cached_rows * n);
-    ALLOCATE(memory, s->cache.point_of, cached_rows);
-    ALLOCATE(memory, s->cache.last_used, cached_rows);
-    return OK;
+// The nu form finds its own margin. Decisions are scaled to be 1 there, as in the form with C.
+static void scale_to_unit_margin(smo_solver *s, smo_outcome *outcome) {
+    double margin = outcome->half_width;
+    for (int64_t i = 0; i < s->n; i++) s->beta[i] /= margin;
+    outcome->intercept /= margin;
+    outcome->squared_norm /= margin * margin;
 }
 
 static status fit_pair(void *argument, int64_t pair, int worker) {
@@ -55,17 +31,22 @@ static status fit_pair(void *argument, int64_t pair, int worker) {
     int64_t second = first + 1 + pair - pair_number(k, first, first + 1);
     int64_t n_first = starts[first + 1] - starts[first];
     s->n = n_first + starts[second + 1] - starts[second];
+    double total_cost = 0;
     for (int64_t i = 0; i < s->n; i++) {
         int64_t at = i < n_first ? starts[first] + i : starts[second] + i - n_first;
         s->rows[i] = problem->rows[at];
         s->bound[i] = i < n_first ? problem->costs[at] : -problem->costs[at];
+        s->target[i] = problem->nu ? 0 : copysign(1, s->bound[i]);
+        total_cost += problem->costs[at];
     }
+    spread_start(s, problem->nu ? problem->nu * total_cost / 2 : 0);
     s->n_first = n_first;
     if (job->class_tables) {
         s->class_tables[0] = job->class_tables[first];
         s->class_tables[1] = job->class_tables[second];
     }
     TRY(solve_smo(s, &problem->outcomes[pair]));
+    if (problem->nu) scale_to_unit_margin(s, &problem->outcomes[pair]);
     if (problem->outcomes[pair].ending == SMO_INSEPARABLE) job->inseparable = true;
     double *out = problem->coefficients;
     memcpy(out + (second - 1) * starts[k] + starts[first], s->beta, n_first * sizeof *out);
@@ -88,8 +69,7 @@ static int64_t largest_pair(const svm_problem *problem) {
 status fit_pairs(context *ctx, const svm_problem *problem) {
     SCOPED_ARENA(memory);
     int64_t n_pairs = count_pairs(problem->n_classes), n = largest_pair(problem);
-    int64_t cached_rows = (int64_t)fmin(problem->cache_bytes / 8 / (double)n, 0x1p40);
-    if (!is_costly(problem->kernel) || cached_rows < LEAST_CACHED_ROWS) cached_rows = 0;
+    int64_t cached_rows = cacheable_rows(&problem->settings, n);
     pairs_job job = {ctx, problem};
     // The tables take up to half of the cache, if the rest holds a whole working set.
     if (cached_rows / 2 >= working_set_size(n)) {
@@ -105,7 +85,10 @@ status fit_pairs(context *ctx, const svm_problem *problem) {
     ALLOCATE_ZEROS(&memory, job.solvers, n_solvers);
     for (smo_solver *s = job.solvers; s < job.solvers + n_solvers; s++) {
         s->ctx = across ? &serial : ctx;
-        s->problem = problem;
+        s->settings = &problem->settings;
+        s->reports_progress = n_pairs == 1;
+        s->points_per_row = 1;
+        s->set.n_sides = problem->nu ? 2 : 1;
         TRY(allocate_solver(&memory, s, n, min_int(n, cached_rows / n_solvers)));
     }
     return parallel_for(across ? ctx : &serial, n_pairs, fit_pair, &job);

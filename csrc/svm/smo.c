@@ -14,8 +14,13 @@
 #define LEAST_SQUARED_MARGIN 1e-12
 
 typedef struct {
-    double highest, lowest; // Of g, among the active points that can rise, and that can fall.
+    // Of g on each side, among the active points that can rise, and that can fall.
+    double highest[2], lowest[2];
 } extremes;
+
+INLINE double gap_of(const extremes *range) {
+    return fmax(range->highest[0] - range->lowest[0], range->highest[1] - range->lowest[1]);
+}
 
 // Larger sets need fewer passes over the gradient, but each step of theirs costs more.
 int64_t working_set_size(int64_t n) {
@@ -23,16 +28,17 @@ int64_t working_set_size(int64_t n) {
 }
 
 static status find_extremes(const smo_solver *s, extremes *found) {
-    double highest = -INFINITY, lowest = INFINITY;
+    extremes range = {{-INFINITY, -INFINITY}, {INFINITY, INFINITY}};
     bool finite = true;
     for (int64_t at = 0; at < s->n_active; at++) {
         int32_t point = s->order[at];
         double g = s->g[point], beta = s->beta[point], bound = s->bound[point];
-        if ((g > highest) & can_rise(beta, bound)) highest = g;
-        if ((g < lowest) & can_fall(beta, bound)) lowest = g;
+        int side = side_of(&s->set, bound);
+        if ((g > range.highest[side]) & can_rise(beta, bound)) range.highest[side] = g;
+        if ((g < range.lowest[side]) & can_fall(beta, bound)) range.lowest[side] = g;
         finite &= fabs(g) <= DBL_MAX;
     }
-    *found = (extremes){highest, lowest};
+    *found = range;
     return finite ? OK : OVERFLOWED;
 }
 
@@ -41,7 +47,8 @@ static void shrink(smo_solver *s, extremes range) {
     for (int64_t at = 0; at < s->n_active; at++) {
         int32_t point = s->order[at];
         // Only a point at a bound can lie outside the range.
-        bool rests = (s->g[point] > range.highest) | (s->g[point] < range.lowest);
+        int side = side_of(&s->set, s->bound[point]);
+        bool rests = (s->g[point] > range.highest[side]) | (s->g[point] < range.lowest[side]);
         s->order[n_kept] = s->spare[n_resting] = point;
         n_kept += !rests;
         n_resting += rests;
@@ -67,8 +74,13 @@ static void settle(smo_solver *s) {
 
 static status catch_up(smo_solver *s) {
     s->moved.count = 0;
-    for (int32_t point = 0; point < s->n; point++)
-        note_move(s, point, s->beta[point] - s->settled_beta[point]);
+    double amount = 0;
+    for (int32_t point = 0; point < s->n; point++) {
+        amount += s->beta[point] - s->settled_beta[point];
+        if (point + 1 < s->n && s->rows[point + 1] == s->rows[point]) continue;
+        note_move(s, point, amount);
+        amount = 0;
+    }
     for (int64_t at = s->n_active; at < s->n; at++) s->g[s->order[at]] = s->settled_g[s->order[at]];
     TRY(update_gradient(s, s->n_active, s->n));
     settle(s);
@@ -80,13 +92,16 @@ INLINE void choose(smo_solver *s, int32_t point) {
     s->set.points[s->set.size++] = point;
 }
 
-// Adds up to `count` points that can move in `direction`, steepest first, if steeper than `least`.
-static void choose_steepest(smo_solver *s, double direction, double least, int64_t count) {
+// Adds up to `count` points of a side that can move in `direction`, steepest first, if steeper than
+// `least`.
+static void choose_steepest(smo_solver *s, int side, double direction, double least,
+                            int64_t count) {
     int64_t n_found = 0;
     for (int64_t at = 0; at < s->n_active; at++) {
         int32_t point = s->order[at];
         double beta = s->beta[point], bound = s->bound[point], key = -direction * s->g[point];
         bool movable = direction > 0 ? can_rise(beta, bound) : can_fall(beta, bound);
+        movable &= side_of(&s->set, bound) == side;
         s->keys[n_found] = key;
         s->spare[n_found] = point;
         n_found += movable & !s->chosen[point] & (key <= -direction * least);
@@ -121,8 +136,12 @@ static void choose_working_set(smo_solver *s, extremes range, int64_t capacity) 
         }
         for (int64_t at = max_int(0, n_free - capacity / 2); at < n_free; at++)
             choose(s, s->spare[at]);
-        choose_steepest(s, 1, range.lowest, (capacity - set->size) / 2);
-        choose_steepest(s, -1, range.highest, capacity - set->size);
+        for (int side = 0; side < set->n_sides; side++) {
+            int shares = 2 * (set->n_sides - side);
+            choose_steepest(s, side, 1, range.lowest[side], (capacity - set->size) / shares);
+            choose_steepest(s, side, -1, range.highest[side],
+                            (capacity - set->size) / (shares - 1));
+        }
     }
     for (int64_t at = 0; at < set->size; at++) {
         int32_t point = set->points[at];
@@ -138,9 +157,9 @@ static status run_round(smo_solver *s, extremes range, int64_t capacity, int64_t
     working_set *set = &s->set;
     choose_working_set(s, range, capacity);
     TRY(load_table(s));
-    double tol = s->problem->tol * 0.9;
-    if (set->size < s->n_active) tol = fmax(tol, ROUND_SHARE * (range.highest - range.lowest));
-    int64_t budget = min_int(STEPS_PER_POINT * capacity, s->problem->max_iter - *n_iter);
+    double tol = s->settings->tol * 0.9;
+    if (set->size < s->n_active) tol = fmax(tol, ROUND_SHARE * gap_of(&range));
+    int64_t budget = min_int(STEPS_PER_POINT * capacity, s->settings->max_iter - *n_iter);
     *n_iter += solve_working_set(set, tol, budget);
     s->moved.count = 0;
     for (int64_t at = 0; at < set->size; at++) {
@@ -150,18 +169,18 @@ static status run_round(smo_solver *s, extremes range, int64_t capacity, int64_t
         note_move(s, point, set->beta[at] - s->beta[point]);
         s->beta[point] = set->beta[at];
     }
-    return update_gradient(s, 0, s->n_active);
+    return s->cache.capacity ? update_from_cache(s) : update_gradient(s, 0, s->n_active);
 }
 
 typedef struct {
-    double alpha_sum, squared_norm;
+    double alpha_sum, squared_norm; // The former is target.beta.
 } totals;
 
 static totals add_up(const smo_solver *s) {
     totals sums = {0, 0};
     for (int64_t point = 0; point < s->n; point++) {
-        sums.alpha_sum += fabs(s->beta[point]);
-        sums.squared_norm += s->beta[point] * (copysign(1, s->bound[point]) - s->g[point]);
+        sums.alpha_sum += s->beta[point] * s->target[point];
+        sums.squared_norm += s->beta[point] * (s->target[point] - s->g[point]);
     }
     return sums;
 }
@@ -175,21 +194,29 @@ static bool stretch(smo_solver *s) {
         return false;
     double factor = sums.alpha_sum / sums.squared_norm;
     for (int64_t point = 0; factor > 1.01 && point < s->n; point++) {
-        double sign = copysign(1, s->bound[point]);
         s->beta[point] *= factor;
-        s->g[point] = sign - factor * (sign - s->g[point]);
+        s->g[point] = s->target[point] - factor * (s->target[point] - s->g[point]);
     }
     return true;
 }
 
-static void conclude(const smo_solver *s, extremes range, smo_outcome *outcome) {
-    double sum = 0, n_free = 0, loss = 0;
+// The mean g of a side's free points, or else the middle of what its other points allow.
+static double intercept_of(const smo_solver *s, extremes range, int side) {
+    double sum = 0, n_free = 0, highest = range.highest[side], lowest = range.lowest[side];
     for (int64_t point = 0; point < s->n; point++)
-        if (s->beta[point] != 0 && s->beta[point] != s->bound[point]) {
+        if (s->beta[point] != 0 && s->beta[point] != s->bound[point] &&
+            side_of(&s->set, s->bound[point]) == side) {
             sum += s->g[point];
             n_free++;
         }
-    double b = outcome->intercept = n_free ? sum / n_free : (range.highest + range.lowest) / 2;
+    if (n_free) return sum / n_free;
+    return isinf(highest) ? lowest : isinf(lowest) ? highest : (highest + lowest) / 2;
+}
+
+static void conclude(const smo_solver *s, extremes range, smo_outcome *outcome) {
+    double first = intercept_of(s, range, 0), last = intercept_of(s, range, s->set.n_sides - 1);
+    double b = outcome->intercept = first / 2 + last / 2, loss = 0;
+    outcome->half_width = last / 2 - first / 2;
     for (int64_t point = 0; isfinite(s->bound[0]) && point < s->n; point++) {
         double weighted_slack = s->bound[point] * (s->g[point] - b);
         loss += weighted_slack > 0 ? weighted_slack : 0;
@@ -203,42 +230,46 @@ static void conclude(const smo_solver *s, extremes range, smo_outcome *outcome) 
     for (int64_t point = 0; point < s->n; point++)
         squares += (s->beta[point] * s->largest_value) * (s->beta[point] * s->largest_value);
     if (outcome->ending == SMO_CONVERGED &&
-        DBL_EPSILON * sqrt(squares) > fmax(s->problem->tol, 1e-3))
+        DBL_EPSILON * sqrt(squares) > fmax(s->settings->tol, 1e-3))
         outcome->ending = SMO_IMPRECISE;
 }
 
-static void start(smo_solver *s) {
+static status start(smo_solver *s) {
     for (int64_t point = 0; point < s->n; point++) {
-        s->beta[point] = 0;
-        s->g[point] = copysign(1, s->bound[point]);
+        s->order[point] = (int32_t)point;
+        s->settled_beta[point] = 0;
+        s->settled_g[point] = s->target[point];
         s->chosen[point] = false;
         if (s->cache.capacity) s->cache.slot_of[point] = -1;
     }
     s->set.size = s->cache.n_filled = 0;
     s->largest_value = 0;
-    settle(s);
+    s->n_active = 0;
+    return catch_up(s);
 }
 
 status solve_smo(smo_solver *s, smo_outcome *outcome) {
-    const svm_problem *problem = s->problem;
+    const smo_settings *settings = s->settings;
     bool hard = isinf(s->bound[0]), stalled = false;
-    bool shrinking = problem->shrinking && !hard && !s->cache.capacity;
+    bool shrinking = settings->shrinking && !hard && !s->cache.capacity;
     int64_t capacity = working_set_size(s->n), n_iter = 0;
     if (s->cache.capacity) capacity = min_int(capacity, s->cache.capacity);
     double work = 0, n_moves = 0;
     extremes range;
-    start(s);
+    TRY(start(s));
     for (;;) {
         TRY(find_extremes(s, &range));
-        double gap = range.highest - range.lowest;
-        bool ended = gap < problem->tol || stalled || n_iter >= problem->max_iter;
+        double gap = gap_of(&range);
+        bool ended = gap < settings->tol || stalled || n_iter >= settings->max_iter;
         double catch_up_work = fmin(n_moves, (double)s->n) * (double)s->n;
         if (s->n_active < s->n && (ended || work > WORK_PER_CATCH_UP * catch_up_work)) {
             TRY(catch_up(s));
             work = n_moves = stalled = 0;
             continue;
         }
-        outcome->ending = gap < problem->tol ? SMO_CONVERGED : stalled ? SMO_IMPRECISE : SMO_CAPPED;
+        outcome->ending = gap < settings->tol ? SMO_CONVERGED
+                          : stalled           ? SMO_IMPRECISE
+                                              : SMO_CAPPED;
         if (ended) break;
         if (shrinking) shrink(s, range);
         int64_t before = n_iter;
@@ -250,7 +281,7 @@ status solve_smo(smo_solver *s, smo_outcome *outcome) {
             outcome->ending = SMO_INSEPARABLE;
             break;
         }
-        if (problem->n_classes == 2) report_progress(s->ctx, log(2 / gap) / log(2 / problem->tol));
+        if (s->reports_progress) report_progress(s->ctx, log(2 / gap) / log(2 / settings->tol));
     }
     outcome->n_iter = (double)n_iter;
     conclude(s, range, outcome);

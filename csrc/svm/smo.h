@@ -1,9 +1,16 @@
-// One two-class problem. With beta[i] = y[i] alpha[i], the dual is
+// The dual of every kernel SVM (Chang and Lin 2011):
 //
-//     maximise y.beta - beta' K beta / 2,   sum of beta = 0,   beta[i] between 0 and bound[i],
+//     maximise target.beta - beta' K beta / 2,   beta[i] between 0 and bound[i],
 //
-// where bound = y * cost. Its gradient is g = y - K beta, and beta is optimal when no point that
-// can rise has a larger g than a point that can fall. The largest such excess is the gap.
+// where the sum of beta stays that of the start. The gradient is g = target - K beta, and beta is
+// optimal when no point that can rise has a larger g than a point that can fall. The largest such
+// excess is the gap. In the nu forms each side, the points whose bounds have one sign, keeps its
+// own sum, so only points of one side are compared.
+//
+//                  target                 bound
+//     classes      y, or 0 with nu        y * cost
+//     regression   y - eps and y + eps    cost and -cost: each row gives two points
+//     one class    0                      weight
 #pragma once
 
 #include "simd/vec.h"
@@ -14,7 +21,9 @@ typedef struct {
     int64_t size, stride;
     int32_t *points, *rows;
     double *table, *diagonal, *beta, *g, *bound;
-    double *rise_bar, *fall_bar; // 0 where the point can move that way, else -inf and +inf.
+    int n_sides; // 2 if each side keeps its own sum, and otherwise all points are on side 0.
+    // For each side: 0 where a point is on it and can move that way, else -inf and +inf.
+    double *rise_bar[2], *fall_bar[2];
 } working_set;
 
 // Whole rows of a costly kernel. The least recently used one makes way.
@@ -42,11 +51,13 @@ typedef struct {
 // Allocated once, for problems of up to some size.
 typedef struct {
     _Alignas(CACHE_LINE) context *ctx;
-    const svm_problem *problem;
+    const smo_settings *settings;
+    bool reports_progress;
+    int points_per_row;      // At most.
     kernel_scratch *scratch; // For each of the context's threads.
     int64_t n;
     int32_t *rows;
-    double *bound, *beta, *g;
+    double *target, *bound, *beta, *g;
     // The first n_active points of `order` have a current g. For the others, `settled_g` is the
     // gradient at `settled_beta`.
     int32_t *order;
@@ -65,10 +76,36 @@ typedef struct {
 
 INLINE bool can_rise(double beta, double bound) { return beta < (bound > 0 ? bound : 0); }
 INLINE bool can_fall(double beta, double bound) { return beta > (bound < 0 ? bound : 0); }
+INLINE int side_of(const working_set *set, double bound) { return set->n_sides == 2 && bound < 0; }
+
+// Lists the kernel's rows of the first points, with neighbours that share one counted once, until
+// there are `most`. Point j has the row at places[j]. Cuts `points` down to those that it took.
+INLINE selection distinct_rows(const smo_solver *s, selection *points, int64_t most, int32_t *rows,
+                               int32_t *places) {
+    int32_t count = 0, j = 0;
+    for (int32_t last = -1; j < points->count; j++) {
+        int32_t row = s->rows[points->index[j]];
+        if (count == most && row != last) break;
+        count += row != last;
+        rows[count - 1] = last = row;
+        places[j] = count - 1;
+    }
+    points->count = j;
+    return row_list(rows, count);
+}
 
 int64_t working_set_size(int64_t n) PER_ISA(working_set_size);
 
-// Given `n`, `rows` and `bound`, fills `beta`.
+// How many rows of n values the cache may hold; 0 if it would not pay.
+int64_t cacheable_rows(const smo_settings *settings, int64_t n) PER_ISA(cacheable_rows);
+
+status allocate_solver(arena *memory, smo_solver *s, int64_t n,
+                       int64_t cached_rows) PER_ISA(allocate_solver);
+
+// Fills the first points of each side to their bounds, until its |beta| add up to `side_total`.
+void spread_start(smo_solver *s, double side_total) PER_ISA(spread_start);
+
+// Given `n`, `rows`, `target` and `bound`, moves `beta` from a feasible start to the optimum.
 status solve_smo(smo_solver *s, smo_outcome *outcome) PER_ISA(solve_smo);
 
 // Steps until the set's gap is below `tol`, or `budget` times. Returns how often.
@@ -85,6 +122,8 @@ status fetch_rows(smo_solver *s) PER_ISA(fetch_rows);
 // Fills the working set's table.
 status load_table(smo_solver *s) PER_ISA(load_table);
 
-// Brings g up to date with `moved`, at these places of `order`. With a cache, all points are
-// active.
+// Brings g up to date with `moved`, at these places of `order`.
 status update_gradient(smo_solver *s, int64_t from, int64_t to) PER_ISA(update_gradient);
+
+// The same for all points, if the cache has the rows of those that moved.
+status update_from_cache(smo_solver *s) PER_ISA(update_from_cache);

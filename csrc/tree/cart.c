@@ -1,51 +1,10 @@
-// Grows a CART tree (Breiman and others 1984). Large nodes share their features among the threads,
-// and small ones go to one thread each with all their descendants. A node's random numbers follow
-// from its path alone, and of tied features the first in its random order wins.
-#include "tree/cart.h"
-
+// One node of a CART tree (Breiman and others 1984): its values, its best split, and its children.
+// A node's random numbers follow from its path alone, and of tied features the first in its random
+// order wins.
 #include "containers/sort.h"
+#include "tree/grower.h"
 
-// Values in a node from which its features are worth sharing.
-#define SHARED_VALUES (1 << 13)
-#define SUBTREES_PER_THREAD 16
 #define NODES_PER_CHUNK 256
-
-// One thread's memory.
-typedef struct {
-    _Alignas(CACHE_LINE) arena *memory; // Lasts as long as the tree.
-    char *free_nodes;
-    int64_t n_free, n_nodes, n_levels, depth;
-    double *sums, *centers, *scratch;
-    column *columns; // Those of the node in hand that are not constant, in its random order.
-    split *splits;
-    double *ranks;
-    int32_t *order;
-    entry *spare;
-} workspace;
-
-typedef struct {
-    context *ctx;
-    const training_set *data;
-    const growth_rules *rules;
-    int64_t n, n_sums, node_size;
-    double total_weight;
-    int32_t *rows;
-    entry *columns;
-    uint8_t *sides; // For each row, 1 if it goes left.
-    workspace *spaces;
-    arena *arenas;
-    cart_node **subtrees;
-} grower;
-
-// The work on one node, by the whole pool or by one worker.
-typedef struct {
-    grower *g;
-    const context *ctx;
-    workspace *own;
-    cart_node *node;
-    node_view view;
-    int64_t n_columns, first_column;
-} step;
 
 static workspace *space_of(const step *s, int worker) { return s->own + worker; }
 
@@ -59,7 +18,7 @@ static status for_columns(step *s, int64_t count, task_function run) {
     return OK;
 }
 
-static status new_node(const grower *g, workspace *own, cart_node **node) {
+status new_node(const grower *g, workspace *own, cart_node **node) {
     if (own->n_free == 0) {
         own->n_free = min_int(NODES_PER_CHUNK, own->n_nodes + 1);
         ALLOCATE_ZEROS(own->memory, own->free_nodes, own->n_free * g->node_size);
@@ -69,19 +28,28 @@ static status new_node(const grower *g, workspace *own, cart_node **node) {
     return OK;
 }
 
+static void view_node(step *s, const cart_node *node) {
+    s->view =
+        (node_view){s->ctx,       s->g->data,   s->g->rules,     node,
+                    s->g->n_sums, s->own->sums, s->own->centers, .rows = s->g->rows + node->first};
+}
+
 // Sets the view's sums, and the node's weight.
 static void sum_node(step *s, cart_node *node) {
     const training_set *data = s->g->data;
     workspace *own = s->own;
     const int32_t *rows = s->g->rows + node->first;
-    s->view = (node_view){s->ctx,       data,      s->g->rules,  node,
-                          s->g->n_sums, own->sums, own->centers, .rows = rows};
+    view_node(s, node);
     memset(own->sums, 0, s->g->n_sums * sizeof(double));
-    node->weight = 0;
+    double total = 0;
+    bool has_one_class = data->n_outputs == 1 && is_classification(data->loss);
     for (int64_t i = 0; i < node->count; i++) {
-        add_to_sums(&s->view, own->sums, rows[i], weight_of(data->weights, rows[i]));
-        node->weight += weight_of(data->weights, rows[i]);
+        double weight = weight_of(data->weights, rows[i]);
+        if (has_one_class) own->sums[data->classes[rows[i]]] += weight;
+        else add_to_sums(&s->view, own->sums, rows[i], weight);
+        total += weight;
     }
+    node->weight = total;
 }
 
 static void center_on(step *s, const double *centers) {
@@ -113,14 +81,14 @@ static status describe_targets(step *s, cart_node *node) {
     return OK;
 }
 
-// Sets a node's weight, value and impurity, which is 0 only if it is pure.
-static status describe(step *s, cart_node *node) {
+status describe(step *s, cart_node *node) {
     const training_set *data = s->g->data;
     if (!is_classification(data->loss))
         center_on(s, data->targets + s->g->rows[node->first] * data->n_outputs);
     sum_node(s, node);
     if (!is_classification(data->loss)) TRY(describe_targets(s, node));
     for (int64_t k = 0; is_classification(data->loss) && k < s->g->n_sums; k++) {
+        if (s->own->sums[k] == 0) continue;
         double share = node->values[k] = s->own->sums[k] / node->weight;
         if (share > 0)
             node->impurity += data->loss == GINI ? share * (1 - share) : -share * log2(share);
@@ -169,8 +137,15 @@ static void list_columns(step *s) {
 }
 
 static void open_view(step *s) {
-    center_on(s, s->node->values);
-    sum_node(s, s->node);
+    const training_set *data = s->g->data;
+    if (data->has_whole_weights && is_classification(data->loss) && !s->g->rules->monotonic) {
+        view_node(s, s->node);
+        for (int64_t k = 0; k < s->g->n_sums; k++)
+            s->own->sums[k] = (int32_t)(s->node->values[k] * s->node->weight + 0.5);
+    } else {
+        center_on(s, s->node->values);
+        sum_node(s, s->node);
+    }
     s->view.loss = loss_of_node(&s->view);
     for (int64_t k = 0; k < s->view.n_sums; k++)
         s->view.squares += s->view.sums[k] * s->view.sums[k];
@@ -179,7 +154,7 @@ static void open_view(step *s) {
     double weight = s->node->weight,
            terms = fabs(s->view.loss) + (loss == ENTROPY ? weight * fabs(log(weight)) : 0);
     s->view.tie = TIE * (s->node->impurity * weight + terms);
-    list_columns(s);
+    if (!s->g->data->ranks) list_columns(s);
 }
 
 static status split_column(void *argument, int64_t task, int worker) {
@@ -190,12 +165,8 @@ static status split_column(void *argument, int64_t task, int worker) {
 }
 
 // Looks at max_features features, and at more only while none has a split.
-static status find_split(step *s, cart_node *node) {
-    node->best.gain = -INFINITY;
-    if (!may_split(s->g, node)) return OK;
+static status search_sorted_columns(step *s, cart_node *node) {
     workspace *own = s->own;
-    s->node = node;
-    open_view(s);
     for (int32_t place = 0; place < s->n_columns; place++) {
         generator rng = generator_for(node, own->columns[place].feature);
         own->ranks[place] = random_uniform(&rng);
@@ -216,6 +187,15 @@ static status find_split(step *s, cart_node *node) {
                 node->best = own->splits[own->order[i]];
             }
     }
+    return OK;
+}
+
+status find_split(step *s, cart_node *node) {
+    node->best.gain = -INFINITY;
+    if (!may_split(s->g, node)) return OK;
+    s->node = node;
+    open_view(s);
+    TRY(s->g->data->ranks ? search_drawn_columns(s, node) : search_sorted_columns(s, node));
     if (node->best.gain + s->view.tie < s->g->rules->min_decrease * s->g->total_weight)
         node->best.gain = -INFINITY;
     return OK;
@@ -224,10 +204,10 @@ static status find_split(step *s, cart_node *node) {
 // Values lie scattered in X, so only the split that is made looks its own up.
 static void set_threshold(const grower *g, const column *values, split *best) {
     if (isnan(best->threshold) || g->rules->random_splits) return;
-    best->threshold = best->n_left == values->n_present + values->n_zeros
-                          ? INFINITY
-                          : midpoint(value_at(g->data, values, best->n_left - 1),
-                                     value_at(g->data, values, best->n_left));
+    if (best->n_left == values->n_present + values->n_zeros) best->threshold = INFINITY;
+    else
+        *best = cut_between(*best, value_at(g->data, values, best->n_left - 1),
+                            value_at(g->data, values, best->n_left));
 }
 
 static status mark_sides(step *s, const column *values) {
@@ -325,19 +305,21 @@ static void bound_children(const grower *g, cart_node *node) {
     }
 }
 
-// Makes the children, and finds their own splits.
-static status divide(step *s, cart_node *node) {
+status divide(step *s, cart_node *node) {
     grower *g = s->g;
     s->node = node;
+    s->view.rows = g->rows + node->first;
     if (isnan(node->best.threshold)) open_view(s);
-    else {
-        list_columns(s);
-        s->view.rows = g->rows + node->first;
+    else if (!g->data->ranks) list_columns(s);
+    column *values = s->own->columns;
+    if (g->data->ranks) {
+        TRY(mark_drawn_sides(s, values));
+    } else {
+        while (values->feature != node->best.feature) values++;
+        set_threshold(g, values, &node->best);
+        TRY(mark_sides(s, values));
     }
-    const column *values = s->own->columns;
-    while (values->feature != node->best.feature) values++;
-    set_threshold(g, values, &node->best);
-    TRY(mark_sides(s, values));
+    s->own->has_fine_split |= node->best.is_fine;
     int32_t n_left = partition_rows(s);
     for (int side = 0; side < 2; side++) {
         TRY(new_node(g, s->own, &node->children[side]));
@@ -351,7 +333,7 @@ static status divide(step *s, cart_node *node) {
     }
     TRY(route_unseen(s, values));
     cart_node *left = node->children[0], *right = node->children[1];
-    if (may_split(g, left) || may_split(g, right)) {
+    if (!g->data->ranks && (may_split(g, left) || may_split(g, right))) {
         if (!g->data->entries) TRY(for_columns(s, s->n_columns, partition_column));
         else
             left->n_entries = partition_entries(g->data->entries + node->first_entry,
@@ -363,127 +345,4 @@ static status divide(step *s, cart_node *node) {
     if (g->rules->monotonic) bound_children(g, node);
     TRY(find_split(s, left));
     return find_split(s, right);
-}
-
-// Divides all nodes below `top` that have over `smallest` rows, and lists those that are left.
-static status grow_depth_first(step *s, cart_node *top, int64_t smallest, cart_node **left_over,
-                               int64_t *n_left_over) {
-    cart_node *pending[64]; // The smaller child goes first, so each waiting node halves the rows.
-    pending[0] = top;
-    for (int64_t n_pending = 1, n_steps = 0; n_pending > 0;) {
-        cart_node *node = pending[--n_pending];
-        if (node->best.gain == -INFINITY) continue;
-        if (node->count <= smallest) {
-            left_over[(*n_left_over)++] = node;
-            continue;
-        }
-        if (n_steps++ % 16 == 0 || node->count > 256) TRY(checkpoint(s->ctx));
-        TRY(divide(s, node));
-        bool is_left_larger = node->children[0]->count > node->children[1]->count;
-        pending[n_pending++] = node->children[!is_left_larger];
-        pending[n_pending++] = node->children[is_left_larger];
-    }
-    return OK;
-}
-
-static status grow_subtree(void *argument, int64_t task, int worker) {
-    grower *g = argument;
-    context serial = serial_context(g->ctx);
-    report_progress(g->ctx, 0.5 + 0.5 * g->subtrees[task]->first / (double)g->n);
-    return grow_depth_first(&(step){g, &serial, &g->spaces[worker]}, g->subtrees[task], 0, NULL,
-                            NULL);
-}
-
-// Always divides the leaf that gains most. Ties: the one made first.
-static status grow_best_first(step *s, cart_node *root, arena *memory) {
-    int64_t most = min_int(s->g->rules->max_leaves, s->g->n), count = 1;
-    cart_node **leaves;
-    double *gains;
-    ALLOCATE(memory, leaves, 2 * most);
-    ALLOCATE(memory, gains, 2 * most + LANES);
-    for (int64_t i = 0; i < 2 * most + LANES; i++) gains[i] = -INFINITY;
-    leaves[0] = root;
-    gains[0] = root->best.gain;
-    for (int64_t n_leaves = 1; n_leaves < most; n_leaves++) {
-        vec top = splat(-INFINITY);
-        for (int64_t i = 0; i < count; i += LANES) top = vec_max(top, vec_load(gains + i));
-        double highest = max_of_lanes(top);
-        if (highest == -INFINITY) break;
-        int64_t best = 0;
-        while (!mask_bits(lanes_equal(vec_load(gains + best), splat(highest)))) best += LANES;
-        while (gains[best] != highest) best++;
-        TRY(checkpoint(s->ctx));
-        TRY(divide(s, leaves[best]));
-        gains[best] = -INFINITY;
-        for (int side = 0; side < 2; side++, count++) {
-            leaves[count] = leaves[best]->children[side];
-            gains[count] = leaves[count]->best.gain;
-        }
-        report_progress(s->g->ctx, (double)n_leaves / (double)most);
-    }
-    return OK;
-}
-
-static status prepare(grower *g, arena *memory) {
-    const training_set *data = g->data;
-    int64_t d = data->entries ? min_int(data->X.n_cols, data->n_entries) : data->X.n_cols;
-    TRY(weighted_rows(memory, data, &g->rows, &g->n));
-    ALLOCATE(memory, g->sides, data->X.n_rows);
-    ALLOCATE(memory, g->subtrees, g->n / 2 + 1);
-    ALLOCATE_ZEROS(memory, g->spaces, g->ctx->n_threads);
-    for (int worker = 0; worker < g->ctx->n_threads; worker++) {
-        workspace *own = &g->spaces[worker];
-        own->memory = &g->arenas[worker];
-        ALLOCATE(memory, own->sums, g->n_sums);
-        ALLOCATE(memory, own->centers, data->n_outputs);
-        ALLOCATE(memory, own->scratch, 3 * g->n_sums);
-        ALLOCATE(memory, own->columns, d);
-        ALLOCATE(memory, own->splits, d);
-        ALLOCATE(memory, own->ranks, d);
-        ALLOCATE(memory, own->order, d);
-        ALLOCATE(memory, own->spare, max_int(g->n, data->n_entries));
-    }
-    if (data->entries) return OK;
-    ALLOCATE(memory, g->columns, g->n * d);
-    return sort_columns(g->ctx, &data->X, g->rows, g->n, g->columns);
-}
-
-static status grow(grower *g, cart_node **root, flat_tree *flat) {
-    SCOPED_ARENA(memory);
-    TRY(prepare(g, &memory));
-    step s = {g, g->ctx, g->spaces};
-    TRY(new_node(g, s.own, root));
-    **root = (cart_node){.count = (int32_t)g->n,
-                         .n_entries = g->data->n_entries,
-                         .seed = g->rules->seed,
-                         .lowest = -INFINITY,
-                         .highest = INFINITY};
-    TRY(describe(&s, *root));
-    g->total_weight = (*root)->weight;
-    TRY(find_split(&s, *root));
-    if (g->rules->max_leaves) {
-        TRY(grow_best_first(&s, *root, &memory));
-    } else {
-        int64_t n_subtrees = 0, smallest = max_int(g->n / SUBTREES_PER_THREAD / g->ctx->n_threads,
-                                                   SHARED_VALUES / mean_row_length(&g->data->X));
-        TRY(grow_depth_first(&s, *root, smallest, g->subtrees, &n_subtrees));
-        TRY(parallel_for(g->ctx, n_subtrees, grow_subtree, g));
-    }
-    *flat = (flat_tree){.n_values = g->n_sums};
-    for (const workspace *own = g->spaces; own < g->spaces + g->ctx->n_threads; own++) {
-        flat->n_nodes += own->n_nodes;
-        flat->n_levels += own->n_levels;
-        flat->depth = max_int(flat->depth, own->depth);
-    }
-    return OK;
-}
-
-status grow_cart(context *ctx, arena *memory, const training_set *data, const growth_rules *rules,
-                 cart_node **root, flat_tree *flat) {
-    grower g = {ctx, data, rules, .n_sums = data->n_outputs * data->n_classes};
-    g.node_size = (int64_t)sizeof(cart_node) + g.n_sums * (int64_t)sizeof(double);
-    ALLOCATE_ZEROS(memory, g.arenas, ctx->n_threads);
-    status result = grow(&g, root, flat);
-    for (int worker = 0; worker < ctx->n_threads; worker++) arena_adopt(memory, &g.arenas[worker]);
-    return result;
 }

@@ -72,6 +72,7 @@ INLINE double value_at(const training_set *data, const column *values, int64_t p
     if (place >= values->zeros_at + values->n_zeros) place -= values->n_zeros;
     else if (place >= values->zeros_at) return 0;
     entry found = values->entries[place];
+    if (data->ranks) return data->rank_values[values->feature][found.key];
     return data->entries ? data->key_values[found.key]
                          : stored_value(&data->X, found.row * data->X.n_cols + values->feature);
 }
@@ -79,4 +80,17 @@ INLINE double value_at(const training_set *data, const column *values, int64_t p
 // A node's own random numbers for one feature, whichever thread asks.
 INLINE generator generator_for(const cart_node *node, int64_t feature) {
     return seeded_generator(node->seed, (uint64_t)feature);
+}
+
+// From `low` up to below `high`, by the generator of a node and a feature.
+INLINE double random_threshold(generator *rng, double low, double high) {
+    random_bits(rng); // The first number ranks the feature.
+    double share = random_uniform(rng), threshold = low * (1 - share) + high * share;
+    return threshold >= low && threshold < high ? threshold : low;
+}
+
+INLINE split cut_between(split found, double lower, double upper) {
+    found.threshold = midpoint(lower, upper);
+    found.is_fine = (float)lower == (float)upper;
+    return found;
 }

@@ -14,6 +14,16 @@ status sort_columns(const context *ctx, const matrix *X, const int32_t *rows, in
 status weighted_rows(arena *memory, const training_set *data, int32_t **rows,
                      int64_t *count) PER_ISA(weighted_rows);
 
+// Copies the entries of the rows of positive weight, and counts them. May write one more.
+INLINE int64_t keep_weighted(const entry *from, int64_t count, const double *weights, entry *to) {
+    int64_t n_kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        to[n_kept] = from[i];
+        n_kept += weight_of(weights, from[i].row) > 0;
+    }
+    return n_kept;
+}
+
 INLINE vec load_entries(const entry *from) {
     vec bits;
     memcpy(&bits, from, sizeof bits);

@@ -3,7 +3,9 @@
 
 #define LEAF -1
 #define UNDEFINED -2
-#define ROWS_PER_TASK 2048
+// Rows pass each tree in blocks, so that its nodes are fetched once for many.
+#define MOST_BLOCK_ROWS 2048
+#define FEWEST_BLOCK_ROWS 64
 // Rows that walk side by side, so that their cache misses overlap.
 #define ABREAST 16
 
@@ -16,7 +18,7 @@ status flatten_cart(cart_node *root, flat_tree *flat) {
     ALLOCATE(&memory, pending, flat->depth + 2);
     pending[0].node = root;
     pending[0].link = NULL;
-    flat->level_starts[0] = 0;
+    if (flat->level_starts) flat->level_starts[0] = 0;
     for (int64_t n_pending = 1, id = 0; n_pending > 0; id++) {
         const cart_node *node = pending[--n_pending].node;
         bool is_leaf = !node->children[0];
@@ -32,7 +34,8 @@ status flatten_cart(cart_node *root, flat_tree *flat) {
         if (node->n_levels)
             memcpy(flat->levels + flat->level_starts[id], node->levels,
                    node->n_levels * sizeof(double));
-        flat->level_starts[id + 1] = flat->level_starts[id] + node->n_levels;
+        if (flat->level_starts)
+            flat->level_starts[id + 1] = flat->level_starts[id] + node->n_levels;
         for (int side = 1; !is_leaf && side >= 0; side--) {
             pending[n_pending].node = node->children[side];
             pending[n_pending++].link = (side ? flat->rights : flat->lefts) + id;
@@ -43,17 +46,17 @@ status flatten_cart(cart_node *root, flat_tree *flat) {
 
 typedef struct {
     const context *ctx;
-    const flat_tree *tree;
-    const matrix *X;
-    int64_t *leaves;
+    const forest_query *query;
+    int64_t block_rows;
     atomic_bool is_broken;
 } walk_job;
 
 // For a missing value, or at a categorical split; -1 if the arrays are broken.
 static int goes_right_otherwise(const flat_tree *tree, int64_t node, double value) {
     if (isnan(value)) return !tree->missing_left[node];
-    int64_t first = tree->level_starts[node], end = tree->level_starts[node + 1],
-            left = tree->lefts[node], right = tree->rights[node];
+    int64_t first = tree->level_starts ? tree->level_starts[node] : 0;
+    int64_t end = tree->level_starts ? tree->level_starts[node + 1] : 0;
+    int64_t left = tree->lefts[node], right = tree->rights[node];
     if (first < 0 || end > tree->n_levels || (uint64_t)left >= (uint64_t)tree->n_nodes ||
         (uint64_t)right >= (uint64_t)tree->n_nodes)
         return -1;
@@ -73,9 +76,10 @@ static status give_up(walk_job *job) {
 }
 
 // Users may edit a tree's arrays, so each step is checked. A child's number is above its parent's.
-INLINE status walk_rows(bool sparse, dtype type, walk_job *job, selection rows) {
-    const flat_tree tree = *job->tree;
-    matrix X = *job->X;
+INLINE status walk_rows(bool sparse, dtype type, walk_job *job, const flat_tree *given,
+                        selection rows, int64_t *leaves) {
+    const flat_tree tree = *given;
+    matrix X = job->query->X;
     X.type = type;
     int64_t nodes[ABREAST] = {0}, walkers[ABREAST], next = rows.first,
             end = rows.first + rows.count, n_walking = 0;
@@ -85,7 +89,7 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, selection rows) 
         for (int64_t i = 0; i < n_walking; i++) {
             int64_t node = nodes[i], row = walkers[i], feature = tree.features[node];
             if (tree.lefts[node] == LEAF) {
-                job->leaves[row] = node;
+                leaves[row - rows.first] = node;
                 if (next < end) {
                     nodes[i] = 0;
                     walkers[i] = next++;
@@ -110,21 +114,49 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, selection rows) 
     return OK;
 }
 
-static status walk_task(void *argument, int64_t task, int worker) {
-    (void)worker;
+static void add_leaves(const forest_query *query, int64_t t, selection rows,
+                       const int64_t *leaves) {
+    int64_t n_values = query->trees[t].n_values, n_bytes = ceil_div(query->X.n_rows, 8);
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t row = rows.first + i;
+        if (query->leaves) query->leaves[row * query->n_trees + t] = leaves[i];
+        if (!query->sums ||
+            (query->skipped && query->skipped[t * n_bytes + row / 8] >> row % 8 & 1))
+            continue;
+        const double *restrict values = query->trees[t].values + leaves[i] * n_values;
+        double *restrict sums = query->sums + row * n_values;
+        for (int64_t k = 0; k < n_values; k++) sums[k] += values[k];
+    }
+}
+
+static status walk_task(void *argument, int64_t task, __attribute__((unused)) int worker) {
     walk_job *job = argument;
-    selection rows = block_of(job->X->n_rows, ROWS_PER_TASK, task);
-    if (is_sparse(job->X)) return walk_rows(true, job->X->type, job, rows);
-    return job->X->type == FLOAT32 ? walk_rows(false, FLOAT32, job, rows)
-                                   : walk_rows(false, FLOAT64, job, rows);
+    const matrix *X = &job->query->X;
+    selection rows = block_of(X->n_rows, job->block_rows, task);
+    int64_t leaves[MOST_BLOCK_ROWS];
+    for (int64_t t = 0; t < job->query->n_trees; t++) {
+        const flat_tree *tree = &job->query->trees[t];
+        if (t % 16 == 15) TRY(checkpoint(job->ctx));
+        TRY(is_sparse(X)         ? walk_rows(true, X->type, job, tree, rows, leaves)
+            : X->type == FLOAT32 ? walk_rows(false, FLOAT32, job, tree, rows, leaves)
+                                 : walk_rows(false, FLOAT64, job, tree, rows, leaves));
+        if (job->is_broken) return OK;
+        add_leaves(job->query, t, rows, leaves);
+    }
+    return OK;
+}
+
+status ask_forest(const context *ctx, const forest_query *query, bool *is_valid) {
+    int64_t n = query->X.n_rows, fewest = query->n_trees > 1 ? FEWEST_BLOCK_ROWS : MOST_BLOCK_ROWS;
+    walk_job job = {ctx, query, clamp_int(ceil_div(n, ctx->n_threads), fewest, MOST_BLOCK_ROWS)};
+    TRY(parallel_for(ctx, ceil_div(n, job.block_rows), walk_task, &job));
+    *is_valid = !job.is_broken;
+    return OK;
 }
 
 status find_leaves(const context *ctx, const flat_tree *tree, const matrix *X, int64_t *leaves,
                    bool *is_valid) {
-    walk_job job = {ctx, tree, X, leaves, false};
-    TRY(parallel_for(ctx, ceil_div(X->n_rows, ROWS_PER_TASK), walk_task, &job));
-    *is_valid = !job.is_broken;
-    return OK;
+    return ask_forest(ctx, &(forest_query){tree, 1, *X, .leaves = leaves}, is_valid);
 }
 
 typedef struct {

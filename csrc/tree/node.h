@@ -8,9 +8,12 @@ INLINE bool is_classification(criterion loss) { return loss <= ENTROPY; }
 typedef struct {
     double gain; // -infinity if there is no split.
     int32_t feature;
-    int32_t n_left; // Present values that go left: a numeric split's place in its column.
+    // Present values that go left: a numeric split's place in its column. Once a node has chosen
+    // among drawn columns, the last rank that goes left.
+    int32_t n_left;
     bool missing_left;
     double threshold;
+    bool is_fine; // The values on its two sides round to one float.
 } split;
 
 typedef struct cart_node {

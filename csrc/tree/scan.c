@@ -112,9 +112,11 @@ INLINE void advance(summand kind, bool weighted, const node_view *view, const en
         int64_t row = entries[i].row;
         double weight = weighted ? data.weights[row] : 1;
         if (kind == MANY_CLASSES) {
-            double twice_middle = 2 * left[labels[i]]++ + 1;
-            now.sum += twice_middle;
-            noted->right_squares[i] = now.right_squares -= 2 * totals[labels[i]] - twice_middle;
+            double twice_middle = 2 * left[labels[i]] + weight;
+            left[labels[i]] += weight;
+            now.sum += weight * twice_middle;
+            noted->right_squares[i] = now.right_squares -=
+                weight * (2 * totals[labels[i]] - twice_middle);
         } else {
             now.sum +=
                 weight * (kind == TWO_CLASSES ? data.classes[row] : data.targets[row] - center);
@@ -205,18 +207,22 @@ static void scan_counts(const node_view *view, const column *values, double *scr
     int64_t count = values->n_present, fewest = view->rules->min_samples_leaf;
     int32_t *left = memset(scratch, 0, view->n_sums * sizeof *left), *totals = left + view->n_sums;
     for (int64_t k = 0; k < view->n_sums; k++) totals[k] = (int32_t)view->sums[k];
+    const double *weights = view->data->weights;
+    int64_t whole = (int64_t)view->node->weight, part = 0;
     for (int64_t i = 1; i <= count - fewest; i++) {
-        left[classes[entries[i - 1].row]]++;
+        int32_t weight = (int32_t)weight_of(weights, entries[i - 1].row);
+        left[classes[entries[i - 1].row]] += weight;
+        part += weight;
         if (entries[i - 1].key == entries[i].key || i < fewest ||
-            (double)min_int(i, count - i) < view->rules->min_weight_leaf)
+            (double)min_int(part, whole - part) < view->rules->min_weight_leaf)
             continue;
         int64_t a = 0, b = 0;
         for (int64_t k = 0; k < view->n_sums; k++) {
             a += (int64_t)left[k] * left[k];
             b += (int64_t)(totals[k] - left[k]) * (totals[k] - left[k]);
         }
-        double gain =
-            (double)a / (double)i + (double)b / (double)(count - i) - view->squares / (double)count;
+        double gain = (double)a / (double)part + (double)b / (double)(whole - part) -
+                      view->squares / (double)whole;
         if (gain > best->gain + view->tie)
             *best = (split){gain, values->feature, (int32_t)i, false};
     }
@@ -228,8 +234,9 @@ status scan_column(const node_view *view, const column *values, bool missing_lef
     if (data->loss == ABSOLUTE_ERROR)
         return scan_by_medians(view, values, missing_left, only, best);
     bool is_constrained = view->rules->monotonic && view->rules->monotonic[values->feature];
-    bool is_squares = data->loss == SQUARED_ERROR ||
-                      (data->loss == GINI && (data->n_classes == 2 || !data->weights));
+    bool is_squares =
+        data->loss == SQUARED_ERROR ||
+        (data->loss == GINI && (data->n_classes == 2 || !data->weights || data->has_whole_weights));
     // Running squares of fractional weights would drift, so those are squared afresh.
     if (!is_squares || data->n_outputs > 1 || only >= 0 || values->n_zeros || is_constrained)
         return scan_generally(view, values, missing_left, only, scratch, best);
@@ -237,12 +244,14 @@ status scan_column(const node_view *view, const column *values, bool missing_lef
         scan_squares(TARGETS, true, view, values, missing_left, scratch, best);
     else if (data->loss == SQUARED_ERROR)
         scan_squares(TARGETS, false, view, values, missing_left, scratch, best);
-    else if (data->weights)
+    else if (data->n_classes == 2 && data->weights)
         scan_squares(TWO_CLASSES, true, view, values, missing_left, scratch, best);
     else if (data->n_classes == 2)
         scan_squares(TWO_CLASSES, false, view, values, missing_left, scratch, best);
     else if (!values->n_missing && has_long_runs(values, view->n_sums))
         scan_counts(view, values, scratch, best);
+    else if (data->weights)
+        scan_squares(MANY_CLASSES, true, view, values, missing_left, scratch, best);
     else scan_squares(MANY_CLASSES, false, view, values, missing_left, scratch, best);
     return OK;
 }

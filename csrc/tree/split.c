@@ -20,11 +20,8 @@ static status split_numbers(const node_view *view, const column *values, double 
         return OK;
     }
     generator rng = generator_for(view->node, values->feature);
-    random_bits(&rng); // The first number ranks the feature.
-    double low = value_at(data, values, 0), high = value_at(data, values, n_present - 1),
-           share = random_uniform(&rng);
-    double threshold = low * (1 - share) + high * share;
-    if (!(threshold >= low && threshold < high)) threshold = low;
+    double low = value_at(data, values, 0), high = value_at(data, values, n_present - 1);
+    double threshold = random_threshold(&rng, low, high);
     only = 1;
     for (int64_t end = n_present; only < end;) {
         int64_t middle = (only + end) / 2;
@@ -34,6 +31,7 @@ static status split_numbers(const node_view *view, const column *values, double 
     TRY(scan_column(view, values, values->n_missing && low < high && random_below(&rng, 2), only,
                     scratch, best));
     best->threshold = low < high ? threshold : INFINITY;
+    best->is_fine = low < high && (float)low == (float)high;
     return OK;
 }
 

@@ -30,6 +30,13 @@ typedef struct {
     const int32_t *classes;       // n x n_outputs, or
     const double *targets;        // the same for regression.
     const double *weights;        // NULL for all ones. Rows of weight 0 take no part.
+    bool has_whole_weights;       // Then running sums of their squares are exact.
+
+    // A forest prepares dense columns once, d x n, as one of these: sorted, for trees that try most
+    // features, or as each row's rank, for trees that sort only those which they draw.
+    const entry *sorted_columns;
+    const uint32_t *ranks;
+    const double *const *rank_values; // For each feature, the value of each rank.
 } training_set;
 
 typedef struct {
@@ -43,12 +50,14 @@ typedef struct {
 
 // A binary tree in preorder. Leaves have the children -1 and the feature -2. At a categorical split
 // the threshold is NaN, and levels[level_starts[node]...] are the sorted categories that go to the
-// lighter child, the right one if they weigh the same.
+// lighter child, the right one if they weigh the same. `level_starts` may be NULL if there are
+// none.
 typedef struct {
     int64_t n_nodes, n_levels, n_values, depth;
     int64_t *lefts, *rights, *features, *counts, *level_starts;
     double *thresholds, *impurities, *weights, *values, *levels;
     uint8_t *missing_left;
+    bool has_fine_split; // Between two values that round to one float.
 } flat_tree;
 
 struct cart_node;
@@ -61,6 +70,31 @@ status flatten_cart(struct cart_node *root, flat_tree *flat) PER_ISA(flatten_car
 // Each row's leaf. `is_valid` turns false if the arrays are not those of a tree.
 status find_leaves(const context *ctx, const flat_tree *tree, const matrix *X, int64_t *leaves,
                    bool *is_valid) PER_ISA(find_leaves);
+
+// Both functions may be called from any thread.
+typedef struct {
+    int64_t n_trees;
+    void *user;
+    // Writes a tree's weight for each row, and sets the rules that are its own.
+    status (*draw)(void *user, int64_t tree, double *weights, growth_rules *rules);
+    // Given a grown tree's sizes, points `flat` at arrays for it.
+    status (*allocate)(void *user, int64_t tree, flat_tree *flat);
+} forest_plan;
+
+status grow_forest(context *ctx, const training_set *data, const growth_rules *rules,
+                   const forest_plan *plan) PER_ISA(grow_forest);
+
+typedef struct {
+    const flat_tree *trees;
+    int64_t n_trees;
+    matrix X;
+    const uint8_t *skipped; // NULL, or for each tree a bit for each row that it has no say on.
+    double *sums;           // Of the values of each row's leaves, added in the order of the trees.
+    int64_t *leaves;        // Or else the leaves themselves, n x n_trees.
+} forest_query;
+
+status ask_forest(const context *ctx, const forest_query *query, bool *is_valid)
+    PER_ISA(ask_forest);
 
 // Cuts the weakest link until it is stronger than `most` (Breiman and others 1984). Marks the nodes
 // that remain, and gives the strength and the total leaf impurity of each step from the whole tree

@@ -11,7 +11,7 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> object:
-    # These need an extra. In `__all__` they would break `from coterie import *` without it.
-    if name in ("dask", "plot"):
+    # Two of these need an extra. In `__all__` they would break `from coterie import *` without it.
+    if name in ("accel", "dask", "plot"):
         return _importlib.import_module(f"{__name__}.{name}")
     return _load(name)

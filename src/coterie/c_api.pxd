@@ -16,7 +16,7 @@ cdef extern from "coterie.h" nogil:
 
     ctypedef int32_t coterie_dtype
     enum:
-        COTERIE_FLOAT32, COTERIE_FLOAT64
+        COTERIE_FLOAT32, COTERIE_FLOAT64, COTERIE_FLOAT16
 
     ctypedef int32_t coterie_metric
     enum:
@@ -35,6 +35,12 @@ cdef extern from "coterie.h" nogil:
     enum:
         COTERIE_GINI, COTERIE_ENTROPY, COTERIE_SQUARED_ERROR, COTERIE_ABSOLUTE_ERROR
         COTERIE_POISSON
+
+    ctypedef int32_t coterie_linkage
+    enum:
+        COTERIE_SINGLE, COTERIE_COMPLETE, COTERIE_AVERAGE, COTERIE_WEIGHTED, COTERIE_WARD
+
+    ctypedef struct coterie_index
 
     ctypedef struct coterie_matrix:
         const void *values
@@ -120,6 +126,39 @@ cdef extern from "coterie.h" nogil:
             const coterie_context *context, const coterie_matrix *X, const double *weights,
             const int32_t *classes, const double *targets, coterie_criterion criterion,
             int64_t min_samples_leaf, uint64_t seed, coterie_split *split
+        ) noexcept nogil
+        coterie_status (*build_index)(
+            const coterie_context *context, const coterie_matrix *X, coterie_metric metric,
+            coterie_index **index
+        ) noexcept nogil
+        coterie_status (*index_knn)(
+            const coterie_context *context, const coterie_index *index,
+            const coterie_matrix *queries, int64_t n_neighbors, int64_t *indices, double *distances
+        ) noexcept nogil
+        coterie_status (*index_radius_neighbors)(
+            const coterie_context *context, const coterie_index *index,
+            const coterie_matrix *queries, double radius, int64_t capacity, int64_t *indptr,
+            int64_t *indices, double *distances
+        ) noexcept nogil
+        void (*free_index)(
+            coterie_index *index
+        ) noexcept nogil
+        coterie_status (*kmeans_seeds)(
+            const coterie_context *context, const coterie_matrix *X, const double *weights,
+            int64_t n_clusters, uint64_t seed, int64_t *chosen
+        ) noexcept nogil
+        coterie_status (*kmeans_batch)(
+            const coterie_context *context, const coterie_matrix *problems, int64_t n_problems,
+            int64_t n_clusters, int64_t n_init, int64_t max_iter, double tol, uint64_t seed,
+            double *centers, int32_t *labels, double *inertia, coterie_status *statuses
+        ) noexcept nogil
+        coterie_status (*linkage)(
+            const coterie_context *context, const coterie_matrix *X, coterie_metric metric,
+            coterie_linkage method, double *merges
+        ) noexcept nogil
+        coterie_status (*hdbscan)(
+            const coterie_context *context, const coterie_matrix *X, coterie_metric metric,
+            int64_t min_cluster_size, int64_t min_samples, int32_t *labels, double *probabilities
         ) noexcept nogil
 
 

@@ -44,7 +44,10 @@ def test_every_clusterer_has_a_method():
     kinds = [getattr(coterie, name) for name in coterie.__all__]
     names = {kind.__name__ for kind in kinds if hasattr(kind, "fit_predict")}
     assert names == {kind.__name__ for kind in CLUSTERERS.values()} - {"ChengChurch"} | {
-        "TableModel"
+        "TableModel",
+        "BayesianGaussianMixture",
+        "LocalOutlierFactor",
+        "OneClassSVM",
     }
 
 
@@ -53,10 +56,12 @@ def test_each_method_finds_the_clusters_and_finds_them_again(command, method):
     flags = {
         "dbscan": "--eps 0.4",
         "hdbscan": "",
+        "optics": "--set cluster_method=dbscan --eps 0.4",
+        "meanshift": "--bandwidth 1",
         "grid": "--n-intervals 4 --min-samples 1",
         "leiden": "--resolution 0.1",
     }.get(method, "-k 3")
-    saving = "" if method in ("consensus", "spectral") else "--save-model m.npz"
+    saving = "" if method in ("consensus", "optics", "spectral") else "--save-model m.npz"
     command(f"cluster in.csv --method {method} {flags} --seed 0 {saving} -o out.csv")
     assert adjusted_rand_score(TRUTH, column()) == 1
     if saving:

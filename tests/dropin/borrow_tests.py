@@ -1,7 +1,7 @@
 """Runs the tests in scikit-learn's installed wheel on our classes: `make dropin`.
 
-A case counts if it fits one of ours. Those that fail on a private name, or on a parameter that we
-refuse by name, are counted apart. Further arguments go to pytest.
+A case counts if it fits one of ours. Those that fail on a private name are counted apart, and a
+parameter that we refuse by name is a failure. Further arguments go to pytest.
 """
 
 import re
@@ -15,14 +15,24 @@ from sklearn.neighbors._base import KNeighborsMixin
 
 import coterie
 from coterie._base._estimator import Estimator
-from coterie.neighbors._search import NeighborsEstimator
+from coterie.neighbors._search import NearestQueries
 
-LEAST_SHARE = 0.9
+LEAST_SHARE = 0.93
 MODULES = {
-    "cluster": ["k_means", "bisect_k_means", "dbscan", "hdbscan", "hierarchical"],
+    "cluster": [
+        "k_means",
+        "bisect_k_means",
+        "dbscan",
+        "hdbscan",
+        "hierarchical",
+        "mean_shift",
+        "optics",
+        "spectral",
+    ],
+    "ensemble": ["forest"],
     "linear_model": ["logistic", "perceptron"],
-    "mixture": ["gaussian_mixture", "mixture"],
-    "neighbors": ["neighbors", "graph", "neighbors_pipeline"],
+    "mixture": ["bayesian_mixture", "gaussian_mixture", "mixture"],
+    "neighbors": ["neighbors", "graph", "lof", "neighbors_pipeline"],
     "svm": ["svm", "sparse", "bounds"],
     "tree": ["tree", "monotonic_tree", "export", "split"],
 }
@@ -42,7 +52,7 @@ class Swap:
             setattr(module, ours.__name__, ours)
             self.ours_for[theirs] = ours
         # By this class the tests tell a search by count from one by radius.
-        self.ours_for[KNeighborsMixin] = (KNeighborsMixin, NeighborsEstimator)
+        self.ours_for[KNeighborsMixin] = (KNeighborsMixin, NearestQueries)
         for name in ("export_graphviz", "export_text"):
             setattr(sklearn.tree, name, getattr(coterie, name))
         validate = Estimator._validate_params
@@ -84,7 +94,7 @@ class Swap:
         """Prints the failures and a table, and returns the share that passed."""
         for module, found in self.outcomes.items():
             reasons = defaultdict(list)
-            for name, reason in found["failed"]:
+            for name, reason in found["failed"] + found["refused"]:
                 reasons[name].append(reason)
             for name, own in reasons.items():
                 print(f"{module.rpartition('.')[2]}::{name} x{len(own)}: {own[0]}")
@@ -96,8 +106,7 @@ class Swap:
         for title, counts in {"": kinds, **rows}.items():
             print(f"{title:50}", *(f"{count:>8}" for count in counts))
         passed, failed, refused, _ = rows["all"]
-        print(f"{passed / (passed + failed + refused):.1%} pass if refusals count as failures")
-        return passed / (passed + failed)
+        return passed / (passed + failed + refused)
 
 
 if __name__ == "__main__":
@@ -108,7 +117,7 @@ if __name__ == "__main__":
     quiet = ["-c", "/dev/null", "-p", "no:cacheprovider", "-qq", "--tb=no", "-rE", "-W", "ignore"]
     status = pytest.main([*quiet, "--pyargs", *modules, *sys.argv[1:]], plugins=[swap])
     share = swap.report()
-    print(f"{share:.1%} of the cases of public behaviour pass")
+    print(f"{share:.1%} of the cases of public behaviour pass, with refusals as failures")
     sys.exit(
         status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or share < LEAST_SHARE
     )

@@ -4,7 +4,7 @@ import importlib
 
 import coterie
 
-HOMES = ["cluster", "linear_model", "mixture", "neighbors", "svm", "tree"]
+HOMES = ["cluster", "ensemble", "linear_model", "mixture", "neighbors", "svm", "tree"]
 
 
 def namesakes():

@@ -2,12 +2,14 @@
 
 import inspect
 import warnings
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import sklearn
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -16,32 +18,32 @@ from sklearn.utils import estimator_checks
 
 import coterie
 import zoo
-from dropin.namesakes import namesakes
+from coterie._base import public_names
+from dropin.namesakes import HOMES, namesakes
 
 PAIRS = [pytest.param(theirs, ours, id=ours.__name__) for _, theirs, ours in namesakes()]
+MODULES = [
+    (import_module(f"sklearn.{home}"), import_module(f"coterie.{home}"))
+    for home in [*HOMES, "metrics", "metrics.pairwise"]
+]
 FUNCTIONS = [
-    (getattr(module, name), getattr(coterie, name))
-    for module in (sklearn.cluster, sklearn.metrics, sklearn.tree)
-    for name in coterie.__all__
-    if inspect.isfunction(getattr(module, name, None))
+    (getattr(theirs, name), getattr(ours, name))
+    for theirs, ours in MODULES
+    for name in ours.__all__
+    if inspect.isfunction(getattr(theirs, name, None))
 ]
 ESTIMATORS = [kind for name in coterie.__all__ if hasattr(kind := getattr(coterie, name), "fit")]
 ESTIMATORS.remove(coterie.TableModel)  # It wraps another, and has tests of its own.
 FRAME = pd.DataFrame(zoo.X, columns=[*"abc"])
-# We follow scikit-learn 1.9. Its next release added or changed these names.
-CHANGED_IN_1_10 = {
-    "LogisticRegression": ("alpha", "solver", "solver_"),
-    "DecisionTreeClassifier": ("categorical_features", "is_categorical_"),
-    "DecisionTreeRegressor": ("categorical_features", "is_categorical_"),
-    "export_graphviz": ("fill_colors",),
-}
+# Where scikit-learn 1.10 has another default than release 1, or leaves an attribute None.
+CHANGED_IN_1_10 = ("solver", "categorical_features", "is_categorical_")
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def has_changed(theirs, name):
     is_later = not sklearn.__version__.startswith("1.9.")
-    return is_later and name in CHANGED_IN_1_10.get(theirs.__name__, ())
+    return is_later and name in CHANGED_IN_1_10
 
 
 def assert_takes_the_same_calls(theirs, ours):
@@ -50,6 +52,7 @@ def assert_takes_the_same_calls(theirs, ours):
         if parameter.kind == parameter.VAR_KEYWORD:
             continue
         if has_changed(theirs, parameter.name):
+            assert parameter.name in own
             continue
         # These defaults mark what scikit-learn is removing or changing.
         is_passing = isinstance(parameter.default, str) and parameter.default in (
@@ -58,7 +61,11 @@ def assert_takes_the_same_calls(theirs, ours):
         )
         if is_passing and parameter.name not in own:
             continue
-        assert is_passing or own[parameter.name].default == parameter.default, parameter.name
+        assert (
+            is_passing
+            or repr(own[parameter.name].default) == repr(parameter.default)
+            or own[parameter.name].default == parameter.default
+        ), parameter.name
         if parameter.kind == parameter.POSITIONAL_OR_KEYWORD:
             assert list(own)[place] == parameter.name
             assert own[parameter.name].kind == parameter.kind
@@ -98,8 +105,50 @@ def test_parameters_methods_and_fitted_attributes(theirs, ours):
             assert np.ndim(getattr(model, name)) == np.ndim(wanted), name
 
 
+@pytest.mark.parametrize(("theirs", "ours"), MODULES, ids=lambda module: module.__name__)
+def test_every_other_name_is_scikit_learns_own(theirs, ours):
+    for name in public_names(theirs):
+        assert (getattr(ours, name) is getattr(theirs, name)) == (name not in ours.__all__), name
+    assert not hasattr(ours, "no_such_name")
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    "name", [name for name in coterie.metrics.pairwise.__all__ if "pairwise" not in name]
+)
+def test_short_forms_of_distances_and_kernels(name, form):
+    if form is not np.array and name.startswith(("nan", "chi2", "additive", "haversine")):
+        return
+    X, Y = form(zoo.X[:9, :2] / 9), form(zoo.X[9:14, :2] / 9)
+    theirs, ours = (getattr(lib.metrics.pairwise, name) for lib in (sklearn, coterie))
+    assert_allclose(ours(X, Y), theirs(X, Y), rtol=1e-9, atol=1e-12)
+    if "dense_output" in inspect.signature(ours).parameters and form is not np.array:
+        assert_allclose(ours(X, dense_output=False).toarray(), theirs(X))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("k_means", {"n_clusters": 3, "init": zoo.X[:3]}),
+        ("dbscan", {"eps": 0.6}),
+        ("mean_shift", {}),
+    ],
+)
+def test_short_forms_of_clusterers(name, options):
+    theirs, ours = (getattr(lib.cluster, name)(zoo.X, **options) for lib in (sklearn, coterie))
+    for found, wanted in zip(ours, theirs, strict=True):
+        assert_allclose(found, wanted)
+
+
+@pytest.mark.skipif(sklearn.__version__.startswith("1.9."), reason="new in scikit-learn 1.10")
+def test_weights_are_asked_for_unbidden():
+    with sklearn.config_context(enable_metadata_routing=True, enable_metadata_auto_requests=True):
+        steps = make_pipeline(coterie.SVR()).fit(zoo.X, zoo.X[:, 0], sample_weight=zoo.CLASSES)
+    assert zoo.CLASSES[steps[0].support_].all()
+
+
 def small(kind):
-    quick = {"n_clusters": 2, "n_runs": 5, "n_pairs": 30, "random_state": 0}
+    quick = {"n_estimators": 5, "n_clusters": 2, "n_runs": 5, "n_pairs": 30, "random_state": 0}
     return kind(**{name: value for name, value in quick.items() if name in kind().get_params()})
 
 

@@ -159,13 +159,12 @@ def test_perceptron_separates_and_streams():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (LinearSVC(penalty="l1"), "penalty='l1'"),
+        (LinearSVC(penalty="l1", dual=True), "penalty='l1'"),
         (LinearSVC(multi_class="crammer_singer"), "crammer_singer"),
         (LinearSVC(solver="admm"), "needs loss='hinge'"),
         (LinearSVC(loss="hinge", solver="admm"), "too wide"),
         (LinearSVC(class_weight={0: 0}), "1 class"),
-        (LogisticRegression(penalty="l1"), "penalty='l1'"),
-        (LogisticRegression(l1_ratio=0.5), "l1_ratio"),
+        (LogisticRegression("elasticnet", l1_ratio=None), "l1_ratio"),
     ],
 )
 def test_refusals(model, message):

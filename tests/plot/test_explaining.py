@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.tree
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -87,3 +88,25 @@ def test_a_tree_s_category_labels_do_not_overprint(model, ax):
     ax.figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in ax.texts]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_reachability_draws_a_patch_for_each_run_of_a_label():
+    model = coterie.OPTICS(min_samples=2).fit([[0], [1], [2], [20], [21], [22]])
+    ax = coterie.plot.reachability(model, ax=Figure().subplots())
+    assert len(ax.collections) == 2
+    assert ax.get_ylim() == (0, 1.05 * 18)
+
+
+@pytest.mark.parametrize("lib", [coterie.tree, sklearn.tree])
+def test_plot_tree_takes_scikit_learns_options(lib):
+    model = lib.DecisionTreeClassifier().fit([[1], [3]], ["no", "$yes$"])
+    boxes = coterie.tree.plot_tree(
+        model,
+        feature_names=["age"],
+        filled=True,
+        fill_colors=["red", "blue"],
+        ax=Figure().subplots(),
+    )
+    assert boxes[0].get_text().startswith("age\ngini = 0.5")
+    assert boxes[2].get_text().endswith(r"class = \$yes\$")
+    assert boxes[2].get_bbox_patch().get_facecolor() == (1, 0, 0, 1)

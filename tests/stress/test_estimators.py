@@ -27,10 +27,24 @@ QUICK = {
     "max_iter": 6,
     "n_pairs": 200,
     "eps": 1.5,
+    "nu": 0.1,
+    "n_estimators": 4,
+    "bandwidth": 2.0,
     "random_state": 0,
 }
 # Enough rows for many tasks, where that does not take long.
-QUADRATIC = ("SVC", "KMedoids", "DivisiveClustering", "NCA", "ConsensusClustering")
+QUADRATIC = (
+    "SVC",
+    "NuSVC",
+    "SVR",
+    "NuSVR",
+    "OneClassSVM",
+    "MeanShift",
+    "KMedoids",
+    "DivisiveClustering",
+    "NCA",
+    "ConsensusClustering",
+)
 
 
 def quick(kind, **changes):
@@ -143,6 +157,8 @@ def test_an_interrupted_fit_changes_nothing(kind, monkeypatch):
     (X, y), model = problem(300), quick(kind)
     before = pickle.dumps(vars(model.fit(X, y)) | {"verbose": 1})
 
+    query = "kneighbors" if hasattr(kind, "kneighbors") else "radius_neighbors"
+
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -151,8 +167,8 @@ def test_an_interrupted_fit_changes_nothing(kind, monkeypatch):
         patch.setattr(tqdm, "monitor_interval", 0)
         for victim in (model.set_params(verbose=1), fresh := quick(kind, verbose=1)):
             with pytest.raises(KeyboardInterrupt):
-                victim.fit(X[:200, :4], y[:200]).kneighbors()
-    if not hasattr(kind, "kneighbors"):  # Their bar is for queries.
+                getattr(victim.fit(X[:200, :4], y[:200]), query)()
+    if not hasattr(kind, query) or kind is coterie.LocalOutlierFactor:  # Their bar is for queries.
         assert pickle.dumps(vars(model)) == before
         assert vars(fresh).keys() == fresh.get_params().keys()
     assert_same_bits(

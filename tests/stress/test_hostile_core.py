@@ -20,6 +20,7 @@ MIXTURE = (np.array([0.5, 0.5]), X[:2], np.array([np.eye(3)] * 2))
 SOUND = {
     "X": X,
     "Y": X[:5],
+    "bandwidth": 2.0,
     "bounds": (1.0, 9.0),
     "centers": X[:3],
     "clusters": tuple(core.hdbscan(X, 3)),

@@ -1,5 +1,6 @@
 """What estimators share: input checks, an all-or-nothing fit, and checks of saved state."""
 
+from coterie._base._borrowed import borrowing, public_names
 from coterie._base._classifier import (
     CLASS_WEIGHT,
     NOT_NEGATIVE,
@@ -56,7 +57,13 @@ from coterie._base._saved_metric import (
     check_whitening,
 )
 from coterie._base._shapes import Shapes, class_counts, require
-from coterie._base._targets import encode_classes, encode_one_output, real_targets
+from coterie._base._targets import (
+    encode_classes,
+    encode_one_output,
+    one_target,
+    real_targets,
+    row_weights,
+)
 
 __all__ = [
     "CLASS_WEIGHT",
@@ -80,6 +87,7 @@ __all__ = [
     "as_configured",
     "as_fitted",
     "atomic_fit",
+    "borrowing",
     "check_categories",
     "check_divergence",
     "check_linkage_matrix",
@@ -97,12 +105,15 @@ __all__ = [
     "is_renumbered",
     "nearest_stored",
     "one_column",
+    "one_target",
     "pairs_with_stored",
     "public_estimators",
+    "public_names",
     "read_classes",
     "real_targets",
     "renumbered",
     "require",
+    "row_weights",
     "stored_rows",
     "tag_metric",
     "training_pairs",

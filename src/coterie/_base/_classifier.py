@@ -14,9 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base._estimator import Estimator, Interval, StrOptions, as_configured
 from coterie._base._shapes import Shapes, require
-from coterie._base._targets import encode_classes
+from coterie._base._targets import encode_classes, row_weights
 from coterie._common import Doubles, Labels, Table
-from coterie.core._data import as_weights
 from coterie.core._linear import Design
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -43,13 +42,13 @@ def read_classes(
 ) -> tuple[NDArray[Any], Labels, Doubles]:
     """Two or more classes, each row's number among them, and its weight."""
     classes, labels = one_column(y, n_rows, owner)
-    weights = as_weights(sample_weight, n_rows)
+    weights = row_weights(sample_weight, n_rows)
     if len(classes) < 2:
         raise ValueError(
             f"The number of classes has to be greater than one; got 1 class ({classes[0]}). This "
             "solver needs samples of at least 2 classes in the data"
         )
-    return classes, labels, np.ones(n_rows) if weights is None else weights
+    return classes, labels, weights
 
 
 def class_factors(

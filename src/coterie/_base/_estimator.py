@@ -72,6 +72,8 @@ class Estimator(BaseEstimator):
     _method: ClassVar[str | None] = None
     # The parameters whose default differs there.
     _flag_defaults: ClassVar[dict[str, Any]] = {}
+    # Under metadata routing, scikit-learn 1.10 then sends weights as it does to its own classes.
+    _auto_request_sample_weight = True
 
     def _rebuild(self) -> None:
         pass

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
 
-from coterie._common import Floats, Labels, Table
-from coterie.core._data import as_rows, encode_values, steps_of
+from coterie._common import Doubles, Floats, Labels, Table
+from coterie.core._data import as_rows, as_weights, encode_values, steps_of
 
 
 def _check_length(y: Table, n_rows: int, owner: object) -> None:
@@ -117,3 +118,13 @@ def real_targets(y: Table, n_rows: int, owner: object) -> Floats:
     _check_length(y, n_rows, owner)
     values = _label_array(y)
     return as_rows(values.reshape(n_rows, -1), "y", 1).values.reshape(values.shape)
+
+
+def one_target(y: Table, n_rows: int, owner: object) -> Doubles:
+    """Finite targets, where only one output is supported."""
+    return column_or_1d(real_targets(y, n_rows, owner), warn=True).astype(np.float64)
+
+
+def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> Doubles:
+    weights = as_weights(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights

@@ -190,6 +190,29 @@ class Mixture(NamedTuple):
     covariances: Doubles | None = None
 
 
+class Priors(NamedTuple):
+    """Of a Bayesian mixture. `covariance` has the shape of one component's."""
+
+    is_process: bool  # A Dirichlet process over the weights, or else a Dirichlet distribution.
+    concentration: float
+    mean_precision: float
+    mean: Doubles
+    degrees_of_freedom: float
+    covariance: Doubles
+
+
+class Posterior(NamedTuple):
+    """A `Mixture` of expected values, and each component's share of the rows' weight."""
+
+    weights: Doubles
+    means: Doubles
+    precisions_cholesky: Doubles
+    covariance_type: str
+    covariances: Doubles
+    counts: Doubles
+    log_weights: Doubles  # The E step adds these to the log-densities, in place of log(weights).
+
+
 class MixtureStep(NamedTuple):
     """Sufficient statistics. Every field adds up across blocks of rows, under one mixture.
 
@@ -207,7 +230,7 @@ class MixtureStep(NamedTuple):
 class MixtureResult(NamedTuple):
     """An EM fit, with the mean log-likelihood that each iteration started from."""
 
-    mixture: Mixture
+    mixture: Any  # A `Mixture` or a `Posterior`.
     lower_bounds: Doubles
     converged: bool
 
@@ -237,6 +260,15 @@ class LinearFit(NamedTuple):
     intercept: Doubles
     n_iter: int
     converged: bool
+
+
+class Reachability(NamedTuple):
+    """The order in which OPTICS takes the rows. The other fields are by row."""
+
+    ordering: Indices
+    core_distances: Doubles
+    reachability: Doubles
+    predecessors: Indices
 
 
 class SmoResult(NamedTuple):

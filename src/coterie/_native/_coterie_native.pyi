@@ -87,6 +87,9 @@ def approximate_knn(
     n_threads: int,
     progress: Progress,
 ) -> bool: ...
+def kth_distances(
+    given: Pairs, tree: object, k: int, out: _Doubles, n_threads: int, progress: Progress
+) -> None: ...
 def count_within(
     given: Pairs,
     tree: Tree | None,
@@ -122,6 +125,21 @@ def dbscan(
     is_core: Flags,
     n_threads: int,
     progress: Progress,
+) -> None: ...
+def optics(
+    given: Pairs, tree: object, max_eps: float, found: object, n_threads: int, progress: Progress
+) -> None: ...
+def find_valleys(
+    reaches: _Doubles,
+    predecessors: Indices | None,
+    xi: float,
+    min_samples: int,
+    min_size: int,
+    labels: Indices,
+    clusters: Indices | None,
+) -> int: ...
+def means_within(
+    given: Pairs, tree: object, radius: float, counts: Indices, means: _Doubles, n_threads: int
 ) -> None: ...
 def find_intervals(
     rows: Rows,
@@ -394,6 +412,7 @@ def newton_descent(
     labels: _Ints,
     costs: _Doubles,
     ridge: _Doubles,
+    lasso: _Doubles | None,
     fit_intercept: bool,
     tol: float,
     max_iter: int,
@@ -440,15 +459,26 @@ def gram_matrix(
 def gram_diagonal(gram: Gram, out: _Doubles, n_threads: int) -> None: ...
 def fit_pairs(
     gram: Gram,
+    settings: object,
+    nu: float,
     class_starts: Indices,
     rows: _Ints,
     costs: _Doubles,
-    tol: float,
-    max_iter: int,
-    cache_bytes: float,
-    shrinking: bool,
     coefficients: _Doubles,
     outcomes: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def fit_machine(
+    gram: Gram,
+    settings: object,
+    rows: _Ints,
+    targets: _Doubles,
+    bounds: _Doubles,
+    side_total: float,
+    keeps_sides: bool,
+    beta: _Doubles,
+    outcome: _Doubles,
     n_threads: int,
     progress: Progress,
 ) -> None: ...
@@ -535,6 +565,24 @@ def grow_cart(
     n_threads: int,
     progress: Progress,
 ) -> CartTree: ...
+def grow_forest(
+    given: object,
+    sparse: object,
+    limits: object,
+    n_trees: int,
+    draw: Callable[[int], tuple[_Doubles, int, float]],
+    make_tree: Callable[[int, int, int], CartTree],
+    n_threads: int,
+    progress: Progress,
+) -> list[CartTree]: ...
+def ask_forest(
+    trees: list[CartTree],
+    rows: Rows,
+    skipped: NDArray[uint8] | None,
+    sums: _Doubles | None,
+    leaves: Indices | None,
+    n_threads: int,
+) -> bool: ...
 def find_leaves(tree: CartTree, rows: Rows, leaves: Indices, n_threads: int) -> bool: ...
 def prune_weakest_links(
     tree: CartTree, most: float, remains: Flags, alphas: _Doubles, impurities: _Doubles

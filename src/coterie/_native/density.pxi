@@ -7,6 +7,28 @@ cdef extern from "density/density.h" nogil:
         const double *weights
         bint use_tree
 
+    ctypedef struct optics_walk:
+        double max_eps
+        const double *cores
+        int64_t *order
+        int64_t *predecessors
+        double *reaches
+
+    ctypedef struct reachability_plot:
+        int64_t n, min_samples, min_size
+        double xi
+        const double *reaches
+        const int64_t *predecessors
+        int64_t *labels
+        int64_t *clusters
+
+    status c_optics "DISPATCH(optics)"(context *, const neighbor_problem *, const optics_walk *)
+    status c_find_valleys "DISPATCH(find_valleys)"(
+        const context *, const reachability_plot *, int64_t *
+    )
+    status c_means_within "DISPATCH(means_within)"(
+        const context *, const neighbor_problem *, double, int64_t *, double *
+    )
     int C_OUTSIDE_GRID "OUTSIDE_GRID"
     status c_dbscan "DISPATCH(dbscan)"(
         context *, const neighbor_problem *, const dbscan_options *, int64_t *, uint8_t *
@@ -54,4 +76,40 @@ def first_equal_rows(intervals, firsts, int n_threads):
     cdef int32_t *c_firsts = out_ints(firsts, n)
     with nogil:
         result = c_first_equal_rows(&call.ctx, c_intervals, n, d, c_firsts)
+    call.finish(result)
+
+
+def optics(given, tree, double max_eps, found, int n_threads, progress):
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
+    cdef int64_t n = call.source.rows.n_rows
+    cdef optics_walk walk = optics_walk(
+        max_eps, doubles(found.core_distances, n), out_longs(found.ordering, n),
+        out_longs(found.predecessors, n), out_doubles(found.reachability, n),
+    )
+    with nogil:
+        result = c_optics(&call.ctx, &call.problem, &walk)
+    call.finish(result)
+
+
+def find_valleys(
+    reaches, predecessors, double xi, int64_t min_samples, int64_t min_size, labels, clusters
+):
+    cdef Call call = Call(1)
+    cdef int64_t n = len(labels), count = 0 if clusters is None else len(clusters)
+    cdef reachability_plot plot = reachability_plot(
+        n, min_samples, min_size, xi, doubles(reaches, n + 1), longs(predecessors, n),
+        out_longs(labels, n), out_longs(clusters, 2 * count),
+    )
+    with nogil:
+        result = c_find_valleys(&call.ctx, &plot, &count)
+    call.finish(result)
+    return count
+
+
+def means_within(given, tree, double radius, counts, means, int n_threads):
+    cdef NeighborCall call = NeighborCall(n_threads).among(given, tree)
+    cdef int64_t *c_counts = out_longs(counts, call.source.rows.n_rows)
+    cdef double *c_means = out_doubles(means, call.source.rows.n_rows * call.source.rows.n_cols)
+    with nogil:
+        result = c_means_within(&call.ctx, &call.problem, radius, c_counts, c_means)
     call.finish(result)

@@ -22,6 +22,7 @@ cdef extern from "linear/linear.h" nogil:
         int64_t n_machines, first_class, n_outputs, max_iter
         const double *costs
         const double *ridge
+        const double *lasso
         bint costs_differ, fit_intercept, side_by_side
         double tol
         double *model
@@ -82,8 +83,8 @@ def linear_pass(rows, origin, model, table, sums, int n_threads):
 
 
 def newton_descent(
-    loss, rows, origin, labels, costs, ridge, bint fit_intercept, double tol, int64_t max_iter,
-    model, n_iter, converged, bint side_by_side, int n_threads, progress
+    loss, rows, origin, labels, costs, ridge, lasso, bint fit_intercept, double tol,
+    int64_t max_iter, model, n_iter, converged, bint side_by_side, int n_threads, progress
 ):
     cdef Call call = Call(n_threads, progress)
     cdef newton_problem job
@@ -97,6 +98,7 @@ def newton_descent(
     job.costs_differ = costs.ndim == 2
     job.costs = doubles(costs, job.X.n_rows * (job.n_machines if job.costs_differ else 1))
     job.ridge = doubles(ridge, job.X.n_cols + 1)
+    job.lasso = doubles(lasso, job.X.n_cols + 1)
     job.fit_intercept, job.side_by_side = fit_intercept, side_by_side
     job.tol, job.max_iter = tol, max_iter
     job.model = out_doubles(model, job.n_machines * job.n_outputs * (job.X.n_cols + 1))

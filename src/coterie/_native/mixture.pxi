@@ -9,6 +9,7 @@ cdef extern from "mixture/mixture.h" nogil:
         double *means
         double *covariances
         double *factors
+        const double *log_weights
 
     ctypedef struct weighted_rows:
         matrix X
@@ -71,6 +72,7 @@ cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
     model.means = <double *>address(given.means, 8, count * model.k * model.d, flags)
     model.covariances = <double *>address(given.covariances, 8, size, flags)
     model.factors = <double *>address(given.precisions_cholesky, 8, size, flags)
+    model.log_weights = doubles(getattr(given, "log_weights", None), model.k)
     return model
 
 

@@ -137,3 +137,12 @@ def list_within(
             &call.ctx, &call.problem, radius, skip_self, c_starts, c_columns, c_distances
         )
     call.finish(result)
+
+
+def kth_distances(given, tree, int64_t k, out, int n_threads, progress):
+    cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
+    cdef double *farthest = out_doubles(out, call.source.rows.n_rows)
+    cdef knn_output output = knn_output(0, NULL, NULL, farthest, NULL)
+    with nogil:
+        result = c_knn(&call.ctx, &call.problem, k, True, &output)
+    call.finish(result)

@@ -21,16 +21,32 @@ cdef extern from "svm/svm.h" nogil:
     ctypedef struct smo_outcome:
         pass
 
-    ctypedef struct svm_problem:
+    ctypedef struct smo_settings:
         const mercer_kernel *kernel
-        int64_t n_classes, max_iter
+        double tol, cache_bytes
+        int64_t max_iter
+        bint shrinking
+
+    ctypedef struct svm_problem:
+        smo_settings settings
+        double nu
+        int64_t n_classes
         const int64_t *class_starts
         const int32_t *rows
         const double *costs
-        double tol, cache_bytes
-        bint shrinking
         double *coefficients
         smo_outcome *outcomes
+
+    ctypedef struct machine_problem:
+        smo_settings settings
+        int64_t n
+        const int32_t *rows
+        const double *targets
+        const double *bounds
+        double side_total
+        bint keeps_sides
+        double *beta
+        smo_outcome *outcome
 
     ctypedef struct svm_queries:
         const mercer_kernel *kernel
@@ -47,6 +63,7 @@ cdef extern from "svm/svm.h" nogil:
     )
     status c_gram_diagonal "DISPATCH(gram_diagonal)"(context *, const mercer_kernel *, double *)
     status c_fit_pairs "DISPATCH(fit_pairs)"(context *, const svm_problem *)
+    status c_fit_machine "DISPATCH(fit_machine)"(context *, const machine_problem *)
     status c_decide_pairs "DISPATCH(decide_pairs)"(context *, const svm_queries *)
     int64_t count_pairs(int64_t)
 
@@ -92,6 +109,11 @@ cdef class KernelCall(Call):
             out += 1
         return self
 
+    cdef smo_settings settings(self, given) except *:
+        return smo_settings(
+            &self.kernel, given.tol, given.cache_bytes, given.max_iter, given.shrinking
+        )
+
 
 def gram_matrix(gram, bint symmetric, out, int n_threads, progress):
     cdef KernelCall call = KernelCall(n_threads, progress).on(gram)
@@ -112,22 +134,37 @@ def gram_diagonal(gram, out, int n_threads):
 
 
 def fit_pairs(
-    gram, class_starts, rows, costs, double tol, int64_t max_iter, double cache_bytes,
-    bint shrinking, coefficients, outcomes, int n_threads, progress
+    gram, settings, double nu, class_starts, rows, costs, coefficients, outcomes, int n_threads,
+    progress,
 ):
     cdef KernelCall call = KernelCall(n_threads, progress).on(gram)
     cdef svm_problem job
-    job.kernel, job.n_classes = &call.kernel, len(class_starts) - 1
+    job.settings, job.nu, job.n_classes = call.settings(settings), nu, len(class_starts) - 1
     job.class_starts = longs(class_starts, job.n_classes + 1)
     cdef int64_t n = job.class_starts[job.n_classes]
     job.rows, job.costs = ints(rows, n), doubles(costs, n)
-    job.tol, job.max_iter, job.cache_bytes, job.shrinking = tol, max_iter, cache_bytes, shrinking
     job.coefficients = out_doubles(coefficients, (job.n_classes - 1) * n)
     job.outcomes = <smo_outcome *>out_doubles(
         outcomes, count_pairs(job.n_classes) * (sizeof(smo_outcome) // sizeof(double))
     )
     with nogil:
         result = c_fit_pairs(&call.ctx, &job)
+    call.finish(result)
+
+
+def fit_machine(
+    gram, settings, rows, targets, bounds, double side_total, bint keeps_sides, beta, outcome,
+    int n_threads, progress,
+):
+    cdef KernelCall call = KernelCall(n_threads, progress).on(gram)
+    cdef int64_t n = len(rows)
+    cdef machine_problem job = machine_problem(
+        call.settings(settings), n, ints(rows, n), doubles(targets, n), doubles(bounds, n),
+        side_total, keeps_sides, out_doubles(beta, n),
+        <smo_outcome *>out_doubles(outcome, sizeof(smo_outcome) // sizeof(double)),
+    )
+    with nogil:
+        result = c_fit_machine(&call.ctx, &job)
     call.finish(result)
 
 

@@ -1,4 +1,5 @@
 from libc.stdint cimport int8_t
+from libc.string cimport memcpy
 
 
 cdef extern from "runtime/memory.h" nogil:
@@ -48,6 +49,7 @@ cdef extern from "tree/tree.h" nogil:
         double *values
         double *levels
         uint8_t *missing_left
+        bint has_fine_split
 
     ctypedef struct c45_tree:
         int64_t n_nodes, n_classes
@@ -72,6 +74,20 @@ cdef extern from "tree/tree.h" nogil:
         int64_t n_candidates
         const int64_t *candidates
 
+    ctypedef struct forest_plan:
+        int64_t n_trees
+        void *user
+        status (*draw)(void *, int64_t, double *, growth_rules *) noexcept nogil
+        status (*allocate)(void *, int64_t, flat_tree *) noexcept nogil
+
+    ctypedef struct forest_query:
+        const flat_tree *trees
+        int64_t n_trees
+        matrix X
+        const uint8_t *skipped
+        double *sums
+        int64_t *leaves
+
     struct cart_node
     struct c45_node
     status c_grow_cart "DISPATCH(grow_cart)"(
@@ -79,6 +95,10 @@ cdef extern from "tree/tree.h" nogil:
         flat_tree *
     )
     status c_flatten_cart "DISPATCH(flatten_cart)"(cart_node *, flat_tree *)
+    status c_grow_forest "DISPATCH(grow_forest)"(
+        context *, const training_set *, const growth_rules *, const forest_plan *
+    )
+    status c_ask_forest "DISPATCH(ask_forest)"(const context *, const forest_query *, c_bool *)
     status c_find_leaves "DISPATCH(find_leaves)"(
         const context *, const flat_tree *, const matrix *, int64_t *, c_bool *
     )
@@ -106,7 +126,7 @@ cdef dict CRITERIA = {
 }
 
 
-cdef training_set training_set_of(given) except *:
+cdef training_set training_set_of(given, sparse=None) except *:
     cdef training_set data
     memset(&data, 0, sizeof(data))
     data.X = view_of(given.rows)
@@ -118,24 +138,39 @@ cdef training_set training_set_of(given) except *:
         data.classes = ints(given.y, data.X.n_rows * data.n_outputs)
     else:
         data.targets = doubles(given.y, data.X.n_rows * data.n_outputs)
+    if sparse is not None:
+        data.n_entries = len(sparse.entries)
+        data.entries = <entry *>out_ints(sparse.entries, 2 * data.n_entries)
+        data.key_features = ints(sparse.key_features, len(sparse.key_values))
+        data.key_values = doubles(sparse.key_values, len(sparse.key_values))
     return data
+
+
+cdef growth_rules growth_rules_of(limits, int64_t n_features) except *:
+    return growth_rules(
+        limits.max_depth, limits.min_samples_split, limits.min_samples_leaf, limits.max_features,
+        limits.max_leaves, limits.min_weight_leaf, limits.min_decrease, limits.random_splits,
+        <const int8_t *>address(limits.monotonic, 1, n_features, 0), limits.seed,
+    )
 
 
 cdef flat_tree flat_tree_of(tree) except *:
     cdef int64_t n = tree.node_count, n_values = tree.value.size // n, n_levels = len(tree.levels)
+    level_starts = tree.level_starts if n_levels or len(tree.level_starts) else None
     return flat_tree(
         n, n_levels, n_values, tree.max_depth,
         <int64_t *>longs(tree.children_left, n),
         <int64_t *>longs(tree.children_right, n),
         <int64_t *>longs(tree.feature, n),
         <int64_t *>longs(tree.n_node_samples, n),
-        <int64_t *>longs(tree.level_starts, n + 1),
+        <int64_t *>longs(level_starts, n + 1),
         <double *>doubles(tree.threshold, n),
         <double *>doubles(tree.impurity, n),
         <double *>doubles(tree.weighted_n_node_samples, n),
         <double *>doubles(tree.value, n * n_values),
         <double *>doubles(tree.levels, n_levels),
         <uint8_t *>address(tree.missing_go_to_left, 1, n, 0),
+        tree.has_fine_split,
     )
 
 
@@ -153,17 +188,8 @@ cdef c45_tree c45_tree_of(tree) except *:
 
 def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
     cdef Call call = Call(n_threads, progress)
-    cdef training_set data = training_set_of(given)
-    if sparse is not None:
-        data.n_entries = len(sparse.entries)
-        data.entries = <entry *>out_ints(sparse.entries, 2 * data.n_entries)
-        data.key_features = ints(sparse.key_features, len(sparse.key_values))
-        data.key_values = doubles(sparse.key_values, len(sparse.key_values))
-    cdef growth_rules rules = growth_rules(
-        limits.max_depth, limits.min_samples_split, limits.min_samples_leaf, limits.max_features,
-        limits.max_leaves, limits.min_weight_leaf, limits.min_decrease, limits.random_splits,
-        <const int8_t *>address(limits.monotonic, 1, data.X.n_cols, 0), limits.seed,
-    )
+    cdef training_set data = training_set_of(given, sparse)
+    cdef growth_rules rules = growth_rules_of(limits, data.X.n_cols)
     cdef tree_arena memory
     cdef cart_node *root = NULL
     cdef flat_tree flat
@@ -173,6 +199,7 @@ def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
             result = c_grow_cart(&call.ctx, &memory, &data, &rules, &root, &flat)
         call.finish(result)
         tree = make_tree(flat.n_nodes, flat.n_levels, flat.depth)
+        tree.has_fine_split = flat.has_fine_split
         flat = flat_tree_of(tree)
         with nogil:
             result = c_flatten_cart(root, &flat)
@@ -180,6 +207,71 @@ def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
     finally:
         release_tree_arena(&memory)
     return tree
+
+
+cdef class ForestCall(Call):
+    cdef object draw, make_tree
+    cdef list trees
+    cdef int64_t n_rows
+
+
+cdef status draw_tree(
+    void *user, int64_t tree, double *weights, growth_rules *rules
+) noexcept with gil:
+    cdef ForestCall call = <ForestCall>user
+    try:
+        drawn, rules.seed, rules.min_weight_leaf = call.draw(tree)
+        memcpy(weights, doubles(drawn, call.n_rows), call.n_rows * sizeof(double))
+    except BaseException as error:
+        call.error = error
+        return INTERRUPTED
+    return OK
+
+
+cdef status allocate_tree(void *user, int64_t tree, flat_tree *flat) noexcept with gil:
+    cdef ForestCall call = <ForestCall>user
+    try:
+        call.trees[tree] = call.make_tree(flat.n_nodes, flat.n_levels, flat.depth)
+        call.trees[tree].has_fine_split = flat.has_fine_split
+        flat[0] = flat_tree_of(call.trees[tree])
+    except BaseException as error:
+        call.error = error
+        return INTERRUPTED
+    return OK
+
+
+def grow_forest(given, sparse, limits, int64_t n_trees, draw, make_tree, int n_threads, progress):
+    cdef ForestCall call = ForestCall(n_threads, progress)
+    cdef training_set data = training_set_of(given, sparse)
+    cdef growth_rules rules = growth_rules_of(limits, data.X.n_cols)
+    cdef forest_plan plan = forest_plan(n_trees, <void *>call, draw_tree, allocate_tree)
+    call.draw, call.make_tree = draw, make_tree
+    call.trees, call.n_rows = [None] * n_trees, data.X.n_rows
+    with nogil:
+        result = c_grow_forest(&call.ctx, &data, &rules, &plan)
+    call.finish(result)
+    return call.trees
+
+
+def ask_forest(list trees, rows, skipped, sums, leaves, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef bytearray storage = bytearray(len(trees) * sizeof(flat_tree))
+    cdef flat_tree *flat = <flat_tree *><char *>storage
+    cdef int64_t t, n_trees = len(trees), n = rows.shape[0]
+    for t in range(n_trees):
+        flat[t] = flat_tree_of(trees[t])
+        if flat[t].n_values != flat[0].n_values:
+            return False
+    cdef forest_query query = forest_query(
+        flat, n_trees, view_of(rows),
+        <const uint8_t *>address(skipped, 1, n_trees * ((n + 7) // 8), 0),
+        out_doubles(sums, n * flat[0].n_values), out_longs(leaves, n * n_trees),
+    )
+    cdef c_bool is_valid = False
+    with nogil:
+        result = c_ask_forest(&call.ctx, &query, &is_valid)
+    call.finish(result)
+    return is_valid
 
 
 def find_leaves(tree, rows, leaves, int n_threads):

@@ -95,8 +95,11 @@ def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> i
     help="dbscan: the reach of a neighborhood, after scaling. Under --metric haversine, a length "
     "such as 100m or 2km; there a bare number is in radians. [default: 0.5]",
 )
-@parameter("--min-samples", COUNT, "dbscan, hdbscan, grid: the rows that make a place dense.")
-@parameter("--min-cluster-size", COUNT, "hdbscan, isodata.")
+@parameter(
+    "--min-samples", COUNT, "dbscan, hdbscan, optics, grid: the rows that make a place dense."
+)
+@parameter("--min-cluster-size", COUNT, "hdbscan, optics, isodata.")
+@parameter("--bandwidth", float, "meanshift: the radius of each mean, after scaling.")
 @parameter("--n-neighbors", COUNT, "leiden, spectral: each row's neighbors in the graph.")
 @parameter("--resolution", float, "leiden: higher gives more clusters. [default: 1]")
 @parameter("--recall", float, "leiden, spectral, hdbscan: the share of true neighbors to find.")

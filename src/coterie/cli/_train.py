@@ -35,8 +35,9 @@ _MOST_NAMED_COLUMNS = 40
 @click.option(
     "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
 )
-@parameter("--max-depth", COUNT, "tree.")
-@parameter("--min-samples-leaf", COUNT, "tree, c45.")
+@parameter("--max-depth", COUNT, "tree, forest.")
+@parameter("--n-estimators", COUNT, "forest: the number of trees. [default: 100]")
+@parameter("--min-samples-leaf", COUNT, "tree, forest, c45.")
 @parameter("--max-degree", COUNT, "mars: the most columns in a term.")
 @parameter("--n-neighbors", COUNT, "knn. [default: 5]")
 @parameter("--metric", str, "knn: such as manhattan, cosine, or gower, which takes text.")

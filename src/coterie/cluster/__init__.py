@@ -1,5 +1,6 @@
 """Clustering."""
 
+from coterie._base import borrowing
 from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClustering
 from coterie.cluster._align import align_clusters
 from coterie.cluster._batch import kmeans_batch
@@ -18,15 +19,19 @@ from coterie.cluster._isodata import ISODATA
 from coterie.cluster._kmeans import KMeans, kmeans_plusplus
 from coterie.cluster._kmedians import KMedians
 from coterie.cluster._leiden import Leiden
+from coterie.cluster._mean_shift import MeanShift
 from coterie.cluster._medoids import KMedoids
 from coterie.cluster._minibatch import MiniBatchKMeans
+from coterie.cluster._optics import OPTICS
 from coterie.cluster._prototypes import KPrototypes
+from coterie.cluster._short_forms import dbscan, k_means, mean_shift, spectral_clustering
 from coterie.cluster._spectral import SpectralClustering
 
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "ISODATA",
+    "OPTICS",
     "AgglomerativeClustering",
     "BisectingKMeans",
     "BregmanKMeans",
@@ -39,15 +44,21 @@ __all__ = [
     "KMedoids",
     "KPrototypes",
     "Leiden",
+    "MeanShift",
     "MiniBatchKMeans",
     "SpectralClustering",
     "align_clusters",
     "choose_k",
     "cut_tree",
+    "dbscan",
     "diana",
     "fit_groups",
     "gap_statistic",
+    "k_means",
     "kmeans_batch",
     "kmeans_plusplus",
     "linkage",
+    "mean_shift",
+    "spectral_clustering",
 ]
+__getattr__ = borrowing(__name__)

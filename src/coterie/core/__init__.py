@@ -19,6 +19,8 @@ from coterie.core._batch import kmeans_batch as kmeans_batch
 from coterie.core._biclusters import cheng_church as cheng_church
 from coterie.core._consensus import consensus as consensus
 from coterie.core._density import grid_clusters as grid_clusters
+from coterie.core._density import mean_shift as mean_shift
+from coterie.core._density import optics as optics
 from coterie.core._distances import nearest_row as nearest_row
 from coterie.core._graph import leiden as leiden
 from coterie.core._graph import spectral_embedding as spectral_embedding
@@ -42,6 +44,7 @@ from coterie.core._mixture import gaussian_mixture as gaussian_mixture
 from coterie.core._prototypes import bregman_kmeans as bregman_kmeans
 from coterie.core._prototypes import isodata as isodata
 from coterie.core._prototypes import kmedians as kmedians
+from coterie.core._svm import single_machine as single_machine
 from coterie.core._tree import c45 as c45
 from coterie.core._tree import mars as mars
 from coterie.core._validity import cluster_distances as cluster_distances

@@ -200,6 +200,16 @@ def find_nearest(
     return indices, distances
 
 
+def core_distances(
+    pairs: Pairs, tree: Tree | None, count: int, n_threads: int, progress: Progress = None
+) -> Doubles:
+    """For one set: the radius about each row that holds `count` rows, itself included."""
+    distances = np.zeros(pairs.shape[0])
+    if count > 1:
+        extension.kth_distances(pairs, tree, count - 1, distances, n_threads, progress)
+    return distances
+
+
 def check_recall(recall: float) -> None:
     if not isinstance(recall, Real) or not 0 < recall <= 1:
         raise ValueError(f"recall must be above 0 and at most 1, such as 0.95, not {recall!r}")

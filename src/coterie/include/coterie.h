@@ -15,7 +15,7 @@
 // - checks its arguments and returns a status, and never prints, aborts or leaks;
 // - writes only to its outputs, which the caller owns and which must overlap nothing else. After a
 //   failure their contents are unspecified;
-// - keeps no pointer once it has returned.
+// - keeps no pointer once it has returned, except that an index reads its rows until it is freed.
 //
 // Arrays are C-ordered and aligned for their type. Labels and classes are int32_t; row numbers and
 // offsets are int64_t. Below, X has n rows and d columns. `weights` is NULL for all ones, or n
@@ -30,7 +30,7 @@
 extern "C" {
 #endif
 
-#define COTERIE_API_VERSION 1
+#define COTERIE_API_VERSION 2
 #define COTERIE_CAPSULE_NAME "coterie.c_api.capsule"
 
 // Later releases may add failures, so compare with COTERIE_OK.
@@ -47,7 +47,9 @@ enum {
 };
 
 typedef int32_t coterie_dtype;
-enum { COTERIE_FLOAT32 = 1, COTERIE_FLOAT64 = 2 };
+// From version 2, rows may be IEEE half floats, except for `smo` and `best_split`. They answer as
+// float64 rows do, and all but `kmeans_batch` read them in place. No output has that type.
+enum { COTERIE_FLOAT32 = 1, COTERIE_FLOAT64 = 2, COTERIE_FLOAT16 = 3 };
 
 typedef int32_t coterie_metric;
 enum {
@@ -79,6 +81,18 @@ enum {
     COTERIE_ABSOLUTE_ERROR = 4,
     COTERIE_POISSON = 5
 };
+
+typedef int32_t coterie_linkage;
+enum {
+    COTERIE_SINGLE = 1,
+    COTERIE_COMPLETE = 2,
+    COTERIE_AVERAGE = 3,
+    COTERIE_WEIGHTED = 4,
+    COTERIE_WARD = 5
+};
+
+// Rows that have been prepared for neighbour queries.
+typedef struct coterie_index coterie_index;
 
 // Dense rows; each length is from 1 to 2^31 - 1. Where distances are taken, the largest absolute
 // value in a call must be 0, or from 1e-140 to 1e140.
@@ -172,7 +186,8 @@ typedef struct coterie_api {
                              int64_t max_iter, double tol, int32_t *labels, double *inertia,
                              int64_t *n_iter);
 
-    // probabilities: n x n_components, of X's type. log_densities: n. Either may be NULL.
+    // probabilities: n x n_components, float for float rows and else double. log_densities: n.
+    // Either may be NULL.
     coterie_status (*responsibilities)(const coterie_context *context, const coterie_matrix *X,
                                        const coterie_mixture *mixture, void *probabilities,
                                        double *log_densities);
@@ -216,6 +231,50 @@ typedef struct coterie_api {
                                  const double *weights, const int32_t *classes,
                                  const double *targets, coterie_criterion criterion,
                                  int64_t min_samples_leaf, uint64_t seed, coterie_split *split);
+
+    // Version 2.
+
+    // The values of X must stay as they are until `free_index`. After a failure *index is NULL.
+    coterie_status (*build_index)(const coterie_context *context, const coterie_matrix *X,
+                                  coterie_metric metric, coterie_index **index);
+
+    // As `knn` and `radius_neighbors`. Any number of threads may query one index at once.
+    coterie_status (*index_knn)(const coterie_context *context, const coterie_index *index,
+                                const coterie_matrix *queries, int64_t n_neighbors,
+                                int64_t *indices, double *distances);
+    coterie_status (*index_radius_neighbors)(const coterie_context *context,
+                                             const coterie_index *index,
+                                             const coterie_matrix *queries, double radius,
+                                             int64_t capacity, int64_t *indptr, int64_t *indices,
+                                             double *distances);
+
+    // NULL is allowed.
+    void (*free_index)(coterie_index *index);
+
+    // Greedy k-means++. chosen: n_clusters row numbers. n_clusters is at most n.
+    coterie_status (*kmeans_seeds)(const coterie_context *context, const coterie_matrix *X,
+                                   const double *weights, int64_t n_clusters, uint64_t seed,
+                                   int64_t *chosen);
+
+    // For each problem, the best of n_init runs of `kmeans_seeds` and `kmeans`. The first run has
+    // `seed`. Outputs are laid end to end: n_clusters x d centers and n labels for each problem,
+    // and one inertia and one status. A problem with too few rows or a bad value fails alone, with
+    // COTERIE_BAD_DATA there and the labels -1.
+    coterie_status (*kmeans_batch)(const coterie_context *context, const coterie_matrix *problems,
+                                   int64_t n_problems, int64_t n_clusters, int64_t n_init,
+                                   int64_t max_iter, double tol, uint64_t seed, double *centers,
+                                   int32_t *labels, double *inertia, coterie_status *statuses);
+
+    // merges: SciPy's (n - 1) x 4 linkage matrix, for n of at least 2. Ward needs the Euclidean
+    // metric. It and single linkage take linear memory, and the others n (n - 1) / 2 doubles.
+    coterie_status (*linkage)(const coterie_context *context, const coterie_matrix *X,
+                              coterie_metric metric, coterie_linkage method, double *merges);
+
+    // labels: n, with -1 for noise. probabilities: n. Clusters are chosen by excess of mass.
+    // min_cluster_size is at least 2. min_samples counts the row itself, and is from 1 to n.
+    coterie_status (*hdbscan)(const coterie_context *context, const coterie_matrix *X,
+                              coterie_metric metric, int64_t min_cluster_size, int64_t min_samples,
+                              int32_t *labels, double *probabilities);
 } coterie_api;
 
 #ifdef Py_PYTHON_H

@@ -37,15 +37,18 @@ _UNCONVERGED = {
     "sag": "The max_iter was reached which means the coef_ did not converge in {} steps",
 }
 _UNCONVERGED["saga"] = _UNCONVERGED["sag"]
+_UNCONVERGED["newton-cd"] = _UNCONVERGED["newton-cd-gram"] = _UNCONVERGED["newton-cholesky"]
+# scikit-learn's default for a parameter that it is dropping. Here it means our own default.
+_UNSET = StrOptions({"deprecated"})
 
 
 class LogisticRegression(LinearClassifier):
-    """L2-penalised logistic regression, binary or multinomial, by Newton's method.
+    """Penalised logistic regression, binary or multinomial, by Newton's method.
 
     The parameters are scikit-learn's. Every `solver` runs the same method; "liblinear" keeps its
-    meaning of a penalised intercept. `C=inf` or `penalty=None` drops the penalty, and L1 and
-    elastic-net penalties are refused. The fit ends after a step that promised to lower the
-    objective by less than `tol` of its value.
+    meaning of a penalised intercept. `l1_ratio` is the share of the penalty that is L1, which
+    gives exact zeros. `alpha` is 1 / C, and `C=inf` or `penalty=None` drops the penalty.
+    The fit ends after a step that promised to lower the objective by less than `tol` of its value.
 
     >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
     >>> model.predict_proba([[1.5], [3]]).round(2)
@@ -55,16 +58,17 @@ class LogisticRegression(LinearClassifier):
 
     _method = "logistic"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), None],
-        "C": [POSITIVE_OR_INF],
+        "penalty": [StrOptions({"l1", "l2", "elasticnet"}), _UNSET, None],
+        "alpha": [NOT_NEGATIVE],
+        "C": [POSITIVE_OR_INF, _UNSET],
         "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-        "dual": ["boolean"],
+        "dual": ["boolean", _UNSET],
         "tol": [NOT_NEGATIVE],
         "fit_intercept": ["boolean"],
-        "intercept_scaling": [POSITIVE],
+        "intercept_scaling": [POSITIVE, _UNSET],
         "class_weight": CLASS_WEIGHT,
         "random_state": RANDOM_STATE,
-        "solver": [StrOptions(set(_UNCONVERGED))],
+        "solver": [StrOptions({*_UNCONVERGED, "auto"})],
         "max_iter": [WHOLE],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
@@ -75,6 +79,7 @@ class LogisticRegression(LinearClassifier):
         self,
         penalty: str | None = "l2",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
@@ -90,6 +95,7 @@ class LogisticRegression(LinearClassifier):
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -104,19 +110,35 @@ class LogisticRegression(LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    def _given(self, name: str) -> float:
+        value = getattr(self, name)
+        return 1.0 if isinstance(value, str) else value
+
+    def _penalty(self) -> tuple[float, float]:
+        """C, and the share of the penalty that is L1."""
+        C = self._given("C")
+        if self.alpha != 1:
+            if C != 1:
+                raise ValueError("You must set either 'alpha' or 'C', but not both; alpha is 1 / C")
+            C = 1 / self.alpha if self.alpha else np.inf
+        if self.penalty is None and C not in (1, np.inf):
+            warnings.warn(
+                "Setting penalty=None will ignore the C; leave one of them out", stacklevel=4
+            )
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.penalty == "l1" and 0 < (self.l1_ratio or 0) < 1:
+            warnings.warn(
+                f"Inconsistent values: penalty=l1 with l1_ratio={self.l1_ratio}, which is then "
+                "ignored; leave penalty out",
+                stacklevel=4,
+            )
+        return C if self.penalty else np.inf, 1 if self.penalty == "l1" else self.l1_ratio or 0
+
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
         """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
-        if self.penalty not in ("l2", None) or self.l1_ratio:
-            given = f"l1_ratio={self.l1_ratio}" if self.l1_ratio else f"penalty={self.penalty!r}"
-            raise ValueError(
-                f"{given} is not supported: only the L2 penalty is. Drop that parameter, or use "
-                "scikit-learn's LogisticRegression"
-            )
-        if self.penalty is None and self.C not in (1, np.inf):
-            warnings.warn(
-                "Setting penalty=None will ignore the C; leave one of them out", stacklevel=3
-            )
+        C, l1_ratio = self._penalty()
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
         if self.solver == "liblinear" and len(self.classes_) > 2:
@@ -135,18 +157,25 @@ class LogisticRegression(LinearClassifier):
             fit = logistic_regression(
                 rows,
                 labels,
-                self.C if self.penalty else np.inf,
+                C,
+                l1_ratio=l1_ratio,
                 sample_weight=weights,
                 fit_intercept=self.fit_intercept,
-                intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else None,
+                intercept_scaling=self._given("intercept_scaling")
+                if self.solver == "liblinear"
+                else None,
                 start=start,
                 tol=self.tol,
                 max_iter=self.max_iter,
                 n_jobs=self.n_jobs,
                 progress=progress,
             )
+        self.solver_ = self.solver
+        if self.solver == "auto":  # The name that scikit-learn would choose.
+            with_lasso = "newton-cd-gram" if rows.shape[0] >= rows.shape[1] else "newton-cd"
+            self.solver_ = with_lasso if l1_ratio and np.inf > C else "lbfgs"
         if not fit.converged:
-            warn_unconverged(_UNCONVERGED[self.solver].format(fit.n_iter), "Raise max_iter")
+            warn_unconverged(_UNCONVERGED[self.solver_].format(fit.n_iter), "Raise max_iter")
         # scikit-learn's liblinear has only float64.
         dtype = np.float64 if self.solver == "liblinear" else rows.dtype
         self.coef_, self.intercept_ = fit.coef.astype(dtype), fit.intercept.astype(dtype)

@@ -152,3 +152,22 @@ def pairwise_distances_argmin_min(
     return nearest, distances.astype(dtype, copy=False) if distances.max() <= np.finfo(
         dtype
     ).max else distances
+
+
+def pairwise_distances_argmin(
+    X: Table,
+    Y: Table,
+    *,
+    axis: int = 1,
+    metric: MetricLike = "euclidean",
+    metric_kwargs: MetricParams = None,
+    n_jobs: int | None = None,
+) -> Indices:
+    """The first result of `pairwise_distances_argmin_min`.
+
+    >>> pairwise_distances_argmin([[0, 0], [9, 9]], [[9, 8], [3, 4]])
+    array([1, 0])
+    """
+    return pairwise_distances_argmin_min(
+        X, Y, axis=axis, metric=metric, metric_kwargs=metric_kwargs, n_jobs=n_jobs
+    )[0]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from coterie._base import RANDOM_STATE, RECALL, StrOptions, atomic_fit
 from coterie._common import Doubles, Indices, MetricLike, MetricParams, Seed, Table, progress_bar
 from coterie.core._neighbors import check_recall, nearly_nearest
-from coterie.neighbors._search import NearestNeighbors, NeighborsEstimator, check_mode
+from coterie.neighbors._search import NearestNeighbors, NearestQueries, check_mode
 
 
 def _search_of(
@@ -35,7 +35,7 @@ def _counts_itself(include_self: bool | str, mode: str) -> bool:
 
 
 def _own_graph(
-    search: NeighborsEstimator,
+    search: NearestQueries,
     k: int,
     mode: str,
     with_self: bool,
@@ -134,7 +134,7 @@ def radius_neighbors_graph(
     return search._graph(*search._within(search._pairs, radius, 12, skip_self=not with_self), mode)
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsEstimator):
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestQueries):
     """Turns rows into the sparse graph of their nearest fitted rows, for `metric="precomputed"`.
 
     Parameters
@@ -159,7 +159,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsEstimator._parameter_constraints,
+        **NearestQueries._parameter_constraints,
         "mode": [StrOptions({"distance", "connectivity"})],
         "recall": RECALL,
         "random_state": RANDOM_STATE,

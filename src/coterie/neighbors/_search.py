@@ -42,10 +42,9 @@ from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_w
 
 
 class NeighborsEstimator(Estimator):
-    """What the estimators of this package share: fitting the index, and k-nearest queries."""
+    """What the estimators of this package share: fitting the index."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [COUNT, None],
         "algorithm": [StrOptions(set(ALGORITHMS))],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
@@ -58,30 +57,11 @@ class NeighborsEstimator(Estimator):
     _kept_rows = ("_fit_X",)
     _derived = ("_pairs", "_stored", "_tree")
 
-    n_neighbors: int
     algorithm: str
     p: float | None
     metric: MetricLike
     metric_params: MetricParams
     verbose: int
-
-    def kneighbors(
-        self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> tuple[Doubles, Indices] | Indices:
-        """The distances to, and indices of, each row's nearest fitted rows, nearest first.
-
-        Ties go to the lower index. Without `X` the queries are the fitted rows, and none finds
-        itself.
-        """
-        indices, distances = self._nearest(X, n_neighbors)
-        return (distances, indices) if return_distance else indices
-
-    def kneighbors_graph(
-        self, X: Table | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """`kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
-        check_mode(mode)
-        return self._graph_of_lists(*self._nearest(X, n_neighbors), mode)
 
     def __sklearn_tags__(self) -> Tags:
         return tag_metric(super().__sklearn_tags__(), self.metric)
@@ -123,24 +103,6 @@ class NeighborsEstimator(Estimator):
         rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         return pair_up(metric, metric.prepare(rows, "X", self._n_threads()), self._stored)
 
-    def _nearest(self, X: Table | None, n_neighbors: int | None = None) -> tuple[Indices, Doubles]:
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        return self._nearest_among(self._pairs_for(X), k, skip_self=X is None)
-
-    def _nearest_among(self, pairs: Pairs, k: int, *, skip_self: bool) -> tuple[Indices, Doubles]:
-        if not isinstance(k, Integral):
-            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if k <= 0:
-            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
-        with progress_bar(self.verbose, "kneighbors") as progress:
-            return find_nearest(
-                pairs, self._tree, k, self._n_threads(), progress, skip_self=skip_self
-            )
-
-    def _graph_of_lists(self, indices: Indices, distances: Doubles, mode: str) -> Any:
-        indptr = np.arange(0, indices.size + 1, indices.shape[1])
-        return self._graph(indptr, indices.ravel(), distances.ravel(), mode)
-
     def _graph(self, indptr: Indices, indices: Any, distances: Doubles, mode: str) -> Any:
         if mode == "connectivity":
             distances.fill(1)
@@ -160,6 +122,114 @@ class NeighborsEstimator(Estimator):
         state.table("_fit_X", "nd", finite=False)
 
 
+class NearestQueries(NeighborsEstimator):
+    """Queries by count."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsEstimator._parameter_constraints,
+        "n_neighbors": [COUNT, None],
+    }
+    n_neighbors: int
+
+    def kneighbors(
+        self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Doubles, Indices] | Indices:
+        """The distances to, and indices of, each row's nearest fitted rows, nearest first.
+
+        Ties go to the lower index. Without `X` the queries are the fitted rows, and none finds
+        itself.
+        """
+        indices, distances = self._nearest(X, n_neighbors)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Table | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        check_mode(mode)
+        return self._graph_of_lists(*self._nearest(X, n_neighbors), mode)
+
+    def _nearest(self, X: Table | None, n_neighbors: int | None = None) -> tuple[Indices, Doubles]:
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return self._nearest_among(self._pairs_for(X), k, skip_self=X is None)
+
+    def _nearest_among(self, pairs: Pairs, k: int, *, skip_self: bool) -> tuple[Indices, Doubles]:
+        if not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        if k <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+        with progress_bar(self.verbose, "kneighbors") as progress:
+            return find_nearest(
+                pairs, self._tree, k, self._n_threads(), progress, skip_self=skip_self
+            )
+
+    def _graph_of_lists(self, indices: Indices, distances: Doubles, mode: str) -> Any:
+        indptr = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(indptr, indices.ravel(), distances.ravel(), mode)
+
+
+class RadiusQueries(NeighborsEstimator):
+    """Queries by distance."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NeighborsEstimator._parameter_constraints,
+        "radius": [Interval(Real, 0, None, closed="both"), None],
+    }
+    radius: float
+
+    def radius_neighbors(
+        self,
+        X: Table | None = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """For each row, arrays of the distances to, and indices of, the fitted rows within reach.
+
+        They are always ordered by (distance, index), whatever `sort_results` is.
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        found = self._within(self._pairs_for(X), radius, 20, skip_self=X is None)
+        indices = split_by_query(found.indices.astype(np.intp), found.indptr)
+        return (
+            (split_by_query(found.distances, found.indptr), indices) if return_distance else indices
+        )
+
+    def radius_neighbors_graph(
+        self,
+        X: Table | None = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        check_mode(mode)
+        return self._graph(*self._within(self._pairs_for(X), radius, 12, skip_self=X is None), mode)
+
+    def _within(
+        self, pairs: Pairs, radius: float | None, bytes_each: int, *, skip_self: bool
+    ) -> RadiusNeighbors:
+        reach = self.radius if radius is None else radius
+        radii = None if np.ndim(reach) == 0 else _as_radii(reach, pairs.shape[0])
+        with progress_bar(self.verbose, "radius_neighbors") as progress:
+            found = find_within(
+                pairs,
+                self._tree,
+                reach if radii is None else float(radii.max()),
+                self._n_threads(),
+                progress,
+                skip_self=skip_self,
+                bytes_each=bytes_each,
+            )
+        if radii is None:
+            return found
+        kept = found.distances <= radii.repeat(np.diff(found.indptr))
+        return RadiusNeighbors(
+            np.r_[0, kept.cumsum()][found.indptr], found.indices[kept], found.distances[kept]
+        )
+
+
 def check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
         raise ValueError(
@@ -168,7 +238,7 @@ def check_mode(mode: str) -> None:
         )
 
 
-class NearestNeighbors(NeighborsEstimator):
+class NearestNeighbors(NearestQueries, RadiusQueries):
     """Exact k-nearest and radius queries.
 
     Parameters
@@ -205,8 +275,8 @@ class NearestNeighbors(NeighborsEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsEstimator._parameter_constraints,
-        "radius": [Interval(Real, 0, None, closed="both"), None],
+        **NearestQueries._parameter_constraints,
+        **RadiusQueries._parameter_constraints,
     }
 
     def __init__(
@@ -238,56 +308,6 @@ class NearestNeighbors(NeighborsEstimator):
         self._fit_index(X)
         return self
 
-    def radius_neighbors(
-        self,
-        X: Table | None = None,
-        radius: float | None = None,
-        return_distance: bool = True,
-        sort_results: bool = False,
-    ) -> Any:
-        """For each row, arrays of the distances to, and indices of, the fitted rows within reach.
-
-        They are always ordered by (distance, index), whatever `sort_results` is.
-        """
-        if sort_results and not return_distance:
-            raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(self._pairs_for(X), radius, 20, skip_self=X is None)
-        indices = _split(found.indices.astype(np.intp), found.indptr)
-        return (_split(found.distances, found.indptr), indices) if return_distance else indices
-
-    def radius_neighbors_graph(
-        self,
-        X: Table | None = None,
-        radius: float | None = None,
-        mode: str = "connectivity",
-        sort_results: bool = False,
-    ) -> Any:
-        """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
-        check_mode(mode)
-        return self._graph(*self._within(self._pairs_for(X), radius, 12, skip_self=X is None), mode)
-
-    def _within(
-        self, pairs: Pairs, radius: float | None, bytes_each: int, *, skip_self: bool
-    ) -> RadiusNeighbors:
-        reach = self.radius if radius is None else radius
-        radii = None if np.ndim(reach) == 0 else _as_radii(reach, pairs.shape[0])
-        with progress_bar(self.verbose, "radius_neighbors") as progress:
-            found = find_within(
-                pairs,
-                self._tree,
-                reach if radii is None else float(radii.max()),
-                self._n_threads(),
-                progress,
-                skip_self=skip_self,
-                bytes_each=bytes_each,
-            )
-        if radii is None:
-            return found
-        kept = found.distances <= radii.repeat(np.diff(found.indptr))
-        return RadiusNeighbors(
-            np.r_[0, kept.cumsum()][found.indptr], found.indices[kept], found.distances[kept]
-        )
-
 
 def _as_radii(given: Any, n_queries: int) -> Doubles:
     radii = np.asarray(given, np.float64)
@@ -298,7 +318,7 @@ def _as_radii(given: Any, n_queries: int) -> Doubles:
     return radii
 
 
-def _split(values: Any, indptr: Indices) -> Any:
+def split_by_query(values: Any, indptr: Indices) -> Any:
     """scikit-learn's form of a ragged result: an array that holds one array for each query."""
     views = (values[start:end] for start, end in itertools.pairwise(indptr.tolist()))
     return np.fromiter(views, object, len(indptr) - 1)

@@ -1,33 +1,23 @@
 """Predictions by the votes of the nearest neighbors."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.utils import Tags
 
-from coterie._base import (
-    Shapes,
-    StrOptions,
-    atomic_fit,
-    class_counts,
-    encode_classes,
-    real_targets,
-    require,
-)
 from coterie._common import Doubles, Floats, Indices, Labels, MetricLike, MetricParams, Table
-from coterie.neighbors._search import NeighborsEstimator
+from coterie.neighbors._search import NearestQueries
+from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 
 # Cells of the table of votes that `predict` holds at a time.
 _VOTES_PER_BLOCK = 1 << 20
 
 
-class _Voter(NeighborsEstimator):
+class _Voter(NearestQueries):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **NeighborsEstimator._parameter_constraints,
-        "weights": [StrOptions({"uniform", "distance"}), callable, None],
+        **NearestQueries._parameter_constraints,
+        "weights": WEIGHTS,
     }
 
     def __init__(
@@ -99,7 +89,7 @@ def _winners(codes: Labels, weights: Doubles | None, n_classes: int) -> Indices:
     )
 
 
-class KNeighborsClassifier(ClassifierMixin, MultiOutputMixin, _Voter):
+class KNeighborsClassifier(_Voter, StoredClasses):
     """Classification by the vote of the k nearest training rows. A tie goes to the lowest class.
 
     Parameters
@@ -126,15 +116,6 @@ class KNeighborsClassifier(ClassifierMixin, MultiOutputMixin, _Voter):
 
     _method = "knn"
 
-    @atomic_fit
-    def fit(self, X: Table, y: Table) -> Self:
-        """Store the rows and their classes, of shape (n,) or (n, n_outputs)."""
-        self._fit_index(X)
-        classes, self._codes = encode_classes(y, self.n_samples_fit_, self)
-        self.outputs_2d_ = len(classes) > 1
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        return self
-
     def predict(self, X: Table | None) -> NDArray[Any]:
         """The class of each row. With None, each training row's from its other neighbors."""
         indices, weights = self._voters(X)
@@ -154,29 +135,8 @@ class KNeighborsClassifier(ClassifierMixin, MultiOutputMixin, _Voter):
             table /= table.sum(axis=1, keepdims=True)
         return votes if self.outputs_2d_ else votes[0]
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
-    def _outputs(self) -> list[tuple[NDArray[Any], Labels]]:
-        return list(
-            zip(self.classes_ if self.outputs_2d_ else [self.classes_], self._codes.T, strict=True)
-        )
-
-    def _check_state(self, state: Shapes) -> None:
-        super()._check_state(state)
-        counts, codes = (
-            class_counts(state, self.outputs_2d_),
-            state.array("_codes", "integers", "n*"),
-        )
-        require(
-            codes.shape[1] == len(counts) and ((codes >= 0) & (codes < counts)).all(),
-            "_codes points outside classes_",
-        )
-
-
-class KNeighborsRegressor(RegressorMixin, MultiOutputMixin, _Voter):
+class KNeighborsRegressor(_Voter, StoredTargets):
     """Regression by the mean target of the k nearest training rows.
 
     It has the parameters of `KNeighborsClassifier`, and the attributes of `NearestNeighbors`.
@@ -187,13 +147,6 @@ class KNeighborsRegressor(RegressorMixin, MultiOutputMixin, _Voter):
     array([15.])
     """
 
-    @atomic_fit
-    def fit(self, X: Table, y: Table) -> Self:
-        """Store the rows and their targets, of shape (n,) or (n, n_outputs)."""
-        self._fit_index(X)
-        self._targets = real_targets(y, self.n_samples_fit_, self)
-        return self
-
     def predict(self, X: Table | None) -> Floats:
         """The target of each row. With None, each training row's from its other neighbors."""
         indices, weights = self._voters(X)
@@ -201,7 +154,3 @@ class KNeighborsRegressor(RegressorMixin, MultiOutputMixin, _Voter):
         means = [np.average(output[indices].astype(np.float64), 1, weights) for output in outputs]
         dtype = self._targets.dtype if weights is None else np.float64
         return np.stack(means, axis=1, dtype=dtype).reshape(-1, *self._targets.shape[1:])
-
-    def _check_state(self, state: Shapes) -> None:
-        super()._check_state(state)
-        state.array("_targets", "floats", "n" if np.ndim(self._targets) == 1 else "n*")

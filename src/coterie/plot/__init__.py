@@ -13,6 +13,7 @@ from coterie.plot._condensed import condensed_tree
 from coterie.plot._curves import k_distances, scores, silhouettes
 from coterie.plot._heat_maps import biclusters, consensus
 from coterie.plot._profiles import profiles
+from coterie.plot._reachability import reachability
 from coterie.plot._trees import dendrogram, tree
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "dendrogram",
     "k_distances",
     "profiles",
+    "reachability",
     "scores",
     "silhouettes",
     "tree",

@@ -1,6 +1,5 @@
 """Dendrograms and decision trees."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,14 +9,11 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from coterie.core._data import as_count
-from coterie.plot._style import axes_or_new, plain_text
+from coterie.plot._style import axes_or_new
+from coterie.tree._drawing import draw_tree
 from coterie.tree._reading import Reading, node_color, node_facts
 
 _MOST_LEAVES = 40
-# Inches for a leaf and for a level of a decision tree, and the points of text that fit in them.
-_LEAF_WIDTH, _LEVEL_HEIGHT, _FONT_SIZE = 1.3, 1.2, 9
-_LARGEST_FIGURE = 40
-_EDGE_CHARACTERS, _EDGE_LINES = 16, 3
 
 
 def dendrogram(
@@ -89,60 +85,14 @@ def tree(
     ['x0', '<= 2.00', 'no', '> 2.00', 'yes']
     """
     reading = Reading(model, feature_names, class_names, precision, "x{}")
-    steps = list(
-        reading.walk(None if max_depth is None else as_count(max_depth, "max_depth", 0) - 1)
-    )
-    places, n_leaves = _lay_out(steps)
-    n_levels = 1 + max(depth for _, _, depth, _ in steps)
-    wanted = np.array([_LEAF_WIDTH * n_leaves, _LEVEL_HEIGHT * n_levels])
-    ax = axes_or_new(ax, tuple(wanted.clip(3, _LARGEST_FIGURE)))
-    room = np.array(ax.get_window_extent().size) / ax.figure.dpi
-    text: dict[str, Any] = {"ha": "center", "va": "center"}
-    text["fontsize"] = _FONT_SIZE * min(1, 1.25 * (room / wanted).min())
-    parents = {parent for _, parent, depth, _ in steps if depth}
-    crowded = {parent for _, parent, _, condition in steps if len(condition) > _EDGE_CHARACTERS / 2}
-    for node, parent, depth, condition in steps:
-        x, above = places[node], places[parent]
-        if depth:
-            # Halfway down, straight edges are only half a leaf apart. A bent one has more room.
-            is_bent = parent in crowded
-            bend = x if is_bent else (x + above) / 2
-            ax.plot(
-                [above, bend, x],
-                [depth - 1, depth - (0.7 if is_bent else 0.5), depth],
-                color="0.6",
-                linewidth=1,
-            )
-            backing = {"color": "white", "pad": 0.5}
-            ax.text(bend, depth - 0.5, plain_text(_wrapped(condition)), bbox=backing, **text)
+
+    def box(node: int, parent: int, is_open: bool) -> tuple[list[str], str]:
         facts = dict(node_facts(reading, node, parent, impurity=False, proportion=False))
-        lines = [facts.get("class", facts["value"]), f"n = {facts['samples']}"]
-        if node in parents:
-            lines[0] = reading.features[reading.tree.feature[node]]
-        elif reading.branches(node):
-            lines.append("...")
-        box = {"boxstyle": "round", "fc": node_color(reading, node, parent), "ec": "0.4"}
-        ax.text(x, depth, plain_text("\n".join(lines)), bbox=box, **text)
-    ax.set(xlim=(-0.5, n_leaves - 0.5), ylim=(n_levels - 0.6, -0.4))
-    ax.set_axis_off()
-    return ax
+        title = (
+            reading.features[reading.tree.feature[node]]
+            if is_open
+            else facts.get("class", facts["value"])
+        )
+        return [title, f"n = {facts['samples']}"], node_color(reading, node, parent)
 
-
-def _wrapped(condition: str) -> str:
-    """No wider than a leaf. A long list of categories is cut short."""
-    return textwrap.fill(
-        " ".join(condition.split()), _EDGE_CHARACTERS, max_lines=_EDGE_LINES, placeholder=" ..."
-    )
-
-
-def _lay_out(steps: list[tuple[int, int, int, str]]) -> tuple[dict[int, float], int]:
-    """Leaves one apart and each parent midway between its outer children; and the leaf count."""
-    children: dict[int, list[int]] = {node: [] for node, *_ in steps}
-    for node, parent, *_ in steps[1:]:
-        children[parent].append(node)
-    leaves = [node for node, below in children.items() if not below]
-    places = {node: float(place) for place, node in enumerate(leaves)}
-    for node, below in reversed(children.items()):
-        if below:
-            places[node] = (places[below[0]] + places[below[-1]]) / 2
-    return places, len(leaves)
+    return draw_tree(reading, max_depth, box, ax)[0]

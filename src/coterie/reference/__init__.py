@@ -18,6 +18,8 @@ from coterie.reference._batch import kmeans_batch as kmeans_batch
 from coterie.reference._biclusters import cheng_church as cheng_church
 from coterie.reference._consensus import consensus as consensus
 from coterie.reference._density import grid_clusters as grid_clusters
+from coterie.reference._density import mean_shift as mean_shift
+from coterie.reference._density import optics as optics
 from coterie.reference._distances import nearest_row as nearest_row
 from coterie.reference._graph import leiden as leiden
 from coterie.reference._graph import spectral_embedding as spectral_embedding
@@ -42,6 +44,7 @@ from coterie.reference._prototypes import kmedians as kmedians
 from coterie.reference._prototypes import kprototypes as kprototypes
 from coterie.reference._prototypes import refined_kmeans as refined_kmeans
 from coterie.reference._prototypes import sized_kmeans as sized_kmeans
+from coterie.reference._svm import single_machine as single_machine
 from coterie.reference._tree import c45 as c45
 from coterie.reference._validity import cluster_distances as cluster_distances
 from coterie.reference._validity import density_distances as density_distances

@@ -1,4 +1,4 @@
-"""DBSCAN and grid clustering, by growing one cluster at a time."""
+"""Clustering by density, one row or one cluster at a time."""
 
 import math
 
@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike
 
 from coterie._common import (
     Buffers,
+    Doubles,
     Flags,
     GridClusters,
     Indices,
     MetricLike,
     MetricParams,
     Progress,
+    Reachability,
     Table,
 )
 from coterie.reference._distances import dense, written
@@ -71,3 +73,57 @@ def grid_clusters(
     labels = _grow((apart <= 1) & is_dense, is_dense)
     firsts = np.unique((apart == 0).argmax(axis=1)[is_dense])
     return GridClusters(labels, intervals[firsts].astype(np.uint16), labels[firsts])
+
+
+def optics(
+    X: Table,
+    min_samples: int,
+    max_eps: float = math.inf,
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    algorithm: str = "auto",
+    n_jobs: int | None = None,
+) -> Reachability:
+    """Take the waiting row of the least reach, and lower the others' reaches by it."""
+    table = reachable_table(X, None, metric, metric_params)
+    table = np.where(table <= max_eps, table, np.inf)
+    np.fill_diagonal(table, 0)
+    cores, waiting = np.sort(table)[:, min_samples - 1], list(range(len(table)))
+    reaches, predecessors, order = np.full(len(table), np.inf), np.full(len(table), -1), []
+    while waiting:
+        order.append(row := waiting.pop(int(reaches[waiting].argmin())))
+        offers = np.maximum(table[row], cores[row])
+        lowered = np.array(waiting, int)[offers[waiting] < reaches[waiting]]
+        reaches[lowered], predecessors[lowered] = offers[lowered], row
+    return Reachability(np.array(order), cores, reaches, predecessors)
+
+
+def mean_shift(
+    X: Table,
+    bandwidth: float,
+    seeds: Table | None = None,
+    *,
+    max_iter: int = 300,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Doubles, int]:
+    """Move each seed to the mean of the rows within `bandwidth`, until it rests."""
+    X, modes, most_steps = np.asarray(X, np.float64), [], 0
+    for point in X if seeds is None else np.asarray(seeds, np.float64):
+        for step in range(max_iter + 1):
+            near, most_steps = (
+                X[reachable_table(X, [point], "euclidean", None)[0] <= bandwidth],
+                max(most_steps, step),
+            )
+            if not len(near):
+                break
+            before, point = point, near[0] + (near - near[0]).cumsum(axis=0)[-1] / len(near)
+            if np.linalg.norm(point - before) <= 1e-3 * bandwidth or step == max_iter:
+                modes.append((len(near), *point))
+                break
+    kept: list[Doubles] = []
+    for mode in np.array(sorted(modes, reverse=True))[:, 1:]:
+        if not kept or reachable_table(kept, [mode], "euclidean", None).min() > bandwidth:
+            kept.append(mode)
+    return np.array(kept), most_steps

@@ -1,6 +1,7 @@
 """Linear classifiers, each by the plainest method that reaches its optimum."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,11 +35,35 @@ def _newton(
     return w, max_iter, False
 
 
+def _proximal_newton(
+    derivatives: Callable[[Doubles], tuple[float, Doubles, Doubles]],
+    lasso: Doubles,
+    tol: float,
+    max_iter: int,
+) -> tuple[Doubles, int, bool]:
+    """The same with the term lasso . |w|, and coordinate descent for each step."""
+    w = np.zeros(len(lasso))
+    for iteration in range(1, max_iter + 1):
+        (value, gradient, hessian), goal = derivatives(w), w.copy()
+        for j in np.tile(np.flatnonzero(hessian.diagonal()), 200):
+            free = goal[j] * hessian[j, j] - gradient[j] - hessian[j] @ (goal - w)
+            goal[j] = np.sign(free) * max(abs(free) - lasso[j], 0) / hessian[j, j]
+        promised = gradient @ (w - goal) + lasso @ (abs(w) - abs(goal))
+        value += float(lasso @ abs(w))
+        while derivatives(goal)[0] + lasso @ abs(goal) > value * (1 + 1e-14):
+            goal = (w + goal) / 2
+        w = goal
+        if promised <= tol * value:
+            return w, iteration, True
+    return w, max_iter, False
+
+
 def logistic_regression(
     X: Table,
     y: ArrayLike,
     C: float = 1.0,
     *,
+    l1_ratio: float = 0.0,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
     intercept_scaling: float | None = None,
@@ -55,6 +80,7 @@ def logistic_regression(
     truth = np.eye(y.max() + 1)[y]
     k = 1 if y.max() == 1 else y.max() + 1
     ridge = np.tile(np.append(np.ones(A.shape[1] - 1), intercept_scaling is not None), k) / C
+    ridge, lasso = (1 - l1_ratio) * ridge, l1_ratio * ridge
 
     def derivatives(w: Doubles) -> tuple[float, Doubles, Doubles]:
         z = np.zeros_like(truth)
@@ -67,20 +93,26 @@ def logistic_regression(
         value = ridge @ w**2 / 2 - weights @ (truth * log_p).sum(axis=1)
         return value, gradient + ridge * w, hessian + np.diag(ridge)
 
-    w, n_iter, converged = _newton(derivatives, len(ridge), tol, max_iter)
+    if lasso.any():
+        w, n_iter, converged = _proximal_newton(derivatives, lasso, tol, max_iter)
+    else:
+        w, n_iter, converged = _newton(derivatives, len(ridge), tol, max_iter)
     model = w.reshape(k, -1)
-    model = model - model.mean(axis=0) if k > 1 else model
+    if k > 1:  # Of the models that predict alike, take the one whose classes add up to 0.
+        model = model - model.mean(axis=0) * (lasso[: A.shape[1]] == 0)
     return LinearFit(model[:, :-1], model[:, -1] * constant, n_iter, converged)
 
 
 def _squared_hinge(
-    A: Doubles, costs: Doubles, tol: float, max_iter: int
+    A: Doubles, costs: Doubles, tol: float, max_iter: int, ridge: int = 1
 ) -> tuple[Doubles, int, bool]:
     def derivatives(w: Doubles) -> tuple[float, Doubles, Doubles]:
         slack = np.maximum(0, 1 - A @ w)
-        hessian = np.eye(len(w)) + 2 * (A.T * costs * (slack > 0)) @ A
-        return w @ w / 2 + costs @ slack**2, w - 2 * (costs * slack) @ A, hessian
+        hessian = ridge * np.eye(len(w)) + 2 * (A.T * costs * (slack > 0)) @ A
+        return ridge * w @ w / 2 + costs @ slack**2, ridge * w - 2 * (costs * slack) @ A, hessian
 
+    if not ridge:
+        return _proximal_newton(derivatives, np.ones(A.shape[1]), tol, max_iter)
     return _newton(derivatives, A.shape[1], tol, max_iter)
 
 
@@ -101,6 +133,7 @@ def linear_svm(
     C: float = 1.0,
     *,
     loss: str = "squared_hinge",
+    penalty: str = "l2",
     solver: str = "auto",
     sample_weight: ArrayLike | None = None,
     class_weight: ArrayLike | None = None,
@@ -123,7 +156,7 @@ def linear_svm(
             w = np.append(dual.dual_coef @ A[:, :-1], dual.intercept / intercept_scaling)
             fits.append((w, dual.n_iter, dual.converged))
         else:
-            solve = _hinge if loss == "hinge" else _squared_hinge
+            solve = _hinge if loss == "hinge" else partial(_squared_hinge, ridge=penalty == "l2")
             fits.append(solve(A * np.where(y == c, 1, -1)[:, None], own, tol, max_iter))
     model, n_iter, converged = map(np.array, zip(*fits, strict=True))
     return LinearFit(

@@ -73,7 +73,7 @@ def mars(
                     step, clear = min_span or step, (end_span or clear) * (3 if parent else 1)
                     last = len(values) - 1 - clear
                     knots = values[
-                        clear + max(0, last - clear) % step // 2 : max(0, last + 1) : step
+                        clear + (max(0, last - clear) % step + 1) // 2 : max(0, last + 1) : step
                     ]
                     options = [
                         [(values[-1], LINEAR)],
@@ -95,7 +95,8 @@ def mars(
         while len(last := subsets[-1]) > 1:
             smaller = ([term for term in last if term != dropped] for dropped in last[1:])
             subsets.append(min(smaller, key=lambda subset: fit(subset)[0]))
-        return min(reversed(subsets), key=gcv)
+        subsets += [terms[:count] for count in range(1, len(terms))]
+        return min(sorted(subsets, key=len), key=gcv)
 
     kept = backward(grown := forward([()]))
     if len(grown) == most and gcv(again := backward(forward([*kept]))) < gcv(kept) * (1 - 1e-9):

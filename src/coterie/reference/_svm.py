@@ -73,6 +73,45 @@ def kernel_matrix(
     return np.asarray(sum(w * math.prod(_basic(X, Y, f) for f in factors) for w, factors in terms))
 
 
+def _climb(
+    K: Floats, target: Doubles, bound: Doubles, side_total: float, tol: float, max_iter: int | None
+) -> tuple[Doubles, float, int, bool]:
+    """Maximise target.beta - beta' K beta / 2 with beta between 0 and `bound`, pair by pair.
+
+    The sum of beta stays 0. With a `side_total`, each sign of the bounds keeps that sum instead.
+    """
+    low, high, beta = np.minimum(bound, 0), np.maximum(bound, 0), np.zeros(len(K))
+    sides = [side for side in (bound > 0, bound < 0) if side.any()] if side_total else [bound != 0]
+    for side in sides if side_total else []:
+        beta[side] = bound[side] * side_total / abs(bound[side]).sum()
+    n_iter = 0
+    while True:
+        g = target - K @ beta
+        slopes = [
+            (np.where(side & (beta < high), g, -np.inf), np.where(side & (beta > low), g, np.inf))
+            for side in sides
+        ]
+        rising, falling = max(slopes, key=lambda pair: pair[0].max() - pair[1].min())
+        converged = bool(rising.max() - falling.min() < tol)
+        if converged or n_iter == max_iter:
+            break
+        i = rising.argmax()
+        curvature = np.maximum(K[i, i] + K.diagonal() - 2 * K[i], 1e-12)
+        j = (np.maximum(g[i] - falling, 0) ** 2 / curvature).argmax()
+        step = min((g[i] - g[j]) / curvature[j], high[i] - beta[i], beta[j] - low[j])
+        beta[i] = high[i] if step == high[i] - beta[i] else beta[i] + step
+        beta[j] = low[j] if step == beta[j] - low[j] else beta[j] - step
+        n_iter += 1
+    free = (low < beta) & (beta < high)
+    intercepts = [
+        g[side & free].mean()
+        if (side & free).any()
+        else np.mean([end for end in (rising.max(), falling.min()) if np.isfinite(end)])
+        for side, (rising, falling) in zip(sides, slopes, strict=True)
+    ]
+    return beta, float(np.mean(intercepts)), n_iter, converged
+
+
 def smo(
     X: Table,
     y: ArrayLike,
@@ -92,23 +131,8 @@ def smo(
     K, signs = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params), np.where(y, 1.0, -1.0)
     weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight)
     costs = np.where(weights > 0, C, 0) * weights
-    low, high = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)
-    beta, n_iter = np.zeros(len(K)), 0
-    while True:
-        g = signs - K @ beta
-        rising, falling = np.where(beta < high, g, -np.inf), np.where(beta > low, g, np.inf)
-        converged = bool(rising.max() - falling.min() < tol)
-        if converged or n_iter == max_iter:
-            break
-        i = rising.argmax()
-        curvature = np.maximum(K[i, i] + K.diagonal() - 2 * K[i], 1e-12)
-        j = (np.maximum(g[i] - falling, 0) ** 2 / curvature).argmax()
-        step = min((g[i] - g[j]) / curvature[j], high[i] - beta[i], beta[j] - low[j])
-        beta[i] = high[i] if step == high[i] - beta[i] else beta[i] + step
-        beta[j] = low[j] if step == beta[j] - low[j] else beta[j] - step
-        n_iter += 1
-    free = (low < beta) & (beta < high)
-    b = g[free].mean() if free.any() else (rising.max() + falling.min()) / 2
+    beta, b, n_iter, converged = _climb(K, signs, signs * costs, 0, tol, max_iter)
+    g = signs - K @ beta
     squared_norm = float(beta @ K @ beta)
     loss = 0 if np.isinf(C) else float(costs @ np.maximum(0, signs * (g - b)))
     return SmoResult(
@@ -120,3 +144,28 @@ def smo(
         n_iter,
         converged,
     )
+
+
+def single_machine(
+    X: Table,
+    y: ArrayLike | None = None,
+    C: float = 1.0,
+    *,
+    epsilon: float = 0.0,
+    nu: float = 0.0,
+    kernel: KernelLike = "rbf",
+    kernel_params: KernelParams = None,
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-3,
+    max_iter: int | None = None,
+    n_jobs: int | None = None,
+) -> tuple[Doubles, float]:
+    """Each row's coefficient, and the intercept, of a regression on `y` or else of one class."""
+    K = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params)
+    weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+    if y is None:
+        return _climb(K, np.zeros(len(K)), weights, nu * weights.sum(), tol, max_iter)[:2]
+    target = np.concatenate([np.subtract(y, epsilon), np.add(y, epsilon)])
+    bound, total = C * np.concatenate([weights, -weights]), nu * C * weights.sum() / 2
+    beta, intercept, _, _ = _climb(np.tile(K, (2, 2)), target, bound, total, tol, max_iter)
+    return beta.reshape(2, -1).sum(axis=0), intercept

@@ -1,4 +1,4 @@
-"""A fitted SVC as C source, or as LIBSVM's model file. Only numbers are written, never labels."""
+"""A fitted machine as C source, or as LIBSVM's model file. Only numbers are written, no labels."""
 
 import re
 import textwrap
@@ -67,6 +67,15 @@ int {name}(const double *x, double *decisions) {{
     return classes[best];
 }}
 """
+_SINGLE_FUNCTION = """\
+/* A support vector machine. x holds {d} features. Returns its decision value. */
+double {name}(const double *x) {{
+{tables}
+    double sums[1] = {{0}};
+{body}
+    return sums[0] + intercepts[0];
+}}
+"""
 _LINEAR_BODY = """\
 for (long pair = 0; pair < {n_pairs}; pair++)
     for (long j = 0; j < {d}; j++) sums[pair] += weights[pair * {d} + j] * (x[j] - origin[j]);"""
@@ -110,7 +119,8 @@ def _factor_source(factor: Factor, d: int) -> str:
     return "{\n" + _indented(loop + rest) + "\n}"
 
 
-def c_source(model: Model, name: str, sign: int) -> str:
+def c_source(model: Model, name: str, sign: int | None) -> str:
+    """`sign` is that of a classifier's decisions, and None for a single machine."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in _C_KEYWORDS:
         raise ValueError(f"name={name!r} cannot name a C function; use letters, digits and _")
     for factor in factors_of(model.terms):
@@ -121,10 +131,8 @@ def c_source(model: Model, name: str, sign: int) -> str:
             )
     n, d = model.vectors.shape
     sizes = {"n": n, "d": d, "k": len(model.voters), "n_pairs": len(model.intercepts)}
-    tables = [
-        _table("int", "classes", model.voters),
-        _table("double", "intercepts", model.intercepts),
-    ]
+    tables = [_table("int", "classes", model.voters)] if sign else []
+    tables.append(_table("double", "intercepts", model.intercepts))
     if is_linear(model.terms):
         require_memory(200 * len(model.intercepts) * d, "The C source", "use fewer features")
         origin = np.zeros(d) if model.origin is None else model.origin
@@ -146,11 +154,11 @@ def c_source(model: Model, name: str, sign: int) -> str:
                 "kernel += term;",
             ]
         body = _KERNEL_BODY.format(kernel=_indented("\n".join(lines), 2), **sizes)
-    return _FUNCTION.format(
+    return (_FUNCTION if sign else _SINGLE_FUNCTION).format(
         name=name,
         tables=_indented("\n".join(tables)),
         body=_indented(body),
-        sign="-" * (sign < 0),
+        sign="-" * (sign == -1),
         **sizes,
     )
 
@@ -166,7 +174,7 @@ def _libsvm_error(model: Model, row: Doubles) -> float:
     return float(np.finfo(np.float64).eps * np.sqrt((terms**2).sum()))
 
 
-def libsvm_text(model: Model, classes: NDArray[Any], support: Labels) -> str:
+def libsvm_text(model: Model, svm_type: str, classes: NDArray[Any] | None, support: Labels) -> str:
     from scipy.sparse import csr_array
 
     factor = sole_factor(model.terms)
@@ -189,7 +197,7 @@ def libsvm_text(model: Model, classes: NDArray[Any], support: Labels) -> str:
                     stacklevel=3,
                 )
             model = moved
-    header: dict[str, Any] = {"svm_type": "c_svc", "kernel_type": _LIBSVM_KERNELS[factor.kind]}
+    header: dict[str, Any] = {"svm_type": svm_type, "kernel_type": _LIBSVM_KERNELS[factor.kind]}
     if factor.kind == "poly":
         header["degree"] = int(factor.degree)
     if factor.kind in ("poly", "rbf", "sigmoid"):
@@ -200,9 +208,12 @@ def libsvm_text(model: Model, classes: NDArray[Any], support: Labels) -> str:
         "nr_class": len(model.voters),
         "total_sv": len(support),
         "rho": -intercepts,
-        "label": _whole_labels(classes)[model.voters],
-        "nr_sv": np.diff(model.starts),
     }
+    if classes is not None:
+        header["label"] = _whole_labels(classes)[model.voters]
+        if model.sigmoids:
+            header["probA"], header["probB"] = model.sigmoids
+        header["nr_sv"] = np.diff(model.starts)
     lines = [" ".join([key, *map(str, np.ravel(value).tolist())]) for key, value in header.items()]
     if factor.kind == "precomputed":
         features = [[f"0:{row + 1}"] for row in support.tolist()]

@@ -29,7 +29,8 @@ class LinearSVC(LinearClassifier):
     The squared hinge on at least as many rows as features goes to a threaded Newton method, and
     everything else to dual coordinate descent; `dual` forces the choice. `solver="admm"` needs
     `loss="hinge"` and leaves the intercept unpenalised, as `SVC(kernel="linear")` does.
-    `penalty="l1"` and `multi_class="crammer_singer"` are refused.
+    `penalty="l1"` needs the squared hinge, and gives exact zeros. `multi_class="crammer_singer"` is
+    refused.
 
     >>> model = LinearSVC().fit([[-1], [1]], ["left", "right"])
     >>> model.coef_.round(3), model.predict([[0.2]]).tolist()
@@ -88,15 +89,14 @@ class LinearSVC(LinearClassifier):
         self.n_jobs = n_jobs
 
     def _solver(self) -> str:
-        for name, supported in (("penalty", "l2"), ("multi_class", "ovr")):
-            if (given := getattr(self, name)) != supported:
-                raise ValueError(
-                    f"{name}={given!r} is not supported; use {name}={supported!r}, or "
-                    "scikit-learn's LinearSVC"
-                )
+        if self.multi_class != "ovr":
+            raise ValueError(
+                f"multi_class={self.multi_class!r} is not supported; use multi_class='ovr', or "
+                "scikit-learn's LinearSVC"
+            )
         if self.solver == "admm" or self.dual == "auto":
             return self.solver
-        if not self.dual and self.loss == "hinge":
+        if not self.dual and self.loss == "hinge" and self.penalty == "l2":
             raise ValueError(
                 "Unsupported set of arguments: loss='hinge' is not supported when dual=False; "
                 "use dual='auto'"
@@ -118,6 +118,7 @@ class LinearSVC(LinearClassifier):
                 labels,
                 self.C,
                 loss=self.loss,
+                penalty=self.penalty,
                 solver=method,
                 sample_weight=weights,
                 class_weight=factors,

@@ -1,4 +1,4 @@
-"""A fitted SVC as plain arrays, in the layout of csrc/svm/svm.h."""
+"""A fitted kernel machine as plain arrays, in the layout of csrc/svm/svm.h."""
 
 from typing import Any, NamedTuple
 
@@ -16,6 +16,12 @@ _DECISIONS_PER_BLOCK = 1 << 20
 _SMALL_TABLE = 1 << 22
 
 
+def pair_number(n_classes: int, a: Indices, b: Indices) -> Indices:
+    """The place of a pair of different classes, given in either order."""
+    first, second = np.minimum(a, b), np.maximum(a, b)
+    return first * (2 * n_classes - first - 3) // 2 + second - 1
+
+
 class Model(NamedTuple):
     """`intercepts` go with rows less `origin`. `voters` numbers the classes that have weight."""
 
@@ -26,6 +32,7 @@ class Model(NamedTuple):
     intercepts: Doubles
     origin: Doubles | None
     voters: Indices
+    sigmoids: tuple[Doubles, Doubles] | None = None  # Platt's A and B.
 
     @property
     def is_sparse(self) -> bool:
@@ -38,8 +45,7 @@ class Model(NamedTuple):
         k = len(self.voters)
         row, vector = np.indices(self.coefficients.shape).reshape(2, -1)
         own = np.repeat(np.arange(k), np.diff(self.starts))[vector]
-        first, second = np.minimum(row, own), np.maximum(row + 1, own)
-        pair = first * (2 * k - first - 3) // 2 + second - 1
+        pair = pair_number(k, own, row + (row >= own))
         shape = len(self.intercepts), self.vectors.shape[0]
         return csr_array((self.coefficients.ravel(), (pair, vector)), shape) @ self.vectors
 

@@ -1,285 +1,108 @@
-"""The kernel support vector classifier."""
+"""Kernel support vector classifiers."""
 
 import os
 import warnings
-from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array, issparse
-from sklearn.base import ClassifierMixin, clone
-from sklearn.utils import Tags, _safe_indexing
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from coterie._base import (
     CLASS_WEIGHT,
-    N_JOBS,
-    NOT_NEGATIVE,
-    POSITIVE,
     POSITIVE_OR_INF,
     RANDOM_STATE,
-    WHOLE,
     ClassWeight,
-    Estimator,
-    Interval,
     Shapes,
     StrOptions,
     atomic_fit,
     class_factors,
     read_classes,
     require,
-    warn_unconverged,
     weighted_classes,
 )
 from coterie._common import (
-    PARAMETERS,
     Doubles,
+    Indices,
     KernelLike,
+    Labels,
     Seed,
     Table,
-    Terms,
-    factors_of,
     progress_bar,
-    replacing,
-    takes_strings,
-    terms_of,
 )
-from coterie.core._data import Rows, as_rows, check_range
-from coterie.core._kernels import Points, as_strings, count_points
-from coterie.core._svm import CAPPED, IMPRECISE, Machines, fit_machines, is_linear, row_costs
-from coterie.kernels._algebra import Kernel
-from coterie.svm._export import c_source, libsvm_text
+from coterie.core._kernels import count_points
+from coterie.core._svm import (
+    fit_machines,
+    row_costs,
+)
+from coterie.svm._export import c_source
+from coterie.svm._machine import NU, KernelMachine, refuse_negative_weights
 from coterie.svm._model import Model
-
-_VARIANCE_BLOCK = 1 << 16
-
-
-def _variance(rows: Rows) -> float:
-    """Of all cells, in two passes and without a copy."""
-    check_range(rows.magnitude)
-    values, size = rows.values.ravel(), rows.shape[0] * rows.shape[1]
-    mean = values.sum(dtype=np.float64) / size
-    blocks = (values[at : at + _VARIANCE_BLOCK] for at in range(0, len(values), _VARIANCE_BLOCK))
-    squares = sum(np.square(block - mean, dtype=np.float64).sum() for block in blocks)
-    return float((squares + (size - len(values)) * mean**2) / size)
+from coterie.svm._platt import coupled_probabilities, fit_sigmoids, held_out_decisions
 
 
-class SVC(ClassifierMixin, Estimator):
-    """A kernel SVM for each pair of classes, with scikit-learn's parameters and attributes.
+def _asks_for_probabilities(model: "PairwiseClassifier") -> bool:
+    if model.probability == "deprecated" or not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
-    `kernel` may also be "laplacian" or an object from `coterie.kernels`; with a string kernel, X
-    is a list of strings. `C=inf` asks for a hard margin. A two-class model has `margin_`, the
-    distance from the boundary to the margin in the kernel's space, and `primal_objective_` and
-    `dual_objective_`. For probabilities, wrap it in `CalibratedClassifierCV`.
 
-    >>> model = SVC(kernel="linear", C=float("inf")).fit([[0], [4], [9]], ["a", "b", "b"])
-    >>> model.support_.tolist(), round(model.margin_, 6), model.predict([[2.5]]).tolist()
-    ([0, 1], 2.0, ['b'])
-    """
+class PairwiseClassifier(ClassifierMixin, KernelMachine):
+    """What `SVC` and `NuSVC` share."""
 
-    _method = "svm"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "C": [POSITIVE_OR_INF],
-        "kernel": [
-            StrOptions({"linear", "poly", "rbf", "sigmoid", "laplacian", "precomputed"}),
-            callable,
-        ],
-        "degree": [WHOLE],
-        "gamma": [StrOptions({"scale", "auto"}), NOT_NEGATIVE],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "shrinking": ["boolean"],
-        "tol": [POSITIVE],
-        "cache_size": [POSITIVE],
+        **KernelMachine._parameter_constraints,
+        # The word is scikit-learn's default, and means False.
+        "probability": ["boolean", StrOptions({"deprecated"})],
         "class_weight": CLASS_WEIGHT,
-        "verbose": ["verbose"],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
         "random_state": RANDOM_STATE,
-        "n_jobs": N_JOBS,
     }
+    probability: bool | str
+    class_weight: ClassWeight
+    decision_function_shape: str
+    break_ties: bool
+    random_state: Seed
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: KernelLike = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: ClassWeight = None,
-        verbose: int = 0,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    def _costs_and_nu(self, weights: Doubles, labels: Labels) -> tuple[Doubles, float]:
+        raise NotImplementedError
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
         """Set `support_`, `support_vectors_`, `n_support_`, `dual_coef_` and `intercept_`."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
-        # What `predict` needs is recorded, so that `set_params` cannot change a fitted model.
-        self._kernel = clone(self.kernel) if isinstance(self.kernel, Kernel) else self.kernel
-        self._kernel_params: dict[str, Any] = {}
-        points = self._points(X, reset=True)
-        if isinstance(self.kernel, str) and isinstance(points, Rows):
-            for name in PARAMETERS[self.kernel]:
-                self._kernel_params[name] = (
-                    self._gamma_for(points) if name == "gamma" else getattr(self, name)
-                )
-        n = count_points(points)
-        self.classes_, labels, weights = read_classes(y, sample_weight, n, self)
+        points, terms = self._training_points(X), self._terms()
+        refuse_negative_weights(sample_weight, y)
+        self.classes_, labels, weights = read_classes(y, sample_weight, count_points(points), self)
         self.class_weight_ = class_factors(self.class_weight, self.classes_, labels, None)
-        costs = row_costs(self.C, weights * self.class_weight_[labels])
+        costs, nu = self._costs_and_nu(weights, labels)
         self._voters = weighted_classes(labels, (costs > 0).astype(float))
-        with progress_bar(self.verbose, "SVC") as progress:
-            fit = fit_machines(
-                self._terms(),
-                points,
-                labels,
-                costs,
-                tol=self.tol,
-                max_iter=None if self.max_iter == -1 else self.max_iter,
-                cache_size=self.cache_size,
-                shrinking=self.shrinking,
-                n_threads=self._n_threads(),
-                progress=progress,
-            )
-        self.support_ = fit.support
-        self.n_support_ = np.bincount(labels[fit.support], minlength=len(self.classes_)).astype(
-            np.int32
-        )
-        self.shape_fit_ = points.shape if isinstance(points, Rows) else (n,)
-        self.support_vectors_ = self._support_vectors(X, points)
-        self._store(fit)
-        if (fit.endings == CAPPED).any():
-            warn_unconverged(
-                f"Solver terminated early (max_iter={int(fit.n_iter.max())})",
-                "Raise max_iter, lower C",
-            )
-        elif (fit.endings == IMPRECISE).any():
-            warn_unconverged(
-                "Rounding in the kernel's values exceeds tol, so the solution is not verified",
-                "Raise tol, lower C",
-            )
-        return self
-
-    def _gamma_for(self, rows: Rows) -> float:
-        if not isinstance(self.gamma, str):
-            return float(self.gamma)
-        variance = _variance(rows) if self.gamma == "scale" else 1
-        return 1 / (rows.shape[1] * variance) if variance else 1.0
-
-    def _calls_python(self) -> bool:
-        return not isinstance(self._kernel, str | Kernel | type)
-
-    def _terms(self) -> Terms:
-        return terms_of(
-            "precomputed" if self._calls_python() else self._kernel, self._kernel_params
-        )
-
-    def _points(self, X: Table, *, reset: bool) -> Points:
-        """Checked rows or strings; under a Python function, its table against our points."""
-        if not self._calls_python():
-            return (
-                as_strings(X, "X") if takes_strings(self._terms()) else self._read(X, reset=reset)
-            )
-        n = X.shape[0] if hasattr(X, "shape") else len(X)
-        if not reset and not len(self.support_):
-            return Rows(np.empty((n, 0)), (n, 0))
-        table = self._kernel(X, X if reset else self.support_vectors_)
-        table = table.toarray() if hasattr(table, "toarray") else table
-        rows = as_rows(table, "kernel(X, Y)", self._n_threads())
-        if rows.shape != (wanted := (n, n if reset else len(self.support_))):
-            raise ValueError(
-                f"The kernel function returned the shape {rows.shape}; it must return the Gram "
-                f"matrix of its two arguments, here {wanted}"
-            )
-        return rows
-
-    def _support_vectors(self, X: Table, points: Points) -> Any:
-        if self._calls_python():
-            return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, self.support_)
-        if not isinstance(points, Rows):
-            return np.array(points, object)[self.support_]
-        return np.empty((0, 0)) if self._kernel == "precomputed" else points.matrix()[self.support_]
-
-    def _store(self, fit: Machines) -> None:
-        sign = self._sign()
-        self.dual_coef_: Any = sign * fit.coefficients
-        if issparse(self.support_vectors_) and not self._calls_python():
-            self.dual_coef_ = csr_array(self.dual_coef_)
-        self.intercept_ = sign * fit.intercepts
-        self._origin, self._intercepts = fit.origin, fit.intercepts
-        if fit.origin is not None:
-            self.intercept_ -= (self.coef_ * fit.origin).sum(axis=1)
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            fit = fit_machines(terms, points, labels, costs, self._solver(progress), nu)
+        if hasattr(self, "predict_proba"):
+            with progress_bar(self.verbose, "Platt's folds") as progress:
+                problem = terms, points, np.searchsorted(self._voters, labels), costs
+                held_out = held_out_decisions(
+                    *problem, self._solver(progress), nu, self.random_state
+                )
+            self.probA_, self.probB_ = fit_sigmoids(*held_out)
+        self._store(X, points, fit, np.bincount(labels[fit.support], minlength=len(self.classes_)))
         self.n_iter_ = fit.n_iter.astype(np.int64)
-        self.fit_status_ = int(fit.endings.any())
         if len(self._voters) == 2:
             squared_norm = float(fit.squared_norms[0])
             self.margin_ = squared_norm**-0.5 if squared_norm > 0 else np.inf
+        if len(self._voters) == 2 and not nu:
             self.primal_objective_, self.dual_objective_ = float(fit.primal[0]), float(fit.dual[0])
+        return self
 
     def _sign(self) -> int:
         """Of two classes, scikit-learn's decision is for the second; a pair's is for the first."""
         return -1 if len(self.classes_) == 2 else 1
 
-    def _model(self) -> Model:
-        check_is_fitted(self)
-        starts = np.concatenate([[0], np.cumsum(self.n_support_[self._voters], dtype=np.int64)])
-        dual_coef = self.dual_coef_.toarray() if issparse(self.dual_coef_) else self.dual_coef_
-        return Model(
-            self._terms(),
-            self.support_vectors_,
-            starts,
-            self._sign() * dual_coef,
-            self._intercepts,
-            self._origin,
-            self._voters,
-        )
-
-    def _queries(self, X: Table) -> Points:
-        points = self._points(X, reset=False)
-        if isinstance(points, Rows) and self._kernel == "precomputed":
-            table = points.take(slice(None))[:, self.support_]  # type: ignore[arg-type]
-            return Rows(table, table.shape)
-        return points
-
-    @property
-    def coef_(self) -> Any:
-        """Each pair's weights, under the linear kernel; sparse after a fit to sparse rows."""
-        if not hasattr(self, "dual_coef_") or not is_linear(self._terms()):
-            raise AttributeError("coef_ is only available when using a linear kernel, after fit")
-        model = self._model()
-        weights: Any = self._sign() * (
-            model.sparse_weights() if model.is_sparse else model.weights()
-        )
-        # It is derived, so a change to it would be lost in silence.
-        (weights.data if model.is_sparse else weights).setflags(write=False)
-        return weights
+    def _sides(self) -> tuple[Indices, Indices]:
+        return self._voters, self.n_support_[self._voters].astype(np.int64)
 
     def decision_function(self, X: Table) -> Doubles:
         """Two classes: positive for the second. More: each pair's decision under "ovo"; under
@@ -304,6 +127,25 @@ class SVC(ClassifierMixin, Estimator):
         votes, _ = model.votes(self._queries(X), self._n_threads())
         return self.classes_[self._voters[votes.argmax(axis=1)]]
 
+    @available_if(_asks_for_probabilities)
+    def predict_proba(self, X: Table) -> Doubles:
+        """Platt's probabilities. The likeliest class need not be the one that `predict` gives."""
+        decisions = self._decisions(X)
+        if not hasattr(self, "probA_"):
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False; fit again"
+            )
+        chances = np.zeros((len(decisions), len(self.classes_)))
+        log_odds = -(decisions * self.probA_ + self.probB_)
+        chances[:, self._voters] = coupled_probabilities(log_odds, len(self._voters))
+        return chances
+
+    @available_if(_asks_for_probabilities)
+    def predict_log_proba(self, X: Table) -> Doubles:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def to_c(self, name: str = "predict") -> str:
         """C99 source of `int name(const double *x, double *decisions)`, which needs no library.
 
@@ -316,10 +158,16 @@ class SVC(ClassifierMixin, Estimator):
 
     def to_libsvm(self, path: str | os.PathLike[str]) -> None:
         """Write LIBSVM's model file. Classes that are not whole numbers go by their positions."""
-        text = libsvm_text(self._model(), self.classes_, self.support_)
+        super().to_libsvm(path)
         self._warn_of_ties("LIBSVM")
-        with replacing(Path(path)) as draft:
-            draft.write_text(text, "ascii")
+
+    def _model(self) -> Model:
+        model = super()._model()
+        return (
+            model._replace(sigmoids=(self.probA_, self.probB_))
+            if hasattr(self, "probA_")
+            else model
+        )
 
     def _warn_of_ties(self, reader: str) -> None:
         if self.break_ties and len(self.classes_) > 2:
@@ -329,40 +177,118 @@ class SVC(ClassifierMixin, Estimator):
                 stacklevel=3,
             )
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags
-
     def _check_state(self, state: Shapes) -> None:
-        require(not self._calls_python(), "the kernel is unknown")
-        terms = self._terms()
         k = len(state.array("classes_", "any", "k"))
         voters = state.indices("_voters", "v", 0, k)
         require(
             len(voters) >= 2 and (np.diff(voters) > 0).all(), "_voters is not a list of classes"
         )
-        n_vectors = len(state.array("support_", "integers", "s"))
-        counts = state.indices("n_support_", "k", 0, n_vectors + 1)
-        require(counts[voters].sum() == n_vectors, "n_support_ does not add up")
-        state.lengths |= {"o": len(voters) - 1, "p": len(voters) * (len(voters) - 1) // 2}
-        state.table("dual_coef_", "os")
-        require(self.dual_coef_.dtype == np.float64, "dual_coef_ is not float64")
-        state.array("_intercepts", "doubles", "p")
-        if takes_strings(terms):
-            state.array("support_vectors_", "any", "s")
-            if n_vectors:
-                as_strings(self.support_vectors_, "support_vectors_")
-            return
-        d = state.count("n_features_in_")
-        if any(factor.kind == "precomputed" for factor in factors_of(terms)):
-            state.indices("support_", "s", 0, d)
-        else:
-            state.table("support_vectors_", "sd")
-        if state.has("_origin"):
-            state.array("_origin", "doubles", "d")
+        state.indices("n_support_", "k", 0, len(self.support_) + 1)
+        super()._check_state(state)
+        if hasattr(self, "probA_"):
+            state.array("probA_", "doubles", "p")
+            state.array("probB_", "doubles", "p")
 
-    def _check_saved_features(self, state: Shapes) -> None:
-        if state.has("n_features_in_"):  # Strings have no features.
-            super()._check_saved_features(state)
+
+class SVC(PairwiseClassifier):
+    """A kernel SVM for each pair of classes, with scikit-learn's parameters and attributes.
+
+    `kernel` may also be "laplacian" or an object from `coterie.kernels`; with a string kernel, X
+    is a list of strings. `C=inf` asks for a hard margin. A two-class model has `margin_`, the
+    distance from the boundary to the margin in the kernel's space, and `primal_objective_` and
+    `dual_objective_`. `probability=True` takes five more fits, and gives `predict_proba`.
+
+    >>> model = SVC(kernel="linear", C=float("inf")).fit([[0], [4], [9]], ["a", "b", "b"])
+    >>> model.support_.tolist(), round(model.margin_, 6), model.predict([[2.5]]).tolist()
+    ([0, 1], 2.0, ['b'])
+    """
+
+    _method = "svm"
+    _libsvm_type = "c_svc"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PairwiseClassifier._parameter_constraints,
+        "C": [POSITIVE_OR_INF],
+    }
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: ClassWeight = None,
+        verbose: int = 0,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(
+            kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter, n_jobs
+        )
+        self.C = C
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+
+    def _costs_and_nu(self, weights: Doubles, labels: Labels) -> tuple[Doubles, float]:
+        return row_costs(self.C, weights * self.class_weight_[labels]), 0
+
+
+class NuSVC(PairwiseClassifier):
+    """`SVC` with `nu` in place of `C`.
+
+    At least the share `nu` of a pair's rows are support vectors, and at most that share lie inside
+    the margin. As in scikit-learn, `class_weight` has no part in this form; `sample_weight` does.
+
+    >>> NuSVC(nu=0.5).fit([[0], [1], [8], [9]], [*"aabb"]).predict([[2], [7]]).tolist()
+    ['a', 'b']
+    """
+
+    _libsvm_type = "nu_svc"
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **PairwiseClassifier._parameter_constraints,
+        "nu": NU,
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: KernelLike = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: ClassWeight = None,
+        verbose: int = 0,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(
+            kernel, degree, gamma, coef0, shrinking, tol, cache_size, verbose, max_iter, n_jobs
+        )
+        self.nu = nu
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+
+    def _costs_and_nu(self, weights: Doubles, labels: Labels) -> tuple[Doubles, float]:
+        return weights, self.nu

@@ -145,18 +145,17 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _grow(
+    def _plan(
         self, rows: Rows, y: Labels | Doubles, n_classes: Indices, weights: Doubles | None
-    ) -> Self:
+    ) -> tuple[TrainingSet, Limits]:
         n, d = rows.shape
         self.n_outputs_ = y.shape[1]
         self.max_features_ = self._count_features(d)
-        fewest = _count(self.min_samples_leaf, n)
         limits = Limits(
             native_seed(self.random_state),
             min(self.max_depth or NO_LIMIT, NO_LIMIT),
             max(2, _count(self.min_samples_split, n)),
-            fewest,
+            _count(self.min_samples_leaf, n),
             self.max_features_,
             min(self.max_leaf_nodes or 0, NO_LIMIT),
             self.min_weight_fraction_leaf * (n if weights is None else weights.sum()),
@@ -166,9 +165,18 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
         )
         # Friedman's criterion ranks splits as the squared error does.
         criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
-        data = TrainingSet(rows, y, int(n_classes.max()), criterion, weights, self.is_categorical_)
+        return TrainingSet(
+            rows, y, int(n_classes.max()), criterion, weights, self.is_categorical_
+        ), limits
+
+    def _grow(
+        self, rows: Rows, y: Labels | Doubles, n_classes: Indices, weights: Doubles | None
+    ) -> Self:
+        data, limits = self._plan(rows, y, n_classes, weights)
         with progress_bar(self.verbose, type(self).__name__) as progress:
-            tree = grow_tree(data, limits, n_classes, self._n_threads(), progress)
+            return self._adopt(grow_tree(data, limits, n_classes, self._n_threads(), progress))
+
+    def _adopt(self, tree: Tree) -> Self:
         self.tree_: Tree = pruned(tree, self.ccp_alpha) if self.ccp_alpha else tree
         return self
 
@@ -230,7 +238,8 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
             "level_starts", "*", 0, len(tree.array("levels", "doubles", "*")) + 1, "longs"
         )
         require(
-            len(starts) == n_nodes + 1 and (np.diff(starts) >= 0).all(),
+            (len(starts) == n_nodes + 1 or len(starts) == len(self.tree_.levels) == 0)
+            and (np.diff(starts) >= 0).all(),
             "level_starts is out of order",
         )
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from coterie.tree._reading import Reading, node_color, node_facts, one_line
+from coterie.tree._reading import Reading, class_colors, node_color, node_lines, one_line
 
 
 def export_text(
@@ -70,6 +70,7 @@ def export_graphviz(
     special_characters: bool = False,
     precision: int = 3,
     fontname: str = "helvetica",
+    fill_colors: Sequence[Any] | None = None,
 ) -> str | None:
     """A fitted CART or C4.5 tree in Graphviz's DOT language: returned, or written to `out_file`.
 
@@ -81,8 +82,6 @@ def export_graphviz(
     >>> export_graphviz(DecisionTreeClassifier().fit([[1], [3]], [0, 1])).splitlines()[0]
     'digraph Tree {'
     """
-    if label not in ("all", "root", "none"):
-        raise ValueError(f"label is 'all', 'root' or 'none', not {label!r}")
     reading = Reading(
         decision_tree,
         feature_names,
@@ -98,19 +97,13 @@ def export_graphviz(
         f"edge [{font}] ;",
         f"rankdir={'LR' if rotate else 'TB'} ;",
     ]
-    leaves = []
+    leaves, colors = [], class_colors(reading, fill_colors)
     for node, parent, depth, condition in reading.walk(max_depth):
         is_cut = max_depth is not None and depth > max_depth
-        facts = node_facts(reading, node, parent, impurity and not reading.is_c45, proportion)
-        titled = label == "all" or (label == "root" and node == 0)
-        text = [f"#{node}"] * node_ids + [
-            f"{title} = {value}" if titled else value for title, value in facts
-        ]
-        if reading.branches(node):
-            text.insert(node_ids, reading.features[reading.tree.feature[node]])
-        else:
+        text = node_lines(reading, node, parent, label, impurity, node_ids, proportion)
+        if not reading.branches(node):
             leaves.append(str(node))
-        fill = f', fillcolor="{node_color(reading, node, parent)}"' if filled else ""
+        fill = f', fillcolor="{node_color(reading, node, parent, colors)}"' if filled else ""
         lines.append(f"{node} [label={_quoted(['(...)'] if is_cut else text)}{fill}] ;")
         if depth:
             shown = "> " + condition[3:] if condition.startswith(">  ") else condition

@@ -147,17 +147,47 @@ def node_facts(
     return facts
 
 
-def node_color(reading: Reading, node: int, parent: int) -> str:
+def node_lines(
+    reading: Reading,
+    node: int,
+    parent: int,
+    label: str,
+    impurity: bool,
+    node_ids: bool,
+    proportion: bool,
+) -> list[str]:
+    """A node's text under scikit-learn's options."""
+    if label not in ("all", "root", "none"):
+        raise ValueError(f"label is 'all', 'root' or 'none', not {label!r}")
+    facts = node_facts(reading, node, parent, impurity and not reading.is_c45, proportion)
+    titled = label == "all" or (label == "root" and node == 0)
+    feature = [reading.features[reading.tree.feature[node]]] if reading.branches(node) else []
+    return (
+        [f"#{node}"] * node_ids
+        + feature
+        + [f"{title} = {value}" if titled else value for title, value in facts]
+    )
+
+
+def class_colors(reading: Reading, given: Sequence[Any] | None) -> list[Any] | None:
+    """Matplotlib's color specifications as red, green and blue."""
+    if given is None:
+        return None
+    from matplotlib.colors import to_rgb
+
+    if len(given) != (count := 1 if reading.classes is None else len(reading.classes)):
+        raise ValueError(f"fill_colors has {len(given)} elements but tree has {count} classes")
+    return [*map(to_rgb, given)]
+
+
+def node_color(reading: Reading, node: int, parent: int, colors: list[Any] | None = None) -> str:
     """A hue for each class, stronger with its lead; or stronger with a regression's value."""
     if reading.classes is None:
         first = reading.tree.value[:, 0, 0]
-        hue, strength = 0.08, (first[node] - first.min()) / (np.ptp(first) or 1)
+        winner, count, strength = 0, 1, (first[node] - first.min()) / (np.ptp(first) or 1)
     else:
         *_, second, top = np.sort(np.r_[0, np.ravel(reading.weights(node))])
-        hue, strength = (
-            0.08 + reading.winner(node, parent) / len(reading.classes),
-            (top - second) / (reading.weights(node).sum() or 1),
-        )
-    return "#" + "".join(
-        f"{round(255 * part):02x}" for part in colorsys.hsv_to_rgb(hue % 1, 0.6 * strength, 1)
-    )
+        winner, count = reading.winner(node, parent), len(reading.classes)
+        strength = (top - second) / (reading.weights(node).sum() or 1)
+    full = colors[winner] if colors else colorsys.hsv_to_rgb((0.08 + winner / count) % 1, 0.6, 1)
+    return "#" + "".join(f"{round(255 * (1 - strength * (1 - part))):02x}" for part in full)

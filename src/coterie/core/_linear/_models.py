@@ -41,6 +41,7 @@ def logistic_regression(
     y: ArrayLike,
     C: float = 1.0,
     *,
+    l1_ratio: float = 0.0,
     sample_weight: ArrayLike | None = None,
     fit_intercept: bool = True,
     intercept_scaling: float | None = None,
@@ -52,6 +53,7 @@ def logistic_regression(
 ) -> LinearFit:
     """Minimise |coef|^2 / 2 + C times the weighted log-loss, for classes numbered from 0.
 
+    The share `l1_ratio` of the penalty is the sum of |coef| instead.
     Over two classes the model is multinomial. The intercept is free unless `intercept_scaling` is
     given, which makes it the penalised weight of a feature of that value.
 
@@ -62,8 +64,11 @@ def logistic_regression(
     n, d = design.rows.shape
     labels, n_classes = as_class_numbers(y, n)
     check_positive(C, "C", allow_inf=True)
-    ridge = np.full(d + 1, 1 / C)
-    ridge[d] = 0 if intercept_scaling is None else ridge[d] / intercept_scaling**2
+    if not 0 <= l1_ratio <= 1:
+        raise ValueError(f"l1_ratio must lie between 0 and 1, not {l1_ratio!r}")
+    units = np.append(np.ones(d), 0 if intercept_scaling is None else 1 / intercept_scaling)
+    ridge = (1 - l1_ratio) / C * units**2
+    lasso = l1_ratio / C * units if l1_ratio / C else None
     if fit_intercept and intercept_scaling is None:
         design = design.centered(weights)
     model = np.zeros((1 if n_classes == 2 else n_classes, d + 1))
@@ -76,10 +81,10 @@ def logistic_regression(
         model[:, :d], model[:, d] = start.coef, start.intercept * fit_intercept
         if design.origin is not None:
             model[:, d] += (start.coef * design.origin).sum(axis=1)
-        if len(model) > 1:
+        if len(model) > 1 and lasso is None:
             model -= model.mean(axis=0)
     loss = "logistic" if n_classes == 2 else "softmax"
-    goal = Objective(design, loss, labels, weights, ridge, fit_intercept)
+    goal = Objective(design, loss, labels, weights, ridge, fit_intercept, lasso)
     max_iter, far = as_count(max_iter, "max_iter", 0), design.far_rows()
     if far.any() and np.bincount(labels, weights * ~far, n_classes).all():
         # A far row on its own class's side has no loss. The optimum of the others is then that of
@@ -87,8 +92,16 @@ def logistic_regression(
         fit = minimize(goal._replace(costs=weights * ~far), model.copy(), tol, max_iter, progress)
         outliers = design._replace(rows=design.rows.subset(np.flatnonzero(far)))
         if fit[2] and _have_no_loss(outliers.scores(fit[0]), labels[far]):
-            return _result(design, *fit)
-    return _result(design, *minimize(goal, model, tol, max_iter, progress))
+            return _logistic_result(goal, *fit)
+    return _logistic_result(goal, *minimize(goal, model, tol, max_iter, progress))
+
+
+def _logistic_result(goal: Objective, model: Doubles, n_iter: int, converged: bool) -> LinearFit:
+    fit = _result(goal.design, model, n_iter, converged)
+    if goal.lasso is None or len(model) == 1 or goal.lasso[-1]:
+        return fit
+    # Adding one number to all intercepts changes nothing, so take those that add up to 0.
+    return fit._replace(intercept=fit.intercept - fit.intercept.mean())
 
 
 def _have_no_loss(scores: Doubles, labels: Labels) -> bool:
@@ -104,6 +117,7 @@ def linear_svm(
     C: float = 1.0,
     *,
     loss: str = "squared_hinge",
+    penalty: str = "l2",
     solver: str = "auto",
     sample_weight: ArrayLike | None = None,
     class_weight: ArrayLike | None = None,
@@ -116,6 +130,7 @@ def linear_svm(
 ) -> LinearFit:
     """Minimise |coef|^2 / 2 + C times the weighted loss, for each class against the rest.
 
+    Under `penalty="l1"` the sum of |coef| takes the first term's place.
     Classes are numbered from 0. The intercept is the penalised weight of a feature of value
     `intercept_scaling`, and 0 leaves it out; under "admm" it is free. Over two classes,
     `class_weight[c]` applies only in class c's own machine.
@@ -128,6 +143,12 @@ def linear_svm(
     labels, n_classes = as_class_numbers(y, n)
     check_positive(C, "C")
     max_iter = as_count(max_iter, "max_iter", 0)
+    if penalty != "l2" and (penalty != "l1" or loss == "hinge" or solver == "dual"):
+        raise ValueError(
+            f"Unsupported set of arguments: The combination of penalty={penalty!r} and "
+            f"loss={loss!r} is not supported when dual={solver == 'dual'}; 'l1' needs "
+            "loss='squared_hinge' and dual='auto'"
+        )
     if solver not in _SOLVERS.get(loss, ()):
         raise ValueError(
             f"solver={solver!r} with loss={loss!r} is not supported; 'admm' needs loss='hinge', "
@@ -136,7 +157,7 @@ def linear_svm(
     if solver == "admm" and not intercept_scaling:
         raise ValueError("solver='admm' always fits an intercept; use solver='auto' to go without")
     if solver == "auto":
-        solver = "newton" if loss == "squared_hinge" and n >= d else "dual"
+        solver = "newton" if loss == "squared_hinge" and (n >= d or penalty == "l1") else "dual"
     classes = np.array([1]) if n_classes == 2 else np.arange(n_classes)
     require_memory(8 * len(classes) * (d + 1), "The table of coefficients", "use fewer features")
     costs = C * weights
@@ -147,6 +168,8 @@ def linear_svm(
     if solver == "newton":
         ridge = np.append(np.ones(d), 1 / (intercept_scaling or 1) ** 2)
         goal = Objective(design, loss, labels, costs, ridge, intercept_scaling != 0)
+        if penalty == "l1":
+            goal = goal._replace(ridge=np.zeros(d + 1), lasso=np.sqrt(ridge))
         return _result(design, *minimize(goal, model, tol, max_iter, progress))
 
     n_iter, converged = np.zeros(len(classes), np.int64), np.zeros(len(classes), np.int32)

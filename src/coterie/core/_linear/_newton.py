@@ -1,4 +1,4 @@
-"""Newton's method on the sum of ridge * model^2 / 2 and of each row's cost times its loss."""
+"""Newton's method on the sum of ridge * model^2 / 2, lasso * |model| and the rows' cost * loss."""
 
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Objective(NamedTuple):
     costs: Doubles  # For each row, or for each class and row.
     ridge: Doubles  # For each feature and the intercept.
     fit_intercept: bool
+    lasso: Doubles | None = None  # Like the ridge.
 
 
 def minimize(
@@ -45,6 +46,7 @@ def minimize(
         goal.labels,
         goal.costs,
         goal.ridge,
+        goal.lasso,
         goal.fit_intercept,
         tol,
         max_iter,

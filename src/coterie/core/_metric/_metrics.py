@@ -19,6 +19,10 @@ _NORM_KINDS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev")
 _WIDEST_SPARSE = 1 << 22
 
 
+class _SparseRefused(TypeError, ValueError):
+    """scikit-learn's distances raise the first, and its neighbor searches the second."""
+
+
 class Metric(NamedTuple):
     """A metric with everything settled that it takes from the training data."""
 
@@ -77,9 +81,10 @@ class Metric(NamedTuple):
     def prepare(self, rows: Rows, name: str, n_threads: int) -> Rows:
         """The rows as this metric's kernel reads them."""
         if rows.is_sparse and not self.takes_sparse:
-            raise TypeError(
-                f"scipy distance metrics do not support sparse matrices, and {name} is sparse; "
-                f"make it dense for {self.name!r}, or use euclidean, manhattan or cosine"
+            raise _SparseRefused(
+                f"scipy distance metrics do not support sparse matrices, and {name} is sparse. "
+                f"Metric {self.name!r} not valid for sparse input; make it dense, or use "
+                "euclidean, manhattan or cosine"
             )
         if self.kind == "callback" or not self.traits.takes_compact:
             rows = rows.wide()

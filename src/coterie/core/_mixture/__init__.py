@@ -20,6 +20,13 @@ from coterie.core._mixture._em import (
     share_rows,
 )
 from coterie.core._mixture._starts import mixture_on_points, moments_by_shares, random_shares
+from coterie.core._mixture._variational import (
+    component_constants,
+    concentrations,
+    degrees_of_freedom,
+    first_posterior,
+    variational_mixture,
+)
 
 __all__ = [
     "COVARIANCE_TYPES",
@@ -27,7 +34,11 @@ __all__ = [
     "as_parameter",
     "blank_mixture",
     "check_mixture_size",
+    "component_constants",
+    "concentrations",
     "covariance_shape",
+    "degrees_of_freedom",
+    "first_posterior",
     "gaussian_mixture",
     "has_converged",
     "likeliest_components",
@@ -42,4 +53,5 @@ __all__ = [
     "responsibilities",
     "safer_means",
     "share_rows",
+    "variational_mixture",
 ]

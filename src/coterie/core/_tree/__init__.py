@@ -11,6 +11,7 @@ from coterie.core._tree._cart import (
     grow_tree,
 )
 from coterie.core._tree._fitted_tree import LEAF, Tree, pruned, weakest_links
+from coterie.core._tree._forest import Draw, forest_leaves, grow_forest, summed_values
 from coterie.core._tree._mars import mars
 
 __all__ = [
@@ -18,15 +19,19 @@ __all__ = [
     "LEAF",
     "NO_LIMIT",
     "TARGET_CRITERIA",
+    "Draw",
     "Limits",
     "TrainingSet",
     "Tree",
     "best_split",
     "c45",
     "class_shares",
+    "forest_leaves",
+    "grow_forest",
     "grow_tree",
     "information_gains",
     "mars",
     "pruned",
+    "summed_values",
     "weakest_links",
 ]

@@ -1,5 +1,6 @@
 """Growing CART trees."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -126,6 +127,13 @@ def best_split(
 def grow_tree(
     data: TrainingSet, limits: Limits, n_classes: Indices, n_threads: int, progress: Progress = None
 ) -> Tree:
+    sparse = checked_columns(data)
+    make_tree = functools.partial(empty_tree, data, n_classes)
+    return extension.grow_cart(data, sparse, limits, make_tree, n_threads, progress)
+
+
+def checked_columns(data: TrainingSet) -> SparseColumns | None:
+    """Refuse what no tree can grow on. Sparse rows get their columns."""
     rows = data.rows
     if data.criterion in TARGET_CRITERIA:
         check_range(float(np.abs(data.y).max()))
@@ -138,31 +146,38 @@ def grow_tree(
     if rows.is_sparse and data.is_categorical.any():
         raise TypeError("Categorical features need dense rows, not sparse ones; use X.toarray()")
     require_memory(8 * rows.values.size, "Sorting the columns", "use fewer rows or features")
+    return _sparse_columns(rows, data.weights) if rows.is_sparse else None
 
-    def make_tree(count: int, n_levels: int, depth: int) -> Tree:
-        shape = count, data.y.shape[1], data.n_classes
-        require_memory(8 * math.prod(shape), f"The values of {count:,} nodes", "limit max_depth")
-        left, right, feature, sizes = (np.empty(count, np.int64) for _ in range(4))
-        threshold, impurity, weights = (np.empty(count) for _ in range(3))
-        return Tree(
-            rows.shape[1],
-            n_classes,
-            depth,
-            left,
-            right,
-            feature,
-            threshold,
-            impurity,
-            sizes,
-            weights,
-            np.empty(count, np.uint8),
-            np.empty(shape),
-            np.empty(count + 1, np.int64),
-            np.empty(n_levels),
-        )
 
-    sparse = _sparse_columns(rows, data.weights) if rows.is_sparse else None
-    return extension.grow_cart(data, sparse, limits, make_tree, n_threads, progress)
+def empty_tree(
+    data: TrainingSet,
+    n_classes: Indices,
+    count: int,
+    n_levels: int,
+    depth: int,
+    *,
+    is_lean: bool = False,
+) -> Tree:
+    shape = count, data.y.shape[1], data.n_classes
+    require_memory(8 * math.prod(shape), f"The values of {count:,} nodes", "limit max_depth")
+    left, right, feature, sizes = (np.empty(count, np.int64) for _ in range(4))
+    threshold, impurity, weights = (np.empty(count) for _ in range(3))
+    return Tree(
+        data.rows.shape[1],
+        n_classes,
+        depth,
+        left,
+        right,
+        feature,
+        threshold,
+        impurity,
+        sizes,
+        weights,
+        np.empty(count, np.uint8),
+        np.empty(shape),
+        np.empty(0 if is_lean and not n_levels else count + 1, np.int64),
+        np.empty(n_levels),
+    )
 
 
 def _sparse_columns(rows: Rows, weights: Doubles | None) -> SparseColumns:

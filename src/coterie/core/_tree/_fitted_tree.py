@@ -18,7 +18,8 @@ class Tree:
     """A binary tree as scikit-learn's arrays, in preorder.
 
     At a categorical split the threshold is NaN. The categories of `levels_of(node)` then go to the
-    lighter child, the right one if they weigh the same, and all others to the heavier.
+    lighter child, the right one if they weigh the same, and all others to the heavier. In a forest,
+    `level_starts` is empty if there are no such categories.
     """
 
     n_features: int
@@ -35,6 +36,7 @@ class Tree:
     value: Doubles
     level_starts: Indices
     levels: Doubles
+    has_fine_split: bool = False  # One between two values that float32 cannot tell apart.
 
     @property
     def node_count(self) -> int:
@@ -55,6 +57,8 @@ class Tree:
         return self.value.shape[2]
 
     def levels_of(self, node: int) -> Doubles:
+        if not len(self.level_starts):
+            return self.levels
         return self.levels[self.level_starts[node] : self.level_starts[node + 1]]
 
     def lighter_child(self, node: int) -> int:
@@ -136,7 +140,10 @@ def weakest_links(tree: Tree, most: float) -> tuple[Flags, Doubles, Doubles]:
 def pruned(tree: Tree, alpha: float) -> Tree:
     kept = weakest_links(tree, alpha)[0]
     splits = kept & (tree.children_left != LEAF) & kept[tree.children_left]
-    numbers, n_levels = np.cumsum(kept) - 1, np.diff(tree.level_starts)
+    numbers, n_levels = (
+        np.cumsum(kept) - 1,
+        np.diff(tree.level_starts) if len(tree.level_starts) else np.zeros(len(kept), np.int64),
+    )
     result = Tree(
         tree.n_features,
         tree.n_classes,
@@ -152,6 +159,7 @@ def pruned(tree: Tree, alpha: float) -> Tree:
         tree.value[kept],
         np.r_[0, np.cumsum((n_levels * splits)[kept])],
         tree.levels[np.repeat(splits, n_levels)],
+        tree.has_fine_split,
     )
     result.max_depth = int(result.compute_node_depths().max()) - 1
     return result

@@ -202,14 +202,16 @@ class _ForwardPass:
         self.residuals -= self.projections[m][:, None] * self.basis[m]
 
     def prune(self, penalty: float) -> tuple[MarsModel, list[Hinges]]:
-        """Drops the term that matters least, again and again, and keeps the set of lowest GCV."""
+        """Drops the term that matters least, again and again.
+
+        Of those sets, and of those that the forward pass went through, it keeps the lowest GCV.
+        """
         m, n, floor = len(self.hinges), len(self.X), self.rss
         scales = np.sqrt(np.square(self.factor[:m, :m]).sum(axis=0))
         factor, target = self.factor[:m, :m] / scales, self.projections[:m]
-        kept, fits = list(range(m)), []
-        # For the kept columns F, `root` times its transpose is the inverse of F'F.
-        root = _upper_inverse(factor)
-        while kept:
+
+        def fit(kept: list[int], root: Doubles) -> tuple[float, int, float, list[int], Doubles]:
+            """For the kept columns F, `root` times its transpose is the inverse of F'F."""
             columns = factor[:, kept]
             coefficients, misfit = np.zeros((len(kept), self.n_outputs)), target
             for _ in range(_SOLVES):
@@ -218,12 +220,19 @@ class _ForwardPass:
                 misfit = target - self._times(columns, coefficients)
             # Fits that are exact but for rounding tie, and the smallest of them wins.
             rss = max(floor + squared_length(misfit), 1e-24 * self.total)
-            fits.append((gcv_of(rss, n, len(kept), penalty), len(kept), rss, [*kept], coefficients))
+            return gcv_of(rss, n, len(kept), penalty), len(kept), rss, [*kept], coefficients
+
+        kept, root = list(range(m)), _upper_inverse(factor)
+        # On few rows the later terms fit noise, and can push out an early term that is worth more.
+        fits = [fit(kept[:count], root[:count, :count].copy()) for count in range(1, m)]
+        while kept:
+            fits.append(fit(kept, root))
+            coefficients = fits[-1][-1]
             losses = (coefficients**2).sum(axis=1) / (root**2).sum(axis=1)
             dropped = 1 + int(losses[1:].argmin()) if len(kept) > 1 else 0
             kept.pop(dropped)
             root = _without_term(root, dropped)
-        gcv, _, rss, kept, coefficients = min(fits, key=lambda fit: fit[:2])
+        gcv, _, rss, kept, coefficients = min(fits, key=lambda found: found[:2])
         coefficients = coefficients / scales[kept, None]
         coefficients[0] += self.offset
         terms = [self.hinges[term] for term in kept]

@@ -1,0 +1,233 @@
+// Proximal Newton (Yuan, Ho and Lin 2012): each step minimises a quadratic model of the loss, plus
+// the lasso, over the coefficients that are not 0 and those that most want to leave it. Only the
+// columns of such coefficients are ever copied.
+#include "linear/lasso.h"
+
+#include "containers/sort.h"
+#include "linear/row.h"
+
+// Each step admits this many coefficients, or this multiple of those that are not 0.
+#define FEWEST_ADMITTED 1024
+#define ADMITTED_PER_NONZERO 1
+// Shares of the first sweep's gain at which a step is rough, or good enough to be the last; and
+// the same two for a small problem.
+#define ROUGH_SWEEP 0.1
+#define LAST_SWEEP 0.03
+#define CLOSE_SWEEP 1e-6
+#define EXACT_SWEEP 1e-12
+// Keeps a step finite where no row has any curvature.
+#define LEAST_CURVATURE 1e-100
+// The most that one coefficient's step may move a usual score. Where its rows are all but certain,
+// the curvature alone would allow any step.
+#define LONGEST_MOVE 4
+#define SAMPLED_VALUES 15
+#define ROWS_PER_TASK 256
+
+typedef struct {
+    const objective *goal;
+    arena *memory;
+    feature_column *columns; // For each feature and the intercept. Values are NULL until copied.
+    int32_t *fresh;          // The features that are being copied.
+    int64_t n_fresh;
+    int64_t *n_filled; // Of a sparse column that is being copied, and otherwise -1.
+    double *urges;
+} lasso_solver;
+
+static status copy_dense_rows(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const lasso_solver *s = argument;
+    const newton_problem *problem = s->goal->problem;
+    selection rows = block_of(problem->X.n_rows, ROWS_PER_TASK, task);
+    for (const int32_t *j = s->fresh; j < s->fresh + s->n_fresh; j++) {
+        double origin = problem->origin ? problem->origin[*j] : 0, *values = s->columns[*j].values;
+        for (int64_t row = rows.first; row < rows.first + rows.count; row++)
+            values[row] = stored_value(&problem->X, row * problem->X.n_cols + *j) - origin;
+    }
+    return OK;
+}
+
+static status copy_sparse_rows(const lasso_solver *s) {
+    const matrix *X = &s->goal->problem->X;
+    for (int64_t i = 0; i < s->n_fresh; i++) s->n_filled[s->fresh[i]] = 0;
+    for (int64_t row = 0, unchecked = 0; row < X->n_rows; row++) {
+        for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++) {
+            int32_t j = X->columns[at];
+            if (s->n_filled[j] < 0) continue;
+            s->columns[j].rows[s->n_filled[j]] = (int32_t)row;
+            s->columns[j].values[s->n_filled[j]++] = stored_value(X, at);
+        }
+        TRY(check_after(s->goal->ctx, X->starts[row + 1] - X->starts[row], &unchecked));
+    }
+    for (int64_t i = 0; i < s->n_fresh; i++) s->n_filled[s->fresh[i]] = -1;
+    return OK;
+}
+
+// The median of a few, which one far value does not move.
+static void measure_column(feature_column *column) {
+    double sizes[SAMPLED_VALUES];
+    int64_t count = 0;
+    for (int64_t i = 0; i < column->count && count < SAMPLED_VALUES; i++)
+        if (column->values[i]) sizes[count++] = fabs(column->values[i]);
+    column->usual_size = count ? select_rank(sizes, count, (count - 1) / 2) : 0;
+}
+
+static void damp_steps(const quadratic *model) {
+    for (coordinate *x = model->coordinates; x < model->coordinates + model->count; x++) {
+        double slope = x->value ? fabs(x->gradient + copysign(x->lasso, x->value))
+                                : fabs(x->gradient) - x->lasso;
+        double damping = fmax(0, slope * x->column->usual_size / LONGEST_MOVE - x->curvature);
+        x->ridge += damping;
+        x->curvature += damping;
+    }
+}
+
+static status copy_new_columns(lasso_solver *s, const quadratic *model) {
+    const matrix *X = &s->goal->problem->X;
+    int64_t n_values = 0;
+    s->n_fresh = 0;
+    for (int64_t i = 0; i < model->count; i++) {
+        int64_t j = model->coordinates[i].column - s->columns;
+        if (s->columns[j].values || s->n_filled[j] == 0) continue;
+        s->n_filled[j] = 0;
+        s->fresh[s->n_fresh++] = (int32_t)j;
+        n_values += s->columns[j].count;
+    }
+    if (s->n_fresh == 0) return OK;
+    double *values;
+    int32_t *rows = NULL;
+    ALLOCATE(s->memory, values, n_values);
+    if (is_sparse(X)) ALLOCATE(s->memory, rows, n_values);
+    for (int64_t i = 0, at = 0; i < s->n_fresh; i++) {
+        feature_column *column = &s->columns[s->fresh[i]];
+        column->values = values + at;
+        column->rows = rows ? rows + at : NULL;
+        at += column->count;
+    }
+    TRY(is_sparse(X)
+            ? copy_sparse_rows(s)
+            : parallel_for(s->goal->ctx, ceil_div(X->n_rows, ROWS_PER_TASK), copy_dense_rows, s));
+    for (int64_t i = 0; i < s->n_fresh; i++) measure_column(&s->columns[s->fresh[i]]);
+    return OK;
+}
+
+static status prepare(lasso_solver *s) {
+    const matrix *X = &s->goal->problem->X;
+    int64_t n = X->n_rows, d = X->n_cols;
+    ALLOCATE_ZEROS(s->memory, s->columns, d + 1);
+    ALLOCATE(s->memory, s->fresh, d);
+    ALLOCATE(s->memory, s->n_filled, d);
+    ALLOCATE(s->memory, s->urges, s->goal->size);
+    ALLOCATE(s->memory, s->columns[d].values, n);
+    for (int64_t j = 0; j < d; j++) s->n_filled[j] = -1;
+    s->columns[d].usual_size = 1;
+    for (int64_t row = 0; row < n; row++) s->columns[d].values[row] = 1;
+    for (int64_t j = is_sparse(X) ? d : 0; j <= d; j++) s->columns[j].count = n;
+    for (int64_t at = 0; is_sparse(X) && at < n_stored(X); at++) s->columns[X->columns[at]].count++;
+    return OK;
+}
+
+// About what a coefficient that is 0 would gain by leaving; 0 if it should stay.
+INLINE double urge_of(const newton_problem *problem, const newton_point *at, int64_t place,
+                      int64_t j) {
+    double excess = fabs(at->gradient[place]) - problem->lasso[j];
+    if (!(excess > 0)) return 0;
+    return excess * excess / (at->diagonal[place] + problem->ridge[j] + LEAST_CURVATURE);
+}
+
+// `is_whole` says that no coefficient which wants to move was left out.
+static status choose_coordinates(lasso_solver *s, const newton_point *at, arena *memory,
+                                 quadratic *model, bool *is_whole) {
+    const newton_problem *problem = s->goal->problem;
+    int64_t width = problem->X.n_cols + 1, n_nonzero = 0, n_urged = 0;
+    for (int64_t c = 0, place = 0; c < problem->n_outputs; c++) {
+        for (int64_t j = 0; j < width; j++, place++) {
+            n_nonzero += at->model[place] != 0;
+            s->urges[n_urged] = at->model[place] ? 0 : urge_of(problem, at, place, j);
+            n_urged += s->urges[n_urged] > 0;
+        }
+        TRY(check_between_outputs(s->goal));
+    }
+    int64_t most = max_int(FEWEST_ADMITTED, ADMITTED_PER_NONZERO * n_nonzero);
+    *is_whole = n_urged <= most;
+    double least = *is_whole ? DBL_TRUE_MIN : select_rank(s->urges, n_urged, n_urged - most);
+    ALLOCATE(memory, model->coordinates, n_nonzero + n_urged + problem->n_outputs);
+    for (int64_t c = 0, place = 0; c < problem->n_outputs; c++)
+        for (int64_t j = 0; j < width; j++, place++) {
+            bool is_free = j == width - 1 && problem->fit_intercept;
+            double value = at->model[place], ridge = problem->ridge[j];
+            if (!is_free && value == 0 && !(urge_of(problem, at, place, j) >= least)) continue;
+            model->coordinates[model->count++] =
+                (coordinate){&s->columns[j],
+                             place,
+                             c,
+                             value,
+                             value,
+                             at->gradient[place],
+                             at->diagonal[place] + ridge + LEAST_CURVATURE,
+                             ridge,
+                             problem->lasso[j]};
+        }
+    TRY(copy_new_columns(s, model));
+    damp_steps(model);
+    return OK;
+}
+
+// Halves the step until the objective falls enough. `length` becomes 0 if it never does.
+static status take_step(const quadratic *model, double promised, newton_point *point,
+                        newton_point *trial, double *length) {
+    const objective *goal = model->goal;
+    double slack = ROUNDING * point->value;
+    memcpy(trial->model, point->model, goal->size * sizeof *trial->model);
+    for (*length = 1; *length == 1 || *length * promised > slack; *length /= 2) {
+        for (const coordinate *x = model->coordinates; x < model->coordinates + model->count; x++)
+            trial->model[x->place] = x->start + *length * (x->value - x->start);
+        TRY(evaluate(goal, trial));
+        if (trial->value <= point->value - SUFFICIENT_DECREASE * *length * promised + slack) {
+            newton_point left = *point;
+            *point = *trial;
+            *trial = left;
+            return OK;
+        }
+    }
+    *length = 0;
+    return OK;
+}
+
+status descend_with_lasso(context *root, const objective *goal, newton_point *point,
+                          newton_point *trial, int64_t machine) {
+    SCOPED_ARENA(memory);
+    const newton_problem *problem = goal->problem;
+    lasso_solver s = {goal, &memory};
+    quadratic model = {goal};
+    TRY(prepare(&s));
+    ALLOCATE(&memory, model.changes, problem->X.n_rows * problem->n_outputs);
+    if (problem->n_outputs > 1) ALLOCATE(&memory, model.means, problem->X.n_rows);
+    TRY(evaluate(goal, point));
+    if (!isfinite(point->value)) return OVERFLOWED;
+    bool is_small = n_stored(&problem->X) <= SMALL_PROBLEM, converged = false;
+    double last_share =
+        is_small ? EXACT_SWEEP : fmax(EXACT_SWEEP, fmin(LAST_SWEEP, 300 * problem->tol));
+    double earlier_promise = INFINITY;
+    int64_t iteration = 0;
+    while (iteration < problem->max_iter && !converged) {
+        SCOPED_ARENA(passing);
+        iteration++;
+        bool is_whole;
+        double little = fmax(problem->tol, ROUNDING) * point->value, length;
+        model.count = 0;
+        TRY(choose_coordinates(&s, point, &passing, &model, &is_whole));
+        TRY(solve_quadratic(&model, is_small ? CLOSE_SWEEP : ROUGH_SWEEP, little, last_share));
+        double promised = promise_of(&model);
+        if (!isfinite(promised)) return OVERFLOWED;
+        TRY(take_step(&model, promised, point, trial, &length));
+        // Only a whole step leaves exact zeros. While a far row holds the curvature, promises are
+        // small but shrink slowly, so the last must also be well below the one before.
+        bool is_settled = promised <= earlier_promise / 3 || promised <= ROUNDING * point->value;
+        converged = length == 0 || (promised <= little && is_whole && length == 1 && is_settled);
+        earlier_promise = promised;
+        double share = (double)iteration / (double)problem->max_iter;
+        report_progress(root, ((double)machine + share) / (double)problem->n_machines);
+    }
+    problem->n_iter[machine] = iteration;
+    problem->converged[machine] = converged;
+    return OK;
+}

@@ -1,0 +1,38 @@
+// The parts of Newton's method under a lasso.
+#pragma once
+
+#include "linear/newton.h"
+
+// One feature's values, less the origin. Dense ones have no list of rows.
+typedef struct {
+    double *values;
+    int32_t *rows;
+    int64_t count;
+    double usual_size; // Of its values that are not 0.
+} feature_column;
+
+// A coefficient that this step may move.
+typedef struct {
+    const feature_column *column;
+    int64_t place, output;
+    double start, value;
+    double gradient, curvature; // At the start, of the loss and the ridge.
+    double ridge, lasso;        // The ridge includes any damping of the step.
+} coordinate;
+
+// The quadratic model of the objective about a point.
+typedef struct {
+    const objective *goal;
+    coordinate *coordinates;
+    int64_t count;
+    double *changes; // Of the scores, output by output. With one output, times the curvature.
+    double *means;   // With several, of each row's changes under its probabilities.
+} quadratic;
+
+// Minimises the model plus the lasso, until a sweep gains only `share` of the first. Where the
+// whole step gains only `little`, it solves on to `last_share`.
+status solve_quadratic(quadratic *model, double share, double little,
+                       double last_share) PER_ISA(solve_quadratic);
+
+// What the objective would lose at the coordinates' values if the loss were linear.
+double promise_of(const quadratic *model) PER_ISA(promise_of);

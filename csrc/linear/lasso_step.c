@@ -1,0 +1,193 @@
+// One step under a lasso: coordinate descent on the quadratic model, in shuffled order. Sweeps
+// crawl where features are correlated, so conjugate gradients take over while no coefficient
+// changes sign.
+#include "linear/lasso.h"
+
+#include "runtime/random.h"
+#include "simd/vec.h"
+
+#define MOST_SWEEPS 1000
+#define SWEEPS_BEFORE_GRADIENTS 6
+// Among many coordinates one soon reaches 0, so gradients wait a sweep longer for each so many.
+#define COORDINATES_PER_SWEEP 256
+#define MOST_PRODUCTS 500
+
+// The Hessian's row for `x`, without the ridge, times the moves that `model` has recorded.
+static double recorded_slope(const quadratic *model, const coordinate *x) {
+    const feature_column column = *x->column;
+    const double *changes = model->changes;
+    if (!model->means && !column.rows) return dot(column.values, changes, column.count);
+    double sums[4] = {0};
+    int64_t i = 0, first = x->output * model->goal->problem->X.n_rows;
+    if (!model->means) {
+        for (; i + 4 <= column.count; i += 4)
+            FOR_UNROLLED(k, 4) sums[k] += column.values[i + k] * changes[column.rows[i + k]];
+        for (; i < column.count; i++) sums[0] += column.values[i] * changes[column.rows[i]];
+        return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    const double *chances = model->goal->table + first, *costs = model->goal->costs;
+    vec total = {0};
+    for (; !column.rows && i + LANES <= column.count; i += LANES)
+        total = vec_fma(total,
+                        vec_load(column.values + i) * vec_load(costs + i) * vec_load(chances + i),
+                        vec_load(changes + first + i) - vec_load(model->means + i));
+    for (; i < column.count; i++) {
+        int64_t row = column.rows ? column.rows[i] : i;
+        sums[0] += column.values[i] * costs[row] * chances[row] *
+                   (changes[first + row] - model->means[row]);
+    }
+    return sums[0] + sum_of_lanes(total);
+}
+
+// sums += amount * column, and times `factors` unless they are NULL.
+INLINE void add_column(const feature_column *column, double amount, const double *restrict factors,
+                       double *restrict sums) {
+    const double *values = column->values;
+    const int32_t *rows = column->rows;
+    int64_t count = column->count;
+    if (rows)
+        for (int64_t i = 0; i < count; i++)
+            sums[rows[i]] += amount * values[i] * (factors ? factors[rows[i]] : 1);
+    else
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += amount * values[i] * (factors ? factors[i] : 1);
+}
+
+static void record_move(const quadratic *model, const coordinate *x, double amount) {
+    int64_t first = x->output * model->goal->problem->X.n_rows;
+    if (model->means) add_column(x->column, amount, NULL, model->changes + first);
+    add_column(x->column, amount, model->goal->table + first,
+               model->means ? model->means : model->changes);
+}
+
+static void forget_moves(const quadratic *model) {
+    const newton_problem *problem = model->goal->problem;
+    memset(model->changes, 0, problem->X.n_rows * problem->n_outputs * sizeof(double));
+    if (model->means) memset(model->means, 0, problem->X.n_rows * sizeof(double));
+}
+
+INLINE double slope_of(const quadratic *model, const coordinate *x) {
+    return x->gradient + x->ridge * (x->value - x->start) + recorded_slope(model, x);
+}
+
+// Moves each listed coordinate to its optimum, and drops from the list those that rest at 0.
+static status sweep(quadratic *model, int32_t *list, int64_t *count, double *gain) {
+    int64_t n_kept = 0, unchecked = 0;
+    *gain = 0;
+    for (int64_t i = 0; i < *count; i++) {
+        coordinate *x = &model->coordinates[list[i]];
+        double free = x->value * x->curvature - slope_of(model, x);
+        double value = fabs(free) > x->lasso ? (free - copysign(x->lasso, free)) / x->curvature : 0;
+        double amount = value - x->value;
+        if (amount != 0) record_move(model, x, amount);
+        if (value != 0 || amount != 0) list[n_kept++] = list[i];
+        *gain += amount * amount * x->curvature;
+        x->value = value;
+        TRY(check_after(model->goal->ctx, x->column->count + 16, &unchecked));
+    }
+    *count = n_kept;
+    return OK;
+}
+
+// Moves the listed coordinates that are not 0, until the gain of a sweep would be `enough`, or one
+// of them reaches 0.
+static status follow_gradients(quadratic *model, const int32_t *list, int64_t count, double enough,
+                               int64_t *n_products) {
+    SCOPED_ARENA(memory);
+    struct {
+        coordinate *x;
+        double residual, direction, product;
+    } *parts, *end;
+    ALLOCATE(&memory, parts, count);
+    const context *ctx = model->goal->ctx;
+    double error = 0;
+    int64_t unchecked = 0;
+    end = parts;
+    for (int64_t i = 0; i < count; i++) {
+        coordinate *x = end->x = &model->coordinates[list[i]];
+        if (x->value == 0) continue;
+        end->residual = -slope_of(model, x) - copysign(x->lasso, x->value);
+        end->direction = end->residual / x->curvature;
+        error += end->residual * end->direction;
+        end++;
+        TRY(check_after(ctx, x->column->count + 16, &unchecked));
+    }
+    bool is_blocked = false;
+    for (*n_products = 0; *n_products < MOST_PRODUCTS && error > enough && !is_blocked;
+         ++*n_products) {
+        double curvature = 0, room = INFINITY, earlier = error;
+        coordinate *blocking = NULL;
+        forget_moves(model);
+        for (__auto_type p = parts; p < end; p++) {
+            record_move(model, p->x, p->direction);
+            TRY(check_after(ctx, p->x->column->count + 16, &unchecked));
+        }
+        for (__auto_type p = parts; p < end; p++) {
+            p->product = p->x->ridge * p->direction + recorded_slope(model, p->x);
+            curvature += p->direction * p->product;
+            double to_zero = -p->x->value / p->direction;
+            if (p->x->lasso && to_zero > 0 && to_zero < room) {
+                room = to_zero;
+                blocking = p->x;
+            }
+            TRY(check_after(ctx, p->x->column->count + 16, &unchecked));
+        }
+        double length = fmin(curvature > 0 ? error / curvature : INFINITY, room);
+        if (length == INFINITY) break;
+        error = 0;
+        for (__auto_type p = parts; p < end; p++) {
+            p->x->value += length * p->direction;
+            p->residual -= length * p->product;
+            error += p->residual * p->residual / p->x->curvature;
+        }
+        if ((is_blocked = length == room)) blocking->value = 0;
+        for (__auto_type p = parts; p < end; p++)
+            p->direction = p->residual / p->x->curvature + error / earlier * p->direction;
+    }
+    forget_moves(model);
+    for (const coordinate *x = model->coordinates; x < model->coordinates + model->count; x++) {
+        if (x->value != x->start) record_move(model, x, x->value - x->start);
+        TRY(check_after(ctx, x->column->count + 16, &unchecked));
+    }
+    return OK;
+}
+
+double promise_of(const quadratic *model) {
+    double promise = 0;
+    for (const coordinate *x = model->coordinates; x < model->coordinates + model->count; x++)
+        promise -=
+            x->gradient * (x->value - x->start) + x->lasso * (fabs(x->value) - fabs(x->start));
+    return promise;
+}
+
+status solve_quadratic(quadratic *model, double share, double little, double last_share) {
+    SCOPED_ARENA(memory);
+    int32_t *list;
+    ALLOCATE(&memory, list, model->count);
+    generator rng = seeded_generator(0, 0);
+    int64_t count = 0, pause = SWEEPS_BEFORE_GRADIENTS,
+            next_try = pause + model->count / COORDINATES_PER_SWEEP;
+    double gain, first_gain = 0, negligible = ROUNDING * ROUNDING * little;
+    bool takes_all = true;
+    forget_moves(model);
+    for (int n_sweeps = 1; n_sweeps <= MOST_SWEEPS; n_sweeps++) {
+        if (takes_all)
+            for (count = 0; count < model->count; count++) list[count] = (int32_t)count;
+        shuffle_rows(&rng, list, count);
+        TRY(sweep(model, list, &count, &gain));
+        if (n_sweeps == 1) first_gain = gain;
+        bool is_last = promise_of(model) <= little;
+        double enough = fmax(first_gain * (is_last ? last_share : share), negligible);
+        // Those that were dropped from the list get another look before the last step ends.
+        if (!(gain > enough) && (takes_all || !is_last)) break;
+        takes_all = !(gain > enough);
+        if (takes_all || n_sweeps < next_try) continue;
+        int64_t n_products;
+        TRY(follow_gradients(model, list, count, enough, &n_products));
+        pause = n_products > SWEEPS_BEFORE_GRADIENTS
+                    ? 2
+                    : min_int(2 * pause, 8 * SWEEPS_BEFORE_GRADIENTS);
+        next_try = n_sweeps + pause;
+    }
+    return OK;
+}

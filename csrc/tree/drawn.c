@@ -1,0 +1,210 @@
+// The search of a forest's tree that tries few features in each node. Keeping all columns sorted
+// would cost more than sorting the ranks of those few afresh. A random split needs no sort at all.
+#include "containers/sort.h"
+#include "tree/grower.h"
+
+// Columns that are weighed against each other before any is sorted.
+#define MOST_DRAWN 16
+// A smaller node sorts its columns sooner than it bounds them.
+#define FEWEST_BUCKETED 24
+// A table of levels pays while it has at most this many cells for each row.
+#define LEVEL_SUMS_PER_ROW 24
+
+// Puts the entries with the missing key last, and returns the number of the others.
+static int64_t move_missing(entry *entries, int64_t count, entry *spare) {
+    int64_t n_present = 0;
+    for (int64_t i = 0; i < count; i++) {
+        entries[n_present] = spare[i - n_present] = entries[i];
+        n_present += entries[i].key != MISSING_KEY;
+    }
+    memcpy(entries + n_present, spare, (count - n_present) * sizeof *spare);
+    return n_present;
+}
+
+// The last rank from `low` on whose value is at most `threshold`.
+static uint32_t rank_at(const double *values, uint32_t low, uint32_t high, double threshold) {
+    for (uint32_t count = high - low + 1; count > 1; count -= count / 2)
+        low += values[low + count / 2] <= threshold ? count / 2 : 0;
+    return low;
+}
+
+// All that a random split needs: each row on its side of the threshold, keyed as that side's end.
+static void arrange_for_random_split(const step *s, int32_t feature, const entry *from,
+                                     int64_t count, uint32_t low, uint32_t high, entry *to) {
+    const double *values = s->g->data->rank_values[feature];
+    generator rng = generator_for(s->node, feature);
+    uint32_t last_left =
+        rank_at(values, low, high, random_threshold(&rng, values[low], values[high]));
+    for (int64_t i = 0, n_left = 0, last = count - 1; i < count; i++) {
+        bool is_left = from[i].key <= last_left;
+        to[n_left] = to[last] = (entry){is_left ? low : high, from[i].row};
+        n_left += is_left;
+        last -= !is_left;
+    }
+}
+
+static void gather_ranks(const step *s, int32_t feature, drawn_column *values) {
+    const uint32_t *all = s->g->data->ranks + feature * s->g->data->X.n_rows;
+    const int32_t *rows = s->view.rows;
+    uint32_t *restrict ranks = values->ranks, low = MISSING_KEY, high = 0;
+    int64_t count = s->node->count;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) ranks[i] = all[rows[i]];
+    for (int64_t i = 0; i < count; i++) {
+        low = ranks[i] < low ? ranks[i] : low;
+        high = ranks[i] > high ? ranks[i] : high;
+    }
+    values->feature = feature;
+    values->low = low;
+    values->high = high;
+    values->n_buckets = 0;
+}
+
+// The entries, in as much order as their split needs.
+static column arranged(const step *s, const drawn_column *values) {
+    entry *entries = s->own->gathered, *spare = s->own->spare, *sorted = spare;
+    int64_t count = s->node->count, n_present = count;
+    uint32_t low = values->low, high = values->high;
+    for (int64_t i = 0; i < count; i++) entries[i] = (entry){values->ranks[i], s->view.rows[i]};
+    if (high == MISSING_KEY) {
+        n_present = move_missing(entries, count, spare);
+        high = 0;
+        for (int64_t i = 0; i < n_present; i++)
+            high = entries[i].key > high ? entries[i].key : high;
+        memcpy(spare + n_present, entries + n_present, (count - n_present) * sizeof *spare);
+    }
+    if (low < high && s->g->rules->random_splits && !s->g->data->is_categorical[values->feature])
+        arrange_for_random_split(s, values->feature, entries, n_present, low, high, spare);
+    else sorted = sort_ranks(entries, n_present, low, high, spare);
+    // `spare` is needed again before the column is done with.
+    s->own->gathered = sorted;
+    s->own->spare = sorted == spare ? entries : spare;
+    return (column){values->feature, sorted, n_present, count - n_present};
+}
+
+static status split_by_scan(const step *s, const drawn_column *drawn, split *found) {
+    column values = arranged(s, drawn);
+    TRY(split_feature(&s->view, &values, s->own->scratch, found, NULL));
+    if (!(found->gain > s->node->best.gain) || isnan(found->threshold)) return OK;
+    const double *by_rank = s->g->data->rank_values[drawn->feature];
+    uint32_t last = values.entries[found->n_left - 1].key;
+    if (found->n_left == values.n_present) {
+        found->threshold = INFINITY;
+    } else if (s->g->rules->random_splits) {
+        last = rank_at(by_rank, drawn->low, values.entries[values.n_present - 1].key,
+                       found->threshold);
+    } else {
+        *found = cut_between(*found, by_rank[last], by_rank[values.entries[found->n_left].key]);
+    }
+    found->n_left = (int32_t)last;
+    return OK;
+}
+
+// Whether its sums alone decide a column's split.
+static bool is_plain(const step *s, const drawn_column *values) {
+    const int8_t *monotonic = s->g->rules->monotonic;
+    return values->high != MISSING_KEY && !s->g->data->is_categorical[values->feature] &&
+           !monotonic;
+}
+
+// Improves the node's split by these columns. Ties: the first.
+static status search_batch(step *s, drawn_column *batch, int64_t count) {
+    const training_set *data = s->g->data;
+    cart_node *node = s->node;
+    bool is_exhaustive = data->n_outputs == 1 && !s->g->rules->random_splits;
+    bool by_levels = is_exhaustive && data->loss == GINI && data->n_classes > 2;
+    bool by_buckets = is_exhaustive && node->count >= FEWEST_BUCKETED &&
+                      (data->loss == SQUARED_ERROR || (data->loss == GINI && data->n_classes == 2));
+    double largest_y = by_buckets ? list_terms(s) : 0, floor = -INFINITY;
+    for (drawn_column *values = batch; by_buckets && values < batch + count; values++)
+        if (is_plain(s, values)) floor = fmax(floor, fill_buckets(s, values, largest_y));
+    floor = floor > 0 ? floor * (1 - 1e-6) - 1e3 * s->view.tie : -INFINITY;
+    int64_t n_classes = 0, affordable = min_int(MOST_LEVEL_SUMS, LEVEL_SUMS_PER_ROW * node->count);
+    for (const drawn_column *values = batch; values < batch + count; values++) {
+        if (values->n_buckets && values->ceiling < floor) continue;
+        if (node->count >= SHARED_VALUES) TRY(checkpoint(s->ctx));
+        int64_t n_levels = (int64_t)values->high - values->low + 1;
+        bool has_few_levels =
+            by_levels && is_plain(s, values) && n_levels * level_stride(2) <= affordable;
+        if (has_few_levels && !n_classes) n_classes = list_classes(s);
+        split found;
+        if (values->n_buckets) found = split_by_buckets(s, values, floor);
+        else if (has_few_levels && n_levels * level_stride(n_classes) <= affordable)
+            found = split_by_levels(s, values, n_classes);
+        else TRY(split_by_scan(s, values, &found));
+        if (found.gain > node->best.gain + s->view.tie) node->best = found;
+    }
+    return OK;
+}
+
+// Lists the features whose random rank lies from `low` to below `high`, lowest first.
+static status list_by_rank(const step *s, double low, double high, int64_t *count) {
+    workspace *own = s->own;
+    int64_t n_found = 0;
+    for (int32_t j = 0; j < s->g->data->X.n_cols; j++) {
+        generator rng = generator_for(s->node, j);
+        double rank = own->ranks[n_found] = random_uniform(&rng);
+        own->order[n_found] = j;
+        n_found += (rank >= low) & (rank < high);
+    }
+    *count = n_found;
+    return sort_by_key(s->ctx, own->ranks, own->order, n_found);
+}
+
+// Takes the features in the order that sorted columns would have, so the tree is the same.
+status search_drawn_columns(step *s, cart_node *node) {
+    int64_t d = s->g->data->X.n_cols, wanted = min_int(d, s->g->rules->max_features), count = 0;
+    double high = (1.5 * (double)wanted + 2) / (double)d;
+    for (double low = 0; low < 1; low = high, high *= 3) {
+        int64_t n_listed;
+        TRY(list_by_rank(s, low, high, &n_listed));
+        for (int64_t i = 0; i < n_listed; i++) {
+            drawn_column *values = &s->own->drawn[count];
+            gather_ranks(s, s->own->order[i], values);
+            if (values->low == values->high) continue;
+            if (++count < MOST_DRAWN && count < wanted) continue;
+            TRY(search_batch(s, s->own->drawn, count));
+            wanted -= count;
+            count = 0;
+            if (wanted <= 0 && node->best.gain > -INFINITY) return OK;
+        }
+    }
+    return count ? search_batch(s, s->own->drawn, count) : OK;
+}
+
+status mark_drawn_sides(step *s, column *values) {
+    const split best = s->node->best;
+    uint8_t *sides = s->g->sides;
+    if (isnan(best.threshold)) {
+        gather_ranks(s, best.feature, s->own->drawn);
+        *values = arranged(s, s->own->drawn);
+        return split_feature(&s->view, values, s->own->scratch, &(split){0}, sides);
+    }
+    const uint32_t *ranks = s->g->data->ranks + best.feature * s->g->data->X.n_rows;
+    const int32_t *rows = s->view.rows;
+    int64_t n_missing = 0;
+    for (int64_t i = 0, count = s->node->count; i < count; i++) {
+        uint32_t rank = ranks[rows[i]];
+        sides[rows[i]] =
+            (rank <= (uint32_t)best.n_left) | ((rank == MISSING_KEY) & best.missing_left);
+        n_missing += rank == MISSING_KEY;
+    }
+    *values = (column){best.feature, .n_missing = n_missing};
+    return OK;
+}
+
+status prepare_drawing(const grower *g, arena *memory) {
+    workspace *own = g->spaces;
+    int64_t d = g->data->X.n_cols, count = min_int(min_int(d, g->rules->max_features), MOST_DRAWN);
+    ALLOCATE(memory, own->gathered, g->n);
+    ALLOCATE(memory, own->terms, g->n);
+    ALLOCATE(memory, own->class_places, g->n);
+    ALLOCATE(memory, own->level_sums, MOST_LEVEL_SUMS);
+    ALLOCATE(memory, own->drawn, count);
+    for (drawn_column *values = own->drawn; values < own->drawn + count; values++) {
+        ALLOCATE(memory, values->ranks, g->n);
+        ALLOCATE(memory, values->buckets, MOST_BUCKETS + 1);
+        ALLOCATE(memory, values->ceilings, MOST_BUCKETS);
+    }
+    return OK;
+}

@@ -1,0 +1,107 @@
+// A CART tree while it grows, and the steps on one of its nodes.
+#pragma once
+
+#include "tree/cart.h"
+
+// Values in a node from which its features are worth sharing.
+#define SHARED_VALUES (1 << 13)
+
+#define MOST_BUCKETS 512
+
+// Sums over rows, with y taken about the node's mean. Two classes count as the targets 0 and 1.
+typedef double row_terms __attribute__((vector_size(32)));
+enum { WEIGHT, WEIGHTED_Y, WEIGHTED_SIZE, N_ROWS }; // The third is weight times |y|.
+
+// A feature that the node in hand has drawn.
+typedef struct {
+    int32_t feature;
+    uint32_t low, high, *ranks; // The latter in the order of the node's rows.
+    // Bucket b has the ranks from low + (b << shift) on. None if the column is not bucketed.
+    int shift, n_buckets;
+    row_terms *buckets;        // The sums before each, and then those of all.
+    double *ceilings, ceiling; // On the gain of a split in each bucket or at its ends, and in any.
+} drawn_column;
+
+// One thread's memory.
+typedef struct {
+    _Alignas(CACHE_LINE) arena *memory; // Lasts as long as the tree.
+    char *free_nodes;
+    int64_t n_free, n_nodes, n_levels, depth;
+    bool has_fine_split;
+    double *sums, *centers, *scratch;
+    column *columns; // Those of the node in hand that are not constant, in its random order.
+    split *splits;
+    double *ranks;
+    int32_t *order;
+    entry *spare;
+    // Where columns are drawn:
+    entry *gathered;
+    drawn_column *drawn;
+    row_terms *terms;      // For each of the node's rows,
+    int32_t *class_places; // and the place of its class among those that the node has.
+    double *level_sums;
+} workspace;
+
+typedef struct {
+    context *ctx;
+    const training_set *data;
+    const growth_rules *rules;
+    int64_t n, n_sums, node_size;
+    double total_weight;
+    int32_t *rows;
+    entry *columns;
+    uint8_t *sides; // For each row, 1 if it goes left.
+    workspace *spaces;
+    arena *arenas;
+    cart_node **subtrees;
+} grower;
+
+// The work on one node, by the whole pool or by one worker.
+typedef struct {
+    grower *g;
+    const context *ctx;
+    workspace *own;
+    cart_node *node;
+    node_view view;
+    int64_t n_columns, first_column;
+} step;
+
+status new_node(const grower *g, workspace *own, cart_node **node) PER_ISA(new_node);
+
+// Sets a node's weight, value and impurity, which is 0 only if it is pure.
+status describe(step *s, cart_node *node) PER_ISA(describe);
+
+status find_split(step *s, cart_node *node) PER_ISA(find_split);
+
+// Makes the children, and finds their own splits.
+status divide(step *s, cart_node *node) PER_ISA(divide);
+
+// For a training set with `ranks`. The last also describes the column of the node's split.
+status prepare_drawing(const grower *g, arena *memory) PER_ISA(prepare_drawing);
+status search_drawn_columns(step *s, cart_node *node) PER_ISA(search_drawn_columns);
+status mark_drawn_sides(step *s, column *values) PER_ISA(mark_drawn_sides);
+
+INLINE int bit_length(uint64_t x) { return 64 - __builtin_clzll(x | 1); }
+
+// Keys run from `low` to `high`. Returns the one of the two arrays that holds the result.
+entry *sort_ranks(entry *from, int64_t count, uint32_t low, uint32_t high,
+                  entry *spare) PER_ISA(sort_ranks);
+
+// Sets `terms`, and returns the largest |y|.
+double list_terms(const step *s) PER_ISA(list_terms);
+
+// Fills a column's buckets and ceilings. Returns a gain that one of its splits surely reaches.
+double fill_buckets(const step *s, drawn_column *values, double largest_y) PER_ISA(fill_buckets);
+
+// The best split within the buckets whose ceiling reaches `floor`.
+split split_by_buckets(const step *s, const drawn_column *values,
+                       double floor) PER_ISA(split_by_buckets);
+
+// Sets `class_places`, and returns the number of the node's classes.
+int64_t list_classes(const step *s) PER_ISA(list_classes);
+
+// The best split under Gini's loss, from a table of each rank's weight of each class.
+#define MOST_LEVEL_SUMS 4096
+INLINE int64_t level_stride(int64_t n_classes) { return round_up(n_classes, LANES) + LANES; }
+split split_by_levels(const step *s, const drawn_column *values,
+                      int64_t n_classes) PER_ISA(split_by_levels);

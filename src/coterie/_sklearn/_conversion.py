@@ -1,0 +1,126 @@
+"""A fitted instance of scikit-learn's own class, from one of ours."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._base import Estimator, is_renumbered
+from coterie._sklearn import _trees  # noqa: F401  It registers the trees' attributes.
+from coterie._sklearn._namesakes import NotAlike, chosen_params, defaults, namesakes
+from coterie._sklearn._neighbors import remember_index, their_tree
+from coterie._sklearn._state import their_state
+from coterie._sklearn._svm import kernel_params
+from coterie.linear_model import LogisticRegression
+from coterie.neighbors._search import NeighborsEstimator
+from coterie.svm._machine import KernelMachine
+
+
+def to_sklearn(model: Any) -> Any:
+    """A fitted copy of `model` in scikit-learn's class of the same name. Nothing is fitted again.
+
+    It predicts the same, works with tools such as SHAP and skl2onnx, and its pickle opens without
+    coterie. Trees there cast X to float32, so they agree on rows that float32 holds. A `Pipeline`
+    is converted step by step. What scikit-learn cannot hold raises a `ValueError` that names it,
+    and a class without a namesake a `TypeError`.
+
+    Examples
+    --------
+    >>> import coterie
+    >>> theirs = to_sklearn(coterie.SVC().fit([[0], [1], [8], [9]], [*"aabb"]))
+    >>> type(theirs).__module__, theirs.predict([[7]]).tolist()
+    ('sklearn.svm._classes', ['b'])
+    """
+    if type(model) is Pipeline:
+        steps = [(name, _converted_step(step)) for name, step in model.steps]
+        return Pipeline(**model.get_params(deep=False) | {"steps": steps})
+    if hasattr(model, "_on_one_machine"):
+        model = model._on_one_machine()
+    kind = next((each for each in type(model).__mro__ if each in namesakes()), None)
+    if kind is None and type(model).__module__.startswith("sklearn."):
+        return _converted_step(model)
+    if kind is None:
+        raise TypeError(
+            f"scikit-learn has no {type(model).__name__}; keep it with coterie.save, or fit a "
+            "class that both libraries have"
+        )
+    check_is_fitted(model)
+    try:
+        theirs = namesakes()[kind](**_their_params(model, kind))
+        state = their_state(model, theirs)
+    except NotAlike as cause:
+        raise ValueError(
+            f"scikit-learn's {kind.__name__} cannot hold {cause}; fit without that, or keep the "
+            "model with coterie.save"
+        ) from None
+    # Its trees are new already, and are the bulk of a forest.
+    made = {name: state.pop(name) for name in ("estimators_", "tree_") if name in state}
+    vars(theirs).update(copy.deepcopy(state), **made)
+    if isinstance(model, NeighborsEstimator):
+        theirs._tree = their_tree(theirs)
+        theirs.algorithm = "auto" if theirs.algorithm == "auto" else theirs._fit_method
+    if hasattr(model, "_sklearn_output_config"):
+        theirs._sklearn_output_config = dict(model._sklearn_output_config)
+    return theirs
+
+
+def _converted_step(step: Any) -> Any:
+    if isinstance(step, Estimator) or type(step) is Pipeline:
+        return to_sklearn(step)
+    inner = step.get_params().values() if hasattr(step, "get_params") else ()
+    if ours := [each for each in inner if isinstance(each, Estimator)]:
+        raise TypeError(
+            f"{type(step).__name__} holds coterie's {type(ours[0]).__name__}, and only a plain "
+            "Pipeline is converted; convert the fitted model inside it, such as best_estimator_"
+        )
+    return copy.deepcopy(step)
+
+
+def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
+    if is_renumbered(ours) and (
+        hasattr(ours, "_children") or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
+    ):
+        raise NotAlike("the numbers that align_clusters gave")
+    theirs, chosen = namesakes()[kind], chosen_params(ours, kind)
+    if isinstance(chosen.get("random_state"), np.random.Generator):
+        del chosen["random_state"]
+    if isinstance(ours, KernelMachine):
+        chosen |= kernel_params(ours)
+    if isinstance(ours, LogisticRegression):
+        chosen = _logistic_params(ours, chosen, has_alpha="alpha" in defaults(theirs))
+    chosen = {name: copy.deepcopy(chosen[name]) for name in chosen.keys() & defaults(theirs).keys()}
+    chosen.pop("categorical_features", None)
+    for name, value in chosen.items():
+        try:
+            theirs(**{name: value})._validate_params()
+        except ValueError:
+            raise NotAlike(f"{name}={value!r}") from None
+    return chosen
+
+
+def _logistic_params(
+    ours: LogisticRegression, chosen: dict[str, Any], *, has_alpha: bool
+) -> dict[str, Any]:
+    """In the words that this release of scikit-learn has not deprecated."""
+    C, l1_ratio = ours._penalty()
+    chosen = {
+        name: value for name, value in chosen.items() if name not in ("penalty", "C", "alpha")
+    }
+    if not has_alpha and ours.solver in ("auto", "newton-cd", "newton-cd-gram"):
+        del chosen["solver"]
+    if l1_ratio and chosen.get("solver") != "liblinear":
+        chosen["solver"] = "auto" if has_alpha else "saga"
+    return chosen | {"l1_ratio": l1_ratio} | ({"alpha": 1 / C} if has_alpha else {"C": C})
+
+
+def fill_in(theirs: Any, ours: Any) -> None:
+    """Make `theirs` fitted as `ours` is, which nothing else may use afterwards."""
+    state = their_state(ours, theirs)
+    for stale in [name for name in vars(theirs) if name.endswith("_") and name[0] != "_"]:
+        delattr(theirs, stale)
+    vars(theirs).update(state)
+    if isinstance(ours, NeighborsEstimator):
+        vars(theirs).pop("_tree", None)
+        remember_index(theirs, ours)

@@ -1,0 +1,140 @@
+"""Neighbor searches. Under `accel`, scikit-learn's tree is built only if something asks for it."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
+from sklearn.neighbors._base import NeighborsBase
+
+from coterie._base import as_configured
+from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._state import State, public_state, restore, their_state
+from coterie.core._data import widened
+from coterie.neighbors import KNeighborsTransformer, LocalOutlierFactor
+from coterie.neighbors._search import NeighborsEstimator
+from coterie.neighbors._supervised import StoredClasses, StoredTargets
+
+_WIDEST_TREE = 15
+_SEARCHED = ("_fit_X", "_y", "classes_", "effective_metric_", "outlier_label_")
+# For each of scikit-learn's searches: the attributes that it had, and our index of them.
+_indexes: weakref.WeakKeyDictionary[Any, tuple[list[Any], State]] = weakref.WeakKeyDictionary()
+
+
+def _search_method(ours: NeighborsEstimator, theirs: Any) -> str:
+    """The one that scikit-learn would take."""
+    metric, params, (n, d) = (
+        ours.effective_metric_,
+        ours.effective_metric_params_,
+        ours._fit_X.shape,
+    )
+    if hasattr(ours._fit_X, "tocsr") or ("w" in params and metric != "minkowski"):
+        return "brute"
+    if theirs.algorithm != "auto":
+        is_valid = callable(metric) or metric in VALID_METRICS[theirs.algorithm]
+        return str(theirs.algorithm) if is_valid else "brute"
+    if d > _WIDEST_TREE or (theirs.n_neighbors or 0) >= n // 2 or params.get("p", 1) < 1:
+        return "brute"
+    if metric in VALID_METRICS["kd_tree"] and params.get("w") is None:
+        return "kd_tree"
+    return "ball_tree" if callable(metric) or metric in VALID_METRICS["ball_tree"] else "brute"
+
+
+def their_tree(theirs: Any) -> Any:
+    kind = {"kd_tree": KDTree, "ball_tree": BallTree}.get(theirs._fit_method)
+    params = theirs.effective_metric_params_
+    return kind and kind(theirs._fit_X, theirs.leaf_size, metric=theirs.effective_metric_, **params)
+
+
+@their_state.register
+def _(ours: NeighborsEstimator, theirs: Any) -> State:
+    if getattr(ours, "recall", 1) < 1:
+        raise NotAlike(f"recall={ours.recall}")
+    if (
+        ours.effective_metric_ in ("mahalanobis", "seuclidean")
+        and not ours.effective_metric_params_
+    ):
+        raise NotAlike(f"metric={ours.metric!r} without its metric_params")
+    rows, state = ours._fit_X, public_state(ours)
+    state["_fit_X"] = as_configured(rows) if hasattr(rows, "tocsr") else widened(rows)
+    state["_fit_method"] = _search_method(ours, theirs)
+    if isinstance(ours, StoredClasses):
+        state["_y"] = (ours._codes if ours.outputs_2d_ else ours._codes[:, 0]).astype(np.intp)
+    elif isinstance(ours, StoredTargets):
+        state["_y"] = ours._targets
+    elif isinstance(ours, KNeighborsTransformer):
+        state["_n_features_out"] = ours.n_samples_fit_
+    elif isinstance(ours, LocalOutlierFactor):
+        dtype = ours.negative_outlier_factor_.dtype
+        distances = vars(ours).get("_distances")
+        if distances is None:
+            distances = ours._nearest(None, ours.n_neighbors_)[1]
+        state |= {
+            "_lrd": ours._densities.astype(dtype),
+            "_distances_fit_X_": distances.astype(dtype, copy=False),
+        }
+    return state
+
+
+def remember_index(theirs: Any, ours: NeighborsEstimator) -> None:
+    fitted = {name: value for name, value in vars(ours).items() if "_" in (name[0], name[-1])}
+    _indexes[theirs] = [vars(theirs).get(name) for name in _SEARCHED], fitted
+
+
+@restore.register
+def _(ours: NeighborsEstimator, theirs: Any) -> Any:
+    searched, fitted = _indexes.get(theirs, ([], {}))
+    if fitted and all(
+        vars(theirs).get(name) is kept for name, kept in zip(_SEARCHED, searched, strict=True)
+    ):
+        vars(ours).update(fitted)
+        return ours
+    # It was unpickled, or fitted by scikit-learn's own code.
+    ours.metric, ours.metric_params, ours.p = (
+        theirs.effective_metric_,
+        theirs.effective_metric_params_,
+        None,
+    )
+    ours._fit_index(
+        np.asarray(theirs._fit_X) if isinstance(theirs._fit_X, memoryview) else theirs._fit_X
+    )
+    vars(ours).update(public_state(theirs))
+    if isinstance(ours, StoredClasses):
+        ours._codes = theirs._y.reshape(len(theirs._y), -1)
+    elif isinstance(ours, StoredTargets):
+        ours._targets = theirs._y.astype(np.result_type(theirs._y, np.float32), copy=False)
+    remember_index(theirs, ours)
+    return ours
+
+
+class _DeferredTree:
+    """Stands for `_tree` on the class, until an instance has its own."""
+
+    def __get__(self, theirs: Any, _: Any) -> Any:
+        if "_fit_method" not in getattr(theirs, "__dict__", ()):
+            raise AttributeError("_tree")
+        return vars(theirs).setdefault("_tree", their_tree(theirs))
+
+
+def deferred_tree_patches() -> list[tuple[Any, str, Any]]:
+    """A class, a name and its value. A pickle must hold the tree, since it may open anywhere."""
+
+    def __getstate__(theirs: Any) -> Any:
+        getattr(theirs, "_tree", None)
+        return super(NeighborsBase, theirs).__getstate__()
+
+    return [
+        (NeighborsBase, "_tree", _DeferredTree()),
+        (NeighborsBase, "__getstate__", __getstate__),
+    ]
+
+
+def finish_trees() -> None:
+    """Before those patches go."""
+    for theirs in list(_indexes):
+        getattr(theirs, "_tree", None)
+    _indexes.clear()
+
+
+def is_graph(theirs: Any) -> bool:
+    return hasattr(theirs._fit_X, "tocsr")

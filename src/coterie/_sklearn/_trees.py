@@ -1,0 +1,123 @@
+"""Trees and forests, as scikit-learn's records of nodes."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import tree as their_trees
+from sklearn.tree import _tree
+
+from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._state import State, public_state, restore, their_state
+from coterie.core._tree import LEAF, Tree
+from coterie.ensemble._base import Forest
+from coterie.tree._cart import DecisionTree
+
+_FIELDS = {
+    "left_child": "children_left",
+    "right_child": "children_right",
+    **{
+        name: name
+        for name in (
+            "feature",
+            "threshold",
+            "impurity",
+            "n_node_samples",
+            "weighted_n_node_samples",
+            "missing_go_to_left",
+        )
+    },
+}
+# Release 1.10 has categories. These are its marks of a model without them.
+_HAS_CATEGORIES = "split_kind" in _tree.NODE_DTYPE.names
+_UNCODED = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
+_NO_CATEGORIES = dict.fromkeys(_UNCODED if _HAS_CATEGORIES else ())
+_NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
+
+
+def _their_tree(tree: Tree) -> Any:
+    if tree.has_fine_split:
+        raise NotAlike("a split whose two sides float32 cannot tell apart")
+    nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
+    for field, name in _FIELDS.items():
+        nodes[field] = getattr(tree, name)
+    shape = [tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs]
+    if _HAS_CATEGORIES:
+        nodes["split_kind"][tree.children_left == LEAF] = -1
+        shape.append(np.full(tree.n_features, -1, np.intp))
+    made = _tree.Tree(*shape)
+    made.__setstate__(
+        {
+            "max_depth": tree.max_depth,
+            "node_count": tree.node_count,
+            "nodes": nodes,
+            "values": tree.value,
+        }
+    )
+    return made
+
+
+def _our_tree(tree: Any) -> Tree:
+    arrays = {name: np.ascontiguousarray(getattr(tree, name)) for name in _FIELDS.values()}
+    return Tree(
+        tree.n_features,
+        tree.n_classes,
+        tree.max_depth,
+        **arrays,
+        value=tree.value,
+        level_starts=_NO_STARTS,
+        levels=_NO_LEVELS,
+    )
+
+
+def _numeric_state(ours: Any) -> State:
+    if ours.is_categorical_.any():
+        names = getattr(ours, "feature_names_in_", np.arange(ours.n_features_in_))
+        raise NotAlike(
+            f"splits on the categories of feature {names[ours.is_categorical_].tolist()[0]!r}"
+        )
+    return public_state(ours, "is_categorical_") | _NO_CATEGORIES
+
+
+@their_state.register
+def _(ours: DecisionTree, theirs: Any) -> State:
+    return _numeric_state(ours) | {"tree_": _their_tree(ours.tree_)}
+
+
+@their_state.register
+def _(ours: Forest, theirs: Any) -> State:
+    state, kind = _numeric_state(ours), type(theirs.estimator)
+    params = {name: getattr(theirs, name) for name in theirs.estimator_params}
+    pattern, trees = vars(kind(**params)), []
+    for tree in ours.estimators_:
+        trees.append(made := kind.__new__(kind))
+        vars(made).update(pattern, random_state=tree.random_state, **their_state(tree, made))
+    own = {
+        "_n_samples": ours._n_samples,
+        "_n_samples_bootstrap": ours._n_draws or None,
+        "_sample_weight": ours._sample_weight,
+    }
+    return state | own | {"estimator_": theirs.estimator, "estimators_": trees}
+
+
+def _restore_features(ours: Any, theirs: Any) -> None:
+    if getattr(theirs, "is_categorical_", None) is not None:
+        raise NotAlike("categorical_features")
+    vars(ours).update(public_state(theirs), categories_=None)
+
+
+@restore.register
+def _(ours: DecisionTree, theirs: Any) -> Any:
+    _restore_features(ours, theirs)
+    ours.tree_ = _our_tree(theirs.tree_)
+    return ours
+
+
+@restore.register
+def _(ours: Forest, theirs: Any) -> Any:
+    _restore_features(ours, theirs)
+    if not all(isinstance(tree, their_trees.BaseDecisionTree) for tree in theirs.estimators_):
+        raise NotAlike("estimators_ that are not trees")
+    ours.estimators_ = [ours._tree_class.__new__(ours._tree_class) for _ in theirs.estimators_]
+    for own, tree in zip(ours.estimators_, theirs.estimators_, strict=True):
+        own.tree_ = _our_tree(tree.tree_)
+    return ours

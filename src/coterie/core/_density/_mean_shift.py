@@ -1,0 +1,117 @@
+"""Mean shift under the flat kernel."""
+
+import math
+from numbers import Real
+
+import numpy as np
+
+from coterie._common import Doubles, Flags, Floats, Indices, Progress, Table
+from coterie._native import extension
+from coterie.core._data import Rows, as_count, center_rows, dense_rows, thread_count
+from coterie.core._metric import Pairs, make_pairs
+from coterie.core._neighbors import (
+    build_tree,
+    core_distances,
+    find_nearest,
+    find_within,
+    suits_tree,
+    tree_for,
+)
+
+# A seed has arrived once its step is this share of the bandwidth.
+_LAST_STEP = 1e-3
+# The default bandwidth is the mean radius that holds this share of the rows.
+_USUAL_SHARE = 0.3
+
+
+def _pairs(queries: Rows, rows: Rows | None, n_threads: int) -> Pairs:
+    return make_pairs(queries, rows, "euclidean", None, n_threads)
+
+
+def usual_bandwidth(rows: Rows, n_threads: int) -> float:
+    pairs, count = _pairs(rows, None, n_threads), int(_USUAL_SHARE * rows.shape[0])
+    return float(core_distances(pairs, tree_for(pairs, "auto", n_threads), count, n_threads).mean())
+
+
+def binned_seeds(rows: Rows, side: float, fewest: int) -> Doubles:
+    """The points of a grid to which at least `fewest` rows are nearest."""
+    points, counts = np.unique(np.round(rows.values / np.float64(side)), axis=0, return_counts=True)
+    return points[counts >= fewest] * side
+
+
+def mean_shift(
+    X: Table,
+    bandwidth: float,
+    seeds: Table | None = None,
+    *,
+    max_iter: int = 300,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> tuple[Doubles, int]:
+    """The modes that the seeds climb to, the fullest first, and the most steps that one took.
+
+    A mode within `bandwidth` of a fuller one is dropped. Ties: the larger coordinates win.
+
+    >>> mean_shift([[0], [1], [2], [10], [11]], 3)[0]
+    array([[ 1. ],
+           [10.5]])
+    """
+    n_threads, max_iter = thread_count(n_jobs), as_count(max_iter, "max_iter", 0)
+    rows = dense_rows(X, "mean shift", n_threads)
+    if not isinstance(bandwidth, Real) or not 0 <= bandwidth < math.inf:
+        raise ValueError(f"bandwidth must be a finite distance of at least 0, not {bandwidth!r}")
+    moving = (rows if seeds is None else dense_rows(seeds, "mean shift", n_threads)).values
+    pairs = _pairs(center_rows(moving.astype(np.float64)), rows, n_threads)
+    tree = (
+        build_tree(pairs.columns, n_threads) if suits_tree(pairs, "auto", 8 * len(moving)) else None
+    )
+    n_seeds, arrived, n_iter = len(moving), [], -1
+    while len(moving):
+        n_iter += 1
+        moving = _distinct(moving).astype(np.float64)
+        counts, means = np.empty(len(moving), np.int64), np.empty(moving.shape)
+        extension.means_within(
+            _pairs(center_rows(moving), rows, n_threads), tree, bandwidth, counts, means, n_threads
+        )
+        is_last = (np.linalg.norm(means - moving, axis=1) <= _LAST_STEP * bandwidth) | (
+            n_iter == max_iter
+        )
+        arrived.append(np.column_stack([counts, means])[is_last & (counts > 0)])
+        moving = means[~is_last & (counts > 0)]
+        if progress:
+            progress(1 - len(moving) / n_seeds)
+    modes = np.vstack(arrived)
+    if not len(modes):
+        raise ValueError(
+            f"No point was within bandwidth={bandwidth:f} of any seed. Try other seeds, or a "
+            "larger bandwidth"
+        )
+    modes = np.ascontiguousarray(_distinct(modes)[::-1, 1:])
+    return modes[_stand_apart(modes, bandwidth, n_threads)], n_iter
+
+
+def _distinct(points: Floats) -> Floats:
+    """In lexicographic order."""
+    points = points[np.lexsort(points.T[::-1])]
+    return points[np.r_[True, (points[1:] != points[:-1]).any(axis=1)]]
+
+
+def _stand_apart(modes: Doubles, bandwidth: float, n_threads: int) -> Flags:
+    """Whether each mode lies beyond `bandwidth` of all earlier ones that do."""
+    kept = np.ones(len(modes), bool)
+    if len(modes) == 1:
+        return kept
+    pairs = _pairs(center_rows(modes), None, n_threads)
+    tree = tree_for(pairs, "auto", n_threads)
+    for mode in np.flatnonzero(core_distances(pairs, tree, 2, n_threads) <= bandwidth):
+        if kept[mode]:
+            own = pairs._replace(rows=center_rows(modes[mode : mode + 1]), same=False)
+            near = find_within(own, tree, bandwidth, n_threads).indices
+            kept[near[near > mode]] = False
+    return kept
+
+
+def nearest_modes(rows: Rows, modes: Floats, n_threads: int) -> tuple[Indices, Doubles]:
+    pairs = _pairs(rows, center_rows(np.ascontiguousarray(modes, np.float64)), n_threads)
+    nearest, distances = find_nearest(pairs, tree_for(pairs, "auto", n_threads), 1, n_threads)
+    return nearest[:, 0], distances[:, 0]

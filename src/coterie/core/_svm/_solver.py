@@ -1,0 +1,150 @@
+"""What all kernel machines share: the solver's settings and result, and the origin of far rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coterie._common import (
+    Doubles,
+    Labels,
+    Progress,
+    Terms,
+    sole_factor,
+)
+from coterie.core._data import (
+    Rows,
+    as_count,
+    available_memory,
+    check_range,
+    require_memory,
+)
+from coterie.core._kernels import Gram, Points, bind
+from coterie.core._linear import Design, check_positive
+
+CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)
+N_FIGURES, ENDING = 7, 5  # The size of an `smo_outcome`, and a place in it.
+# The cap on steps when none is given. Scaled data needs a few for each row.
+_LEAST_CAP, _CAP_PER_ROW = 30_000_000, 1000
+# Rows within this many of their own spreads of the origin lose at most two digits to it.
+_NEAR, _SPREAD_SAMPLE_CELLS = 10, 1 << 16
+# `cache_size` is only a bound, so above this it yields to the memory that is free.
+_MODEST_CACHE = 64 << 20
+_SMALL_TABLE = 1 << 13
+
+
+class Machines(NamedTuple):
+    """One machine, or one for each pair of classes in the order and layout of csrc/svm/svm.h.
+
+    With an `origin`, they were fitted to the rows less that.
+    """
+
+    support: Labels
+    coefficients: Doubles
+    origin: Doubles | None
+    intercepts: Doubles
+    squared_norms: Doubles
+    primal: Doubles
+    dual: Doubles
+    n_iter: Doubles
+    endings: Doubles
+    half_widths: Doubles
+
+
+def is_linear(terms: Terms) -> bool:
+    factor = sole_factor(terms)
+    return factor is not None and factor.kind == "linear"
+
+
+def shifted(rows: Rows, origin: Doubles) -> Rows:
+    require_memory(8 * rows.values.size, "A centred copy of X", "use LinearSVC")
+    return Rows(rows.values - origin, rows.shape, rows.magnitude)
+
+
+def _linear_origin(rows: Rows, costs: Doubles, n_threads: int) -> Doubles | None:
+    """The dual is the same about any origin, but products of far rows lose their digits.
+
+    None spares near rows the copy, unless a hard margin has to be told from none at all.
+    """
+    check_range(rows.magnitude)
+    origin = Design(rows, n_threads).centered((costs > 0).astype(float)).origin
+    if origin is None or costs.max() == np.inf:
+        return origin
+    kept = np.flatnonzero(costs)
+    step = 1 + len(kept) * rows.shape[1] // _SPREAD_SAMPLE_CELLS
+    squared_spread = np.median(np.square(rows.take(kept[::step]) - origin).sum(axis=1))
+    return origin if np.square(origin).sum() > _NEAR**2 * squared_spread else None
+
+
+def row_costs(C: float, weights: Doubles) -> Doubles:
+    """A row of weight 0 costs nothing, even under a hard margin."""
+    with np.errstate(over="ignore"):
+        costs = np.where(weights > 0, C, 0) * weights
+    if np.inf > C and costs.max() == np.inf:
+        raise ValueError(
+            "C times the weights overflows; lower them, or use C=inf for a hard margin"
+        )
+    return costs
+
+
+class Solver(NamedTuple):
+    """How to solve. `cache_size` is in MiB."""
+
+    tol: float
+    max_iter: int | None
+    cache_size: float
+    shrinking: bool
+    n_threads: int
+    progress: Progress
+
+
+class _Settings(NamedTuple):
+    tol: float
+    cache_bytes: float
+    max_iter: int
+    shrinking: bool
+
+
+def settings_for(solver: Solver, n_points: int) -> _Settings:
+    check_positive(solver.tol, "tol")
+    check_positive(solver.cache_size, "cache_size")
+    cache_bytes = min(solver.cache_size * 2**20, 8.0 * n_points**2 * solver.n_threads)
+    if cache_bytes > _MODEST_CACHE:
+        cache_bytes = min(cache_bytes, available_memory() / 2)
+    if solver.max_iter is None:
+        cap = max(_LEAST_CAP, _CAP_PER_ROW * n_points)
+    else:
+        cap = as_count(solver.max_iter, "max_iter", 0)
+    return _Settings(solver.tol, cache_bytes, cap, solver.shrinking)
+
+
+def densified(points: Points) -> Points:
+    """A small sparse table as a dense one, which is quicker and gives a dense fit's very bits."""
+    if (
+        isinstance(points, Rows)
+        and points.is_sparse
+        and points.shape[0] * points.shape[1] <= _SMALL_TABLE
+    ):
+        return Rows(points.take(slice(None)), points.shape, points.magnitude)  # type: ignore[arg-type]
+    return points
+
+
+def centered_gram(
+    terms: Terms, points: Points, costs: Doubles, n_threads: int
+) -> tuple[Gram, Doubles | None]:
+    """The kernel of a dual whose coefficients add up to 0, and the origin of its rows."""
+    was_sparse = getattr(points, "is_sparse", False)
+    origin, points = None, densified(points)
+    if is_linear(terms) and isinstance(points, Rows):
+        origin = None if was_sparse else _linear_origin(points, costs, n_threads)
+        points = points if origin is None else shifted(points, origin)
+    return bind(terms, points, None, n_threads), origin
+
+
+def intercept_about_zero(
+    fit: Machines, points: Points, dual_coef: Doubles, n_threads: int
+) -> float:
+    """That of a single machine, for rows as they were given."""
+    if fit.origin is None or not isinstance(points, Rows):
+        return float(fit.intercepts[0])
+    weights = Design(points, n_threads, fit.origin).combine(dual_coef)[:-1]
+    return float(fit.intercepts[0] - (weights * fit.origin).sum())

@@ -1,0 +1,65 @@
+"""Growing and asking many CART trees at once."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coterie._common import Doubles, Indices, Progress
+from coterie._native import extension
+from coterie.core._data import Rows, require_memory
+from coterie.core._tree._cart import Limits, TrainingSet, checked_columns, empty_tree
+from coterie.core._tree._fitted_tree import Tree
+
+
+class Draw(NamedTuple):
+    """What is a tree's own: a weight for each row, and two of its `Limits`."""
+
+    weights: Doubles
+    seed: int
+    min_weight_leaf: float
+
+
+def grow_forest(
+    data: TrainingSet,
+    limits: Limits,
+    n_classes: Indices,
+    n_trees: int,
+    draw: Callable[[int], Draw],
+    n_threads: int,
+    progress: Progress,
+) -> list[Tree]:
+    """`draw` is called once for each tree, in any order and from any thread."""
+    sparse = checked_columns(data._replace(weights=None))
+    make_tree = functools.partial(empty_tree, data, n_classes, is_lean=True)
+    return extension.grow_forest(
+        data, sparse, limits, n_trees, draw, make_tree, n_threads, progress
+    )
+
+
+def summed_values(
+    trees: list[Tree], rows: Rows, n_threads: int, skipped: NDArray[np.uint8] | None = None
+) -> Doubles:
+    """The sum of the values of each row's leaves. `skipped` has a bit for each tree and row."""
+    require_memory(
+        8 * rows.shape[0] * trees[0].value[0].size, "The table of votes", "pass the rows in batches"
+    )
+    sums = np.zeros((rows.shape[0], *trees[0].value.shape[1:]))
+    _require_trees(extension.ask_forest(trees, rows, skipped, sums, None, n_threads))
+    return sums
+
+
+def forest_leaves(trees: list[Tree], rows: Rows, n_threads: int) -> Indices:
+    require_memory(
+        8 * rows.shape[0] * len(trees), "The table of leaves", "pass the rows in batches"
+    )
+    leaves = np.empty((rows.shape[0], len(trees)), np.int64)
+    _require_trees(extension.ask_forest(trees, rows, None, None, leaves, n_threads))
+    return leaves
+
+
+def _require_trees(are_valid: bool) -> None:
+    if not are_valid:
+        raise ValueError("estimators_ are not trees on these features and classes; fit again")

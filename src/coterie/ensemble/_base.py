@@ -1,0 +1,289 @@
+"""What all forests share: each tree's sample, one native fit, and out-of-bag predictions."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._base import COUNT, Interval, RealNotInt, Shapes, as_configured, require
+from coterie._common import (
+    Doubles,
+    Flags,
+    Indices,
+    Labels,
+    Seed,
+    Table,
+    as_generator,
+    native_seed,
+    progress_bar,
+)
+from coterie.core._data import Rows, require_memory
+from coterie.core._tree import Draw, Tree, forest_leaves, grow_forest, summed_values
+from coterie.tree._cart import DecisionTree
+from coterie.tree._features import TreeEstimator
+
+_FEWEST_DRAWS = 10
+_MOST_SEED = np.iinfo(np.int32).max
+
+
+class Forest(MultiOutputMixin, TreeEstimator):
+    """Each tree's `random_state` seeds its sample of rows, as in scikit-learn."""
+
+    _tree_class: ClassVar[type[DecisionTree]]
+    _splitter: ClassVar[str]
+    _derived = ("estimator_",)
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{
+            name: rule
+            for name, rule in DecisionTree._parameter_constraints.items()
+            if name != "splitter"
+        },
+        "n_estimators": [COUNT],
+        "bootstrap": ["boolean"],
+        "oob_score": ["boolean", callable],
+        "warm_start": ["boolean"],
+        "max_samples": [COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
+    }
+    n_estimators: int
+    bootstrap: bool
+    oob_score: Any
+    warm_start: bool
+    max_samples: float | None
+    min_weight_fraction_leaf: float
+    random_state: Seed
+    verbose: int
+    estimators_: list[Any]
+    # Those of the trees' parameters that the forest passes on.
+    estimator_params = (
+        "criterion",
+        "max_depth",
+        "min_samples_split",
+        "min_samples_leaf",
+        "min_weight_fraction_leaf",
+        "max_features",
+        "max_leaf_nodes",
+        "min_impurity_decrease",
+        "random_state",
+        "ccp_alpha",
+        "monotonic_cst",
+    )
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    @property
+    def estimator(self) -> DecisionTree:
+        """An unfitted tree of the kind that it grows."""
+        return self._tree_class(splitter=self._splitter)
+
+    def _rebuild(self) -> None:
+        self.estimator_ = self.estimator
+
+    def _grow(
+        self, rows: Rows, y: Labels | Doubles, n_classes: Indices, weights: Doubles | None
+    ) -> Self:
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        self._n_samples, self.n_outputs_ = y.shape
+        self._sample_weight, self._n_draws = weights, self._count_draws(weights)
+        earlier = self.estimators_ if self.warm_start and hasattr(self, "estimators_") else []
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={len(earlier)} when warm_start==True"
+            )
+        if self.n_estimators == len(earlier):
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=4,
+            )
+        if earlier and not _read_alike(earlier[0], self, n_classes):
+            raise ValueError(
+                "warm_start needs the features, categories and number of classes of the earlier "
+                "fit; set warm_start=False"
+            )
+        require_memory(2000 * self.n_estimators, "The forest", "lower n_estimators")
+        seeds = _seeds(self.random_state, self.n_estimators)[len(earlier) :]
+        self.estimators_ = earlier + (self._new_trees(rows, y, n_classes, seeds) if seeds else [])
+        self._rebuild()
+        for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
+            self.__dict__.pop(name, None)
+        if self.oob_score:
+            self._score_out_of_bag(self._out_of_bag_values(rows), y)
+        return self
+
+    def _count_draws(self, weights: Doubles | None) -> int:
+        """The size of each tree's sample; 0 if it takes every row once."""
+        n = self._n_samples
+        if self.max_samples is None:
+            return n if self.bootstrap else 0
+        if not self.bootstrap:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        is_count = isinstance(self.max_samples, Integral)
+        total = n if weights is None else weights.sum()
+        count = max(int(self.max_samples * (1 if is_count else total)), 1)
+        require_memory(24 * count * self._n_threads(), "Each tree's sample", "lower max_samples")
+        if not is_count and count < max(_FEWEST_DRAWS, n ** (1 / 3)):
+            warnings.warn(
+                f"Using the fractional value max_samples={self.max_samples} results in a low "
+                f"number ({count}) of bootstrap samples; pass a whole number instead",
+                stacklevel=5,
+            )
+        return count
+
+    def _sample(self, seed: int) -> Indices:
+        n, weights = self._n_samples, self._sample_weight
+        if not self._n_draws:
+            return np.arange(n)
+        chances = None if weights is None else weights / weights.sum()
+        return np.random.RandomState(seed).choice(n, self._n_draws, p=chances)
+
+    def _tree_weights(self, seed: int, y: Labels | Doubles) -> Doubles:
+        if self._n_draws or self._sample_weight is None:
+            return np.bincount(self._sample(seed), minlength=len(y)).astype(np.float64)
+        return np.ascontiguousarray(self._sample_weight)
+
+    def _new_trees(
+        self, rows: Rows, y: Labels | Doubles, n_classes: Indices, seeds: list[int]
+    ) -> list[Any]:
+        options: dict[str, Any] = {name: getattr(self, name) for name in self.estimator_params} | {
+            "random_state": 0
+        }
+        pattern = self._tree_class(
+            splitter=self._splitter,
+            categorical_features=self.categorical_features,
+            n_jobs=self.n_jobs,
+            **options,
+        )
+        pattern.n_features_in_ = self.n_features_in_
+        pattern.is_categorical_, pattern.categories_ = self.is_categorical_, self.categories_
+        self._describe_targets(pattern, n_classes)
+        data, limits = pattern._plan(rows, y, n_classes, None)
+
+        def draw(tree: int) -> Draw:
+            weights = self._tree_weights(seeds[tree], y)
+            return Draw(
+                weights, native_seed(seeds[tree]), self.min_weight_fraction_leaf * weights.sum()
+            )
+
+        with progress_bar(self.verbose, type(self).__name__) as progress:
+            grown = grow_forest(
+                data, limits, n_classes, len(seeds), draw, self._n_threads(), progress
+            )
+        trees = [copy.copy(pattern)._adopt(tree) for tree in grown]
+        for tree, seed in zip(trees, seeds, strict=True):
+            tree.random_state = seed
+        return trees
+
+    def _describe_targets(self, tree: Any, n_classes: Indices) -> None:
+        pass
+
+    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+        raise NotImplementedError
+
+    def _out_of_bag_values(self, rows: Rows) -> Doubles:
+        n_votes, bags = np.zeros(self._n_samples), []
+        for tree in self.estimators_:
+            in_bag: Flags = np.zeros(self._n_samples, bool)
+            in_bag[self._sample(tree.random_state)] = True
+            n_votes += ~in_bag
+            bags.append(np.packbits(in_bag, bitorder="little"))
+        if not n_votes.all():
+            warnings.warn(
+                "Some inputs do not have OOB scores, as every tree drew them; raise n_estimators",
+                stacklevel=5,
+            )
+        sums = summed_values(self._trees(), rows, self._n_threads(), np.array(bags))
+        return sums / np.maximum(n_votes, 1)[:, None, None]
+
+    def _trees(self) -> list[Tree]:
+        return [tree.tree_ for tree in self.estimators_]
+
+    def _mean_values(self, X: Table) -> Doubles:
+        rows = self._read_new(X)
+        sums = summed_values(self._trees(), rows, self._n_threads())
+        sums /= len(self.estimators_)
+        return sums
+
+    def apply(self, X: Table) -> Indices:
+        """Each row's leaf in each tree."""
+        rows = self._read_new(X)
+        return forest_leaves(self._trees(), rows, self._n_threads())
+
+    def decision_path(self, X: Table) -> tuple[Any, Indices]:
+        """A CSR matrix with a 1 for each node that a row passes, and each tree's first column."""
+        rows = self._read_new(X)
+        paths = [tree.decision_path(rows, self.n_jobs) for tree in self._trees()]
+        starts = np.cumsum([0, *(path.shape[1] for path in paths)])
+        return as_configured(scipy.sparse.hstack(paths, "csr")), starts
+
+    @property
+    def feature_importances_(self) -> Doubles:
+        """Each feature's share of the fall in impurity, averaged over the trees."""
+        check_is_fitted(self)
+        total = np.sum([tree.compute_feature_importances() for tree in self._trees()], axis=0)
+        return total / (total.sum() or 1)
+
+    @property
+    def estimators_samples_(self) -> list[Labels]:
+        """The rows that each tree drew, with their repeats."""
+        check_is_fitted(self)
+        return [self._sample(tree.random_state).astype(np.int32) for tree in self.estimators_]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        state.count("_n_samples", "n", least=1)
+        state.count("_n_draws")
+        if state.has("_sample_weight"):
+            state.array("_sample_weight", "doubles", "n")
+        require(isinstance(self.estimators_, list) and self.estimators_, "there are no trees")
+        state.count("n_outputs_", "o", least=1)
+        for tree in self.estimators_:
+            require(type(tree) is self._tree_class and hasattr(tree, "tree_"), "a tree is unfitted")
+            own = Shapes(tree, state.lengths)
+            own.count("n_features_in_", "d")
+            own.count("random_state")
+            own.check("value", tree.tree_.value, "doubles", "*ow", finite=False)
+
+
+def _seeds(random_state: Seed, count: int) -> list[int]:
+    rng = as_generator(random_state)
+    draw = rng.integers if isinstance(rng, np.random.Generator) else rng.randint
+    return draw(_MOST_SEED, size=count).tolist()
+
+
+def _read_alike(tree: Any, forest: Forest, n_classes: Indices) -> bool:
+    """Whether an earlier tree's splits and values mean the same on the new rows and classes."""
+    own, new = (each.categories_ or [None] * each.n_features_in_ for each in (tree, forest))
+    return (
+        len(own) == len(new)
+        and all(map(np.array_equal, own, new))
+        and np.array_equal(tree.tree_.n_classes, n_classes)
+    )

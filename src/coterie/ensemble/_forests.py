@@ -1,0 +1,327 @@
+"""Random forests and extremely randomised trees."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_sample_weight
+
+from coterie._base import (
+    Shapes,
+    StrOptions,
+    atomic_fit,
+    class_counts,
+    encode_classes,
+    real_targets,
+    require,
+    row_weights,
+)
+from coterie._common import Doubles, Indices, Labels, Seed, Table
+from coterie.core._data import as_weights
+from coterie.ensemble._base import Forest
+from coterie.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+def _balancing(codes: Any, weights: Doubles) -> Doubles:
+    """The factor for each row that gives all classes of each output the same weight."""
+    factors = np.ones(len(codes))
+    for column in codes.T:
+        totals = np.bincount(column, weights)
+        factors *= (totals.mean(where=totals > 0) / np.where(totals > 0, totals, np.inf))[column]
+    return factors
+
+
+class ForestClassifier(ClassifierMixin, Forest):
+    _tree_class = DecisionTreeClassifier
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Forest._parameter_constraints,
+        "criterion": DecisionTreeClassifier._parameter_constraints["criterion"],
+        "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
+    }
+    class_weight: Any
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees. Under `bootstrap`, weights are the rows' chances of being drawn."""
+        _refuse_sparse_targets(y)
+        rows = self._read_training(X)
+        n = rows.shape[0]
+        classes, codes = encode_classes(y, n, self)
+        weights = as_weights(sample_weight, n)
+        if isinstance(self.class_weight, str) and self.warm_start:
+            warnings.warn(
+                'class_weight presets "balanced" or "balanced_subsample" are not recommended for '
+                "warm_start, since each fit balances its own rows; give the weights as a dict",
+                stacklevel=3,
+            )
+        if self.class_weight is not None and not self._balances_samples():
+            weights = row_weights(weights, n)
+            if isinstance(self.class_weight, str):
+                by_class = _balancing(codes, weights)
+            else:
+                labels = np.column_stack([*map(np.take, classes, codes.T)])
+                by_class = compute_sample_weight(self.class_weight, labels)
+            weights = as_weights(weights * by_class, n)
+        counts = np.array([len(names) for names in classes])
+        self.classes_: Any = classes if len(classes) > 1 else classes[0]
+        self.n_classes_: Any = counts.tolist() if len(classes) > 1 else int(counts[0])
+        return self._grow(rows, codes, counts, weights)
+
+    def _balances_samples(self) -> bool:
+        return self.bootstrap and self.class_weight == "balanced_subsample"
+
+    def _tree_weights(self, seed: int, y: Labels | Doubles) -> Doubles:
+        weights = super()._tree_weights(seed, y)
+        return weights * _balancing(y, weights) if self._balances_samples() else weights
+
+    def _describe_targets(self, tree: Any, n_classes: Indices) -> None:
+        # As in scikit-learn, the trees know each class by its number.
+        numbers = [np.arange(count, dtype=np.float64) for count in n_classes]
+        tree.classes_, tree.n_classes_ = (
+            (numbers, n_classes) if len(numbers) > 1 else (numbers[0], n_classes[0])
+        )
+
+    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+        if self.n_outputs_ > 1 and values.shape[2] > 2:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: it is "
+                "multiclass-multioutput; fit a forest for each output"
+            )
+        self.oob_decision_function_ = (
+            values.transpose(0, 2, 1) if self.n_outputs_ > 1 else values[:, 0]
+        )
+        score = self.oob_score if callable(self.oob_score) else accuracy_score
+        self.oob_score_ = score(
+            y if self.n_outputs_ > 1 else y[:, 0], self.oob_decision_function_.argmax(axis=1)
+        )
+
+    def predict_proba(self, X: Table) -> Doubles | list[Doubles]:
+        """The mean of the trees' class shares; for several outputs, a list of such tables."""
+        shares = self._mean_values(X)
+        if self.n_outputs_ == 1:
+            return shares[:, 0]
+        return [shares[:, k, :count] for k, count in enumerate(self.n_classes_)]
+
+    def predict_log_proba(self, X: Table) -> Doubles | list[Doubles]:
+        """The logarithm of `predict_proba`."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares)
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """The class with the largest mean share. A tie goes to the lowest."""
+        winners = self._mean_values(X).argmax(axis=2)
+        if self.n_outputs_ == 1:
+            return self.classes_.take(winners[:, 0])
+        return np.column_stack([*map(np.take, self.classes_, winners.T)])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        counts = class_counts(state, self.n_outputs_ > 1)
+        matches = all(counts == tree.n_classes.tolist() for tree in self._trees())
+        require(
+            matches and counts == np.ravel(self.n_classes_).tolist(),
+            "classes_ does not match the trees",
+        )
+
+
+class ForestRegressor(RegressorMixin, Forest):
+    _tree_class = DecisionTreeRegressor
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Forest._parameter_constraints,
+        "criterion": DecisionTreeRegressor._parameter_constraints["criterion"],
+    }
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees. Under `bootstrap`, weights are the rows' chances of being drawn."""
+        _refuse_sparse_targets(y)
+        rows = self._read_training(X)
+        n = rows.shape[0]
+        targets = real_targets(y, n, self).astype(np.float64)
+        if targets.shape == (n, 1):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected; use y.ravel()",
+                DataConversionWarning,
+                stacklevel=3,
+            )
+        targets = targets.reshape(n, -1)
+        return self._grow(
+            rows, targets, np.ones(targets.shape[1], np.int64), as_weights(sample_weight, n)
+        )
+
+    def _by_output(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(len(values), -1) if self.n_outputs_ > 1 else values.ravel()
+
+    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+        self.oob_prediction_ = self._by_output(values)
+        score = self.oob_score if callable(self.oob_score) else r2_score
+        self.oob_score_ = score(self._by_output(y), self.oob_prediction_)
+
+    def predict(self, X: Table) -> Doubles:
+        """The mean of the trees' predictions."""
+        return self._by_output(self._mean_values(X))
+
+
+def _refuse_sparse_targets(y: Table) -> None:
+    if hasattr(y, "tocsr"):
+        raise ValueError("sparse multilabel-indicator for y is not supported; use y.toarray()")
+
+
+class RandomForestClassifier(ForestClassifier):
+    """Trees on bootstrap samples, whose nodes each try a few random features, split exactly.
+
+    It has scikit-learn's parameters and attributes. `estimators_` are `DecisionTreeClassifier`s,
+    and like them it takes missing cells and `categorical_features`. `n_jobs` defaults to all cores,
+    and the forest does not depend on it.
+
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [*"aaabbb"]
+    >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[1], [8]]).tolist()
+    ['a', 'b']
+    """
+
+    _method, _splitter = "forest", "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self._keep(locals())
+
+
+class ExtraTreesClassifier(ForestClassifier):
+    """`RandomForestClassifier` on all rows, with one random threshold for each feature tried.
+
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [*"aaabbb"]
+    >>> ExtraTreesClassifier(random_state=0).fit(X, y).predict([[1], [8]]).tolist()
+    ['a', 'b']
+    """
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self._keep(locals())
+
+
+class RandomForestRegressor(ForestRegressor):
+    """The mean of `DecisionTreeRegressor`s on bootstrap samples: see `RandomForestClassifier`.
+
+    >>> X, y = [[x] for x in range(40)], [0] * 20 + [10] * 20
+    >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[3], [36]])
+    array([ 0., 10.])
+    """
+
+    _splitter = "best"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self._keep(locals())
+
+
+class ExtraTreesRegressor(ForestRegressor):
+    """`RandomForestRegressor` on all rows, with one random threshold for each feature tried.
+
+    >>> ExtraTreesRegressor(random_state=0).fit([[0], [1], [9]], [2, 2, 7]).predict([[1], [9]])
+    array([2., 7.])
+    """
+
+    _splitter = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: ArrayLike | None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        self._keep(locals())

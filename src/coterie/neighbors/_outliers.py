@@ -1,0 +1,161 @@
+"""The local outlier factor (Breunig and others 2000), with scikit-learn's interface."""
+
+import warnings
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._base import COUNT, Interval, Shapes, StrOptions, atomic_fit
+from coterie._common import Doubles, Floats, Indices, MetricLike, MetricParams, Table
+from coterie.neighbors._search import NearestQueries
+
+# Keeps the density of repeated rows finite. A factor beyond the second number comes from it.
+_LEAST_REACH, _SUSPECT_FACTOR = 1e-10, 1e7
+_USUAL_OFFSET = -1.5
+
+
+def _only_if_novelty(wanted: bool, method: str) -> Any:
+    def check(model: "LocalOutlierFactor") -> bool:
+        if bool(model.novelty) != wanted:
+            raise AttributeError(
+                f"{method} is not available when novelty={model.novelty}; the fitted rows have "
+                "fit_predict and negative_outlier_factor_, and new ones need novelty=True"
+            )
+        return True
+
+    return available_if(check)
+
+
+class LocalOutlierFactor(OutlierMixin, NearestQueries):
+    """Scores each row by how much sparser its surroundings are than its neighbors'.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=20
+    contamination : "auto" or float, default="auto"
+        The share of the rows to call outliers. "auto" takes those with a factor above 1.5.
+    novelty : bool, default=False
+        Judge new rows by `predict`, in place of the fitted ones by `fit_predict`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, verbose
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : array of shape (n_samples,)
+        About -1 for a usual row, and lower for an outlier.
+    offset_ : float
+        Outliers score below this.
+    n_neighbors_, effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_
+
+    Examples
+    --------
+    >>> LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [30]])
+    array([ 1,  1,  1,  1, -1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **NearestQueries._parameter_constraints,
+        "n_neighbors": [COUNT],
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+        "novelty": ["boolean"],
+    }
+
+    # Only the conversion to scikit-learn reads these, and it can search for them again.
+    _derived = (*NearestQueries._derived, "_distances")
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: MetricLike = "minkowski",
+        p: float | None = 2,
+        metric_params: MetricParams = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.contamination = contamination
+        self.novelty = novelty
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: object = None) -> Self:
+        """Score the rows of `X`. `y` is ignored."""
+        self._fit_index(X)
+        n = self.n_samples_fit_
+        if self.n_neighbors > n:
+            warnings.warn(
+                f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples "
+                f"({n}). n_neighbors will be set to (n_samples - 1) for estimation.",
+                stacklevel=3,
+            )
+        self.n_neighbors_ = max(1, min(self.n_neighbors, n - 1))
+        indices, distances = self._nearest(None, self.n_neighbors_)
+        self._distances, self._radii = distances, distances[:, -1].copy()
+        self._densities = self._densities_at(indices, distances)
+        self.negative_outlier_factor_ = scores = self._scores(indices, self._densities)
+        self.offset_ = (
+            _USUAL_OFFSET
+            if isinstance(self.contamination, str)
+            else np.percentile(scores, 100 * self.contamination)
+        )
+        if scores.min() < -_SUSPECT_FACTOR and not self.novelty:
+            warnings.warn(
+                "Duplicate values are leading to incorrect results. Increase the number of "
+                "neighbors for more accurate results.",
+                stacklevel=3,
+            )
+        return self
+
+    def _densities_at(self, indices: Indices, distances: Doubles) -> Doubles:
+        reaches = np.maximum(distances, self._radii[indices])
+        return 1 / (reaches.mean(axis=1) + _LEAST_REACH)
+
+    def _scores(self, indices: Indices, densities: Doubles) -> Floats:
+        dtype = np.float32 if self._fit_X.dtype == np.float32 else np.float64
+        return (-self._densities[indices].mean(axis=1) / densities).astype(dtype)
+
+    @_only_if_novelty(False, "fit_predict")
+    def fit_predict(self, X: Table, y: object = None) -> Indices:
+        """Fit, and return -1 for each outlier and 1 for the other rows."""
+        return np.where(self.fit(X).negative_outlier_factor_ < self.offset_, -1, 1)
+
+    @_only_if_novelty(True, "score_samples")
+    def score_samples(self, X: Table) -> Floats:
+        """Minus the factor of each new row."""
+        check_is_fitted(self)
+        indices, distances = self._nearest(X, self.n_neighbors_)
+        return self._scores(indices, self._densities_at(indices, distances))
+
+    @_only_if_novelty(True, "decision_function")
+    def decision_function(self, X: Table) -> Floats:
+        """`score_samples` less `offset_`: negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    @_only_if_novelty(True, "predict")
+    def predict(self, X: Table | None = None) -> Indices:
+        """-1 for each new row that is an outlier, and 1 for the others."""
+        check_is_fitted(self)
+        scores = self.negative_outlier_factor_ if X is None else self.score_samples(X)
+        return np.where(scores < self.offset_, -1, 1)
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        state.count("n_neighbors_", least=1)
+        for name in ("_radii", "_densities", "negative_outlier_factor_"):
+            state.array(name, "floats", "n", finite=False)
+        state.check("offset_", np.asarray(self.offset_), "floats", "", finite=False)

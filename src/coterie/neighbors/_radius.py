@@ -1,0 +1,239 @@
+"""Predictions by the votes of all neighbors within a radius."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from coterie._base import Shapes, atomic_fit, require
+from coterie._common import Doubles, MetricLike, MetricParams, RadiusNeighbors, Table
+from coterie.neighbors._search import RadiusQueries, split_by_query
+from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
+
+# Queries go in blocks that find about this many neighbors, so a wide radius needs no n x n table.
+_NEIGHBORS_PER_BLOCK = 1 << 22
+_FEWEST_QUERIES = 64
+
+
+class _RadiusVoter(RadiusQueries):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **RadiusQueries._parameter_constraints,
+        "weights": WEIGHTS,
+    }
+    weights: str | Callable[[Any], ArrayLike] | None
+
+    def _weights_of(self, found: RadiusNeighbors, queries: NDArray[np.intp]) -> Doubles:
+        if not callable(self.weights) and self.weights != "distance":
+            return np.ones(len(queries))
+        with np.errstate(divide="ignore", over="ignore"):
+            if callable(self.weights):
+                given: Any = self.weights(split_by_query(found.distances, found.indptr))
+                weights = np.concatenate([*given], dtype=np.float64)
+            else:
+                weights = 1 / found.distances
+        if weights.shape != found.distances.shape or np.isnan(weights).any():
+            raise ValueError("weights must return one number for each distance")
+        # Rows of infinite weight, which coincide with the query, take the whole vote.
+        is_infinite = np.isinf(weights)
+        return np.where(np.isin(queries, queries[is_infinite]), is_infinite, weights)
+
+    def _ballots(self, X: Table | None) -> Iterator[Any]:
+        """For blocks of the queries, a CSR array of each fitted row's weight."""
+        pairs = self._pairs_for(X)
+        (n, n_fitted), first = pairs.shape, 0
+        size = max(_FEWEST_QUERIES, _NEIGHBORS_PER_BLOCK // n_fitted)
+        while first < n:
+            block = np.arange(first, min(n, first + size))
+            part = (
+                pairs
+                if len(block) == n
+                else pairs._replace(rows=pairs.rows.subset(block), same=False)
+            )
+            found = self._within(part, None, 40, skip_self=False)
+            queries = np.repeat(np.arange(len(block)), np.diff(found.indptr))
+            if X is None:
+                kept = found.indices != block[queries]
+                queries = queries[kept]
+                found = RadiusNeighbors(
+                    np.r_[0, kept.cumsum()][found.indptr],
+                    found.indices[kept],
+                    found.distances[kept],
+                )
+            arrays = self._weights_of(found, queries), found.indices, found.indptr
+            yield scipy.sparse.csr_array(arrays, (len(block), n_fitted))
+            first += size
+            size = max(
+                _FEWEST_QUERIES, min(8 * size, size * _NEIGHBORS_PER_BLOCK // (len(queries) + 1))
+            )
+
+
+class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
+    """Classification by the vote of the training rows within `radius`, inclusive.
+
+    A row with no neighbor gets `outlier_label`: a class, "most_frequent", or None for an error.
+    The other parameters and the attributes are those of `KNeighborsClassifier`.
+
+    >>> model = RadiusNeighborsClassifier(2, outlier_label="?").fit([[0], [1], [9]], [*"aab"])
+    >>> model.predict([[2], [8]]).tolist()
+    ['a', 'b']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **_RadiusVoter._parameter_constraints,
+        "outlier_label": [int, np.integer, str, "array-like", None],
+    }
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: str | Callable[[Any], ArrayLike] | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        outlier_label: Any = None,
+        metric_params: MetricParams = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.outlier_label = outlier_label
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Table, y: Table) -> Self:
+        """Store the rows and their classes, of shape (n,) or (n, n_outputs)."""
+        super().fit(X, y)
+        self.outlier_label_ = None if self.outlier_label is None else self._outlier_labels()
+        return self
+
+    def _outlier_labels(self) -> list[Any]:
+        given, outputs = self.outlier_label, self._outputs()
+        if isinstance(given, str) and given == "most_frequent":
+            return [classes[np.bincount(codes).argmax()] for classes, codes in outputs]
+        labels = [given] * len(outputs) if np.isscalar(given) else list(given)
+        if len(labels) != len(outputs):
+            raise ValueError(
+                f"The length of outlier_label: {given} is inconsistent with the output "
+                f"length: {len(outputs)}; give one label for each output"
+            )
+        for label, (classes, _) in zip(labels, outputs, strict=True):
+            if not np.isscalar(label):
+                raise TypeError(
+                    f"The outlier_label of classes {classes} is supposed to be a scalar"
+                )
+            if np.append(classes, label).dtype != classes.dtype:
+                raise TypeError(
+                    f"The dtype of outlier_label {label!s} is inconsistent with classes {classes} "
+                    "in y; give a label of their type and length"
+                )
+        return labels
+
+    def _shares(self, X: Table | None) -> list[Doubles]:
+        check_is_fitted(self)
+        outputs, n = self._outputs(), self.n_samples_fit_
+        members = [
+            scipy.sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, len(classes)))
+            for classes, codes in outputs
+        ]
+        blocks = [[(ballot @ each).toarray() for each in members] for ballot in self._ballots(X)]
+        tables = [np.vstack(parts) for parts in zip(*blocks, strict=True)]
+        lonely = np.flatnonzero(~tables[0].any(axis=1))
+        if len(lonely) and self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found for test samples {lonely!r}; raise radius or set outlier_label"
+            )
+        for k, (table, (classes, _)) in enumerate(zip(tables, outputs, strict=True)):
+            totals = table.sum(axis=1, keepdims=True)
+            table /= np.where(totals == 0, 1, totals)
+            if len(lonely) and self.outlier_label_ is not None:
+                table[lonely] = classes == self.outlier_label_[k]
+                if not table[lonely[0]].any():
+                    warnings.warn(
+                        f"Outlier label {self.outlier_label_[k]} is not in training classes, so "
+                        "such rows have the probability 0 for each",
+                        stacklevel=3,
+                    )
+        return tables
+
+    def predict_proba(self, X: Table | None) -> Doubles | list[Doubles]:
+        """Each class's share of the vote; for several outputs, a list of such tables."""
+        tables = self._shares(X)
+        return tables if self.outputs_2d_ else tables[0]
+
+    def predict(self, X: Table | None) -> NDArray[Any]:
+        """The class of each row. A tie goes to the lowest."""
+        found = []
+        for k, (table, (classes, _)) in enumerate(
+            zip(self._shares(X), self._outputs(), strict=True)
+        ):
+            found.append(classes[table.argmax(axis=1)])
+            if self.outlier_label_ is not None:
+                found[k][~table.any(axis=1)] = self.outlier_label_[k]
+        return np.column_stack(found) if self.outputs_2d_ else found[0]
+
+    def _check_state(self, state: Shapes) -> None:
+        super()._check_state(state)
+        labels = self.outlier_label_
+        require(
+            labels is None or len(labels) == len(self._outputs()), "an outlier label is missing"
+        )
+
+
+class RadiusNeighborsRegressor(_RadiusVoter, StoredTargets):
+    """Regression by the mean target of the training rows within `radius`; NaN if there are none.
+
+    The other parameters and the attributes are those of `KNeighborsRegressor`.
+
+    >>> RadiusNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[2]])
+    array([15.])
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: str | Callable[[Any], ArrayLike] | None = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: MetricLike = "minkowski",
+        metric_params: MetricParams = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def predict(self, X: Table | None) -> Doubles:
+        """The target of each row. With None, each training row's from its other neighbors."""
+        with np.errstate(invalid="ignore"):
+            means = np.concatenate(
+                [((ballot @ self._targets).T / ballot.sum(axis=1)).T for ballot in self._ballots(X)]
+            )
+        if np.isnan(means).any():
+            warnings.warn(
+                "One or more samples have no neighbors within specified radius; predicting NaN. "
+                "Raise radius",
+                stacklevel=2,
+            )
+        return means
