@@ -2,7 +2,6 @@ project(
   'coterie',
   'c',
   version: '0.1.0',
-  license: 'BSD-3-Clause',
   meson_version: '>=1.4',
   default_options: ['c_std=gnu11', 'optimization=3', 'warning_level=2', 'b_ndebug=if-release'],
 )

@@ -63,9 +63,8 @@ def scripts():
         for way_in in ([], ["-m", "coterie.accel"]):
             start = time.perf_counter()
             said = subprocess.check_output([sys.executable, *way_in, script], text=True).strip()
-            print(
-                f"{script.name:16} {'accel' if way_in else 'plain'} {time.perf_counter() - start:5.1f} s  {said}"
-            )
+            seconds = time.perf_counter() - start
+            print(f"{script.name:18} {'accel' if way_in else 'plain'} {seconds:5.1f} s  {said}")
 
 
 def libraries():
@@ -84,7 +83,7 @@ def libraries():
     known = np.where(np.arange(len(y)) % 9, -1, y)
 
     def silhouettes():
-        options = {"ax": Figure().subplots(), "force_model": True}
+        options = {"ax": Figure().subplots(), "force_model": True, "colors": [*"rgbk"]}
         return SilhouetteVisualizer(KMeans(4, random_state=0), **options).fit(X).silhouette_samples_
 
     jobs = {
@@ -100,9 +99,7 @@ def libraries():
     for name, job in jobs.items():
         patched, plain = with_and_without(job)
         calls = sum(each.on_coterie for each in accel.report().values())
-        print(
-            f"{name:18} {calls:3} calls on coterie; largest difference {abs(patched - plain).max():.1e}"
-        )
+        print(f"{name:18} {calls:3} calls on coterie; off by {abs(patched - plain).max():.1e}")
 
 
 if __name__ == "__main__":

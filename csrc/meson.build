@@ -1,6 +1,18 @@
 compiler = meson.get_compiler('c')
+is_windows = host_machine.system() == 'windows'
+# GCC on Windows does not align the stack for AVX vectors.
+if compiler.get_id() not in (is_windows ? ['clang'] : ['gcc', 'clang'])
+  error(
+    'coterie\'s kernels use GNU C vector types, which @0@ cannot build here. '.format(compiler.get_id())
+    + 'Install Clang (on Windows: winget install LLVM.LLVM), and build with CC=clang.',
+  )
+endif
+
 csrc_include = include_directories('.', '../src/coterie/include')
-csrc_dependencies = [dependency('threads'), compiler.find_library('m', required: false)]
+csrc_dependencies = []
+if not is_windows
+  csrc_dependencies += [dependency('threads'), compiler.find_library('m', required: false)]
+endif
 
 # Each family adds its files to these lists. Kernels are built once for each instruction set, with
 # `real` as float, as double, or as each in turn; plain files are built once.
@@ -38,6 +50,8 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']
   avx512 = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mprefer-vector-width=512']
   isa_args += {'avx2': ['-DVEC_BYTES=32', avx2], 'avx512': ['-DVEC_BYTES=64', avx2, avx512]}
+elif host_machine.cpu_family() == 'aarch64'
+  isa_args += {'dotprod': ['-DVEC_BYTES=16', '-march=armv8.2-a+dotprod']}
 endif
 if get_option('isa') != 'all'
   isa_args = {get_option('isa'): isa_args[get_option('isa')]}
@@ -46,7 +60,17 @@ endif
 # Contraction is off so that ties fall alike everywhere; kernels ask for fused operations by name.
 csrc_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
 csrc_args += ['-Wno-missing-field-initializers']
-foreach isa : ['baseline', 'avx2', 'avx512']
+# A flag that a compiler only warned about would change answers in silence.
+csrc_args = compiler.get_supported_arguments(csrc_args, checked: 'require')
+foreach isa, args : isa_args
+  if not compiler.has_multi_arguments(args)
+    error(f'The compiler cannot build for @isa@. Use a newer one, or pass -Disa=baseline.')
+  endif
+endforeach
+if is_windows
+  csrc_args += ['-D_USE_MATH_DEFINES']
+endif
+foreach isa : ['baseline', 'dotprod', 'avx2', 'avx512']
   csrc_args += '-DBUILD_FOR_@0@=@1@'.format(
     isa.to_upper(),
     isa in isa_args ? isa : isa_args.keys()[0],

@@ -1,3 +1,5 @@
+import os
+
 import hypothesis
 import numpy as np
 import pytest
@@ -16,7 +18,10 @@ hypothesis.settings.register_profile(
 hypothesis.settings.register_profile(
     "thorough", hypothesis.settings.get_profile("quick"), max_examples=500, derandomize=False
 )
-hypothesis.settings.load_profile("quick")
+hypothesis.settings.register_profile(
+    "emulated", hypothesis.settings.get_profile("quick"), max_examples=3
+)
+hypothesis.settings.load_profile("emulated" if "COTERIE_TEST_EMULATED" in os.environ else "quick")
 
 
 @pytest.fixture(params=extension.usable_isas())

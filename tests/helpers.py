@@ -21,6 +21,7 @@ from coterie._native import extension
 
 # Those that are not public too.
 CORE_FUNCTIONS = [name for name, _ in inspect.getmembers(core, inspect.isfunction)]
+IS_EMULATED = "COTERIE_TEST_EMULATED" in os.environ
 # Map coordinates in metres, and Unix time in seconds.
 FAR = {np.float32: 1e5, np.float64: 1.7e9}
 KINDS = [
@@ -112,6 +113,8 @@ def assert_ctrl_c_stops(job, after=0.3):
     The job is interrupted once it has had `after` seconds, so it must be longer than that. Time is
     this thread's CPU time, which other load on the machine does not stretch.
     """
+    if not hasattr(signal, "setitimer"):
+        pytest.skip("needs a timer that sends signals")
     before, seen = extension.live_allocations(), [time.thread_time()]
 
     def tick(*_):
@@ -130,12 +133,16 @@ def assert_ctrl_c_stops(job, after=0.3):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, handler)
     assert extension.live_allocations() == before
+    if IS_EMULATED:
+        return
     skip_under_a_sanitizer("a sanitizer stretches the time between checks")
     assert np.diff(seen).max() < 0.2
 
 
 def run_python(code, **environment):
     """What this program prints in a fresh interpreter."""
+    if IS_EMULATED and sys.platform == "linux":
+        pytest.skip("qemu does not follow into another program")
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **environment},
@@ -175,7 +182,7 @@ def peak_growth(setup, job):
 
 def c_compiler():
     """Skips the test where there is none."""
-    if sys.platform == "win32" or not shutil.which("cc") or "COTERIE_TEST_EMULATED" in os.environ:
+    if sys.platform == "win32" or not shutil.which("cc") or IS_EMULATED:
         pytest.skip("needs a C compiler for this platform")
     return "cc"
 

@@ -1,6 +1,6 @@
 # Checks that need a build, an interpreter or a CPU of their own. Each works in build/<target>.
 
-.PHONY: asan tsan arm large downstream packages matrix oldest clang newest
+.PHONY: asan tsan arm windows large downstream packages matrix oldest clang newest free
 
 # One instruction set keeps these builds short: AVX2 where there is one. ISA=all checks each.
 ISA ?= $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
@@ -37,12 +37,22 @@ tsan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
 		COTERIE_NUM_THREADS=8 LD_PRELOAD=$(call runtime,tsan),$(or $(TESTS),$(THREADED_TESTS)))
 
-# NEON, from x86-64. Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
-arm: $(VENV)/.group-build
-	$(BIN)/meson setup --reconfigure build/arm --cross-file tools/aarch64.ini \
-		--buildtype=release -Dextension=false -Dchecks=true -Dwerror=true
-	$(BIN)/ninja --quiet -C build/arm
-	qemu-aarch64 build/arm/tests/api/checks
+# Other platforms, with their own Pythons: see tools/cross.py. Both need micromamba.
+
+FAMILIES := tests/core tests/saving
+cross = $(BIN)/python tools/cross.py $@ $(1) $(or $(TESTS),$(2))
+
+# Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, libstdc++6-arm64-cross and qemu-user.
+ifeq ($(shell uname -m),x86_64)
+arm: $(VENV)/.group-cross
+	$(call cross,$(or $(ARM_ISA),all),$(FAMILIES))
+else
+arm: test
+endif
+
+# Needs Debian's clang-19, lld-19, llvm-19, gcc-mingw-w64-x86-64-win32 and wine.
+windows: $(VENV)/.group-cross
+	$(call cross,$(or $(WINDOWS_ISA),all),$(FAMILIES) tests/cli tests/stress)
 
 large: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -q -m large
@@ -66,11 +76,12 @@ packages: build/dist/.wheel $(VENV)/.group-test $(VENV)/.group-packages
 
 PYTHON_OLDEST ?= python3.11
 PYTHON_CLANG ?= python3.12
-PYTHON_NEWEST ?= python3.13
+PYTHON_NEWEST ?= python3.14
+PYTHON_FREE ?= python3.14t
 test_with = $(MAKE) test PYTHON=$(1) VENV=build/$@/venv BUILD=build/$@/meson \
 	MESON_ARGS='-Disa=$(ISA) -Dwerror=true'
 
-matrix: oldest clang newest
+matrix: oldest clang newest free
 
 oldest:
 	mkdir -p build/$@
@@ -82,3 +93,9 @@ clang:
 
 newest:
 	$(call test_with,$(PYTHON_NEWEST))
+
+# Some of the full tests' packages have no wheels for a Python without the GIL.
+free:
+	$(MAKE) build/$@/venv/.group-portable build/$@/venv/.installed PYTHON=$(PYTHON_FREE) \
+		VENV=build/$@/venv BUILD=build/$@/meson MESON_ARGS='-Disa=$(ISA) -Dwerror=true'
+	build/$@/venv/bin/pytest -n auto -q $(or $(TESTS),tests/native tests/stress tests/ensemble)

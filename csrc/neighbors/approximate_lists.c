@@ -1,7 +1,7 @@
 // The lists of the approximate search. A pair's key is the screen's bound from above where that is
 // close, and else its exact distance. So most pairs are never measured, and no pair that the screen
 // rules out could have entered a list: the order of the meetings does not show.
-#include <sched.h>
+#include "runtime/system.h"
 
 #include "containers/sort.h"
 #include "neighbors/approximate.h"
@@ -35,7 +35,7 @@ status open_entries(approximate_search *a, arena *memory) {
 void offer_entry(const approximate_search *a, int32_t row, int32_t other, float key) {
     double *list = a->entries + row * a->stride;
     vec offered = splat((entry){.row = other, .key = key}.whole), earlier = {0};
-    while (atomic_exchange_explicit(&a->locks[row], true, memory_order_acquire)) sched_yield();
+    while (atomic_exchange_explicit(&a->locks[row], true, memory_order_acquire)) yield_core();
     unsigned is_listed = 0;
     for (int64_t at = 0; at < a->stride; at += LANES)
         is_listed |= mask_bits(lanes_equal(vec_load(list + at), offered));

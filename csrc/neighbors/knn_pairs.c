@@ -2,7 +2,7 @@
 //
 // Any thread may offer a pair to any row's list, under that row's lock. A list ends up with the k
 // least pairs by (distance, column), whatever the order in which they came.
-#include <sched.h>
+#include "runtime/system.h"
 
 #include "containers/heap.h"
 #include "neighbors/neighbors.h"
@@ -26,7 +26,7 @@ INLINE heap list_of(const shared_lists *lists, int64_t row) {
 
 static void offer_to_row(shared_lists *lists, int32_t row, int32_t column, double distance) {
     heap list = list_of(lists, row);
-    while (atomic_exchange_explicit(&lists->locks[row], true, memory_order_acquire)) sched_yield();
+    while (atomic_exchange_explicit(&lists->locks[row], true, memory_order_acquire)) yield_core();
     if (comes_before(distance, column, list.keys[0], list.items[0])) {
         heap_replace_top(&list, GREATEST_ON_TOP, distance, column);
         atomic_store_explicit(&lists->found.radii[row],

@@ -1,7 +1,6 @@
 // What one call from outside carries down to every kernel: its threads, and a way to be stopped.
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,7 +18,7 @@ typedef struct context {
     struct context *root; // The call's own context, which holds all the fields below.
     poll_function poll;
     void *user;
-    pthread_t caller;
+    uintptr_t caller;
     double next_poll;
     _Atomic double progress;
     atomic_bool stopped;
@@ -48,5 +47,3 @@ static inline status check_after(const context *ctx, int64_t work, int64_t *unch
 static inline void report_progress(context *ctx, double fraction) {
     atomic_store_explicit(&ctx->progress, fraction, memory_order_relaxed);
 }
-
-double monotonic_seconds(void);

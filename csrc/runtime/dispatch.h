@@ -11,7 +11,8 @@
 
 #include "runtime/matrix.h"
 
-typedef enum { ISA_BASELINE, ISA_AVX2, ISA_AVX512, N_ISAS } isa;
+// The baseline is SSE2 or NEON. DOTPROD is NEON with products of bytes.
+typedef enum { ISA_BASELINE, ISA_DOTPROD, ISA_AVX2, ISA_AVX512, N_ISAS } isa;
 
 extern isa active_isa;
 
@@ -42,7 +43,8 @@ bool cpu_has_vnni(void);
 
 // Meson defines BUILD_FOR_<SET> as that set's name, or as the name of one that it did build.
 #define EACH_ISA(name)                                                                             \
-    JOIN(name, BUILD_FOR_BASELINE), JOIN(name, BUILD_FOR_AVX2), JOIN(name, BUILD_FOR_AVX512)
+    JOIN(name, BUILD_FOR_BASELINE), JOIN(name, BUILD_FOR_DOTPROD), JOIN(name, BUILD_FOR_AVX2),     \
+        JOIN(name, BUILD_FOR_AVX512)
 #define DISPATCH(name) (((__typeof__(name) *[N_ISAS]){EACH_ISA(name)})[active_isa])
 #define PER_ISA(name)                                                                              \
     ;                                                                                              \

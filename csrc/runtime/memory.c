@@ -2,11 +2,8 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
-// From this size on, page faults cost more than the memory that huge pages may waste.
-#define HUGE_PAGE_BYTES ((size_t)2 << 20)
-#define HUGE_PAGES_FROM (2 * HUGE_PAGE_BYTES)
+#include "runtime/system.h"
 
 struct allocation {
     struct allocation *older;
@@ -17,17 +14,6 @@ static _Atomic int64_t successes_left = -1, n_live;
 void fail_allocation_after(int64_t successes) { successes_left = successes; }
 
 int64_t live_allocations(void) { return n_live; }
-
-static void prefer_huge_pages(char *start, size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    size_t skipped = -(uintptr_t)start % HUGE_PAGE_BYTES;
-    if (bytes >= HUGE_PAGES_FROM)
-        madvise(start + skipped, (bytes - skipped) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#else
-    (void)start;
-    (void)bytes;
-#endif
-}
 
 // calloc gets large zeroed blocks from the system untouched, so the threads that use them share
 // the page faults; that is why blocks are aligned by hand.

@@ -2,22 +2,17 @@
 // were not taken up, so a short loop never waits for a thread to wake.
 #include "runtime/pool.h"
 
-#include <signal.h>
-#include <time.h>
-
 #include "runtime/memory.h"
 
 // Long enough to bridge the serial steps between two loops, short enough to go unnoticed after.
 #define SPIN_SECONDS 100e-6
-#define NAP_NANOSECONDS 50000
 
 enum { IDLE, OFFERED, RUNNING };
 
 typedef struct {
     _Alignas(CACHE_LINE) atomic_int state;
     atomic_bool asleep;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    doorbell *bell;
     // Worker w of m owns tasks w, w + m, ...: repeated loops then find their rows in its cache.
     _Alignas(CACHE_LINE) _Atomic int64_t n_claimed;
 } worker_slot;
@@ -37,11 +32,9 @@ static struct {
 
 static atomic_int thread_limit;
 
-__attribute__((visibility("default"))) int coterie_get_thread_limit(void) { return thread_limit; }
+int coterie_get_thread_limit(void) { return thread_limit; }
 
-__attribute__((visibility("default"))) void coterie_set_thread_limit(int limit) {
-    thread_limit = limit;
-}
+void coterie_set_thread_limit(int limit) { thread_limit = limit; }
 
 double pooled_seconds(void) { return pool.seconds; }
 
@@ -72,11 +65,11 @@ static void await_offer(worker_slot *slot) {
     while (slot->state != OFFERED) {
         relax();
         if (monotonic_seconds() < deadline) continue;
-        pthread_mutex_lock(&slot->lock);
+        lock_doorbell(slot->bell);
         slot->asleep = true;
-        if (slot->state != OFFERED) pthread_cond_wait(&slot->wake, &slot->lock);
+        if (slot->state != OFFERED) await_ring(slot->bell);
         slot->asleep = false;
-        pthread_mutex_unlock(&slot->lock);
+        unlock_doorbell(slot->bell);
         // Even if that offer is gone, the next is probably close behind.
         deadline = monotonic_seconds() + SPIN_SECONDS;
     }
@@ -93,43 +86,35 @@ static void *helper_main(void *argument) {
     return NULL;
 }
 
-// Only the forking thread lives on in a child.
+// Only the forking thread lives on in a child. A bell may have been left locked, so it goes too.
 static void forget_helpers(void) {
+    for (int worker = 1; worker <= pool.n_started; worker++) pool.slots[worker].bell = NULL;
     pool.n_started = 0;
     pool.busy = false;
 }
 
-__attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, forget_helpers);
-}
+__attribute__((constructor)) static void watch_for_forks(void) { after_fork(forget_helpers); }
 
 // Returns how many of the wanted helpers exist: the system may refuse to start more.
 static int start_helpers(int wanted) {
     if (pool.n_started >= wanted) return wanted;
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers); // Signals are the host program's business.
     while (pool.n_started < wanted) {
         worker_slot *slot = &pool.slots[pool.n_started + 1];
         slot->state = IDLE;
         slot->asleep = false;
-        pthread_mutex_init(&slot->lock, NULL);
-        pthread_cond_init(&slot->wake, NULL);
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, helper_main, slot) != 0) break;
-        pthread_detach(thread);
+        if (!slot->bell) slot->bell = new_doorbell();
+        if (!slot->bell || !start_thread(helper_main, slot)) break;
         pool.n_started++;
     }
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
     return pool.n_started;
 }
 
 static void offer(worker_slot *slot) {
     slot->state = OFFERED;
     if (!slot->asleep) return;
-    pthread_mutex_lock(&slot->lock);
-    pthread_cond_signal(&slot->wake);
-    pthread_mutex_unlock(&slot->lock);
+    lock_doorbell(slot->bell);
+    ring(slot->bell);
+    unlock_doorbell(slot->bell);
 }
 
 static void withdraw_or_join(worker_slot *slot) {
@@ -139,7 +124,7 @@ static void withdraw_or_join(worker_slot *slot) {
         relax();
         if (monotonic_seconds() < deadline) continue;
         if (checkpoint(pool.ctx) != OK) pool.failure = INTERRUPTED;
-        nanosleep(&(struct timespec){0, NAP_NANOSECONDS}, NULL);
+        nap();
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "runtime/context.h"
+#include "runtime/system.h"
 
 #define MAX_THREADS 512
 
@@ -29,5 +30,5 @@ static inline int workers_for(const context *ctx, int64_t n_tasks) {
 double pooled_seconds(void);
 
 // The limit set through threadpoolctl, or 0. That library finds the pool by the exported symbols.
-int coterie_get_thread_limit(void);
-void coterie_set_thread_limit(int limit);
+EXPORTED int coterie_get_thread_limit(void);
+EXPORTED void coterie_set_thread_limit(int limit);

@@ -34,6 +34,12 @@ TERM(add_byte_products) {
             : "x"(a), "x"(b), "m"(ones));
     return sum;
 }
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define BYTE_OFFSET 0
+#define LARGEST_BYTE 127
+INLINE bool has_byte_products(void) { return true; }
+
+TERM(add_byte_products) { return (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b); }
 #else
 #define BYTE_OFFSET 0
 #define LARGEST_BYTE 127
@@ -90,6 +96,8 @@ INLINE int32_t sum_of_int_lanes(ivec x) {
         _mm_add_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
     __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
     return _mm_cvtsi128_si32(two) + _mm_extract_epi32(two, 1);
+#elif defined(__aarch64__)
+    return vaddvq_s32((int32x4_t)x);
 #else
     int32_t sum = 0;
     FOR_UNROLLED(lane, LANES) sum += x[lane];
@@ -135,6 +143,9 @@ INLINE void byte_pair_dots(const int8_t *const *plain, const int8_t *const *offs
                                        _mm256_hadd_epi32(eights[2], eights[3]));
     _mm_storeu_si128((__m128i *)out, _mm_add_epi32(_mm256_castsi256_si128(halves),
                                                    _mm256_extracti128_si256(halves, 1)));
+#elif defined(__aarch64__)
+    vst1q_s32(out, vpaddq_s32(vpaddq_s32((int32x4_t)sums[0], (int32x4_t)sums[1]),
+                              vpaddq_s32((int32x4_t)sums[2], (int32x4_t)sums[3])));
 #else
     FOR_UNROLLED(i, BYTE_DOTS) out[i] = sum_of_int_lanes((ivec)sums[i]);
 #endif

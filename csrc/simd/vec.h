@@ -225,10 +225,10 @@ INLINE vec vec_where(mask which, vec yes, vec no) {
 INLINE unsigned mask_bits(mask which) {
 #ifdef __x86_64__
     return (unsigned)X86(movemask)((vec)which);
+#elif KERNEL_BITS == 32
+    return vaddvq_u32((uint32x4_t)(which & (mask){1, 2, 4, 8}));
 #else
-    unsigned bits = 0;
-    FOR_UNROLLED(lane, LANES) bits |= which[lane] & (1 << lane);
-    return bits;
+    return (unsigned)vaddvq_u64((uint64x2_t)(which & (mask){1, 2}));
 #endif
 }
 #endif

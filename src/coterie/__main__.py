@@ -1,18 +1,31 @@
 """Starts the command line, whose dependencies are an extra."""
 
+import io
 import os
-import resource
 import signal
 import sys
 
 
-def main() -> None:
-    # Arrow's own allocator reserves a gigabyte at a time, and that counts against a limit.
+def _has_memory_limit() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS))
-    if any(limit != resource.RLIM_INFINITY for limit in limits):
+    return any(limit != resource.RLIM_INFINITY for limit in limits)
+
+
+def main() -> None:
+    # A console's or a pipe's encoding may lack the letters of a column's name.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Arrow's own allocator reserves a gigabyte at a time, and that counts against a limit.
+    if _has_memory_limit():
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # An exception, unlike the default, removes the scratch folders on its way out.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    closing = getattr(signal, "SIGBREAK" if sys.platform == "win32" else "SIGHUP")
+    for number in (signal.SIGTERM, closing):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

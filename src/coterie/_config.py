@@ -33,7 +33,7 @@ def show_config() -> None:
     machine = platform.machine()
     isa, usable = instruction_sets()
     if isa == "baseline":
-        isa += " (SSE2)" if machine == "x86_64" else " (NEON)"
+        isa += " (SSE2)" if machine in ("x86_64", "AMD64") else " (NEON)"
     print(f"coterie {__version__} on Python {platform.python_version()}, {machine}")
     print(f"instruction set: {isa}; usable here: {', '.join(usable)}")
     print(f"threads: {thread_count(None)}")

@@ -12,7 +12,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Perceptron
 from sklearn.metrics import silhouette_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -200,3 +200,19 @@ def test_the_ways_in(words, tmp_path):
     )
     lines = run_command(sys.executable, "-m", *words, cwd=tmp_path).splitlines()
     assert ["SVC.fit", "1", "0"] in [line.split() for line in lines]
+
+
+def test_the_users_own_attributes_stay_and_an_earlier_fits_go():
+    model = RandomForestClassifier(30, oob_score=True).fit(pd.DataFrame(X, columns=[*"abc"]), y)
+    model.threshold_ = 0.3
+    model.set_params(oob_score=False).fit(X, y)
+    assert model.threshold_ == 0.3
+    assert not {"oob_score_", "feature_names_in_"} & vars(model).keys()
+
+
+def test_narrow_rows_keep_scikit_learns_types():
+    narrow = X.astype(np.float32)
+    assert Perceptron().fit(narrow, y).partial_fit(narrow, y).coef_.dtype == np.float32
+    assert sklearn.metrics.pairwise_distances(narrow, metric="chebyshev").dtype == np.float64
+    with pytest.raises(ValueError, match="Unknown Distance Metric"):
+        scipy.cluster.hierarchy.linkage(X, "average", "manhattan")

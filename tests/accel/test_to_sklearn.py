@@ -64,7 +64,7 @@ def test_it_answers_the_same_and_can_be_fitted_again(name):
                     each.toarray() if hasattr(each, "toarray") else each for each in (found, wanted)
                 )
                 assert_allclose(found, wanted, atol=1e-4)
-    if name == "dbscan-holes":  # scikit-learn's own fit refuses them.
+    if name in ("dbscan-holes", "neighbors-scipy"):  # scikit-learn's own fit refuses them.
         return
     with warnings.catch_warnings(action="ignore"):
         fresh = clone(theirs).fit(*zoo.cases()[name][1:])

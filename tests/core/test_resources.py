@@ -1,5 +1,6 @@
 """Keeping to the host's limits, and leaving them as they were."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,7 +34,7 @@ VERSION_1 = {
 }
 
 
-@pytest.mark.skipif(not _resources._MEMINFO.exists(), reason="control groups are Linux's")
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
 @pytest.mark.parametrize("files", [VERSION_1, VERSION_2])
 def test_limits_of_an_ancestor_group_count_less_what_is_in_use(tmp_path, monkeypatch, files):
     for name, content in files.items():

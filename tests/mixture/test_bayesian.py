@@ -57,3 +57,7 @@ def test_threads_an_offset_and_a_warm_start_change_nothing():
     means = at_any_thread_count(lambda n_jobs: fit(X, max_iter=8, n_jobs=n_jobs).means_)
     assert_allclose(fit(X + 1e8, max_iter=8).means_ - 1e8, means, atol=1e-5)
     assert_allclose(fit(X, max_iter=4, warm_start=True).fit(X).means_, means)
+
+
+def test_equal_rows():
+    assert_allclose(BayesianGaussianMixture(n_components=2).fit([[1, 1]] * 50).means_, 1)

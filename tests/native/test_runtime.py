@@ -1,4 +1,5 @@
 import os
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,7 +28,7 @@ def test_an_unknown_instruction_set_is_refused():
         except ImportError as error:
             print(error)
     """
-    assert "use one of baseline, avx2, avx512" in run_python(code, COTERIE_ISA="sse9")
+    assert "use one of baseline, dotprod, avx2, avx512" in run_python(code, COTERIE_ISA="sse9")
 
 
 def test_thread_count_precedence(monkeypatch, capsys):
@@ -47,6 +48,7 @@ def test_thread_count_precedence(monkeypatch, capsys):
     assert "threads: 9" in capsys.readouterr().out
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_forked_child_gets_a_pool_of_its_own():
     code = """
         import os, numpy as np
@@ -81,3 +83,11 @@ def test_progress_is_reported_and_may_stop_the_call(rng):
         core.nearest_row(X, X, metric="manhattan", progress=watch)
     assert 0 < seen[-1] < 1
     assert np.all(np.diff(seen) >= 0)
+
+
+@pytest.mark.skipif(
+    not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs a free-threaded Python"
+)
+def test_the_gil_stays_off():
+    program = "import coterie, sys; coterie.KMeans(1).fit([[0]]); print(sys._is_gil_enabled())"
+    assert run_python(program) == "False"

@@ -180,3 +180,10 @@ def test_failed_allocations_and_ctrl_c():
     assert_survives_failed_allocations(lambda: NuSVR().fit(csr_array(PATIENTS), PROGRESS))
     X = blobs(60_000, 8, 3)
     assert_ctrl_c_stops(lambda: OneClassSVM().fit(X))
+
+
+def test_regression_without_slack():
+    X, y = PATIENTS[:30], 1e6 * PROGRESS[:30]
+    assert abs(SVR(C=np.inf, epsilon=5).fit(X, y).predict(X) - y).max() < 5.01
+    with pytest.raises(ValueError, match="use a finite C"):
+        SVR(kernel="linear", C=np.inf).fit(X, y)

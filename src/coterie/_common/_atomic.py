@@ -38,7 +38,13 @@ def replacing(path: Path) -> Iterator[Path]:
                 shutil.copyfileobj(source, target)
             return
         if path.exists():
-            with suppress(OSError):  # Only the superuser may give a file away.
+            with suppress(OSError, AttributeError):  # Only a Unix superuser may give a file away.
                 os.chown(draft, path.stat().st_uid, path.stat().st_gid)
             shutil.copymode(path, draft)
-        os.replace(draft, os.path.realpath(path))
+        try:
+            os.replace(draft, os.path.realpath(path))
+        except PermissionError as error:
+            raise PermissionError(
+                f"{path} cannot be replaced ({error.strerror}); close any program that has it "
+                "open, or write to another file"
+            ) from None

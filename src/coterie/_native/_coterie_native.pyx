@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, binding=False
+# cython: language_level=3, auto_pickle=False, binding=False, freethreading_compatible=True
 """Bindings: buffers in, the GIL released, a status out. Only `coterie.core` calls them."""
 
 include "runtime.pxi"

@@ -85,7 +85,7 @@ cdef int call_metric(
         block = call.compute_block(as_list(rows), as_list(columns))
         values = doubles(block, rows.count * columns.count)
     except BaseException as error:
-        call.error = error
+        call.errors.append(error)
         return 1
     for i in range(rows.count):
         memcpy(out + i * stride, values + i * columns.count, columns.count * sizeof(double))

@@ -90,7 +90,7 @@ cdef int call_potentials(
         values = call.potentials((<const char *>rows)[:count * call.row_bytes])
         memcpy(out, doubles(values, count), count * sizeof(double))
     except BaseException as error:
-        call.error = error
+        call.errors.append(error)
         return 1
     return 0
 

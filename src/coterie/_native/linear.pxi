@@ -106,7 +106,7 @@ def newton_descent(
     job.converged = out_ints(converged, job.n_machines)
     with nogil:
         result = c_newton_descent(&call.ctx, &job)
-    if result == OVERFLOWED and call.error is None:
+    if result == OVERFLOWED and not call.errors:
         raise ValueError("The objective overflows; rescale X, or lower C or the weights")
     call.finish(result)
 

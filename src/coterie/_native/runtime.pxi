@@ -62,16 +62,17 @@ cdef class Call:
     """One trip into C: its context, and the exception that a callback left behind."""
 
     cdef context ctx
-    cdef object progress, error
+    cdef object progress
+    cdef list errors  # Several threads may add to it at once.
 
     def __cinit__(self, int n_threads, progress=None):
-        self.progress = progress
+        self.progress, self.errors = progress, []
         context_init(&self.ctx, n_threads, poll, <void *>self)
 
     cdef finish(self, status result):
-        if self.error is not None:
-            error, self.error = self.error, None
-            raise error
+        if self.errors:
+            del self.errors[1:]
+            raise self.errors.pop()
         if result == NO_MEMORY:
             raise MemoryError(
                 "coterie could not allocate its working memory; free some, or use fewer rows"
@@ -90,7 +91,7 @@ cdef int poll(void *user, double progress) noexcept with gil:
         if call.progress is not None:
             call.progress(progress)
     except BaseException as error:
-        call.error = error
+        call.errors.append(error)
         return 1
     return 0
 

@@ -223,7 +223,7 @@ cdef status draw_tree(
         drawn, rules.seed, rules.min_weight_leaf = call.draw(tree)
         memcpy(weights, doubles(drawn, call.n_rows), call.n_rows * sizeof(double))
     except BaseException as error:
-        call.error = error
+        call.errors.append(error)
         return INTERRUPTED
     return OK
 
@@ -235,7 +235,7 @@ cdef status allocate_tree(void *user, int64_t tree, flat_tree *flat) noexcept wi
         call.trees[tree].has_fine_split = flat.has_fine_split
         flat[0] = flat_tree_of(call.trees[tree])
     except BaseException as error:
-        call.error = error
+        call.errors.append(error)
         return INTERRUPTED
     return OK
 

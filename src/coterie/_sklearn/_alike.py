@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn import get_config
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
+from sklearn.utils import get_tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 
 from coterie._sklearn._namesakes import NotAlike, chosen_params, namesakes, our_twin
@@ -69,7 +70,9 @@ def twin_to_fit(theirs: Any, kind: Any, X: Any) -> Any:
     for rules in (type(theirs)._parameter_constraints, kind._parameter_constraints):
         validate_parameter_constraints(rules, chosen, base.__name__)
     check_query(ours, X)
-    if getattr(theirs, "warm_start", False) and hasattr(theirs, "n_features_in_"):
+    if scipy.sparse.issparse(X) and not get_tags(theirs).input_tags.sparse:
+        raise NotAlike("sparse rows")
+    if getattr(theirs, "warm_start", False):  # Its later fits could not go on from ours alike.
         raise NotAlike("warm_start")
     for name in ("categorical_features", "memory"):
         if name in chosen:

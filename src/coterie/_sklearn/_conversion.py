@@ -13,9 +13,23 @@ from coterie._sklearn._namesakes import NotAlike, chosen_params, defaults, names
 from coterie._sklearn._neighbors import remember_index, their_tree
 from coterie._sklearn._state import their_state
 from coterie._sklearn._svm import kernel_params
-from coterie.linear_model import LogisticRegression
+from coterie.linear_model import LogisticRegression, Perceptron
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.svm._machine import KernelMachine
+
+# A fit sets these only under some parameters, so an earlier fit's must go.
+_SET_AT_TIMES = (
+    "feature_names_in_",
+    "labels_",
+    "inertia_",
+    "distances_",
+    "cluster_hierarchy_",
+    "centroids_",
+    "medoids_",
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+)
 
 
 def to_sklearn(model: Any) -> Any:
@@ -115,11 +129,15 @@ def _logistic_params(
     return chosen | {"l1_ratio": l1_ratio} | ({"alpha": 1 / C} if has_alpha else {"C": C})
 
 
-def fill_in(theirs: Any, ours: Any) -> None:
-    """Make `theirs` fitted as `ours` is, which nothing else may use afterwards."""
+def fill_in(theirs: Any, ours: Any, dtype: Any) -> None:
+    """Make `theirs` fitted as `ours` is, on rows of `dtype`. It takes over the arrays."""
     state = their_state(ours, theirs)
-    for stale in [name for name in vars(theirs) if name.endswith("_") and name[0] != "_"]:
-        delattr(theirs, stale)
+    for name in _SET_AT_TIMES:
+        vars(theirs).pop(name, None)
+    if (
+        isinstance(ours, Perceptron) and dtype == np.float32
+    ):  # Its partial_fit needs the rows' type.
+        state |= {name: state[name].astype(dtype) for name in ("coef_", "intercept_")}
     vars(theirs).update(state)
     if isinstance(ours, NeighborsEstimator):
         vars(theirs).pop("_tree", None)

@@ -137,4 +137,4 @@ def finish_trees() -> None:
 
 
 def is_graph(theirs: Any) -> bool:
-    return hasattr(theirs._fit_X, "tocsr")
+    return theirs.metric == "precomputed" and hasattr(theirs._fit_X, "tocsr")

@@ -52,8 +52,11 @@ def restored(theirs: Any, kind: Any) -> Any:
 
 def stored_size(theirs: Any) -> int:
     """About the arithmetic that one row's prediction takes; 0 if no array says."""
-    names = ("cluster_centers_", "precisions_cholesky_", "support_vectors_", "coef_")
-    return max(getattr(vars(theirs).get(name), "size", 0) for name in names)
+    state = vars(theirs)
+    for name in ("cluster_centers_", "coef_", "support_vectors_", "precisions_cholesky_"):
+        if name in state:
+            return int(state[name].size)
+    return 0
 
 
 def _centers_state(ours: Any) -> State:

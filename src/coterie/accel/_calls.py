@@ -20,6 +20,7 @@ from coterie._sklearn import (
 )
 from coterie.accel._tally import tally
 from coterie.ensemble._base import Forest
+from coterie.mixture._base import MixtureEstimator
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.tree._cart import DecisionTree
 
@@ -29,14 +30,14 @@ _LEAST_WORK = 500_000
 # Reading a tree takes a pass over its nodes, which a row repays for about this many.
 _FEWEST_TREE_ROWS, _NODES_PER_ROW = 500, 4
 _FEWEST_LINKED_ROWS = 150
-_TOO_SMALL = "too small to gain"
+# An attempt returns one of these where raising it would be a tenth of a small call.
+_TOO_SMALL, _PRIVATE = NotAlike("too small to gain"), NotAlike("a private call from an ensemble")
 # The metrics and kernels for which scikit-learn neither converts the rows nor warns.
 _NATIVE_NAMES = (
     *("euclidean", "l2", "sqeuclidean", "manhattan", "cityblock", "l1", "chebyshev", "minkowski"),
     *(
         "cosine",
         "haversine",
-        "precomputed",
         "linear",
         "poly",
         "polynomial",
@@ -44,6 +45,16 @@ _NATIVE_NAMES = (
         "laplacian",
         "sigmoid",
     ),
+)
+_SCIPY_NAMES = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine")
+_WIDENED_NAMES = (
+    "sqeuclidean",
+    "manhattan",
+    "cityblock",
+    "l1",
+    "chebyshev",
+    "minkowski",
+    "laplacian",
 )
 
 
@@ -66,8 +77,10 @@ def stand_in(name: str, original: Function, attempt: Function) -> Function:
             except Exception as error:
                 tally.note(name, f"refused with a {type(error).__name__}")
             else:
-                tally.note(name)
-                return result
+                if type(result) is not NotAlike:
+                    tally.note(name)
+                    return result
+                tally.note(name, result.args[0])
         # Outside the handlers, so that scikit-learn's own error has no other before it.
         return original(*args, **kwargs)
 
@@ -76,6 +89,10 @@ def stand_in(name: str, original: Function, attempt: Function) -> Function:
 
 def _n_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _type_of(X: Any) -> Any:
+    return getattr(X[:1].to_numpy() if hasattr(X, "columns") else X, "dtype", np.dtype(float))
 
 
 def _as_float32(X: Any) -> Any:
@@ -99,26 +116,23 @@ def fitter(kind: Any, method: str, original: Function) -> Function:
         if not given.keys() <= {*names} or len(given) < len(args) + len(kwargs):
             raise NotAlike("other arguments")
         if not given.pop("check_input", True):
-            raise NotAlike("a private call from an ensemble")
+            return _PRIVATE
         check_method(theirs, kind, method)
         X = given.pop("X")
+        if scipy.sparse.issparse(given.get("y")):
+            raise NotAlike("a sparse y")
         ours = twin_to_fit(theirs, kind, X)
         fit(ours, _as_float32(X) if isinstance(ours, DecisionTree | Forest) else X, **given)
         labels = ours.predict(X) if method == "fit_predict" else None
-        fill_in(theirs, ours)
+        fill_in(theirs, ours, _type_of(X))
         return theirs if labels is None else labels
 
     return attempt
 
 
-def _check_gain(theirs: Any, kind: Any, n_rows: int) -> None:
-    if issubclass(kind, DecisionTree | Forest):
-        tree = theirs.estimators_[0] if issubclass(kind, Forest) else theirs
-        fewest = max(_FEWEST_TREE_ROWS, tree.tree_.node_count // _NODES_PER_ROW)
-    else:
-        fewest = _LEAST_WORK // max(1, stored_size(theirs))
-    if n_rows < fewest:
-        raise NotAlike(_TOO_SMALL)
+def _fewest_tree_rows(theirs: Any) -> int:
+    tree = theirs.estimators_[0] if hasattr(theirs, "estimators_") else theirs
+    return max(_FEWEST_TREE_ROWS, tree.tree_.node_count // _NODES_PER_ROW)
 
 
 def asker(kind: Any, method: str) -> Function:
@@ -128,25 +142,28 @@ def asker(kind: Any, method: str) -> Function:
         issubclass(kind, DecisionTree | Forest),
     )
 
+    is_mixture = issubclass(kind, MixtureEstimator)
+
     def attempt(theirs: Any, X: Any = None, *args: Any, **kwargs: Any) -> Any:
         if is_tree and (args or kwargs):
-            raise NotAlike("a private call from an ensemble")
-        if not is_search:
-            _check_gain(theirs, kind, _n_rows(X))
-        elif callable(theirs.effective_metric_) or (
-            theirs.metric == "precomputed" and is_graph(theirs)
-        ):
-            raise NotAlike("a callable metric, or a precomputed graph")
+            return _PRIVATE
+        if is_tree and (_n_rows(X) < _FEWEST_TREE_ROWS or _n_rows(X) < _fewest_tree_rows(theirs)):
+            return _TOO_SMALL
+        if is_search:
+            if callable(theirs.effective_metric_) or is_graph(theirs):
+                raise NotAlike("a callable metric, or a precomputed graph")
+        elif not is_tree and _n_rows(X) * stored_size(theirs) < _LEAST_WORK:
+            return _TOO_SMALL
         check_method(theirs, kind, method)
         if X is not None:
             check_query(theirs, X)
+        if is_mixture and _type_of(X).kind != "f":
+            raise NotAlike("rows of whole numbers, on which scikit-learn rounds its densities")
         result = getattr(restored(theirs, kind), method)(
             _as_float32(X) if is_tree else X, *args, **kwargs
         )
         # We score in float64, where scikit-learn keeps a narrower model's type.
-        narrow = [
-            getattr(each, "dtype", None) == np.float32 for each in (X, vars(theirs).get("coef_"))
-        ]
+        narrow = [_type_of(each) == np.float32 for each in (X, vars(theirs).get("coef_"))]
         return (
             result.astype(np.float32) if method == "decision_function" and all(narrow) else result
         )
@@ -163,6 +180,8 @@ def caller(ours: Function, original: Function) -> Function:
     )
 
     def attempt(*args: Any, **kwargs: Any) -> Any:
+        if is_linkage and args and len(args[0]) < _FEWEST_LINKED_ROWS ** (3 - np.ndim(args[0])):
+            return _TOO_SMALL
         given = dict(zip(names[: len(args)], args, strict=True)) | kwargs
         if not (passes_on or given.keys() <= {*names}):
             raise NotAlike("other arguments")
@@ -170,14 +189,25 @@ def caller(ours: Function, original: Function) -> Function:
             if rows is not None:
                 check_query(ours, rows)
         metric = given.get("metric", "euclidean")
+        if given.get("X_norm_squared") is not None or given.get("Y_norm_squared") is not None:
+            raise NotAlike("given norms")
+        has_sparse = any(map(scipy.sparse.issparse, given.values()))
+        if has_sparse and metric in ("sqeuclidean", "chebyshev", "minkowski"):
+            raise NotAlike("this metric on sparse rows")
+        if given.get("metric_kwargs") or (
+            is_linkage and (has_sparse or metric not in _SCIPY_NAMES)
+        ):
+            raise NotAlike("metric_kwargs, or what SciPy does not take")
         if metric not in _NATIVE_NAMES or not given.get("dense_output", True):
             raise NotAlike("this metric, or a sparse result")
         if given.get("ensure_all_finite", True) is not True or given.get("optimal_ordering"):
             raise NotAlike("ensure_all_finite, or optimal_ordering")
-        if is_linkage:
-            size = _n_rows(given["y"])
-            if size < _FEWEST_LINKED_ROWS ** (3 - np.ndim(given["y"])):
-                raise NotAlike(_TOO_SMALL)
-        return ours(*args, **kwargs)
+        result = ours(*args, **kwargs)
+        # scikit-learn leaves these to SciPy, which answers in float64.
+        by_scipy = original.__name__.startswith(("manhattan", "laplacian")) or (
+            original.__name__ in ("pairwise_distances", "pairwise_kernels")
+            and metric in _WIDENED_NAMES
+        )
+        return result.astype(np.float64, copy=False) if by_scipy else result
 
     return attempt

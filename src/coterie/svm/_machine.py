@@ -68,18 +68,20 @@ NU = [Interval(Real, 0, 1, closed="right")]
 
 def refuse_negative_weights(sample_weight: ArrayLike | None, y: Table | None = None) -> None:
     """Where scikit-learn, which drops such rows, would have nothing left: in its key phrases."""
-    weights = np.asarray(0 if sample_weight is None else sample_weight)
-    if weights.dtype.kind not in "if" or not (weights < 0).any():
+    weights = np.asarray(1 if sample_weight is None else sample_weight)
+    if weights.dtype.kind not in "if" or (weights > 0).all():
         return
     if not (weights > 0).any():
-        fault = "all samples have zero or negative weights."
-    elif np.shape(y) == weights.shape and len(np.unique(np.asarray(y)[weights > 0])) == 1:
+        fault = "all samples have zero or negative weights. Give at least one non-zero number."
+    elif (
+        weights.min() < 0
+        and np.shape(y) == weights.shape
+        and len(np.unique(np.asarray(y)[weights > 0])) == 1
+    ):
         fault = "all samples with positive weights belong to the same class."
     else:
         return
-    raise ValueError(
-        f"Invalid input - {fault} Negative values are refused; use weights of 0 or more"
-    )
+    raise ValueError(f"Invalid input - {fault} Negative values in data are refused as weights")
 
 
 class KernelMachine(Estimator):

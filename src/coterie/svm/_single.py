@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from coterie._base import NOT_NEGATIVE, POSITIVE, Shapes, atomic_fit, one_target, row_weights
+from coterie._base import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    POSITIVE_OR_INF,
+    Shapes,
+    atomic_fit,
+    one_target,
+    row_weights,
+)
 from coterie._common import Doubles, Indices, KernelLike, Table, progress_bar
 from coterie.core._kernels import count_points
 from coterie.core._svm import fit_one_class, fit_regression, row_costs
@@ -57,6 +65,7 @@ class SVR(KernelRegressor):
     _libsvm_type, _tube = "epsilon_svr", "epsilon"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelRegressor._parameter_constraints,
+        "C": [POSITIVE_OR_INF],
         "epsilon": [NOT_NEGATIVE],
     }
 

@@ -4,7 +4,6 @@ import functools
 import math
 import os
 import re
-import resource
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ from coterie._native import extension
 
 _CGROUP = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-_MEMINFO = Path("/proc/meminfo")
 # Looking up the free memory takes longer than a job of this size can lose by it.
 _ALWAYS_FITS = 64 << 20
 
@@ -120,19 +118,17 @@ threadpoolctl.register(_PoolController)
 
 def available_memory() -> int:
     """Bytes that this process can still fill, within its own limits and its control groups'."""
-    if not _MEMINFO.exists():
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    machine, own = _sizes_in(_MEMINFO), _sizes_in(Path("/proc/self/status"))
-    limits = list(_room_in_cgroups(machine["MemTotal"] + machine["SwapTotal"]))
-    for kind, used in ((resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize")):
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            limits.append(max(0, limit - own[used]))
-    return min([machine["MemAvailable"] + machine["SwapFree"], *limits])
+    import psutil
 
-
-def _sizes_in(path: Path) -> dict[str, int]:
-    found = re.findall(r"^(\w+):\s+(\d+) kB", path.read_text(), re.MULTILINE)
-    return {name: 1024 * int(size) for name, size in found}
+    machine = psutil.virtual_memory()
+    if not psutil.LINUX:
+        return int(machine.available)
+    swap, process = psutil.swap_memory(), psutil.Process()
+    own, limits = process.memory_info(), list(_room_in_cgroups(machine.total + swap.total))
+    for kind, used in ((psutil.RLIMIT_DATA, own.data), (psutil.RLIMIT_AS, own.vms)):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            limits.append(max(0, limit - used))
+    return int(min([machine.available + swap.free, *limits]))
 
 
 def fits_in_memory(n_bytes: int) -> bool:
@@ -169,7 +165,8 @@ class _BlasLimit:
 
 
 _blas = _BlasLimit()
-os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
 
 
 @contextmanager

@@ -20,6 +20,9 @@ from coterie._common import (
 from coterie.core._data import Rows, serial_blas
 from coterie.core._mixture._em import gather_moments, has_converged, refuse_collapse
 
+# A component without rows keeps this much of the ridge, in case the prior has no spread.
+_LEAST_COUNT = 2e-15
+
 
 def _is_square(kind: str) -> bool:
     return kind in ("full", "tied")
@@ -119,7 +122,11 @@ def _posterior(
 def first_posterior(priors: Priors, start: Mixture, total: float, extra_ridge: float) -> Posterior:
     """Given the likeliest mixture of rows that weigh `total`, with too much ridge."""
     assert start.covariances is not None
-    kind, (k, d), counts = start.covariance_type, start.means.shape, start.weights * total
+    kind, (k, d), counts = (
+        start.covariance_type,
+        start.means.shape,
+        start.weights * total + _LEAST_COUNT,
+    )
     spreads = start.covariances[:, None] if kind == "spherical" else start.covariances
     unit = np.eye(d) if _is_square(kind) else np.ones(d)
     spreads = np.broadcast_to(spreads - extra_ridge * unit, (k, *unit.shape))
@@ -129,10 +136,12 @@ def first_posterior(priors: Priors, start: Mixture, total: float, extra_ridge: f
 
 def _updated(priors: Priors, model: Posterior, step: MixtureStep, reg_covar: float) -> Posterior:
     kind, d = model.covariance_type, model.means.shape[1]
-    counts = _each(step.weights, step.squares)
+    counts = _each(step.weights + _LEAST_COUNT, step.squares)
     shifts = step.sums / np.maximum(step.weights, 1e-300)[:, None]
     ridge = reg_covar * (np.eye(d) if _is_square(kind) else 1)
-    scatters = step.squares + counts * (ridge - _squared(shifts, kind))
+    scatters = (
+        step.squares + counts * ridge - _each(step.weights, step.squares) * _squared(shifts, kind)
+    )
     return _posterior(priors, kind, step.weights, model.means + shifts, scatters)
 
 

@@ -9,6 +9,7 @@ from coterie.core._data import as_rows, as_weights, check_range, check_tol, thre
 from coterie.core._kernels import Gram, Points, as_points, bind, count_points, explained_overflow
 from coterie.core._linear import check_positive
 from coterie.core._svm._solver import (
+    INSEPARABLE,
     N_FIGURES,
     Machines,
     Solver,
@@ -57,15 +58,35 @@ def fit_regression(
     # The dual is the same about any level of y, and a far one would cost the gradient its digits.
     level = np.median(y[costs > 0])
     targets = (y - level)[:, None] + [-epsilon, epsilon]
-    fit = _solve(gram, targets, costs[:, None] * [1, -1], nu * costs.sum() / 2, solver)
-    return fit._replace(origin=origin, intercepts=fit.intercepts + level)
+    # Without bounds, the solver tells a hopeless problem by comparing it with targets of size 1.
+    unit = (float(np.abs(targets).max()) or 1) if np.isinf(costs).any() else 1
+    side_total = nu * costs.sum() / 2 if nu else 0
+    fit = _solve(
+        gram,
+        targets / unit,
+        costs[:, None] * [1, -1],
+        side_total,
+        solver._replace(tol=solver.tol / unit),
+    )
+    if fit.endings[0] == INSEPARABLE:
+        raise ValueError("No function of this kernel lies within epsilon of y; use a finite C")
+    return fit._replace(
+        origin=origin,
+        coefficients=unit * fit.coefficients,
+        intercepts=unit * fit.intercepts + level,
+    )
 
 
 def fit_one_class(
     terms: Terms, points: Points, weights: Doubles, nu: float, solver: Solver
 ) -> Machines:
     """Leaves at most the share `nu` of the weight outside."""
-    gram = bind(terms, densified(points), None, solver.n_threads)
+    if nu == 1:
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite at nu=1, where every row is an "
+            "outlier; lower nu"
+        )
+    gram = bind(terms, densified(terms, points), None, solver.n_threads)
     return _solve(gram, np.zeros((len(weights), 1)), weights[:, None], nu * weights.sum(), solver)
 
 

@@ -9,6 +9,7 @@ from coterie._common import (
     Labels,
     Progress,
     Terms,
+    factors_of,
     sole_factor,
 )
 from coterie.core._data import (
@@ -117,8 +118,10 @@ def settings_for(solver: Solver, n_points: int) -> _Settings:
     return _Settings(solver.tol, cache_bytes, cap, solver.shrinking)
 
 
-def densified(points: Points) -> Points:
+def densified(terms: Terms, points: Points) -> Points:
     """A small sparse table as a dense one, which is quicker and gives a dense fit's very bits."""
+    if any(factor.kind == "precomputed" for factor in factors_of(terms)):
+        return points
     if (
         isinstance(points, Rows)
         and points.is_sparse
@@ -133,7 +136,7 @@ def centered_gram(
 ) -> tuple[Gram, Doubles | None]:
     """The kernel of a dual whose coefficients add up to 0, and the origin of its rows."""
     was_sparse = getattr(points, "is_sparse", False)
-    origin, points = None, densified(points)
+    origin, points = None, densified(terms, points)
     if is_linear(terms) and isinstance(points, Rows):
         origin = None if was_sparse else _linear_origin(points, costs, n_threads)
         points = points if origin is None else shifted(points, origin)

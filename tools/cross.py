@@ -1,0 +1,149 @@
+"""Builds the wheel for another platform, and runs the tests there: `make arm`, `make windows`.
+
+    python tools/cross.py arm|windows ISA [pytest's arguments]
+
+Arm runs under qemu and Windows under Wine. Each gets a Python from conda-forge, in build/<target>.
+"""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+VERSION = "3.12"
+TARGETS = {
+    "arm": {
+        "conda": "linux-aarch64",
+        "wheels": ["manylinux_2_28_aarch64", "manylinux_2_17_aarch64", "manylinux2014_aarch64"],
+        "cross_file": "aarch64.ini",
+        "platform": "linux-aarch64",
+        "suffix": ".cpython-312-aarch64-linux-gnu.so",
+        "headers": f"include/python{VERSION}",
+        "site": f"lib/python{VERSION}/site-packages",
+        "run": ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", "/usr/aarch64-linux-gnu"],
+        "python": f"bin/python{VERSION}",
+    },
+    "windows": {
+        "conda": "win-64",
+        "wheels": ["win_amd64"],
+        "cross_file": "windows.ini",
+        "platform": "win-amd64",
+        "suffix": ".cp312-win_amd64.pyd",
+        "headers": "include",
+        "site": "Lib/site-packages",
+        "run": ["wine"],
+        "python": "python.exe",
+    },
+}
+
+
+def run(*words, **options):
+    subprocess.run([*map(str, words)], check=True, **options)
+
+
+def install(target, prefix, *packages):
+    platforms = [f"--platform={name}" for name in target["wheels"]]
+    where = ["--target", prefix / target["site"], f"--python-version={VERSION}", "--upgrade"]
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--only-binary=:all:",
+        *platforms,
+        *where,
+        *packages,
+    )
+
+
+def set_up(target, prefix):
+    shutil.rmtree(prefix, ignore_errors=True)
+    where = ["--platform", target["conda"], "-p", prefix, "-c", "conda-forge"]
+    run("micromamba", "create", "-qy", *where, f"python={VERSION}")
+    # Wine has no service for this module to ask, and Python does without it.
+    (prefix / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = [
+        *settings["project"]["dependencies"],
+        *settings["project"]["optional-dependencies"]["cli"],
+    ]
+    # pip picks dependencies for the system that it runs on, so it would miss the last two.
+    install(
+        target,
+        prefix,
+        *needed,
+        *settings["dependency-groups"]["portable"],
+        "polars",
+        "colorama",
+        "tzdata",
+    )
+    (prefix / "ready").touch()
+
+
+def build_details(target, prefix):
+    """All that Meson needs to know of a Python that it cannot run (PEP 739)."""
+    version = {"major": 3, "minor": 12, "micro": 0, "releaselevel": "final", "serial": 0}
+    details = {
+        "schema_version": "1.0",
+        "base_prefix": str(prefix),
+        "platform": target["platform"],
+        "language": {"version": VERSION, "version_info": version},
+        "implementation": {"name": "cpython", "version": version, "cache_tag": "cpython-312"},
+        "abi": {"flags": [], "extension_suffix": target["suffix"], "stable_abi_suffix": ".abi3.so"},
+        "suffixes": {"extensions": [target["suffix"]]},
+        "c_api": {"headers": str(prefix / target["headers"])},
+        "libpython": {"link_extensions": False},
+    }
+    if target["conda"] == "win-64":
+        details["libpython"] = {"dynamic": str(prefix / "python312.dll"), "link_extensions": True}
+    return details
+
+
+def build(target, folder, isa):
+    prefix, details = folder / "python", folder / "build-details.json"
+    details.write_text(json.dumps(build_details(target, prefix)))
+    options = [
+        f"--cross-file={ROOT / 'tools' / target['cross_file']}",
+        f"-Dpython.build_config={details}",
+        f"-Disa={isa}",
+        "-Dwerror=true",
+    ]
+    settings = [f"-Cbuild-dir={folder / 'meson'}", *(f"-Csetup-args={each}" for each in options)]
+    # pip refuses to build a wheel that this Python could not install.
+    run(sys.executable, "-m", "build", "-nxw", "-o", folder, *settings, ROOT)
+    install(target, prefix, "--no-deps", *folder.glob("coterie-*.whl"))
+
+
+if __name__ == "__main__":
+    name, isa, *tests = sys.argv[1:]
+    target, folder = TARGETS[name], ROOT / "build" / name
+    if not (folder / "python" / "ready").exists():
+        set_up(target, folder / "python")
+    build(target, folder, isa)
+    if name == "windows" and platform.machine() != "x86_64":
+        sys.exit(print("The wheel is built. Wine can run it on x86-64 only."))
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
+        "COTERIE_TEST_EMULATED": "1",
+        "WINEPREFIX": str(folder / "wine"),
+        "WINEDEBUG": "-all",
+        "WINEDLLOVERRIDES": "ucrtbase=n;mscoree,mshtml=",
+    }
+    python = [*target["run"], folder / "python" / target["python"]]
+    run(
+        *python,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        *tests,
+        cwd=ROOT,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+    )
