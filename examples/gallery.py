@@ -44,6 +44,8 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     yield "silhouettes", plot.silhouettes(blobs, choice.model.labels_)
     yield "dendrogram", plot.dendrogram(coterie.AgglomerativeClustering(4).fit(blobs))
     yield "condensed-tree", plot.condensed_tree(coterie.HDBSCAN(12).fit(blobs))
+    ordered = coterie.OPTICS(min_samples=15, min_cluster_size=60).fit(blobs)
+    yield "reachability", plot.reachability(ordered)
     runs = coterie.ConsensusClustering(4, clusterers=coterie.KMeans(5), random_state=0)
     yield "consensus", plot.consensus(runs.fit(blobs))
 

@@ -115,9 +115,18 @@ def build(target, folder, isa):
         "-Dwerror=true",
     ]
     settings = [f"-Cbuild-dir={folder / 'meson'}", *(f"-Csetup-args={each}" for each in options)]
-    # pip refuses to build a wheel that this Python could not install.
+    for old in folder.glob("*.whl"):
+        old.unlink()
     run(sys.executable, "-m", "build", "-nxw", "-o", folder, *settings, ROOT)
-    install(target, prefix, "--no-deps", *folder.glob("coterie-*.whl"))
+    # meson-python names the wheel after the Python that built it.
+    python = "cp" + VERSION.replace(".", "")
+    tags = [
+        f"--python-tag={python}",
+        f"--abi-tag={python}",
+        f"--platform-tag={target['wheels'][0]}",
+    ]
+    run(sys.executable, "-m", "wheel", "tags", "--remove", *tags, *folder.glob("*.whl"))
+    install(target, prefix, "--no-deps", *folder.glob("*.whl"))
 
 
 if __name__ == "__main__":
@@ -128,22 +137,17 @@ if __name__ == "__main__":
     build(target, folder, isa)
     if name == "windows" and platform.machine() != "x86_64":
         sys.exit(print("The wheel is built. Wine can run it on x86-64 only."))
-    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"} | {
-        "COTERIE_TEST_EMULATED": "1",
-        "WINEPREFIX": str(folder / "wine"),
-        "WINEDEBUG": "-all",
-        "WINEDLLOVERRIDES": "ucrtbase=n;mscoree,mshtml=",
-    }
-    python = [*target["run"], folder / "python" / target["python"]]
-    run(
-        *python,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        *tests,
-        cwd=ROOT,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-    )
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    environment["COTERIE_TEST_EMULATED"] = "1"
+    if name == "windows":
+        environment |= {"WINEPREFIX": str(folder / "wine"), "WINEDEBUG": "-all"}
+        # Wine's own programs need its C library. Python gets Microsoft's, which it ships with.
+        run("wineboot", env=environment | {"WINEDLLOVERRIDES": "mscoree,mshtml="})
+        environment["WINEDLLOVERRIDES"] = "ucrtbase=n"
+    pytest = [*target["run"], folder / "python" / target["python"], "-m", "pytest"]
+    # Under Wine, Python cannot start with a plain file as its output.
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*pytest, "-q", *tests], cwd=ROOT, env=environment, **pipes) as tested:
+        for line in tested.stdout:
+            print(line.decode(errors="replace").rstrip(), flush=True)
+    sys.exit(tested.returncode)

@@ -98,7 +98,7 @@ def page() -> str:
 
 def names_page() -> str:
     def listed(names: Any) -> str:
-        return " ".join(f"`{name}`" for name in sorted(names, key=str.lower))
+        return " ".join(f"`{name}`" for name in sorted(sorted(names), key=str.lower))
 
     lines = [NAMES_OPENING]
     for home in MIRRORED:

@@ -164,13 +164,13 @@ def test_parquet_columns_keep_their_names_types_and_metadata(report, rng):
         },
         metadata={"source": "a survey"},
     )
-    pq.write_table(table, "in*.parquet")
+    pq.write_table(table, "in[2].parquet")
     pq.write_table(table[:3], "in2.parquet")
-    found = report("cluster in*.parquet -k 2 --exclude wide -o out.parquet")
+    found = report("cluster in[2].parquet -k 2 --exclude wide -o out.parquet")
     assert found["columns"] == ["x", "X", "x.y"]
     assert pq.read_table("out.parquet").drop_columns("cluster").equals(table, check_metadata=False)
     assert pq.read_schema("out.parquet").metadata[b"source"] == b"a survey"
-    report("cluster in*.parquet -k 2 --exclude wide -o out.csv")
+    report("cluster in[2].parquet -k 2 --exclude wide -o out.csv")
     assert cells()[1][4:8] == ["1" * 40 + ".25", "1970-01-01 09:00:00+0900", "u", '{"a": [1]}']
 
 

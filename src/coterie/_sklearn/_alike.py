@@ -32,8 +32,8 @@ def check_method(theirs: Any, kind: Any, method: str) -> None:
     """Ours would pass by a subclass's version of any method that scikit-learn's may call."""
     if get_config()["array_api_dispatch"]:
         raise NotAlike("array_api_dispatch")
-    if type(theirs) is not namesakes()[kind]:
-        for name in _overridden(type(theirs), namesakes()[kind]) - {method, "fit"}:
+    if theirs.__class__ is not namesakes()[kind]:
+        for name in _overridden(theirs.__class__, namesakes()[kind]) - {method, "fit"}:
             if name.startswith("_") or "fit" not in method or "neighbors" in name:
                 raise NotAlike(f"a subclass with its own {name}")
 

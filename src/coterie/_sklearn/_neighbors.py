@@ -87,7 +87,7 @@ def _(ours: NeighborsEstimator, theirs: Any) -> Any:
     if fitted and all(
         vars(theirs).get(name) is kept for name, kept in zip(_SEARCHED, searched, strict=True)
     ):
-        vars(ours).update(fitted)
+        ours.__dict__.update(fitted)
         return ours
     # It was unpickled, or fitted by scikit-learn's own code.
     ours.metric, ours.metric_params, ours.p = (
@@ -98,7 +98,7 @@ def _(ours: NeighborsEstimator, theirs: Any) -> Any:
     ours._fit_index(
         np.asarray(theirs._fit_X) if isinstance(theirs._fit_X, memoryview) else theirs._fit_X
     )
-    vars(ours).update(public_state(theirs))
+    ours.__dict__.update(public_state(theirs))
     if isinstance(ours, StoredClasses):
         ours._codes = theirs._y.reshape(len(theirs._y), -1)
     elif isinstance(ours, StoredTargets):

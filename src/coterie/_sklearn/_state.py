@@ -42,7 +42,7 @@ def their_state(ours: Any, theirs: Any) -> State:
 @singledispatch
 def restore(ours: Any, theirs: Any) -> Any:
     """Give `ours` what it needs to answer as the fitted `theirs` does, and return it."""
-    vars(ours).update(public_state(theirs))
+    ours.__dict__.update(public_state(theirs))
     return ours
 
 
@@ -141,7 +141,7 @@ def _(ours: LogisticRegression, theirs: Any) -> State:
 
 @restore.register
 def _(ours: BayesianGaussianMixture, theirs: Any) -> Any:
-    vars(ours).update(public_state(theirs))
+    ours.__dict__.update(public_state(theirs))
     ours._counts = theirs.mean_precision_ - theirs.mean_precision_prior_
     ours._log_weights = component_constants(ours._priors(), ours._counts, ours.covariance_type)
     return ours

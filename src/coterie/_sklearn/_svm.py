@@ -77,7 +77,7 @@ def _(ours: KernelMachine, theirs: Any) -> State:
 def _(ours: KernelMachine, theirs: Any) -> Any:
     if theirs.kernel not in _KERNELS:
         raise NotAlike("a callable kernel")
-    vars(ours).update(public_state(theirs))
+    ours.__dict__.update(public_state(theirs))
     values = {"gamma": theirs._gamma, "degree": theirs.degree, "coef0": theirs.coef0}
     ours._kernel, ours._origin = theirs.kernel, None
     ours._kernel_params = {name: values[name] for name in PARAMETERS[theirs.kernel]}
@@ -85,5 +85,5 @@ def _(ours: KernelMachine, theirs: Any) -> Any:
     own: State = {"n_support_": theirs._n_support, "_voters": np.arange(len(theirs._n_support))}
     if len(theirs._probA):
         own |= {"probA_": theirs._probA, "probB_": theirs._probB}
-    vars(ours).update(own)
+    ours.__dict__.update(own)
     return ours

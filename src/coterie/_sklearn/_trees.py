@@ -57,7 +57,7 @@ def _their_tree(tree: Tree) -> Any:
 
 
 def _our_tree(tree: Any) -> Tree:
-    arrays = {name: np.ascontiguousarray(getattr(tree, name)) for name in _FIELDS.values()}
+    arrays: State = {name: np.ascontiguousarray(getattr(tree, name)) for name in _FIELDS.values()}
     return Tree(
         tree.n_features,
         tree.n_classes,
@@ -89,7 +89,7 @@ def _(ours: Forest, theirs: Any) -> State:
     params = {name: getattr(theirs, name) for name in theirs.estimator_params}
     pattern, trees = vars(kind(**params)), []
     for tree in ours.estimators_:
-        trees.append(made := kind.__new__(kind))
+        trees.append(made := object.__new__(kind))
         vars(made).update(pattern, random_state=tree.random_state, **their_state(tree, made))
     own = {
         "_n_samples": ours._n_samples,

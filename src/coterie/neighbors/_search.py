@@ -55,7 +55,7 @@ class NeighborsEstimator(Estimator):
     }
 
     _kept_rows = ("_fit_X",)
-    _derived = ("_pairs", "_stored", "_tree")
+    _derived: ClassVar[tuple[str, ...]] = ("_pairs", "_stored", "_tree")
 
     algorithm: str
     p: float | None

@@ -75,7 +75,7 @@ def refuse_negative_weights(sample_weight: ArrayLike | None, y: Table | None = N
         fault = "all samples have zero or negative weights. Give at least one non-zero number."
     elif (
         weights.min() < 0
-        and np.shape(y) == weights.shape
+        and np.asarray(y).shape == weights.shape
         and len(np.unique(np.asarray(y)[weights > 0])) == 1
     ):
         fault = "all samples with positive weights belong to the same class."
