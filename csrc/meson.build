@@ -60,6 +60,10 @@ endif
 # Contraction is off so that ties fall alike everywhere; kernels ask for fused operations by name.
 csrc_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
 csrc_args += ['-Wno-missing-field-initializers']
+if host_machine.cpu_family() == 'aarch64' and compiler.get_id() == 'gcc'
+  # This early pass, which is off on x86, moves loads ahead until the tiles spill.
+  csrc_args += ['-fno-schedule-insns']
+endif
 # A flag that a compiler only warned about would change answers in silence.
 csrc_args = compiler.get_supported_arguments(csrc_args, checked: 'require')
 foreach isa, args : isa_args

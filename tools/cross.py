@@ -75,13 +75,7 @@ def set_up(target, prefix):
     ]
     # pip picks dependencies for the system that it runs on, so it would miss the last two.
     install(
-        target,
-        prefix,
-        *needed,
-        *settings["dependency-groups"]["portable"],
-        "polars",
-        "colorama",
-        "tzdata",
+        target, prefix, *needed, *settings["dependency-groups"]["portable"], "colorama", "tzdata"
     )
     (prefix / "ready").touch()
 
@@ -113,6 +107,7 @@ def build(target, folder, isa):
         f"-Dpython.build_config={details}",
         f"-Disa={isa}",
         "-Dwerror=true",
+        *os.environ.get("MESON_ARGS", "").split(),
     ]
     settings = [f"-Cbuild-dir={folder / 'meson'}", *(f"-Csetup-args={each}" for each in options)]
     for old in folder.glob("*.whl"):

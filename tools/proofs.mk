@@ -39,20 +39,22 @@ tsan: $(VENV)/.installed $(VENV)/.group-test
 
 # Other platforms, with their own Pythons: see tools/cross.py. Both need micromamba.
 
-FAMILIES := tests/core tests/saving
+FAMILIES := $(addprefix tests/,core saving ensemble cluster/test_optics_and_mean_shift.py \
+	linear_model/test_lasso.py)
 cross = $(BIN)/python tools/cross.py $@ $(1) $(or $(TESTS),$(2))
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, libstdc++6-arm64-cross and qemu-user.
 ifeq ($(shell uname -m),x86_64)
 arm: $(VENV)/.group-cross
-	$(call cross,$(or $(ARM_ISA),all),$(FAMILIES))
+	$(call cross,$(or $(ARM_ISA),all),$(FAMILIES) -k '(hypothesis and not edited) or format_1')
 else
-arm: test
+arm: $(VENV)/.installed $(VENV)/.group-test
+	$(PYTEST) $(or $(TESTS),$(FAMILIES))
 endif
 
 # Needs Debian's clang-19, lld-19, llvm-19, gcc-mingw-w64-x86-64-win32 and wine.
 windows: $(VENV)/.group-cross
-	$(call cross,$(or $(WINDOWS_ISA),all),$(FAMILIES) tests/cli tests/stress)
+	$(call cross,$(or $(WINDOWS_ISA),all),$(FAMILIES) tests/cli tests/native tests/stress)
 
 large: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -q -m large

@@ -39,7 +39,11 @@ TERM(add_byte_products) {
 #define LARGEST_BYTE 127
 INLINE bool has_byte_products(void) { return true; }
 
-TERM(add_byte_products) { return (vec)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b); }
+TERM(add_byte_products) {
+    // In assembly, because GCC would copy the sums to change their type, and the tile would spill.
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
+}
 #else
 #define BYTE_OFFSET 0
 #define LARGEST_BYTE 127

@@ -20,6 +20,7 @@ from sklearn.datasets import dump_svmlight_file
 import coterie
 from coterie._tables import _reading
 from coterie._tables._table import FileFormat
+from helpers import IS_EMULATED
 
 ROWS = [[2.5, 10.25, 0.125], [7.5, 6.5, 0.5], [2.25, 9.75, 0.25], [7.25, 5.5, 0.625]] * 3
 CLUSTER = "-k 2 --seed 0 -o out.csv"
@@ -170,6 +171,8 @@ def test_parquet_columns_keep_their_names_types_and_metadata(report, rng):
     assert found["columns"] == ["x", "X", "x.y"]
     assert pq.read_table("out.parquet").drop_columns("cluster").equals(table, check_metadata=False)
     assert pq.read_schema("out.parquet").metadata[b"source"] == b"a survey"
+    if IS_EMULATED:
+        pytest.skip("Wine lacks the library in which Arrow looks up time zones")
     report("cluster in[2].parquet -k 2 --exclude wide -o out.csv")
     assert cells()[1][4:8] == ["1" * 40 + ".25", "1970-01-01 09:00:00+0900", "u", '{"a": [1]}']
 

@@ -5,12 +5,13 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coterie
+
+pl = pytest.importorskip("polars")  # It does not load under Wine.
 
 PRICES = [Decimal("1.50"), Decimal("2.25"), None, Decimal("9.00"), Decimal("7.75"), Decimal(3)]
 SHOPS = ["u", "v", "u", None, "w", "v"]

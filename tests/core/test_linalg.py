@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -40,6 +42,7 @@ def test_a_product_is_a_good_guest():
         product(square[:2], square[:2], 1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_mars_needs_no_memory_for_blas():
     skip_under_a_sanitizer()
     printed = run_python("""

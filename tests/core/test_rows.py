@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from coterie.core._data._rows import as_rows
+
+pl = pytest.importorskip("polars")  # It does not load under Wine.
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 5, 6], [0, 0, 0]])
 

@@ -3,7 +3,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from click.testing import CliRunner
@@ -19,6 +18,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import coterie
 from coterie import GaussianMixture, KMeans, KPrototypes, LogisticRegression, TableModel
 from coterie.cli import main
+
+pl = pytest.importorskip("polars")  # It does not load under Wine.
 
 TRUTH = np.arange(180) % 3
 _NOISE = np.random.default_rng(0).normal(size=(180, 2))

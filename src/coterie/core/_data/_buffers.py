@@ -21,7 +21,7 @@ def as_stored(given: Any) -> NDArray[Any]:
     """A view, not a copy, of whatever has DLPack, the buffer protocol or NumPy's own protocols."""
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         try:
-            return np.from_dlpack(given)
+            given = np.from_dlpack(given)
         except (BufferError, RuntimeError, TypeError) as error:
             if (view := bfloat16_view(given)) is not None:
                 return view
