@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo test lint format bench clean dropin suites stress compare api
+.PHONY: demo test lint format bench clean dropin suites stress compare api manual
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -53,6 +53,9 @@ bench: $(VENV)/.installed $(VENV)/.group-test
 
 api: $(VENV)/.installed
 	$(BIN)/python tools/write_api.py docs/api.md
+
+manual: $(VENV)/.group-manual
+	$(BIN)/mkdocs build --strict
 
 compare: $(VENV)/.installed
 	$(BIN)/python bench/compare $(COMPARE_ARGS)

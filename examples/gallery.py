@@ -39,6 +39,13 @@ def pictures() -> Iterator[tuple[str, Axes]]:
         plot.profiles(wine.data, wine.target, feature_names=wine.feature_names, max_features=8),
     )
 
+    wines = load_wine(as_frame=True).data
+    scaled = (wines - wines.mean()) / wines.std()
+    kinds = coterie.choose_k(scaled, range(2, 9), random_state=0)
+    yield "tutorial-scores", plot.scores(kinds)
+    yield "tutorial-map", plot.clusters(scaled, kinds.model.labels_)
+    yield "tutorial-profiles", plot.profiles(wines, kinds.model.labels_, max_features=6)
+
     choice = coterie.choose_k(blobs, range(1, 9), "gap", rule="max", random_state=0)
     yield "gap", plot.scores(choice)
     yield "silhouettes", plot.silhouettes(blobs, choice.model.labels_)

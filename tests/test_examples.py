@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 import sklearn
+from click.testing import CliRunner
 
 import coterie
+from coterie.cli import main
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(coterie.__path__, "coterie.")]
@@ -33,6 +35,11 @@ def test_pages(page, tmp_path, monkeypatch):
     text = page.read_text().replace("\n```", "\n\n```")  # A blank line ends an expected output.
     test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+    if page.name == "tutorial.md":
+        for line in re.findall(r"^coterie (.*)", text, re.MULTILINE):
+            # One method is enough here: each starts a Python.
+            words = [*line.split(), "--method", "kmeans"]
+            assert CliRunner().invoke(main, words).exit_code == 0
 
 
 def test_the_api_reference_is_current():

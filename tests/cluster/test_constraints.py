@@ -28,7 +28,7 @@ from helpers import (
 def least_cost(costs, least, most):
     """By SciPy's linear programming."""
     n, k = costs.shape
-    per_row, per_cluster = scipy.sparse.kron(np.eye(n), np.ones(k)), np.tile(np.eye(k), n)
+    per_row, per_cluster = np.kron(np.eye(n), np.ones(k)), np.tile(np.eye(k), n)
     limits = np.r_[np.full(k, most), np.full(k, -least)]
     unit = costs.max() or 1
     found = linprog(

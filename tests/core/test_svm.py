@@ -1,4 +1,3 @@
-import os
 import signal
 import threading
 
@@ -185,7 +184,7 @@ def test_ctrl_c_does_not_wait_for_numpy():
     release, finished = threading.Event(), threading.Event()
 
     def deaf():
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         assert threading.current_thread() is not threading.main_thread()
         release.wait(60)
         finished.set()

@@ -7,7 +7,6 @@ import pytest
 import sklearn.svm
 from hypothesis import given
 from hypothesis import strategies as st
-from libsvm import svmutil
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.datasets import load_diabetes, load_wine
@@ -149,6 +148,7 @@ def test_libsvm_reads_the_model(name, tmp_path):
     model = getattr(coterie, name)(**({"probability": True} if name == "NuSVC" else {})).fit(X, y)
     model.to_libsvm(tmp_path / "model")
     options = "-q -b 1" if name == "NuSVC" else "-q"
+    svmutil = pytest.importorskip("libsvm.svmutil")
     _, _, values = svmutil.svm_predict(
         [], X, svmutil.svm_load_model(str(tmp_path / "model")), options
     )

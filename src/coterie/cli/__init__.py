@@ -3,6 +3,7 @@
 import click
 
 from coterie.cli._cluster import cluster
+from coterie.cli._compare import compare
 from coterie.cli._predict import predict
 from coterie.cli._train import train
 
@@ -16,8 +17,9 @@ def main() -> None:
     coterie cluster customers.csv -k auto --save-model model.npz -o labelled.csv
     coterie train plants.csv --target species --method tree --save-model model.npz
     coterie predict model.npz new.csv -o new-labelled.csv
+    coterie compare customers.csv --report methods.html
     """
 
 
-for command in (cluster, train, predict):
+for command in (cluster, train, predict, compare):
     main.add_command(command)

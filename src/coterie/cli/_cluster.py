@@ -12,49 +12,20 @@ from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
-from coterie.cli._fitting import DISTRIBUTED, Choosing
+from coterie.cli._fitting import DISTRIBUTED
 from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
-from coterie.cli._preparing import build_estimator
+from coterie.cli._preparing import build_estimator, settle_count
 from coterie.cli._running import plan, run_jobs
 
-_CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"]
-# One start is too noisy for scores that are compared across k.
-_STARTS_WHEN_CHOOSING = 10
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
-
-
-def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
-    if text is None or text == "auto":
-        return text
-    if not text.isdecimal() or not int(text):
-        raise click.BadParameter(f"give a whole number from 1, or auto, not {text!r}")
-    return int(text)
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
 @options.writing
 @click.option("--method", cls=methods.MethodOption, classifying=False, default="kmeans")
-@click.option(
-    "-k",
-    callback=_count_or_auto,
-    metavar="N|auto",
-    help="The number of clusters, for the methods that take one.",
-)
-@click.option(
-    "--max-k",
-    type=click.IntRange(2),
-    default=10,
-    show_default=True,
-    help="The most that -k auto tries.",
-)
-@click.option(
-    "--criterion",
-    type=click.Choice(_CRITERIA),
-    metavar="NAME",
-    help=f"For -k auto: {', '.join(_CRITERIA)}. [default: bic for a mixture, else silhouette]",
-)
+@options.counting
 @click.option(
     "--by",
     multiple=True,
@@ -136,7 +107,7 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     """
     given["flags"]["eps"], given["eps_has_unit"] = _reach(given["eps"])
     template = build_estimator(methods.known_methods(classifying=False), given)
-    choosing = _settle_count(template, given)
+    choosing = settle_count(template, given)
     _check_combination(template, given)
     jobs = plan(
         files,
@@ -173,30 +144,6 @@ def _reach(text: str | None) -> tuple[float | None, bool]:
             f"--eps takes a number, or a length such as 100m or 2km, not {text!r}"
         ) from None
     return (number * _KM_PER_UNIT[unit] / EARTH_RADIUS_KM, True) if unit else (number, False)
-
-
-def _settle_count(template: Any, given: dict[str, Any]) -> Choosing | None:
-    k, method, name = given["k"], given["method"], methods.count_name(template)
-    is_cut = getattr(template, "distance_threshold", None) is not None
-    if name is None or is_cut:
-        if k is not None:
-            cause = "--distance-threshold" if is_cut else f"--method {method}"
-            raise click.UsageError(f"{cause} finds the number of clusters itself; leave out -k")
-    elif k is None and getattr(template, name) is not None:
-        raise click.UsageError(f"--method {method} needs -k: a number of clusters, or auto")
-    elif k == "auto":
-        if getattr(template, "_starts_decide", False) and template.n_init == "auto":
-            template.n_init = _STARTS_WHEN_CHOOSING
-        return Choosing(
-            given["max_k"],
-            given["criterion"] or ("bic" if hasattr(template, "bic") else "silhouette"),
-            given["seed"],
-        )
-    else:
-        template.set_params(**{name: k})
-    if given["criterion"]:
-        raise click.UsageError("--criterion is for -k auto")
-    return None
 
 
 def _check_combination(template: Any, given: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ SOURCE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 TARGET = click.Path(allow_dash=True, path_type=Path)
 MODEL = click.Path(exists=True, dir_okay=False, path_type=Path)
 COUNT = click.IntRange(1)
+_CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"]
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -140,4 +141,39 @@ writing = _together(
         is_flag=True,
         help="Do not put ' before text that a spreadsheet would run as a formula.",
     ),
+)
+
+
+def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "auto":
+        return text
+    if not text.isdecimal() or not int(text):
+        raise click.BadParameter(f"give a whole number from 1, or auto, not {text!r}")
+    return int(text)
+
+
+counting = _together(
+    click.option(
+        "-k",
+        callback=_count_or_auto,
+        metavar="N|auto",
+        help="The number of clusters, for the methods that take one.",
+    ),
+    click.option(
+        "--max-k",
+        type=click.IntRange(2),
+        default=10,
+        show_default=True,
+        help="The most that -k auto tries.",
+    ),
+    click.option(
+        "--criterion",
+        type=click.Choice(_CRITERIA),
+        metavar="NAME",
+        help=f"For -k auto: {', '.join(_CRITERIA)}. [default: bic for a mixture, else silhouette]",
+    ),
+)
+
+folds = click.option(
+    "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
 )

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -92,27 +92,32 @@ def _texts(cells: Any) -> list[str]:
 def write_page(
     path: Path, samples: Mapping[str, Sample], typical: Mapping[str, Cells], report: Report
 ) -> None:
+    write_parts(path, "Clusters of", _parts(samples, typical, report), report)
+
+
+def write_parts(path: Path, subject: str, parts: Iterable[str], report: Report) -> None:
+    """A page with a title, the notices, `parts`, and the report's facts."""
+    title = escape(f"{subject} {Path(report['file']).name}")
+    page = [f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>"]
+    if notices := [*report["notices"], *failures(report)]:
+        items = "".join(f"<li>{escape(notice)}</li>" for notice in notices)
+        page.append(f'<h2>Notices</h2><ul class="notices">{items}</ul>')
+    shown = facts({name: value for name, value in report.items() if name not in _PRIVATE})
+    table = html_table([*map(list, shown)], has_header=False)
+    page += [*parts, f"<h2>How they were found</h2><div>{table}</div>"]
     with replacing(path) as draft:
-        draft.write_text("\n".join(_parts(samples, typical, report)), "utf-8", "replace")
+        draft.write_text("\n".join(page), "utf-8", "replace")
 
 
 def _parts(
     samples: Mapping[str, Sample], typical: Mapping[str, Cells], report: Report
 ) -> Iterator[str]:
-    title = escape(f"Clusters of {Path(report['file']).name}")
-    yield f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>"
-    if notices := [*report["notices"], *failures(report)]:
-        items = "".join(f"<li>{escape(notice)}</li>" for notice in notices)
-        yield f'<h2>Notices</h2><ul class="notices">{items}</ul>'
     if "groups" in report:
         yield from _groups(report["groups"], len(samples))
     for group, sample in samples.items():
         if group:
             yield f"<h2>{escape(group)}</h2>"
         yield from _clusters(sample, typical[group], "h3" if group else "h2")
-    shown = facts({name: value for name, value in report.items() if name not in _PRIVATE})
-    table = html_table([*map(list, shown)], has_header=False)
-    yield f"<h2>How they were found</h2><div>{table}</div>"
 
 
 def _groups(groups: list[Report], n_described: int) -> Iterator[str]:
@@ -142,7 +147,7 @@ def _clusters(sample: Sample, typical: Cells, heading: str) -> Iterator[str]:
         "Map",
         "Each point is a row. More than two columns are flattened to the plane in which "
         "the rows differ most.",
-        _picture(map_of(sample), "The rows, colored by cluster"),
+        picture(map_of(sample), "The rows, colored by cluster"),
     )
     if not len(summary.labels):
         return
@@ -153,7 +158,7 @@ def _clusters(sample: Sample, typical: Cells, heading: str) -> Iterator[str]:
         "Profiles",
         "Each cell is a cluster's mean, or its share of a category. Red is above the mean "
         "of all rows, and blue below.",
-        _picture(figure, "The mean of each column in each cluster"),
+        picture(figure, "The mean of each column in each cluster"),
     )
     yield section(
         "Typical rows",
@@ -162,7 +167,7 @@ def _clusters(sample: Sample, typical: Cells, heading: str) -> Iterator[str]:
     )
 
 
-def _picture(figure: Figure, description: str) -> str:
+def picture(figure: Figure, description: str) -> str:
     figure.savefig(image := io.BytesIO(), format="png", dpi=150)
     encoded, width = base64.b64encode(image.getvalue()).decode(), round(96 * figure.get_figwidth())
     return f'<img alt="{description}" width="{width}" src="data:image/png;base64,{encoded}">'

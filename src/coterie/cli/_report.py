@@ -32,6 +32,13 @@ def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> N
         click.echo("\n".join(map(_printable, _lines(report))) + "\n" * among_others, err=aside)
 
 
+def has_failed(report: Report) -> bool:
+    """One method's failure is a result of a comparison, unless none is left to compare."""
+    if "methods" in report:
+        return not any("seconds" in row for row in report["methods"])
+    return "error" in report or bool(report.get("failed_groups"))
+
+
 def failures(report: Report) -> list[str]:
     """A line for each of a few failed groups, or else for each of the commonest causes."""
     failed, by_cause = report.get("failed_groups", []), dict[str, list[str]]()
@@ -137,6 +144,41 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
             yield title, describe(report[name])
 
 
+_METHOD_COLUMNS: dict[str, tuple[str, Any]] = {
+    "method": ("method", str),
+    "clusters": ("clusters", "{:,}".format),
+    "noise": ("noise", "{:,}".format),
+    "accuracy": ("accuracy", lambda found: "{mean:.4f} \u00b1 {deviation:.4f}".format(**found)),
+    "balanced_accuracy": ("balanced", "{:.4f}".format),
+    "seconds": ("time, s", "{:.3f}".format),
+    "peak_bytes": ("peak, MB", lambda count: f"{count / 1e6:,.0f}"),
+    "silhouette": ("silhouette", "{:.3f}".format),
+    "dbcv": ("DBCV", "{:.3f}".format),
+    "stability": ("stability", "{:.3f}".format),
+    "adjusted_rand": ("ARI", "{:.3f}".format),
+    "adjusted_mutual_info": ("AMI", "{:.3f}".format),
+    "status": ("status", str),
+}
+
+
+def method_cells(rows: list[Report]) -> list[list[str]]:
+    """The table of `compare`, header first, with the columns that any row fills."""
+    columns = [
+        [title, *("-" if row.get(name) is None else describe(row[name]) for row in rows)]
+        for name, (title, describe) in _METHOD_COLUMNS.items()
+        if any(row.get(name) is not None for row in rows)
+    ]
+    return [*map(list, zip(*columns, strict=True))]
+
+
+def _method_lines(rows: list[Report]) -> Iterator[str]:
+    cells = method_cells(rows)
+    first, *widths, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
+    yield ""
+    for method, *figures, status in cells:
+        yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
+
+
 def _class_lines(classes: dict[Any, Report]) -> Iterator[str]:
     width = max(len("class"), *(len(str(name)) for name in classes))
     yield f"\n{'class':{width}}  precision  recall"
@@ -157,6 +199,8 @@ def _lines(report: Report) -> Iterator[str]:
             break_long_words=False,
             break_on_hyphens=False,
         )
+    if "methods" in report:
+        yield from _method_lines(report["methods"])
     if "classes" in report:
         yield from _class_lines(report["classes"])
     if "summary" in report:

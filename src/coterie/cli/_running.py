@@ -17,7 +17,7 @@ from coterie._tables._cells import Cells
 from coterie._tables._reading import PARQUET_SUFFIXES, read_table, unpacked_name
 from coterie._tables._table import FileFormat
 from coterie._tables._writing import STANDARD, TEXT_SUFFIXES
-from coterie.cli._report import Report, show
+from coterie.cli._report import Report, has_failed, show
 from coterie.core._data import thread_count
 
 # Estimators raise TypeError for a parameter that does not suit another.
@@ -98,7 +98,7 @@ def run_jobs(
             report["seconds"] = round(time.perf_counter() - started, 3)
         except MISTAKES as error:
             report = {"file": title, "error": str(error).split("\n\n")[0] or "out of memory"}
-        failed = failed or "error" in report or bool(report.get("failed_groups"))
+        failed = failed or has_failed(report)
         show(
             report,
             options["as_json"],

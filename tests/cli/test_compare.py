@@ -1,0 +1,88 @@
+"""`coterie compare`. Each method starts a Python, so the tests try few."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.preprocessing import scale
+
+from coterie import KMeans
+from coterie.cli import _compare
+from coterie.cli._isolating import run_isolated
+
+
+@pytest.fixture(autouse=True)
+def moons(in_scratch_folder):
+    X, y = make_moons(300, noise=0.04, random_state=0)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "side": y})
+    frame.assign(name=np.array(["<b>", "$\\up$"])[y]).to_csv("in.csv", index=False)
+    return X, y
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    def run(trial, _):
+        return {name: value for part in trial() for name, value in part.items()} | {"status": "ok"}
+
+    monkeypatch.setattr(_compare, "run_isolated", run)
+
+
+def test_scores_and_a_failure_beside_them(report, moons):
+    found = report(
+        "compare in.csv --truth side -k 2 --seed 1 --method kmeans,hdbscan,bregman "
+        "--set divergence=kl --set min_cluster_size=10 --report out.html"
+    )
+    kmeans, hdbscan, bregman = found["methods"]
+    X = scale(moons[0])
+    labels = KMeans(2, random_state=1).fit_predict(X)
+    assert found["columns"] == ["a", "b"]
+    assert kmeans["silhouette"] == pytest.approx(silhouette_score(X, labels))
+    assert kmeans["adjusted_rand"] == pytest.approx(adjusted_rand_score(moons[1], labels))
+    assert (hdbscan["clusters"], hdbscan["noise"], hdbscan["adjusted_mutual_info"]) == (2, 0, 1)
+    assert hdbscan["dbcv"] > 0 > kmeans["dbcv"]
+    assert hdbscan["stability"] > 0.9
+    assert bregman["status"].startswith("failed: ")
+    assert Path("out.html").read_text().count("<img") == 2
+
+
+def test_the_methods_suit_the_file(command, report, in_process, rng):
+    table = command("compare in.csv --exclude side --max-k 3").stdout.split("\n\n")[1].splitlines()
+    assert [line.split()[0] for line in table[1:]] == [*_compare._CLUSTERERS]
+    np.save("wide.npy", rng.normal(size=(25, 60)))
+    names = [row["method"] for row in report("compare wide.npy -k 2")["methods"]]
+    assert names == ["kmeans", "kmedoids", "agglomerative"]
+
+
+def test_classifiers_score_as_in_train(report, in_process):
+    flags = "in.csv --target name --exclude side --seed 3"
+    rows = report(f"compare {flags} --method logistic --method tree --report out.html")["methods"]
+    for row in rows:
+        assert row["accuracy"] == report(f"train {flags} --method {row['method']}")["accuracy"]
+    assert Path("out.html").read_text().count("<img") == 2
+
+
+def test_a_slow_or_dying_process_gets_a_row(report):
+    assert run_isolated(partial(time.sleep, 60), 0.05)["status"] == "out of time after 0.05 s"
+    assert run_isolated(partial(os._exit, 7), 60)["status"].endswith("the code 7")
+    found = report("compare in.csv --method kmeans -k 301", status=1)
+    assert found["methods"][0]["status"].startswith("failed: ")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--method tree", "classifiers need --target"),
+        ("--target name -k 2", "leave out"),
+        ("--set colour=red", "none of"),
+        ("--set metric=haversine", "use `cluster`"),
+        ("--report out.png", "end the name"),
+    ],
+)
+def test_mistakes_in_the_flags(command, flags, message):
+    assert message in command(f"compare in.csv {flags}", status=2).output
