@@ -127,7 +127,8 @@ def build(target, folder, isa):
 if __name__ == "__main__":
     name, isa, *tests = sys.argv[1:]
     target, folder = TARGETS[name], ROOT / "build" / name
-    if not (folder / "python" / "ready").exists():
+    ready = folder / "python" / "ready"
+    if not ready.exists() or ready.stat().st_mtime < (ROOT / "pyproject.toml").stat().st_mtime:
         set_up(target, folder / "python")
     build(target, folder, isa)
     if name == "windows" and platform.machine() != "x86_64":

@@ -59,6 +59,17 @@ def test_the_methods_suit_the_file(command, report, in_process, rng):
     assert names == ["kmeans", "kmedoids", "agglomerative"]
 
 
+def test_the_truth_changes_no_cluster(report, in_process):
+    Path("few.csv").write_text("x,t\n0.5,a\n0.6,a\n5.5,b\n5.6,b\n9.5,\n9.6,\n,b\n")
+    found = report("compare few.csv --truth t --method kmeans")
+    row = found["methods"][0]
+    assert (found["columns"], found["unused"]) == (["x"], 1)
+    assert (row["clusters"], row["adjusted_rand"]) == (3, 1)
+    Path("few.svm").write_text("0 1:1\n0 1:1.1\n0 1:1.2\n1 2:9\n")
+    row = report("compare few.svm --truth label --method kmeans -k 2")["methods"][0]
+    assert (row["adjusted_rand"], "silhouette" in row, "dbcv" in row) == (1, True, False)
+
+
 def test_classifiers_score_as_in_train(report, in_process):
     flags = "in.csv --target name --exclude side --seed 3"
     rows = report(f"compare {flags} --method logistic --method tree --report out.html")["methods"]
@@ -79,8 +90,10 @@ def test_a_slow_or_dying_process_gets_a_row(report):
     [
         ("--method tree", "classifiers need --target"),
         ("--target name -k 2", "leave out"),
-        ("--set colour=red", "none of"),
+        ("--set colour=red", "suits no method"),
         ("--set metric=haversine", "use `cluster`"),
+        ("--time-limit nan", "number of seconds"),
+        ("--method dbscan -k 3", "leave out -k"),
         ("--report out.png", "end the name"),
     ],
 )

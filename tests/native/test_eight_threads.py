@@ -13,7 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 # An estimator, its parameters, and its rows' count, width and form.
 ROUTES = [
     *(
-        (kind, {}, 800 if kind.__name__ in QUADRATIC else 4000, 3, np.float32)
+        (
+            kind,
+            {"nu": 0.02} if kind is c.NuSVC else {},
+            800 if kind.__name__ in QUADRATIC else 4000,
+            3,
+            np.float32,
+        )
         for kind in ESTIMATORS
     ),
     (c.KMeans, {"n_clusters": 100}, 3000, 12, np.float64),

@@ -1,6 +1,7 @@
 """Every estimator as a guest in someone else's process."""
 
 import contextlib
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +98,7 @@ def test_fits_from_many_python_threads():
         assert_same_bits(alone, second)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_fork_while_another_thread_is_fitting():
     skip_under_a_sanitizer("a child can inherit a lock of the sanitizer's own allocator")
     printed = run_python("""

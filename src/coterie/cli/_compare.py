@@ -1,16 +1,20 @@
 """`coterie compare`: its flags, which methods suit a file, and running them in turn."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
-from coterie._common import progress_bar
+from coterie._common import Indices, progress_bar
 from coterie._tables._adapting import metric_traits, takes_mixed_tables
 from coterie._tables._cells import Cells
-from coterie._tables._model import is_sparse
+from coterie._tables._features import read_features
+from coterie._tables._model import Column, is_sparse
+from coterie._tables._preparing import Prepared
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._describing import check_picture
@@ -77,6 +81,8 @@ def compare(file: Path, **given: Any) -> None:
     classifying = given["target"] is not None
     if classifying and (given["truth"] is not None or given["k"] or given["criterion"]):
         raise click.UsageError("--target compares classifiers; leave out --truth, -k, --criterion")
+    if math.isnan(given["time_limit"]):
+        raise click.UsageError("--time-limit takes a number of seconds")
     if given["impute"] == "method":
         raise click.UsageError("few methods take missing cells; use --impute mean or median")
     known = methods.known_methods(classifying=classifying)
@@ -90,7 +96,11 @@ def compare(file: Path, **given: Any) -> None:
     templates = {name: _template(known, name, given) for name in names}
     for setting in given["settings"]:
         if not any(setting.partition("=")[0] in own.get_params() for own in templates.values()):
-            raise click.UsageError(f"none of {', '.join(templates)} takes --set {setting!r}")
+            raise click.UsageError(
+                f"--set {setting!r} suits no method here: {', '.join(templates)}"
+            )
+    if given["k"] and not any(map(methods.count_name, templates.values())):
+        raise click.UsageError("these methods find the number of clusters; leave out -k")
     jobs = plan([file], {"--report": (given["report"], ".html")})
     if given["report"]:
         check_picture(jobs[0].targets["--report"], "--report", (".html", ".htm"))
@@ -148,12 +158,13 @@ def _suited(templates: dict[str, Any], suits: Suits, X: Any, given: dict[str, An
 def _clustering_trials(
     cells: Cells, scratch: Path, templates: dict[str, Any], given: dict[str, Any]
 ) -> _Plan:
-    name = given["truth"]
+    name, plain = given["truth"], methods.known_methods(classifying=False)["kmeans"]()
     keys = [] if name is None else [cells.as_text(name, cells.table.place_of(name, "--truth"))]
-    plain = methods.known_methods(classifying=False)["kmeans"]()
-    prepared, report = prepare_file(cells, plain, keys, "truth", given, scratch)
+    wishes = given | {"exclude": [*given["exclude"], *(key.name for key in keys)]}
+    prepared, report = prepare_file(cells, plain, [], "", wishes, scratch)
+    truth = _truth(cells, prepared, keys, scratch) if keys else None
     record, X = prepared.scaled(prepared.features.X)
-    truth = prepared.features.keys[:, 0] if keys else None
+    report["unused"] = cells.table.n_rows - X.shape[0]
 
     def trial(name: str) -> Trial:
         template = templates[name]
@@ -168,6 +179,16 @@ def _clustering_trials(
     return report, {name: partial(trial, name) for name in names}, shown
 
 
+def _truth(cells: Cells, prepared: Prepared, keys: list[Column], scratch: Path) -> Indices:
+    """Each used row's group, or -1. A row without one is clustered like any other."""
+    if any(column.place == keys[0].place for column in prepared.columns):
+        raise ValueError(f"{keys[0].name!r} is the --truth, so leave it out of --columns")
+    known = read_features(cells, prepared.columns, keys, bool(prepared.impute), scratch, None)
+    truth = np.full(cells.table.n_rows, -1)
+    truth[known.kept] = known.keys[:, 0]
+    return truth[prepared.features.kept]
+
+
 def _classifying_trials(
     cells: Cells, scratch: Path, templates: dict[str, Any], given: dict[str, Any]
 ) -> _Plan:
@@ -179,12 +200,16 @@ def _classifying_trials(
     )
     first, report = read(template=next(iter(templates.values())))
     check_classes(target, first.features.keys[:, 0])
+    report["unused"] = cells.table.n_rows - first.features.X.shape[0]
 
     def trial(name: str) -> Trial:
         prepared, _ = read(template=templates[name])
-        if (shape := prepared.features.X.shape) != first.features.X.shape:
+        shape = prepared.features.X.shape
+        if (shape, prepared.scale) != (first.features.X.shape, first.scale):
             used = ", ".join(column.name for column in prepared.columns)
-            cells.table.notices.append(f"{name} uses {shape[0]:,} rows, and the columns {used}")
+            cells.table.notices.append(
+                f"{name} uses {shape[0]:,} rows, the scale {prepared.scale}, and the columns {used}"
+            )
         return partial(try_classifier, prepared, classes, given["folds"], given["seed"])
 
     names = _suited(templates, _CLASSIFIERS, first.features.X, given)

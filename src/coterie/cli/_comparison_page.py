@@ -38,9 +38,9 @@ def maps(shown: tuple[Table, TableRecord], drawn: Mapping[str, NDArray[Any]]) ->
     if is_sparse(points):
         points = points.toarray() if names else PCA(2, random_state=0).fit_transform(points)
     for method, labels in drawn.items():
-        ax = Figure(figsize=_INCHES, layout="constrained").subplots()
+        ax = (figure := Figure(figsize=_INCHES, layout="constrained")).subplots()
         plot.clusters(points, labels, feature_names=names, ax=ax).set_title(method)
-        yield picture(ax.figure, f"The scaled rows, colored by {method}")
+        yield picture(figure, f"The scaled rows, colored by {method}")
 
 
 def confusions(classes: NDArray[Any], drawn: Mapping[str, NDArray[Any]]) -> Iterator[str]:
@@ -50,7 +50,7 @@ def confusions(classes: NDArray[Any], drawn: Mapping[str, NDArray[Any]]) -> Iter
     for method, pairs in drawn.items():
         counts = confusion_matrix(*pairs.T, labels=np.arange(len(classes)))
         with rc_context({"text.parse_math": False}):
-            ax = Figure(figsize=_INCHES, layout="constrained").subplots()
+            ax = (figure := Figure(figsize=_INCHES, layout="constrained")).subplots()
             ConfusionMatrixDisplay(counts, display_labels=names).plot(
                 include_values=len(classes) <= _MOST_NUMBERED_CLASSES,
                 cmap="Blues",
@@ -60,7 +60,7 @@ def confusions(classes: NDArray[Any], drawn: Mapping[str, NDArray[Any]]) -> Iter
                 colorbar=False,
             )
             ax.set_title(method)
-            image = picture(ax.figure, f"True and predicted classes under {method}")
+            image = picture(figure, f"True and predicted classes under {method}")
         yield image
 
 

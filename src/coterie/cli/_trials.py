@@ -41,12 +41,12 @@ def try_clusterer(
         "noise": int((labels < 0).sum()),
         "drawn": labels[rows],
     }
-    if truth is not None:
+    if truth is not None and (known := truth >= 0).any():
         from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
         yield {
-            "adjusted_rand": adjusted_rand_score(truth, labels),
-            "adjusted_mutual_info": adjusted_mutual_info_score(truth, labels),
+            "adjusted_rand": adjusted_rand_score(truth[known], labels[known]),
+            "adjusted_mutual_info": adjusted_mutual_info_score(truth[known], labels[known]),
         }
     yield _inner_scores(X[rows], labels[rows], estimator.n_jobs)
     if len(np.unique(labels)) > 1:  # One cluster always comes back, which says nothing.
@@ -55,12 +55,12 @@ def try_clusterer(
 
 def _inner_scores(X: Table, labels: Labels, n_jobs: int | None) -> Report:
     inside = np.flatnonzero(labels >= 0)
-    if not 2 <= len(np.unique(labels[inside])) < len(inside):
-        return {}
-    return {
-        "silhouette": coterie.metrics.silhouette_score(X[inside], labels[inside], n_jobs=n_jobs),
-        "dbcv": None if is_sparse(X) else coterie.metrics.dbcv_score(X, labels, n_jobs=n_jobs),
-    }
+    sizes, scores = np.unique(labels[inside], return_counts=True)[1], {}
+    if 2 <= len(sizes) < len(inside):
+        scores["silhouette"] = coterie.silhouette_score(X[inside], labels[inside], n_jobs=n_jobs)
+    if (sizes > 1).sum() >= 2 and not is_sparse(X):
+        scores["dbcv"] = coterie.metrics.dbcv_score(X, labels, n_jobs=n_jobs)
+    return scores
 
 
 def _stability(estimator: Any, X: Table, labels: Labels, seed: int) -> float:
