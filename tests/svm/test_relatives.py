@@ -96,7 +96,9 @@ def test_against_scikit_learn(name, kernel, form):
         for lib in (sklearn.svm, coterie)
     )
     assert_allclose(values_of(ours, X), values_of(theirs, X), atol=2e-3)
-    assert_array_equal(ours.n_support_, theirs.n_support_)
+    # scikit-learn 1.10 leaves a single machine's count unset after a sparse fit.
+    counts = theirs.n_support_ if hasattr(theirs, "classes_") else [len(theirs.support_)]
+    assert_array_equal(ours.n_support_, counts)
 
 
 def test_far_rows_and_far_targets_change_nothing():
