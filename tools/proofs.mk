@@ -41,7 +41,7 @@ tsan: $(VENV)/.installed $(VENV)/.group-test
 
 FAMILIES := $(addprefix tests/,core saving ensemble cluster/test_optics_and_mean_shift.py \
 	linear_model/test_lasso.py svm/test_relatives.py)
-cross = $(BIN)/python tools/cross.py $@ $(1) $(or $(TESTS),$(2))
+cross = MAKEFLAGS= $(BIN)/python tools/cross.py $@ $(1) $(or $(TESTS),$(2))
 
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, libstdc++6-arm64-cross and qemu-user.
 ifeq ($(shell uname -m),x86_64)

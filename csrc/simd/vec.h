@@ -286,7 +286,7 @@ INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
 // table[index[lane]] for a whole vector of valid indices. Plain loads, because the gather
 // instructions are slower on AMD and on Intel with current microcode.
 INLINE vec vec_lookup(const real *table, const int32_t *index) {
-    vec x;
+    vec x = {0};
     FOR_UNROLLED(lane, LANES) x[lane] = table[index[lane]];
     return x;
 }

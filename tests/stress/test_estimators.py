@@ -41,6 +41,7 @@ QUADRATIC = (
     "NuSVR",
     "OneClassSVM",
     "MeanShift",
+    "SpectralClustering",
     "KMedoids",
     "DivisiveClustering",
     "NCA",
