@@ -111,7 +111,7 @@ INLINE void scan_for_partner(space in, const boruvka_state *state, search *s, kd
         int64_t first = leaf.first + i;
         vec weights = vec_max(distances_at(in, &state->tree, first, s->point),
                               vec_max(vec_load(state->cores + first), splat(s->core)));
-        vec components;
+        vec components = {0};
         FOR_UNROLLED(lane, LANES) components[lane] = state->components[first + lane];
         unsigned own = mask_bits(lanes_equal(components, splat(s->component)));
         FOR_EACH_BIT(lane, mask_bits(lanes_less(weights, splat(s->weight))) & ~own &

@@ -60,7 +60,7 @@ INLINE vec splat(real x) { return x - (vec){0}; }
 INLINE ivec splat_int(lane_int x) { return x + (ivec){0}; }
 
 INLINE ivec lane_numbers(void) {
-    ivec numbers;
+    ivec numbers = {0};
     FOR_UNROLLED(lane, LANES) numbers[lane] = lane;
     return numbers;
 }
