@@ -11,6 +11,10 @@
 
 // Rows are visited in random order, so each is fetched this many visits early.
 #define LOOKAHEAD 4
+// A problem that is not solved in the first sweeps takes longer steps (successive over-relaxation),
+// which saves about a quarter of the rest on text and on embeddings.
+#define PLAIN_SWEEPS 8
+#define LONGER_STEP 1.4
 
 // Together, so that a visit costs one cache miss.
 typedef struct {
@@ -46,7 +50,7 @@ static status measure_rows(void *argument, int64_t block, __attribute__((unused)
     return OK;
 }
 
-static status sweep(const dual_job *job, machine *m) {
+static status sweep(const dual_job *job, machine *m, double length) {
     const dual_problem *problem = job->problem;
     const matrix *X = &problem->X;
     double shrink_above = m->highest > 0 ? m->highest : INFINITY;
@@ -77,7 +81,7 @@ static status sweep(const dual_job *job, machine *m) {
         if ((alpha == 0 && gradient >= 0) || (alpha == upper && gradient <= 0)) continue;
         lowest = gradient < lowest ? gradient : lowest;
         highest = gradient > highest ? gradient : highest;
-        double moved = alpha - gradient * own->inverse_curvature;
+        double moved = alpha - length * gradient * own->inverse_curvature;
         own->alpha = moved < 0 ? 0 : moved > upper ? upper : moved;
         add_row(X, row, sign * (own->alpha - alpha), m->w);
         m->bias_weight += sign * (own->alpha - alpha) * problem->bias_feature;
@@ -113,7 +117,7 @@ static status solve_machine(void *argument, int64_t task, __attribute__((unused)
     for (; iteration < problem->max_iter && !converged; iteration++) {
         bool saw_all = m.n_active == n_weighted;
         shuffle_rows(&rng, m.rows, m.n_active);
-        TRY(sweep(job, &m));
+        TRY(sweep(job, &m, iteration < PLAIN_SWEEPS ? 1 : LONGER_STEP));
         if (task == 0) report_progress(job->ctx, (double)iteration / (double)problem->max_iter);
         if (m.highest - m.lowest > problem->tol) continue;
         converged = saw_all;

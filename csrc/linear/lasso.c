@@ -1,6 +1,6 @@
 // Proximal Newton (Yuan, Ho and Lin 2012): each step minimises a quadratic model of the loss, plus
-// the lasso, over the coefficients that are not 0 and those that most want to leave it. Only the
-// columns of such coefficients are ever copied.
+// the lasso, over the coefficients that are not 0 and those that most want to leave it. A column
+// is copied when a step first needs it.
 #include "linear/lasso.h"
 
 #include "containers/sort.h"
@@ -80,18 +80,23 @@ static void damp_steps(const quadratic *model) {
     }
 }
 
+static void ask_for_column(lasso_solver *s, int64_t j, int64_t *n_values) {
+    if (s->columns[j].values || s->n_filled[j] == 0) return;
+    s->n_filled[j] = 0;
+    s->fresh[s->n_fresh++] = (int32_t)j;
+    *n_values += s->columns[j].count;
+}
+
 static status copy_new_columns(lasso_solver *s, const quadratic *model) {
     const matrix *X = &s->goal->problem->X;
     int64_t n_values = 0;
     s->n_fresh = 0;
-    for (int64_t i = 0; i < model->count; i++) {
-        int64_t j = model->coordinates[i].column - s->columns;
-        if (s->columns[j].values || s->n_filled[j] == 0) continue;
-        s->n_filled[j] = 0;
-        s->fresh[s->n_fresh++] = (int32_t)j;
-        n_values += s->columns[j].count;
-    }
+    for (int64_t i = 0; i < model->count; i++)
+        ask_for_column(s, model->coordinates[i].column - s->columns, &n_values);
     if (s->n_fresh == 0) return OK;
+    // Each copy reads all the sparse rows, so one that takes most values takes the rest too.
+    if (is_sparse(X) && 2 * n_values > n_stored(X))
+        for (int64_t j = 0; j < X->n_cols; j++) ask_for_column(s, j, &n_values);
     double *values;
     int32_t *rows = NULL;
     ALLOCATE(s->memory, values, n_values);
@@ -204,6 +209,7 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
     TRY(evaluate(goal, point));
     if (!isfinite(point->value)) return OVERFLOWED;
     bool is_small = n_stored(&problem->X) <= SMALL_PROBLEM, converged = false;
+    model.is_thinned = !is_small && is_sparse(&problem->X) && problem->n_outputs == 1;
     double last_share =
         is_small ? EXACT_SWEEP : fmax(EXACT_SWEEP, fmin(LAST_SWEEP, 300 * problem->tol));
     double earlier_promise = INFINITY;
@@ -215,6 +221,7 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
         double little = fmax(problem->tol, ROUNDING) * point->value, length;
         model.count = 0;
         TRY(choose_coordinates(&s, point, &passing, &model, &is_whole));
+        if (model.is_thinned) TRY(thin_columns(&model, &passing));
         TRY(solve_quadratic(&model, is_small ? CLOSE_SWEEP : ROUGH_SWEEP, little, last_share));
         double promised = promise_of(&model);
         if (!isfinite(promised)) return OVERFLOWED;

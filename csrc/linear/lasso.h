@@ -25,9 +25,15 @@ typedef struct {
     const objective *goal;
     coordinate *coordinates;
     int64_t count;
-    double *changes; // Of the scores, output by output. With one output, times the curvature.
+    bool is_thinned; // The columns are this step's own, and hold the root of the curvature.
+    double *changes; // Of the scores, output by output. With one output, times the curvature, or
+                     // its root if the columns are thinned.
     double *means;   // With several, of each row's changes under its probabilities.
 } quadratic;
+
+// For sparse rows and one output. Gives each coordinate a copy of its column, without the entries
+// that add next to nothing to the Hessian. Their share of its diagonal joins the ridge.
+status thin_columns(quadratic *model, arena *memory) PER_ISA(thin_columns);
 
 // Minimises the model plus the lasso, until a sweep gains only `share` of the first. Where the
 // whole step gains only `little`, it solves on to `last_share`.

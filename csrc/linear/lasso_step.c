@@ -11,6 +11,10 @@
 // Among many coordinates one soon reaches 0, so gradients wait a sweep longer for each so many.
 #define COORDINATES_PER_SWEEP 256
 #define MOST_PRODUCTS 500
+#define LOOKAHEAD 2
+// In a large sparse problem, a coefficient that keeps its sign goes this share of its move beyond
+// its optimum (successive over-relaxation). Rare words that share their rows then settle sooner.
+#define OVERSHOOT 0.5
 
 // The Hessian's row for `x`, without the ridge, times the moves that `model` has recorded.
 static double recorded_slope(const quadratic *model, const coordinate *x) {
@@ -55,7 +59,9 @@ INLINE void add_column(const feature_column *column, double amount, const double
 
 static void record_move(const quadratic *model, const coordinate *x, double amount) {
     int64_t first = x->output * model->goal->problem->X.n_rows;
-    if (model->means) add_column(x->column, amount, NULL, model->changes + first);
+    if (model->means || model->is_thinned)
+        add_column(x->column, amount, NULL, model->changes + first);
+    if (model->is_thinned) return;
     add_column(x->column, amount, model->goal->table + first,
                model->means ? model->means : model->changes);
 }
@@ -70,14 +76,28 @@ INLINE double slope_of(const quadratic *model, const coordinate *x) {
     return x->gradient + x->ridge * (x->value - x->start) + recorded_slope(model, x);
 }
 
+// A visit follows three pointers, each to a random place, so each is fetched a stage earlier.
+INLINE void fetch_ahead(const quadratic *model, const int32_t *list) {
+    __builtin_prefetch(&model->coordinates[list[3 * LOOKAHEAD]]);
+    __builtin_prefetch(&model->coordinates[list[3 * LOOKAHEAD]].lasso);
+    __builtin_prefetch(model->coordinates[list[2 * LOOKAHEAD]].column);
+    const feature_column *column = model->coordinates[list[LOOKAHEAD]].column;
+    __builtin_prefetch(column->values);
+    __builtin_prefetch(column->rows);
+}
+
 // Moves each listed coordinate to its optimum, and drops from the list those that rest at 0.
-static status sweep(quadratic *model, int32_t *list, int64_t *count, double *gain) {
+static status sweep(quadratic *model, int32_t *list, int64_t *count, double overshoot,
+                    double *gain) {
     int64_t n_kept = 0, unchecked = 0;
     *gain = 0;
     for (int64_t i = 0; i < *count; i++) {
+        if (i + 3 * LOOKAHEAD < *count) fetch_ahead(model, list + i);
         coordinate *x = &model->coordinates[list[i]];
         double free = x->value * x->curvature - slope_of(model, x);
         double value = fabs(free) > x->lasso ? (free - copysign(x->lasso, free)) / x->curvature : 0;
+        double beyond = value + overshoot * (value - x->value);
+        if (value * x->value > 0 && value * beyond > 0) value = beyond;
         double amount = value - x->value;
         if (amount != 0) record_move(model, x, amount);
         if (value != 0 || amount != 0) list[n_kept++] = list[i];
@@ -174,7 +194,7 @@ status solve_quadratic(quadratic *model, double share, double little, double las
         if (takes_all)
             for (count = 0; count < model->count; count++) list[count] = (int32_t)count;
         shuffle_rows(&rng, list, count);
-        TRY(sweep(model, list, &count, &gain));
+        TRY(sweep(model, list, &count, model->is_thinned && n_sweeps > 1 ? OVERSHOOT : 0, &gain));
         if (n_sweeps == 1) first_gain = gain;
         bool is_last = promise_of(model) <= little;
         double enough = fmax(first_gain * (is_last ? last_share : share), negligible);

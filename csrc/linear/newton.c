@@ -2,7 +2,7 @@
 // Steps come from preconditioned conjugate gradients, and every product with X is one pass.
 #include "linear/newton.h"
 
-#include "linalg/products.h"
+#include "simd/vec.h"
 
 // A step's residual, as a share of the gradient. Small problems can afford exact steps, or only
 // the last if the outputs multiply their values past SMALL_PROBLEM.
@@ -18,12 +18,6 @@
 #define NEAR_BEST 0.1
 // A far row's curvature falls to 1 / e in each step, and so below this share.
 #define FADED 0.75
-// Vectors are handled this many values at a time, between looks at the stop flag.
-#define STRETCH (1 << 20)
-
-// Runs the body for stretches [first, end) of the places below `size`.
-#define FOR_EACH_STRETCH(size, first, end)                                                         \
-    for (int64_t first = 0, end; end = min_int(size, first + STRETCH), first < (size); first = end)
 
 typedef struct {
     objective goal;
@@ -31,45 +25,6 @@ typedef struct {
     preconditioner helper;
     double *step, *residual, *direction, *product; // `product` holds the solved residual too.
 } solver;
-
-// out = a + factor * b
-static status add_multiple(const objective *goal, const double *a, double factor, const double *b,
-                           double *out) {
-    FOR_EACH_STRETCH(goal->size, first, end) {
-        if (first) TRY(checkpoint(goal->ctx));
-        for (int64_t j = first; j < end; j++) out[j] = a[j] + factor * b[j];
-    }
-    return OK;
-}
-
-static status copy_vector(const objective *goal, const double *from, double *to) {
-    FOR_EACH_STRETCH(goal->size, first, end) {
-        if (first) TRY(checkpoint(goal->ctx));
-        memcpy(to + first, from + first, (end - first) * sizeof *to);
-    }
-    return OK;
-}
-
-static status inner_product(const objective *goal, const double *a, const double *b, double *out) {
-    *out = 0;
-    FOR_EACH_STRETCH(goal->size, first, end) {
-        if (first) TRY(checkpoint(goal->ctx));
-        *out += dot(a + first, b + first, end - first);
-    }
-    return OK;
-}
-
-// sums += ridge * x. An intercept that is not fitted gets 0, and so never moves.
-static status add_ridge(const objective *goal, const double *x, double *sums) {
-    const newton_problem *problem = goal->problem;
-    int64_t d = problem->X.n_cols;
-    for (int64_t c = 0; c < problem->n_outputs; c++, x += d + 1, sums += d + 1) {
-        for (int64_t j = 0; j <= d; j++) sums[j] += problem->ridge[j] * x[j];
-        if (!problem->fit_intercept) sums[d] = 0;
-        TRY(check_between_outputs(goal));
-    }
-    return OK;
-}
 
 static linear_pass pass_of(const objective *goal, pass_kind kind, const double *model,
                            double *sums) {
@@ -154,13 +109,8 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
     int64_t size = goal->size;
     double *step = s->step, *residual = s->residual, *direction = s->direction;
     double *product = s->product;
-    FOR_EACH_STRETCH(size, first, end) {
-        if (first) TRY(checkpoint(goal->ctx));
-        for (int64_t j = first; j < end; j++) {
-            step[j] = 0;
-            residual[j] = -s->point.gradient[j];
-        }
-    }
+    TRY(scale_vector(goal, 0, NULL, step));
+    TRY(scale_vector(goal, -1, s->point.gradient, residual));
     TRY(precondition(goal, &s->point, &s->helper, residual, direction));
     double error, curvature, slope;
     TRY(inner_product(goal, residual, direction, &error));
@@ -357,10 +307,10 @@ static status solve_machine(void *argument, int64_t machine, int worker) {
     ALLOCATE(&memory, s.direction, size);
     ALLOCATE(&memory, s.product, size);
     double *model = problem->model + machine * size;
-    TRY(copy_vector(&s.goal, model, s.point.model));
+    TRY(scale_vector(&s.goal, 1, model, s.point.model));
     TRY(problem->lasso ? descend_with_lasso(job->ctx, &s.goal, &s.point, &s.trial, machine)
                        : descend(job->ctx, &s, machine));
-    return copy_vector(&s.goal, s.point.model, model);
+    return scale_vector(&s.goal, 1, s.point.model, model);
 }
 
 status newton_descent(context *ctx, const newton_problem *given) {

@@ -22,6 +22,24 @@ typedef struct {
     double *table; // The curvature at the point that was evaluated last: see `pass_kind`.
 } objective;
 
+// out = factor * a, or zeros if `a` is NULL.
+status scale_vector(const objective *goal, double factor, const double *a,
+                    double *out) PER_ISA(scale_vector);
+
+// out = a + factor * b
+status add_multiple(const objective *goal, const double *a, double factor, const double *b,
+                    double *out) PER_ISA(add_multiple);
+
+status inner_product(const objective *goal, const double *a, const double *b,
+                     double *out) PER_ISA(inner_product);
+
+// sums += ridge * x. An intercept that is not fitted gets 0, and so never moves.
+status add_ridge(const objective *goal, const double *x, double *sums) PER_ISA(add_ridge);
+
+// A task for each output, on the pool if the model has more than so many values.
+#define FEWEST_SHARED 4096
+status for_outputs(const objective *goal, task_function run, void *job) PER_ISA(for_outputs);
+
 // Sets all of a point but its model, and the curvature. The gradient leaves out the lasso.
 status evaluate(const objective *goal, newton_point *at) PER_ISA(evaluate);
 

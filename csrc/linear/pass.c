@@ -1,13 +1,11 @@
 // One pass of a linear model over the rows: their scores, a factor r for each score, and the sum of
 // r (x, 1). That is a gradient or a Hessian's product, for one reading of X.
+#include "linear/pass.h"
 #include "linalg/products.h"
-#include "linear/loss.h"
 #include "linear/row.h"
-#include "runtime/memory.h"
 
 // Rows that stay in the cache between their scores and their sums: at most CHUNK, and down to
 // LEAST_CHUNK where they would hold more than CHUNK_VALUES.
-#define CHUNK 64
 #define LEAST_CHUNK 16
 #define CHUNK_VALUES 2048
 // Rows that are searched at a time for those with any curvature.
@@ -17,15 +15,6 @@
 // Values that a block reads for each of its own sums, which it has to clear and merge. More leave
 // fewer blocks for the threads.
 #define READS_PER_SUM(X) (is_sparse(X) ? 4 : 16)
-
-typedef struct {
-    double *staged, *z, *h; // z and h hold CHUNK values for each output.
-} pass_scratch;
-
-typedef struct {
-    double loss;
-    int64_t n_curved;
-} tally;
 
 typedef struct {
     const context *ctx;
@@ -54,85 +43,6 @@ static void score_sparse(const linear_pass *pass, selection rows, double *z) {
         const double *w = pass->model + c * (d + 1);
         for (int64_t i = 0; i < rows.count; i++)
             z[c * CHUNK + i] = row_dot(&pass->X, selected(rows, i), w) + w[d];
-    }
-}
-
-// The losses are given consecutive rows. They replace z by r, fill h, and add to the tally.
-static void binary_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
-    double *signs = own->h;
-    for (int64_t i = 0; i < rows.count; i++)
-        signs[i] = pass->labels[rows.first + i] == pass->positive_class ? 1 : -1;
-    vec total = {0}, n_curved = {0};
-    for (int64_t i = 0; i < rows.count; i += LANES) {
-        int64_t count = min_int(LANES, rows.count - i), row = rows.first + i;
-        vec cost = vec_load_first(pass->costs + row, count);
-        vec sign = vec_load_first(signs + i, count);
-        vec margin = sign * vec_load_first(own->z + i, count);
-        loss_terms loss = loss_at(pass->kind, margin);
-        vec curvature = cost * loss.curvature;
-        total += cost * loss.value;
-        n_curved += vec_where(lanes_less(splat(0), curvature), splat(1), splat(0));
-        vec_store(own->z + i, -cost * sign * loss.fall);
-        vec_store(own->h + i, curvature);
-        vec_store_first(pass->table + row, curvature, count);
-        vec_store_first(pass->margins + row, margin, count);
-    }
-    found->loss += sum_of_lanes(total);
-    found->n_curved += (int64_t)sum_of_lanes(n_curved);
-}
-
-static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
-    int64_t k = pass->n_outputs, n = pass->X.n_rows;
-    double labels[CHUNK];
-    for (int64_t i = 0; i < rows.count; i++) labels[i] = pass->labels[rows.first + i];
-    vec loss = {0};
-    for (int64_t i = 0; i < rows.count; i += LANES) {
-        int64_t count = min_int(LANES, rows.count - i), row = rows.first + i;
-        double *z = own->z + i, *h = own->h + i;
-        vec cost = vec_load_first(pass->costs + row, count);
-        vec label = vec_load_first(labels + i, count), top = splat(-INFINITY);
-        vec below_top = {0}, n_at_top = {0}, own_score = {0};
-        for (int64_t c = 0; c < k; c++) top = vec_max(top, vec_load_first(z + c * CHUNK, count));
-        for (int64_t c = 0; c < k; c++) {
-            vec score = vec_load_first(z + c * CHUNK, count) - top, share = vec_exp(score);
-            mask is_top = lanes_equal(share, splat(1));
-            own_score = vec_where(lanes_equal(label, splat((double)c)), score, own_score);
-            below_top += vec_where(is_top, splat(0), share);
-            n_at_top += vec_where(is_top, share, splat(0));
-            vec_store(h + c * CHUNK, share);
-        }
-        // Kept apart from the top's 1, so that a row that is all but certain keeps its digits.
-        vec rest = below_top + (n_at_top - 1), inverse = 1 / (1 + rest);
-        loss += cost * (log_of_one_plus(rest) - own_score);
-        for (int64_t c = 0; c < k; c++) {
-            vec share = vec_load(h + c * CHUNK), p = share * inverse;
-            vec others = (rest + (1 - share)) * inverse;
-            vec_store_first(pass->table + c * n + row, p, count);
-            vec_store(z + c * CHUNK,
-                      cost * vec_where(lanes_equal(label, splat((double)c)), -others, p));
-            vec_store(h + c * CHUNK, cost * p * others);
-        }
-    }
-    found->loss += sum_of_lanes(loss);
-    found->n_curved += rows.count;
-}
-
-// Only with one output may the rows be a list.
-static void apply_curvature(const linear_pass *pass, selection rows, double *z) {
-    int64_t k = pass->n_outputs, n = pass->X.n_rows;
-    if (k == 1) {
-        for (int64_t i = 0; i < rows.count; i++) z[i] *= pass->table[selected(rows, i)];
-        return;
-    }
-    for (int64_t i = 0; i < rows.count; i += LANES) {
-        int64_t count = min_int(LANES, rows.count - i);
-        const double *p = pass->table + rows.first + i;
-        vec mean = {0}, cost = vec_load_first(pass->costs + rows.first + i, count);
-        for (int64_t c = 0; c < k; c++)
-            mean = vec_fma(mean, vec_load_first(p + c * n, count), vec_load(z + c * CHUNK + i));
-        for (int64_t c = 0; c < k; c++)
-            vec_store(z + c * CHUNK + i, cost * vec_load_first(p + c * n, count) *
-                                             (vec_load(z + c * CHUNK + i) - mean));
     }
 }
 
@@ -203,10 +113,8 @@ static void run_chunk(const pass_job *job, selection rows, selection next, pass_
                 else own->z[c * CHUNK + i] = *cell;
             }
         if (pass->kind == PASS_SCORES) return;
-    } else if (pass->kind == PASS_CURVATURE) {
-        apply_curvature(pass, rows, own->z);
     } else {
-        (pass->kind == PASS_SOFTMAX ? softmax_loss : binary_loss)(pass, rows, own, found);
+        find_factors(pass, rows, own, found);
     }
     add_rows(job, rows, own->staged, own->z, false, partial, late);
     if (pass->diagonal)
@@ -268,6 +176,7 @@ static status merge_blocks(const pass_job *job, int64_t n_blocks, const double *
 }
 
 status run_linear_pass(const context *ctx, linear_pass *pass) {
+    if (suits_pass_by_features(pass)) return run_pass_by_features(ctx, pass);
     SCOPED_ARENA(memory);
     const matrix *X = &pass->X;
     int64_t d = X->n_cols, k = pass->n_outputs, stride = round_up(d, LANES);

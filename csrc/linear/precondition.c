@@ -23,6 +23,10 @@
 #define LEAST_CURVATURE 1e-290
 // Sampled rows that stay in the cache while their products are added.
 #define SLAB 64
+// A single output's sample is summed in up to this many parts, for the threads.
+#define MOST_PARTS 16
+#define LEAST_PART_ROWS 512
+#define CENTERED_PER_TASK 512
 
 typedef struct {
     const objective *goal;
@@ -101,28 +105,65 @@ static void fill_slab(const newton_problem *problem, selection rows, const doubl
     }
 }
 
-static status factor_output(void *argument, int64_t output, int worker) {
-    (void)worker;
-    const factor_job *job = argument;
-    const newton_problem *problem = job->goal->problem;
-    int64_t size = n_unknowns(problem), stride = stride_of(problem);
-    SCOPED_ARENA(memory);
+typedef struct {
+    const objective *goal;
     sample drawn;
-    double *slab, *H = job->factors + output * factor_size(problem), *floors = H + size * stride;
-    ALLOCATE(&memory, drawn.rows, sample_size(problem));
-    ALLOCATE(&memory, drawn.weights, sample_size(problem));
+    int64_t part_rows;
+    double *first, *others; // The parts' sums.
+} gram_job;
+
+static double *sums_of_part(const gram_job *job, int64_t part) {
+    return part ? job->others + (part - 1) * factor_size(job->goal->problem) : job->first;
+}
+
+static status sum_part(void *argument, int64_t part, int worker) {
+    (void)worker;
+    const gram_job *job = argument;
+    const newton_problem *problem = job->goal->problem;
+    int64_t size = n_unknowns(problem), stride = stride_of(problem), first = part * job->part_rows;
+    SCOPED_ARENA(memory);
+    double *slab, *H = memset(sums_of_part(job, part), 0, factor_size(problem) * sizeof *H);
     ALLOCATE_ZEROS(&memory, slab, SLAB * stride);
-    draw_sample(job, output, &drawn);
-    memset(H, 0, factor_size(problem) * sizeof *H);
-    selection all = row_list(drawn.rows, drawn.count);
+    selection all = slice(row_list(job->drawn.rows, job->drawn.count), first, job->part_rows);
     for (int64_t from = 0; from < all.count; from += SLAB) {
         selection rows = slice(all, from, SLAB);
-        fill_slab(problem, rows, drawn.weights + from, slab);
+        fill_slab(problem, rows, job->drawn.weights + first + from, slab);
         prefetch_rows(&problem->X, slice(all, from + rows.count, SLAB));
         for (int64_t r = 0; r < size; r += TILE_ROWS)
             add_gram_rows(slab, rows.count, stride, 1, r, min_int(TILE_ROWS, size - r), H);
         if (size > SLAB) TRY(checkpoint(job->goal->ctx));
     }
+    return OK;
+}
+
+static status sum_sample(const factor_job *job, int64_t output, double *H) {
+    const newton_problem *problem = job->goal->problem;
+    SCOPED_ARENA(memory);
+    gram_job gram = {job->goal, .first = H};
+    ALLOCATE(&memory, gram.drawn.rows, sample_size(problem));
+    ALLOCATE(&memory, gram.drawn.weights, sample_size(problem));
+    draw_sample(job, output, &gram.drawn);
+    // A part has more rows than its sums have, or merging them would cost too much.
+    int64_t least_rows = max_int(LEAST_PART_ROWS, 8 * stride_of(problem));
+    int64_t n_parts = problem->n_outputs > 1 ? 1 : gram.drawn.count / least_rows;
+    n_parts = clamp_int(n_parts, 1, MOST_PARTS);
+    gram.part_rows = ceil_div(gram.drawn.count, n_parts);
+    ALLOCATE(&memory, gram.others, (n_parts - 1) * factor_size(problem));
+    TRY(parallel_for(job->goal->ctx, n_parts, sum_part, &gram));
+    for (int64_t part = 1; part < n_parts; part++) {
+        const double *sums = sums_of_part(&gram, part);
+        for (int64_t at = 0; at < factor_size(problem); at++) H[at] += sums[at];
+    }
+    return OK;
+}
+
+static status factor_output(void *argument, int64_t output, int worker) {
+    (void)worker;
+    const factor_job *job = argument;
+    const newton_problem *problem = job->goal->problem;
+    int64_t size = n_unknowns(problem), stride = stride_of(problem);
+    double *H = job->factors + output * factor_size(problem), *floors = H + size * stride;
+    TRY(sum_sample(job, output, H));
     for (int64_t j = 0; j < size; j++) {
         double sampled = H[j * stride + j] + problem->ridge[j];
         double whole = job->at->diagonal[output * (problem->X.n_cols + 1) + j] + problem->ridge[j];
@@ -162,43 +203,62 @@ status update_preconditioner(const objective *goal, const newton_point *at,
                         &(factor_job){goal, at, helper->factors});
 }
 
+typedef struct {
+    const objective *goal;
+    const newton_point *at;
+    const preconditioner *helper;
+    const double *from;
+    double *out;
+} solving;
+
 // A shift of all classes together leaves the softmax alone, and its optimum is 0.
-static status center_classes(const objective *goal, double *x) {
-    int64_t k = goal->problem->n_outputs, width = goal->problem->X.n_cols + 1;
-    for (int64_t j = 0; k > 1 && j < width; j += LANES) {
-        if (j % 4096 == 0) TRY(check_between_outputs(goal));
-        int64_t count = min_int(LANES, width - j);
-        vec mean = {0};
-        for (int64_t c = 0; c < k; c++) mean += vec_load_first(x + c * width + j, count);
-        mean /= (double)k;
-        for (double *at = x + j; at < x + k * width; at += width)
-            vec_store_first(at, vec_load_first(at, count) - mean, count);
+static status center_features(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const solving *job = argument;
+    int64_t k = job->goal->problem->n_outputs, width = job->goal->problem->X.n_cols + 1;
+    selection features = block_of(width, CENTERED_PER_TASK, task);
+    double means[CENTERED_PER_TASK];
+    memset(means, 0, features.count * sizeof *means);
+    for (int64_t first = features.first; first < k * width; first += width)
+        for (int64_t j = 0; j < features.count; j++) means[j] += job->from[first + j];
+    for (int64_t j = 0; j < features.count; j++) means[j] /= (double)k;
+    for (int64_t first = features.first; first < k * width; first += width)
+        for (int64_t j = 0; j < features.count; j++)
+            job->out[first + j] = job->from[first + j] - means[j];
+    return OK;
+}
+
+static status center_classes(solving *job) {
+    int64_t n_tasks = ceil_div(job->goal->problem->X.n_cols + 1, CENTERED_PER_TASK);
+    if (n_tasks == 1) return center_features(job, 0, 0);
+    return parallel_for(job->goal->ctx, n_tasks, center_features, job);
+}
+
+static status solve_output(void *argument, int64_t output, __attribute__((unused)) int worker) {
+    const solving *job = argument;
+    const newton_problem *problem = job->goal->problem;
+    int64_t width = problem->X.n_cols + 1;
+    const double *from = job->from + output * width, *diagonal = job->at->diagonal + output * width;
+    double *x = job->out + output * width;
+    if (job->helper->factors) {
+        _Alignas(VEC_BYTES) double scratch[WIDEST + LANES];
+        memmove(x, from, width * sizeof *x);
+        solve_cholesky(job->helper->factors + output * factor_size(problem), n_unknowns(problem),
+                       stride_of(problem), x, scratch);
+        return OK;
+    }
+    for (int64_t j = 0; j < width; j++) {
+        double entry = diagonal[j] + problem->ridge[j];
+        x[j] = from[j] / (entry > LEAST_CURVATURE ? entry : 1);
     }
     return OK;
 }
 
 status precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
                     const double *residual, double *out) {
-    const newton_problem *problem = goal->problem;
-    int64_t k = problem->n_outputs, width = problem->X.n_cols + 1;
-    for (int64_t c = 0; c < k; c++) {
-        TRY(check_between_outputs(goal));
-        memcpy(out + c * width, residual + c * width, width * sizeof *out);
-    }
-    TRY(center_classes(goal, out));
-    for (int64_t c = 0; c < k; c++) {
-        TRY(check_between_outputs(goal));
-        double *x = out + c * width;
-        if (helper->factors) {
-            _Alignas(VEC_BYTES) double scratch[WIDEST + LANES];
-            solve_cholesky(helper->factors + c * factor_size(problem), n_unknowns(problem),
-                           stride_of(problem), x, scratch);
-            continue;
-        }
-        for (int64_t j = 0; j < width; j++) {
-            double entry = at->diagonal[c * width + j] + problem->ridge[j];
-            x[j] /= entry > LEAST_CURVATURE ? entry : 1;
-        }
-    }
-    return center_classes(goal, out);
+    solving job = {goal, at, helper, residual, out};
+    if (goal->problem->n_outputs == 1) return solve_output(&job, 0, 0);
+    TRY(center_classes(&job));
+    job.from = out;
+    TRY(for_outputs(goal, solve_output, &job));
+    return center_classes(&job);
 }
