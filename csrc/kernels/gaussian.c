@@ -8,6 +8,7 @@
 
 // The exponent errs by at most about 4 (d + 2) 2^-53 times the largest squared norm.
 #define MOST_NORM_TIMES_WIDTH 2e4
+#define ROWS_ABREAST (6 / TILE_VECS)
 
 typedef struct {
     const double *panel, *rows[BLOCK_ROWS + TILE_ROWS];
@@ -16,26 +17,31 @@ typedef struct {
     int64_t n_rows, n_features, stride;
 } gaussian_pass;
 
-// Both operands are scaled by sqrt(2 gamma), and the norms are halved.
+// Both operands are scaled by sqrt(2 gamma log2(e)), and the norms are halved.
 INLINE void run_panel(const gaussian_pass *pass, bool summed, int n_vecs, int first, double *out) {
     const tile_shape shape = {TILE_ROWS, n_vecs};
     vec totals[TILE_VECS] = {0};
     out += first * LANES;
     for (int64_t i = 0; i < pass->n_rows; i += TILE_ROWS) {
-        tile sums, exponents;
+        tile sums;
+        vec exponents[TILE_ROWS * TILE_VECS];
         FOR_TILE(shape, r, v) sums[r][v] = -pass->row_norms[i + r] - pass->column_norms[first + v];
         tile_accumulate(sums, add_product, NULL, shape, pass->panel + first * LANES, pass->rows + i,
                         pass->n_features);
-        FOR_TILE(shape, r, v) exponents[r][v] = sums[r][v];
-        // Rolled, so that the registers are free for the exponential's constants.
+        FOR_TILE(shape, r, v) exponents[r * n_vecs + v] = sums[r][v];
+        // Rolled, so that the registers are free for the exponential.
         int64_t count = min_int(TILE_ROWS, pass->n_rows - i);
 #pragma GCC unroll 1
-        for (int64_t r = 0; r < count; r++)
-            FOR_UNROLLED(v, n_vecs) {
-                vec value = vec_exp(exponents[r][v]);
-                if (summed) totals[v] = vec_fma(totals[v], value, splat(pass->weights[i + r]));
-                else vec_store(out + (i + r) * pass->stride + v * LANES, value);
+        for (int64_t top = 0; top < count; top += ROWS_ABREAST) {
+            vec values[ROWS_ABREAST * TILE_VECS];
+            quick_powers_of_two(exponents + top * n_vecs, ROWS_ABREAST * n_vecs, values);
+            FOR_TILE(((tile_shape){ROWS_ABREAST, n_vecs}), r, v) {
+                vec value = values[r * n_vecs + v];
+                int64_t row = i + top + r;
+                if (summed) totals[v] = vec_fma(totals[v], value, splat(pass->weights[row]));
+                else if (top + r < count) vec_store(out + row * pass->stride + v * LANES, value);
             }
+        }
     }
     if (summed)
         FOR_UNROLLED(v, n_vecs) vec_store(out + v * LANES, totals[v]);
@@ -58,9 +64,9 @@ bool gaussian_block(const mercer_kernel *kernel, selection rows, const double *w
     _Alignas(CACHE_LINE) double origin[PACK_FEATURES + LANES], sums[BLOCK_COLUMNS];
     memset(origin, 0, (stride + LANES) * sizeof *origin);
     for (int64_t j = 0; j < d; j++) origin[j] = dense_value(A, selected(rows, 0), j);
-    frame coordinates = {origin, sqrt(2 * factor->gamma)};
+    frame coordinates = {origin, sqrt(2 * M_LOG2E * factor->gamma)};
     double *staged = scratch->blocks[0]->staged, *panel = scratch->blocks[0]->panel;
-    double limit = MOST_NORM_TIMES_WIDTH / (double)(d + 2);
+    double limit = M_LOG2E * MOST_NORM_TIMES_WIDTH / (double)(d + 2);
 
     gaussian_pass pass;
     pass.panel = panel;
@@ -78,7 +84,8 @@ bool gaussian_block(const mercer_kernel *kernel, selection rows, const double *w
     }
     for (int64_t i = rows.count; i < rows.count + TILE_ROWS; i++) {
         pass.rows[i] = staged;
-        pass.row_norms[i] = 0;
+        pass.row_norms[i] = pass.row_norms[0];
+        pass.weights[i] = 0;
     }
 
     for (int64_t first = 0; first < columns.count; first += PANEL) {

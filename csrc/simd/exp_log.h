@@ -55,6 +55,46 @@ INLINE vec vec_exp(vec x) {
     return vec_where(lanes_less(x, lowest), splat(0), series * (vec)(exponent << MANTISSA_BITS));
 }
 
+#ifdef __aarch64__
+#define VECTOR_REGISTER "w"
+#else
+#define VECTOR_REGISTER "v"
+#endif
+
+#if KERNEL_BITS == 64
+// 2^x in half the operations, for x from -2^50 to 1000, and within 2e-14 of its size. The
+// polynomial has the least relative error for |r| <= 1/2, among those that are 1 at 0. A constant
+// count of vectors, up to 6, go side by side, so that none waits for its own last product.
+INLINE void quick_powers_of_two(const vec *x, int count, vec *powers) {
+    static const double terms[] = {1.0,
+                                   0.693147180559885,
+                                   0.24022650695722825,
+                                   0.05550410866843805,
+                                   0.009618129181305545,
+                                   0.0013333557620693742,
+                                   0.00015403440746781694,
+                                   1.5252993308920946e-05,
+                                   1.3258368127565603e-06,
+                                   1.0147643777834335e-07};
+    typedef uint64_t bits __attribute__((vector_size(VEC_BYTES)));
+    vec r[6];
+    FOR_UNROLLED(v, count) {
+        r[v] = x[v] - (x[v] + ROUNDER - ROUNDER);
+        powers[v] = splat(terms[9]);
+    }
+    FOR_UNROLLED(i, 9)
+        FOR_UNROLLED(v, count) {
+            powers[v] = vec_fma(splat(terms[8 - i]), powers[v], r[v]);
+            // An empty statement that keeps this order. The compiler would finish each in turn.
+            __asm__ volatile("" : "+" VECTOR_REGISTER(powers[v]));
+        }
+    FOR_UNROLLED(v, count) {
+        vec power = (vec)((bits)powers[v] + ((bits)(x[v] + ROUNDER) << MANTISSA_BITS));
+        powers[v] = vec_where(lanes_less(x[v], splat(3 - EXPONENT_BIAS)), splat(0), power);
+    }
+}
+#endif
+
 // log(2^n m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m between sqrt(1/2) and sqrt(2).
 // For finite x >= 0; log(0) is -infinity.
 INLINE vec vec_log(vec x) {
