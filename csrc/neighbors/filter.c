@@ -22,7 +22,8 @@
 // A filter is dropped when over one pair in this many passes it in vain.
 #define TOLERABLE_WASTE 12
 
-typedef enum { BYTES, FLOATS, EXACT } precision;
+// SHORT_BYTES gives the scores of BYTES sooner, for a block whose rows are short enough.
+typedef enum { BYTES, FLOATS, EXACT, SHORT_BYTES } precision;
 
 typedef struct {
     float *panels, *staged, *one_row;
@@ -71,10 +72,13 @@ typedef struct {
     float shrink; // 1 - g
     float squared_norms[BAND_ROWS], moved[BAND_ROWS];
     float radii[BAND_ROWS]; // The reach plus `moved`; negative for no reach.
+    float longest_half;     // Of the queries' bytes.
 
     selection columns; // The block in hand.
     const float *values[BLOCK_COLUMNS];
     float biases[BLOCK_COLUMNS], most_moved;
+    int32_t short_corrections[BLOCK_COLUMNS], halved_norms[BLOCK_COLUMNS];
+    bool is_short;
 
     int32_t places[PENDING_PAIRS + TILE_ROWS * PANEL], partners[PENDING_PAIRS + TILE_ROWS * PANEL];
     int64_t n_pending, n_wasted;
@@ -89,6 +93,7 @@ static void pack_bytes(band *b) {
     const filter_state *f = b->f;
     float *words = b->scratch->staged;
     b->coordinates = f->grid.coordinates;
+    b->longest_half = 0;
     for (int64_t first = 0; first < b->queries.count; first += PANEL) {
         selection points = slice(b->queries, first, PANEL);
         for (int64_t i = 0; i < points.count; i++) {
@@ -98,6 +103,7 @@ static void pack_bytes(band *b) {
             offset_bytes(bytes, f->stride);
             b->squared_norms[first + i] = (float)row.squared_norm;
             b->moved[first + i] = row.moved;
+            if (row.longer_half > b->longest_half) b->longest_half = row.longer_half;
         }
         transpose(words, f->stride / 4, points.count, f->n_words,
                   b->scratch->panels + first * f->n_words, PANEL);
@@ -140,6 +146,7 @@ static void stage_columns(band *b, precision in, selection columns) {
     const filter_state *f = b->f;
     b->columns = columns;
     b->most_moved = 0;
+    b->is_short = HAS_SHORT_PRODUCTS && in == BYTES;
     if (in == FLOATS)
         stage_rows(f->columns, columns, all_features(f->columns), &b->coordinates,
                    b->scratch->staged, f->stride);
@@ -147,9 +154,12 @@ static void stage_columns(band *b, precision in, selection columns) {
         int64_t at = min_int(j, columns.count - 1), column = selected(columns, at);
         if (in == BYTES) {
             b->values[j] = (const float *)(f->grid.bytes + column * f->stride);
-            memcpy(&b->biases[j], &f->grid.rows[column].bias, sizeof(float));
-            if (f->grid.rows[column].moved > b->most_moved)
-                b->most_moved = f->grid.rows[column].moved;
+            const byte_row *row = &f->grid.rows[column];
+            memcpy(&b->biases[j], &row->bias, sizeof(float));
+            if (row->moved > b->most_moved) b->most_moved = row->moved;
+            b->short_corrections[j] = row->short_correction;
+            b->halved_norms[j] = row->squared_norm / 2;
+            b->is_short &= row->longer_half * b->longest_half <= SHORT_HALF * SHORT_HALF;
             continue;
         }
         b->values[j] = b->scratch->staged + at * f->stride;
@@ -194,41 +204,61 @@ __attribute__((noinline)) static void note_pairs(band *b, const float *scores, v
         }
 }
 
+// Scores of bytes are integers.
+INLINE void score_tile(tile scores, const band *b, precision in, tile_shape shape,
+                       const float *panel, int64_t j) {
+    if (in == SHORT_BYTES) {
+        short_byte_tile(scores, shape, panel, b->values + j, b->short_corrections + j,
+                        b->f->n_words);
+        FOR_TILE(shape, r, v)
+            scores[r][v] = (vec)(short_total(scores[r][v]) - b->halved_norms[j + r]);
+        return;
+    }
+    FOR_TILE(shape, r, v) {
+        int32_t bits;
+        memcpy(&bits, &b->biases[j + r], sizeof bits);
+        scores[r][v] = (vec)splat_int(bits);
+    }
+    if (in == BYTES) byte_tile(scores, shape, panel, b->values + j, b->f->n_words);
+    else tile_accumulate(scores, add_product, NULL, shape, panel, b->values + j, b->f->d);
+}
+
+INLINE vec as_floats(precision in, vec scores) {
+    return in == FLOATS ? scores : __builtin_convertvector((ivec)scores, vec);
+}
+
 INLINE void meet_panel(band *b, precision in, int n_vecs, const float *panel, int64_t first) {
-    const tile_shape shape = {TILE_ROWS, n_vecs};
-    int64_t depth = in == BYTES ? b->f->n_words : b->f->d;
+    float passing[PANEL];
+    FOR_UNROLLED(v, n_vecs) vec_store(passing + v * LANES, passing_scores(b, first + v * LANES));
     for (int64_t j = 0; j < b->columns.count; j += TILE_ROWS) {
         tile scores;
-        FOR_TILE(shape, r, v) {
-            int32_t bits;
-            memcpy(&bits, &b->biases[j + r], sizeof bits);
-            scores[r][v] = (vec)splat_int(bits);
-        }
-        if (in == BYTES) byte_tile(scores, shape, panel, b->values + j, depth);
-        else tile_accumulate(scores, add_product, NULL, shape, panel, b->values + j, depth);
+        score_tile(scores, b, in, (tile_shape){TILE_ROWS, n_vecs}, panel, j);
         float kept[TILE_VECS][TILE_ROWS * LANES];
         unsigned passed = 0;
         FOR_UNROLLED(v, n_vecs) {
-            FOR_TILE_ROWS(r)
-                if (in == BYTES) scores[r][v] = __builtin_convertvector((ivec)scores[r][v], vec);
             vec best = scores[0][v];
             FOR_TILE_ROWS(r)
-                if (r) best = vec_max(best, scores[r][v]);
-            if (__builtin_expect(
-                    !mask_bits(lanes_at_most(passing_scores(b, first + v * LANES), best)), 1))
-                continue;
-            FOR_TILE_ROWS(r) vec_store(kept[v] + r * LANES, scores[r][v]);
+                if (r)
+                    best = in == FLOATS ? vec_max(best, scores[r][v])
+                                        : (vec)int_max((ivec)best, (ivec)scores[r][v]);
+            mask passes = lanes_at_most(vec_load(passing + v * LANES), as_floats(in, best));
+            if (__builtin_expect(!mask_bits(passes), 1)) continue;
+            FOR_TILE_ROWS(r) vec_store(kept[v] + r * LANES, as_floats(in, scores[r][v]));
             passed |= 1u << v;
         }
+        if (!passed) continue;
         FOR_EACH_BIT(v, passed)
-            note_pairs(b, kept[v], passing_scores(b, first + v * LANES), first + v * LANES, j);
-        if (b->n_pending >= PENDING_PAIRS) measure_pending(b);
+            note_pairs(b, kept[v], vec_load(passing + v * LANES), first + v * LANES, j);
+        if (b->n_pending < PENDING_PAIRS) continue;
+        measure_pending(b);
+        FOR_UNROLLED(v, n_vecs)
+            vec_store(passing + v * LANES, passing_scores(b, first + v * LANES));
     }
 }
 
 // False if no query of the band has any reach left.
 INLINE bool meet_columns(band *b, precision in) {
-    int64_t depth = in == BYTES ? b->f->n_words : b->f->d;
+    int64_t depth = in == FLOATS ? b->f->d : b->f->n_words;
     bool any_open = false;
     for (int64_t first = 0; first < b->queries.count; first += PANEL) {
         const float *panel = b->scratch->panels + first * depth;
@@ -261,7 +291,9 @@ status search_filtered(const searcher *search, int worker, selection queries,
         if (n_blocks == 0) pack_queries(&b, in);
         stage_columns(&b, in, next_column_block(order));
         b.n_wasted = 0;
-        bool any_open = in == BYTES ? meet_columns(&b, BYTES) : meet_columns(&b, FLOATS);
+        bool any_open = HAS_SHORT_PRODUCTS && b.is_short ? meet_columns(&b, SHORT_BYTES)
+                        : in == BYTES                    ? meet_columns(&b, BYTES)
+                                                         : meet_columns(&b, FLOATS);
         if (!any_open) order->n_left = 0;
         // While the reach is still falling fast, waste says little.
         if (n_blocks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count) {

@@ -65,11 +65,6 @@ void rotate_rows(const screen *map, const float *staged, int64_t count, float *h
     }
 }
 
-// Coordinate j is in the second half if j & 2 is set.
-INLINE mask in_first_half(void) {
-    return lanes_equal(__builtin_convertvector(lane_numbers() & 2, vec), splat(0));
-}
-
 void measure_halves(const float *head, int64_t depth, float *squares) {
     vec sums = {0};
     for (int64_t j = 0; j < depth; j += LANES)

@@ -160,6 +160,7 @@ INLINE void byte_pair_dots(const int8_t *const *plain, const int8_t *const *offs
 // Cauchy's inequality each half of a product fits in 16 bits, and AVX2 need not widen its sums.
 // Those may wrap around on the way, since they start from the `short_correction` of the plain row.
 #if defined(__x86_64__) && VEC_BYTES == 32
+#define HAS_SHORT_PRODUCTS true
 #define SHORT_HALF 181.0f
 
 INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum) {
@@ -178,6 +179,7 @@ INLINE ivec short_total(vec sums) {
     return (ivec)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
 }
 #else
+#define HAS_SHORT_PRODUCTS false
 #define SHORT_HALF 1e6f
 #define add_short_products add_byte_products
 
@@ -187,6 +189,11 @@ INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum)
 
 INLINE ivec short_total(vec sums) { return (ivec)sums; }
 #endif
+
+// Coordinate j is in the second half if j & 2 is set.
+INLINE mask in_first_half(void) {
+    return lanes_equal(__builtin_convertvector(lane_numbers() & 2, vec), splat(0));
+}
 
 // The products of a panel of offset short rows with plain ones. `short_total` reads them.
 INLINE void short_byte_tile(tile sums, tile_shape shape, const float *panel,
