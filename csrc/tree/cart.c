@@ -43,6 +43,19 @@ static void sum_node(step *s, cart_node *node) {
     memset(own->sums, 0, s->g->n_sums * sizeof(double));
     double total = 0;
     bool has_one_class = data->n_outputs == 1 && is_classification(data->loss);
+    if (has_one_class && data->n_classes == 2) { // In registers, a sum need not wait for a store.
+        double sums[2] = {0};
+        for (int64_t i = 0; i < node->count; i++) {
+            double weight = weight_of(data->weights, rows[i]);
+            double if_second = weight * data->classes[rows[i]];
+            sums[0] += weight - if_second;
+            sums[1] += if_second;
+            total += weight;
+        }
+        memcpy(own->sums, sums, sizeof sums);
+        node->weight = total;
+        return;
+    }
     for (int64_t i = 0; i < node->count; i++) {
         double weight = weight_of(data->weights, rows[i]);
         if (has_one_class) own->sums[data->classes[rows[i]]] += weight;

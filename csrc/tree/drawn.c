@@ -148,7 +148,26 @@ static status list_by_rank(const step *s, double low, double high, int64_t *coun
         n_found += (rank >= low) & (rank < high);
     }
     *count = n_found;
-    return sort_by_key(s->ctx, own->ranks, own->order, n_found);
+    if (n_found > MOST_DRAWN) return sort_by_key(s->ctx, own->ranks, own->order, n_found);
+    // A few are placed by counting those before each, which takes no guess at a branch.
+    int32_t features[MOST_DRAWN];
+    double ranks[MOST_DRAWN];
+    for (int64_t i = 0; i < MOST_DRAWN; i++) ranks[i] = INFINITY;
+    for (int64_t i = 0; i < n_found; i++) {
+        features[i] = own->order[i];
+        ranks[i] = own->ranks[i];
+    }
+    uint32_t taken = 0;
+    for (int64_t i = 0; i < n_found; i++) {
+        int place = 0;
+        FOR_UNROLLED(v, MOST_DRAWN / LANES)
+            place += __builtin_popcount(
+                mask_bits(lanes_less(vec_load(ranks + v * LANES), splat(ranks[i]))));
+        place += __builtin_ctz(~taken >> place); // Equal ranks keep their order.
+        taken |= 1u << place;
+        own->order[place] = features[i];
+    }
+    return OK;
 }
 
 // Takes the features in the order that sorted columns would have, so the tree is the same.
