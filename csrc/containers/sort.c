@@ -4,8 +4,8 @@
 #include "runtime/random.h"
 
 #define INSERTION_LENGTH 16
-// Ranges longer than this are split on the pool, and a shorter one takes a few milliseconds.
-#define TASK_LENGTH (1 << 16)
+// Ranges longer than this are split on the pool.
+#define TASK_LENGTH 4096
 #define MOST_RANGES 256
 
 typedef struct {

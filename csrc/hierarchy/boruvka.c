@@ -3,6 +3,10 @@
 // dropped.
 #include "hierarchy/boruvka.h"
 
+// Edges are taken within single subtrees first, and then within regions that grow by this factor,
+// so that few are left for the last, which is one task.
+#define REGION_GROWTH 12
+
 // Gives each node the component of all its points, or MIXED. With `above_tasks`, it stops at the
 // subtrees that the tasks have labelled.
 static int32_t label_node(boruvka_state *state, int32_t id, bool above_tasks) {
@@ -49,23 +53,40 @@ static void take_edge(boruvka_state *state, int32_t root) {
     state->merges->heights[lost - 1] = state->weights[point];
 }
 
-// Edges between two roots of one subtree touch no other task's sets.
-static status join_within(void *argument, int64_t task, int worker) {
-    (void)worker;
-    boruvka_state *state = argument;
-    kd_node node = subtree_of(state, task);
-    int32_t *roots = state->roots + node.first, n_crossing = 0;
-    for (int32_t i = 0; i < state->tallies[task].n_roots; i++) {
+// Takes the edges of a subtree's roots that end within `region`, and keeps the others listed.
+static void take_edges_within(boruvka_state *state, int64_t subtree, kd_node region) {
+    int32_t *roots = state->roots + subtree_of(state, subtree).first, n_crossing = 0;
+    for (int32_t i = 0; i < state->tallies[subtree].n_crossing; i++) {
         int32_t root = roots[i];
         if (root == state->largest) continue;
-        int32_t target = target_of(state, root);
-        if (holds(node, target)) take_edge(state, root);
+        if (holds(region, target_of(state, root))) take_edge(state, root);
         else {
             roots[i] = roots[n_crossing];
             roots[n_crossing++] = root;
         }
     }
-    state->tallies[task].n_crossing = n_crossing;
+    state->tallies[subtree].n_crossing = n_crossing;
+}
+
+typedef struct {
+    boruvka_state *state;
+    int64_t span; // Subtrees in a region.
+} joining;
+
+// Edges between two roots of one region touch no other task's sets.
+static status join_within(void *argument, int64_t task, int worker) {
+    (void)worker;
+    const joining *job = argument;
+    boruvka_state *state = job->state;
+    selection subtrees = block_of(state->n_subtrees, job->span, task);
+    kd_node region = subtree_of(state, subtrees.first),
+            last = subtree_of(state, subtrees.first + subtrees.count - 1);
+    region.count = last.first + last.count - region.first;
+    for (int64_t at = subtrees.first; at < subtrees.first + subtrees.count; at++) {
+        if (job->span == 1) state->tallies[at].n_crossing = state->tallies[at].n_roots;
+        take_edges_within(state, at, region);
+        TRY(checkpoint(state->ctx));
+    }
     return OK;
 }
 
@@ -91,10 +112,10 @@ static status keep_roots(void *argument, int64_t task, int worker) {
 }
 
 static status join_components(boruvka_state *state) {
-    TRY(parallel_for(state->ctx, state->n_subtrees, join_within, state));
-    for (int64_t task = 0; task < state->n_subtrees; task++)
-        for (int32_t i = 0; i < state->tallies[task].n_crossing; i++)
-            take_edge(state, state->roots[subtree_of(state, task).first + i]);
+    for (joining job = {state, 1};; job.span *= REGION_GROWTH) {
+        TRY(parallel_for(state->ctx, ceil_div(state->n_subtrees, job.span), join_within, &job));
+        if (job.span >= state->n_subtrees) break;
+    }
     TRY(parallel_for(state->ctx, state->n_subtrees, keep_roots, state));
     state->n_roots = 0;
     state->largest = NOBODY;

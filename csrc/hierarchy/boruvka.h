@@ -10,7 +10,7 @@
 #define NOBODY -1
 
 typedef struct {
-    int32_t n_roots, n_crossing; // The first n_crossing have an edge to another subtree's root.
+    int32_t n_roots, n_crossing; // The first n_crossing have an edge that is not yet taken.
     int32_t largest, n_contenders;
 } subtree_tally;
 

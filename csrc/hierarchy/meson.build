@@ -13,5 +13,6 @@ double_kernels += files(
   'prim_screened.c',
   'table.c',
   'ward.c',
+  'ward_search.c',
   'ward_screened.c',
 )

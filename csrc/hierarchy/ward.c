@@ -6,8 +6,6 @@
 // on a line with growing gaps, a nearest-neighbour chain does the next stretch.
 //
 // Ties: the cluster whose number has the least exclusive-or with the searcher's.
-//
-// Searches go by the rounded means, with an allowance; the costs that decide use their errors too.
 #include "hierarchy/ward.h"
 
 // A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
@@ -15,162 +13,17 @@
 #define CHAINED_SHARE 6
 // With fewer rows, building a tree in each round takes longer than it saves.
 #define FEWEST_FOR_TREE 500
-#define STRETCH 16
-// Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
-// that pairs off all clusters at once.
-void consider_partner(const ward *w, ward_search *s, int32_t other) {
-    if (other == s->cluster || other == s->nearest || w->now.sizes[other] == 0) return;
-    double cost = ward_cost(w->now.high, w->now.low, w->d, home_of(w, s->cluster),
-                            w->now.sizes[s->cluster], home_of(w, other), w->now.sizes[other]);
-    if (s->nearest != UNKNOWN &&
-        (cost > s->cost || (cost == s->cost && (other ^ s->cluster) > (s->nearest ^ s->cluster))))
-        return;
-    s->nearest = other;
-    s->cost = cost;
-    s->limit = cost == 0 ? -1 : smaller(s->limit, limit_for(w, s, sqrt(cost)));
-}
+// Clusters that one task renumbers, or pairs that it merges.
+#define CLUSTERS_PER_TASK 512
 
-// A coordinate of a mean is rounded by at most 2^-53 of its size. A rival's is no larger than this
-// cluster's plus their difference, and the limit's own margin covers the difference's share. So the
-// slack depends on no other cluster, and one far row slows only its own search.
-static ward_search open_search(const ward *w, int32_t cluster) {
-    double size = 0;
-    const double *mean = w->now.high + home_of(w, cluster) * w->d;
-    for (int64_t j = 0; j < w->d; j++) size += fabs(mean[j]);
-    double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
-    ward_search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    if ((cluster ^ 1) < w->m)
-        consider_partner(w, &s, cluster ^ 1); // Duplicates then pair off at once.
-    return s;
-}
-
-// A bit for each of a vector of clusters that its squared distance does not rule out.
-INLINE unsigned rivals(const ward *w, const ward_search *s, int64_t first, int64_t count,
-                       vec squared) {
-    vec sizes = vec_load(w->now.sizes + first), own = splat(w->now.sizes[s->cluster]);
-    mask near = lanes_at_most(squared * sizes * own, (sizes + own) * s->limit);
-    return mask_bits(near) & first_lanes(count);
-}
-
-INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, vec squared) {
-    FOR_EACH_BIT(lane, rivals(w, s, first, count, squared))
-        consider_partner(w, s, (int32_t)(first + lane));
-}
-
-// Goes by stretches of clusters. That of the nearest mean comes first: it usually holds the
-// partner, whose cost then rules out most other stretches whole.
-INLINE void sift_block(const ward *w, ward_search *s, selection others, const double *row) {
-    _Alignas(VEC_BYTES) double squared[BLOCK_COLUMNS];
-    int64_t own = s->cluster - others.first;
-    memcpy(squared, row, others.count * sizeof *squared);
-    if (own >= 0 && own < others.count) squared[own] = INFINITY;
-    for (int64_t j = others.count; j % STRETCH; j++) squared[j] = INFINITY;
-    double least[BLOCK_COLUMNS / STRETCH], size = w->now.sizes[s->cluster];
-    int64_t count = ceil_div(others.count, STRETCH), nearest = 0;
-    for (int64_t at = 0; at < count; at++) {
-        vec found = vec_load(squared + at * STRETCH);
-        FOR_UNROLLED(v, STRETCH / LANES)
-            found = vec_min(found, vec_load(squared + at * STRETCH + v * LANES));
-        least[at] = min_of_lanes(found);
-    }
-    double best = INFINITY;
-    for (int64_t at = 0; at < count; at++) {
-        nearest = least[at] < best ? at : nearest;
-        best = least[at] < best ? least[at] : best;
-    }
-    int64_t guess = nearest * STRETCH;
-    uint32_t equal = 0;
-    FOR_UNROLLED(v, STRETCH / LANES)
-        equal |= mask_bits(lanes_equal(vec_load(squared + guess + v * LANES), splat(best)))
-                 << v * LANES;
-    guess = min_int(guess + __builtin_ctz(equal | 1u << STRETCH), others.count - 1);
-    sift(w, s, others.first + guess, 1, splat(squared[guess]));
-    // No rival is smaller than one row.
-    double reach = s->limit * (1 + 1 / size) * (1 + 4 * DBL_EPSILON);
-    uint32_t open = 0;
-    for (int64_t at = 0; at < count; at++) open |= (uint32_t)(least[at] <= reach) << at;
-    FOR_EACH_BIT(at, open) {
-        uint32_t near = 0;
-        FOR_UNROLLED(v, STRETCH / LANES) {
-            int64_t j = at * STRETCH + v * LANES;
-            if (j < others.count)
-                near |= rivals(w, s, others.first + j, others.count - j, vec_load(squared + j))
-                        << v * LANES;
-        }
-        FOR_EACH_BIT(bit, near)
-            consider_partner(w, s, (int32_t)(others.first + at * STRETCH + bit));
-    }
-}
-
-INLINE void search_tree_in(space in, const ward *w, ward_search *s) {
-    const double *point = w->now.high + s->cluster * in.d;
-    double size = w->now.sizes[s->cluster];
-    struct {
-        int32_t node;
-        double squared;
-    } pending[DEEPEST_TREE + 1];
-    pending[0].node = TREE_ROOT;
-    pending[0].squared = 0;
-    for (int64_t n_pending = 1; n_pending > 0;) {
-        int32_t id = pending[--n_pending].node;
-        double least = w->least_sizes[id];
-        if (least == INFINITY || pending[n_pending].squared * size > (1 + size / least) * s->limit)
-            continue;
-        kd_node node = w->tree.nodes[id];
-        for (int i = 0; !node.left && i < node.count; i += LANES)
-            sift(w, s, node.first + i, node.count - i,
-                 distances_at(in, &w->tree, node.first + i, point));
-        if (!node.left) continue;
-        double to_left = distance_to_box(in, box_of(in, &w->tree, node.left), point);
-        double to_right = distance_to_box(in, box_of(in, &w->tree, node.left + 1), point);
-        pending[n_pending].node = node.left + (to_left <= to_right);
-        pending[n_pending++].squared = larger(to_left, to_right);
-        pending[n_pending].node = node.left + (to_left > to_right);
-        pending[n_pending++].squared = smaller(to_left, to_right);
-    }
-}
-
-static status find_nearest(ward *w, int worker, selection seeking) {
-    ward_search searches[SEARCHES_PER_TASK];
-    for (int64_t i = 0; i < seeking.count; i++) {
-        searches[i] = open_search(w, (int32_t)selected(seeking, i));
-        if (w->use_tree) IN_SPACE(SQUARES, w->d, search_tree_in, w, &searches[i]);
-        if (w->use_tree && w->d > 4 && i % 16 == 15) TRY(checkpoint(w->ctx));
-    }
-    if (w->map.depth) TRY(search_means(w, worker, searches, seeking.count));
-    for (int64_t first = 0; !w->use_tree && !w->map.depth && first < w->m; first += BLOCK_COLUMNS) {
-        block_scratch *block = &w->scratch[worker];
-        selection others = slice(row_range(0, w->m), first, BLOCK_COLUMNS);
-        TRY(checkpoint(w->ctx));
-        TRY(distance_block(&w->between, seeking, others, block));
-        for (int64_t i = 0; i < seeking.count; i++)
-            sift_block(w, &searches[i], others, block->doubles + i * block->stride);
-    }
-    for (const ward_search *s = searches; s < searches + seeking.count; s++) {
-        if (s->nearest == UNKNOWN || s->cost > DBL_MAX / 2) return OVERFLOWED;
-        w->now.nearest[s->cluster] = s->nearest;
-        w->now.costs[s->cluster] = s->cost;
-    }
-    return OK;
-}
-
-// Few searches are dealt out in smaller tasks, so that all threads get some.
-static int64_t searches_per_task(const ward *w) {
-    return min_int(SEARCHES_PER_TASK,
-                   round_up(1 + w->n_listed / w->ctx->n_threads / 2, SCREEN_STRIP));
-}
-
-static status search_listed(void *argument, int64_t task, int worker) {
-    ward *w = argument;
-    int64_t size = searches_per_task(w);
-    return find_nearest(w, worker, slice(row_list(w->listed, w->n_listed), task * size, size));
-}
-
-static void merge(ward *w, int32_t a, int32_t b, double cost) {
+// Writes merge number `at`. Returns at least how far the new rounded mean is from the true one.
+static double merge(ward *w, int64_t at, int32_t a, int32_t b, double cost) {
     clusters *c = &w->now;
     // Rounding must not put a merge below those of its parts, since merges are sorted by height.
     c->floors[b] = larger(cost, larger(c->floors[a], c->floors[b]));
-    record_merge(&w->merges, c->rows[a], c->rows[b], sqrt(2 * c->floors[b]));
+    w->merges.first[at] = c->rows[a];
+    w->merges.second[at] = c->rows[b];
+    w->merges.heights[at] = sqrt(2 * c->floors[b]);
     int64_t home = home_of(w, b);
     c->sizes[b] += c->sizes[a];
     merge_means(c->high, c->low, w->d, home_of(w, a), home, c->sizes[a] / c->sizes[b]);
@@ -178,7 +31,7 @@ static void merge(ward *w, int32_t a, int32_t b, double cost) {
     w->has_changed[a] = w->has_changed[b] = true;
     double error = 0;
     for (int64_t j = 0; j < w->d; j++) error += fabs(c->low[home * w->d + j]);
-    w->most_rounding = larger(w->most_rounding, error);
+    return error;
 }
 
 // Brings the least sizes up to date along the way to one position, or everywhere if that is
@@ -230,7 +83,7 @@ static status follow_chains(ward *w, int64_t n_merges) {
         int32_t top = chain[length - 1];
         if (w->has_changed[top] || w->has_changed[c->nearest[top]]) {
             TRY(checkpoint(w->ctx));
-            TRY(find_nearest(w, 0, row_range(top, 1)));
+            TRY(find_partners(w, 0, row_range(top, 1)));
         }
         if (length == 1 ||
             (c->costs[top] < c->costs[chain[length - 2]] && !is_chained[c->nearest[top]])) {
@@ -239,7 +92,8 @@ static status follow_chains(ward *w, int64_t n_merges) {
         }
         int32_t previous = chain[length -= 2];
         is_chained[top] = is_chained[previous] = false;
-        merge(w, previous, top, c->costs[previous]);
+        double error = merge(w, w->merges.count++, previous, top, c->costs[previous]);
+        w->most_rounding = larger(w->most_rounding, error);
         if (w->use_tree) follow_merge(w, previous, top);
         if (w->map.depth) TRY(screen_means(w, row_list(&c->rows[top], 1)));
         n_merges--;
@@ -247,27 +101,51 @@ static status follow_chains(ward *w, int64_t n_merges) {
     return OK;
 }
 
-static status merge_round(ward *w) {
-    clusters *c = &w->now;
-    int64_t n_pairs = 0;
-    for (int32_t a = 0; a < w->m; a++)
-        n_pairs += a < c->nearest[a] && c->nearest[c->nearest[a]] == a;
-    if (n_pairs * ROUND_SHARE < w->m) return follow_chains(w, ceil_div(w->m, CHAINED_SHARE));
-    int32_t *moved = w->listed;
-    for (int32_t a = 0; a < w->m; a++) {
-        if (a > c->nearest[a] || c->nearest[c->nearest[a]] != a) continue;
-        merge(w, a, c->nearest[a], c->costs[a]);
-        *moved++ = c->rows[c->nearest[a]];
+// `listed` has the lower cluster of each pair, and gets the row of the merged one.
+static status merge_pairs(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    ward *w = argument;
+    selection pairs = block_of(w->n_listed, CLUSTERS_PER_TASK, task);
+    double error = 0;
+    for (int64_t i = pairs.first; i < pairs.first + pairs.count; i++) {
+        int32_t a = w->listed[i], b = w->now.nearest[a];
+        error = larger(error, merge(w, w->merges.count + i, a, b, w->now.costs[a]));
+        w->listed[i] = w->now.rows[b];
     }
+    w->task_errors[task] = error;
+    return OK;
+}
+
+static status merge_round(ward *w) {
+    const int32_t *nearest = w->now.nearest;
+    int64_t n_pairs = 0;
+    for (int32_t a = 0; a < w->m; a++) {
+        w->listed[n_pairs] = a;
+        n_pairs += (a < nearest[a]) & (nearest[nearest[a]] == a);
+    }
+    if (n_pairs * ROUND_SHARE < w->m) return follow_chains(w, ceil_div(w->m, CHAINED_SHARE));
+    int64_t n_tasks = ceil_div(w->n_listed = n_pairs, CLUSTERS_PER_TASK);
+    TRY(parallel_for(w->ctx, n_tasks, merge_pairs, w));
+    for (int64_t task = 0; task < n_tasks; task++)
+        w->most_rounding = larger(w->most_rounding, w->task_errors[task]);
+    w->merges.count += n_pairs;
     return w->map.depth ? screen_means(w, row_list(w->listed, n_pairs)) : OK;
 }
 
-// Cluster order[i] becomes cluster i, and the others are dropped.
-static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *places) {
+typedef struct {
+    const ward *w;
+    const int32_t *order;
+    int64_t count;
+    int32_t *places; // The reverse of `order`.
+} reordering;
+
+static status move_clusters(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const reordering *job = argument;
+    const ward *w = job->w;
     clusters from = w->now, to = w->spare;
-    for (int64_t i = 0; i < count; i++) places[order[i]] = (int32_t)i;
-    for (int64_t i = 0; i < count; i++) {
-        int32_t old = order[i], nearest = from.nearest[old];
+    selection part = block_of(job->count, CLUSTERS_PER_TASK, task);
+    for (int64_t i = part.first; i < part.first + part.count; i++) {
+        int32_t old = job->order[i], nearest = from.nearest[old];
+        job->places[old] = (int32_t)i;
         for (int64_t j = 0; !w->map.depth && j < w->d; j++) {
             to.high[i * w->d + j] = from.high[old * w->d + j];
             to.low[i * w->d + j] = from.low[old * w->d + j];
@@ -276,35 +154,72 @@ static void reorder(ward *w, const int32_t *order, int64_t count, int32_t *place
         to.floors[i] = from.floors[old];
         to.costs[i] = from.costs[old];
         to.rows[i] = from.rows[old];
-        to.nearest[i] = nearest == UNKNOWN || w->has_changed[old] || w->has_changed[nearest]
-                            ? UNKNOWN
-                            : places[nearest];
+        bool is_stale = w->has_changed[old] | w->has_changed[max_int(nearest, 0)];
+        to.nearest[i] = is_stale ? UNKNOWN : nearest;
     }
+    return OK;
+}
+
+static status renumber_nearest(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const reordering *job = argument;
+    selection part = block_of(job->count, CLUSTERS_PER_TASK, task);
+    int32_t *nearest = job->w->spare.nearest;
+    for (int64_t i = part.first; i < part.first + part.count; i++)
+        if (nearest[i] != UNKNOWN) nearest[i] = job->places[nearest[i]];
+    return OK;
+}
+
+// Cluster order[i] becomes cluster i, and the others are dropped.
+static status reorder(ward *w, const int32_t *order, int64_t count, int32_t *places) {
+    reordering job = {w, order, count, places};
+    TRY(parallel_for(w->ctx, ceil_div(count, CLUSTERS_PER_TASK), move_clusters, &job));
+    TRY(parallel_for(w->ctx, ceil_div(count, CLUSTERS_PER_TASK), renumber_nearest, &job));
     memset(w->has_changed, 0, w->m);
-    w->now = to;
-    w->spare = from;
+    clusters emptied = w->now;
+    w->now = w->spare;
+    w->spare = emptied;
     w->m = count;
+    return OK;
 }
 
 // Drops what is merged away, and brings the tree and each cluster's nearest up to date.
 static status refresh(ward *w, int32_t *places) {
     int64_t count = 0;
-    for (int32_t i = 0; i < w->m; i++)
-        if (w->now.sizes[i] > 0) w->listed[count++] = i;
-    reorder(w, w->listed, count, places);
+    for (int32_t i = 0; i < w->m; i++) {
+        w->listed[count] = i;
+        count += w->now.sizes[i] > 0;
+    }
+    TRY(reorder(w, w->listed, count, places));
     if (w->use_tree) {
         matrix means = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
         w->tree.n = w->m;
         TRY(build_tree(w->ctx, &means, 0, &w->tree));
-        reorder(w, w->tree.rows, w->m, places);
+        TRY(reorder(w, w->tree.rows, w->m, places));
         find_least_size(w, TREE_ROOT, UNKNOWN);
     }
     if (w->map.depth) TRY(sort_by_size(w));
     w->between.rows = w->between.columns = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
-    w->n_listed = 0;
-    for (int32_t i = 0; i < w->m; i++)
-        if (w->now.nearest[i] == UNKNOWN) w->listed[w->n_listed++] = i;
-    return parallel_for(w->ctx, ceil_div(w->n_listed, searches_per_task(w)), search_listed, w);
+    count = 0;
+    for (int32_t i = 0; i < w->m; i++) {
+        w->listed[count] = i;
+        count += w->now.nearest[i] == UNKNOWN;
+    }
+    w->n_listed = count;
+    return find_listed_partners(w);
+}
+
+// Each row starts as a cluster.
+static status start_clusters(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const ward *w = argument;
+    selection rows = block_of(w->m, CLUSTERS_PER_TASK, task);
+    for (int32_t row = (int32_t)rows.first; row < rows.first + rows.count; row++) {
+        for (int64_t j = 0; j < w->d; j++)
+            w->now.high[row * w->d + j] = dense_value(&w->between.rows, row, j);
+        w->now.sizes[row] = 1;
+        w->now.rows[row] = row;
+        w->now.nearest[row] = UNKNOWN;
+    }
+    return OK;
 }
 
 static status allocate_clusters(clusters *c, arena *memory, int64_t n, int64_t d) {
@@ -333,6 +248,7 @@ static status merge_all(ward *w, const matrix *X) {
     ALLOCATE_ZEROS(&memory, w->has_changed, n);
     ALLOCATE(&memory, w->listed, n);
     ALLOCATE(&memory, places, n);
+    ALLOCATE(&memory, w->task_errors, ceil_div(n, CLUSTERS_PER_TASK));
     w->between = (pairs){.kind = SQEUCLIDEAN, .rows = *X, .columns = *X};
     if (w->use_tree) {
         TRY(allocate_tree(&memory, n, d, &w->tree));
@@ -340,13 +256,7 @@ static status merge_all(ward *w, const matrix *X) {
     } else if (!w->map.depth) {
         TRY(allocate_block_scratch(w->ctx, &memory, &w->between, n_workers, &w->scratch));
     }
-    for (int32_t row = 0; row < n; row++) {
-        if (row % BLOCK_ROWS == 0) TRY(checkpoint(w->ctx));
-        for (int64_t j = 0; j < d; j++) w->now.high[row * d + j] = dense_value(X, row, j);
-        w->now.sizes[row] = 1;
-        w->now.rows[row] = row;
-        w->now.nearest[row] = UNKNOWN;
-    }
+    TRY(parallel_for(w->ctx, ceil_div(n, CLUSTERS_PER_TASK), start_clusters, w));
     while (w->merges.count < n - 1) {
         TRY(refresh(w, places));
         TRY(merge_round(w));

@@ -20,6 +20,7 @@ typedef struct {
     clusters now, spare;
     bool *has_changed;    // Since the nearest were last brought up to date.
     double most_rounding; // At least how far any rounded mean is from the true one.
+    double *task_errors;  // The same, for the merges of each task of a round.
     bool use_tree;
     kd_tree tree;
     double *least_sizes; // For each node.
@@ -51,6 +52,10 @@ INLINE int64_t home_of(const ward *w, int32_t cluster) {
 
 // Takes `other` as the nearest, if it is.
 void consider_partner(const ward *w, ward_search *s, int32_t other) PER_ISA(consider_partner);
+
+// Sets `nearest` and `costs` for at most SEARCHES_PER_TASK clusters, or for all the listed ones.
+status find_partners(ward *w, int worker, selection seeking) PER_ISA(find_partners);
+status find_listed_partners(ward *w) PER_ISA(find_listed_partners);
 
 // The limit that goes with a cost, or with a bound on it from above.
 INLINE double limit_for(const ward *w, const ward_search *s, double root_of_cost) {

@@ -23,3 +23,7 @@ typedef struct {
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
                 int64_t max_iter, int64_t k, const uint8_t *barred, const double *weights,
                 int32_t *medoids, medoid_result *result) PER_ISA(kmedoids);
+
+// Row j of `out` becomes column medoids[j] of a dense table.
+status medoid_columns(context *ctx, const matrix *table, const int32_t *medoids, int64_t k,
+                      double *out) PER_ISA(medoid_columns);

@@ -6,15 +6,19 @@
 #include "simd/compress.h"
 
 #define LEAST_SHARE 16
-// Nodes are split one level at a time on the pool, until they are this small.
-#define SUBTREE_POINTS 8192
-#define COPIED_PER_TASK 16384
+// Nodes are split one level at a time on the pool, until they are so small that each thread has a
+// few, within these limits. The tree does not depend on that.
+#define SUBTREES_PER_THREAD 4
+#define SMALLEST_SUBTREE 512
+#define LARGEST_SUBTREE 8192
+#define COPIED_PER_TASK 2048
 
 typedef struct {
     const context *ctx;
     const matrix *X;
     kd_tree *tree;
     double grid_side;
+    int64_t subtree_points;
     double *spare;  // One for each position; a node uses those of its own.
     uint8_t *sides; // The same: for each vector of a node, the bits that go left.
     int32_t *level;
@@ -127,7 +131,7 @@ static status split_node(const builder *b, int32_t id) {
     int64_t d = tree->d;
     double *left_box = tree->boxes + 2 * d * left, *right_box = left_box + 2 * d;
     for (int64_t j = 0; j < d; j++) {
-        if (count > SUBTREE_POINTS) TRY(checkpoint(b->ctx));
+        if (count > LARGEST_SUBTREE) TRY(checkpoint(b->ctx));
         double *values = column_of(tree, j, first);
         partition_column(values, count, b->sides + first, b->spare + first);
         measure_column(values, n_left, left_box + j, left_box + d + j);
@@ -150,7 +154,7 @@ static status split_task(void *argument, int64_t task, int worker) {
     (void)worker;
     const builder *b = argument;
     int32_t id = b->level[task];
-    return b->tree->nodes[id].count > SUBTREE_POINTS ? split_node(b, id) : split_all(b, id);
+    return b->tree->nodes[id].count > b->subtree_points ? split_node(b, id) : split_all(b, id);
 }
 
 static status copy_rows(void *argument, int64_t task, int worker) {
@@ -191,11 +195,13 @@ static status make_root(builder *b, arena *memory) {
 status build_tree(const context *ctx, const matrix *X, double grid_side, kd_tree *tree) {
     SCOPED_ARENA(memory);
     builder b = {ctx, X, tree, grid_side};
+    b.subtree_points = clamp_int(tree->n / (SUBTREES_PER_THREAD * ctx->n_threads), SMALLEST_SUBTREE,
+                                 LARGEST_SUBTREE);
     int32_t *next;
     ALLOCATE(&memory, b.spare, tree->n);
     ALLOCATE(&memory, b.sides, tree->n);
-    ALLOCATE(&memory, b.level, 2 * tree->n / SUBTREE_POINTS + 1);
-    ALLOCATE(&memory, next, 2 * tree->n / SUBTREE_POINTS + 1);
+    ALLOCATE(&memory, b.level, 2 * tree->n / b.subtree_points + 1);
+    ALLOCATE(&memory, next, 2 * tree->n / b.subtree_points + 1);
     TRY(make_root(&b, &memory));
     b.level[0] = TREE_ROOT;
     for (int64_t count = 1, n_next; count > 0; count = n_next) {
@@ -203,7 +209,7 @@ status build_tree(const context *ctx, const matrix *X, double grid_side, kd_tree
         n_next = 0;
         for (int64_t i = 0; i < count; i++) {
             kd_node node = tree->nodes[b.level[i]];
-            if (node.count > SUBTREE_POINTS) {
+            if (node.count > b.subtree_points) {
                 next[n_next++] = node.left;
                 next[n_next++] = node.left + 1;
             }

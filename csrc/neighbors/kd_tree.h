@@ -62,6 +62,7 @@ typedef struct {
      : (kind_of_norm) == LARGEST ? function((space){LARGEST, width}, __VA_ARGS__)                  \
      : (width) == 2              ? function((space){SQUARES, 2}, __VA_ARGS__)                      \
      : (width) == 3              ? function((space){SQUARES, 3}, __VA_ARGS__)                      \
+     : (width) == 4              ? function((space){SQUARES, 4}, __VA_ARGS__)                      \
                                  : function((space){SQUARES, width}, __VA_ARGS__))
 
 INLINE const double *box_of(space in, const kd_tree *tree, int32_t node) {

@@ -394,6 +394,7 @@ def kmedoids(
     n_threads: int,
     progress: Progress,
 ) -> tuple[float, int, bool, bool]: ...
+def medoid_columns(given: Pairs, medoids: _Ints, out: _Doubles, n_threads: int) -> None: ...
 
 # linear.pxi
 

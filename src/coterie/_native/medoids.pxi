@@ -11,6 +11,9 @@ cdef extern from "medoids/medoids.h" nogil:
         context *, const pairs *, medoid_method, bint, int64_t, int64_t, const uint8_t *,
         const double *, int32_t *, medoid_result *
     )
+    status c_medoid_columns "DISPATCH(medoid_columns)"(
+        context *, const matrix *, const int32_t *, int64_t, double *
+    )
 
 
 cdef dict MEDOID_METHODS = {"fasterpam": FASTER_PAM, "pam": PAM, "alternate": ALTERNATE}
@@ -33,3 +36,13 @@ def kmedoids(
         )
     call.finish(result)
     return fit.cost, fit.n_iter, fit.converged, fit.suspect
+
+
+def medoid_columns(given, medoids, out, int n_threads):
+    cdef PairsCall call = PairsCall(n_threads, None).on(given)
+    cdef int64_t k = len(medoids)
+    cdef const int32_t *c_medoids = ints(medoids, k)
+    cdef double *c_out = out_doubles(out, k * call.source.rows.n_rows)
+    with nogil:
+        result = c_medoid_columns(&call.ctx, &call.source.rows, c_medoids, k, c_out)
+    call.finish(result)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from coterie._common import (
     Doubles,
     Flags,
+    Floats,
     Indices,
     KMedoidsResult,
     Labels,
@@ -49,7 +50,7 @@ _SMALL_TABLE = 32 << 20
 _CHEAP_FEATURES = 16
 # Distances stored as float32 may differ from their mirror images by rounding.
 _ASYMMETRY = 1e-4
-_ENTRIES_PER_BLOCK = 1 << 18
+_ENTRIES_PER_BLOCK = 1 << 19
 
 
 class _Run(NamedTuple):
@@ -160,21 +161,27 @@ def fit_medoids(
             )
             best = _better(best, run)
     assert best is not None
-    if is_table:
-        _check_symmetry(pairs.rows, best.medoids)
-    labels, distances = nearest_medoid(pairs, best.medoids, n_threads)
+    labels, distances = _nearest_medoid(pairs, best.medoids, n_threads)
     return KMedoidsResult(
         best.medoids, labels, max(0.0, weighted_total(distances, weights)), *best[2:]
     )
 
 
-def nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
+def _nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
     if pairs.metric.kind != "precomputed":
         return nearest_of(Pairs(pairs.metric, pairs.rows, pairs.columns.subset(medoids)), n_threads)
-    table, step = pairs.rows.values, max(1, _ENTRIES_PER_BLOCK // len(medoids))
-    blocks = (table[first : first + step] for first in range(0, len(table), step))
-    labels = np.concatenate([block.take(medoids, axis=1).argmin(axis=1) for block in blocks])
-    return labels.astype(np.int32), table[np.arange(len(table)), medoids[labels]].astype(np.float64)
+    n = pairs.shape[0]
+    labels, distances = np.zeros(n, np.int32), np.full(n, np.inf)
+    step = max(1, _ENTRIES_PER_BLOCK // n)
+    for first in range(0, len(medoids), step):
+        some = medoids[first : first + step].astype(np.int32)
+        columns = np.empty((len(some), n))
+        extension.medoid_columns(pairs, some, columns, n_threads)
+        for label, column in enumerate(columns, first):
+            _check_symmetry(medoids[label], pairs.rows.values[medoids[label]], column)
+            labels[column < distances] = label
+            np.minimum(distances, column, out=distances)
+    return labels, distances
 
 
 def nearest_of(pairs: Pairs, n_threads: int) -> tuple[Labels, Doubles]:
@@ -235,16 +242,14 @@ def _check_entries(table: Rows, n_threads: int) -> None:
         )
 
 
-def _check_symmetry(table: Rows, medoids: Indices) -> None:
+def _check_symmetry(medoid: int, row: Floats, column: Doubles) -> None:
     """The search read the medoids' rows, and labels come from their columns."""
-    for medoid in medoids:
-        row, column = table.values[medoid], table.values[:, medoid].copy()
-        if (lopsided := np.abs(row - column) > _ASYMMETRY * row.max()).any():
-            other = lopsided.argmax()
-            raise ValueError(
-                f"X[{medoid}, {other}] is {row[other]:g} but X[{other}, {medoid}] is "
-                f"{column[other]:g}; k-medoids needs symmetric distances, such as (X + X.T) / 2"
-            )
+    if (lopsided := np.abs(row - column) > _ASYMMETRY * row.max()).any():
+        other = lopsided.argmax()
+        raise ValueError(
+            f"X[{medoid}, {other}] is {row[other]:g} but X[{other}, {medoid}] is "
+            f"{column[other]:g}; k-medoids needs symmetric distances, such as (X + X.T) / 2"
+        )
 
 
 def _wants_table(pairs: Pairs, method: str, brief: bool) -> bool:
@@ -337,7 +342,7 @@ def _clara(
         own = start if isinstance(start, str) else np.arange(k)
         pull = None if weights is None else weights[sample]
         run = _search(among, k, "fasterpam", own, None, pull, max_iter, rng, n_threads, None)
-        cost = weighted_total(nearest_medoid(pairs, sample[run.medoids], n_threads)[1], weights)
+        cost = weighted_total(_nearest_medoid(pairs, sample[run.medoids], n_threads)[1], weights)
         best = _better(best, run._replace(medoids=sample[run.medoids], cost=cost))
         kept = best.medoids
         if progress:
