@@ -337,6 +337,26 @@ INLINE void vec_transpose(vec *x, int width) {
         x[3] = _mm256_permute2f128_pd(b, d, 0x31);
         return;
     }
+#elif VEC_BYTES == 32
+    if (width >=
+        4) { // Rows i and i + 4 come to share a vector, and then nothing crosses its halves.
+        vec paired[8];
+        FOR_UNROLLED(i, width / 2) {
+            vec a = x[i], b = x[i + width / 2];
+            paired[width == 4 ? 2 * i : i] = _mm256_insertf128_ps(a, _mm256_castps256_ps128(b), 1);
+            paired[width == 4 ? 2 * i + 1 : i + 4] = _mm256_permute2f128_ps(a, b, 0x31);
+        }
+        FOR_UNROLLED(part, width / 4) {
+            const vec *in = paired + 4 * part;
+            vec a = _mm256_unpacklo_ps(in[0], in[1]), b = _mm256_unpackhi_ps(in[0], in[1]);
+            vec c = _mm256_unpacklo_ps(in[2], in[3]), d = _mm256_unpackhi_ps(in[2], in[3]);
+            x[4 * part] = _mm256_shuffle_ps(a, c, 0x44);
+            x[4 * part + 1] = _mm256_shuffle_ps(a, c, 0xee);
+            x[4 * part + 2] = _mm256_shuffle_ps(b, d, 0x44);
+            x[4 * part + 3] = _mm256_shuffle_ps(b, d, 0xee);
+        }
+        return;
+    }
 #endif
     FOR_UNROLLED(round, __builtin_ctz(width)) {
         vec next[LANES];
