@@ -118,9 +118,10 @@ def assert_ctrl_c_stops(job, after=0.3):
     before, seen = extension.live_allocations(), [time.thread_time()]
 
     def tick(*_):
+        if seen[-1] - seen[0] > after:
+            return  # It has raised already. Changing the handler here would race with the timer.
         seen.append(time.thread_time())
         if seen[-1] - seen[0] > after:
-            signal.signal(signal.SIGPROF, signal.SIG_IGN)
             raise KeyboardInterrupt
 
     handler = signal.signal(signal.SIGPROF, tick)
