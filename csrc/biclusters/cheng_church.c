@@ -74,7 +74,7 @@ INLINE void sum_block(bool residues, const submatrix *state, int64_t task) {
     selection block = block_of(s.n_held_rows, s.task_rows, task);
     int64_t end = block.first + block.count, last_member = min_int(end, s.n_rows);
     double *row_sums = residues ? s.row_scores : s.row_means;
-    vec numbers = __builtin_convertvector(lane_numbers(), vec);
+    vec numbers = lane_places();
     memset(row_sums + block.first, 0, round_up(block.count, LANES) * sizeof(double));
     for (int64_t j = 0; j < s.n_held_columns; j++) {
         const double *column = column_at(&s, j);

@@ -4,7 +4,7 @@
 #include "runtime/random.h"
 
 #define INSERTION_LENGTH 16
-// Ranges longer than this are split on the pool.
+// Ranges longer than this are split on the pool. A shorter one would not repay waking a thread.
 #define TASK_LENGTH 4096
 #define MOST_RANGES 256
 
@@ -86,6 +86,15 @@ status sort_by_key(const context *ctx, double *keys, int32_t *items, int64_t cou
     for (; job.count < min_int(MOST_RANGES, 8 * ctx->n_threads); job.count *= 2)
         TRY(parallel_for(ctx, job.count, split_task, &job));
     return parallel_for(ctx, job.count, sort_task, &job);
+}
+
+void group_by_label(const int32_t *labels, int64_t count, int64_t n_labels, int32_t *order,
+                    int64_t *starts) {
+    for (int64_t label = 0; label <= n_labels; label++) starts[label] = 0;
+    for (int64_t i = 0; i < count; i++) starts[labels[i]]++;
+    // Each group is filled from its end, which leaves its start behind.
+    for (int64_t label = 0; label < n_labels; label++) starts[label + 1] += starts[label];
+    for (int64_t i = count - 1; i >= 0; i--) order[--starts[labels[i]]] = (int32_t)i;
 }
 
 // Moves the values below the pivot, or at most the pivot, to the front, and counts them.

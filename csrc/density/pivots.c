@@ -1,6 +1,7 @@
 // Cells of wide rows that can be told apart. Boxes and balls overlap in many dimensions, but along
 // the line between two pivots their cells are still short, and the gap between them there bounds
 // every distance from one to the other.
+#include "containers/sort.h"
 #include "density/dbscan.h"
 #include "kmeans/kmeans.h"
 
@@ -58,14 +59,6 @@ static status measure_gaps(void *argument, int64_t a, int worker) {
     return OK;
 }
 
-static void sort_by_cell(pivot_cells *cells, const int32_t *labels, int64_t n) {
-    for (int64_t row = 0; row < n; row++) cells->starts[labels[row] + 2]++;
-    for (int64_t cell = 0; cell < cells->n_cells; cell++)
-        cells->starts[cell + 2] += cells->starts[cell + 1];
-    for (int64_t row = 0; row < n; row++)
-        cells->rows[cells->starts[labels[row] + 1]++] = (int32_t)row;
-}
-
 status split_by_pivots(const context *ctx, arena *memory, const neighbor_problem *problem,
                        pivot_cells *cells) {
     SCOPED_ARENA(passing);
@@ -79,7 +72,7 @@ status split_by_pivots(const context *ctx, arena *memory, const neighbor_problem
     ALLOCATE_ZEROS(memory, cells->gaps, k * k);
     ALLOCATE_ZEROS(&passing, labels, n);
     if (k == 1) {
-        sort_by_cell(cells, labels, n);
+        group_by_label(labels, n, cells->n_cells, cells->rows, cells->starts);
         return OK;
     }
     // A few steps of k-means put the pivots in the middle of their cells, which widens the gaps.
@@ -91,7 +84,7 @@ status split_by_pivots(const context *ctx, arena *memory, const neighbor_problem
     kmeans_problem means = {*X, NULL, k, problem->magnitude, false};
     TRY(lloyd(&quiet, &means, &(lloyd_options){.max_iter = 2, .bounds = BOUNDS_HAMERLY}, pivots,
               labels, &(lloyd_result){0}));
-    sort_by_cell(cells, labels, n);
+    group_by_label(labels, n, cells->n_cells, cells->rows, cells->starts);
 
     gap_job job = {
         {.kind = SQEUCLIDEAN, .rows = *X, .columns = dense_matrix(pivots, FLOAT64, k, d)},

@@ -17,6 +17,7 @@ typedef struct {
     const double *weights, *scales; // Of this run.
     double p;
     bool continued; // `sums` holds the earlier runs.
+    bool rooted;    // The roots are stored, which then overlap with the next tile's sums.
     real *sums;
     int64_t stride;
 } panel_pass;
@@ -39,6 +40,8 @@ INLINE void pass_vectors(const panel_pass *pass, tile_term term, int n_vecs, int
         tile_accumulate(sums, term, pass, shape, panel, pass->rows + i, n_features);
         if (added)
             FOR_TILE(shape, r, v) sums[r][v] += vec_load(out + r * stride + v * LANES);
+        if (REAL_TYPE == FLOAT64 && pass->rooted)
+            FOR_TILE(shape, r, v) sums[r][v] = vec_sqrt(sums[r][v]);
         FOR_TILE(shape, r, v) vec_store(out + r * stride + v * LANES, sums[r][v]);
     }
 }
@@ -52,7 +55,8 @@ INLINE void pass_vectors(const panel_pass *pass, tile_term term, int n_vecs, int
                 pass_vectors(pass, term, 1, first);                                                \
     }
 
-// Fills `sums` (with the scratch's stride) by running `pass` over all panels and features.
+// Fills `sums` (with the scratch's stride) by running `pass` over all panels and features. In
+// doubles, Euclidean sums come out as their roots.
 status sum_terms(const pairs *source, pass_function pass, selection rows, selection columns,
                  block_scratch *scratch, real *sums) PER_BUILD(sum_terms);
 

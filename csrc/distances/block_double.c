@@ -180,7 +180,7 @@ static status finish(const pairs *source, selection rows, selection columns,
     case COSINE: return finish_cosine(source, rows, columns, scratch);
     case MINKOWSKI: return finish_minkowski(source, rows, columns, scratch);
     case EUCLIDEAN:
-        for (int64_t at = 0; at < size; at += LANES)
+        for (int64_t at = 0; is_sparse(&source->rows) && at < size; at += LANES)
             vec_store(values + at, vec_sqrt(vec_load(values + at)));
         return OK;
     case HAMMING:

@@ -26,18 +26,15 @@ byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, floa
         squares += __builtin_convertvector(rounded * rounded, ivec);
     }
     int32_t squared_norm = sum_of_int_lanes(squares);
-    int32_t whole_sum = (int32_t)sum_of_lanes(sum), first_sum = 0, first_squares = 0;
-    if (HAS_SHORT_PRODUCTS) {
-        first_sum = (int32_t)sum_of_lanes(vec_where(in_first_half(), sum, splat(0)));
-        first_squares = sum_of_int_lanes((ivec)vec_where(in_first_half(), (vec)squares, splat(0)));
-    }
+    int32_t first_squares =
+        sum_of_int_lanes((ivec)vec_where(in_first_half(), (vec)squares, splat(0)));
     // The allowances cover the rounding of the staged floats and of these sums.
     return (byte_row){
-        .bias = offset_correction(whole_sum) - squared_norm / 2,
+        .bias = offset_correction((int32_t)sum_of_lanes(sum)) - squared_norm / 2,
         .squared_norm = squared_norm,
         .moved = sqrtf(sum_of_lanes(moved)) * 1.001f + 2e-5f * sqrtf((float)d),
         .clipped = sqrtf(sum_of_lanes(clipped)) * 1.001f,
-        .short_correction = short_correction(first_sum, whole_sum - first_sum),
+        .short_correction = short_correction_of(sum),
         .longer_half = sqrtf((float)max_int(first_squares, squared_norm - first_squares)) * 1.001f,
     };
 }

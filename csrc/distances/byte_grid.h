@@ -15,7 +15,7 @@ typedef struct {
     int32_t squared_norm;
     float moved, clipped; // At least how far rounding, and clipping, took the row.
     int32_t short_correction;
-    float longer_half; // At least its length. See simd/bytes.h.
+    float longer_half; // At least the norm of the row's longer half: see simd/bytes.h.
 } byte_row;
 
 typedef struct {

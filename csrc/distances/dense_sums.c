@@ -30,6 +30,7 @@ status sum_terms(const pairs *source, pass_function run, selection rows, selecti
         pass.weights = source->weights ? source->weights + first : NULL;
         pass.scales = source->scales ? source->scales + first : NULL;
         pass.continued = first > 0;
+        pass.rooted = source->kind == EUCLIDEAN && first + features.count == source->rows.n_cols;
         point_at_rows(&source->rows, rows, features, scratch->staged, pass.rows);
         for (int64_t j = 0; j < columns.count; j += PANEL) {
             selection points = slice(columns, j, PANEL);

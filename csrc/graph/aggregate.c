@@ -1,4 +1,5 @@
 // From a graph and labels for its nodes to the graph of those labels.
+#include "containers/sort.h"
 #include "graph/leiden.h"
 
 #define PARTS_PER_TASK 256
@@ -12,13 +13,9 @@ status group_nodes(arena *memory, int32_t *labels, int64_t n, grouping *groups) 
         labels[node] = numbers[labels[node]] - 1;
     }
     groups->count = count;
-    ALLOCATE_ZEROS(memory, groups->starts, (int64_t)count + 2);
+    ALLOCATE(memory, groups->starts, (int64_t)count + 1);
     ALLOCATE(memory, groups->nodes, n);
-    for (int64_t node = 0; node < n; node++) groups->starts[labels[node] + 2]++;
-    for (int64_t label = 0; label < count; label++)
-        groups->starts[label + 2] += groups->starts[label + 1];
-    for (int32_t node = 0; node < n; node++)
-        groups->nodes[groups->starts[labels[node] + 1]++] = node;
+    group_by_label(labels, n, count, groups->nodes, groups->starts);
     return OK;
 }
 

@@ -35,7 +35,8 @@ typedef struct {
 // The nodes of each label, in rising order.
 typedef struct {
     int64_t count;
-    int32_t *starts, *nodes;
+    int64_t *starts;
+    int32_t *nodes;
 } grouping;
 
 INLINE selection group_of(const grouping *groups, int64_t label) {

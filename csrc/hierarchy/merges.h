@@ -76,7 +76,7 @@ INLINE void merge_means(double *high, double *low, int64_t d, int64_t a, int64_t
 
 // The first place of the least value. `values` may be read up to a vector past `count`.
 INLINE int64_t place_of_least(const double *values, int64_t count) {
-    vec least = splat(INFINITY), places = {0}, here = __builtin_convertvector(lane_numbers(), vec);
+    vec least = splat(INFINITY), places = {0}, here = lane_places();
     for (int64_t i = 0; i < count; i += LANES, here += LANES) {
         vec x = vec_load(values + i);
         mask lower = lanes_less(x, least) & lanes_less(here, splat((double)count));

@@ -81,8 +81,7 @@ INLINE double *cell(const table *t, int64_t a, int64_t b) {
 static void note_row(table *t, int worker, int64_t slot, const double *distances, int64_t count) {
     double *lowest = t->minima[worker].distances + slot + 1,
            *owners = t->minima[worker].slots + slot + 1;
-    vec least = splat(INFINITY), places = {0}, here = __builtin_convertvector(lane_numbers(), vec),
-        own = splat((double)slot);
+    vec least = splat(INFINITY), places = {0}, here = lane_places(), own = splat((double)slot);
     for (int64_t j = 0; j < count; j += LANES, here += LANES) {
         vec x = j + LANES <= count
                     ? vec_load(distances + j)

@@ -5,7 +5,8 @@
 // merges, and all reciprocal nearest pairs can merge in one round. Where rounds yield few pairs, as
 // on a line with growing gaps, a nearest-neighbour chain does the next stretch.
 //
-// Ties: the cluster whose number has the least exclusive-or with the searcher's.
+// Ties: the cluster whose number has the least exclusive-or with the searcher's. But a search
+// ends at the first duplicate that it meets.
 #include "hierarchy/ward.h"
 
 // A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
@@ -72,12 +73,13 @@ static void follow_merge(ward *w, int32_t a, int32_t b) {
 static status follow_chains(ward *w, int64_t n_merges) {
     clusters *c = &w->now;
     int32_t *chain = w->listed, start = 0;
-    bool *is_chained = (bool *)w->spare.sizes;
+    bool *is_chained = (bool *)w->spare.sizes; // That memory is free until the next refresh.
     memset(is_chained, 0, w->m);
     for (int64_t length = 0; n_merges > 0;) {
         if (length == 0) { // Going on round the clusters keeps the merges of one stretch small.
             while (c->sizes[start] == 0) start = (start + 1) % (int32_t)w->m;
-            is_chained[chain[length++] = start] = true;
+            chain[length++] = start;
+            is_chained[start] = true;
             start = (start + 1) % (int32_t)w->m;
         }
         int32_t top = chain[length - 1];
@@ -87,10 +89,12 @@ static status follow_chains(ward *w, int64_t n_merges) {
         }
         if (length == 1 ||
             (c->costs[top] < c->costs[chain[length - 2]] && !is_chained[c->nearest[top]])) {
-            is_chained[chain[length++] = c->nearest[top]] = true;
+            chain[length++] = c->nearest[top];
+            is_chained[c->nearest[top]] = true;
             continue;
         }
-        int32_t previous = chain[length -= 2];
+        length -= 2;
+        int32_t previous = chain[length];
         is_chained[top] = is_chained[previous] = false;
         double error = merge(w, w->merges.count++, previous, top, c->costs[previous]);
         w->most_rounding = larger(w->most_rounding, error);
@@ -123,7 +127,8 @@ static status merge_round(ward *w) {
         n_pairs += (a < nearest[a]) & (nearest[nearest[a]] == a);
     }
     if (n_pairs * ROUND_SHARE < w->m) return follow_chains(w, ceil_div(w->m, CHAINED_SHARE));
-    int64_t n_tasks = ceil_div(w->n_listed = n_pairs, CLUSTERS_PER_TASK);
+    w->n_listed = n_pairs;
+    int64_t n_tasks = ceil_div(n_pairs, CLUSTERS_PER_TASK);
     TRY(parallel_for(w->ctx, n_tasks, merge_pairs, w));
     for (int64_t task = 0; task < n_tasks; task++)
         w->most_rounding = larger(w->most_rounding, w->task_errors[task]);

@@ -68,7 +68,7 @@ static void note_pair(const ward *w, ward_search *searches, open_pair pair, int3
 }
 
 // A search ends at the first duplicate that it meets. This finds the one at which the plain search
-// would end: that goes by number, a vector of clusters at a time.
+// would end, which is the lowest.
 static void find_first_duplicate(const ward *w, const screen_band *band, int64_t i,
                                  ward_search *s) {
     *s = (ward_search){s->cluster, UNKNOWN, INFINITY, DBL_MAX, s->rounding_slack};
@@ -79,7 +79,7 @@ static void find_first_duplicate(const ward *w, const screen_band *band, int64_t
         float floors[LANES], ceilings[LANES];
         bound_pairs(band, row_list(queries, count), &w->screened, w->now.rows + first, floors,
                     ceilings);
-        for (int lane = 0; lane < count; lane++)
+        for (int lane = 0; lane < count && s->cost > 0; lane++)
             if (floors[lane] <= screen_radius(&w->map, 2 * s->rounding_slack))
                 consider_partner(w, s, first + lane);
     }

@@ -1,6 +1,6 @@
 // The Gaussian kernel as exp(2 a.b - |a|^2 - |b|^2), which halves the work of direct differences.
-// Coordinates are taken from the block's first row, in units of 1 / sqrt(gamma), and a block that
-// reaches too far from there is declined. So the exponent's error is bounded wherever the data
+// Coordinates are taken from the block's first row, in units that make the power one of 2. A block
+// that reaches too far from there is declined. So the exponent's error is bounded wherever the data
 // lies.
 #include "kernels/kernels.h"
 #include "simd/exp_log.h"
@@ -8,7 +8,8 @@
 
 // The exponent errs by at most about 4 (d + 2) 2^-53 times the largest squared norm.
 #define MOST_NORM_TIMES_WIDTH 2e4
-#define ROWS_ABREAST (6 / TILE_VECS)
+#define ROWS_ABREAST (MOST_POWERS / TILE_VECS)
+_Static_assert(TILE_ROWS % ROWS_ABREAST == 0, "the exponentials take whole rows of a tile");
 
 typedef struct {
     const double *panel, *rows[BLOCK_ROWS + TILE_ROWS];

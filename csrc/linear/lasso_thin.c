@@ -8,14 +8,13 @@
 // An entry goes if its square is below this share of the mean square in its column.
 #define SLIGHT 0.05
 #define COORDINATES_PER_TASK 64
+#define ROWS_PER_TASK 16384
 
 typedef struct {
     const quadratic *model;
     feature_column *columns;
     double *roots; // Of the rows' curvatures.
 } thinning;
-
-#define ROWS_PER_TASK 16384
 
 static status take_roots(void *argument, int64_t task, __attribute__((unused)) int worker) {
     const thinning *job = argument;
@@ -67,9 +66,11 @@ status thin_columns(quadratic *model, arena *memory) {
     ALLOCATE(memory, job.columns, model->count);
     ALLOCATE(memory, values, n_values);
     ALLOCATE(memory, rows, n_values);
-    for (int64_t i = 0, at = 0; i < model->count; at += job.columns[i++].count)
-        job.columns[i] =
-            (feature_column){values + at, rows + at, model->coordinates[i].column->count};
+    for (int64_t i = 0, at = 0; i < model->count; i++) {
+        int64_t count = model->coordinates[i].column->count;
+        job.columns[i] = (feature_column){values + at, rows + at, count};
+        at += count;
+    }
     TRY(parallel_for(ctx, ceil_div(model->goal->problem->X.n_rows, ROWS_PER_TASK), take_roots,
                      &job));
     return parallel_for(ctx, ceil_div(model->count, COORDINATES_PER_TASK), thin_some, &job);

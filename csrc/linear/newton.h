@@ -36,7 +36,7 @@ status inner_product(const objective *goal, const double *a, const double *b,
 // sums += ridge * x. An intercept that is not fitted gets 0, and so never moves.
 status add_ridge(const objective *goal, const double *x, double *sums) PER_ISA(add_ridge);
 
-// A task for each output, on the pool if the model has more than so many values.
+// A task for each output, on the pool if the model has more than FEWEST_SHARED values.
 #define FEWEST_SHARED 4096
 status for_outputs(const objective *goal, task_function run, void *job) PER_ISA(for_outputs);
 

@@ -14,7 +14,9 @@
 #define FEATURES_PER_TASK 4096
 // Values that a part reads for each of its own sums, which it has to clear and merge.
 #define READS_PER_SUM 8
+// Each part holds a copy of the model. Groups make tasks too, so with more of them fewer will do.
 #define MOST_PARTS 16
+#define ENOUGH_TASKS 64
 // Below this many stored values, turning the model does not pay.
 #define FEWEST_VALUES 4096
 
@@ -61,7 +63,7 @@ static status turn_model(void *argument, int64_t task, __attribute__((unused)) i
 
 INLINE void score_rows(dtype type, const matrix *X, selection rows, const double *weights,
                        double *scores) {
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++, scores += GROUP) {
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         vec sums[GROUP_VECS];
         FOR_UNROLLED(v, GROUP_VECS) sums[v] = vec_load(weights + X->n_cols * GROUP + v * LANES);
         for (int64_t at = X->starts[row], end = X->starts[row + 1]; at < end; at++) {
@@ -70,7 +72,8 @@ INLINE void score_rows(dtype type, const matrix *X, selection rows, const double
             FOR_UNROLLED(v, GROUP_VECS)
                 sums[v] = vec_fma(sums[v], value, vec_load(own + v * LANES));
         }
-        FOR_UNROLLED(v, GROUP_VECS) vec_store(scores + v * LANES, sums[v]);
+        FOR_UNROLLED(v, GROUP_VECS)
+            vec_store(scores + (row - rows.first) * GROUP + v * LANES, sums[v]);
     }
 }
 
@@ -102,11 +105,11 @@ static status factor_rows(void *argument, int64_t task, int worker) {
 
 INLINE void add_rows(dtype type, bool squared, const matrix *X, selection rows,
                      const double *factors, double *restrict sums) {
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++, factors += GROUP) {
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         vec own[GROUP_VECS];
         FOR_UNROLLED(v, GROUP_VECS) {
             double *intercept = sums + X->n_cols * GROUP + v * LANES;
-            own[v] = vec_load(factors + v * LANES);
+            own[v] = vec_load(factors + (row - rows.first) * GROUP + v * LANES);
             vec_store(intercept, vec_load(intercept) + own[v]);
         }
         for (int64_t at = X->starts[row], end = X->starts[row + 1]; at < end; at++) {
@@ -182,7 +185,8 @@ status run_pass_by_features(const context *ctx, linear_pass *pass) {
     SCOPED_ARENA(memory);
     int64_t n = pass->X.n_rows;
     feature_pass job = {ctx, pass, pass->X.n_cols + 1, ceil_div(pass->n_outputs, GROUP)};
-    job.n_parts = clamp_int(n_stored(&pass->X) / (READS_PER_SUM * job.width), 1, MOST_PARTS);
+    int64_t most_parts = clamp_int(ENOUGH_TASKS / job.n_groups, 1, MOST_PARTS);
+    job.n_parts = clamp_int(n_stored(&pass->X) / (READS_PER_SUM * job.width), 1, most_parts);
     job.wave_rows = min_int(n, round_up(1 + WAVE_FACTORS / (job.n_groups * GROUP), ROWS_PER_TASK));
     job.n_kinds = pass->diagonal ? 2 : 1;
     TRY(allocate(&job, &memory));

@@ -98,7 +98,7 @@ static void fill_slab(const newton_problem *problem, selection rows, const doubl
         vec root = splat(sqrt(weights[i])), end = splat((double)(X->n_cols % LANES));
         for (int64_t j = 0; j < stride - LANES; j += LANES)
             vec_store(slab + j, vec_load(slab + j) * root);
-        vec lanes = __builtin_convertvector(lane_numbers(), vec);
+        vec lanes = lane_places();
         vec_store(slab + stride - LANES,
                   vec_where(lanes_less(lanes, end), vec_load(slab + stride - LANES) * root,
                             vec_where(lanes_equal(lanes, end), root, splat(0))));
@@ -143,7 +143,7 @@ static status sum_sample(const factor_job *job, int64_t output, double *H) {
     ALLOCATE(&memory, gram.drawn.rows, sample_size(problem));
     ALLOCATE(&memory, gram.drawn.weights, sample_size(problem));
     draw_sample(job, output, &gram.drawn);
-    // A part has more rows than its sums have, or merging them would cost too much.
+    // A part has at least 8 rows for each feature, or merging them would cost too much.
     int64_t least_rows = max_int(LEAST_PART_ROWS, 8 * stride_of(problem));
     int64_t n_parts = problem->n_outputs > 1 ? 1 : gram.drawn.count / least_rows;
     n_parts = clamp_int(n_parts, 1, MOST_PARTS);

@@ -23,7 +23,7 @@
 #define TOLERABLE_WASTE 12
 
 // SHORT_BYTES gives the scores of BYTES sooner, for a block whose rows are short enough.
-typedef enum { BYTES, FLOATS, EXACT, SHORT_BYTES } precision;
+typedef enum { SHORT_BYTES, BYTES, FLOATS, EXACT } precision;
 
 typedef struct {
     float *panels, *staged, *one_row;
@@ -196,12 +196,17 @@ INLINE vec passing_scores(const band *b, int64_t first) {
 
 __attribute__((noinline)) static void note_pairs(band *b, const float *scores, vec passing,
                                                  int64_t first, int64_t j) {
+    // Listed first, so that the loop's end is the only branch that cannot be guessed.
+    int32_t passed[TILE_ROWS * LANES + 16], *end = passed;
     for (int64_t r = 0; r < min_int(TILE_ROWS, b->columns.count - j); r++)
-        FOR_EACH_BIT(lane, mask_bits(lanes_at_most(passing, vec_load(scores + r * LANES)))) {
-            b->places[b->n_pending] = (int32_t)(first + lane);
-            b->partners[b->n_pending] = (int32_t)selected(b->columns, j + r);
-            prefetch_rows(b->f->columns, row_range(b->partners[b->n_pending++], 1));
-        }
+        end = append_lanes(end, mask_bits(lanes_at_most(passing, vec_load(scores + r * LANES))),
+                           r * LANES);
+    for (const int32_t *at = passed; at < end; at++) {
+        int32_t partner = (int32_t)selected(b->columns, j + *at / LANES);
+        b->places[b->n_pending] = (int32_t)(first + *at % LANES);
+        b->partners[b->n_pending++] = partner;
+        prefetch_rows(b->f->columns, row_range(partner, 1));
+    }
 }
 
 // Scores of bytes are integers.
@@ -297,7 +302,7 @@ status search_filtered(const searcher *search, int worker, selection queries,
         if (!any_open) order->n_left = 0;
         // While the reach is still falling fast, waste says little.
         if (n_blocks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count) {
-            in++;
+            in = in == BYTES ? FLOATS : EXACT;
             n_blocks = -1;
         }
     }

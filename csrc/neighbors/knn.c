@@ -3,7 +3,7 @@
 #include "neighbors/packets.h"
 
 // Up to this k a list is kept sorted, in a few vectors; above it, as a heap.
-#define LONGEST_SORTED (4 * LANES)
+#define LONGEST_SORTED (LANES < 4 ? 8 : 32)
 // Lists that one band may hold, in entries: they have to stay in the cache.
 #define BAND_ENTRIES (1 << 17)
 

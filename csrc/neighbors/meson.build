@@ -11,5 +11,6 @@ double_kernels += files(
   'radius.c',
   'screened.c',
   'search.c',
+  'split.c',
   'tree_search.c',
 )

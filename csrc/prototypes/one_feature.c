@@ -105,7 +105,7 @@ INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, in
                           int64_t high, double *least) {
     const double *to = l->after[last];
     vec best = splat(INFINITY), starts = splat((double)low), lightest = splat(l->weights[last]);
-    vec places = starts + __builtin_convertvector(lane_numbers(), vec);
+    vec places = starts + lane_places();
     for (int64_t j = low; j <= high; j += LANES) {
         vec weight = to[0] - vec_load(l->before[0] + j), sum = to[1] - vec_load(l->before[1] + j);
         vec cost = vec_load(earlier + j) +

@@ -14,10 +14,11 @@
 #include "simd/vec.h"
 
 #define POINTS_PER_TASK (4 * BLOCK_COLUMNS)
-// Prices that are far off are first found on one point in this many, if that leaves so many for
-// each cluster, and if one in so many points would have to move.
+// Prices that are far off are first found on a sample, of one point in this many.
 #define THINNING 6
+// The sample must have this many points for each cluster.
 #define FEWEST_PER_CLUSTER 40
+// Prices are far off if one point in this many would have to move.
 #define FAR_OFF 30
 
 static status label_by_price(void *argument, int64_t task, int worker) {
@@ -99,7 +100,7 @@ static int64_t find_path(const transport *t, const ledger *l, int64_t source) {
     while (l->excesses[node] >= 0) {
         l->closed[node] = INFINITY;
         vec here = splat(l->distances[node]), nearest = splat(INFINITY), places = {0};
-        vec numbers = __builtin_convertvector(lane_numbers(), vec);
+        vec numbers = lane_places();
         for (int64_t at = 0; at < n_nodes; at += LANES, numbers += LANES) {
             vec added = vec_load_first(least_of(t, node, at), min_int(LANES, n_nodes - at));
             vec edge = vec_max(added + (vec_load(l->prices + at) - l->prices[node]), splat(0));

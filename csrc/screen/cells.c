@@ -1,6 +1,7 @@
 // Cells of near rows, from a few steps of k-means on their heads. A search that starts among the
 // rows beside a query has a short reach from then on. Cells never affect an exact result.
 #include "containers/heap.h"
+#include "containers/sort.h"
 #include "screen/rounding.h"
 
 #define MOST_ORDERED_CELLS 2048
@@ -127,12 +128,10 @@ status order_by_cells(const context *ctx, const screen *map, const screened_rows
     cell_job job = {map, table, clamp_int(n / USUAL_CELL_ROWS, 1, MOST_ORDERED_CELLS)};
     int64_t *starts;
     ALLOCATE(&memory, job.cells, n);
-    ALLOCATE_ZEROS(&memory, starts, job.n_cells + 1);
+    ALLOCATE(&memory, starts, job.n_cells + 1);
     TRY(find_cells(ctx, &memory, map, table, n, job.n_cells, &job.centers));
     TRY(prepare_bands(ctx, &memory, n, &job));
     TRY(assign_rows(ctx, &job, row_range(0, n)));
-    for (int64_t row = 0; row < n; row++) starts[job.cells[row] + 1]++;
-    for (int64_t cell = 0; cell < job.n_cells; cell++) starts[cell + 1] += starts[cell];
-    for (int32_t row = 0; row < n; row++) order[starts[job.cells[row]]++] = row;
+    group_by_label(job.cells, n, job.n_cells, order, starts);
     return OK;
 }

@@ -90,8 +90,7 @@ float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
         sums += rounded;
         norms = vec_fma(norms, rounded, rounded);
     }
-    int32_t first = (int32_t)sum_of_lanes(vec_where(in_first_half(), sums, splat(0)));
-    row->head_correction = short_correction(first, (int32_t)sum_of_lanes(sums) - first);
+    row->head_correction = short_correction_of(sums);
     row->half_head_norm = (int32_t)sum_of_lanes(norms) / 2;
     return sqrtf(sum_of_lanes(moved)) * SAFETY + 0.01f; // The shrinking rounds by less than that.
 }

@@ -195,6 +195,12 @@ INLINE mask in_first_half(void) {
     return lanes_equal(__builtin_convertvector(lane_numbers() & 2, vec), splat(0));
 }
 
+// From the sums of a row's bytes, lane by lane.
+INLINE int32_t short_correction_of(vec sums) {
+    int32_t first = (int32_t)sum_of_lanes(vec_where(in_first_half(), sums, splat(0)));
+    return short_correction(first, (int32_t)sum_of_lanes(sums) - first);
+}
+
 // The products of a panel of offset short rows with plain ones. `short_total` reads them.
 INLINE void short_byte_tile(tile sums, tile_shape shape, const float *panel,
                             const float *const *rows, const int32_t *corrections, int64_t n_words) {

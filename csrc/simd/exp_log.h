@@ -62,9 +62,12 @@ INLINE vec vec_exp(vec x) {
 #endif
 
 #if KERNEL_BITS == 64
-// 2^x in half the operations, for x from -2^50 to 1000, and within 2e-14 of its size. The
-// polynomial has the least relative error for |r| <= 1/2, among those that are 1 at 0. A constant
-// count of vectors, up to 6, go side by side, so that none waits for its own last product.
+#define MOST_POWERS 6
+
+// 2^x in half the operations of `vec_exp`, for x from -2^50 to 1000, and within 2e-14 of its size.
+// The polynomial has the least relative error for |r| <= 1/2, among those that are 1 at 0. A
+// constant count of vectors, up to MOST_POWERS, go side by side, so that none waits for its own
+// last product.
 INLINE void quick_powers_of_two(const vec *x, int count, vec *powers) {
     static const double terms[] = {1.0,
                                    0.693147180559885,
@@ -77,7 +80,7 @@ INLINE void quick_powers_of_two(const vec *x, int count, vec *powers) {
                                    1.3258368127565603e-06,
                                    1.0147643777834335e-07};
     typedef uint64_t bits __attribute__((vector_size(VEC_BYTES)));
-    vec r[6];
+    vec r[MOST_POWERS];
     FOR_UNROLLED(v, count) {
         r[v] = x[v] - (x[v] + ROUNDER - ROUNDER);
         powers[v] = splat(terms[9]);

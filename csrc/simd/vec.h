@@ -65,6 +65,8 @@ INLINE ivec lane_numbers(void) {
     return numbers;
 }
 
+INLINE vec lane_places(void) { return __builtin_convertvector(lane_numbers(), vec); }
+
 // Loads and stores need no alignment. The `first` forms touch `count` elements, from 1 to a whole
 // vector, and read zeros into the other lanes.
 
@@ -327,8 +329,8 @@ INLINE vec shift_in(vec before, vec x) {
 // `width` is a constant power of two, at most LANES.
 INLINE void vec_transpose(vec *x, int width) {
 #if VEC_BYTES == 32 && KERNEL_BITS == 64
-    if (width ==
-        4) { // Half the shuffles of the general way, and few that cross the vector's halves.
+    // Half the shuffles of the general way, and few that cross the vector's halves.
+    if (width == 4) {
         vec a = _mm256_unpacklo_pd(x[0], x[1]), b = _mm256_unpackhi_pd(x[0], x[1]);
         vec c = _mm256_unpacklo_pd(x[2], x[3]), d = _mm256_unpackhi_pd(x[2], x[3]);
         x[0] = _mm256_insertf128_pd(a, _mm256_castpd256_pd128(c), 1);
@@ -338,8 +340,8 @@ INLINE void vec_transpose(vec *x, int width) {
         return;
     }
 #elif VEC_BYTES == 32
-    if (width >=
-        4) { // Rows i and i + 4 come to share a vector, and then nothing crosses its halves.
+    // Rows i and i + 4 come to share a vector, and then nothing crosses its halves.
+    if (width >= 4) {
         vec paired[8];
         FOR_UNROLLED(i, width / 2) {
             vec a = x[i], b = x[i + width / 2];

@@ -10,8 +10,6 @@ typedef struct {
     vec values, places;
 } leaders;
 
-INLINE vec first_places(void) { return __builtin_convertvector(lane_numbers(), vec); }
-
 INLINE void challenge(leaders *best, vec values, vec places) {
     best->places = vec_where(lanes_less(best->values, values), places, best->places);
     best->values = vec_max(best->values, values);
@@ -36,7 +34,7 @@ INLINE violation step_and_scan(working_set *set, int side, const double *row_i, 
     const double *rise_bar = set->rise_bar[side], *fall_bar = set->fall_bar[side];
     double *gradient = set->g;
     leaders best = {splat(-INFINITY), splat(0)};
-    vec places = first_places(), least = splat(INFINITY);
+    vec places = lane_places(), least = splat(INFINITY);
     for (int64_t at = 0, size = set->size; at < size; at += LANES, places += LANES) {
         vec g = vec_fnma(vec_load(gradient + at), splat(step),
                          vec_load(row_i + at) - vec_load(row_j + at));
@@ -60,7 +58,7 @@ INLINE violation step_and_find_worst(working_set *set, const double *row_i, cons
 INLINE int64_t best_partner(const working_set *set, int side, int64_t i, double least_curvature) {
     const double *row = set->table + i * set->stride, *fall_bar = set->fall_bar[side];
     leaders best = {splat(-1), splat(0)};
-    vec places = first_places();
+    vec places = lane_places();
     for (int64_t at = 0; at < set->size; at += LANES, places += LANES) {
         vec excess = vec_max(set->g[i] - vec_load(set->g + at) - vec_load(fall_bar + at), splat(0));
         vec curvature =

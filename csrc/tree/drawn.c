@@ -137,6 +137,28 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
     return OK;
 }
 
+// Puts at most MOST_DRAWN features in the order of their ranks. Each is placed by counting those
+// before it, which takes no guess at a branch.
+static void order_few(const double *given_ranks, int32_t *order, int64_t count) {
+    int32_t features[MOST_DRAWN];
+    double ranks[MOST_DRAWN];
+    for (int64_t i = 0; i < MOST_DRAWN; i++) ranks[i] = INFINITY;
+    for (int64_t i = 0; i < count; i++) {
+        features[i] = order[i];
+        ranks[i] = given_ranks[i];
+    }
+    uint32_t taken = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int place = 0;
+        FOR_UNROLLED(v, MOST_DRAWN / LANES)
+            place += __builtin_popcount(
+                mask_bits(lanes_less(vec_load(ranks + v * LANES), splat(ranks[i]))));
+        place += __builtin_ctz(~taken >> place); // Equal ranks keep their order.
+        taken |= 1u << place;
+        order[place] = features[i];
+    }
+}
+
 // Lists the features whose random rank lies from `low` to below `high`, lowest first.
 static status list_by_rank(const step *s, double low, double high, int64_t *count) {
     workspace *own = s->own;
@@ -149,24 +171,7 @@ static status list_by_rank(const step *s, double low, double high, int64_t *coun
     }
     *count = n_found;
     if (n_found > MOST_DRAWN) return sort_by_key(s->ctx, own->ranks, own->order, n_found);
-    // A few are placed by counting those before each, which takes no guess at a branch.
-    int32_t features[MOST_DRAWN];
-    double ranks[MOST_DRAWN];
-    for (int64_t i = 0; i < MOST_DRAWN; i++) ranks[i] = INFINITY;
-    for (int64_t i = 0; i < n_found; i++) {
-        features[i] = own->order[i];
-        ranks[i] = own->ranks[i];
-    }
-    uint32_t taken = 0;
-    for (int64_t i = 0; i < n_found; i++) {
-        int place = 0;
-        FOR_UNROLLED(v, MOST_DRAWN / LANES)
-            place += __builtin_popcount(
-                mask_bits(lanes_less(vec_load(ranks + v * LANES), splat(ranks[i]))));
-        place += __builtin_ctz(~taken >> place); // Equal ranks keep their order.
-        taken |= 1u << place;
-        own->order[place] = features[i];
-    }
+    order_few(own->ranks, own->order, n_found);
     return OK;
 }
 

@@ -84,7 +84,7 @@ INLINE double add_up(dtype type, const void *values, int64_t offset, int64_t cou
 // The greatest or least of `best` and `count` distances. The same is kept for each of `others`.
 INLINE double extreme(vec (*pick)(vec, vec), double best, const double *values, int64_t count,
                       double *others) {
-    vec found = splat(best), numbers = __builtin_convertvector(lane_numbers(), vec);
+    vec found = splat(best), numbers = lane_places();
     for (int64_t j = 0; j < count; j += LANES) {
         int64_t lanes = min_int(LANES, count - j);
         vec x = vec_load(values + j);

@@ -271,3 +271,12 @@ def test_failed_allocations(method, d):
 def test_ctrl_c(job, rng):
     X = rng.random((200_000, 30), np.float32)
     assert_ctrl_c_stops(lambda: job(X))
+
+
+def test_boruvka_joins_across_regions_of_many_subtrees(rng):
+    """On a line the spanning tree is known: it has the gaps between neighbors."""
+    line = rng.random(70_000)
+    X = np.column_stack([line, np.zeros_like(line)])
+    Z = at_any_thread_count(lambda n_jobs: core.linkage(X, "single", n_jobs=n_jobs), (1, 3))
+    assert_allclose(Z[:, 2], np.sort(np.diff(np.sort(line))), rtol=1e-15)
+    assert scipy_hierarchy.is_valid_linkage(Z)

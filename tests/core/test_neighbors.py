@@ -208,3 +208,23 @@ def test_failed_allocations(algorithm):
 def test_ctrl_c(algorithm, rng):
     X = rng.random((600_000, 24), np.float32)
     assert_ctrl_c_stops(lambda: core.knn(X, None, 5, algorithm=algorithm), after=0.6)
+
+
+@pytest.mark.parametrize("d", [13, 16, 40])
+def test_rows_too_long_for_short_byte_products(isa, rng, d):
+    """Corners of the box have the largest products that bytes can give."""
+    X = rng.uniform(-1, 1, (4300, d))
+    X[:600] = np.sign(X[:600]) * rng.uniform(0.97, 1, (600, d))
+    X[600:900] = rng.uniform(0.9, 1, (300, d))
+    queries = X[500:1100] * 0.99
+    found = core.knn(X, queries, 21, algorithm="brute")[0]
+    assert_array_equal(found, KDTree(X).query(queries, 21)[1])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_threads_that_share_a_split_build_the_same_tree(isa, kind):
+    X = awkward(kind, 70_001, 3, np.float64, 0)
+    found = at_any_thread_count(
+        lambda n_jobs: core.knn(X, X[:400], 3, algorithm="kd_tree", n_jobs=n_jobs), (1, 9)
+    )
+    assert_array_equal(found, core.knn(X, X[:400], 3, algorithm="brute"))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, random_array
 from scipy.special import expit, softmax
 
 from coterie import core, reference
@@ -112,3 +112,27 @@ def test_one_far_cell_on_the_right_side_changes_little(rng, name, k, cell):
     X[y.argmax(), 0] = cell
     # Only the highest class, whose score grows with the cell, is sure to be unmoved.
     assert_allclose(getattr(core, name)(X, y).coef[-1], clean.coef[-1], rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(301, 700, 3), (1030, 4100, 8), (2500, 61, 9), (17_001, 50, 67)]
+)
+def test_many_classes_on_sparse_rows(isa, dtype, n, d, k):
+    """These take one group of outputs or several, in one wave of rows or two."""
+    rng = np.random.default_rng(0)
+    X = csr_array(rng.random((n, d), dtype) * (rng.random((n, d)) < min(20 / d, 0.1)))
+    y = rng.permutation(n) % k
+    fit = at_any_thread_count(
+        lambda n_jobs: core.logistic_regression(X, y, tol=1e-14, n_jobs=n_jobs), (1, 3)
+    )
+    # Steps end where the objective's rounding hides their gain, and that grows with the rows.
+    assert_allclose(gradient("logistic_regression", fit, X.astype(float), y) / n, 0, atol=5e-9)
+
+
+def test_many_classes_on_sparse_rows_under_failures_and_ctrl_c():
+    X, y = classes(300, 20, 3)
+    assert_survives_failed_allocations(
+        lambda: core.logistic_regression(csr_array(X), y, max_iter=1)
+    )
+    X = random_array((60_000, 40_000), density=5e-4, rng=0, format="csr")
+    assert_ctrl_c_stops(lambda: core.logistic_regression(X, np.arange(60_000) % 40, 1e3, tol=0))

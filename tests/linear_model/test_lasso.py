@@ -122,3 +122,11 @@ def test_failed_allocations_and_ctrl_c():
     )
     X = blobs(60_000, 100, 3)
     assert_ctrl_c_stops(lambda: LogisticRegression(l1_ratio=1, tol=0).fit(X, np.arange(len(X)) % 9))
+
+
+def test_thinned_steps_repeat_and_survive_failed_allocations(isa):
+    X, y = rare_words()
+    at_any_thread_count(lambda n_jobs: core.linear_svm(X, y, penalty="l1", n_jobs=n_jobs), (1, 3))
+    assert_survives_failed_allocations(
+        lambda: core.logistic_regression(X, y, l1_ratio=1, max_iter=1)
+    )

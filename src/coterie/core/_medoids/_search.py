@@ -161,13 +161,15 @@ def fit_medoids(
             )
             best = _better(best, run)
     assert best is not None
-    labels, distances = _nearest_medoid(pairs, best.medoids, n_threads)
+    labels, distances = _nearest_medoid(pairs, best.medoids, n_threads, is_final=True)
     return KMedoidsResult(
         best.medoids, labels, max(0.0, weighted_total(distances, weights)), *best[2:]
     )
 
 
-def _nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Labels, Doubles]:
+def _nearest_medoid(
+    pairs: Pairs, medoids: Indices, n_threads: int, *, is_final: bool = False
+) -> tuple[Labels, Doubles]:
     if pairs.metric.kind != "precomputed":
         return nearest_of(Pairs(pairs.metric, pairs.rows, pairs.columns.subset(medoids)), n_threads)
     n = pairs.shape[0]
@@ -178,7 +180,8 @@ def _nearest_medoid(pairs: Pairs, medoids: Indices, n_threads: int) -> tuple[Lab
         columns = np.empty((len(some), n))
         extension.medoid_columns(pairs, some, columns, n_threads)
         for label, column in enumerate(columns, first):
-            _check_symmetry(medoids[label], pairs.rows.values[medoids[label]], column)
+            if is_final:
+                _check_symmetry(medoids[label], pairs.rows.values[medoids[label]], column)
             labels[column < distances] = label
             np.minimum(distances, column, out=distances)
     return labels, distances
