@@ -105,3 +105,17 @@ def test_what_cannot_be_aligned_is_refused():
         align_clusters(numbered([0, 1]), coterie.LogisticRegression().fit(X, TRUTH), X)
     with pytest.raises(ValueError, match="pass the rows of its fit"):
         align_clusters(coterie.SpectralClustering(3, gamma=0.02).fit(X), numbered([0, 1]), X[:9])
+
+
+def test_renumbered_models_go_to_scikit_learn_whole_or_not_at_all():
+    X = np.repeat([[0.0], [10], [20]], [10, 20, 40], axis=0) + np.linspace(0, 1, 70)[:, None]
+    standard = KMeans(3, init=[[20], [0], [10]]).fit(X)
+    streamed = coterie.MiniBatchKMeans(3, init=[[0], [10], [20]]).partial_fit(X)
+    theirs = coterie.to_sklearn(align_clusters(streamed, standard, X))
+    assert theirs._counts.tolist() == [40, 10, 20]
+    for seed in range(2):
+        mixture = coterie.BayesianGaussianMixture(n_components=3, random_state=seed).fit(X)
+        aligned = align_clusters(mixture, standard, X)
+        assert_array_equal(aligned.mean_precision_.argsort(), aligned.weights_.argsort())
+        with pytest.raises(ValueError, match="the numbers that align_clusters gave"):
+            coterie.to_sklearn(aligned)

@@ -166,3 +166,10 @@ def test_hdbscan_s_trees():
     assert len(plot.dendrogram(model, ax=Figure().subplots()).get_xticklabels()) == 40
     with pytest.raises(TypeError, match="pass a fitted HDBSCAN"):
         plot.condensed_tree(coterie.KMeans())
+
+
+@pytest.mark.parametrize("model", [coterie.OneClassSVM(), coterie.LocalOutlierFactor(novelty=True)])
+def test_the_boundary_of_an_outlier_model(ax, model):
+    points = np.random.default_rng(0).normal(size=(60, 2))
+    plot.decision_boundary(model.fit(points), points, ax=ax)
+    assert [text.get_text().replace("\u2212", "-") for text in ax.get_legend().texts] == ["-1", "1"]

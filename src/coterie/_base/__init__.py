@@ -1,6 +1,12 @@
 """What estimators share: input checks, an all-or-nothing fit, and checks of saved state."""
 
 from coterie._base._borrowed import borrowing, public_names
+from coterie._base._categories import (
+    CATEGORICAL_FEATURES,
+    code_categories,
+    learn_categories,
+    text_categories,
+)
 from coterie._base._classifier import (
     CLASS_WEIGHT,
     NOT_NEGATIVE,
@@ -10,7 +16,6 @@ from coterie._base._classifier import (
     ClassWeight,
     LinearClassifier,
     class_factors,
-    one_column,
     read_classes,
     warn_unconverged,
     weighted_classes,
@@ -58,14 +63,18 @@ from coterie._base._saved_metric import (
 )
 from coterie._base._shapes import Shapes, class_counts, require
 from coterie._base._targets import (
+    class_weight_of_rows,
+    decode_classes,
     encode_classes,
     encode_one_output,
+    log_shares,
     one_target,
     real_targets,
     row_weights,
 )
 
 __all__ = [
+    "CATEGORICAL_FEATURES",
     "CLASS_WEIGHT",
     "COUNT",
     "METRIC",
@@ -96,15 +105,19 @@ __all__ = [
     "check_whitening",
     "class_counts",
     "class_factors",
+    "class_weight_of_rows",
     "cluster_count",
+    "code_categories",
+    "decode_classes",
     "effective_metric",
     "encode_classes",
     "encode_one_output",
     "in_shown_order",
     "is_fitted",
     "is_renumbered",
+    "learn_categories",
+    "log_shares",
     "nearest_stored",
-    "one_column",
     "one_target",
     "pairs_with_stored",
     "public_estimators",
@@ -116,6 +129,7 @@ __all__ = [
     "row_weights",
     "stored_rows",
     "tag_metric",
+    "text_categories",
     "training_pairs",
     "translated",
     "validate_params",

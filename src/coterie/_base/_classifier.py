@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base._estimator import Estimator, Interval, StrOptions, as_configured
 from coterie._base._shapes import Shapes, require
-from coterie._base._targets import encode_classes, row_weights
+from coterie._base._targets import encode_one_output, row_weights
 from coterie._common import Doubles, Labels, Table
 from coterie.core._linear import Design
 
@@ -26,22 +26,11 @@ NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 WHOLE = Interval(Integral, 0, None, closed="left")
 
 
-def one_column(y: Table, n_rows: int, owner: object) -> tuple[NDArray[Any], Labels]:
-    """The sorted classes, and each row's number among them."""
-    classes, labels = encode_classes(y, n_rows, owner)
-    if len(classes) > 1:
-        raise ValueError(
-            f"y should be a 1d array, got an array of shape {labels.shape} instead; wrap the "
-            "model in MultiOutputClassifier"
-        )
-    return classes[0], labels[:, 0]
-
-
 def read_classes(
     y: Table, sample_weight: ArrayLike | None, n_rows: int, owner: object
 ) -> tuple[NDArray[Any], Labels, Doubles]:
     """Two or more classes, each row's number among them, and its weight."""
-    classes, labels = one_column(y, n_rows, owner)
+    classes, labels = encode_one_output(y, n_rows, owner)
     weights = row_weights(sample_weight, n_rows)
     if len(classes) < 2:
         raise ValueError(

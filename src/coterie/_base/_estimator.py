@@ -68,6 +68,8 @@ class Estimator(BaseEstimator):
     _kept_rows: ClassVar[tuple[str, ...]] = ()
     # Whether all its methods take rows of the compact types as they are.
     _reads_compact: ClassVar[bool] = False
+    # Whether it needs a mixed table's numbers in comparable units, as trees and Gower do not.
+    _adds_up_columns: ClassVar[bool] = False
     # Its name after the command line's --method, if it is offered there.
     _method: ClassVar[str | None] = None
     # The parameters whose default differs there.

@@ -4,14 +4,17 @@ import warnings
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from coterie._common import Doubles, Indices, MetricLike, MetricParams
 from coterie.core._data import Rows, as_rows
-from coterie.core._metric import Metric, Pairs, make_pairs, pair_up, present_magnitude
+from coterie.core._metric import (
+    MINKOWSKI_KINDS,
+    Metric,
+    Pairs,
+    make_pairs,
+    pair_up,
+    present_magnitude,
+)
 from coterie.core._neighbors import find_nearest, tree_for
-
-_MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 def effective_metric(
@@ -39,9 +42,9 @@ def effective_metric(
             "execution with `algorithm='brute'`.",
             stacklevel=5,
         )
-    if p in _MINKOWSKI_NAMES and merged.get("w") is None:
+    if p in MINKOWSKI_KINDS and merged.get("w") is None:
         merged.pop("w", None)
-        return _MINKOWSKI_NAMES[p], merged
+        return MINKOWSKI_KINDS[p], merged
     return "minkowski", {"p": p, "w": None, **merged}
 
 

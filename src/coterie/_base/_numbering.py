@@ -22,8 +22,10 @@ _BY_CLUSTER = (
     "cluster_stability_",
     "means_",
     "weights_",
+    "mean_precision_",
 )
-_BY_COMPONENT = ("covariances_", "precisions_", "precisions_cholesky_")
+# The same, unless the components share one covariance.
+_BY_COMPONENT = ("covariances_", "precisions_", "precisions_cholesky_", "degrees_of_freedom_")
 # Methods with a column for each cluster, and what stands under a number that no cluster has.
 _COLUMNS = {"transform": np.inf, "predict_proba": 0.0, "membership_vectors": 0.0}
 _METHODS = ("predict", "sample", "score", "score_samples", "aic", "bic", *_COLUMNS)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -83,8 +84,8 @@ def encode_classes(
             stacklevel=4,
         )
     columns = labels.reshape(n_rows, -1).T
-    # Both other calls sort, which would be a tenth of a large linear fit. Such labels pass the
-    # check.
+    # Small whole numbers are valid labels, and are counted. Checking and encoding other labels
+    # both sort them, which would be a tenth of a large linear fit.
     if (
         labels.dtype.kind in "iu"
         and labels.size
@@ -108,9 +109,28 @@ def encode_one_output(y: Table, n_rows: int, owner: object) -> tuple[NDArray[Any
     classes, codes = encode_classes(y, n_rows, owner)
     if len(classes) > 1:
         raise ValueError(
-            f"y should be a 1d array, got {len(classes)} columns; fit a model for each"
+            f"y should be a 1d array, got an array of shape {codes.shape} instead; fit a model for "
+            "each column, as MultiOutputClassifier does"
         )
     return classes[0], codes[:, 0]
+
+
+def class_weight_of_rows(class_weight: Any, classes: list[NDArray[Any]], codes: Labels) -> Doubles:
+    """For the results of `encode_classes`. The weights of several outputs multiply."""
+    return compute_sample_weight(class_weight, np.column_stack([*map(np.take, classes, codes.T)]))
+
+
+def decode_classes(classes: Any, codes: NDArray[Any]) -> NDArray[Any]:
+    """The reverse of `encode_classes`. One output has an array for `classes`, and a flat result."""
+    if codes.shape[1] == 1:
+        return classes.take(codes[:, 0])
+    return np.column_stack([*map(np.take, classes, codes.T)])
+
+
+def log_shares(shares: Doubles | list[Doubles]) -> Doubles | list[Doubles]:
+    """A share of 0 gives minus infinity, with no warning."""
+    with np.errstate(divide="ignore"):
+        return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares)
 
 
 def real_targets(y: Table, n_rows: int, owner: object) -> Floats:

@@ -93,8 +93,10 @@ def _converted_step(step: Any) -> Any:
 
 
 def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
+    # A tree of splits, and a Bayesian mixture's weights, depend on the order of the clusters.
+    needs_own_order = hasattr(ours, "_children") or hasattr(ours, "weight_concentration_")
     if is_renumbered(ours) and (
-        hasattr(ours, "_children") or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
+        needs_own_order or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
     ):
         raise NotAlike("the numbers that align_clusters gave")
     theirs, chosen = namesakes()[kind], chosen_params(ours, kind)

@@ -8,6 +8,7 @@ from sklearn.cluster._bisect_k_means import _BisectingTree
 from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
+from coterie._base import in_shown_order
 from coterie._sklearn._namesakes import NotAlike, defaults, namesakes, our_twin
 from coterie.cluster import (
     HDBSCAN,
@@ -90,7 +91,7 @@ def _(ours: MiniBatchKMeans, theirs: Any) -> State:
     """With what its `partial_fit` goes on from."""
     size = max(theirs.init_size or 3 * ours._batch_size, ours.n_clusters)
     return _centers_state(ours) | {
-        "_counts": ours._counts.astype(ours.cluster_centers_.dtype),
+        "_counts": in_shown_order(ours, ours._counts, 0).astype(ours.cluster_centers_.dtype),
         "_batch_size": ours._batch_size,
         "_n_since_last_reassign": ours._n_unreviewed,
         "_n_init": _count_starts(theirs, 3),

@@ -30,7 +30,7 @@ _LEAST_WORK = 500_000
 # Reading a tree takes a pass over its nodes, which a row repays for about this many.
 _FEWEST_TREE_ROWS, _NODES_PER_ROW = 500, 4
 _FEWEST_LINKED_ROWS = 150
-# An attempt returns one of these where raising it would be a tenth of a small call.
+# These are returned, not raised: raising would cost a tenth of a small call.
 _TOO_SMALL, _PRIVATE = NotAlike("too small to gain"), NotAlike("a private call from an ensemble")
 # The metrics and kernels for which scikit-learn neither converts the rows nor warns.
 _NATIVE_NAMES = (
@@ -46,7 +46,9 @@ _NATIVE_NAMES = (
         "sigmoid",
     ),
 )
+# The metrics that SciPy's `linkage` defines as we do.
 _SCIPY_NAMES = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine")
+# Those for which scikit-learn returns float64 from float32 rows.
 _WIDENED_NAMES = (
     "sqeuclidean",
     "manhattan",
@@ -180,6 +182,7 @@ def caller(ours: Function, original: Function) -> Function:
     )
 
     def attempt(*args: Any, **kwargs: Any) -> Any:
+        # A vector of distances has about the square of the rows.
         if is_linkage and args and len(args[0]) < _FEWEST_LINKED_ROWS ** (3 - np.ndim(args[0])):
             return _TOO_SMALL
         given = dict(zip(names[: len(args)], args, strict=True)) | kwargs

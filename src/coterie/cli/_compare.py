@@ -55,7 +55,8 @@ _UNLIKE = ("biclusters", "prototypes")
     "chosen",
     multiple=True,
     metavar="A,B",
-    help="Those of `cluster` or `train`. Repeatable. [default: those that suit the file's size]",
+    help="Any of `cluster` or `train`. Repeatable. [default: those that suit the file's size, of "
+    f"{', '.join(_CLUSTERERS)}; or with --target, of {', '.join(_CLASSIFIERS)}]",
 )
 @options.counting
 @click.option("--truth", metavar="COLUMN", help="Known groups, to score the clusters against.")

@@ -63,7 +63,7 @@ fitting = _together(
         "--impute",
         type=click.Choice(["mean", "median", "method"]),
         help="Fill in missing cells, or leave them to a method that takes them. By default "
-        "their rows are not used, except by gower and prototypes.",
+        "their rows are not used, except by gower and prototypes. `compare` can only fill them in.",
     ),
     click.option(
         "--seed",

@@ -24,7 +24,10 @@ from coterie.core._hierarchy import (
 
 
 class CondensedTreeMixin:
-    """A model saved by release 0.1.0 has no `_rule` and no `_sample_weight`."""
+    """What a fitted HDBSCAN tells from its condensed tree.
+
+    A model saved by release 0.1.0 has no `_rule` and no `_sample_weight`.
+    """
 
     labels_: Indices
     min_cluster_size: int

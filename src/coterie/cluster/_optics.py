@@ -140,7 +140,10 @@ class OPTICS(ClusterMixin, Estimator):
         """Order and cluster the rows of `X`. `y` is ignored."""
         n_threads, eps = self._n_threads(), self.max_eps if self.eps is None else self.eps
         if self.cluster_method == "dbscan" and eps > self.max_eps:
-            raise ValueError(f"Specify an epsilon smaller than {self.max_eps}. Got {eps}.")
+            raise ValueError(
+                f"Specify an epsilon smaller than {self.max_eps}. Got {eps}. Lower eps, or raise "
+                "max_eps"
+            )
         rows = self._read_for(self.metric, self.metric_params, X, reset=True)
         p = None if "p" in (self.metric_params or {}) else self.p
         pairs = training_pairs(

@@ -9,15 +9,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie._base import (
+    CATEGORICAL_FEATURES,
     COUNT,
     N_JOBS,
     RANDOM_STATE,
     Interval,
     Shapes,
-    StrOptions,
     atomic_fit,
     check_categories,
+    code_categories,
+    learn_categories,
     require,
+    text_categories,
 )
 from coterie._common import (
     Doubles,
@@ -81,12 +84,11 @@ class KPrototypes(CenterClusterer):
     """
 
     _method = "prototypes"
-    # Unlike a tree or Gower's distance, it needs a mixed table's numbers in comparable units.
     _adds_up_columns = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "gamma": [Interval(Real, 0, LARGEST_VALUE, closed="both"), None],
-        "categorical_features": [StrOptions({"from_dtype"}), "array-like", None],
+        "categorical_features": CATEGORICAL_FEATURES,
         "n_init": [COUNT],
         "max_iter": [COUNT],
         "random_state": RANDOM_STATE,
@@ -120,12 +122,7 @@ class KPrototypes(CenterClusterer):
         """Cluster the rows of `X`, a data frame or an array. `y` is ignored."""
         rows = self._read_mixed(X, reset=True)
         check_cluster_count(self.n_clusters, rows)
-        assert rows.categories is not None
-        # Categories that are numbers come with no names.
-        self.categories_ = [
-            levels if levels is None or len(levels) else np.unique(cells[~np.isnan(cells)])
-            for levels, cells in zip(rows.categories, rows.values.T, strict=True)
-        ]
+        self.categories_ = learn_categories(rows)
         weights = as_weights(sample_weight, rows.shape[0])
         self.gamma_ = self._usual_gamma(rows, weights) if self.gamma is None else float(self.gamma)
         table, rng, best = self._coded(rows), as_generator(self.random_state), None
@@ -168,10 +165,7 @@ class KPrototypes(CenterClusterer):
         named, known = self.categorical_features, None
         if not reset:
             check_is_fitted(self)
-            known = [
-                levels if levels is None or levels.dtype.kind == "U" else np.empty(0, str)
-                for levels in self.categories_
-            ]
+            known = text_categories(self.categories_)
         if column_names(X) is None:
             X = X if isinstance(X, np.ndarray) else np.array(X, object)
         if X.shape[1:]:
@@ -188,11 +182,8 @@ class KPrototypes(CenterClusterer):
         return float(np.mean(deviations or 0) / 2) or 1.0
 
     def _coded(self, rows: Rows) -> MixedRows:
-        """Each category becomes its place in `categories_`. A new one equals no center's."""
-        for levels, cells in zip(self.categories_, rows.values.T, strict=True):
-            if levels is not None and levels.dtype.kind != "U":
-                places = np.where(np.isin(cells, levels), np.searchsorted(levels, cells), -1)
-                np.copyto(cells, places, where=~np.isnan(cells))
+        """A new category equals no center's."""
+        code_categories(rows, self.categories_)
         is_category = np.array([levels is not None for levels in self.categories_])
         return MixedRows(rows.values, is_category, self.gamma_, self._n_threads())
 

@@ -29,6 +29,8 @@ from coterie.core._tree import Draw, Tree, forest_leaves, grow_forest, summed_va
 from coterie.tree._cart import DecisionTree
 from coterie.tree._features import TreeEstimator
 
+_LEAST_TREE_BYTES = 2000  # Its Python objects, before it has any nodes.
+_BYTES_PER_DRAW = 24
 _FEWEST_DRAWS = 10
 _MOST_SEED = np.iinfo(np.int32).max
 
@@ -109,7 +111,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
                 "warm_start needs the features, categories and number of classes of the earlier "
                 "fit; set warm_start=False"
             )
-        require_memory(2000 * self.n_estimators, "The forest", "lower n_estimators")
+        require_memory(_LEAST_TREE_BYTES * self.n_estimators, "The forest", "lower n_estimators")
         seeds = _seeds(self.random_state, self.n_estimators)[len(earlier) :]
         self.estimators_ = earlier + (self._new_trees(rows, y, n_classes, seeds) if seeds else [])
         self._rebuild()
@@ -127,12 +129,14 @@ class Forest(MultiOutputMixin, TreeEstimator):
         if not self.bootstrap:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
-                "`bootstrap=True` or set `max_sample=None`."
+                "`bootstrap=True` or set `max_sample=None`. The parameter's name is max_samples"
             )
         is_count = isinstance(self.max_samples, Integral)
         total = n if weights is None else weights.sum()
         count = max(int(self.max_samples * (1 if is_count else total)), 1)
-        require_memory(24 * count * self._n_threads(), "Each tree's sample", "lower max_samples")
+        require_memory(
+            _BYTES_PER_DRAW * count * self._n_threads(), "Each tree's sample", "lower max_samples"
+        )
         if not is_count and count < max(_FEWEST_DRAWS, n ** (1 / 3)):
             warnings.warn(
                 f"Using the fractional value max_samples={self.max_samples} results in a low "

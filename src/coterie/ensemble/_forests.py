@@ -9,14 +9,16 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_sample_weight
 
 from coterie._base import (
     Shapes,
     StrOptions,
     atomic_fit,
     class_counts,
+    class_weight_of_rows,
+    decode_classes,
     encode_classes,
+    log_shares,
     real_targets,
     require,
     row_weights,
@@ -64,8 +66,7 @@ class ForestClassifier(ClassifierMixin, Forest):
             if isinstance(self.class_weight, str):
                 by_class = _balancing(codes, weights)
             else:
-                labels = np.column_stack([*map(np.take, classes, codes.T)])
-                by_class = compute_sample_weight(self.class_weight, labels)
+                by_class = class_weight_of_rows(self.class_weight, classes, codes)
             weights = as_weights(weights * by_class, n)
         counts = np.array([len(names) for names in classes])
         self.classes_: Any = classes if len(classes) > 1 else classes[0]
@@ -109,16 +110,12 @@ class ForestClassifier(ClassifierMixin, Forest):
 
     def predict_log_proba(self, X: Table) -> Doubles | list[Doubles]:
         """The logarithm of `predict_proba`."""
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares)
+        return log_shares(self.predict_proba(X))
 
     def predict(self, X: Table) -> NDArray[Any]:
         """The class with the largest mean share. A tie goes to the lowest."""
         winners = self._mean_values(X).argmax(axis=2)
-        if self.n_outputs_ == 1:
-            return self.classes_.take(winners[:, 0])
-        return np.column_stack([*map(np.take, self.classes_, winners.T)])
+        return decode_classes(self.classes_, winners)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,7 @@ from coterie._base import (
     StrOptions,
     atomic_fit,
     class_factors,
-    one_column,
+    encode_one_output,
     read_classes,
     warn_unconverged,
     weighted_classes,
@@ -165,7 +165,7 @@ class Perceptron(LinearClassifier):
                 f"{self.classes_}"
             )
         rows = self._read(X, reset=first)
-        seen, labels = one_column(y, rows.shape[0], self)
+        seen, labels = encode_one_output(y, rows.shape[0], self)
         if len(unknown := seen[~np.isin(seen, self.classes_)]):
             raise ValueError(
                 f"y has the labels {unknown}, which are not in classes; list them all in the "

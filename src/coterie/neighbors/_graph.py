@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from coterie._base import RANDOM_STATE, RECALL, StrOptions, atomic_fit
 from coterie._common import Doubles, Indices, MetricLike, MetricParams, Seed, Table, progress_bar
 from coterie.core._neighbors import check_recall, nearly_nearest
-from coterie.neighbors._search import NearestNeighbors, NearestQueries, check_mode
+from coterie.neighbors._search import BYTES_IN_GRAPH, NearestNeighbors, NearestQueries, check_mode
 
 
 def _search_of(
@@ -131,7 +131,9 @@ def radius_neighbors_graph(
     """
     with_self = _counts_itself(include_self, mode)
     search = _search_of(X, metric, p, metric_params, n_jobs)
-    return search._graph(*search._within(search._pairs, radius, 12, skip_self=not with_self), mode)
+    return search._graph(
+        *search._within(search._pairs, radius, BYTES_IN_GRAPH, skip_self=not with_self), mode
+    )
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestQueries):

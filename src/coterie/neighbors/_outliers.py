@@ -13,8 +13,10 @@ from coterie._base import COUNT, Interval, Shapes, StrOptions, atomic_fit
 from coterie._common import Doubles, Floats, Indices, MetricLike, MetricParams, Table
 from coterie.neighbors._search import NearestQueries
 
-# Keeps the density of repeated rows finite. A factor beyond the second number comes from it.
-_LEAST_REACH, _SUSPECT_FACTOR = 1e-10, 1e7
+# Keeps the density of repeated rows finite.
+_LEAST_REACH = 1e-10
+# A larger factor comes from the density of repeated rows, and says little about the row itself.
+_SUSPECT_FACTOR = 1e7
 _USUAL_OFFSET = -1.5
 
 

@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import Shapes, atomic_fit, require
 from coterie._common import Doubles, MetricLike, MetricParams, RadiusNeighbors, Table
-from coterie.neighbors._search import RadiusQueries, split_by_query
+from coterie.neighbors._search import RadiusQueries, kept_neighbors, split_by_query
 from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 
 # Queries go in blocks that find about this many neighbors, so a wide radius needs no n x n table.
 _NEIGHBORS_PER_BLOCK = 1 << 22
 _FEWEST_QUERIES = 64
+_BYTES_FOR_A_VOTE = 40  # A neighbor, its query, and the steps to its weight.
 
 
 class _RadiusVoter(RadiusQueries):
@@ -53,16 +54,11 @@ class _RadiusVoter(RadiusQueries):
                 if len(block) == n
                 else pairs._replace(rows=pairs.rows.subset(block), same=False)
             )
-            found = self._within(part, None, 40, skip_self=False)
+            found = self._within(part, None, _BYTES_FOR_A_VOTE, skip_self=False)
             queries = np.repeat(np.arange(len(block)), np.diff(found.indptr))
             if X is None:
                 kept = found.indices != block[queries]
-                queries = queries[kept]
-                found = RadiusNeighbors(
-                    np.r_[0, kept.cumsum()][found.indptr],
-                    found.indices[kept],
-                    found.distances[kept],
-                )
+                queries, found = queries[kept], kept_neighbors(found, kept)
             arrays = self._weights_of(found, queries), found.indices, found.indptr
             yield scipy.sparse.csr_array(arrays, (len(block), n_fitted))
             first += size

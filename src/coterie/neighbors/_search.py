@@ -29,6 +29,7 @@ from coterie._base import (
 )
 from coterie._common import (
     Doubles,
+    Flags,
     Indices,
     MetricLike,
     MetricParams,
@@ -39,6 +40,9 @@ from coterie._common import (
 from coterie.core._data import Rows
 from coterie.core._metric import Pairs, pair_up
 from coterie.core._neighbors import ALGORITHMS, build_tree, find_nearest, find_within, suits_tree
+
+# The memory that each neighbor within a radius takes, in a CSR matrix and in arrays of arrays.
+BYTES_IN_GRAPH, _BYTES_IN_LISTS = 12, 20
 
 
 class NeighborsEstimator(Estimator):
@@ -190,7 +194,7 @@ class RadiusQueries(NeighborsEstimator):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        found = self._within(self._pairs_for(X), radius, 20, skip_self=X is None)
+        found = self._within(self._pairs_for(X), radius, _BYTES_IN_LISTS, skip_self=X is None)
         indices = split_by_query(found.indices.astype(np.intp), found.indptr)
         return (
             (split_by_query(found.distances, found.indptr), indices) if return_distance else indices
@@ -205,7 +209,9 @@ class RadiusQueries(NeighborsEstimator):
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
         check_mode(mode)
-        return self._graph(*self._within(self._pairs_for(X), radius, 12, skip_self=X is None), mode)
+        return self._graph(
+            *self._within(self._pairs_for(X), radius, BYTES_IN_GRAPH, skip_self=X is None), mode
+        )
 
     def _within(
         self, pairs: Pairs, radius: float | None, bytes_each: int, *, skip_self: bool
@@ -224,10 +230,12 @@ class RadiusQueries(NeighborsEstimator):
             )
         if radii is None:
             return found
-        kept = found.distances <= radii.repeat(np.diff(found.indptr))
-        return RadiusNeighbors(
-            np.r_[0, kept.cumsum()][found.indptr], found.indices[kept], found.distances[kept]
-        )
+        return kept_neighbors(found, found.distances <= radii.repeat(np.diff(found.indptr)))
+
+
+def kept_neighbors(found: RadiusNeighbors, kept: Flags) -> RadiusNeighbors:
+    indptr = np.r_[0, kept.cumsum()][found.indptr]
+    return RadiusNeighbors(indptr, found.indices[kept], found.distances[kept])
 
 
 def check_mode(mode: str) -> None:

@@ -72,7 +72,8 @@ def decision_boundary(
     extent = xs[0], xs[-1], ys[0], ys[-1]
     ax.imshow(1 - _TINT * (1 - regions), extent=extent, origin="lower", aspect="auto")
     last = model.steps[-1][1] if hasattr(model, "steps") else model
-    if hasattr(model, "decision_function") and len(model.classes_) == 2:
+    # A model of outliers has no classes, and tells two kinds of row apart.
+    if hasattr(model, "decision_function") and len(getattr(model, "classes_", (-1, 1))) == 2:
         levels = [-1, 0, 1] if type(last).__name__.endswith("SVC") else [0]
         values = model.decision_function(grid).reshape(resolution, resolution)
         styles = ["--" if level else "-" for level in levels]

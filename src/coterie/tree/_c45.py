@@ -9,11 +9,19 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
-from coterie._base import N_JOBS, Interval, Shapes, atomic_fit, encode_one_output, require
+from coterie._base import (
+    CATEGORICAL_FEATURES,
+    N_JOBS,
+    Interval,
+    Shapes,
+    atomic_fit,
+    encode_one_output,
+    require,
+)
 from coterie._common import C45Tree, Doubles, Table, progress_bar
 from coterie.core._data import as_weights
 from coterie.core._tree import class_shares, information_gains
-from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
+from coterie.tree._features import TreeEstimator
 
 
 class C45Classifier(ClassifierMixin, TreeEstimator):

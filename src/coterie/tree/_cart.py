@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils import Bunch, Tags
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import (
+    CATEGORICAL_FEATURES,
     COUNT,
     N_JOBS,
     RANDOM_STATE,
@@ -22,7 +22,10 @@ from coterie._base import (
     as_configured,
     atomic_fit,
     class_counts,
+    class_weight_of_rows,
+    decode_classes,
     encode_classes,
+    log_shares,
     real_targets,
     require,
 )
@@ -40,7 +43,7 @@ from coterie.core._tree import (
     pruned,
     weakest_links,
 )
-from coterie.tree._features import CATEGORICAL_FEATURES, TreeEstimator
+from coterie.tree._features import TreeEstimator
 
 
 class DecisionTree(MultiOutputMixin, TreeEstimator):
@@ -348,10 +351,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         classes, codes = encode_classes(y, rows.shape[0], self, warn_on_column=False)
         weights = as_weights(sample_weight, rows.shape[0])
         if self.class_weight is not None:
-            labels = np.column_stack(
-                [names[column] for names, column in zip(classes, codes.T, strict=True)]
-            )
-            by_class = compute_sample_weight(self.class_weight, labels)
+            by_class = class_weight_of_rows(self.class_weight, classes, codes)
             weights = as_weights(by_class if weights is None else by_class * weights, rows.shape[0])
         counts = np.array([len(names) for names in classes])
         self.classes_: Any = classes if len(classes) > 1 else classes[0]
@@ -366,11 +366,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
             if len(leaves) > len(values)
             else values[leaves].argmax(axis=2)
         )
-        if self.n_outputs_ == 1:
-            return self.classes_.take(winners[:, 0])
-        return np.column_stack(
-            [names[column] for names, column in zip(self.classes_, winners.T, strict=True)]
-        )
+        return decode_classes(self.classes_, winners)
 
     def predict_proba(self, X: Table, check_input: bool = True) -> Doubles | list[Doubles]:
         """Each class's share of the leaf; for several outputs, a list of such tables."""
@@ -383,9 +379,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
 
     def predict_log_proba(self, X: Table) -> Doubles | list[Doubles]:
         """The logarithm of `predict_proba`."""
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares)
+        return log_shares(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,12 +7,19 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from coterie._base import Estimator, Shapes, StrOptions, check_categories, require
+from coterie._base import (
+    Estimator,
+    Shapes,
+    check_categories,
+    code_categories,
+    learn_categories,
+    require,
+    text_categories,
+)
 from coterie._common import Table
 from coterie.core._data import Rows, column_names, column_types, describe_column, kind_of_type
 from coterie.core._metric import mixed_rows
 
-CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]
 # With fewer rows, all values may differ by chance.
 _IDENTIFIER_ROWS = 10
 
@@ -44,20 +51,16 @@ class TreeEstimator(Estimator):
         self._check_features(X, rows, reset=True)
         assert rows.categories is not None
         self.is_categorical_ = np.array([levels is not None for levels in rows.categories])
-        self.categories_ = list(rows.categories)
+        self.categories_ = learn_categories(rows)
         for j in np.flatnonzero(self.is_categorical_):
-            column = rows.values[:, j]
-            if len(self.categories_[j]) == 0:
-                self.categories_[j] = np.unique(column[~np.isnan(column)])
-            elif (
-                len(self.categories_[j]) == np.count_nonzero(~np.isnan(column)) >= _IDENTIFIER_ROWS
-            ):
+            levels, n_present = self.categories_[j], np.count_nonzero(~np.isnan(rows.values[:, j]))
+            if levels.dtype.kind == "U" and len(levels) == n_present >= _IDENTIFIER_ROWS:
                 warnings.warn(
                     f"X has a different text in every row of {describe_column(X, int(j))}, so a "
                     "tree can only memorise it; drop that column",
                     stacklevel=5,
                 )
-        return self._coded(rows)
+        return code_categories(rows, self.categories_)
 
     def _read_new(self, X: Table) -> Rows:
         check_is_fitted(self)
@@ -65,29 +68,12 @@ class TreeEstimator(Estimator):
             return self._read(X, reset=False, allow_nan=not hasattr(X, "tocsr"))
         if column_names(X) is not None:
             validate_data(self, X, reset=False, skip_check_array=True)
-        known = [
-            levels if levels is None or levels.dtype.kind == "U" else np.empty(0, str)
-            for levels in self.categories_
-        ]
-        return self._coded(mixed_rows(X, "X", None, known))
+        rows = mixed_rows(X, "X", None, text_categories(self.categories_))
+        return code_categories(rows, self.categories_)
 
     def _check_features(self, X: Table, rows: Rows, *, reset: bool) -> None:
         shaped = X if column_names(X) is not None else np.empty((0, rows.shape[1]))
         validate_data(self, shaped, reset=reset, skip_check_array=True)
-
-    def _coded(self, rows: Rows) -> Rows:
-        for column, levels in zip(rows.values.T, self.categories_ or (), strict=True):
-            if levels is None:
-                continue
-            present = ~np.isnan(column)
-            if levels.dtype.kind == "U":
-                column[column >= len(levels)] = -1
-            else:
-                values = column[present]
-                column[present] = np.where(
-                    np.isin(values, levels), np.searchsorted(levels, values), -1
-                )
-        return rows
 
     def _check_state(self, state: Shapes) -> None:
         marked = state.array("is_categorical_", "flags", "d")

@@ -2,6 +2,7 @@
 
 from coterie.core._metric._gower import mixed_rows, present_magnitude, weights_by_column
 from coterie.core._metric._metrics import (
+    MINKOWSKI_KINDS,
     Metric,
     Pairs,
     check_precomputed,
@@ -17,6 +18,7 @@ from coterie.core._metric._slow_metrics import slow_metric
 from coterie.core._metric._traits import Traits, traits_of
 
 __all__ = [
+    "MINKOWSKI_KINDS",
     "Metric",
     "Pairs",
     "Traits",

@@ -13,7 +13,7 @@ from coterie.core._metric._gower import Categories, extremes, mixed_rows, weight
 from coterie.core._metric._slow_metrics import BlockFunction, slow_metric
 from coterie.core._metric._traits import NAMED_METRICS, Traits, main_name, traits_of
 
-_MINKOWSKI_KINDS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+MINKOWSKI_KINDS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _NORM_KINDS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev")
 # Hashed features are renumbered from this width on, as C keeps a word for each feature.
 _WIDEST_SPARSE = 1 << 22
@@ -285,7 +285,7 @@ def resolve_metric(
         raise ValueError(f"p must be greater than 0, not {p!r}; 1 is manhattan and 2 is euclidean")
     if p == math.inf and weights is not None:
         return Metric(name, "callback", function=slow_metric(name, given))
-    return Metric(name, _MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
+    return Metric(name, MINKOWSKI_KINDS.get(float(p), kind), float(p), weights)
 
 
 def takes_sparse(metric: MetricLike, params: MetricParams) -> bool:
@@ -296,7 +296,7 @@ def takes_sparse(metric: MetricLike, params: MetricParams) -> bool:
 
 def kinds_of(name: str) -> set[str]:
     """Every kind that `resolve_metric` may give a metric of this name."""
-    others = {"euclidean": ["sqeuclidean"], "minkowski": [*_MINKOWSKI_KINDS.values()]}
+    others = {"euclidean": ["sqeuclidean"], "minkowski": [*MINKOWSKI_KINDS.values()]}
     return {"callback", NAMED_METRICS.get(name, Traits()).kind, *others.get(name, ())}
 
 
