@@ -20,8 +20,7 @@
 // The most that one coefficient's step may move a usual score. Where its rows are all but certain,
 // the curvature alone would allow any step.
 #define LONGEST_MOVE 4
-// After this many halved steps, or this many in all, the rest use the whole Hessian.
-#define MOST_SHORTENED 2
+// A fit that takes more steps may be held up by what the thinning leaves out of the Hessian.
 #define MOST_THINNED_STEPS 20
 #define SAMPLED_VALUES 15
 #define ROWS_PER_TASK 256
@@ -216,7 +215,7 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
     double last_share =
         is_small ? EXACT_SWEEP : fmax(EXACT_SWEEP, fmin(LAST_SWEEP, 300 * problem->tol));
     double earlier_promise = INFINITY;
-    int64_t iteration = 0, n_shortened = 0;
+    int64_t iteration = 0;
     while (iteration < problem->max_iter && !converged) {
         SCOPED_ARENA(passing);
         iteration++;
@@ -234,9 +233,7 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
         bool is_settled = promised <= earlier_promise / 3 || promised <= ROUNDING * point->value;
         converged = length == 0 || (promised <= little && is_whole && length == 1 && is_settled);
         earlier_promise = promised;
-        // Steps that are too long may come from what the thinning left out of the Hessian.
-        n_shortened += length < 1;
-        model.is_thinned &= n_shortened < MOST_SHORTENED && iteration < MOST_THINNED_STEPS;
+        model.is_thinned &= iteration < MOST_THINNED_STEPS;
         double share = (double)iteration / (double)problem->max_iter;
         report_progress(root, ((double)machine + share) / (double)problem->n_machines);
     }
