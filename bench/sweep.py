@@ -4,7 +4,8 @@
     python bench/odd_rows.py [PREFIX...]    the same jobs, on ten times the rows and without a peer
 
 It prints a line for each job and case, and last the cases that we lose. Both libraries share one
-process here, so the ratios are rough; bench/compare gives the figures to publish.
+process here, so the ratios are rough; bench/compare gives the figures to publish. Real embeddings
+are among the cases once `bench/compare wide` has made them.
 """
 
 import sys
@@ -12,11 +13,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 import sklearn.cluster
+import sklearn.ensemble
 import sklearn.linear_model
 import sklearn.metrics
 import sklearn.mixture
@@ -34,6 +37,7 @@ SHAPES = [
     *[(n, d, 8) for n in (300, 5000) for d in (1, 2, 16, 64, 300, 2000)],
     *[(20_000, 8, k) for k in (2, 100, 1000, 10_000)],
 ]
+EMBEDDINGS = Path("build/compare/sentences.npy")
 LAYOUTS: dict[str, Callable[[Any], Any]] = {
     "sorted": lambda X: np.sort(X, axis=0),
     "duplicated": lambda X: np.resize(X[:50], X.shape),
@@ -67,10 +71,27 @@ def kmeans(lib: Any, X: Any, _: Any, k: int) -> Any:
     return lib.cluster.KMeans(k, init="random", n_init=1, max_iter=10, random_state=0).fit(X)
 
 
-def mixture(lib: Any, X: Any, _: Any, k: int) -> Any:
-    return lib.mixture.GaussianMixture(
-        k, max_iter=3, tol=0, init_params="random_from_data", random_state=0
+def mixture(lib: Any, X: Any, _: Any, k: int, name: str = "GaussianMixture") -> Any:
+    return getattr(lib.mixture, name)(
+        n_components=k, max_iter=3, tol=0, init_params="random_from_data", random_state=0
     ).fit(X)
+
+
+def lasso(lib: Any, X: Any, y: Any, _: int) -> Any:
+    model = lib.linear_model.LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0)
+    return model.fit(X, y % 2)
+
+
+def spectral(lib: Any, X: Any, _: Any, k: int) -> Any:
+    return lib.cluster.SpectralClustering(
+        k, affinity="nearest_neighbors", eigen_solver="lobpcg", n_jobs=-1, random_state=0
+    ).fit(X)
+
+
+def radius(lib: Any, X: Any, y: Any, _: int) -> Any:
+    model = lib.neighbors.RadiusNeighborsClassifier(0.5 * X.shape[1] ** 0.5, n_jobs=-1).fit(X, y)
+    model.predict(X[:500])
+    return model
 
 
 def neighbors(**options: Any) -> Job:
@@ -150,15 +171,46 @@ JOBS: dict[str, tuple[Job, Callable[[int, int, int], bool]]] = {
         lambda n, d, k: n <= 10**6 and k <= 100,
     ),
     "perceptron": (fit("linear_model", "Perceptron"), lambda n, d, k: n <= 10**5 and k <= 8),
+    "lasso": (lasso, lambda n, d, k: n * d <= 2e6 and k == 8),
+    "spectral": (spectral, lambda n, d, k: n <= 5000 and n * d <= 2e6 and d > 1),
+    "optics": (fit("cluster", "OPTICS"), lambda n, d, k: n <= 1000 and d <= 384),
+    "meanshift": (fit("cluster", "MeanShift"), lambda n, d, k: n <= 300 and d <= 64),
+    "bayesian": (
+        partial(mixture, name="BayesianGaussianMixture"),
+        lambda n, d, k: n * k * d * d <= 2e9 and n * k <= 2e6,
+    ),
+    "graph": (
+        lambda lib, X, *_: lib.neighbors.kneighbors_graph(X, 10, n_jobs=-1),
+        lambda n, d, k: n <= 10**4,
+    ),
+    "radius": (radius, lambda n, d, k: n <= 10**4),
+    "outliers": (fit("neighbors", "LocalOutlierFactor", n_jobs=-1), lambda n, d, k: n <= 10**4),
+    **{
+        name.lower(): (fit("svm", name), lambda n, d, k: n <= 5000 and n * d <= 4e5)
+        for name in ("SVR", "NuSVC", "NuSVR", "OneClassSVM")
+    },
+    **{
+        name.lower(): (
+            fit("ensemble", name, n_estimators=10, n_jobs=-1, random_state=0),
+            lambda n, d, k: n * d <= 4e5 and k <= 100,
+        )
+        for name in (
+            "RandomForestClassifier",
+            "RandomForestRegressor",
+            "ExtraTreesClassifier",
+            "ExtraTreesRegressor",
+        )
+    },
 }
 ONE_ROW_CASES = ("n=1000 d=8 k=8", "n=300 d=300 k=8", "n=10000 d=8 k=8")
 # It refuses these, or stalls on them.
 BEYOND_SKLEARN = {
     *((name, "sparse") for name in ("mixture", "ward", "hdbscan", "knn-p3")),
     *((name, "sparse") for name in ("hdbscan-cosine", "single", "average")),
+    *((name, "sparse") for name in ("bayesian", "meanshift", "optics")),
     *(
         (name, case)
-        for name in ("svc", "linearsvc", "mixture")
+        for name in ("svc", "linearsvc", "mixture", "bayesian", "lasso", "nusvc", "nusvr")
         for case in ("far", "huge-row", "timestamps", "parallel")
     ),
 }
@@ -173,9 +225,14 @@ def cases(allows: Callable[[int, int, int], bool]) -> Iterator[tuple[str, Any, A
     for n, d, k in SHAPES:
         if allows(n, d, k):
             yield f"n={n} d={d} k={k}", *blobs(n, d, k), k
-    X, y = blobs(3000, 8, 8)
+    for n in (300, 1000, 5000, 20_000) if EMBEDDINGS.exists() else ():
+        if allows(n, 384, 8):
+            X = np.random.default_rng(0).permutation(np.load(EMBEDDINGS))[:n]
+            yield f"n={n} embeddings", X, X[:, :8].argmax(axis=1), 8
+    n = 3000 if allows(3000, 8, 8) else 300
+    X, y = blobs(n, 8, 8)
     for name, change in (LAYOUTS | ODD_ROWS).items():
-        yield f"n=3000 {name}", change(X), y, 8
+        yield f"n={n} {name}", change(X), y, 8
 
 
 def best_time(run: Callable[[], Any]) -> tuple[float, Any]:

@@ -20,6 +20,7 @@ def test_the_comparison_runs_on_a_users_file(tmp_path):
         ("sklearn.metrics", True),
         ("coterie", True),
     ]
+    assert "| Your rows | 1 |" in printed.stdout
     assert "| Silhouette, 300 x 3 |" in printed.stdout
-    assert result["scaling"].keys() == {"full", "one thread", "avx2", "serial"}
+    assert result["scaling"].keys() - {"avx2"} == {"full", "one thread", "serial"}
     assert (tmp_path / "found/chart.png").stat().st_size

@@ -1,6 +1,6 @@
 """coterie beside whichever peers are installed: the same work, each in a process of its own.
 
-    python bench/compare                       the built-in workloads
+    python bench/compare                       the built-in workloads, by kind of data
     python bench/compare kmeans dbscan         those whose names start so
     python bench/compare --file rows.csv -k 8  the same kinds of job on your own rows
 
@@ -16,8 +16,9 @@ from pathlib import Path
 
 from limits import DEMANDS, measure_peaks
 from measuring import machine, measure
+from real_workloads import files, graph, sparse, wide
 from reporting import draw_chart, markdown_table, ratio, scaling_table
-from workloads import built_in, for_file
+from workloads import for_file, narrow
 
 
 def main() -> int:
@@ -37,17 +38,34 @@ def main() -> int:
     )
     options = parser.parse_args()
     try:
-        known = for_file(options.file, options.k) if options.file else built_in()
+        kinds = (
+            {"Your rows": for_file(options.file, options.k)}
+            if options.file
+            else {
+                "Narrow": narrow(),
+                "Wide": wide(),
+                "Sparse": sparse(),
+                "Graphs": graph(),
+                "Files": files(),
+            }
+        )
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    chosen = [each for each in known if each.name.startswith(tuple(options.prefixes))]
+    known = {each.name: (kind, each) for kind, listed in kinds.items() for each in listed}
+    chosen = [known[name] for name in known if name.startswith(tuple(options.prefixes))]
     if not chosen:
-        parser.error(f"no such workload; there are {', '.join(each.name for each in known)}")
+        parser.error(f"no such workload; there are {', '.join(known)}")
     options.output.mkdir(parents=True, exist_ok=True)
     results = []
-    for workload in chosen:
+    for kind, workload in chosen:
         print(workload.name, file=sys.stderr, flush=True)
-        results.append(measure(workload, options.seed, options.time_limit, options.scaling))
+        scaling = options.scaling and kind != "Files"  # Those run in processes of their own.
+        try:
+            result = measure(workload, options.seed, options.time_limit, scaling)
+        except (FileNotFoundError, ImportError) as error:
+            print(f"left out, for want of its input: {error}", file=sys.stderr)
+            continue
+        results.append(result | {"kind": kind})
     report = {"machine": machine(results), "seed": options.seed, "results": results}
     table = markdown_table(results)
     if options.scaling:

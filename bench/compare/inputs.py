@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.linalg import norm
 
 Rng = np.random.Generator
 
@@ -52,16 +50,6 @@ def two_classes(rng: Rng, n: int, d: int, dtype: Any = np.float64) -> tuple[Any,
     X = rng.normal(size=(n, d))
     score = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3:8].sum(axis=1) / 2
     return X.astype(dtype), (score + 0.3 * rng.normal(size=n) > 0).astype(np.int64)
-
-
-def documents(rng: Rng, n: int, n_words: int, length: int) -> tuple[Any, Any]:
-    """Bags of Zipf-distributed words, of unit length, with a noisy linear boundary."""
-    words = (n_words ** rng.random(n * length)).astype(np.int32) - 1
-    owners = np.repeat(np.arange(n, dtype=np.int32), length)
-    X = scipy.sparse.csr_matrix((np.ones(n * length), (owners, words)), (n, n_words)).log1p()
-    X = (scipy.sparse.diags(1 / norm(X, axis=1)) @ X).tocsr()
-    score = X @ rng.normal(size=n_words) + 0.2 * rng.normal(size=n)
-    return X, (score > np.median(score)).astype(np.int64)
 
 
 def with_start(rng: Rng, X: Any, k: int) -> tuple[Any, Any]:

@@ -18,7 +18,7 @@ DEMANDS = {
     "kmeans-pixels": ("float32", 26 * 546_560 * 3 * 64),
     "kmeans-16d": ("float32", 26 * 500_000 * 16 * 64),
     "kmeans-uniform": ("float64", 26 * 200_000 * 32 * 64),
-    "kmeans-patches": ("float32", 26 * 30_000 * 768 * 256),
+    "wide-kmeans-patches": ("float32", 26 * 30_000 * 768 * 256),
     "kmeans-batch": ("bytes", 3000 * 225 * 8 * 4),
     "mixture-full": ("float64", 15 * 100_000 * 16 * 16 * 17),
     "mixture-diag": ("float64", 15 * 100_000 * 32 * 32 * 4),
@@ -27,7 +27,7 @@ DEMANDS = {
     "distances-manhattan": ("float64", 5000**2 * 128),
     "nearest-3d": ("bytes", 1_500_000 * 3 * 8 + 500_000 * 10 * 16),
     "nearest-32d": ("float32", 10_000 * 200_000 * 32),
-    "nearest-patches": ("float32", 4000 * 40_000 * 768),
+    "wide-nearest-patches": ("float32", 4000 * 40_000 * 768),
     "silhouette": ("float64", 20_000**2 * 16),
     "dbscan-2d": ("bytes", 300_000 * 2 * 8),
     "dbscan-32d": ("float64", 40_000**2 * 32 / 2),
@@ -38,7 +38,6 @@ DEMANDS = {
     "svc-classes": ("float64", 16_000**2 * 16 / 2),
     "svc-binary": ("float64", 10_000**2 * 32),
     "linearsvc-dense": ("bytes", 500_000 * 64 * 8),
-    "linearsvc-sparse": ("bytes", 100_000 * 60 * 12),
     "tree": ("bytes", 150_000 * 32 * 4),
 }
 

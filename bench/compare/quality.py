@@ -1,5 +1,6 @@
 """A figure for each kind of answer, from the answer and the input alone, in NumPy and SciPy."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,31 @@ def svm_objective(model: Any, X: Any, y: Any) -> float:
     w, b = model
     loss = np.maximum(0, 1 - (2 * y - 1) * (X @ w + b))
     return (w @ w + b * b) / 2 + loss @ loss
+
+
+def lasso_objective(model: Any, X: Any, y: Any) -> float:
+    w, b = model
+    return np.abs(w).sum() + np.logaddexp(0, (1 - 2 * y) * (X @ w + b)).sum()
+
+
+def graph_length(found: Any, X: Any, _: Any) -> float:
+    return neighbor_distance(found, X, X)
+
+
+def negative_modularity(labels: Any, graph: Any) -> float:
+    """Of a graph whose edges all weigh 1."""
+    first, second = (labels[ends] for ends in graph.nonzero())
+    return np.sum((np.bincount(first) / len(first)) ** 2) - np.mean(first == second)
+
+
+def spread_within(labels: Any, X: Any, *_: Any) -> float:
+    clusters = (X[labels == label] for label in np.unique(labels))
+    return sum(len(rows) * total(rows.var(axis=0, dtype=np.float64)) for rows in clusters)
+
+
+def spread_in_file(output: Path, *_: Any) -> float:
+    import pyarrow.dataset
+
+    table = pyarrow.dataset.dataset(output, format=output.suffix[1:]).to_table()
+    X = np.column_stack(table.drop_columns("cluster").columns)
+    return spread_within(table["cluster"].to_numpy(), X)

@@ -36,6 +36,30 @@ def _cells(run: Result | None) -> list[str]:
     return [f"{run['seconds']:.3g}", f"{run['megabytes']:,.0f}"]
 
 
+def _table_lines(rows: list[list[str]]) -> list[str]:
+    return [*(f"| {' | '.join(row)} |" for row in rows), ""]
+
+
+def _by_kind(results: list[Result]) -> dict[str, list[Result]]:
+    """Those that have a ratio, from the lowest up."""
+    kinds: dict[str, list[Result]] = {result["kind"]: [] for result in filter(ratio, results)}
+    for result in sorted(filter(ratio, results), key=lambda result: ratio(result) or 0):
+        kinds[result["kind"]].append(result)
+    return kinds
+
+
+def _mean_ratio(results: list[Result]) -> float:
+    return statistics.geometric_mean(filter(None, map(ratio, results)))
+
+
+def _headlines(results: list[Result]) -> list[list[str]]:
+    rows = [["Data", "Jobs", "Geometric mean", "Lowest ratio"], ["---"] * 4]
+    for kind, own in _by_kind(results).items():
+        lowest = f"{ratio(own[0]):.1f}: {own[0]['title']}"
+        rows.append([kind, str(len(own)), f"{_mean_ratio(own):.1f}", lowest])
+    return rows
+
+
 def markdown_table(results: list[Result]) -> str:
     rows = [["Job", "coterie, s", "MB", "Fastest peer", "s", "MB", "Ratio"], ["---"] * 7]
     notes = []
@@ -56,13 +80,7 @@ def markdown_table(results: list[Result]) -> str:
             for name, run in runs.items()
             if not run.get("holds")
         ]
-    ratios = [*filter(None, map(ratio, results))]
-    mean = (
-        [f"Geometric mean of {len(ratios)} ratios: {statistics.geometric_mean(ratios):.1f}"]
-        if ratios
-        else []
-    )
-    return "\n".join([*(f"| {' | '.join(row)} |" for row in rows), "", *mean, *notes, ""])
+    return "\n".join([*_table_lines(_headlines(results)), *_table_lines(rows), *notes, ""])
 
 
 def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
@@ -80,50 +98,51 @@ def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
         ["---"] * 6,
     ]
     for result in report["results"]:
-        times = result["scaling"]
+        if not (times := result["scaling"]):
+            continue
         seconds, alone = times["full"], times["one thread"]
-        gain, serial, avx2 = alone / seconds, times["serial"] / alone, seconds / times["avx2"]
+        gain, serial = alone / seconds, times["serial"] / alone
+        avx2 = f"{seconds / times['avx2']:.0%}" if "avx2" in times else ""
         kind, amount = demands.get(result["name"], ("", 0))
         share = f"{100 * amount / peaks[kind] / seconds:,.{int(kind == 'bytes')}f}%" if kind else ""
-        rows.append([result["name"], f"{gain:.2f}", f"{serial:.0%}", f"{avx2:.0%}", kind, share])
+        rows.append([result["name"], f"{gain:.2f}", f"{serial:.1%}", avx2, kind, share])
     limits = ", ".join(f"{peak / 1e9:.0f} for {kind}" for kind, peak in peaks.items())
-    return "\n".join(
-        [*(f"| {' | '.join(row)} |" for row in rows), "", f"Limits, in 1e9 a second: {limits}", ""]
-    )
+    return "\n".join([*_table_lines(rows), f"Limits, in 1e9 a second: {limits}", ""])
 
 
-def draw_chart(report: Result, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    results = sorted(filter(ratio, report["results"]), key=lambda result: ratio(result) or 0)
+def _draw_bars(ax: Any, results: list[Result]) -> None:
     ratios = [ratio(result) or 0 for result in results]
-    figure = Figure(figsize=(8.5, 1.3 + 0.23 * len(results)), layout="constrained")
-    ax = figure.subplots()
+    titles = [result["title"] for result in results]
     # Bars grow from 1, where the libraries are level.
-    bars = ax.barh(
-        [result["title"] for result in results],
-        [each - 1 for each in ratios],
-        0.7,
-        1,
-        color="#2a6f97",
-    )
+    bars = ax.barh(titles, [each - 1 for each in ratios], 0.7, 1, color="#2a6f97")
     labels = [
         f"{each:.1f}\u00d7 {_library(fastest_peer(result) or '')}"
         for each, result in zip(ratios, results, strict=True)
     ]
     ax.bar_label(bars, labels, padding=3, fontsize=8)
+    ax.set_ylim(-0.7, len(results) - 0.3)
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def draw_chart(report: Result, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    kinds = _by_kind(report["results"])
+    ratios = [*filter(None, map(ratio, report["results"]))]
+    heights = [len(own) + 0.4 for own in kinds.values()]
+    figure = Figure(figsize=(9, 1 + 0.2 * sum(heights) + 0.35 * len(kinds)), layout="constrained")
+    axes = figure.subplots(len(kinds), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for ax, (kind, own) in zip(axes, kinds.items(), strict=True):
+        _draw_bars(ax, own)
+        ax.set_title(f"{kind}: {_mean_ratio(own):.1f}\u00d7 in the mean", loc="left", fontsize=10)
     ticks = [0.1, 0.3, 1, 3, 10, 30, 100, 300]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:g}\u00d7" for tick in ticks])
-    ax.set(
-        xlim=(min(1, min(ratios) / 3) if min(ratios) < 1 else 1, 5 * max(1, *ratios)),
-        ylim=(-0.7, len(results) - 0.3),
-    )
+    ax.set_xlim(min(ratios) / 3 if min(ratios) < 1 else 1, 5 * max(1, *ratios))
     ax.minorticks_off()
-    ax.tick_params(labelsize=8)
-    ax.spines[["top", "right"]].set_visible(False)
     ax.set_xlabel(
         "coterie's speed over the fastest peer whose answer holds (logarithmic)", fontsize=9
     )
     figure.suptitle("{cores} cores of {cpu}".format(**report["machine"]), fontsize=10)
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=100)

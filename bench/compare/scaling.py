@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 from workloads import Job
 
-_ROUNDS = 5
+_ROUNDS = 3
 
 
 def measure_scaling(job: Job, input_file: Path) -> dict[str, float]:
@@ -19,8 +19,9 @@ def measure_scaling(job: Job, input_file: Path) -> dict[str, float]:
     warnings.simplefilter("ignore")
     data = pickle.loads(input_file.read_bytes())
     widest = extension.current_isa()
-    narrower = "avx2" if "avx2" in extension.usable_isas() else widest
-    settings = {"full": (widest, None), "one thread": (widest, 1), "avx2": (narrower, None)}
+    settings = {"full": (widest, None), "one thread": (widest, 1)}
+    if widest != "avx2" and "avx2" in extension.usable_isas():
+        settings["avx2"] = ("avx2", None)
     times: dict[str, list[float]] = {name: [] for name in (*settings, "serial")}
     for _ in range(_ROUNDS):
         for name, (isa, n_threads) in settings.items():

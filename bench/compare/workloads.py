@@ -105,7 +105,8 @@ SVC = alike(partial(jobs.classify, name="SVC", C=10.0), "sklearn.svm", "sklearne
 CART = alike(partial(jobs.classify, name="DecisionTreeClassifier", random_state=0), "sklearn.tree")
 
 
-def built_in() -> list[Workload]:
+def narrow() -> list[Workload]:
+    """Up to 128 features. All but the pixels are synthetic."""
     return [
         kmeans(
             "kmeans-pixels",
@@ -124,14 +125,6 @@ def built_in() -> list[Workload]:
             "200,000 x 32 uniform, k = 64",
             lambda r: with_start(r, r.random((200_000, 32)), 64),
             1e-6,
-        ),
-        kmeans(
-            "kmeans-patches",
-            "30,000 x 768 patches, k = 256",
-            lambda r: with_start(r, inputs.patches(r, 30_000), 256),
-            1e-2,
-            faiss=jobs.faiss_lloyd,
-            superkmeans=jobs.super_lloyd,
         ),
         Workload(
             "kmeans-batch",
@@ -193,12 +186,6 @@ def built_in() -> list[Workload]:
             lambda r: np.split(blobs(r, 210_000, 32, 20, 0.5, SINGLE), [200_000]),
             FAISS,
         ),
-        nearest(
-            "nearest-patches",
-            "4,000 queries in 40,000 x 768",
-            lambda r: np.split(inputs.patches(r, 44_000), [40_000]),
-            FAISS,
-        ),
         silhouette("20,000 x 16", lambda r: labelled_blobs(r, 20_000, 16, 26)),
         dbscan(
             "dbscan-2d",
@@ -250,11 +237,6 @@ def built_in() -> list[Workload]:
             0.02,
         ),
         linear_svm("linearsvc-dense", "500,000 x 64", lambda r: two_classes(r, 500_000, 64)),
-        linear_svm(
-            "linearsvc-sparse",
-            "100,000 sparse documents",
-            lambda r: inputs.documents(r, 100_000, 300_000, 60),
-        ),
         Workload(
             "tree",
             "Decision tree, 150,000 x 32",

@@ -1,0 +1,75 @@
+"""Real text: the sentences with which WordNet shows its words in use, as embeddings and as tf-idf.
+
+WordNet is Princeton University's; Debian's wordnet-base installs it, and WNSEARCHDIR names any
+other copy. The model comes from the Hugging Face hub. Embedding takes two minutes, once.
+"""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from inputs import Rng
+
+_MODEL = "Xenova/all-MiniLM-L6-v2"
+_KEPT = Path("build/compare/sentences.npy")
+_SENTENCES_PER_RUN = 64
+
+
+@cache
+def _sentences() -> tuple[list[str], Any]:
+    """Each quoted sentence, and its topic: the number of the file that its word was filed in."""
+    folder = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
+    topics: dict[str, int] = {}
+    for part in ("noun", "verb", "adj", "adv"):
+        entries = re.findall(
+            r"^\d+ (\d+) (.*)", (folder / f"data.{part}").read_text(), re.MULTILINE
+        )
+        for topic, entry in entries:
+            topics |= dict.fromkeys(re.findall(r'"([^"]+)"', entry), int(topic))
+    texts = sorted(topics, key=len)  # So that those of one run need little padding.
+    return texts, np.array([topics[text] for text in texts])
+
+
+def _embed(texts: list[str]) -> Any:
+    import onnxruntime
+    import tokenizers
+    from huggingface_hub import hf_hub_download
+
+    network = onnxruntime.InferenceSession(hf_hub_download(_MODEL, "onnx/model.onnx"))
+    splitter = tokenizers.Tokenizer.from_file(hf_hub_download(_MODEL, "tokenizer.json"))
+    splitter.enable_padding()
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    sums = []
+    for first in range(0, len(texts), _SENTENCES_PER_RUN):
+        encoded = splitter.encode_batch(texts[first : first + _SENTENCES_PER_RUN])
+        given = {
+            name: np.array([getattr(each, field) for each in encoded])
+            for name, field in fields.items()
+        }
+        is_token = given["attention_mask"][:, :, None] == 1
+        sums.append(network.run(None, given)[0].sum(axis=1, where=is_token))
+    rows = np.concatenate(sums)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _sample(rng: Rng, X: Any, n: int) -> tuple[Any, Any]:
+    chosen = rng.choice(X.shape[0], n, replace=False)
+    return X[chosen], _sentences()[1][chosen]
+
+
+def embeddings(rng: Rng, n: int) -> tuple[Any, Any]:
+    """Unit rows of 384 float32, and their topics."""
+    if not _KEPT.exists():
+        _KEPT.parent.mkdir(parents=True, exist_ok=True)
+        np.save(_KEPT, _embed(_sentences()[0]))
+    return _sample(rng, np.load(_KEPT), n)
+
+
+def tf_idf(rng: Rng, n: int) -> tuple[Any, Any]:
+    """Sparse unit rows, and their topics."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return _sample(rng, TfidfVectorizer().fit_transform(_sentences()[0]), n)
