@@ -9,15 +9,15 @@
 
 // Up to this width the triangle inequality leaves few rows, and measuring them all is quicker.
 #define WIDEST_MEASURED 3
-// Wider rows are for the screen.
-#define WIDEST PACK_FEATURES
+// The slack grows with the width, and beyond this it would leave the bounds little use.
+#define WIDEST 8192
 // Sums of squares of such values stay far within the range of floats.
 #define LARGEST_VALUE 1e12
 #define SMALLEST_MAGNITUDE 1e-12
 // Rows whose gains are summed as `real` at a time.
 #define RUN 240
 // It covers the rounding of that sum too.
-#define RELATIVE_SLACK ((WIDEST + RUN) * 0x1p-23)
+#define RELATIVE_SLACK(d) ((double)((d) + RUN + 8) * 0x1p-23)
 #define ABSOLUTE_SLACK (4 * WIDEST * FLT_MIN)
 
 bool fits_the_tile(const seeding *s) {
@@ -28,27 +28,47 @@ bool fits_the_tile(const seeding *s) {
            s->trials.count <= PANEL && s->n_tasks > 1;
 }
 
+// The hardware cannot follow a tile's rows, which are several short streams. So a wide row fetches
+// the same line of the row that comes a tile later.
+INLINE void subtract_distances(tile left, tile_shape shape, const real *panel,
+                               const real *const *rows, int64_t d) {
+    const int64_t line = CACHE_LINE / sizeof(real);
+    int64_t j = 0;
+    for (; d > 2 * line && j + line <= d; j += line) {
+        const real *from[TILE_ROWS];
+        FOR_TILE_ROWS(r) {
+            from[r] = rows[r] + j;
+            __builtin_prefetch(rows[TILE_ROWS + r] + j);
+        }
+        tile_accumulate(left, subtract_squared_difference, NULL, shape, panel + j * PANEL, from,
+                        line);
+    }
+    const real *rest[TILE_ROWS];
+    FOR_TILE_ROWS(r) rest[r] = rows[r] + j;
+    tile_accumulate(left, subtract_squared_difference, NULL, shape, panel + j * PANEL, rest, d - j);
+}
+
 // Adds the gains of at most RUN rows, and marks the trials that may win each.
 INLINE void bound_run(int n_vecs, const seeding *s, const real *panel, selection rows,
                       double *gains, uint32_t *may_win) {
     const tile_shape shape = {TILE_ROWS, n_vecs};
-    const real *values = s->distances.rows.values, *pointers[RUN + TILE_ROWS];
+    const real *values = s->distances.rows.values, *pointers[RUN + 2 * TILE_ROWS];
     const double *closest = s->closest;
     int64_t d = s->distances.rows.n_cols;
     real raised[RUN + TILE_ROWS];
     for (int64_t i = 0; i < rows.count; i++) {
-        raised[i] = (real)(closest[selected(rows, i)] * (1 + RELATIVE_SLACK) + ABSOLUTE_SLACK);
+        raised[i] = (real)(closest[selected(rows, i)] * (1 + RELATIVE_SLACK(d)) + ABSOLUTE_SLACK);
         pointers[i] = values + selected(rows, i) * d;
     }
     FOR_TILE_ROWS(r) {
         raised[rows.count + r] = -1;
-        pointers[rows.count + r] = values;
+        pointers[rows.count + r] = pointers[rows.count + TILE_ROWS + r] = values;
     }
     vec totals[TILE_VECS] = {0};
     for (int64_t first = 0; first < rows.count; first += TILE_ROWS) {
         tile left;
         FOR_TILE(shape, r, v) left[r][v] = splat(raised[first + r]);
-        tile_accumulate(left, subtract_squared_difference, NULL, shape, panel, pointers + first, d);
+        subtract_distances(left, shape, panel, pointers + first, d);
         FOR_TILE_ROWS(r) {
             uint64_t bits = 0;
             FOR_UNROLLED(v, n_vecs) {
@@ -66,7 +86,9 @@ INLINE void bound_run(int n_vecs, const seeding *s, const real *panel, selection
 status bound_gains_on_tile(void *argument, int64_t task, int worker) {
     seeding *s = argument;
     const matrix *X = &s->distances.rows;
+    SCOPED_ARENA(memory);
     real *panel = s->scratch[worker].panel;
+    if (X->n_cols > PACK_FEATURES) ALLOCATE(&memory, panel, X->n_cols * PANEL);
     int32_t listed[TASK_ROWS + 16];
     selection exposed = rows_to_bound(s, task, listed);
     double *gains = memset(s->gains + task * MOST_TRIALS, 0, MOST_TRIALS * sizeof(double));
@@ -77,6 +99,7 @@ status bound_gains_on_tile(void *argument, int64_t task, int worker) {
     for (int64_t first = 0; first < exposed.count; first += RUN) {
         selection rows = slice(exposed, first, RUN);
         uint32_t may_win[RUN + TILE_ROWS];
+        if (X->n_cols > PACK_FEATURES) TRY(checkpoint(s->ctx));
         if (s->trials.count <= LANES) bound_run(1, s, panel, rows, gains, may_win);
         else bound_run(TILE_VECS, s, panel, rows, gains, may_win);
         for (int64_t i = 0; i < rows.count; i++) {

@@ -178,7 +178,7 @@ def test_the_inverted_index_finds_what_the_dense_search_does(isa, dtype, rng, si
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("d", "n_trials"), [(4, None), (9, 3), (40, 14)])
+@pytest.mark.parametrize(("d", "n_trials"), [(4, None), (9, 3), (40, 14), (150, None)])
 def test_seeds_from_bounded_gains_are_those_from_measured_ones(isa, dtype, kind, d, n_trials):
     X = hostile(kind, 4500, d, dtype, 0)
     options = {"n_local_trials": n_trials, "random_state": 0}

@@ -109,7 +109,7 @@ def kmeans_plusplus(
     rows, weights, bint manhattan, int64_t n_trials, uniforms, chosen, int n_threads, progress
 ):
     cdef Call call = Call(n_threads, progress)
-    cdef kmeans_problem problem = problem_of(rows, weights, len(chosen), 0)
+    cdef kmeans_problem problem = problem_of(rows, weights, len(chosen), rows.magnitude)
     cdef const double *c_uniforms = doubles(uniforms, 1 + (problem.n_clusters - 1) * n_trials)
     cdef int32_t *c_chosen = out_ints(chosen, problem.n_clusters)
     with nogil:
