@@ -186,8 +186,13 @@ JOBS: dict[str, tuple[Job, Callable[[int, int, int], bool]]] = {
     "radius": (radius, lambda n, d, k: n <= 10**4),
     "outliers": (fit("neighbors", "LocalOutlierFactor", n_jobs=-1), lambda n, d, k: n <= 10**4),
     **{
-        name.lower(): (fit("svm", name), lambda n, d, k: n <= 5000 and n * d <= 4e5)
-        for name in ("SVR", "NuSVC", "NuSVR", "OneClassSVM")
+        name.lower(): (fit("svm", name, **options), lambda n, d, k: n <= 5000 and n * d <= 4e5)
+        for name, options in [
+            ("SVR", {}),
+            ("NuSVC", {"nu": 0.1}),
+            ("NuSVR", {}),
+            ("OneClassSVM", {}),
+        ]
     },
     **{
         name.lower(): (

@@ -7,6 +7,8 @@
 #define MOST_DRAWN 16
 // A smaller node sorts its columns sooner than it bounds them.
 #define FEWEST_BUCKETED 24
+// From this many rows on, a random threshold's rank is found by binary search.
+#define FEWEST_SEARCHED 48
 // A table of levels pays while it has at most this many cells for each row.
 #define LEVEL_SUMS_PER_ROW 24
 
@@ -107,6 +109,51 @@ static bool is_plain(const step *s, const drawn_column *values) {
            !monotonic;
 }
 
+// A rank that parts the node's rows as the threshold does. The steps of a binary search wait for
+// each other, so a small node sooner looks at all its own values.
+static uint32_t last_rank_within(const step *s, const drawn_column *values, double threshold) {
+    const double *by_rank = s->g->data->rank_values[values->feature];
+    if (s->node->count >= FEWEST_SEARCHED)
+        return rank_at(by_rank, values->low, values->high, threshold);
+    uint32_t last = 0;
+    for (int64_t i = 0; i < s->node->count; i++) {
+        uint32_t rank = values->ranks[i] & -(uint32_t)(by_rank[values->ranks[i]] <= threshold);
+        last = rank > last ? rank : last;
+    }
+    return last;
+}
+
+// What `split_by_scan` finds for a plain column under random splits, in one pass over its ranks.
+static split split_at_random(const step *s, const drawn_column *values) {
+    const training_set *data = s->g->data;
+    const double *by_rank = data->rank_values[values->feature];
+    double low = by_rank[values->low], high = by_rank[values->high], weight = 0, sum = 0;
+    generator rng = generator_for(s->node, values->feature);
+    double threshold = random_threshold(&rng, low, high);
+    uint32_t last_left = last_rank_within(s, values, threshold);
+    int32_t *rows = (int32_t *)s->own->spare;
+    int64_t n_left = 0;
+    for (int64_t i = 0; i < s->node->count; i++) {
+        rows[n_left] = s->view.rows[i];
+        n_left += values->ranks[i] <= last_left;
+    }
+    double *left = memset(s->own->scratch, 0, s->g->n_sums * sizeof *left);
+    bool has_one_target = data->n_outputs == 1 && !is_classification(data->loss);
+    for (int64_t i = 0; i < n_left; i++) {
+        double own = weight_of(data->weights, rows[i]);
+        if (has_one_target) sum += own * (data->targets[rows[i]] - s->view.centers[0]);
+        else if (data->n_outputs == 1) left[data->classes[rows[i]]] += own;
+        else add_to_sums(&s->view, left, rows[i], own);
+        weight += own;
+    }
+    if (has_one_target) left[0] = sum;
+    return (split){.gain = gain_of(&s->view, 0, left, weight, n_left, left + s->g->n_sums),
+                   .feature = values->feature,
+                   .n_left = (int32_t)last_left,
+                   .threshold = threshold,
+                   .is_fine = (float)low == (float)high};
+}
+
 // Improves the node's split by these columns. Ties: the first.
 static status search_batch(step *s, drawn_column *batch, int64_t count) {
     const training_set *data = s->g->data;
@@ -131,6 +178,8 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
         if (values->n_buckets) found = split_by_buckets(s, values, floor);
         else if (has_few_levels && n_levels * level_stride(n_classes) <= affordable)
             found = split_by_levels(s, values, n_classes);
+        else if (s->g->rules->random_splits && data->loss != ABSOLUTE_ERROR && is_plain(s, values))
+            found = split_at_random(s, values);
         else TRY(split_by_scan(s, values, &found));
         if (found.gain > node->best.gain + s->view.tie) node->best = found;
     }
