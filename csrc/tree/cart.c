@@ -128,6 +128,29 @@ INLINE bool is_constant(const entry *entries, int64_t count) {
     return entries[0].key == entries[count - 1].key;
 }
 
+// The column of a node that starts at this entry.
+INLINE column sparse_column(const training_set *data, const cart_node *node, int64_t at) {
+    column found = {data->key_features[data->entries[at].key], data->entries + at};
+    int64_t end = node->first_entry + node->n_entries;
+    for (; at < end && data->key_features[data->entries[at].key] == found.feature; at++) {
+        found.n_present++;
+        found.zeros_at += data->key_values[data->entries[at].key] < 0;
+    }
+    found.n_zeros = node->count - found.n_present;
+    return found;
+}
+
+// The column of the node's split. Its entries are in order of feature.
+static column find_sparse_column(const training_set *data, const cart_node *node) {
+    int64_t first = node->first_entry, end = first + node->n_entries;
+    while (first < end) {
+        int64_t middle = (first + end) / 2;
+        if (data->key_features[data->entries[middle].key] < node->best.feature) first = middle + 1;
+        else end = middle;
+    }
+    return sparse_column(data, node, first);
+}
+
 static void list_columns(step *s) {
     const training_set *data = s->g->data;
     const cart_node *node = s->node;
@@ -139,11 +162,8 @@ static void list_columns(step *s) {
         *out++ = (column){j, entries, n_present, node->count - n_present};
     }
     for (int64_t at = node->first_entry, end = at + node->n_entries; at < end;) {
-        column found = {data->key_features[data->entries[at].key], data->entries + at};
-        for (; at < end && data->key_features[data->entries[at].key] == found.feature;
-             at++, found.n_present++)
-            found.zeros_at += data->key_values[data->entries[at].key] < 0;
-        found.n_zeros = node->count - found.n_present;
+        column found = sparse_column(data, node, at);
+        at += found.n_present;
         if (found.n_zeros || !is_constant(found.entries, node->count)) *out++ = found;
     }
     s->n_columns = out - s->own->columns;
@@ -177,6 +197,25 @@ static status split_column(void *argument, int64_t task, int worker) {
                          &s->own->splits[place], NULL);
 }
 
+// Sorts the columns from `first` on by their ranks, at least as far as `wanted`, and says how far.
+// Ranks are uniform, so those below a bound are nearly always enough, and the rest can wait.
+static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t *n_ordered) {
+    double *ranks = s->own->ranks, bound = (1.5 * (double)wanted + 8) / (double)s->n_columns;
+    int32_t *order = s->own->order;
+    int64_t end = first;
+    for (int64_t i = first; i < s->n_columns && bound < 1; i++) {
+        if (ranks[i] >= bound) continue;
+        double rank = ranks[i];
+        int32_t place = order[i];
+        ranks[i] = ranks[end];
+        order[i] = order[end];
+        ranks[end] = rank;
+        order[end++] = place;
+    }
+    *n_ordered = end >= wanted ? end : s->n_columns;
+    return sort_by_key(s->ctx, ranks + first, order + first, *n_ordered - first);
+}
+
 // Looks at max_features features, and at more only while none has a split.
 static status search_sorted_columns(step *s, cart_node *node) {
     workspace *own = s->own;
@@ -186,9 +225,11 @@ static status search_sorted_columns(step *s, cart_node *node) {
         own->order[place] = place;
     }
     int64_t batch = min_int(s->g->rules->max_features, s->n_columns);
-    if (batch < s->n_columns) TRY(sort_by_key(s->ctx, own->ranks, own->order, s->n_columns));
+    int64_t n_ordered = batch;
+    if (batch < s->n_columns) TRY(order_lowest(s, 0, batch, &n_ordered));
     for (s->first_column = 0; s->first_column < s->n_columns && node->best.gain == -INFINITY;
          s->first_column += batch, batch = 1) {
+        if (s->first_column == n_ordered) TRY(order_lowest(s, n_ordered, s->n_columns, &n_ordered));
         TRY(for_columns(s, batch, split_column));
         double highest = -INFINITY, first_rank = INFINITY;
         for (int64_t i = s->first_column; i < s->first_column + batch; i++)
@@ -323,6 +364,7 @@ status divide(step *s, cart_node *node) {
     s->node = node;
     s->view.rows = g->rows + node->first;
     if (isnan(node->best.threshold)) open_view(s);
+    else if (g->data->entries) s->own->columns[0] = find_sparse_column(g->data, node);
     else if (!g->data->ranks) list_columns(s);
     column *values = s->own->columns;
     if (g->data->ranks) {
