@@ -30,10 +30,15 @@ def _library(name: str) -> str:
     return module.partition(".")[0] + f" ({variant})" * bool(variant)
 
 
-def _cells(run: Result | None) -> list[str]:
+def _cells(result: Result, library: str | None) -> list[str]:
+    run = result["runs"].get(library)
     if not run or "error" in run:
         return ["", ""]
-    return [f"{run['seconds']:.3g}", f"{run['megabytes']:,.0f}"]
+    # A job on a file runs in a further process, whose memory is not seen.
+    return [
+        f"{run['seconds']:.3g}",
+        "" if result["kind"] == "Files" else f"{run['megabytes']:,.0f}",
+    ]
 
 
 def _table_lines(rows: list[list[str]]) -> list[str]:
@@ -68,9 +73,9 @@ def markdown_table(results: list[Result]) -> str:
         rows.append(
             [
                 result["title"],
-                *_cells(runs[OURS]),
+                *_cells(result, OURS),
                 _library(peer or ""),
-                *_cells(runs.get(peer)),
+                *_cells(result, peer),
                 f"{times:.1f}" if times else "",
             ]
         )
