@@ -6,7 +6,7 @@
 
 It prints a table, and writes that, the figures as JSON, and a chart. A peer counts only if the
 quality of its answer, computed here from the answer alone, is within the workload's slack of the
-first peer's. The exit status is 1 if coterie's is not.
+first peer's. The exit status is 1 if coterie's is not, or if a workload could not be run.
 """
 
 import argparse
@@ -56,18 +56,18 @@ def main() -> int:
     if not chosen:
         parser.error(f"no such workload; there are {', '.join(known)}")
     options.output.mkdir(parents=True, exist_ok=True)
-    results = []
+    results, failures = [], []
     for kind, workload in chosen:
         print(workload.name, file=sys.stderr, flush=True)
         scaling = options.scaling and kind != "Files"  # Those run in processes of their own.
         try:
             result = measure(workload, options.seed, options.time_limit, scaling)
-        except (FileNotFoundError, ImportError) as error:
-            print(f"left out, for want of its input: {error}", file=sys.stderr)
+        except Exception as error:  # One missing input must not lose the rest of a long run.
+            failures.append(f"- {workload.name} is left out: {error}\n")
             continue
         results.append(result | {"kind": kind})
     report = {"machine": machine(results), "seed": options.seed, "results": results}
-    table = markdown_table(results)
+    table = markdown_table(results) + "".join(failures)
     if options.scaling:
         report["peaks"] = measure_peaks()
         table += "\n" + scaling_table(report, {} if options.file else DEMANDS)
@@ -76,7 +76,7 @@ def main() -> int:
     print(table)
     if any(map(ratio, results)):
         draw_chart(report, options.output / "chart.png")
-    return not all(result["runs"]["coterie"].get("holds") for result in results)
+    return bool(failures) or not all(each["runs"]["coterie"].get("holds") for each in results)
 
 
 if __name__ == "__main__":

@@ -65,12 +65,14 @@ def _apart(time_limit: float, function: Callable[..., Any], *arguments: Any) -> 
 
 def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> dict[str, Any]:
     data, runs, scaled = workload.make(np.random.default_rng(seed)), {}, {}
+    absent = []
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(data, file, protocol=5)
         file.flush()
         for name, job in workload.jobs.items():
             module = name.partition(":")[0]
             if importlib.util.find_spec(module.partition(".")[0]) is None:
+                absent.append(name)
                 continue
             try:
                 seconds, grown, answer = _apart(time_limit, _run, module, job, Path(file.name))
@@ -86,7 +88,13 @@ def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> 
         run["holds"] = (
             excess if workload.lower_is_better else abs(excess)
         ) <= workload.slack * abs(finished[0]["quality"])
-    return {"name": workload.name, "title": workload.title, "runs": runs, "scaling": scaled}
+    return {
+        "name": workload.name,
+        "title": workload.title,
+        "runs": runs,
+        "absent": absent,
+        "scaling": scaled,
+    }
 
 
 def machine(results: list[dict[str, Any]]) -> dict[str, Any]:

@@ -31,6 +31,11 @@ def near_duplicates(lib: Any, X: Any, _: Any) -> Any:
     return lib.DBSCAN(0.2, min_samples=2, metric="cosine", n_jobs=-1).fit(X).labels_
 
 
+def euclidean_duplicates(lib: Any, X: Any, _: Any) -> Any:
+    """The same on unit rows, and it opens the peers' quicker searches."""
+    return lib.DBSCAN(0.4**0.5, min_samples=2, n_jobs=-1).fit(X).labels_
+
+
 def brute_hdbscan(lib: Any, X: Any, _: Any) -> Any:
     return lib.HDBSCAN(10, min_samples=1, algorithm="brute", n_jobs=-1).fit(X).labels_
 

@@ -17,6 +17,7 @@ _FILES = Path("build/compare/files")
 # WordNet files its verbs under these topics.
 _VERB_TOPICS = range(29, 44)
 _LOGISTIC = partial(jobs.classify, name="LogisticRegression", max_iter=300)
+_NEWTON = {"sklearn.linear_model:newton-cg": partial(_LOGISTIC, solver="newton-cg")}
 
 
 def _classifier(name: str, title: str, make: Any, libraries: Any) -> Workload:
@@ -65,13 +66,16 @@ def wide() -> list[Workload]:
             "wide-duplicates",
             "DBSCAN for near-duplicates, 20,000 embeddings",
             lambda r: embeddings(r, 20_000),
-            alike(real_jobs.near_duplicates, "sklearn.cluster"),
+            alike(real_jobs.near_duplicates, "sklearn.cluster")
+            | dict.fromkeys(
+                ["sklearn.cluster:euclidean", "sklearnex.cluster"], real_jobs.euclidean_duplicates
+            ),
             quality.clustered_share,
             1e-3,
         ),
         Workload(
             "wide-hdbscan",
-            "HDBSCAN, 10,000 embeddings",
+            "HDBSCAN, min_samples = 1, 10,000 embeddings",
             lambda r: embeddings(r, 10_000),
             alike(real_jobs.brute_hdbscan, "sklearn.cluster"),
             quality.clustered_share,
@@ -96,7 +100,7 @@ def wide() -> list[Workload]:
             "wide-logistic",
             "Logistic regression, 35,000 embeddings, 45 topics",
             lambda r: held_out(*embeddings(r, 45_000), 10_000),
-            alike(_LOGISTIC, "sklearn.linear_model", "sklearnex.linear_model"),
+            alike(_LOGISTIC, "sklearn.linear_model", "sklearnex.linear_model") | _NEWTON,
         ),
     ]
 
@@ -120,7 +124,7 @@ def sparse() -> list[Workload]:
             "sparse-logistic",
             "Logistic regression, 35,000 tf-idf rows, 45 topics",
             lambda r: held_out(*tf_idf(r, 45_000), 10_000),
-            alike(_LOGISTIC, "sklearn.linear_model"),
+            alike(_LOGISTIC, "sklearn.linear_model") | _NEWTON,
         ),
         _classifier(
             "sparse-linearsvc",

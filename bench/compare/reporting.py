@@ -85,6 +85,8 @@ def markdown_table(results: list[Result]) -> str:
             for name, run in runs.items()
             if not run.get("holds")
         ]
+    if absent := {_library(name) for result in results for name in result["absent"]}:
+        notes.append(f"- Not installed, so ratios may be too high: {', '.join(sorted(absent))}")
     return "\n".join([*_table_lines(_headlines(results)), *_table_lines(rows), *notes, ""])
 
 

@@ -22,6 +22,8 @@ _SENTENCES_PER_RUN = 64
 def _sentences() -> tuple[list[str], Any]:
     """Each quoted sentence, and its topic: the number of the file that its word was filed in."""
     folder = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} is missing; install wordnet-base, or set WNSEARCHDIR")
     topics: dict[str, int] = {}
     for part in ("noun", "verb", "adj", "adv"):
         entries = re.findall(
@@ -62,7 +64,7 @@ def _sample(rng: Rng, X: Any, n: int) -> tuple[Any, Any]:
 
 def embeddings(rng: Rng, n: int) -> tuple[Any, Any]:
     """Unit rows of 384 float32, and their topics."""
-    if not _KEPT.exists():
+    if not _KEPT.exists() or len(np.load(_KEPT, mmap_mode="r")) != len(_sentences()[0]):
         _KEPT.parent.mkdir(parents=True, exist_ok=True)
         np.save(_KEPT, _embed(_sentences()[0]))
     return _sample(rng, np.load(_KEPT), n)
