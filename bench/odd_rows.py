@@ -22,7 +22,7 @@ FEWER_ROWS = {
     "divisive": 3000,
     "kmedoids": 5000,
     "silhouette": 10_000,
-    "svc": 5000,
+    **dict.fromkeys(["svc", "svr", "nusvc", "nusvr", "oneclasssvm", "optics", "meanshift"], 5000),
 }
 OWN_JOBS: dict[str, Job] = {
     "kmeans-cosine": fit("cluster", "KMeans", metric="cosine", max_iter=10, random_state=0),
