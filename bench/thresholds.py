@@ -57,7 +57,8 @@ def search_cases(job: Callable[[Any, str], Any], sizes: tuple[int, ...]) -> Iter
         yield f"{kind} n={n} d={d}", partial(job, rows(kind, n, d))
 
 
-BOUNDS, ROUTES = ("auto", "hamerly", "yinyang", "elkan"), ("auto", "kd_tree", "brute")
+BOUNDS = ("auto", "hamerly", "yinyang", "elkan", "bundles")
+ROUTES = ("auto", "kd_tree", "brute")
 CHOICES = {
     "kmeans": (BOUNDS, kmeans_cases()),
     "knn": (

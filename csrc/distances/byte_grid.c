@@ -10,7 +10,6 @@
 
 byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
                        int8_t *out) {
-    const float rounder = 0x1.8p23f;
     int64_t d = X->n_cols;
     stage_rows(X, row_range(row, 1), all_features(X), &grid->coordinates, staged, 0);
     vec moved = {0}, clipped = {0}, sum = {0};
@@ -18,7 +17,7 @@ byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, floa
     for (int64_t j = 0; j < d; j += LANES) {
         vec given = vec_load_first(staged + j, min_int(LANES, d - j));
         vec x = vec_max(splat(-LARGEST_BYTE), vec_min(given, splat(LARGEST_BYTE)));
-        vec rounded = x + rounder - rounder;
+        vec rounded = vec_round(x);
         store_bytes(out + j, rounded);
         clipped = vec_fma(clipped, given - x, given - x);
         moved = vec_fma(moved, x - rounded, x - rounded);

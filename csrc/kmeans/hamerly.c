@@ -175,6 +175,17 @@ static status assign(lloyd_state *km, selection all, int worker, move **moves) {
     return OK;
 }
 
+bool margins_are_thin(const lloyd_state *km) {
+    const int64_t n_sampled = 256, n_allowed = n_sampled / 16;
+    int64_t n_thin = 0;
+    for (int64_t i = 0; i < n_sampled; i++) {
+        int64_t row = i * km->n / n_sampled;
+        n_thin += ((hamerly *)km->bounds)->margins[row] <
+                  bound_above(&km->search, 2 * km->drift[km->labels[row]]);
+    }
+    return n_thin > n_allowed;
+}
+
 static void forget(lloyd_state *km, int64_t row) { ((hamerly *)km->bounds)->margins[row] = 0; }
 
 const bounds_method hamerly_bounds = {init, loosen, assign, forget};

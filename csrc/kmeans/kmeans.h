@@ -14,7 +14,13 @@ typedef struct {
 } kmeans_problem;
 
 // How rows whose label cannot have changed are recognised. It never affects the result.
-typedef enum { BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN } bounds_kind;
+typedef enum {
+    BOUNDS_AUTO,
+    BOUNDS_HAMERLY,
+    BOUNDS_YINYANG,
+    BOUNDS_ELKAN,
+    BOUNDS_BUNDLES
+} bounds_kind;
 
 typedef struct {
     int64_t max_iter;

@@ -1,6 +1,6 @@
 // Lloyd's algorithm: assign each row to its nearest center, move each center to its rows' mean.
 // Bounds only skip rows whose label provably holds, so every iteration is the plain one's.
-#include "kmeans/lloyd.h"
+#include "kmeans/bundles.h"
 
 // Where each kind of bounds starts to pay for its upkeep; bench/thresholds.py measures it.
 #define ELKAN_FEATURES 160
@@ -8,18 +8,30 @@
 #define ELKAN_COORDINATES 8192
 #define ELKAN_BEATS_SCREEN 160 // Clusters.
 #define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
+#define BUNDLE_CLUSTERS 48
+#define BUNDLE_ITERATIONS 3
+// However narrow a row is, so many bytes may go into its rounded copy, and as many into its bounds.
+#define FREE_BYTES 48
+
+static bool suits_bundles(const kmeans_problem *problem) {
+    int64_t k = problem->n_clusters, d = problem->X.n_cols, size = d * item_size(problem->X.type);
+    return k >= BUNDLE_CLUSTERS && 2 * d <= max_int(FREE_BYTES, size) &&
+           k * (int64_t)sizeof(float) <= BUNDLE_ROWS * max_int(FREE_BYTES, size / 2);
+}
 
 static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_kind wanted) {
     const matrix *X = &problem->X;
     int64_t k = problem->n_clusters;
-    if (is_sparse(X) || wanted == BOUNDS_HAMERLY) return &hamerly_bounds;
+    if (is_sparse(X) || wanted == BOUNDS_HAMERLY || wanted == BOUNDS_BUNDLES)
+        return &hamerly_bounds;
     if (wanted != BOUNDS_AUTO) return wanted == BOUNDS_ELKAN ? &elkan_bounds : &yinyang_bounds;
     bool no_larger_than_x =
         round_up(k, LANES) * (int64_t)sizeof(float) <= X->n_cols * item_size(X->type);
     if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && k * X->n_cols >= ELKAN_COORDINATES &&
         no_larger_than_x)
         return &elkan_bounds;
-    return k >= YINYANG_CLUSTERS(X->n_cols) ? &yinyang_bounds : &hamerly_bounds;
+    return k >= YINYANG_CLUSTERS(X->n_cols) && !suits_bundles(problem) ? &yinyang_bounds
+                                                                       : &hamerly_bounds;
 }
 
 // `km` comes with its context, problem, centers, labels and method. The screen takes that method's
@@ -91,7 +103,16 @@ static double total_shift(const lloyd_state *km) {
     return shift;
 }
 
-static status iterate(lloyd_state *km, const lloyd_options *options, int64_t *n_iter) {
+// Bundles take over from Hamerly's bounds once those prove weak, unless the end is near.
+static bool turns_to_bundles(const lloyd_state *km, const lloyd_options *options) {
+    if (km->method != &hamerly_bounds || is_sparse(&km->problem->X)) return false;
+    if (options->bounds != BOUNDS_AUTO) return options->bounds == BOUNDS_BUNDLES;
+    return suits_bundles(km->problem) &&
+           options->max_iter - km->n_assignments >= BUNDLE_ITERATIONS && margins_are_thin(km);
+}
+
+static status iterate(lloyd_state *km, arena *memory, const lloyd_options *options,
+                      int64_t *n_iter) {
     double variance = 0;
     for (*n_iter = 1;; ++*n_iter) {
         int64_t n_refilled;
@@ -102,6 +123,10 @@ static status iterate(lloyd_state *km, const lloyd_options *options, int64_t *n_
         if (*n_iter == 1 && options->tol > 0) TRY(mean_variance(km, &variance));
         if (*n_iter == options->max_iter) return OK;
         if (has_settled(n_refilled, total_shift(km), options->tol * variance)) return OK;
+        if (turns_to_bundles(km, options)) {
+            km->method = &bundle_bounds;
+            TRY(km->method->init(km, memory));
+        }
         report_progress(km->ctx, (double)*n_iter / (double)options->max_iter);
     }
 }
@@ -141,7 +166,7 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
                         (km.method == &elkan_bounds && problem->n_clusters < ELKAN_BEATS_SCREEN &&
                          !forced_screen_depth);
     TRY(start(&km, &memory, &changing, keeps_bounds ? 0 : options->max_iter + 1));
-    TRY(iterate(&km, options, &result->n_iter));
+    TRY(iterate(&km, &memory, options, &result->n_iter));
     TRY(publish_centers(&km, centers));
     TRY(assign_rows(&km));
     result->n_occupied = 0;

@@ -56,8 +56,13 @@ struct lloyd_state {
 
 extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
 extern const bounds_method yinyang_bounds PER_ISA(yinyang_bounds);
+// These need labels, so they take over from Hamerly's after an assignment.
+extern const bounds_method bundle_bounds PER_ISA(bundle_bounds);
 extern const bounds_method screen_bounds PER_ISA(screen_bounds);
 extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
+
+// Whether the last drift is likely to leave many rows unsure, under Hamerly's bounds.
+bool margins_are_thin(const lloyd_state *km) PER_ISA(margins_are_thin);
 
 INLINE void relabel(int32_t *labels, move **moves, int64_t row, int32_t label) {
     if (labels[row] == label) return;

@@ -8,6 +8,9 @@
 
 #include "simd/pack.h"
 
+// A block with one column leaves most lanes empty. From this width on, scattered pairs are quicker.
+#define NARROWEST_PAIRED 16
+
 // Before the first seed, `closest` is 1 and rows are drawn by weight alone.
 INLINE double mass_of(const seeding *s, int64_t row) {
     return weight_of(s->weights, row) * s->closest[row];
@@ -66,6 +69,23 @@ static status measure(const seeding *s, int worker, selection rows, selection to
     return distance_block(&s->distances, rows, to, &s->scratch[worker]);
 }
 
+status measure_to_row(const seeding *s, int worker, selection rows, int32_t row, double *out) {
+    const matrix *X = &s->distances.rows;
+    if (s->distances.kind == SQEUCLIDEAN && !is_sparse(X) && X->n_cols >= NARROWEST_PAIRED) {
+        int32_t listed[BLOCK_ROWS], same[BLOCK_ROWS];
+        for (int64_t i = 0; i < rows.count; i++) {
+            listed[i] = (int32_t)selected(rows, i);
+            same[i] = row;
+        }
+        exact_distances(&s->distances, listed, same, rows.count, out);
+        return checkpoint(s->ctx);
+    }
+    const block_scratch *block = &s->scratch[worker];
+    TRY(measure(s, worker, rows, row_list(&row, 1)));
+    for (int64_t i = 0; i < rows.count; i++) out[i] = block->doubles[i * block->stride];
+    return OK;
+}
+
 INLINE void give_row(const seeding *s, int64_t row, int32_t seed, double squared) {
     s->closest[row] = squared;
     s->owner[row] = seed;
@@ -77,11 +97,10 @@ static status reset_rows(void *argument, int64_t task, int worker) {
     selection all = block_of(s->n, TASK_ROWS, task);
     for (int64_t first = 0; first < all.count; first += BLOCK_ROWS) {
         selection rows = slice(all, first, BLOCK_ROWS);
-        const block_scratch *block = &s->scratch[worker];
-        if (s->n_seeds) TRY(measure(s, worker, rows, row_list(s->seeds, 1)));
-        for (int64_t i = 0; i < rows.count; i++) {
-            give_row(s, rows.first + i, 0, s->n_seeds ? block->doubles[i * block->stride] : 1);
-        }
+        double squared[BLOCK_ROWS];
+        if (s->n_seeds) TRY(measure_to_row(s, worker, rows, s->seeds[0], squared));
+        for (int64_t i = 0; i < rows.count; i++)
+            give_row(s, rows.first + i, 0, s->n_seeds ? squared[i] : 1);
     }
     sum_mass(s, task, UINT64_MAX);
     return OK;
@@ -159,7 +178,8 @@ static status weigh_rows(void *argument, int64_t task, int worker) {
 static status weigh_trials(seeding *s, selection trials, double *best_gain) {
     s->trials = trials;
     TRY(parallel_for(s->ctx, ceil_div(s->n_seeds, BLOCK_ROWS), bound_seeds, s));
-    if (s->map.depth || fits_the_tile_for(s->distances.rows.type)(s))
+    s->favorite = -1;
+    if (s->bands || fits_the_tile_for(s->distances.rows.type)(s))
         return weigh_by_bounds(s, best_gain);
     TRY(parallel_for(s->ctx, s->n_tasks, weigh_rows, s));
     *best_gain = -1;
@@ -175,20 +195,22 @@ static status weigh_trials(seeding *s, selection trials, double *best_gain) {
 
 static status hand_over_rows(void *argument, int64_t task, int worker) {
     seeding *s = argument;
-    int32_t listed[TASK_ROWS];
+    int32_t listed[TASK_ROWS], places[TASK_ROWS];
     int64_t count = 0;
-    const contested_row *contested = s->contested + task * TASK_ROWS;
-    for (int64_t i = 0, n = s->n_contested[task]; i < n; i++) {
-        listed[count] = contested[i].row;
-        count += contested[i].trials >> s->winner & 1;
+    for (int64_t at = task * TASK_ROWS, end = at + s->n_contested[task]; at < end; at++) {
+        listed[count] = s->contested[at].row;
+        places[count] = (int32_t)at;
+        count += s->contested[at].trials >> s->winner & 1;
     }
+    bool is_measured = s->winner == s->favorite;
     uint64_t leaves = 0;
     for (int64_t first = 0; first < count; first += BLOCK_ROWS) {
         selection rows = slice(row_list(listed, count), first, BLOCK_ROWS);
-        const block_scratch *block = &s->scratch[worker];
-        TRY(measure(s, worker, rows, slice(s->trials, s->winner, 1)));
+        double squared[BLOCK_ROWS];
+        if (!is_measured) TRY(measure_to_row(s, worker, rows, s->trials.index[s->winner], squared));
         for (int64_t i = 0; i < rows.count; i++) {
-            give_row(s, rows.index[i], (int32_t)s->n_seeds, block->doubles[i * block->stride]);
+            give_row(s, rows.index[i], (int32_t)s->n_seeds,
+                     is_measured ? s->to_favorite[places[first + i]] : squared[i]);
             leaves |= (uint64_t)1 << rows.index[i] % TASK_ROWS / LEAF_ROWS;
         }
     }
@@ -213,6 +235,7 @@ static status allocate(seeding *s, arena *memory, int64_t n_clusters) {
     ALLOCATE(memory, s->closest, s->n);
     ALLOCATE(memory, s->owner, s->n);
     ALLOCATE(memory, s->contested, s->n);
+    ALLOCATE(memory, s->to_favorite, s->n);
     ALLOCATE(memory, s->n_contested, s->n_tasks);
     ALLOCATE_ZEROS(memory, s->is_crowded, s->n_tasks);
     ALLOCATE(memory, s->leaf_mass, s->n_tasks * LEAVES_PER_TASK);
@@ -229,9 +252,8 @@ static status pick_seeds(context *ctx, const kmeans_problem *problem, metric_kin
     int64_t n = problem->X.n_rows, k = problem->n_clusters;
     seeding s = {
         ctx, n, ceil_div(n, TASK_ROWS), problem->weights, problem->magnitude, .seeds = chosen};
-    s.distances = (pairs){.kind = kind, .rows = problem->X, .columns = problem->X};
-    // Where batch/small_kmeans.c may stand in, the two have to round alike.
-    s.distances.deciding = s.n_tasks == 1;
+    s.distances =
+        (pairs){.kind = kind, .rows = problem->X, .columns = problem->X, .deciding = true};
     int32_t *trials;
     ALLOCATE(&memory, trials, n_trials);
     TRY(allocate(&s, &memory, k));

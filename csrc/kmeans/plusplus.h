@@ -37,8 +37,10 @@ typedef struct {
     int32_t *n_contested;
     int winner;
 
-    uint32_t measured; // The trials whose gains are being measured.
-    bool *is_crowded;  // For each task: most rows were exposed when they were last listed.
+    uint32_t measured;   // The trials whose gains are being measured.
+    int favorite;        // The first of them, or -1,
+    double *to_favorite; // and the squared distances to it, beside `contested`.
+    bool *is_crowded;    // For each task: most rows were exposed when they were last listed.
 
     // For wide rows.
     screen map;
@@ -46,6 +48,10 @@ typedef struct {
     screen_band *bands;
     float *radii; // Each row's distance to its seed, for the screen.
 } seeding;
+
+// The squared distances from at most BLOCK_ROWS rows to one.
+status measure_to_row(const seeding *s, int worker, selection rows, int32_t row,
+                      double *out) PER_ISA(measure_to_row);
 
 // Lists the rows that the triangle inequality does not keep from all trials, and counts them.
 int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) PER_ISA(list_exposed);
@@ -59,7 +65,7 @@ INLINE double total_gain(const seeding *s, int trial) {
     return gain;
 }
 
-// Sets `map`, and prepares the screen if that has a depth.
+// Prepares a screen if one pays, and otherwise leaves `bands` NULL.
 status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters,
                            int64_t n_trials) PER_ISA(seeding_screen_init);
 

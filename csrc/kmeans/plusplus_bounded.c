@@ -2,17 +2,26 @@
 // tile, which lists the rows that each may win, and bounds its gain from above. The most promising
 // trial is then measured, and after it only those whose bound reaches its gain.
 #include "kmeans/plusplus.h"
+#include "simd/vec.h"
 
 // Covers the rounding of a distance, and of a sum over all rows.
 #define GAIN_MARGIN (1 + 1e-6)
+
+// With so many features and seeds, it pays to round the rows to bytes even if heads do not.
+#define FEWEST_BYTES 96
+#define FEWEST_SEEDS 12
 
 status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
     const matrix *X = &s->distances.rows;
     double n = (double)s->n, k = (double)n_clusters;
     // Halfway through, a trial wins about 2 / k of the rows.
-    screen_job job = {X, X, n * k * (double)n_trials, n, 2 * n / k, .plain_cost = COST_IN_DOUBLES};
+    screen_job job = {X, X, n * k * (double)n_trials, n, 2 * n / k, .plain_cost = COST_IN_BYTES};
     TRY(plan_screen(s->ctx, memory, &job, &s->map));
-    if (!s->map.depth) return OK;
+    if (!s->map.depth) {
+        if (X->n_cols < FEWEST_BYTES || n_clusters < FEWEST_SEEDS || s->n_tasks == 1) return OK;
+        TRY(plan_bodies(s->ctx, memory, X, &s->map));
+        if (!s->map.scale) return OK;
+    }
     ALLOCATE(memory, s->radii, s->n);
     TRY(allocate_bands(memory, &s->map, workers_for(s->ctx, s->n_tasks), MOST_TRIALS, &s->bands));
     return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);
@@ -58,37 +67,33 @@ static status bound_gains_by_screen(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Replaces the bounds of the `measured` trials by their gains, and keeps only the rows that they
-// win.
-static status measure_gains(void *argument, int64_t task, int worker) {
-    seeding *s = argument;
-    block_scratch *block = &s->scratch[worker];
-    contested_row *contested = s->contested + task * TASK_ROWS;
-    double *gains = s->gains + task * MOST_TRIALS;
-    int32_t trial_rows[MOST_TRIALS], trials[MOST_TRIALS], n_trials = 0;
-    for (int t = 0; t < s->trials.count; t++) {
-        if (!(s->measured >> t & 1)) continue;
-        gains[t] = 0;
-        trial_rows[n_trials] = s->trials.index[t];
-        trials[n_trials++] = t;
-    }
-    for (int64_t next = 0; next < s->n_contested[task];) {
+// Replaces a trial's bound by its gain, and keeps only the rows that it wins.
+static status measure_gain(seeding *s, int64_t task, int worker, int trial) {
+    double gain = 0;
+    for (int64_t next = task * TASK_ROWS, end = next + s->n_contested[task]; next < end;) {
         int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], count = 0;
-        for (; next < s->n_contested[task] && count < BLOCK_ROWS; next++) {
-            rows[count] = contested[next].row;
+        double squared[BLOCK_ROWS];
+        for (; next < end && count < BLOCK_ROWS; next++) {
+            rows[count] = s->contested[next].row;
             places[count] = (int32_t)next;
-            count += (contested[next].trials & s->measured) != 0;
+            count += s->contested[next].trials >> trial & 1;
         }
         if (count == 0) break;
-        TRY(distance_block(&s->distances, row_list(rows, count), row_list(trial_rows, n_trials),
-                           block));
-        for (int64_t i = 0; i < count; i++)
-            for (int at = 0; at < n_trials; at++) {
-                double gain = s->closest[rows[i]] - block->doubles[i * block->stride + at];
-                if (gain > 0) gains[trials[at]] += gain * weight_of(s->weights, rows[i]);
-                else contested[places[i]].trials &= ~(1u << trials[at]);
-            }
+        TRY(measure_to_row(s, worker, row_list(rows, count), s->trials.index[trial], squared));
+        for (int64_t i = 0; i < count; i++) {
+            double saved = s->closest[rows[i]] - squared[i];
+            if (trial == s->favorite) s->to_favorite[places[i]] = squared[i];
+            if (saved > 0) gain += saved * weight_of(s->weights, rows[i]);
+            else s->contested[places[i]].trials &= ~(1u << trial);
+        }
     }
+    s->gains[task * MOST_TRIALS + trial] = gain;
+    return OK;
+}
+
+static status measure_gains(void *argument, int64_t task, int worker) {
+    seeding *s = argument;
+    FOR_EACH_BIT(trial, s->measured) TRY(measure_gain(s, task, worker, (int)trial));
     return OK;
 }
 
@@ -106,9 +111,9 @@ static int highest_gain(const seeding *s, uint32_t among, double *highest) {
 
 status weigh_by_bounds(seeding *s, double *best_gain) {
     task_function bound_gains =
-        s->map.depth ? bound_gains_by_screen : bound_gains_on_tile_for(s->distances.rows.type);
+        s->bands ? bound_gains_by_screen : bound_gains_on_tile_for(s->distances.rows.type);
     TRY(parallel_for(s->ctx, s->n_tasks, bound_gains, s));
-    int favorite = highest_gain(s, UINT32_MAX, best_gain);
+    int favorite = s->favorite = highest_gain(s, UINT32_MAX, best_gain);
     s->measured = 1u << favorite;
     TRY(parallel_for(s->ctx, s->n_tasks, measure_gains, s));
     s->measured = 0;

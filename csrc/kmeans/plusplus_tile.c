@@ -1,5 +1,5 @@
-// Bounds the gains of k-means++ trials in the rows' own precision. The trials lie across the tile's
-// lanes, and the rows are read in place.
+// Bounds the gains of k-means++ trials in the rows' own precision. The rows lie across the tile's
+// lanes, so that any number of trials fills them.
 //
 // A row's squared differences are taken off its squared distance c to its seed. With u the unit
 // roundoff, a positive remainder errs by at most (d + 4) u c, plus d times the least normal number
@@ -14,99 +14,128 @@
 // Sums of squares of such values stay far within the range of floats.
 #define LARGEST_VALUE 1e12
 #define SMALLEST_MAGNITUDE 1e-12
-// Rows whose gains are summed as `real` at a time.
-#define RUN 240
-// It covers the rounding of that sum too.
-#define RELATIVE_SLACK(d) ((double)((d) + RUN + 8) * 0x1p-23)
+// It also covers the rounding of a lane's sum of gains over a task.
+#define RELATIVE_SLACK(d) ((double)((d) + TASK_ROWS / LANES + 8) * 0x1p-23)
+// Trials that meet a panel at a time.
+#define ABREAST 4
 #define ABSOLUTE_SLACK (4 * WIDEST * FLT_MIN)
 
 bool fits_the_tile(const seeding *s) {
     const matrix *X = &s->distances.rows;
     return s->distances.kind == SQEUCLIDEAN && X->type == REAL_TYPE && !is_sparse(X) &&
            !X->row_scale && !s->weights && X->n_cols > WIDEST_MEASURED && X->n_cols <= WIDEST &&
-           s->magnitude > SMALLEST_MAGNITUDE && s->magnitude < LARGEST_VALUE &&
-           s->trials.count <= PANEL && s->n_tasks > 1;
+           s->magnitude > SMALLEST_MAGNITUDE && s->magnitude < LARGEST_VALUE && s->n_tasks > 1;
 }
 
-// The hardware cannot follow a tile's rows, which are several short streams. So a wide row fetches
-// the same line of the row that comes a tile later.
-INLINE void subtract_distances(tile left, tile_shape shape, const real *panel,
-                               const real *const *rows, int64_t d) {
-    const int64_t line = CACHE_LINE / sizeof(real);
-    int64_t j = 0;
-    for (; d > 2 * line && j + line <= d; j += line) {
-        const real *from[TILE_ROWS];
-        FOR_TILE_ROWS(r) {
-            from[r] = rows[r] + j;
-            __builtin_prefetch(rows[TILE_ROWS + r] + j);
-        }
-        tile_accumulate(left, subtract_squared_difference, NULL, shape, panel + j * PANEL, from,
-                        line);
-    }
-    const real *rest[TILE_ROWS];
-    FOR_TILE_ROWS(r) rest[r] = rows[r] + j;
-    tile_accumulate(left, subtract_squared_difference, NULL, shape, panel + j * PANEL, rest, d - j);
-}
+// A panel of rows, and what is known of them.
+typedef struct {
+    real *panel;
+    vec raised[TILE_VECS];
+    ivec may_win[TILE_VECS]; // A bit for each trial.
+} row_panel;
 
-// Adds the gains of at most RUN rows, and marks the trials that may win each.
-INLINE void bound_run(int n_vecs, const seeding *s, const real *panel, selection rows,
-                      double *gains, uint32_t *may_win) {
-    const tile_shape shape = {TILE_ROWS, n_vecs};
-    const real *values = s->distances.rows.values, *pointers[RUN + 2 * TILE_ROWS];
-    const double *closest = s->closest;
-    int64_t d = s->distances.rows.n_cols;
-    real raised[RUN + TILE_ROWS];
-    for (int64_t i = 0; i < rows.count; i++) {
-        raised[i] = (real)(closest[selected(rows, i)] * (1 + RELATIVE_SLACK(d)) + ABSOLUTE_SLACK);
-        pointers[i] = values + selected(rows, i) * d;
-    }
-    FOR_TILE_ROWS(r) {
-        raised[rows.count + r] = -1;
-        pointers[rows.count + r] = pointers[rows.count + TILE_ROWS + r] = values;
-    }
-    vec totals[TILE_VECS] = {0};
-    for (int64_t first = 0; first < rows.count; first += TILE_ROWS) {
-        tile left;
-        FOR_TILE(shape, r, v) left[r][v] = splat(raised[first + r]);
-        subtract_distances(left, shape, panel, pointers + first, d);
-        FOR_TILE_ROWS(r) {
-            uint64_t bits = 0;
-            FOR_UNROLLED(v, n_vecs) {
-                bits |= (uint64_t)mask_bits(lanes_less(splat(0), left[r][v])) << v * LANES;
-                totals[v] += vec_max(left[r][v], splat(0));
+// The rows are a whole panel. The hardware cannot follow several short streams, so each row fetches
+// the same line of the one that comes a panel later.
+INLINE void load_panel(const matrix *X, selection rows, int64_t d, real *panel) {
+    FOR_TILE_VECS(v) {
+        const real *from[LANES];
+        FOR_UNROLLED(lane, LANES)
+            from[lane] = (const real *)X->values + selected(rows, v * LANES + lane) * d;
+        for (int64_t j = 0; j < d; j += LANES) {
+            vec x[LANES];
+            FOR_UNROLLED(lane, LANES) {
+                if (d > 2 * LANES) prefetch_beyond(from[lane] + j, PANEL * d * sizeof(real));
+                x[lane] = j + LANES <= d ? vec_load(from[lane] + j)
+                                         : vec_load_first(from[lane] + j, d - j);
             }
-            may_win[first + r] = (uint32_t)bits;
+            vec_transpose(x, LANES);
+            FOR_UNROLLED(i, LANES) vec_store(panel + (j + i) * PANEL + v * LANES, x[i]);
         }
     }
-    real each[PANEL];
-    memcpy(each, totals, sizeof each);
-    for (int64_t t = 0; t < s->trials.count; t++) gains[t] += each[t];
 }
 
-status bound_gains_on_tile(void *argument, int64_t task, int worker) {
+INLINE void meet_trials(int n_trials, row_panel *rows, int64_t d, const real *const *trials,
+                        int64_t first, vec *gains) {
+    const tile_shape shape = {n_trials, TILE_VECS};
+    tile left;
+    FOR_TILE(shape, r, v) left[r][v] = rows->raised[v];
+    tile_accumulate(left, subtract_squared_difference, NULL, shape, rows->panel, trials + first, d);
+    FOR_UNROLLED(r, n_trials) {
+        vec sum = gains[first + r], bit = (vec)splat_int((lane_int)(1u << (first + r)));
+        FOR_TILE_VECS(v) {
+            sum += vec_max(left[r][v], splat(0));
+            rows->may_win[v] |= (ivec)vec_where(lanes_less(splat(0), left[r][v]), bit, splat(0));
+        }
+        gains[first + r] = sum;
+    }
+}
+
+// For a task's exposed rows, by their place among those.
+typedef struct {
+    lane_int may_win[TASK_ROWS + PANEL];
+    int32_t contested[TASK_ROWS + PANEL + 16], *end;
+    vec gains[MOST_TRIALS];
+} findings;
+
+INLINE void bound_panel(const seeding *s, selection exposed, int64_t first, int64_t d, real *panel,
+                        const real *const *trials, findings *found) {
+    selection rows = slice(exposed, first, PANEL);
+    vec *gains = found->gains;
+    int32_t filled[PANEL];
+    double gathered[PANEL];
+    const double *closest = s->closest + rows.first;
+    if (rows.index || rows.count < PANEL) {
+        for (int64_t i = 0; i < PANEL; i++) {
+            filled[i] = (int32_t)selected(rows, min_int(i, rows.count - 1));
+            gathered[i] = i < rows.count ? s->closest[filled[i]] : -INFINITY;
+        }
+        closest = gathered;
+        load_panel(&s->distances.rows, row_list(filled, PANEL), d, panel);
+    } else {
+        load_panel(&s->distances.rows, row_range(rows.first, PANEL), d, panel);
+    }
+    row_panel met = {panel};
+    FOR_TILE_VECS(v) {
+        vec rounded = {0};
+        FOR_UNROLLED(lane, LANES) rounded[lane] = (real)closest[v * LANES + lane];
+        met.raised[v] = rounded * (real)(1 + RELATIVE_SLACK(d)) + ABSOLUTE_SLACK;
+    }
+    int64_t t = 0, n_trials = s->trials.count;
+    for (; t + ABREAST <= n_trials; t += ABREAST) meet_trials(ABREAST, &met, d, trials, t, gains);
+    if (n_trials - t == 3) meet_trials(3, &met, d, trials, t, gains);
+    else if (n_trials - t == 2) meet_trials(2, &met, d, trials, t, gains);
+    else if (n_trials - t == 1) meet_trials(1, &met, d, trials, t, gains);
+    FOR_TILE_VECS(v) {
+        store_ints(found->may_win + first + v * LANES, met.may_win[v]);
+        vec masks = __builtin_convertvector(met.may_win[v], vec);
+        unsigned lost = mask_bits(lanes_equal(masks, splat(0)));
+        found->end = append_lanes(found->end, ~lost & first_lanes(LANES), first + v * LANES);
+    }
+}
+
+status bound_gains_on_tile(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    SCOPED_ARENA(memory);
     seeding *s = argument;
     const matrix *X = &s->distances.rows;
-    SCOPED_ARENA(memory);
-    real *panel = s->scratch[worker].panel;
-    if (X->n_cols > PACK_FEATURES) ALLOCATE(&memory, panel, X->n_cols * PANEL);
+    int64_t d = X->n_cols, unchecked = 0;
+    real *panel;
+    ALLOCATE(&memory, panel, round_up(d, LANES) * PANEL);
     int32_t listed[TASK_ROWS + 16];
     selection exposed = rows_to_bound(s, task, listed);
-    double *gains = memset(s->gains + task * MOST_TRIALS, 0, MOST_TRIALS * sizeof(double));
-    contested_row *contested = s->contested + task * TASK_ROWS, *end = contested;
-    uint32_t used = UINT32_MAX >> (32 - s->trials.count);
-    if (s->trials.count > LANES) memset(panel, 0, X->n_cols * PANEL * sizeof *panel);
-    pack_panel(X, s->trials, all_features(X), NULL, panel);
-    for (int64_t first = 0; first < exposed.count; first += RUN) {
-        selection rows = slice(exposed, first, RUN);
-        uint32_t may_win[RUN + TILE_ROWS];
-        if (X->n_cols > PACK_FEATURES) TRY(checkpoint(s->ctx));
-        if (s->trials.count <= LANES) bound_run(1, s, panel, rows, gains, may_win);
-        else bound_run(TILE_VECS, s, panel, rows, gains, may_win);
-        for (int64_t i = 0; i < rows.count; i++) {
-            *end = (contested_row){(int32_t)selected(rows, i), may_win[i]};
-            end += (may_win[i] & used) != 0;
-        }
+    const real *trials[MOST_TRIALS];
+    findings found;
+    found.end = found.contested;
+    memset(found.gains, 0, sizeof found.gains);
+    for (int64_t t = 0; t < s->trials.count; t++) trials[t] = dense_row(X, s->trials.index[t]);
+    for (int64_t first = 0; first < exposed.count; first += PANEL) {
+        TRY(check_after(s->ctx, d * PANEL, &unchecked));
+        bound_panel(s, exposed, first, d, panel, trials, &found);
     }
-    s->n_contested[task] = (int32_t)(end - contested);
+    for (int64_t t = 0; t < s->trials.count; t++)
+        s->gains[task * MOST_TRIALS + t] = sum_of_lanes(found.gains[t]);
+    s->n_contested[task] = (int32_t)(found.end - found.contested);
+    contested_row *contested = s->contested + task * TASK_ROWS;
+    for (const int32_t *i = found.contested; i < found.end; i++)
+        *contested++ = (contested_row){(int32_t)selected(exposed, *i), (uint32_t)found.may_win[*i]};
     return OK;
 }

@@ -77,16 +77,8 @@ INLINE void add_dot_tile(int n_outputs, const real *staged, const real *weights,
             FOR_UNROLLED(c, n_outputs)
                 sums[c][r] = vec_fma(sums[c][r], x, vec_load(weights + c * stride + j));
         }
-    FOR_UNROLLED(c, n_outputs) {
-        vec *parts = sums[c]; // Folded in pairs, until lane r of the first is the sum of part r.
-        FOR_UNROLLED(round, __builtin_ctz(LANES)) {
-            int n_pairs = LANES / 2 >> round;
-            FOR_UNROLLED(r, n_pairs)
-                parts[r] = even_lanes(parts[2 * r], parts[2 * r + 1]) +
-                           odd_lanes(parts[2 * r], parts[2 * r + 1]);
-        }
-        vec_store(z + c * z_stride, vec_load(z + c * z_stride) + parts[0]);
-    }
+    FOR_UNROLLED(c, n_outputs)
+        vec_store(z + c * z_stride, vec_load(z + c * z_stride) + fold_each(sums[c], vec_add));
 }
 
 void add_dot_products(const dot_products *terms, real *out, int64_t out_stride) {

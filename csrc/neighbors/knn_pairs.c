@@ -29,8 +29,7 @@ static void offer_to_row(shared_lists *lists, int32_t row, int32_t column, doubl
     while (atomic_exchange_explicit(&lists->locks[row], true, memory_order_acquire)) yield_core();
     if (comes_before(distance, column, list.keys[0], list.items[0])) {
         heap_replace_top(&list, GREATEST_ON_TOP, distance, column);
-        atomic_store_explicit(&lists->found.radii[row],
-                              radius_of_reach(lists->search, list.keys[0]), memory_order_relaxed);
+        shrink_radius(&lists->found, row, radius_of_reach(lists->search, list.keys[0]));
     }
     atomic_store_explicit(&lists->locks[row], false, memory_order_release);
 }
@@ -75,7 +74,7 @@ status knn_by_pairs(context *ctx, const searcher *search, int n_workers, int64_t
                     const knn_output *out) {
     SCOPED_ARENA(memory);
     int64_t n = search->problem->source.rows.n_rows, n_tasks = ceil_div(n, ROWS_PER_TASK);
-    shared_lists lists = {{offer_to_both}, search, k, skip_self, .out = out};
+    shared_lists lists = {{offer_to_both, .n_nearest = k}, search, k, skip_self, .out = out};
     ALLOCATE(&memory, lists.found.radii, n);
     ALLOCATE(&memory, lists.distances, n * k);
     ALLOCATE(&memory, lists.columns, n * k);

@@ -4,6 +4,11 @@
 
 // Blocks that one block meets in a task. Short runs let all reaches fall at the same pace.
 #define BLOCKS_PER_TASK 12
+// The blocks that count as near a block: one in so many, and at most so many.
+#define BLOCKS_PER_NEAR 5
+#define MOST_NEAR 24
+// It covers what `radius_of_reach` allows for rounding, many times over.
+#define RADIUS_MARGIN (1 + 0x1p-10f)
 
 static bool have_same_rows(const matrix *A, const matrix *B) {
     return A->type == B->type && A->n_rows == B->n_rows &&
@@ -71,13 +76,15 @@ status search_screened(const searcher *search, int worker, selection queries,
 }
 
 // The rows are cut into blocks, which stand in a ring. Each meets itself and the half of the ring
-// that follows it.
+// that follows it. Where reaches fall, near blocks meet ahead of their turn, so that they fall
+// early.
 typedef struct {
     context *ctx;
     const searcher *search;
     pair_collector *found;
     selection rows;
-    int64_t n_blocks, n_tasks;
+    int64_t n_blocks, n_tasks, n_near;
+    uint16_t *near; // `n_near` for each block.
     atomic_bool has_ended;
 } pairs_job;
 
@@ -90,6 +97,23 @@ static void take_pending(pairs_job *job, pending_pairs *pending, screen_band *ba
         band->radii[pending->queries[p]] = radius_of_row(job->found, pending->rows[p]);
         band->column_radii[pending->places[p]] = radius_of_row(job->found, pending->columns[p]);
     }
+}
+
+// Gives a block's rows their first radii from bounds alone. Otherwise the first pairs to come would
+// all be measured, however far apart.
+static void guess_radii(const pairs_job *job, screen_band *band, selection rows) {
+    const searcher *search = job->search;
+    int64_t rank = job->found->n_nearest;
+    if (rank == 0 || rank >= min_int(MOST_RANKS, rows.count)) return;
+    // A blank row is farther from the others than the screen sees it.
+    for (int64_t i = 0; i < rows.count; i++)
+        if (is_blank(&search->problem->source.rows, selected(rows, i))) return;
+    float bounds[BLOCK_COLUMNS];
+    load_columns(band, &search->screened, rows, false);
+    bound_ranks(band, rank, bounds);
+    float shortest = radius_of_reach(search, DBL_MIN);
+    for (int64_t i = 0; i < rows.count; i++)
+        shrink_radius(job->found, selected(rows, i), bounds[i] * RADIUS_MARGIN + 2 * shortest);
 }
 
 static status meet_block(pairs_job *job, screen_band *band, selection queries, selection columns,
@@ -116,21 +140,44 @@ static status meet_block(pairs_job *job, screen_band *band, selection queries, s
     return OK;
 }
 
+static bool lists_as_near(const pairs_job *job, int64_t block, int64_t other) {
+    for (int64_t rank = 0; rank < job->n_near; rank++)
+        if (job->near[block * job->n_near + rank] == other) return true;
+    return false;
+}
+
+// The blocks that a block meets in a run. The first run is its meeting with itself, which gives its
+// rows their first reach, the second has the near blocks, and the others go round the ring.
+static int64_t list_partners(const pairs_job *job, int64_t block, int64_t run, int64_t *partners) {
+    int64_t count = 0, n_blocks = job->n_blocks;
+    if (run == 0) partners[count++] = block;
+    for (int64_t rank = 0; run == 1 && rank < job->n_near; rank++) {
+        int64_t other = job->near[block * job->n_near + rank];
+        if (other > block || !lists_as_near(job, other, block)) partners[count++] = other;
+    }
+    if (run < 2) return count;
+    int64_t last = min_int((run - 1) * BLOCKS_PER_TASK, n_blocks / 2);
+    for (int64_t step = 1 + (run - 2) * BLOCKS_PER_TASK; step <= last; step++) {
+        if (2 * step == n_blocks && block >= step) break; // Opposite blocks would meet twice.
+        int64_t other = (block + step) % n_blocks;
+        if (!lists_as_near(job, block, other) && !lists_as_near(job, other, block))
+            partners[count++] = other;
+    }
+    return count;
+}
+
 static status meet_blocks(void *argument, int64_t task, int worker) {
     pairs_job *job = argument;
     screen_band *band = &job->search->bands[worker];
-    int64_t n_blocks = job->n_blocks, block = task % n_blocks, run = task / n_blocks;
-    if (job->has_ended) return OK;
+    int64_t block = task % job->n_blocks, partners[MOST_NEAR + BLOCKS_PER_TASK];
+    int64_t count = list_partners(job, block, task / job->n_blocks, partners);
+    if (job->has_ended || count == 0) return OK;
     selection queries = slice(job->rows, block * BLOCK_ROWS, BLOCK_ROWS);
     load_queries(band, &job->search->screened, queries);
-    // The first run is a block's meeting with itself, which gives its rows their first reach.
-    int64_t first = run ? 1 + (run - 1) * BLOCKS_PER_TASK : 0,
-            last = min_int(run * BLOCKS_PER_TASK, n_blocks / 2);
-    for (int64_t step = first; step <= last; step++) {
-        if (2 * step == n_blocks && block >= step) break; // Opposite blocks would meet twice.
-        selection columns = slice(job->rows, (block + step) % n_blocks * BLOCK_ROWS, BLOCK_ROWS);
-        TRY(meet_block(job, band, queries, columns, step == 0));
-    }
+    if (task < job->n_blocks) guess_radii(job, band, queries);
+    for (int64_t at = 0; at < count; at++)
+        TRY(meet_block(job, band, queries, slice(job->rows, partners[at] * BLOCK_ROWS, BLOCK_ROWS),
+                       partners[at] == block));
     report_progress(job->ctx, (double)task / (double)job->n_tasks);
     return OK;
 }
@@ -144,8 +191,14 @@ status search_pairs(context *ctx, const searcher *search, int n_workers, pair_co
         ALLOCATE(&memory, order, n);
         TRY(order_by_cells(ctx, &search->map, &search->screened, n, order));
         job.rows.index = order;
+        if (job.n_blocks <= UINT16_MAX)
+            job.n_near = min_int(MOST_NEAR, job.n_blocks / BLOCKS_PER_NEAR);
+        ALLOCATE(&memory, job.near, job.n_blocks * job.n_near);
+        if (job.n_near)
+            TRY(rank_near_blocks(ctx, &search->map, &search->screened, job.rows, job.n_near,
+                                 job.near));
     }
-    job.n_tasks = job.n_blocks * (1 + ceil_div(job.n_blocks / 2, BLOCKS_PER_TASK));
+    job.n_tasks = job.n_blocks * (2 + ceil_div(job.n_blocks / 2, BLOCKS_PER_TASK));
     context team = {.n_threads = n_workers, .root = ctx->root};
     return parallel_for(&team, job.n_tasks, meet_blocks, &job);
 }

@@ -141,11 +141,18 @@ typedef struct pair_collector {
     bool (*take)(struct pair_collector *self, int32_t a, int32_t b, double distance);
     _Atomic float *radii; // For each row, or NULL if all have the next.
     float radius;
+    int64_t n_nearest; // If positive, only so many of each row's nearest others matter.
 } pair_collector;
 
 INLINE float radius_of_row(const pair_collector *found, int64_t row) {
     return found->radii ? atomic_load_explicit(&found->radii[row], memory_order_relaxed)
                         : found->radius;
+}
+
+// Of two threads that race, either may win: both radii hold.
+INLINE void shrink_radius(pair_collector *found, int64_t row, float radius) {
+    if (radius < radius_of_row(found, row))
+        atomic_store_explicit(&found->radii[row], radius, memory_order_relaxed);
 }
 
 INLINE bool can_search_pairs(const searcher *search) {

@@ -1,25 +1,16 @@
 // Queries lie across the tile's lanes, and the heads of a block of columns are broadcast.
 //
-// The heads. Their squared distance H is a whole number, and exact. With e the errors from rows.c,
+// Their squared distance H is a whole number, and exact. With e the errors from rows.c,
 // a pair within the radius r has sqrt(H) <= r + e + e', all in steps.
-//
-// The bodies. With x a row, b its body and e >= |x - b|, the product b.b' is exact, and
-//
-//     |D - |b - b'||                      <= e + e'
-//     |D^2 - (|x|^2 + |x'|^2 - 2 b.b')|   <= 2 (e |x'| + e' |x| + e e').
-//
-// The first is tighter for near rows, and the second where one row is short, as a mean is. The
-// squared norms are float sums, and err by at most (d / 4 + 16) 2^-24 of themselves. Twice that
-// share of them covers all the arithmetic here.
 #include "containers/heap.h"
-#include "screen/rounding.h"
+#include "screen/bodies.h"
 
 // A `half_head_norm` that no pair passes with, and the limits that pass every real pair, and none.
 #define NEVER_NEAR (1 << 29)
 #define WIDEST_LIMIT (1 << 27)
 #define NO_LIMIT (-(1 << 30))
-#define ROUND_UP (1 + 0x1p-20f)
-#define ROUND_DOWN (1 - 0x1p-20f)
+
+#define MOST_LEFT (SCREEN_STRIP * BLOCK_COLUMNS + 2 * LANES)
 
 // A bit for each lane of a vector.
 #if LANES == 16
@@ -31,7 +22,6 @@ typedef uint8_t lane_bits;
 
 typedef struct band_state {
     const screen *map;
-    float sum_slack;
     float *space;
     screened_rows own; // The queries, with their bodies offset.
     float *panels;     // Their heads, offset too.
@@ -49,6 +39,8 @@ typedef struct band_state {
 
     _Alignas(8) lane_bits passed[BLOCK_COLUMNS * TILE_VECS + 8];
     uint16_t listed[BLOCK_COLUMNS * PANEL + 8];
+    // The pairs that the heads have left, by their places in the band and in the block.
+    int32_t left_queries[MOST_LEFT], left_places[MOST_LEFT];
 } band_state;
 
 status allocate_bands(arena *memory, const screen *map, int count, int64_t most_queries,
@@ -59,8 +51,7 @@ status allocate_bands(arena *memory, const screen *map, int count, int64_t most_
         ALLOCATE(memory, band->state, 1);
         band_state *state = band->state;
         state->map = map;
-        state->sum_slack = (float)(map->d / 4 + 16) * 0x1p-23f;
-        ALLOCATE(memory, band->pairs, SCREEN_STRIP * BLOCK_COLUMNS + 2 * LANES);
+        ALLOCATE(memory, band->pairs, SCREEN_STRIP * BLOCK_COLUMNS);
         ALLOCATE(memory, state->space, rounding_space(map));
         ALLOCATE_ZEROS(memory, state->panels, n_places * map->depth / 4);
         TRY(allocate_screened(memory, map, n_places, &state->own));
@@ -130,7 +121,7 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
         state->corrections[j] = own->head_correction;
         state->column_half_norms[j] = j < columns.count ? own->half_head_norm : NEVER_NEAR;
         most_error = own->head_error > most_error ? own->head_error : most_error;
-        if (columns.index) prefetch_bytes(state->heads[j], depth);
+        if (columns.index && depth) prefetch_bytes(state->heads[j], depth);
         if (fetches_bodies) prefetch_bytes(table->bodies + row * size, size);
     }
     state->table = table;
@@ -140,15 +131,6 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
     for (int64_t j = has_radii ? columns.count : 0; j < BLOCK_COLUMNS; j++)
         band->column_radii[j] = -1;
 }
-
-// By `memcpy`, because the compiler may move a load of floats past a store of integers.
-INLINE ivec load_ints(const int32_t *from) {
-    ivec x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
-
-INLINE void store_ints(int32_t *to, ivec x) { memcpy(to, &x, sizeof x); }
 
 // Sets the bits of the pairs that the heads leave, column after column. Both flags are constants.
 INLINE void meet_heads(int n_vecs, bool both_ways, screen_band *band, int64_t first) {
@@ -195,131 +177,178 @@ INLINE int64_t list_bits(lane_bits *bits, int64_t count, uint16_t *listed) {
     return end - listed;
 }
 
-// Bounds the distances of up to LANES pairs: queries of the band, and rows of the table. Either
-// order of a pair gives the same bits.
-INLINE void bound_bodies(const band_state *state, const screened_rows *table,
-                         const int32_t *queries, const int32_t *rows, int64_t count, vec *floors,
-                         vec *ceilings) {
-    int64_t size = state->map->body_size;
-    _Alignas(VEC_BYTES) int32_t products[LANES] = {0}, corrections[LANES];
-    union {
-        body_sizes each[LANES];
-        vec fields[4];
-    } a, b;
-    FOR_UNROLLED(lane, LANES) {
-        a.each[lane] = state->own.rows[queries[lane]].body;
-        b.each[lane] = table->rows[rows[lane]].body;
-        corrections[lane] = table->rows[rows[lane]].body_correction;
-    }
-    for (int first = 0; first < count; first += BYTE_DOTS) {
-        const int8_t *plain[BYTE_DOTS], *offset[BYTE_DOTS];
-        FOR_UNROLLED(i, BYTE_DOTS) {
-            plain[i] = table->bodies + rows[first + i] * size;
-            offset[i] = state->own.bodies + queries[first + i] * size;
-        }
-        byte_pair_dots(plain, offset, size, products + first);
-    }
-    vec_transpose(a.fields, 4);
-    vec_transpose(b.fields, 4);
-    enum { STEP, ERROR, NORM, SQUARED_BODY_NORM };
-    vec twice = 2 * __builtin_convertvector(load_ints(products) + load_ints(corrections), vec) *
-                (a.fields[STEP] * b.fields[STEP]);
-    vec a_error = a.fields[ERROR], b_error = b.fields[ERROR], errors = a_error + b_error;
-    vec a_norm = a.fields[NORM], b_norm = b.fields[NORM], zero = {0};
-
-    vec bodies = a.fields[SQUARED_BODY_NORM] + b.fields[SQUARED_BODY_NORM];
-    vec slack = bodies * state->sum_slack;
-    vec floor = vec_sqrt(vec_max(bodies - twice - slack, zero)) - errors;
-    vec ceiling = vec_sqrt(vec_max(bodies - twice + slack, zero)) + errors;
-
-    vec squares = a_norm * a_norm + b_norm * b_norm;
-    vec doubt = 2.002f * (a_error * b_norm + b_error * a_norm + a_error * b_error) +
-                squares * state->sum_slack;
-    floor = vec_max(floor, vec_sqrt(vec_max(squares - twice - doubt, zero)));
-    ceiling = vec_min(ceiling, vec_sqrt(vec_max(squares - twice + doubt, zero)));
-
-    mask is_bounded = lanes_less(errors, splat(INFINITY));
-    *floors = vec_where(is_bounded, floor * ROUND_DOWN, zero);
-    *ceilings = vec_where(is_bounded, ceiling * ROUND_UP, splat(INFINITY));
-}
-
 void bound_pairs(const screen_band *band, selection queries, const screened_rows *table,
                  const int32_t *rows, float *floors, float *ceilings) {
-    for (int64_t first = 0; first < queries.count; first += LANES) {
-        int64_t count = min_int(LANES, queries.count - first);
-        int32_t own[LANES], others[LANES];
-        FOR_UNROLLED(lane, LANES) {
-            own[lane] = (int32_t)selected(queries, first + min_int(lane, count - 1));
-            others[lane] = rows[first + min_int(lane, count - 1)];
-        }
-        vec floor, ceiling;
-        bound_bodies(band->state, table, own, others, count, &floor, &ceiling);
-        vec_store_first(floors + first, floor, count);
-        vec_store_first(ceilings + first, ceiling, count);
-    }
+    bound_listed_bodies(band->state->map, &band->state->own, queries, table, rows, floors,
+                        ceilings);
 }
 
-// Appends the pairs that the heads leave of one panel, or of one vector of it.
-INLINE open_pair *add_near_heads(int n_vecs, screen_band *band, int64_t first, open_pair *end) {
+// Lists the pairs that the heads leave of one panel, or of one vector of it, from the place `at`
+// on. Returns the next place.
+INLINE int64_t add_near_heads(int n_vecs, screen_band *band, int64_t first, int64_t at) {
     band_state *state = band->state;
     if (state->columns_have_radii) meet_heads(n_vecs, true, band, first);
     else meet_heads(n_vecs, false, band, first);
     int64_t count =
         list_bits(state->passed, round_up(state->n_columns, TILE_ROWS) * n_vecs, state->listed);
+    int32_t *restrict queries = state->left_queries + at, *restrict places =
+                                                              state->left_places + at;
     for (int64_t p = 0; p < count; p++) {
         unsigned vector = state->listed[p] / BITS_PER_VECTOR,
                  lane = state->listed[p] % BITS_PER_VECTOR;
-        end[p].query = (int16_t)(first + vector % n_vecs * LANES + lane);
-        end[p].column = (int16_t)(vector / n_vecs);
+        queries[p] = (int32_t)((unsigned)first + vector % n_vecs * LANES + lane);
+        places[p] = (int32_t)(vector / n_vecs);
     }
-    return end + count;
+    return at + count;
+}
+
+// The bounds of a batch of pairs, and the places in it of those that are within their radius.
+typedef struct {
+    float floors[PAIRS_PER_BATCH], ceilings[PAIRS_PER_BATCH];
+    int32_t near[PAIRS_PER_BATCH + 16], *end;
+} bounded_batch;
+
+INLINE void note_bounds(bounded_batch *batch, int64_t first, int64_t count, distance_bounds found,
+                        vec radii) {
+    vec_store(batch->floors + first, found.floors);
+    vec_store(batch->ceilings + first, found.ceilings);
+    unsigned near = mask_bits(lanes_at_most(found.floors, radii)) & first_lanes(count);
+    batch->end = append_lanes(batch->end, near, first);
 }
 
 // Keeps the pairs that the bodies leave, with their bounds.
 __attribute__((noinline)) static int64_t meet_bodies(screen_band *band, int64_t count) {
-    const band_state *state = band->state;
-    const screened_rows table = *state->table;
-    open_pair *pairs = band->pairs, *end = pairs;
+    band_state *state = band->state;
+    const screened_rows table = *state->table, own = state->own;
+    open_pair *end = band->pairs;
     int64_t size = state->map->body_size;
     // Bodies that few queries meet have not been fetched yet.
     bool fetches = band->n_queries < 2 * SCREEN_STRIP;
-    for (int64_t p = count; p < count + 2 * LANES && count; p++) pairs[p] = pairs[count - 1];
-    for (int64_t first = 0; first < count; first += LANES) {
-        int32_t queries[LANES], places[LANES], rows[LANES];
-        FOR_UNROLLED(lane, LANES) {
-            queries[lane] = pairs[first + lane].query;
-            places[lane] = pairs[first + lane].column;
-            rows[lane] = state->columns[places[lane]];
-        }
-        for (int64_t p = first + LANES; fetches && p < first + 2 * LANES; p++)
-            if (pairs[p].column != pairs[p - 1].column)
-                prefetch_bytes(table.bodies + state->columns[pairs[p].column] * size,
-                               min_int(size, 512));
-        vec floors, ceilings, radii = vec_lookup(band->radii, queries);
-        if (state->columns_have_radii)
-            radii = vec_max(radii, vec_lookup(band->column_radii, places));
-        bound_bodies(state, &table, queries, rows, min_int(LANES, count - first), &floors,
-                     &ceilings);
-        FOR_EACH_BIT(lane, mask_bits(lanes_at_most(floors, radii)) & first_lanes(count - first))
-            *end++ = (open_pair){(int16_t)queries[lane], (int16_t)places[lane], floors[lane],
-                                 ceilings[lane]};
+    for (int64_t p = count; p < count + 2 * LANES && count; p++) {
+        state->left_queries[p] = state->left_queries[count - 1];
+        state->left_places[p] = state->left_places[count - 1];
     }
-    return end - pairs;
+    for (int64_t first = 0; first < count; first += PAIRS_PER_BATCH) {
+        const int32_t *queries = state->left_queries + first, *places = state->left_places + first;
+        int64_t n_pairs = min_int(PAIRS_PER_BATCH, count - first);
+        int32_t rows[PAIRS_PER_BATCH], products[PAIRS_PER_BATCH];
+        for (int64_t p = 0; p < n_pairs; p += LANES) {
+            FOR_UNROLLED(lane, LANES) rows[p + lane] = state->columns[places[p + lane]];
+            for (int64_t next = p + LANES; fetches && next < p + 2 * LANES; next++)
+                if (places[next] != places[next - 1])
+                    prefetch_bytes(table.bodies + state->columns[places[next]] * size,
+                                   min_int(size, 512));
+            store_ints(products + p, multiply_listed(size, &own, queries + p, &table, rows + p));
+        }
+        bounded_batch batch;
+        batch.end = batch.near;
+        for (int64_t p = 0; p < n_pairs; p += LANES) {
+            vec radii = vec_lookup(band->radii, queries + p);
+            if (state->columns_have_radii)
+                radii = vec_max(radii, vec_lookup(band->column_radii, places + p));
+            note_bounds(&batch, p, n_pairs - p,
+                        bound_listed(state->map, &own, queries + p, &table, rows + p, products + p),
+                        radii);
+        }
+        for (const int32_t *p = batch.near; p < batch.end; p++)
+            *end++ = (open_pair){(int16_t)queries[*p], (int16_t)places[*p], batch.floors[*p],
+                                 batch.ceilings[*p]};
+    }
+    return end - band->pairs;
+}
+
+INLINE void list_columns(const band_state *state, int64_t first, int32_t *rows) {
+    FOR_UNROLLED(lane, LANES)
+        rows[lane] = state->columns[min_int(first + lane, state->n_columns - 1)];
+}
+
+// Multiplies a vector of columns with each of the queries. Meanwhile it can fetch the rows that
+// follow those columns: the hardware cannot follow several short streams.
+INLINE void multiply_columns(const band_state *state, selection queries, const int32_t *rows,
+                             bool fetches, ivec *products) {
+    int64_t size = state->map->body_size, ahead = size;
+    int64_t lines_per_query = fetches ? ceil_div(LANES * size, queries.count * CACHE_LINE) : 0;
+    const int8_t *plain[LANES], *offset[LANES];
+    FOR_UNROLLED(lane, LANES) plain[lane] = state->table->bodies + rows[lane] * size;
+    for (int64_t i = 0; i < queries.count; i++) {
+        for (int64_t line = 0; line < lines_per_query; line++) {
+            prefetch_beyond(plain[LANES - 1], ahead);
+            ahead += CACHE_LINE;
+        }
+        FOR_UNROLLED(lane, LANES) offset[lane] = state->own.bodies + (queries.first + i) * size;
+        products[i] = multiply_bodies(plain, offset, size);
+    }
+}
+
+// With no heads, a few queries meet all of the block's bodies.
+static open_pair *meet_all_bodies(const screen_band *band, selection queries, open_pair *end) {
+    const band_state *state = band->state;
+    for (int64_t first = 0; first < state->n_columns; first += LANES) {
+        int32_t rows[LANES];
+        list_columns(state, first, rows);
+        ivec products[PAIRS_PER_BATCH / LANES],
+            corrections = gather_corrections(state->table, rows);
+        body_lanes columns = gather_sizes(state->table, rows);
+        multiply_columns(state, queries, rows, true, products);
+        bounded_batch batch;
+        batch.end = batch.near;
+        for (int64_t i = 0; i < queries.count; i++) {
+            body_lanes query = splat_sizes(state->own.rows[queries.first + i].body);
+            note_bounds(&batch, i * LANES, state->n_columns - first,
+                        bounds_from(state->map, query, columns, products[i] + corrections),
+                        vec_max(splat(band->radii[queries.first + i]),
+                                vec_load(band->column_radii + first)));
+        }
+        for (const int32_t *p = batch.near; p < batch.end; p++)
+            *end++ =
+                (open_pair){(int16_t)(queries.first + *p / LANES), (int16_t)(first + *p % LANES),
+                            batch.floors[*p], batch.ceilings[*p]};
+    }
+    return end;
+}
+
+void bound_ranks(const screen_band *band, int64_t rank, float *bounds) {
+    const band_state *state = band->state;
+    for (int64_t first = 0; first < state->n_columns; first += LANES) {
+        int32_t rows[LANES];
+        vec least[MOST_RANKS]; // In rising order.
+        list_columns(state, first, rows);
+        for (int64_t at = 0; at <= rank; at++) least[at] = splat(INFINITY);
+        ivec products[SCREEN_QUERIES], corrections = gather_corrections(state->table, rows);
+        body_lanes columns = gather_sizes(state->table, rows);
+        multiply_columns(state, row_range(0, band->n_queries), rows, false, products);
+        for (int64_t i = 0; i < band->n_queries; i++)
+            products[i] = (ivec)bounds_from(state->map, splat_sizes(state->own.rows[i].body),
+                                            columns, products[i] + corrections)
+                              .ceilings;
+        for (int64_t i = 0; i < band->n_queries; i++) {
+            for (int64_t at = rank; at > 0; at--)
+                least[at] = vec_min(least[at], vec_max(least[at - 1], (vec)products[i]));
+            least[0] = vec_min(least[0], (vec)products[i]);
+        }
+        vec_store(bounds + first, least[rank]);
+    }
 }
 
 int64_t screen_strip(screen_band *band, int64_t first) {
     band_state *state = band->state;
+    int64_t last = min_int(first + SCREEN_STRIP, band->n_queries), count = 0;
+    if (!state->map->depth) {
+        open_pair *end = band->pairs;
+        for (; first < last; first += PAIRS_PER_BATCH / LANES)
+            end = meet_all_bodies(band, slice(row_range(0, last), first, PAIRS_PER_BATCH / LANES),
+                                  end);
+        return end - band->pairs;
+    }
     if (state->columns_have_radii && first == 0)
         for (int64_t j = 0; j < BLOCK_COLUMNS; j += LANES)
             store_ints(state->column_limits + j,
                        limits_of(state->map, vec_load(band->column_radii + j),
                                  state->most_error + state->most_column_error));
-    open_pair *end = band->pairs;
-    int64_t last = min_int(first + SCREEN_STRIP, band->n_queries);
     for (; last - first > PANEL - LANES; first += PANEL)
-        end = add_near_heads(TILE_VECS, band, first, end);
-    for (; first < last; first += LANES) end = add_near_heads(1, band, first, end);
-    return meet_bodies(band, end - band->pairs);
+        count = add_near_heads(TILE_VECS, band, first, count);
+    for (; first < last; first += LANES) count = add_near_heads(1, band, first, count);
+    return meet_bodies(band, count);
 }
 
 void guess_nearest(screen_band *band, const screened_rows *table, int64_t count, int32_t *guesses) {

@@ -135,3 +135,17 @@ status order_by_cells(const context *ctx, const screen *map, const screened_rows
     group_by_label(job.cells, n, job.n_cells, order, starts);
     return OK;
 }
+
+status rank_near_blocks(const context *ctx, const screen *map, const screened_rows *table,
+                        selection rows, int64_t n_ranks, uint16_t *ranked) {
+    SCOPED_ARENA(memory);
+    int64_t n_blocks = ceil_div(rows.count, BLOCK_ROWS);
+    cell_job job = {map, table, n_blocks, .rows = rows};
+    TRY(allocate_screened(&memory, map, n_blocks, &job.centers));
+    memset(job.centers.bodies, 0, n_blocks * map->body_size);
+    memset(job.centers.rows, 0, n_blocks * sizeof *job.centers.rows);
+    ALLOCATE(&memory, job.cells, rows.count);
+    for (int64_t i = 0; i < rows.count; i++) job.cells[i] = (int32_t)(i / BLOCK_ROWS);
+    TRY(move_centers(&job));
+    return rank_cells(ctx, map, &job.centers, n_blocks, &job.centers, n_blocks, n_ranks, ranked);
+}

@@ -14,6 +14,7 @@
 #define ROWS_PER_SAMPLE 8
 #define FEWEST_SAMPLED 768
 #define MOST_SAMPLED 4096
+#define SAMPLED_FOR_ORIGIN 256
 #define TRIAL_QUERIES 96
 #define TRIAL_COLUMNS 1024
 // A sampled row this many times farther out than the median one is left out.
@@ -296,4 +297,14 @@ status plan_screen(const context *ctx, arena *memory, const screen_job *job, scr
     planned->depth = depth;
     last_screen_depth = (int)depth;
     return choose_step(&p);
+}
+
+status plan_bodies(const context *ctx, arena *memory, const matrix *X, screen *planned) {
+    SCOPED_ARENA(passing);
+    *planned = (screen){X->n_cols, .body_size = round_up(X->n_cols, VEC_BYTES)};
+    if (is_sparse(X) || X->n_cols > WIDEST || !has_byte_products() || forced_screen_depth < 0)
+        return OK;
+    plan p = {ctx, .map = planned};
+    ALLOCATE_ZEROS(memory, planned->origin, planned->body_size);
+    return draw_sample(&p, &passing, X, SAMPLED_FOR_ORIGIN);
 }

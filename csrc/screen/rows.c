@@ -21,8 +21,6 @@
 #define LONGEST_SQUARED 1e30f
 // A smaller value counts as this. It also covers whatever underflows.
 #define TINY 1e-15f
-// Adding and subtracting this rounds a small float to a whole number.
-#define ROUNDER 0x1.8p23f
 
 void stage_for_screen(const screen *map, const matrix *X, selection rows, float *staged) {
     int64_t stride = staged_stride(map), d = X->n_cols;
@@ -84,7 +82,7 @@ float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
     vec shrink = longest / vec_max(lengths, splat(longest));
     vec moved = {0}, sums = {0}, norms = {0}; // The last two are whole numbers below 2^24.
     for (int64_t j = 0; j < depth; j += LANES) {
-        vec x = vec_load(head + j) * shrink, rounded = x + ROUNDER - ROUNDER;
+        vec x = vec_load(head + j) * shrink, rounded = vec_round(x);
         store_bytes(bytes + j, rounded);
         moved = vec_fma(moved, x - rounded, x - rounded);
         sums += rounded;
@@ -108,7 +106,7 @@ static void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row 
     float step = max_of_lanes(largest) / LARGEST_BYTE, per_step = 1 / step;
     vec moved = {0}, sums = {0}, norms = {0};
     for (int64_t j = 0; j < size; j += LANES) {
-        vec steps = vec_load(x + j) * per_step, rounded = steps + ROUNDER - ROUNDER;
+        vec steps = vec_load(x + j) * per_step, rounded = vec_round(steps);
         store_bytes(bytes + j, rounded);
         moved = vec_fma(moved, steps - rounded, steps - rounded);
         sums += rounded;
@@ -120,13 +118,12 @@ static void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row 
     row->body = (body_sizes){step, error, norm, sum_of_lanes(norms) * step * step};
 }
 
-void round_rows(const screen *map, const matrix *X, selection rows, float *space,
-                const screened_rows *table, selection places) {
-    int64_t depth = map->depth, stride = staged_stride(map);
-    float *heads = space + ROUNDED_ROWS * stride, errors[ROUNDED_ROWS];
-    stage_for_screen(map, X, rows, space);
-    rotate_rows(map, space, rows.count, heads, errors);
-    for (int64_t i = 0; i < rows.count; i++) {
+static void round_heads(const screen *map, const float *staged, float *heads,
+                        const screened_rows *table, selection places) {
+    int64_t depth = map->depth;
+    float errors[ROUNDED_ROWS];
+    rotate_rows(map, staged, places.count, heads, errors);
+    for (int64_t i = 0; i < places.count; i++) {
         int64_t place = selected(places, i);
         rounded_row *row = &table->rows[place];
         float *head = heads + i * depth;
@@ -138,8 +135,19 @@ void round_rows(const screen *map, const matrix *X, selection rows, float *space
             row->head_error = 0;
             row->half_head_norm = ALWAYS_NEAR;
         }
-        round_body(space + i * stride, map->body_size, table->bodies + place * map->body_size, row);
     }
+}
+
+void round_rows(const screen *map, const matrix *X, selection rows, float *space,
+                const screened_rows *table, selection places) {
+    int64_t stride = staged_stride(map), size = map->body_size;
+    stage_for_screen(map, X, rows, space);
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t place = selected(places, i);
+        table->rows[place] = (rounded_row){0};
+        round_body(space + i * stride, size, table->bodies + place * size, &table->rows[place]);
+    }
+    if (map->depth) round_heads(map, space, space + ROUNDED_ROWS * stride, table, places);
 }
 
 status allocate_screened(arena *memory, const screen *map, int64_t count, screened_rows *table) {

@@ -25,7 +25,7 @@
 
 typedef struct {
     int64_t d;     // Features, padded with zeros to at least 16.
-    int64_t depth; // Bytes in a head. 0 means that no screen is used.
+    int64_t depth; // Bytes in a head. If `plan_screen` leaves 0, no screen pays.
     int64_t body_size;
     double *origin, scale;
     float *axes; // As `even_out_axes` writes them.
@@ -54,6 +54,11 @@ typedef struct {
 // Tries the job on a sample, and picks the depth at which it is cheapest: 0 if no screen pays.
 status plan_screen(const context *ctx, arena *memory, const screen_job *job,
                    screen *planned) PER_ISA(plan_screen);
+
+// Plans a screen of bodies alone, which takes no rotation and serves any spectrum. Its depth is 0,
+// and so is its scale if it cannot be used for these rows.
+status plan_bodies(const context *ctx, arena *memory, const matrix *X,
+                   screen *planned) PER_ISA(plan_bodies);
 
 // For tests: a positive depth is used wherever a screen is possible at all, a negative one turns
 // the screen off, and 0 leaves the choice to `plan_screen`.
@@ -90,6 +95,15 @@ status screen_rows(const context *ctx, const screen *map, const matrix *X, selec
 status screen_matrix(const context *ctx, arena *memory, const screen *map, const matrix *X,
                      screened_rows *table) PER_ISA(screen_matrix);
 
+// Of two bodies that are multiplied, one has to be offset. A band does that for its queries.
+void offset_bodies(const screen *map, const screened_rows *table,
+                   selection rows) PER_ISA(offset_bodies);
+
+// Bounds the distance of each of the `offset_rows` from the one of `rows` at the same place.
+void bound_listed_bodies(const screen *map, const screened_rows *offset_table,
+                         selection offset_rows, const screened_rows *table, const int32_t *rows,
+                         float *floors, float *ceilings) PER_ISA(bound_listed_bodies);
+
 // About as many as a block holds.
 #define USUAL_CELL_ROWS 200
 
@@ -106,10 +120,17 @@ status rank_cells(const context *ctx, const screen *map, const screened_rows *ta
 status order_by_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
                       int32_t *order) PER_ISA(order_by_cells);
 
+// Cuts the listed rows into at most 65,536 blocks of BLOCK_ROWS, and writes each one's `n_ranks`
+// nearest, by their means. A block is usually the first of its own.
+status rank_near_blocks(const context *ctx, const screen *map, const screened_rows *table,
+                        selection rows, int64_t n_ranks, uint16_t *ranked)
+    PER_ISA(rank_near_blocks);
+
 // A Euclidean distance in the data's units as a radius: at least that, in the screen's. A negative
 // one stays negative, and then lets nothing through.
 INLINE float screen_radius(const screen *map, double distance) {
-    return distance < 0 ? -1 : (float)fmin(distance * map->scale, 1e30) * (1 + 0x1p-22f) + 1e-30f;
+    double scaled = distance * map->scale;
+    return distance < 0 ? -1 : (float)(scaled < 1e30 ? scaled : 1e30) * (1 + 0x1p-22f) + 1e-30f;
 }
 
 // A pair that may be within reach, by the places of its rows in the band and in the block.
@@ -144,6 +165,12 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
 // and radii may shrink between strips.
 // Returns the number of `pairs`. Each query's are in the order of the columns.
 int64_t screen_strip(screen_band *band, int64_t first) PER_ISA(screen_strip);
+
+#define MOST_RANKS 64
+
+// For each column of the block: at least the distance to the query of this rank, where the nearest
+// has rank 0. `bounds` has BLOCK_COLUMNS places.
+void bound_ranks(const screen_band *band, int64_t rank, float *bounds) PER_ISA(bound_ranks);
 
 // The bounds that the bodies give for queries of the band, each with one of the table's `rows`.
 void bound_pairs(const screen_band *band, selection queries, const screened_rows *table,

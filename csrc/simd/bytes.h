@@ -34,6 +34,16 @@ TERM(add_byte_products) {
             : "x"(a), "x"(b), "m"(ones));
     return sum;
 }
+
+// Dot products have registers to spare, and are short of loads.
+#define ADDS_BYTE_DOTS_APART
+INLINE vec add_byte_dots(vec sum, vec offset, vec plain) {
+    vec pairs;
+    __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(pairs)
+            : "x"(offset), "xm"(plain), "x"(_mm256_set1_epi16(1)));
+    return sum;
+}
 #elif defined(__ARM_FEATURE_DOTPROD)
 #define BYTE_OFFSET 0
 #define LARGEST_BYTE 127
@@ -56,6 +66,12 @@ TERM(add_byte_products) {
     for (int place = 0; place < VEC_BYTES; place++)
         sums[place / 4] += ((bytes)a)[place] * ((bytes)b)[place];
     return (vec)sums;
+}
+#endif
+
+#ifndef ADDS_BYTE_DOTS_APART
+INLINE vec add_byte_dots(vec sum, vec offset, vec plain) {
+    return add_byte_products(sum, offset, plain, (term_site){0});
 }
 #endif
 
@@ -92,6 +108,23 @@ INLINE vec load_bytes(const int8_t *from) {
     return x;
 }
 
+// Reads four floats for each lane, and leaves the j-th of them all in out[j]. Copying them together
+// first would stall, because a load has to wait for the narrower stores that it spans.
+INLINE void load_fours(const float *const *from, vec *out) {
+    FOR_UNROLLED(i, 4) {
+        const float *const *part = from + i * LANES / 4;
+#if VEC_BYTES == 64
+        out[i] = _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu2_m128(part[1], part[0])),
+                                    _mm256_loadu2_m128(part[3], part[2]), 1);
+#elif VEC_BYTES == 32
+        out[i] = _mm256_loadu2_m128(part[1], part[0]);
+#else
+        out[i] = vec_load(part[0]);
+#endif
+    }
+    vec_transpose(out, 4);
+}
+
 INLINE int32_t sum_of_int_lanes(ivec x) {
 #if VEC_BYTES == 64
     return _mm512_reduce_add_epi32((__m512i)x);
@@ -109,50 +142,20 @@ INLINE int32_t sum_of_int_lanes(ivec x) {
 #endif
 }
 
-// Products that share the loads of one row.
+INLINE vec add_as_ints(vec a, vec b) { return (vec)((ivec)a + (ivec)b); }
+
+// Pairs of rows that are multiplied side by side. Their addresses have to fit the registers.
 #define BYTE_DOTS 4
 
-// The products of a plain row with `count` offset ones. `count` is a constant up to BYTE_DOTS, and
-// `length` a multiple of VEC_BYTES.
-INLINE void byte_dots(int count, const int8_t *plain, const int8_t *const *offset, int64_t length,
-                      int32_t *out) {
+// Adds the products of BYTE_DOTS pairs of rows to as many vectors, which `fold_each` completes.
+// `length` is a multiple of VEC_BYTES.
+INLINE void byte_dots(const int8_t *const *plain, const int8_t *const *offset, int64_t length,
+                      vec *out) {
     vec sums[BYTE_DOTS] = {0};
-    for (int64_t j = 0; j < length; j += VEC_BYTES) {
-        vec x = load_bytes(plain + j);
-        FOR_UNROLLED(i, count)
-            sums[i] = add_byte_products(sums[i], load_bytes(offset[i] + j), x, (term_site){0});
-    }
-    FOR_UNROLLED(i, count) out[i] = sum_of_int_lanes((ivec)sums[i]);
-}
-
-// The products of BYTE_DOTS pairs of rows, whose additions hide each other's latency.
-INLINE void byte_pair_dots(const int8_t *const *plain, const int8_t *const *offset, int64_t length,
-                           int32_t *out) {
-    vec sums[BYTE_DOTS] = {0};
-    for (int64_t j = 0; j < length; j += VEC_BYTES)
-        FOR_UNROLLED(i, BYTE_DOTS)
-            sums[i] = add_byte_products(sums[i], load_bytes(offset[i] + j),
-                                        load_bytes(plain[i] + j), (term_site){0});
-#if VEC_BYTES > 16
-    __m256i eights[BYTE_DOTS];
-    FOR_UNROLLED(i, BYTE_DOTS) {
-#if VEC_BYTES == 64
-        eights[i] = _mm256_add_epi32(_mm512_castsi512_si256((__m512i)sums[i]),
-                                     _mm512_extracti64x4_epi64((__m512i)sums[i], 1));
-#else
-        eights[i] = (__m256i)sums[i];
-#endif
-    }
-    __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(eights[0], eights[1]),
-                                       _mm256_hadd_epi32(eights[2], eights[3]));
-    _mm_storeu_si128((__m128i *)out, _mm_add_epi32(_mm256_castsi256_si128(halves),
-                                                   _mm256_extracti128_si256(halves, 1)));
-#elif defined(__aarch64__)
-    vst1q_s32(out, vpaddq_s32(vpaddq_s32((int32x4_t)sums[0], (int32x4_t)sums[1]),
-                              vpaddq_s32((int32x4_t)sums[2], (int32x4_t)sums[3])));
-#else
-    FOR_UNROLLED(i, BYTE_DOTS) out[i] = sum_of_int_lanes((ivec)sums[i]);
-#endif
+    _Pragma("GCC unroll 2") for (int64_t j = 0; j < length; j += VEC_BYTES)
+        FOR_UNROLLED(i, BYTE_DOTS) sums[i] =
+            add_byte_dots(sums[i], load_bytes(offset[i] + j), load_bytes(plain[i] + j));
+    FOR_UNROLLED(i, BYTE_DOTS) out[i] = sums[i];
 }
 
 // Short rows can be multiplied sooner. A row's two "halves" are the first two and the last two

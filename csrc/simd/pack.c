@@ -3,6 +3,9 @@
 // Rows this short are staged back to back, so that a few shuffles transpose them.
 #define SHORT_ROW (LANES < 4 ? LANES : 4)
 
+// Scattered rows are fetched this many ahead.
+#define ROWS_AHEAD 4
+
 typedef struct {
     dtype type;
     bool per_row, framed;
@@ -26,8 +29,13 @@ INLINE void stage(staging how, matrix X, selection rows, selection features, fra
         }
         return;
     }
+    int64_t n_fetched = min_int(features.count * item_size(how.type), 1024);
     for (int64_t i = 0; i < rows.count; i++, out += stride) {
         int64_t row = selected(rows, i), start = row * X.n_cols + features.first;
+        if (rows.index && i + ROWS_AHEAD < rows.count) {
+            int64_t ahead = rows.index[i + ROWS_AHEAD] * X.n_cols + features.first;
+            prefetch_bytes((const char *)X.values + ahead * item_size(how.type), n_fetched);
+        }
         double shift = how.per_row ? shift_of(&X, row) : 0;
         double scale = how.per_row ? scale_of(&X, row) : 1;
         for (int64_t j = 0; j < whole; j += WIDE_LANES) {

@@ -36,6 +36,11 @@ INLINE void prefetch_bytes(const void *start, int64_t count) {
     __builtin_prefetch((const char *)start + count - 1);
 }
 
+// The address need not be valid, so it is computed as a number.
+INLINE void prefetch_beyond(const void *start, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)offset));
+}
+
 // Starts to fetch scattered rows, whose addresses the hardware cannot guess.
 INLINE void prefetch_rows(const matrix *X, selection rows) {
     int64_t bytes = min_int(X->n_cols * item_size(X->type), 512);

@@ -79,6 +79,15 @@ INLINE void vec_store(real *to, vec x) { *(loose_vec *)to = x; }
 INLINE wide wide_load(const double *from) { return *(const loose_wide *)from; }
 INLINE void wide_store(double *to, wide x) { *(loose_wide *)to = x; }
 
+// By `memcpy`, because the compiler may move a load of floats past a store of integers.
+INLINE ivec load_ints(const lane_int *from) {
+    ivec x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void store_ints(lane_int *to, ivec x) { memcpy(to, &x, sizeof x); }
+
 INLINE vec vec_load_first(const real *from, int64_t count) {
 #if VEC_BYTES == 64
     return X86(maskz_loadu)((1u << count) - 1, from);
@@ -208,6 +217,12 @@ INLINE vec vec_sqrt(vec x) { return X86(sqrt)(x); }
 INLINE vec vec_abs(vec x) { return X86(andnot)(splat(-0.0), x); }
 #endif
 
+// The nearest whole numbers, for values below 2^22.
+INLINE vec vec_round(vec x) {
+    const real shift = KERNEL_BITS == 32 ? 0x1.8p23 : 0x1.8p52; // Its last bit is worth 1.
+    return x + shift - shift;
+}
+
 // A comparison's result: `lanes_less(a, b)` and so on, all false where an operand is NaN.
 #if VEC_BYTES == 64
 #if KERNEL_BITS == 32
@@ -264,12 +279,28 @@ INLINE unsigned first_lanes(int64_t count) { return (1u << min_int(count, LANES)
 #define FOR_EACH_BIT(bit, bits)                                                                    \
     for (unsigned left_ = (bits), bit; left_ && (bit = __builtin_ctz(left_), 1); left_ &= left_ - 1)
 
+// The numbers of a byte's set bits, lowest first, as one byte each; and runs of such words.
+#define SET_BIT(byte, i)                                                                           \
+    (((byte) >> (i) & 1ull) * (i) << 8 * __builtin_popcount((byte) % (1 << (i))))
+#define SET_BITS(b)                                                                                \
+    (SET_BIT(b, 1) | SET_BIT(b, 2) | SET_BIT(b, 3) | SET_BIT(b, 4) | SET_BIT(b, 5) |               \
+     SET_BIT(b, 6) | SET_BIT(b, 7))
+#define SET_BITS_4(b) SET_BITS(b), SET_BITS(b + 1), SET_BITS(b + 2), SET_BITS(b + 3)
+#define SET_BITS_16(b) SET_BITS_4(b), SET_BITS_4(b + 4), SET_BITS_4(b + 8), SET_BITS_4(b + 12)
+#define SET_BITS_64(b) SET_BITS_16(b), SET_BITS_16(b + 16), SET_BITS_16(b + 32), SET_BITS_16(b + 48)
+
 // Appends first + lane for each set bit, and returns the new end. May write 16 places past it.
 INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
 #if VEC_BYTES == 64
     __m512i numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     numbers = _mm512_add_epi32(numbers, _mm512_set1_epi32((int)first));
     _mm512_storeu_si512(end, _mm512_maskz_compress_epi32((__mmask16)bits, numbers));
+    return end + __builtin_popcount(bits);
+#elif VEC_BYTES == 32 && KERNEL_BITS == 32
+    static const uint64_t set_bits[256] = {SET_BITS_64(0), SET_BITS_64(64), SET_BITS_64(128),
+                                           SET_BITS_64(192)};
+    ivec lanes = (ivec)_mm256_cvtepu8_epi32(_mm_loadu_si64(&set_bits[bits]));
+    store_ints(end, lanes + (int32_t)first);
     return end + __builtin_popcount(bits);
 #else
     typedef int32_t four __attribute__((vector_size(16), aligned(4)));
@@ -370,27 +401,50 @@ INLINE void vec_transpose(vec *x, int width) {
     }
 }
 
+typedef vec (*lane_operation)(vec a, vec b);
+
+INLINE vec vec_add(vec a, vec b) { return a + b; }
+
+// Combines neighboring lanes, round after round. `combine` must be a constant.
+INLINE real fold_lanes(vec x, lane_operation combine) {
+#if VEC_BYTES == 32 // The same pairs, with one shuffle across the vector's halves.
+#if KERNEL_BITS == 32
+    x = combine(x, _mm256_permute_ps(x, 0xb1));
+    x = combine(x, _mm256_permute_ps(x, 0x4e));
+#else
+    x = combine(x, _mm256_permute_pd(x, 5));
+#endif
+    x = combine(x, X86(permute2f128)(x, x, 1));
+#else
+    FOR_UNROLLED(round, __builtin_ctz(LANES)) x = combine(even_lanes(x, x), odd_lanes(x, x));
+#endif
+    return x[0];
+}
+
+// Folds LANES vectors at once: lane i of the result comes from x[i]. It destroys them.
+INLINE vec fold_each(vec *x, lane_operation combine) {
+#if VEC_BYTES == 32 && KERNEL_BITS == 32
+    FOR_UNROLLED(round, 2)
+        FOR_UNROLLED(i, 4 >> round)
+            x[i] = combine(_mm256_shuffle_ps(x[2 * i], x[2 * i + 1], 0x88),
+                           _mm256_shuffle_ps(x[2 * i], x[2 * i + 1], 0xdd));
+    return combine(_mm256_blend_ps(x[0], x[1], 0xf0), _mm256_permute2f128_ps(x[0], x[1], 0x21));
+#else
+    FOR_UNROLLED(round, __builtin_ctz(LANES))
+        FOR_UNROLLED(i, LANES / 2 >> round)
+            x[i] = combine(even_lanes(x[2 * i], x[2 * i + 1]), odd_lanes(x[2 * i], x[2 * i + 1]));
+    return x[0];
+#endif
+}
+
 #if VEC_BYTES == 64
 INLINE real sum_of_lanes(vec x) { return X86(reduce_add)(x); }
 INLINE real min_of_lanes(vec x) { return X86(reduce_min)(x); }
 INLINE real max_of_lanes(vec x) { return X86(reduce_max)(x); }
 #else
-#define FOLD_LANES(x, combined)                                                                    \
-    FOR_UNROLLED(round, __builtin_ctz(LANES)) {                                                    \
-        vec a = even_lanes(x, x), b = odd_lanes(x, x);                                             \
-        x = combined;                                                                              \
-    }                                                                                              \
-    return x[0]
-INLINE real sum_of_lanes(vec x) { FOLD_LANES(x, a + b); }
-#if VEC_BYTES == 32 && KERNEL_BITS == 64
-INLINE real min_of_lanes(vec x) { // With one shuffle across the halves, where the fold has four.
-    __m128d two = _mm_min_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd(x, 1));
-    return _mm_min_pd(two, _mm_unpackhi_pd(two, two))[0];
-}
-#else
-INLINE real min_of_lanes(vec x) { FOLD_LANES(x, vec_min(a, b)); }
-#endif
-INLINE real max_of_lanes(vec x) { FOLD_LANES(x, vec_max(a, b)); }
+INLINE real sum_of_lanes(vec x) { return fold_lanes(x, vec_add); }
+INLINE real min_of_lanes(vec x) { return fold_lanes(x, vec_min); }
+INLINE real max_of_lanes(vec x) { return fold_lanes(x, vec_max); }
 #endif
 
 INLINE real dot(const real *a, const real *b, int64_t count) {

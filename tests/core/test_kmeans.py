@@ -21,7 +21,7 @@ from helpers import (
     widths,
 )
 
-BOUNDS = ["hamerly", "yinyang", "elkan"]
+BOUNDS = ["hamerly", "yinyang", "elkan", "bundles"]
 cluster_counts = st.sampled_from([1, 2, 5, 9, 17, 50])
 
 

@@ -7,7 +7,7 @@ cdef extern from "kmeans/kmeans.h" nogil:
         bint spherical
 
     ctypedef enum bounds_kind:
-        BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN
+        BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN, BOUNDS_BUNDLES
 
     ctypedef struct lloyd_options:
         int64_t max_iter
@@ -55,6 +55,7 @@ cdef dict BOUNDS_KINDS = {
     "hamerly": BOUNDS_HAMERLY,
     "yinyang": BOUNDS_YINYANG,
     "elkan": BOUNDS_ELKAN,
+    "bundles": BOUNDS_BUNDLES,
 }
 
 

@@ -1,0 +1,301 @@
+// One bound for each bundle of near rows and each center: the least margin by which that center
+// loses to any of those rows' own. It is Elkan's bound, shared. A margin loses the drift of its
+// center and of the fastest center that owns one of the rows, and a bundle meets only the centers
+// that have none left. The owners are always among those.
+//
+// A row x, rounded to q, has the score |c|^2 / 2 - q.c for the center c, all measured from the
+// bundle's home. With D = |q - c|, R the longest q and g = (d + 12) 2^-24, the D^2 that follows
+// from a score errs by at most g (2 R + D)^2 + g R^2 <= 10 g R^2 + 2 g D^2. And |x - c| is within
+// |x - q| of D.
+#include "kmeans/bundles.h"
+
+// A bundle, and the centers that it meets. The arrays are padded to whole vectors.
+typedef struct {
+    _Alignas(CACHE_LINE) int64_t bundle;
+    int64_t count;
+    int32_t *listed;
+    float *panels, *centers, *half_norms;
+    float *scores; // BUNDLE_ROWS for each listed center.
+    float *gaps;   // For each: the least by which its score is above a row's best.
+    float *margins;
+    vec squared_norms[BUNDLE_VECS], best[BUNDLE_VECS];
+} meeting;
+
+typedef struct {
+    bundled_rows rows;
+    meeting *meetings; // For each worker.
+    int32_t *labels;   // By place.
+    int64_t stride;
+    float *margins; // n_bundles x stride; infinite in the padding.
+    float *drift;
+    // The homes in the search's coordinates, and how far rounding there can move a center from one.
+    float *homes, *roundings;
+    // A label has been changed from outside, or none is known yet. Every center is then met.
+    bool is_stale, renews;
+} bundle_state;
+
+static status init(lloyd_state *km, arena *memory) {
+    bundle_state *bounds;
+    ALLOCATE(memory, bounds, 1);
+    km->bounds = bounds;
+    *bounds = (bundle_state){.stride = round_up(km->k, LANES), .is_stale = true};
+    ALLOCATE(memory, bounds->labels, round_up(km->n, BUNDLE_ROWS));
+    ALLOCATE(memory, bounds->margins, ceil_div(km->n, BUNDLE_ROWS) * bounds->stride);
+    ALLOCATE_ZEROS(memory, bounds->drift, bounds->stride);
+    ALLOCATE_ZEROS(memory, bounds->homes, km->k * km->search.stride);
+    ALLOCATE(memory, bounds->roundings, km->k);
+    ALLOCATE(memory, bounds->meetings, km->search.n_workers);
+    int64_t most_listed = bounds->stride + 16;
+    for (meeting *m = bounds->meetings; m < bounds->meetings + km->search.n_workers; m++) {
+        ALLOCATE(memory, m->listed, most_listed);
+        ALLOCATE(memory, m->panels, (km->d + 1) * BUNDLE_ROWS);
+        ALLOCATE(memory, m->centers, most_listed * km->search.stride);
+        ALLOCATE(memory, m->half_norms, most_listed);
+        ALLOCATE_ZEROS(memory, m->scores, most_listed * BUNDLE_ROWS);
+        ALLOCATE(memory, m->gaps, most_listed);
+        ALLOCATE(memory, m->margins, most_listed);
+    }
+    return bundle_rows(km, memory, &bounds->rows);
+}
+
+static status loosen(lloyd_state *km) {
+    bundle_state *bounds = km->bounds;
+    for (int64_t c = 0; c < km->k; c++)
+        bounds->drift[c] = km->drift[c] > 0 ? bound_above(&km->search, km->drift[c]) * ROUND_UP : 0;
+    int64_t stride = km->search.stride;
+    matrix homes = dense_matrix(bounds->rows.homes, FLOAT64, km->k, stride);
+    stage_rows(&homes, row_range(0, km->k), all_features(&homes), &km->search.coordinates,
+               bounds->homes, stride);
+    for (int64_t c = 0; c < km->k; c++) {
+        const float *home = bounds->homes + c * stride;
+        bounds->roundings[c] = 3 * 0x1p-24f * sqrtf(dot(home, home, stride));
+    }
+    bounds->renews = bounds->is_stale;
+    bounds->is_stale = false;
+    return OK;
+}
+
+static void renew(const lloyd_state *km, meeting *m) {
+    const bundle_state *bounds = km->bounds;
+    for (int64_t place = m->bundle * BUNDLE_ROWS; place < (m->bundle + 1) * BUNDLE_ROWS; place++)
+        bounds->labels[place] = km->labels[bounds->rows.order[place]];
+    for (int64_t c = km->k; c < bounds->stride; c++)
+        bounds->margins[m->bundle * bounds->stride + c] = INFINITY;
+    for (int32_t c = 0; c < km->k; c++) m->listed[c] = c;
+    m->count = km->k;
+}
+
+// Charges the drift to the margins, and lists the centers that have none left. False if no label
+// can have changed.
+static bool list_rivals(const bundle_state *bounds, meeting *m) {
+    float *margins = bounds->margins + m->bundle * bounds->stride;
+    const float *drift = bounds->drift;
+    int64_t stride = bounds->stride;
+    vec zero = {0}, fastest = zero;
+    for (int64_t c = 0; c < stride; c += LANES)
+        fastest = vec_max(
+            fastest, vec_where(lanes_less(zero, vec_load(margins + c)), zero, vec_load(drift + c)));
+    float own_drift = max_of_lanes(fastest);
+    int32_t *listed = m->listed, count = 0;
+    bool any_moved = false;
+    for (int64_t first = 0; first < stride; first += 64) {
+        uint64_t rivals = 0;
+        for (int64_t c = first; c < min_int(first + 64, stride); c += LANES) {
+            vec left = (vec_load(margins + c) - (vec_load(drift + c) + own_drift)) * ROUND_DOWN;
+            vec_store(margins + c, left);
+            rivals |= (uint64_t)mask_bits(lanes_at_most(left, zero)) << (c - first);
+        }
+        for (; rivals; rivals &= rivals - 1) {
+            listed[count] = (int32_t)first + __builtin_ctzll(rivals);
+            any_moved |= drift[listed[count++]] > 0;
+        }
+    }
+    m->count = count;
+    return count > 1 && any_moved;
+}
+
+// Measures the listed centers from the bundle's home.
+static void stage_listed(const lloyd_state *km, meeting *m) {
+    const bundle_state *bounds = km->bounds;
+    int64_t stride = km->search.stride;
+    const float *home = bounds->homes + bounds->rows.grids[m->bundle].home * stride;
+    const float *staged = km->search.staged;
+    const int32_t *listed = m->listed;
+    float *centers = m->centers;
+    store_ints(m->listed + m->count, splat_int(listed[0])); // They are met several at a time.
+    for (int64_t first = 0; first < m->count; first += LANES) {
+        vec squares[LANES] = {0};
+        for (int64_t j = 0; j < stride; j += LANES)
+            FOR_UNROLLED(i, LANES) {
+                vec x = vec_load(staged + listed[first + i] * stride + j) - vec_load(home + j);
+                vec_store(centers + (first + i) * stride + j, x);
+                squares[i] = vec_fma(squares[i], x, x);
+            }
+        vec_store(m->half_norms + first, 0.5f * fold_each(squares, vec_add));
+    }
+}
+
+INLINE void score_tile(int n_centers, const lloyd_state *km, meeting *m, int64_t first,
+                       int64_t n_features) {
+    const tile_shape shape = {n_centers, TILE_VECS};
+    const float *centers[TILE_ROWS];
+    float *out = m->scores + first * BUNDLE_ROWS;
+    FOR_UNROLLED(r, n_centers) centers[r] = m->centers + (first + r) * km->search.stride;
+    for (int vector = 0; vector < BUNDLE_VECS; vector += TILE_VECS) {
+        tile scores;
+        FOR_TILE(shape, r, v) scores[r][v] = splat(m->half_norms[first + r]);
+        tile_accumulate(scores, subtract_product, NULL, shape,
+                        m->panels + place_in_panels(ceil_div(n_features, 2), vector, 0), centers,
+                        n_features);
+        FOR_TILE_VECS(v) {
+            vec best = m->best[vector + v];
+            FOR_UNROLLED(r, n_centers) {
+                vec_store(out + r * BUNDLE_ROWS + (vector + v) * LANES, scores[r][v]);
+                best = vec_min(best, scores[r][v]);
+            }
+            m->best[vector + v] = best;
+        }
+    }
+}
+
+INLINE void score_listed(const lloyd_state *km, meeting *m, int64_t n_features) {
+    FOR_UNROLLED(v, BUNDLE_VECS) m->best[v] = splat(INFINITY);
+    int64_t first = 0;
+    for (; first + TILE_ROWS <= m->count + 1; first += TILE_ROWS)
+        score_tile(TILE_ROWS, km, m, first, n_features);
+    for (; first < m->count; first += 2) score_tile(2, km, m, first, n_features);
+}
+
+INLINE vec gap_of(const float *scores, const vec *best, int v) {
+    return vec_load(scores + v * LANES) - best[v];
+}
+
+static void find_gaps(meeting *m) {
+    vec best[BUNDLE_VECS];
+    memcpy(best, m->best, sizeof best);
+    for (int64_t first = 0; first < m->count; first += LANES) {
+        vec least[LANES];
+        FOR_UNROLLED(i, LANES) {
+            const float *scores = m->scores + (first + i) * BUNDLE_ROWS;
+            least[i] = splat(0);
+            if (i >= LANES / 2 && first + LANES / 2 >= m->count) continue;
+            least[i] = gap_of(scores, best, 0);
+            FOR_UNROLLED(v, BUNDLE_VECS - 1)
+                least[i] = vec_min(least[i], gap_of(scores, best, v + 1));
+        }
+        vec_store(m->gaps + first, fold_each(least, vec_min));
+    }
+}
+
+// Stores the listed centers' margins. Returns the gap beyond which a center surely loses.
+static float store_margins(const lloyd_state *km, meeting *m) {
+    const bundle_state *bounds = km->bounds;
+    vec longest = {0}, farthest = {0};
+    FOR_UNROLLED(v, BUNDLE_VECS) {
+        longest = vec_max(longest, m->squared_norms[v]);
+        farthest = vec_max(farthest, m->squared_norms[v] + 2 * m->best[v]);
+    }
+    // The factors 1 + 4 g cover a division by 1 - 2 g, and the rounding of these few operations.
+    float g = (float)(km->d + 12) * 0x1p-24f, absolute = 10 * g * max_of_lanes(longest);
+    float squared_reach = (max_of_lanes(farthest) + absolute) * (1 + 4 * g);
+    float doubt = (2 * absolute + 4 * g * squared_reach) * (1 + 4 * g);
+    bundle_grid grid = bounds->rows.grids[m->bundle];
+    float reach = sqrtf(squared_reach), moved = ROUNDING_STEPS * sqrtf((float)km->d) * grid.step;
+    float errors = 2 * (moved + bounds->roundings[grid.home]);
+    float *margins = bounds->margins + m->bundle * bounds->stride;
+    for (int64_t first = 0; first < m->count; first += LANES) {
+        // The squared distances differ by at least `lead`, and the nearer is within the reach.
+        vec lead = vec_max(2 * vec_load(m->gaps + first) * (1 - 4 * g) - doubt, splat(0));
+        vec apart = lead / (vec_sqrt(squared_reach + lead) + reach + grid.step) * (1 - 4 * g);
+        vec_store(m->margins + first, (apart - errors) * ROUND_DOWN);
+    }
+    for (int64_t i = 0; i < m->count; i++) margins[m->listed[i]] = m->margins[i];
+    return (doubt + errors * (2 * reach + errors)) * 0.501f;
+}
+
+INLINE void relabel_place(lloyd_state *km, int64_t place, int32_t label, move **moves) {
+    const bundle_state *bounds = km->bounds;
+    int32_t row = bounds->rows.order[place];
+    *(*moves)++ = (move){row, bounds->labels[place]};
+    bounds->labels[place] = km->labels[row] = label;
+}
+
+// The places of a task that rounding left in doubt.
+typedef struct {
+    int32_t places[SEARCH_ROWS];
+    int64_t count;
+} doubtful_rows;
+
+// Relabels the rows that have one contender, and sets the others aside.
+static void pick_winners(lloyd_state *km, const meeting *m, float widest_gap,
+                         doubtful_rows *doubtful, move **moves) {
+    const bundle_state *bounds = km->bounds;
+    // Each contender adds its number and k. So a sum below 2 k comes from one contender.
+    vec sums[BUNDLE_VECS], k = splat((float)km->k);
+    FOR_UNROLLED(v, BUNDLE_VECS) sums[v] = splat(0);
+    for (int64_t first = 0; first < m->count; first += LANES) {
+        mask contends = lanes_at_most(vec_load(m->gaps + first), splat(widest_gap));
+        FOR_EACH_BIT(lane, mask_bits(contends) & first_lanes(m->count - first)) {
+            const float *scores = m->scores + (first + lane) * BUNDLE_ROWS;
+            vec vote = k + (float)m->listed[first + lane];
+            FOR_UNROLLED(v, BUNDLE_VECS)
+                sums[v] += vec_where(lanes_at_most(gap_of(scores, m->best, v), splat(widest_gap)),
+                                     vote, splat(0));
+        }
+    }
+    int64_t first = m->bundle * BUNDLE_ROWS;
+    int32_t winners[BUNDLE_ROWS];
+    uint64_t kept = 0;
+    FOR_UNROLLED(v, BUNDLE_VECS) {
+        vec labels = __builtin_convertvector(load_ints(bounds->labels + first + v * LANES), vec);
+        store_ints(winners + v * LANES, __builtin_convertvector(sums[v] - k, ivec));
+        kept |= (uint64_t)mask_bits(lanes_equal(sums[v] - k, labels)) << v * LANES;
+    }
+    uint64_t changed = ~kept & ((1ull << min_int(BUNDLE_ROWS, km->n - first)) - 1);
+    for (; changed; changed &= changed - 1) {
+        int64_t i = __builtin_ctzll(changed), place = first + i;
+        if (winners[i] >= km->k) doubtful->places[doubtful->count++] = (int32_t)place;
+        else relabel_place(km, place, winners[i], moves);
+    }
+}
+
+static status settle(lloyd_state *km, int worker, doubtful_rows *doubtful, move **moves) {
+    const bundle_state *bounds = km->bounds;
+    int32_t rows[SEARCH_ROWS];
+    search_result found;
+    for (int64_t i = 0; i < doubtful->count; i++) rows[i] = bounds->rows.order[doubtful->places[i]];
+    TRY(search_rows(&km->search, worker, row_list(rows, doubtful->count), &found, NULL));
+    for (int64_t i = 0; i < doubtful->count; i++)
+        if (bounds->labels[doubtful->places[i]] != found.label[i])
+            relabel_place(km, doubtful->places[i], found.label[i], moves);
+    doubtful->count = 0;
+    return OK;
+}
+
+// The task's rows are those at its places.
+static status assign(lloyd_state *km, selection places, int worker, move **moves) {
+    const bundle_state *bounds = km->bounds;
+    meeting *m = &bounds->meetings[worker];
+    doubtful_rows doubtful = {.count = 0};
+    for (int64_t first = 0; first < places.count; first += BUNDLE_ROWS) {
+        m->bundle = (places.first + first) / BUNDLE_ROWS;
+        if (bounds->renews) renew(km, m);
+        else if (!list_rivals(bounds, m)) continue;
+        stage_listed(km, m);
+        unpack_bundle(&bounds->rows, m->bundle, m->panels, m->squared_norms);
+        // A constant width unrolls the loop over features.
+        if (km->d == 2) score_listed(km, m, 2);
+        else if (km->d == 3) score_listed(km, m, 3);
+        else score_listed(km, m, km->d);
+        find_gaps(m);
+        pick_winners(km, m, store_margins(km, m), &doubtful, moves);
+        if (doubtful.count > SEARCH_ROWS - BUNDLE_ROWS) TRY(settle(km, worker, &doubtful, moves));
+    }
+    return doubtful.count ? settle(km, worker, &doubtful, moves) : OK;
+}
+
+static void forget(lloyd_state *km, __attribute__((unused)) int64_t row) {
+    ((bundle_state *)km->bounds)->is_stale = true;
+}
+
+const bounds_method bundle_bounds = {init, loosen, assign, forget};
