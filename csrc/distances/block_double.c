@@ -262,7 +262,7 @@ status allocate_block_scratch(const context *ctx, arena *memory, const pairs *so
     for (block_scratch *own = *scratch; own < *scratch + count; own++) {
         double *panel, *staged;
         own->ctx = ctx;
-        ALLOCATE(memory, own->doubles, size);
+        ALLOCATE(memory, own->doubles, size + BLOCK_PADDING);
         ALLOCATE(memory, own->floats, size);
         if (denominator_pass(source->kind)) ALLOCATE(memory, own->denominators, size);
         if (is_sparse(&source->rows)) {

@@ -48,6 +48,8 @@ typedef struct {
 // Multiples of every tile shape. A block of doubles takes half of a common second-level cache.
 #define BLOCK_ROWS 240
 #define BLOCK_COLUMNS 240
+// Doubles that a caller may write after the last row of a block.
+#define BLOCK_PADDING 16
 
 // One thread's memory for blocks. After `distance_block`, the distance from the i-th row to the
 // j-th column is values[i * stride + j]. Rows are padded to whole vectors with arbitrary numbers.

@@ -11,7 +11,8 @@
 // A sweep costs about as much as merging one slot in this many greedily.
 #define SLOTS_PER_PAIR 48
 // Rows of a task read the same cache lines of the rows that are merged away.
-#define ROWS_PER_TASK 16
+#define ROWS_PER_TASK 32
+#define PAIRS_AHEAD 24
 // Few enough to be still in the cache when their nearest neighbours are sought. Wide rows take a
 // whole block, since packing the columns costs them more than that.
 #define ROWS_PER_FILL 48
@@ -187,6 +188,11 @@ INLINE void update_row(linkage_method method, const table *t, int64_t slot, int6
     for (const pair *p = t->pairs + first_pair; p < t->pairs + t->n_pairs; p++) {
         const double *from = p->low > slot ? row + p->low : t->starts[p->low] + (slot - p->low - 1);
         double to_low = *from;
+        // Both of these go down a column, where the hardware cannot guess the next address.
+        if (p + PAIRS_AHEAD < t->pairs + t->n_pairs && p[PAIRS_AHEAD].low < slot) {
+            __builtin_prefetch(t->starts[p[PAIRS_AHEAD].low] + (slot - p[PAIRS_AHEAD].low - 1));
+            if (own.low != UNPAIRED) __builtin_prefetch(cell(t, own.low, p[PAIRS_AHEAD].low));
+        }
         if (own.low != UNPAIRED && p->low < slot)
             to_low = merged_distance(method, own, *cell(t, own.low, p->low), to_low, p->low_size);
         row[p->high] = merged_distance(method, *p, to_low, row[p->high], size);

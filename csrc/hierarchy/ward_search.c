@@ -3,6 +3,8 @@
 #include "hierarchy/ward.h"
 
 #define STRETCH 16
+#define MOST_STRETCHES 16
+_Static_assert(MOST_STRETCHES * STRETCH >= BLOCK_COLUMNS, "a block is one run of stretches");
 
 // Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
 // that pairs off all clusters at once.
@@ -27,8 +29,10 @@ static ward_search open_search(const ward *w, int32_t cluster) {
     for (int64_t j = 0; j < w->d; j++) size += fabs(mean[j]);
     double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
     ward_search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    if ((cluster ^ 1) < w->m)
-        consider_partner(w, &s, cluster ^ 1); // Duplicates then pair off at once.
+    // Duplicates pair off at once with their twins. Other twins only give a walk its first limit.
+    int32_t twin = cluster ^ 1;
+    if (twin < w->m && (!w->scratch || w->now.high[twin * w->d] == mean[0]))
+        consider_partner(w, &s, twin);
     return s;
 }
 
@@ -45,27 +49,34 @@ INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, ve
         consider_partner(w, s, (int32_t)(first + lane));
 }
 
+// The stretches whose least squared distance is at most the bound, as bits.
+INLINE uint32_t stretches_within(const vec *least, int64_t count, double bound) {
+    uint32_t bits = 0;
+    for (int64_t v = 0; v * LANES < count; v++)
+        bits |= mask_bits(lanes_at_most(least[v], splat(bound))) << v * LANES;
+    return bits & ((1u << count) - 1);
+}
+
 // Goes by stretches of clusters. That of the nearest mean comes first: it usually holds the
-// partner, whose cost then rules out most other stretches whole.
-INLINE void sift_block(const ward *w, ward_search *s, selection others, const double *row) {
-    _Alignas(VEC_BYTES) double squared[BLOCK_COLUMNS];
-    int64_t own = s->cluster - others.first;
-    memcpy(squared, row, others.count * sizeof *squared);
+// partner, whose cost then rules out most other stretches whole. It overwrites the squared distances,
+// and up to a stretch beyond them.
+INLINE void sift_block(const ward *w, ward_search *s, selection others, double *squared) {
+    int64_t own = s->cluster - others.first, count = ceil_div(others.count, STRETCH);
     if (own >= 0 && own < others.count) squared[own] = INFINITY;
-    for (int64_t j = others.count; j % STRETCH; j++) squared[j] = INFINITY;
-    double least[BLOCK_COLUMNS / STRETCH], size = w->now.sizes[s->cluster];
-    int64_t count = ceil_div(others.count, STRETCH), nearest = 0;
-    for (int64_t at = 0; at < count; at++) {
-        vec found = vec_load(squared + at * STRETCH);
-        FOR_UNROLLED(v, STRETCH / LANES)
-            found = vec_min(found, vec_load(squared + at * STRETCH + v * LANES));
-        least[at] = min_of_lanes(found);
+    FOR_UNROLLED(v, STRETCH / LANES) vec_store(squared + others.count + v * LANES, splat(INFINITY));
+    vec least[MOST_STRETCHES / LANES], overall = splat(INFINITY);
+    for (int64_t first = 0; first < count; first += LANES) {
+        vec found[LANES];
+        FOR_UNROLLED(lane, LANES) {
+            const double *stretch = squared + min_int(first + lane, count - 1) * STRETCH;
+            found[lane] = vec_load(stretch);
+            FOR_UNROLLED(v, STRETCH / LANES - 1)
+                found[lane] = vec_min(found[lane], vec_load(stretch + (v + 1) * LANES));
+        }
+        overall = vec_min(overall, least[first / LANES] = fold_each(found, vec_min));
     }
-    double best = INFINITY;
-    for (int64_t at = 0; at < count; at++) {
-        nearest = least[at] < best ? at : nearest;
-        best = least[at] < best ? least[at] : best;
-    }
+    double best = min_of_lanes(overall), size = w->now.sizes[s->cluster];
+    int64_t nearest = __builtin_ctz(stretches_within(least, count, best) | 1u << (count - 1));
     int64_t guess = nearest * STRETCH;
     uint32_t equal = 0;
     FOR_UNROLLED(v, STRETCH / LANES)
@@ -75,9 +86,7 @@ INLINE void sift_block(const ward *w, ward_search *s, selection others, const do
     sift(w, s, others.first + guess, 1, splat(squared[guess]));
     // No rival is smaller than one row.
     double reach = s->limit * (1 + 1 / size) * (1 + 4 * DBL_EPSILON);
-    uint32_t open = 0;
-    for (int64_t at = 0; at < count; at++) open |= (uint32_t)(least[at] <= reach) << at;
-    FOR_EACH_BIT(at, open) {
+    FOR_EACH_BIT(at, stretches_within(least, count, reach)) {
         uint32_t near = 0;
         FOR_UNROLLED(v, STRETCH / LANES) {
             int64_t j = at * STRETCH + v * LANES;
@@ -131,7 +140,7 @@ status find_partners(ward *w, int worker, selection seeking) {
         selection others = slice(row_range(0, w->m), first, BLOCK_COLUMNS);
         TRY(checkpoint(w->ctx));
         TRY(distance_block(&w->between, seeking, others, block));
-        for (int64_t i = 0; i < seeking.count; i++)
+        for (int64_t i = seeking.count - 1; i >= 0; i--) // Each spoils the next one's row.
             sift_block(w, &searches[i], others, block->doubles + i * block->stride);
     }
     for (const ward_search *s = searches; s < searches + seeking.count; s++) {

@@ -14,6 +14,7 @@ typedef struct {
     const mixture *model;
     double *constants; // log weight + log of the density's normalising factor.
     double *scales;    // k x d precisions, unless the model has matrices.
+    double *packed;    // Wide factors, in the order in which they are read; or NULL.
 } density_terms;
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef struct {
     double *shares;          // k x MIXTURE_ROWS
 } mixture_block;
 
-status prepare_densities(arena *memory, const mixture *model,
+status prepare_densities(const context *ctx, arena *memory, const mixture *model, int64_t n_rows,
                          density_terms *terms) PER_ISA(prepare_densities);
 status allocate_mixture_blocks(arena *memory, const mixture *model, int count,
                                mixture_block **blocks) PER_ISA(allocate_mixture_blocks);

@@ -4,9 +4,35 @@
 
 #define LOG_TWO_PI 1.8378770664093454836
 
-status prepare_densities(arena *memory, const mixture *model, density_terms *terms) {
-    int64_t k = model->k, d = model->d;
+// From this width on, the rows of a factor lie so far apart that the entries of a tile would crowd
+// each other out of the cache. Packing them pays once they serve so many rows.
+#define NARROWEST_PACKED 48
+#define FEWEST_ROWS_PACKED (4 * MIXTURE_ROWS)
+
+INLINE int64_t packed_size(int64_t d) { return d * (d + 2 * TILE_ROWS) / 2; }
+
+// Copies each tile of a factor's columns together, as far down as `whitened_norms` reads.
+static status pack_factor(void *argument, int64_t c, __attribute__((unused)) int worker) {
+    const density_terms *terms = argument;
+    int64_t d = terms->model->d;
+    const double *U = terms->model->factors + c * d * d;
+    double *packed = terms->packed + c * packed_size(d);
+    for (int64_t first = d % TILE_ROWS; first < d; first += TILE_ROWS)
+        for (int64_t j = 0; j < first + TILE_ROWS; j++) {
+            memcpy(packed, U + j * d + first, TILE_ROWS * sizeof *U);
+            packed += TILE_ROWS;
+        }
+    return OK;
+}
+
+status prepare_densities(const context *ctx, arena *memory, const mixture *model, int64_t n_rows,
+                         density_terms *terms) {
+    int64_t k = model->k, d = model->d, n_factors = model->kind == FULL ? k : 1;
     *terms = (density_terms){model};
+    if (has_matrices(model->kind) && d >= NARROWEST_PACKED && n_rows >= FEWEST_ROWS_PACKED) {
+        ALLOCATE(memory, terms->packed, n_factors * packed_size(d));
+        TRY(parallel_for(ctx, n_factors, pack_factor, terms));
+    }
     ALLOCATE(memory, terms->constants, k);
     if (!has_matrices(model->kind)) ALLOCATE(memory, terms->scales, k * d);
     for (int64_t c = 0; c < k; c++) {
@@ -54,9 +80,10 @@ INLINE vec gap_at(const double *panel, const double *mean, int64_t j, int v) {
 }
 
 // |(x - mean) U|^2. Column r of U has r + 1 entries, so a tile of columns ends in a triangle.
-INLINE void whitened_norms(const double *panel, const double *mean, const double *U, int64_t d,
-                           double *out) {
-    int64_t first = d % TILE_ROWS;
+// `packed` may be NULL.
+INLINE void whitened_norms(const double *panel, const double *mean, const double *U,
+                           const double *packed, int64_t d, double *out) {
+    int64_t first = d % TILE_ROWS, step = packed ? TILE_ROWS : d;
     vec norms[TILE_VECS] = {0};
     for (int64_t r = 0; r < first; r++) {
         vec y[TILE_VECS] = {0};
@@ -68,9 +95,9 @@ INLINE void whitened_norms(const double *panel, const double *mean, const double
     for (; first < d; first += TILE_ROWS) {
         tile y;
         vec gaps[TILE_VECS];
-        const double *entries = U + first;
+        const double *entries = packed ? packed : U + first;
         tile_fill(y, 0);
-        for (int64_t j = 0; j < first; j++, entries += d) {
+        for (int64_t j = 0; j < first; j++, entries += step) {
             FOR_TILE_VECS(v) gaps[v] = gap_at(panel, mean, j, v);
             FOR_TILE(WHOLE_TILE, r, v) y[r][v] = vec_fma(y[r][v], gaps[v], splat(entries[r]));
         }
@@ -78,8 +105,9 @@ INLINE void whitened_norms(const double *panel, const double *mean, const double
             FOR_TILE_VECS(v) gaps[v] = gap_at(panel, mean, first + j, v);
             FOR_TILE(WHOLE_TILE, r, v)
                 if (r >= j) y[r][v] = vec_fma(y[r][v], gaps[v], splat(entries[r]));
-            entries += d;
+            entries += step;
         }
+        if (packed) packed = entries;
         FOR_TILE_VECS(v) {
             vec norm = vec_load(out + v * LANES);
             FOR_TILE_ROWS(r) norm = vec_fma(norm, y[r][v], y[r][v]);
@@ -110,13 +138,15 @@ static status mahalanobis_norms(const context *ctx, const density_terms *terms,
     int64_t k = model->k, d = model->d, n = block->rows.count;
     for (int64_t c = 0, step; c < k; c += step) {
         const double *mean = model->means + c * d;
+        int64_t factor = model->kind == FULL ? c : 0;
+        const double *U = model->factors + factor * d * d;
         step = terms->scales && c + SCALED_ROWS <= k ? SCALED_ROWS : 1;
         for (int64_t i = 0; i < n; i += PANEL) {
             const double *panel = block->panels + i * d;
             double *out = block->shares + c * MIXTURE_ROWS + i;
-            if (!terms->scales)
-                whitened_norms(panel, mean, model->factors + (model->kind == FULL) * c * d * d, d,
-                               out);
+            if (terms->packed)
+                whitened_norms(panel, mean, U, terms->packed + factor * packed_size(d), d, out);
+            else if (!terms->scales) whitened_norms(panel, mean, U, NULL, d, out);
             else if (step > 1)
                 scaled_norms(SCALED_ROWS, panel, mean, terms->scales + c * d, d, out);
             else scaled_norms(1, panel, mean, terms->scales + c * d, d, out);
@@ -207,7 +237,7 @@ status score_rows(context *ctx, const matrix *X, const mixture *model, int64_t *
     SCOPED_ARENA(memory);
     scoring_job job = {ctx, X, .labels = labels, .log_densities = log_densities, .table = table};
     int64_t n_tasks = ceil_div(X->n_rows, BLOCKS_PER_TASK * MIXTURE_ROWS);
-    TRY(prepare_densities(&memory, model, &job.terms));
+    TRY(prepare_densities(ctx, &memory, model, X->n_rows, &job.terms));
     TRY(allocate_mixture_blocks(&memory, model, workers_for(ctx, n_tasks), &job.blocks));
     return parallel_for(ctx, n_tasks, score_task, &job);
 }

@@ -247,7 +247,7 @@ status gather_moments(const context *ctx, const weighted_rows *data, const mixtu
     ALLOCATE_ZEROS(&memory, job.anchors, k * job.stride);
     for (int64_t c = 0; c < k; c++)
         memcpy(job.anchors + c * job.stride, anchors + c * d, d * sizeof *anchors);
-    if (!given) TRY(prepare_densities(&memory, model, &job.terms));
+    if (!given) TRY(prepare_densities(ctx, &memory, model, n, &job.terms));
     TRY(allocate_mixture_blocks(&memory, model, (int)n_workers, &job.blocks));
     for (int64_t first = 0; first < n_chunks; first += wave_size) {
         job.wave = slice(row_range(0, n_chunks), first, wave_size);

@@ -1,47 +1,61 @@
 // The centers of k-prototypes (Huang 1998): means of the numbers, and modes of the categories.
 #include "prototypes/prototypes.h"
+#include "simd/vec.h"
 
 typedef struct {
     const context *ctx;
     const partition *clusters;
     const int64_t *n_levels;
-    int64_t *firsts; // Each feature's first place among a thread's totals, and then their number.
+    int64_t n_categories;
+    int32_t *categories; // The features that have levels.
+    int64_t *firsts;     // Each of those has its counts from this place among a thread's totals on.
+    int64_t stride, n_totals;
     int32_t *order;
     int64_t *starts;
     double *totals, *out;
 } prototype_job;
 
-// A number has three totals: its weight, its weighted gaps from its first value, which keeps the
-// digits of far values, and that value. A category has one for each level.
-static status find_prototype(void *argument, int64_t cluster, int worker) {
-    const prototype_job *job = argument;
-    const matrix *X = &job->clusters->X;
-    int64_t d = X->n_cols, unchecked = 0;
-    double *totals = job->totals + worker * round_up(job->firsts[d], 8),
-           *center = job->out + cluster * d;
-    memset(totals, 0, job->firsts[d] * sizeof *totals);
-    for (int64_t at = job->starts[cluster]; at < job->starts[cluster + 1]; at++) {
-        const double *row = dense_row(X, job->order[at]);
-        double weight = weight_of(job->clusters->weights, job->order[at]);
-        for (int64_t j = 0; j < d; j++) {
-            double *own = totals + job->firsts[j];
-            if (isnan(row[j])) continue;
-            if (job->n_levels[j]) {
-                own[(int64_t)row[j]] += weight;
-            } else {
-                if (own[0] == 0) own[2] = row[j];
-                own[0] += weight;
-                own[1] += weight * (row[j] - own[2]);
-            }
-        }
-        TRY(check_after(job->ctx, d, &unchecked));
+// Each feature has three totals, `stride` apart: its weight, its weighted gaps from its first value,
+// which keeps the digits of far values, and that value. Those of categories go unused.
+INLINE void add_numbers(const double *row, int64_t d, double weight, double *totals,
+                        int64_t stride) {
+    for (int64_t j = 0; j < d; j += LANES) {
+        vec x = j + LANES <= d ? vec_load(row + j) : vec_load_first(row + j, d - j);
+        vec seen = vec_load(totals + j), zero = {0};
+        vec origin = vec_where(lanes_equal(seen, zero), x, vec_load(totals + 2 * stride + j));
+        mask is_present = lanes_equal(x, x);
+        vec_store(totals + j, seen + vec_where(is_present, splat(weight), zero));
+        vec_store(totals + stride + j,
+                  vec_load(totals + stride + j) + vec_where(is_present, weight * (x - origin), zero));
+        vec_store(totals + 2 * stride + j, origin);
     }
-    for (int64_t j = 0; j < d; j++) {
-        const double *own = totals + job->firsts[j];
+}
+
+static status find_prototype(void *argument, int64_t cluster, int worker) {
+    const prototype_job job = *(prototype_job *)argument;
+    const matrix *X = &job.clusters->X;
+    int64_t d = X->n_cols, stride = job.stride, unchecked = 0;
+    double *totals = job.totals + worker * job.n_totals, *center = job.out + cluster * d;
+    memset(totals, 0, job.n_totals * sizeof *totals);
+    for (int64_t at = job.starts[cluster]; at < job.starts[cluster + 1]; at++) {
+        const double *row = dense_row(X, job.order[at]);
+        double weight = weight_of(job.clusters->weights, job.order[at]);
+        add_numbers(row, d, weight, totals, stride);
+        for (int64_t i = 0; i < job.n_categories; i++) {
+            double level = row[job.categories[i]];
+            if (!isnan(level)) totals[job.firsts[i] + (int64_t)level] += weight;
+        }
+        TRY(check_after(job.ctx, d, &unchecked));
+    }
+    for (int64_t j = 0; j < d; j++)
+        if (!job.n_levels[j] && totals[j] > 0)
+            center[j] = totals[2 * stride + j] + totals[stride + j] / totals[j];
+    for (int64_t i = 0; i < job.n_categories; i++) {
+        const double *counts = totals + job.firsts[i];
         int64_t mode = 0;
-        for (int64_t level = 1; level < job->n_levels[j]; level++)
-            if (own[level] > own[mode]) mode = level;
-        if (own[mode] > 0) center[j] = job->n_levels[j] ? (double)mode : own[2] + own[1] / own[0];
+        for (int64_t level = 1; level < job.n_levels[job.categories[i]]; level++)
+            if (counts[level] > counts[mode]) mode = level;
+        if (counts[mode] > 0) center[job.categories[i]] = (double)mode;
     }
     return OK;
 }
@@ -50,12 +64,20 @@ status cluster_prototypes(context *ctx, const partition *clusters, const int64_t
                           double *out) {
     SCOPED_ARENA(memory);
     int64_t d = clusters->X.n_cols, k = clusters->n_clusters;
-    prototype_job job = {ctx, clusters, n_levels, .out = out};
-    ALLOCATE_ZEROS(&memory, job.firsts, d + 1);
-    for (int64_t j = 0; j < d; j++) job.firsts[j + 1] = job.firsts[j] + max_int(n_levels[j], 3);
+    prototype_job job = {ctx, clusters, n_levels, .stride = round_up(d, LANES), .out = out};
+    ALLOCATE(&memory, job.categories, d);
+    ALLOCATE(&memory, job.firsts, d);
+    job.n_totals = 3 * job.stride;
+    for (int32_t j = 0; j < d; j++) {
+        if (!n_levels[j]) continue;
+        job.categories[job.n_categories] = j;
+        job.firsts[job.n_categories++] = job.n_totals;
+        job.n_totals += n_levels[j];
+    }
+    job.n_totals = round_up(job.n_totals, 2 * CACHE_LINE / sizeof(double));
     ALLOCATE(&memory, job.order, clusters->X.n_rows);
     ALLOCATE(&memory, job.starts, k + 1);
-    ALLOCATE(&memory, job.totals, workers_for(ctx, k) * round_up(job.firsts[d], 8));
+    ALLOCATE(&memory, job.totals, workers_for(ctx, k) * job.n_totals);
     sort_by_cluster(clusters, job.order, job.starts);
     return parallel_for(ctx, k, find_prototype, &job);
 }

@@ -13,6 +13,11 @@
 #include "prototypes/prototypes.h"
 #include "simd/vec.h"
 
+// Values that `cost_of_even_cuts` takes as one.
+#define STRETCH 4
+// Far more than rounding can add to a cost, as a share of the running sums of squares.
+#define SUMS_SLACK 1e-5
+
 typedef struct {
     const context *ctx;
     int64_t m, k; // Distinct values, and clusters.
@@ -20,6 +25,7 @@ typedef struct {
     int32_t *piece_starts; // For each value.
     // For each value: the running weight, sum and sum of squares before it, and after it.
     double *before[3], (*after)[3];
+    double limit; // No part of the optimum costs more, even as the running sums round it.
 } line;
 
 static status sort_values(line *l, arena *memory, const matrix *X, const double *weights) {
@@ -78,6 +84,30 @@ static double cost_of_plain_cuts(const line *l, double *spare) {
     return cost;
 }
 
+// Clusters are near their best where each has the same sum of (weight span^2)^(1/3) over its short
+// stretches (Panter and Dite 1951).
+INLINE double share_of_stretch(const line *l, int64_t first) {
+    int64_t last = min_int(first + STRETCH, l->m - 1);
+    double weight = 0, span = l->values[last] - l->values[first];
+    for (int64_t at = first; at < last; at++) weight += l->weights[at];
+    return cbrt(weight * span * span);
+}
+
+// The cost of cutting by that rule, which the optimum cannot exceed either. `spare` has m places.
+static double cost_of_even_cuts(const line *l, double *spare) {
+    double total = 0, cost = 0;
+    for (int64_t at = 0; at < l->m; at += STRETCH) spare[at] = total += share_of_stretch(l, at);
+    int64_t first = 0, n_cuts = 0;
+    for (int64_t at = 0; at + STRETCH < l->m && n_cuts + 1 < l->k; at += STRETCH) {
+        if (spare[at] * (double)l->k < total * (double)(n_cuts + 1)) continue;
+        mean_of_run(l, first, at + STRETCH, &cost);
+        first = at + STRETCH;
+        n_cuts++;
+    }
+    mean_of_run(l, first, l->m, &cost);
+    return cost;
+}
+
 INLINE void store_sums(const line *l, int64_t at, bool is_before, const double *sums) {
     for (int power = 0; power < 3; power++)
         *(is_before ? &l->before[power][at] : &l->after[at][power]) = sums[power];
@@ -121,7 +151,7 @@ INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, in
 }
 
 // costs[i] is F[c][i]. starts[i] is where the last cluster of the values up to and with i starts,
-// and `floors` are the layer before's.
+// and `floors` are the layer before's. Entries beyond the limit are left out, as infinite.
 static status fill_layer(const line *l, const double *earlier, const int32_t *floors, double *costs,
                          int32_t *starts) {
     int64_t m = l->m, unchecked = 0;
@@ -131,8 +161,14 @@ static status fill_layer(const line *l, const double *earlier, const int32_t *fl
                 max_int(max_int(floors[i], l->piece_starts[i]), i >= step ? starts[i - step] : 0);
             int64_t high = i + step < m ? min_int(i, starts[i + step]) : i;
             starts[i] = best_start(l, earlier, i, low, max_int(low, high), &costs[i + 1]);
+            if (costs[i + 1] > l->limit) m = i + 1;
             TRY(check_after(l->ctx, high - low + 4, &unchecked));
         }
+    // The last entry is beyond the limit itself, so its start may be none that a later layer needs.
+    for (int64_t i = m - (costs[m] > l->limit); i < l->m; i++) {
+        costs[i + 1] = INFINITY;
+        starts[i] = i ? starts[i - 1] : 0;
+    }
     return OK;
 }
 
@@ -153,9 +189,11 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
     ALLOCATE(&memory, l.after, m);
     double ceiling = cost_of_plain_cuts(&l, costs);
     if (!isfinite(ceiling)) return OVERFLOWED;
+    l.limit = fmin(ceiling, cost_of_even_cuts(&l, costs)) * (1 + SUMS_SLACK);
     for (int64_t first = 0, end = 1; end <= m; end++) {
         if (end < m && cost_of_gap(&l, end) <= 2 * ceiling) continue;
         sum_piece(&l, first, end);
+        l.limit += SUMS_SLACK * (l.after[end - 1][2] - l.before[2][first]);
         first = end;
     }
     double *earlier = costs + m + 1;

@@ -429,6 +429,10 @@ INLINE vec fold_each(vec *x, lane_operation combine) {
             x[i] = combine(_mm256_shuffle_ps(x[2 * i], x[2 * i + 1], 0x88),
                            _mm256_shuffle_ps(x[2 * i], x[2 * i + 1], 0xdd));
     return combine(_mm256_blend_ps(x[0], x[1], 0xf0), _mm256_permute2f128_ps(x[0], x[1], 0x21));
+#elif VEC_BYTES == 32
+    vec a = combine(_mm256_unpacklo_pd(x[0], x[1]), _mm256_unpackhi_pd(x[0], x[1]));
+    vec b = combine(_mm256_unpacklo_pd(x[2], x[3]), _mm256_unpackhi_pd(x[2], x[3]));
+    return combine(_mm256_blend_pd(a, b, 0xc), _mm256_permute2f128_pd(a, b, 0x21));
 #else
     FOR_UNROLLED(round, __builtin_ctz(LANES))
         FOR_UNROLLED(i, LANES / 2 >> round)

@@ -28,7 +28,10 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
 
             places, distinct = pandas.factorize(column, sort=True)
         else:
-            distinct, places = encode_values(values)
+            # A group's rows mostly come together, and then one of each run is enough.
+            runs = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+            distinct, places = encode_values(values[runs])
+            places = places.repeat(np.diff(runs, append=len(values)))
     except TypeError:
         raise TypeError("groups has keys that cannot be ordered; give them one type") from None
     return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), places
