@@ -11,14 +11,6 @@
 INLINE int64_t cholesky_stride(int64_t size) { return round_up(size, LANES); }
 INLINE int64_t cholesky_size(int64_t size) { return (size + 1) * cholesky_stride(size); }
 
-// Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
-INLINE void add_gram_rows(const double *R, int64_t count, int64_t stride, double sign,
-                          int64_t first, int64_t n_outputs, double *square) {
-    int64_t left = first / LANES * LANES;
-    products terms = {R + left, count, stride, stride - left, R + first, stride, 1, n_outputs};
-    add_products(&terms, sign, square + first * stride + left, stride);
-}
-
 // Works in place. On entry the first rows hold the matrix's upper triangle, and the last holds the
 // least pivots. A pivot that is not above its least is replaced by that, and sets `is_singular`.
 status cholesky(const context *ctx, double *factor, int64_t size, int64_t stride,

@@ -1,5 +1,5 @@
 // Linear classifiers on dense or sparse rows. A model is one row of d weights and an intercept for
-// each of its outputs. All arithmetic is in double, but for `run_rough_curvature`.
+// each of its outputs. All arithmetic is in double, but for that of rough.c.
 #pragma once
 
 #include "runtime/dispatch.h"
@@ -41,6 +41,12 @@ status run_linear_pass(const context *ctx, linear_pass *pass) PER_ISA(run_linear
 // PASS_CURVATURE for the softmax on dense rows, in floats. The origin is padded as a `frame`'s is.
 status run_rough_curvature(const context *ctx, const linear_pass *pass)
     PER_ISA(run_rough_curvature);
+
+// Adds the products of each of these dense rows with itself, as (x - origin, 1) and times its
+// weight, to the upper triangle of `sums`. They are computed in floats.
+status add_rough_squares(const context *ctx, const matrix *X, const double *origin, selection rows,
+                         const double *weights, double *sums, int64_t sums_stride)
+    PER_ISA(add_rough_squares);
 
 // With one output, machine m separates class `first_class + m` from the rest. The softmax is one
 // machine with an output for each class.

@@ -8,6 +8,8 @@
 // LEAST_CHUNK where they would hold more than CHUNK_VALUES.
 #define LEAST_CHUNK 16
 #define CHUNK_VALUES 2048
+// With so many outputs, their weights and sums outweigh a chunk, which then stays whole.
+#define MANY_OUTPUTS 16
 // Rows that are searched at a time for those with any curvature.
 #define SPAN 1024
 #define MOST_BLOCKS 128
@@ -184,7 +186,8 @@ status run_linear_pass(const context *ctx, linear_pass *pass) {
     pass_job job = {.ctx = ctx, .pass = pass, .stride = stride};
     job.partial_size = round_up(n_sums * (pass->diagonal ? 2 : 1), CACHE_LINE / 8);
     job.chunk_rows = CHUNK;
-    while (!is_sparse(X) && job.chunk_rows > LEAST_CHUNK && job.chunk_rows * stride > CHUNK_VALUES)
+    int64_t least_rows = k >= MANY_OUTPUTS && stride <= CHUNK_VALUES ? CHUNK : LEAST_CHUNK;
+    while (!is_sparse(X) && job.chunk_rows > least_rows && job.chunk_rows * stride > CHUNK_VALUES)
         job.chunk_rows /= 2;
     int64_t n_blocks = n_stored(X) * k / max_int(LEAST_BLOCK_VALUES, READS_PER_SUM(X) * n_sums * k);
     job.block_rows =

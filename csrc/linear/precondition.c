@@ -20,6 +20,7 @@
 #define FLOAT_GAIN 2.5
 // Nearly singular directions are damped by this share, since only rounding would move them.
 #define DAMPING 1e-13
+#define DAMPING_IN_FLOATS 1e-6
 #define LEAST_CURVATURE 1e-290
 // Sampled rows that stay in the cache while their products are added.
 #define SLAB 64
@@ -32,6 +33,7 @@ typedef struct {
     const objective *goal;
     const newton_point *at;
     double *factors;
+    bool in_floats;
 } factor_job;
 
 typedef struct {
@@ -143,6 +145,12 @@ static status sum_sample(const factor_job *job, int64_t output, double *H) {
     ALLOCATE(&memory, gram.drawn.rows, sample_size(problem));
     ALLOCATE(&memory, gram.drawn.weights, sample_size(problem));
     draw_sample(job, output, &gram.drawn);
+    if (job->in_floats) {
+        memset(H, 0, factor_size(problem) * sizeof *H);
+        return add_rough_squares(job->goal->ctx, &problem->X, problem->origin,
+                                 row_list(gram.drawn.rows, gram.drawn.count), gram.drawn.weights, H,
+                                 stride_of(problem));
+    }
     // A part has at least 8 rows for each feature, or merging them would cost too much.
     int64_t least_rows = max_int(LEAST_PART_ROWS, 8 * stride_of(problem));
     int64_t n_parts = problem->n_outputs > 1 ? 1 : gram.drawn.count / least_rows;
@@ -169,7 +177,7 @@ static status factor_output(void *argument, int64_t output, int worker) {
         double whole = job->at->diagonal[output * (problem->X.n_cols + 1) + j] + problem->ridge[j];
         double entry = whole > 2 * sampled ? whole : sampled; // The sample can miss a rare feature.
         if (!(entry > LEAST_CURVATURE)) entry = 1;
-        floors[j] = DAMPING * entry;
+        floors[j] = (job->in_floats ? DAMPING_IN_FLOATS : DAMPING) * entry;
         H[j * stride + j] = entry + floors[j];
     }
     bool is_singular;
@@ -200,7 +208,7 @@ status update_preconditioner(const objective *goal, const newton_point *at,
         ALLOCATE(helper->memory, helper->factors, problem->n_outputs * factor_size(problem));
     helper->spent = 0;
     return parallel_for(goal->ctx, problem->n_outputs, factor_output,
-                        &(factor_job){goal, at, helper->factors});
+                        &(factor_job){goal, at, helper->factors, helper->in_floats});
 }
 
 typedef struct {

@@ -1,5 +1,5 @@
-// The softmax's Hessian times a vector, in floats. It only steers conjugate gradients: objectives
-// and gradients, which decide where a fit ends, are always in double.
+// The softmax's Hessian in floats: its product with a vector, and its blocks for a preconditioner.
+// They only steer conjugate gradients: objectives and gradients, which decide where a fit ends, are always in double.
 #include "linalg/products.h"
 #include "linear/linear.h"
 #include "runtime/memory.h"
@@ -9,6 +9,8 @@
 #define CHUNK (8 * TILE_ROWS)
 #define MOST_BLOCKS 64
 #define LEAST_BLOCK_ROWS (32 * CHUNK)
+// Sampled rows that stay in the cache while their products are added.
+#define SLAB 128
 // Outputs whose sums one task merges.
 #define MERGED_OUTPUTS 4
 
@@ -102,4 +104,28 @@ status run_rough_curvature(const context *ctx, const linear_pass *pass) {
             job.by_feature[j * job.width + c] = (float)(pass->model[c * size + j] / job.scale);
     TRY(parallel_for(ctx, job.n_blocks, sum_block, &job));
     return parallel_for(ctx, ceil_div(k, MERGED_OUTPUTS), merge_outputs, &job);
+}
+
+status add_rough_squares(const context *ctx, const matrix *X, const double *origin, selection rows,
+                         const double *weights, double *sums, int64_t sums_stride) {
+    SCOPED_ARENA(memory);
+    int64_t size = X->n_cols + 1, stride = round_up(size, LANES);
+    float *slab, *squares;
+    ALLOCATE_ZEROS(&memory, slab, SLAB * stride);
+    ALLOCATE_ZEROS(&memory, squares, size * stride);
+    for (int64_t first = 0; first < rows.count; first += SLAB) {
+        selection part = slice(rows, first, SLAB);
+        stage_rows(X, part, all_features(X), origin ? &(frame){origin, 1} : NULL, slab, stride);
+        for (int64_t i = 0; i < part.count; i++) {
+            float root = weights[first + i] < 1e-20 ? 0 : (float)sqrt(weights[first + i]);
+            slab[i * stride + X->n_cols] = 1;
+            for (int64_t j = 0; j < size; j++) slab[i * stride + j] *= root;
+        }
+        for (int64_t r = 0; r < size; r += TILE_ROWS)
+            add_gram_rows(slab, part.count, stride, 1, r, min_int(TILE_ROWS, size - r), squares);
+        TRY(checkpoint(ctx));
+    }
+    for (int64_t r = 0; r < size; r++)
+        for (int64_t j = r; j < size; j++) sums[r * sums_stride + j] += squares[r * stride + j];
+    return OK;
 }

@@ -12,6 +12,7 @@
 #include "runtime/random.h"
 
 #define SAMPLED_ROWS (20 * SCREEN_STRIP)
+#define CHECKED_PER_TASK 16
 #define STANDARD_ERRORS 3
 // The sample could not confirm more.
 #define HIGHEST_RECALL 0.998
@@ -88,17 +89,27 @@ static int64_t count_missed(const sample *s, int64_t i) {
     return count;
 }
 
+static status check_sample(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    sample *s = argument;
+    selection rows = block_of(SAMPLED_ROWS, CHECKED_PER_TASK, task);
+    for (int64_t i = rows.first; i < rows.first + rows.count; i++)
+        s->n_missed[i] = (int32_t)count_missed(s, i);
+    return OK;
+}
+
 // A bound from above on the share of all rows' neighbours that is still missed.
-static double most_missed(sample *s) {
+static status find_most_missed(sample *s, double *share) {
+    TRY(parallel_for(s->a->ctx, ceil_div(SAMPLED_ROWS, CHECKED_PER_TASK), check_sample, s));
     double sum = 0, squares = 0, k = (double)s->a->k;
     for (int64_t i = 0; i < SAMPLED_ROWS; i++) {
-        double missed = s->n_missed[i] = (int32_t)count_missed(s, i);
+        double missed = s->n_missed[i];
         sum += missed;
         squares += missed * missed;
     }
     // The k stands for a kind of row that the sample has missed.
     double deviation = sqrt(fmax(0, squares - sum * sum / SAMPLED_ROWS) + k);
-    return (sum + STANDARD_ERRORS * deviation) / (SAMPLED_ROWS * k);
+    *share = (sum + STANDARD_ERRORS * deviation) / (SAMPLED_ROWS * k);
+    return OK;
 }
 
 static bool probe_finds(const approximate_search *a, int32_t row, int32_t other, selection ranks) {
@@ -192,7 +203,9 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
     sample truth;
     TRY(draw_sample(&a, &memory, seed, &truth));
     bool may_join = true;
-    for (double missed = most_missed(&truth); missed > 1 - recall;) {
+    double missed;
+    TRY(find_most_missed(&truth, &missed));
+    while (missed > 1 - recall) {
         if (a.n_pairs_left < 0 || n_probed >= a.n_cells) return OK;
         report_progress(ctx, fmax(0, log(missed) / log(1 - recall)));
         if (n_probed == a.n_ranks) TRY(rank_more_cells(&a, &ranks));
@@ -202,7 +215,7 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
         TRY(joins ? join_neighbors(&a) : probe_cells(&a, next));
         if (!joins) n_probed += next.count;
         double earlier = missed;
-        missed = most_missed(&truth);
+        TRY(find_most_missed(&truth, &missed));
         may_join = !joins || missed < 0.8 * earlier;
     }
     *is_done = true;

@@ -69,6 +69,8 @@ class Rows(NamedTuple):
 
     def take(self, indices: ArrayLike) -> Floats:
         """A dense copy of some rows."""
+        if not self.is_sparse and isinstance(indices, np.ndarray) and indices.dtype.kind == "i":
+            return widened(self.stored().take(indices, axis=0))  # Much quicker on narrow rows.
         taken = self.stored()[indices]
         return taken.toarray() if self.is_sparse else widened(taken)
 

@@ -31,7 +31,7 @@ def as_graph(affinities: Table, n_threads: int) -> Rows:
             f"{graph.shape}; pass the weights between the rows, or let another affinity find them"
         )
     check_range(graph.magnitude)
-    if is_symmetric(graph):
+    if is_symmetric(graph, n_threads):
         return graph
     warnings.warn(
         "Array is not symmetric, and will be converted to symmetric by average with its "

@@ -138,7 +138,7 @@ def _growth(value: float, low: float, cut: float) -> float:
 
 def _chebyshev(A: Operator, block: Doubles, low: float, cut: float, degree: int) -> Doubles:
     middle, half_width = (cut + low) / 2, (cut - low) / 2
-    earlier = np.zeros_like(block)
+    earlier = np.zeros(block.shape)
     for step in range(degree):
         scale = (2 if step else 1) / half_width
         A.step((scale, -scale * middle, -1), block, earlier)
@@ -148,7 +148,7 @@ def _chebyshev(A: Operator, block: Doubles, low: float, cut: float, degree: int)
 
 def _best_in_span(A: Operator, block: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     """Rayleigh and Ritz's values and vectors, largest first, and A times those vectors."""
-    gram = product(block.T, block, A.n_threads)
+    gram = _inner_products(block, block, A.n_threads)
     lengths = np.sqrt(np.maximum(gram.diagonal(), np.finfo(np.float64).tiny))
     with serial_blas():
         sizes, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
@@ -156,19 +156,24 @@ def _best_in_span(A: Operator, block: Doubles) -> tuple[Doubles, Doubles, Double
             block = product(block, axes / np.sqrt(sizes) / lengths[:, None], A.n_threads)
         else:  # The Gram matrix has lost too many digits.
             block = np.ascontiguousarray(np.linalg.qr(block)[0])
-        images = np.zeros_like(block)
+        images = np.zeros(block.shape)
         A.step((1, 0, 0), block, images)
         values, turn = _generalized_eigh(block, images, A.n_threads)
     return values, product(block, turn, A.n_threads), product(images, turn, A.n_threads)
+
+
+def _inner_products(left: Doubles, right: Doubles, n_threads: int) -> Doubles:
+    out = np.empty((left.shape[1], right.shape[1]))
+    extension.inner_products(left, right, out, n_threads)
+    return out
 
 
 def _generalized_eigh(block: Doubles, images: Doubles, n_threads: int) -> tuple[Doubles, Doubles]:
     """The block is only nearly orthonormal, so its Gram matrix takes part."""
     from scipy.linalg import eigh
 
-    transposed = np.ascontiguousarray(block.T)
     values, turn = eigh(
-        product(transposed, images, n_threads), product(transposed, block, n_threads)
+        _inner_products(block, images, n_threads), _inner_products(block, block, n_threads)
     )
     return values[::-1], np.ascontiguousarray(turn[:, ::-1])
 

@@ -64,18 +64,18 @@ def density_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_thread
     if rows.shape[0] == 1:
         raise ValueError("n_samples=1 while HDBSCAN requires more than one sample")
     if metric == "precomputed":
-        _check_symmetric(rows)
+        _check_symmetric(rows, n_threads)
         params = {key: value for key, value in (params or {}).items() if key != "max_distance"}
     return make_pairs(rows, None, metric, params, n_threads)
 
 
-def _check_symmetric(table: Rows) -> None:
+def _check_symmetric(table: Rows, n_threads: int) -> None:
     if table.shape[0] != table.shape[1]:
         raise ValueError(
             "The precomputed distance matrix is expected to be symmetric, however it has shape "
             f"{table.shape}. Pass the distances between the rows"
         )
-    if not is_symmetric(table):
+    if not is_symmetric(table, n_threads):
         raise ValueError(
             "The precomputed distance matrix is expected to be symmetric, however its values "
             "appear to be asymmetric. Take the greater of D and D.T"

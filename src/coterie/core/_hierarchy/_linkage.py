@@ -181,7 +181,7 @@ def build_hierarchy(
             Z, pairs, graph_linkage(pairs, method, connectivity, Z, n_threads, progress)
         )
     # Like scikit-learn, the table's route reads the upper triangle alone.
-    if method == "single" and (metric != "precomputed" or is_symmetric(rows)):
+    if method == "single" and (metric != "precomputed" or is_symmetric(rows, n_threads)):
         Z, _ = spanning_tree(pairs, 1, 1.0, "auto", n_threads, progress)
         if not np.isfinite(Z[-1, 2]):
             raise ValueError("Some rows have no finite distance to the rest; drop them")
@@ -233,7 +233,7 @@ def spanning_tree(
 
 
 def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
-    if pairs.metric.kind == "precomputed" and not is_symmetric(pairs.rows):
+    if pairs.metric.kind == "precomputed" and not is_symmetric(pairs.rows, n_threads):
         raise ValueError(
             "The precomputed distances are not symmetric; take the greater of D and D.T"
         )
