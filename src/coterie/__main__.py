@@ -1,5 +1,7 @@
 """Starts the command line, whose dependencies are an extra."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -28,6 +30,10 @@ def main() -> None:
     for number in (signal.SIGTERM, closing):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
+    # The imports make several hundred thousand lasting objects. Full collections would go over them
+    # again and again, and once more on the way out, for about half a second in all.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         from coterie.cli import main as run
     except ModuleNotFoundError as error:
