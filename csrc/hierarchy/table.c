@@ -105,6 +105,14 @@ static void note_row(table *t, int worker, int64_t slot, const double *distances
                       vec_where(lanes_equal(least, splat(distance)), places, splat(INFINITY))));
 }
 
+// Whether the updates would overflow on any of these distances, or they are NaN.
+static bool has_bad_distance(const table *t, const double *distances, int64_t count) {
+    int64_t n_bad = 0;
+    double largest = is_squared(t->method) ? 1e145 : 1e290;
+    for (int64_t j = 0; j < count; j++) n_bad += !(fabs(distances[j]) <= largest);
+    return n_bad > 0;
+}
+
 static status fill_band(void *argument, int64_t band, int worker) {
     table *t = argument;
     selection rows = block_of(t->m, t->band_rows, band);
@@ -115,18 +123,18 @@ static status fill_band(void *argument, int64_t band, int worker) {
         TRY(distance_block(t->source, rows, columns, block));
         for (int64_t i = 0; i < rows.count; i++) {
             int64_t row = rows.first + i, skipped = max_int(0, row + 1 - first);
-            if (skipped < columns.count)
-                memcpy(cell(t, row, first + skipped), block->doubles + i * block->stride + skipped,
-                       (columns.count - skipped) * sizeof(double));
+            const double *distances = block->doubles + i * block->stride + skipped;
+            if (skipped >= columns.count) continue;
+            if (has_bad_distance(t, distances, columns.count - skipped)) return OVERFLOWED;
+            memcpy(cell(t, row, first + skipped), distances,
+                   (columns.count - skipped) * sizeof(double));
         }
     }
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         double *distances = t->starts[row];
         const double *given = t->condensed ? t->condensed + (distances - t->starts[0]) : distances;
-        int64_t count = t->m - row - 1, n_bad = 0;
-        for (int64_t j = 0; j < count; j++)
-            n_bad += !(fabs(given[j]) <= (is_squared(t->method) ? 1e145 : 1e290));
-        if (n_bad) return OVERFLOWED;
+        int64_t count = t->m - row - 1;
+        if (t->condensed && has_bad_distance(t, given, count)) return OVERFLOWED;
         if (is_squared(t->method))
             for (int64_t j = 0; j < count; j++) distances[j] = given[j] * given[j];
         else if (t->condensed) memcpy(distances, given, count * sizeof *given);

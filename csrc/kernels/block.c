@@ -36,13 +36,29 @@ static void apply_function(const kernel_factor *factor, double *values, int64_t 
     }
 }
 
+static void apply_expansion(const kernel_factor *factor, selection rows, selection columns,
+                            double *values, int64_t stride) {
+    double squares[BLOCK_COLUMNS] = {0};
+    for (int64_t j = 0; j < columns.count; j++)
+        squares[j] = factor->column_squares[selected(columns, j)];
+    for (int64_t i = 0; i < rows.count; i++, values += stride) {
+        double own = factor->row_squares[selected(rows, i)];
+        for (int64_t j = 0; j < columns.count; j += LANES) {
+            vec squared = (own + vec_load(squares + j)) - 2 * vec_load(values + j);
+            vec_store(values + j, vec_exp(-factor->gamma * vec_max(squared, splat(0))));
+        }
+    }
+}
+
 static status factor_block(const kernel_factor *factor, selection rows, selection columns,
                            kernel_scratch *scratch, block_scratch *block) {
     double *values = block->doubles;
     if (factor->kind == KERNEL_SUBSEQUENCE)
         TRY(subsequence_block(factor, rows, columns, scratch, values));
     else TRY(distance_block(&factor->source, rows, columns, block));
-    apply_function(factor, values, rows.count * scratch->stride);
+    if (factor->kind == KERNEL_EXPANDED)
+        apply_expansion(factor, rows, columns, values, scratch->stride);
+    else apply_function(factor, values, rows.count * scratch->stride);
     if (!factor->row_norms) return OK;
     double norms[BLOCK_COLUMNS];
     for (int64_t j = 0; j < columns.count; j++)

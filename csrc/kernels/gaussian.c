@@ -6,8 +6,6 @@
 #include "simd/exp_log.h"
 #include "simd/pack.h"
 
-// The exponent errs by at most about 4 (d + 2) 2^-53 times the largest squared norm.
-#define MOST_NORM_TIMES_WIDTH 2e4
 #define ROWS_ABREAST (MOST_POWERS / TILE_VECS)
 _Static_assert(TILE_ROWS % ROWS_ABREAST == 0, "the exponentials take whole rows of a tile");
 

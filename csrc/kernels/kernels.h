@@ -9,6 +9,7 @@ typedef enum {
     KERNEL_TANH,        // tanh(gamma v + coef0)
     KERNEL_EXPONENTIAL, // exp(-gamma v)
     KERNEL_SUBSEQUENCE, // `source` holds strings, as sparse rows whose columns are the characters.
+    KERNEL_EXPANDED,    // exp(-gamma (|a|^2 + |b|^2 - 2 v)). Only `expand_kernel` makes it.
 } factor_kind;
 
 typedef struct {
@@ -18,8 +19,13 @@ typedef struct {
     int64_t length;
     const double *row_norms, *column_norms; // Divide the values; both or neither.
     bool starts_term;
-    double weight; // Of the term that it starts.
+    double weight;                              // Of the term that it starts.
+    const double *row_squares, *column_squares; // For KERNEL_EXPANDED.
 } kernel_factor;
+
+// Under the expansion, a Gaussian exponent errs by at most about 4 (d + 2) 2^-53 times gamma
+// times the largest squared norm.
+#define MOST_NORM_TIMES_WIDTH 2e4
 
 // A sum of weighted products of factors, between two sets.
 typedef struct {
@@ -55,6 +61,11 @@ status quick_kernel_block(const mercer_kernel *kernel, selection rows, selection
 status add_kernel_rows(const mercer_kernel *kernel, selection rows, const double *weights,
                        selection columns, kernel_scratch *scratch,
                        double *sums) PER_ISA(add_kernel_rows);
+
+// Replaces a Gaussian kernel of wide rows by one that takes dot products, if that is good to 1e-11.
+// Each value still depends on its own pair alone.
+status expand_kernel(const context *ctx, arena *memory,
+                     const mercer_kernel **kernel) PER_ISA(expand_kernel);
 
 // Whether computing a value takes much longer than reading it from memory.
 bool is_costly(const mercer_kernel *kernel) PER_ISA(is_costly);

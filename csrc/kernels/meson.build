@@ -1,1 +1,1 @@
-double_kernels += files('block.c', 'gaussian.c', 'gram.c', 'subsequence.c')
+double_kernels += files('block.c', 'expanded.c', 'gaussian.c', 'gram.c', 'subsequence.c')

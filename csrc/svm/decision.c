@@ -94,8 +94,10 @@ static status decide_block(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-status decide_pairs(context *ctx, const svm_queries *queries) {
+status decide_pairs(context *ctx, const svm_queries *given) {
     SCOPED_ARENA(memory);
+    svm_queries own = *given, *queries = &own;
+    TRY(expand_kernel(ctx, &memory, &own.kernel));
     int64_t n_pairs = count_pairs(queries->n_classes);
     decision_job job = {ctx, queries};
     job.width = PANEL * clamp_int(TABLE_CELLS / n_pairs / PANEL, 1, BLOCK_COLUMNS / 2 / PANEL);

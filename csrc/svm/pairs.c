@@ -66,8 +66,10 @@ static int64_t largest_pair(const svm_problem *problem) {
     return largest + second;
 }
 
-status fit_pairs(context *ctx, const svm_problem *problem) {
+status fit_pairs(context *ctx, const svm_problem *given) {
     SCOPED_ARENA(memory);
+    svm_problem own = *given, *problem = &own;
+    TRY(expand_kernel(ctx, &memory, &own.settings.kernel));
     int64_t n_pairs = count_pairs(problem->n_classes), n = largest_pair(problem);
     int64_t cached_rows = cacheable_rows(&problem->settings, n);
     pairs_job job = {ctx, problem};

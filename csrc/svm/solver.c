@@ -52,7 +52,9 @@ void spread_start(smo_solver *s, double side_total) {
 status fit_machine(context *ctx, const machine_problem *problem) {
     SCOPED_ARENA(memory);
     int64_t n = problem->n;
-    smo_solver s = {ctx, &problem->settings, .reports_progress = true, .n = n};
+    smo_settings settings = problem->settings;
+    TRY(expand_kernel(ctx, &memory, &settings.kernel));
+    smo_solver s = {ctx, &settings, .reports_progress = true, .n = n};
     s.points_per_row = n > 1 && problem->rows[0] == problem->rows[1] ? 2 : 1;
     s.set.n_sides = problem->keeps_sides ? 2 : 1;
     TRY(allocate_solver(&memory, &s, n, min_int(n, cacheable_rows(s.settings, n))));
