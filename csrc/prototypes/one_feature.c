@@ -208,7 +208,8 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
         earlier = filled;
         int32_t *own = starts + c * m;
         // The last layer has only all the values to serve.
-        if (c == k - 1) own[m - 1] = best_start(&l, earlier, m - 1, own[-1], m - 1, costs + m);
+        int64_t low = max_int(own[-1], l.piece_starts[m - 1]);
+        if (c == k - 1) own[m - 1] = best_start(&l, earlier, m - 1, low, m - 1, costs + m);
         else TRY(fill_layer(&l, earlier, own - m, costs, own));
     }
     for (int64_t c = k - 1, end = m; c >= 0; c--) {

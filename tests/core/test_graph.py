@@ -9,6 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.manifold import spectral_embedding
 
 from coterie import core, kneighbors_graph, reference
+from coterie.core._data import as_rows, is_symmetric
+from coterie.core._graph._eigenvectors import _inner_products
 from coterie.reference._graph import modularity
 from helpers import (
     assert_ctrl_c_stops,
@@ -181,6 +183,30 @@ def test_some_negative_affinities():
     assert_same_span(
         core.spectral_embedding(A, 3, random_state=0), reference.spectral_embedding(A, 3)
     )
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ({(0, 1): 2, (1, 0): 2, (2, 2): 1}, True),
+        ({(0, 1): 2, (1, 0): 2 + 1e-12}, True),
+        ({(0, 1): 2, (1, 0): 3}, False),
+        ({(0, 2): 1}, False),
+        ({(2, 0): 1}, False),
+        ({(0, 1): 1, (2, 0): 1}, False),
+        ({(0, 1): 1, (0, 2): 1, (1, 0): 1, (1, 2): 1, (2, 0): 1, (2, 1): 1}, True),
+    ],
+)
+def test_the_symmetry_of_a_sparse_table(entries, expected):
+    A = scipy.sparse.coo_array((list(entries.values()), tuple(zip(*entries, strict=True))), (3, 3))
+    assert is_symmetric(as_rows(A.astype(float), "X", 1), 2) == expected
+
+
+def test_inner_products_of_tall_blocks(isa, rng):
+    A, B = rng.normal(size=(2, 1000, 56))
+    found = at_any_thread_count(lambda n_jobs: _inner_products(A, B, n_jobs))
+    assert_allclose(found, A.T @ B, atol=1e-12)
+    assert_survives_failed_allocations(lambda: _inner_products(A, B, 1))
 
 
 def test_failed_allocations():

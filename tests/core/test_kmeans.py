@@ -87,13 +87,22 @@ def test_bounds_hold_over_long_runs(isa, dtype, kind, n, d, k):
         assert_same_fit(other, first)
 
 
+@pytest.mark.parametrize("kind", ["normal", "duplicates", "apart"])
+def test_bundles_take_over_in_the_course_of_a_fit(kind):
+    """Several parts, a last bundle that is not full, and a start that leaves clusters empty."""
+    X, start, weights = problem(kind, 40_007, 5, 50, np.float32, seed=1)
+    start[1::10] = start[0]
+    found = at_any_thread_count(lambda n_jobs: with_bounds("auto", X, start, weights, 12, n_jobs))
+    assert_same_fit(found, with_bounds("hamerly", X, start, weights, 12))
+
+
 @pytest.mark.parametrize("stretch", [3, 1e3, 1e30])
-@pytest.mark.parametrize("d", [17, 200])
-def test_elkans_bytes_allow_for_rows_beyond_their_grid(isa, dtype, rng, stretch, d):
+@pytest.mark.parametrize(("bounds", "d"), [("elkan", 17), ("elkan", 200), ("bundles", 17)])
+def test_bounds_allow_for_far_rows(isa, dtype, rng, stretch, bounds, d):
     X = rng.normal(size=(1200, d))
-    X[1::15] *= stretch  # Between the rows from which the grid is chosen.
+    X[1::15] *= stretch
     X = X.astype(dtype)
-    assert_same_fit(with_bounds("elkan", X, X[:40]), with_bounds("hamerly", X, X[:40]))
+    assert_same_fit(with_bounds(bounds, X, X[:40]), with_bounds("hamerly", X, X[:40]))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -138,6 +147,16 @@ def test_seeds(isa, dtype, metric, container, kind, n, d, k, trials, seed):
         lambda n_jobs: core.kmeans_seeds(container(X), k, n_jobs=n_jobs, **options)
     )
     assert_array_equal(found, reference.kmeans_seeds(X, k, **options))
+
+
+@pytest.mark.parametrize(("d", "trials"), [(8, 7), (13, 5), (37, 2), (20, 35), (100, 6), (97, 18)])
+def test_seeds_of_many_rows_on_the_tile_and_by_bytes(isa, dtype, d, trials):
+    X = awkward("blobs", 4101, d, dtype, seed=d)
+    X[7] *= 1e6
+    options = {"n_local_trials": trials, "random_state": 0}
+    assert_array_equal(
+        core.kmeans_seeds(X, 12, **options), reference.kmeans_seeds(X, 12, **options)
+    )
 
 
 def test_steps_add_up_across_blocks():

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from coterie import core, reference
+from coterie import GaussianMixture, core, reference
 from helpers import (
     FAR,
     assert_ctrl_c_stops,
@@ -64,6 +64,15 @@ def test_em(isa, dtype, kind, covariance, d, seed):
     assert_close(ours.lower_bounds, theirs.lower_bounds, tolerance)
     for name in ("weights", "means", "covariances", "precisions_cholesky"):
         assert_close(getattr(ours.mixture, name), getattr(theirs.mixture, name), tolerance)
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied"])
+@pytest.mark.parametrize("d", [48, 53])
+def test_packed_factors_give_the_bits_of_plain_ones(isa, rng, covariance, d):
+    X = rng.normal(size=(600, d))
+    model = GaussianMixture(3, covariance_type=covariance, random_state=0).fit(X)
+    in_small_parts = np.concatenate([model.score_samples(part) for part in np.split(X, 6)])
+    assert_array_equal(model.score_samples(X), in_small_parts)
 
 
 def test_densities_are_scipys(isa):

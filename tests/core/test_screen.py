@@ -96,6 +96,16 @@ def test_neighbours_are_those_of_brute_force_at_a_size_that_switches_it_on(kind)
     assert_allclose(np.take_along_axis(table, indices[checked], 1), distances[checked], rtol=1e-13)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_near_blocks_and_guessed_radii_lose_no_neighbour(kind, metric):
+    X = hostile(kind, 2650, 64, np.float32, 1)  # Twelve blocks, of which the last is nearly empty.
+    with screen(OFF):
+        expected = core.knn(X, None, 12, metric=metric)
+    with screen(32):
+        assert_same(core.knn(X, None, 12, metric=metric), expected)
+
+
 def test_it_is_chosen_for_embeddings_and_not_for_noise_or_few_rows(rng):
     if extension.current_isa() == "baseline":
         pytest.skip("without byte products the screen never pays")

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
-from coterie import core, reference
+from coterie import SVC, core, reference
 from coterie.core._data._waiting import interruptibly
 from coterie.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid, Spectrum, Subsequence
 from helpers import (
@@ -124,6 +125,19 @@ def test_many_rounds_end_at_the_optimum(isa, shrinking):
     y = (np.sin(X[:, 0] * X[:, 1]) > 0).astype(int)
     fit = at_any_thread_count(lambda t: core.smo(X, y, 5, shrinking=shrinking, n_jobs=t), (1, 3))
     assert_optimal(fit, core.kernel_matrix(X), y, 5, 1e-3)
+
+
+@pytest.mark.parametrize("offset", [0, 3, 1e6])
+def test_a_wide_gaussian_kernel_holds_its_digits_wherever_the_rows_lie(isa, rng, offset):
+    X = rng.normal(size=(200, 150)) + offset
+    X[1] = X[0]
+    y = X[:, 0] > offset
+    model = SVC(gamma=1 / 150, tol=1e-8).fit(X, y)
+    K = np.exp(-cdist(X, X, "sqeuclidean") / 150)
+    expected = K[:, model.support_] @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(X), expected, atol=1e-10)
+    on_table = SVC(kernel="precomputed", tol=1e-8).fit(K, y)
+    assert_allclose(on_table.decision_function(K), expected, atol=1e-6)
 
 
 def test_a_small_cache_gives_the_optimum_too():
