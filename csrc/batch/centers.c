@@ -97,51 +97,6 @@ status kmedians_batch(context *ctx, const batch *all, const kmeans_jobs *jobs) {
     return solve_each(ctx, all, jobs->n_clusters, solve_kmedians, &(solver_input){all, jobs});
 }
 
-// Lowers `closest` to the distances from one row, into `lowered`, and returns their sum.
-static status approach(const pairs *source, block_scratch *block, int32_t row,
-                       const double *closest, double *lowered, double *total) {
-    int64_t n = source->rows.n_rows;
-    *total = 0;
-    for (int64_t first = 0; first < n; first += BLOCK_COLUMNS) {
-        selection points = slice(row_range(0, n), first, BLOCK_COLUMNS);
-        TRY(distance_block(source, row_range(row, 1), points, block));
-        for (int64_t i = first; i < first + points.count; i++)
-            *total += lowered[i] = fmin(closest[i], block->doubles[i - first]);
-    }
-    return checkpoint(block->ctx);
-}
-
-// The steps of `spread_rows` in core/_medoids. `is_done` is false if there are under k distinct
-// rows.
-static status spread_seeds(const context *ctx, const pairs *source, int64_t k,
-                           const double *uniforms, const workspace *w, bool *is_done) {
-    SCOPED_ARENA(memory);
-    int64_t n = source->rows.n_rows;
-    double *closest = w->costs, mass;
-    block_scratch *block;
-    TRY(allocate_block_scratch(ctx, &memory, source, 1, &block));
-    for (int64_t row = 0; row < n; row++) closest[row] = INFINITY;
-    w->seeds[0] = (int32_t)(*uniforms++ * (double)n);
-    *is_done = false;
-    for (int64_t c = 1; c < k; c++) {
-        double least = INFINITY, total;
-        TRY(approach(source, block, w->seeds[c - 1], closest, closest, &mass));
-        if (mass == 0) return OK;
-        for (int64_t trial = 0; trial < default_trials(k); trial++) {
-            int32_t row = 0;
-            double target = *uniforms++ * mass;
-            for (double passed = closest[0]; passed <= target && row < n - 1;)
-                passed += closest[++row];
-            TRY(approach(source, block, row, closest, w->second, &total));
-            if (!(total < least * (1 - SAME_COST))) continue;
-            least = total;
-            w->seeds[c] = row;
-        }
-    }
-    *is_done = true;
-    return OK;
-}
-
 static status solve_kmedoids(void *argument, context *ctx, int64_t at, double magnitude,
                              outcome *result) {
     (void)magnitude;
@@ -156,12 +111,12 @@ static status solve_kmedoids(void *argument, context *ctx, int64_t at, double ma
     TRY(allocate(&memory, X, k, &w));
     *result = DECLINED;
     for (int64_t start = 0; start < common->n_init; start++) {
-        bool is_seeded;
+        int64_t n_seeds;
         medoid_result fit;
         double inertia;
-        TRY(spread_seeds(ctx, &source, k, common->uniforms + start * uniforms_per_start(k), &w,
-                         &is_seeded));
-        if (!is_seeded) return OK;
+        TRY(spread_rows(ctx, &source, NULL, NULL, k, default_trials(k),
+                        common->uniforms + start * uniforms_per_start(k), w.seeds, &n_seeds));
+        if (n_seeds < k) return OK;
         TRY(kmedoids(ctx, &source, jobs->method, false, common->options.max_iter, k, NULL, NULL,
                      w.seeds, &fit));
         center_on_seeds(X, k, &w);

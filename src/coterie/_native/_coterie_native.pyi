@@ -396,6 +396,15 @@ def kmedoids(
     n_threads: int,
     progress: Progress,
 ) -> tuple[float, int, bool, bool]: ...
+def spread_rows(
+    given: Pairs,
+    barred: Flags | None,
+    weights: _Doubles | None,
+    n_trials: int,
+    uniforms: _Doubles,
+    chosen: _Ints,
+    n_threads: int,
+) -> int: ...
 def medoid_columns(given: Pairs, medoids: _Ints, out: _Doubles, n_threads: int) -> None: ...
 
 # linear.pxi

@@ -36,22 +36,11 @@ def spread_rows(
     weights: Doubles | None = None,
 ) -> Indices:
     """Greedy k-means++ with plain distances in place of squared ones. The rows are distinct."""
-    n, rng = pairs.shape[0], as_generator(random_state)
-    closest, free, chosen = np.full(n, np.inf), np.ones(n, bool), list[int]()
-    pull = 1 if weights is None else weights
-    if barred is not None:
-        free &= ~barred
-    while len(chosen) < count:
-        # A precomputed table may not have been checked yet.
-        cumulative = np.cumsum(pull * (np.where(free, np.abs(closest), 0) if chosen else free))
-        if 0 < cumulative[-1] < np.inf:
-            targets = rng.random(2 + int(math.log(count)) if chosen else 1) * cumulative[-1]
-            trials = np.searchsorted(cumulative, targets, "right")
-            outcomes = np.minimum(distances_from(pairs, trials, n_threads), closest)
-            totals = (outcomes if weights is None else outcomes * weights).sum(axis=1)
-            best = np.argmax(totals <= totals.min() + abs(totals.min()) * SAME_COST)
-            chosen.append(int(trials[best]))
-            closest, free[chosen[-1]] = outcomes[best], False
-        else:  # Every row lies on a chosen one.
-            chosen += np.flatnonzero(free)[: count - len(chosen)].tolist()
-    return np.array(chosen)
+    n_trials, chosen = 2 + int(math.log(count)), np.empty(count, np.int32)
+    uniforms = as_generator(random_state).random(1 + (count - 1) * n_trials)
+    n_chosen = extension.spread_rows(pairs, barred, weights, n_trials, uniforms, chosen, n_threads)
+    if n_chosen < count:  # Every other row lies on a chosen one.
+        free = np.ones(pairs.shape[0], bool) if barred is None else ~barred
+        free[chosen[:n_chosen]] = False
+        chosen[n_chosen:] = np.flatnonzero(free)[: count - n_chosen]
+    return chosen.astype(np.intp)
