@@ -4,7 +4,7 @@
 
 #define STRETCH 16
 #define MOST_STRETCHES 16
-_Static_assert(MOST_STRETCHES * STRETCH >= BLOCK_COLUMNS, "a block is one run of stretches");
+_Static_assert(MOST_STRETCHES *STRETCH >= BLOCK_COLUMNS, "a block is one run of stretches");
 
 // Ties go to the least exclusive-or of the two numbers, which both sides agree on. On a lattice
 // that pairs off all clusters at once.
@@ -58,8 +58,8 @@ INLINE uint32_t stretches_within(const vec *least, int64_t count, double bound) 
 }
 
 // Goes by stretches of clusters. That of the nearest mean comes first: it usually holds the
-// partner, whose cost then rules out most other stretches whole. It overwrites the squared distances,
-// and up to a stretch beyond them.
+// partner, whose cost then rules out most other stretches whole. It overwrites the squared
+// distances, and up to a stretch beyond them.
 INLINE void sift_block(const ward *w, ward_search *s, selection others, double *squared) {
     int64_t own = s->cluster - others.first, count = ceil_div(others.count, STRETCH);
     if (own >= 0 && own < others.count) squared[own] = INFINITY;

@@ -1,13 +1,16 @@
 // One bound for each bundle of near rows and each center: the least margin by which that center
 // loses to any of those rows' own. It is Elkan's bound, shared. A margin loses the drift of its
-// center and of the fastest center that owns one of the rows, and a bundle meets only the centers
-// that have none left. The owners are always among those.
+// center and the largest drift among the rows' own centers. A bundle meets only the centers that
+// have no margin left, and its rows' own are always among those.
 //
-// A row x, rounded to q, has the score |c|^2 / 2 - q.c for the center c, all measured from the
-// bundle's home. With D = |q - c|, R the longest q and g = (d + 12) 2^-24, the D^2 that follows
-// from a score errs by at most g (2 R + D)^2 + g R^2 <= 10 g R^2 + 2 g D^2. And |x - c| is within
-// |x - q| of D.
+// Coordinates are measured from the bundle's home, which is where one of its centers once stood.
+// A row x, rounded to q, has the score |c|^2 / 2 - q.c for the center c. With D = |q - c|, R the
+// longest q and g = (d + 12) 2^-24, the D^2 that follows from a score errs by at most g (2 R + D)^2
+// + g R^2 <= 10 g R^2 + 2 g D^2. And |x - c| is within |x - q| of D.
 #include "kmeans/bundles.h"
+
+// Rounding that a center may suffer, in steps. More would leave many rows in doubt.
+#define TOLERATED_STEPS 16
 
 // A bundle, and the centers that it meets. The arrays are padded to whole vectors.
 typedef struct {
@@ -18,6 +21,7 @@ typedef struct {
     float *scores; // BUNDLE_ROWS for each listed center.
     float *gaps;   // For each: the least by which its score is above a row's best.
     float *margins;
+    float rounding; // How far staging may have moved a center, besides what g covers.
     vec squared_norms[BUNDLE_VECS], best[BUNDLE_VECS];
 } meeting;
 
@@ -49,7 +53,7 @@ static status init(lloyd_state *km, arena *memory) {
     for (meeting *m = bounds->meetings; m < bounds->meetings + km->search.n_workers; m++) {
         ALLOCATE(memory, m->listed, most_listed);
         ALLOCATE(memory, m->panels, (km->d + 1) * BUNDLE_ROWS);
-        ALLOCATE(memory, m->centers, most_listed * km->search.stride);
+        ALLOCATE_ZEROS(memory, m->centers, most_listed * km->search.stride);
         ALLOCATE(memory, m->half_norms, most_listed);
         ALLOCATE_ZEROS(memory, m->scores, most_listed * BUNDLE_ROWS);
         ALLOCATE(memory, m->gaps, most_listed);
@@ -114,21 +118,34 @@ static bool list_rivals(const bundle_state *bounds, meeting *m) {
     return count > 1 && any_moved;
 }
 
-// Measures the listed centers from the bundle's home.
+// Measures the listed centers from the bundle's home. The search has them as floats already, and
+// those will do unless its origin is far away.
 static void stage_listed(const lloyd_state *km, meeting *m) {
     const bundle_state *bounds = km->bounds;
+    bundle_grid grid = bounds->rows.grids[m->bundle];
     int64_t stride = km->search.stride;
-    const float *home = bounds->homes + bounds->rows.grids[m->bundle].home * stride;
-    const float *staged = km->search.staged;
+    const float *home = bounds->homes + grid.home * stride, *staged = km->search.staged;
     const int32_t *listed = m->listed;
     float *centers = m->centers;
     store_ints(m->listed + m->count, splat_int(listed[0])); // They are met several at a time.
+    m->rounding = bounds->roundings[grid.home];
+    bool from_floats = m->rounding <= TOLERATED_STEPS * grid.step;
+    if (!from_floats) {
+        frame around_home = {bounds->rows.homes + grid.home * stride, km->search.coordinates.scale};
+        stage_rows(&km->search.centers, row_list(listed, round_up(m->count, LANES)),
+                   all_features(km->search.X), &around_home, centers, stride);
+        m->rounding = 0;
+    }
     for (int64_t first = 0; first < m->count; first += LANES) {
-        vec squares[LANES] = {0};
+        vec squares[LANES];
+        FOR_UNROLLED(i, LANES) squares[i] = splat(0);
         for (int64_t j = 0; j < stride; j += LANES)
             FOR_UNROLLED(i, LANES) {
-                vec x = vec_load(staged + listed[first + i] * stride + j) - vec_load(home + j);
-                vec_store(centers + (first + i) * stride + j, x);
+                float *own = centers + (first + i) * stride + j;
+                vec x = from_floats
+                            ? vec_load(staged + listed[first + i] * stride + j) - vec_load(home + j)
+                            : vec_load(own);
+                vec_store(own, x);
                 squares[i] = vec_fma(squares[i], x, x);
             }
         vec_store(m->half_norms + first, 0.5f * fold_each(squares, vec_add));
@@ -201,7 +218,7 @@ static float store_margins(const lloyd_state *km, meeting *m) {
     float doubt = (2 * absolute + 4 * g * squared_reach) * (1 + 4 * g);
     bundle_grid grid = bounds->rows.grids[m->bundle];
     float reach = sqrtf(squared_reach), moved = ROUNDING_STEPS * sqrtf((float)km->d) * grid.step;
-    float errors = 2 * (moved + bounds->roundings[grid.home]);
+    float errors = 2 * (moved + m->rounding);
     float *margins = bounds->margins + m->bundle * bounds->stride;
     for (int64_t first = 0; first < m->count; first += LANES) {
         // The squared distances differ by at least `lead`, and the nearer is within the reach.
@@ -248,7 +265,7 @@ static void pick_winners(lloyd_state *km, const meeting *m, float widest_gap,
     uint64_t kept = 0;
     FOR_UNROLLED(v, BUNDLE_VECS) {
         vec labels = __builtin_convertvector(load_ints(bounds->labels + first + v * LANES), vec);
-        store_ints(winners + v * LANES, __builtin_convertvector(sums[v] - k, ivec));
+        store_ints(winners + v * LANES, __builtin_convertvector(vec_min(sums[v] - k, k), ivec));
         kept |= (uint64_t)mask_bits(lanes_equal(sums[v] - k, labels)) << v * LANES;
     }
     uint64_t changed = ~kept & ((1ull << min_int(BUNDLE_ROWS, km->n - first)) - 1);

@@ -12,6 +12,7 @@
 typedef struct {
     const lloyd_state *km;
     bundled_rows *bundled;
+    int32_t *ranks; // Of the clusters. A bundle may straddle two, so neighbors in rank are near.
 } bundling;
 
 static status sort_part(void *argument, int64_t part, __attribute__((unused)) int worker) {
@@ -36,7 +37,7 @@ static status sort_part(void *argument, int64_t part, __attribute__((unused)) in
             int32_t label = km->labels[batch.first + i];
             vec center = vec_load(km->search.staged + label * km->search.stride);
             unsigned sides = mask_bits(lanes_less(center, vec_load(leading + i * LANES)));
-            keys[first + i] = label << n_cuts | (int32_t)(sides & first_lanes(n_cuts));
+            keys[first + i] = job->ranks[label] << n_cuts | (int32_t)(sides & first_lanes(n_cuts));
         }
     }
     group_by_label(keys, rows.count, km->k << n_cuts, order, starts);
@@ -101,6 +102,11 @@ status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled) 
     for (int64_t c = 0; c < km->k; c++)
         memcpy(bundled->homes + c * stride, km->centers + c * km->d, km->d * sizeof(double));
     bundling job = {km, bundled};
+    int32_t *by_rank;
+    ALLOCATE(memory, by_rank, km->k);
+    ALLOCATE(memory, job.ranks, km->k);
+    TRY(order_centers(&km->search.centers, 1, by_rank));
+    for (int32_t rank = 0; rank < km->k; rank++) job.ranks[by_rank[rank]] = rank;
     TRY(parallel_for(km->ctx, km->sums.n_parts, sort_part, &job));
     return parallel_for(km->ctx, km->search.n_tasks, round_bundles, &job);
 }

@@ -9,13 +9,15 @@
 #define ELKAN_BEATS_SCREEN 160 // Clusters.
 #define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
 #define BUNDLE_CLUSTERS 48
+#define MOST_BUNDLE_CLUSTERS 1024 // A bundle's scores have to stay in the cache.
 #define BUNDLE_ITERATIONS 3
 // However narrow a row is, so many bytes may go into its rounded copy, and as many into its bounds.
 #define FREE_BYTES 48
 
 static bool suits_bundles(const kmeans_problem *problem) {
     int64_t k = problem->n_clusters, d = problem->X.n_cols, size = d * item_size(problem->X.type);
-    return k >= BUNDLE_CLUSTERS && 2 * d <= max_int(FREE_BYTES, size) &&
+    return k >= BUNDLE_CLUSTERS && k <= MOST_BUNDLE_CLUSTERS &&
+           2 * d <= max_int(FREE_BYTES, size) &&
            k * (int64_t)sizeof(float) <= BUNDLE_ROWS * max_int(FREE_BYTES, size / 2);
 }
 

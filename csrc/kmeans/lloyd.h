@@ -61,6 +61,10 @@ extern const bounds_method bundle_bounds PER_ISA(bundle_bounds);
 extern const bounds_method screen_bounds PER_ISA(screen_bounds);
 extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
 
+// Lists the centers so that each run of `group_size` holds near ones, and so do runs of such runs.
+status order_centers(const matrix *centers, int64_t group_size,
+                     int32_t *order) PER_ISA(order_centers);
+
 // Whether the last drift is likely to leave many rows unsure, under Hamerly's bounds.
 bool margins_are_thin(const lloyd_state *km) PER_ISA(margins_are_thin);
 

@@ -1,7 +1,5 @@
 // One lower bound for each row and group of neighbouring centers (Ding and others 2015), for many
 // centers. The rows that a group fails to exclude meet it together, on the filter's tile.
-#include <stdlib.h>
-
 #include "kmeans/lloyd.h"
 
 // A smaller group would not pay for packing the rows that meet it.
@@ -18,48 +16,8 @@ typedef struct {
     float *lower;
 } yinyang;
 
-typedef struct {
-    double key;
-    int32_t center;
-} keyed_center;
-
-static int by_key(const void *a, const void *b) {
-    const keyed_center *x = a, *y = b;
-    return x->key != y->key ? (x->key > y->key) - (x->key < y->key) : x->center - y->center;
-}
-
-static int32_t farthest_from(const matrix *centers, const keyed_center *among, int64_t count,
-                             int32_t from) {
-    int32_t farthest = from;
-    double longest = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double distance = exact_squared_distance(centers, among[i].center, centers, from);
-        if (distance > longest) {
-            longest = distance;
-            farthest = among[i].center;
-        }
-    }
-    return farthest;
-}
-
-// Halves the centers along the line between two remote ones, until each part is one group.
-static void sort_into_groups(const matrix *centers, keyed_center *among, int64_t count,
-                             int64_t group_size) {
-    if (count <= group_size) return;
-    int32_t a = farthest_from(centers, among, count, among[0].center);
-    int32_t b = farthest_from(centers, among, count, a);
-    for (int64_t i = 0; i < count; i++)
-        among[i].key = exact_squared_distance(centers, among[i].center, centers, a) -
-                       exact_squared_distance(centers, among[i].center, centers, b);
-    qsort(among, count, sizeof *among, by_key);
-    int64_t half = ceil_div(count, group_size) / 2 * group_size;
-    sort_into_groups(centers, among, half, group_size);
-    sort_into_groups(centers, among + half, count - half, group_size);
-}
-
 static status init(lloyd_state *km, arena *memory) {
     yinyang *bounds;
-    keyed_center *sorted;
     ALLOCATE(memory, bounds, 1);
     km->bounds = bounds;
     int64_t most_groups = max_int(FREE_GROUPS, km->d * item_size(km->problem->X.type) / 4);
@@ -72,13 +30,9 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE_ZEROS(memory, bounds->lower,
                    km->search.n_tasks * km->search.rows_per_task * bounds->n_groups);
     ALLOCATE(memory, km->search.order, km->k);
-    ALLOCATE(memory, sorted, km->k);
-    for (int32_t c = 0; c < km->k; c++) sorted[c].center = c;
-    sort_into_groups(&km->search.centers, sorted, km->k, bounds->group_size);
-    for (int64_t position = 0; position < km->k; position++) {
-        km->search.order[position] = sorted[position].center;
-        bounds->group_of[sorted[position].center] = (int32_t)(position / bounds->group_size);
-    }
+    TRY(order_centers(&km->search.centers, bounds->group_size, km->search.order));
+    for (int64_t position = 0; position < km->k; position++)
+        bounds->group_of[km->search.order[position]] = (int32_t)(position / bounds->group_size);
     return OK;
 }
 

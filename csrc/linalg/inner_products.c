@@ -27,8 +27,14 @@ static status sum_part(void *argument, int64_t task, __attribute__((unused)) int
     memset(sums, 0, outputs.count * width * sizeof *sums);
     for (int64_t first = 0; first < rows.count; first += RUN) {
         selection run = slice(rows, first, RUN);
-        products terms = {job->B + run.first * width, run.count, width, width,
-                          job->A + run.first * width + outputs.first, width, 1, outputs.count};
+        products terms = {job->B + run.first * width,
+                          run.count,
+                          width,
+                          width,
+                          job->A + run.first * width + outputs.first,
+                          width,
+                          1,
+                          outputs.count};
         add_products_in_order(&terms, sums, width);
     }
     return OK;
@@ -43,8 +49,8 @@ static status merge_parts(void *argument, int64_t row, __attribute__((unused)) i
     return OK;
 }
 
-status inner_products(const context *ctx, const double *A, const double *B, int64_t n, int64_t width,
-                      double *out) {
+status inner_products(const context *ctx, const double *A, const double *B, int64_t n,
+                      int64_t width, double *out) {
     SCOPED_ARENA(memory);
     tall_job job = {A, B, n, width, max_int(LEAST_PART_ROWS, ROWS_PER_COLUMN * width), .out = out};
     job.n_parts = ceil_div(n, job.part_rows);

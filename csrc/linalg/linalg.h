@@ -11,8 +11,8 @@ status multiply(const context *ctx, const matrix *A, const matrix *B, bool trans
                 double *out) PER_ISA(multiply);
 
 // out = A'B, for two blocks of n rows and `width` columns, a multiple of 8.
-status inner_products(const context *ctx, const double *A, const double *B, int64_t n, int64_t width,
-                      double *out) PER_ISA(inner_products);
+status inner_products(const context *ctx, const double *A, const double *B, int64_t n,
+                      int64_t width, double *out) PER_ISA(inner_products);
 
 // Whether a square sparse matrix, with sorted columns, stores just what its transpose would.
 status mirrors_itself(const context *ctx, const matrix *A, bool *result) PER_ISA(mirrors_itself);

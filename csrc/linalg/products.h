@@ -64,8 +64,8 @@ status store_products_on_pool(const context *ctx, const products *terms, real *o
                               int64_t out_stride) PER_BUILD(store_products_on_pool);
 
 // Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
-INLINE void add_gram_rows(const real *R, int64_t count, int64_t stride, real sign,
-                          int64_t first, int64_t n_outputs, real *square) {
+INLINE void add_gram_rows(const real *R, int64_t count, int64_t stride, real sign, int64_t first,
+                          int64_t n_outputs, real *square) {
     int64_t left = first / LANES * LANES;
     products terms = {R + left, count, stride, stride - left, R + first, stride, 1, n_outputs};
     add_products(&terms, sign, square + first * stride + left, stride);

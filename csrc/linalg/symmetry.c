@@ -14,7 +14,8 @@ typedef struct {
 static bool holds_entry(const matrix *A, int64_t row, int64_t column, double value) {
     int64_t at = A->starts[row], count = A->starts[row + 1] - at;
     if (count == 0) return false;
-    for (; count > 1; count -= count / 2) at += A->columns[at + count / 2] <= column ? count / 2 : 0;
+    for (; count > 1; count -= count / 2)
+        at += A->columns[at + count / 2] <= column ? count / 2 : 0;
     return A->columns[at] == column && stored_value(A, at) == value;
 }
 

@@ -45,8 +45,8 @@ status run_rough_curvature(const context *ctx, const linear_pass *pass)
 // Adds the products of each of these dense rows with itself, as (x - origin, 1) and times its
 // weight, to the upper triangle of `sums`. They are computed in floats.
 status add_rough_squares(const context *ctx, const matrix *X, const double *origin, selection rows,
-                         const double *weights, double *sums, int64_t sums_stride)
-    PER_ISA(add_rough_squares);
+                         const double *weights, double *sums,
+                         int64_t sums_stride) PER_ISA(add_rough_squares);
 
 // With one output, machine m separates class `first_class + m` from the rest. The softmax is one
 // machine with an output for each class.

@@ -1,5 +1,6 @@
 // The softmax's Hessian in floats: its product with a vector, and its blocks for a preconditioner.
-// They only steer conjugate gradients: objectives and gradients, which decide where a fit ends, are always in double.
+// They only steer conjugate gradients: objectives and gradients, which decide where a fit ends, are
+// always in double.
 #include "linalg/products.h"
 #include "linear/linear.h"
 #include "runtime/memory.h"

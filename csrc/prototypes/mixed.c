@@ -15,8 +15,8 @@ typedef struct {
     double *totals, *out;
 } prototype_job;
 
-// Each feature has three totals, `stride` apart: its weight, its weighted gaps from its first value,
-// which keeps the digits of far values, and that value. Those of categories go unused.
+// Each feature has three totals, `stride` apart: its weight, its weighted gaps from its first
+// value, which keeps the digits of far values, and that value. Those of categories go unused.
 INLINE void add_numbers(const double *row, int64_t d, double weight, double *totals,
                         int64_t stride) {
     for (int64_t j = 0; j < d; j += LANES) {
@@ -25,8 +25,8 @@ INLINE void add_numbers(const double *row, int64_t d, double weight, double *tot
         vec origin = vec_where(lanes_equal(seen, zero), x, vec_load(totals + 2 * stride + j));
         mask is_present = lanes_equal(x, x);
         vec_store(totals + j, seen + vec_where(is_present, splat(weight), zero));
-        vec_store(totals + stride + j,
-                  vec_load(totals + stride + j) + vec_where(is_present, weight * (x - origin), zero));
+        vec_store(totals + stride + j, vec_load(totals + stride + j) +
+                                           vec_where(is_present, weight * (x - origin), zero));
         vec_store(totals + 2 * stride + j, origin);
     }
 }

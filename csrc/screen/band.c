@@ -1,47 +1,8 @@
 // Queries lie across the tile's lanes, and the heads of a block of columns are broadcast.
 //
-// Their squared distance H is a whole number, and exact. With e the errors from rows.c,
-// a pair within the radius r has sqrt(H) <= r + e + e', all in steps.
-#include "containers/heap.h"
-#include "screen/bodies.h"
-
-// A `half_head_norm` that no pair passes with, and the limits that pass every real pair, and none.
-#define NEVER_NEAR (1 << 29)
-#define WIDEST_LIMIT (1 << 27)
-#define NO_LIMIT (-(1 << 30))
-
-#define MOST_LEFT (SCREEN_STRIP * BLOCK_COLUMNS + 2 * LANES)
-
-// A bit for each lane of a vector.
-#if LANES == 16
-typedef uint16_t lane_bits;
-#else
-typedef uint8_t lane_bits;
-#endif
-#define BITS_PER_VECTOR (8 * (int)sizeof(lane_bits))
-
-typedef struct band_state {
-    const screen *map;
-    float *space;
-    screened_rows own; // The queries, with their bodies offset.
-    float *panels;     // Their heads, offset too.
-    int32_t half_norms[SCREEN_QUERIES];
-    float most_error;
-
-    const screened_rows *table;
-    int64_t n_columns;
-    int32_t columns[BLOCK_COLUMNS];
-    const float *heads[BLOCK_COLUMNS];
-    int32_t corrections[BLOCK_COLUMNS], column_half_norms[BLOCK_COLUMNS];
-    int32_t column_limits[BLOCK_COLUMNS];
-    float most_column_error;
-    bool columns_have_radii;
-
-    _Alignas(8) lane_bits passed[BLOCK_COLUMNS * TILE_VECS + 8];
-    uint16_t listed[BLOCK_COLUMNS * PANEL + 8];
-    // The pairs that the heads have left, by their places in the band and in the block.
-    int32_t left_queries[MOST_LEFT], left_places[MOST_LEFT];
-} band_state;
+// The squared distance H between two heads is a whole number, and exact. With e the errors from
+// rows.c, a pair within the radius r has sqrt(H) <= r + e + e', all in steps.
+#include "screen/band.h"
 
 status allocate_bands(arena *memory, const screen *map, int count, int64_t most_queries,
                       screen_band **bands) {
@@ -257,29 +218,6 @@ __attribute__((noinline)) static int64_t meet_bodies(screen_band *band, int64_t 
     return end - band->pairs;
 }
 
-INLINE void list_columns(const band_state *state, int64_t first, int32_t *rows) {
-    FOR_UNROLLED(lane, LANES)
-        rows[lane] = state->columns[min_int(first + lane, state->n_columns - 1)];
-}
-
-// Multiplies a vector of columns with each of the queries. Meanwhile it can fetch the rows that
-// follow those columns: the hardware cannot follow several short streams.
-INLINE void multiply_columns(const band_state *state, selection queries, const int32_t *rows,
-                             bool fetches, ivec *products) {
-    int64_t size = state->map->body_size, ahead = size;
-    int64_t lines_per_query = fetches ? ceil_div(LANES * size, queries.count * CACHE_LINE) : 0;
-    const int8_t *plain[LANES], *offset[LANES];
-    FOR_UNROLLED(lane, LANES) plain[lane] = state->table->bodies + rows[lane] * size;
-    for (int64_t i = 0; i < queries.count; i++) {
-        for (int64_t line = 0; line < lines_per_query; line++) {
-            prefetch_beyond(plain[LANES - 1], ahead);
-            ahead += CACHE_LINE;
-        }
-        FOR_UNROLLED(lane, LANES) offset[lane] = state->own.bodies + (queries.first + i) * size;
-        products[i] = multiply_bodies(plain, offset, size);
-    }
-}
-
 // With no heads, a few queries meet all of the block's bodies.
 static open_pair *meet_all_bodies(const screen_band *band, selection queries, open_pair *end) {
     const band_state *state = band->state;
@@ -307,29 +245,6 @@ static open_pair *meet_all_bodies(const screen_band *band, selection queries, op
     return end;
 }
 
-void bound_ranks(const screen_band *band, int64_t rank, float *bounds) {
-    const band_state *state = band->state;
-    for (int64_t first = 0; first < state->n_columns; first += LANES) {
-        int32_t rows[LANES];
-        vec least[MOST_RANKS]; // In rising order.
-        list_columns(state, first, rows);
-        for (int64_t at = 0; at <= rank; at++) least[at] = splat(INFINITY);
-        ivec products[SCREEN_QUERIES], corrections = gather_corrections(state->table, rows);
-        body_lanes columns = gather_sizes(state->table, rows);
-        multiply_columns(state, row_range(0, band->n_queries), rows, false, products);
-        for (int64_t i = 0; i < band->n_queries; i++)
-            products[i] = (ivec)bounds_from(state->map, splat_sizes(state->own.rows[i].body),
-                                            columns, products[i] + corrections)
-                              .ceilings;
-        for (int64_t i = 0; i < band->n_queries; i++) {
-            for (int64_t at = rank; at > 0; at--)
-                least[at] = vec_min(least[at], vec_max(least[at - 1], (vec)products[i]));
-            least[0] = vec_min(least[0], (vec)products[i]);
-        }
-        vec_store(bounds + first, least[rank]);
-    }
-}
-
 int64_t screen_strip(screen_band *band, int64_t first) {
     band_state *state = band->state;
     int64_t last = min_int(first + SCREEN_STRIP, band->n_queries), count = 0;
@@ -349,75 +264,4 @@ int64_t screen_strip(screen_band *band, int64_t first) {
         count = add_near_heads(TILE_VECS, band, first, count);
     for (; first < last; first += LANES) count = add_near_heads(1, band, first, count);
     return meet_bodies(band, count);
-}
-
-void guess_nearest(screen_band *band, const screened_rows *table, int64_t count, int32_t *guesses) {
-    band_state *state = band->state;
-    int64_t n_words = state->map->depth / 4;
-    // A key holds a column's score above its place in the block, so one maximum finds both.
-    int32_t keys[SCREEN_QUERIES], nearest[SCREEN_QUERIES];
-    for (int64_t block = 0; block < ceil_div(count, BLOCK_COLUMNS); block++) {
-        load_columns(band, table, block_of(count, BLOCK_COLUMNS, block), false);
-        for (int64_t j = 0; j < round_up(state->n_columns, TILE_ROWS); j++)
-            if (j >= state->n_columns || state->column_half_norms[j] == ALWAYS_NEAR)
-                state->column_half_norms[j] = 1 << 22;
-        for (int64_t first = 0; first < band->n_queries; first += PANEL) {
-            ivec best[TILE_VECS];
-            FOR_TILE_VECS(v) best[v] = splat_int(INT32_MIN);
-            for (int64_t j = 0; j < state->n_columns; j += TILE_ROWS) {
-                tile sums;
-                short_byte_tile(sums, WHOLE_TILE, state->panels + first * n_words, state->heads + j,
-                                state->corrections + j, n_words);
-                FOR_TILE(WHOLE_TILE, r, v)
-                    best[v] = int_max(
-                        best[v], (short_total(sums[r][v]) - state->column_half_norms[j + r]) * 256 +
-                                     (int32_t)(j + r));
-            }
-            memcpy(keys + first, best, sizeof best);
-        }
-        for (int64_t i = 0; i < band->n_queries; i++) {
-            if (block > 0 && keys[i] <= nearest[i]) continue;
-            nearest[i] = keys[i];
-            guesses[i] = (int32_t)min_int(block * BLOCK_COLUMNS + (keys[i] & 255), count - 1);
-        }
-    }
-}
-
-void guess_several(screen_band *band, const screened_rows *table, int64_t count, int64_t n_ranks,
-                   double *keys, int32_t *guesses) {
-    band_state *state = band->state;
-    int64_t n_words = state->map->depth / 4;
-    int32_t limits[SCREEN_QUERIES]; // The highest score that each query still wants.
-    for (int64_t i = 0; i < SCREEN_QUERIES; i++)
-        limits[i] = i < band->n_queries ? WIDEST_LIMIT : NO_LIMIT;
-    for (int64_t at = 0; at < band->n_queries * n_ranks; at++) {
-        keys[at] = WIDEST_LIMIT;
-        guesses[at] = 0;
-    }
-    for (int64_t block = 0; block < ceil_div(count, BLOCK_COLUMNS); block++) {
-        load_columns(band, table, block_of(count, BLOCK_COLUMNS, block), false);
-        for (int64_t first = 0; first < band->n_queries; first += PANEL)
-            for (int64_t j = 0; j < state->n_columns; j += TILE_ROWS) {
-                tile sums;
-                ivec scores[TILE_ROWS][TILE_VECS];
-                uint64_t wanted[TILE_ROWS] = {0}, any = 0;
-                short_byte_tile(sums, WHOLE_TILE, state->panels + first * n_words, state->heads + j,
-                                state->corrections + j, n_words);
-                FOR_TILE(WHOLE_TILE, r, v) {
-                    scores[r][v] = state->column_half_norms[j + r] - short_total(sums[r][v]);
-                    ivec limit = load_ints(limits + first + v * LANES);
-                    any |= wanted[r] |= (uint64_t)int_lanes_at_most(scores[r][v], limit)
-                                        << v * LANES;
-                }
-                for (int r = 0; any && r < TILE_ROWS; r++)
-                    for (uint64_t bits = wanted[r]; bits; bits &= bits - 1) {
-                        int64_t lane = __builtin_ctzll(bits), i = first + lane;
-                        int32_t score = scores[r][lane / LANES][lane % LANES];
-                        heap best = {keys + i * n_ranks, guesses + i * n_ranks, n_ranks};
-                        if (score >= limits[i]) continue;
-                        heap_replace_top(&best, GREATEST_ON_TOP, score, state->columns[j + r]);
-                        limits[i] = (int32_t)best.keys[0];
-                    }
-            }
-    }
 }

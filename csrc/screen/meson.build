@@ -1,2 +1,2 @@
-float_kernels += files('band.c', 'bodies.c', 'cells.c', 'plan.c', 'rows.c')
+float_kernels += files('band.c', 'bodies.c', 'cells.c', 'guesses.c', 'plan.c', 'rows.c')
 plain_sources += files('testing.c')

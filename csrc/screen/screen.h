@@ -13,8 +13,8 @@
 //   from below and above to about one per cent.
 //
 // Heads meet on the tile, and only the pairs that they leave go on to the bodies. rows.c states the
-// rounding errors, and band.c the bounds that follow. Nothing in them depends on the sample: a bad
-// one only lets more pairs through.
+// rounding errors, and band.c and bodies.h the bounds that follow. Nothing in them depends on the
+// sample: a bad one only lets more pairs through.
 #pragma once
 
 #include "distances/pairs.h"

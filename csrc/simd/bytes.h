@@ -147,7 +147,7 @@ INLINE vec add_as_ints(vec a, vec b) { return (vec)((ivec)a + (ivec)b); }
 // Pairs of rows that are multiplied side by side. Their addresses have to fit the registers.
 #define BYTE_DOTS 4
 
-// Adds the products of BYTE_DOTS pairs of rows to as many vectors, which `fold_each` completes.
+// The products of BYTE_DOTS pairs of rows, each as a vector whose lanes add up to it.
 // `length` is a multiple of VEC_BYTES.
 INLINE void byte_dots(const int8_t *const *plain, const int8_t *const *offset, int64_t length,
                       vec *out) {

@@ -96,6 +96,14 @@ def test_bundles_take_over_in_the_course_of_a_fit(kind):
     assert_same_fit(found, with_bounds("hamerly", X, start, weights, 12))
 
 
+@pytest.mark.parametrize("gap", [1e3, 1e7])
+def test_bundles_among_groups_that_lie_far_apart(isa, rng, gap):
+    X = rng.normal(size=(3000, 3)) + gap * rng.integers(2, size=(3000, 1))
+    assert_same_fit(
+        *(with_bounds(bounds, X, X[:60], None, 15) for bounds in ("bundles", "hamerly"))
+    )
+
+
 @pytest.mark.parametrize("stretch", [3, 1e3, 1e30])
 @pytest.mark.parametrize(("bounds", "d"), [("elkan", 17), ("elkan", 200), ("bundles", 17)])
 def test_bounds_allow_for_far_rows(isa, dtype, rng, stretch, bounds, d):

@@ -19,7 +19,9 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
     if hasattr(column, "isna"):
         missing = np.asarray(column.isna())
     else:
-        missing = (values != values) | (values.dtype == object and np.equal(values, np.array(None)))
+        missing = ~(values == values) | (
+            values.dtype == object and np.equal(values, np.array(None))
+        )
     if missing.any():
         raise ValueError(f"groups has no key in row {missing.argmax()}; fill it in or drop the row")
     try:
