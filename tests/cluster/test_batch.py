@@ -195,7 +195,6 @@ def test_an_empty_list_is_a_problem_with_too_few_rows(module, empty):
     assert list(module.kmeans_batch([empty], 1).status) == ["too_few_rows"]
 
 
-@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
 def test_a_missing_key_among_numpy_s_strings_is_refused():
     groups = np.array(["a", "a", np.nan, "b"], np.dtypes.StringDType(na_object=np.nan))
     with pytest.raises(ValueError, match="no key in row 2"):
