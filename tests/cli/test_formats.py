@@ -59,7 +59,7 @@ ARFF = "% a comment\n@RELATION r\n@attribute a numeric\n@ATTRIBUTE 'b b' REAL\n@
         ("in.csv", ("a,b,c\n" + written()).replace("\n", "\r"), ""),
         ("in.arff", ARFF + "@data\n% more\n" + written(", "), ""),
         ("in", ARFF + "@data\n" + "".join(f"{{0 {a}, 1 {b},2 {c}}}\n" for a, b, c in ROWS), ""),
-        ("in.csv.gz", gzip.compress(written().encode()), ""),
+        ("in.csv.gz", gzip.compress(written().encode(), mtime=0), ""),
         ("in.csv.zst", pa.compress(written().encode(), "zstd", asbytes=True), ""),
         ("a9a", "".join(f"+1 1:{a} 2:{b} 3:{c} # note\n" for a, b, c in ROWS), "--scale standard"),
     ],
@@ -86,7 +86,7 @@ def test_every_form_gives_the_clean_files_result(report, name, content, flags):
         ("in.libsvm", "1 1:2\n1 2:x\n", "row 2 of in.libsvm holds '2:x'"),
         ("in.libsvm", "1 1:2\n1 2:1 2:3\n", "row 2 of in.libsvm has an index twice"),
         ("in.arff", "@relation r\n@attribute a relational\n@data\n", "make that attribute numeric"),
-        ("in.csv.gz", gzip.compress(written().encode() * 99)[:-20], "is cut short"),
+        ("in.csv.gz", gzip.compress(written().encode() * 99, mtime=0)[:-20], "is cut short"),
         ("in.csv.gz", written(), "not compressed as its name says"),
     ],
 )
