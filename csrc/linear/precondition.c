@@ -58,20 +58,17 @@ static int64_t sample_size(const newton_problem *problem) {
     return max_int(LEAST_SAMPLE, size / problem->n_outputs);
 }
 
-// Of these rows: all that have curvature, if there are few in all. Otherwise those at even steps of
-// its running sum, with the weights that they stand for.
-static status draw_sample(const factor_job *job, arena *memory, int64_t output, selection rows,
-                          sample *drawn) {
+// All rows with curvature if they are few. Otherwise those at even steps of its running sum, with
+// the weights that they stand for.
+static void draw_sample(const factor_job *job, int64_t output, sample *drawn) {
     const newton_problem *problem = job->goal->problem;
     int64_t n = problem->X.n_rows, d = problem->X.n_cols, size = sample_size(problem);
     const double *cells = job->goal->table + output * n, *costs = job->goal->costs;
     double total = job->at->diagonal[output * (d + 1) + d], running = 0.5;
     double spacing = total / (double)size, density = 1 / spacing;
     bool takes_all = job->at->n_curved <= size, is_softmax = problem->n_outputs > 1;
-    int64_t count = 0, passed = 0, end = total > LEAST_CURVATURE ? rows.first + rows.count : 0;
-    ALLOCATE(memory, drawn->rows, min_int(size, rows.count));
-    ALLOCATE(memory, drawn->weights, min_int(size, rows.count));
-    for (int64_t row = rows.first; row < end && count < size; row++) {
+    int64_t count = 0, passed = 0;
+    for (int64_t row = 0; row < n && count < size && total > LEAST_CURVATURE; row++) {
         double weight = is_softmax ? costs[row] * cells[row] * (1 - cells[row]) : cells[row];
         if (!takes_all) {
             running += weight * density;
@@ -83,7 +80,6 @@ static status draw_sample(const factor_job *job, arena *memory, int64_t output, 
         count += weight > 0;
     }
     drawn->count = count;
-    return OK;
 }
 
 // Each row as (x - origin, 1), times the root of its weight.
@@ -111,51 +107,55 @@ static void fill_slab(const newton_problem *problem, selection rows, const doubl
     }
 }
 
-// The rows are cut into parts, and each part draws and sums its own share of the sample.
 typedef struct {
-    const factor_job *factors;
-    int64_t output, part_rows;
+    const objective *goal;
+    sample drawn;
+    int64_t part_rows;
     double *first, *others; // The parts' sums.
 } gram_job;
 
 static double *sums_of_part(const gram_job *job, int64_t part) {
-    return part ? job->others + (part - 1) * factor_size(job->factors->goal->problem) : job->first;
+    return part ? job->others + (part - 1) * factor_size(job->goal->problem) : job->first;
 }
 
-static status sum_part(void *argument, int64_t part, __attribute__((unused)) int worker) {
-    SCOPED_ARENA(memory);
+static status sum_part(void *argument, int64_t part, int worker) {
+    (void)worker;
     const gram_job *job = argument;
-    const context *ctx = job->factors->goal->ctx;
-    const newton_problem *problem = job->factors->goal->problem;
-    int64_t size = n_unknowns(problem), stride = stride_of(problem);
+    const newton_problem *problem = job->goal->problem;
+    int64_t size = n_unknowns(problem), stride = stride_of(problem), first = part * job->part_rows;
+    SCOPED_ARENA(memory);
     double *slab, *H = memset(sums_of_part(job, part), 0, factor_size(problem) * sizeof *H);
-    sample drawn;
-    TRY(draw_sample(job->factors, &memory, job->output,
-                    block_of(problem->X.n_rows, job->part_rows, part), &drawn));
-    selection all = row_list(drawn.rows, drawn.count);
-    if (job->factors->in_floats)
-        return add_rough_squares(ctx, &problem->X, problem->origin, all, drawn.weights, H, stride);
     ALLOCATE_ZEROS(&memory, slab, SLAB * stride);
+    selection all = slice(row_list(job->drawn.rows, job->drawn.count), first, job->part_rows);
     for (int64_t from = 0; from < all.count; from += SLAB) {
         selection rows = slice(all, from, SLAB);
-        fill_slab(problem, rows, drawn.weights + from, slab);
+        fill_slab(problem, rows, job->drawn.weights + first + from, slab);
         prefetch_rows(&problem->X, slice(all, from + rows.count, SLAB));
         for (int64_t r = 0; r < size; r += TILE_ROWS)
             add_gram_rows(slab, rows.count, stride, 1, r, min_int(TILE_ROWS, size - r), H);
-        if (size > SLAB) TRY(checkpoint(ctx));
+        if (size > SLAB) TRY(checkpoint(job->goal->ctx));
     }
     return OK;
 }
 
 static status sum_sample(const factor_job *job, int64_t output, double *H) {
-    SCOPED_ARENA(memory);
     const newton_problem *problem = job->goal->problem;
-    // A part samples at least 8 rows for each feature, or merging them would cost too much.
-    int64_t least_rows = max_int(LEAST_PART_ROWS, 8 * stride_of(problem)), n = problem->X.n_rows;
-    int64_t n_sampled = min_int(job->at->n_curved, sample_size(problem));
-    int64_t wanted = problem->n_outputs > 1 ? 1 : clamp_int(n_sampled / least_rows, 1, MOST_PARTS);
-    gram_job gram = {job, output, ceil_div(n, wanted), H};
-    int64_t n_parts = ceil_div(n, gram.part_rows);
+    SCOPED_ARENA(memory);
+    gram_job gram = {job->goal, .first = H};
+    ALLOCATE(&memory, gram.drawn.rows, sample_size(problem));
+    ALLOCATE(&memory, gram.drawn.weights, sample_size(problem));
+    draw_sample(job, output, &gram.drawn);
+    if (job->in_floats) {
+        memset(H, 0, factor_size(problem) * sizeof *H);
+        return add_rough_squares(job->goal->ctx, &problem->X, problem->origin,
+                                 row_list(gram.drawn.rows, gram.drawn.count), gram.drawn.weights, H,
+                                 stride_of(problem));
+    }
+    // A part has at least 8 rows for each feature, or merging them would cost too much.
+    int64_t least_rows = max_int(LEAST_PART_ROWS, 8 * stride_of(problem));
+    int64_t n_parts = problem->n_outputs > 1 ? 1 : gram.drawn.count / least_rows;
+    n_parts = clamp_int(n_parts, 1, MOST_PARTS);
+    gram.part_rows = ceil_div(gram.drawn.count, n_parts);
     ALLOCATE(&memory, gram.others, (n_parts - 1) * factor_size(problem));
     TRY(parallel_for(job->goal->ctx, n_parts, sum_part, &gram));
     for (int64_t part = 1; part < n_parts; part++) {
