@@ -47,7 +47,6 @@ nav:
       - Saving models: saving.md
       - A backend for other libraries: backend.md
       - Performance: performance.md
-      - Upgrading: upgrading.md
   - Contributing:
       - Architecture: architecture.md
       - Adding a kernel: adding-a-kernel.md

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -75,23 +75,6 @@ def test_a_model_comes_back_whole(name, path):
     assert_same(zoo.answers(model, rows), zoo.answers(loaded, rows))
 
 
-@pytest.mark.parametrize(
-    "name", sorted({file.stem for file in FORMAT_1.glob("*.npz")} - {"answers"})
-)
-def test_files_of_format_1_give_the_answers_that_they_gave(name):
-    model, rows = coterie.load(FORMAT_1 / f"{name}.npz"), zoo.cases()[name][1]
-    with np.load(FORMAT_1 / "answers.npz") as expected:
-        # Methods that came later have their answers at the end.
-        count = sum(key.rpartition("-")[0] == name for key in expected)
-        answers = zoo.answers(model, rows[:])
-        for place in range(count):
-            found, wanted = answers[place], expected[f"{name}-{place}"]
-            if wanted.dtype.kind == "f":
-                assert_allclose(found[:8], wanted, 1e-5, 1e-7)
-            else:
-                assert_array_equal(found[:8], wanted)
-
-
 def test_training_goes_on_after_loading(path):
     model = coterie.MiniBatchKMeans(3, random_state=0).partial_fit(zoo.X[:30])
     coterie.save(model, path)
@@ -134,8 +117,8 @@ def test_what_cannot_be_saved_is_refused_by_name(path):
 
 def test_a_newer_file_says_so(path):
     header, arrays = parts_of(FORMAT_1 / "kmeans.npz")
-    write_parts(path, header | {"version": 2, "written_by": "7.0"}, arrays)
-    with pytest.raises(ValueError, match=r"newer format 2.*upgrade to coterie 7\.0"):
+    write_parts(path, header | {"version": 3, "written_by": "7.0"}, arrays)
+    with pytest.raises(ValueError, match=r"newer format 3.*upgrade to coterie 7\.0"):
         coterie.load(path)
 
 

@@ -11,6 +11,7 @@ from coterie._saving._archive import read_archive, write_archive
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
+from coterie._saving._migrations import Format1Decoder
 from coterie._tables._model import TableRecord
 from coterie._tables._saved import check_table_model
 from coterie.cluster._group_fits import GroupFits
@@ -53,9 +54,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     No code from the file runs, and its shapes and indices are checked. A file that is damaged, or
     comes from a newer release, raises a `ValueError`.
     """
-    description, arrays = read_archive(Path(path))
+    version, description, arrays = read_archive(Path(path))
     try:
-        model = Decoder(arrays).decode(description)
+        model = (Format1Decoder if version == 1 else Decoder)(arrays).decode(description)
         if isinstance(model, TableRecord):
             check_table_model(model)
         elif isinstance(model, GroupFits):

@@ -14,7 +14,7 @@ from coterie._common import replacing
 from coterie._config import __version__
 
 FORMAT = "coterie-model"
-VERSION = 1
+VERSION = 2
 _HEADER = "header"
 
 Arrays = dict[str, NDArray[Any]]
@@ -30,8 +30,8 @@ def write_archive(path: Path, model: Any, arrays: Arrays) -> None:
         os.fsync(file.fileno())
 
 
-def read_archive(path: Path) -> tuple[Any, Arrays]:
-    """The header's description of the model, and the arrays by name."""
+def read_archive(path: Path) -> tuple[int, Any, Arrays]:
+    """Return the format's version, the description of the model, and the arrays by name."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -60,7 +60,7 @@ def read_archive(path: Path) -> tuple[Any, Arrays]:
             f"{path} has the newer format {version}, and coterie {__version__} reads up to "
             f"{VERSION}; upgrade to coterie {header.get('written_by')}"
         )
-    return model, arrays
+    return version, model, arrays
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:

@@ -68,10 +68,15 @@ class Decoder:
             if not is_state(name, kind):
                 raise ValueError(f"{kind.__name__} has no attribute {name!r}")
         vars(model).update(state)
+        if is_fitted(model):
+            self._upgrade(model)
         model._check_saved()
         if is_fitted(model):
             model._rebuild()
         return model
+
+    def _upgrade(self, model: Any) -> None:
+        """The decoder of an older format brings a fitted estimator's attributes up to date here."""
 
 
 def _renumbered(model: Any, numbers: Any) -> Any:

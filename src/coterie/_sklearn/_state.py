@@ -135,9 +135,7 @@ def _(ours: LogisticRegression, theirs: Any) -> State:
     state = public_state(ours, "solver_")
     if "alpha" not in defaults(namesakes()[LogisticRegression]):
         return state
-    return state | {
-        "solver_": getattr(ours, "solver_", "lbfgs") if theirs.solver == "auto" else theirs.solver
-    }
+    return state | {"solver_": ours.solver_ if theirs.solver == "auto" else theirs.solver}
 
 
 @restore.register

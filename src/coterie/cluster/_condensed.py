@@ -24,10 +24,7 @@ from coterie.core._hierarchy import (
 
 
 class CondensedTreeMixin:
-    """What a fitted HDBSCAN tells from its condensed tree.
-
-    A model saved by release 0.1.0 has no `_rule` and no `_sample_weight`.
-    """
+    """What a fitted HDBSCAN tells from its condensed tree."""
 
     labels_: Indices
     min_cluster_size: int
@@ -36,6 +33,8 @@ class CondensedTreeMixin:
     cluster_selection_epsilon: float
     allow_single_cluster: bool
     _fit: DensityClusters
+    _rule: tuple[Any, ...]
+    _sample_weight: Doubles | None
     _training_rows: Any
 
     @property
@@ -74,11 +73,11 @@ class CondensedTreeMixin:
 
     def _fitted_rows(self) -> Indices:
         """The rows that are in the tree."""
-        weights = getattr(self, "_sample_weight", None)
+        weights = self._sample_weight
         return np.flatnonzero((self.labels_ >= NOISE) & (weights is None or weights > 0))
 
     def _weights(self) -> Doubles | None:
-        weights = getattr(self, "_sample_weight", None)
+        weights = self._sample_weight
         return None if weights is None else weights[self._fitted_rows()]
 
     def _rule_of_parameters(self) -> SelectionRule:
@@ -91,8 +90,7 @@ class CondensedTreeMixin:
         )
 
     def _fitted_rule(self) -> SelectionRule:
-        rule = getattr(self, "_rule", None)
-        return self._rule_of_parameters() if rule is None else SelectionRule(*rule)
+        return SelectionRule(*self._rule)
 
     def _check_rule(self) -> None:
         rule = self._fitted_rule()
@@ -109,10 +107,7 @@ class CondensedTreeMixin:
     def _tree_of_labels(self) -> CondensedTree:
         tree = self._tree()
         if not np.array_equal(tree.labels, self._fit.labels):
-            raise NotFittedError(
-                "This HDBSCAN was fitted by an earlier release, which broke ties another way, so "
-                "its labels do not match its tree; refit it"
-            )
+            raise NotFittedError("The labels of this HDBSCAN do not match its tree; refit it")
         return tree
 
     def _rows_for(self, remedy: str) -> Any:
