@@ -34,7 +34,7 @@ def test_a_model_of_format_1_gives_the_answers_that_it_gave(path, tmp_path):
         count = sum(key.rpartition("-")[0] == path.stem for key in file)
         expected = [file[f"{path.stem}-{index}"] for index in range(count)]
     for model in map(coterie.load, (path, again)):
-        answers = zoo.answers(model, zoo.cases()[path.stem][1][:])
+        answers = zoo.answers(model, zoo.cases()[path.stem][1])
         answers = answers or [getattr(model, "labels_", None)]
         # Methods that came later have their answers at the end.
         for found, wanted in zip(answers[:count], expected, strict=True):
