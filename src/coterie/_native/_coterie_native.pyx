@@ -2,6 +2,7 @@
 """Bindings: buffers in, the GIL released, a status out. Only `coterie.core` calls them."""
 
 include "runtime.pxi"
+include "containers.pxi"
 include "distances.pxi"
 include "linalg.pxi"
 include "screen.pxi"

@@ -11,6 +11,7 @@ from coterie.core._data._column_kinds import (
 )
 from coterie.core._data._compact import NARROWEST_COMPACT, is_compact, readable, widened
 from coterie.core._data._encoding import encode_values, steps_of
+from coterie.core._data._equal_rows import DistinctRows, distinct_rows
 from coterie.core._data._resources import (
     available_memory,
     fits_in_memory,
@@ -49,6 +50,7 @@ __all__ = [
     "MAX_LENGTH",
     "NARROWEST_COMPACT",
     "SMALLEST_VALUE",
+    "DistinctRows",
     "Layout",
     "Rows",
     "api_capsule",
@@ -71,6 +73,7 @@ __all__ = [
     "column_types",
     "dense_rows",
     "describe_column",
+    "distinct_rows",
     "encode_values",
     "fits_in_memory",
     "instruction_sets",
