@@ -105,7 +105,7 @@ class BisectingKMeans(MeansClusterer):
         self._warn_if_fewer(fit.n_occupied, self.n_clusters, stacklevel=3)
         self.cluster_centers_, self.labels_, self.inertia_ = fit.centers, fit.labels, fit.inertia
         self._children, self._split_centers = fit.children, fit.split_centers
-        return self
+        return self._widen_centers(X)
 
     def predict(self, X: Table) -> Labels:
         """Each row's cluster, by taking the nearer center at each split."""

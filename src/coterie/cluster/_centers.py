@@ -5,6 +5,7 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -53,6 +54,16 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _widen_centers(self, X: Table) -> Self:
+        """Keep float32 centers only for the containers that scikit-learn reads as float32.
+
+        Its `predict` needs centers of the type in which it reads the rows, after `to_sklearn` too.
+        """
+        types = X.dtypes if hasattr(X, "iloc") else [getattr(X, "dtype", None)]
+        if not all(isinstance(each, np.dtype) and each.isnative for each in types):
+            self.cluster_centers_ = self.cluster_centers_.astype(np.float64, copy=False)
+        return self
 
     def _warn_if_fewer(self, n_occupied: int, n_clusters: int, stacklevel: int) -> None:
         if n_occupied < n_clusters:

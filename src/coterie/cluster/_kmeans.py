@@ -207,7 +207,7 @@ class KMeans(MeansClusterer):
         if self._limits_sizes():
             check_sizes(rows.shape[0], self.n_clusters, self.min_size, self.max_size)
         weights = as_weights(sample_weight, rows.shape[0])
-        return self._fit_best_start(rows, weights)
+        return self._fit_best_start(rows, weights)._widen_centers(X)
 
     def predict(self, X: Table) -> Labels:
         """The nearest center of each row. Ties go to the lower index."""

@@ -156,7 +156,7 @@ class MiniBatchKMeans(MeansClusterer):
             )
         self.n_iter_ = math.ceil(fit.means.n_steps * self._batch_size / n)
         self.inertia_, self._seed = fit.inertia, _private_seed(rng)
-        return self._finish(fit.means, rows, weights, rows.dtype)
+        return self._finish(fit.means, rows, weights, rows.dtype)._widen_centers(X)
 
     @atomic_fit
     def partial_fit(
@@ -189,7 +189,8 @@ class MiniBatchKMeans(MeansClusterer):
             generator,
             self._n_threads(),
         )
-        return self._finish(means, rows, weights, dtype)
+        self._finish(means, rows, weights, dtype)
+        return self._widen_centers(X) if first else self
 
     def fit_predict(
         self, X: Table, y: object = None, sample_weight: ArrayLike | None = None

@@ -216,11 +216,10 @@ def _frame_values(frame: Table, name: str) -> NDArray[Any]:
                 f"{name} has {dtype} in {describe_column(frame, column)}; "
                 "drop it, or convert it to numbers in a unit of your choice"
             )
-    if not hasattr(frame, "iloc") or all(
-        isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes
-    ):
+    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+    if not hasattr(frame, "iloc") or kinds == {"b"} or kinds.isdisjoint("Ob"):
         return np.asarray(frame)
-    # pandas would turn nullable columns into Python objects, and NumPy cannot read its NA.
+    # pandas would turn nullable columns, and flags beside numbers, into Python objects.
     plain = [getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in dtypes]
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in plain):
         return frame.to_numpy(_float_type(np.result_type(*plain), name), na_value=np.nan)
