@@ -45,7 +45,7 @@ suites: $(VENV)/.installed $(VENV)/.group-test $(VENV)/.group-suites
 
 # `make test` runs these too, on fewer random cases.
 stress: $(VENV)/.installed $(VENV)/.group-test
-	$(BIN)/pytest -n auto -q --hypothesis-profile=thorough tests/stress tests/saving
+	$(BIN)/pytest -n auto -q --hypothesis-profile=thorough tests/stress tests/saving tests/accel/test_differential.py
 
 # One run with BENCH_ARGS=--benchmark-autosave, a later one with BENCH_ARGS=--benchmark-compare.
 bench: $(VENV)/.installed $(VENV)/.group-test

@@ -1,8 +1,9 @@
 """scikit-learn's own objects, on coterie."""
 
+import inspect
 import pickle
 import sys
-import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,22 @@ import pytest
 import scipy.cluster.hierarchy
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.cluster import KMeans
+from sklearn.cluster import BisectingKMeans, KMeans
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Perceptron
 from sklearn.metrics import silhouette_score
+from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS
+from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
+from sklearn.svm import SVC, OneClassSVM
+from sklearn.tree import ExtraTreeClassifier
 
 import coterie
+from containers import CONTAINERS
 from coterie import accel
 from coterie._sklearn import namesakes
-from coterie.accel import _calls, _patching
+from coterie.accel import _calls
 from helpers import blobs, run_command, run_python
 
 X = blobs(200, 3, 3).astype(np.float32).astype(float)
@@ -39,10 +44,10 @@ def installed():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", namesakes().values(), ids=lambda kind: kind.__name__)
 def test_fits_and_predictions_run_on_coterie_and_outlive_it(kind, monkeypatch):
-    for limit in ("_LEAST_WORK", "_FEWEST_TREE_ROWS"):
-        monkeypatch.setattr(_calls, limit, 0)
+    monkeypatch.setattr(_calls, "_FEWEST_TREE_ROWS", 0)
     frame = pd.DataFrame(X, columns=[*"abc"])
-    model = kind().fit(frame, y)
+    seed = {"random_state": 0} if "KMeans" in kind.__name__ else {}
+    model = kind(**seed).fit(frame, y)
     methods = [
         name
         for name in ("predict", "predict_proba", "decision_function", "score_samples", "kneighbors")
@@ -58,13 +63,28 @@ def test_fits_and_predictions_run_on_coterie_and_outlive_it(kind, monkeypatch):
 
 
 def test_uninstall_leaves_nothing_behind():
+    def everything():
+        functions = [silhouette_score, scipy.cluster.hierarchy.linkage]
+        owners = [*namesakes().values(), *functions]
+        return [dict(vars(each)) for each in owners], [each.__code__ for each in functions]
+
     accel.uninstall()
-    before = [dict(vars(kind)) for kind in namesakes().values()], silhouette_score
+    before = everything()
     accel.install()
     accel.install()
-    assert silhouette_score is not before[1]
+    assert everything() != before
     accel.uninstall()
-    assert before == ([dict(vars(kind)) for kind in namesakes().values()], silhouette_score)
+    assert everything() == before
+
+
+def test_patched_functions_pickle_wherever_they_are_held():
+    held = [*PAIRWISE_KERNEL_FUNCTIONS.values(), silhouette_score, SVC.fit, KMeans.predict]
+    assert pickle.loads(pickle.dumps(held)) == held
+    assert "sample_size" in inspect.signature(silhouette_score).parameters
+    model = SVC(kernel=PAIRWISE_KERNEL_FUNCTIONS["rbf"]).fit(X, y)
+    assert accel.report()["rbf_kernel"].on_coterie == 1
+    accel.uninstall()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
 
 
 def test_functions_that_were_imported_earlier():
@@ -85,7 +105,12 @@ def test_functions_that_were_imported_earlier():
             "DecisionTreeRegressor.fit",
             "a private call from an ensemble",
         ),
-        (KMeans(2), "KMeans.predict", "too small to gain"),
+        (RandomForestClassifier(2), "RandomForestClassifier.predict", "too small to gain"),
+        (
+            KNeighborsClassifier(metric="braycurtis"),
+            "KNeighborsClassifier.fit",
+            "metric='braycurtis'",
+        ),
     ],
 )
 def test_the_report_says_why(model, call, reason):
@@ -107,6 +132,109 @@ def test_subclasses():
     assert len(Plain(3).fit(X).cluster_centers_) == 3
     Meddling().fit(X)
     assert accel.report()["KMeans.fit"] == (1, {"a subclass with its own _init_centroids": 1})
+
+
+def test_a_mixtures_own_fit_predict_and_a_forests_own_trees():
+    class Shifted(GaussianMixture):
+        def fit_predict(self, X, y=None):
+            return super().fit_predict(X + 100)
+
+    assert_allclose(Shifted().fit(X).means_[0], X.mean(axis=0) + 100)
+    forest = RandomForestClassifier(2)
+    forest.estimator = ExtraTreeClassifier()
+    assert forest.fit(X, y)[0].splitter == "random"
+    assert accel.report()["RandomForestClassifier.fit"] == (0, {"its own estimator": 1})
+
+
+@pytest.mark.parametrize("on_class", [False, True])
+def test_a_replaced_step_is_run(on_class, monkeypatch):
+    model = KMeans(2, max_iter=1)
+    monkeypatch.setattr(KMeans if on_class else model, "_init_centroids", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X)
+
+
+def test_a_subclass_that_is_not_hashable_and_has_its_own_attributes():
+    class Compared(KNeighborsClassifier):
+        __hash__ = None
+
+        def fit(self, X, y):
+            self.labels_ = y
+            return super().fit(X, y)
+
+    assert Compared().fit(X, y).labels_ is y
+    assert Compared().fit(X, y).score(X, y) > 0.9
+    assert not any(calls.fell_back for calls in accel.report().values())
+
+
+def test_a_model_that_was_set_by_hand():
+    model = LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = np.eye(1, 3), np.zeros(1), np.arange(2)
+    assert_array_equal(model.predict(X), X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_centers_have_the_type_in_which_scikit_learn_reads_the_rows(container):
+    rows = CONTAINERS[container](4 * blobs(60, 4, 3))
+    model = KMeans(3).fit(rows)
+    assert accel.report()["KMeans.fit"].on_coterie == 1
+    accel.uninstall()
+    assert_array_equal(model.predict(rows), model.labels_)
+
+
+def test_a_mixture_scores_integers_as_it_does_floats():
+    counts = np.random.default_rng(0).integers(0, 10, (100, 3))
+    model = GaussianMixture(3).fit(counts)
+    found = model.score_samples(counts)
+    accel.uninstall()
+    assert_allclose(found, model.score_samples(counts.astype(float)))
+
+
+def test_a_refit_forgets_the_mean_of_an_unpatched_fit():
+    accel.uninstall()
+    model = BisectingKMeans(3, random_state=0).fit(X + 50)
+    accel.install()
+    assert_array_equal(model.fit(X).predict(X), model.labels_)
+    assert accel.report()["BisectingKMeans.fit"].on_coterie == 1
+
+
+@pytest.mark.parametrize(
+    "model", [OneClassSVM(nu=0.1), SVC(), KMeans(4), GaussianMixture(2), RandomForestClassifier(10)]
+)
+def test_rows_on_a_boundary_get_one_verdict_in_any_batch(model):
+    rng = np.random.default_rng(0)
+    flags = rng.integers(0, 2, (200, 3)) + 1e4
+    model.fit(flags, rng.integers(0, 2, 200))
+    queries = rng.integers(0, 3, (20, 3)) / 2 + 1e4
+    singly = [model.predict(row[None])[0] for row in queries]
+    assert_array_equal(model.predict(np.tile(queries, (2000, 1)))[:20], singly)
+
+
+def test_threads_that_share_a_generator_get_different_draws():
+    def first_seed(_):
+        return RandomForestClassifier(1, random_state=shared).fit(X, y)[0].random_state
+
+    shared = np.random.RandomState(0)
+    with ThreadPoolExecutor(4) as pool:
+        seeds = sorted(pool.map(first_seed, range(16)))
+    assert seeds == sorted(np.random.RandomState(0).randint(2**31 - 1, size=16))
+
+
+@pytest.mark.parametrize("error", [ValueError, IndexError])
+def test_a_bug_of_ours_is_not_hidden(error, monkeypatch):
+    def fail(*_, **__):
+        raise error("a slip")
+
+    monkeypatch.setattr(coterie.SVC, "_training_points", fail)
+    shared = np.random.RandomState(0)
+    with pytest.warns(RuntimeWarning, match=r"(?s)coterie failed in SVC.fit.*a slip"):
+        assert SVC(random_state=shared).fit(X, y).score(X, y) > 0.9
+    assert shared.randint(2**31 - 1) == np.random.RandomState(0).randint(2**31 - 1, size=2)[1]
+
+
+def test_what_only_we_refuse_falls_back_without_a_warning():
+    SVC().fit(X, y, sample_weight=np.r_[-1, np.ones(len(X) - 1)])
+    assert "Negative values" in str(accel.report())
 
 
 @pytest.mark.parametrize(
@@ -159,45 +287,16 @@ def test_worker_processes_until_uninstall():
     assert accel.report()["SVC.fit"].on_coterie == 4
 
 
-def test_an_untested_release_warns_once_and_patches_what_passes(monkeypatch):
-    accel.uninstall()
-    _patching._method_patches.cache_clear()
-    monkeypatch.setattr(sklearn, "__version__", "1.99.0")
-    monkeypatch.setattr(SVC, "predict", lambda self, X: np.full(len(X), 7))
-    try:
-        with pytest.warns(UserWarning, match=r"not 1.99.0.*and leaves SVC;"):
-            accel.install()
-        accel.uninstall()
-        with warnings.catch_warnings(action="error"):
-            accel.install()
-        SVC().fit(X, y)
-        KMeans().fit(X)
-        assert list(accel.report()) == ["KMeans.fit"]
-    finally:
-        accel.uninstall()
-        _patching._method_patches.cache_clear()
-
-
 def test_importing_patches_nothing():
     program = "import coterie.accel, sklearn.svm; print(sklearn.svm.SVC.fit.__code__.co_filename)"
     assert "accel" not in run_python(program).split("site-packages")[-1]
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["coterie.accel", "--report", "test_job.py", "-x"],
-        ["coterie.accel", "--report", "-m", "test_job", "-x"],
-        ["pytest", "-p", "coterie.accel", "test_job.py"],
-    ],
-)
-def test_the_ways_in(words, tmp_path):
-    (tmp_path / "helper.py").write_text("from sklearn.svm import SVC\n")
+def test_the_pytest_plugin(tmp_path):
     (tmp_path / "test_job.py").write_text(
-        "import sys, helper\nsys.stderr = sys.stdout\n"
-        "def test():\n    helper.SVC().fit([[0], [1]], [0, 1])\n"
-        "if __name__ == '__main__':\n    assert sys.argv[1:] == ['-x']\n    test()\n"
+        "from sklearn.svm import SVC\ndef test():\n    SVC().fit([[0], [1]], [0, 1])\n"
     )
+    words = ["pytest", "-p", "coterie.accel", "test_job.py"]
     lines = run_command(sys.executable, "-m", *words, cwd=tmp_path).splitlines()
     assert ["SVC.fit", "1", "0"] in [line.split() for line in lines]
 

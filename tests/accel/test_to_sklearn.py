@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler, scale
 
 import coterie
 import zoo
+from containers import CONTAINERS
 from coterie import to_sklearn
 from coterie._sklearn import namesakes
 from helpers import run_python
@@ -88,6 +89,27 @@ def test_a_split_that_float32_cannot_make(kind, tmp_path):
     coterie.save(kind().fit(seconds, np.arange(40) > 20), tmp_path / "model")
     with pytest.raises(ValueError, match="float32 cannot tell apart"):
         to_sklearn(coterie.load(tmp_path / "model"))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_k_means_predicts_on_the_container_that_it_was_fitted_on(container):
+    rows = CONTAINERS[container](10 * X[:, :4].astype(float))
+    fitted = [
+        coterie.KMeans(3, random_state=0).fit(rows),
+        coterie.BisectingKMeans(3, random_state=0).fit(rows),
+        coterie.MiniBatchKMeans(3, random_state=0).fit(rows),
+        coterie.MiniBatchKMeans(3, random_state=0).partial_fit(rows).partial_fit(rows),
+    ]
+    for ours in fitted:
+        assert_array_equal(to_sklearn(ours).predict(rows), ours.predict(rows))
+
+
+def test_bray_curtis_is_carried_only_where_both_define_it_alike():
+    search = coterie.NearestNeighbors(metric="braycurtis")
+    with pytest.raises(ValueError, match="braycurtis' on negative values"):
+        to_sklearn(search.fit(X))
+    found = to_sklearn(search.fit(abs(X))).kneighbors()[0]
+    assert_allclose(found, search.kneighbors()[0], rtol=1e-5)
 
 
 def test_what_has_no_namesake():

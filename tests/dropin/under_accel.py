@@ -23,7 +23,8 @@ def failure_of(case):
 
 def outcomes(packages, *options):
     with tempfile.TemporaryDirectory() as folder:
-        quiet = ["-n", "auto", "-qq", "--tb=no", "-rN", "-W", "ignore", "--junitxml", "cases.xml"]
+        quiet = ["-n", "auto", "-qq", "--tb=no", "-rN", "--junitxml", "cases.xml"]
+        quiet += ["-W", "ignore", "-W", "error:coterie failed"]
         Path(folder, "pytest.ini").touch()
         subprocess.run(
             [sys.executable, "-m", "pytest", *quiet, *options, "--pyargs", *packages],

@@ -1,35 +1,32 @@
 """A fitted instance of scikit-learn's own class, from one of ours."""
 
 import copy
+import functools
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import Estimator, is_renumbered
 from coterie._sklearn import _trees  # noqa: F401  It registers the trees' attributes.
-from coterie._sklearn._namesakes import NotAlike, chosen_params, defaults, namesakes
-from coterie._sklearn._neighbors import remember_index, their_tree
+from coterie._sklearn._namesakes import (
+    NotAlike,
+    chosen_among,
+    defaults,
+    differs,
+    is_tested_release,
+    namesakes,
+    params_of,
+)
+from coterie._sklearn._neighbors import their_tree
 from coterie._sklearn._state import their_state
 from coterie._sklearn._svm import kernel_params
-from coterie.linear_model import LogisticRegression, Perceptron
+from coterie._sklearn._trial import answer_alike, passes, trial_data, trial_model
+from coterie.linear_model import LogisticRegression
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.svm._machine import KernelMachine
-
-# A fit sets these only under some parameters, so an earlier fit's must go.
-_SET_AT_TIMES = (
-    "feature_names_in_",
-    "labels_",
-    "inertia_",
-    "distances_",
-    "cluster_hierarchy_",
-    "centroids_",
-    "medoids_",
-    "oob_score_",
-    "oob_decision_function_",
-    "oob_prediction_",
-)
 
 
 def to_sklearn(model: Any) -> Any:
@@ -61,6 +58,26 @@ def to_sklearn(model: Any) -> Any:
             "class that both libraries have"
         )
     check_is_fitted(model)
+    if not is_tested_release() and not _converts(kind):
+        raise ValueError(
+            f"coterie cannot build the {kind.__name__} of scikit-learn {sklearn.__version__}; "
+            "upgrade coterie, or keep the model with coterie.save"
+        )
+    return _converted(model, kind)
+
+
+@functools.cache
+def _converts(kind: Any) -> bool:
+    """Return whether a small model answers the same after conversion, in this release."""
+
+    def trial() -> bool:
+        ours = trial_model(kind).fit(*trial_data())
+        return answer_alike(_converted(ours, kind), ours)
+
+    return passes(trial)
+
+
+def _converted(model: Any, kind: Any) -> Any:
     try:
         theirs = namesakes()[kind](**_their_params(model, kind))
         state = their_state(model, theirs)
@@ -99,21 +116,24 @@ def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
         needs_own_order or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
     ):
         raise NotAlike("the numbers that align_clusters gave")
-    theirs, chosen = namesakes()[kind], chosen_params(ours, kind)
+    theirs, chosen = namesakes()[kind], params_of(ours, kind)
     if isinstance(chosen.get("random_state"), np.random.Generator):
         del chosen["random_state"]
     if isinstance(ours, KernelMachine):
         chosen |= kernel_params(ours)
     if isinstance(ours, LogisticRegression):
         chosen = _logistic_params(ours, chosen, has_alpha="alpha" in defaults(theirs))
-    chosen = {name: copy.deepcopy(chosen[name]) for name in chosen.keys() & defaults(theirs).keys()}
     chosen.pop("categorical_features", None)
-    for name, value in chosen.items():
+    shared = {name: chosen[name] for name in chosen.keys() & defaults(theirs).keys()}
+    chosen = chosen_among(shared, defaults(theirs))
+    for name, value in list(chosen.items()):
         try:
             theirs(**{name: value})._validate_params()
         except ValueError:
-            raise NotAlike(f"{name}={value!r}") from None
-    return chosen
+            if differs(value, defaults(kind)[name]):
+                raise NotAlike(f"{name}={value!r}") from None
+            del chosen[name]  # A placeholder such as "deprecated", which this release has dropped.
+    return copy.deepcopy(chosen)
 
 
 def _logistic_params(
@@ -129,18 +149,3 @@ def _logistic_params(
     if l1_ratio and chosen.get("solver") != "liblinear":
         chosen["solver"] = "auto" if has_alpha else "saga"
     return chosen | {"l1_ratio": l1_ratio} | ({"alpha": 1 / C} if has_alpha else {"C": C})
-
-
-def fill_in(theirs: Any, ours: Any, dtype: Any) -> None:
-    """Make `theirs` fitted as `ours` is, on rows of `dtype`. It takes over the arrays."""
-    state = their_state(ours, theirs)
-    for name in _SET_AT_TIMES:
-        vars(theirs).pop(name, None)
-    if (
-        isinstance(ours, Perceptron) and dtype == np.float32
-    ):  # Its partial_fit needs the rows' type.
-        state |= {name: state[name].astype(dtype) for name in ("coef_", "intercept_")}
-    vars(theirs).update(state)
-    if isinstance(ours, NeighborsEstimator):
-        vars(theirs).pop("_tree", None)
-        remember_index(theirs, ours)

@@ -36,19 +36,44 @@ def defaults(kind: Any) -> dict[str, Any]:
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
 
 
-def chosen_params(model: Any, kind: Any) -> dict[str, Any]:
-    """The parameters of `kind` that `model`, an instance of it or of a subclass, has changed."""
-    chosen = {}
-    for name, default in defaults(kind).items():
-        value = getattr(model, name)
-        if value is not default and (type(value) is not type(default) or value != default):
-            chosen[name] = value
-    return chosen
+def differs(value: Any, default: Any) -> bool:
+    """Return whether a setting has been changed. A default is never an array."""
+    if value is default or type(value) is not type(default):
+        return value is not default
+    if hasattr(default, "get_params"):
+        return bool(chosen_among(vars(value), vars(default)))
+    return bool(value != default)
+
+
+def chosen_among(values: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    """Return the values that differ from the usual ones, or have no usual one."""
+    return {
+        name: value
+        for name, value in values.items()
+        if name not in usual or differs(value, usual[name])
+    }
+
+
+def params_of(model: Any, kind: Any) -> dict[str, Any]:
+    """Return every parameter of `kind`, from an instance of it or of a subclass."""
+    try:
+        return {name: getattr(model, name) for name in defaults(kind)}
+    except AttributeError as error:
+        raise NotAlike(f"a subclass without the parameter {error.name}") from None
 
 
 def our_twin(theirs: Any, kind: Any) -> Any:
-    """An unfitted estimator of our class `kind`, with the parameters of scikit-learn's."""
-    chosen = chosen_params(theirs, namesakes()[kind])
-    if unknown := chosen.keys() - defaults(kind).keys():
-        raise NotAlike(f"the parameter {min(unknown)}")
-    return kind(**chosen)
+    """Return an unfitted estimator of our class `kind`, with the parameters of scikit-learn's.
+
+    Defaults are passed too, because another release may have other defaults than ours.
+    """
+    base = namesakes()[kind]
+    params = params_of(theirs, base)
+    for name in params.keys() - defaults(kind).keys():
+        if differs(params.pop(name), defaults(base)[name]):
+            raise NotAlike(f"the parameter {name}")
+    # These mark a default that is about to change or to go, and until then mean ours.
+    for name, value in list(params.items()):
+        if isinstance(value, str) and value in ("warn", "deprecated"):
+            params[name] = defaults(kind)[name]
+    return kind(**params)

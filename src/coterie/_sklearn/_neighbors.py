@@ -4,8 +4,8 @@ import weakref
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
-from sklearn.neighbors._base import NeighborsBase
 
 from coterie._base import as_configured
 from coterie._sklearn._namesakes import NotAlike
@@ -17,8 +17,9 @@ from coterie.neighbors._supervised import StoredClasses, StoredTargets
 
 _WIDEST_TREE = 15
 _SEARCHED = ("_fit_X", "_y", "classes_", "effective_metric_", "outlier_label_")
-# For each of scikit-learn's searches: the attributes that it had, and our index of them.
-_indexes: weakref.WeakKeyDictionary[Any, tuple[list[Any], State]] = weakref.WeakKeyDictionary()
+# For each of scikit-learn's searches: a weak reference to it, the attributes that it had, and our
+# index of them. The key is its id, because a subclass need not be hashable.
+_indexes: dict[int, tuple[Any, list[Any], State]] = {}
 
 
 def _search_method(ours: NeighborsEstimator, theirs: Any) -> str:
@@ -56,7 +57,12 @@ def _(ours: NeighborsEstimator, theirs: Any) -> State:
     ):
         raise NotAlike(f"metric={ours.metric!r} without its metric_params")
     rows, state = ours._fit_X, public_state(ours)
-    state["_fit_X"] = as_configured(rows) if hasattr(rows, "tocsr") else widened(rows)
+    # Its searches divide by sum(|x| + |y|), where SciPy and we divide by sum(|x + y|).
+    if ours.effective_metric_ == "braycurtis" and rows.min() < 0:
+        raise NotAlike("metric='braycurtis' on negative values")
+    if hasattr(rows, "tocsr"):  # Its loops take only 32-bit indices, which SciPy then chooses.
+        rows = as_configured(csr_matrix((rows.data, rows.indices, rows.indptr), rows.shape))
+    state["_fit_X"] = rows if hasattr(rows, "tocsr") else widened(rows)
     state["_fit_method"] = _search_method(ours, theirs)
     if isinstance(ours, StoredClasses):
         state["_y"] = (ours._codes if ours.outputs_2d_ else ours._codes[:, 0]).astype(np.intp)
@@ -78,12 +84,14 @@ def _(ours: NeighborsEstimator, theirs: Any) -> State:
 
 def remember_index(theirs: Any, ours: NeighborsEstimator) -> None:
     fitted = {name: value for name, value in vars(ours).items() if "_" in (name[0], name[-1])}
-    _indexes[theirs] = [vars(theirs).get(name) for name in _SEARCHED], fitted
+    key, forget = id(theirs), _indexes.pop
+    reference = weakref.ref(theirs, lambda _: forget(key, None))
+    _indexes[key] = reference, [vars(theirs).get(name) for name in _SEARCHED], fitted
 
 
 @restore.register
 def _(ours: NeighborsEstimator, theirs: Any) -> Any:
-    searched, fitted = _indexes.get(theirs, ([], {}))
+    _, searched, fitted = _indexes.get(id(theirs), (None, [], {}))
     if fitted and all(
         vars(theirs).get(name) is kept for name, kept in zip(_SEARCHED, searched, strict=True)
     ):
@@ -116,25 +124,18 @@ class _DeferredTree:
         return vars(theirs).setdefault("_tree", their_tree(theirs))
 
 
-def deferred_tree_patches() -> list[tuple[Any, str, Any]]:
+def deferred_tree_patches(base: Any) -> list[tuple[Any, str, Any]]:
     """A class, a name and its value. A pickle must hold the tree, since it may open anywhere."""
 
     def __getstate__(theirs: Any) -> Any:
         getattr(theirs, "_tree", None)
-        return super(NeighborsBase, theirs).__getstate__()
+        return super(base, theirs).__getstate__()
 
-    return [
-        (NeighborsBase, "_tree", _DeferredTree()),
-        (NeighborsBase, "__getstate__", __getstate__),
-    ]
+    return [(base, "_tree", _DeferredTree()), (base, "__getstate__", __getstate__)]
 
 
 def finish_trees() -> None:
     """Before those patches go."""
-    for theirs in list(_indexes):
-        getattr(theirs, "_tree", None)
+    for reference, _, _ in list(_indexes.values()):
+        getattr(reference(), "_tree", None)
     _indexes.clear()
-
-
-def is_graph(theirs: Any) -> bool:
-    return theirs.metric == "precomputed" and hasattr(theirs._fit_X, "tocsr")

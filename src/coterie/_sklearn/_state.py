@@ -4,12 +4,9 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from sklearn.cluster._bisect_k_means import _BisectingTree
-from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
-from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
 from coterie._base import in_shown_order
-from coterie._sklearn._namesakes import NotAlike, defaults, namesakes, our_twin
+from coterie._sklearn._namesakes import NotAlike, defaults, namesakes
 from coterie.cluster import (
     HDBSCAN,
     AgglomerativeClustering,
@@ -47,20 +44,9 @@ def restore(ours: Any, theirs: Any) -> Any:
     return ours
 
 
-def restored(theirs: Any, kind: Any) -> Any:
-    return restore(our_twin(theirs, kind), theirs)
-
-
-def stored_size(theirs: Any) -> int:
-    """About the arithmetic that one row's prediction takes; 0 if no array says."""
-    state = vars(theirs)
-    for name in ("cluster_centers_", "coef_", "support_vectors_", "precisions_cholesky_"):
-        if name in state:
-            return int(state[name].size)
-    return 0
-
-
 def _centers_state(ours: Any) -> State:
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
     if ours.metric != "euclidean":
         raise NotAlike(f"metric={ours.metric!r}")
     own = {
@@ -101,6 +87,8 @@ def _(ours: MiniBatchKMeans, theirs: Any) -> State:
 
 @their_state.register
 def _(ours: BisectingKMeans, theirs: Any) -> State:
+    from sklearn.cluster._bisect_k_means import _BisectingTree
+
     root = _BisectingTree(ours.cluster_centers_.mean(axis=0), None, 0)
     root.label, nodes = 0, {0: root}
     centers = ours._split_centers.astype(ours.cluster_centers_.dtype)
@@ -121,6 +109,8 @@ def _(ours: AgglomerativeClustering, theirs: Any) -> State:
 @their_state.register
 def _(ours: HDBSCAN, theirs: Any) -> State:
     """With the tree that its `dbscan_clustering` cuts."""
+    from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
+
     merges = ours._fit.linkage_matrix
     if len(merges) != len(ours.labels_) - 1 or ours.labels_.min() < -1:
         raise NotAlike("rows that hold NaN or infinity")

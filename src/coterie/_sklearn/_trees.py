@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 from sklearn import tree as their_trees
-from sklearn.tree import _tree
 
-from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._namesakes import NotAlike, defaults
 from coterie._sklearn._state import State, public_state, restore, their_state
 from coterie.core._tree import LEAF, Tree
 from coterie.ensemble._base import Forest
@@ -28,13 +27,15 @@ _FIELDS = {
     },
 }
 # Release 1.10 has categories. These are its marks of a model without them.
-_HAS_CATEGORIES = "split_kind" in _tree.NODE_DTYPE.names
+_HAS_CATEGORIES = "categorical_features" in defaults(their_trees.DecisionTreeClassifier)
 _UNCODED = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
 _NO_CATEGORIES = dict.fromkeys(_UNCODED if _HAS_CATEGORIES else ())
 _NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
 
 
 def _their_tree(tree: Tree) -> Any:
+    from sklearn.tree import _tree
+
     if tree.has_fine_split:
         raise NotAlike("a split whose two sides float32 cannot tell apart")
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
@@ -115,8 +116,8 @@ def _(ours: DecisionTree, theirs: Any) -> Any:
 @restore.register
 def _(ours: Forest, theirs: Any) -> Any:
     _restore_features(ours, theirs)
-    if not all(isinstance(tree, their_trees.BaseDecisionTree) for tree in theirs.estimators_):
-        raise NotAlike("estimators_ that are not trees")
+    if not all(type(tree).__module__.startswith("sklearn.tree.") for tree in theirs.estimators_):
+        raise NotAlike("estimators_ that are not scikit-learn's own trees")
     ours.estimators_ = [ours._tree_class.__new__(ours._tree_class) for _ in theirs.estimators_]
     for own, tree in zip(ours.estimators_, theirs.estimators_, strict=True):
         own.tree_ = _our_tree(tree.tree_)

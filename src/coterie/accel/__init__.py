@@ -7,6 +7,8 @@
 Importing this patches nothing. docs/accel.md has the rules.
 """
 
+import sys
+import warnings
 from typing import Any
 
 from coterie.accel._tally import Report, tally
@@ -30,16 +32,23 @@ def install() -> None:
     True
     >>> uninstall()
     """
-    from coterie.accel._patching import apply_patches
-
-    apply_patches()
+    try:
+        from coterie.accel._patching import apply_patches
+    except ImportError as error:
+        if not (error.name or "").startswith(("sklearn.", "joblib.")):
+            raise
+        warnings.warn(
+            f"coterie.accel patches nothing under this scikit-learn ({error}); upgrade coterie",
+            stacklevel=2,
+        )
+    else:
+        apply_patches()
 
 
 def uninstall() -> None:
     """Put scikit-learn's own code back. Models that were fitted meanwhile keep working."""
-    from coterie.accel._patching import remove_patches
-
-    remove_patches()
+    if patching := sys.modules.get("coterie.accel._patching"):
+        patching.remove_patches()
 
 
 def report() -> Report:

@@ -1,41 +1,47 @@
-"""python -m coterie.accel [--report] script.py args, or -m module args."""
+"""python -m coterie.accel [--report] [script.py | -m module | -c code | -] args."""
 
 import argparse
-import runpy
+import atexit
+import os
 import sys
-from pathlib import Path
 
 from coterie import accel
+from coterie.accel._launcher import launch
+
+
+def _print_report(process: int) -> None:
+    if os.getpid() == process:  # A forked child inherits this handler.
+        print(accel.report(), file=sys.stderr)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m coterie.accel",
-        description="Run a program with scikit-learn's calls on coterie.",
+        usage="%(prog)s [--report] [script.py | -m module | -c code | -] [args ...]",
+        description="Run a program as python does, with scikit-learn's calls on coterie.",
         allow_abbrev=False,
     )
     parser.add_argument(
         "--report", action="store_true", help="list the calls at the end, on stderr"
     )
-    parser.add_argument("-m", dest="is_module", action="store_true", help="the program is a module")
-    parser.add_argument("program", nargs=argparse.REMAINDER, help="a script, and its arguments")
-    given = parser.parse_args()
-    if not given.program:
-        parser.error("name a script, or a module after -m")
-    sys.argv[:] = given.program
-    if not given.is_module and not Path(sys.argv[0]).exists():
-        parser.error(f"cannot open {sys.argv[0]!r}: there is no such file")
-    accel.install()
-    try:
-        if given.is_module:
-            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-        else:
-            if not sys.flags.safe_path:
-                sys.path[0] = str(Path(sys.argv[0]).resolve().parent)
-            runpy.run_path(sys.argv[0], run_name="__main__")
-    finally:
-        if given.report:
-            print(accel.report(), file=sys.stderr)
+    # As in python, these options end at the first other word, and the program gets the rest.
+    words = sys.argv[1:]
+    n_options = next((i for i, word in enumerate(words) if _starts_program(word)), len(words))
+    if parser.parse_args(words[:n_options]).report:
+        atexit.register(_print_report, os.getpid())  # It runs after the program's own handlers.
+    way, *arguments = words[n_options:] or [""]
+    if way[:2] in ("-m", "-c") and way[2:]:
+        way, arguments = way[:2], [way[2:], *arguments]
+    if way in ("-m", "-c"):
+        if not arguments:
+            parser.error(f"{way} needs an argument")
+    elif way not in ("", "-") and not os.path.exists(way):
+        parser.error(f"cannot open {way!r}: there is no such file")
+    launch(way, arguments, accel.install)
+
+
+def _starts_program(word: str) -> bool:
+    return word == "-" or word.startswith(("-m", "-c")) or not word.startswith("-")
 
 
 if __name__ == "__main__":

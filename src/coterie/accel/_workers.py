@@ -1,12 +1,17 @@
-"""Reaches joblib's worker processes: each batch of calls that is sent to one says to patch it."""
+"""Patches the worker processes of joblib and multiprocessing. A forked one inherits the patches."""
 
 import importlib
+import sys
+from multiprocessing import spawn
 from typing import Any
 
 from joblib.parallel import BatchedCalls
 
-from coterie.accel._calls import Switch
+from coterie.accel._in_place import Patch
+from coterie.accel._stand_in import Switch
 from coterie.accel._tally import Counts, tally
+
+_INSTALL = "import sys; sys.path[:] = path; from coterie import accel; accel.install()"
 
 
 class _Results(list[Any]):
@@ -42,6 +47,24 @@ class _PatchedBatch:
         return results
 
 
-def worker_patch() -> tuple[Any, str, Any]:
-    original = BatchedCalls.__reduce__
-    return BatchedCalls, "__reduce__", lambda batch: (_PatchedBatch, original(batch))
+class _Installer:
+    """Unpickling this patches the process, which may need the parent's path to find coterie."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return exec, (_INSTALL, {"path": list(sys.path)})
+
+
+def worker_patches() -> list[Patch]:
+    reduce_batch, describe_parent = BatchedCalls.__reduce__, spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> dict[str, Any]:
+        """A spawned or forkserver worker unpickles this before it imports the main module."""
+        data = describe_parent(name)
+        if name == "ignore":  # The fork server itself, which would import that module unpatched.
+            data.pop("init_main_from_path", None)
+        return data | {"coterie": _Installer()} if Switch.is_on else data
+
+    return [
+        (BatchedCalls, "__reduce__", lambda batch: (_PatchedBatch, reduce_batch(batch))),
+        (spawn, "get_preparation_data", get_preparation_data),
+    ]
