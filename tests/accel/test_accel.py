@@ -190,6 +190,21 @@ def test_a_mixture_scores_integers_as_it_does_floats():
     assert_allclose(found, model.score_samples(counts.astype(float)))
 
 
+@pytest.mark.parametrize("container", ["float32", "CSR"])
+def test_a_search_survives_the_reuse_of_rows_that_scikit_learn_copies(container):
+    rows = CONTAINERS[container](X)
+    model = KNeighborsClassifier(1).fit(rows, y)
+    rows *= 0
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), y)
+
+
+def test_a_search_follows_a_refit_that_fell_back():
+    model = KNeighborsClassifier(p=3).fit(X, y)
+    model.radius = 1  # This is no parameter of its class, so the next fit falls back.
+    found = model.set_params(p=4).fit(X, y).kneighbors()[0]
+    assert_allclose(found, coterie.NearestNeighbors(p=4).fit(X).kneighbors()[0])
+
+
 def test_a_refit_forgets_the_mean_of_an_unpatched_fit():
     accel.uninstall()
     model = BisectingKMeans(3, random_state=0).fit(X + 50)

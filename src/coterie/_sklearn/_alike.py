@@ -79,7 +79,7 @@ def twin_to_ask(theirs: Any, kind: Any, method: str) -> Any:
     """Return our estimator with the fitted state of `theirs`, for rows without column names."""
     check_hooks(theirs, namesakes()[kind], method)
     if "n_features_in_" not in vars(theirs):
-        raise NotAlike("a model whose attributes were set by hand")
+        raise NotAlike("a model without n_features_in_, such as one that was set by hand")
     if issubclass(kind, NeighborsEstimator):
         _check_metric(theirs.effective_metric_)
         if theirs.effective_metric_ == "precomputed" and scipy.sparse.issparse(theirs._fit_X):

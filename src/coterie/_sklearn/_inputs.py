@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from coterie._base import LinearClassifier
 from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._neighbors import WIDEST_TREE
 from coterie._sklearn._state import State
 from coterie.cluster._centers import CenterClusterer
 from coterie.mixture._base import MixtureEstimator
@@ -47,9 +48,16 @@ def fitted_rows(ours: Any, X: Any) -> tuple[Any, State]:
     rows, record = _as_numbers(X, dtype), BaseEstimator()
     if type(X) is not np.ndarray:
         validate_data(record, X, skip_check_array=True)
-    if isinstance(ours, NeighborsEstimator) and scipy.sparse.issparse(rows):
-        rows = rows.copy()  # scikit-learn does, so the caller may go on to change them.
+    if isinstance(ours, NeighborsEstimator) and _is_copied(rows, ours.algorithm):
+        rows = rows.copy()
     return rows, vars(record)
+
+
+def _is_copied(rows: Any, algorithm: str) -> bool:
+    """Return whether scikit-learn's search keeps a copy, so that the caller may reuse the rows."""
+    is_narrow = algorithm == "auto" and rows.ndim == 2 and rows.shape[1] <= WIDEST_TREE
+    has_tree = is_narrow or algorithm.endswith("tree")
+    return scipy.sparse.issparse(rows) or (has_tree and rows.dtype != np.float64)
 
 
 def query_rows(theirs: Any, ours: Any, X: Any) -> Any:

@@ -15,8 +15,11 @@ from coterie.neighbors import KNeighborsTransformer, LocalOutlierFactor
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.neighbors._supervised import StoredClasses, StoredTargets
 
-_WIDEST_TREE = 15
-_SEARCHED = ("_fit_X", "_y", "classes_", "effective_metric_", "outlier_label_")
+WIDEST_TREE = 15
+_SEARCHED = (
+    *("_fit_X", "_y", "classes_", "outlier_label_"),
+    *("effective_metric_", "effective_metric_params_"),
+)
 # For each of scikit-learn's searches: a weak reference to it, the attributes that it had, and our
 # index of them. The key is its id, because a subclass need not be hashable.
 _indexes: dict[int, tuple[Any, list[Any], State]] = {}
@@ -34,7 +37,7 @@ def _search_method(ours: NeighborsEstimator, theirs: Any) -> str:
     if theirs.algorithm != "auto":
         is_valid = callable(metric) or metric in VALID_METRICS[theirs.algorithm]
         return str(theirs.algorithm) if is_valid else "brute"
-    if d > _WIDEST_TREE or (theirs.n_neighbors or 0) >= n // 2 or params.get("p", 1) < 1:
+    if d > WIDEST_TREE or (theirs.n_neighbors or 0) >= n // 2 or params.get("p", 1) < 1:
         return "brute"
     if metric in VALID_METRICS["kd_tree"] and params.get("w") is None:
         return "kd_tree"

@@ -77,6 +77,8 @@ def _(ours: KernelMachine, theirs: Any) -> State:
 def _(ours: KernelMachine, theirs: Any) -> Any:
     if theirs.kernel not in _KERNELS:
         raise NotAlike("a callable kernel")
+    if theirs.n_support_.sum() != len(theirs.support_):
+        raise NotAlike("counts of support vectors that do not add up")
     ours.__dict__.update(public_state(theirs))
     values = {"gamma": theirs._gamma, "degree": theirs.degree, "coef0": theirs.coef0}
     ours._kernel, ours._origin = theirs.kernel, None
