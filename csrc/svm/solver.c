@@ -1,8 +1,12 @@
 // A solver's memory and its start, and the fit of a single machine.
 #include "svm/smo.h"
 
+#include <float.h>
+
 // A cache that holds fewer rows than this is not worth its small working sets.
 #define LEAST_CACHED_ROWS 32
+// A decision that is computed again, by any route, differs by less than this share of its terms.
+#define DECISION_ERROR 1e-10
 
 int64_t cacheable_rows(const smo_settings *settings, int64_t n) {
     int64_t count = (int64_t)fmin(settings->cache_bytes / 8 / (double)n, 0x1p40);
@@ -49,6 +53,19 @@ void spread_start(smo_solver *s, double side_total) {
     }
 }
 
+// For one class, a point that can still rise lies on the margin or inside it. The solver leaves
+// such points up to `tol` apart, so the boundary goes just outside the farthest. Then only points
+// at their bounds can be outliers, and those weigh at most `side_total`.
+static void enclose_margin(const smo_solver *s, double side_total, smo_outcome *outcome) {
+    double scale = side_total * s->largest_value;
+    for (int64_t point = 0; point < s->n; point++) {
+        scale = fmax(scale, fabs(s->g[point]));
+        if (can_rise(s->beta[point], s->bound[point]))
+            outcome->intercept = fmax(outcome->intercept, s->g[point]);
+    }
+    outcome->intercept += fmax(DECISION_ERROR * scale, DBL_MIN);
+}
+
 status fit_machine(context *ctx, const machine_problem *problem) {
     SCOPED_ARENA(memory);
     int64_t n = problem->n;
@@ -63,6 +80,8 @@ status fit_machine(context *ctx, const machine_problem *problem) {
     memcpy(s.bound, problem->bounds, n * sizeof *s.bound);
     spread_start(&s, problem->side_total);
     TRY(solve_smo(&s, problem->outcome));
+    bool is_one_class = problem->side_total > 0 && !problem->keeps_sides;
+    if (is_one_class) enclose_margin(&s, problem->side_total, problem->outcome);
     memcpy(problem->beta, s.beta, n * sizeof *s.beta);
     return OK;
 }

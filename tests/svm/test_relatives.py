@@ -42,15 +42,8 @@ def values_of(model, X):
     return getattr(model, "decision_function", model.predict)(X)
 
 
-def on_the_boundary(model):
-    reason = "rows on the boundary fall either way with the last bits of the solution"
-    names = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
-    return dict.fromkeys(names, reason) if isinstance(model, OneClassSVM) else {}
-
-
 @parametrize_with_checks(
     [*(kind(gamma=0.5, tol=1e-12) for kind in (SVR, NuSVR, OneClassSVM))],
-    expected_failed_checks=on_the_boundary,
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -189,3 +182,38 @@ def test_regression_without_slack():
     assert abs(SVR(C=np.inf, epsilon=5).fit(X, y).predict(X) - y).max() < 5.01
     with pytest.raises(ValueError, match="use a finite C"):
         SVR(kernel="linear", C=np.inf).fit(X, y)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+@pytest.mark.parametrize("nu", [1e-5, 0.05, 0.4])
+@pytest.mark.parametrize("kind", ["flags", "equal", "zeros", "normal"])
+def test_one_class_leaves_at_most_nu_outside_in_any_batch(rng, kind, nu, kernel):
+    X = {
+        "flags": (rng.random((200, 5)) < 0.2) * 1.0,
+        "equal": np.full((200, 5), 0.3),
+        "zeros": np.zeros((200, 5)),
+        "normal": rng.normal(2, size=(200, 5)),
+    }[kind]
+    weights = rng.uniform(0.5, 2, 200)
+    model = coterie.OneClassSVM(nu=nu, kernel=kernel).fit(X, sample_weight=weights)
+    verdicts = model.predict(X)
+    assert np.average(verdicts == -1, weights=weights) <= nu
+    assert [model.predict(row[None])[0] for row in X[:20]] == verdicts[:20].tolist()
+    if kernel == "rbf":
+        assert model.predict(X[:1] + 30) == -1
+
+
+def test_one_class_does_not_depend_on_the_unit_of_the_weights(rng):
+    X = rng.normal(size=(200, 2))
+    plain, light = (coterie.OneClassSVM(nu=0.2).fit(X, sample_weight=w) for w in (1, 1e-7))
+    assert_allclose(1e7 * light.decision_function(X), plain.decision_function(X), atol=0.05)
+
+
+def test_a_class_weight_of_nu_svc_acts_as_a_sample_weight(rng):
+    y = np.arange(150) % 5 == 0
+    X = rng.normal(size=(150, 2)) + y[:, None]
+    heavy = coterie.NuSVC(nu=0.35, class_weight={True: 8}).fit(X, y)
+    weighted = coterie.NuSVC(nu=0.35).fit(X, y, sample_weight=1 + 7 * y)
+    assert_allclose(heavy.decision_function(X), weighted.decision_function(X))
+    assert heavy.predict(X).sum() > coterie.NuSVC(nu=0.35).fit(X, y).predict(X).sum()
+    assert coterie.NuSVC(nu=0.8, class_weight="balanced").fit(X, y).score(X, y) > 0.6

@@ -164,7 +164,9 @@ def single_machine(
     K = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params)
     weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight, np.float64)
     if y is None:
-        return _climb(K, np.zeros(len(K)), weights, nu * weights.sum(), tol, max_iter)[:2]
+        total = nu * weights.sum()
+        beta, b, _, _ = _climb(K, np.zeros(len(K)), weights, total, tol * min(total, 1), max_iter)
+        return beta, float(np.max(-K @ beta, where=beta < weights, initial=b))
     target = np.concatenate([np.subtract(y, epsilon), np.add(y, epsilon)])
     bound, total = C * np.concatenate([weights, -weights]), nu * C * weights.sum() / 2
     beta, intercept, _, _ = _climb(np.tile(K, (2, 2)), target, bound, total, tol, max_iter)

@@ -186,7 +186,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Table) -> Indices:
-        """1 inside the boundary, and -1 for an outlier."""
+        """1 inside the boundary, which includes the rows on the margin, and -1 for an outlier."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _check_state(self, state: Shapes) -> None:

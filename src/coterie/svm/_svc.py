@@ -32,7 +32,8 @@ from coterie._common import (
     Table,
     progress_bar,
 )
-from coterie.core._kernels import count_points
+from coterie.core._data import Rows, by_blocks
+from coterie.core._kernels import Points, count_points
 from coterie.core._svm import (
     fit_machines,
     row_costs,
@@ -47,6 +48,10 @@ def _asks_for_probabilities(model: "PairwiseClassifier") -> bool:
     if model.probability == "deprecated" or not model.probability:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
+
+
+def _ranked_votes(votes: Doubles, confidences: Doubles) -> Doubles:
+    return votes + confidences / (3 * (abs(confidences) + 1))
 
 
 class PairwiseClassifier(ClassifierMixin, KernelMachine):
@@ -112,9 +117,8 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
             return -model.decisions(queries, self._n_threads())[:, 0]
         if self.decision_function_shape == "ovo":
             return model.decisions(queries, self._n_threads())
-        votes, confidences = model.votes(queries, self._n_threads())
-        scores = np.full((len(votes), len(self.classes_)), -1.0)
-        scores[:, self._voters] = votes + confidences / (3 * (abs(confidences) + 1))
+        scores = np.full((count_points(queries), len(self.classes_)), -1.0)
+        scores[:, self._voters] = _ranked_votes(*model.votes(queries, self._n_threads()))
         return scores
 
     def predict(self, X: Table) -> NDArray[Any]:
@@ -122,10 +126,16 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         model = self._model()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        if self.break_ties and len(self.classes_) > 2:
-            return self.classes_[self.decision_function(X).argmax(axis=1)]
-        votes, _ = model.votes(self._queries(X), self._n_threads())
-        return self.classes_[self._voters[votes.argmax(axis=1)]]
+        queries, k = self._queries(X), len(self._voters)
+
+        def winners(block: Points) -> Indices:
+            votes, confidences = model.votes(block, self._n_threads())
+            return (_ranked_votes(votes, confidences) if self.break_ties else votes).argmax(axis=1)
+
+        found = (
+            by_blocks(winners, queries, 2 * k) if isinstance(queries, Rows) else winners(queries)
+        )
+        return self.classes_[self._voters[found]]
 
     @available_if(_asks_for_probabilities)
     def predict_proba(self, X: Table) -> Doubles:
@@ -248,7 +258,7 @@ class NuSVC(PairwiseClassifier):
     """`SVC` with `nu` in place of `C`.
 
     At least the share `nu` of a pair's rows are support vectors, and at most that share lie inside
-    the margin. As in scikit-learn, `class_weight` has no part in this form; `sample_weight` does.
+    the margin. These are shares of the weight, in which `class_weight` multiplies `sample_weight`.
 
     >>> NuSVC(nu=0.5).fit([[0], [1], [8], [9]], [*"aabb"]).predict([[2], [7]]).tolist()
     ['a', 'b']
@@ -291,4 +301,4 @@ class NuSVC(PairwiseClassifier):
         self.random_state = random_state
 
     def _costs_and_nu(self, weights: Doubles, labels: Labels) -> tuple[Doubles, float]:
-        return weights, self.nu
+        return weights * self.class_weight_[labels], self.nu

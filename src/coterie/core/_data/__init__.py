@@ -1,10 +1,12 @@
 """Checked rows and buffers, and the threads and memory that a call may use."""
 
+from coterie.core._data._blocks import by_blocks
 from coterie.core._data._buffers import Layout, as_array, as_output, as_outputs
 from coterie.core._data._build import api_capsule, instruction_sets
 from coterie.core._data._column_kinds import (
     column_names,
     column_types,
+    exceeds_float64,
     kind_of_type,
     read_column,
     read_columns,
@@ -64,6 +66,7 @@ __all__ = [
     "as_unit_rows",
     "as_weights",
     "available_memory",
+    "by_blocks",
     "center_rows",
     "check_compressed",
     "check_range",
@@ -75,6 +78,7 @@ __all__ = [
     "describe_column",
     "distinct_rows",
     "encode_values",
+    "exceeds_float64",
     "fits_in_memory",
     "instruction_sets",
     "interruptibly",

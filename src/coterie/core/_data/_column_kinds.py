@@ -23,6 +23,11 @@ _KINDS = {
     "list": r"(large_|fixed_size_)?list|array",
     "object": r"object",
 }
+# What str() and the usual file formats write for a missing number.
+_MISSING_TEXTS = frozenset(["", "nan", "none", "na", "<na>", "n/a", "null"])
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+# Digits that float64 would not keep: a leading zero, as in a postal code, or a long identifier.
+_CODE = re.compile(r"0\d+|\d{16,}", re.ASCII)
 
 
 class FrameColumn(NamedTuple):
@@ -38,6 +43,32 @@ class FrameColumn(NamedTuple):
             return self.cells.dtype.kind in "biuf"
         types = set(map(type, self.cells))
         return all(issubclass(own, Real | Decimal | np.bool_) for own in types)
+
+    def as_numbers(self, *, unless_codes: bool) -> NDArray[Any] | None:
+        """The cells as numbers, even if they are held as text; None if any is not a number.
+
+        With `unless_codes`, also None for text that looks like codes, or that has no number at all.
+        """
+        if self.holds_numbers:
+            return self.cells
+        numbers = np.full(len(self.cells), np.nan)
+        for row, cell in enumerate(self.cells):
+            text = (
+                (cell.decode("latin-1") if isinstance(cell, bytes) else str(cell)).strip().lower()
+            )
+            if text in _MISSING_TEXTS:
+                continue
+            if not _NUMBER.fullmatch(text) or (unless_codes and _CODE.fullmatch(text)):
+                return None
+            numbers[row] = float(text)
+        return None if unless_codes and not np.isfinite(numbers).any() else numbers
+
+
+def exceeds_float64(cells: NDArray[Any]) -> bool:
+    """Whether these are integers so large that float64 merges neighboring ones."""
+    if cells.dtype.kind not in "iu":
+        return False
+    return max(int(cells.max(initial=0)), -int(cells.min(initial=0))) > 2**53
 
 
 def kind_of_type(dtype: object) -> str:

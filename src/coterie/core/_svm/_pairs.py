@@ -96,8 +96,8 @@ def _check_feasible(nu: float, class_weights: Doubles) -> None:
     most = 2 * class_weights.min() / (class_weights.min() + class_weights.max())
     if nu > most:
         raise ValueError(
-            f"specified nu is infeasible: the smallest class allows at most nu={most:.4g}; lower "
-            "nu, or use SVC"
+            f"specified nu is infeasible: the class with the least weight allows at most "
+            f"nu={most:.4g}; lower nu, use class_weight='balanced', or use SVC"
         )
 
 

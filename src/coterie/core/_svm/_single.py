@@ -87,7 +87,11 @@ def fit_one_class(
             "outlier; lower nu"
         )
     gram = bind(terms, densified(terms, points), None, solver.n_threads)
-    return _solve(gram, np.zeros((len(weights), 1)), weights[:, None], nu * weights.sum(), solver)
+    total = nu * weights.sum()
+    # The scores are proportional to this total, so a small one would meet `tol` at the start.
+    check_positive(solver.tol, "tol")
+    solver = solver._replace(tol=max(solver.tol * min(total, 1), np.finfo(np.float64).tiny))
+    return _solve(gram, np.zeros((len(weights), 1)), weights[:, None], total, solver)
 
 
 def single_machine(
