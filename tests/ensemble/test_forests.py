@@ -177,3 +177,31 @@ def test_failed_allocations_and_ctrl_c():
     )
     X = blobs(100_000, 9, 3)
     assert_ctrl_c_stops(lambda: RandomForestClassifier().fit(X, np.arange(len(X)) % 2))
+
+
+def test_rows_that_every_tree_drew_have_no_out_of_bag_value(rng):
+    X = rng.normal(size=(200, 2))
+    regressor = coterie.RandomForestRegressor(4, oob_score=True, random_state=0)
+    classifier = coterie.RandomForestClassifier(4, oob_score=True, random_state=0)
+    with pytest.warns(UserWarning, match="Some inputs do not have OOB scores"):
+        regressor.fit(X, 500 + X[:, 0])
+    with pytest.warns(UserWarning, match="Some inputs do not have OOB scores"):
+        classifier.fit(X, X[:, 0] > -1)
+    drawn = np.all([np.isin(range(200), rows) for rows in regressor.estimators_samples_], axis=0)
+    assert_array_equal(np.isnan(regressor.oob_prediction_), drawn)
+    assert_array_equal(np.isnan(classifier.oob_decision_function_).all(axis=1), drawn)
+    assert min(regressor.oob_score_, classifier.oob_score_) > 0.95
+    with pytest.warns(UserWarning, match="Some inputs do not have OOB scores"):
+        assert np.isnan(regressor.fit([[0]], [1]).oob_score_)
+
+
+def test_the_out_of_bag_score_uses_the_sample_weights(rng):
+    X, weights = rng.normal(size=(200, 2)), rng.choice([0, 1, 1.5], 200)
+    y = np.where(weights > 0, X[:, 0] + rng.normal(size=200) > 0.5, X[:, 0] < 0)
+    model = coterie.RandomForestClassifier(
+        120, oob_score=True, class_weight={True: 1.2}, random_state=0
+    )
+    is_right = model.fit(X, y, weights).oob_decision_function_.argmax(axis=1) == y
+    assert model.oob_score_ == pytest.approx(np.average(is_right, weights=weights))
+    model.set_params(oob_score=lambda truth, predicted: (truth == predicted).mean())
+    assert model.fit(X, y, weights).oob_score_ == pytest.approx(is_right[weights > 0].mean())

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import coterie
 from coterie import DecisionTreeClassifier, DecisionTreeRegressor
 from helpers import (
     assert_ctrl_c_stops,
@@ -232,3 +233,21 @@ def test_guest_manners():
     assert peak_growth(
         setup, "coterie.DecisionTreeClassifier(n_jobs=2).fit(X, X[:, 0] > X[:, 1])"
     ) < 200_000 * (160 + 80)
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), coterie.C45Classifier()], ids=repr)
+def test_an_identifier_is_neither_used_nor_kept_unless_it_is_named(rng, model):
+    X = pd.DataFrame({"email": [f"p{i}@example.com" for i in range(200)], "x": rng.random(200)})
+    y = (X["x"] > 0.5) ^ (np.arange(200) % 20 == 0)
+    with pytest.warns(UserWarning, match="column 'email', so it is left out"):
+        model.fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.8
+    assert b"example" not in pickle.dumps(model).replace(b"\0", b"")
+    assert len(model.set_params(categorical_features=["email"]).fit(X, y).categories_[0]) == 200
+
+
+def test_long_integers_stay_apart_as_categories():
+    X, y = pd.DataFrame({"shop": 2**60 + np.arange(6) % 3}), [0, 1, 0] * 2
+    for table, named in [(X, ["shop"]), (X.astype("category"), "from_dtype")]:
+        model = DecisionTreeClassifier(categorical_features=named).fit(table, y)
+        assert model.predict(table).tolist() == y

@@ -16,6 +16,7 @@ from coterie._base._estimator import Estimator, Interval, StrOptions, as_configu
 from coterie._base._shapes import Shapes, require
 from coterie._base._targets import encode_one_output, row_weights
 from coterie._common import Doubles, Labels, Table
+from coterie.core._data import Rows, by_blocks
 from coterie.core._linear import Design
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -98,17 +99,23 @@ class LinearClassifier(ClassifierMixin, Estimator):
 
     def decision_function(self, X: Table) -> Doubles:
         """Each class's score; for two classes, the second's only."""
-        scores = Design(self._read(X, reset=False), self._n_threads()).scores(self._model())
+        return self._scores(self._read(X, reset=False), self._model())
+
+    def _scores(self, rows: Rows, model: Doubles) -> Doubles:
+        scores = Design(rows, self._n_threads()).scores(model)
         if not np.isfinite(scores).all():
             raise ValueError("The scores overflow; scale X as the training rows were scaled")
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Table) -> NDArray[Any]:
         """The class of the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        rows, model = self._read(X, reset=False), self._model()
+
+        def winners(block: Rows) -> NDArray[np.intp]:
+            scores = self._scores(block, model)
+            return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+
+        return self.classes_[by_blocks(winners, rows, len(model))]
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

@@ -60,7 +60,8 @@ class KPrototypes(CenterClusterer):
         By default half the numeric columns' mean standard deviation, or 1 if that is 0. Numbers
         are not scaled: do that first, or use `TableModel`.
     categorical_features : "from_dtype", None, or a list of names, numbers or flags
-        Columns of text or of a categorical type are always categories. A list adds others.
+        Columns of a categorical type are categories, and so is text that is not all numbers. A
+        list adds others.
     n_init : int, default=10
         Starts to try, each by greedy k-means++; the lowest inertia wins.
     max_iter, random_state, n_jobs, verbose

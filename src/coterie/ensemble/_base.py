@@ -1,13 +1,15 @@
 """What all forests share: each tree's sample, one native fit, and out-of-bag predictions."""
 
 import copy
+import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -40,6 +42,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     _tree_class: ClassVar[type[DecisionTree]]
     _splitter: ClassVar[str]
+    _usual_score: ClassVar[Callable[..., float]]
     _derived = ("estimator_",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **{
@@ -89,8 +92,14 @@ class Forest(MultiOutputMixin, TreeEstimator):
         self.estimator_ = self.estimator
 
     def _grow(
-        self, rows: Rows, y: Labels | Doubles, n_classes: Indices, weights: Doubles | None
+        self,
+        rows: Rows,
+        y: Labels | Doubles,
+        n_classes: Indices,
+        weights: Doubles | None,
+        sample_weight: Doubles | None,
     ) -> Self:
+        """`weights` include the class weights. The out-of-bag score uses `sample_weight` alone."""
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         self._n_samples, self.n_outputs_ = y.shape
@@ -118,7 +127,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
         for name in ("oob_score_", "oob_decision_function_", "oob_prediction_"):
             self.__dict__.pop(name, None)
         if self.oob_score:
-            self._score_out_of_bag(self._out_of_bag_values(rows), y)
+            self._score_out_of_bag(self._out_of_bag_values(rows), y, sample_weight)
         return self
 
     def _count_draws(self, weights: Doubles | None) -> int:
@@ -192,10 +201,30 @@ class Forest(MultiOutputMixin, TreeEstimator):
     def _describe_targets(self, tree: Any, n_classes: Indices) -> None:
         pass
 
-    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+    def _keep_out_of_bag(self, values: Doubles) -> NDArray[Any]:
+        """Store the out-of-bag values, and return each row's prediction for each output."""
         raise NotImplementedError
 
+    def _score_out_of_bag(self, values: Doubles, y: Any, weights: Doubles | None) -> None:
+        """Score the rows that have weight, and that some tree left out."""
+        predicted = self._keep_out_of_bag(values)
+        scored = ~np.isnan(values[:, 0, 0]) & (weights is None or weights > 0)
+        if not scored.any():
+            self.oob_score_ = np.nan
+            return
+        score = self.oob_score if callable(self.oob_score) else type(self)._usual_score
+        options = {}
+        if weights is not None and "sample_weight" in inspect.signature(score).parameters:
+            options["sample_weight"] = weights[scored]
+        self.oob_score_ = score(
+            self._by_output(y[scored]), self._by_output(predicted[scored]), **options
+        )
+
+    def _by_output(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(len(values), -1) if self.n_outputs_ > 1 else values.ravel()
+
     def _out_of_bag_values(self, rows: Rows) -> Doubles:
+        """The mean of each row's leaves in the trees that left it out, or NaN if none did."""
         n_votes, bags = np.zeros(self._n_samples), []
         for tree in self.estimators_:
             in_bag: Flags = np.zeros(self._n_samples, bool)
@@ -204,17 +233,18 @@ class Forest(MultiOutputMixin, TreeEstimator):
             bags.append(np.packbits(in_bag, bitorder="little"))
         if not n_votes.all():
             warnings.warn(
-                "Some inputs do not have OOB scores, as every tree drew them; raise n_estimators",
+                "Some inputs do not have OOB scores, as every tree drew them. oob_score_ is that "
+                f"of the other {np.count_nonzero(n_votes):,} rows; raise n_estimators to score all",
                 stacklevel=5,
             )
         sums = summed_values(self._trees(), rows, self._n_threads(), np.array(bags))
-        return sums / np.maximum(n_votes, 1)[:, None, None]
+        sums /= np.where(n_votes > 0, n_votes, np.nan)[:, None, None]
+        return sums
 
     def _trees(self) -> list[Tree]:
         return [tree.tree_ for tree in self.estimators_]
 
-    def _mean_values(self, X: Table) -> Doubles:
-        rows = self._read_new(X)
+    def _mean_values(self, rows: Rows) -> Doubles:
         sums = summed_values(self._trees(), rows, self._n_threads())
         sums /= len(self.estimators_)
         return sums

@@ -24,7 +24,7 @@ from coterie._base import (
     row_weights,
 )
 from coterie._common import Doubles, Indices, Labels, Seed, Table
-from coterie.core._data import as_weights
+from coterie.core._data import as_weights, by_blocks
 from coterie.ensemble._base import Forest
 from coterie.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -39,7 +39,7 @@ def _balancing(codes: Any, weights: Doubles) -> Doubles:
 
 
 class ForestClassifier(ClassifierMixin, Forest):
-    _tree_class = DecisionTreeClassifier
+    _tree_class, _usual_score = DecisionTreeClassifier, accuracy_score
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Forest._parameter_constraints,
         "criterion": DecisionTreeClassifier._parameter_constraints["criterion"],
@@ -54,7 +54,7 @@ class ForestClassifier(ClassifierMixin, Forest):
         rows = self._read_training(X)
         n = rows.shape[0]
         classes, codes = encode_classes(y, n, self)
-        weights = as_weights(sample_weight, n)
+        weights = given = as_weights(sample_weight, n)
         if isinstance(self.class_weight, str) and self.warm_start:
             warnings.warn(
                 'class_weight presets "balanced" or "balanced_subsample" are not recommended for '
@@ -71,7 +71,7 @@ class ForestClassifier(ClassifierMixin, Forest):
         counts = np.array([len(names) for names in classes])
         self.classes_: Any = classes if len(classes) > 1 else classes[0]
         self.n_classes_: Any = counts.tolist() if len(classes) > 1 else int(counts[0])
-        return self._grow(rows, codes, counts, weights)
+        return self._grow(rows, codes, counts, weights, given)
 
     def _balances_samples(self) -> bool:
         return self.bootstrap and self.class_weight == "balanced_subsample"
@@ -87,7 +87,7 @@ class ForestClassifier(ClassifierMixin, Forest):
             (numbers, n_classes) if len(numbers) > 1 else (numbers[0], n_classes[0])
         )
 
-    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+    def _keep_out_of_bag(self, values: Doubles) -> NDArray[Any]:
         if self.n_outputs_ > 1 and values.shape[2] > 2:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: it is "
@@ -96,14 +96,11 @@ class ForestClassifier(ClassifierMixin, Forest):
         self.oob_decision_function_ = (
             values.transpose(0, 2, 1) if self.n_outputs_ > 1 else values[:, 0]
         )
-        score = self.oob_score if callable(self.oob_score) else accuracy_score
-        self.oob_score_ = score(
-            y if self.n_outputs_ > 1 else y[:, 0], self.oob_decision_function_.argmax(axis=1)
-        )
+        return values.argmax(axis=2)
 
     def predict_proba(self, X: Table) -> Doubles | list[Doubles]:
         """The mean of the trees' class shares; for several outputs, a list of such tables."""
-        shares = self._mean_values(X)
+        shares = self._mean_values(self._read_new(X))
         if self.n_outputs_ == 1:
             return shares[:, 0]
         return [shares[:, k, :count] for k, count in enumerate(self.n_classes_)]
@@ -114,7 +111,8 @@ class ForestClassifier(ClassifierMixin, Forest):
 
     def predict(self, X: Table) -> NDArray[Any]:
         """The class with the largest mean share. A tie goes to the lowest."""
-        winners = self._mean_values(X).argmax(axis=2)
+        rows, width = self._read_new(X), self.estimators_[0].tree_.value[0].size
+        winners = by_blocks(lambda block: self._mean_values(block).argmax(axis=2), rows, width)
         return decode_classes(self.classes_, winners)
 
     def __sklearn_tags__(self) -> Tags:
@@ -133,7 +131,7 @@ class ForestClassifier(ClassifierMixin, Forest):
 
 
 class ForestRegressor(RegressorMixin, Forest):
-    _tree_class = DecisionTreeRegressor
+    _tree_class, _usual_score = DecisionTreeRegressor, r2_score
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **Forest._parameter_constraints,
         "criterion": DecisionTreeRegressor._parameter_constraints["criterion"],
@@ -152,22 +150,16 @@ class ForestRegressor(RegressorMixin, Forest):
                 DataConversionWarning,
                 stacklevel=3,
             )
-        targets = targets.reshape(n, -1)
-        return self._grow(
-            rows, targets, np.ones(targets.shape[1], np.int64), as_weights(sample_weight, n)
-        )
+        targets, weights = targets.reshape(n, -1), as_weights(sample_weight, n)
+        return self._grow(rows, targets, np.ones(targets.shape[1], np.int64), weights, weights)
 
-    def _by_output(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values.reshape(len(values), -1) if self.n_outputs_ > 1 else values.ravel()
-
-    def _score_out_of_bag(self, values: Doubles, y: Any) -> None:
+    def _keep_out_of_bag(self, values: Doubles) -> NDArray[Any]:
         self.oob_prediction_ = self._by_output(values)
-        score = self.oob_score if callable(self.oob_score) else r2_score
-        self.oob_score_ = score(self._by_output(y), self.oob_prediction_)
+        return values
 
     def predict(self, X: Table) -> Doubles:
         """The mean of the trees' predictions."""
-        return self._by_output(self._mean_values(X))
+        return self._by_output(self._mean_values(self._read_new(X)))
 
 
 def _refuse_sparse_targets(y: Table) -> None:

@@ -19,7 +19,7 @@ from coterie._base import (
     require,
 )
 from coterie._common import C45Tree, Doubles, Table, progress_bar
-from coterie.core._data import as_weights
+from coterie.core._data import Rows, as_weights, by_blocks
 from coterie.core._tree import class_shares, information_gains
 from coterie.tree._features import TreeEstimator
 
@@ -110,17 +110,19 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
 
     def predict_proba(self, X: Table) -> Doubles:
         """Each class's share. A missing value or an unseen category goes down every branch."""
-        rows = self._read_new(X)
+        return self._shares(self._read_new(X))
+
+    def predict(self, X: Table) -> NDArray[Any]:
+        """The class of the greatest share. A tie goes to the lowest."""
+        rows, k = self._read_new(X), len(self.classes_)
+        return self.classes_.take(by_blocks(lambda block: self._shares(block).argmax(1), rows, k))
+
+    def _shares(self, rows: Rows) -> Doubles:
         if rows.is_sparse:
             raise TypeError("C4.5 needs dense rows, not sparse ones; use X.toarray()")
         for j in np.flatnonzero(self.is_categorical_):
             rows.values[rows.values[:, j] < 0, j] = np.nan
         return class_shares(self.tree_, rows, self._n_threads())
-
-    def predict(self, X: Table) -> NDArray[Any]:
-        """The class of the greatest share. A tie goes to the lowest."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(winners)
 
     @property
     def feature_importances_(self) -> Doubles:

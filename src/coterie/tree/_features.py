@@ -16,12 +16,19 @@ from coterie._base import (
     require,
     text_categories,
 )
-from coterie._common import Table
-from coterie.core._data import Rows, column_names, column_types, describe_column, kind_of_type
-from coterie.core._metric import mixed_rows
+from coterie._common import Flags, Table
+from coterie.core._data import (
+    Rows,
+    column_names,
+    column_types,
+    describe_column,
+    exceeds_float64,
+    kind_of_type,
+)
+from coterie.core._metric import mixed_rows, named_categories
 
-# With fewer rows, all values may differ by chance.
-_IDENTIFIER_ROWS = 10
+# Text is an identifier if at least this share of its values differ, in at least this many rows.
+_IDENTIFIER_SHARE, _IDENTIFIER_ROWS = 0.95, 10
 
 
 class TreeEstimator(Estimator):
@@ -35,29 +42,37 @@ class TreeEstimator(Estimator):
         return tags
 
     def _read_training(self, X: Table) -> Rows:
-        _warn_if_rounded(X)
         wanted = self.categorical_features
         by_type = isinstance(wanted, str)
         if wanted is None or (by_type and not _may_hold_categories(X)):
             rows = self._read(X, reset=True, allow_nan=not hasattr(X, "tocsr"))
             self.is_categorical_ = np.zeros(rows.shape[1], bool)
             self.categories_: list[Any] | None = None
+            _warn_if_rounded(X, self.is_categorical_)
             return rows
         if hasattr(X, "tocsr"):
             raise TypeError(
                 "Categorical features need dense rows, not sparse ones; use X.toarray()"
             )
-        rows = mixed_rows(X, "X", None if by_type else {"categorical": wanted})
+        params = None if by_type else {"categorical": wanted}
+        rows = mixed_rows(X, "X", params)
         self._check_features(X, rows, reset=True)
         assert rows.categories is not None
         self.is_categorical_ = np.array([levels is not None for levels in rows.categories])
         self.categories_ = learn_categories(rows)
-        for j in np.flatnonzero(self.is_categorical_):
-            levels, n_present = self.categories_[j], np.count_nonzero(~np.isnan(rows.values[:, j]))
-            if levels.dtype.kind == "U" and len(levels) == n_present >= _IDENTIFIER_ROWS:
+        _warn_if_rounded(X, self.is_categorical_)
+        declared = named_categories(params, X, rows.shape[1])
+        declared |= {
+            j for j, dtype in enumerate(column_types(X)) if kind_of_type(dtype) == "category"
+        }
+        for j in sorted({*np.flatnonzero(self.is_categorical_).tolist()} - declared):
+            n_present = np.count_nonzero(~np.isnan(rows.values[:, j]))
+            if len(self.categories_[j]) >= max(_IDENTIFIER_SHARE * n_present, _IDENTIFIER_ROWS):
+                # A split on it would separate any training rows, and tell nothing of new ones.
+                self.categories_[j], rows.values[:, j] = np.array([""]), 0
                 warnings.warn(
-                    f"X has a different text in every row of {describe_column(X, int(j))}, so a "
-                    "tree can only memorise it; drop that column",
+                    f"X has a different text in nearly every row of {describe_column(X, j)}, so it "
+                    "is left out as an identifier; to use it, name it in categorical_features",
                     stacklevel=5,
                 )
         return code_categories(rows, self.categories_)
@@ -92,18 +107,19 @@ def _may_hold_categories(X: Table) -> bool:
     return any(kind_of_type(dtype) in ("text", "category", "object") for dtype in column_types(X))
 
 
-def _warn_if_rounded(X: Table) -> None:
-    """Nanosecond timestamps and long identifiers do not fit float64."""
+def _warn_if_rounded(X: Table, is_categorical: Flags) -> None:
+    """Nanosecond timestamps do not fit float64."""
     names = column_names(X)
-    dtypes = column_types(X) if names else [X.dtype] if isinstance(X, np.ndarray) else []
+    dtypes = column_types(X) if names else [getattr(X, "dtype", None)] * len(is_categorical)
+    if not names and not (isinstance(X, np.ndarray) and exceeds_float64(X)):
+        return
     for j, dtype in enumerate(dtypes):
-        if "int64" not in str(getattr(getattr(dtype, "categories", None), "dtype", dtype)).lower():
+        if is_categorical[j] or "int64" not in str(dtype).lower():
             continue
-        cells = np.asarray(X.iloc[:, j] if hasattr(X, "iloc") else X[names[j]] if names else X)
-        if cells.dtype.kind in "iu" and cells.size and max(cells.max(), -int(cells.min())) > 2**53:
-            column = j if names else int(np.abs(cells).argmax()) % cells.shape[-1]
+        cells = X.iloc[:, j] if hasattr(X, "iloc") else X[names[j]] if names else X[:, j]
+        if exceeds_float64(np.asarray(cells)):
             warnings.warn(
-                f"X has integers above 2^53 in {describe_column(X, column)}, and float64 merges "
-                "neighbouring ones; subtract the least of them, or give them as text",
+                f"X has integers above 2^53 in {describe_column(X, j)}, so splits are rounded to "
+                "16 digits; subtract the least of them, or name it in categorical_features",
                 stacklevel=5,
             )

@@ -1,6 +1,11 @@
 """Metrics: what each one supports, and the pairs of rows that C measures under it."""
 
-from coterie.core._metric._gower import mixed_rows, present_magnitude, weights_by_column
+from coterie.core._metric._gower import (
+    mixed_rows,
+    named_categories,
+    present_magnitude,
+    weights_by_column,
+)
 from coterie.core._metric._metrics import (
     MINKOWSKI_KINDS,
     Metric,
@@ -28,6 +33,7 @@ __all__ = [
     "make_pairs",
     "metric_rows",
     "mixed_rows",
+    "named_categories",
     "pair_up",
     "present_magnitude",
     "resolve_metric",

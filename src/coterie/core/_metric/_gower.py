@@ -13,6 +13,7 @@ from coterie.core._data import (
     column_names,
     describe_column,
     encode_values,
+    exceeds_float64,
     read_columns,
     refuse_infinity,
 )
@@ -35,7 +36,7 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
         raise ValueError(
             f"{name} has {d} features, but gower is expecting {len(known)} features as input"
         )
-    forced = _forced(params, X, d) if known is None else set()
+    forced = named_categories(params, X, d) if known is None else set()
     values, categories = np.full((n, d), np.nan), list[NDArray[np.str_] | None]()
     for j, column in enumerate(read_columns(table)):
         cells, present, kind = column
@@ -53,13 +54,20 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
                 f"{describe_column(X, j)}; drop it, or convert it to real numbers in a unit of "
                 "your choice"
             )
-        numeric = column.holds_numbers
-        if known is None and (kind == "category" or j in forced or not numeric):
+        is_declared = known is None and (kind == "category" or j in forced)
+        if levels is not None and len(levels):
+            numbers = None
+        elif is_declared:
+            # As text, long identifiers stay apart. As float64 they would merge.
+            numbers = cells if column.holds_numbers and not exceeds_float64(cells) else None
+        else:
+            numbers = column.as_numbers(unless_codes=known is None)
+        if known is None and (is_declared or numbers is None):
             levels = np.empty(0, str)
-        if levels is not None and (len(levels) or (known is None and not numeric)):
+        if numbers is not None:
+            values[present, j] = numbers
+        elif levels is not None and (known is None or len(levels)):
             values[present, j], levels = _codes(cells.astype(str), levels)
-        elif numeric:
-            values[present, j] = cells
         else:
             raise ValueError(
                 f"{name} has text in {describe_column(X, j)}, which held only numbers before; give "
@@ -97,7 +105,8 @@ def extremes(values: NDArray[Any]) -> Doubles:
     return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], np.float64)
 
 
-def _forced(params: MetricParams, X: Table, d: int) -> set[int]:
+def named_categories(params: MetricParams, X: Table, d: int) -> set[int]:
+    """The columns that the parameter "categorical" names."""
     given, names = (params or {}).get("categorical"), list(column_names(X) or ())
     if given is None:
         return set()
