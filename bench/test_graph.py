@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import coterie
+from coterie.core._data import as_rows, distinct_rows, thread_count
 
 
 @pytest.mark.parametrize("recall", [0.9, 0.99])
@@ -27,3 +29,23 @@ def test_dbcv(benchmark, blobs):
 
 def test_memberships(benchmark, blobs):
     benchmark(coterie.HDBSCAN(50).fit(blobs(100_000, 4, 30, 8.0)).membership_vectors)
+
+
+@pytest.mark.parametrize("method", ["neighbors", "leiden", "hdbscan"])
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_blank_embeddings(benchmark, embeddings, method, share):
+    X = embeddings(20_000)[0].copy()
+    X[np.random.default_rng(0).random(len(X)) < share] = 0
+    jobs = {
+        "neighbors": coterie.KNeighborsTransformer(n_neighbors=10).fit_transform,
+        "leiden": coterie.Leiden(random_state=0).fit,
+        "hdbscan": coterie.HDBSCAN().fit,
+    }
+    benchmark(jobs[method], X)
+
+
+@pytest.mark.parametrize(("n", "d"), [(2_000_000, 3), (100_000, 384)])
+@pytest.mark.parametrize("n_values", [5, 10**6])
+def test_distinct_rows(benchmark, n, d, n_values):
+    X = np.random.default_rng(0).integers(n_values, size=(n, d)).astype(np.float32)
+    benchmark(distinct_rows, as_rows(X, "X", 1), thread_count(None))

@@ -11,6 +11,8 @@
 // A batch touches the neighbours of at most about one node in this many.
 #define SPARSENESS 4
 #define ALONE -1
+// Nodes settle after a few visits each. This cap only makes sure that the loop ends on any input.
+#define MOST_VISITS_PER_NODE 1000
 
 typedef enum { SETTLED, WAITING } node_state;
 
@@ -134,7 +136,8 @@ status move_nodes(leiden_state *state, const level *at) {
     m->state = state;
     m->at = *at;
     TRY(start(m, &memory));
-    while (m->n_waiting) {
+    for (int64_t visits = 0; m->n_waiting && visits < MOST_VISITS_PER_NODE * n;
+         visits += m->batch_size) {
         // The last nodes to wait are often neighbours, and would keep each other waiting.
         m->batch_size = clamp_int(m->n_waiting / SPARSENESS, 1, largest);
         m->n_waiting -= m->batch_size;

@@ -15,6 +15,7 @@ typedef struct {
     int32_t parent;
     double size;
     double birth, death; // The densities at which it appears, and at which its last row leaves.
+    double last_finite;  // The highest finite density at which any of its rows leaves.
     double stability, children_stability;
     bool has_children, is_selected;
     int32_t owner, label; // Its highest selected ancestor, itself included.
@@ -77,6 +78,7 @@ static void fall_apart(candidate *cluster, double size, parts into, double densi
     double n_staying = into.n_large == 1 ? into.n_large_rows : 0;
     cluster->stability += (density - cluster->birth) * (size - n_staying);
     cluster->death = density;
+    if (isfinite(density)) cluster->last_finite = density;
     cluster->has_children = into.n_large > 1;
 }
 
@@ -202,7 +204,9 @@ status select_clusters(const double *Z, int64_t n, const selection_rule *rule, i
         if (owner == NONE || (owner == ROOT && c.left_at[row] < root_density)) continue;
         const candidate *cluster = &c.clusters[owner];
         labels[row] = cluster->label;
-        probabilities[row] = c.left_at[row] >= cluster->death ? 1 : c.left_at[row] / cluster->death;
+        // Equal rows have an infinite density, beside which all others would get the probability 0.
+        double peak = isinf(cluster->death) ? 2 * cluster->last_finite : cluster->death;
+        probabilities[row] = c.left_at[row] >= peak ? 1 : c.left_at[row] / peak;
         births[row] = 1 / (owner == ROOT ? root_density : cluster->birth);
     }
     return OK;

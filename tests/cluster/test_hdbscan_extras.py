@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
 from wide_rows import screen
@@ -66,9 +66,13 @@ def test_memberships_are_the_package_s(both, rng):
         ours.membership_vectors(),
         hdbscan.all_points_membership_vectors(theirs)[:, order],
     )
-    # Noise ties between the clusters below it, and the first of them sets its total.
-    assert_allclose(found[ours.labels_ >= 0], expected[ours.labels_ >= 0], atol=1e-6)
-    assert_allclose(normalize(found, "l1"), normalize(expected, "l1"), atol=1e-6)
+    # The package's largest membership may be in another cluster. The total of noise depends on the
+    # order of its rows.
+    agrees = expected.argmax(axis=1) == ours.labels_
+    assert agrees.sum() > 250
+    assert_allclose(found[agrees], expected[agrees], atol=1e-6)
+    agrees |= ours.labels_ < 0
+    assert_allclose(normalize(found[agrees], "l1"), normalize(expected[agrees], "l1"), atol=1e-6)
     new = X[:200] + 0.2 * rng.normal(size=(200, 2))
     found, expected = ours.membership_vectors(new), hdbscan.membership_vector(theirs, new)[:, order]
     # The package leaves out the fitted rows' core distances here, and takes a new row's one
@@ -123,7 +127,6 @@ def test_the_extras_are_those_of_the_fit_whatever_the_parameters_are_now(tmp_pat
 
 def test_a_model_whose_labels_came_from_another_rule_says_to_refit():
     model = HDBSCAN(8).fit(blobs(120, 2, 3, spread=9))
-    del model._rule, model._sample_weight
     assert len(model.exemplars_) == 3
     model._fit.labels[np.argmax(model.labels_ >= 0)] = -1
     assert len(model.outlier_scores_) == 120
@@ -263,3 +266,31 @@ def test_dbcv_survives_failed_allocations_and_ctrl_c():
     X, labels = blobs(60_000, 4, 2), np.arange(60_000) % 2
     assert_survives_failed_allocations(lambda: dbcv_score(X[:50], labels[:50], n_jobs=1))
     assert_ctrl_c_stops(lambda: dbcv_score(X, labels))
+
+
+def test_the_largest_membership_is_in_the_cluster_of_the_label():
+    X = load_digits().data
+    model = HDBSCAN(8).fit(X[:1000], sample_weight=np.arange(1000) % 10 > 0)
+    for labels, table in [
+        (model.labels_, model.membership_vectors()),
+        (model.predict(X), model.membership_vectors(X)),
+    ]:
+        assert_array_equal(table.argmax(axis=1)[labels >= 0], labels[labels >= 0])
+
+
+def test_the_memberships_of_noise_do_not_depend_on_the_order_of_the_rows():
+    X = blobs(300, 2, 5)
+    totals = [HDBSCAN(8).fit(rows).membership_vectors().sum(axis=1) for rows in (X, X[::-1])]
+    assert_allclose(totals[0], totals[1][::-1])
+
+
+def test_a_heap_of_equal_rows_leaves_its_cluster_graded(rng):
+    near = np.r_[np.zeros((12, 2)), rng.normal(size=(80, 2))]
+    model = HDBSCAN(40, 10).fit(np.r_[near, rng.normal(20, size=(80, 2)), [[-9, -9]]])
+    distances = np.linalg.norm(near[12:], axis=1)
+    scores, probabilities = model.outlier_scores_, model.probabilities_
+    assert_array_equal(scores[:12], 0)
+    assert_array_equal(probabilities[:12], 1)
+    assert scores[12:92].max() < scores[-1] < 1
+    assert probabilities[12 + distances.argmin()] > probabilities[12 + distances.argmax()] > 0
+    assert ((model.cluster_persistence_ > 0) & (model.cluster_persistence_ < 1)).sum() == 2

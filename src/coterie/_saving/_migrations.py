@@ -7,13 +7,24 @@ changes it in place.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from coterie._saving._decoding import Decoder
 
 
 def _upgrade_hdbscan(model: Any) -> None:
-    """Release 0.1.0 took no weights, and did not record the rule that selected its clusters."""
+    """Release 0.1.0 took no weights, and did not record the rule that selected its clusters.
+
+    Release 0.2.0 did not record which rows those of weight 0 had joined.
+    """
+    model._attached = np.empty((0, 2), np.int64)
     vars(model).setdefault("_sample_weight", None)
     vars(model).setdefault("_rule", tuple(model._rule_of_parameters()))
+
+
+def _upgrade_leiden(model: Any) -> None:
+    """Release 0.2.0 kept every copy of a repeated row, and gave each a vote."""
+    model._firsts = model._counts = None
 
 
 def _upgrade_logistic(model: Any) -> None:
@@ -23,6 +34,7 @@ def _upgrade_logistic(model: Any) -> None:
 
 _STEPS: dict[str, Callable[[Any], None]] = {
     "HDBSCAN": _upgrade_hdbscan,
+    "Leiden": _upgrade_leiden,
     "LogisticRegression": _upgrade_logistic,
 }
 

@@ -78,10 +78,9 @@ def _(ours: NeighborsEstimator, theirs: Any) -> State:
         distances = vars(ours).get("_distances")
         if distances is None:
             distances = ours._nearest(None, ours.n_neighbors_)[1]
-        state |= {
-            "_lrd": ours._densities.astype(dtype),
-            "_distances_fit_X_": distances.astype(dtype, copy=False),
-        }
+        distances = distances.astype(dtype)
+        distances[:, -1] = ours._radii  # They differ for repeated rows, and scores use these.
+        state |= {"_lrd": ours._densities.astype(dtype), "_distances_fit_X_": distances}
     return state
 
 

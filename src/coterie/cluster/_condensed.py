@@ -50,8 +50,8 @@ class CondensedTreeMixin:
 
     @property
     def cluster_persistence_(self) -> Doubles:
-        """Each cluster's stability, from 0 to 1. All are 1 if any density is infinite."""
-        return in_shown_order(self, persistence(self._tree_of_labels()), np.nan)
+        """Each cluster's stability, from 0 to 1."""
+        return in_shown_order(self, persistence(self._tree_of_labels(), self._weights()), np.nan)
 
     @property
     def exemplars_(self) -> list[Any]:

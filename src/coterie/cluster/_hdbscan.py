@@ -45,7 +45,7 @@ from coterie.core._density import NOISE
 from coterie.core._hierarchy import (
     Reachability,
     density_pairs,
-    join_clusters,
+    joined_labels,
     membership_table,
     number_by_first_row,
     reach_fitted_rows,
@@ -222,8 +222,12 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         self._training_rows = None if self.metric == "precomputed" else rows.stored()
         self.probabilities_ = np.where(self.labels_ == MISSING, np.nan, 0)
         self.labels_[fitted], self.probabilities_[fitted] = self._fit[:2]
+        # For each clustered row of weight 0: its index, and the fitted row that it joins.
+        self._attached = np.empty((0, 2), np.int64)
         if weightless is not None:
-            self.labels_[np.setdiff1d(finite, fitted)] = self._join(weightless)
+            places, joined = np.setdiff1d(finite, fitted), self._reach(weightless)
+            self.labels_[places] = joined_labels(self._fit, *joined)
+            self._attached = np.c_[places, joined[0]][self.labels_[places] != NOISE]
         self._store_centers(rows, pairs)
         return self
 
@@ -245,15 +249,16 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         """
         rows, labels = self._finite_rows(X, reset=False)
         if rows is not None:
-            labels[labels == NOISE] = self._join(rows)
+            labels[labels == NOISE] = joined_labels(self._fit, *self._reach(rows))
         return labels
 
     def membership_vectors(self, X: Table | None = None) -> Doubles:
         """Soft membership in every cluster, for new rows or, with None, for the fitted ones.
 
-        A row's memberships add up to at most 1, and to less the more of an outlier it is. So
-        `argmax(axis=1)` gives noise a cluster too. A row with NaN or infinity, and a fitted row of
-        weight 0, gets zeros.
+        A row's memberships add up to at most 1, and to less the more of an outlier it is. The
+        largest is in the cluster of its label, and `argmax(axis=1)` gives noise a cluster too. A
+        row with NaN or infinity gets zeros. A fitted row of weight 0 gets the memberships of the
+        row whose cluster it joins, or zeros if it is noise.
         """
         tree, n_threads = self._tree_of_labels(), self._n_threads()
         if X is None:
@@ -263,30 +268,27 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
                 n_threads,
             )
             places, n, joined = self._fitted_rows(), len(self.labels_), None
+            labels = self._fit.labels
         else:
             finite, labels = self._finite_rows(X, reset=False)
             if finite is None:
                 return np.zeros((len(labels), len(tree.chosen)))
             rows, places, n = finite, np.flatnonzero(labels == NOISE), len(labels)
-            joined = reach_fitted_rows(
-                self._pairs_for(rows),
-                self._fit.core_distances,
-                self._weights(),
-                self._n_neighbors,
-                self.alpha,
-                n_threads,
-            )
+            joined = self._reach(rows)
+            labels = joined_labels(self._fit, *joined)
         metric, stored, columns = self._metric, self._training_rows, self._fitted_rows()
 
         def pairs_with(exemplars: Indices) -> Pairs:
             some = None if stored is None else stored[exemplars]
             return pairs_with_stored(metric, rows, some, columns[exemplars], n_threads)
 
-        table = membership_table(tree, pairs_with, joined, n_threads)
+        table = membership_table(tree, pairs_with, joined, labels, n_threads)
         if len(places) == n:
             return table
         spread = np.zeros((n, table.shape[1]))
         spread[places] = table
+        if X is None:
+            spread[self._attached[:, 0]] = table[self._attached[:, 1]]
         return spread
 
     def _pairs_for(self, rows: Rows) -> Pairs:
@@ -294,10 +296,10 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         places = None if is_whole else self._fitted_rows()
         return pairs_with_stored(self._metric, rows, self._training_rows, places, self._n_threads())
 
-    def _join(self, rows: Rows) -> Indices:
-        return join_clusters(
+    def _reach(self, rows: Rows) -> tuple[Indices, Doubles]:
+        return reach_fitted_rows(
             self._pairs_for(rows),
-            self._fit,
+            self._fit.core_distances,
             self._weights(),
             self._n_neighbors,
             self.alpha,
@@ -376,6 +378,8 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
             weights = state.array("_sample_weight", "doubles", "*")
             require(len(weights) == len(labels) and weights.min() >= 0, "_sample_weight is unsound")
         require(n == len(self._fitted_rows()) > 1, "labels_ does not match the fitted rows")
+        attached = state.indices("_attached", "*2", 0, len(labels))
+        require((attached[:, 1] < n).all(), "_attached points outside the fitted rows")
         for name in ("probabilities", "births", "core_distances"):
             fit.array(name, "doubles", "n", finite=False)
         check_linkage_matrix(fit, "linkage_matrix", n)

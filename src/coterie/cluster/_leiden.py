@@ -40,7 +40,7 @@ from coterie._common import (
 )
 from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._density import NOISE
-from coterie.core._graph import communities_of, listing_graph
+from coterie.core._graph import collapsed_graph, collapsed_votes, communities_of, listing_graph
 from coterie.core._metric import Metric
 from coterie.core._neighbors import find_nearest, nearest_others, tree_for
 
@@ -51,7 +51,8 @@ class Leiden(ClusterMixin, Estimator):
     Parameters
     ----------
     n_neighbors : int, default=15
-        It counts the row itself. Two rows have an edge of weight 1 if either lists the other.
+        It counts the row itself. Two rows have an edge of weight 1 if either lists the other. Equal
+        rows are one weighted node, and always share a label.
     resolution : float, default=1.0
         Higher values give more and smaller clusters.
     affinity : {"nearest_neighbors", "precomputed"}, default="nearest_neighbors"
@@ -82,6 +83,10 @@ class Leiden(ClusterMixin, Estimator):
     """
 
     _metric: Metric | None
+    _training_rows: Any
+    # If rows were repeated, only the distinct ones are kept. These are their indices and copies.
+    _firsts: Indices | None
+    _counts: Indices | None
     _method = "leiden"
     _kept_rows = ("_training_rows",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -119,9 +124,9 @@ class Leiden(ClusterMixin, Estimator):
     @atomic_fit
     def fit(self, X: Table, y: object = None) -> Self:
         """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored."""
+        self._metric = self._training_rows = self._firsts = self._counts = None
         with progress_bar(self.verbose, type(self).__name__) as progress:
             if self.affinity == "precomputed":
-                self._metric = self._training_rows = None
                 found = core.leiden(
                     self._read(X, reset=True),
                     self.resolution,
@@ -138,17 +143,23 @@ class Leiden(ClusterMixin, Estimator):
         n_threads, rng, n = self._n_threads(), as_generator(self.random_state), rows.shape[0]
         pairs = training_pairs(rows, self.metric, None, n_threads)
         self._metric, self._n_voters = pairs.metric, min(self.n_neighbors, n)
-        self._training_rows = None if self.metric == "precomputed" else rows.stored()
+        early, late, k = part_of(progress, 0, 0.8), part_of(progress, 0.8, 1), self._n_voters - 1
+        collapsed = collapsed_graph(pairs, k, self.recall, rng, n_threads, early)
+        if self.metric != "precomputed":
+            kept = rows if collapsed is None else rows.subset(collapsed.distinct.firsts)
+            self._training_rows = kept.stored()
+        if collapsed is not None:
+            self._firsts, inverse, self._counts = collapsed.distinct
+            edges = collapsed.listed.maximum(collapsed.listed.T)
+            arrays = edges.indptr, edges.indices, edges.data
+            found = communities_of(*arrays, self.resolution, rng, n_threads, late, self._counts)
+            return found._replace(labels=found.labels[inverse])
         neighbors = np.empty((1, 0), np.int64)
         if n > 1:
-            early = part_of(progress, 0, 0.8)
-            neighbors = nearest_others(
-                pairs, self._n_voters - 1, self.recall, rng, n_threads, early
-            )[0]
+            neighbors = nearest_others(pairs, k, self.recall, rng, n_threads, early)[0]
         edges = listing_graph(neighbors, n, bool)
         del neighbors
         edges = edges + edges.T
-        late = part_of(progress, 0.8, 1)
         return communities_of(
             edges.indptr, edges.indices, None, self.resolution, rng, n_threads, late
         )
@@ -156,6 +167,7 @@ class Leiden(ClusterMixin, Estimator):
     def predict(self, X: Table) -> Indices:
         """The commonest label of each row's `n_neighbors` nearest fitted rows; of ties, the lowest.
 
+        Equal rows vote as one, except for a row that is much nearer to them than to any other.
         With `affinity="precomputed"`, `X` has the weights from new nodes to the fitted ones, and
         those are the votes. A new node with no edge gets -1.
         """
@@ -165,13 +177,18 @@ class Leiden(ClusterMixin, Estimator):
             if votes.data.min(initial=0) < 0:
                 raise ValueError("Negative values in data passed to X as weights; clip them at 0")
         else:
-            n_threads, rows = self._n_threads(), self._read_for(self.metric, None, X, reset=False)
-            pairs = pairs_with_stored(self._metric, rows, self._training_rows, None, n_threads)
-            tree = tree_for(pairs, "auto", n_threads)
-            votes = listing_graph(
-                find_nearest(pairs, tree, self._n_voters, n_threads)[0], len(self.labels_)
-            )
-        return _winners(votes, self.labels_)
+            rows = self._read_for(self.metric, None, X, reset=False)
+            votes = self._votes_for(rows, self._metric)
+        return _winners(votes, self.labels_ if self._firsts is None else self.labels_[self._firsts])
+
+    def _votes_for(self, rows: Rows, metric: Metric) -> Any:
+        n_threads, places = self._n_threads(), self._firsts if self._training_rows is None else None
+        pairs = pairs_with_stored(metric, rows, self._training_rows, places, n_threads)
+        tree, k = tree_for(pairs, "auto", n_threads), self._n_voters
+        neighbors, distances = find_nearest(pairs, tree, min(k, pairs.shape[1]), n_threads)
+        if self._counts is None:
+            return listing_graph(neighbors, len(self.labels_))
+        return collapsed_votes(neighbors, distances, self._counts, k)
 
     def __sklearn_tags__(self) -> Tags:
         is_graph = self.affinity == "precomputed"
@@ -181,11 +198,17 @@ class Leiden(ClusterMixin, Estimator):
         state.indices("labels_", "n", 0, MAX_LENGTH)
         n = state.lengths["n"]
         require(n > 0 and self.labels_.max() < n, "labels_ has more clusters than rows")
+        state.lengths["m"] = n
+        if self._firsts is not None or self._counts is not None:
+            require(self._metric is not None, "a given graph has no distinct rows")
+            state.lengths["m"] = len(state.indices("_firsts", "*", 0, n))
+            require(state.indices("_counts", "m", 1, n + 1).sum() == n, "_counts does not add up")
         if self._metric is None:
             require(n == state.lengths["d"], "the graph is not square")
-        else:
-            require(state.count("_n_voters", least=1) <= n, "_n_voters is more than the rows")
-            check_stored_rows(state, "_training_rows", "n", check_metric(state))
+            return
+        require(state.count("_n_voters", least=1) <= n, "_n_voters is more than the rows")
+        metric = check_metric(state)
+        check_stored_rows(state, "_training_rows", "m", metric)
 
 
 def _winners(votes: Any, labels: Indices) -> Indices:

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import ClusterMixin
 from sklearn.utils import Tags
 
@@ -36,12 +37,15 @@ from coterie._common import (
 from coterie.cluster._kmeans import KMeans
 from coterie.core._data import Rows, as_rows, require_memory
 from coterie.core._graph import (
+    CollapsedGraph,
     as_graph,
+    collapsed_graph,
     embed_graph,
     labels_by_pivots,
     labels_by_rotation,
     listing_graph,
 )
+from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, nearly_nearest, tree_for
 from coterie.metrics import pairwise_kernels
 
@@ -57,6 +61,10 @@ _KERNELS = (
     "rbf",
     "sigmoid",
 )
+
+
+def _mean_with_transpose(listed: Any) -> Any:
+    return 0.5 * (listed + listed.T)
 
 
 class SpectralClustering(ClusterMixin, Estimator):
@@ -78,7 +86,7 @@ class SpectralClustering(ClusterMixin, Estimator):
         A kernel of `pairwise_kernels`, which takes two n x n tables; "nearest_neighbors", which
         takes none; "precomputed" for weights; or "precomputed_nearest_neighbors" for distances.
     n_neighbors : int, default=10
-        It counts the row itself.
+        It counts the row itself. Equal rows are one weighted node.
     eigen_tol : float or "auto", default="auto"
         The largest residual of an eigenvector. "auto" follows the gaps of the spectrum.
     assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"
@@ -182,15 +190,21 @@ class SpectralClustering(ClusterMixin, Estimator):
             )
         tol = 0.0 if self.eigen_tol == "auto" else float(self.eigen_tol)
         with progress_bar(self.verbose, type(self).__name__) as progress:
-            self.affinity_matrix_ = self._affinities(rows, rng, part_of(progress, 0, 0.5))
-            is_given = self.affinity == "precomputed" or callable(self.affinity)
-            graph = (
-                as_graph(self.affinity_matrix_, n_threads)
-                if is_given
-                else as_rows(self.affinity_matrix_, "X", n_threads)
-            )
-            count = self.n_components or self.n_clusters
-            embedding = embed_graph(graph, count, tol, rng, n_threads, part_of(progress, 0.5, 0.9))
+            collapsed = self._set_affinities(rows, rng, part_of(progress, 0, 0.5))
+            count, late = self.n_components or self.n_clusters, part_of(progress, 0.5, 0.9)
+            if collapsed is None:
+                is_given = self.affinity == "precomputed" or callable(self.affinity)
+                graph = (
+                    as_graph(self.affinity_matrix_, n_threads)
+                    if is_given
+                    else as_rows(self.affinity_matrix_, "X", n_threads)
+                )
+                embedding = embed_graph(graph, count, tol, rng, n_threads, late)
+            else:
+                graph = as_rows(_mean_with_transpose(collapsed.listed), "X", n_threads)
+                count = min(count, graph.shape[0])
+                embedding = embed_graph(graph, count, tol, rng, n_threads, late, keep_loops=True)
+                embedding = embedding[collapsed.distinct.inverse]
             self.labels_ = self._labels(embedding, rng)
         return self
 
@@ -200,13 +214,26 @@ class SpectralClustering(ClusterMixin, Estimator):
         tags.input_tags.pairwise = self.affinity in _GIVEN
         return tags
 
-    def _affinities(self, rows: Rows, rng: Seed, progress: Progress) -> Any:
+    def _set_affinities(self, rows: Rows, rng: Seed, progress: Progress) -> CollapsedGraph | None:
+        """Set `affinity_matrix_`. Return the graph of distinct rows, if that is the one to cut."""
+        if self.affinity not in ("nearest_neighbors", "precomputed_nearest_neighbors"):
+            self.affinity_matrix_ = self._affinities(rows)
+            return None
+        n, k, n_threads = rows.shape[0], self.n_neighbors, self._n_threads()
+        metric = "euclidean" if self.affinity == "nearest_neighbors" else "precomputed"
+        pairs = training_pairs(rows, metric, None, n_threads)
+        collapsed = collapsed_graph(pairs, k - 1, self.recall, rng, n_threads, progress)
+        if collapsed is None:
+            listed = listing_graph(self._neighbors(pairs, rng, progress), n)
+        else:
+            listed = collapsed.among_all_rows() + scipy.sparse.eye_array(n)
+        self.affinity_matrix_ = as_configured(_mean_with_transpose(listed))
+        return collapsed
+
+    def _affinities(self, rows: Rows) -> Any:
         n = rows.shape[0]
         if self.affinity == "precomputed":
             return as_configured(rows.matrix()) if rows.is_sparse else rows.matrix()
-        if self.affinity in ("nearest_neighbors", "precomputed_nearest_neighbors"):
-            listed = listing_graph(self._neighbors(rows, rng, progress), n)
-            return as_configured(0.5 * (listed + listed.T))
         require_memory(
             16 * n * n, f"The affinities of {n:,} rows", "use affinity='nearest_neighbors'"
         )
@@ -218,13 +245,10 @@ class SpectralClustering(ClusterMixin, Estimator):
             points, metric=self.affinity, filter_params=True, n_jobs=self.n_jobs, **params
         )
 
-    def _neighbors(self, rows: Rows, rng: Seed, progress: Progress) -> Indices:
-        """Each row is among its own, unless duplicates crowd it out."""
+    def _neighbors(self, pairs: Pairs, rng: Seed, progress: Progress) -> Indices:
         k, n_threads = self.n_neighbors, self._n_threads()
-        metric = "euclidean" if self.affinity == "nearest_neighbors" else "precomputed"
-        pairs = training_pairs(rows, metric, None, n_threads)
         if found := nearly_nearest(pairs, k - 1, self.recall, rng, n_threads, progress):
-            return np.column_stack([np.arange(rows.shape[0]), found[0]])
+            return np.column_stack([np.arange(pairs.shape[0]), found[0]])
         return find_nearest(pairs, tree_for(pairs, "auto", n_threads), k, n_threads, progress)[0]
 
     def _labels(self, embedding: Doubles, rng: Seed) -> Any:

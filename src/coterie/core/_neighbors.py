@@ -21,6 +21,7 @@ from coterie._common import (
     part_of,
 )
 from coterie._native import extension
+from coterie.core._copies import without_spare_copies
 from coterie.core._data import Rows, as_count, as_outputs, require_memory, thread_count
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
@@ -176,16 +177,15 @@ def find_nearest(
     indices, distances = as_outputs(
         out, [(shape, np.int64), (shape, np.float64)], (*pairs.rows, *pairs.columns)
     )
-    extension.knn(
-        pairs,
-        tree if pairs.has_bounds else None,
-        k,
-        skip_self,
-        indices,
-        distances,
-        n_threads,
-        progress,
-    )
+    tree = tree if pairs.has_bounds else None
+    # A tree passes over copies by itself.
+    if tree is None and (thinned := without_spare_copies(pairs, k, n_threads)):
+        found = find_nearest(
+            thinned.pairs, None, k, n_threads, progress, skip_self=skip_self, allow_fewer=True
+        )
+        thinned.expand(*found, indices, distances)
+    else:
+        extension.knn(pairs, tree, k, skip_self, indices, distances, n_threads, progress)
     if not (allow_fewer or pairs.has_geometry) and indices[:, -1].min() < 0:
         query = int(indices[:, -1].argmin())
         remedy = (
@@ -200,10 +200,25 @@ def find_nearest(
     return indices, distances
 
 
+def list_selves(indices: Indices, distances: Doubles) -> None:
+    """Put each row in its own list, in place of the last entry, where equal rows crowded it out."""
+    rows = np.flatnonzero((indices != np.arange(len(indices))[:, None]).all(axis=1))
+    indices[rows, -1], distances[rows, -1] = rows, 0
+    order = distances[rows].argsort(axis=1, kind="stable")
+    for table in (indices, distances):
+        table[rows] = np.take_along_axis(table[rows], order, axis=1)
+
+
 def core_distances(
     pairs: Pairs, tree: Tree | None, count: int, n_threads: int, progress: Progress = None
 ) -> Doubles:
     """For one set: the radius about each row that holds `count` rows, itself included."""
+    if (
+        tree is None
+        and count > 1
+        and (thinned := without_spare_copies(pairs, count - 1, n_threads))
+    ):
+        return core_distances(thinned.pairs, None, count, n_threads, progress)[thinned.stand_ins]
     distances = np.zeros(pairs.shape[0])
     if count > 1:
         extension.kth_distances(pairs, tree, count - 1, distances, n_threads, progress)
@@ -236,6 +251,9 @@ def nearly_nearest(
         return None
     require_memory(32 * n * int(k), f"A graph of {n:,} x {k:,} neighbors", "ask for fewer")
     indices, distances = np.empty((n, k), np.int64), np.empty((n, k))
+    if thinned := without_spare_copies(pairs, k, n_threads):
+        found = nearly_nearest(thinned.pairs, k, recall, random_state, n_threads, progress, "brute")
+        return found and thinned.expand(*found, indices, distances)
     seed = native_seed(random_state)
     is_done = extension.approximate_knn(
         pairs, k, recall, seed, indices, distances, n_threads, progress

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import RANDOM_STATE, RECALL, StrOptions, atomic_fit
 from coterie._common import Doubles, Indices, MetricLike, MetricParams, Seed, Table, progress_bar
-from coterie.core._neighbors import check_recall, nearly_nearest
+from coterie.core._neighbors import check_recall, list_selves, nearly_nearest
 from coterie.neighbors._search import BYTES_IN_GRAPH, NearestNeighbors, NearestQueries, check_mode
 
 
@@ -58,6 +58,8 @@ def _own_graph(
             )
     if found is None:
         found = search._nearest_among(search._pairs, k, skip_self=not with_self)
+        if with_self:
+            list_selves(*found)
     elif with_self:
         rows = np.arange(search.n_samples_fit_)
         found = np.column_stack([rows, found[0]]), np.column_stack([0.0 * rows, found[1]])

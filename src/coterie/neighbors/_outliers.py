@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import COUNT, Interval, Shapes, StrOptions, atomic_fit
 from coterie._common import Doubles, Floats, Indices, MetricLike, MetricParams, Table
+from coterie.core._neighbors import find_nearest
 from coterie.neighbors._search import NearestQueries
 
-# Keeps the density of repeated rows finite.
-_LEAST_REACH = 1e-10
-# A larger factor comes from the density of repeated rows, and says little about the row itself.
-_SUSPECT_FACTOR = 1e7
+# Keeps densities finite, as in scikit-learn. In data of a tiny scale it is a share of that scale.
+_LEAST_REACH, _LEAST_SHARE = 1e-10, 1e-4
+# Rounding leaves rows of one direction up to this cosine distance apart.
+_SAME_DIRECTION = 1e-14
 _USUAL_OFFSET = -1.5
 
 
@@ -32,8 +33,29 @@ def _only_if_novelty(wanted: bool, method: str) -> Any:
     return available_if(check)
 
 
+def _kth_above(distances: Doubles, zero: float, k: int) -> Doubles:
+    """The k-th distance above `zero` in each sorted list, or 0 if the list has none.
+
+    Fewer than k such rows are too few to set the scale, and may all be outliers. Then each of them
+    adds a k-th part of the least distance.
+    """
+    is_other = (distances > zero) & np.isfinite(distances)
+    rows, first, count = np.arange(len(distances)), is_other.argmax(axis=1), is_other.sum(axis=1)
+    kth = distances[rows, np.where(count >= k, first + k - 1, first)]
+    return kth * np.minimum(count / k, 1)
+
+
+def _least_reach(radii: Doubles) -> float:
+    positive = radii[radii > 0]
+    scale = float(np.median(positive)) if len(positive) else 1
+    return min(_LEAST_REACH, _LEAST_SHARE * scale)
+
+
 class LocalOutlierFactor(OutlierMixin, NearestQueries):
     """Scores each row by how much sparser its surroundings are than its neighbors'.
+
+    A row with `n_neighbors` or more copies would be infinitely dense. Its neighborhood reaches to
+    its `n_neighbors` nearest rows that differ from it.
 
     Parameters
     ----------
@@ -66,8 +88,8 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
         "novelty": ["boolean"],
     }
 
-    # Only the conversion to scikit-learn reads these, and it can search for them again.
-    _derived = (*NearestQueries._derived, "_distances")
+    # Only the conversion to scikit-learn reads `_distances`, and it can search for them again.
+    _derived = (*NearestQueries._derived, "_distances", "_least_reach")
 
     def __init__(
         self,
@@ -107,7 +129,8 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
             )
         self.n_neighbors_ = max(1, min(self.n_neighbors, n - 1))
         indices, distances = self._nearest(None, self.n_neighbors_)
-        self._distances, self._radii = distances, distances[:, -1].copy()
+        self._distances, self._radii = distances, self._radii_of(indices, distances)
+        self._least_reach = _least_reach(self._radii)
         self._densities = self._densities_at(indices, distances)
         self.negative_outlier_factor_ = scores = self._scores(indices, self._densities)
         self.offset_ = (
@@ -115,17 +138,37 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
             if isinstance(self.contamination, str)
             else np.percentile(scores, 100 * self.contamination)
         )
-        if scores.min() < -_SUSPECT_FACTOR and not self.novelty:
-            warnings.warn(
-                "Duplicate values are leading to incorrect results. Increase the number of "
-                "neighbors for more accurate results.",
-                stacklevel=3,
-            )
         return self
+
+    def _rebuild(self) -> None:
+        super()._rebuild()
+        self._least_reach = _least_reach(self._radii)
+
+    def _radii_of(self, indices: Indices, distances: Doubles) -> Doubles:
+        """Each row's distance to its k-th neighbor; if that is 0, to the k-th that is not at 0."""
+        radii, pairs = distances[:, -1].copy(), self._pairs
+        zero = _SAME_DIRECTION if pairs.metric.kind == "cosine" else 0
+        repeated = np.flatnonzero(radii <= zero)
+        firsts, groups, counts = np.unique(
+            np.minimum(repeated, indices[repeated].min(axis=1)), False, True, True
+        )
+        # One copy searches for each group. Groups of about one size share a search.
+        found, k, sizes = np.zeros(len(firsts)), self.n_neighbors_, np.frexp(counts)[1]
+        for size in np.unique(sizes):
+            chosen = sizes == size
+            some = pairs._replace(rows=pairs.rows.subset(firsts[chosen]), same=False)
+            length = min(int(counts[chosen].max()) + k, len(radii))
+            lists = find_nearest(some, self._tree, length, self._n_threads(), allow_fewer=True)[1]
+            found[chosen] = _kth_above(lists, zero, k)
+        radii[repeated] = found[groups]
+        # A sparse graph of distances may list nothing but a row's copies.
+        if (radii > 0).any():
+            radii[radii <= 0] = np.median(radii[radii > 0])
+        return radii
 
     def _densities_at(self, indices: Indices, distances: Doubles) -> Doubles:
         reaches = np.maximum(distances, self._radii[indices])
-        return 1 / (reaches.mean(axis=1) + _LEAST_REACH)
+        return 1 / (reaches.mean(axis=1) + self._least_reach)
 
     def _scores(self, indices: Indices, densities: Doubles) -> Floats:
         dtype = np.float32 if self._fit_X.dtype == np.float32 else np.float64

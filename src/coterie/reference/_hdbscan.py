@@ -30,6 +30,12 @@ class _Cluster:
     def stability(self) -> float:
         return sum(density - self.birth for density in self.leaves_at.values())
 
+    @property
+    def peak(self) -> float:
+        """Its highest density. An infinite one counts as twice the highest that is finite."""
+        finite = max([self.birth, *filter(np.isfinite, self.leaves_at.values())])
+        return 2 * finite if np.inf in self.leaves_at.values() else finite
+
 
 def _rows(Z: Doubles, node: int) -> list[int]:
     n = len(Z) + 1
@@ -101,7 +107,7 @@ def flat_clusters(
         for row, density in cluster.leaves_at.items():
             if _last_density(cluster, row) >= birth:
                 labels[row], births[row] = label, 1 / birth
-                probabilities[row] = 1 if density == death else density / death
+                probabilities[row] = 1 if density >= cluster.peak else density / cluster.peak
     return DensityClusters(labels, probabilities, births, cores, Z)
 
 
@@ -115,10 +121,10 @@ def outlier_scores(Z: Doubles, min_size: int) -> Doubles:
     scores = np.zeros(len(Z) + 1)
 
     def visit(cluster: _Cluster) -> float:
-        peak = max([*cluster.leaves_at.values(), *map(visit, cluster.children)])
+        peak = max([cluster.peak, *map(visit, cluster.children)])
         for row, density in cluster.leaves_at.items():
             if not any(row in child.leaves_at for child in cluster.children):
-                scores[row] = 0 if density == peak else 1 - density / peak
+                scores[row] = 0 if density >= peak else 1 - density / peak
         return peak
 
     visit(_condense(Z, 2 * len(Z), _Cluster(0.0), min_size))

@@ -8,14 +8,21 @@ from coterie.core._data._rows import Rows
 _SYMMETRY_BLOCK = 256
 
 
-def is_symmetric(table: Rows, n_threads: int) -> bool:
-    """Whether a square table is, up to rounding."""
+def is_symmetric(table: Rows, n_threads: int, *, any_scale: bool = False) -> bool:
+    """Whether each entry of a square table equals its mirror image, up to their own rounding.
+
+    Entries may also differ by what rounding leaves of a difference such as 1 - similarity, unless
+    tiny entries matter as much as large ones, as `any_scale` says.
+    """
     if table.is_sparse and extension.mirrors_itself(table, n_threads):
         return True
     D, rtol = table.matrix(), 1e-7 if table.dtype == np.float64 else 1e-5
+    atol = 0 if any_scale else 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
     if table.is_sparse:
-        return bool((abs(D - D.T) > rtol * abs(D).max()).nnz == 0)
-    atol = 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
+        if not any_scale:  # Distances from dot products err by a share of a typical one.
+            atol = max(atol, rtol / 100 * float(np.median(abs(D.data))))
+        excess = abs(D - D.T) - rtol * abs(D).minimum(abs(D.T))
+        return not (excess.data > atol).any()
     bands = (slice(first, first + _SYMMETRY_BLOCK) for first in range(0, len(D), _SYMMETRY_BLOCK))
     return all(
         np.allclose(D[band, band.start :], D[band.start :, band].T, rtol, atol) for band in bands

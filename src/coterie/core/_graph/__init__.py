@@ -1,12 +1,16 @@
 """Clustering of graphs: Leiden's communities, and the spectral embedding."""
 
 from coterie.core._graph._adjacency import as_graph, listing_graph
+from coterie.core._graph._collapsed import CollapsedGraph, collapsed_graph, collapsed_votes
 from coterie.core._graph._leiden import communities_of, leiden
 from coterie.core._graph._rounding import labels_by_pivots, labels_by_rotation
 from coterie.core._graph._spectral import embed_graph, spectral_embedding
 
 __all__ = [
+    "CollapsedGraph",
     "as_graph",
+    "collapsed_graph",
+    "collapsed_votes",
     "communities_of",
     "embed_graph",
     "labels_by_pivots",

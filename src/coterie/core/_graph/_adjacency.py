@@ -31,12 +31,17 @@ def as_graph(affinities: Table, n_threads: int) -> Rows:
             f"{graph.shape}; pass the weights between the rows, or let another affinity find them"
         )
     check_range(graph.magnitude)
-    if is_symmetric(graph, n_threads):
+    if is_symmetric(graph, n_threads, any_scale=True):
         return graph
-    warnings.warn(
-        "Array is not symmetric, and will be converted to symmetric by average with its "
-        "transpose. Pass (X + X.T) / 2 or X.maximum(X.T) to choose",
-        stacklevel=4,
-    )
+    if not is_symmetric(graph, n_threads):
+        warnings.warn(
+            "Array is not symmetric, and will be converted to symmetric by average with its "
+            "transpose. Pass (X + X.T) / 2 or X.maximum(X.T) to choose",
+            stacklevel=4,
+        )
+    return symmetrized(graph, n_threads)
+
+
+def symmetrized(graph: Rows, n_threads: int) -> Rows:
     require_memory(16 * graph.values.size, "A symmetric copy of the graph", "pass a symmetric one")
     return as_rows((graph.matrix() + graph.matrix().T) / 2, "X", n_threads)

@@ -17,7 +17,7 @@ from coterie._common import (
 )
 from coterie._native import extension
 from coterie.core._data import Rows, as_rows, as_sparse, require_memory, thread_count
-from coterie.core._graph._adjacency import as_graph
+from coterie.core._graph._adjacency import as_graph, symmetrized
 
 
 def leiden(
@@ -39,6 +39,9 @@ def leiden(
     """
     n_threads = thread_count(n_jobs)
     edges = _positive_edges(as_graph(graph, n_threads))
+    # Even an asymmetry from rounding lets nodes chase each other between communities.
+    if not extension.mirrors_itself(edges, n_threads):
+        edges = symmetrized(edges, n_threads)
     assert edges.starts is not None
     assert edges.columns is not None
     is_plain = edges.values.min(initial=edges.magnitude) == edges.magnitude
@@ -72,8 +75,12 @@ def communities_of(
     random_state: Seed,
     n_threads: int,
     progress: Progress,
+    counts: Indices | None = None,
 ) -> Communities:
-    """`leiden` on the arrays of a sound CSR matrix. Without `weights`, all are equal."""
+    """`leiden` on the arrays of a sound CSR matrix. Without `weights`, all are equal.
+
+    `counts` are the sizes of the nodes, by which the communities are numbered.
+    """
     if not isinstance(resolution, Real) or not 0 <= resolution <= 1e100:
         raise ValueError(f"resolution must be a finite number of at least 0, not {resolution!r}")
     n = len(starts) - 1
@@ -91,7 +98,7 @@ def communities_of(
         n_threads,
         progress,
     )
-    sizes = np.bincount(firsts)
+    sizes = np.bincount(firsts, counts)
     used, numbers = np.flatnonzero(sizes), np.empty(len(sizes), np.int64)
     numbers[used[np.argsort(-sizes[used], kind="stable")]] = np.arange(len(used))
     return Communities(numbers[firsts], modularity)

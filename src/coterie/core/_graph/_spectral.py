@@ -45,14 +45,22 @@ def spectral_embedding(
 
 
 def embed_graph(
-    graph: Rows, n_components: int, tol: float, rng: Seed, n_threads: int, progress: Progress
+    graph: Rows,
+    n_components: int,
+    tol: float,
+    rng: Seed,
+    n_threads: int,
+    progress: Progress,
+    *,
+    keep_loops: bool = False,
 ) -> Doubles:
+    """With `keep_loops`, the diagonal of a sparse graph is part of A."""
     n, count = graph.shape[0], as_count(n_components, "n_components")
     check_tol(tol)
     if count > n:
         raise ValueError(f"n_samples={n} should be >= n_components={count}; ask for fewer")
     require_memory(64 * n * (2 * count + 16), "The eigenvectors", "ask for fewer clusters")
-    operator, degrees = _normalized(graph, n_threads)
+    operator, degrees = _normalized(graph, keep_loops, n_threads)
     pieces = _pieces(operator.rows)
     if pieces.max() > 0:
         warnings.warn(
@@ -72,13 +80,14 @@ def embed_graph(
     return vectors * np.where(largest < 0, -1, 1) + 0.0  # The sum turns -0 into 0.
 
 
-def _normalized(graph: Rows, n_threads: int) -> tuple[Operator, Doubles]:
+def _normalized(graph: Rows, keep_loops: bool, n_threads: int) -> tuple[Operator, Doubles]:
     """The operator D^-1/2 A D^-1/2, and D."""
     n = graph.shape[0]
     require_memory(8 * graph.values.size, "The normalised graph", "use a sparse affinity")
     A: Any = graph.matrix().astype(np.float64)
     if graph.is_sparse:
-        A.data[A.indices == np.repeat(np.arange(n), np.diff(A.indptr))] = 0
+        if not keep_loops:
+            A.data[A.indices == np.repeat(np.arange(n), np.diff(A.indptr))] = 0
         A.eliminate_zeros()
         rows = graph._replace(
             values=A.data, starts=A.indptr.astype(np.int64), columns=A.indices.astype(np.int32)

@@ -20,7 +20,7 @@ from coterie.core._hierarchy._dendrogram import (
 from coterie.core._hierarchy._hdbscan import density_pairs, hdbscan
 from coterie.core._hierarchy._hdbscan_predict import (
     hdbscan_predict,
-    join_clusters,
+    joined_labels,
     reach_fitted_rows,
     weighted_medoid,
 )
@@ -57,7 +57,7 @@ __all__ = [
     "hdbscan",
     "hdbscan_predict",
     "is_condensed",
-    "join_clusters",
+    "joined_labels",
     "linkage",
     "linkage_route",
     "measured_by",

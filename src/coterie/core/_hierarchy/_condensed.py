@@ -80,6 +80,15 @@ class CondensedTree(NamedTuple):
         """Where each cluster splits, or its last row leaves."""
         return self.clusters[:, 5]
 
+    def finite_deaths(self) -> Doubles:
+        """`deaths`, in which the infinite density of equal rows counts as twice the next highest.
+
+        Otherwise all the other rows of their cluster would be infinitely far below its peak.
+        """
+        highest, is_finite = self.births.copy(), np.isfinite(self.densities)
+        np.maximum.at(highest, self.last_clusters[is_finite], self.densities[is_finite])
+        return np.where(np.isinf(self.deaths), 2 * highest, self.deaths)
+
     def depth_first(self) -> tuple[Indices, Indices]:
         """Each cluster's place in depth-first order, and the place after its last descendant."""
         parents, counts = self.parents.tolist(), [1] * len(self.clusters)
@@ -132,7 +141,7 @@ def condensed_edges(
 
 def outlier_scores(tree: CondensedTree) -> Doubles:
     """GLOSH: 1 less a row's density over the highest within its last cluster."""
-    parents, peaks = tree.parents.tolist(), tree.deaths.tolist()
+    parents, peaks = tree.parents.tolist(), tree.finite_deaths().tolist()
     for cluster in range(len(peaks) - 1, 0, -1):
         peaks[parents[cluster]] = max(peaks[parents[cluster]], peaks[cluster])
     highest = np.array(peaks)[tree.last_clusters]
@@ -141,12 +150,16 @@ def outlier_scores(tree: CondensedTree) -> Doubles:
     )
 
 
-def persistence(tree: CondensedTree) -> Doubles:
+def persistence(tree: CondensedTree, weights: Doubles | None) -> Doubles:
     """Each chosen cluster's stability, over its size times the highest density of all."""
-    highest, chosen = tree.deaths.max(), tree.chosen
-    if not 0 < highest < np.inf:
+    deaths, chosen, last = tree.finite_deaths(), tree.chosen, tree.last_clusters
+    if not deaths.max() > 0:
         return np.ones(len(chosen))
-    return np.minimum(tree.stabilities[chosen] / tree.sizes[chosen] / highest, 1)
+    # Only a leaf can have an infinite stability, and all of its rows end in it.
+    lives = np.minimum(tree.densities, deaths[last]) - tree.births[last]
+    of_leaves = np.bincount(last, lives if weights is None else lives * weights, len(deaths))
+    stabilities = np.where(np.isinf(tree.deaths), of_leaves, tree.stabilities)
+    return np.minimum(stabilities[chosen] / tree.sizes[chosen] / deaths.max(), 1)
 
 
 def exemplar_rows(tree: CondensedTree) -> list[Indices]:

@@ -42,3 +42,12 @@ def number_as_scikit_learn(Z: Doubles, n_clusters: int) -> Indices:
     labels = np.empty(len(Z) + 1, np.int64)
     extension.number_as_scikit_learn(Z, n_clusters, labels)
     return labels
+
+
+def rows_under(Z: Doubles) -> Indices:
+    """A row from each side of each merge. Under single linkage, any serves as the edge's end."""
+    children = Z[:, :2].astype(np.int64)
+    below = np.r_[np.arange(len(Z) + 1), children[:, 0]]
+    while below.max() > len(Z):
+        below = below[below]
+    return below[children]

@@ -45,7 +45,8 @@ def hdbscan_predict(
     if any(part.shape != pairs.shape[1:] for part in fit[:4]):
         raise ValueError("clusters has another number of rows than X; pass the rows of its fit")
     check_alpha(alpha)
-    return join_clusters(pairs, fit, None, min_samples, alpha, n_threads)
+    reached = reach_fitted_rows(pairs, fit.core_distances, None, min_samples, alpha, n_threads)
+    return joined_labels(fit, *reached)
 
 
 def reach_fitted_rows(
@@ -72,17 +73,8 @@ def reach_fitted_rows(
     return neighbors[np.arange(n), ranks], least
 
 
-def join_clusters(
-    pairs: Pairs,
-    fit: DensityClusters,
-    weights: Doubles | None,
-    min_samples: int,
-    alpha: float,
-    n_threads: int,
-) -> Indices:
-    joined, least = reach_fitted_rows(
-        pairs, fit.core_distances, weights, min_samples, alpha, n_threads
-    )
+def joined_labels(fit: DensityClusters, joined: Indices, least: Doubles) -> Indices:
+    """The labels of new rows, from the result of `reach_fitted_rows`."""
     inside = (least <= fit.births[joined] * _SAME_DISTANCE) & (joined >= 0)
     return np.where(inside, fit.labels[joined], NOISE)
 

@@ -15,6 +15,7 @@ from coterie._common import (
     Table,
 )
 from coterie._native import extension
+from coterie.core._copies import Thinned, without_spare_copies
 from coterie.core._data import (
     Rows,
     check_range,
@@ -23,7 +24,8 @@ from coterie.core._data import (
     require_memory,
     thread_count,
 )
-from coterie.core._hierarchy._connectivity import graph_linkage
+from coterie.core._hierarchy._connectivity import graph_linkage, link_edges
+from coterie.core._hierarchy._dendrogram import rows_under
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 from coterie.core._prototypes import Divergence, resolve_divergence
@@ -221,6 +223,14 @@ def spanning_tree(
     use_tree = suits_tree(pairs, algorithm, growth=_TREE_GROWTH) and (
         alpha == 1 or pairs.metric.kind != "arc"
     )
+    if (
+        not use_tree
+        and pairs.metric.has_geometry
+        and (thinned := without_spare_copies(pairs, min_samples, n_threads))
+    ):
+        own = None if given is None else (given[0][thinned.kept], given[1][thinned.kept])
+        found = spanning_tree(thinned.pairs, min_samples, alpha, "brute", n_threads, progress, own)
+        return _with_spare_copies(*found, thinned, alpha, n_threads)
     Z, core_rows, cores = np.empty((n - 1, 4)), None, np.empty(n)
     if given is not None:
         core_rows, cores = given[0].astype(np.int32), given[1].copy()
@@ -230,6 +240,22 @@ def spanning_tree(
         pairs, min_samples, alpha, use_tree, core_rows, cores, Z, n_threads, progress
     )
     return Z, cores
+
+
+def _with_spare_copies(
+    Z: Doubles, cores: Doubles, thinned: Thinned, alpha: float, n_threads: int
+) -> tuple[Doubles, Doubles]:
+    """The tree of all rows. A spare copy joins its stand-in, since no row is nearer to it."""
+    pairs, kept, stand_ins = thinned
+    assert stand_ins is not None
+    spare = np.flatnonzero(kept[stand_ins] != np.arange(len(stand_ins)))
+    heights = cores[stand_ins[spare]]
+    if pairs.rows.row_scale is not None:  # Under cosine, blank rows are 1 apart.
+        heights = np.maximum(heights, (pairs.rows.row_scale[stand_ins[spare]] == 0) / alpha)
+    first, second = np.r_[kept[rows_under(Z)], np.c_[kept[stand_ins[spare]], spare]].T
+    whole = np.empty((len(stand_ins) - 1, 4))
+    link_edges("single", first, second, np.r_[Z[:, 2], heights], None, whole, n_threads, None)
+    return whole, cores[stand_ins]
 
 
 def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:

@@ -9,6 +9,9 @@ With m the density at which the row's own last cluster ends, the product is
 
 The weights are scaled to add up to the row's highest h, over the density at which the cluster of
 that h ends.
+
+The product can favor a cluster whose exemplar happens to be near. So, unlike in that package, a
+row's own cluster is raised to just above the others wherever it is not the largest already.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,6 +27,8 @@ from coterie.core._neighbors import find_nearest, tree_for
 
 # A denominator is at least this share of its usual size.
 _SMALL = 1e-8
+# The logarithm of the least factor by which a row's own cluster leads. It survives float32.
+_LEAD = 1e-6
 _CELLS_PER_BLOCK = 1 << 18
 _LEAST_BLOCK_ROWS = 48
 # From so many on, as in a heap of duplicates, a search beats measuring them all.
@@ -34,12 +39,13 @@ def membership_table(
     tree: CondensedTree,
     pairs_with: Callable[[Indices], Pairs],
     joined: tuple[Indices, Doubles] | None,
+    labels: Indices,
     n_threads: int,
 ) -> Doubles:
     """`pairs_with` pairs all the rows with some fitted ones.
 
     `joined` has the fitted row that each new row joins, and their mutual reachability. Without it,
-    the rows are the fitted ones.
+    the rows are the fitted ones. `labels` are those of the rows.
     """
     # Duplicates have an infinite density, which counts as the highest finite one.
     levels = np.r_[tree.densities, tree.births]
@@ -66,8 +72,14 @@ def membership_table(
             logs += np.exp(-own_end / np.maximum(heights, _SMALL * own_end))
         else:
             logs = logs / 2 + 2 * own_end / np.maximum(own_end - heights, _SMALL * own_end)
-        shares = np.exp(logs - logs.max(axis=1, keepdims=True))
-        ends = np.maximum(deaths[tree.chosen[heights.argmax(axis=1)]], densities[block])
+        logs -= logs.max(axis=1, keepdims=True)
+        is_own = labels[block, None] == np.arange(k)
+        rivals = logs.max(axis=1, keepdims=True, where=~is_own, initial=-np.inf)
+        shares = np.exp(np.where(is_own, np.maximum(logs, rivals + _LEAD), logs))
+        # Noise is equally near all clusters below it, and the first of them to end counts.
+        is_nearest = heights == heights.max(axis=1, keepdims=True)
+        ends = np.where(is_nearest, deaths[tree.chosen], np.inf).min(axis=1)
+        ends = np.maximum(ends, densities[block])
         table[block] = shares * (heights.max(axis=1) / ends / shares.sum(axis=1))[:, None]
     return table
 

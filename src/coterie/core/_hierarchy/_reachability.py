@@ -7,6 +7,7 @@ import numpy as np
 from coterie._common import Doubles, Indices, Progress, Seed
 from coterie.core._data import as_count
 from coterie.core._hierarchy._connectivity import link_edges
+from coterie.core._hierarchy._dendrogram import rows_under
 from coterie.core._hierarchy._linkage import spanning_tree
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, nearly_nearest, tree_for
@@ -142,7 +143,7 @@ def _tree_of_lists(
         rows = pairs.rows.subset(chosen)
         among, given = pairs._replace(rows=rows, columns=rows), (chosen, cores[chosen])
         bridges = spanning_tree(among, 1, options.alpha, "brute", n_threads, None, given)[0]
-        first, second = chosen[_rows_under(bridges)].T
+        first, second = chosen[rows_under(bridges)].T
         starts, ends = np.r_[starts, first], np.r_[ends, second]
         lengths = np.r_[lengths, bridges[:, 2]]
     Z = np.empty((n - 1, 4))
@@ -160,15 +161,6 @@ def _delegates(pieces: Indices, n_pieces: int) -> Indices:
     ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
     places = (sizes.cumsum() - sizes)[owners] + ranks * sizes[owners] // counts[owners]
     return np.argsort(pieces, kind="stable")[places]
-
-
-def _rows_under(Z: Doubles) -> Indices:
-    """A row from each side of each merge. Under single linkage, any serves as the edge's end."""
-    children = Z[:, :2].astype(np.int64)
-    below = np.r_[np.arange(len(Z) + 1), children[:, 0]]
-    while below.max() > len(Z):
-        below = below[below]
-    return below[children]
 
 
 def _tree_of_graph(

@@ -247,7 +247,7 @@ def _check_entries(table: Rows, n_threads: int) -> None:
 
 def _check_symmetry(medoid: int, row: Floats, column: Doubles) -> None:
     """The search read the medoids' rows, and labels come from their columns."""
-    if (lopsided := np.abs(row - column) > _ASYMMETRY * row.max()).any():
+    if (lopsided := np.abs(row - column) > _ASYMMETRY * np.maximum(row, np.median(row))).any():
         other = lopsided.argmax()
         raise ValueError(
             f"X[{medoid}, {other}] is {row[other]:g} but X[{other}, {medoid}] is "
