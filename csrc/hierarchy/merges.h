@@ -41,6 +41,10 @@ typedef struct cost_model {
 // Always merges the cheapest pair, until one cluster is left. It assumes nothing about the costs.
 status merge_greedily(context *ctx, cost_model *model, merge_list *merges) PER_ISA(merge_greedily);
 
+// The edges of the minimum spanning tree, in no order, by whichever of the methods below suits.
+status spanning_merges(context *ctx, const neighbor_problem *problem, const reachability *options,
+                       double *cores, merge_list *merges) PER_ISA(spanning_merges);
+
 status boruvka(context *ctx, const neighbor_problem *problem, const reachability *options,
                double *cores, merge_list *merges) PER_ISA(boruvka);
 

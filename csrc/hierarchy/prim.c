@@ -74,24 +74,28 @@ static bool bring_in_blank_rows(const matrix *X, const reachability *options, do
     return true;
 }
 
+status spanning_merges(context *ctx, const neighbor_problem *problem, const reachability *options,
+                       double *cores, merge_list *merges) {
+    if (options->use_tree) {
+        TRY(boruvka(ctx, problem, options, cores, merges));
+        if (bring_in_blank_rows(&problem->source.rows, options, cores, merges)) return OK;
+    }
+    bool is_done;
+    merges->count = 0;
+    TRY(screened_prim(ctx, problem, options, cores, merges, &is_done));
+    if (is_done) return OK;
+    if (!options->core_rows) memset(cores, 0, merges->n * sizeof *cores);
+    context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
+    if (options->min_samples > 1 && !options->core_rows)
+        TRY(knn(&quiet, problem, options->min_samples - 1, true, &(knn_output){.farthest = cores}));
+    return prim(ctx, &problem->source, options->alpha, cores, merges);
+}
+
 status single_linkage(context *ctx, const neighbor_problem *problem, const reachability *options,
                       double *cores, double *Z) {
     SCOPED_ARENA(memory);
     merge_list merges;
     TRY(merges_init(&merges, &memory, problem->source.rows.n_rows));
-    if (options->use_tree) TRY(boruvka(ctx, problem, options, cores, &merges));
-    if (!options->use_tree ||
-        !bring_in_blank_rows(&problem->source.rows, options, cores, &merges)) {
-        bool is_done;
-        merges.count = 0;
-        TRY(screened_prim(ctx, problem, options, cores, &merges, &is_done));
-        if (is_done) return write_linkage(ctx, &merges, true, Z);
-        if (!options->core_rows) memset(cores, 0, merges.n * sizeof *cores);
-        context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
-        if (options->min_samples > 1 && !options->core_rows)
-            TRY(knn(&quiet, problem, options->min_samples - 1, true,
-                    &(knn_output){.farthest = cores}));
-        TRY(prim(ctx, &problem->source, options->alpha, cores, &merges));
-    }
+    TRY(spanning_merges(ctx, problem, options, cores, &merges));
     return write_linkage(ctx, &merges, true, Z);
 }

@@ -1,1 +1,1 @@
-double_kernels += files('cluster_distances.c', 'dbcv.c', 'spread.c')
+double_kernels += files('boundaries.c', 'cluster_distances.c', 'dbcv.c', 'spread.c')

@@ -32,3 +32,26 @@ status center_errors(context *ctx, const matrix *X, const matrix *centers, const
 status density_distances(context *ctx, const pairs *source, const sorted_clusters *clusters,
                          int64_t n_clusters, double power, double *sparseness,
                          double *separations) PER_ISA(density_distances);
+
+// n points with d features, and their neighbor graph as a symmetric CSR matrix with no diagonal.
+typedef struct {
+    int64_t n, d, k; // Labels are below k. Clusters may be empty.
+    const double *points, *weights;
+    const int64_t *starts;
+    const int32_t *neighbors;
+} boundary_problem;
+
+// A valley is reported as no higher than this, as where one side has no rows near the line.
+#define HIGHEST_VALLEY 4
+
+typedef struct {
+    double volume, outer; // The weight of all edges of its rows, and of those that leave it.
+    double inner;         // The mean weight of the cuts inside it,
+    double inner_edges;   // and the most edges in any of them.
+    double valley;        // The highest ratio of valley to peak, over the clusters that it touches.
+} cluster_boundary;
+
+// `labelings` has n labels for each clustering, and `out` gets k entries for each.
+status cluster_boundaries(const context *ctx, const boundary_problem *data,
+                          const int32_t *labelings, int64_t n_labelings,
+                          cluster_boundary *out) PER_ISA(cluster_boundaries);

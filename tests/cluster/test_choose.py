@@ -60,7 +60,7 @@ def test_as_many_distinct_rows_as_clusters():
 
 
 @pytest.mark.parametrize(
-    "criterion", ["gap", "silhouette", "calinski_harabasz", "davies_bouldin", "bic"]
+    "criterion", ["separation", "gap", "silhouette", "calinski_harabasz", "davies_bouldin", "bic"]
 )
 def test_every_criterion_finds_three_blobs(criterion):
     choice = choose_k(pd.DataFrame(X, columns=["a", "b"]), range(1, 6), criterion, random_state=0)
@@ -87,8 +87,12 @@ def test_any_clusterer(clusterer):
 
 def test_the_silhouette_uses_the_clusterers_metric():
     table = pairwise_distances(X, metric="manhattan")
-    direct = choose_k(X, [2, 3], clusterer=KMedoids(metric="manhattan"), random_state=0)
-    given = choose_k(table, [2, 3], clusterer=KMedoids(metric="precomputed"), random_state=0)
+    direct = choose_k(
+        X, [2, 3], "silhouette", clusterer=KMedoids(metric="manhattan"), random_state=0
+    )
+    given = choose_k(
+        table, [2, 3], "silhouette", clusterer=KMedoids(metric="precomputed"), random_state=0
+    )
     assert_allclose(direct.scores, given.scores)
     assert_array_equal(direct.model.labels_, given.model.labels_)
 
@@ -104,7 +108,7 @@ def test_the_silhouette_uses_the_clusterers_metric():
         (lambda: gap_statistic(X, rule="first"), "'tibshirani' or"),
         (lambda: gap_statistic(1 + np.eye(9, 1) * 2e-16, [3], 2, "box"), "last digits"),
         (lambda: choose_k(X, [1]), "more than one cluster"),
-        (lambda: choose_k(X, criterion="elbow"), "one of gap"),
+        (lambda: choose_k(X, criterion="elbow"), "one of separation"),
         (lambda: choose_k(X, criterion="bic", clusterer=KMeans()), "no likelihood"),
         (lambda: choose_k(X, criterion="bic", sample_size=9), "no options"),
         (lambda: choose_k(X, clusterer=DBSCAN()), "cannot be asked"),
@@ -119,6 +123,24 @@ def test_bad_input(call, message):
 def test_equal_rows_have_no_best_k():
     with pytest.warns(ConvergenceWarning), pytest.raises(ValueError, match="rows of X differ"):
         choose_k(np.ones((9, 2)), [2, 3])
+
+
+def test_the_default_criterion_does_not_favor_two():
+    """Two far pairs of groups have their best silhouette at 2."""
+    rows = blobs(200, 2, 1) + np.tile([[0, 0], [9, 0], [200, 0], [209, 0]], (50, 1))
+    assert choose_k(rows, criterion="silhouette", random_state=0).best_k == 2
+    assert choose_k(rows, random_state=0).best_k == 4
+    assert choose_k(rows[::4], random_state=0).best_k == 1
+    assert choose_k(rows[::4], [2, 3], random_state=0).best_k > 1
+
+
+@pytest.mark.parametrize("criterion", ["separation", "silhouette"])
+def test_the_default_range_widens_and_a_given_one_does_not(criterion):
+    rows = blobs(480, 2, 1) + 10 * np.tile(np.argwhere(np.ones((4, 4))), (30, 1))
+    choice = choose_k(rows, criterion=criterion, random_state=0)
+    assert (choice.best_k, choice.model.n_clusters) == (16, 16)
+    assert len(choice.scores) == choice.k_values[-1] == 32
+    assert choose_k(rows, [2, 3], criterion, random_state=0).k_values.tolist() == [2, 3]
 
 
 def test_ctrl_c():
@@ -136,4 +158,6 @@ def test_noise_takes_no_part_in_a_score(rng, criterion):
     assert found.scores[0] == pytest.approx(expected)
     if criterion == "silhouette":
         D, by_table = coterie.pairwise_distances(X), coterie.DBSCAN(1, metric="precomputed")
-        assert choose_k(D, [5], clusterer=lambda _: by_table).scores[0] == pytest.approx(expected)
+        assert choose_k(D, [5], criterion, clusterer=lambda _: by_table).scores[0] == pytest.approx(
+            expected
+        )

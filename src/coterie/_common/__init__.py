@@ -28,6 +28,7 @@ from coterie._common._random import as_generator, native_seed, random_rows
 from coterie._common._types import (
     Biclusters,
     Bisection,
+    Boundaries,
     Buffer,
     Buffers,
     C45Tree,
@@ -79,6 +80,7 @@ __all__ = [
     "RISING",
     "Biclusters",
     "Bisection",
+    "Boundaries",
     "Buffer",
     "Buffers",
     "C45Tree",

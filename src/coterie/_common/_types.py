@@ -36,6 +36,16 @@ class RadiusNeighbors(NamedTuple):
     distances: Doubles
 
 
+class Boundaries(NamedTuple):
+    """The fields of `cluster_boundary` in csrc/validity/validity.h, by clustering and cluster."""
+
+    volume: Doubles
+    outer: Doubles
+    inner: Doubles
+    inner_edges: Doubles
+    valley: Doubles
+
+
 class ClusterDistances(NamedTuple):
     """For each row, its distances to its own cluster and to the others.
 

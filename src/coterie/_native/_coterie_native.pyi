@@ -509,6 +509,39 @@ def decide_pairs(
     n_threads: int,
 ) -> None: ...
 
+# spanning.pxi
+
+def spanning_edges(
+    given: Pairs,
+    use_tree: bool,
+    core_rows: Labels | None,
+    cores: _Doubles,
+    ends: Labels,
+    lengths: _Doubles,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+def settle_ties(
+    given: Labels,
+    lengths: _Doubles,
+    neighbors: Indices,
+    cores: _Doubles,
+    ends: Labels,
+    n_threads: int,
+) -> None: ...
+def genie(
+    ends: Labels, counts: Indices | None, k: int, gini_threshold: float, parts: Indices
+) -> None: ...
+def lumbermark(
+    ends: Labels,
+    counts: Indices | None,
+    k: int,
+    min_size: int,
+    min_share: float,
+    skip_leaves: bool,
+    parts: Indices,
+) -> None: ...
+
 # hierarchy.pxi
 
 def single_linkage(
@@ -631,6 +664,15 @@ def best_knots(
 
 # validity.pxi
 
+def cluster_boundaries(
+    points: _Doubles,
+    starts: Indices,
+    neighbors: Labels,
+    weights: _Doubles,
+    labelings: Labels,
+    out: _Doubles,
+    n_threads: int,
+) -> None: ...
 def cluster_distances(
     given: Pairs,
     as_floats: bool,

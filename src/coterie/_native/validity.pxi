@@ -11,6 +11,19 @@ cdef extern from "validity/validity.h" nogil:
         double *farthest
         double *closest
 
+    ctypedef struct boundary_problem:
+        int64_t n, d, k
+        const double *points
+        const double *weights
+        const int64_t *starts
+        const int32_t *neighbors
+
+    ctypedef struct cluster_boundary:
+        pass
+
+    status c_cluster_boundaries "DISPATCH(cluster_boundaries)"(
+        const context *, const boundary_problem *, const int32_t *, int64_t, cluster_boundary *
+    )
     status c_cluster_distances "DISPATCH(cluster_distances)"(
         context *, const pairs *, dtype, const sorted_clusters *, const row_distances *
     )
@@ -65,4 +78,23 @@ def center_errors(rows, centers, labels, out, int n_threads):
     cdef double *c_out = out_doubles(out, X.n_rows)
     with nogil:
         result = c_center_errors(&call.ctx, &X, &c_centers, c_labels, c_out)
+    call.finish(result)
+
+
+def cluster_boundaries(points, starts, neighbors, weights, labelings, out, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef int64_t count = len(labelings)
+    cdef boundary_problem data
+    data.n, data.d = points.shape
+    data.k = out.shape[1]
+    data.points, data.starts = doubles(points, data.n * data.d), longs(starts, data.n + 1)
+    data.neighbors, data.weights = ints(neighbors, starts[-1]), doubles(weights, starts[-1])
+    cdef const int32_t *c_labelings = ints(labelings, count * data.n)
+    cdef double *c_out = out_doubles(
+        out, count * data.k * (sizeof(cluster_boundary) // sizeof(double))
+    )
+    with nogil:
+        result = c_cluster_boundaries(
+            &call.ctx, &data, c_labelings, count, <cluster_boundary *>c_out
+        )
     call.finish(result)

@@ -3,6 +3,7 @@
 from coterie._base import borrowing
 from coterie.cluster._agglomerative import AgglomerativeClustering, DivisiveClustering
 from coterie.cluster._align import align_clusters
+from coterie.cluster._auto import AutoClustering
 from coterie.cluster._batch import kmeans_batch
 from coterie.cluster._bisecting import BisectingKMeans
 from coterie.cluster._bregman import BregmanKMeans
@@ -25,6 +26,7 @@ from coterie.cluster._minibatch import MiniBatchKMeans
 from coterie.cluster._optics import OPTICS
 from coterie.cluster._prototypes import KPrototypes
 from coterie.cluster._short_forms import dbscan, k_means, mean_shift, spectral_clustering
+from coterie.cluster._spanning import Genie, Lumbermark
 from coterie.cluster._spectral import SpectralClustering
 
 __all__ = [
@@ -33,17 +35,20 @@ __all__ = [
     "ISODATA",
     "OPTICS",
     "AgglomerativeClustering",
+    "AutoClustering",
     "BisectingKMeans",
     "BregmanKMeans",
     "ChengChurch",
     "ConsensusClustering",
     "DivisiveClustering",
+    "Genie",
     "GridClustering",
     "KMeans",
     "KMedians",
     "KMedoids",
     "KPrototypes",
     "Leiden",
+    "Lumbermark",
     "MeanShift",
     "MiniBatchKMeans",
     "SpectralClustering",

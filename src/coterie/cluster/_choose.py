@@ -1,5 +1,6 @@
 """Fitting a clusterer for several k, and keeping the best."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 
 from coterie._common import Doubles, Indices, Seed, Table, progress_bar
+from coterie.cluster._auto import SeparationJudge
 from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed, metric_of
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans
@@ -21,6 +23,7 @@ from coterie.mixture import GaussianMixture
 
 # 1 where higher scores are better.
 _SIGNS = {
+    "separation": 1,
     "gap": 1,
     "silhouette": 1,
     "calinski_harabasz": 1,
@@ -29,6 +32,8 @@ _SIGNS = {
     "bic": -1,
 }
 _N_INIT = 10
+# The default range grows to at most _MOST_K, and to _MOST_K_UNSEEN in search of any structure.
+_MOST_K, _MOST_K_UNSEEN = 100, 40
 
 
 class Choice(NamedTuple):
@@ -45,7 +50,7 @@ class Choice(NamedTuple):
 def choose_k(
     X: Table,
     k_values: ArrayLike | None = None,
-    criterion: str = "silhouette",
+    criterion: str = "separation",
     *,
     clusterer: Any = None,
     random_state: Seed = None,
@@ -58,12 +63,16 @@ def choose_k(
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
-        Only the silhouette and DBCV take sparse rows.
+        Only the separation, the silhouette and DBCV take sparse rows.
     k_values : list of int, optional
-        The counts to try, each below n_samples; by default 1 to 10.
-    criterion : {"silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"}
-        Only the gap and BIC can answer 1; the others score a single cluster as NaN. Ties go to the
-        lower k. Noise takes no part in a score, and counts as 0 in the silhouette and DBCV.
+        The counts to try, each below n_samples. By default they run from 1 to 10, and then on to
+        twice the best so far, up to 100.
+    criterion : str, default="separation"
+        "separation" is the score by which `AutoClustering` chooses k: it rises with each boundary
+        that lies in a gap, and falls with each that does not. The others are "silhouette", "gap",
+        "calinski_harabasz", "davies_bouldin", "dbcv" and "bic". Only the separation, the gap and
+        BIC can answer 1; the others score a single cluster as NaN. Ties go to the lower k. Noise
+        takes no part in a score, and counts as 0 in the separation, the silhouette and DBCV.
     clusterer : estimator or callable, optional
         An estimator with `n_clusters` or `n_components`, or a function from k to an estimator. By
         default `KMeans` with 10 starts, and for BIC `GaussianMixture`.
@@ -73,7 +82,8 @@ def choose_k(
         As for `KMeans`.
     **options
         For `gap_statistic`, such as `n_references`, or for `silhouette_score` or `dbcv_score`, such
-        as `sample_size` or `d`. Their metric is by default the clusterer's.
+        as `sample_size` or `d`. The separation takes `metric` and that metric's parameters. The
+        metric is by default the clusterer's.
 
     Returns
     -------
@@ -82,26 +92,32 @@ def choose_k(
 
     Examples
     --------
-    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], [2, 3, 4], random_state=0)
+    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], [2, 3, 4], "silhouette")
     >>> choice.best_k, choice.scores.round(2), choice.model.inertia_
     (3, array([0.63, 0.9 , 0.6 ]), 1.5)
+    >>> X = np.random.default_rng(0).normal(size=(600, 12)) + np.tile(12 * np.eye(12), (50, 1))
+    >>> choose_k(X, random_state=0).best_k
+    12
     """
     check_criterion(criterion)
-    if options and criterion not in ("gap", "silhouette", "dbcv"):
+    if options and criterion not in ("separation", "gap", "silhouette", "dbcv"):
         raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
-    ks = as_k_values(k_values, X.shape[0] if hasattr(X, "shape") else len(X))
     seed, given = draw_seed(random_state), clusterer
     if clusterer is None:
         n_init = options.get("n_init", _N_INIT)
         clusterer = GaussianMixture() if criterion == "bic" else KMeans(n_init=n_init)
-    if criterion == "gap":
+    if criterion != "gap":
+        return _best_count(X, None, k_values, criterion, clusterer, seed, n_jobs, verbose, options)
+
+    def by_gap(ks: Indices) -> Choice:
         found = gap_statistic(
             X, ks, random_state=seed, clusterer=given, n_jobs=n_jobs, verbose=verbose, **options
         )
         # The seed of the fit that was scored.
         model = copy_for(clusterer, found.best_k, draw_seed(seed), n_jobs).fit(X)
         return Choice(found.best_k, found.gap, model, ks, criterion, found.standard_error)
-    return _best_count(X, None, ks, criterion, clusterer, seed, n_jobs, verbose, options)
+
+    return _over_range(by_gap, k_values, _n_rows(X))
 
 
 def check_criterion(criterion: str) -> None:
@@ -116,7 +132,7 @@ def fitted_labels(model: Any, X: Table, weights: Doubles | None) -> Any:
 def weighted_choice(
     X: Table,
     weights: Doubles | None,
-    ks: Indices,
+    ks: Indices | None,
     criterion: str,
     clusterer: Any,
     seed: Seed,
@@ -133,10 +149,32 @@ def weighted_choice(
     return _best_count(X, weights, ks, criterion, clusterer, draw_seed(seed), n_jobs, verbose, {})
 
 
+def _n_rows(X: Table) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def _over_range(
+    choose: Callable[[Indices], Choice], k_values: ArrayLike | None, n_rows: int
+) -> Choice:
+    """Choose among `k_values`, or else widen the default range until the best k lies well inside."""
+    choice = choose(as_k_values(k_values, n_rows))
+    while k_values is None:
+        end, wanted = int(choice.k_values[-1]), 2 * choice.best_k
+        # Many equal clusters side by side show no gap until k comes near their number.
+        if choice.criterion == "separation" and (
+            choice.best_k == 1 or np.nanmax(choice.scores) <= 0
+        ):
+            wanted = max(wanted, min(2 * end, _MOST_K_UNSEEN, n_rows // 10))
+        if (wanted := min(wanted, _MOST_K, n_rows - 1)) <= end:
+            break
+        choice = choose(np.arange(1, wanted + 1))
+    return choice
+
+
 def _best_count(
     X: Table,
     weights: Doubles | None,
-    ks: Indices,
+    k_values: ArrayLike | None,
     criterion: str,
     clusterer: Any,
     seed: int,
@@ -144,34 +182,58 @@ def _best_count(
     verbose: int,
     options: dict[str, Any],
 ) -> Choice:
-    scores, highest, best = np.full(len(ks), np.nan), -np.inf, None
-    with progress_bar(verbose, "choose_k") as progress:
-        for place, k in enumerate(ks.tolist()):
-            model = copy_for(clusterer, k, seed, n_jobs)
-            if not _can_hold(model, X):
-                continue
-            scores[place] = _fit_and_score(model, X, weights, criterion, seed, n_jobs, options)
-            if _SIGNS[criterion] * scores[place] > highest:
-                highest, best = (
-                    _SIGNS[criterion] * scores[place],
-                    Choice(k, scores, model, ks, criterion),
-                )
-            if progress:
-                progress((place + 1) / len(ks))
-    if best is None:
-        raise ValueError(
-            f"No k of {ks.tolist()} gave more than one cluster, so the {criterion} score is not "
-            "defined; try other k_values, and check that the rows of X differ and that any limits "
-            "on sizes can be met"
-        )
-    return best
+    sign, scores, judge = _SIGNS[criterion], dict[int, float](), None
+    highest, best = -np.inf, None
+    if criterion == "separation":
+        k = int(as_k_values(k_values, _n_rows(X))[-1])
+        params = _metric_options(copy_for(clusterer, k, seed, n_jobs), options)
+        judge = SeparationJudge(X, params.pop("metric", "euclidean"), params, seed, n_jobs, k)
+
+    def score(model: Any) -> float:
+        if not _can_hold(model, X):
+            return np.nan
+        if judge is not None:
+            return judge.score(fitted_labels(model, X, weights))
+        return _fit_and_score(model, X, weights, criterion, seed, n_jobs, options)
+
+    def choose(ks: Indices) -> Choice:
+        nonlocal highest, best
+        with progress_bar(verbose, "choose_k") as progress:
+            for k in ks[len(scores) :].tolist():
+                scores[k] = score(model := copy_for(clusterer, k, seed, n_jobs))
+                if sign * scores[k] > highest:
+                    highest, best = sign * scores[k], (k, model)
+                if progress:
+                    progress(len(scores) / len(ks))
+        table = np.array([*scores.values()])
+        if judge is not None and ks[0] == 1 < len(ks) and not judge.found_structure():
+            single = copy_for(clusterer, 1, seed, n_jobs)
+            if _can_hold(single, X):
+                fitted_labels(single, X, weights)
+                table[0] = max(highest, 0)
+                return Choice(1, table, single, ks, criterion)
+        if best is None:
+            raise ValueError(
+                f"No k of {ks.tolist()} gave more than one cluster, so the {criterion} score is "
+                "not defined; try other k_values, and check that the rows of X differ and that any "
+                "limits on sizes can be met"
+            )
+        return Choice(best[0], table, best[1], ks, criterion)
+
+    return _over_range(choose, k_values, _n_rows(X))
+
+
+def _metric_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with the model's metric unless they name one."""
+    is_settled = "metric" in options or getattr(model, "linkage", None) == "bregman"
+    return dict(options) if is_settled else {**metric_of(model), **options}
 
 
 def _can_hold(model: Any, X: Table) -> bool:
     """Whether the model's limits on sizes, if it has any, allow its number of clusters."""
     if not isinstance(model, KMeans):
         return True
-    n, k = X.shape[0] if hasattr(X, "shape") else len(X), model.n_clusters
+    n, k = _n_rows(X), model.n_clusters
     return (model.min_size or 0) * k <= n <= (model.max_size or n) * k
 
 
@@ -201,8 +263,7 @@ def _fit_and_score(
     if not 1 < len(clusters.sizes) < len(clusters.codes):
         return np.nan
     if criterion in ("silhouette", "dbcv"):
-        if "metric" not in options and getattr(model, "linkage", None) != "bregman":
-            options = {**metric_of(model), **options}
+        options = _metric_options(model, options)
         if share < 1 and options.get("metric") == "precomputed":
             X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
         # Noise counts as 0, so that dropping rows cannot raise the score.

@@ -55,8 +55,8 @@ def fit_groups(
     groups : n_samples keys, in any order
         A table of keys makes a group of each distinct row, with a tuple as its key.
     k_values, criterion : optional
-        With either, each group gets its own k, as from `choose_k`; the other then has that
-        function's default. A group tries the counts below its number of rows.
+        With either, each group gets its own k, as from `choose_k`; they default to 1 to 10 and
+        "silhouette". A group tries the counts below its number of rows.
     sample_weight : array of shape (n_samples,), optional
         For the fits. Among the criteria, only BIC counts a row by its weight.
     verbose : int, default=0

@@ -17,6 +17,7 @@ from coterie.core._tree import best_split
 # The estimators and the tests call the others. They are not public, and may change.
 from coterie.core._batch import kmeans_batch as kmeans_batch
 from coterie.core._biclusters import cheng_church as cheng_church
+from coterie.core._boundaries import cluster_boundaries as cluster_boundaries
 from coterie.core._consensus import consensus as consensus
 from coterie.core._density import grid_clusters as grid_clusters
 from coterie.core._density import mean_shift as mean_shift
@@ -25,9 +26,11 @@ from coterie.core._distances import nearest_row as nearest_row
 from coterie.core._graph import leiden as leiden
 from coterie.core._graph import spectral_embedding as spectral_embedding
 from coterie.core._hierarchy import diana as diana
+from coterie.core._hierarchy import genie as genie
 from coterie.core._hierarchy import hdbscan as hdbscan
 from coterie.core._hierarchy import hdbscan_predict as hdbscan_predict
 from coterie.core._hierarchy import linkage as linkage
+from coterie.core._hierarchy import lumbermark as lumbermark
 from coterie.core._kmeans import bisecting_kmeans as bisecting_kmeans
 from coterie.core._kmeans import minibatch_kmeans as minibatch_kmeans
 from coterie.core._kmeans import refined_kmeans as refined_kmeans

@@ -16,6 +16,7 @@ from coterie.reference._tree import best_split
 # Twins of the functions of `core` that are not public.
 from coterie.reference._batch import kmeans_batch as kmeans_batch
 from coterie.reference._biclusters import cheng_church as cheng_church
+from coterie.reference._boundaries import cluster_boundaries as cluster_boundaries
 from coterie.reference._consensus import consensus as consensus
 from coterie.reference._density import grid_clusters as grid_clusters
 from coterie.reference._density import mean_shift as mean_shift
@@ -44,6 +45,8 @@ from coterie.reference._prototypes import kmedians as kmedians
 from coterie.reference._prototypes import kprototypes as kprototypes
 from coterie.reference._prototypes import refined_kmeans as refined_kmeans
 from coterie.reference._prototypes import sized_kmeans as sized_kmeans
+from coterie.reference._spanning import genie as genie
+from coterie.reference._spanning import lumbermark as lumbermark
 from coterie.reference._svm import single_machine as single_machine
 from coterie.reference._tree import c45 as c45
 from coterie.reference._validity import cluster_distances as cluster_distances

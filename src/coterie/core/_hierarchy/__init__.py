@@ -39,6 +39,15 @@ from coterie.core._hierarchy._linkage import (
 )
 from coterie.core._hierarchy._membership import membership_table
 from coterie.core._hierarchy._reachability import Reachability, reachability_tree
+from coterie.core._hierarchy._spanning import (
+    check_distance_table,
+    genie,
+    genie_labels,
+    lumbermark,
+    lumbermark_labels,
+    pairs_among,
+    tree_edges,
+)
 
 __all__ = [
     "METHODS",
@@ -49,22 +58,28 @@ __all__ = [
     "SelectionRule",
     "as_linkage",
     "build_hierarchy",
+    "check_distance_table",
     "condense",
     "condensed_edges",
     "density_pairs",
     "diana",
     "exemplar_rows",
+    "genie",
+    "genie_labels",
     "hdbscan",
     "hdbscan_predict",
     "is_condensed",
     "joined_labels",
     "linkage",
     "linkage_route",
+    "lumbermark",
+    "lumbermark_labels",
     "measured_by",
     "membership_table",
     "number_as_scikit_learn",
     "number_by_first_row",
     "outlier_scores",
+    "pairs_among",
     "pairs_within",
     "persistence",
     "reach_fitted_rows",
@@ -73,5 +88,6 @@ __all__ = [
     "selection_rule",
     "split_rows",
     "top_nodes",
+    "tree_edges",
     "weighted_medoid",
 ]

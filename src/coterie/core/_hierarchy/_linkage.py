@@ -202,7 +202,12 @@ def linkage_route(pairs: Pairs, method: str, algorithm: str = "auto") -> str:
     # On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows.
     if method != "single" and (method != "ward" or (d >= 32 and n <= 8 * d)):
         return "table"
-    return "tree" if suits_tree(pairs, algorithm, growth=_TREE_GROWTH) else "search"
+    return "tree" if spans_by_tree(pairs, algorithm) else "search"
+
+
+def spans_by_tree(pairs: Pairs, algorithm: str) -> bool:
+    """Whether a k-d tree should find the nearest clusters."""
+    return suits_tree(pairs, algorithm, growth=_TREE_GROWTH)
 
 
 def spanning_tree(
@@ -220,9 +225,7 @@ def spanning_tree(
     """
     n = pairs.shape[0]
     # The tree compares chords, and an arc is no multiple of its chord.
-    use_tree = suits_tree(pairs, algorithm, growth=_TREE_GROWTH) and (
-        alpha == 1 or pairs.metric.kind != "arc"
-    )
+    use_tree = spans_by_tree(pairs, algorithm) and (alpha == 1 or pairs.metric.kind != "arc")
     if (
         not use_tree
         and pairs.metric.has_geometry

@@ -1,0 +1,179 @@
+"""The methods that are tried, each run on what the sample shares between them."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from coterie import core
+from coterie._common import Doubles, Indices
+from coterie.cluster._agglomerative import AgglomerativeClustering
+from coterie.cluster._auto._sample import Sample
+from coterie.cluster._kmeans import KMeans
+from coterie.cluster._leiden import Leiden
+from coterie.cluster._spanning import Genie, Lumbermark
+from coterie.cluster._spectral import SpectralClustering
+from coterie.core._graph import labels_by_pivots, listing_graph
+from coterie.core._hierarchy import genie_labels, lumbermark_labels, number_by_first_row, top_nodes
+from coterie.mixture import GaussianMixture
+
+# Eigenvectors cost time with the square of their number: so many while k is sought, and at most.
+_SCANNED_EIGENVECTORS, _MOST_EIGENVECTORS = 12, 40
+# The largest k d^2 for a mixture with full covariances, which cost that much for each row.
+_MOST_COVARIANCE_VALUES = 100_000
+# The share of the variance within k-means's clusters that is added to a mixture's variances.
+# Tables have columns that are constant within a cluster, on which a mixture would collapse.
+_REGULARIZATION, _REGULARIZATION_IN_FEW_DIMENSIONS = 0.1, 0.01
+_N_INIT = 3
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A clustering of a sample's points, and what is known of it."""
+
+    method: str
+    labels: Indices
+    # Returns the fitted estimator that gives these clusters, with its labels for the points.
+    build: Callable[[], Any] | None = field(default=None, repr=False)
+    resolution: float | None = None  # Leiden's.
+    overlaps: Doubles | None = None
+    cut: float = 0.0
+
+    @cached_property
+    def n_clusters(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+class Methods:
+    """Each method gives a candidate with k clusters, or None where it would cost too much."""
+
+    def __init__(self, sample: Sample, seed: int) -> None:
+        self.sample, self.seed = sample, seed
+        self.shared: dict[str, Any] = {"random_state": seed, "n_jobs": sample.n_threads}
+        self.weights = sample.counts.astype(np.float64)
+        self._kmeans: dict[tuple[int, int], KMeans] = {}
+
+    def quick(self, k: int) -> list[Candidate]:
+        """The candidates that are cheap enough to try for many k."""
+        found = [self.kmeans(k, 1), self.ward(k), self.lumbermark(k), self.genie(k)]
+        return found + ([self._spectral_scan(k)] if k <= self._eigenvectors.shape[1] else [])
+
+    def thorough(self, k: int) -> list[Candidate]:
+        """One candidate of each method, with those first that are simplest to explain and apply."""
+        found = [self.kmeans(k), self.mixture(k, "tied"), self.mixture(k, "full"), self.ward(k)]
+        found += [self.spectral(k), self.lumbermark(k), self.genie(k)]
+        return [each for each in found if each is not None]
+
+    def kmeans(self, k: int, n_init: int = _N_INIT) -> Candidate:
+        model = self._fitted_kmeans(k, n_init)
+        return _candidate("k-means", model.labels_, lambda: model)
+
+    def mixture(self, k: int, kind: str) -> Candidate | None:
+        points, start = self.sample.points, self._fitted_kmeans(k, _N_INIT)
+        d, sizes = points.shape[1], np.bincount(start.labels_, self.weights, k)
+        variance = start.inertia_ / self.sample.n_rows / d
+        if not (variance > 0 and sizes.all()) or (
+            kind == "full" and k * d * d > _MOST_COVARIANCE_VALUES
+        ):
+            return None
+        few = self.sample.has_few_dimensions
+        model = GaussianMixture(
+            k,
+            covariance_type=kind,
+            reg_covar=variance * (_REGULARIZATION_IN_FEW_DIMENSIONS if few else _REGULARIZATION),
+            max_iter=30,
+            weights_init=sizes / sizes.sum(),
+            means_init=start.cluster_centers_,
+            precisions_init=np.tile(np.eye(d) / variance, (k, 1, 1) if kind == "full" else 1),
+            **self.shared,
+        )
+        try:
+            with warnings.catch_warnings(action="ignore"):  # A rough fit serves as a candidate.
+                labels = model.fit_predict(points, sample_weight=self.weights)
+        except ValueError:  # The covariances are too ill-conditioned to factorize.
+            return None
+        if len(np.unique(labels)) < k:
+            return None
+        return _candidate("tied mixture" if kind == "tied" else "mixture", labels, lambda: model)
+
+    def ward(self, k: int) -> Candidate:
+        model = AgglomerativeClustering(k, n_jobs=self.sample.n_threads)
+        labels = top_nodes(self._ward_linkage, len(self.sample) - k)
+        return _candidate("Ward", labels, lambda: model.fit(self.sample.points))
+
+    def lumbermark(self, k: int) -> Candidate:
+        sample = self.sample
+        model = Lumbermark(k, n_neighbors=sample.n_for_cores, n_jobs=sample.n_threads)
+        labels = lumbermark_labels(sample.tree, sample.counts, k, skip_leaves=model.n_neighbors > 0)
+        return _candidate("Lumbermark", labels, lambda: model.fit(sample.points[sample.inverse]))
+
+    def genie(self, k: int) -> Candidate:
+        sample = self.sample
+        model = Genie(k, n_neighbors=sample.n_for_cores, n_jobs=sample.n_threads)
+        labels = genie_labels(sample.tree, sample.counts, k)
+        return _candidate("Genie", labels, lambda: model.fit(sample.points[sample.inverse]))
+
+    def spectral(self, k: int) -> Candidate | None:
+        if k > _MOST_EIGENVECTORS:
+            return None
+        model = SpectralClustering(
+            k,
+            affinity="precomputed",
+            assign_labels="cluster_qr",
+            eigen_tol=self._tol,
+            **self.shared,
+        )
+        with warnings.catch_warnings(action="ignore"):  # A graph in pieces is welcome here.
+            model.fit(self._affinities)
+        return _candidate("spectral", model.labels_, lambda: model)
+
+    def leiden(self, resolution: float) -> Candidate:
+        model = Leiden(resolution=resolution, affinity="precomputed", **self.shared)
+        labels = number_by_first_row(model.fit(self._affinities).labels_)
+        return Candidate("Leiden", labels, lambda: model, resolution)
+
+    def _spectral_scan(self, k: int) -> Candidate:
+        """`spectral`, but for rounding, from eigenvectors that all k share."""
+        vectors = np.ascontiguousarray(self._eigenvectors[:, :k])
+        return _candidate("spectral", labels_by_pivots(vectors, self.sample.n_threads), None)
+
+    def _fitted_kmeans(self, k: int, n_init: int) -> KMeans:
+        if (k, n_init) not in self._kmeans:
+            model = KMeans(k, n_init=n_init, refine=True, **self.shared)
+            with warnings.catch_warnings(action="ignore"):
+                self._kmeans[k, n_init] = model.fit(self.sample.points, sample_weight=self.weights)
+        return self._kmeans[k, n_init]
+
+    @cached_property
+    def _ward_linkage(self) -> Doubles:
+        return core.linkage(self.sample.points, "ward", n_jobs=self.sample.n_threads)
+
+    @cached_property
+    def _affinities(self) -> Any:
+        """In many dimensions, more neighbors average out the noise, and the nearest count most."""
+        few = self.sample.has_few_dimensions
+        neighbors = (
+            self.sample.nearest(min(10, self.sample.n_joined))[0] if few else self.sample.lists[0]
+        )
+        listed = listing_graph(neighbors, len(neighbors))
+        if not few:
+            listed.data /= np.tile(np.arange(1, neighbors.shape[1] + 1), len(neighbors))
+        return scipy.sparse.csr_array(listed + listed.T)
+
+    @property
+    def _tol(self) -> float:
+        return 0.0 if self.sample.has_few_dimensions else 1e-3
+
+    @cached_property
+    def _eigenvectors(self) -> Doubles:
+        count = min(_SCANNED_EIGENVECTORS, len(self.sample))
+        with warnings.catch_warnings(action="ignore"):
+            return core.spectral_embedding(self._affinities, count, tol=self._tol, **self.shared)
+
+
+def _candidate(method: str, labels: Any, build: Callable[[], Any] | None) -> Candidate:
+    return Candidate(method, number_by_first_row(labels.astype(np.int64)), build)

@@ -1,0 +1,103 @@
+"""The rule of `AutoClustering`, for clusterings that were made elsewhere."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coterie import core
+from coterie._base import training_pairs
+from coterie._common import Doubles, MetricLike, MetricParams, Seed, Table
+from coterie.cluster._auto._evidence import is_clustering, measure, separation
+from coterie.cluster._auto._methods import Candidate, Methods
+from coterie.cluster._auto._sample import draw_sample
+from coterie.cluster._auto._search import is_few_values, search, structure_of, tolerance
+from coterie.cluster._clusterers import clustered_rows, draw_seed
+from coterie.core._data import thread_count
+from coterie.core._hierarchy import check_distance_table, number_by_first_row
+from coterie.core._metric import metric_rows
+from coterie.core._validity import as_partition
+
+
+class Ranking(NamedTuple):
+    scores: Doubles  # From 0 to 1; higher is better.
+    recommended: int | None  # None if no clustering does more than set outliers apart.
+    has_structure: bool  # If not, the scores only say which division is the least arbitrary.
+
+
+class SeparationJudge:
+    """Scores clusterings of one table by their separation, on one sample and one graph."""
+
+    def __init__(
+        self,
+        X: Table,
+        metric: MetricLike,
+        params: MetricParams,
+        seed: int,
+        n_jobs: int | None,
+        n_clusters: int = 1,
+    ) -> None:
+        n_threads = thread_count(n_jobs)
+        rows = metric_rows(X, "X", metric, params, n_threads)
+        pairs = training_pairs(rows, metric, params, n_threads)
+        check_distance_table(pairs, n_threads)
+        chosen, _, self.sample = draw_sample(rows, pairs.metric, n_clusters, seed, n_threads)
+        self.seed, self._n_rows = seed, rows.shape[0]
+        self._rows, self._scored = chosen[self.sample.firsts], list[Candidate]()
+
+    def read(self, labels: ArrayLike) -> tuple[Candidate, float]:
+        """A candidate in which noise has joined its nearest cluster, and the share not noise."""
+        given, sample = np.asarray(labels), self.sample
+        codes = as_partition(given, self._n_rows).codes[self._rows].astype(np.int64)
+        kept = clustered_rows(given.ravel()[self._rows])
+        if 0 < len(kept) < len(sample):
+            nearest = core.knn(sample.points[kept], sample.points, 1, n_jobs=sample.n_threads)[0]
+            codes = codes[kept[nearest[:, 0]]]
+        share = len(clustered_rows(given.ravel())) / self._n_rows
+        return Candidate("given", number_by_first_row(codes)), share
+
+    def score(self, labels: Any) -> float:
+        """NaN for one cluster, and for one with a few outliers. Noise earns nothing."""
+        candidate, share = self.read(labels)
+        if not is_clustering(self.sample, candidate.labels):
+            return np.nan
+        if is_few_values(self.sample):
+            candidate.overlaps = np.zeros(candidate.n_clusters)
+        measure(self.sample, [candidate])
+        self._scored.append(candidate)
+        score = separation(self.sample, candidate, tolerance(self.sample))
+        return min(score, share * score)
+
+    def found_structure(self) -> bool:
+        """Whether the data, or any clustering that was scored, speaks against a single cluster."""
+        return structure_of(self.sample, self._scored, self.seed) != "none"
+
+
+def rank_clusterings(
+    X: Table,
+    labelings: Sequence[ArrayLike],
+    *,
+    metric: MetricLike = "euclidean",
+    metric_params: MetricParams = None,
+    n_clusters: int | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+) -> Ranking:
+    """Score clusterings of `X`, with any numbers of clusters and negative labels for noise.
+
+    They join the candidates of `AutoClustering(n_clusters)`, and get the score that those do, times
+    the share of their rows that is not noise. Ties go to the first.
+    """
+    seed = draw_seed(random_state)
+    judge = SeparationJudge(X, metric, metric_params, seed, n_jobs, n_clusters or 1)
+    sample, given = judge.sample, [judge.read(labels) for labels in labelings]
+    verdict = search(Methods(sample, seed), n_clusters, 100, [each for each, _ in given])
+    scores = np.array(
+        [
+            share * verdict.score(sample, each) if is_clustering(sample, each.labels) else 0.0
+            for each, share in given
+        ]
+    )
+    recommended = int(scores.argmax()) if scores.any() else None
+    return Ranking(scores, recommended, verdict.structure != "none")

@@ -1,0 +1,104 @@
+"""The rows on which clusterings are tried and judged, with the graph that they all share."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from coterie import core
+from coterie._common import Doubles, Indices, Labels
+from coterie.cluster._auto._coordinates import Coordinates, learn_coordinates
+from coterie.core._boundaries import density_graph
+from coterie.core._data import Rows, as_rows, check_range, distinct_rows
+from coterie.core._hierarchy import tree_edges
+from coterie.core._metric import Metric, make_pairs
+
+# A larger sample finds smaller clusters. With few features a k-d tree makes it cheap.
+_MOST_ROWS, _MOST_NARROW_ROWS, _ROWS_PER_CLUSTER = 5000, 10_000, 30
+# Up to this many dimensions, a sample is dense enough to show gaps of any shape.
+_FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
+# Lists hold _N_LISTED neighbors. Boundaries are measured on up to _N_JOINED of them: fewer would
+# leave gaps by chance, and more would bridge real ones.
+_N_LISTED, _N_JOINED, _N_FOR_CORES = 30, 20, 5
+
+
+class Sample:
+    """Distinct points, each of which stands for `counts` equal rows."""
+
+    def __init__(self, points: Doubles, n_features: int, n_threads: int) -> None:
+        rows = as_rows(points, "X", n_threads)
+        check_range(rows.magnitude)
+        self.firsts, self.inverse, self.counts = distinct_rows(rows, n_threads)
+        self.points, self.n_rows = points[self.firsts], len(points)
+        self.n_features, self.n_threads = min(n_features, points.shape[1]), n_threads
+        self.n_joined = min(max(math.isqrt(len(self.points)), 2), _N_JOINED)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def lists(self) -> tuple[Indices, Doubles]:
+        """Each point's nearest others, and their distances."""
+        count = min(_N_LISTED, max(len(self) // 3, self.n_joined), len(self) - 1)
+        return core.knn(self.points, None, count, n_jobs=self.n_threads)
+
+    def nearest(self, count: int) -> tuple[Indices, Doubles]:
+        return self.lists[0][:, :count], self.lists[1][:, :count]
+
+    def density_graph(self, n_neighbors: int) -> Any:
+        graph, roots = density_graph(*self.nearest(n_neighbors)), np.sqrt(self.counts)
+        graph.data *= np.repeat(roots, np.diff(graph.indptr)) * roots[graph.indices]
+        return graph
+
+    @cached_property
+    def graph(self) -> Any:
+        return self.density_graph(self.n_joined)
+
+    @cached_property
+    def n_for_cores(self) -> int:
+        return min(_N_FOR_CORES, len(self) // 10)
+
+    @cached_property
+    def tree(self) -> Labels:
+        """The edges of the spanning tree under mutual reachability."""
+        rows = as_rows(self.points, "X", self.n_threads)
+        pairs = make_pairs(rows, None, "euclidean", None, self.n_threads)
+        lists = self.nearest(self.n_for_cores) if self.n_for_cores else None
+        return tree_edges(pairs, lists, self.n_threads)
+
+    @cached_property
+    def has_few_dimensions(self) -> bool:
+        """Whether the points have few features, or lie along curves and surfaces.
+
+        In m dimensions, twice as many neighbors take 2^(1/m) times the radius.
+        """
+        if self.n_features <= _FEW_FEATURES:
+            return True
+        distances = self.lists[1]
+        if distances.shape[1] < _N_LISTED:
+            return False
+        growth = np.median(distances[:, -1] / np.maximum(distances[:, _N_LISTED // 2 - 1], 1e-300))
+        return bool(growth >= 2 ** (1 / _FEW_INTRINSIC_DIMENSIONS))
+
+    def sizes(self, labels: Indices) -> Indices:
+        return np.bincount(labels, self.counts).astype(np.int64)
+
+
+def draw_sample(
+    rows: Rows, metric: Metric, n_clusters: int, seed: int, n_threads: int
+) -> tuple[Indices, Coordinates, Sample]:
+    """The indices of the sampled rows, the map that gives their points, and the sample."""
+    (n, d), rng = rows.shape, np.random.default_rng(seed)
+    size = max(
+        _MOST_NARROW_ROWS if d <= _FEW_FEATURES else _MOST_ROWS, _ROWS_PER_CLUSTER * n_clusters
+    )
+    chosen = np.arange(n)
+    if n > size:
+        chosen = np.sort(rng.choice(n, size, replace=False))
+        # Nearly all rows may be copies of a few, and then the sample can miss those that differ.
+        if len(distinct_rows(rows.subset(chosen), n_threads).firsts) < n_clusters:
+            chosen = np.union1d(chosen, distinct_rows(rows, n_threads).firsts[:size])
+    coordinates = learn_coordinates(rows, chosen, metric, rng, n_threads)
+    points = coordinates.points(rows.subset(chosen), n_threads)
+    return chosen, coordinates, Sample(points, d, n_threads)
