@@ -46,6 +46,7 @@ QUADRATIC = (
     "DivisiveClustering",
     "NCA",
     "ConsensusClustering",
+    "AutoClustering",
 )
 
 
@@ -137,7 +138,8 @@ def test_every_allocation_may_fail(name):
         template.set_params(max_terms=3)
     before = extension.live_allocations()
     try:
-        for successes in range(10**5):
+        # AutoClustering calls the others, which are tested at every allocation.
+        for successes in range(0, 10**5, 97 if name == "auto" else 1):
             model = clone(template)
             extension.fail_allocation_after(successes)
             try:

@@ -156,7 +156,7 @@ def _n_rows(X: Table) -> int:
 def _over_range(
     choose: Callable[[Indices], Choice], k_values: ArrayLike | None, n_rows: int
 ) -> Choice:
-    """Choose among `k_values`, or else widen the default range until the best k lies well inside."""
+    """Choose among `k_values`, or widen the default range until the best k lies well inside."""
     choice = choose(as_k_values(k_values, n_rows))
     while k_values is None:
         end, wanted = int(choice.k_values[-1]), 2 * choice.best_k

@@ -19,7 +19,7 @@ def _cuts(W: Doubles, inside: NDArray[np.bool_]) -> tuple[float, float, float, f
             weights.append(W[left][:, ~left].sum())
             counts.append(np.count_nonzero(W[left][:, ~left]))
     outer = W[inside][:, ~inside].sum()
-    return W[inside].sum(), outer, float(np.mean(weights or [0])), max(counts, default=0)
+    return W[inside].sum(), outer, float(np.mean(weights or [0])), float(max(counts, default=0))
 
 
 def _histogram(own: Doubles, target: Doubles) -> Doubles:

@@ -124,7 +124,7 @@ class AutoClustering(ClusterMixin, Estimator):
         check_distance_table(pairs, n_threads)
         with progress_bar(self.verbose, type(self).__name__) as progress:
             _, coordinates, sample = draw_sample(rows, pairs.metric, k or 1, seed, n_threads)
-            vars(self).update(zip(_MAP_FIELDS, coordinates, strict=True))
+            self.__dict__.update(zip(_MAP_FIELDS, coordinates, strict=True))
             methods = Methods(sample, seed)
             verdict = search(methods, k, self.max_clusters, progress=part_of(progress, 0, 0.8))
             chosen = methods.kmeans(1) if verdict.structure == "none" else verdict.best

@@ -117,8 +117,6 @@ def has_structure(sample: Sample, seed: int) -> bool:
     return True
 
 
-
-
 def _log_radii(points: Doubles, n_threads: int) -> Doubles:
     distances = core.knn(points, None, _TESTED_NEIGHBORS, n_jobs=n_threads)[1]
     return np.log(np.maximum(distances[:, -1], 1e-300))

@@ -49,7 +49,7 @@ def candidate_table(
     def describe(each: Candidate) -> dict[str, Any]:
         sizes = np.sort(sample.sizes(each.labels))[::-1] * len(labels) / sample.n_rows
         if each is chosen:
-            sizes = np.sort(np.bincount(labels))[::-1]
+            sizes = np.sort(np.bincount(labels))[::-1].astype(np.float64)
         is_measured = each.overlaps is not None and each.n_clusters > 1
         apart = separation(sample, each, tolerance(sample)) if is_measured else 0.0
         return {
