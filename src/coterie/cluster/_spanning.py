@@ -119,7 +119,7 @@ class Genie(_TreeCutter):
 
     Examples
     --------
-    >>> model = Genie(2).fit([[0], [1], [3], [10], [11], [13], [40]])
+    >>> model = Genie(2, gini_threshold=0.2).fit([[0], [1], [3], [10], [11], [13], [40]])
     >>> model.labels_, model.predict([[4], [25]])
     (array([0, 0, 0, 1, 1, 1, 1]), array([0, 1]))
     """

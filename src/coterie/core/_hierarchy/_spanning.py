@@ -44,7 +44,7 @@ def genie(
 
     Examples
     --------
-    >>> genie([[0], [1], [3], [10], [11], [13], [40]], 2)
+    >>> genie([[0], [1], [3], [10], [11], [13], [40]], 2, gini_threshold=0.2)
     array([0, 0, 0, 1, 1, 1, 1])
     """
     n_threads = thread_count(n_jobs)
