@@ -57,7 +57,8 @@ def test_leaving_out_spare_copies_changes_no_result(rng, monkeypatch, form, metr
 
 
 def test_results_among_heaps_are_the_reference_s(rng):
-    X = with_heaps(rng, d=70)
+    X = with_heaps(rng, 160, 70)
+    assert _copies.without_spare_copies(query_pairs(X, None, "euclidean", None, 1), 5, 1)
     assert_array_equal(core.knn(X, None, 5)[0], reference.knn(X, None, 5)[0])
     trees = coterie.linkage(X, "single"), reference.linkage(X, "single")
     assert_allclose(trees[0][:, 2], trees[1][:, 2])
@@ -127,7 +128,7 @@ def test_only_the_outlier_stands_out_among_repeated_rows(rng, kind, metric):
 def test_rows_of_one_direction_are_copies_under_cosine(rng):
     X = np.r_[rng.random((30, 1)) * [0.3, 0.5, 0.7], rng.random((200, 3))]
     for rows in (X, scipy.sparse.csr_array(X)):
-        assert LocalOutlierFactor(metric="cosine").fit(rows).negative_outlier_factor_.min() > -20
+        assert LocalOutlierFactor(metric="cosine").fit(rows).negative_outlier_factor_.min() > -3
 
 
 def test_a_few_copies_are_scored_as_in_scikit_learn():

@@ -149,17 +149,19 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
         radii, pairs = distances[:, -1].copy(), self._pairs
         zero = _SAME_DIRECTION if pairs.metric.kind == "cosine" else 0
         repeated = np.flatnonzero(radii <= zero)
-        firsts, groups, counts = np.unique(
-            np.minimum(repeated, indices[repeated].min(axis=1)), False, True, True
-        )
-        # One copy searches for each group. Groups of about one size share a search.
-        found, k, sizes = np.zeros(len(firsts)), self.n_neighbors_, np.frexp(counts)[1]
-        for size in np.unique(sizes):
-            chosen = sizes == size
-            some = pairs._replace(rows=pairs.rows.subset(firsts[chosen]), same=False)
-            length = min(int(counts[chosen].max()) + k, len(radii))
-            lists = find_nearest(some, self._tree, length, self._n_threads(), allow_fewer=True)[1]
-            found[chosen] = _kth_above(lists, zero, k)
+        lowest = np.minimum(repeated, indices[repeated].min(axis=1))
+        firsts, groups, counts = np.unique(lowest, return_inverse=True, return_counts=True)
+        # One copy searches for each group, with a list that passes all of its copies. Groups of
+        # about one size share a search. A list is doubled if rounding had split the group.
+        found, k, n = np.zeros(len(firsts)), self.n_neighbors_, len(radii)
+        lengths = np.minimum(counts + k, n)
+        while lengths.any():
+            due = np.flatnonzero(2 * lengths > lengths.max())
+            some, length = pairs.rows.subset(firsts[due]), int(lengths.max())
+            among = pairs._replace(rows=some, same=False)
+            lists = find_nearest(among, self._tree, length, self._n_threads(), allow_fewer=True)[1]
+            found[due] = _kth_above(lists, zero, k)
+            lengths[due] = np.where((lists[:, -k] <= zero) & (length < n), min(2 * length, n), 0)
         radii[repeated] = found[groups]
         # A sparse graph of distances may list nothing but a row's copies.
         if (radii > 0).any():
