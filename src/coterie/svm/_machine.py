@@ -1,6 +1,7 @@
 """What the kernel machines share: the kernel, support vectors, export and saved state."""
 
 import os
+import warnings
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -203,9 +205,12 @@ class KernelMachine(Estimator):
         self.n_iter_: Any = int(fit.n_iter[0])
         self.fit_status_ = int(fit.endings.any())
         if (fit.endings == CAPPED).any():
-            warn_unconverged(
-                f"Solver terminated early (max_iter={int(fit.n_iter.max())})",
-                "Raise max_iter, lower C",
+            warnings.warn(
+                f"Solver terminated early (max_iter={int(fit.n_iter.max())}).  Consider "
+                "pre-processing your data with StandardScaler or MinMaxScaler. Or raise max_iter, "
+                "or lower C",
+                ConvergenceWarning,
+                stacklevel=4,
             )
         elif (fit.endings == IMPRECISE).any():
             warn_unconverged(
