@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import coterie
 from coterie import core
 from coterie._native import extension
+from coterie.core._data import Rows
 from coterie.core._data._resources import thread_count
 from helpers import blobs, run_python
 
@@ -91,3 +92,16 @@ def test_progress_is_reported_and_may_stop_the_call(rng):
 def test_the_gil_stays_off():
     program = "import coterie, sys; coterie.KMeans(1).fit([[0]]); print(sys._is_gil_enabled())"
     assert run_python(program) == "False"
+
+
+@pytest.mark.parametrize("wrong", [np.int64, np.complex64, np.dtype(float).newbyteorder()])
+def test_a_buffer_of_the_right_size_and_another_type_is_refused(wrong):
+    rows, labels = Rows(np.ones((3, 2)), (3, 2), 1.0), np.empty(3, np.int32)
+    for arguments in [
+        (rows._replace(values=np.ones((3, 2), wrong)), np.ones((1, 2)), 1.0, labels, None),
+        (rows, np.ones((1, 2), wrong), 1.0, labels, None),
+        (rows, np.ones((1, 2)), 1.0, labels, np.empty(3, wrong)),
+        (rows, np.ones((1, 2)), 1.0, labels.view(np.float32), None),
+    ]:
+        with pytest.raises(TypeError, match="expected items of"):
+            extension.nearest_center(*arguments, 1)

@@ -144,7 +144,7 @@ cdef class Views:
         cdef const int64_t *c_starts = longs(starts, self.count + 1)
         cdef dtype type = dtype_of(stack)
         cdef int64_t i, d = stack.shape[1]
-        cdef char *values = <char *>address(stack, item_size(type), c_starts[self.count] * d, 0)
+        cdef char *values = <char *>values_address(stack, type, c_starts[self.count] * d, 0)
         self.owner = stack
         for i in range(self.count):
             self.problems[i] = dense_matrix(

@@ -116,7 +116,7 @@ def distance_matrix(given, out, bint deciding, int n_threads, progress):
     cdef PairsCall call = PairsCall(n_threads, progress).on(given)
     cdef dtype type = dtype_of(out)
     cdef int64_t size = call.source.rows.n_rows * call.source.columns.n_rows
-    cdef void *c_out = address(out, item_size(type), size, PyBUF_WRITABLE)
+    cdef void *c_out = values_address(out, type, size, PyBUF_WRITABLE)
     call.source.deciding = deciding
     with nogil:
         result = distance_matrix_for(type)(&call.ctx, &call.source, c_out)

@@ -68,10 +68,10 @@ cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
     model.kind = COVARIANCE_KINDS[given.covariance_type]
     model.k, model.d = given.means.shape[-2:]
     cdef int64_t size = count * covariance_size(&model)
-    model.weights = <double *>address(given.weights, 8, count * model.k, flags)
-    model.means = <double *>address(given.means, 8, count * model.k * model.d, flags)
-    model.covariances = <double *>address(given.covariances, 8, size, flags)
-    model.factors = <double *>address(given.precisions_cholesky, 8, size, flags)
+    model.weights = <double *>values_address(given.weights, FLOAT64, count * model.k, flags)
+    model.means = <double *>values_address(given.means, FLOAT64, count * model.k * model.d, flags)
+    model.covariances = <double *>values_address(given.covariances, FLOAT64, size, flags)
+    model.factors = <double *>values_address(given.precisions_cholesky, FLOAT64, size, flags)
     model.log_weights = doubles(getattr(given, "log_weights", None), model.k)
     return model
 
@@ -85,9 +85,9 @@ cdef moments moments_of(given, const mixture *model, int flags) except *:
     cdef int64_t size = model.k * model.d
     cdef int64_t n_squares = size * model.d if has_matrices(model.kind) else size
     return moments(
-        <double *>address(given.weights, 8, model.k, flags),
-        <double *>address(given.sums, 8, size, flags),
-        <double *>address(given.squares, 8, n_squares, flags),
+        <double *>values_address(given.weights, FLOAT64, model.k, flags),
+        <double *>values_address(given.sums, FLOAT64, size, flags),
+        <double *>values_address(given.squares, FLOAT64, n_squares, flags),
         0,
     )
 
@@ -112,8 +112,8 @@ def score_rows(rows, given, labels, log_densities, table, int n_threads):
     cdef mixture model = mixture_of(given, 0)
     cdef int64_t *c_labels = out_longs(labels, X.n_rows)
     cdef double *c_densities = out_doubles(log_densities, X.n_rows)
-    cdef int64_t item_bytes = 4 if X.type == FLOAT32 else 8
-    cdef void *c_table = address(table, item_bytes, X.n_rows * model.k, PyBUF_WRITABLE)
+    cdef dtype type = FLOAT32 if X.type == FLOAT32 else FLOAT64
+    cdef void *c_table = values_address(table, type, X.n_rows * model.k, PyBUF_WRITABLE)
     with nogil:
         result = c_score_rows(&call.ctx, &X, &model, c_labels, c_densities, c_table)
     call.finish(result)

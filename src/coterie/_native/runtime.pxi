@@ -1,6 +1,13 @@
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_FORMAT,
+    PyBUF_WRITABLE,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport strchr
 
 
 cdef extern from "runtime/status.h" nogil:
@@ -96,50 +103,86 @@ cdef int poll(void *user, double progress) noexcept with gil:
     return 0
 
 
-cdef void *address(array, int64_t item_bytes, int64_t count, int flags) except? NULL:
-    """The data of a C-ordered array, which the caller keeps alive; NULL for None."""
+cdef extern from "Python.h":
+    bint PY_LITTLE_ENDIAN
+
+
+cdef void *typed_address(
+    array, const char *codes, int64_t item_bytes, int64_t count, int flags
+) except? NULL:
+    """The data of a C-ordered array, which the caller keeps alive; NULL for None.
+
+    Its items must be in the machine's byte order, and have one of these `struct` format codes.
+    """
     cdef Py_buffer view
     if array is None:
         return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | flags)
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
     cdef void *data = view.buf
-    cdef bint fits = view.itemsize == item_bytes and view.len == item_bytes * count
+    cdef const char *code = view.format
+    if code[0] == c"@" or code[0] == c"=" or code[0] == (c"<" if PY_LITTLE_ENDIAN else c">"):
+        code += 1
+    cdef bint has_type = view.itemsize == item_bytes and strchr(codes, code[0]) != NULL
+    cdef bint has_length = view.len == item_bytes * count
     PyBuffer_Release(&view)
-    if not fits:
+    if not has_type:
+        raise TypeError(
+            f"expected items of {item_bytes} bytes with a format code among {codes.decode()!r}, "
+            f"not {memoryview(array).format!r}"
+        )
+    if not has_length:
         raise ValueError(f"expected a buffer of {count} items of {item_bytes} bytes")
     return data
 
 
+cdef void *address(array, int64_t item_bytes, int64_t count, int flags) except? NULL:
+    """For flags, bits and other integers that have no function of their own below."""
+    return typed_address(array, "?bBhHiIlLqQ", item_bytes, count, flags)
+
+
+cdef void *values_address(array, dtype type, int64_t count, int flags) except? NULL:
+    """For the values of a matrix. NumPy holds bfloat16 as a record, whose format starts with T."""
+    cdef const char *codes = "fdeT"
+    if type == INT8 or type == UINT8:
+        codes = "bB"
+    return typed_address(array, codes, item_size(type), count, flags)
+
+
 cdef const double *doubles(array, int64_t count) except? NULL:
-    return <const double *>address(array, 8, count, 0)
+    return <const double *>typed_address(array, "d", 8, count, 0)
 
 
 cdef const int32_t *ints(array, int64_t count) except? NULL:
-    return <const int32_t *>address(array, 4, count, 0)
+    return <const int32_t *>typed_address(array, "il", 4, count, 0)
 
 
 cdef const int64_t *longs(array, int64_t count) except? NULL:
-    return <const int64_t *>address(array, 8, count, 0)
+    return <const int64_t *>typed_address(array, "lq", 8, count, 0)
 
 
 cdef double *out_doubles(array, int64_t count) except? NULL:
-    return <double *>address(array, 8, count, PyBUF_WRITABLE)
+    return <double *>typed_address(array, "d", 8, count, PyBUF_WRITABLE)
 
 
 cdef int32_t *out_ints(array, int64_t count) except? NULL:
-    return <int32_t *>address(array, 4, count, PyBUF_WRITABLE)
+    return <int32_t *>typed_address(array, "il", 4, count, PyBUF_WRITABLE)
 
 
 cdef int64_t *out_longs(array, int64_t count) except? NULL:
-    return <int64_t *>address(array, 8, count, PyBUF_WRITABLE)
+    return <int64_t *>typed_address(array, "lq", 8, count, PyBUF_WRITABLE)
 
 
 cdef dict COMPACT_TYPES = {"e": FLOAT16, "V": BFLOAT16, "b": INT8, "B": UINT8}
 
 
 cdef dtype dtype_of(array) except *:
+    """`values_address` refuses an array that only has the size of this type."""
     cdef int size = array.itemsize
-    return FLOAT32 if size == 4 else FLOAT64 if size == 8 else COMPACT_TYPES[array.dtype.char]
+    if size == 4 or size == 8:
+        return FLOAT32 if size == 4 else FLOAT64
+    if array.dtype.char not in COMPACT_TYPES:
+        raise TypeError(f"expected floats or bytes, not {array.dtype}")
+    return COMPACT_TYPES[array.dtype.char]
 
 
 cdef matrix view_of(rows) except *:
@@ -150,7 +193,7 @@ cdef matrix view_of(rows) except *:
     X.starts = longs(rows.starts, X.n_rows + 1)
     cdef int64_t count = X.starts[X.n_rows] if X.starts else X.n_rows * X.n_cols
     X.columns = ints(rows.columns, count)
-    X.values = address(rows.values, item_size(X.type), count, 0)
+    X.values = values_address(rows.values, X.type, count, 0)
     X.row_shift = doubles(rows.row_shift, X.n_rows)
     X.row_scale = doubles(rows.row_scale, X.n_rows)
     return X

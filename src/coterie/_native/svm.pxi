@@ -119,7 +119,7 @@ def gram_matrix(gram, bint symmetric, out, int n_threads, progress):
     cdef KernelCall call = KernelCall(n_threads, progress).on(gram)
     cdef dtype type = dtype_of(out)
     cdef int64_t size = call.kernel.n_rows * call.kernel.n_columns
-    cdef void *c_out = address(out, item_size(type), size, PyBUF_WRITABLE)
+    cdef void *c_out = values_address(out, type, size, PyBUF_WRITABLE)
     with nogil:
         result = c_gram_matrix(&call.ctx, &call.kernel, symmetric, type, c_out)
     call.finish(result)
