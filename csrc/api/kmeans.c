@@ -38,7 +38,8 @@ coterie_status api_lloyd_step(const coterie_context *given, const coterie_matrix
     PASS_ON(read_problem(&ctx, X, centers, n_clusters, &problem));
     PASS_ON(check_weights(weights, X->n_rows, MAY_ALL_BE_ZERO));
     problem.weights = weights;
-    return DISPATCH(lloyd_step)(&ctx, &problem, centers, labels, sums, totals, inertia);
+    cluster_totals out = {sums, totals, NULL, NULL};
+    return DISPATCH(lloyd_step)(&ctx, &problem, centers, labels, &out, inertia);
 }
 
 coterie_status api_kmeans(const coterie_context *given, const coterie_matrix *X,

@@ -203,7 +203,7 @@ static double move_centers(const small_problem *p) {
     for (int64_t c = 0; c < p->k; c++)
         for (int64_t j = 0; j < p->d; j += LANES) {
             const double *sum = p->sums + 2 * c * p->stride + j;
-            vec mean = mean_of(vec_load(sum), vec_load(sum + p->stride), p->sizes[c]);
+            vec mean = mean_of(vec_load(sum), vec_load(sum + p->stride), p->sizes[c], 0);
             vec step = mean - vec_load(p->centers + c * p->stride + j);
             shift += step * step;
             vec_store(p->centers + c * p->stride + j, mean);
@@ -221,9 +221,12 @@ static double total_cost(const small_problem *p) {
 // From the squared distances to the mean of all rows, which it leaves in the first center.
 static double mean_variance(const small_problem *p) {
     for (int64_t j = 0; j < p->d; j += LANES) {
-        vec sum = {0};
-        for (int64_t c = 0; c < p->k; c++) sum += vec_load(p->sums + 2 * c * p->stride + j);
-        vec_store(p->centers + j, sum / (double)p->n);
+        vec sum = {0}, error = {0};
+        for (int64_t c = 0; c < p->k; c++) {
+            ADD_EXACTLY(sum, error, vec_load(p->sums + 2 * c * p->stride + j));
+            error += vec_load(p->sums + (2 * c + 1) * p->stride + j);
+        }
+        vec_store(p->centers + j, mean_of(sum, error, (double)p->n, 0));
     }
     for (int64_t first = 0; first < p->n; first += PANEL) {
         tile squared;

@@ -40,10 +40,20 @@ typedef struct {
 status nearest_center(context *ctx, const kmeans_problem *problem, const double *centers,
                       int32_t *labels, double *squared) PER_ISA(nearest_center);
 
-// One assignment, with each cluster's weighted sum and weight. These add up across blocks of rows.
+// Each cluster's weighted sum and weight, which add up across blocks of rows. The errors are what
+// rounding took from them; a mean needs those to keep its last digit.
+typedef struct {
+    double *sums, *weights, *sum_errors, *weight_errors;
+} cluster_totals;
+
+// One assignment. The errors of `totals` may be NULL.
 status lloyd_step(context *ctx, const kmeans_problem *problem, const double *centers,
-                  int32_t *labels, double *sums, double *weights,
+                  int32_t *labels, const cluster_totals *totals,
                   double *inertia) PER_ISA(lloyd_step);
+
+// Stores the mean of each cluster that has weight.
+void means_of_totals(const cluster_totals *totals, int64_t k, int64_t d,
+                     double *means) PER_ISA(means_of_totals);
 
 // Iterates from `centers`, which end up rounded to X's type. Labels and inertia belong to those.
 status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
@@ -65,15 +75,17 @@ INLINE bool has_settled(int64_t n_refilled, double squared_shift, double limit) 
 #define NO_CLUSTER -1
 
 typedef struct {
-    int64_t n, k, d;
+    int64_t n, k;
     const int32_t *labels;
     const double *costs, *weights;
-    const double *centers; // NULL unless the costs are squared distances to them.
+    // Both are NULL unless the costs are squared distances from these rows to these centers.
+    const matrix *X;
+    const double *centers;
 } assignment;
 
-// The rows that empty clusters may take, costliest first. Each one is either taken or the last of
-// its cluster, so k of them are enough.
-status costliest_rows(const context *ctx, const assignment *rows, int32_t *offered,
+// The rows that empty clusters may take, costliest first, and their costs. Each one is either taken
+// or the last of its cluster, so k of them are enough.
+status costliest_rows(const context *ctx, const assignment *rows, int32_t *offered, double *costs,
                       int64_t *count) PER_ISA(costliest_rows);
 
 // Given the cluster of each offered row, finds the empty cluster that takes it, or NO_CLUSTER.

@@ -87,7 +87,7 @@ static status mean_variance(lloyd_state *km, double *variance) {
     TRY(total_error(&km->search, km->labels, km->problem->weights, NULL, &squares));
     for (int64_t c = 0; c < km->k; c++) {
         if (count_members(km, c) == 0) continue;
-        double weight = read_cluster(km, c, false, NULL), share = weight / (total + weight);
+        double weight = read_cluster(km, c, NULL), share = weight / (total + weight);
         for (int64_t j = 0; j < km->d; j++) {
             double gap = km->centers[c * km->d + j] - mean[j];
             mean[j] += gap * share;
@@ -177,7 +177,7 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
 }
 
 status lloyd_step(context *ctx, const kmeans_problem *problem, const double *centers,
-                  int32_t *labels, double *sums, double *weights, double *inertia) {
+                  int32_t *labels, const cluster_totals *totals, double *inertia) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
     lloyd_state km = {ctx, problem, .labels = labels, .method = &hamerly_bounds,
@@ -185,7 +185,7 @@ status lloyd_step(context *ctx, const kmeans_problem *problem, const double *cen
     TRY(copy_centers(&memory, problem, centers, &km.centers));
     TRY(start(&km, &memory, &changing, 1));
     TRY(assign_rows(&km));
-    for (int64_t c = 0; c < km.k; c++) weights[c] = read_cluster(&km, c, false, sums + c * km.d);
+    read_totals(&km, totals);
     return total_error(&km.search, labels, problem->weights, NULL, inertia);
 }
 

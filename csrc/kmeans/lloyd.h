@@ -79,9 +79,9 @@ status sums_init(lloyd_state *km, arena *memory) PER_ISA(sums_init);
 status apply_moves(lloyd_state *km) PER_ISA(apply_moves);
 void move_row(lloyd_state *km, int64_t row, int32_t to) PER_ISA(move_row);
 int64_t count_members(const lloyd_state *km, int64_t cluster) PER_ISA(count_members);
-// Returns the cluster's weight and, unless `out` is NULL, stores its sum or its mean.
-double read_cluster(const lloyd_state *km, int64_t cluster, bool as_mean,
-                    double *out) PER_ISA(read_cluster);
+// Returns the cluster's weight and, unless `mean` is NULL, stores its mean.
+double read_cluster(const lloyd_state *km, int64_t cluster, double *mean) PER_ISA(read_cluster);
+void read_totals(const lloyd_state *km, const cluster_totals *out) PER_ISA(read_totals);
 // Puts each occupied cluster's center at its mean, and sets `drift`.
 status move_centers(lloyd_state *km) PER_ISA(move_centers);
 // False for a zero vector, which is left as it is.

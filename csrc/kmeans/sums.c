@@ -57,12 +57,21 @@ INLINE void add_row(layout how, const part_table *table, int64_t cluster, int64_
     int64_t stride = table->stride, d = X->n_cols;
     double *sum = table->sums + cluster * 2 * stride;
     if (how == SPARSE) {
-        for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++)
-            ADD_EXACTLY(sum[X->columns[at]], sum[stride + X->columns[at]],
-                        factor * stored_value(X, at));
+        for (int64_t at = X->starts[row]; at < X->starts[row + 1]; at++) {
+            double value = stored_value(X, at), *error = sum + stride + X->columns[at];
+            ADD_EXACTLY(sum[X->columns[at]], *error, factor * value);
+            if (table->weights)
+                *error += product_error(splat(value), splat(factor), splat(factor * value))[0];
+        }
         return;
     }
     dtype type = how == DENSE_FLOAT32 ? FLOAT32 : how == DENSE_FLOAT64 ? FLOAT64 : X->type;
+    if (table->weights) {
+        for (int64_t j = 0; j < d; j += LANES)
+            add_scaled(sum + j, stride, factor,
+                       wide_load_first_as(type, X->values, row * d + j, min_int(LANES, d - j)));
+        return;
+    }
     int64_t j = 0;
     for (; j + LANES < d; j += LANES)
         add_vector(sum + j, stride, factor * wide_load_as(type, X->values, row * d + j));
@@ -137,31 +146,67 @@ int64_t count_members(const lloyd_state *km, int64_t cluster) {
     return count;
 }
 
-static double cluster_weight(const lloyd_state *km, int64_t cluster) {
+// Returns the weight as it was summed, and stores the error of that.
+static double sum_weight(const lloyd_state *km, int64_t cluster, double *error) {
+    *error = 0;
     if (!km->problem->weights) return (double)count_members(km, cluster);
-    double weight = 0, error = 0;
+    double weight = 0;
     for (int64_t part = 0; part < km->sums.n_parts; part++) {
         const cluster_share *share = &km->sums.shares[part * km->k + cluster];
-        ADD_EXACTLY(weight, error, share->weight);
-        error += share->weight_error;
-    }
-    return weight + error;
-}
-
-double read_cluster(const lloyd_state *km, int64_t cluster, bool as_mean, double *out) {
-    const cluster_sums *all = &km->sums;
-    double weight = cluster_weight(km, cluster);
-    for (int64_t j = 0; out && j < km->d; j += LANES) {
-        vec sum = {0}, error = {0};
-        for (int64_t part = 0; part < all->n_parts; part++) {
-            const double *share = all->sums + (part * km->k + cluster) * 2 * all->stride + j;
-            ADD_EXACTLY(sum, error, vec_load(share));
-            error += vec_load(share + all->stride);
-        }
-        vec result = as_mean ? mean_of(sum, error, weight) : sum + error;
-        vec_store_first(out + j, result, min_int(LANES, km->d - j));
+        ADD_EXACTLY(weight, *error, share->weight);
+        *error += share->weight_error;
     }
     return weight;
+}
+
+// The same for one vector of the cluster's features.
+INLINE vec sum_features(const lloyd_state *km, int64_t cluster, int64_t first, vec *error) {
+    const cluster_sums *all = &km->sums;
+    vec sum = *error = splat(0);
+    for (int64_t part = 0; part < all->n_parts; part++) {
+        const double *share = all->sums + (part * km->k + cluster) * 2 * all->stride + first;
+        ADD_EXACTLY(sum, *error, vec_load(share));
+        *error += vec_load(share + all->stride);
+    }
+    return sum;
+}
+
+double read_cluster(const lloyd_state *km, int64_t cluster, double *mean) {
+    double weight_error, weight = sum_weight(km, cluster, &weight_error);
+    for (int64_t j = 0; mean && j < km->d; j += LANES) {
+        vec error, sum = sum_features(km, cluster, j, &error);
+        vec_store_first(mean + j, mean_of(sum, error, weight, weight_error),
+                        min_int(LANES, km->d - j));
+    }
+    return weight + weight_error;
+}
+
+void read_totals(const lloyd_state *km, const cluster_totals *out) {
+    for (int64_t c = 0; c < km->k; c++) {
+        double weight_error, weight = sum_weight(km, c, &weight_error), left_over = 0;
+        ADD_EXACTLY(weight, left_over, weight_error);
+        out->weights[c] = weight;
+        if (out->weight_errors) out->weight_errors[c] = left_over;
+        for (int64_t j = 0; j < km->d; j += LANES) {
+            vec error, sum = sum_features(km, c, j, &error), rest = {0};
+            int64_t at = c * km->d + j, count = min_int(LANES, km->d - j);
+            ADD_EXACTLY(sum, rest, error);
+            vec_store_first(out->sums + at, sum, count);
+            if (out->sum_errors) vec_store_first(out->sum_errors + at, rest, count);
+        }
+    }
+}
+
+void means_of_totals(const cluster_totals *totals, int64_t k, int64_t d, double *means) {
+    for (int64_t c = 0; c < k; c++) {
+        double weight = totals->weights[c], weight_error = totals->weight_errors[c];
+        for (int64_t j = 0; weight + weight_error > 0 && j < d; j += LANES) {
+            int64_t at = c * d + j, count = min_int(LANES, d - j);
+            vec sum = vec_load_first(totals->sums + at, count);
+            vec error = vec_load_first(totals->sum_errors + at, count);
+            vec_store_first(means + at, mean_of(sum, error, weight, weight_error), count);
+        }
+    }
 }
 
 bool make_unit(double *center, int64_t d) {
@@ -181,7 +226,7 @@ static double move_center(lloyd_state *km, int64_t cluster, double *mean) {
         km->sums.shares[part * km->k + cluster].changed = false;
     }
     if (!changed || count_members(km, cluster) == 0) return 0;
-    if (!(read_cluster(km, cluster, true, mean) > 0)) return 0;
+    if (!(read_cluster(km, cluster, mean) > 0)) return 0;
     if (km->problem->spherical && !make_unit(mean, km->d)) return 0;
     double *center = km->centers + cluster * km->d;
     vec squares = {0};

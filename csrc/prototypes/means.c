@@ -35,7 +35,9 @@ static status sum_part(void *argument, int64_t part, int worker) {
                 x -= vec_load_first(job->about + label * d + j, count);
                 x *= x;
             }
-            add_vector(job->sums + 2 * share * stride + j, stride, x * weight);
+            double *sum = job->sums + 2 * share * stride + j;
+            if (weight == 1) add_vector(sum, stride, x);
+            else add_scaled(sum, stride, weight, x);
         }
         if ((unchecked += stride) < VALUES_BETWEEN_CHECKS) continue;
         unchecked = 0;
@@ -59,7 +61,7 @@ static status merge_parts(void *argument, int64_t cluster, int worker) {
             ADD_EXACTLY(sum, error, vec_load(job->sums + 2 * share * job->stride + j));
             error += vec_load(job->sums + (2 * share + 1) * job->stride + j);
         }
-        vec mean = mean_of(sum, error, weight + lost);
+        vec mean = mean_of(sum, error, weight, lost);
         if (!isfinite(sum_of_lanes(mean))) return OVERFLOWED;
         vec_store_first(job->out + cluster * d + j, mean, min_int(LANES, d - j));
     }

@@ -153,8 +153,8 @@ INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, in
 // costs[i] is F[c][i]. starts[i] is where the last cluster of the values up to and with i starts,
 // and `floors` are the layer before's. Entries beyond the limit are left out, as infinite.
 static status fill_layer(const line *l, const double *earlier, const int32_t *floors, double *costs,
-                         int32_t *starts) {
-    int64_t m = l->m, unchecked = 0;
+                         int32_t *starts, int64_t *unchecked) {
+    int64_t m = l->m;
     for (int64_t step = 1ll << (63 - __builtin_clzll(m)); step > 0; step /= 2)
         for (int64_t i = step - 1; i < m; i += 2 * step) {
             int64_t low =
@@ -162,14 +162,14 @@ static status fill_layer(const line *l, const double *earlier, const int32_t *fl
             int64_t high = i + step < m ? min_int(i, starts[i + step]) : i;
             starts[i] = best_start(l, earlier, i, low, max_int(low, high), &costs[i + 1]);
             if (costs[i + 1] > l->limit) m = i + 1;
-            TRY(check_after(l->ctx, high - low + 4, &unchecked));
+            TRY(check_after(l->ctx, max_int(high - low, 0) + 4, unchecked));
         }
     // The last entry is beyond the limit itself, so its start may be none that a later layer needs.
     for (int64_t i = m - (costs[m] > l->limit); i < l->m; i++) {
         costs[i + 1] = INFINITY;
         starts[i] = i ? starts[i - 1] : 0;
     }
-    return OK;
+    return check_after(l->ctx, l->m - m, unchecked);
 }
 
 status optimal_centers(const context *ctx, const matrix *X, const double *weights, int64_t k,
@@ -202,7 +202,7 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
         int64_t first = l.piece_starts[i];
         starts[i] = best_start(&l, earlier, i, first, first, &costs[i + 1]);
     }
-    for (int64_t c = 1; c < k; c++) {
+    for (int64_t c = 1, unchecked = 0; c < k; c++) {
         double *filled = costs;
         costs = earlier;
         earlier = filled;
@@ -210,7 +210,7 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
         // The last layer has only all the values to serve.
         int64_t low = max_int(own[-1], l.piece_starts[m - 1]);
         if (c == k - 1) own[m - 1] = best_start(&l, earlier, m - 1, low, m - 1, costs + m);
-        else TRY(fill_layer(&l, earlier, own - m, costs, own));
+        else TRY(fill_layer(&l, earlier, own - m, costs, own, &unchecked));
     }
     for (int64_t c = k - 1, end = m; c >= 0; c--) {
         int64_t first = end ? starts[c * m + end - 1] : 0;

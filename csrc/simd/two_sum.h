@@ -19,13 +19,30 @@ INLINE void add_vector(real *sum, int64_t stride, vec term) {
     vec_store(sum + stride, error);
 }
 
-// With one correction, the mean of equal rows is that row.
-INLINE vec mean_of(vec sum, vec error, real weight) {
-    vec mean = (sum + error) / weight;
-    vec remainder = vec_fnma(sum, mean, splat(weight));
+// What rounding took from `product`, which is a * b.
+INLINE vec product_error(vec a, vec b, vec product) {
 #if defined(__x86_64__) && !defined(__FMA__)
-    // The remainder has to be exact, which here only the C library's fused operation makes it.
-    FOR_UNROLLED(lane, LANES) remainder[lane] = (real)fma(-mean[lane], weight, sum[lane]);
+    // Without a fused operation, each factor is cut into halves whose products are exact (Dekker).
+    real splitter = sizeof(real) == 8 ? 0x1p27 + 1 : 0x1p12 + 1;
+    vec a_high = a * splitter - (a * splitter - a), a_low = a - a_high;
+    vec b_high = b * splitter - (b * splitter - b), b_low = b - b_high;
+    return a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low;
+#else
+    return vec_fma(-product, a, b);
 #endif
-    return mean + (remainder + error) / weight;
+}
+
+// Adds weight * x, with the rounding error of that product too.
+INLINE void add_scaled(real *sum, int64_t stride, real weight, vec x) {
+    vec product = x * weight;
+    add_vector(sum, stride, product);
+    vec_store(sum + stride, vec_load(sum + stride) + product_error(x, splat(weight), product));
+}
+
+// (sum + error) / (weight + weight_error). With one correction, the mean of equal rows is that row.
+INLINE vec mean_of(vec sum, vec error, real weight, real weight_error) {
+    real total = weight + weight_error;
+    vec mean = (sum + error) / total, product = mean * weight;
+    vec remainder = sum - product - product_error(mean, splat(weight), product);
+    return mean + (remainder + (error - mean * weight_error)) / total;
 }

@@ -227,3 +227,17 @@ def test_ctrl_c(rng):
     X = rng.random((200_000, 40))
     assert_ctrl_c_stops(lambda: core.kmeans(X, X[:20_000], tol=0))
     assert_ctrl_c_stops(lambda: core.kmeans_seeds(X, 20_000))
+
+
+@pytest.mark.parametrize("d", [5, 19, 70])
+def test_an_empty_cluster_takes_the_row_that_is_farthest_in_feature_order(isa, rng, d):
+    """The rows hold the same values, so only rounding separates their distances."""
+    for _ in range(10):
+        X = rng.permuted(np.tile(rng.normal(size=d), (6, 1)), axis=1)
+        farthest = X[np.square(X).cumsum(axis=1)[:, -1].argmax()]
+        assert_array_equal(core.kmeans(X, np.zeros((2, d)), max_iter=1).centers[1], farthest)
+
+
+def test_ctrl_c_among_many_short_layers_of_the_optimum_on_a_line(rng):
+    X = rng.random((20_000, 1))
+    assert_ctrl_c_stops(lambda: core.refined_kmeans(X, X[:9000], n_jobs=1), after=0.25)

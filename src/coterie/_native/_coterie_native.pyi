@@ -189,10 +189,10 @@ def lloyd_step(
     centers: _Doubles,
     magnitude: float,
     labels: _Ints,
-    sums: _Doubles,
-    totals: _Doubles,
+    totals: tuple[_Doubles | None, ...],
     n_threads: int,
 ) -> float: ...
+def means_of_totals(totals: tuple[_Doubles, ...], means: _Doubles) -> None: ...
 def lloyd(
     rows: Rows,
     weights: _Doubles | None,
@@ -217,7 +217,13 @@ def kmeans_plusplus(
 ) -> None: ...
 def has_settled(n_refilled: int, shift: float, limit: float) -> bool: ...
 def costliest_rows(
-    labels: _Ints, costs: _Doubles, weights: _Doubles | None, centers: _Doubles | None, rows: _Ints
+    labels: _Ints,
+    costs: _Doubles,
+    weights: _Doubles | None,
+    rows: Rows | None,
+    centers: Floats | None,
+    offered: _Ints,
+    offered_costs: _Doubles,
 ) -> int: ...
 def refill_targets(donors: _Ints, sizes: Indices, targets: _Ints) -> None: ...
 

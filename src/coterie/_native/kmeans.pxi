@@ -19,15 +19,22 @@ cdef extern from "kmeans/kmeans.h" nogil:
         int64_t n_iter, n_occupied
 
     ctypedef struct assignment:
-        int64_t n, k, d
+        int64_t n, k
         const int32_t *labels
         const double *costs
         const double *weights
+        const matrix *X
         const double *centers
+
+    ctypedef struct cluster_totals:
+        double *sums
+        double *weights
+        double *sum_errors
+        double *weight_errors
 
     bint c_has_settled "has_settled"(int64_t, double, double)
     status c_costliest_rows "DISPATCH(costliest_rows)"(
-        const context *, const assignment *, int32_t *, int64_t *
+        const context *, const assignment *, int32_t *, double *, int64_t *
     )
     void c_refill_targets "DISPATCH(refill_targets)"(
         const int32_t *, int64_t, int64_t *, int64_t, int32_t *
@@ -36,7 +43,11 @@ cdef extern from "kmeans/kmeans.h" nogil:
         context *, const kmeans_problem *, const double *, int32_t *, double *
     )
     status c_lloyd_step "DISPATCH(lloyd_step)"(
-        context *, const kmeans_problem *, const double *, int32_t *, double *, double *, double *
+        context *, const kmeans_problem *, const double *, int32_t *, const cluster_totals *,
+        double *
+    )
+    void c_means_of_totals "DISPATCH(means_of_totals)"(
+        const cluster_totals *, int64_t, int64_t, double *
     )
     status c_lloyd "DISPATCH(lloyd)"(
         context *, const kmeans_problem *, const lloyd_options *, double *, int32_t *,
@@ -76,16 +87,31 @@ def nearest_center(rows, centers, double magnitude, labels, squared, int n_threa
     call.finish(result)
 
 
-def lloyd_step(rows, weights, centers, double magnitude, labels, sums, totals, int n_threads):
+cdef cluster_totals totals_of(totals, int64_t k, int64_t d, int flags) except *:
+    sums, weights, sum_errors, weight_errors = totals
+    return cluster_totals(
+        <double *>values_address(sums, FLOAT64, k * d, flags),
+        <double *>values_address(weights, FLOAT64, k, flags),
+        <double *>values_address(sum_errors, FLOAT64, k * d, flags),
+        <double *>values_address(weight_errors, FLOAT64, k, flags),
+    )
+
+
+def means_of_totals(totals, means):
+    cdef int64_t k = means.shape[0], d = means.shape[1]
+    cdef cluster_totals given = totals_of(totals, k, d, 0)
+    c_means_of_totals(&given, k, d, out_doubles(means, k * d))
+
+
+def lloyd_step(rows, weights, centers, double magnitude, labels, totals, int n_threads):
     cdef Call call = Call(n_threads)
     cdef kmeans_problem problem = problem_of(rows, weights, len(centers), magnitude)
     cdef const double *c_centers = doubles(centers, problem.n_clusters * problem.X.n_cols)
     cdef int32_t *c_labels = out_ints(labels, problem.X.n_rows)
-    cdef double *c_sums = out_doubles(sums, problem.n_clusters * problem.X.n_cols)
-    cdef double *c_totals = out_doubles(totals, problem.n_clusters)
+    cdef cluster_totals c_totals = totals_of(totals, len(centers), problem.X.n_cols, PyBUF_WRITABLE)
     cdef double inertia = 0
     with nogil:
-        result = c_lloyd_step(&call.ctx, &problem, c_centers, c_labels, c_sums, c_totals, &inertia)
+        result = c_lloyd_step(&call.ctx, &problem, c_centers, c_labels, &c_totals, &inertia)
     call.finish(result)
     return inertia
 
@@ -125,16 +151,20 @@ def has_settled(int64_t n_refilled, double shift, double limit):
     return c_has_settled(n_refilled, shift, limit)
 
 
-def costliest_rows(labels, costs, weights, centers, rows):
+def costliest_rows(labels, costs, weights, rows, centers, offered, offered_costs):
     cdef Call call = Call(1)
-    cdef int64_t n = len(labels), k = len(rows), count = 0
-    cdef int64_t d = 0 if centers is None else centers.shape[1]
+    cdef int64_t n = len(labels), k = len(offered), count = 0
     cdef assignment given = assignment(
-        n, k, d, ints(labels, n), doubles(costs, n), doubles(weights, n), doubles(centers, k * d)
+        n, k, ints(labels, n), doubles(costs, n), doubles(weights, n), NULL, NULL
     )
-    cdef int32_t *c_rows = out_ints(rows, k)
+    cdef matrix X
+    if rows is not None:
+        X = view_of(rows)
+        given.X, given.centers = &X, doubles(centers, k * X.n_cols)
+    cdef int32_t *c_offered = out_ints(offered, k)
+    cdef double *c_costs = out_doubles(offered_costs, k)
     with nogil:
-        result = c_costliest_rows(&call.ctx, &given, c_rows, &count)
+        result = c_costliest_rows(&call.ctx, &given, c_offered, c_costs, &count)
     call.finish(result)
     return count
 

@@ -1,6 +1,7 @@
 """Lloyd's algorithm and greedy k-means++, with no shortcuts."""
 
 import math
+import operator
 from fractions import Fraction
 
 import numpy as np
@@ -45,8 +46,9 @@ def _squared(X: Doubles, centers: Doubles) -> Doubles:
 
 def _mean(X: Doubles, weights: Doubles) -> Doubles:
     """Rounded only once, so that the order of the rows cannot break a later tie."""
-    columns = (X * weights[:, None]).T
-    return np.array([float(sum(map(Fraction, x)) / Fraction(math.fsum(weights))) for x in columns])
+    exact = [*map(Fraction, weights.tolist())]
+    sums = np.array([sum(map(operator.mul, map(Fraction, column), exact)) for column in X.T])
+    return (sums / sum(exact)).astype(np.float64)
 
 
 def nearest_center(

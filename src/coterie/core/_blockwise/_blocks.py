@@ -22,7 +22,7 @@ from coterie.core._data import (
     is_compact,
     scratch_array,
 )
-from coterie.core._kmeans import lloyd_step
+from coterie.core._kmeans import cluster_totals
 
 Result = TypeVar("Result")
 
@@ -144,11 +144,12 @@ class Survey(NamedTuple):
 
 def _survey(block: Block) -> Survey:
     rows = block.rows
-    step = functools.partial(lloyd_step, rows, sample_weight=block.weights, n_jobs=block.n_threads)
-    first = step(rows.take([0]))
-    weight = float(first.weights[0])
-    mean = first.sums / (weight or 1)
-    return Survey(rows.shape[0], rows.dtype, rows.magnitude, weight, mean[0], step(mean).inertia)
+    first = rows.take([0]).astype(np.float64)
+    totals, _ = cluster_totals(rows, first, block.weights, block.n_threads)
+    mean = totals.means(np.zeros_like(first))
+    _, squares = cluster_totals(rows, mean, block.weights, block.n_threads)
+    weight = float(totals.weights[0])
+    return Survey(rows.shape[0], rows.dtype, rows.magnitude, weight, mean[0], squares)
 
 
 def _merge_surveys(a: Survey, b: Survey) -> Survey:

@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from coterie._common import Doubles, Floats, Indices, KMeansResult, Labels, Progress
-from coterie.core._blockwise._blocks import Block, Blocks, add_up
+from coterie.core._blockwise._blocks import Block, Blocks
+from coterie.core._data import center_rows
 from coterie.core._kmeans import (
+    ClusterTotals,
     as_centers,
     assign,
     cluster_sizes,
+    cluster_totals,
     costliest_rows,
     descend,
     kmeans_rows,
-    lloyd_step,
-    nearest_center,
     points_of,
     pulling_weights,
     refill_targets,
@@ -23,8 +24,7 @@ from coterie.core._kmeans import (
 
 
 class _Sums(NamedTuple):
-    sums: Doubles
-    weights: Doubles
+    totals: ClusterTotals
     inertia: float
 
 
@@ -44,27 +44,27 @@ def label_block(block: Block, centers: Floats, metric: str) -> Labels:
 
 
 def _sum_block(block: Block, centers: Floats, metric: str) -> _Sums:
-    step = lloyd_step(
-        block.rows, centers, sample_weight=block.weights, metric=metric, n_jobs=block.n_threads
-    )
-    return _Sums(step.sums, step.weights, step.inertia)
+    rows = kmeans_rows(block.rows, metric, block.n_threads)
+    return _Sums(*cluster_totals(rows, centers, block.weights, block.n_threads))
+
+
+def _merge_sums(a: _Sums, b: _Sums) -> _Sums:
+    return _Sums(a.totals.plus(b.totals), a.inertia + b.inertia)
 
 
 def add_rows(blocks: Blocks, centers: Floats, metric: str) -> _Sums:
-    return blocks.reduce(partial(_sum_block, centers=centers, metric=metric), add_up)
+    return blocks.reduce(partial(_sum_block, centers=centers, metric=metric), _merge_sums)
 
 
 def _farthest_in(block: Block, centers: Doubles, metric: str) -> _Farthest:
     rows = kmeans_rows(block.rows, metric, block.n_threads)
-    labels, costs = nearest_center(rows, centers, metric=metric, n_jobs=block.n_threads)
+    squared = np.empty(rows.shape[0])
+    labels = assign(rows, as_centers(centers, rows, block.n_threads), block.n_threads, squared)
     weights = pulling_weights(rows, block.weights)
     weights = np.ones(len(labels)) if weights is None else weights
-    far = costliest_rows(
-        labels, costs * (2 if metric == "cosine" else 1), weights, len(centers), centers
-    )
-    points = points_of(rows, far)
+    far, costs = costliest_rows(labels, squared, weights, len(centers), rows, centers)
     sizes = cluster_sizes(labels, weights, len(centers))
-    return _Farthest(costs[far], labels[far], weights[far], points, sizes)
+    return _Farthest(costs, labels[far], weights[far], points_of(rows, far), sizes)
 
 
 def _merge_farthest(a: _Farthest, b: _Farthest) -> _Farthest:
@@ -73,22 +73,27 @@ def _merge_farthest(a: _Farthest, b: _Farthest) -> _Farthest:
     return _Farthest(costs, labels, weights, points, a.sizes + b.sizes)
 
 
-def _refill(blocks: Blocks, centers: Doubles, metric: str, totals: _Sums) -> int:
-    """Move the farthest rows into the sums of the empty clusters, and count them."""
+def _refill(
+    blocks: Blocks, centers: Doubles, metric: str, totals: ClusterTotals
+) -> tuple[ClusterTotals, int]:
+    """The totals once the empty clusters have taken the farthest rows, and the number of those."""
     far = blocks.reduce(partial(_farthest_in, centers=centers, metric=metric), _merge_farthest)
     targets = refill_targets(far.labels, far.sizes)
+    totals = ClusterTotals(*map(np.copy, totals))
     for at in np.flatnonzero(targets >= 0):
-        weight, pull = far.weights[at], far.weights[at] * far.points[at]
-        totals.sums[targets[at]], totals.weights[targets[at]] = pull, weight
-        totals.sums[far.labels[at]] -= pull
-        totals.weights[far.labels[at]] -= weight
-    return int((targets >= 0).sum())
+        point, donor = center_rows(far.points[[at]]), far.labels[[at]]
+        moved, _ = cluster_totals(point, point, far.weights[[at]], 1)
+        kept = ClusterTotals(*(field[donor] for field in totals))
+        kept = kept.plus(ClusterTotals(*map(np.negative, moved)))
+        for field, of_donor, of_target in zip(totals, kept, moved, strict=True):
+            field[donor], field[targets[[at]]] = of_donor, of_target
+    return totals, int((targets >= 0).sum())
 
 
-def _means(totals: _Sums, old: Doubles, metric: str) -> Doubles:
-    """A cluster with no weight, or no direction, stays where it was."""
-    divisors = np.linalg.norm(totals.sums, axis=1) if metric == "cosine" else totals.weights
-    return np.divide(totals.sums, divisors[:, None], out=old.copy(), where=divisors[:, None] > 0)
+def _directions(vectors: Doubles, old: Doubles) -> Doubles:
+    """A cluster with no direction stays where it was."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.divide(vectors, lengths, out=old.copy(), where=lengths > 0)
 
 
 def lloyd_in_blocks(
@@ -98,19 +103,18 @@ def lloyd_in_blocks(
     survey = blocks.survey
     spread = 1 if metric == "cosine" else survey.squares / survey.weight
     if metric == "cosine":
-        centers = _means(_Sums(centers, np.ones(len(centers)), 0), centers, metric)
+        centers = _directions(centers, centers)
 
     def step(current: Doubles) -> tuple[Doubles, int]:
-        totals = add_rows(blocks, current, metric)
-        if totals.weights.all():
-            return _means(totals, current, metric), 0
-        # A scheduler may hand back arrays that cannot be written.
-        totals = totals._replace(sums=totals.sums.copy(), weights=totals.weights.copy())
-        n_refilled = _refill(blocks, current, metric, totals)
-        return _means(totals, current, metric), n_refilled
+        totals, n_refilled = add_rows(blocks, current, metric).totals, 0
+        if not totals.weights.all():
+            totals, n_refilled = _refill(blocks, current, metric, totals)
+        if metric == "cosine":
+            return _directions(totals.sums + totals.sum_errors, current), n_refilled
+        return totals.means(current), n_refilled
 
     centers, n_iter = descend(centers, step, max_iter, tol * spread / blocks.n_features, progress)
     published = centers.astype(survey.dtype)
-    totals = add_rows(blocks, published, metric)
+    totals, inertia = add_rows(blocks, published, metric)
     n_occupied = int(np.count_nonzero(totals.weights))
-    return KMeansResult(published, np.empty(0, np.int32), totals.inertia, n_iter, n_occupied)
+    return KMeansResult(published, np.empty(0, np.int32), inertia, n_iter, n_occupied)

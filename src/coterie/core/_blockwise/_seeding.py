@@ -12,6 +12,7 @@ import numpy as np
 
 from coterie._common import Doubles, Indices, KMeansResult, Progress, Seed, native_seed
 from coterie.core._blockwise._blocks import Block, Blocks
+from coterie.core._data import center_rows, distinct_rows
 from coterie.core._kmeans import (
     as_centers,
     assign,
@@ -95,7 +96,8 @@ def scalable_seeds(
     n_rounds = 0
     while n_rounds < _N_ROUNDS or len(candidates) < n_clusters:
         drawn = _draw(blocks, _OVERSAMPLING * n_clusters, metric, candidates, rng)
-        more = np.unique(np.vstack([candidates, drawn]), axis=0)
+        more = np.vstack([candidates, drawn])
+        more = more[distinct_rows(center_rows(more), n_threads).firsts]
         if len(more) == len(candidates):
             break
         candidates, n_rounds = more, n_rounds + 1

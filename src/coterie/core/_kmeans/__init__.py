@@ -31,8 +31,10 @@ from coterie.core._kmeans._minibatch import first_means, fold_batch, minibatch_k
 from coterie.core._kmeans._sized import check_sizes, sized_kmeans
 from coterie.core._kmeans._sphere import as_places, on_sphere
 from coterie.core._kmeans._starts import checked_start, drawing_weights, is_better
+from coterie.core._kmeans._totals import ClusterTotals, cluster_totals
 
 __all__ = [
+    "ClusterTotals",
     "alternate",
     "as_centers",
     "as_places",
@@ -45,6 +47,7 @@ __all__ = [
     "checked_start",
     "cluster_means",
     "cluster_sizes",
+    "cluster_totals",
     "cluster_variances",
     "costliest_rows",
     "descend",

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coterie._common import Doubles, Indices, Labels, Progress
+from coterie._common import Doubles, Floats, Indices, Labels, Progress
 from coterie._native import extension
+from coterie.core._data import Rows
 
 
 def descend(
@@ -39,14 +40,20 @@ def cluster_sizes(labels: Labels, weights: Doubles | None, k: int) -> Indices:
 
 
 def costliest_rows(
-    labels: Labels, costs: Doubles, weights: Doubles | None, k: int, centers: Doubles | None
-) -> Labels:
-    """The rows, at most k, that empty clusters may take, in the order in which they are offered.
+    labels: Labels,
+    costs: Doubles,
+    weights: Doubles | None,
+    k: int,
+    rows: Rows | None,
+    centers: Floats | None,
+) -> tuple[Labels, Doubles]:
+    """The rows, at most k, that empty clusters may take, costliest first; and their costs.
 
-    Give the `centers` if the costs are squared distances to them.
+    Give `rows` and `centers` if the costs are squared distances between them.
     """
-    rows = np.empty(k, np.int32)
-    return rows[: extension.costliest_rows(labels, costs, weights, centers, rows)]
+    offered, own_costs = np.empty(k, np.int32), np.empty(k)
+    count = extension.costliest_rows(labels, costs, weights, rows, centers, offered, own_costs)
+    return offered[:count], own_costs[:count]
 
 
 def refill_targets(donors: Labels, sizes: Indices) -> Labels:
@@ -61,10 +68,11 @@ def refill(
     costs: Doubles,
     weights: Doubles | None,
     sizes: Indices,
-    centers: Doubles | None = None,
+    rows: Rows | None = None,
+    centers: Floats | None = None,
 ) -> Labels:
     """Move rows into the empty clusters by changing `labels`, and return those rows."""
-    offered = costliest_rows(labels, costs, weights, len(sizes), centers)
+    offered, _ = costliest_rows(labels, costs, weights, len(sizes), rows, centers)
     targets = refill_targets(labels[offered], sizes)
     taken = offered[targets >= 0]
     labels[taken] = targets[targets >= 0]

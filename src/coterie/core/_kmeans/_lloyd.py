@@ -120,18 +120,25 @@ def lloyd_step(
         [(rows.shape[:1], np.int32), (start.shape, np.float64), (start.shape[:1], np.float64)],
         (rows.values, start.values, weights),
     )
+    inertia = sum_clusters(rows, start, weights, labels, (sums, totals, None, None), n_threads)
+    return LloydStep(labels, sums, totals, inertia)
+
+
+def sum_clusters(
+    rows: Rows,
+    centers: Rows,
+    weights: Doubles | None,
+    labels: Labels,
+    totals: tuple[Doubles | None, ...],
+    n_threads: int,
+) -> float:
+    """Fill `labels` and `totals`, whose fields are those of `ClusterTotals`. Return the inertia."""
+    pulling, magnitude = pulling_weights(rows, weights), _magnitude(rows, centers)
     inertia = extension.lloyd_step(
-        rows,
-        pulling_weights(rows, weights),
-        _doubles(start),
-        _magnitude(rows, start),
-        labels,
-        sums,
-        totals,
-        n_threads,
+        rows, pulling, _doubles(centers), magnitude, labels, totals, n_threads
     )
     _label_blank_rows(rows, labels)
-    return LloydStep(labels, sums, totals, _in_metric(inertia, rows, weights))
+    return _in_metric(inertia, rows, weights)
 
 
 def kmeans(

@@ -26,11 +26,11 @@ from coterie.core._kmeans._lloyd import (
     directions,
     kmeans,
     kmeans_rows,
-    lloyd_step,
     points_of,
     pulling_weights,
 )
 from coterie.core._kmeans._means import mean_variance
+from coterie.core._kmeans._totals import cluster_totals
 
 # Starved centers are looked for after this many rows for each center.
 _ROWS_BETWEEN_REVIEWS = 10
@@ -117,10 +117,11 @@ def fold_batch(
 
     `generator` is called only if a starved center has to move.
     """
-    step = lloyd_step(batch, center_rows(means.centers), sample_weight=weights, n_jobs=n_threads)
-    counts = means.counts + step.weights
-    pull = step.sums - step.weights[:, None] * means.centers
-    centers = means.centers + pull / np.where(counts > 0, counts, 1)[:, None]
+    totals, inertia = cluster_totals(batch, center_rows(means.centers), weights, n_threads)
+    counts, centers = means.counts + totals.weights, totals.means(means.centers)
+    # Going back from the batch's mean leaves a constant feature exact, wherever a center started.
+    earlier_share = means.counts / np.where(counts > 0, counts, 1)
+    centers += (means.centers - centers) * earlier_share[:, None]
     if batch.row_scale is not None:  # Opposite rows can leave a mean with no direction.
         centers = np.where(
             np.abs(centers).max(axis=1, keepdims=True) > SMALLEST_VALUE, centers, means.centers
@@ -136,7 +137,7 @@ def fold_batch(
             drawn = generator().choice(len(usable), starved.sum(), replace=False)
             centers[starved] = points_of(batch, usable[drawn])
             counts[starved] = counts[~starved].min()  # Or they would starve again at once.
-    return RunningMeans(centers, counts, n_unreviewed, means.n_steps + 1), step.inertia
+    return RunningMeans(centers, counts, n_unreviewed, means.n_steps + 1), inertia
 
 
 def _draw_batch(n: int, size: int, cumulative: Doubles | None, rng: Any) -> Indices:
@@ -162,8 +163,11 @@ def _fill_empty_clusters(
         return
     costs = np.empty(rows.shape[0])
     for _ in range(k):
-        labels = assign(rows, rounded(), n_threads, costs)
-        taken = refill(labels, costs, pulling, cluster_sizes(labels, pulling, k), means.centers)
+        centers = rounded()
+        labels = assign(rows, centers, n_threads, costs)
+        taken = refill(
+            labels, costs, pulling, cluster_sizes(labels, pulling, k), rows, centers.values
+        )
         if not len(taken):
             return
         means.centers[labels[taken]] = points_of(rows, taken)
