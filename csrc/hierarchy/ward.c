@@ -5,9 +5,11 @@
 // merges, and all reciprocal nearest pairs can merge in one round. Where rounds yield few pairs, as
 // on a line with growing gaps, a nearest-neighbour chain does the next stretch.
 //
-// Ties: the cluster whose number has the least exclusive-or with the searcher's. But a search
-// ends at the first duplicate that it meets.
+// Ties: the cluster whose number has the least exclusive-or with the searcher's. Equal rows
+// merge before any search, in the order of the rows.
 #include "hierarchy/ward.h"
+
+#include "containers/equal_rows.h"
 
 // A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
 #define ROUND_SHARE 32
@@ -227,6 +229,19 @@ static status start_clusters(void *argument, int64_t task, __attribute__((unused
     return OK;
 }
 
+// No bound can tell equal rows apart, so a search would have to measure them all.
+static status merge_equal_rows(ward *w, const matrix *X, int32_t *numbers) {
+    int64_t n_distinct, n_seen = 0, unchecked = 0;
+    TRY(number_distinct_rows(w->ctx, X, numbers, &n_distinct));
+    int32_t *firsts = w->listed;
+    for (int32_t row = 0; n_distinct < w->m && row < w->m; row++) {
+        if (numbers[row] == n_seen) firsts[n_seen++] = row;
+        else merge(w, w->merges.count++, row, firsts[numbers[row]], 0);
+        TRY(check_after(w->ctx, w->d, &unchecked));
+    }
+    return OK;
+}
+
 static status allocate_clusters(clusters *c, arena *memory, int64_t n, int64_t d) {
     ALLOCATE(memory, c->high, n * d);
     ALLOCATE_ZEROS(memory, c->low, n * d);
@@ -262,6 +277,7 @@ static status merge_all(ward *w, const matrix *X) {
         TRY(allocate_block_scratch(w->ctx, &memory, &w->between, n_workers, &w->scratch));
     }
     TRY(parallel_for(w->ctx, ceil_div(n, CLUSTERS_PER_TASK), start_clusters, w));
+    TRY(merge_equal_rows(w, X, places));
     while (w->merges.count < n - 1) {
         TRY(refresh(w, places));
         TRY(merge_round(w));

@@ -67,24 +67,6 @@ static void note_pair(const ward *w, ward_search *searches, open_pair pair, int3
     if (found->count == MOST_CANDIDATES) measure_candidates(w, searches, found);
 }
 
-// A search ends at the first duplicate that it meets. This finds the one at which the plain search
-// would end, which is the lowest.
-static void find_first_duplicate(const ward *w, const screen_band *band, int64_t i,
-                                 ward_search *s) {
-    *s = (ward_search){s->cluster, UNKNOWN, INFINITY, DBL_MAX, s->rounding_slack};
-    int32_t queries[LANES];
-    FOR_UNROLLED(lane, LANES) queries[lane] = (int32_t)i;
-    for (int32_t first = 0; first < w->m && s->cost > 0; first += LANES) {
-        int64_t count = min_int(LANES, w->m - first);
-        float floors[LANES], ceilings[LANES];
-        bound_pairs(band, row_list(queries, count), &w->screened, w->now.rows + first, floors,
-                    ceilings);
-        for (int lane = 0; lane < count && s->cost > 0; lane++)
-            if (floors[lane] <= screen_radius(&w->map, 2 * s->rounding_slack))
-                consider_partner(w, s, first + lane);
-    }
-}
-
 // The first block is short, since the searches have no useful limit yet.
 #define FIRST_COLUMNS 24
 
@@ -101,7 +83,7 @@ status search_means(const ward *w, int worker, ward_search *searches, int64_t co
         for (int64_t i = 0; i < count; i++) {
             double squared = searches[i].limit *
                              (1 / w->now.sizes[searches[i].cluster] + 1 / w->sorted_sizes[first]);
-            band->radii[i] = screen_radius(&w->map, squared < 0 ? -1 : sqrt(squared) * MARGIN);
+            band->radii[i] = screen_radius(&w->map, sqrt(squared) * MARGIN);
         }
         load_columns(band, &w->screened, columns, false);
         for (int64_t strip = 0; strip < count; strip += SCREEN_STRIP)
@@ -111,11 +93,5 @@ status search_means(const ward *w, int worker, ward_search *searches, int64_t co
         if (count > 1) TRY(checkpoint(w->ctx));
     }
     measure_candidates(w, searches, &found);
-    for (int64_t i = 0; i < count; i++) {
-        ward_search *s = &searches[i];
-        if (s->cost > 0 || s->nearest == (s->cluster ^ 1)) continue;
-        find_first_duplicate(w, band, i, s);
-        TRY(checkpoint(w->ctx));
-    }
     return OK;
 }

@@ -17,7 +17,7 @@ void consider_partner(const ward *w, ward_search *s, int32_t other) {
         return;
     s->nearest = other;
     s->cost = cost;
-    s->limit = cost == 0 ? -1 : smaller(s->limit, limit_for(w, s, sqrt(cost)));
+    s->limit = smaller(s->limit, limit_for(w, s, sqrt(cost)));
 }
 
 // A coordinate of a mean is rounded by at most 2^-53 of its size. A rival's is no larger than this
@@ -29,10 +29,8 @@ static ward_search open_search(const ward *w, int32_t cluster) {
     for (int64_t j = 0; j < w->d; j++) size += fabs(mean[j]);
     double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
     ward_search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    // Duplicates pair off at once with their twins. Other twins only give a walk its first limit.
-    int32_t twin = cluster ^ 1;
-    if (twin < w->m && (!w->scratch || w->now.high[twin * w->d] == mean[0]))
-        consider_partner(w, &s, twin);
+    // A walk needs a first limit, which a block finds for itself.
+    if ((cluster ^ 1) < w->m && !w->scratch) consider_partner(w, &s, cluster ^ 1);
     return s;
 }
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 from coterie import core, reference
+from coterie._native import extension
 from coterie.reference._hdbscan import flat_clusters
 from coterie.reference._hierarchy import merge_cost, merged
 from helpers import (
@@ -280,3 +281,12 @@ def test_boruvka_joins_across_regions_of_many_subtrees(rng):
     Z = at_any_thread_count(lambda n_jobs: core.linkage(X, "single", n_jobs=n_jobs), (1, 3))
     assert_allclose(Z[:, 2], np.sort(np.diff(np.sort(line))), rtol=1e-15)
     assert scipy_hierarchy.is_valid_linkage(Z)
+
+
+@pytest.mark.parametrize(("n", "d", "n_values"), [(300, 2, 6), (2000, 2, 25), (900, 20, 2)])
+def test_wards_ties_fall_alike_on_every_instruction_set(isa, rng, n, d, n_values):
+    X = rng.integers(n_values, size=(n, d)).astype(float)[rng.integers(n, size=n)]
+    found = core.linkage(X, "ward")
+    extension.use_isa("baseline")
+    assert_array_equal(found, core.linkage(X, "ward"))
+    assert (found[:, 2] == 0).sum() == n - len(np.unique(X, axis=0))
