@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from coterie import DBSCAN, OPTICS, GridClustering, MeanShift
@@ -18,3 +19,8 @@ def test_grid(benchmark, blobs, d, n_intervals):
 @pytest.mark.parametrize("model", [OPTICS(), MeanShift(bandwidth=2)], ids=repr)
 def test_optics_and_mean_shift(benchmark, blobs, model):
     benchmark(model.fit, blobs(20_000, 3, 20, spread=8))
+
+
+@pytest.mark.parametrize("n", [20_000, 200_000])
+def test_optics_on_sorted_times(benchmark, n):
+    benchmark(OPTICS().fit, np.random.default_rng(0).exponential(size=(n, 1)).cumsum(axis=0))

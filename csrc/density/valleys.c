@@ -3,6 +3,9 @@
 // A valley comes before those that enclose it.
 #include "density/density.h"
 
+// A row is remote if its reach is this many times any reach before it in its valley.
+#define REMOTE_FACTOR 3
+
 typedef struct {
     int64_t first, last;
     double highest_since; // For a fall that may still open a valley.
@@ -25,6 +28,19 @@ static slope slope_from(const reachability_plot *plot, int64_t first, bool falli
     return found;
 }
 
+// Steep steps in a row count as one rise, so a rise can pass through a remote row on its way to the
+// right rim. Returns the last place before such a row. A row is kept if it lies below two finite
+// rims, since it then joins the valley before the valley joins anything else.
+static int64_t last_before_remote(const reachability_plot *plot, slope fall, slope rise,
+                                  int64_t first, int64_t last) {
+    const double *reaches = plot->reaches;
+    double rim = reaches[rise.last + 1] == INFINITY ? 0 : reaches[first];
+    double inside = larger(fall.highest_since, reaches[first + 1]);
+    for (int64_t at = rise.first; at < last; at++)
+        if (reaches[at + 1] > larger(rim, REMOTE_FACTOR * larger(inside, reaches[at]))) return at;
+    return last;
+}
+
 // Trims the higher rim to the level of the lower. False if no valley is left.
 static bool valley_between(const reachability_plot *plot, slope fall, slope rise, int64_t *first,
                            int64_t *last) {
@@ -37,6 +53,7 @@ static bool valley_between(const reachability_plot *plot, slope fall, slope rise
         while (*first < fall.last && reaches[*first + 1] > right_rim) ++*first;
     else if (right_rim * (1 - plot->xi) >= left_rim)
         while (*last > rise.first && reaches[*last - 1] > left_rim) --*last;
+    *last = last_before_remote(plot, fall, rise, *first, *last);
     // A last row that was reached from before the valley is no part of it.
     while (plot->predecessors && *last >= rise.first && reaches[*last] >= reaches[*first] &&
            plot->predecessors[*last] < *first)

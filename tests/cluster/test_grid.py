@@ -58,3 +58,14 @@ def test_defaults_find_the_separate_shapes(name, n_large):
 def test_bad_resolutions(n_intervals):
     with pytest.raises(ValueError, match="n_intervals"):
         GridClustering(n_intervals).fit(np.eye(3))
+
+
+def test_far_outliers_do_not_stretch_the_automatic_grid(rng):
+    truth = np.arange(3000) % 3
+    X = rng.normal(size=(3000, 2)) + 12 * truth[:, None] * [1, 0]
+    rows = np.vstack([X, [[1e9, 0], [5, -1e6], [3e9, 0], [4e9, 0], [5e9, 0], [6e9, 0]]])
+    model = GridClustering().fit(rows)
+    assert_array_equal(model.labels_, np.r_[GridClustering().fit_predict(X), [-1] * 6])
+    assert_array_equal(model.predict(rows), model.labels_)
+    with_a_far_cluster = np.vstack([X, 100 + X[::3][:30] / 100])
+    assert GridClustering().fit_predict(with_a_far_cluster)[-1] >= 0

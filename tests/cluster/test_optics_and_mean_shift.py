@@ -123,3 +123,50 @@ def test_failed_allocations_and_ctrl_c(model):
     assert_survives_failed_allocations(lambda: model.fit(X[:60]))
     many = blobs(80_000, 4, 3)
     assert_ctrl_c_stops(lambda: model.fit(many))
+
+
+@pytest.mark.parametrize("kind", ["sorted", "whole numbers", "bursts", "heaps"])
+def test_optics_on_a_line_is_the_plain_walk(isa, rng, kind):
+    gaps = {
+        "sorted": rng.exponential(size=1500),
+        "whole numbers": rng.integers(3, size=1500),
+        "bursts": rng.pareto(0.5, 1500),
+        "heaps": rng.random(1500) < 0.01,
+    }[kind]
+    times = gaps.cumsum()[:, None] * 1.0
+    for rows in (times, rng.permutation(times)):
+        found, wanted = (core.optics(rows, 4, algorithm=name) for name in ("kd_tree", "brute"))
+        assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("n_blobs", [1, 2])
+@pytest.mark.parametrize("remote", [[500], [500, 9000]])
+def test_optics_leaves_remote_last_rows_out(n_blobs, remote):
+    rows = np.r_[np.arange(20), 40 + np.arange(20 * n_blobs - 20), remote][:, None]
+    expected = [0] * 20 + [1] * (20 * n_blobs - 20) + [-1] * len(remote)
+    assert OPTICS(min_samples=3).fit_predict(rows).tolist() == expected
+
+
+def test_optics_leaves_out_a_remote_row_between_clusters():
+    rows = np.r_[np.arange(20), 40 + np.arange(20), 500, 9000 + np.arange(20)][:, None]
+    assert OPTICS(min_samples=3).fit_predict(rows).tolist() == [0] * 20 + [1] * 20 + [-1] + [2] * 20
+
+
+@pytest.mark.parametrize("bandwidth", [1.5, None])
+def test_mean_shift_predicts_orphans_as_it_labels_them(bandwidth):
+    model = MeanShift(bandwidth=bandwidth, cluster_all=False).fit(X)
+    assert (model.labels_ < 0).any()
+    assert_array_equal(model.predict(X), model.labels_)
+    assert model.predict([[1e3, 1e3]]).tolist() == [-1]
+
+
+def test_mean_shift_bins_whose_grid_point_is_far_from_their_rows(rng):
+    truth = np.arange(90) % 3
+    rows = np.array([0, 5.35, -7.3])[truth, None] + rng.normal(0, 0.02, (90, 64))
+    labels = MeanShift(bandwidth=1, bin_seeding=True).fit_predict(rows)
+    assert len(set(labels)) == len(set(zip(labels, truth, strict=True))) == 3
+
+
+def test_ctrl_c_while_mean_shift_bins_many_rows(rng):
+    rows = rng.random((1_500_000, 3))
+    assert_ctrl_c_stops(lambda: MeanShift(bandwidth=0.02, bin_seeding=True).fit(rows), after=0.5)

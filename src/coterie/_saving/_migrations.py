@@ -32,10 +32,16 @@ def _upgrade_logistic(model: Any) -> None:
     vars(model).setdefault("solver_", "lbfgs" if model.solver == "auto" else model.solver)
 
 
+def _upgrade_mean_shift(model: Any) -> None:
+    """A bandwidth that the fit chose was not recorded. Such a model gives every row a center."""
+    model._bandwidth = float(model.bandwidth or "inf")
+
+
 _STEPS: dict[str, Callable[[Any], None]] = {
     "HDBSCAN": _upgrade_hdbscan,
     "Leiden": _upgrade_leiden,
     "LogisticRegression": _upgrade_logistic,
+    "MeanShift": _upgrade_mean_shift,
 }
 
 

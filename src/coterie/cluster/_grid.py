@@ -9,10 +9,11 @@ from sklearn.base import ClusterMixin
 
 from coterie._base import COUNT, N_JOBS, Estimator, Shapes, StrOptions, atomic_fit, require
 from coterie._common import Indices, Labels, Table, part_of, progress_bar
-from coterie.core._data import Rows, as_count
+from coterie.core._data import Rows, as_count, center_rows, distinct_rows
 from coterie.core._density import (
     MAX_INTERVALS,
     NOISE,
+    far_rows,
     find_intervals,
     first_equal_rows,
     grid_bounds,
@@ -35,7 +36,8 @@ class GridClustering(ClusterMixin, Estimator):
     n_intervals : int, sequence of int or "auto", default="auto"
         Equal intervals into which each feature's range is cut. A sequence fits several
         resolutions, and `labels_` is the first one's. "auto" is the finest grid in which the median
-        row's cell still holds 0.45 times the cube root of `n_samples`, and at least 3.
+        row's cell still holds 0.45 times the cube root of `n_samples`, and at least 3. That grid
+        leaves out far outliers, which are noise.
     min_samples : int or "auto", default="auto"
         Rows that make a cell dense. "auto" is half of what the median row's cell holds.
     n_jobs : int or None
@@ -91,11 +93,11 @@ class GridClustering(ClusterMixin, Estimator):
         """Cluster the rows of `X` at each resolution. `y` is ignored."""
         rows, n_threads = self._read(X, reset=True, accept_sparse=False), self._n_threads()
         self.data_min_, self.data_max_ = grid_bounds(rows)
-        wanted = (
-            [self._choose_intervals(rows)]
-            if isinstance(self.n_intervals, str)
-            else np.ravel(self.n_intervals).tolist()
-        )
+        if isinstance(self.n_intervals, str):
+            self._leave_out_far_rows(rows)
+            wanted = [self._choose_intervals(rows)]
+        else:
+            wanted = np.ravel(self.n_intervals).tolist()
         if not wanted:
             raise ValueError("n_intervals is empty; give at least one resolution")
         self.n_intervals_ = np.array([as_count(count, "n_intervals") for count in wanted])
@@ -136,10 +138,26 @@ class GridClustering(ClusterMixin, Estimator):
         firsts = first_equal_rows(np.vstack([cells, intervals]), n_threads)[len(cells) :]
         return np.append(self.cell_labels_[place], NOISE)[np.minimum(firsts, len(cells))]
 
+    def _leave_out_far_rows(self, rows: Rows) -> None:
+        """Shrink the grid to the bulk of the rows, and to any far ones that fill a cell."""
+        is_far = far_rows(rows, self.data_min_, self.data_max_)
+        if not is_far.any() or is_far.all():
+            return
+        low, high = self.data_min_, self.data_max_ = grid_bounds(
+            rows.subset(np.flatnonzero(~is_far))
+        )
+        sides = np.where(high > low, high - low, 1) / self._choose_intervals(rows)
+        far = rows.values[is_far]
+        _, cells, counts = distinct_rows(center_rows((far - low) // sides), self._n_threads())
+        fewest = self.min_samples
+        is_dense = counts >= (_wanted_fill(len(is_far)) if isinstance(fewest, str) else fewest)
+        corners = np.vstack([low, high, far[is_dense[cells]]])
+        self.data_min_, self.data_max_ = corners.min(axis=0), corners.max(axis=0)
+
     def _choose_intervals(self, rows: Rows) -> int:
         """Bisects, in logarithms and to a few percent, for the finest grid that is full."""
         n_threads, n = self._n_threads(), rows.shape[0]
-        wanted = max(3, _FILL_FACTOR * n**_FILL_EXPONENT)
+        wanted = _wanted_fill(n)
         # With two intervals all cells touch. Heaps of equal rows stay full at any resolution.
         coarse, fine = 3, min(MAX_INTERVALS, max(4, n // 3))
         while fine > max(coarse + 1, 1.05 * coarse):
@@ -162,6 +180,10 @@ class GridClustering(ClusterMixin, Estimator):
             own = Shapes(self, {"d": state.lengths["d"]})
             own.check("cells_", cells, "shorts", "cd")
             own.check("cell_labels_", labels, "integers", "c")
+
+
+def _wanted_fill(n: int) -> float:
+    return float(max(3, _FILL_FACTOR * n**_FILL_EXPONENT))
 
 
 def _typical_fill(firsts: Labels) -> int:

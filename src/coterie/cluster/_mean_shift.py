@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
-from coterie._base import COUNT, N_JOBS, POSITIVE, WHOLE, Estimator, Shapes, atomic_fit
+from coterie._base import COUNT, N_JOBS, POSITIVE, WHOLE, Estimator, Shapes, atomic_fit, require
 from coterie._common import Indices, Table, progress_bar
 from coterie.core._data import Rows
 from coterie.core._density import NOISE, binned_seeds, mean_shift, nearest_modes, usual_bandwidth
@@ -28,7 +28,7 @@ class MeanShift(ClusterMixin, Estimator):
     min_bin_freq : int, default=1
         The rows that such a point needs.
     cluster_all : bool, default=True
-        If False, a row beyond the bandwidth of every center gets -1.
+        If False, a row beyond the bandwidth of every center gets -1, in `predict` too.
     n_jobs, verbose
         As in `DBSCAN`.
     max_iter : int, default=300
@@ -94,16 +94,18 @@ class MeanShift(ClusterMixin, Estimator):
                 progress=progress,
             )
         self.cluster_centers_ = modes.astype(rows.dtype)
-        labels, distances = nearest_modes(rows, self.cluster_centers_, n_threads)
-        self.labels_ = (
-            labels if self.cluster_all else np.where(distances <= bandwidth, labels, NOISE)
-        )
+        self._bandwidth = float(bandwidth)
+        self.labels_ = self._label(rows)
         return self
+
+    def _label(self, rows: Rows) -> Indices:
+        labels, distances = nearest_modes(rows, self.cluster_centers_, self._n_threads())
+        return labels if self.cluster_all else np.where(distances <= self._bandwidth, labels, NOISE)
 
     def _seeds(self, rows: Rows, bandwidth: float) -> ArrayLike | None:
         if self.seeds is not None or not self.bin_seeding or not bandwidth:
             return self.seeds
-        seeds = binned_seeds(rows, bandwidth, self.min_bin_freq)
+        seeds = binned_seeds(rows, bandwidth, self.min_bin_freq, self._n_threads())
         if not len(seeds):
             raise ValueError(f"No bin holds min_bin_freq={self.min_bin_freq} rows; lower that")
         if len(seeds) < rows.shape[0]:
@@ -116,9 +118,9 @@ class MeanShift(ClusterMixin, Estimator):
         return None
 
     def predict(self, X: Table) -> Indices:
-        """Each row's nearest center."""
-        rows = self._read(X, reset=False, accept_sparse=False)
-        return nearest_modes(rows, self.cluster_centers_, self._n_threads())[0]
+        """Each row's nearest center; unless `cluster_all`, -1 if that is beyond the bandwidth."""
+        return self._label(self._read(X, reset=False, accept_sparse=False))
 
     def _check_state(self, state: Shapes) -> None:
         state.array("cluster_centers_", "floats", "kd")
+        require(isinstance(self._bandwidth, float) and self._bandwidth >= 0, "no valid bandwidth")

@@ -3,6 +3,7 @@
 from coterie.core._density._dbscan import NOISE, dbscan, run_dbscan
 from coterie.core._density._grid import (
     MAX_INTERVALS,
+    far_rows,
     find_intervals,
     first_equal_rows,
     grid_bounds,
@@ -23,6 +24,7 @@ __all__ = [
     "binned_seeds",
     "cut_reachability",
     "dbscan",
+    "far_rows",
     "find_intervals",
     "first_equal_rows",
     "grid_bounds",

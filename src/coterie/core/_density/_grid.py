@@ -4,6 +4,7 @@ import numpy as np
 
 from coterie._common import (
     Doubles,
+    Flags,
     GridClusters,
     Intervals,
     Labels,
@@ -21,6 +22,11 @@ from coterie.core._data import (
 from coterie.core._density._dbscan import NOISE, dbscan
 
 MAX_INTERVALS = extension.OUTSIDE_GRID
+# The bulk of a feature leaves out this share of a sample on either side. A value is far if it lies
+# so many of the bulk's widths beyond it.
+_TAIL = 0.02
+_FAR_WIDTHS = 1
+_SAMPLED_ROWS = 4096
 
 
 def grid_clusters(
@@ -71,6 +77,19 @@ def grid_bounds(rows: Rows) -> tuple[Doubles, Doubles]:
     return extremes.min(axis=0), extremes.max(axis=0)
 
 
+def far_rows(rows: Rows, low: Doubles, high: Doubles) -> Flags:
+    """Whether each row lies far outside the bulk in some feature, given the features' ranges."""
+    n = rows.shape[0]
+    sample = rows.take(np.random.default_rng(0).choice(n, min(n, _SAMPLED_ROWS), replace=False))
+    first, last = np.quantile(sample.astype(np.float64), [_TAIL, 1 - _TAIL], axis=0)
+    margins = np.where(last > first, _FAR_WIDTHS * (last - first), np.inf)
+    is_far = np.zeros(n, bool)
+    for j in np.flatnonzero((low < first - margins) | (high > last + margins)):
+        column = rows.values[:, j]
+        is_far |= (column < first[j] - margins[j]) | (column > last[j] + margins[j])
+    return is_far
+
+
 def find_intervals(
     rows: Rows, low: Doubles, high: Doubles, n_intervals: int, n_threads: int
 ) -> Intervals:
@@ -98,6 +117,7 @@ def join_dense_cells(
     progress: Progress = None,
 ) -> GridClusters:
     dense = np.flatnonzero(np.bincount(firsts) >= as_count(min_samples, "min_samples"))
+    dense = dense[(intervals[dense] != extension.OUTSIDE_GRID).all(axis=1)]
     cells, labels = intervals[dense], np.full(len(firsts), NOISE)
     if len(dense):
         # Cells touch where no interval differs by more than one. The tree over the dense cells

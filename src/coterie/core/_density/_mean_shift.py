@@ -7,7 +7,16 @@ import numpy as np
 
 from coterie._common import Doubles, Flags, Floats, Indices, Progress, Table
 from coterie._native import extension
-from coterie.core._data import Rows, as_count, center_rows, dense_rows, thread_count
+from coterie.core._data import (
+    Rows,
+    as_count,
+    center_rows,
+    dense_rows,
+    distinct_rows,
+    interruptibly,
+    steps_of,
+    thread_count,
+)
 from coterie.core._metric import Pairs, make_pairs
 from coterie.core._neighbors import (
     build_tree,
@@ -22,6 +31,8 @@ from coterie.core._neighbors import (
 _LAST_STEP = 1e-3
 # The default bandwidth is the mean radius that holds this share of the rows.
 _USUAL_SHARE = 0.3
+# Sorting more values than this may keep Ctrl-C waiting.
+_LONG_SORT = 1 << 18
 
 
 def _pairs(queries: Rows, rows: Rows | None, n_threads: int) -> Pairs:
@@ -33,10 +44,21 @@ def usual_bandwidth(rows: Rows, n_threads: int) -> float:
     return float(core_distances(pairs, tree_for(pairs, "auto", n_threads), count, n_threads).mean())
 
 
-def binned_seeds(rows: Rows, side: float, fewest: int) -> Doubles:
-    """The points of a grid to which at least `fewest` rows are nearest."""
-    points, counts = np.unique(np.round(rows.values / np.float64(side)), axis=0, return_counts=True)
-    return points[counts >= fewest] * side
+def binned_seeds(rows: Rows, side: float, fewest: int, n_threads: int) -> Doubles:
+    """A seed for each point of a grid to which at least `fewest` rows are nearest.
+
+    Above four features, a point can be more than `side` away from all those rows, and would find
+    none of them. The first of the rows then takes its place.
+    """
+    cells = np.empty(rows.shape)
+    is_near = np.empty(len(cells), bool)
+    for step in steps_of(len(cells)):
+        cells[step] = np.round(rows.values[step] / np.float64(side))
+        is_near[step] = np.linalg.norm(rows.values[step] - cells[step] * side, axis=1) <= side
+    firsts, bins, counts = distinct_rows(center_rows(cells), n_threads)
+    finds_rows = np.bincount(bins[is_near], minlength=len(firsts)) > 0
+    seeds = np.where(finds_rows[:, None], cells[firsts] * side, rows.values[firsts])
+    return seeds[counts >= fewest]
 
 
 def mean_shift(
@@ -68,7 +90,7 @@ def mean_shift(
     n_seeds, arrived, n_iter = len(moving), [], -1
     while len(moving):
         n_iter += 1
-        moving = _distinct(moving).astype(np.float64)
+        moving = _distinct(moving.astype(np.float64, copy=False), n_threads)
         counts, means = np.empty(len(moving), np.int64), np.empty(moving.shape)
         extension.means_within(
             _pairs(center_rows(moving), rows, n_threads), tree, bandwidth, counts, means, n_threads
@@ -86,14 +108,14 @@ def mean_shift(
             f"No point was within bandwidth={bandwidth:f} of any seed. Try other seeds, or a "
             "larger bandwidth"
         )
-    modes = np.ascontiguousarray(_distinct(modes)[::-1, 1:])
+    modes = _distinct(modes, n_threads)
+    order = interruptibly(lambda: np.lexsort(modes.T[::-1]), is_long=modes.size > _LONG_SORT)
+    modes = modes[order[::-1], 1:]
     return modes[_stand_apart(modes, bandwidth, n_threads)], n_iter
 
 
-def _distinct(points: Floats) -> Floats:
-    """In lexicographic order."""
-    points = points[np.lexsort(points.T[::-1])]
-    return points[np.r_[True, (points[1:] != points[:-1]).any(axis=1)]]
+def _distinct(points: Doubles, n_threads: int) -> Doubles:
+    return points[distinct_rows(center_rows(points), n_threads)[0]]
 
 
 def _stand_apart(modes: Doubles, bandwidth: float, n_threads: int) -> Flags:
