@@ -22,7 +22,14 @@ from coterie import (
     fit_groups,
 )
 from coterie.cluster._native_groups import native_labeller, native_solver
-from helpers import assert_survives_failed_allocations, at_any_thread_count, awkward, kinds, seeds
+from helpers import (
+    assert_ctrl_c_stops,
+    assert_survives_failed_allocations,
+    at_any_thread_count,
+    awkward,
+    kinds,
+    seeds,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -168,3 +175,43 @@ def test_counts_that_break_the_size_limits_are_skipped(rng):
     X, groups = grouped(rng, (60, 140))
     fits = fit_groups(KMeans(min_size=20, max_size=35), X, groups, k_values=[2, 4])
     assert [model.n_clusters for model in fits.models.values()] == [2, 4]
+
+
+TICKS = np.datetime64("2024-05-06T07:08:09.000001", "ns") + np.array([0, 1, 2, 0, 1, 2])
+TIMES = {
+    "array": TICKS,
+    "series": pd.Series(TICKS),
+    "zoned": pd.Series(TICKS).dt.tz_localize("Europe/Oslo"),
+    "durations": TICKS - TICKS[0],
+    "table": np.column_stack([TICKS, TICKS]),
+    "frame": pd.DataFrame({"shop": "a", "time": TICKS}),
+}
+
+
+@pytest.mark.parametrize("keys", TIMES.values(), ids=TIMES)
+def test_keys_a_nanosecond_apart(keys, tmp_path):
+    rows = np.array([[0.0], [10], [20], [1], [11], [21]])
+    fits = fit_groups(DBSCAN(2, min_samples=1), rows, keys)
+    coterie.save(fits, tmp_path / "fits.npz")
+    for own in (fits, coterie.load(tmp_path / "fits.npz")):
+        assert len(own.models) == 3
+        assert_array_equal(own.predict(rows, keys), 0)
+        assert_array_equal(own.predict(rows + 10, keys), -1)
+
+
+def test_one_time_in_the_types_of_different_libraries():
+    days = np.array(["1500-01-01", "2024-05-06"], "M8[D]")
+    fits = fit_groups(KMeans(1), [[0.0], [1.0]], days)
+    for keys in (
+        days.tolist(),
+        days.astype("M8[us]"),
+        pd.Series(days),
+        days.astype("M8[s]").tolist(),
+    ):
+        assert_array_equal(fits.predict([[0.0], [1.0]], keys), 0)
+
+
+def test_ctrl_c_among_many_pairs_of_keys(rng):
+    keys = pd.DataFrame(rng.integers(40, size=(2_000_000, 2)))
+    rows = rng.random((len(keys), 2))
+    assert_ctrl_c_stops(lambda: fit_groups(KMeans(5, n_jobs=1), rows, keys), after=0.4)

@@ -1,5 +1,6 @@
 """From JSON values and named arrays to an estimator, trusting neither."""
 
+import re
 from datetime import date, datetime
 from typing import Any
 
@@ -38,6 +39,10 @@ class Decoder:
                 return np.fromiter(self.decode(value["items"]), object).reshape(value["shape"])
             case "RandomState" | "Generator":
                 return _generator(kind, self.decode(value["state"]))
+            case "datetime" if re.search(r"\.\d{9}", value["text"]):
+                import pandas  # Python's own type would cut off the nanoseconds.
+
+                return pandas.Timestamp(value["text"])
             case "date" | "datetime":
                 return (date if kind == "date" else datetime).fromisoformat(value["text"])
             case "renumbered":

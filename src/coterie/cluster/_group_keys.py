@@ -1,6 +1,6 @@
 """From a key for each row to the rows of each group."""
 
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,16 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
     return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), places
 
 
+def _joint_ranks(columns: Any) -> tuple[list[Any], Indices]:
+    """`_ranks` for tuples of keys. Taking one column at a time lets Ctrl-C through."""
+    keys: list[Any] = [()]
+    places = np.zeros(len(columns[0]), np.int64)
+    for level, codes in map(_ranks, columns):
+        distinct, places = encode_values(places * len(level) + codes)
+        keys = [(*keys[code // len(level)], level[code % len(level)]) for code in distinct.tolist()]
+    return keys, places
+
+
 def partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
     """The keys, the rows group after group, and where each group starts among those."""
     if getattr(groups, "nlevels", 1) > 1:
@@ -49,11 +59,9 @@ def partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
     if len(shape) == 1:
         keys, places = _ranks(groups)
     else:
-        columns = [groups[name] for name in names] if names else np.asarray(groups, object).T
-        levels, codes = zip(*map(_ranks, columns), strict=True)
-        distinct, places = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
-        keys = [tuple(map(list.__getitem__, levels, row)) for row in distinct.tolist()]
-    places = places.ravel().astype(np.min_scalar_type(len(keys)))  # Short keys sort by radix.
+        table = groups if names or isinstance(groups, np.ndarray) else np.asarray(groups, object)
+        keys, places = _joint_ranks([table[name] for name in names] if names else table.T)
+    places = places.astype(np.min_scalar_type(len(keys)))  # Short keys sort by radix.
     return keys, places.argsort(kind="stable"), np.r_[0, np.bincount(places).cumsum()]
 
 
@@ -74,8 +82,27 @@ def indexable(X: Table, estimator: Any) -> Table:
 
 
 def comparable(key: Any) -> Any:
-    """NumPy, pandas and Python hash one moment in different ways."""
+    """A form that is equal for equal keys: NumPy, pandas and Python hash times in different ways.
+
+    A time becomes its kind and its count of nanoseconds.
+    """
     if isinstance(key, tuple):
         return tuple(map(comparable, key))
-    is_moment = isinstance(key, np.datetime64 | date) and getattr(key, "tzinfo", None) is None
-    return str(np.datetime64(key, "us")) if is_moment else key
+    if isinstance(key, np.timedelta64 | timedelta):
+        return "duration", _nanoseconds(_in_numpy(key, np.timedelta64))
+    if isinstance(key, datetime) and key.tzinfo is not None:
+        return "UTC", comparable(key.astimezone(UTC).replace(tzinfo=None))
+    if isinstance(key, np.datetime64 | date):
+        return "time", _nanoseconds(_in_numpy(key, np.datetime64) - np.datetime64(0, "D"))
+    return key.item() if isinstance(key, np.generic) else key
+
+
+def _in_numpy(key: Any, kind: Any) -> Any:
+    """NumPy itself would cut a time from pandas to microseconds."""
+    return key.to_numpy() if hasattr(key, "to_numpy") else kind(key)
+
+
+def _nanoseconds(span: Any) -> int:
+    """As a Python integer, since an int64 of nanoseconds holds only 292 years."""
+    seconds = span.astype("m8[s]")
+    return int(seconds.astype(np.int64)) * 10**9 + int((span - seconds) / np.timedelta64(1, "ns"))
