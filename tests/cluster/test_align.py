@@ -119,3 +119,14 @@ def test_renumbered_models_go_to_scikit_learn_whole_or_not_at_all():
         assert_array_equal(aligned.mean_precision_.argsort(), aligned.weights_.argsort())
         with pytest.raises(ValueError, match="the numbers that align_clusters gave"):
             coterie.to_sklearn(aligned)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_does_not_depend_on_the_aligned_model(duplicate):
+    previous = numbered([2, 0, 1])
+    aligned = align_clusters(KMeans(3, random_state=0).fit(X), previous, X)
+    twin = duplicate(aligned).set_output(transform="pandas")
+    aligned.set_params(n_clusters=2).fit(-X)
+    assert_array_equal(twin.predict(X), previous.predict(X))
+    assert_array_equal(twin.transform(X).to_numpy().argmin(axis=1), previous.predict(X))
+    assert not any(map(callable, vars(twin).values()))

@@ -23,7 +23,7 @@ from sklearn.utils._param_validation import (
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import coterie
-from coterie._base._numbering import as_fitted, is_renumbered, renumbered
+from coterie._base._numbering import as_fitted, follow_numbering, is_renumbered, renumbered
 from coterie._base._shapes import Shapes
 from coterie._common import MetricLike, MetricParams, Table
 from coterie.core._data import Rows, as_rows, refuse_sparse, thread_count
@@ -76,6 +76,11 @@ class Estimator(BaseEstimator):
     _flag_defaults: ClassVar[dict[str, Any]] = {}
     # Under metadata routing, scikit-learn 1.10 then sends weights as it does to its own classes.
     _auto_request_sample_weight = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if hasattr(cls, "fit_predict"):
+            follow_numbering(cls)
+        super().__init_subclass__(**options)
 
     def _rebuild(self) -> None:
         pass

@@ -1,15 +1,18 @@
 """A fitted clusterer that shows its clusters under other numbers.
 
-Its own state stays as it was fitted. The copy that `renumbered` makes has reordered attributes, and
-methods that hide those of its class. These run on the first numbering, and translate the result.
+The copy that `renumbered` makes has reordered attributes, and keeps the originals as plain data.
+The methods of every clusterer run on those, and translate the result.
 """
 
 import copy
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._set_output import _wrap_data_with_container
+from sklearn.utils.metaestimators import available_if
 
 from coterie._common import Indices
 
@@ -36,23 +39,34 @@ class _Numbering(NamedTuple):
     originals: dict[str, Any]
 
 
-class _Translated:
-    def __init__(self, model: Any, name: str) -> None:
-        self.model, self.__name__ = model, name
+def follow_numbering(clusterer: type) -> None:
+    """Make the methods of this class answer in the numbers that a model shows."""
+    for name in _METHODS:
+        method = getattr(clusterer, name, None)
+        if method is None or hasattr(method, "_follows_numbering"):
+            continue
+        method = _translating(method, name)
+        # A method under `available_if` keeps its condition.
+        condition = getattr(inspect.getattr_static(clusterer, name), "check", None)
+        setattr(clusterer, name, available_if(condition)(method) if condition else method)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        name, numbers = self.__name__, self.model._numbering.numbers
-        result = getattr(as_fitted(self.model), name)(*args, **kwargs)
+
+def _translating(method: Callable[..., Any], name: str) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_renumbered(self):
+            return method(self, *args, **kwargs)
+        result, numbers = method(as_fitted(self), *args, **kwargs), self._numbering.numbers
         if name == "predict":
             return translated(result, numbers)
         if name == "sample":
             return result[0], translated(result[1], numbers)
         if name not in _COLUMNS:
             return result
-        table = np.ascontiguousarray(_reordered(np.asarray(result).T, numbers, _COLUMNS[name]).T)
-        if name == "transform":
-            return _wrap_data_with_container(name, table, (*args, *kwargs.values())[0], self.model)
-        return table
+        return np.ascontiguousarray(_reordered(np.asarray(result).T, numbers, _COLUMNS[name]).T)
+
+    run._follows_numbering = True  # type: ignore[attr-defined]
+    return run
 
 
 def is_renumbered(model: Any) -> bool:
@@ -104,9 +118,6 @@ def renumbered(model: Any, numbers: Indices) -> Any:
         blank = 0 if name == "weights_" else -1 if values.dtype.kind == "i" else np.nan
         setattr(shown, name, _reordered(values, numbers, blank))
     shown._numbering = _Numbering(numbers, originals)
-    vars(shown).update(
-        {name: _Translated(shown, name) for name in _METHODS if hasattr(shown, name)}
-    )
     return shown
 
 
@@ -116,6 +127,4 @@ def as_fitted(model: Any) -> Any:
     if is_renumbered(plain):
         state = vars(plain)
         state.update(state.pop("_numbering").originals)
-        for name in _METHODS:
-            state.pop(name, None)
     return plain
