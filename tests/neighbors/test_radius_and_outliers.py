@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import sklearn.neighbors
@@ -66,3 +68,17 @@ def test_outlier_factors_against_scikit_learn(options):
     assert_allclose(ours.negative_outlier_factor_, theirs.negative_outlier_factor_)
     theirs.novelty = ours.novelty = True
     assert_allclose(ours.decision_function(NEW), theirs.decision_function(NEW))
+
+
+def test_predict_among_many_classes_needs_no_table_of_them(rng):
+    rows, y = rng.random((6000, 2)), np.arange(6000) % 1500
+    model = RadiusNeighborsClassifier(0.01, outlier_label=-1).fit(rows, y)
+    new = rng.random((6000, 2))
+    tracemalloc.start()
+    labels = model.predict(new)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6000 * 1500
+    with pytest.warns(UserWarning, match="not in training classes"):
+        shares = model.predict_proba(new[:300])
+    assert_array_equal(labels[:300], np.where(shares.any(axis=1), shares.argmax(axis=1), -1))

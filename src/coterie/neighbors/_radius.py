@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import Shapes, atomic_fit, require
-from coterie._common import Doubles, MetricLike, MetricParams, RadiusNeighbors, Table
+from coterie._common import (
+    Doubles,
+    Flags,
+    Indices,
+    MetricLike,
+    MetricParams,
+    RadiusNeighbors,
+    Table,
+)
 from coterie.neighbors._search import RadiusQueries, kept_neighbors, split_by_query
 from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 
@@ -65,6 +73,16 @@ class _RadiusVoter(RadiusQueries):
             size = max(
                 _FEWEST_QUERIES, min(8 * size, size * _NEIGHBORS_PER_BLOCK // (len(queries) + 1))
             )
+
+
+def _winners(votes: Any) -> Indices:
+    """In each row of a CSR array, the lowest column with the most votes; -1 if it has none."""
+    counts, winners = np.diff(votes.indptr), np.full(votes.shape[0], -1)
+    starts = votes.indptr[:-1][counts > 0]
+    most = np.maximum.reduceat(votes.data, starts).repeat(counts[counts > 0])
+    leading = np.where(votes.data == most, votes.indices, votes.shape[1])
+    winners[counts > 0] = np.minimum.reduceat(leading, starts)
+    return winners
 
 
 class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
@@ -137,47 +155,49 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
                 )
         return labels
 
-    def _shares(self, X: Table | None) -> list[Doubles]:
+    def _votes(self, X: Table | None) -> Iterator[list[Any]]:
+        """For blocks of the queries and each output, a CSR array of each class's votes."""
         check_is_fitted(self)
-        outputs, n = self._outputs(), self.n_samples_fit_
+        n = self.n_samples_fit_
         members = [
             scipy.sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, len(classes)))
-            for classes, codes in outputs
+            for classes, codes in self._outputs()
         ]
-        blocks = [[(ballot @ each).toarray() for each in members] for ballot in self._ballots(X)]
-        tables = [np.vstack(parts) for parts in zip(*blocks, strict=True)]
-        lonely = np.flatnonzero(~tables[0].any(axis=1))
-        if len(lonely) and self.outlier_label_ is None:
+        for ballot in self._ballots(X):
+            yield [ballot @ each for each in members]
+
+    def _check_outliers(self, is_outlier: Flags) -> None:
+        if is_outlier.any() and self.outlier_label_ is None:
             raise ValueError(
-                f"No neighbors found for test samples {lonely!r}; raise radius or set outlier_label"
+                f"No neighbors found for test samples {np.flatnonzero(is_outlier)!r}; raise radius "
+                "or set outlier_label"
             )
-        for k, (table, (classes, _)) in enumerate(zip(tables, outputs, strict=True)):
-            totals = table.sum(axis=1, keepdims=True)
-            table /= np.where(totals == 0, 1, totals)
-            if len(lonely) and self.outlier_label_ is not None:
-                table[lonely] = classes == self.outlier_label_[k]
-                if not table[lonely[0]].any():
-                    warnings.warn(
-                        f"Outlier label {self.outlier_label_[k]} is not in training classes, so "
-                        "such rows have the probability 0 for each",
-                        stacklevel=3,
-                    )
-        return tables
 
     def predict_proba(self, X: Table | None) -> Doubles | list[Doubles]:
         """Each class's share of the vote; for several outputs, a list of such tables."""
-        tables = self._shares(X)
+        by_output = zip(*self._votes(X), strict=True)
+        tables = [scipy.sparse.vstack(blocks, format="csr").toarray() for blocks in by_output]
+        self._check_outliers(is_outlier := ~tables[0].any(axis=1))
+        for k, (table, (classes, _)) in enumerate(zip(tables, self._outputs(), strict=True)):
+            totals = table.sum(axis=1, keepdims=True)
+            table /= np.where(totals == 0, 1, totals)
+            if is_outlier.any() and self.outlier_label_ is not None:
+                table[is_outlier] = shares = classes == self.outlier_label_[k]
+                if not shares.any():
+                    warnings.warn(
+                        f"Outlier label {self.outlier_label_[k]} is not in training classes, so "
+                        "such rows have the probability 0 for each",
+                        stacklevel=2,
+                    )
         return tables if self.outputs_2d_ else tables[0]
 
     def predict(self, X: Table | None) -> NDArray[Any]:
         """The class of each row. A tie goes to the lowest."""
-        found = []
-        for k, (table, (classes, _)) in enumerate(
-            zip(self._shares(X), self._outputs(), strict=True)
-        ):
-            found.append(classes[table.argmax(axis=1)])
-            if self.outlier_label_ is not None:
-                found[k][~table.any(axis=1)] = self.outlier_label_[k]
+        winners = np.hstack([[*map(_winners, block)] for block in self._votes(X)])
+        self._check_outliers(is_outlier := winners[0] < 0)
+        found = [classes[own] for (classes, _), own in zip(self._outputs(), winners, strict=True)]
+        for labels, outlier_label in zip(found, self.outlier_label_ or (), strict=False):
+            labels[is_outlier] = outlier_label
         return np.column_stack(found) if self.outputs_2d_ else found[0]
 
     def _check_state(self, state: Shapes) -> None:
