@@ -104,3 +104,12 @@ def test_the_subpackages_with_extras_are_attributes_but_not_in_all():
         "import coterie as c; print(c.plot.__name__, c.dask.__name__, 'plot' in c.__all__)"
     )
     assert found == "coterie.plot coterie.dask False"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+def test_a_sandbox_that_has_no_memory_statistics(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(str(300 * MB))
+    (tmp_path / "memory.current").write_text(str(100 * MB))
+    monkeypatch.setattr(_resources, "_CGROUP", tmp_path)
+    monkeypatch.setattr(_resources, "_OWN_CGROUPS", tmp_path)  # It cannot be read as a file.
+    assert _resources.available_memory() == 200 * MB

@@ -21,11 +21,20 @@ _OWN_CGROUPS = Path("/proc/self/cgroup")
 _ALWAYS_FITS = 64 << 20
 
 
+def _text_of(path: Path) -> str:
+    """A system file's text, or none if it cannot be read: sandboxes omit or hide some."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
 def _numbers_in(*paths: Path) -> list[int]:
     """The numbers in these system files; none if one is missing or says 'max'."""
+    words = [_text_of(path).split() for path in paths]
     try:
-        return [int(word) for path in paths for word in path.read_text().split()]
-    except (OSError, ValueError):
+        return [int(word) for own in words for word in own] if all(words) else []
+    except ValueError:
         return []
 
 
@@ -35,7 +44,7 @@ def _cgroups(controller: str) -> list[Path]:
     A container may see its own group as the root, and so has none of the folders below that.
     """
     folders = []
-    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ["0::/"]:
+    for line in _text_of(_OWN_CGROUPS).splitlines() or ["0::/"]:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             root, own = _CGROUP / controllers, Path(name.lstrip("/"))
@@ -62,7 +71,7 @@ def _room_in_cgroups(machine_size: int) -> Iterator[int]:
         if min(limits, default=machine_size) >= machine_size:
             continue
         used = _numbers_in(group / "memory.current") or _numbers_in(group / "memory.usage_in_bytes")
-        statistics = (group / "memory.stat").read_text() if used else ""
+        statistics = _text_of(group / "memory.stat")
         sizes = dict(
             re.findall(r"^(?:total_)?((?:in)?active_file) (\d+)$", statistics, re.MULTILINE)
         )
