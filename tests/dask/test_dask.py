@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from click.testing import CliRunner
+from dask.callbacks import Callback
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -192,3 +193,51 @@ def test_a_model_from_the_command_line_predicts_by_block(tmp_path, monkeypatch):
     CliRunner().invoke(main, "cluster in.csv -k 4 -o out.csv --save-model m")
     labels = coterie.dask.predict(coterie.load("m"), dd.from_pandas(table, npartitions=3)).compute()
     assert_array_equal(labels.astype(float).filled(np.nan), pd.read_csv("out.csv").cluster)
+
+
+def test_files_whose_columns_are_in_different_orders(tmp_path):
+    table = FRAME.assign(u=np.arange(1000) % 2, v=np.arange(1000) % 3)
+    table[:400].to_csv(tmp_path / "0.csv", index=False)
+    table[400:][[*"vcbua"]].to_csv(tmp_path / "1.csv", index=False)
+    lazy = dd.read_csv(tmp_path / "*.csv")
+    whole = coterie.KMeans(4, init=table[:4]).fit(table)
+    model = coterie.dask.KMeans(4, init=table[:4]).fit(lazy)
+    assert_allclose(model.cluster_centers_, whole.cluster_centers_)
+    assert_array_equal(coterie.dask.predict(whole, lazy).compute(), whole.labels_)
+    assert_array_equal(
+        coterie.dask.DBSCAN(1).fit_predict(lazy).compute(), coterie.DBSCAN(1).fit_predict(table)
+    )
+    fits = coterie.dask.fit_groups(coterie.KMeans(1), lazy, lazy[["u", "v"]])
+    for key, mean in table.groupby([table.u.values, table.v.values]).mean().iterrows():
+        assert_allclose(fits.models[key].cluster_centers_[0], mean)
+
+
+def test_a_partition_that_lacks_a_column_is_refused():
+    parts = [dask.delayed(FRAME), dask.delayed(FRAME.rename(columns={"b": "B"}))]
+    with pytest.raises(ValueError, match=r"Block 1 has the columns \['a', 'B', 'c'\]"):
+        coterie.dask.KMeans(1).fit(dd.from_delayed(parts, meta=FRAME, verify_meta=False))
+
+
+def test_a_group_is_whole_though_blocks_keep_its_time_in_different_units():
+    days = pd.Series(pd.to_datetime(np.arange(250) % 5, unit="D"))
+    keys = [days.dt.as_unit(unit) for unit in ("s", "ms", "us", "ns")]
+    groups = dd.from_delayed([*map(dask.delayed, keys)], meta=keys[0], verify_meta=False)
+    fits = coterie.dask.fit_groups(coterie.KMeans(1), da.from_array(X, (250, 3)), groups)
+    assert_allclose(
+        [model.cluster_centers_[0] for model in fits.models.values()],
+        X.reshape(-1, 5, 3).mean(axis=0),
+    )
+
+
+@pytest.mark.parametrize("name", ["DBSCAN", "fit_groups"])
+def test_the_tasks_grow_with_the_blocks_and_not_with_their_pairs(name):
+    def count_tasks(n_blocks):
+        rows, started = da.from_array(X[:162], (162 // n_blocks, 3)), []
+        with Callback(pretask=lambda key, *_: started.append(key)):
+            if name == "DBSCAN":
+                coterie.dask.DBSCAN(0.01).fit_predict(rows).compute()
+            else:
+                coterie.dask.fit_groups(coterie.KMeans(1), rows, np.arange(162)).labels.compute()
+        return len(started)
+
+    assert count_tasks(27) < 5 * count_tasks(9)

@@ -69,11 +69,38 @@ def test_every_pass_and_the_labels_see_the_same_rows(frame):
     assert len(set(zip(labels, rows[:, 0], strict=True))) == 2
 
 
-def test_rows_that_cannot_be_paired_get_a_warning(frame):
-    rows = merged(frame)
-    for X, groups in [(rows[["x"]], _GROUP), (rows[["x"]].to_dask_array(), rows.group.values)]:
-        with pytest.warns(UserWarning, match="different orders; persist"):
-            coterie.dask.fit_groups(coterie.KMeans(1), X, groups)
+MISMATCHES = {
+    "an array in memory": lambda frame: (merged(frame)[["x"]], _GROUP),
+    "two arrays": lambda frame: (merged(frame)[["x"]].values, merged(frame).group.values),
+    "two merges": lambda frame: (merged(frame[["x", "key"]])[["x"]], merged(frame).group),
+    "one is persisted": lambda frame: (merged(frame)[["x"]].persist(), merged(frame).group),
+    "one is shuffled": lambda frame: (frame[["x"]], frame.shuffle("key").group),
+    "shuffled by tasks": lambda frame: (
+        frame[["x"]],
+        frame.shuffle("key", shuffle_method="tasks").group.repartition(npartitions=3),
+    ),
+    "sorted by a function": lambda frame: (
+        frame[["x"]],
+        frame.map_partitions(lambda own: own.sort_values("key")).group,
+    ),
+}
+
+
+@pytest.mark.parametrize("mismatch", MISMATCHES.values(), ids=MISMATCHES)
+def test_rows_that_cannot_be_paired_are_refused(frame, mismatch):
+    X, values = mismatch(frame)
+    with pytest.raises(ValueError, match=r"different (orders|indexes)"):
+        coterie.dask.KMeans(1).fit(X, sample_weight=values)
+
+
+def test_the_remedy_and_steps_that_keep_the_order(frame):
+    kept, rows = merged(frame).persist(), frame[["x"]]
+    for X, weights in [
+        (kept[["x"]].values, kept.group.values),
+        (rows.repartition(npartitions=1).repartition(npartitions=3), _GROUP),
+        (rows - rows.min(), _GROUP),
+    ]:
+        assert coterie.dask.KMeans(1, init=[[0]]).fit(X, None, weights).cluster_centers_ == 100
 
 
 def test_a_few_columns_of_a_parquet_file(frame):

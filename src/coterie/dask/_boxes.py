@@ -33,7 +33,7 @@ def cut_space(sample: Doubles, n_boxes: int, halo: float, first: int = 0) -> Cut
 
 
 def rows_by_box(points: Floats, space: Cut | int, halo: float) -> dict[int, tuple[Indices, Flags]]:
-    """For each box, the rows within `halo` of it in every coordinate, and which lie inside it."""
+    """The rows within `halo` of each box in every coordinate, if any, and which lie inside it."""
     found = {}
     waiting = [(space, np.arange(len(points)), np.ones(len(points), bool))]
     while waiting:
@@ -46,5 +46,6 @@ def rows_by_box(points: Floats, space: Cut | int, halo: float) -> dict[int, tupl
             (node.left, gaps <= halo, gaps < 0),
             (node.right, gaps >= -halo, gaps >= 0),
         ):
-            waiting.append((side, rows[near], (inside & own)[near]))
+            if near.any():
+                waiting.append((side, rows[near], (inside & own)[near]))
     return found

@@ -5,7 +5,6 @@ and whatever else it takes for a core row is one. Clusters are numbered by their
 a border row takes the lowest number within reach, as on one machine.
 """
 
-import itertools
 import operator
 from dataclasses import dataclass
 from functools import partial
@@ -30,8 +29,8 @@ from coterie.core._neighbors import find_within, tree_for
 from coterie.dask._blocks import DaskBlocks
 from coterie.dask._boxes import Cut, cut_space, rows_by_box
 from coterie.dask._estimators import Distributed
-from coterie.dask._partitions import Sealed, as_array, shared, task_threads
-from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed
+from coterie.dask._partitions import Sealed, as_array, computed, persisted, shared, task_threads
+from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled
 
 _SAMPLED_PER_BOX = 200
 # Rounding in a distance must not leave a neighbor outside the halo.
@@ -45,7 +44,6 @@ class _Plan:
     min_samples: int
     algorithm: str
     space: Cut | int
-    n_blocks: int
     n_threads: int
 
 
@@ -79,27 +77,25 @@ def _sample(block: Block, metric: Metric, step: int) -> list[Floats]:
     return [_points(block, metric)[::step].copy()]
 
 
-def _split(job: Sealed, block: Block | None) -> list[_Box | None]:
+def _split(job: Sealed, block: Block | None) -> dict[int, _Box]:
     plan: _Plan = job.value
-    pieces: list[_Box | None] = [None] * plan.n_blocks
-    if block is not None:
-        points = _points(block, plan.metric)
-        boxes = rows_by_box(points, plan.space, _HALO * plan.eps)
-        n_boxes = np.bincount(np.concatenate([rows for rows, _ in boxes.values()]))
-        numbers = row_numbers(block.number, len(points))
-        for box, (rows, inside) in boxes.items():
-            weights = None if block.weights is None else block.weights[rows]
-            if len(rows):
-                pieces[box] = _Box(points[rows], weights, numbers[rows], inside, n_boxes[rows] > 1)
+    if block is None:
+        return {}
+    points = _points(block, plan.metric)
+    boxes = rows_by_box(points, plan.space, _HALO * plan.eps)
+    n_boxes = np.bincount(np.concatenate([rows for rows, _ in boxes.values()]))
+    numbers, pieces = row_numbers(block.number, len(points)), {}
+    for box, (rows, inside) in boxes.items():
+        weights = None if block.weights is None else block.weights[rows]
+        pieces[box] = _Box(points[rows], weights, numbers[rows], inside, n_boxes[rows] > 1)
     return pieces
 
 
-def _cluster(job: Sealed, *pieces: _Box | None) -> _Box | None:
+def _cluster(job: Sealed, pieces: list[_Box]) -> _Box | None:
     plan: _Plan = job.value
-    present = [vars(piece).values() for piece in pieces if piece is not None]
-    if not present:
+    if not pieces:
         return None
-    fields: Any = zip(*present, strict=True)
+    fields: Any = zip(*(vars(piece).values() for piece in pieces), strict=True)
     joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in fields]
     box = _Box(*joined)
     if box.weights is not None and not box.weights.any():
@@ -138,11 +134,11 @@ def _join(*links: Sealed) -> list[Indices]:
     return np.split(first_rows.argsort().argsort()[joined], starts[1:-1])
 
 
-def _relabel(job: Sealed, box: _Box | None, final: Indices) -> list[Any]:
+def _relabel(job: Sealed, box: _Box | None, final: Indices) -> dict[int, Indices]:
     """Twice each row's label, plus 1 if it is core, cut up by block."""
     plan: _Plan = job.value
     if box is None:
-        return by_block(np.empty(0, np.int64), np.empty(0, np.int64), plan.n_blocks)
+        return {}
     labels = np.append(final, NOISE)[box.labels]
     borders = np.flatnonzero(box.inside & ~box.is_core & (labels != NOISE))
     if len(borders):
@@ -154,11 +150,15 @@ def _relabel(job: Sealed, box: _Box | None, final: Indices) -> list[Any]:
             pairs, tree_for(pairs, plan.algorithm, plan.n_threads), plan.eps, plan.n_threads
         )
         labels[borders] = np.minimum.reduceat(labels[box.is_core][near.indices], near.indptr[:-1])
-    return by_block(box.numbers[box.inside], (2 * labels + box.is_core)[box.inside], plan.n_blocks)
+    return by_block(box.numbers[box.inside], (2 * labels + box.is_core)[box.inside])
 
 
-def _core_rows(block: Block, is_core: Flags) -> Floats:
-    return block.rows.values[is_core]
+def _count_cores(marks: Indices) -> int:
+    return int((marks % 2).sum())
+
+
+def _core_rows(block: Block | None, marks: Indices, blank: Floats) -> Floats:
+    return blank if block is None else block.rows.values[marks % 2 == 1].astype(blank.dtype)
 
 
 class DBSCAN(Distributed, cluster.DBSCAN):
@@ -189,34 +189,25 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         step = max(1, survey.n_rows // (_SAMPLED_PER_BOX * n_blocks))
         sample = blocks.reduce(partial(_sample, metric=self._metric, step=step), operator.add)
         space = cut_space(np.vstack(sample, dtype=np.float64), n_blocks, _HALO * self.eps)
-        plan = _Plan(
-            self._metric,
-            self.eps,
-            self.min_samples,
-            self.algorithm,
-            space,
-            n_blocks,
-            task_threads(self.n_jobs),
+        n_threads = task_threads(self.n_jobs)
+        job = shared(
+            _Plan(self._metric, self.eps, self.min_samples, self.algorithm, space, n_threads)
         )
 
-        job = shared(plan)
         splits = [delayed(_split)(job, block) for block in blocks.blocks]
-        boxes = [delayed(_cluster)(job, *pieces) for pieces in transposed(splits, n_blocks)]
-        final = delayed(_join)(*map(delayed(_links), boxes))
+        boxes = persisted([delayed(_cluster)(job, own) for own in shuffled(splits, n_blocks)])
+        final = delayed(_join)(*map(delayed(_links), boxes)).persist()
         relabelled = [delayed(_relabel)(job, box, final[at]) for at, box in enumerate(boxes)]
-        marks = in_row_order(relabelled, blocks.lengths, np.int64).persist()
-        is_core = marks % 2 == 1
+        marks = persisted(in_row_order(relabelled, n_blocks, np.int64))
         # Waiting here makes a failure that of the fit.
-        n_cores = dask.compute(*(block.sum() for block in is_core.blocks))
+        n_cores = computed([*map(delayed(_count_cores), marks)])
 
-        self.labels_, self.core_sample_indices_ = marks // 2, dask.array.flatnonzero(is_core)
+        joined = as_array(marks, blocks.lengths, np.empty(0, np.int64))
+        self.labels_, self.core_sample_indices_ = joined // 2, dask.array.flatnonzero(joined % 2)
         blank = np.empty((0, blocks.n_features), survey.dtype)
-        # An array leaves out the blocks that have no rows.
-        filled = itertools.compress(blocks.blocks, blocks.lengths)
-        cores = [
-            delayed(_core_rows)(*pair) for pair in zip(filled, is_core.to_delayed(), strict=True)
-        ]
-        self.components_ = as_array(cores, [*map(int, n_cores)], blank)
+        pairs = zip(blocks.blocks, marks, strict=True)
+        cores = [delayed(_core_rows)(*pair, blank) for pair in pairs]
+        self.components_ = as_array(cores, n_cores, blank)
         return self
 
     def _boxed_metric(self, n_features: int) -> Metric:

@@ -1,9 +1,10 @@
 """A model for each group of a Dask collection's rows."""
 
+import zlib
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
-import dask
 import numpy as np
 import pandas
 from dask.delayed import delayed
@@ -11,10 +12,20 @@ from dask.delayed import delayed
 from coterie._common import Indices, native_seed
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._group_fits import GroupFits, LazyModels
+from coterie.cluster._group_keys import comparable, partition
 from coterie.cluster._groups import checked_clusterer, solve_groups
+from coterie.core._blockwise import naming_block
 from coterie.dask._pairing import paired_blocks
-from coterie.dask._partitions import Sealed, shared, task_threads, width_of
-from coterie.dask._shuffle import by_block, in_row_order, row_numbers, transposed
+from coterie.dask._partitions import (
+    Sealed,
+    as_array,
+    computed,
+    persisted,
+    shared,
+    task_threads,
+    width_of,
+)
+from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled
 
 
 @dataclass
@@ -24,28 +35,33 @@ class _Piece:
     numbers: Indices
 
 
-def _split(number: int, X: Any, groups: Any, n_parts: int) -> list[_Piece]:
+def _hash(key: Any) -> int:
+    """The same in every process for equal keys, whatever types their blocks give them."""
+    if isinstance(key, tuple):
+        return hash(tuple(map(_hash, key)))
+    return hash(key) if isinstance(key, Number) else zlib.crc32(ascii(key).encode())
+
+
+def _split(number: int, X: Any, groups: Any, n_parts: int) -> dict[int, _Piece]:
     """Equal keys go to one part, whichever block they are in."""
     keys = pandas.DataFrame(groups)
     if len(keys) != len(X):
         raise ValueError(
             f"Block {number} has {len(X)} rows and {len(keys)} keys; partition X and groups alike"
         )
-    if (missing := keys.isna().to_numpy().any(axis=1)).any():
-        raise ValueError(
-            f"groups has no key in row {missing.argmax()} of block {number}; fill it in or drop "
-            "the row"
-        )
-    # One missing cell, since dropped, is enough to turn a block's whole numbers into floats.
-    alike = keys.astype(dict.fromkeys(keys.select_dtypes("number"), np.float64))
-    parts = pandas.util.hash_pandas_object(alike, index=False).to_numpy() % np.uint64(n_parts)
-    order, numbers = np.argsort(parts, kind="stable"), row_numbers(number, len(X))
-    ends = np.searchsorted(parts[order], np.arange(1, n_parts))
+    if not len(X):
+        return {}
     own = keys if np.ndim(groups) == 2 else keys.iloc[:, 0]
-    return [
-        _Piece(X.take(rows, axis=0), own.take(rows), numbers[rows])
-        for rows in np.split(order, ends)
-    ]
+    with naming_block(f"the start of block {number}"):
+        distinct, order, starts = partition(own, len(X))
+    # Hashing a tuple scatters integers, such as multiples of n_parts, over all parts.
+    chosen = [_hash((comparable(key),)) % n_parts for key in distinct]
+    parts, numbers = np.empty(len(X), np.int64), row_numbers(number, len(X))
+    parts[order] = np.repeat(chosen, np.diff(starts))
+    return {
+        int(part): _Piece(X.take(rows, axis=0), own.take(rows), numbers[rows])
+        for part, rows in pandas.Series(parts).groupby(parts).indices.items()
+    }
 
 
 @dataclass
@@ -54,23 +70,22 @@ class _Solved:
     fits: GroupFits
 
 
-def _solve(template: Sealed, *pieces: _Piece) -> _Solved:
+def _solve(template: Sealed, pieces: list[_Piece]) -> _Solved:
+    if not pieces:
+        return _Solved(np.empty(0, np.int64), GroupFits(np.empty(0, np.int32), {}, {}))
     numbers = np.concatenate([piece.numbers for piece in pieces])
-    if not len(numbers):
-        return _Solved(numbers, GroupFits(np.empty(0, np.int32), {}, {}))
     join = np.concatenate if isinstance(pieces[0].X, np.ndarray) else pandas.concat
     X, keys = join([piece.X for piece in pieces]), pandas.concat([piece.keys for piece in pieces])
     return _Solved(numbers, solve_groups(template.value, X, keys, None))
 
 
 def _report(solved: _Solved) -> Sealed:
-    return Sealed(
-        [(key, status, key in solved.fits.models) for key, status in solved.fits.status.items()]
-    )
+    fits = solved.fits
+    return Sealed([(key, status, key in fits.models) for key, status in fits.status.items()])
 
 
-def _labels(solved: _Solved, n_blocks: int) -> list[Any]:
-    return by_block(solved.numbers, solved.fits.labels, n_blocks)
+def _labels(solved: _Solved) -> dict[int, Indices]:
+    return by_block(solved.numbers, solved.fits.labels)
 
 
 def _model(solved: _Solved, key: Sealed) -> Any:
@@ -118,12 +133,8 @@ def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
     (blocks, keys), job = paired_blocks(X, groups, "groups"), shared(template)
     pairs = zip(blocks, keys, strict=True)
     splits = [delayed(_split)(number, *pair, len(blocks)) for number, pair in enumerate(pairs)]
-    kept = dask.persist(
-        *(delayed(_solve)(job, *pieces) for pieces in transposed(splits, len(blocks))),
-        *map(delayed(len), blocks),
-    )
-    parts = kept[: len(blocks)]
-    reports, lengths = dask.compute([delayed(_report)(part) for part in parts], kept[len(blocks) :])
+    parts = persisted([delayed(_solve)(job, pieces) for pieces in shuffled(splits, len(blocks))])
+    reports = computed([*map(delayed(_report), parts)])
     found: list[Any] = sorted(
         (*entry, part) for part, report in enumerate(reports) for entry in report.value
     )
@@ -137,7 +148,6 @@ def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
     models = LazyModels(
         {key: place for place, (key, _, fitted, _) in enumerate(found) if fitted}, fetch
     )
-    labels = in_row_order(
-        [delayed(_labels)(part, len(blocks)) for part in parts], lengths, np.int32
-    )
-    return GroupFits(labels, models, status)
+    labels = persisted(in_row_order([*map(delayed(_labels), parts)], len(blocks), np.int32))
+    lengths = computed([*map(delayed(len), labels)])
+    return GroupFits(as_array(labels, lengths, np.empty(0, np.int32)), models, status)

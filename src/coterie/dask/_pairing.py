@@ -2,74 +2,73 @@
 
 Dask's shuffles, which merges and sorts use too, give a partition's rows in a new order each time
 they run. And Dask optimises two selections from one frame into two shuffles. So what has been
-shuffled is taken as it was written, computed once with its companion, and kept.
+shuffled is taken as it was written, computed once with its companion, and kept. A companion that
+has not been through the same shuffles is refused.
 """
 
 import itertools
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas
+from dask import is_dask_collection
 from dask.delayed import Delayed, delayed
 
-from coterie.dask._partitions import blocks_of, is_frame, known_lengths
-
-# How the names of the tasks begin that hand out a shuffle's rows.
-_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+from coterie.dask._lineage import share_a_step, shuffles_in
+from coterie.dask._partitions import blocks_of, computed, is_frame, known_lengths, persisted
 
 
 def paired_blocks(X: Any, values: Any, name: str) -> tuple[list[Delayed], list[Any]]:
     """The blocks of X, and for each the entries of `values`, which has one for each row."""
-    is_lazy = dask.is_dask_collection(values)
-    collections = [X, values] if is_lazy else [X]
-    shuffles = [_shuffles_in(collection) for collection in collections]
-    as_written = is_lazy and (any(shuffles) or any(map(_runs_a_function, collections)))
-    groups = [blocks_of(collection, as_written=as_written) for collection in collections]
-    if any(shuffles):
-        groups = [list(group) for group in dask.persist(*groups, optimize_graph=False)]
-    blocks, lengths = groups[0], known_lengths(X, groups[0])
     if values is None or np.isscalar(values):
+        blocks = persisted(blocks_of(X)) if any(shuffles_in(X)) else blocks_of(X)
         return blocks, [values] * len(blocks)
-    if shuffles[0] != (shuffles[1] if is_lazy else set()):
-        warnings.warn(
+    is_lazy = is_dask_collection(values)
+    shuffles, own_shuffles = shuffles_in(X, values) if is_lazy else (*shuffles_in(X), set())
+    if shuffles != own_shuffles:
+        raise ValueError(
             f"X and {name} do not come from one shuffle, merge or sort (an array repeats that of "
             "its frame), so their rows may be in different orders; persist() the data frame, and "
-            "then take both from it",
-            stacklevel=2,
+            "then take both from it"
         )
     if not is_lazy:
-        counted = _counted(blocks, lengths)
+        blocks = blocks_of(X)
+        counted = _counted(blocks, known_lengths(X, blocks))
         _check_length(name, len(values), sum(counted))
         chunks = (tuple(counted), *np.shape(values)[1:])
         return blocks, blocks_of(da.from_array(np.asarray(values), chunks))
-    others, own = groups[1], known_lengths(values, groups[1])
-    if own == lengths or (len(own) == len(lengths) and math.isnan(sum(own + lengths))):
-        return blocks, others
-    counted, own_counted = _counted(blocks, lengths), _counted(others, own)
-    _check_length(name, sum(own_counted), sum(counted))
-    return blocks, _recut(others, own_counted, counted)
+    # A step that both went through may draw or reorder rows, so it must run once for the two.
+    as_written = share_a_step(X, values)
+    blocks, others = blocks_of(X, as_written=as_written), blocks_of(values, as_written=as_written)
+    if shuffles:
+        kept = persisted(blocks + others)
+        blocks, others = kept[: len(blocks)], kept[len(blocks) :]
+    lengths, own = known_lengths(X, blocks), known_lengths(values, others)
+    if own != lengths and not (len(own) == len(lengths) and math.isnan(sum(own + lengths))):
+        counted, own_counted = _counted(blocks, lengths), _counted(others, own)
+        _check_length(name, sum(own_counted), sum(counted))
+        others = _recut(others, own_counted, counted)
+    if is_frame(X) and is_frame(values):
+        pairs = enumerate(zip(blocks, others, strict=True))
+        others = [delayed(_with_same_index)(name, number, *pair) for number, pair in pairs]
+    return blocks, others
 
 
-def _shuffles_in(collection: Any) -> set[str]:
-    names = (key[0] if isinstance(key, tuple) else key for key in collection.__dask_graph__())
-    return {name for name in names if str(name).startswith(_SHUFFLES)}
-
-
-def _runs_a_function(collection: Any) -> bool:
-    """A user's function may draw or reorder rows, so it must run once for X and its companion."""
-    return is_frame(collection) and any(
-        type(step).__name__.startswith("MapPartitions") for step in collection.expr.walk()
-    )
+def _with_same_index(name: str, number: int, X: Any, values: Any) -> Any:
+    if not X.index.equals(values.index):
+        raise ValueError(
+            f"X and {name} have different indexes in block {number}, so their rows do not match; "
+            f"take both from one data frame, or pass {name}.values to pair them by position"
+        )
+    return values
 
 
 def _counted(blocks: Sequence[Delayed], lengths: Sequence[float]) -> list[int]:
     if math.isnan(sum(lengths)):
-        return list(dask.compute(*(block.shape[0] for block in blocks)))
+        return computed([block.shape[0] for block in blocks])
     return [int(length) for length in lengths]
 
 

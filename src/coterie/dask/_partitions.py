@@ -2,6 +2,7 @@
 
 import functools
 import math
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import dask
 import dask.array as da
 from dask.delayed import Delayed, delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from coterie.core._data import thread_count
 
@@ -57,11 +59,28 @@ def width_of(X: Any) -> int:
     return int(width)
 
 
+def _by_name(names: Sealed, number: int, frame: Any) -> Any:
+    """A partition keeps the order of columns that its file had, which may not be the frame's."""
+    wanted, own = names.value, frame.columns
+    if own.equals(wanted):
+        return frame
+    if not own.is_unique or not wanted.isin(own).all():
+        raise ValueError(
+            f"Block {number} has the columns {own.tolist()}, but its data frame has "
+            f"{wanted.tolist()}; give the columns the same names in every file"
+        )
+    return frame[wanted]
+
+
 def blocks_of(X: Any, *, as_written: bool = False) -> list[Delayed]:
     """`as_written` keeps the tasks that X shares with other collections under their names."""
     if is_frame(X):
         # Dask's full optimisation would also fuse partitions, by how many columns are read.
-        return list((X if as_written else X.simplify()).to_delayed(optimize_graph=False))
+        parts = (X if as_written else X.simplify()).to_delayed(optimize_graph=False)
+        if X.ndim == 1:
+            return list(parts)
+        names = shared(X.columns)
+        return [delayed(_by_name)(names, *numbered) for numbered in enumerate(parts)]
     whole_rows = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
     return list(whole_rows.to_delayed(optimize_graph=not as_written).ravel())
 
@@ -74,7 +93,24 @@ def known_lengths(X: Any, blocks: Sequence[Delayed]) -> list[float]:
 def on_workers(blocks: Sequence[Delayed]) -> list[Delayed]:
     """Keep blocks in a cluster's memory. Without a cluster they are read anew on every pass."""
     scheduler = getattr(dask.base.get_scheduler(collections=blocks), "__self__", None)
-    return list(dask.persist(*blocks) if hasattr(scheduler, "scheduler_info") else blocks)
+    return persisted(blocks) if hasattr(scheduler, "scheduler_info") else list(blocks)
+
+
+def persisted(blocks: Sequence[Delayed]) -> list[Delayed]:
+    """Compute the blocks in one graph, and keep them in memory.
+
+    `dask.persist(*blocks)` would go through the graph that they share once for each block.
+    """
+    name = f"persisted-{uuid.uuid4().hex}"
+    aliases = {(name, at): block.key for at, block in enumerate(blocks)}
+    graph = HighLevelGraph.from_collections(name, aliases, dependencies=blocks)
+    together = da.Array(graph, name, ((1,) * len(blocks),), object)
+    return list(together.persist(optimize_graph=False).to_delayed(optimize_graph=False))
+
+
+def computed(parts: Sequence[Any]) -> list[Any]:
+    """As `dask.compute(*parts)`, in one pass through their graph."""
+    return list(delayed(list(parts)).compute())
 
 
 def _measure(job: Sealed, block: Any) -> Any:

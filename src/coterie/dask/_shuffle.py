@@ -1,42 +1,71 @@
 """Sending rows to the parts where they are needed, and their labels back."""
 
-from collections.abc import Sequence
+import pickle
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import dask.bag
 import numpy as np
+import pandas
+import pyarrow
 from dask.delayed import Delayed, delayed
 
 from coterie._common import Indices
-from coterie.dask._partitions import as_array
 
-# A row's number is its block's, followed by 32 bits for its place there; so numbers keep row order.
-_PLACE_BITS = 32
+# A row's number is its block's, followed by 32 bits for its index there; so numbers keep row order.
+_INDEX_BITS = 32
+# Dask shuffles data frames. A piece travels as the bytes in one cell, so it may hold anything.
+_PIECES = pandas.DataFrame(
+    {
+        "part": pandas.Series(dtype=np.int64),
+        "source": pandas.Series(dtype=np.int64),
+        "piece": pandas.Series(dtype=pandas.ArrowDtype(pyarrow.large_binary())),
+    }
+)
+# Dask's other methods spend a millisecond or more on each pair of a block and a part. Stages handle
+# many pieces at a time. More branches make more tasks, and move the rows fewer times.
+_IN_STAGES = {"shuffle_method": "tasks", "max_branch": 10}
 
 
 def row_numbers(block_number: int, n_rows: int) -> Indices:
-    return (block_number << _PLACE_BITS) + np.arange(n_rows)
+    return (block_number << _INDEX_BITS) + np.arange(n_rows)
 
 
-def transposed(splits: Sequence[Delayed], n_parts: int) -> list[list[Delayed]]:
-    """From each task's list of pieces to each part's, so that a worker fetches only its own."""
-    return [[split[part] for split in splits] for part in range(n_parts)]
+def _packed(source: int, pieces: Mapping[int, Any]) -> list[tuple[int, int, bytes]]:
+    return [(part, source, pickle.dumps(piece)) for part, piece in pieces.items()]
 
 
-def by_block(numbers: Indices, labels: Any, n_blocks: int) -> list[Any]:
-    """The places and labels of rows in rising order, as one array for each block."""
-    ends = np.searchsorted(numbers, np.arange(1, n_blocks) << _PLACE_BITS)
-    places = numbers & ((1 << _PLACE_BITS) - 1)
-    return np.split(np.column_stack([places, labels]), ends)
+def _unpacked(frame: pandas.DataFrame) -> list[Any]:
+    return [pickle.loads(piece) for piece in frame.sort_values("source")["piece"]]
 
 
-def _assemble(dtype: Any, *pieces: Any) -> Any:
-    places, labels = np.concatenate(pieces).T
-    block = np.empty(len(places), dtype)
-    block[places] = labels
+def shuffled(splits: Sequence[Delayed], n_parts: int) -> list[Delayed]:
+    """For each part, the list of its pieces in the order of `splits`.
+
+    Each split is a dict from a part's number to a piece. Dask's shuffle moves them, with no task
+    for each pair of a block and a part.
+    """
+    packed = dask.bag.from_delayed([delayed(_packed)(*numbered) for numbered in enumerate(splits)])
+    frame = packed.to_dataframe(meta=_PIECES, optimize_graph=False)
+    # Unlike a hash, these divisions give each part a partition of its own.
+    parts = frame.set_index("part", divisions=[*range(n_parts + 1)], **_IN_STAGES)
+    return [delayed(_unpacked)(part) for part in parts.to_delayed()]
+
+
+def by_block(numbers: Indices, labels: Any) -> dict[int, Indices]:
+    """For each block that has some of these rising rows: their indices there, and their labels."""
+    blocks, starts = np.unique(numbers >> _INDEX_BITS, return_index=True)
+    table = np.column_stack([numbers & ((1 << _INDEX_BITS) - 1), labels])
+    return dict(zip(blocks.tolist(), np.split(table, starts)[1:], strict=True))
+
+
+def _assemble(pieces: list[Indices], dtype: Any) -> Any:
+    indices, labels = np.concatenate([np.empty((0, 2), np.int64), *pieces]).T
+    block = np.empty(len(indices), dtype)
+    block[indices] = labels
     return block
 
 
-def in_row_order(splits: Sequence[Delayed], lengths: Sequence[float], dtype: Any) -> Any:
-    """A lazy array of the labels that each part has cut up with `by_block`."""
-    blocks = [delayed(_assemble)(dtype, *pieces) for pieces in transposed(splits, len(lengths))]
-    return as_array(blocks, lengths, np.empty(0, dtype))
+def in_row_order(splits: Sequence[Delayed], n_blocks: int, dtype: Any) -> list[Delayed]:
+    """Each block's labels, from those that each part has cut up with `by_block`."""
+    return [delayed(_assemble)(pieces, dtype) for pieces in shuffled(splits, n_blocks)]
