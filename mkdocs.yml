@@ -13,9 +13,11 @@ nav:
       - A first clustering: tutorial.md
       - Which algorithm: choosing.md
       - Command line: command-line.md
+      - Tables: tables.md
       - Glossary: glossary.md
   - Recipes:
       - Segments that last: segments.md
+      - Train, explain, deploy: deploying.md
       - Places on a map: places.md
       - Many groups: batches.md
       - Embeddings: embeddings.md

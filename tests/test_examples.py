@@ -17,6 +17,8 @@ from coterie.cli import main
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(coterie.__path__, "coterie.")]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These write the files that their commands read.
+PAGES_WITH_FILES = ("tutorial.md", "deploying.md")
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -32,14 +34,16 @@ def test_docstrings(name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = page.read_text().replace("\n```", "\n\n```")  # A blank line ends an expected output.
-    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
-    if page.name == "tutorial.md":
-        for line in re.findall(r"^coterie (.*)", text, re.MULTILINE):
-            # One method is enough here: each starts a Python.
-            words = [*line.split(), "--method", "kmeans"]
-            assert CliRunner().invoke(main, words).exit_code == 0
+    namespace, runner = {}, doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S):
+        test = doctest.DocTestParser().get_doctest(block, namespace, page.name, str(page), 0)
+        assert runner.run(test, clear_globs=False).failed == 0
+        namespace = test.globs
+        if language == "sh" and page.name in PAGES_WITH_FILES:
+            for line in re.findall(r"^coterie (.*)", block, re.MULTILINE):
+                # One method is enough for `compare`: each starts a Python.
+                words = line.split() + ["--method", "kmeans"] * line.startswith("compare")
+                assert CliRunner().invoke(main, words).exit_code == 0
 
 
 def test_the_api_reference_is_current():

@@ -63,16 +63,13 @@ def held_out(X: Any, y: Any, n_test: int) -> tuple[Any, ...]:
 
 def read_rows(path: Path) -> Any:
     """The numbers that `coterie cluster` would use, unscaled."""
-    from coterie._tables._cells import Cells
-    from coterie._tables._columns import choose_columns
-    from coterie._tables._features import read_features
-    from coterie._tables._reading import read_table
-    from coterie._tables._table import FileFormat
+    from coterie import KMeans, TableModel
+    from coterie._io import FileFormat, read_file
+    from coterie._tables import read_dataset
 
     with tempfile.TemporaryDirectory() as folder:
-        form, scratch = FileFormat(), Path(folder)
-        cells = Cells(read_table(path, str(path), form, scratch), form)
-        columns, left_out = choose_columns(cells, (), (), {}, False)
-        for name, why in left_out:
+        source = read_file(path, str(path), FileFormat(), Path(folder))
+        dataset = read_dataset(TableModel(KMeans(), numeric_only=True, impute="none"), source)
+        for name, why in dataset.left_out:
             print(f"left out: {name} ({why})", file=sys.stderr)
-        return np.array(read_features(cells, columns, (), False, scratch, None).X)
+        return np.array(dataset.X)

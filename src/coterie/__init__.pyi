@@ -17,7 +17,7 @@ from ._config import show_config as show_config
 from ._saving import load as load
 from ._saving import save as save
 from ._sklearn import to_sklearn as to_sklearn
-from ._tables._estimator import TableModel as TableModel
+from ._tables._model import TableModel as TableModel
 from .cluster import DBSCAN as DBSCAN
 from .cluster import HDBSCAN as HDBSCAN
 from .cluster import ISODATA as ISODATA

@@ -22,9 +22,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Arrow's own allocator reserves a gigabyte at a time, and that counts against a limit.
+    # Arrow's allocator reserves a gigabyte at a time, and that counts against a limit.
     if _has_memory_limit():
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "32MiB")
     # An exception, unlike the default, removes the scratch folders on its way out.
     closing = getattr(signal, "SIGBREAK" if sys.platform == "win32" else "SIGHUP")
     for number in (signal.SIGTERM, closing):

@@ -11,8 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import coterie
-from coterie._tables import _reading, _table
-from coterie.cli import _fitting
+from coterie._io import _reading, _source
+from coterie._tables import _search
 from coterie.cli._methods import known_methods
 from coterie.core._blockwise import _blocks
 from coterie.core._data import _scratch
@@ -84,13 +84,24 @@ def test_k_auto(report, flags):
     assert adjusted_rand_score(TRUTH, column()) == 1
 
 
+def test_with_no_method_and_no_k_both_are_chosen(report, rng):
+    found = report("cluster in.csv --seed 0 -o out.csv")
+    assert (found["method"], found["clusters"]) == ("auto", 3)
+    assert found["reason"].endswith(".")
+    assert adjusted_rand_score(TRUTH, column()) == 1
+    assert report("cluster in.csv -k 3 -o out.csv")["method"] == "kmeans"
+    pd.DataFrame(rng.normal(size=(500, 3))).to_csv("blob.csv", index=False)
+    for flags in ("", "-k auto"):
+        found = report(f"cluster blob.csv {flags} --seed 0 -o out.csv")
+        assert found["clusters"] == 1
+        assert "no structure" in found["notices"][0]
+
+
 def test_the_summary_is_in_the_tables_units(report):
     found = report("cluster in.csv -k 3 -o out.csv --plot out.png")
-    assert_allclose(found["summary"]["means"], TABLE[["size", "share"]].groupby(column()).mean())
-    assert found["left_out"] == [
-        {"column": "name", "why": "text"},
-        {"column": "kind", "why": "text"},
-    ]
+    expected = pd.get_dummies(TABLE.drop(columns="name")).groupby(column()).mean()
+    assert_allclose(found["summary"]["means"], expected)
+    assert found["left_out"] == [{"column": "name", "why": "identifier: text that hardly repeats"}]
     assert Path("out.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -135,10 +146,11 @@ def test_a_table_beyond_memory_goes_through_a_file_in_blocks(report, monkeypatch
     monkeypatch.setattr(_blocks, "CELLS_PER_BLOCK", 50)
     monkeypatch.setattr(_reading, "_SAMPLE_LINES", 10)
     monkeypatch.setattr(_reading, "batch_bytes", lambda wanted: 200)
-    monkeypatch.setattr(_table, "available_memory", lambda: 10_000)
+    monkeypatch.setattr(_source, "available_memory", lambda: 10_000)
     found = report("cluster in.csv -k 3 --seed 0 --save-model m -o out.csv")
     assert "do not fit in memory" in found["notices"][0]
-    expected = coterie.KMeans(3, n_init=5, random_state=0).fit(scale(TABLE[["size", "share"]]))
+    numbers = scale(TABLE[["size", "share"]])  # The category adds nothing within a cluster.
+    expected = coterie.KMeans(3, n_init=5, random_state=0).fit(numbers)
     assert found["inertia"] == pytest.approx(expected.inertia_)
     report("predict m in.csv -o again.csv")
     assert_array_equal(column("again.csv"), column())
@@ -160,11 +172,11 @@ def test_train_then_predict(report, method):
 
 def test_the_score_is_of_held_out_rows(report, rng):
     TABLE.assign(coin=rng.integers(2, size=150)).to_csv("in.csv", index=False)
-    assert report("train in.csv --target coin --seed 0")["accuracy"]["mean"] < 0.65
+    assert report("train in.csv --target coin --method forest --seed 0")["accuracy"]["mean"] < 0.65
 
 
 def test_predict_warns_of_other_units_and_names_a_lost_column(command):
-    command("train in.csv --target kind --save-model m")
+    command("train in.csv --target kind --method tree --save-model m")
     TABLE.assign(share=TABLE["share"] * 100).to_csv("new.csv", index=False)
     assert (
         "150 value(s) of 'share' lie far outside" in command("predict m new.csv -o out.csv").stderr
@@ -188,7 +200,7 @@ def test_predict_takes_a_model_that_python_saved(command):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("cluster in.csv -o o.csv", "needs -k"),
+        ("cluster in.csv --method kmeans -o o.csv", "needs -k"),
         ("cluster in.csv -k 0 -o o.csv", "whole number from 1, or auto"),
         ("cluster in.csv -k 2 --method dbscan -o o.csv", "leave out -k"),
         (
@@ -204,6 +216,10 @@ def test_predict_takes_a_model_that_python_saved(command):
         ("cluster in.csv -k 2 --impute method -o o.csv", "use mean or median"),
         ("cluster in.csv -k 2 --plot p.doc -o o.csv", ".png"),
         ("cluster in.csv -k 2 -o no/o.csv", "does not exist"),
+        ("cluster in.csv -k 2", "name a file for the result"),
+        ("cluster in.csv -k 2 --quote name -o o.csv", "--quote is for --report"),
+        ("cluster in.csv -k 2 --sheet 2 -o o.csv", "no .xlsx workbook"),
+        ("train in.csv --target kind --method auto -C 3", "name a method"),
         ("train in.csv --target size", "classes that repeat"),
         ("predict in.csv in.csv -o o.csv", "not a coterie model"),
     ],
@@ -216,12 +232,12 @@ def test_mistakes_get_a_message_and_leave_no_file(command, line, message):
 
 
 def test_a_large_table_starts_from_a_sample_unless_init_is_set(report, monkeypatch):
-    monkeypatch.setattr(_fitting, "_LEAST_START_SAMPLE", 15)
-    monkeypatch.setattr(_fitting, "_START_ROWS_PER_CLUSTER", 1)
+    monkeypatch.setattr(_search, "_SAMPLE_ROWS", 40)
+    monkeypatch.setattr(_search, "_SAMPLE_ROWS_PER_CLUSTER", 1)
     for flags, is_sampled in (("", True), ("--set init=k-means++", False)):
         report(f"cluster in.csv -k 3 --seed 0 {flags} --save-model m -o out.csv")
         assert adjusted_rand_score(TRUTH, column()) == 1
-        assert isinstance(coterie.load("m").estimators[0].init, np.ndarray) == is_sampled
+        assert isinstance(coterie.load("m").estimators_[0].init, np.ndarray) == is_sampled
 
 
 def test_a_model_knows_booleans_and_numbers_however_they_are_spelled(command):
@@ -238,10 +254,10 @@ def test_a_model_knows_booleans_and_numbers_however_they_are_spelled(command):
 
 def test_a_model_remembers_what_marks_a_missing_cell(command):
     (table := TABLE.assign(size=TABLE["size"].mask(TRUTH == 0, -999))).to_csv("in.csv", index=False)
-    command("cluster in.csv -k 2 --na -999 -o out.csv --save-model m")
+    command("cluster in.csv -k 2 --na -999 --impute none -o out.csv --save-model m")
     command("predict m in.csv -o again.csv")
     assert_array_equal(np.isnan(column("again.csv")), TRUTH == 0)
-    assert_array_equal(coterie.load("m").predict(table).mask, TRUTH == 0)
+    assert_array_equal(coterie.load("m").predict(table) == -1, TRUTH == 0)
 
 
 def test_latitude_and_longitude_come_in_the_order_of_the_flag(command):
@@ -264,9 +280,14 @@ def test_nan_euclidean_is_scaled_like_euclidean(command):
 
 def test_class_weights_go_by_the_names_of_the_classes(command):
     Path("in.csv").write_text("x,y\n" + "1.5,no\n1.5,no\n1.5,yes\n" * 5)
-    command('train in.csv --target y --set class_weight={"yes":9} --save-model m')
+    command('train in.csv --target y --method tree --set class_weight={"yes":9} --save-model m')
     assert coterie.load("m").predict({"x": [1.5]}).tolist() == ["yes"]
-    assert "'Y'" in command('train in.csv --target y --set class_weight={"Y":9}', status=1).stderr
+    assert (
+        "'Y'"
+        in command(
+            'train in.csv --target y --method tree --set class_weight={"Y":9}', status=1
+        ).stderr
+    )
 
 
 @pytest.mark.parametrize(

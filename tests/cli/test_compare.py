@@ -1,6 +1,8 @@
 """`coterie compare`. Each method starts a Python, so the tests try few."""
 
 import os
+import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -15,6 +17,7 @@ from sklearn.preprocessing import scale
 from coterie import KMeans
 from coterie.cli import _compare
 from coterie.cli._isolating import run_isolated
+from helpers import IS_EMULATED
 
 
 @pytest.fixture(autouse=True)
@@ -36,9 +39,10 @@ def in_process(monkeypatch):
 def test_scores_and_a_failure_beside_them(report, moons):
     found = report(
         "compare in.csv --truth side -k 2 --seed 1 --method kmeans,hdbscan,bregman "
+        "--exclude name --set n_init=1 "
         "--set divergence=kl --set min_cluster_size=10 --report out.html"
     )
-    kmeans, hdbscan, bregman = found["methods"]
+    hdbscan, kmeans, bregman = found["methods"]
     X = scale(moons[0])
     labels = KMeans(2, random_state=1).fit_predict(X)
     assert found["columns"] == ["a", "b"]
@@ -53,10 +57,21 @@ def test_scores_and_a_failure_beside_them(report, moons):
 
 def test_the_methods_suit_the_file(command, report, in_process, rng):
     table = command("compare in.csv --exclude side --max-k 3").stdout.split("\n\n")[1].splitlines()
-    assert [line.split()[0] for line in table[1:]] == [*_compare._CLUSTERERS]
+    assert {line.split()[0] for line in table[1:]} == {*_compare._CLUSTERERS}
     np.save("wide.npy", rng.normal(size=(25, 60)))
     names = [row["method"] for row in report("compare wide.npy -k 2")["methods"]]
-    assert names == ["kmeans", "kmedoids", "agglomerative"]
+    assert sorted(names) == ["agglomerative", "kmeans", "kmedoids"]
+
+
+def test_the_recommended_command_gives_the_best_clustering(command, report, in_process, moons):
+    line = "compare in.csv --truth side --exclude name -k 2 --method kmeans,spectral --seed 0"
+    found = report(line)
+    assert [row["method"] for row in found["methods"]] == ["spectral", "kmeans"]
+    assert found["methods"][0]["sizes"] == [150, 150]
+    recommended = found["recommended"]["command"]
+    assert command(line).stdout.rstrip().endswith(recommended)
+    command(recommended.removeprefix("coterie "))
+    assert adjusted_rand_score(moons[1], pd.read_csv("labelled.csv")["cluster"]) == 1
 
 
 def test_the_truth_changes_no_cluster(report, in_process):
@@ -76,6 +91,19 @@ def test_classifiers_score_as_in_train(report, in_process):
     for row in rows:
         assert row["accuracy"] == report(f"train {flags} --method {row['method']}")["accuracy"]
     assert Path("out.html").read_text().count("<img") == 2
+
+
+@pytest.mark.skipif(IS_EMULATED, reason="starts two more Pythons")
+def test_a_trial_ends_with_its_parent():
+    code = (
+        "import functools\nfrom coterie.cli._isolating import run_isolated\n"
+        "trial = 'print(1, flush=True); import time; time.sleep(99)'\n"
+        "run_isolated(functools.partial(exec, trial), 99)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.readline().strip() == b"1"
+        parent.kill()
+        parent.communicate(timeout=30)  # The pipe closes when the trial has ended too.
 
 
 def test_a_slow_or_dying_process_gets_a_row(report):

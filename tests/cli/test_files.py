@@ -38,8 +38,8 @@ def test_rows_keep_their_cells_and_order(run, tmp_path):
     assert (tmp_path / "out.csv").read_text() == LABELLED
     for line in [
         "columns:   height, weight",
-        "left out:  code (text)",
-        "scale:     standard",
+        "left out:  code (identifier: text that hardly repeats)",
+        "scale:     auto",
         "height 9.25 (5.44)",
         "inertia:",
         "time:",
@@ -88,7 +88,8 @@ def test_parquet_gives_scikit_learns_labels_on_scaled_columns(run):
     X = blobs(5000, 2, 4) * [1, 1000]
     days = [datetime.date(2020, 1, 1)] * len(X)
     pq.write_table(pa.table({'it\'s "a"': X[:, 0], "b": X[:, 1], "day": days}), "in[1].parquet")
-    assert "day (date)" in run(None, source="in[1].parquet", output="out.parquet", k=4).stdout
+    printed = run(None, "--n-init", "1", source="in[1].parquet", output="out.parquet", k=4).stdout
+    assert "day (date)" in printed
     written = pq.read_table("out.parquet").to_pydict()
     assert list(written) == ['it\'s "a"', "b", "day", "cluster"]
     assert_array_equal(written["b"], X[:, 1])
@@ -99,9 +100,12 @@ def test_npy_is_not_scaled_by_default(run):
     X = (blobs(300, 2, 4) * [1, 1000]).astype(np.float32)
     np.save("in.npy", X)
     expected = np.column_stack([X, KMeans(4, random_state=0).fit_predict(X)])
-    assert "scale:     none" in run(None, source="in.npy", output="out.npy", k=4).stdout
+    assert (
+        "scale:     none"
+        in run(None, "--n-init", "1", source="in.npy", output="out.npy", k=4).stdout
+    )
     assert_array_equal(np.load("out.npy"), expected)
-    run(None, source="in.npy", k=4)
+    run(None, "--n-init", "1", source="in.npy", k=4)
     assert_array_equal(np.loadtxt("out.csv", np.float32, delimiter=",", skiprows=1), expected)
 
 
@@ -114,7 +118,7 @@ def test_a_file_of_numbers_alone_loses_no_row(run):
 @pytest.mark.parametrize(
     ("content", "n_rows", "columns", "notice"),
     [
-        ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1"], "not as a header"),
+        ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1", "x2"], "not as a header"),
         ("5.5,,3\n" + "4,3.5,1\n1,2,7\n" * 5, 11, ["x0", "x1", "x2"], "not as a header"),
         ("5.5,3,a\n4,3.5,b\n1,2,c\n", 2, ["5.5", "3"], "if it is data"),
         ("land,2019,2020\na,4,3.5\nb,1,2\n", 2, ["2019", "2020"], None),
@@ -136,10 +140,11 @@ def test_one_column_with_decimal_commas(run):
     assert "columns:   a, b" in run("a,b\n1,5\n2,4\n9,5\n", "--decimal", ",").stdout
 
 
-def test_dotted_dates_are_left_out_and_a_total_is_pointed_out(run):
+def test_dotted_dates_are_left_out_and_so_is_a_total(run):
     result = run("day,x\n01.03.2024,\u22121\n02.03.2024,5\n03.03.2024,7\nTotal,11\n")
     assert "left out:  day (date)" in result.stdout
-    assert "if it is a total" in result.stderr
+    assert "row 4 is the total of other rows" in result.stderr
+    assert Path("out.csv").read_text("utf-8").endswith("Total,11,\n")
 
 
 def test_formulas_stay_text(run, tmp_path):
@@ -157,13 +162,13 @@ def test_formulas_stay_text(run, tmp_path):
         (
             CLEAN.replace("1.75", "-"),
             {},
-            "'-', which is not a finite number, in row 2; give --na '-'",
+            "'-', which is not a finite number, in row 2; give --na -",
         ),
         (CLEAN.replace("1.75", "2024_01"), {}, "holds '2024_01'"),
         (CLEAN.replace("1.75", "inf"), {}, "holds 'inf'"),
         ("a;b\n950;2\n1.200;3\n", {}, "'1.200' in row 2, which can be read in two ways"),
         (CLEAN.replace("1200", "1,200"), {}, "row 3 of in.csv has the cell '200' beyond"),
-        ("a,b\n,2\n3,NA\n9,NA\n", {}, "every row has a missing cell, most of all in 'b'"),
+        ("lat,lon\n,2\n3,NA\n9,NA\n", {}, "every row has a missing cell, most of all in 'lon'"),
         *(
             (CLEAN.replace("1200", f"1200{gap * count},7"), {}, "row 3 of in.csv has the cell '7'")
             for gap in (",", ", ", ',""')
@@ -180,8 +185,8 @@ def test_formulas_stay_text(run, tmp_path):
             {},
             "row 2 of in.csv has a cell that starts with a quote",
         ),
-        (CLEAN.removeprefix("code,"), {}, "2 name(s) above rows of 3 cells"),
-        ("Site,Oslo,\n" + CLEAN, {}, "--skip-rows if that row is the header"),
+        ("a,b\n1,5,2\n1,75,3\n9,5,4\n", {}, "2 name(s) above rows of 3 cells"),
+        ("a,b\nlow,1\n1,2\n2,3\n3,4\n", {}, "--skip-rows if that row is the header"),
         ("name\nAda\nBob\n", {}, "no numeric column"),
         ("", {}, "no rows"),
         ("a,b\n", {}, "no rows"),
@@ -215,28 +220,29 @@ def test_a_separator_must_group_digits(run):
 
 def test_missing_cells_keep_their_place_and_blank_rows_go(run, report):
     content = CLEAN.replace("B,1.75", "X,n/a,3\n,,\nY,-999,\nZ,?,4\nB,1.75")
-    assert "no label:  3 row(s)" in run(content, "--na", "?", "--na", "-999").stdout
+    assert "no label:  3 row(s)" in run(content, "--na", "-999", "--impute", "none").stdout
     assert Path("out.csv").read_text() == LABELLED.replace("B,", "X,n/a,3,\nY,-999,,\nZ,?,4,\nB,")
     found = report("cluster in.csv -k 2 -o out.csv --na ? --na -999 --impute median --save-model m")
     assert (found["missing"], found["unlabelled"]) == ({"height": 3, "weight": 1}, 0)
-    assert_array_equal(coterie.load("m").fill, [5.375, 7.5])
+    assert_array_equal(coterie.load("m")._schema.fill, [5.375, 7.5])
 
 
-def test_parquet_with_nulls_and_a_blank_row(run):
+def test_parquet_keeps_a_row_of_nulls(run):
     table = pa.table({"a": [1.5, None, 2, 9, 9.5], "b": [5, None, None, 3, 3]})
     pq.write_table(table, "in.parquet")
     run(None, source="in.parquet")
     assert Path("out.csv").read_text().split() == [
         "a,b,cluster",
         "1.5,5,1",
-        "2.0,,",
+        ",,",
+        "2.0,,1",
         "9.0,3,0",
         "9.5,3,0",
     ]
 
 
 def test_npy_with_a_missing_cell(run):
-    np.save("in.npy", np.asfortranarray([[0, 1], [np.nan, 1], [9, 1]], ">f8"))
+    np.save("in.npy", np.asfortranarray([[0, 1], [np.nan, np.nan], [9, 1]], ">f8"))
     run(None, source="in.npy", output="out.npy")
     assert_array_equal(np.load("out.npy")[:, 2], [1, np.nan, 0])
 
@@ -303,10 +309,3 @@ def test_a_file_that_we_cannot_unpack_is_called_compressed(run, packer, flags):
     result = run(packer.compress(CLEAN.encode()), *flags, source="in.csv.z")
     assert result.exit_code == 1
     assert "in.csv.z is compressed; unpack it" in result.stderr
-
-
-def test_leading_zeros_get_a_notice_where_they_are_used(report):
-    Path("in.csv").write_text("zip,month,x\n02134,01,0.125\n90210,07,0\n02134,12,7\n60601,01,9\n")
-    (notice,) = report("cluster in.csv -k 2 -o out.csv")["notices"]
-    assert "'zip' has leading zeros, as in '02134'" in notice
-    assert not report("cluster in.csv -k 2 -o out.csv --exclude zip")["notices"]

@@ -18,8 +18,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import coterie
-from coterie._tables import _reading
-from coterie._tables._table import FileFormat
+from coterie._io import FileFormat, _reading
 from helpers import IS_EMULATED
 
 ROWS = [[2.5, 10.25, 0.125], [7.5, 6.5, 0.5], [2.25, 9.75, 0.25], [7.25, 5.5, 0.625]] * 3
@@ -37,7 +36,7 @@ def cells(path="out.csv", delimiter=","):
 
 def read_cells(text, folder, **flags):
     (path := folder / "in.csv").write_bytes(text.encode())
-    table = _reading.read_table(path, "in.csv", FileFormat(**flags), folder)
+    table = _reading.read_file(path, "in.csv", FileFormat(**flags), folder)
     columns = [pa.chunked_array(table.pieces(at)).to_pylist() for at in range(len(table.names))]
     return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
 
@@ -123,7 +122,7 @@ def test_an_unclosed_quote_far_down_is_an_error(tmp_path, monkeypatch):
 def test_a_missing_mark_does_not_make_the_first_row_a_header(report, mark, flags):
     Path("in.data").write_text(written().replace("10.25", mark, 1))
     found = report(f"cluster in.data {CLUSTER} {flags}")
-    assert (found["rows"], found["unlabelled"]) == (12, 1)
+    assert (found["rows"], found["missing"]) == (12, {"x1": 1})
 
 
 def test_sodium_is_a_name(report):
@@ -134,7 +133,7 @@ def test_sodium_is_a_name(report):
 def test_arff_keeps_its_types_quotes_and_missing_cells(report):
     header = "@relation r\n@attribute x numeric\n@attribute n {0,1}\n@attribute s string\n@data\n"
     Path("in.arff").write_text(header + "1,0,'it\\'s, 5%'\n2,1,\"b\"\n?,1,?\n9,0,O'Brien\n")
-    assert report(f"cluster in.arff {CLUSTER}")["columns"] == ["x"]
+    assert report(f"cluster in.arff {CLUSTER}")["columns"] == ["x", "n"]
     assert [row[2] for row in cells()] == ["s", "it's, 5%", "b", "?", "O'Brien"]
 
 
@@ -168,7 +167,7 @@ def test_parquet_columns_keep_their_names_types_and_metadata(report, rng):
     pq.write_table(table, "in[2].parquet")
     pq.write_table(table[:3], "in2.parquet")
     found = report("cluster in[2].parquet -k 2 --exclude wide -o out.parquet")
-    assert found["columns"] == ["x", "X", "x.y"]
+    assert found["columns"] == ["x", "X", "x.y", "kind"]
     assert pq.read_table("out.parquet").drop_columns("cluster").equals(table, check_metadata=False)
     assert pq.read_schema("out.parquet").metadata[b"source"] == b"a survey"
     if IS_EMULATED:
@@ -203,14 +202,14 @@ def test_trees_leave_out_dates_in_a_text_file(report, form):
     pd.DataFrame({"day": days, "x": [1.5, 9] * 10, "y": ["u", "v"] * 10}).to_csv(
         "in.csv", index=False
     )
-    assert report("train in.csv --target y")["columns"] == ["x"]
+    assert report("train in.csv --target y --method tree")["columns"] == ["x"]
 
 
 def test_a_model_that_holds_dates_as_text_still_reads_them_so(report):
     Path("in.csv").write_text("day,y\n" + "early,u\nlate,v\n" * 10)
-    report("train in.csv --target y --save-model m")
+    report("train in.csv --target y --method tree --save-model m")
     model = coterie.load("m")
-    model.levels = [np.array(["2024-03-01", "2024-03-02 08:00:00"])]
+    model._schema.levels = [np.array(["2024-03-01", "2024-03-02 08:00:00"])]
     coterie.save(model, "m")
     Path("new.csv").write_text("day\n2024-03-02 08:00:00\n2024-03-01\n")
     assert not report("predict m new.csv -o out.csv")["notices"]
@@ -242,7 +241,7 @@ def test_many_rows_without_a_label_get_a_notice_but_not_under_gower(report, rng)
     table = pd.DataFrame(rng.normal(size=(100, 3)), columns=["a", "b", "rare"])
     table.loc[20:, "rare"] = None
     table.to_csv("in.csv", index=False)
-    (notice,) = report(f"cluster in.csv {CLUSTER} --save-model m")["notices"]
+    (notice,) = report(f"cluster in.csv {CLUSTER} --impute none --save-model m")["notices"]
     assert "80 of 100 rows get no label, with cells missing in 'rare' (80)" in notice
     assert "--impute" in notice
     assert "'rare'" in report("predict m in.csv -o again.csv")["notices"][-1]

@@ -66,7 +66,7 @@ def test_limits_and_weights(command, report):
     )
     assert {"column": "visits", "why": "weights"} in found["left_out"]
     center = np.average(TABLE[["size", "share"]], axis=0, weights=TRUTH + 0.5)
-    assert_allclose(coterie.load("m.npz").estimators[0].cluster_centers_[0], center)
+    assert_allclose(coterie.load("m.npz").estimators_[0].cluster_centers_[0], center)
     assert (
         "negative weight in row"
         in command("cluster in.csv -k 2 --weights share -o out.csv", status=1).stderr
@@ -81,7 +81,9 @@ def test_limits_and_weights(command, report):
 
 @pytest.mark.parametrize("scale", ["robust", "quantile"])
 def test_the_summary_is_in_the_table_s_units_under_any_scale(report, scale):
-    found = report(f"cluster in.csv -k 3 --scale {scale} --save-model m.npz -o out.csv")
+    found = report(
+        f"cluster in.csv -k 3 --scale {scale} --numeric-only --save-model m.npz -o out.csv"
+    )
     assert_allclose(found["summary"]["means"], TABLE[["size", "share"]].groupby(labels()).mean())
     assert_array_equal(coterie.load("m.npz").predict(TABLE), labels())
 
@@ -103,20 +105,20 @@ def test_k_is_chosen_by_group_and_failures_are_summed_up(command):
 )
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 def test_scores(command, method, name, call, output):
-    command(f"cluster in.csv -k 5 --method {method} --seed 0 --save-model m.npz -o old.csv")
-    TABLE.assign(size=TABLE["size"][1:]).to_csv("new.csv", index=False)
+    command(f"cluster in.csv -k 5 --method {method} --numeric-only --save-model m.npz -o old.csv")
+    TABLE.assign(size=TABLE["size"][1:], share=TABLE["share"][1:]).to_csv("new.csv", index=False)
     command(f"predict m.npz new.csv --scores -o {output}")
     found, model = (
         (pd.read_csv if output == "out.csv" else pd.read_parquet)(output),
         coterie.load("m.npz"),
     )
-    expected = getattr(model.estimators[0], call)(
-        ((TABLE[model.columns] - model.center) / model.scale).to_numpy()
+    expected = getattr(model.estimators_[0], call)(
+        ((TABLE[model.columns_] - model.center_) / model.scale_).to_numpy()
     )
     assert_allclose(found[name], np.r_[np.nan, expected[np.arange(240), labels("old.csv")][1:]])
 
 
-def test_train_reports_each_class_and_the_text_that_it_left_out(command, report):
+def test_train_reports_each_class(command, report):
     TABLE.assign(rare=np.arange(240) % 10 == 0).to_csv("in.csv", index=False)
     found = report("train in.csv --target rare --method logistic --seed 0")
     assert found["balanced_accuracy"] == 0.5
@@ -124,8 +126,8 @@ def test_train_reports_each_class_and_the_text_that_it_left_out(command, report)
         {"precision": 0.9, "recall": 1},
         {"precision": None, "recall": 0},
     ]
-    flag = re.search("'kind', 'shop' is not used; bring it in with (.*)", found["notices"][0])[1]
-    result = command(f"train in.csv --target rare --method logistic {flag}")
+    assert found["confusion"] == [[216, 0], [24, 0]]
+    result = command("train in.csv --target rare --method logistic")
     assert "size, share, kind, shop" in result.stdout
     assert "precision  recall" in result.stdout
 
@@ -167,7 +169,35 @@ def test_the_page_in_a_browser(command, flags, n_pictures):
     assert (seen["title"], seen["scripts"], seen["fetched"]) == ("Clusters of in.csv", 0, 0)
     assert len(seen["pictures"]) == n_pictures
     assert min(seen["pictures"]) > 500
-    notices = re.findall("Note: (.*)", result.stderr)
+    notices = re.findall("Note: (.*)", re.sub(r"'\d kg'", "\u2026", result.stderr))
     assert notices
     for text in [HOSTILE[:60], "<b>$\\size$</b>", "Typical rows", *notices]:
         assert text in seen["text"]
+
+
+@pytest.mark.parametrize("flags", ["", "--method mixture", "--method kmedoids", "--by shop"])
+def test_like_starts_where_the_old_model_ended(command, report, rng, flags):
+    table = pd.DataFrame(rng.normal(size=(240, 4)), columns=[*"abcd"]).assign(shop=TABLE["shop"])
+    table.to_csv("in.csv", index=False)
+    command(f"cluster in.csv -k 6 {flags} --exclude d --seed 0 --save-model old.npz")
+    line = f"cluster in.csv -k 6 {flags} --like old.npz --seed 1 --save-model new.npz"
+    assert report(line)["kept"] > (0.9 if "mixture" in flags else 0.999)
+    table.assign(a=table["a"] * 1.1).to_csv("in.csv", index=False)
+    assert "d" not in report(line)["columns"]
+    assert_array_equal(coterie.load("new.npz").scale_, coterie.load("old.npz").scale_)
+
+
+def test_like_alone_gives_the_method_and_k(command, report):
+    command("cluster in.csv -k 3 --method mixture --save-model old.npz")
+    found = report("cluster in.csv --like old.npz -o out.csv")
+    assert (found["method"], found["clusters"], found["kept"]) == ("mixture", 3, 1)
+
+
+def test_a_page_quotes_only_what_was_clustered_or_asked_for(command):
+    people = TABLE.assign(email=[f"p{row}@example.com" for row in range(240)], salary=777_000.5)
+    Path("in.csv").write_text("Made by boss@example.com\n" + people.to_csv(index=False))
+    line = "cluster in.csv -k 3 --exclude salary --report page.html"
+    command(line)
+    assert not re.search(r"@example|777000", Path("page.html").read_text())
+    command(f"{line} --quote email")
+    assert Path("page.html").read_text().count("@example.com") == 9

@@ -32,6 +32,7 @@ def test_a_failed_write_keeps_the_old_file(rng, name):
     )
     assert (done.returncode, Path(name).read_bytes()) == (1, b"old")
     assert b"Traceback" not in done.stderr
+    assert name.encode() in done.stderr
     assert sorted(os.listdir()) == ["in.npy", name]
 
 

@@ -27,7 +27,7 @@ def ax():
 
 def test_typical_rows_the_frame_and_the_notebook_view():
     summary = pickle.loads(pickle.dumps(cluster_summary(TABLE, LABELS)))
-    assert len(summary) == 13
+    assert summary.effects.shape == summary.means.shape
     for label, rows in enumerate(summary.typical_rows):
         own = TABLE[label == LABELS]
         assert_array_equal(rows, own.index[cdist(own, own).sum(axis=1).argsort()[:3]])

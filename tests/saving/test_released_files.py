@@ -53,3 +53,20 @@ def test_predict_gives_the_labels_that_it_gave(name, tmp_path):
     words = ["predict", COMMANDS / f"{name}.npz", COMMANDS / "new.csv", "-o", tmp_path / "out.csv"]
     assert CliRunner().invoke(main, [*map(str, words)]).exit_code == 0
     assert pd.read_csv(tmp_path / "out.csv", dtype=str).iloc[:, -1].equals(frozen_labels(name))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", COMMAND_MODELS)
+def test_a_command_line_model_loads_as_a_table_model(name, tmp_path):
+    coterie.save(coterie.load(COMMANDS / f"{name}.npz"), again := tmp_path / "again.npz")
+    model, expected = coterie.load(again), frozen_labels(name)
+    rows = pd.read_csv(COMMANDS / "new.csv")
+    assert isinstance(model, coterie.TableModel)
+    if "train" not in name:
+        assert_array_equal(model.predict(rows), expected.fillna("-1").astype(int))
+        return
+    rows, expected = rows[expected.notna()], expected.dropna()
+    assert_array_equal(model.predict(rows).astype(str), expected)
+    chances = model.predict_proba(rows)
+    is_predicted = expected.to_numpy(str)[:, None] == model.classes_.astype(str)
+    assert_array_equal(chances[is_predicted], chances.max(axis=1))

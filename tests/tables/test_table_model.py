@@ -57,20 +57,19 @@ def test_it_does_what_the_command_line_does(form, tmp_path):
     assert CliRunner().invoke(main, flags.split()).exit_code == 0
     expected = pd.read_csv(tmp_path / "out.csv")["cluster"].fillna(-1)
     model = TableModel(means()).fit(form(HOLED))
-    assert model.columns_ == ["income", "share"]
-    assert set(model.left_out_) == {"id", "kind", "shop", "day"}
+    assert model.columns_ == ["income", "share", "kind", "shop"]
+    assert set(model.left_out_) == {"id", "day"}
     assert_array_equal(model.labels_, expected)
     assert_array_equal(found := model.predict(form(HOLED.iloc[:, ::-1])), expected)
     assert type(found) is np.ndarray
     distances = model.transform(form(HOLED))
-    assert np.isnan(distances[7]).all()
-    assert_array_equal(distances[8:].argmin(axis=1), expected[8:])
+    assert_array_equal(distances.argmin(axis=1), expected)
 
 
 @pytest.mark.parametrize(
     ("scale", "scaler"),
     [
-        ("auto", preprocessing.StandardScaler()),
+        ("standard", preprocessing.StandardScaler()),
         ("range", preprocessing.MinMaxScaler()),
         ("robust", preprocessing.RobustScaler()),
         ("quantile", preprocessing.QuantileTransformer(n_quantiles=1000)),
@@ -103,7 +102,7 @@ def test_so_does_one_that_is_written_another_way(form):
     written = TABLE.assign(day=TABLE["day"].dt.strftime(form))
     model = TableModel(means(), columns=["day"]).fit(written)
     assert_array_equal(model.transform(written), model.transform(TABLE))
-    assert_array_equal(model._record.predict(written), model.labels_)
+    assert_array_equal(model.predict(written), model.labels_)
 
 
 def test_dates_that_have_two_readings_are_refused():
@@ -155,8 +154,9 @@ def test_classifiers(estimator, by):
     )
     assert_allclose(model.predict_proba(TABLE).sum(axis=1), 1)
     assert model.score(TABLE, y) > (0.99 if by else 0.8)
+    assert_array_equal(np.delete(model.predict(HOLED), 7), np.delete(model.predict(TABLE), 7))
     with pytest.raises(ValueError, match=r"first: row 7.*'share'; set `impute`"):
-        model.predict(HOLED)
+        model.set_params(impute="none").fit(TABLE, y).predict(HOLED)
 
 
 def test_grid_search():
@@ -172,7 +172,7 @@ def test_grid_search():
 def test_extreme_cells_are_named():
     table = TABLE.assign(income=TABLE["income"].where(TABLE["id"] > 1, 9999999))
     with pytest.warns(UserWarning, match="2 row.* of 'income', such as 9999999.*scale='quantile'"):
-        TableModel(means()).fit(table)
+        TableModel(means(), scale="standard", numeric_only=True).fit(table)
     TableModel(means(), scale="quantile").fit(table)
 
 
@@ -188,7 +188,7 @@ def test_errors_name_parameters_and_remedies(tmp_path):
 
 
 def test_the_command_line_applies_a_saved_one_and_it_opens_without_pyarrow(tmp_path):
-    model = TableModel(LogisticRegression(), by="shop").fit(TABLE, TABLE["kind"])
+    model = TableModel(LogisticRegression(), by="shop", exclude="kind").fit(TABLE, TABLE["kind"])
     coterie.save(model, path := tmp_path / "model.npz")
     TABLE.to_csv(source := tmp_path / "in.csv", index=False)
     CliRunner().invoke(main, f"predict {path} {source} --scores -o {tmp_path / 'out.csv'}".split())

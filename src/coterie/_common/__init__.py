@@ -23,6 +23,7 @@ from coterie._common._mars_basis import (
     default_terms,
     extended,
 )
+from coterie._common._messages import Message, Option, Quote, TableError
 from coterie._common._progress import part_of, progress_bar
 from coterie._common._random import as_generator, native_seed, random_rows
 from coterie._common._types import (
@@ -109,15 +110,18 @@ __all__ = [
     "LinearFit",
     "LloydStep",
     "MarsModel",
+    "Message",
     "MetricLike",
     "MetricParams",
     "MiniBatchResult",
     "Mixture",
     "MixtureResult",
     "MixtureStep",
+    "Option",
     "Posterior",
     "Priors",
     "Progress",
+    "Quote",
     "RadiusNeighbors",
     "Reachability",
     "RowFunction",
@@ -127,6 +131,7 @@ __all__ = [
     "Split",
     "StartFunction",
     "Table",
+    "TableError",
     "Terms",
     "as_generator",
     "basic_kernel",

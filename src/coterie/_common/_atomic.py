@@ -19,6 +19,19 @@ def folder_beside(path: Path) -> Path | None:
 
 
 @contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The system's error names the draft, or no file at all."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno:
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        if str(path) in str(error):
+            raise
+        raise OSError(f"{path} could not be written: {error}") from error
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft's name. The draft takes the place of `path` if the block ends without an error.
 
@@ -30,7 +43,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if beside is not None and not beside.is_dir():
         raise FileNotFoundError(f"the folder {beside} does not exist; create it first")
     # A folder of its own gives the draft the permissions of any new file, and hides it meanwhile.
-    with tempfile.TemporaryDirectory(dir=beside, prefix=".coterie-") as folder:
+    with _naming(path), tempfile.TemporaryDirectory(dir=beside, prefix=".coterie-") as folder:
         draft = Path(folder, "draft" + path.suffix.lower()).absolute()
         yield draft
         if _is_special(path):

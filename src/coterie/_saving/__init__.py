@@ -11,9 +11,7 @@ from coterie._saving._archive import read_archive, write_archive
 from coterie._saving._decoding import Decoder
 from coterie._saving._encoding import Encoder
 from coterie._saving._kinds import saved_name
-from coterie._saving._migrations import Format1Decoder
-from coterie._tables._model import TableRecord
-from coterie._tables._saved import check_table_model
+from coterie._saving._migrations import decode_format_1
 from coterie.cluster._group_fits import GroupFits
 
 
@@ -34,7 +32,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if hasattr(model, "_on_one_machine"):
         model = model._on_one_machine()
-    if not isinstance(model, TableRecord | GroupFits):
+    if not isinstance(model, GroupFits):
         if saved_name(model) is None or not hasattr(model, "fit"):
             raise TypeError(
                 f"save takes one of coterie's own estimators and then a path, not {type(model)}; "
@@ -56,10 +54,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     version, description, arrays = read_archive(Path(path))
     try:
-        model = (Format1Decoder if version == 1 else Decoder)(arrays).decode(description)
-        if isinstance(model, TableRecord):
-            check_table_model(model)
-        elif isinstance(model, GroupFits):
+        model = (
+            decode_format_1(description, arrays)
+            if version == 1
+            else Decoder(arrays).decode(description)
+        )
+        if isinstance(model, GroupFits):
             model._check_saved()
         else:
             check_is_fitted(model)

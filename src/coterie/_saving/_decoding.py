@@ -61,6 +61,9 @@ class Decoder:
             return Metric(
                 **fields, function=slow_metric(str(fields["name"]), params) if in_python else None
             )
+        return self._record(kind, fields)
+
+    def _record(self, kind: str, fields: dict[str, Any]) -> Any:
         return RECORDS[kind](**fields)
 
     def _named(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -7,19 +7,18 @@ import numpy as np
 
 from coterie._base import cluster_count, is_renumbered, renumbered, translated
 from coterie._common import Indices, Labels
-from coterie._tables._model import TableRecord, rows_by_group
+from coterie._tables._schema import parts_of
 from coterie.cluster._align import matched_numbers
 
 
 def numbers_taken(previous: Any, by: list[str], keys: list[tuple[str, ...]]) -> list[int]:
-    """For each group, how many cluster numbers the previous model has used."""
-    record = getattr(previous, "_record", previous)
-    if not isinstance(record, TableRecord):
+    """Return, for each group, how many cluster numbers the previous model has used."""
+    if not hasattr(previous, "_schema"):
         return [cluster_count(previous)] * len(keys)
-    counts = [*map(cluster_count, record.estimators)]
-    if not by or record.by != by:
+    counts = [*map(cluster_count, previous.estimators_)]
+    if not by or previous._schema.by != by:
         return [max(counts)] * len(keys)
-    return np.array([*counts, 0])[record.groups_of(keys)].tolist()
+    return np.array([*counts, 0])[previous._schema.groups_of(keys)].tolist()
 
 
 def align_groups(
@@ -30,7 +29,7 @@ def align_groups(
     taken: list[int],
 ) -> dict[int, Any]:
     """Renumber `labels` in place, and return the groups' estimators with the same numbers."""
-    parts: Any = [slice(None)] if groups is None else rows_by_group(groups)
+    parts = parts_of(groups)
     aligned = {}
     for group, estimator in estimators.items():
         rows = parts[group] if group < len(parts) else slice(0)
@@ -42,7 +41,7 @@ def align_groups(
 
 
 def carried_over(labels: Labels, before: Any, after: Any) -> Labels:
-    """The labels that one numbering of a fit gave, in another."""
+    """Translate labels from one numbering of a fit to another."""
     if is_renumbered(before):
         own = np.zeros(before._numbering.numbers.max(initial=-1) + 1, np.int64)
         own[before._numbering.numbers] = np.arange(len(before._numbering.numbers))

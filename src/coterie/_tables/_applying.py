@@ -1,4 +1,4 @@
-"""New rows, read as a fitted model knows them."""
+"""New rows, read as a fitted `TableModel` knows them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,84 +6,75 @@ from typing import Any
 import numpy as np
 
 from coterie._common import Floats, Indices, Labels, Progress, Table
+from coterie._io import Source
 from coterie._tables._cells import Cells
-from coterie._tables._features import count_missing, group_keys, missing_by_name
-from coterie._tables._model import (
-    UNLABELLED,
-    Column,
-    Levels,
-    TableRecord,
-    count_strangers,
-    places_among,
-    respelled,
-)
+from coterie._tables._dataset import count_missing, group_keys, missing_by_name
+from coterie._tables._encoder import encode
+from coterie._tables._labels import UNLABELLED
+from coterie._tables._locating import locate_columns
+from coterie._tables._notices import count_strange, notify_unlabelled, strange_notices
+from coterie._tables._schema import Schema
 
 
 class NewRows:
-    """Columns are matched by name. A pass over the rows adds its notices to the table's."""
+    """A pass over the rows adds its notices to the source's."""
 
-    def __init__(self, model: TableRecord, cells: Cells) -> None:
-        self.model, self.cells, table = model, cells, cells.table
-        features = list(zip(model.columns, model.levels, strict=True))
-        numbers = iter(cells.find_numbers([name for name, levels in features if levels is None]))
-        self.columns = [
-            next(numbers)
-            if levels is None
-            else cells.as_text(name, table.place_of(name, "the model"))
-            for name, levels in features
-        ]
-        self.by = [cells.as_text(name, table.place_of(name, "the model")) for name in model.by]
+    def __init__(self, model: Any, source: Source) -> None:
+        self.schema: Schema = model._schema
+        self.estimators, self.source = model.estimators_, source
+        self.cells = Cells(source, self.schema.na)
+        self.columns = locate_columns(self.cells, self.schema)
+        self.by = [*map(self.cells.as_key, self.schema.by)]
         self.n_missing = np.zeros(len(self.columns) + len(self.by), np.int64)
 
-    def inputs(self, progress: Progress = None) -> Iterator[tuple[Indices, Any, Table]]:
-        """In parts: the rows that can have a label, their estimator, and what that takes."""
-        model, table = self.model, self.cells.table
-        recodings = {
-            at: _recoding(column.levels, levels)
-            for at, (column, levels) in enumerate(zip(self.columns, model.levels, strict=True))
-            if column.levels is not None and levels is not None
-        }
-        factors = {
-            at: tick / model.ticks[column.name]
-            for at, column in enumerate(self.columns)
-            if column.name in model.ticks and (tick := self.cells.tick_of(column))
-        }
+    def parts(
+        self, progress: Progress = None, *, every_row: bool = False
+    ) -> Iterator[tuple[Indices, int, Table]]:
+        """Yield rows that can have a label, the index of their estimator, and their features.
+
+        With `every_row`, so can a total and a row with no cell, if the model fills cells in.
+        """
+        schema, source = self.schema, self.source
+        cells_needed = "none" if every_row and schema.needs == "any" else schema.needs
         n_strange, n_strangers = np.zeros(len(self.columns), np.int64), 0
         for block in self.cells.blocks(self.columns, self.by):
-            for at, places in recodings.items():
-                block.X[:, at] = places[np.nan_to_num(block.X[:, at], nan=-1).astype(np.intp)]
-            for at, factor in factors.items():
-                block.X[:, at] *= factor
             self.n_missing += count_missing(block)
-            n_strange += model.count_strange(block.X)
-            groups = _groups_of(model, block.keys, self.by) if self.by else None
-            n_strangers += count_strangers(groups)
-            for rows, estimator, X in model.inputs(block.X, groups):
-                yield block.span.start + rows, estimator, X
+            n_strange += count_strange(schema, block.X)
+            is_total = self.cells.is_ignored(block.span) & (not every_row)
+            groups = self._groups_of(block.keys) if self.by or is_total.any() else None
+            if groups is not None:
+                n_strangers += int(((groups < 0) & ~is_total).sum())
+                groups[is_total] = -1
+            for rows, group, X in encode(schema, self.estimators, block.X, groups, cells_needed):
+                yield block.span.start + rows, group, X
             if progress:
-                progress(block.span.stop / table.n_rows)
-        table.notices += model.notices(n_strange, n_strangers)
+                progress(block.span.stop / source.n_rows)
+        source.notices += strange_notices(schema, n_strange)
+        if n_strangers:
+            source.notify(
+                f"{n_strangers:,} row(s) are of no group that the model knows, and have no label"
+            )
 
     def labels(self) -> Labels:
-        """Those of a clusterer."""
-        labels = np.full(self.cells.table.n_rows, UNLABELLED, np.int32)
-        for rows, estimator, X in self.inputs():
-            labels[rows] = estimator.predict(X)
+        """Return those of a clusterer."""
+        labels = np.full(self.source.n_rows, UNLABELLED, np.int32)
+        for rows, group, X in self.parts():
+            labels[rows] = self.estimators[group].predict(X)
         return labels
 
     def missing(self, *, with_keys: bool) -> dict[str, int]:
         columns = [*self.columns, *self.by * with_keys]
-        return missing_by_name(columns, self.n_missing[: len(columns)])
+        return missing_by_name(columns, self.n_missing[: len(columns)] - len(self.cells.ignored))
 
+    def notify_unlabelled(self, count: int) -> None:
+        missing = self.missing(with_keys=True)
+        notify_unlabelled(self.source, count, missing, "get no label", self.schema.needs)
 
-def _recoding(own: Levels, known: Levels) -> Floats:
-    """The place among the model's levels of each of the file's, and then NaN for a missing cell."""
-    return places_among(np.array([*respelled(own.tolist(), known.tolist()), ""]), known, "")
-
-
-def _groups_of(model: TableRecord, codes: Floats, by: list[Column]) -> Indices:
-    groups, keyed = np.full(len(codes), -1), ~np.isnan(codes).any(axis=1)
-    if keyed.any():
-        keys, places = group_keys(codes[keyed].astype(np.int64), by)
-        groups[keyed] = model.groups_of(keys)[places]
-    return groups
+    def _groups_of(self, codes: Floats) -> Indices:
+        if not self.by:
+            return np.zeros(len(codes), np.int64)
+        groups, keyed = np.full(len(codes), -1), ~np.isnan(codes).any(axis=1)
+        if keyed.any():
+            keys, indices = group_keys(codes[keyed].astype(np.int64), self.by)
+            groups[keyed] = self.schema.groups_of(keys)[indices]
+        return groups

@@ -1,71 +1,58 @@
-"""What the first filled cells of a text column look like: numbers, dates or words."""
+"""What the first non-empty cells of a text column look like: numbers, dates or words."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie._tables._model import ISO_DATE
-from coterie._tables._spelling import as_strings, bare_numbers, is_missing_word, matches, trimmed
+from coterie._io import as_strings, bare_numbers, is_missing_word, matches, trimmed
+from coterie._tables._dates import DATE_PATTERN
+from coterie._tables._numbers import DRESSED_NUMBER, UNIT, grouped_by, shows_decimal
 
 SAMPLED_ROWS = 100_000
-# Digits as people dress them: grouped, signed, bracketed, with a currency or a percent sign.
-_DRESSED_NUMBER = (
-    r"[-+−(<>]?\p{Sc}?[\s\p{Zs}]?[-+−]?[\d.,'’\s\p{Zs}]*\d([eE][-+]?\d+)?[\s\p{Zs}]?[-%)\p{Sc}]?"  # noqa: RUF001
-)
-_WITH_UNIT = r"[-+]?[\d.,]*\d ?[\pL°][\pL²³/.]{0,7}"
-_DOTTED_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?(?i:[ap]m))?( ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?"
-_DAY = "|".join(
-    [
-        r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
-        r"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}",
-        r"\d{1,2}/\d{1,2}/\d\d|\d\d[-.]\d\d[-.]\d\d",
-        rf"\d{{1,2}}\.?[- ]?{_MONTH}[- ]?(\d\d){{1,2}}",
-        rf"{_MONTH} \d{{1,2}},? \d{{4}}",
-        r"(19|20)\d\d-(0[1-9]|1[0-2])",
-    ]
-)
-_DATE = rf"({_DAY})(,?[T ]{_TIME})?"
+_WITH_MEASURE = r"[-+]?[\d.,]*\d ?[\pL°][\pL²³/.]{0,7}"
+# Such as a version or a network address. Groups of three digits are thousands.
+_DOTTED = r"\d+(\.\d+){2,}"
 # Marks that stand in for a number are no evidence that a column is text.
 _PLACEHOLDER = r"[-–—?.*]+|#.*[!?]"  # noqa: RUF001
-_COMMA_NUMBER = r"[-+−]?\d*,\d+([eE][-+]?\d+)?"  # noqa: RUF001
-_GROUPED = r"[-+−]?[1-9]\d{0,2}(%s\d{3})+"  # noqa: RUF001
+_ADDRESS = r"[^@\s]+@[^@\s]+\.\pL+|(?i:https?://|www\.)\S+|\d{1,3}(\.\d{1,3}){3}|[-+( \d)]{12,}"
+_SENTENCE = r"(?s)(\S+\s+){4,}\S+|.{60,}"
 
 
 class Census(NamedTuple):
-    n_filled: int
-    n_numeric: int
-    n_distinct: int = 0  # Not counted among bare numbers.
-    word: str | None = None  # One that is no number.
+    """Counts of cells. Bare numbers count only in the first two."""
+
+    n_values: int
+    n_numbers: int
+    n_distinct: int = 0
     n_dates: int = 0
-    n_iso_dates: int = 0
-    has_decimal_comma: bool = False  # One that cannot be a thousands mark.
-    has_point: bool = False
-    n_with_units: int = 0
+    n_measures: int = 0  # Numbers with a unit that we do not read, such as 20 kg.
+    n_addresses: int = 0  # Of e-mail, web pages, networks or telephones.
+    n_sentences: int = 0
+    example: str = ""  # A cell that is no number.
+    units: tuple[str, ...] = ()  # Currencies and percent signs, the commonest first.
+    decimals: str = ""  # Those of "." and "," that some number shows to be its decimal mark.
+    has_commas: bool = False
+    mixes_shares: bool = False  # Whether fractions such as 0.58 stand beside percentages.
 
     @property
     def is_numeric(self) -> bool:
-        return 2 * self.n_numeric >= self.n_filled > 0
+        return 2 * self.n_numbers >= self.n_values > 0
+
+    def is_mostly(self, count: int) -> bool:
+        return 2 * count > self.n_values
 
 
-def grouped_by(mark: str) -> str:
-    """The pattern of a whole number in which `mark` may part the thousands."""
-    return _GROUPED % f"[{mark}]"
-
-
-def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, marks_matter: bool) -> Census:
-    """`marks_matter` asks for `has_point` among bare numbers too."""
-    n_bare, has_point, others = 0, False, []
-    n_wanted = SAMPLED_ROWS
+def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, thorough: bool = False) -> Census:
+    """Bare numbers are only counted, which is much quicker, unless the census is `thorough`."""
+    n_bare, others, n_wanted = 0, list[Any](), SAMPLED_ROWS
     for piece in pieces:
         cells = as_strings(piece).drop_null()[:n_wanted]
-        numbers = None if na else bare_numbers(cells)
-        if numbers is not None and (numbers == numbers).all():
+        numbers = None if na or thorough or others else bare_numbers(cells)
+        if numbers is not None and not np.isnan(numbers).any():
             n_bare += len(cells)
-            has_point = has_point or (marks_matter and _any(pc.match_substring(cells, ".")))
         else:
             cells = trimmed(piece, na).drop_null()
             stands_in = pc.or_(is_missing_word(cells), matches(cells, _PLACEHOLDER))
@@ -75,24 +62,39 @@ def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, marks_matter: boo
         if not n_wanted:
             break
     if not others:
-        return Census(n_bare, n_bare, has_point=has_point)
-    cells = pa.chunked_array(others).combine_chunks()
-    is_date = matches(cells, _DATE)
-    is_number = pc.and_not(matches(cells, _DRESSED_NUMBER), matches(cells, _DOTTED_DATE))
-    is_number = pc.and_not(is_number, is_date)
-    return Census(
-        n_filled=n_bare + len(cells),
-        n_numeric=n_bare + is_number.true_count,
-        n_distinct=len(cells.unique()),
-        word=pc.min(cells.filter(pc.invert(is_number))).as_py(),
-        n_with_units=matches(cells, _WITH_UNIT).true_count,
-        n_dates=is_date.true_count,
-        n_iso_dates=matches(cells.filter(is_date), ISO_DATE).true_count,
-        has_decimal_comma=marks_matter
-        and _any(pc.and_not(matches(cells, _COMMA_NUMBER), matches(cells, grouped_by(",")))),
-        has_point=has_point or _any(pc.match_substring(cells, ".")),
+        return Census(n_bare, n_bare)
+    texts, counts = pa.chunked_array(others).value_counts().flatten()
+
+    def count(flags: Any) -> int:
+        return int(pc.sum(counts.filter(flags), min_count=0).as_py())
+
+    is_date = matches(texts, DATE_PATTERN)
+    is_dotted = pc.and_not(matches(texts, _DOTTED), matches(texts, grouped_by(".")))
+    is_number = pc.and_not(matches(texts, DRESSED_NUMBER), pc.or_(is_date, is_dotted))
+    census = Census(
+        n_bare + pc.sum(counts, min_count=0).as_py(), n_bare + count(is_number), len(texts)
+    )
+    if census.is_numeric:
+        return _with_marks(census, texts.filter(is_number))
+    return census._replace(
+        n_dates=count(is_date),
+        n_measures=count(matches(texts, _WITH_MEASURE)),
+        n_addresses=count(matches(texts, _ADDRESS)),
+        n_sentences=count(matches(texts, _SENTENCE)),
+        example=pc.min(texts.filter(pc.invert(is_number))).as_py() or "",
     )
 
 
-def _any(flags: Any) -> bool:
-    return bool(flags.true_count)
+def _with_marks(census: Census, numbers: Any) -> Census:
+    found = pc.struct_field(pc.extract_regex(numbers, f"(?P<unit>{UNIT})"), 0)
+    units, counts = found.drop_null().value_counts().flatten()
+    digits = pc.replace_substring_regex(numbers, rf"({UNIT})|[eE].*|[^\d.,]", "")
+    undressed = digits.filter(found.is_null())
+    n_fractions = matches(undressed, r"0?[.,]\d+").true_count
+    return census._replace(
+        units=tuple(units.take(pc.array_sort_indices(counts, "descending")).to_pylist()),
+        decimals="".join(mark for mark in ".," if shows_decimal(digits, mark)),
+        has_commas=bool(pc.match_substring(digits, ",").true_count),
+        mixes_shares="%" in units.to_pylist()
+        and 0 < n_fractions == len(undressed) - matches(undressed, "[01]").true_count,
+    )

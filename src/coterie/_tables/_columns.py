@@ -5,29 +5,44 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from coterie._common import Floats
-from coterie._tables._cells import Cells, sparse_column
+from coterie._common import Floats, Message, Option, Quote, TableError
+from coterie._io import Source
+from coterie._tables import _identifiers as identifiers
+from coterie._tables._cells import Cells, Column
 from coterie._tables._census import SAMPLED_ROWS
-from coterie._tables._model import Column, split_item
-from coterie._tables._table import Table
+from coterie._tables._schema import split_item
+from coterie._tables._totals import find_totals
 
-# "id", "Customer ID", "customerId" and "id_shop", but not "acid" or "COVID".
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)($|[\W_]))|[a-z](Id|ID)$")
-_COUNTER_NAME = re.compile(
-    r"(?i)^$|^unnamed|^#$|(^|[\W_])(index|key|row|rownames|no|nr|number|code)($|[\W_])"
-)
-# Were the values measured, this many pairs of rows would be expected to agree: none does by a
-# chance of a thousandth.
-_EXPECTED_REPEATS = 7
-_FEWEST_TO_JUDGE = 10
-_FEWEST_IN_A_COUNT = 5
-_LONG_NUMBER = 10_000
 _MOST_SAMPLED_CELLS = 1 << 22
-_MOST_SPREAD_LEVELS = 100
 _MOST_LISTED = 30
+# With a smaller share of its cells, a column would be nearly all filling.
+_LEAST_SHARE_PRESENT = 0.1
+# A level is common with this share of the rows, or with this many.
+_COMMON_SHARE, _COMMON_COUNT = 0.01, 10
+# A column whose common levels have a smaller share of its cells holds names, not categories.
+_LEAST_COMMON_SHARE = 0.25
+# Each level that is kept may become a feature, and takes the room of the longest.
+MOST_LEVELS = 100
+_LONGEST_LEVEL = 1000
+# A column of names or sentences with no more values than this is a category all the same.
+_FEW_LEVELS = 30
 # An Arrow type's name, up to its size or unit, is a reason to leave a column out.
 _TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
+
+
+class Wishes(NamedTuple):
+    """What the user and the estimator ask of the columns."""
+
+    columns: Sequence[str] = ()
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    # If set, this is the reason why text stays out. Every column of numbers is then used as it is.
+    numeric_only: str | None = None
+    keep_totals: bool = False
+    most_levels: int | None = MOST_LEVELS  # None if a level costs the estimator nothing.
+    classifies: bool = False
 
 
 class Selection(NamedTuple):
@@ -35,130 +50,173 @@ class Selection(NamedTuple):
     left_out: list[tuple[str, str]]  # Each with the reason.
 
 
-def named_places(table: Table, given: Sequence[str], flag: str) -> list[int]:
-    """Each value of a flag is a column's name or, failing that, several with commas between."""
+def named_indices(source: Source, given: Sequence[str], option: str) -> list[int]:
+    """Each value is a column's name or, failing that, several with commas between."""
     names = [
         name
         for value in given
-        for name in ([value] if value in table.places else map(str.strip, value.split(",")))
+        for name in ([value] if value in source.indices else map(str.strip, value.split(",")))
     ]
-    return [*dict.fromkeys(table.place_of(name, flag) for name in names)]
+    return [*dict.fromkeys(source.index_of(name, Option(option)) for name in names)]
 
 
-def choose_columns(
-    cells: Cells,
-    wanted: Sequence[str],
-    exclude: Sequence[str],
-    roles: Mapping[int, str],
-    takes_text: bool,
-) -> Selection:
-    """A column that is meant as numbers is never left out in silence: it is used or refused."""
-    table = cells.table
-    if table.sparse is not None:
-        return _choose_indices(table, wanted, exclude, roles)
-    asked = named_places(table, wanted, "--columns")
-    reasons = dict.fromkeys(range(len(table.names)) if asked else (), "not in --columns")
-    for place in asked:
-        del reasons[place]
+def sparse_column(index: int) -> Column:
+    """Return the feature that has this index in LIBSVM text."""
+    return Column(f"x{index}", 1, item=index)
+
+
+def choose_columns(cells: Cells, wishes: Wishes, roles: Mapping[int, str]) -> Selection:
+    """A column that is meant as numbers is never left out in silence: it is used or refused.
+
+    `roles` has the columns of groups, classes and weights. Any rows of totals become ignored.
+    """
+    source = cells.source
+    if source.sparse is not None:
+        return _choose_indices(source, wishes, roles)
+    only = named_indices(source, wishes.columns, "columns")
+    asked = dict.fromkeys(only, "columns")
+    asked |= dict.fromkeys(named_indices(source, wishes.include, "include"), "include")
+    everything = range(len(source.names))
+    reasons = {index: "not named" for index in everything if only and index not in asked}
     # A report names the items of a list, as in vector[3]. A list is used whole or not at all.
-    exclude = [name if name in table.names else split_item(name)[0] for name in exclude]
-    reasons |= dict.fromkeys(named_places(table, exclude, "--exclude"), "excluded") | dict(roles)
-    candidates = [place for place in asked or range(len(table.names)) if place not in reasons]
+    exclude = [name if name in source.indices else split_item(name)[0] for name in wishes.exclude]
+    reasons |= dict.fromkeys(named_indices(source, exclude, "exclude"), "excluded") | dict(roles)
+    candidates = [index for index in (asked if only else everything) if index not in reasons]
+    if not wishes.keep_totals:
+        ignore_totals(cells, candidates)
+    found = {index: _examine(cells, index, wishes, index in asked) for index in candidates}
+    numbers = [own[0] for own in found.values() if not isinstance(own, str) and _is_number(own[0])]
+    if numbers and source.array is None:
+        found |= _examine_numbers(cells, numbers, wishes, asked)
+    if not only:
+        found |= _embeddings(cells, found, wishes, asked)
     columns = []
-    for place in candidates:
-        found = _examine(cells, place, takes_text, bool(asked))
-        if not isinstance(found, str):
-            columns += found
-        elif asked:
-            raise ValueError(
-                f"column {table.names[place]!r} cannot be used ({found}); take it out of --columns"
-            )
+    for index, own in found.items():
+        if not isinstance(own, str):
+            columns += own
+        elif index in asked:
+            cause = f"column {source.names[index]!r} cannot be used ({own}); take it out of "
+            raise TableError(cause, Option(asked[index]))
         else:
-            reasons[place] = found
-    if not asked and table.array is None:
-        reasons |= _identifiers(cells, [column for column in columns if column.levels is None])
-    columns = [column for column in columns if column.place not in reasons]
-    if not columns:  # A file of embeddings has them in lists.
-        columns = [item for place in candidates for item in cells.list_items(place)]
-        for column in columns:
-            reasons.pop(column.place, None)
-    left_out = [(table.names[place] or "unnamed", why) for place, why in sorted(reasons.items())]
+            reasons[index] = own
+    left_out = [(source.names[index] or "unnamed", why) for index, why in sorted(reasons.items())]
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out[:_MOST_LISTED])
-        raise ValueError(f"there is no numeric column to use: {listed}; name some with --columns")
-    table.notices += [
-        f"column {column.name!r} has leading zeros, as in {cell!r}, and is used as a number; if it "
-        "is a code such as a postcode, --exclude it"
-        for column in columns
-        if (cell := cells.zero_padded(column))
-    ]
+        kinds = "numeric column" if wishes.numeric_only else "numeric column or category"
+        raise TableError(
+            f"there is no {kinds} to use: {listed}; name some with ", Option("include")
+        )
     return Selection(columns, left_out)
 
 
-def _choose_indices(
-    table: Table, wanted: Sequence[str], exclude: Sequence[str], roles: Mapping[int, str]
-) -> Selection:
-    """The features of LIBSVM text that occur in some row. Its label is never one."""
-    used = map(sparse_column, np.unique(table.sparse.indices).tolist())
+def ignore_totals(cells: Cells, indices: Sequence[int]) -> None:
+    """Have `cells` ignore the rows that are totals in these columns, with a notice."""
+    is_judged = cells.source.array is None and cells.source.sparse is None
+    cells.ignore(
+        find_totals(cells, [at for at in indices if is_judged and cells.holds_numbers(at)])
+    )
+    if len(rows := cells.ignored + 1):
+        listed = ", ".join(map(str, rows[:_MOST_LISTED])) + ", ..." * (len(rows) > _MOST_LISTED)
+        cells.source.notify(
+            f"row {listed} is the total of other rows, and is not used; if it is data, give ",
+            Option("keep_totals", True),
+        )
+
+
+def _is_number(column: Column) -> bool:
+    return column.levels is None and column.item is None
+
+
+def _choose_indices(source: Source, wishes: Wishes, roles: Mapping[int, str]) -> Selection:
+    """Choose the features of LIBSVM text that occur in some row. Its label is never one."""
+    used = map(sparse_column, np.unique(source.sparse.indices).tolist())
     features = {column.name: column for column in used}
 
-    def named(given: Sequence[str], flag: str, others: Sequence[str]) -> list[str]:
-        names = [name.strip() for value in given for name in value.split(",")]
+    def named(option: str, others: Sequence[str] = ()) -> list[str]:
+        names = [name.strip() for value in getattr(wishes, option) for name in value.split(",")]
         if unknown := [name for name in names if name not in features and name not in others]:
-            raise ValueError(
-                f"there is no feature {unknown[0]!r}, which {flag} names; in LIBSVM text, x3 is "
-                "the one with the index 3"
+            raise TableError(
+                f"there is no feature {unknown[0]!r}, which ",
+                Option(option),
+                " names; in LIBSVM text, x3 is the one with the index 3",
             )
         return names
 
-    excluded = set(named(exclude, "--exclude", ["label"]))
-    names = dict.fromkeys(named(wanted, "--columns", [])) or features
+    excluded = set(named("exclude", ["label"]))
+    names = dict.fromkeys([*(named("columns") or features), *named("include")])
     if not (columns := [features[name] for name in names if name not in excluded]):
         raise ValueError("there is no feature to use; give the rows some, as in 1 3:0.5")
     left_out = [(name, "excluded") for name in sorted(excluded - {"label"})]
     return Selection(columns, [("label", roles.get(0, "the label of LIBSVM text")), *left_out])
 
 
-def _examine(cells: Cells, place: int, takes_text: bool, is_asked: bool) -> list[Column] | str:
-    """The column's features, or why it is left out."""
-    table = cells.table
-    name, kind, declared = table.names[place], cells.kinds[place], table.declared.get(place)
+def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[Column] | str:
+    """Return the column's features, or why it is left out."""
+    source = cells.source
+    name, kind, declared = source.names[index], cells.kinds[index], source.declared.get(index)
     if not is_asked and declared in ("index", "date"):
         return "the index of a data frame" if declared == "index" else "date"
-    if not is_asked and _ID_NAME.search(name):
+    if not is_asked and identifiers.is_named_identifier(name):
         return "identifier, by its name"
     if kind == "number" or (kind == "time" and is_asked):
-        return "empty" if cells.is_empty(place) else [Column(name, place)]
+        return "empty" if _is_empty(cells, index) else [Column(name, index)]
     if kind == "list" and is_asked:
-        return cells.list_items(place) or "its lists are empty, or not of numbers"
+        return cells.list_items(index) or "its lists are empty, or not of numbers"
     if kind not in ("text", "boolean"):
-        return _type_word(table.schema.field(place))
-    census = cells.census(place)
-    if not census.n_filled:
+        return _type_word(source.schema.field(index))
+    census = cells.census(index)
+    if not census.n_values:
         return "empty"
-    if 2 * census.n_dates > census.n_filled and not is_asked:
-        return "date"
-    if cells.holds_written_dates(place):
-        return [Column(name, place)]
-    if census.is_numeric and declared not in ("category", "text"):
-        cells.refuse_ambiguous_points(Column(name, place))
-        return [Column(name, place)]
-    if not is_asked and 2 * census.n_with_units > census.n_filled:
-        table.notices.append(
-            f"column {name!r} holds cells such as {census.word!r}, so it is text; if those are "
-            "numbers with a unit, take the unit off"
-        )
-    if not (takes_text or is_asked):
-        return f"text, such as {census.word!r}" if census.n_numeric and census.word else "text"
-    column = cells.as_text(name, place) if census.is_numeric else None
-    n_distinct = census.n_distinct if column is None else len(np.asarray(column.levels))
-    if not is_asked and n_distinct >= max(_FEWEST_TO_JUDGE, 0.9 * census.n_filled):
+    if cells.holds_written_dates(index):
+        return [cells.as_numbers(name, index)] if is_asked else "date"
+    if cells.holds_numbers(index):
+        return [Column(name, index)]
+    if not is_asked and census.is_mostly(census.n_measures):
+        remedy = ", so it is text; if those are numbers with a unit, take the unit off"
+        source.notify(f"column {name!r} holds cells such as ", Quote(census.example), remedy)
+    if is_asked:
+        return _as_category(cells, index, wishes, is_asked)
+    if wishes.numeric_only:
+        return wishes.numeric_only
+    if census.is_mostly(census.n_addresses):
+        return "identifier: addresses"
+    if census.is_mostly(census.n_sentences) and (
+        census.n_distinct > _FEW_LEVELS or census.is_mostly(census.n_distinct)
+    ):
+        return "free text"
+    if census.n_distinct >= 0.9 * census.n_values > 1:
         return "identifier: text that hardly repeats"
-    column = column or cells.as_text(name, place)
-    assert column.levels is not None
-    if not takes_text and len(column.levels) > _MOST_SPREAD_LEVELS:
-        return f"it has over {_MOST_SPREAD_LEVELS} different texts"
-    return [column]
+    return _as_category(cells, index, wishes, is_asked)
+
+
+def _is_empty(cells: Cells, index: int) -> bool:
+    if (array := cells.source.array) is not None:
+        return bool(np.isnan(array[0, index]) and np.isnan(array[:, index]).all())
+    return all(piece.is_null(nan_is_null=True).false_count == 0 for piece in cells.pieces(index))
+
+
+def _as_category(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[Column] | str:
+    """Keep the common levels, and let the others share one. A named column keeps all it may."""
+    name, (texts, counts) = cells.source.names[index], cells.value_counts(index)
+    n_values, most = int(counts.sum()), wishes.most_levels or len(counts)
+    is_short = pc.binary_length(texts).to_numpy() <= _LONGEST_LEVEL
+    is_kept = is_short & (counts >= max(2, min(_COMMON_SHARE * n_values, _COMMON_COUNT)))
+    if len(counts) - is_kept.sum() == 1 or (is_asked and len(counts) <= max(MOST_LEVELS, most)):
+        is_kept = is_short
+    if is_asked:
+        most = max(MOST_LEVELS, most)
+        if not is_kept.any():
+            return f"it has over {MOST_LEVELS} different texts, and none is common"
+    elif n_values < _LEAST_SHARE_PRESENT * cells.source.n_rows:
+        return "nearly empty"
+    elif len(counts) == 1:
+        return "it has only one value"
+    elif counts[is_kept].sum() < _LEAST_COMMON_SHARE * n_values:
+        return "identifier: text that hardly repeats"
+    elif len(counts) > _FEW_LEVELS and identifiers.is_named_personal(name):
+        return "identifier, by its name"
+    commonest = np.argsort(-counts * is_kept, kind="stable")[: min(most, is_kept.sum())]
+    return [Column(name, index, np.array(texts.take(np.sort(commonest)).to_pylist(), str))]
 
 
 def _type_word(field: Any) -> str:
@@ -167,7 +225,10 @@ def _type_word(field: Any) -> str:
     return {"null": "empty"}.get(found[1], found[1]) if found else "unknown type"
 
 
-def _first_rows(cells: Cells, columns: list[Column], n_rows: int) -> Floats:
+def _first_rows(cells: Cells, columns: list[Column]) -> Floats:
+    n_rows = max(
+        identifiers.FEWEST_TO_JUDGE, min(SAMPLED_ROWS, _MOST_SAMPLED_CELLS // len(columns))
+    )
     parts = []
     for block in cells.blocks(columns):
         parts.append(block.X[: n_rows - block.span.start])
@@ -176,41 +237,67 @@ def _first_rows(cells: Cells, columns: list[Column], n_rows: int) -> Floats:
     return np.concatenate(parts)
 
 
-def _identifiers(cells: Cells, columns: list[Column]) -> dict[int, str]:
-    reasons: dict[int, str] = {}
-    if not columns:
-        return reasons
-    n_rows = max(_FEWEST_TO_JUDGE, min(SAMPLED_ROWS, _MOST_SAMPLED_CELLS // len(columns)))
-    for column, values in zip(columns, _first_rows(cells, columns, n_rows).T, strict=True):
-        if values[0] % 1 > 0:
+def _examine_numbers(
+    cells: Cells, columns: list[Column], wishes: Wishes, asked: Mapping[int, str]
+) -> dict[int, list[Column] | str]:
+    """Find the columns of numbers that are identifiers, codes or nearly empty."""
+    source, found = cells.source, dict[int, list[Column] | str]()
+    unique: dict[int, Floats] = {}
+    for column, values in zip(columns, _first_rows(cells, columns).T, strict=True):
+        name, index, is_asked = column.name, column.position, column.position in asked
+        if not is_asked and not wishes.numeric_only and _is_nearly_empty(cells, column, values):
+            found[index] = "nearly empty"
+            continue
+        if values[0] % 1 > 0 or not cells.holds_numbers(index):
             continue
         values = values[~np.isnan(values)].astype(np.float64)
-        if len(values) < 2 or (values % 1).any() or len(np.unique(values)) < len(values):
+        if len(values) < 2 or (values % 1).any():
             continue
-        if why := _why_identifier(column.name, values):
-            reasons[column.place] = f"identifier: {why}"
-        elif len(values) >= _FEWEST_TO_JUDGE and _resembles_identifier(values):
-            cells.table.notices.append(
-                f"column {column.name!r} has a different whole number in every row; if it is an "
-                "identifier or a time, --exclude it"
+        if not is_asked and identifiers.never_repeats(cells, index, values):
+            unique[index] = values
+        if not identifiers.is_code(cells, index):
+            continue
+        if wishes.numeric_only:
+            remedy = Message("if it is a code such as a postcode, give ", Option("exclude", name))
+            source.notify(f"column {name!r} is used as a number; ", remedy)
+        else:
+            found[index] = _as_category(cells, index, wishes, is_asked)
+            unique.pop(index, None)
+    # One column that numbers the rows in another order is an identifier, but several are ranks.
+    ranks = [index for index, values in unique.items() if identifiers.is_permutation(values)]
+    for index, values in unique.items():
+        name = source.names[index]
+        if len(ranks) > 1 and index in ranks:
+            continue
+        if why := identifiers.why_identifier(name, index == 0, values):
+            found[index] = f"identifier: {why}"
+        elif identifiers.resembles_identifier(name, values):
+            source.notify(
+                f"column {name!r} has a different whole number in every row; if it is an "
+                "identifier or a time, give ",
+                Option("exclude", name),
             )
-    return reasons
+    return found
 
 
-def _why_identifier(name: str, values: Floats) -> str | None:
-    """For whole numbers that never repeat."""
-    n = len(values)
-    if _COUNTER_NAME.search(name):
-        return "its name, and a different number in every row"
-    if n >= _FEWEST_IN_A_COUNT and (np.diff(values) == 1).all():
-        return "it counts the rows"
-    low, high = np.quantile(values, [0.1, 0.9])
-    if (0.8 * n) ** 2 / 2 / (high - low) >= _EXPECTED_REPEATS:
-        return "close whole numbers that never repeat"
-    return None
+def _is_nearly_empty(cells: Cells, column: Column, first_values: Floats) -> bool:
+    """A sorted file may have all of a column's values below its first rows."""
+    if np.count_nonzero(~np.isnan(first_values)) >= 0.5 * len(first_values):
+        return False
+    n_values = sum(np.count_nonzero(~np.isnan(block.X)) for block in cells.blocks([column]))
+    return bool(n_values < _LEAST_SHARE_PRESENT * cells.source.n_rows)
 
 
-def _resembles_identifier(values: Floats) -> bool:
-    steps, low = np.diff(values), values.min()
-    equally_long = low >= _LONG_NUMBER and len(f"{low:.0f}") == len(f"{values.max():.0f}")
-    return bool(equally_long or (steps > 0).all() or (steps < 0).all())
+def _embeddings(
+    cells: Cells, found: Mapping[int, list[Column] | str], wishes: Wishes, asked: Mapping[int, str]
+) -> dict[int, list[Column] | str]:
+    """Use the lists of a table that has no other numbers. They are a space of their own."""
+    used = {index: own for index, own in found.items() if not isinstance(own, str)}
+    if any(_is_number(own[0]) for index, own in used.items() if index not in asked):
+        return {}
+    lists: dict[int, list[Column] | str] = {
+        index: items for index in found if (items := cells.list_items(index))
+    }
+    if lists and not wishes.classifies:
+        lists |= dict.fromkeys(used.keys() - asked.keys(), "text, beside an embedding")
+    return lists

@@ -1,55 +1,165 @@
-"""An estimator of any library, fitted to each group of a table's features."""
+"""Fitting a `TableModel` to a dataset. Its own `fit` and the command line both come here."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 
-from coterie._base import Estimator
-from coterie._common import Doubles, Indices, Labels, Table
-from coterie._tables._model import rows_by_group
-from coterie.cluster import fit_groups
-from coterie.cluster._choose import fitted_labels
+from coterie._common import Labels, Option, TableError
+from coterie._tables import _needs as needs
+from coterie._tables._aligning import align_groups, numbers_taken
+from coterie._tables._applying import NewRows
+from coterie._tables._clustering import Earlier, Plan, cluster_groups, cluster_whole
+from coterie._tables._dataset import Dataset
+from coterie._tables._encoder import one_hot
+from coterie._tables._features import Features, learn_features, scaling_for
+from coterie._tables._holes import anchors_for, centers_of, choose_anchors, complete_from
+from coterie._tables._labels import UNLABELLED, count_labels
+from coterie._tables._notices import extreme_notices
+from coterie._tables._schema import Schema, parts_of
+from coterie.core._blockwise import must_stream, spans_of
 
 
-def _parts(groups: Indices | None) -> dict[int, Any]:
-    return {0: slice(None)} if groups is None else dict(enumerate(rows_by_group(groups)))
+class Clustering(NamedTuple):
+    """What a report needs beside the fitted model. Its rows are those of the dataset."""
+
+    features: Features
+    labels: Labels
+    status: Mapping[int, str]  # By group.
+    choice: Any  # Of k, if it was chosen for the whole table.
+    earlier_labels: Labels | None
 
 
-def cluster_rows(
-    template: Any, X: Table, groups: Indices | None, weights: Doubles | None
-) -> tuple[Labels, dict[int, Any]]:
-    """The labels, and the estimators of the groups that have a fit."""
-    if groups is not None and isinstance(template, Estimator):
-        labels, models, status = fit_groups(template, X, groups, sample_weight=weights)
-        if not models:
-            raise ValueError(f"No group could be fitted ({status[0]}); use larger groups")
-        return labels, dict(models)
-    labels, fitted = np.empty(X.shape[0], np.int32), {}
-    for group, rows in _parts(groups).items():
-        fitted[group] = clone(template)
-        labels[rows] = fitted_labels(
-            fitted[group], X[rows], None if weights is None else weights[rows]
-        )
-    return labels, fitted
-
-
-def classify_rows(
-    template: Any,
-    X: Table,
-    y: NDArray[Any],
-    groups: Indices | None,
-    keys: list[tuple[str, ...]],
-    weights: Doubles | None,
-) -> dict[int, Any]:
-    fitted = {}
-    for group, rows in _parts(groups).items():
-        weighing = {} if weights is None else {"sample_weight": weights[rows]}
+def fit_classifier(model: Any, dataset: Dataset) -> Features:
+    """Fit the model in place. The dataset's rows are scaled in place."""
+    features, fitted = learn_features(model, dataset), []
+    assert dataset.y is not None
+    for key, rows in zip(dataset.schema.keys, parts_of(dataset.groups), strict=True):
+        weighing = {} if dataset.weights is None else {"sample_weight": dataset.weights[rows]}
         try:
-            fitted[group] = clone(template).fit(X[rows], y[rows], **weighing)
+            fitted.append(
+                clone(features.estimator).fit(features.X[rows], dataset.y[rows], **weighing)
+            )
         except ValueError as error:
-            if groups is None:
+            if not key:
                 raise
-            raise ValueError(f"In the group {', '.join(keys[group])}: {error}") from error
-    return fitted
+            raise ValueError(f"In the group {', '.join(key)}: {error}") from error
+    _publish(model, dataset, features.schema, fitted)
+    return features
+
+
+def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) -> Clustering:
+    """Fit the model in place. The dataset's rows are scaled in place.
+
+    `like` is a fitted `TableModel`, whose preparation, centers and cluster numbers are taken over.
+    """
+    earlier, is_alike = None, like is not None and _prepares_alike(model, dataset, like)
+    if like is not None:
+        old = like._schema.groups_of(dataset.schema.keys) if is_alike else np.empty(0, int)
+        estimators = {group: like.estimators_[at] for group, at in enumerate(old) if at >= 0}
+        earlier = Earlier(estimators, NewRows(like, dataset.source).labels()[dataset.kept])
+    features = learn_features(model, dataset, like._schema if is_alike else None)
+    schema, groups = features.schema, dataset.groups
+    if features.incomplete is not None:
+        plan = plan._replace(keeps_groups=True)
+    fitted, labels, status, choice = _cluster(features, dataset, plan, earlier)
+    if not plan.keeps_groups and groups is not None:
+        fitted = dict.fromkeys(fitted)
+    elif schema.anchors is not None:
+        _place_incomplete_rows(features, dataset, fitted, labels)
+    if earlier:
+        taken = numbers_taken(like, schema.by, schema.keys)
+        labels = labels.copy()  # They may be the estimator's own.
+        fitted = align_groups(fitted, labels, groups, earlier.labels, taken)
+    if groups is None:
+        dataset.source.notices += extreme_notices(schema, dataset.X, labels, count_labels(labels))
+    solved = sorted(fitted)
+    _publish(model, dataset, schema.of_groups(solved), [fitted[group] for group in solved])
+    return Clustering(features, labels, status, choice, earlier and earlier.labels)
+
+
+def _prepares_alike(model: Any, dataset: Dataset, like: Any) -> bool:
+    """Return whether the earlier model's preparation suits this fit."""
+    old, new = like._schema, dataset.schema
+    is_one_hot = bool(new.categorical()) and not needs.takes_categories(model.estimator)
+    # Only a scale that the user or the metric asks for overrides the old one.
+    is_scale_open = model.scale == "auto" and not dataset.has_own_space
+    return bool(
+        (old.columns, old.by, old.pooled, old.one_hot)
+        == (new.columns, new.by, new.pooled, is_one_hot)
+        and all(own is other for own, other in zip(old.levels, new.levels, strict=True))
+        and needs.metric_traits(like.estimator) == needs.metric_traits(model.estimator)
+        and (is_scale_open or old.scaling == scaling_for(model, dataset))
+    )
+
+
+def _cluster(
+    features: Features, dataset: Dataset, plan: Plan, earlier: Earlier | None
+) -> tuple[Mapping[int, Any], Labels, Mapping[int, str], Any]:
+    """Return the estimators, the labels and the statuses by group, and any choice of k."""
+    estimator, X, groups, weights = features.estimator, features.X, dataset.groups, dataset.weights
+    if (held_out := features.held_out) is not None:
+        X, groups = X[~held_out], None if groups is None else groups[~held_out]
+        weights = None if weights is None else weights[~held_out]
+        earlier = earlier and earlier._replace(labels=earlier.labels[~held_out])
+    if groups is not None:
+        labels, fitted, status = cluster_groups(estimator, X, groups, weights, plan, earlier)
+        choice = None
+    else:
+        k = getattr(estimator, needs.count_name(estimator) or "", None)
+        if dataset.source.is_file and not plan.counting and isinstance(k, int) and k > X.shape[0]:
+            raise TableError(
+                Option("k", k), f" is more than the {X.shape[0]} usable rows; lower it"
+            )
+        if must_stream(X) and hasattr(estimator, "_fit_blocks") and not plan.remote:
+            dataset.source.notify(
+                "the rows do not fit in memory, so each iteration reads them from disk"
+            )
+        whole, labels, choice = cluster_whole(estimator, X, weights, plan, earlier)
+        fitted, status = {0: whole}, {0: "ok"}
+    if held_out is not None:
+        labels, found = np.full(len(held_out), UNLABELLED, np.int32), labels
+        labels[~held_out] = found
+    return fitted, labels, status, choice
+
+
+def _place_incomplete_rows(
+    features: Features, dataset: Dataset, fitted: Mapping[int, Any], labels: Labels
+) -> None:
+    """Choose the anchors, and label the rows with missing cells as `predict` will."""
+    schema, X, incomplete = features.schema, features.X, features.incomplete
+    assert schema.anchors is not None
+    for group, rows in enumerate(parts_of(dataset.groups)):
+        if (estimator := fitted.get(group)) is None:
+            continue
+        has_centers = centers_of(estimator) is not None
+        if has_centers and incomplete is None:
+            continue
+        rows = np.arange(len(labels))[rows]
+        if not has_centers:
+            seen = rows[labels[rows] != UNLABELLED]
+            chosen = seen[choose_anchors(labels[seen], X.shape[1])]
+            schema.anchors[group] = np.array(X[chosen])
+        can_predict = hasattr(estimator, "predict") and not needs.limits_sizes(estimator)
+        if incomplete is None or not (can_predict or features.held_out is not None):
+            continue
+        rows = rows[incomplete[rows]]
+        for span in spans_of(len(rows), X.shape[1]) if len(rows) else ():
+            block = one_hot(schema, dataset.X[rows[span]])
+            nearest = complete_from(
+                anchors_for(schema, estimator, group), block, needs.n_jobs_of(estimator)
+            )
+            labels[rows[span]] = (
+                estimator.predict(block) if can_predict else labels[chosen[nearest]]
+            )
+
+
+def _publish(model: Any, dataset: Dataset, schema: Schema, estimators: list[Any]) -> None:
+    source = dataset.source
+    model._schema, model.estimators_, model.left_out_ = schema, estimators, dict(dataset.left_out)
+    model.n_features_in_ = len(source.names)
+    vars(model).pop("feature_names_in_", None)
+    if source.array is None:
+        model.feature_names_in_ = np.array(source.names, object)
+    model._rebuild()

@@ -1,355 +1,435 @@
-"""Estimators, and how a table's columns become their input. The command line saves this."""
+"""Any clusterer or classifier, on a table as people keep it."""
 
-import functools
-import re
+import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from decimal import Decimal, InvalidOperation
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from coterie._common import Doubles, Indices, Labels, Table
-from coterie._tables._dates import as_iso, day_comes_first
-from coterie.core._blockwise import spans_of
-from coterie.core._data import column_names, read_column, require_memory
-from coterie.core._metric import takes_sparse
+from coterie import _tables as tables
+from coterie._base import (
+    Estimator,
+    HasMethods,
+    Shapes,
+    StrOptions,
+    as_fitted,
+    atomic_fit,
+    cluster_count,
+    require,
+)
+from coterie._common import Doubles, Indices, Labels, Option, Table, TableError
+from coterie._tables._aligning import align_groups, carried_over, numbers_taken
+from coterie._tables._choices import IMPUTATIONS, SCALES
+from coterie._tables._encoder import decode_centers
+from coterie._tables._holes import centers_of
+from coterie._tables._needs import copy_with
+from coterie._tables._schema import Schema, rows_by_group
+from coterie.cluster._align import labels_by
+from coterie.core._data import as_weights, check_shape, column_names, refuse_sparse
 
-# The label of a row that has a missing cell, or whose group has no model. Noise is -1.
-UNLABELLED = np.iinfo(np.int32).min
+if TYPE_CHECKING:
+    from coterie._io import Source
 
-# In a column of numbers these can mean nothing else. Among text, NA may be Namibia.
-MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "#na", "nan", "null", "none", "<na>", "?"})
-ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
-SECONDS_PER_DAY = 86_400
-
-Levels = NDArray[np.str_]
+_NAMES = [str, "array-like", None]
 
 
-class Column(NamedTuple):
-    """A feature or a key. `levels` is None for numbers; `item` is a place within a list."""
-
-    name: str
-    place: int
-    levels: Levels | None = None
-    item: int | None = None
+def _wraps(method: str) -> Callable[["TableModel"], bool]:
+    return lambda model: hasattr(model.estimator, method)
 
 
-@dataclass
-class TableRecord:
-    """Raw rows have a number for each column: for text, its place among the column's `levels`.
+class TableModel(Estimator):
+    """A clusterer or classifier for a pandas, Polars or Arrow table. The command line fits one too.
 
-    A text that is not among them gets the next place. `center` and `scale` have a row for each
-    group, and a table without groups is one group.
+    It uses the numbers and the categories, and leaves out identifiers, dates and free text. It
+    scales the columns, labels rows that have missing cells, and finds the columns of new rows by
+    name. Its notices are warnings. It needs PyArrow.
+
+    Parameters
+    ----------
+    estimator : a clusterer, a mixture or a classifier, of any library
+        One of coterie's gets more starts if its `n_init` is the default. One with a length or a
+        space of its own, such as `eps`, given centers or the metric "cosine", gets no categories
+        unless it classifies, and "standard" in place of the scale "auto".
+    columns : list of str, optional
+        Use just these, even identifiers or dates. Dates count days.
+    include : list of str, optional
+        Use these too, and keep their rare levels.
+    exclude : list of str, optional
+    by : str or list of str, optional
+        Scale and fit the rows of each group by themselves.
+    scale : {"auto", "standard", "range", "robust", "quantile", "none"}, default="auto"
+        "auto" is "standard", except that it compresses a clusterer's long tails, does not inflate
+        rare flags, and keeps columns that share a unit in proportion. It is "none" for arrays,
+        embeddings, trees and metrics such as cosine. The others are by mean and deviation; to
+        between 0 and 1; by median and interquartile range; and to ranks between 0 and 1. Under
+        "haversine" the table has degrees.
+    impute : {"auto", "mean", "median", "method", "none"}, default="auto"
+        "auto" leaves missing cells to an estimator that takes them. Otherwise a classifier gets
+        medians, and a clusterer places a row by the cells that it has. With "none" or None, a row
+        with a missing cell is not used, except under "gower" and by `KPrototypes`.
+    numeric_only : bool, default=False
+        Leave out the categories that are not named, and take every column of numbers as it is,
+        even postcodes and nearly empty ones.
+    keep_totals : bool, default=False
+        Treat a row that is the total of others as data.
+
+    Attributes
+    ----------
+    columns_ : list of str
+    left_out_ : dict from column to reason
+    groups_ : list of tuples of str
+        The keys of the groups that have a fit. Without `by` there is one, the empty tuple.
+    estimators_ : list, by group
+    center_, scale_ : arrays of shape (n_groups, n_columns)
+        The estimators see a number as (value - center) / scale, before a long tail is compressed.
+        Under "quantile" they are 0 and 1.
+    cluster_centers_ : array of shape (n_clusters, n_columns)
+        The estimator's, in the table's own units and with the commonest level of each category.
+        Only without `by`.
+    labels_ : array of shape (n_samples,)
+        Of a clusterer; -1 for noise and for a row that can have no label. A model from the command
+        line has none.
+    classes_ : array
+        Of a classifier. For a row that can have no label, it raises a `ValueError`.
+
+    Examples
+    --------
+    >>> from coterie import KMeans
+    >>> table = {"id": [1, 2, 3, 4, 5], "age": [21, 25, 60, 64, 66], "town": list("aabbb")}
+    >>> model = TableModel(KMeans(2, random_state=0)).fit(table)
+    >>> model.columns_, model.labels_
+    (['age', 'town'], array([1, 1, 0, 0, 0], dtype=int32))
+    >>> model.predict({"age": [22, None, None], "town": ["a", "b", None]})
+    array([ 1,  0, -1], dtype=int32)
     """
 
-    columns: list[str]
-    levels: list[Levels | None]
-    low: Doubles
-    high: Doubles
-    center: Doubles
-    scale: Doubles
-    fill: Doubles | None = None  # What stands in for a missing cell.
-    takes_missing: bool = False
-    one_hot: bool = False
-    single: bool = False  # Whether the estimators saw float32.
-    by: list[str] = field(default_factory=list)
-    keys: list[tuple[str, ...]] = field(default_factory=lambda: [()])
-    estimators: list[Any] = field(default_factory=list)
-    classes: NDArray[Any] | None = None  # A classifier predicts places among these.
-    na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
-    # For the quantile scale: each group's values at evenly spaced ranks, by rank and column.
-    knots: Doubles | None = None
-    # For the columns of durations and times of day: the seconds that 1 stood for in training.
-    ticks: dict[str, float] = field(default_factory=dict)
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "estimator": [HasMethods(["fit", "get_params"])],
+        "columns": _NAMES,
+        "include": _NAMES,
+        "exclude": _NAMES,
+        "by": _NAMES,
+        "scale": [StrOptions(set(SCALES))],
+        "impute": [StrOptions(set(IMPUTATIONS)), None],
+        "numeric_only": ["boolean"],
+        "keep_totals": ["boolean"],
+    }
+    _derived = ("columns_", "groups_", "center_", "scale_", "classes_")
+    _schema: Schema
+    _groups: NDArray[Any]
+    estimators_: list[Any]
 
-    def predict(self, table: Mapping[str, Any]) -> Any:
-        """Labels for a data frame, or a dict of columns, masked where a row cannot have one."""
-        found = _columns_of(table, [*self.columns, *self.by])
-        columns = [
-            _as_numbers(name, found[name], levels, self.na)
-            for name, levels in zip(self.columns, self.levels, strict=True)
-        ]
-        raw, groups = np.column_stack(columns), None
-        if self.by:
-            keys = zip(
-                *(np.char.strip(np.asarray(found[name], str)).tolist() for name in self.by),
-                strict=True,
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        columns: Sequence[str] | None = None,
+        include: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
+        scale: str = "auto",
+        impute: str | None = "auto",
+        numeric_only: bool = False,
+        keep_totals: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.columns = columns
+        self.include = include
+        self.exclude = exclude
+        self.by = by
+        self.scale = scale
+        self.impute = impute
+        self.numeric_only = numeric_only
+        self.keep_totals = keep_totals
+
+    @atomic_fit
+    def fit(
+        self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit to a data frame, a dict of columns, or an array with the columns x0, x1 and so on."""
+        classifies = is_classifier(self.estimator)
+        if is_regressor(self.estimator) or not (
+            classifies or hasattr(self.estimator, "fit_predict")
+        ):
+            raise TypeError(
+                f"estimator must be a clusterer or a classifier, not {self.estimator!r}"
             )
-            groups = self.groups_of(list(keys))
-        for notice in self.notices(self.count_strange(raw), count_strangers(groups)):
-            warnings.warn(notice, stacklevel=2)
-        codes = self.label(raw, groups)
-        blank = codes == UNLABELLED
-        return np.ma.array(
-            codes if self.classes is None else self.classes[np.where(blank, 0, codes)], mask=blank
+        if get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError("A table's columns are features, not precomputed pairs; name a metric")
+        for stale in ("labels_", "_groups"):
+            self.__dict__.pop(stale, None)
+        with self._reading(X, reset=True) as source:
+            target = self._target(y, source.n_rows) if classifies else None
+            dataset = tables.read_dataset(self, source, target=target, weights=sample_weight)
+            tables.check_names(dataset)
+            if classifies:
+                tables.fit_classifier(self, dataset)
+            else:
+                self._keep_labels(dataset, tables.fit_clusterer(self, dataset, tables.Plan()))
+        if not _has_names(X):
+            self.__dict__.pop("feature_names_in_", None)
+        return self
+
+    def _keep_labels(self, dataset: Any, clustering: Any) -> None:
+        keys, status = dataset.schema.keys, clustering.status
+        if not self.estimators_:
+            raise ValueError(f"No group could be fitted ({status[0]}); use larger groups")
+        if troubled := [group for group in status if status[group] != "ok"]:
+            dataset.source.notify(
+                f"{len(troubled):,} of {len(keys):,} groups are not 'ok'; the first is "
+                f"{', '.join(keys[troubled[0]])}, with the status {status[troubled[0]]!r}"
+            )
+        self.labels_ = np.full(len(dataset.kept), -1, np.int32)
+        self.labels_[dataset.kept] = np.where(
+            clustering.labels == tables.UNLABELLED, -1, clustering.labels
         )
+        # Each row's index into `groups_`. Any will do for a row that has no label.
+        self._groups = np.zeros(len(dataset.kept), np.int32)
+        if dataset.groups is not None:
+            self._groups[dataset.kept] = np.maximum(self._schema.groups_of(keys), 0)[dataset.groups]
 
-    def groups_of(self, keys: list[tuple[str, ...]]) -> Indices:
-        """-1 for a key that has no estimator."""
-        places = {key: place for place, key in enumerate(self.keys)}
-        known = [sorted(set(cells)) for cells in zip(*self.keys, strict=True)]
-        columns = map(respelled, zip(*keys, strict=True), known)
-        return np.array([places.get(key, -1) for key in zip(*columns, strict=True)], np.int64)
+    @available_if(lambda model: not is_classifier(model.estimator))
+    def fit_predict(
+        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Labels:
+        """Fit a clusterer, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
 
-    def count_strange(self, raw: Table) -> Indices:
-        """New texts, and numbers outside the training range by more than half its width."""
-        margins = (self.high - self.low) / 2
-        low, high = self.low - margins, self.high + margins
-        if is_sparse(raw):
-            strange = (raw.data < low[raw.indices]) | (raw.data > high[raw.indices])
-            return np.bincount(raw.indices[strange], minlength=raw.shape[1])
-        for at, levels in enumerate(self.levels):
-            if levels is not None:
-                low[at], high[at] = 0, len(levels) - 1
-        return np.count_nonzero((raw < low) | (raw > high), axis=0)
-
-    def notices(self, n_strange: Indices, n_strangers: int) -> list[str]:
-        """On the strange cells of each column, and the rows of no known group."""
-        found = [
-            f"{n_strange[at]:,} value(s) of {self.columns[at]!r} lie far outside the training "
-            f"range, {self.low[at]:.6g} to {self.high[at]:.6g}; check their unit"
-            if self.levels[at] is None
-            else f"{n_strange[at]:,} cell(s) of {self.columns[at]!r} hold a text that training "
-            "never saw"
-            for at in np.flatnonzero(n_strange)
-        ]
-        if n_strangers:
-            found.append(
-                f"{n_strangers:,} row(s) are of no group that the model knows, and have no label"
-            )
-        return found
-
-    def label(self, raw: Table, groups: Indices | None) -> Labels:
-        labels = np.full(raw.shape[0], UNLABELLED, np.int32)
-        for rows, estimator, X in self.inputs(raw, groups):
-            labels[rows] = estimator.predict(X)
+    @available_if(_wraps("predict"))
+    def predict(self, X: Table) -> NDArray[Any]:
+        """Each row's cluster or class."""
+        n, parts = self._inputs(X)
+        classes = getattr(self, "classes_", None)
+        labels = np.full(n, -1, np.int32) if classes is None else np.empty(n, classes.dtype)
+        for rows, estimator, features in parts:
+            labels[rows] = estimator.predict(features)
         return labels
 
-    def inputs(self, raw: Table, groups: Indices | None) -> Iterator[tuple[Indices, Any, Table]]:
-        """For each group: the rows that can have a label, its estimator, and what that takes."""
-        if is_sparse(raw) and (self.center.any() or self.one_hot or self.knots is not None):
-            raw = raw.toarray()
-        usable = np.ones(raw.shape[0], bool) if groups is None else groups >= 0
-        if self.fill is None and not self.takes_missing and not is_sparse(raw):
-            usable &= ~np.isnan(raw).any(axis=1)
-        if not len(rows := np.flatnonzero(usable)):
-            return
-        parts = [rows]
-        if groups is not None:
-            rows = rows[np.argsort(groups[rows], kind="stable")]
-            parts = np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1)
-        for part in parts:
-            group = 0 if groups is None else int(groups[part[0]])
-            X = raw[part].astype(np.float32 if self.single else np.float64, copy=False)
-            self.normalize(X, group)
-            estimator = self.estimators[group]
-            yield part, estimator, self.encode(X, estimator)
+    @available_if(_wraps("predict_proba"))
+    def predict_proba(self, X: Table) -> Doubles:
+        """Each row's probability of each cluster or class. A row with no label has NaN."""
+        return self._table_of("predict_proba", X, 0)
 
-    def normalize(self, X: Table, groups: Indices | int) -> None:
-        """Fill in and scale raw rows, in place."""
-        is_scaled = self.center.any() or (self.scale != 1).any()
-        if is_sparse(X):  # Such rows have no missing cells, and are never moved.
-            owners = groups if isinstance(groups, int) else np.repeat(groups, np.diff(X.indptr))
-            X.data /= self.scale[owners, X.indices]
-            return
-        for span in spans_of(*X.shape, in_cache=True):
-            block, own = X[span], groups if isinstance(groups, int) else groups[span]
-            if self.fill is not None:
-                np.copyto(block, self.fill, where=np.isnan(block), casting="same_kind")
-            if is_scaled:
-                moved = block - self.center[own]
-                np.divide(moved, self.scale[own], out=block, casting="same_kind")
-            if self.knots is not None:
-                for group, rows in (
-                    [(own, slice(None))] if isinstance(own, int) else enumerate(rows_by_group(own))
-                ):
-                    block[rows] = self._ranked(block[rows], self.knots[group])
+    @available_if(_wraps("decision_function"))
+    def decision_function(self, X: Table) -> Doubles:
+        """The classifier's scores."""
+        return self._table_of("decision_function", X, -np.inf)
 
-    def _ranked(self, X: Table, knots: Doubles) -> Table:
-        """Equal values get the middle of their ranks."""
-        ranks = np.linspace(0, 1, len(knots))
-        for at in self._numeric():
-            cells, own = X[:, at].astype(np.float64), knots[:, at]
-            X[:, at] = (
-                np.interp(cells, own, ranks) + np.interp(-cells, -own[::-1], ranks[::-1])
-            ) / 2
-        return X
+    @available_if(_wraps("transform"))
+    def transform(self, X: Table) -> Doubles:
+        """The distance from each scaled row to each center. A row with no label has NaN."""
+        return self._table_of("transform", X, np.inf)
 
-    def in_own_units(self, X: Table, group: int) -> Doubles:
-        """Dense normalized rows as the table had them."""
-        raw = X * self.scale[group] + self.center[group]
-        if self.knots is not None:
-            ranks = np.linspace(0, 1, self.knots.shape[1])
-            for at in self._numeric():
-                raw[:, at] = np.interp(raw[:, at], ranks, self.knots[group, :, at])
-        return raw
+    @available_if(_wraps("transform"))
+    def fit_transform(
+        self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Doubles:
+        """Fit, and return the distances."""
+        return self.fit(X, y, sample_weight).transform(X)
 
-    def _numeric(self) -> list[int]:
-        return [at for at, levels in enumerate(self.levels) if levels is None]
+    @available_if(_wraps("score"))
+    def score(
+        self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """A classifier's accuracy, or a clusterer's own score of the rows that it can label."""
+        if is_classifier(self):
+            from sklearn.metrics import accuracy_score
 
-    def for_groups(
-        self, by: list[str], keys: list[tuple[str, ...]], estimators: Mapping[int, Any]
-    ) -> "TableRecord":
-        """This, less the groups that have no estimator."""
-        solved = list(estimators)
-        return replace(
-            self,
-            by=by,
-            keys=[keys[group] for group in solved],
-            center=self.center[solved],
-            scale=self.scale[solved],
-            knots=None if self.knots is None else self.knots[solved],
-            estimators=list(estimators.values()),
+            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        n, parts = self._inputs(X)
+        weights, scores, totals = as_weights(sample_weight, n), [], []
+        for rows, estimator, features in parts:
+            weighing = {} if weights is None else {"sample_weight": weights[rows]}
+            scores.append(estimator.score(features, **weighing))
+            totals.append(len(rows) if weights is None else weights[rows].sum())
+        if not scores:
+            raise ValueError("No row of X can have a label; fill in its missing cells")
+        # A density's score is a mean, and an inertia is a sum.
+        is_mean = hasattr(self.estimator, "score_samples")
+        return float(np.average(scores, weights=totals) if is_mean else sum(scores))
+
+    @property
+    def cluster_centers_(self) -> NDArray[Any]:
+        if self._schema.by:
+            raise AttributeError("With `by`, see the centers of `estimators_`")
+        return decode_centers(self._schema, self.estimators_[0].cluster_centers_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, own = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type, tags.target_tags.required = (
+            own.estimator_type,
+            own.target_tags.required,
         )
+        tags.classifier_tags, tags.transformer_tags = own.classifier_tags, own.transformer_tags
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = False
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = ["float64"]
+        tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.impute not in ("none", None) or not is_classifier(
+            self.estimator
+        )
+        return tags
 
-    def encode(self, X: Table, estimator: Any) -> Table:
-        """Normalized rows as the estimator takes them."""
-        if is_sparse(X) and not _takes_sparse(estimator):
-            what = f"A dense copy of the rows, for {type(estimator).__name__},"
-            require_memory(8 * X.shape[0] * X.shape[1], what, "use a method that takes sparse rows")
-            return X.toarray()
-        return self.spread_levels(X) if self.one_hot else X
+    @contextlib.contextmanager
+    def _reading(self, X: Table, *, reset: bool) -> Iterator["Source"]:
+        """Give the table as a source, and afterwards its notices as warnings."""
+        from coterie._io import frame_source
 
-    def spread_levels(self, X: Table) -> Table:
-        """Each text column as a column of 0 and 1 for each of its levels."""
-        if all(levels is None for levels in self.levels):
-            return X
-        parts = [
-            column if levels is None else column == np.arange(len(levels))
-            for column, levels in zip(X.T[:, :, None], self.levels, strict=True)
-        ]
-        return np.hstack(parts, dtype=X.dtype)
+        if lazy := next((name for name in ("collect", "compute") if hasattr(type(X), name)), None):
+            raise TypeError(f"X is a lazy table; call its {lazy}() first")
+        refuse_sparse(X, "TableModel")
+        source = frame_source(X if _has_names(X) else self._as_array(X, reset=reset))
+        yield source
+        for notice in dict.fromkeys(map(str, source.notices)):
+            warnings.warn(notice, stacklevel=5)
 
-    def spread_names(self) -> list[str]:
-        return [
-            title
-            for name, levels in zip(self.columns, self.levels, strict=True)
-            for title in ([name] if levels is None else [f"{name}={level}" for level in levels])
-        ]
+    def _as_array(self, X: Table, *, reset: bool) -> NDArray[Any]:
+        if not reset and hasattr(self, "feature_names_in_"):
+            raise ValueError(
+                "This TableModel finds its columns by name; pass a table, not an array"
+            )
+        array = np.asarray(X)
+        if array.dtype.kind in "OUS":
+            array = np.asarray(X, object)
+            self._read_columns(np.empty(check_shape(array.shape, "X")), reset=reset)
+            return array
+        return self._read(array, reset=reset, allow_nan=True).values
+
+    def _n_threads(self) -> int:
+        return 1
+
+    def _target(self, y: ArrayLike | None, n: int) -> NDArray[Any]:
+        if y is None:
+            raise ValueError("TableModel requires y to be passed, but the target y is None")
+        if len(target := column_or_1d(y, warn=True)) != n:
+            raise ValueError(
+                f"y has {len(target)} classes for the {n} rows of X; give one for each"
+            )
+        return target
+
+    def _inputs(self, X: Table) -> tuple[int, list[tuple[Indices, Any, Table]]]:
+        """Return the number of rows, and in parts: rows, their estimator and their features."""
+        check_is_fitted(self)
+        classifies = hasattr(self, "classes_")
+        with self._reading(X, reset=False) as source:
+            new = tables.NewRows(self, source)
+            # An array of classes cannot say that a row has none.
+            parts = [
+                (rows, self.estimators_[group], features)
+                for rows, group, features in new.parts(every_row=classifies)
+            ]
+        is_labelled = np.zeros(source.n_rows, bool)
+        for rows, *_ in parts:
+            is_labelled[rows] = True
+        if classifies and not is_labelled.all():
+            lost = (
+                f"{np.count_nonzero(~is_labelled):,} row(s) of X can have no class (first: row "
+                f"{is_labelled.argmin()}), because of "
+            )
+            if holed := ", ".join(map(repr, new.missing(with_keys=True))):
+                cause = f"missing cells (NaN) in {holed}; set "
+                raise TableError(lost, cause, Option("impute"), ", or drop them")
+            raise ValueError(f"{lost}an unknown group; drop them")
+        return source.n_rows, parts
+
+    def _table_of(self, method: str, X: Table, absent: float) -> Doubles:
+        """`absent` stands for a cluster or class that a row's group does not have."""
+        (n, parts), classes = self._inputs(X), getattr(self, "classes_", None)
+        if (
+            classes is not None
+            and np.array_equal(classes, self.estimators_[0].classes_)
+            and not self._schema.by
+        ):
+            # Its scores may have any shape.
+            return np.concatenate([getattr(own, method)(features) for _, own, features in parts])
+        width = max(map(cluster_count, self.estimators_)) if classes is None else len(classes)
+        table = np.full((n, width), np.nan)
+        for rows, estimator, features in parts:
+            found = np.asarray(getattr(estimator, method)(features))
+            found = np.c_[-found, found] if found.ndim == 1 else found
+            own = (
+                np.arange(found.shape[1])
+                if classes is None
+                else classes.searchsorted(estimator.classes_)
+            )
+            table[rows] = absent
+            table[np.ix_(rows, own)] = found
+        return table[:, 1] if method == "decision_function" and width == 2 else table
+
+    def _features(self, X: Table) -> tuple[Table, Any]:
+        """Return what its estimator would be fitted to, and that estimator, for `choose_k`."""
+        if self.by is not None:
+            raise ValueError("choose_k gives one k; for a k in each group, use fit_groups")
+        copy = copy_with(self)  # Reading an array records its width.
+        with warnings.catch_warnings(action="ignore"), copy._reading(X, reset=True) as source:
+            features = tables.learn_features(self, tables.read_dataset(self, source))
+        held_out = features.held_out
+        return features.X if held_out is None else features.X[~held_out], features.estimator
+
+    def _aligned(self, previous: Any, reference: Labels, X: Table) -> Self:
+        """Change this copy for `align_clusters`."""
+        if is_classifier(self):
+            raise TypeError("model must be a fitted clusterer, not a classifier")
+        check_is_fitted(self)
+        shown, self.estimators_ = self.estimators_, [*map(as_fitted, self.estimators_)]
+        indices = {id(own): group for group, own in enumerate(self.estimators_)}
+        n, parts = self._inputs(X)
+        labels, groups = np.full(n, -1, np.int32), np.zeros(n, np.int64)
+        for rows, estimator, features in parts:
+            labels[rows] = labels_by(estimator, features, "model")
+            groups[rows] = indices[id(estimator)]
+        taken = numbers_taken(previous, self._schema.by, self._schema.keys)
+        aligned = align_groups(dict(enumerate(self.estimators_)), labels, groups, reference, taken)
+        self.estimators_ = list(aligned.values())
+        members = rows_by_group(self._groups) if hasattr(self, "labels_") else []
+        for rows, before, after in zip(members, shown, self.estimators_, strict=False):
+            self.labels_[rows] = carried_over(self.labels_[rows], before, after)
+        return self
+
+    def _rebuild(self) -> None:
+        schema = self._schema
+        self.columns_, self.groups_ = schema.columns, schema.keys
+        self.center_, self.scale_ = schema.center, schema.scale
+        self.__dict__.pop("classes_", None)
+        if not is_classifier(self.estimator):
+            return
+        self.classes_ = np.unique(np.concatenate([own.classes_ for own in self.estimators_]))
+        names = schema.feature_names()
+        levels = (
+            {} if schema.one_hot else {at: schema.level_names(at) for at in schema.categorical()}
+        )
+        for estimator in self.estimators_:
+            if hasattr(estimator, "_name_features"):
+                estimator._name_features(names, levels)
+
+    def _check_state(self, state: Shapes) -> None:
+        schema = state.inside("_schema", Schema).holder
+        schema.check()
+        require(0 < len(self.estimators_) == len(schema.keys), "a group has no estimator")
+        for group, estimator in enumerate(self.estimators_):
+            require(
+                estimator.n_features_in_ == schema.widths().sum(),
+                "an estimator does not fit the columns",
+            )
+            require(
+                is_classifier(self) == hasattr(estimator, "classes_"),
+                "an estimator is of another kind",
+            )
+            lacks_anchors = schema.anchors is not None and schema.anchors[group] is None
+            require(
+                not lacks_anchors or centers_of(estimator) is not None, "a group has no anchors"
+            )
+        if state.has("labels_"):
+            state.array("labels_", "integers", "n")
+            state.indices("_groups", "n", 0, len(schema.keys))
 
 
-def rows_by_group(groups: Indices) -> list[Indices]:
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-
-
-def count_strangers(groups: Indices | None) -> int:
-    return 0 if groups is None else int((groups < 0).sum())
-
-
-def is_sparse(X: Table) -> bool:
-    return hasattr(X, "tocsr")
-
-
-def _takes_sparse(estimator: Any) -> bool:
-    return bool(estimator.__sklearn_tags__().input_tags.sparse) and takes_sparse(
-        getattr(estimator, "metric", "euclidean"), getattr(estimator, "metric_params", None)
-    )
-
-
-def split_item(name: str) -> tuple[str, int | None]:
-    """The feature vector[3] is the item 3 of the lists in the column vector."""
-    found = re.fullmatch(r"(.*)\[(\d+)\]", name, re.DOTALL)
-    return (found[1], int(found[2])) if found else (name, None)
-
-
-def days_of_text(text: str) -> float:
-    """Days since the start of 1970, or NaN unless the text is a date in the form of ISO 8601."""
-    if not re.fullmatch(ISO_DATE, text):
-        return np.nan
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY
-
-
-def _columns_of(table: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    """The columns, and the items of lists, that have these names."""
-    own, wanted, found = set(column_names(table) or table), set(names), {}
-
-    @functools.cache
-    def items_of(parent: str) -> Doubles:
-        lists = list(table[parent])
-        length = next((len(each) for each in lists if np.ndim(each)), 0)
-        if f"{parent}[{length - 1}]" not in wanted or f"{parent}[{length}]" in wanted:
-            raise ValueError(f"Column {parent!r} has lists of {length}; make them as in training")
-        return np.array([each if np.ndim(each) else [np.nan] * length for each in lists], float)
-
-    for name in names:
-        parent, item = split_item(name)
-        if name in own:
-            found[name] = table[name]
-        elif item is not None and parent in own:
-            found[name] = items_of(parent)[:, item]
-        else:
-            raise ValueError(f"The table has no column {name!r}, which the model needs; add it")
-    return found
-
-
-def _as_numbers(name: str, column: Any, levels: Levels | None, na: list[str]) -> Doubles:
-    found = read_column(column if hasattr(column, "__array__") else np.array(column, object))
-    values, cells = np.full(len(found.present), np.nan), found.cells
-    if levels is None and cells.dtype.kind == "M":
-        values[found.present] = (cells - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-        return values
-    if levels is None and not na and (found.holds_numbers or cells.dtype.kind == "m"):
-        values[found.present] = cells.astype(np.float64)
-        return values
-    text = np.char.strip(cells.astype(str))
-    kept = ~np.isin(respelled(text.tolist(), na), [*na, ""])
-    rows = np.flatnonzero(found.present)[kept]
-    if levels is not None:
-        spelled = np.array(respelled(text[kept].tolist(), levels.tolist()), str)
-        values[rows] = places_among(spelled, levels, "")
-    elif cells.dtype.kind in "biufm":
-        values[rows] = cells[kept].astype(np.float64)
-    else:
-        is_day_first = day_comes_first(text[kept].tolist(), name)
-        values[rows] = [_as_number(cell, is_day_first) for cell in cells[kept]]
-    return values
-
-
-def _as_number(cell: Any, is_day_first: bool) -> float:
-    text = str(cell).strip()
-    if text.lower() in MISSING_WORDS:
-        return np.nan
-    days = days_of_text(as_iso(text, is_day_first))
-    # A period counts its own unit, as it does in a Parquet file.
-    return (
-        float(getattr(cell, "ordinal", cell))
-        if np.isnan(days) or hasattr(cell, "ordinal")
-        else days
-    )
-
-
-def _meaning(text: str) -> object:
-    if text.lower() in ("true", "false"):
-        return text.lower()
-    if not np.isnan(days := days_of_text(text)):
-        return "day", days
-    try:
-        number = Decimal(text)
-    except InvalidOperation:
-        return text
-    return number if number.is_finite() and "_" not in text else text
-
-
-def respelled(texts: Sequence[str], known: Sequence[str]) -> list[str]:
-    """Each text as the one known text that means the same, if any: true for True, 7 for 7.0.
-
-    Parquet, pandas and spreadsheets each spell these values in their own way.
-    """
-    spellings: dict[object, list[str]] = {}
-    for text in known:
-        spellings.setdefault(_meaning(text), []).append(text)
-    alike = {text: spellings.get(_meaning(text), []) for text in set(texts)}
-    return [alike[text][0] if len(alike[text]) == 1 else text for text in texts]
-
-
-def places_among(text: Levels, levels: Levels, missing: str) -> Doubles:
-    places = np.where(np.isin(text, levels), np.searchsorted(levels, text), len(levels))
-    return np.where(text == missing, np.nan, places)
+def _has_names(X: Table) -> bool:
+    return isinstance(X, dict) or column_names(X) is not None

@@ -1,11 +1,16 @@
-"""What a user should know of the rows that got no label, and of the cells that got a cluster."""
+"""What a user should know of rows that got no label, and of cells that look like mistakes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coterie._common import Labels, Table
-from coterie._tables._model import TableRecord, is_sparse
+from coterie._common import Indices, Labels, Message, Option, Table
+from coterie._tables._encoder import in_own_units
+from coterie._tables._schema import Schema, is_sparse
+
+if TYPE_CHECKING:
+    from coterie._io import Source
 
 _MOST_LOST_SHARE = 0.1
 _MOST_COLUMNS_BLAMED = 5
@@ -13,44 +18,74 @@ _MOST_COLUMNS_BLAMED = 5
 # other rows' standard deviations on.
 _TINY_SHARE = 0.02
 _EXTREME_DEVIATIONS = 8
+_MOST_JUDGED_CELLS = 1 << 19
 
 
-def unlabelled_notices(
-    n_lost: int, n_rows: int, missing: dict[str, int], fate: str, remedy: str
-) -> list[str]:
-    """One notice if missing cells cost over a tenth of the rows."""
-    if n_lost <= _MOST_LOST_SHARE * n_rows or not missing:
-        return []
+def notify_unlabelled(
+    source: "Source", n_lost: int, missing: dict[str, int], fate: str, cells_needed: str
+) -> None:
+    """Give a notice if missing cells cost over a tenth of the rows."""
+    if n_lost <= _MOST_LOST_SHARE * source.n_rows or not missing:
+        return
     worst = sorted(missing, key=missing.__getitem__, reverse=True)
     named = ", ".join(f"{name!r} ({missing[name]:,})" for name in worst[:_MOST_COLUMNS_BLAMED])
     named += " and others" * (len(worst) > _MOST_COLUMNS_BLAMED)
-    return [f"{n_lost:,} of {n_rows:,} rows {fate}, with cells missing in {named}; {remedy}"]
+    source.notify(
+        f"{n_lost:,} of {source.n_rows:,} rows {fate}, with cells missing in {named}; fill those "
+        "cells in",
+        Message(", or fit with another ", Option("impute")) if cells_needed == "all" else "",
+    )
+
+
+def count_strange(schema: Schema, raw: Table) -> Indices:
+    """Count new levels, and numbers outside the training range by more than half its width."""
+    margins = (schema.high - schema.low) / 2
+    low, high = schema.low - margins, schema.high + margins
+    if is_sparse(raw):
+        strange = (raw.data < low[raw.indices]) | (raw.data > high[raw.indices])
+        return np.bincount(raw.indices[strange], minlength=raw.shape[1])
+    for at in schema.categorical():
+        low[at], high[at] = 0, len(schema.level_names(at)) - 1
+    return np.count_nonzero((raw < low) | (raw > high), axis=0)
+
+
+def strange_notices(schema: Schema, counts: Indices) -> Iterator[Message]:
+    for at in np.flatnonzero(counts):
+        name, low, high = schema.columns[at], schema.low[at], schema.high[at]
+        yield Message(
+            f"{counts[at]:,} value(s) of {name!r} lie far outside the training range, {low:.6g} "
+            f"to {high:.6g}; check their unit"
+            if schema.levels[at] is None
+            else f"{counts[at]:,} cell(s) of {name!r} hold a text that training never saw"
+        )
 
 
 def extreme_notices(
-    record: TableRecord, X: Table, labels: Labels, sizes: Mapping[int, int]
-) -> list[str]:
-    """One for each column whose extreme cells make a tiny cluster. `X` is a normalized sample."""
+    schema: Schema, X: Table, labels: Labels, sizes: dict[int, int]
+) -> Iterator[Message]:
+    """Yield one for each column whose extreme cells make a tiny cluster. `X` has scaled rows."""
     most = _TINY_SHARE * sum(sizes.values())
     tiny = [label for label, size in sizes.items() if label >= 0 and size <= most]
-    is_tiny = np.isin(labels, tiny)
-    if is_sparse(X) or not is_tiny.any() or is_tiny.mean() > 0.5:
-        return []
-    others = np.ma.masked_invalid(X[~is_tiny].astype(np.float64))
+    if is_sparse(X) or not tiny or 2 * sum(map(sizes.__getitem__, tiny)) > len(labels):
+        return
+    step = max(1, X.size // _MOST_JUDGED_CELLS)
+    others = np.ma.masked_invalid(X[::step][~np.isin(labels[::step], tiny)].astype(np.float64))
     means, deviations, blamed = others.mean(axis=0), others.std(axis=0), dict[int, list[int]]()
-    is_text = np.array([levels is not None for levels in record.levels])
+    # A flag or a category is never extreme, however rare.
+    is_judged = np.ma.filled(deviations > 0, False)
+    is_judged[schema.categorical()] = False
+    members = np.flatnonzero(np.isin(labels, tiny))
+    X, labels = X[members], labels[members]
     for label in tiny:
         gaps = np.abs(np.ma.masked_invalid(X[labels == label]) - means).min(axis=0)
-        excess = np.ma.filled(gaps - _EXTREME_DEVIATIONS * deviations, 0) * ~is_text
+        excess = np.ma.filled(gaps - _EXTREME_DEVIATIONS * deviations, 0) * is_judged
         if excess.max() > 0:
             blamed.setdefault(int(excess.argmax()), []).append(label)
-    found = []
     for at, own in blamed.items():
         cells = X[np.isin(labels, own)]
-        example = record.in_own_units(cells, 0)[np.nanargmax(np.abs(cells[:, at] - means[at])), at]
-        found.append(
-            f"{sum(sizes[label] for label in own):,} row(s) with extreme values of "
-            f"{record.columns[at]!r}, such as {example:.7g}, have {len(own)} cluster(s) to "
-            "themselves; check those cells, or use --scale quantile"
+        example = in_own_units(schema, cells, 0)[np.nanargmax(np.abs(cells[:, at] - means[at])), at]
+        yield Message(
+            f"{len(cells):,} row(s) with extreme values of {schema.columns[at]!r}, such as "
+            f"{example:.7g}, have {len(own)} cluster(s) to themselves; check those cells, or use ",
+            Option("scale", "quantile"),
         )
-    return found

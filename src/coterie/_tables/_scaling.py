@@ -1,26 +1,29 @@
 """Learning how to fill in and scale a table's columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._common import Doubles, Floats, Indices, Table
-from coterie._tables._model import Column, TableRecord, is_sparse, rows_by_group
+from coterie._common import Doubles, Floats, Indices, Option, Table, TableError
+from coterie._tables._auto_scaling import auto_scaling
+from coterie._tables._schema import Schema, is_sparse, parts_of
 from coterie.core._blockwise import spans_of
 
-SCALES = ("standard", "range", "robust", "quantile", "none")
 # The quantile scale keeps so many values of a column: in a whole table, and in each of its groups.
 _KNOTS, _KNOTS_IN_A_GROUP = 1000, 100
+# The standard deviation of a typical scaled column: a uniform one, or a normal one for "robust".
+_TYPICAL_DEVIATIONS = {"auto": 1, "standard": 1, "robust": 0.74, "range": 0.29, "quantile": 0.29}
 
 
 def _strips(X: Floats) -> Iterator[Doubles]:
-    """Transposed copies, since NumPy is slow to reduce short rows."""
+    """Yield transposed copies, since NumPy is slow to reduce short rows."""
     return (X[span].T.astype(np.float64, order="C") for span in spans_of(*X.shape, in_cache=True))
 
 
-def _extremes(X: Table) -> tuple[Doubles, Doubles]:
-    """0 for a column that has no value."""
+def extremes(X: Table) -> tuple[Doubles, Doubles]:
+    """Return each column's least and greatest value, or 0 if it has none."""
     if is_sparse(X):
         return X.min(axis=0).toarray().ravel(), X.max(axis=0).toarray().ravel()
     low, high = np.full((2, X.shape[1]), np.nan)
@@ -30,7 +33,7 @@ def _extremes(X: Table) -> tuple[Doubles, Doubles]:
 
 
 def _moments(X: Floats, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
-    """Means and deviations of the cells that are there.
+    """Return the means and standard deviations of the cells that are there.
 
     They are taken on the scale of 0 to 1, where nothing overflows or cancels, and a constant column
     is exactly 0.
@@ -59,83 +62,75 @@ def _sparse_deviations(X: Table) -> Doubles:
 
 
 def _quantiles(X: Floats, shares: ArrayLike) -> Doubles:
-    """Of the cells that are there, by share and column. 0 for a column that has none."""
+    """Return those of the cells that are there, by share and column, or 0 if there are none."""
     found = np.zeros((np.size(shares), X.shape[1]))
     for at, cells in enumerate(X.T):
         if len(present := np.sort(cells[~np.isnan(cells)]).astype(np.float64)):
-            places = np.multiply(shares, len(present) - 1)
-            found[:, at] = np.interp(places, np.arange(len(present)), present)
+            positions = np.multiply(shares, len(present) - 1)
+            found[:, at] = np.interp(positions, np.arange(len(present)), present)
     return found
 
 
-def _scaling(X: Table, scale: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
+def _linear_scaling(X: Table, method: str, low: Doubles, high: Doubles) -> tuple[Doubles, Doubles]:
     if is_sparse(X):  # Moving a column would fill in its zeros.
-        center = np.zeros_like(low)
-        spread = _sparse_deviations(X) * (high > low) if scale == "standard" else high - low
-    elif scale == "robust":
+        spread = _sparse_deviations(X) * (high > low) if method == "standard" else high - low
+        return np.zeros_like(low), spread
+    if method == "robust":
         lower, center, upper = _quantiles(X, [0.25, 0.5, 0.75])
-        spread = upper - lower
-    else:
-        center, spread = _moments(X, low, high) if scale == "standard" else (low, high - low)
-    return center, np.where(spread > 0, spread, 1)
-
-
-def _fill(
-    X: Floats, columns: Sequence[Column], impute: str, low: Doubles, high: Doubles
-) -> Doubles:
-    """For text, the most frequent level."""
-    fill = _moments(X, low, high)[0]
-    for at, column in enumerate(columns):
-        if column.levels is not None or impute == "median":
-            present = X[:, at][~np.isnan(X[:, at])]
-            if len(present):
-                fill[at] = (
-                    np.median(present)
-                    if column.levels is None
-                    else np.bincount(present.astype(int)).argmax()
-                )
-    return fill
+        return center, upper - lower
+    return (low, high - low) if method == "range" else _moments(X, low, high)
 
 
 def learn_scaling(
-    X: Table,
-    columns: Sequence[Column],
-    scale: str,
-    impute: str | None,
-    takes_text: bool,
-    groups: Indices | None = None,
-) -> TableRecord:
-    """A model with no estimator yet. Each group is scaled as if it were a table of its own."""
-    low, high = _extremes(X)
-    is_text = np.array([column.levels is not None for column in columns])
-    n_groups = 1 if groups is None else int(groups.max()) + 1
-    center, spread = np.zeros((n_groups, len(columns))), np.ones((n_groups, len(columns)))
-    knots = None
-    if scale in ("robust", "quantile") and is_sparse(X):
-        raise ValueError(f"the {scale} scale would fill in the zeros of sparse rows; use another")
-    if scale == "degrees":
-        spread *= 180 / np.pi
-    elif scale == "quantile":
-        parts = [X] if groups is None else (X[rows] for rows in rows_by_group(groups))
+    schema: Schema, X: Table, groups: Indices | None, *, tames_tails: bool
+) -> tuple[Schema, dict[str, list[str]]]:
+    """Return the schema with ranges and scales, and the columns that "auto" treats specially.
+
+    Each group is scaled as if it were a table of its own.
+    """
+    method, parts, (low, high) = schema.scaling, parts_of(groups), extremes(X)
+    center, knees = np.zeros((2, len(parts), X.shape[1]))
+    scale, knots, special = np.ones_like(center), None, dict[str, list[str]]()
+    if method in ("robust", "quantile") and is_sparse(X):
+        raise TableError(
+            Option("scale", method), " would fill in the zeros of sparse rows; use another"
+        )
+    if method == "degrees":
+        scale *= 180 / np.pi
+    elif method == "quantile":
         shares = np.linspace(0, 1, _KNOTS if groups is None else _KNOTS_IN_A_GROUP)
-        knots = np.array([_quantiles(part, shares) for part in parts])
-    elif scale != "none" and groups is None:
-        center[0], spread[0] = _scaling(X, scale, low, high)
-    elif scale != "none" and groups is not None:
-        for group, rows in enumerate(rows_by_group(groups)):
-            center[group], spread[group] = _scaling(X[rows], scale, *_extremes(X[rows]))
-    center[:, is_text], spread[:, is_text] = 0, 1
-    fills = impute in ("mean", "median") and not is_sparse(X)
-    return TableRecord(
-        [column.name for column in columns],
-        [column.levels for column in columns],
-        low,
-        high,
-        center,
-        spread,
-        fill=_fill(X, columns, str(impute), low, high) if fills else None,
-        takes_missing=impute == "method",
-        one_hot=bool(is_text.any()) and not takes_text,
-        single=X.dtype == np.float32,
-        knots=knots,
-    )
+        knots = np.array([_quantiles(X[rows], shares) for rows in parts])
+    elif method != "none":
+        for group, rows in enumerate(parts):
+            own = X[rows]
+            ends = (low, high) if groups is None else extremes(own)
+            center[group], scale[group] = _linear_scaling(own, method, *ends)
+            if method == "auto":
+                found = auto_scaling(schema, own, *ends, center[group], scale[group], tames_tails)
+                center[group], scale[group], knees[group], special = found
+    categories = schema.categorical()
+    center[:, categories], scale[:, categories] = 0, 1
+    scale[scale <= 0] = 1
+    learned = replace(schema, low=low, high=high, center=center, scale=scale, knots=knots)
+    learned.knees = knees if knees.any() else None
+    return learned, special if groups is None else {}
+
+
+def level_weights(schema: Schema) -> Doubles | None:
+    """Return the weights with which a category varies as much as one scaled numeric column.
+
+    That holds when its levels are equally common. A rare level is thus not inflated.
+    """
+    if not schema.one_hot or schema.scaling not in _TYPICAL_DEVIATIONS:
+        return None
+    n_levels = np.maximum(schema.widths(), 2)
+    return np.asarray(_TYPICAL_DEVIATIONS[schema.scaling] / np.sqrt(1 - 1 / n_levels))
+
+
+def learn_fill(schema: Schema, X: Floats, impute: str) -> Doubles:
+    """Return each column's mean or median. A category gets its commonest level only on request."""
+    fill = _moments(X, *extremes(X))[0] if impute == "mean" else _quantiles(X, [0.5])[0]
+    for at in schema.categorical():
+        codes = X[:, at][~np.isnan(X[:, at])].astype(np.intp)
+        fill[at] = np.nan if impute == "auto" else np.bincount(codes, minlength=1).argmax()
+    return fill

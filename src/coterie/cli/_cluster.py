@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from coterie._tables._adapting import metric_traits, takes_mixed_tables
+from coterie import _tables as tables
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
-from coterie.cli._fitting import DISTRIBUTED
 from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
-from coterie.cli._preparing import build_estimator, settle_count
+from coterie.cli._preparing import build_estimator, given_parameters, settle_count, table_model
+from coterie.cli._remote import DISTRIBUTED, Scheduler
 from coterie.cli._running import plan, run_jobs
 
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
@@ -23,8 +23,13 @@ _KM_PER_UNIT = {"km": 1, "m": 0.001}
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
-@options.writing
-@click.option("--method", cls=methods.MethodOption, classifying=False, default="kmeans")
+@options.writing(required=False)
+@click.option(
+    "--method",
+    cls=methods.MethodOption,
+    classifying=False,
+    described="kmeans with -k, and else auto, which chooses the method and k",
+)
 @options.counting
 @click.option(
     "--by",
@@ -44,10 +49,16 @@ _KM_PER_UNIT = {"km": 1, "m": 0.001}
     help="An .html page that explains the clusters. For several files, a folder.",
 )
 @click.option(
+    "--quote",
+    multiple=True,
+    metavar="A,B",
+    help="Columns that --report may quote, beside those that were clustered. Repeatable.",
+)
+@click.option(
     "--like",
     type=options.MODEL,
     metavar="OLD.npz",
-    help="Keep the cluster numbers of this saved model.",
+    help="Start from this saved model's preparation and centers, and keep its cluster numbers.",
 )
 @click.option("--weights", metavar="COLUMN", help="How much each row counts in the fit.")
 @click.option(
@@ -62,8 +73,8 @@ _KM_PER_UNIT = {"km": 1, "m": 0.001}
 )
 @click.option(
     "--eps",
-    metavar="REACH",
-    help="dbscan: the reach of a neighborhood, after scaling. Under --metric haversine, a length "
+    metavar="RADIUS",
+    help="dbscan: the radius of a neighborhood, after scaling. Under --metric haversine, a length "
     "such as 100m or 2km; there a bare number is in radians. [default: 0.5]",
 )
 @parameter(
@@ -99,16 +110,20 @@ _KM_PER_UNIT = {"km": 1, "m": 0.001}
 def cluster(files: tuple[Path, ...], **given: Any) -> None:
     """Cluster the rows of each FILE, or of - for standard input.
 
-    FILE is Parquet, .npy, or text: CSV and its like, ARFF or LIBSVM, also as .gz or .zst.
+    FILE is .xlsx, .npy, Parquet or a folder of its parts, or text: CSV and its like, ARFF or
+    LIBSVM, also as .gz or .zst.
 
     The output has the same rows, in order, with a `cluster` column added: -1 for noise, and empty
-    for a row with a missing cell. Text columns and identifiers are left out unless --columns names
-    them. The exit status is 1 if any file or group could not be clustered.
+    for a row with no usable cell. Numbers and categories are used; identifiers, dates and free text
+    are left out. The exit status is 1 if any file or group could not be clustered.
     """
-    given["flags"]["eps"], given["eps_has_unit"] = _reach(given["eps"])
-    template = build_estimator(methods.known_methods(classifying=False), given)
-    choosing = settle_count(template, given)
-    _check_combination(template, given)
+    given["flags"]["eps"], given["eps_has_unit"] = _radius(given["eps"])
+    if given["like"]:
+        _take_over(given)
+    given["method"] = given["method"] or ("kmeans" if given["k"] else "auto")
+    estimator = build_estimator(methods.known_methods(classifying=False), given)
+    counting = settle_count(estimator, given)
+    _check_combination(estimator, given)
     jobs = plan(
         files,
         {
@@ -122,17 +137,25 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
         check_picture(jobs[0].targets["--plot"], "--plot", (".png", ".svg", ".pdf"))
     if given["report"]:
         check_picture(jobs[0].targets["--report"], "--report", (".html", ".htm"))
-    if given["like"]:
-        given["like"] = load_labeller(given["like"], given["jobs"])
-        if any(
-            hasattr(own, "classes_")
-            for own in getattr(given["like"], "estimators", [given["like"]])
-        ):
-            raise click.UsageError("--like takes a model of clusters, not a classifier")
-    run_jobs(jobs, partial(cluster_file, template=template, choosing=choosing, given=given), given)
+    remote = Scheduler(given["scheduler"]) if given["scheduler"] else None
+    fitting = tables.Plan(given_parameters(given), counting, remote, bool(given["save_model"]))
+    template = table_model(estimator, given)
+    run_jobs(jobs, partial(cluster_file, template=template, plan=fitting, given=given), given)
 
 
-def _reach(text: str | None) -> tuple[float | None, bool]:
+def _take_over(given: dict[str, Any]) -> None:
+    """Load the model of --like. It gives the seed and, if no flag does, the method and k."""
+    like = given["like"] = load_labeller(given["like"], given["jobs"])
+    if hasattr(like, "classes_"):
+        raise click.UsageError("--like takes a model of clusters, not a classifier")
+    old = like.estimators_[0] if isinstance(like, tables.TableModel) else like
+    if given["seed"] is None and isinstance(seed := getattr(old, "random_state", None), int):
+        given["seed"] = seed
+    if given["method"] is None and given["k"] is None:
+        given["method"], given["k"] = old._method, getattr(old, tables.count_name(old) or "", None)
+
+
+def _radius(text: str | None) -> tuple[float | None, bool]:
     """The value of --eps, with a length in radians, and whether it was a length."""
     if text is None:
         return None, False
@@ -162,8 +185,9 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             "--criterion bic is for --method mixture",
         ),
         (
-            given["criterion"] not in (None, "silhouette") and takes_mixed_tables(template),
-            "only --criterion silhouette can measure by --metric gower",
+            given["criterion"] not in (None, "separation", "silhouette")
+            and tables.takes_categories(template),
+            "only --criterion silhouette or separation can measure by --metric gower",
         ),
         (
             given["weights"] and "sample_weight" not in inspect.signature(template.fit).parameters,
@@ -174,9 +198,14 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             "--min-size and --max-size need a number for -k",
         ),
         (given["weights"] and given["scheduler"], "--scheduler takes no --weights; leave one out"),
+        (
+            not any(given[name] for name in ("output", "report", "plot", "save_model")),
+            "name a file for the result with -o, --report, --plot or --save-model",
+        ),
+        (given["quote"] and not given["report"], "--quote is for --report"),
         (given["like"] and method == "biclusters", "biclusters overlap, so they take no --like"),
         (
-            given["eps_has_unit"] and not metric_traits(template).on_sphere,
+            given["eps_has_unit"] and not tables.metric_traits(template).on_sphere,
             "--eps takes a length only under --metric haversine; give it a bare number",
         ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),

@@ -9,21 +9,26 @@ from typing import Any
 import click
 import numpy as np
 
-from coterie._common import Indices, progress_bar
-from coterie._tables._adapting import metric_traits, takes_mixed_tables
-from coterie._tables._cells import Cells
-from coterie._tables._features import read_features
-from coterie._tables._model import Column, is_sparse
-from coterie._tables._preparing import Prepared
+from coterie import _tables as tables
+from coterie._common import Option, progress_bar
+from coterie._io import Source
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._describing import check_picture
 from coterie.cli._isolating import Trial, run_isolated
-from coterie.cli._preparing import build_estimator, prepare_file, settle_count
+from coterie.cli._preparing import (
+    build_estimator,
+    given_parameters,
+    preparation_facts,
+    read_dataset,
+    settle_count,
+    table_model,
+)
+from coterie.cli._recommending import command_for, rank_classifiers, rank_clusterers
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
+from coterie.cli._scores import check_classes
 from coterie.cli._trials import scored_rows, try_classifier, try_clusterer
-from coterie.cli._validating import check_classes, classes_of
 
 # Whether a method is worth trying unasked on n rows of d features, which are dense or not.
 Suits = dict[str, Callable[[int, int, bool], bool]]
@@ -74,7 +79,7 @@ _UNLIKE = ("biclusters", "prototypes")
 @options.fitting
 @options.reading
 def compare(file: Path, **given: Any) -> None:
-    """Try several methods on FILE, and print one table of how they did.
+    """Try several methods on FILE, rank them, and recommend one.
 
     Each runs in a process of its own. -k is auto unless given, and --set goes to every method that
     has the parameter. The exit status is 1 only if no method could be fitted.
@@ -85,7 +90,7 @@ def compare(file: Path, **given: Any) -> None:
     if math.isnan(given["time_limit"]):
         raise click.UsageError("--time-limit takes a number of seconds")
     if given["impute"] == "method":
-        raise click.UsageError("few methods take missing cells; use --impute mean or median")
+        raise click.UsageError("few methods take missing cells; use --impute auto, mean or median")
     known = methods.known_methods(classifying=classifying)
     given["chosen"] = [name.strip() for names in given["chosen"] for name in names.split(",")]
     if unknown := set(given["chosen"]) - (offered := known.keys() - set(_UNLIKE)):
@@ -100,7 +105,7 @@ def compare(file: Path, **given: Any) -> None:
             raise click.UsageError(
                 f"--set {setting!r} suits no method here: {', '.join(templates)}"
             )
-    if given["k"] and not any(map(methods.count_name, templates.values())):
+    if given["k"] and not any(map(tables.count_name, templates.values())):
         raise click.UsageError("these methods find the number of clusters; leave out -k")
     jobs = plan([file], {"--report": (given["report"], ".html")})
     if given["report"]:
@@ -116,29 +121,37 @@ def _template(known: dict[str, Any], name: str, given: dict[str, Any]) -> Any:
     )
     given["seed"] = own["seed"]
     if given["target"] is None and (
-        takes_mixed_tables(template) or metric_traits(template).on_sphere
+        tables.takes_categories(template) or tables.metric_traits(template).on_sphere
     ):
         raise click.UsageError("all methods get the same columns; use `cluster` for that metric")
     return template.set_params(verbose=0)
 
 
 def _compare_on(
-    job: Job, cells: Cells, scratch: Path, templates: dict[str, Any], given: dict[str, Any]
+    job: Job, source: Source, templates: dict[str, Any], given: dict[str, Any]
 ) -> Report:
     plan_trials = _clustering_trials if given["target"] is None else _classifying_trials
-    report, trials, subject = plan_trials(cells, scratch, templates, given | {"method": None})
+    report, trials, subject = plan_trials(source, templates, given | {"method": None})
     rows, drawn = [], {}
     with progress_bar(shows_progress(), "comparing") as progress:
         for name, make_trial in trials.items():
             found = run_isolated(make_trial(), given["time_limit"])
-            cells.table.notices += [f"{name}: {notice}" for notice in found.pop("notices", [])]
+            for notice in found.pop("notices", []):
+                source.notify(f"{name}: {notice}")
             if "drawn" in found:
                 drawn[name] = found.pop("drawn")
             rows.append({"method": name} | found)
             if progress:
                 progress(len(rows) / len(trials))
     del report["method"]
-    report |= {"methods": rows}
+    if given["target"] is None:
+        best = rank_clusterers(rows, drawn, subject[0], given)
+    else:
+        best = rank_classifiers(rows)
+    if best:
+        best["command"] = command_for(rows[0], templates[best["method"]], job.source, given)
+    drawn = {row["method"]: drawn[row["method"]] for row in rows if row["method"] in drawn}
+    report |= {"methods": rows, "recommended": best}
     if page := job.targets.get("--report"):
         from coterie.cli._comparison_page import confusions, maps, write_page
 
@@ -153,65 +166,61 @@ _Plan = tuple[Report, dict[str, Callable[[], Trial]], Any]
 
 def _suited(templates: dict[str, Any], suits: Suits, X: Any, given: dict[str, Any]) -> list[str]:
     n, d = X.shape
-    return [name for name in templates if given["chosen"] or suits[name](n, d, not is_sparse(X))]
+    return [
+        name for name in templates if given["chosen"] or suits[name](n, d, not tables.is_sparse(X))
+    ]
 
 
-def _clustering_trials(
-    cells: Cells, scratch: Path, templates: dict[str, Any], given: dict[str, Any]
-) -> _Plan:
-    name, plain = given["truth"], methods.known_methods(classifying=False)["kmeans"]()
-    keys = [] if name is None else [cells.as_text(name, cells.table.place_of(name, "--truth"))]
-    wishes = given | {"exclude": [*given["exclude"], *(key.name for key in keys)]}
-    prepared, report = prepare_file(cells, plain, [], "", wishes, scratch)
-    truth = _truth(cells, prepared, keys, scratch) if keys else None
-    record, X = prepared.scaled(prepared.features.X)
-    report["unused"] = cells.table.n_rows - X.shape[0]
+def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[str, Any]) -> _Plan:
+    """All methods get the features of k-means, or those of a method that has its own length."""
+    name, truth, parameters = given["truth"], None, given_parameters(given)
+    if name is not None:
+        truth = tables.read_groups(source, name, Option("truth"))
+        if source.index_of(name) in tables.named_indices(
+            source, [*given["columns"], *given["include"]], "columns"
+        ):
+            raise ValueError(f"{name!r} is the --truth, so leave it out of --columns and --include")
+    own_lengths = (own for own in templates.values() if tables.has_own_length(own, parameters))
+    plain = next(own_lengths, methods.known_methods(classifying=False)["kmeans"]())
+    model = table_model(plain, given | {"exclude": [*given["exclude"], *filter(None, [name])]})
+    dataset = read_dataset(model, source, given)
+    features = tables.learn_features(model, dataset)
+    X, truth = features.X, None if truth is None else truth[dataset.kept]
+    report = preparation_facts(dataset, features, given) | {"unused": source.n_rows - X.shape[0]}
 
     def trial(name: str) -> Trial:
         template = templates[name]
         is_cut = getattr(template, "distance_threshold", None) is not None
-        choosing = None
-        if methods.count_name(template) and not is_cut:
-            choosing = settle_count(template, given | {"k": given["k"] or "auto"})
-        return partial(try_clusterer, template, X, truth, choosing, given["seed"])
+        counting = None
+        if tables.count_name(template) and not is_cut:
+            counting = settle_count(template, given | {"k": given["k"] or "auto"})
+        return partial(
+            try_clusterer, template, X, truth, tables.Plan(parameters, counting), given["seed"]
+        )
 
     names = _suited(templates, _CLUSTERERS, X, given)
-    shown = X[scored_rows(X.shape[0], given["seed"])], record
+    shown = X[scored_rows(X.shape[0], given["seed"])], features.schema.feature_names()
     return report, {name: partial(trial, name) for name in names}, shown
 
 
-def _truth(cells: Cells, prepared: Prepared, keys: list[Column], scratch: Path) -> Indices:
-    """Each used row's group, or -1. A row without one is clustered like any other."""
-    if any(column.place == keys[0].place for column in prepared.columns):
-        raise ValueError(f"{keys[0].name!r} is the --truth, so leave it out of --columns")
-    known = read_features(cells, prepared.columns, keys, bool(prepared.impute), scratch, None)
-    truth = np.full(cells.table.n_rows, -1)
-    truth[known.kept] = known.keys[:, 0]
-    return truth[prepared.features.kept]
-
-
-def _classifying_trials(
-    cells: Cells, scratch: Path, templates: dict[str, Any], given: dict[str, Any]
-) -> _Plan:
-    target = cells.as_text(given["target"], cells.table.place_of(given["target"], "--target"))
-    classes = classes_of(cells, target)
-    # Each reads the file as `train` would: trees take text, and need no scale.
-    read = partial(
-        prepare_file, cells, keys=[target], role="target", options=given, scratch=scratch
-    )
-    first, report = read(template=next(iter(templates.values())))
-    check_classes(target, first.features.keys[:, 0])
-    report["unused"] = cells.table.n_rows - first.features.X.shape[0]
+def _classifying_trials(source: Source, templates: dict[str, Any], given: dict[str, Any]) -> _Plan:
+    """Each method reads the file as `train` would."""
+    models = {name: table_model(template, given) for name, template in templates.items()}
+    read = partial(read_dataset, source=source, options=given, target=given["target"])
+    first = read(model := next(iter(models.values())))
+    check_classes(given["target"], first)
+    report = preparation_facts(first, tables.learn_features(model, first), given)
+    report["unused"] = source.n_rows - len(first.y)
 
     def trial(name: str) -> Trial:
-        prepared, _ = read(template=templates[name])
-        shape = prepared.features.X.shape
-        if (shape, prepared.scale) != (first.features.X.shape, first.scale):
-            used = ", ".join(column.name for column in prepared.columns)
-            cells.table.notices.append(
-                f"{name} uses {shape[0]:,} rows, the scale {prepared.scale}, and the columns {used}"
-            )
-        return partial(try_classifier, prepared, classes, given["folds"], given["seed"])
+        dataset = read(models[name])
+        if dataset.X.shape != first.X.shape:
+            used = ", ".join(dataset.schema.columns)
+            source.notify(f"{name} uses {len(dataset.y):,} rows, and the columns {used}")
+        candidates = tables.candidates_for(models[name], given_parameters(given))
+        return partial(
+            try_classifier, candidates, dataset.detached(), given["folds"], given["seed"]
+        )
 
-    names = _suited(templates, _CLASSIFIERS, first.features.X, given)
-    return report, {name: partial(trial, name) for name in names}, classes
+    names = _suited(templates, _CLASSIFIERS, first.X, given)
+    return report, {name: partial(trial, name) for name in names}, np.unique(first.y)

@@ -4,23 +4,23 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 
+from coterie import _tables as tables
 from coterie import plot
 from coterie._common import Table, html_table
-from coterie._tables._model import TableRecord, is_sparse
 from coterie.cli._page import picture, write_parts
-from coterie.cli._report import Report, method_cells
+from coterie.cli._report import Report, method_cells, recommendation
 
 _INCHES = (5, 3.8)
 _MOST_DRAWN_CLASSES, _MOST_NUMBERED_CLASSES = 30, 10
 _MOST_NAME_LENGTH = 20
 _CLUSTER_SCORES = (
-    "For every score, higher is better and 1 is the best. The silhouette favors round clusters, "
+    "The methods are ranked by their score, which is high when clusters stand apart and other "
+    "methods find them too. For each figure 1 is the best. The silhouette favors round clusters, "
     "and DBCV dense ones of any shape. Stability is how well fits to most of the rows agree with "
     "the fit to all. ARI and AMI, if shown, are the agreement with the known groups."
 )
@@ -30,12 +30,12 @@ _CLASSIFIER_SCORES = (
 )
 
 
-def maps(shown: tuple[Table, TableRecord], drawn: Mapping[str, NDArray[Any]]) -> Iterator[str]:
+def maps(shown: tuple[Table, list[str]], drawn: Mapping[str, NDArray[Any]]) -> Iterator[str]:
     from sklearn.decomposition import PCA
 
-    points, record = shown
-    names = record.spread_names() if points.shape[1] <= 2 else None
-    if is_sparse(points):
+    points, features = shown
+    names = features if points.shape[1] <= 2 else None
+    if tables.is_sparse(points):
         points = points.toarray() if names else PCA(2, random_state=0).fit_transform(points)
     for method, labels in drawn.items():
         ax = (figure := Figure(figsize=_INCHES, layout="constrained")).subplots()
@@ -48,7 +48,7 @@ def confusions(classes: NDArray[Any], drawn: Mapping[str, NDArray[Any]]) -> Iter
         return
     names = [str(name)[:_MOST_NAME_LENGTH] for name in classes.tolist()]
     for method, pairs in drawn.items():
-        counts = confusion_matrix(*pairs.T, labels=np.arange(len(classes)))
+        counts = confusion_matrix(*pairs.T, labels=classes)
         with rc_context({"text.parse_math": False}):
             ax = (figure := Figure(figsize=_INCHES, layout="constrained")).subplots()
             ConfusionMatrixDisplay(counts, display_labels=names).plot(
@@ -67,5 +67,6 @@ def confusions(classes: NDArray[Any], drawn: Mapping[str, NDArray[Any]]) -> Iter
 def write_page(path: Path, pictures: Iterator[str], report: Report) -> None:
     rows = report["methods"]
     text = _CLASSIFIER_SCORES if any("accuracy" in row for row in rows) else _CLUSTER_SCORES
-    table = f"<h2>Scores</h2><p>{text}</p><div>{html_table(method_cells(rows))}</div>"
+    heading = f"<h2>Scores</h2><p><b>{recommendation(report)[0]}</b></p>"
+    table = f"{heading}<p>{text}</p><div>{html_table(method_cells(rows))}</div>"
     write_parts(path, "Methods on", [table, "<p>", *pictures, "</p>"], report)

@@ -1,7 +1,6 @@
 """A clustering in the table's own units: its summary, and its picture."""
 
 import importlib.util
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,16 +8,14 @@ import click
 import numpy as np
 
 import coterie
+from coterie import _tables as tables
 from coterie._common import Indices, Labels, Table, replacing
-from coterie._tables._adapting import metric_traits, takes_mixed_tables
-from coterie._tables._model import UNLABELLED, TableRecord, is_sparse
 from coterie.core._blockwise import spans_of
 from coterie.core._metric import traits_of
 
 _MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
 _LEAST_OF_A_CLUSTER = 20
-_MOST_DESCRIBED_LEVELS = 1000
 
 
 class Sample(NamedTuple):
@@ -29,20 +26,8 @@ class Sample(NamedTuple):
     measured: Table
     labels: Labels
     counts: dict[int, int]
-    rows: Indices  # Among the rows that were clustered.
     estimator: Any
     summary: Any = None
-
-
-def count_labels(labels: Labels) -> dict[int, int]:
-    """In blocks, since NumPy would widen all the labels at once."""
-    counts: dict[int, int] = {}
-    for span in spans_of(len(labels), 1):
-        own = labels[span][labels[span] != UNLABELLED]
-        found = np.bincount(own - (least := int(own.min(initial=0))))
-        for place in np.flatnonzero(found).tolist():
-            counts[place + least] = counts.get(place + least, 0) + int(found[place])
-    return dict(sorted(counts.items()))
 
 
 def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
@@ -50,7 +35,7 @@ def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
     if len(labels) <= most:
         return np.arange(len(labels))
     chosen = [np.random.default_rng(0).integers(len(labels), size=most)]
-    drawn = count_labels(labels[chosen[0]])
+    drawn = tables.count_labels(labels[chosen[0]])
     rare = [label for label in counts if drawn.get(label, 0) < _LEAST_OF_A_CLUSTER]
     if rare:
         chosen += [
@@ -60,42 +45,22 @@ def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
     return np.unique(np.concatenate(chosen))
 
 
-def sample_of(
-    model: TableRecord, estimator: Any, X: Table, labels: Labels, group: int = 0
-) -> Sample:
-    """`X` has been normalized."""
-    counts = count_labels(labels)
-    rows = _chosen_rows(
-        labels, counts, max(_MOST_MEASURED_ROWS, _MOST_DESCRIBED_CELLS // X.shape[1])
-    )
-    if is_sparse(X):
-        raw = X[rows].multiply(model.scale[group]).tocsr()
-        measured = model.encode(X[rows], estimator)
-        return _summed_up(
-            Sample(raw, model.columns, measured, labels[rows], counts, rows, estimator)
-        )
-    scaled = np.asarray(X[rows])
-    shown = [
-        at
-        for at, levels in enumerate(model.levels)
-        if levels is None or len(levels) <= _MOST_DESCRIBED_LEVELS
-    ]
-    brief = replace(
-        model,
-        columns=[model.columns[at] for at in shown],
-        levels=[model.levels[at] for at in shown],
-    )
-    raw = model.in_own_units(scaled, group)[:, shown]
-    sample = Sample(
-        brief.spread_levels(raw),
-        brief.spread_names(),
-        model.encode(scaled, estimator),
-        labels[rows],
-        counts,
-        rows,
-        estimator,
-    )
-    return _summed_up(sample)
+def sample_of(dataset: Any, fit: Any, estimator: Any, members: Any, group: int = 0) -> Sample:
+    """Describe some rows of a fitted dataset: a slice of all, or the indices of a group's."""
+    schema, features, labels = fit.features.schema, fit.features.X, fit.labels[members]
+    counts, most = tables.count_labels(labels), _MOST_DESCRIBED_CELLS // features.shape[1]
+    rows = _chosen_rows(labels, counts, max(_MOST_MEASURED_ROWS, most))
+    rows = rows if isinstance(members, slice) else members[rows]
+    if tables.is_sparse(dataset.X):
+        raw, names = dataset.X[rows].multiply(schema.scale[group]).tocsr(), schema.columns
+    else:
+        raw, names = tables.described(schema, np.asarray(dataset.X[rows]), group)
+    measured = features[rows] if tables.is_sparse(features) else np.asarray(features[rows])
+    sample = _summed_up(Sample(raw, names, measured, fit.labels[rows], counts, estimator))
+    # The summary counts its typical rows within the sample, and a reader within the file.
+    in_file = rows if len(fit.labels) == len(dataset.kept) else np.flatnonzero(dataset.kept)[rows]
+    typical = [in_file[own] for own in sample.summary.typical_rows]
+    return sample._replace(summary=sample.summary._replace(typical_rows=typical))
 
 
 def _summed_up(sample: Sample) -> Sample:
@@ -106,7 +71,7 @@ def _summed_up(sample: Sample) -> Sample:
     if getattr(estimator, "linkage", None) == "bregman":
         metric, params = "euclidean", {}
     elif (
-        not (traits_of(metric).takes_holes or is_sparse(sample.measured))
+        not (traits_of(metric).takes_holes or tables.is_sparse(sample.measured))
         and np.isnan(sample.measured).any()
     ):
         metric, params = "nan_euclidean", {}
@@ -139,20 +104,23 @@ def map_of(sample: Sample) -> Any:
     from coterie import plot
     from coterie.plot._clusters import as_map
 
-    if is_sparse(sample.raw):
-        dense = sample.measured.toarray() if is_sparse(sample.measured) else sample.measured
+    if tables.is_sparse(sample.raw):
+        dense = sample.measured.toarray() if tables.is_sparse(sample.measured) else sample.measured
         sample = sample._replace(raw=sample.raw.toarray(), measured=dense)
-    points, names, is_mixed = sample.raw, sample.names, takes_mixed_tables(sample.estimator)
+    points, names, is_mixed = sample.raw, sample.names, tables.takes_categories(sample.estimator)
     if points.shape[1] > 2 and is_mixed:  # Gower's distance divides each column by its range.
         widths = np.fmax.reduce(points) - np.fmin.reduce(points)
         points = points / np.where(widths > 0, widths, 1)
     elif points.shape[1] > 2:
         points = sample.measured
     figure = Figure(figsize=(8, 6), layout="constrained")
-    ax, on_sphere = figure.subplots(), metric_traits(sample.estimator).on_sphere
+    ax, on_sphere = figure.subplots(), tables.metric_traits(sample.estimator).on_sphere
     if on_sphere:
         points, names = points[:, ::-1], names[::-1]
     labels, is_named = np.maximum(sample.labels, -1), len(names) == points.shape[1]
+    if points.shape[1] <= 2:  # A row that lacks a coordinate has no place.
+        has_place = ~np.isnan(points).any(axis=1)
+        points, labels = points[has_place], labels[has_place]
     plot.clusters(points, labels, feature_names=names if is_named else None, ax=ax)
     if on_sphere:
         as_map(ax, np.radians(points[:, 1]))

@@ -1,7 +1,9 @@
 """Running a method in a process of its own, which can be weighed, and stopped when time is up."""
 
 import multiprocessing
+import os
 import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -54,8 +56,16 @@ def _watch(process: psutil.Process, receiver: Any, time_limit: float, found: Rep
             )
 
 
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end this process, so this one watches it."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def _serve(trial: Trial, sender: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and ends this one.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     sender.send(psutil.Process().memory_info().rss)
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         try:

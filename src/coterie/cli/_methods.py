@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from coterie._tables._adapting import takes_holes
+from coterie import _tables as tables
 
 
 def known_methods(*, classifying: bool) -> dict[str, Any]:
@@ -25,24 +25,19 @@ def known_methods(*, classifying: bool) -> dict[str, Any]:
 class MethodOption(click.Option):
     """--method. It looks the estimators up on use, so that other commands do not import them."""
 
-    def __init__(self, *names: Any, classifying: bool, **settings: Any) -> None:
+    def __init__(self, *names: Any, classifying: bool, described: str, **settings: Any) -> None:
         super().__init__(*names, metavar="NAME", **settings)
-        self.classifying = classifying
+        self.classifying, self.described = classifying, described
 
     def choice(self) -> click.Choice[str]:
-        return click.Choice(sorted(known_methods(classifying=self.classifying)))
+        return click.Choice(sorted({"auto", *known_methods(classifying=self.classifying)}))
 
     def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
-        return self.choice().convert(value, self, ctx)
+        return self.choice().convert(value, self, ctx) if isinstance(value, str) else None
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        self.help = f"{', '.join(self.choice().choices)}. [default: {self.default}]"
+        self.help = f"{', '.join(self.choice().choices)}. [default: {self.described}]"
         return super().get_help_record(ctx)
-
-
-def count_name(estimator: Any) -> str | None:
-    """The parameter that -k sets."""
-    return next((name for name in ("n_clusters", "n_components") if hasattr(estimator, name)), None)
 
 
 def build(
@@ -67,7 +62,7 @@ def build(
             raise click.UsageError(
                 f"--set {setting!r} must be NAME=VALUE, with one of {', '.join(known)}"
             )
-        if name == count_name(estimator):
+        if name == tables.count_name(estimator):
             raise click.UsageError(f"give the number of clusters with -k, not with --set {name}")
         given[name] = parsed(text)
     if any(
@@ -94,11 +89,3 @@ def parsed(text: str) -> Any:
         )
     except ValueError:
         return text
-
-
-def check_imputing(estimator: Any, impute: str | None) -> None:
-    if impute == "method" and not takes_holes(estimator):
-        raise click.UsageError(
-            "--impute method needs a tree, biclusters, prototypes, or --metric gower or "
-            "nan_euclidean; use mean or median"
-        )

@@ -6,14 +6,22 @@ from typing import Any
 
 import click
 
-from coterie._tables._delimited import WHITESPACE
-from coterie._tables._scaling import SCALES
+from coterie._io import WHITESPACE
+from coterie._tables import IMPUTATIONS, SCALES
 
-SOURCE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+SOURCE = click.Path(allow_dash=True, path_type=Path)
 TARGET = click.Path(allow_dash=True, path_type=Path)
 MODEL = click.Path(exists=True, dir_okay=False, path_type=Path)
 COUNT = click.IntRange(1)
-_CRITERIA = ["silhouette", "gap", "calinski_harabasz", "davies_bouldin", "dbcv", "bic"]
+_CRITERIA = [
+    "separation",
+    "silhouette",
+    "gap",
+    "calinski_harabasz",
+    "davies_bouldin",
+    "dbcv",
+    "bic",
+]
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -47,23 +55,36 @@ fitting = _together(
         "--columns",
         multiple=True,
         metavar="A,B",
-        help="Use just these, even text or identifiers. Repeatable.",
+        help="Use just these, even identifiers or dates. Repeatable.",
+    ),
+    click.option(
+        "--include",
+        multiple=True,
+        metavar="A,B",
+        help="Use these too, and keep their rare levels. Repeatable.",
     ),
     click.option(
         "--exclude", multiple=True, metavar="A,B", help="Leave these columns out. Repeatable."
     ),
     click.option(
+        "--numeric-only",
+        is_flag=True,
+        help="Leave out the categories, and take every column of numbers as it is.",
+    ),
+    click.option("--keep-totals", is_flag=True, help="Treat a row of totals as data."),
+    click.option(
         "--scale",
         type=click.Choice(SCALES),
-        help="To mean 0 and variance 1; to between 0 and 1; by the median and the interquartile "
-        "range; or to ranks. [default: standard, but none for "
-        ".npy files, lists, LIBSVM text, trees, and metrics such as cosine]",
+        help="auto is standard, but it compresses long tails, does not inflate rare flags, and "
+        "keeps columns with one unit in proportion. The others are: to mean 0 and variance 1; to "
+        "between 0 and 1; by the median and the interquartile range; to ranks. [default: auto, "
+        "which is none for .npy files, lists, LIBSVM text, trees, and metrics such as cosine]",
     ),
     click.option(
         "--impute",
-        type=click.Choice(["mean", "median", "method"]),
-        help="Fill in missing cells, or leave them to a method that takes them. By default "
-        "their rows are not used, except by gower and prototypes. `compare` can only fill them in.",
+        type=click.Choice(IMPUTATIONS),
+        help="For missing cells. auto labels a row by the cells that it has, method leaves them to "
+        "a method that takes them, and none gives such rows no label. [default: auto]",
     ),
     click.option(
         "--seed",
@@ -91,13 +112,13 @@ reading = _together(
         "--delimiter",
         callback=_delimiter,
         metavar="MARK",
-        help="What parts the cells of a text file: a character, tab, or whitespace for runs of "
+        help="What separates the cells of a text file: a character, tab, or whitespace for runs of "
         "spaces and tabs. [default: found from the first rows]",
     ),
     click.option(
         "--decimal",
         type=click.Choice([".", ","]),
-        help="The decimal mark in a text file. [default: . but between semicolons either]",
+        help="The decimal mark in a text file. [default: found from the numbers]",
     ),
     click.option(
         "--thousands", default="", metavar="MARK", help="The thousands separator in a text file."
@@ -115,10 +136,18 @@ reading = _together(
         help="Lines above the header, if they are not found unaided.",
     ),
     click.option(
+        "--header-rows",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Rows of the header: 0 for none, 2 for names above units. [default: found]",
+    ),
+    click.option(
         "--encoding",
-        default="utf-8",
-        show_default=True,
-        help="Of a text file: any that Python knows, such as cp1252 or utf-16.",
+        help="Of a text file: any that Python knows, such as cp1252. [default: that of a "
+        "byte-order mark, or else utf-8]",
+    ),
+    click.option(
+        "--sheet", metavar="NAME", help="Of an .xlsx file, by name or number. [default: the first]"
     ),
     click.option("--jobs", type=COUNT, metavar="N", help="Threads. [default: all cores]"),
     click.option(
@@ -126,22 +155,24 @@ reading = _together(
     ),
 )
 
-writing = _together(
-    click.option(
-        "-o",
-        "--output",
-        type=TARGET,
-        required=True,
-        help="A .csv, .tsv or .parquet file, .npy for .npy input, or - for standard output. "
-        "For several files, a folder.",
-    ),
-    click.option("--label-column", metavar="NAME", help="Another name for the new column."),
-    click.option(
-        "--keep-formulas",
-        is_flag=True,
-        help="Do not put ' before text that a spreadsheet would run as a formula.",
-    ),
-)
+
+def writing(*, required: bool) -> Callable[[Any], Any]:
+    return _together(
+        click.option(
+            "-o",
+            "--output",
+            type=TARGET,
+            required=required,
+            help="A .csv, .tsv or .parquet file, .npy for .npy input, or - for standard output. "
+            "For several files, a folder.",
+        ),
+        click.option("--label-column", metavar="NAME", help="Another name for the new column."),
+        click.option(
+            "--keep-formulas",
+            is_flag=True,
+            help="Do not put ' before text that a spreadsheet would run as a formula.",
+        ),
+    )
 
 
 def _count_or_auto(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
@@ -162,15 +193,13 @@ counting = _together(
     click.option(
         "--max-k",
         type=click.IntRange(2),
-        default=10,
-        show_default=True,
-        help="The most that -k auto tries.",
+        help="The most clusters that are tried. [default: as many as the rows call for, up to 100]",
     ),
     click.option(
         "--criterion",
         type=click.Choice(_CRITERIA),
         metavar="NAME",
-        help=f"For -k auto: {', '.join(_CRITERIA)}. [default: bic for a mixture, else silhouette]",
+        help=f"For -k auto: {', '.join(_CRITERIA)}. [default: bic for a mixture, else separation]",
     ),
 )
 

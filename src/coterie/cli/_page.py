@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.figure import Figure
 
+from coterie import _tables as tables
 from coterie import plot
-from coterie._common import Flags, html_table, replacing
-from coterie._tables._spelling import as_strings
-from coterie._tables._table import Table
+from coterie._common import html_table, replacing
+from coterie._io import as_strings
 from coterie.cli._describing import Sample, map_of
 from coterie.cli._report import Report, facts, failures
 from coterie.plot._profiles import profile_size
@@ -49,31 +49,36 @@ th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: left;
 Cells = list[list[str]]
 
 
-def typical_rows(table: Table, kept: Flags, samples: Mapping[str, Sample]) -> dict[str, Cells]:
-    """For each sample: a header, and its clusters' typical rows as the file has them."""
-    if not samples:
-        return {}
-    in_file = np.flatnonzero(kept)
-    chosen = {
-        title: [
-            (label, row)
-            for label, own in zip(
-                sample.summary.labels[:_MOST_CLUSTERS], sample.summary.typical_rows, strict=False
-            )
-            for row in in_file[sample.rows[own]].tolist()
-        ]
-        for title, sample in samples.items()
-    }
+def typical_rows(
+    dataset: Any, samples: Mapping[str, Sample], quoted: list[int]
+) -> dict[str, Cells]:
+    """Return, for each sample, a header and its clusters' typical rows as the file has them.
+
+    Only the `quoted` columns and the clustered ones appear, and of those no pooled value.
+    """
+    source, chosen = dataset.source, dict[str, list[tuple[Any, int]]]()
+    for title, sample in samples.items():
+        pairs = zip(
+            sample.summary.labels[:_MOST_CLUSTERS], sample.summary.typical_rows, strict=False
+        )
+        chosen[title] = [(label, row) for label, rows in pairs for row in rows.tolist()]
+    clustered = {own.position: at for at, own in enumerate(dataset.columns) if own.item is None}
+    shown = [*dict.fromkeys([*quoted, *clustered])][: max(_MOST_COLUMNS, len(quoted))]
     wanted = np.unique([row for pairs in chosen.values() for _, row in pairs]).astype(np.int64)
-    names, cells, first = table.names[:_MOST_COLUMNS], dict[int, list[str]](), 0
-    for columns in table.batches(range(len(names))):
+    cells, first = {row: list[str]() for row in wanted.tolist()}, 0
+    for columns in source.batches(shown) if shown else ():
         rows = wanted[(first <= wanted) & (wanted < first + len(columns[0]))]
         texts = [_texts(column.take(pa.array(rows - first))) for column in columns]
         cells |= zip(rows.tolist(), map(list, zip(*texts, strict=True)), strict=True)
         first += len(columns[0])
+    in_dataset = np.flatnonzero(dataset.kept).searchsorted(wanted)
+    for at, index in enumerate(shown):
+        if index not in quoted and (column := dataset.columns[clustered[index]]).levels is not None:
+            for row in wanted[dataset.X[in_dataset, clustered[index]] == len(column.levels)]:
+                cells[row][at] = tables.OTHER
     return {
         title: [
-            ["cluster", "row", *names],
+            ["cluster", "row", *(source.names[index] for index in shown)],
             *([str(label), f"{row + 1:,}", *cells[row]] for label, row in pairs),
         ]
         for title, pairs in chosen.items()

@@ -6,16 +6,13 @@ from typing import Any
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
-from coterie._common import Doubles, Labels, Table, progress_bar
-from coterie._tables._applying import NewRows
-from coterie._tables._cells import Cells
-from coterie._tables._model import UNLABELLED
-from coterie._tables._notices import unlabelled_notices
-from coterie._tables._writing import Output, check_output, write_labelled
+from coterie import _tables as tables
+from coterie._common import Doubles, Table, progress_bar
+from coterie._io import AddedColumn, Output, Source, check_output, write_table
 from coterie.cli import _options as options
-from coterie.cli._describing import count_labels
-from coterie.cli._loading import as_record, load_labeller
+from coterie.cli._loading import load_labeller
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 from coterie.core._data import scratch_array
@@ -32,12 +29,13 @@ _SCORES = {
 @click.command()
 @click.argument("model", type=options.MODEL)
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
-@options.writing
+@options.writing(required=True)
 @click.option(
     "--scores",
     is_flag=True,
     help="Also add the label's probability, or the distance to its center, or else its score.",
 )
+@click.option("--probabilities", is_flag=True, help="Also add probability_CLASS for each class.")
 @options.reading
 def predict(model: Path, files: tuple[Path, ...], **given: Any) -> None:
     """Apply a MODEL from `cluster`, `train` or `coterie.save` to each FILE.
@@ -46,50 +44,74 @@ def predict(model: Path, files: tuple[Path, ...], **given: Any) -> None:
     matched by name, and scaled as they were in training.
     """
     loaded = load_labeller(model, given["jobs"])
-    given["na"] += tuple(getattr(loaded, "na", ()))
+    if given["probabilities"] and not hasattr(loaded, "predict_proba"):
+        raise click.UsageError(
+            "this model gives no probabilities; use --scores, or train one with --method auto, "
+            "logistic or forest, or with --method svm --set probability=true"
+        )
     jobs = plan(files, {"-o": (given["output"], None)}, also_read=[model])
     run_jobs(jobs, partial(_predict_file, loaded=loaded, given=given), given)
 
 
-def _predict_file(
-    job: Job, cells: Cells, scratch: Path, loaded: Any, given: dict[str, Any]
-) -> Report:
-    table, model = cells.table, as_record(loaded, cells)
-    name = given["label_column"] or ("cluster" if model.classes is None else "prediction")
-    output = Output(job.targets["-o"], name, given["keep_formulas"], model.classes)
-    if method := given["scores"] and _scoring_method(model.estimators[0]):
-        prefix = f"{name}_" if given["label_column"] else ""
-        scores = scratch_array((table.n_rows,), np.float64, scratch)
-        scores.fill(np.nan)
-        output = output._replace(score_name=prefix + _SCORES[method], scores=scores)
-    check_output(output, table)
-    new, labels = NewRows(model, cells), scratch_array((table.n_rows,), np.int32, scratch)
-    labels.fill(UNLABELLED)
-    with progress_bar(shows_progress(), "predicting") as progress:
-        for rows, estimator, X in new.inputs(progress):
-            labels[rows] = estimator.predict(X)
-            if method:
-                scores[rows] = _own_scores(estimator, method, X, labels[rows])
-    write_labelled(table, labels, output, scratch)
-    counts: dict[Any, int] = count_labels(labels)
-    n_unlabelled = table.n_rows - sum(counts.values())
-    table.notices += unlabelled_notices(
-        n_unlabelled,
-        table.n_rows,
-        new.missing(with_keys=True),
-        "get no label",
-        "fill those cells in, or fit the model with --impute or with --exclude for such columns",
+def _predict_file(job: Job, source: Source, loaded: Any, given: dict[str, Any]) -> Report:
+    model, output = (
+        tables.as_table_model(loaded, source),
+        Output(job.targets["-o"], given["keep_formulas"]),
     )
+    classes = getattr(model, "classes_", None)
+    name = given["label_column"] or ("cluster" if classes is None else "prediction")
+    prefix = f"{name}_" if given["label_column"] else ""
+    method = _scoring_method(model.estimators_[0]) if given["scores"] else None
+    names = [prefix + _SCORES[method]] if method else []
+    first_class = len(names)
+    if given["probabilities"]:
+        names += [f"{prefix}probability_{own}" for own in _outcomes(model)]
+    check_output(output, source, [name, *names], classes is None or classes.dtype.kind in "biuf")
+
+    labels = scratch_array((source.n_rows,), np.int32, source.scratch)
+    scores = scratch_array((len(names), source.n_rows), np.float64, source.scratch)
+    labels.fill(tables.UNLABELLED)
+    scores.fill(np.nan)
+    new = tables.NewRows(model, source)
+    with progress_bar(shows_progress(), "predicting") as progress:
+        for rows, group, X in new.parts(progress):
+            estimator = model.estimators_[group]
+            found = estimator.predict(X)
+            labels[rows] = found if classes is None else classes.searchsorted(found)
+            if method:
+                scores[0, rows] = _own_scores(estimator, method, X, found)
+            if given["probabilities"]:
+                table = np.asarray(estimator.predict_proba(X)).T
+                own = (
+                    np.arange(len(table))
+                    if classes is None
+                    else classes.searchsorted(estimator.classes_)
+                )
+                scores[first_class:, rows] = 0
+                scores[np.ix_(first_class + own, rows)] = table
+
+    added = AddedColumn(name, labels, labels == tables.UNLABELLED, classes)
+    write_table(source, [added, *map(AddedColumn, names, scores)], output)
+    counts: dict[Any, int] = tables.count_labels(labels)
+    n_unlabelled = source.n_rows - sum(counts.values())
+    new.notify_unlabelled(n_unlabelled)
     return {
-        "rows": table.n_rows,
-        "columns": model.columns,
+        "rows": source.n_rows,
+        "columns": model.columns_,
         "missing": new.missing(with_keys=False),
         "unlabelled": n_unlabelled,
-        "counts": counts
-        if model.classes is None
-        else {model.classes.item(at): count for at, count in counts.items()},
+        "counts": counts if classes is None else {classes.item(at): n for at, n in counts.items()},
         "output": str(output.path),
     }
+
+
+def _outcomes(model: Any) -> list[Any]:
+    """Return the classes, or the numbers of a mixture's components."""
+    from coterie._base import cluster_count
+
+    if hasattr(model, "classes_"):
+        return list(model.classes_.tolist())
+    return [*range(max(map(cluster_count, model.estimators_)))]
 
 
 def _scoring_method(estimator: Any) -> str:
@@ -101,12 +123,14 @@ def _scoring_method(estimator: Any) -> str:
     )
 
 
-def _own_scores(estimator: Any, method: str, X: Table, labels: Labels) -> Doubles:
-    """Each row's score for the label that it got. Noise has none."""
+def _own_scores(estimator: Any, method: str, X: Table, labels: NDArray[Any]) -> Doubles:
+    """Return each row's score for the label that it got. Noise has none."""
     table = np.asarray(getattr(estimator, method)(X), np.float64)
     if table.ndim == 1:  # The signed distance from the boundary between two classes.
         return np.abs(table)
     if not table.size:
         return np.full(len(labels), np.nan)
-    places = estimator.classes_.searchsorted(labels) if hasattr(estimator, "classes_") else labels
-    return np.where(labels >= 0, table[np.arange(len(labels)), np.maximum(places, 0)], np.nan)
+    if hasattr(estimator, "classes_"):
+        order = estimator.classes_.argsort()
+        labels = order[estimator.classes_.searchsorted(labels, sorter=order)]
+    return np.where(labels >= 0, table[np.arange(len(labels)), np.maximum(labels, 0)], np.nan)

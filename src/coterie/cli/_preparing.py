@@ -1,88 +1,114 @@
-"""The steps that the commands share, from flags to features."""
+"""The steps that the commands share, from flags to a `TableModel` and its dataset."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import click
 import numpy as np
 
+from coterie import _tables as tables
 from coterie._common import progress_bar
-from coterie._tables._adapting import default_impute
-from coterie._tables._cells import Cells
-from coterie._tables._model import Column
-from coterie._tables._preparing import Prepared, Wishes, prepare
+from coterie._io import Source
 from coterie.cli import _methods as methods
-from coterie.cli._fitting import Choosing
 from coterie.cli._report import Report
 from coterie.cli._running import shows_progress
 
-# One start is too noisy for scores that are compared across k.
-_STARTS_WHEN_CHOOSING = 10
+TABLE_OPTIONS = (
+    "columns",
+    "include",
+    "exclude",
+    "by",
+    "scale",
+    "impute",
+    "numeric_only",
+    "keep_totals",
+)
 
 
-def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
-    """Also settles the seed."""
+def shared_parameters(options: dict[str, Any]) -> dict[str, Any]:
+    """Return those that every estimator gets if it has them. This also settles the seed."""
     if options["seed"] is None:
         options["seed"] = int(np.random.default_rng().integers(2**31))
-    shared = {
+    return {
         "random_state": options["seed"],
         "n_jobs": options["jobs"],
         "verbose": int(shows_progress()),
     }
+
+
+def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
+    shared = shared_parameters(options)
     estimator = methods.build(
         known, options["method"], options["flags"], options["settings"], shared
     )
-    methods.check_imputing(estimator, options["impute"])
-    options["impute"] = options["impute"] or default_impute(estimator)
+    if options["impute"] == "method" and not tables.takes_holes(estimator):
+        raise click.UsageError(
+            "--impute method needs a tree, a forest, biclusters, prototypes, or --metric gower or "
+            "nan_euclidean; use mean or median"
+        )
     return estimator
 
 
-def settle_count(template: Any, given: dict[str, Any]) -> Choosing | None:
-    k, method, name = given["k"], given["method"], methods.count_name(template)
-    is_cut = getattr(template, "distance_threshold", None) is not None
+def given_parameters(options: Mapping[str, Any]) -> frozenset[str]:
+    """Return the names of the estimator's parameters that a flag sets."""
+    flags = (name for name, value in options.get("flags", {}).items() if value is not None)
+    return frozenset([*flags, *(setting.partition("=")[0] for setting in options["settings"])])
+
+
+def table_model(estimator: Any, options: Mapping[str, Any]) -> Any:
+    chosen: dict[str, Any] = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name in TABLE_OPTIONS
+        if (value := options.get(name))
+    }
+    return tables.TableModel(estimator, **chosen)
+
+
+def settle_count(estimator: Any, given: Mapping[str, Any]) -> Any:
+    """Set the number of clusters, or return how it is to be chosen."""
+    k, method, name = given["k"], given["method"], tables.count_name(estimator)
+    is_cut = getattr(estimator, "distance_threshold", None) is not None
     if name is None or is_cut:
         if k is not None:
             cause = "--distance-threshold" if is_cut else f"--method {method}"
             raise click.UsageError(f"{cause} finds the number of clusters itself; leave out -k")
-    elif k is None and getattr(template, name) is not None:
+    elif hasattr(estimator, "max_clusters") and not isinstance(k, int):
+        estimator.max_clusters = given["max_k"] or estimator.max_clusters
+        if given["criterion"]:
+            raise click.UsageError(f"--method {method} has its own rule; leave out --criterion")
+    elif k is None and getattr(estimator, name) is not None:
         raise click.UsageError(f"--method {method} needs -k: a number of clusters, or auto")
     elif k == "auto":
-        if getattr(template, "_starts_decide", False) and template.n_init == "auto":
-            template.n_init = _STARTS_WHEN_CHOOSING
-        return Choosing(
-            given["max_k"],
-            given["criterion"] or ("bic" if hasattr(template, "bic") else "silhouette"),
-            given["seed"],
-        )
+        return tables.Counting(given["max_k"], given["criterion"], given["seed"])
     else:
-        template.set_params(**{name: k})
+        estimator.set_params(**{name: k})
     if given["criterion"]:
         raise click.UsageError("--criterion is for -k auto")
     return None
 
 
-def prepare_file(
-    cells: Cells,
-    template: Any,
-    keys: Sequence[Column],
-    role: str,
-    options: Mapping[str, Any],
-    scratch: Path,
-) -> tuple[Prepared, Report]:
-    wishes, table = Wishes._make(map(options.get, Wishes._fields)), cells.table
+def read_dataset(model: Any, source: Source, options: Mapping[str, Any], **roles: Any) -> Any:
     with progress_bar(shows_progress(), "reading") as progress:
-        prepared = prepare(cells, template, keys, role, wishes, scratch, progress)
+        given = given_parameters(options)
+        dataset = tables.read_dataset(model, source, given=given, progress=progress, **roles)
     if options.get("save_model"):
-        for place in {column.place for column in prepared.columns}:
-            table.place_of(table.names[place], "the model")
-    return prepared, {
-        "rows": table.n_rows,
-        "columns": [column.name or "unnamed" for column in prepared.columns],
-        "left_out": [{"column": name, "why": why} for name, why in prepared.left_out],
-        "missing": prepared.features.n_missing,
-        "impute": prepared.impute,
-        "scale": prepared.scale,
+        tables.check_names(dataset)
+    return dataset
+
+
+def preparation_facts(dataset: Any, features: Any, options: Mapping[str, Any]) -> Report:
+    """Return what was chosen for the columns."""
+    schema = features.schema
+    return {
+        "rows": dataset.source.n_rows,
+        "columns": [name or "unnamed" for name in schema.columns],
+        "categories": [schema.columns[at] for at in schema.categorical()],
+        "pooled": schema.pooled,
+        "left_out": [{"column": name, "why": why} for name, why in dataset.left_out],
+        "missing": dataset.n_missing,
+        "impute": features.impute,
+        "scale": schema.scaling,
+        **features.special,
         "method": options["method"],
         "seed": options["seed"],
     }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import textwrap
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -9,12 +10,22 @@ from typing import Any, TypeAlias
 import click
 import numpy as np
 
+from coterie._common import Option
+from coterie.cli._explaining import classifier_lines
+
 Report: TypeAlias = dict[str, Any]
 
 MOST_GROUPS_SHOWN = 10
 _SHOWN_AT_ZERO = ("seed", "clusters", "inertia", "kept")
 _MOST_NAMES_SHOWN = 100
 _MOST_FAILURES_SHOWN = 3
+_MOST_SIZES = 5
+
+
+def as_flag(option: Option) -> str:
+    flag = "-k" if option.name == "k" else "--" + option.name.replace("_", "-")
+    has_value = option.value is not None and option.value is not True
+    return f"{flag} {shlex.quote(str(option.value))}" if has_value else flag
 
 
 def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
@@ -90,10 +101,19 @@ def _counts(counts: dict[Any, int]) -> str:
     return _listed([f"{name}: {count:,}" for name, count in counts.items()])
 
 
+_IMPUTATIONS = {
+    "nearest": "a row with missing cells is placed by the cells that it has",
+    "mean": "missing cells get the mean",
+    "median": "missing numbers get the median",
+    "method": "missing cells are left to the method",
+    "none": "a row with a missing cell is not used",
+}
 _LINES: dict[str, tuple[str, Any]] = {
     "file": ("file", str),
     "rows": ("rows", "{:,}".format),
     "columns": ("columns", _listed),
+    "categories": ("text", lambda names: f"used as categories: {_listed(names)}"),
+    "pooled": ("pooled", lambda names: f"the rare levels of {_listed(names)}"),
     "left_out": (
         "left out",
         lambda found: _listed([f"{each['column']} ({each['why']})" for each in found]),
@@ -101,9 +121,14 @@ _LINES: dict[str, tuple[str, Any]] = {
     "missing": ("missing", lambda counts: f"cells by column: {_counts(counts)}"),
     "unlabelled": ("no label", "{:,} row(s)".format),
     "unused": ("not used", "{:,} row(s)".format),
-    "impute": ("impute", str),
+    "impute": ("impute", _IMPUTATIONS.__getitem__),
     "scale": ("scale", str),
+    "long_tails": ("tails", lambda names: f"compressed in {_listed(names)}"),
+    "rare_values": ("rare", lambda names: f"values are not inflated in {_listed(names)}"),
+    "shared_unit": ("one unit", lambda names: f"keeps in proportion {_listed(names)}"),
     "method": ("method", str),
+    "chosen": ("chosen", str),
+    "reason": ("chosen", str),
     "eps": ("eps", lambda eps: "{radians:.6g} radians, which is {km:.6g} km".format(**eps)),
     "seed": ("seed", str),
     "k_scores": (
@@ -129,6 +154,7 @@ _LINES: dict[str, tuple[str, Any]] = {
         "balanced",
         "{:.4f} accuracy, which is the mean of the classes' recall".format,
     ),
+    "roc_auc": ("ROC AUC", "{:.4f}, where guessing gives 0.5".format),
     "output": ("output", str),
     "model": ("model", str),
     "plot": ("plot", str),
@@ -140,16 +166,38 @@ _LINES: dict[str, tuple[str, Any]] = {
 def facts(report: Report) -> Iterator[tuple[str, str]]:
     """The title and the text of each entry that takes one line."""
     for name, (title, describe) in _LINES.items():
+        if name == "impute" and not report.get("missing"):
+            continue
         if report.get(name) or (name in _SHOWN_AT_ZERO and name in report):
             yield title, describe(report[name])
+
+
+def _sizes(sizes: list[int]) -> str:
+    """Return the shares of the largest clusters, and of the smallest."""
+    shares = [f"{size / sum(sizes):.0%}" if 200 * size > sum(sizes) else "<1%" for size in sizes]
+    return " ".join(
+        shares if len(shares) <= _MOST_SIZES else [*shares[: _MOST_SIZES - 2], "..", shares[-1]]
+    )
+
+
+def recommendation(report: Report) -> tuple[str, str]:
+    """Return the sentence with which `compare` ends, and any command."""
+    if not (best := report["recommended"]):
+        return "No method found clusters that stand apart; -k N will still divide the rows.", ""
+    count = f" with {best['clusters']:,} clusters" if "clusters" in best else ""
+    doubt = "" if best.get("has_structure", True) else ", although no clusters stand clearly apart"
+    return f"Recommended: {best['method']}{count}{doubt}.", best["command"]
 
 
 _METHOD_COLUMNS: dict[str, tuple[str, Any]] = {
     "method": ("method", str),
     "clusters": ("clusters", "{:,}".format),
+    "score": ("score", "{:.3f}".format),
+    "sizes": ("sizes", _sizes),
     "noise": ("noise", "{:,}".format),
     "accuracy": ("accuracy", lambda found: "{mean:.4f} \u00b1 {deviation:.4f}".format(**found)),
     "balanced_accuracy": ("balanced", "{:.4f}".format),
+    "roc_auc": ("ROC AUC", "{:.4f}".format),
     "seconds": ("time, s", "{:.3f}".format),
     "peak_bytes": ("peak, MB", lambda count: f"{count / 1e6:,.0f}"),
     "silhouette": ("silhouette", "{:.3f}".format),
@@ -179,16 +227,6 @@ def _method_lines(rows: list[Report]) -> Iterator[str]:
         yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
 
 
-def _class_lines(classes: dict[Any, Report]) -> Iterator[str]:
-    width = max(len("class"), *(len(str(name)) for name in classes))
-    yield f"\n{'class':{width}}  precision  recall"
-    for name, own in list(classes.items())[:_MOST_NAMES_SHOWN]:
-        precision = "-" if math.isnan(own["precision"]) else f"{own['precision']:.4f}"
-        yield f"{name!s:{width}}  {precision:>9}  {own['recall']:6.4f}"
-    if len(classes) > _MOST_NAMES_SHOWN:
-        yield f"... and {len(classes) - _MOST_NAMES_SHOWN:,} more classes, which --json lists"
-
-
 def _lines(report: Report) -> Iterator[str]:
     for title, text in facts(report):
         yield textwrap.fill(
@@ -201,8 +239,11 @@ def _lines(report: Report) -> Iterator[str]:
         )
     if "methods" in report:
         yield from _method_lines(report["methods"])
+        if not has_failed(report):
+            sentence, command = recommendation(report)
+            yield f"\n{sentence}" + f" To run it:\n  {command}" * bool(command)
     if "classes" in report:
-        yield from _class_lines(report["classes"])
+        yield from classifier_lines(report)
     if "summary" in report:
         yield f"\n{report['summary']}"
     groups = report.get("groups", [])

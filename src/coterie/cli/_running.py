@@ -12,12 +12,17 @@ from typing import Any, NamedTuple
 import click
 import pyarrow as pa
 
-from coterie._common import folder_beside
-from coterie._tables._cells import Cells
-from coterie._tables._reading import PARQUET_SUFFIXES, read_table, unpacked_name
-from coterie._tables._table import FileFormat
-from coterie._tables._writing import STANDARD, TEXT_SUFFIXES
-from coterie.cli._report import Report, has_failed, show
+from coterie._common import Message, TableError, folder_beside
+from coterie._io import (
+    PARQUET_SUFFIXES,
+    STANDARD,
+    TEXT_SUFFIXES,
+    FileFormat,
+    Source,
+    read_file,
+    unpacked_name,
+)
+from coterie.cli._report import Report, as_flag, has_failed, show
 from coterie.core._data import thread_count
 
 # Estimators raise TypeError for a parameter that does not suit another.
@@ -66,6 +71,10 @@ def plan(
             )
             if path != STANDARD and (other := taken.get(_identity(path))):
                 raise click.UsageError(f"{path} is {other}; give {flag} another name")
+            if folder := next(
+                (own for own in files if own.resolve() in path.resolve().parents), None
+            ):
+                raise click.UsageError(f"{path} is in the input {folder}; give {flag} another name")
             taken[_identity(path)] = f"written for {job.source} already"
     for folder in folders:
         folder.mkdir(exist_ok=True)
@@ -80,13 +89,17 @@ def _identity(path: Path) -> object:
 def _name_for(source: Path, suffix: str | None) -> str:
     name = Path("stdin.csv" if source == STANDARD else unpacked_name(source).name)
     known = name.suffix.lower() in (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, ".npy")
-    return name.stem + suffix if suffix else name.name + ("" if known else ".csv")
+    return (
+        name.stem + suffix
+        if suffix
+        else name.name + ("" if known else ".parquet" if source.is_dir() else ".csv")
+    )
 
 
 def run_jobs(
-    jobs: Sequence[Job], work: Callable[[Job, Cells, Path], Report], options: Mapping[str, Any]
+    jobs: Sequence[Job], work: Callable[[Job, Source], Report], options: Mapping[str, Any]
 ) -> None:
-    """`work` also gets a scratch folder. The exit status is 1 if a file or a group has failed."""
+    """The exit status is 1 if a file or a group has failed."""
     failed = False
     for job in jobs:
         title, started = (
@@ -97,7 +110,7 @@ def run_jobs(
             report = _run(job, title, work, options)
             report["seconds"] = round(time.perf_counter() - started, 3)
         except MISTAKES as error:
-            report = {"file": title, "error": str(error).split("\n\n")[0] or "out of memory"}
+            report = {"file": title, "error": _worded(error, title)}
         failed = failed or has_failed(report)
         show(
             report,
@@ -109,8 +122,16 @@ def run_jobs(
         raise click.exceptions.Exit(1)
 
 
+def _worded(error: Exception, title: str) -> str:
+    if isinstance(error, TableError):
+        return error.message.worded(as_flag)
+    return (
+        str(error).split("\n\n")[0] or f"{title} does not fit in memory; use fewer columns or rows"
+    )
+
+
 def _run(
-    job: Job, title: str, work: Callable[[Job, Cells, Path], Report], options: Mapping[str, Any]
+    job: Job, title: str, work: Callable[[Job, Source], Report], options: Mapping[str, Any]
 ) -> Report:
     form = FileFormat(*(options[name] for name in FileFormat._fields))
     # The system's folder for temporary files is often in memory.
@@ -122,17 +143,23 @@ def _run(
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always", UserWarning)
-        scratch, source = Path(folder).absolute(), job.source
-        if source == STANDARD or source.is_fifo():
-            source = scratch / "input"
-            with click.open_file(job.source, "rb") as stream, source.open("wb") as file:
+        scratch, path = Path(folder).absolute(), job.source
+        if path == STANDARD or path.is_fifo():
+            path = scratch / "input"
+            with click.open_file(job.source, "rb") as stream, path.open("wb") as file:
                 shutil.copyfileobj(stream, file)
-        elif not source.exists():
+        elif not path.exists():
             raise FileNotFoundError(f"{title} does not exist; check its name")
-        table = read_table(source, title, form, scratch)
-        report = work(job, Cells(table, form), scratch)
-        notices = [*table.notices, *(str(each.message) for each in caught)]
-        report = {"file": title} | report | {"notices": [*dict.fromkeys(notices)]}
-        if page := report.pop("page", None):  # It shows the notices, so it is written last.
-            page(report)
-        return report
+        source = read_file(path, title, form, scratch)
+        report: Report = {"file": title} | work(job, source)
+        notices = [*source.notices, *(Message(str(each.message)) for each in caught)]
+
+        def with_notices(quote: Callable[[Any], str]) -> Report:
+            return report | {
+                "notices": [*dict.fromkeys(own.worded(as_flag, quote) for own in notices)]
+            }
+
+        # The page shows the notices, so it is written last. Its readers see no cell in them.
+        if page := report.pop("page", None):
+            page(with_notices(lambda _: "\u2026"))
+        return with_notices(str)

@@ -1,6 +1,5 @@
 """`coterie train`: a classifier for one column of a table, and how good it is."""
 
-import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,26 +8,37 @@ import click
 import numpy as np
 
 import coterie
+from coterie import _tables as tables
 from coterie._common import progress_bar
-from coterie._tables._adapting import copy_with
-from coterie._tables._cells import Cells
-from coterie._tables._model import Column, respelled, split_item
-from coterie._tables._preparing import Prepared
+from coterie._io import Source
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._options import COUNT, parameter
-from coterie.cli._preparing import build_estimator, prepare_file
+from coterie.cli._preparing import (
+    build_estimator,
+    given_parameters,
+    preparation_facts,
+    read_dataset,
+    shared_parameters,
+    table_model,
+)
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
-from coterie.cli._validating import check_classes, classes_of, cross_validate, fit_record
+from coterie.cli._scores import check_classes, explanation_of, scores_of
 
-_MOST_NAMED_COLUMNS = 40
+# The parameters by which the candidates of one method differ.
+_TUNED = ("C", "ccp_alpha")
 
 
 @click.command()
 @click.argument("file", type=options.SOURCE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column of classes to predict.")
-@click.option("--method", cls=methods.MethodOption, classifying=True, default="tree")
+@click.option(
+    "--method",
+    cls=methods.MethodOption,
+    classifying=True,
+    described="auto, which picks logistic, forest or svm by cross-validation",
+)
 @click.option("--save-model", type=options.TARGET, help="For `coterie predict`.")
 @options.folds
 @parameter("--max-depth", COUNT, "tree, forest.")
@@ -47,58 +57,86 @@ _MOST_NAMED_COLUMNS = 40
 def train(file: Path, **given: Any) -> None:
     """Fit a classifier to FILE, and print how well it does in cross-validation.
 
-    FILE is in any format that `cluster` reads. Trees use text columns too.
-    Identifiers are left out unless --columns names them.
+    FILE is in any format that `cluster` reads. Numbers and categories are used, and identifiers
+    are left out. A tree is pruned by cross-validation, unless a flag limits its size.
     """
-    template = build_estimator(methods.known_methods(classifying=True), given)
+    known, has_parameters = (
+        methods.known_methods(classifying=True),
+        given_parameters(given) - {"class_weight"},
+    )
+    if given["method"] == "auto" and has_parameters:
+        raise click.UsageError(
+            f"--method auto sets the parameters itself; to set {min(has_parameters)}, name a method"
+        )
+    given["method"] = given["method"] or ("tree" if has_parameters else "auto")
+    # Under "auto" a forest stands for all the candidates, since they read the same columns.
+    estimator = build_estimator(known, given if given["method"] != "auto" else _as_forest(given))
     jobs = plan([file], {"--save-model": (given["save_model"], ".npz")})
-    run_jobs(jobs, partial(_train_on, template=template, given=given), given)
+    run_jobs(jobs, partial(_train_on, estimator=estimator, given=given), given)
 
 
-def _train_on(
-    job: Job, cells: Cells, scratch: Path, template: Any, given: dict[str, Any]
-) -> Report:
-    target = cells.as_text(given["target"], cells.table.place_of(given["target"], "--target"))
-    classes = classes_of(cells, target)
-    if isinstance(weights := getattr(template, "class_weight", None), dict):
-        template = copy_with(template, class_weight=_by_place(weights, target))
-    prepared, report = prepare_file(cells, template, [target], "target", given, scratch)
-    X, y = prepared.features.X, prepared.features.keys[:, 0]
-    check_classes(target, y)
+def _as_forest(given: dict[str, Any]) -> dict[str, Any]:
+    shared_parameters(given)
+    return given | {
+        "method": "forest",
+        "settings": [*given["settings"], "categorical_features=None"],
+    }
+
+
+def _train_on(job: Job, source: Source, estimator: Any, given: dict[str, Any]) -> Report:
+    dataset = read_dataset(
+        model := table_model(estimator, given), source, given, target=given["target"]
+    )
+    check_classes(given["target"], dataset)
+    if isinstance(weights := getattr(estimator, "class_weight", None), dict):
+        model.estimator = tables.copy_with(
+            estimator, class_weight=_by_class(weights, dataset, given["target"])
+        )
+    is_auto, n_rows = given["method"] == "auto", len(dataset.y)
+    if is_auto:
+        shared = shared_parameters(given) | {"class_weight": model.estimator.class_weight}
+        candidates = tables.automatic_candidates(model, n_rows, shared)
+    else:
+        candidates = tables.candidates_for(model, given_parameters(given))
     with progress_bar(shows_progress(), "cross-validation") as progress:
-        scores, _ = cross_validate(prepared, classes, given["folds"], given["seed"], progress)
-    cells.table.notices += _text_notices(prepared)
-    report |= scores | {"unused": cells.table.n_rows - len(y)}
-    if path := job.targets.get("--save-model"):
-        model = fit_record(prepared, X, y, verbose=template.verbose)
-        model.classes, model.na = classes, list(given["na"])
+        found = tables.cross_validate(
+            candidates, dataset, given["folds"], given["seed"], permutes=True, progress=progress
+        )
+    if not found.importances and len(dataset.columns) > tables.MOST_PERMUTED_COLUMNS:
+        source.notify(
+            f"importances are measured for up to {tables.MOST_PERMUTED_COLUMNS:,} columns"
+        )
+    model = tables.choose_candidate(candidates, dataset, np.arange(n_rows), given["seed"])
+    path = job.targets.get("--save-model")
+    model = tables.with_probabilities(model) if is_auto and path else model
+    report = preparation_facts(dataset, tables.fit_classifier(model, dataset), given)
+    if len(candidates) > 1:
+        report |= _choice_facts(model.estimator, len(candidates))
+    report |= scores_of(found) | explanation_of(model) | {"unused": source.n_rows - n_rows}
+    if path:
         coterie.save(model, path)
         report["model"] = str(path)
     return report
 
 
-def _text_notices(prepared: Prepared) -> list[str]:
-    """Text is often what predicts best, so it is not left out quietly."""
-    text = [name for name, why in prepared.left_out if why.partition(",")[0] == "text"]
-    if not text:
-        return []
-    used = dict.fromkeys(
-        column.name if column.item is None else split_item(column.name)[0]
-        for column in prepared.columns
+def _choice_facts(estimator: Any, n_candidates: int) -> Report:
+    is_forest = hasattr(estimator, "n_estimators")
+    tuned = (
+        f"{name}={getattr(estimator, name)}"
+        for name in _TUNED
+        if hasattr(estimator, name) and not is_forest
     )
-    names = [*used, *text]
-    flags = " ".join(f"--columns {shlex.quote(name)}" for name in names)
-    if not any("," in name for name in names):
-        flags = f"--columns {shlex.quote(','.join(names))}"
-    if len(names) > _MOST_NAMED_COLUMNS:
-        flags = "--columns, naming them beside the others"
-    return [f"the text in {', '.join(map(repr, text))} is not used; bring it in with {flags}"]
+    return {
+        "method": "forest" if is_forest else estimator._method,
+        "chosen": f"{type(estimator).__name__}({', '.join(tuned)}), the best of {n_candidates} "
+        "candidates in cross-validation",
+    }
 
 
-def _by_place(weights: dict[str, Any], target: Column) -> dict[int, Any]:
-    """The estimators know a class by its place."""
-    names = np.asarray(target.levels).tolist()
-    given = dict(zip(respelled(list(weights), names), weights.values(), strict=True))
-    if unknown := given.keys() - set(names):
-        raise ValueError(f"class_weight names {min(unknown)!r}, which is not in {target.name!r}")
-    return {place: given.get(name, 1) for place, name in enumerate(names)}
+def _by_class(weights: dict[str, Any], dataset: Any, target: str) -> dict[Any, Any]:
+    """JSON's keys are text, and the classes may not be."""
+    classes = {str(name): name for name in np.unique(dataset.y).tolist()}
+    given = dict(zip(tables.respelled(list(weights), list(classes)), weights.values(), strict=True))
+    if unknown := given.keys() - classes.keys():
+        raise ValueError(f"class_weight names {min(unknown)!r}, which is not in {target!r}")
+    return {name: given.get(text, 1) for text, name in classes.items()}

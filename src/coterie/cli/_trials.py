@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import coterie
+from coterie import _tables as tables
 from coterie._common import Indices, Labels, Table
-from coterie._tables._adapting import copy_with
-from coterie._tables._model import is_sparse
-from coterie._tables._preparing import Prepared
-from coterie.cli._fitting import Choosing, choose_count, fit_whole
 from coterie.cli._report import Report
-from coterie.cli._validating import cross_validate
+from coterie.cli._scores import scores_of
 
 # The silhouette and DBCV take quadratic time.
 _MOST_SCORED_ROWS = 5000
@@ -27,17 +23,21 @@ def scored_rows(n: int, seed: int) -> Indices:
 
 
 def try_clusterer(
-    estimator: Any, X: Table, truth: Indices | None, choosing: Choosing | None, seed: int
+    estimator: Any, X: Table, truth: Indices | None, plan: Any, seed: int
 ) -> Iterator[Report]:
-    if choosing:
-        estimator, _ = choose_count(estimator, X, None, choosing)
+    if plan.counting:
+        estimator, _ = tables.choose_count(estimator, X, None, plan.counting)
+    plan = plan._replace(counting=None)
     started = time.perf_counter()
-    _, labels = fit_whole(estimator, X, None, None)
+    _, labels, _ = tables.cluster_whole(estimator, X, None, plan)
     seconds, rows = time.perf_counter() - started, scored_rows(len(labels), seed)
     labels = np.maximum(labels, -1)
+    sizes = np.unique(labels[labels >= 0], return_counts=True)[1]
     yield {
         "seconds": seconds,
-        "clusters": len(np.unique(labels[labels >= 0])),
+        "clusters": len(sizes),
+        "k": getattr(estimator, tables.count_name(estimator) or "", None),
+        "sizes": sorted(sizes.tolist(), reverse=True),
         "noise": int((labels < 0).sum()),
         "drawn": labels[rows],
     }
@@ -50,7 +50,7 @@ def try_clusterer(
         }
     yield _inner_scores(X[rows], labels[rows], estimator.n_jobs)
     if len(np.unique(labels)) > 1:  # One cluster always comes back, which says nothing.
-        yield {"stability": _stability(estimator, X, labels, seed)}
+        yield {"stability": _stability(estimator, X, labels, plan, seed)}
 
 
 def _inner_scores(X: Table, labels: Labels, n_jobs: int | None) -> Report:
@@ -58,12 +58,12 @@ def _inner_scores(X: Table, labels: Labels, n_jobs: int | None) -> Report:
     sizes, scores = np.unique(labels[inside], return_counts=True)[1], {}
     if 2 <= len(sizes) < len(inside):
         scores["silhouette"] = coterie.silhouette_score(X[inside], labels[inside], n_jobs=n_jobs)
-    if (sizes > 1).sum() >= 2 and not is_sparse(X):
+    if (sizes > 1).sum() >= 2 and not tables.is_sparse(X):
         scores["dbcv"] = coterie.metrics.dbcv_score(X, labels, n_jobs=n_jobs)
     return scores
 
 
-def _stability(estimator: Any, X: Table, labels: Labels, seed: int) -> float:
+def _stability(estimator: Any, X: Table, labels: Labels, plan: Any, seed: int) -> float:
     """How well fits to most of the rows, from other seeds, agree with the fit to all."""
     from sklearn.metrics import adjusted_rand_score
 
@@ -71,23 +71,23 @@ def _stability(estimator: Any, X: Table, labels: Labels, seed: int) -> float:
     for _ in range(_N_RESAMPLES):
         rows = np.sort(rng.choice(n, round(_RESAMPLED_SHARE * n), replace=False))
         draws = hasattr(estimator, "random_state")
-        again = copy_with(
+        again = tables.copy_with(
             estimator, **({"random_state": int(rng.integers(2**31))} if draws else {})
         )
         with warnings.catch_warnings(action="ignore"):
-            _, found = fit_whole(again, X[rows], None, None)
+            _, found, _ = tables.cluster_whole(again, X[rows], None, plan)
         agreements.append(adjusted_rand_score(labels[rows], found))
     return float(np.mean(agreements))
 
 
 def try_classifier(
-    prepared: Prepared, classes: NDArray[Any], n_folds: int, seed: int
+    candidates: list[Any], dataset: Any, n_folds: int, seed: int
 ) -> Iterator[Report]:
     started = time.perf_counter()
-    scores, predicted = cross_validate(prepared, classes, n_folds, seed)
+    found = tables.cross_validate(candidates, dataset, n_folds, seed)
+    seconds, scores = time.perf_counter() - started, scores_of(found)
     yield {
-        "seconds": time.perf_counter() - started,
-        "accuracy": scores["accuracy"],
-        "balanced_accuracy": scores["balanced_accuracy"],
-        "drawn": np.c_[prepared.features.keys[:, 0], predicted],
+        "seconds": seconds,
+        **{name: scores[name] for name in ("accuracy", "balanced_accuracy", "roc_auc")},
+        "drawn": found.classes[np.c_[found.truth, found.predicted]],
     }

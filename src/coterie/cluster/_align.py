@@ -48,20 +48,15 @@ def align_clusters(model: Any, previous: Any, X: Table) -> Any:
 
 
 def _check_clusterer(model: Any, name: str) -> None:
-    if hasattr(model, "groups_of"):  # A model from the command line.
-        is_clusterer = model.classes is None
-    else:
-        is_clusterer = hasattr(model, "fit_predict") and not is_classifier(model)
-    if not is_clusterer:
+    if not hasattr(model, "fit_predict") or is_classifier(model):
         raise TypeError(f"{name} must be a fitted clusterer, not {type(model).__name__}")
-    if hasattr(model, "fit"):
-        check_is_fitted(model)
+    check_is_fitted(model)
 
 
 def labels_by(model: Any, X: Table, name: str) -> NDArray[Any]:
     _check_clusterer(model, name)
     if hasattr(model, "predict"):
-        return np.ma.filled(model.predict(X), -1)
+        return np.asarray(model.predict(X))
     if len(model.labels_) != (n := X.shape[0] if hasattr(X, "shape") else len(X)):
         raise ValueError(
             f"{name} cannot label new rows, and was fitted to {len(model.labels_):,} rows where X "

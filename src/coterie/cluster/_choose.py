@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from coterie._common import Doubles, Indices, Seed, Table, progress_bar
@@ -75,7 +76,8 @@ def choose_k(
         takes no part in a score, and counts as 0 in the separation, the silhouette and DBCV.
     clusterer : estimator or callable, optional
         An estimator with `n_clusters` or `n_components`, or a function from k to an estimator. By
-        default `KMeans` with 10 starts, and for BIC `GaussianMixture`.
+        default `KMeans` with 10 starts, and for BIC `GaussianMixture`. A `TableModel` prepares
+        the table once, and the scores are those of its features.
     random_state : int, RandomState, Generator or None
         Also seeds a clusterer that has no seed of its own.
     n_jobs, verbose
@@ -103,6 +105,12 @@ def choose_k(
     if options and criterion not in ("separation", "gap", "silhouette", "dbcv"):
         raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
     seed, given = draw_seed(random_state), clusterer
+    if hasattr(clusterer, "_features"):  # A `TableModel`, which is in a layer above.
+        features, inner = clusterer._features(X)
+        settings = {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose, **options}
+        choice = choose_k(features, k_values, criterion, clusterer=inner, **settings)
+        best = copy_for(clusterer.estimator, choice.best_k, draw_seed(seed), n_jobs)
+        return choice._replace(model=clone(clusterer).set_params(estimator=best).fit(X))
     if clusterer is None:
         n_init = options.get("n_init", _N_INIT)
         clusterer = GaussianMixture() if criterion == "bic" else KMeans(n_init=n_init)

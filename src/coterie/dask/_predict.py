@@ -1,14 +1,13 @@
 """Any fitted estimator's answers for a Dask collection."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._tables._model import TableRecord
+from coterie._tables import TableModel
 from coterie.core._blockwise import naming_block
 from coterie.dask._partitions import (
     Sealed,
@@ -34,14 +33,14 @@ def _blank_answer(job: Sealed, number: int, block: Any) -> Any:
 
 
 def _for_a_task(estimator: Any) -> Any:
-    if isinstance(estimator, TableRecord):
-        return replace(estimator, estimators=[*map(_for_a_task, estimator.estimators)])
     check_is_fitted(estimator)
     local = (
         estimator._on_one_machine()
         if hasattr(estimator, "_on_one_machine")
         else copy.copy(estimator)
     )
+    if isinstance(local, TableModel):
+        local.estimators_ = [*map(_for_a_task, local.estimators_)]
     if hasattr(local, "n_jobs"):
         local.n_jobs = task_threads(local.n_jobs)
     if hasattr(local, "verbose"):
@@ -56,7 +55,7 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
 
     Parameters
     ----------
-    estimator : fitted estimator, or a model that the command line saved
+    estimator : fitted estimator, such as a `TableModel` that the command line saved
         It is sent to each worker, and runs on one thread a task unless its `n_jobs` is positive.
     X : Dask array or data frame
     method : str, default="predict"

@@ -85,10 +85,13 @@ def cluster_summary(
     means, feature_names
         All means, of shape (n_clusters, len(feature_names)). That of a category is its share.
     n_noise, n_measured : int
+    typical_rows
+        For each cluster, the numbers of the three measured rows that are closest to its others on
+        average, the closest first. Rows with missing cells come last.
+    effects
+        How many standard deviations each of `means` is from the overall mean.
 
-    Beside these fields, the result has `to_frame()`, and `typical_rows`: for each cluster, the
-    numbers of the three measured rows that are closest to its others on average, the closest first.
-    Rows with missing cells come last.
+    The result is a named tuple that also has `to_frame()`.
 
     Examples
     --------
@@ -152,11 +155,8 @@ def cluster_summary(
     effects = _effects(means, features)
     traits = [_traits(*own, features, n_traits) for own in zip(means, effects, strict=True)]
     n_noise = int(everything.sizes[~kept].sum())
-    summary = ClusterSummary._make(
-        [names, sizes, *figures, traits, means, features.names, n_noise, len(chosen)]
-    )
-    summary.typical_rows, summary._effects = typical, effects
-    return summary
+    described_by = [traits, means, features.names, n_noise, len(chosen), typical, effects]
+    return ClusterSummary._make([names, sizes, *figures, *described_by])
 
 
 def _as_described(X: Table, n_threads: int) -> Rows:

@@ -1,6 +1,6 @@
 """What `cluster_summary` returns: as text, in a notebook, and as a data frame."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,9 @@ class Trait(NamedTuple):
     effect: float
 
 
-class _Figures(NamedTuple):
+class ClusterSummary(NamedTuple):
+    """One entry for each cluster, in the order of `labels`. See `cluster_summary`."""
+
     labels: NDArray[Any]
     sizes: Indices
     within: Doubles
@@ -33,19 +35,8 @@ class _Figures(NamedTuple):
     feature_names: list[str]
     n_noise: int
     n_measured: int
-
-
-class ClusterSummary(_Figures):
-    """One entry for each cluster, in the order of `labels`. See `cluster_summary`."""
-
-    # These are no fields, so that a summary unpacks as it always has.
     typical_rows: list[Indices]
-    _effects: Doubles  # How many standard deviations each mean is from the overall one.
-
-    def _replace(self, **changes: Any) -> Self:
-        changed = super()._replace(**changes)
-        vars(changed).update(vars(self))
-        return changed
+    effects: Doubles
 
     def to_frame(self) -> Any:
         """A pandas data frame with a row for each cluster: its figures, and then its means."""

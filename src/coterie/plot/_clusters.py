@@ -12,7 +12,7 @@ from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._common import Doubles, Labels, Table
-from coterie._tables._adapting import are_places
+from coterie._tables import are_places
 from coterie.core._data import Rows, as_rows, check_range, column_names, column_types, kind_of_type
 from coterie.core._linalg import centered, principal_axes
 from coterie.core._metric import mixed_rows, traits_of

@@ -49,7 +49,7 @@ def profiles(
     summary = X if isinstance(X, ClusterSummary) else _summary_of(X, labels, feature_names)
     if not summary.means.size:
         raise ValueError("There is no cluster, or no feature, to draw; pass features and clusters")
-    effects = np.nan_to_num(summary._effects).clip(-_STRONGEST, _STRONGEST)
+    effects = np.nan_to_num(summary.effects).clip(-_STRONGEST, _STRONGEST)
     telling = np.argsort(-np.square(effects).sum(axis=0), kind="stable")
     shown = np.sort(telling[: as_count(max_features, "max_features")])
     effects, k = effects[:, shown].T, len(summary.labels)

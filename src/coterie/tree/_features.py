@@ -35,6 +35,13 @@ class TreeEstimator(Estimator):
     """Reads categories as their places in `categories_`. An unseen one is -1."""
 
     categorical_features: Any
+    # The names of its features and, by feature, of the categories that it knows as codes. A
+    # `TableModel` sets them for the exports, and they are no part of a saved tree.
+    _table_names: tuple[list[str], dict[int, list[str]]] | None = None
+
+    def _name_features(self, names: list[str], levels: dict[int, list[str]]) -> None:
+        for tree in (self, *getattr(self, "estimators_", ())):
+            tree._table_names = names, levels
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

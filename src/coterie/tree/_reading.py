@@ -31,8 +31,10 @@ class Reading:
             raise TypeError(f"{type(model).__name__} is not a tree; MARS has summary()")
         self.model, self.tree, self.decimals = model, model.tree_, decimals
         d = model.n_features_in_
+        table_names: Any = getattr(model, "_table_names", None) or (None, {})
+        names, self.level_names = table_names
         names = (
-            getattr(model, "feature_names_in_", None) if feature_names is None else feature_names
+            getattr(model, "feature_names_in_", names) if feature_names is None else feature_names
         )
         if names is not None and len(names) != d:
             raise ValueError(f"feature_names must contain {d} elements, got {len(names)}")
@@ -54,6 +56,12 @@ class Reading:
     def number(self, value: float) -> str:
         return f"{value:.{self.decimals}f}"
 
+    def levels(self, feature: int) -> list[str]:
+        own = self.model.categories_[feature]
+        if names := self.level_names.get(feature):
+            own = [names[int(code)] for code in own]
+        return [one_line(f"{level:.15g}" if isinstance(level, float) else level) for level in own]
+
     def branches(self, node: int) -> list[tuple[str, int]]:
         """Each child, after the condition on the node's feature that leads to it."""
         tree, threshold = self.tree, self.tree.threshold[node]
@@ -74,10 +82,7 @@ class Reading:
         elif not np.isnan(threshold):
             conditions = [f"<= {self.number(threshold)}", f">  {self.number(threshold)}"]
         else:
-            levels = [
-                one_line(f"{level:.15g}" if isinstance(level, float) else level)
-                for level in self.model.categories_[tree.feature[node]]
-            ]
+            levels = self.levels(int(tree.feature[node]))
             if self.is_c45:
                 conditions = [f"= {level}" for level in levels]
             else:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie._tables._spelling import Marks, as_flags, bare_numbers, matches, parse_numbers
-from coterie._tables._table import Table, map_in_order, stored_table
+from coterie._io._source import Source, map_in_order, stored_source
+from coterie._io._text import as_flags, matches, plain_numbers
 from coterie.core._data import MAX_LENGTH, starts_of
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
@@ -26,22 +26,23 @@ def is_libsvm(lines: list[str]) -> bool:
     return any(":" in row for row in rows) and all(map(_ROW.fullmatch, rows)) and not are_times
 
 
-def read_libsvm(pieces: Iterable[str], title: str, scratch: Path) -> Table:
+def read_libsvm(pieces: Iterable[str], title: str, scratch: Path) -> Source:
     """The cells are the label and the rest of the row as it is written."""
     from scipy.sparse import csr_array
 
-    table = stored_table(map_in_order(_split_labels, pieces), _SCHEMA, scratch, is_text=True)
-    if not table.n_rows:
-        return table
-    lengths, indices, values = map(np.concatenate, zip(*_entries(table, title), strict=True))
-    shape = (table.n_rows, int(indices.max(initial=0)) + 1)
-    table.sparse = csr_array((values, indices, starts_of(lengths)), shape=shape)
-    table.sparse.sort_indices()
-    if not table.sparse.has_canonical_format:
-        table.sparse.sum_duplicates()
-        row = int((np.diff(table.sparse.indptr) < lengths).argmax())
+    batches = map_in_order(_split_labels, pieces)
+    source = stored_source(batches, _SCHEMA, scratch, is_text=True, declared={0: "number"})
+    if not source.n_rows:
+        return source
+    lengths, indices, values = map(np.concatenate, zip(*_entries(source, title), strict=True))
+    shape = (source.n_rows, int(indices.max(initial=0)) + 1)
+    source.sparse = csr_array((values, indices, starts_of(lengths)), shape=shape)
+    source.sparse.sort_indices()
+    if not source.sparse.has_canonical_format:
+        source.sparse.sum_duplicates()
+        row = int((np.diff(source.sparse.indptr) < lengths).argmax())
         raise ValueError(f"row {row + 1} of {title} has an index twice; keep one of its values")
-    return table
+    return source
 
 
 def _split_labels(text: str) -> Any:
@@ -52,10 +53,10 @@ def _split_labels(text: str) -> Any:
     return pa.record_batch([[row[0] or None for row in rows], [row[1] for row in rows]], _SCHEMA)
 
 
-def _entries(table: Table, title: str) -> Iterator[tuple[Any, Any, Any]]:
+def _entries(source: Source, title: str) -> Iterator[tuple[Any, Any, Any]]:
     """For each batch: the number of entries in each row, their indices and their values."""
     first = 0
-    for written in table.pieces(1):
+    for written in source.pieces(1):
         words = pc.ascii_split_whitespace(pc.replace_substring_regex(written, r"^qid:\S+|#.*", ""))
         rows, pairs = pc.list_parent_indices(words).to_numpy(), words.flatten()
         filled = as_flags(pc.not_equal(pairs, ""))
@@ -63,9 +64,7 @@ def _entries(table: Table, title: str) -> Iterator[tuple[Any, Any, Any]]:
         is_pair = matches(pairs, r"\d{1,10}:[^:]+")
         halves = pc.split_pattern(pc.if_else(is_pair, pairs, "0:nan"), ":")
         indices = pc.list_element(halves, 0).cast(pa.int64()).to_numpy()
-        numbers = pc.list_element(halves, 1)
-        if (values := bare_numbers(numbers)) is None:
-            values = parse_numbers(numbers, Marks())[0]
+        values = plain_numbers(pc.list_element(halves, 1))
         if (bad := ~np.isfinite(values) | (indices >= MAX_LENGTH)).any():
             at = int(bad.argmax())
             raise ValueError(

@@ -1,10 +1,12 @@
-"""Delimited text as Arrow columns of strings. PyArrow alone decides what a cell is.
+"""Delimited text as Arrow columns of strings.
 
 PyArrow wants equally long rows, and lets an unclosed quote swallow the rest of a file. So the text
 goes to it in blocks whose quotes are known to close, and rows of each length are parsed together.
 """
 
+import csv
 import functools
+import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -14,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from coterie._common import Indices
-from coterie._tables._table import is_blank, map_in_order, without_blank_rows
+from coterie._common import Indices, Message, Option, Quote, TableError
+from coterie._io._source import MAX_COLUMNS, is_blank, map_in_order, without_blank_rows
 
-# The delimiter of columns that are parted by runs of spaces and tabs.
+# The delimiter of columns that are separated by runs of spaces and tabs.
 WHITESPACE = "whitespace"
-# A quote that is still open after this many bytes is taken never to close.
-_LONGEST_ROW = 1 << 26
+# No line may be longer, and a quote that is still open after so many bytes is taken never to close.
+MAX_LINE_LENGTH = 1 << 26
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*"'
 _WORD_OR_LINE_END = re.compile(_QUOTED + rb"[^ \t\r\n]*|[^ \t\r\n]+|\r\n|[\r\n]")
 
@@ -30,31 +32,33 @@ class Layout(NamedTuple):
     n_lines_above: int  # Above the data, with the header.
     names: list[str]
     usual_width: int  # Rows may end in a delimiter that the header lacks.
-    notices: list[str]
+    has_row_names: bool = False
 
 
 class _Block(NamedTuple):
-    """Parsed rows, or else the place of the first bad one and a sentence's end that says why."""
+    """Parsed rows, or else the index of the first bad one and the end of a sentence about it."""
 
     batch: Any = None
     bad_row: int = 0
-    fault: str | None = None
+    fault: Message | None = None
 
 
 _STRAY_QUOTE = _Block(
-    fault="has a cell that starts with a quote and does not end with it; write a cell such as "
-    '"Big" Joe as """Big"" Joe"'
+    fault=Message(
+        "has a cell that starts with a quote and does not end with it; write a cell such as "
+        '"Big" Joe as """Big"" Joe"'
+    )
 )
 
 
 def rows_of(text: str, delimiter: str) -> list[list[str]]:
-    """The cells of each row of a short text. An empty line is a row of one empty cell."""
-    rows: dict[int, list[str]] = {}
-    for places, batch in _parse_by_width(text.encode(), delimiter, 1):
-        columns = (column.to_pylist() for column in batch.columns)
-        for place, cells in zip(places.tolist(), zip(*columns, strict=True), strict=True):
-            rows[place] = [cell or "" for cell in cells]
-    return [rows[place] for place in sorted(rows)]
+    """Return the cells of each row of a short text. An empty line is a row of one empty cell."""
+    if delimiter == WHITESPACE:
+        text, delimiter = _with_single_tabs(text.encode()).decode(), "\t"
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    lines = io.StringIO(text, newline="")
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    return [row or [""] for row in rows]
 
 
 def read_batches(pieces: Iterable[bytes], layout: Layout, title: str) -> Iterator[Any]:
@@ -63,13 +67,20 @@ def read_batches(pieces: Iterable[bytes], layout: Layout, title: str) -> Iterato
     parse = functools.partial(_parse_block, layout=layout)
     for block in map_in_order(parse, _whole_rows(pieces, layout.delimiter)):
         if block.fault:
-            raise ValueError(f"row {n_rows + block.bad_row + 1} of {title} {block.fault}")
+            raise TableError(f"row {n_rows + block.bad_row + 1} of {title} ", block.fault)
         n_rows += block.batch.num_rows
         yield block.batch
 
 
-def remedy_for_tabs(delimiter: str) -> str:
-    return ", give --delimiter whitespace if tabs are doubled" if delimiter == "\t" else ""
+def remedy_for_extra_cells(delimiter: str) -> Message:
+    holding = "a space" if delimiter == WHITESPACE else repr(delimiter)
+    for_tabs = Message(", give ", Option("delimiter", WHITESPACE), " if tabs are doubled")
+    return Message(
+        f"put quotes around cells that hold {holding}",
+        for_tabs if delimiter == "\t" else "",
+        ", or pass over a title with ",
+        Option("skip_rows"),
+    )
 
 
 def _whole_rows(pieces: Iterable[bytes], delimiter: str) -> Iterator[bytes | None]:
@@ -86,7 +97,7 @@ def _whole_rows(pieces: Iterable[bytes], delimiter: str) -> Iterator[bytes | Non
         if end:
             yield block[:end]
         rest = block[end:]
-        if len(rest) > _LONGEST_ROW:
+        if len(rest) > MAX_LINE_LENGTH:
             break
     if rest:
         yield None
@@ -120,7 +131,7 @@ def _parse(block: bytes, delimiter: str, width: int, other_rows: list[Any]) -> A
         other_rows.append(row)
         return "skip"
 
-    names = [str(place) for place in range(width)]
+    names = [str(index) for index in range(width)]
     table = pyarrow.csv.read_csv(
         pa.py_buffer(block),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
@@ -141,40 +152,49 @@ def _parse(block: bytes, delimiter: str, width: int, other_rows: list[Any]) -> A
     return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
 
 
-def _parse_by_width(block: bytes, delimiter: str, usual_width: int) -> list[tuple[Indices, Any]]:
-    """For each number of cells that occurs, the places of such rows and their batch."""
+def _parse_by_width(block: bytes, layout: Layout) -> list[tuple[Indices, Any]]:
+    """Return, for each number of cells that occurs, the indices of such rows and their batch."""
+    delimiter, n_names = layout.delimiter, len(layout.names)
     if delimiter == WHITESPACE:
         block, delimiter = _with_single_tabs(block), "\t"
     else:
         block = _without_padded_quotes(block, delimiter)
     others: list[Any] = []
-    usual = _parse(block, delimiter, usual_width, others)
+    usual = _parse(block, delimiter, layout.usual_width, others)
     is_usual = np.ones(usual.num_rows + len(others), bool)
-    by_width: dict[int, list[Any]] = {}
+    by_width: dict[int, dict[int, str]] = {}
     for row in others:
-        by_width.setdefault(row.actual_columns, []).append(row)
+        # Empty cells beyond the header would each cost a column.
+        n_dropped = min(
+            len(row.text) - len(row.text.rstrip(delimiter)), row.actual_columns - n_names
+        )
+        text = row.text[: len(row.text) - max(n_dropped, 0)]
+        by_width.setdefault(row.actual_columns - max(n_dropped, 0), {})[row.number - 1] = text
+    if (widest := max(by_width, default=0)) > MAX_COLUMNS:
+        raise TableError(
+            f"a row has {widest:,} cells, where the header has {n_names:,} and the limit is "
+            f"{MAX_COLUMNS:,}; check that the lines of the file are whole"
+        )
     groups = []
     for width, rows in by_width.items():
-        places = np.array([row.number - 1 for row in rows])
-        is_usual[places] = False
-        text = "".join(row.text + "\n" for row in rows)
-        groups.append((places, _parse(text.encode(), delimiter, width, [])))
+        is_usual[indices := np.array([*rows])] = False
+        text = "".join(row + "\n" for row in rows.values())
+        groups.append((indices, _parse(text.encode(), delimiter, width, [])))
     return [(np.flatnonzero(is_usual), usual), *groups]
 
 
 def _parse_block(block: bytes | None, layout: Layout) -> _Block:
     if block is None:
         return _STRAY_QUOTE
-    width = len(layout.names)
-    groups = _parse_by_width(block, layout.delimiter, layout.usual_width)
-    parts = [_resized(batch, width) for _, batch in groups]
+    groups = _parse_by_width(block, layout)
+    parts = [_resized(batch, len(layout.names)) for _, batch in groups]
     batch = parts[0]
     if len(parts) > 1:
-        order = np.concatenate([places for places, _ in groups]).argsort()
+        order = np.concatenate([indices for indices, _ in groups]).argsort()
         batch = pa.concat_batches(parts).take(order)
     if faults := [fault for group in groups for fault in _misfits(*group, layout)]:
-        place, fault = min(faults, key=lambda each: each[0])
-        return _Block(None, without_blank_rows(batch[:place]).num_rows, fault)
+        row, fault = min(faults, key=lambda each: each[0])
+        return _Block(None, without_blank_rows(batch[:row]).num_rows, fault)
     return _Block(without_blank_rows(batch))
 
 
@@ -182,28 +202,23 @@ def _resized(batch: Any, width: int) -> Any:
     if batch.num_columns == width:
         return batch
     padding = [pa.nulls(batch.num_rows, pa.string())] * (width - batch.num_columns)
-    names = [str(place) for place in range(width)]
+    names = [str(index) for index in range(width)]
     return pa.RecordBatch.from_arrays(batch.columns[:width] + padding, names)
 
 
-def _misfits(places: Indices, batch: Any, layout: Layout) -> Iterator[tuple[int, str]]:
-    """Rows with a filled cell beyond the header, and rows that do not show which cell they lack."""
+def _misfits(indices: Indices, batch: Any, layout: Layout) -> Iterator[tuple[int, Message]]:
+    """Yield the rows with a cell beyond the header, and those that do not show which they lack."""
     width, delimiter = len(layout.names), layout.delimiter
-    holding = "a space" if delimiter == WHITESPACE else repr(delimiter)
-    for place in range(width, batch.num_columns):
-        cells = batch.column(place)
+    for cells in batch.columns[width:] if batch.num_columns > width else ():
         if (row := pc.index(is_blank(cells), False).as_py()) >= 0:
-            yield (
-                int(places[row]),
-                f"has the cell {cells[row].as_py().strip()!r} beyond the header's {width} columns; "
-                f"put quotes around cells that hold {holding}{remedy_for_tabs(delimiter)}, or set "
-                "--skip-rows",
-            )
+            cell, remedy = Quote(cells[row].as_py().strip()), remedy_for_extra_cells(delimiter)
+            beyond = f" beyond the header's {width} columns; "
+            yield int(indices[row]), Message("has the cell ", cell, beyond, remedy)
     if delimiter == WHITESPACE and batch.num_columns < width:
         row = pc.index(is_blank(batch.column(0)), False).as_py()
         if row >= 0:
-            yield (
-                int(places[row]),
+            fault = Message(
                 f"has {batch.num_columns} of {width} cells, and spaces do not show which are "
-                "missing; write NA for each",
+                "missing; write NA for each"
             )
+            yield int(indices[row]), fault

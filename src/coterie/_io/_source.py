@@ -1,4 +1,4 @@
-"""A file's cells, unchanged, as batches of rows."""
+"""The cells of a file or a data frame, unchanged, as batches of rows."""
 
 import itertools
 from collections import deque
@@ -12,13 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from coterie._common import Message, Option, TableError
 from coterie.core._data import available_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# From the places of some columns to batches of them, each a list with an Arrow array for a column.
+# From the indices of some columns to batches of them, each a list with an Arrow array for a column.
 BatchReader: TypeAlias = Callable[[Sequence[int]], Iterator[list[Any]]]
 
+# Arrow takes about 10 kB for each column of a text file. Tables of gene expression have 60,000.
+MAX_COLUMNS = 200_000
 _MOST_LISTED = 30
 # Cells beyond this share of the memory go to disk; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.2
@@ -27,58 +30,86 @@ _BATCHES_IN_MEMORY_PER_THREAD = 40
 
 
 class FileFormat(NamedTuple):
-    """What the flags say of a file. `decimal` and `delimiter` are None unless they were given."""
+    """What the user says of a file. What is None is found from the file itself."""
 
     decimal: str | None = None
     thousands: str = ""
     na: tuple[str, ...] = ()
     skip_rows: int | None = None
-    encoding: str = "utf-8"
+    header_rows: int | None = None
+    encoding: str | None = None
     delimiter: str | None = None
+    sheet: str | None = None
 
 
 @dataclass
-class Table:
+class Source:
+    """A table that can be read many times, a batch of rows at a time."""
+
     schema: Any
     batches: BatchReader
     n_rows: int
     delimiter: str = ","
     is_text: bool = False
-    array: NDArray[Any] | None = None  # The rows of a .npy file.
+    array: NDArray[Any] | None = None  # The rows of an array or of a .npy file.
     # The features of LIBSVM text, as a CSR array whose column j holds the file's index j.
     sparse: Any = None
-    # What the file says of a column beyond its type: "category", "text", "date" or "index".
+    # What the format says of a column beyond its type: "category", "text", "number", "date" or
+    # "index".
     declared: dict[int, str] = field(default_factory=dict)
+    date_formats: dict[int, str] = field(default_factory=dict)  # Declared ones, for `strptime`.
     na: tuple[str, ...] = ()  # The format's own marks for a missing cell.
+    form: FileFormat = field(default_factory=FileFormat)
+    # A folder for what memory cannot hold. A file has one, and a data frame does not.
+    scratch: Path | None = None
     # Text columns in which every cell was found to be a bare number, and so needs no quotes.
     bare_numbers: set[int] = field(default_factory=set)
-    notices: list[str] = field(default_factory=list)
+    # What the user should know of the table, and of what was done with it.
+    notices: list[Message] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.names: list[str] = self.schema.names
         self.types: list[Any] = self.schema.types
-        self.places: dict[str, list[int]] = {}
-        for place, name in enumerate(self.names):
-            self.places.setdefault(name, []).append(place)
+        self.indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self.indices.setdefault(name, []).append(index)
 
-    def pieces(self, place: int) -> Iterator[Any]:
-        """One column, a batch at a time."""
-        return (batch[0] for batch in self.batches([place]))
+    @property
+    def is_file(self) -> bool:
+        return self.scratch is not None
 
-    def place_of(self, name: str, wanted_by: str) -> int:
-        places = self.places.get(name, [])
-        if len(places) > 1:
-            raise ValueError(
-                f"{len(places)} columns are called {name!r}, which {wanted_by} names; rename all "
-                "but one"
+    def notify(self, *parts: Any) -> None:
+        self.notices.append(Message(*parts))
+
+    def pieces(self, index: int) -> Iterator[Any]:
+        """Yield one column, a batch at a time."""
+        return (batch[0] for batch in self.batches([index]))
+
+    def index_of(self, name: str, wanted_by: Option | str = "the model") -> int:
+        found = self.indices.get(name, [])
+        if len(found) > 1:
+            raise TableError(
+                f"{len(found)} columns are called {name!r}, which ",
+                wanted_by,
+                " names; rename all but one",
             )
-        if not places:
+        if not found:
             listed = ", ".join(self.names[:_MOST_LISTED])
             listed += ", ..." * (len(self.names) > _MOST_LISTED)
-            raise ValueError(
-                f"there is no column {name!r}, which {wanted_by} names; the columns are {listed}"
+            raise TableError(
+                f"there is no column {name!r}, which ",
+                wanted_by,
+                f" names; the columns are {listed}",
             )
-        return places[0]
+        return found[0]
+
+
+def check_width(n_columns: int, title: str) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise TableError(
+            f"{title} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}; save such rows "
+            "as a .npy file, as LIBSVM text, or as a Parquet column of lists"
+        )
 
 
 def batch_bytes(wanted: int) -> int:
@@ -121,14 +152,14 @@ def is_blank(cells: Any) -> Any:
 
 def without_blank_rows(batch: Any) -> Any:
     blank = is_blank(batch.column(0))
-    for place in range(1, batch.num_columns):
+    for index in range(1, batch.num_columns):
         if not blank.true_count:
             break
-        blank = pc.and_(blank, is_blank(batch.column(place)))
+        blank = pc.and_(blank, is_blank(batch.column(index)))
     return batch.filter(pc.invert(blank)) if blank.true_count else batch
 
 
-def stored_table(batches: Iterable[Any], schema: Any, scratch: Path, **details: Any) -> Table:
+def stored_source(batches: Iterable[Any], schema: Any, scratch: Path, **details: Any) -> Source:
     """Hold the record batches in memory as far as they fit, and map the rest from files."""
     # The allocator takes much more than the batches' own size, so the system is asked each time.
     reserve, kept = (1 - _MEMORY_SHARE) * available_memory(), []
@@ -139,10 +170,10 @@ def stored_table(batches: Iterable[Any], schema: Any, scratch: Path, **details: 
         else:
             kept.append(batch)
 
-    def read(places: Sequence[int]) -> Iterator[list[Any]]:
-        return ([batch.column(place) for place in places] for batch in kept)
+    def read(indices: Sequence[int]) -> Iterator[list[Any]]:
+        return ([batch.column(index) for index in indices] for batch in kept)
 
-    return Table(schema, read, sum(batch.num_rows for batch in kept), **details)
+    return Source(schema, read, sum(batch.num_rows for batch in kept), **details)
 
 
 def _spilled(batches: Iterator[Any], path: Path) -> list[Any]:

@@ -1,30 +1,42 @@
-"""Data frames and arrays as the cells of a table."""
+"""Data frames and arrays as sources of batches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from coterie.core._data import check_shape, column_names, kind_of_type, refuse_sparse
-
-try:
-    import pyarrow as pa
-except ImportError as error:
-    raise ImportError("TableModel needs PyArrow; install it with: pip install pyarrow") from error
-
-from coterie._tables._cells import Cells
-from coterie._tables._reading import array_table
-from coterie._tables._table import FileFormat, Table
+from coterie._io._source import Source
+from coterie.core._blockwise import spans_of
+from coterie.core._data import check_shape, column_names, kind_of_type
 
 _ROWS_PER_BATCH = 1 << 17
 
 
-def cells_of(X: Any) -> Cells:
-    refuse_sparse(X, "TableModel")
+def array_source(rows: NDArray[Any]) -> Source:
+    """The columns are called x0, x1 and so on."""
+    # Arrow has no long double, and few of its functions take half floats.
+    is_float = rows.dtype.kind == "f"
+    dtype = np.dtype(
+        f"f{np.clip(rows.itemsize, 4, 8)}" if is_float else rows.dtype.newbyteorder("=")
+    )
+
+    def read(indices: Sequence[int]) -> Iterator[list[Any]]:
+        for span in spans_of(len(rows), len(indices)):
+            yield [pa.array(np.ascontiguousarray(rows[span, index], dtype)) for index in indices]
+
+    kind = pa.from_numpy_dtype(dtype)
+    schema = pa.schema([(f"x{index}", kind) for index in range(rows.shape[1])])
+    return Source(schema, read, len(rows), array=rows)
+
+
+def frame_source(X: Any) -> Source:
+    """Read a pandas, Polars or Arrow table, a dict of columns, or a NumPy array."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
-        return Cells(array_table(X), FileFormat())
+        return array_source(X)
     if isinstance(X, np.ndarray):
-        X = {f"x{place}": cells.tolist() for place, cells in enumerate(X.T)}
+        X = {f"x{index}": cells.tolist() for index, cells in enumerate(X.T)}
     X = X.to_arrow() if hasattr(X, "to_arrow") else X
     if isinstance(X, Mapping) or hasattr(X, "iloc"):
         named = list(X.items())
@@ -33,14 +45,13 @@ def cells_of(X: Any) -> Cells:
     whole = pa.table([_as_arrow(*column) for column in named], [str(name) for name, _ in named])
     check_shape(whole.shape, "X")
     batches = [batch for batch in whole.to_batches(_ROWS_PER_BATCH) if batch.num_rows]
-    declared = {place: "category" for place, (_, cells) in enumerate(named) if _is_category(cells)}
-    table = Table(
+    declared = {index: "category" for index, (_, cells) in enumerate(named) if _is_category(cells)}
+    return Source(
         whole.schema,
-        lambda places: ([batch.column(place) for place in places] for batch in batches),
+        lambda indices: ([batch.column(index) for index in indices] for batch in batches),
         whole.num_rows,
         declared=declared,
     )
-    return Cells(table, FileFormat())
 
 
 def _is_category(cells: Any) -> bool:

@@ -1,0 +1,99 @@
+"""Columns that name a row or a place, and measure nothing."""
+
+import re
+
+import numpy as np
+
+from coterie._common import Floats
+from coterie._io import matches
+from coterie._tables._cells import Cells
+
+FEWEST_TO_JUDGE = 10
+
+
+def _word(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(^|[\W_])({words})($|[\W_])")
+
+
+# These are searched in a name with its words set apart: "customerId" is "customer id".
+_IDENTIFIER = _word("id|uuid|guid")
+_COUNTER = re.compile(r"^unnamed|^#$|" + _word("index|key|row|rownames|no|nr|number|code").pattern)
+_RANK = _word("rank|ranks|ranking|rang|place|position")
+_CODE = re.compile(
+    r"(^|[\W_])(zip|zip5|zipcode|postcode|postal|plz|pincode|fips|naics|sku|upc|ean|isbn|barcode|"
+    r"(?<!of[\W_])code|(tele)?phone([\W_](no|number))?)[\W_]*$"
+)
+_PERSONAL = _word("(first|last|full|user|sur)?name|e-?mail|address|(tele)?phone|iban|ssn")
+# Were the values measured, this many pairs of rows would be expected to agree: none does by a
+# chance of a thousandth.
+_EXPECTED_REPEATS = 7
+_FEWEST_IN_A_COUNT = 5
+_LONG_NUMBER = 10_000
+_ROWS_CHECKED_FOR_ZEROS = 10_000
+# From here on, neighboring whole numbers become the same double.
+_INEXACT = 2.0**53
+
+
+def _has(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def is_named_identifier(name: str) -> bool:
+    """True of "id", "Customer ID" and "customerId", but not of "acid" or "COVID"."""
+    return _has(_IDENTIFIER, name)
+
+
+def is_named_personal(name: str) -> bool:
+    return _has(_PERSONAL, name)
+
+
+def is_code(cells: Cells, index: int) -> bool:
+    """Return whether a column of whole numbers holds codes, such as postcodes.
+
+    Its name shows that, or a leading zero. Shorter numbers with one are usually months or hours.
+    """
+    if _has(_CODE, cells.source.names[index]):
+        return True
+    if cells.kinds[index] != "text":
+        return False
+    text = cells.text_of(index, next(cells.pieces(index))[:_ROWS_CHECKED_FOR_ZEROS])
+    return bool(matches(text, r"0\d{3,}").true_count)
+
+
+def never_repeats(cells: Cells, index: int, values: Floats) -> bool:
+    """`values` are the column's first whole numbers."""
+    if np.abs(values).max() < _INEXACT:
+        return len(np.unique(values)) == len(values)
+    text = cells.text_of(index, next(cells.pieces(index))).drop_null()
+    return len(text.unique()) == len(text) == matches(text, r"-?\d+").true_count
+
+
+def is_permutation(values: Floats) -> bool:
+    """Return whether numbers that never repeat are 1 to n in some order other than rising."""
+    return bool(values.min() == 1 and values.max() == len(values) and (np.diff(values) < 0).any())
+
+
+def why_identifier(name: str, is_first: bool, values: Floats) -> str | None:
+    """Return why whole numbers that never repeat are an identifier, or None if they are not."""
+    if _has(_RANK, name):
+        return None
+    if _has(_COUNTER, name) or (is_first and not name):
+        return "its name, and a different number in every row"
+    if np.abs(values).min() >= _INEXACT:
+        return "numbers of 16 digits or more that never repeat"
+    if len(values) >= _FEWEST_IN_A_COUNT and (np.diff(values) == 1).all():
+        return "it counts the rows"
+    low, high = np.quantile(values, [0.1, 0.9])
+    if (0.8 * len(values)) ** 2 / 2 >= _EXPECTED_REPEATS * (high - low):
+        return "close whole numbers that never repeat"
+    return None
+
+
+def resembles_identifier(name: str, values: Floats) -> bool:
+    """Return whether whole numbers that never repeat are sorted or equally long."""
+    steps, low = np.diff(values), values.min()
+    equally_long = low >= _LONG_NUMBER and len(f"{low:.0f}") == len(f"{values.max():.0f}")
+    is_sorted = (steps > 0).all() or (steps < 0).all()
+    return (
+        len(values) >= FEWEST_TO_JUDGE and bool(equally_long or is_sorted) and not _has(_RANK, name)
+    )

@@ -1,0 +1,73 @@
+"""Fitting on a running Dask cluster, for --scheduler."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import coterie
+from coterie import _tables as tables
+from coterie._common import GroupFits, Indices, Labels, Table
+from coterie.core._blockwise import spans_of
+
+DISTRIBUTED = ("kmeans", "mixture", "dbscan")
+_CONNECTION_SECONDS = 10
+
+
+class Scheduler(NamedTuple):
+    address: str
+
+    def fit_whole(self, estimator: Any, X: Table) -> tuple[Any, Labels]:
+        with _connected(self.address) as client:
+            model = getattr(coterie.dask, type(estimator).__name__)(**estimator.get_params())
+            # The workers keep the rows only while they have a name here.
+            rows = _scattered(client, X)
+            labels = model.fit_predict(rows).compute()
+            return model._on_one_machine(), labels.astype(np.int32, copy=False)
+
+    def fit_groups(self, estimator: Any, X: Table, groups: Indices, keeps: bool) -> GroupFits:
+        with _connected(self.address) as client:
+            rows = _scattered(client, X)
+            lazy: Any = coterie.dask.fit_groups(estimator, rows, groups)
+            models = dict(lazy.models) if keeps else dict.fromkeys(lazy.models)
+            return GroupFits(lazy.labels.compute(), models, lazy.status)
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+
+        import coterie.dask  # noqa: F401
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: install coterie with its [dask] extra") from None
+    try:
+        client = Client(address, timeout=_CONNECTION_SECONDS)
+    except OSError:
+        raise OSError(
+            f"no Dask scheduler answers at {address}; start one, or leave out --scheduler"
+        ) from None
+    with client:
+        if not client.nthreads():
+            raise OSError(
+                f"the scheduler at {address} has no workers; start some with `dask worker`"
+            )
+        yield client
+
+
+def _scattered(client: Any, X: Table) -> Any:
+    """The rows go to the workers a block at a time, so that they need not share a disk with us."""
+    from dask import delayed
+
+    from coterie.dask._partitions import as_array
+
+    if tables.is_sparse(X):
+        raise ValueError("--scheduler takes dense rows, and LIBSVM text is sparse; leave it out")
+    n_cores = sum(client.nthreads().values())
+    blocks = np.array_split(np.asarray(X), min(X.shape[0], max(n_cores, len(spans_of(*X.shape)))))
+    return as_array(
+        [delayed(client.scatter(block, hash=False)) for block in blocks],
+        [*map(len, blocks)],
+        blocks[0][:0],
+    )
