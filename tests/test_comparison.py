@@ -24,3 +24,15 @@ def test_the_comparison_runs_on_a_users_file(tmp_path):
     assert "| Silhouette, 300 x 3 |" in printed.stdout
     assert result["scaling"].keys() - {"avx2"} == {"full", "one thread", "serial"}
     assert (tmp_path / "found/chart.png").stat().st_size
+
+
+def test_the_quality_suites_run_on_a_users_folder(tmp_path):
+    labels = 1 + np.arange(90) % 3
+    arrays = {"blobs.X": blobs(90, 2, 1) + 20 * labels[:, None], "blobs.labels": labels[None]}
+    np.savez(tmp_path / "shapes.npz", **arrays)
+    tool = Path(__file__).parent.parent / "bench" / "quality"
+    printed = subprocess.run(
+        [sys.executable, tool, tmp_path], cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    assert "| Shapes, k unknown | 1 | ARI | 1.000 |" in printed.stdout
+    assert "| Shapes, k given | none |" in printed.stdout

@@ -26,19 +26,30 @@ typedef struct {
 // Minus the chance that a walk of WALK_STEPS from each row leaves its cluster.
 static status walk_out(const clustering *c, arena *memory, double **result) {
     const boundary_problem *data = c->data;
-    double *chances, *next;
-    ALLOCATE_ZEROS(memory, chances, data->n);
+    double *chances, *next, *leaving, *moves;
+    ALLOCATE(memory, chances, data->n);
     ALLOCATE(memory, next, data->n);
-    for (int step = 0; step < WALK_STEPS; step++) {
+    ALLOCATE(memory, leaving, data->n);
+    ALLOCATE(memory, moves, data->starts[data->n]); // The chance of each step within a cluster.
+    for (int64_t row = 0; row < data->n; row++) {
+        double degree = 0, outer = 0;
+        for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++) {
+            bool stays = c->labels[data->neighbors[edge]] == c->labels[row];
+            moves[edge] = data->weights[edge] * stays;
+            outer += data->weights[edge] - moves[edge];
+            degree += data->weights[edge];
+        }
+        double scale = degree > 0 ? 1 / degree : 0;
+        for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++)
+            moves[edge] *= scale;
+        chances[row] = leaving[row] = -outer * scale;
+    }
+    for (int step = 1; step < WALK_STEPS; step++) {
         for (int64_t row = 0; row < data->n; row++) {
-            double sum = 0, degree = 0;
-            for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++) {
-                int32_t other = data->neighbors[edge];
-                double chance = c->labels[other] == c->labels[row] ? chances[other] : -1;
-                sum += data->weights[edge] * chance;
-                degree += data->weights[edge];
-            }
-            next[row] = degree > 0 ? sum / degree : 0;
+            double sum = leaving[row];
+            for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++)
+                sum += moves[edge] * chances[data->neighbors[edge]];
+            next[row] = sum;
         }
         double *earlier = chances;
         chances = next;
@@ -65,28 +76,31 @@ static status measure_cuts(const context *ctx, const clustering *c) {
     ALLOCATE_ZEROS(&memory, cuts, data->k);
     for (int32_t row = 0; row < data->n; row++) {
         int32_t label = c->labels[row];
+        moving_cut cut = cuts[label];
         order[row] = row;
         for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++) {
-            c->out[label].volume += data->weights[edge];
-            if (c->labels[data->neighbors[edge]] == label) continue;
-            c->out[label].outer = cuts[label].weight += data->weights[edge];
-            cuts[label].n_edges++;
+            bool leaves = c->labels[data->neighbors[edge]] != label;
+            cut.weight += data->weights[edge] * leaves;
+            cut.n_edges += leaves;
         }
+        cuts[label] = cut;
+        c->out[label].outer = cut.weight;
     }
     TRY(sort_by_key(ctx, chances, order, data->n));
     for (int64_t rank = 0; rank < data->n && chances[rank] < 0; rank++) {
         int32_t row = order[rank], label = c->labels[row];
-        moving_cut *cut = &cuts[label];
+        moving_cut cut = cuts[label];
         is_peeled[row] = true;
         for (int64_t edge = data->starts[row]; edge < data->starts[row + 1]; edge++) {
             int32_t other = data->neighbors[edge];
-            double change = c->labels[other] == label && !is_peeled[other] ? 1 : -1;
-            cut->weight += change * data->weights[edge];
-            cut->n_edges += change;
+            double change = 2 * ((c->labels[other] == label) & !is_peeled[other]) - 1;
+            cut.weight += change * data->weights[edge];
+            cut.n_edges += change;
         }
-        cut->n_peeled++;
-        c->out[label].inner += (cut->weight - c->out[label].inner) / cut->n_peeled;
-        c->out[label].inner_edges = fmax(c->out[label].inner_edges, cut->n_edges);
+        cut.n_peeled++;
+        cuts[label] = cut;
+        c->out[label].inner += (cut.weight - c->out[label].inner) / cut.n_peeled;
+        c->out[label].inner_edges = fmax(c->out[label].inner_edges, cut.n_edges);
     }
     return OK;
 }

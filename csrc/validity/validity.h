@@ -45,10 +45,10 @@ typedef struct {
 #define HIGHEST_VALLEY 4
 
 typedef struct {
-    double volume, outer; // The weight of all edges of its rows, and of those that leave it.
-    double inner;         // The mean weight of the cuts inside it,
-    double inner_edges;   // and the most edges in any of them.
-    double valley;        // The highest ratio of valley to peak, over the clusters that it touches.
+    double outer;       // The weight of the edges that leave it.
+    double inner;       // The mean weight of the cuts inside it,
+    double inner_edges; // and the most edges in any of them.
+    double valley;      // The highest ratio of valley to peak, over the clusters that it touches.
 } cluster_boundary;
 
 // `labelings` has n labels for each clustering, and `out` gets k entries for each.

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
-from sklearn.datasets import load_wine, make_circles
+from sklearn.datasets import load_digits, load_wine, make_circles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -36,7 +36,7 @@ def test_it_counts_separate_groups(n, d, k):
     model = fit(X)
     assert model.n_clusters_ == k
     assert adjusted_rand_score(truth, model.labels_) == 1
-    assert f"{k} clusters" in model.reason_
+    assert f"Found {k} well separated clusters" in model.reason_
 
 
 @pytest.mark.parametrize("k", [None, 2])
@@ -65,6 +65,40 @@ def test_a_handful_of_outliers_is_no_cluster(rng, d):
     X[:6] += 300
     assert fit(X).n_clusters_ == 1
     assert np.bincount(fit(X, 2).labels_).min() > 20
+
+
+def test_thin_spirals_are_told_apart_by_the_width_of_their_gap():
+    turns = np.tile(np.sqrt(np.linspace(2, 80, 90)), 2)
+    arms = np.arange(180) // 90
+    X = turns[:, None] * np.c_[np.cos(turns + np.pi * arms), np.sin(turns + np.pi * arms)]
+    assert adjusted_rand_score(arms, fit(X).labels_) == 1
+
+
+def test_crossing_gaussians_get_a_mixture(rng):
+    X = rng.normal(size=(600, 2)) * np.tile([[3, 1], [1, 3]], (300, 1))
+    X[::2, 0] += 6
+    model = fit(X, 2)
+    assert isinstance(model.estimator_, coterie.GaussianMixture)
+    assert adjusted_rand_score(np.arange(600) % 2, model.labels_) > 0.7
+
+
+def test_the_values_of_categories_are_not_clusters(rng):
+    """Each of three classes has its own usual answers to ten questions."""
+    truth = np.arange(600) % 3
+    answers = np.where(
+        rng.random((600, 10)) < 0.75, truth[:, None], rng.integers(3, size=(600, 10))
+    )
+    model = fit(np.eye(3)[answers].reshape(600, 30))
+    assert model.n_clusters_ == 3
+    assert adjusted_rand_score(truth, model.labels_) > 0.9
+
+
+def test_the_consensus_labels_new_rows_by_their_neighbors():
+    X, truth = load_digits(return_X_y=True)
+    model = fit(X[:400], 10)
+    assert model.candidates_[0]["method"] == "consensus"
+    assert_array_equal(model.predict(X[:400]), model.labels_)
+    assert adjusted_mutual_info_score(truth[600:], model.predict(X[600:])) > 0.65
 
 
 def test_overlapping_classes_of_a_real_table():
@@ -135,6 +169,26 @@ def test_repeated_rows():
         assert fit(X[:2].repeat(5, axis=0), 3).n_clusters_ == 2
     with pytest.raises(ValueError, match="n_samples=2 should be >= n_clusters=3"):
         fit(X[:2], 3)
+
+
+def test_a_heap_of_equal_rows_is_a_cluster_and_a_lattice_has_none(rng):
+    X, truth = groups(300, 5, 3)
+    model = fit(np.r_[X, np.zeros((1500, 5))])
+    assert adjusted_rand_score(np.r_[truth, [3] * 1500], model.labels_) == 1
+    assert fit(rng.integers(5, size=(1000, 2))).n_clusters_ == 1
+
+
+def test_small_clusters_do_not_get_a_large_gaussian_divided(rng):
+    truth = np.r_[[0] * 1440, [1, 2] * 30]
+    model = fit(rng.normal(size=(1500, 10)) + 12 * np.eye(10)[truth], max_clusters=12)
+    assert adjusted_rand_score(truth, model.labels_) == 1
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_one_huge_row_hides_nothing(metric):
+    X, truth = groups(150, 70, 3, gap=40)
+    X[0] *= 1e12
+    assert adjusted_rand_score(truth[1:], fit(X, 3, metric=metric).labels_[1:]) == 1
 
 
 def test_each_group_gets_its_own_count():

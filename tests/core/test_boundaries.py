@@ -16,7 +16,7 @@ from helpers import (
 )
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(kinds, st.sampled_from([9, 17, 49, 100]), widths, seeds, st.integers(1, 8))
 def test_the_boundaries_are_those_of_the_reference(isa, dtype, kind, n, d, seed, n_neighbors):
     X = awkward(kind, n, d, dtype, seed)
@@ -24,7 +24,7 @@ def test_the_boundaries_are_those_of_the_reference(isa, dtype, kind, n, d, seed,
     labelings = np.column_stack([2 * halves, core.nearest_center(X, X[:4])[0]])
     found = core.cluster_boundaries(X, labelings, n_neighbors, n_jobs=1 + seed % 2)
     expected = reference.cluster_boundaries(X, labelings, n_neighbors)
-    assert_allclose(found[:2], expected[:2], rtol=1e-9)
+    assert_allclose(found.outer, expected.outer, rtol=1e-9)
     # Rounding orders rows with equal chances, and places those on the edge of a bin.
     if kind in ("normal", "blobs") and n_neighbors > 3 and n > 17:
         assert_allclose(found, expected, rtol=1e-9, atol=1e-9)

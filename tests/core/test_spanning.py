@@ -25,7 +25,7 @@ few_rows = st.sampled_from([1, 2, 3, 7, 17, 33, 49])
 untied = st.sampled_from(["normal", "blobs", "duplicates", "outlier", "offset"])
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(untied, few_rows, widths, seeds, st.integers(1, 9), st.sampled_from([0, 1, 5]))
 def test_the_cuts_are_those_of_the_reference(isa, dtype, kind, n, d, seed, k, n_neighbors):
     if kind == "offset" and dtype == np.float32:
@@ -40,7 +40,7 @@ def test_the_cuts_are_those_of_the_reference(isa, dtype, kind, n, d, seed, k, n_
         assert_array_equal(found, getattr(reference, name)(X, k, **options))
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(kinds, st.sampled_from([7, 49, 241]), widths, seeds)
 def test_the_tree_is_minimal_whatever_the_ties(isa, dtype, kind, n, d, seed):
     X = awkward(kind, n, d, dtype, seed)

@@ -39,7 +39,6 @@ class RadiusNeighbors(NamedTuple):
 class Boundaries(NamedTuple):
     """The fields of `cluster_boundary` in csrc/validity/validity.h, by clustering and cluster."""
 
-    volume: Doubles
     outer: Doubles
     inner: Doubles
     inner_edges: Doubles

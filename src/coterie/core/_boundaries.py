@@ -12,8 +12,8 @@ from coterie.core._neighbors import knn
 # A row's spacing is its mean distance to so many others. Fewer follow the density more closely,
 # and give noisier weights.
 _SPACING_NEIGHBORS = 5
-# No edge counts as shorter than this share of the median edge, so that weights stay finite.
-_SHORTEST_EDGE = 1e-6
+# Limits on an edge's length, as multiples of the median one, that keep weights finite and positive.
+_SHORTEST_EDGE, _LONGEST_EDGE = 1e-6, 1e100
 
 
 def cluster_boundaries(
@@ -41,8 +41,8 @@ def cluster_boundaries(
     return measure_boundaries(points, graph, table.T, n_threads)
 
 
-def density_graph(neighbors: Indices, distances: Doubles) -> Any:
-    """A symmetric CSR array in which each listed edge weighs the inverse of its length.
+def density_graph(neighbors: Indices, distances: Doubles, power: int = 1) -> Any:
+    """A symmetric CSR array in which each listed edge weighs its length to the minus `power`.
 
     An edge is at least as long as the spacing at either end, so that cuts through sparse regions
     are light.
@@ -51,7 +51,8 @@ def density_graph(neighbors: Indices, distances: Doubles) -> Any:
 
     (n, k), spacings = neighbors.shape, distances[:, :_SPACING_NEIGHBORS].mean(axis=1)
     lengths = np.maximum(distances, np.maximum(spacings[:, None], spacings[neighbors]))
-    weights = 1 / np.maximum(lengths / (np.median(lengths) or 1), _SHORTEST_EDGE)
+    lengths /= np.median(lengths) or 1
+    weights = 1 / np.clip(lengths, _SHORTEST_EDGE, _LONGEST_EDGE) ** power
     listed = csr_array((weights.ravel(), neighbors.ravel(), k * np.arange(n + 1)), (n, n))
     return listed + listed.T
 

@@ -1,14 +1,13 @@
 """The boundaries of clusters, on the whole table of edge weights."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from coterie._common import Boundaries, Doubles, Table
+from coterie._common import Boundaries, Doubles, Flags, Table
 from coterie.reference._distances import dense
 from coterie.reference._neighbors import knn
 
 
-def _cuts(W: Doubles, inside: NDArray[np.bool_]) -> tuple[float, float, float, float]:
+def _cuts(W: Doubles, inside: Flags) -> tuple[float, float, float]:
     chances = np.zeros(len(W))
     for _ in range(8):
         chances = W @ np.where(inside, chances, 1) / W.sum(axis=1)
@@ -19,7 +18,7 @@ def _cuts(W: Doubles, inside: NDArray[np.bool_]) -> tuple[float, float, float, f
             weights.append(W[left][:, ~left].sum())
             counts.append(np.count_nonzero(W[left][:, ~left]))
     outer = W[inside][:, ~inside].sum()
-    return W[inside].sum(), outer, float(np.mean(weights or [0])), float(max(counts, default=0))
+    return outer, float(np.mean(weights or [0])), float(max(counts, default=0))
 
 
 def _histogram(own: Doubles, target: Doubles) -> Doubles:
@@ -48,7 +47,7 @@ def cluster_boundaries(
     lengths = np.maximum(distances, np.maximum(spacings[:, None], spacings[neighbors]))
     W = np.zeros((len(points), len(points)))
     np.put_along_axis(W, neighbors, 1 / np.maximum(lengths / (np.median(lengths) or 1), 1e-6), 1)
-    W, out = W + W.T, np.zeros((5, table.shape[1], table.max() + 1))
+    W, out = W + W.T, np.zeros((4, table.shape[1], table.max() + 1))
     for column, labels in enumerate(table.T):
         for a in np.unique(labels):
             touched = set(labels[W[labels == a].any(axis=0)]) - {a}

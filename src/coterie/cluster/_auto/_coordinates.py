@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from coterie._base import Shapes, check_metric, pairs_with_stored, require
-from coterie._common import Doubles, Indices
+from coterie._common import Doubles, Flags, Indices
 from coterie.core._data import Rows, as_rows, serial_blas
 from coterie.core._distances import table_of
 from coterie.core._linalg import product
@@ -20,6 +20,7 @@ from coterie.core._metric import Metric
 _WIDEST_UNCHANGED, _N_AXES = 64, 50
 # Each landmark costs a distance for each row that is labeled.
 _N_LANDMARKS = 500
+_HUGE = 1000
 _SPARE_AXES, _POWER_STEPS = 14, 4
 # Values that one block of rows may take while it is being placed.
 _BLOCK_VALUES = 1 << 22
@@ -109,11 +110,12 @@ def learn_coordinates(
     # origin, where all such rows would pass for a cluster.
     lengths = _lengths(features)
     on_sphere = bool(np.allclose(lengths[lengths > 0], 1, atol=1e-2))
+    features = features[_are_usual(lengths)]
     used = np.arange(rows.shape[1])
     if rows.is_sparse:
         used, columns = np.unique(np.r_[features.indices, 0], return_inverse=True)
         arrays = features.data, columns[:-1], features.indptr
-        features = scipy.sparse.csr_array(arrays, (len(sample), len(used)))
+        features = scipy.sparse.csr_array(arrays, (features.shape[0], len(used)))
     mean = np.zeros(len(used)) if on_sphere else features.mean(axis=0)
     axes = _principal_axes(features, mean, rng, n_threads)
     origin = product(mean[None], axes, n_threads)[0]
@@ -127,6 +129,11 @@ def learn_coordinates(
 def _is_euclidean(metric: Metric) -> bool:
     """Whether its order of distances is the Euclidean one of its prepared rows."""
     return metric.kind in ("euclidean", "sqeuclidean", "cosine", "arc") and metric.weights is None
+
+
+def _are_usual(sizes: Doubles) -> Flags:
+    """Beside a row that is larger by far, rounding would hide the axes of all the others."""
+    return sizes <= (_HUGE * np.quantile(sizes, 0.9) or np.inf)
 
 
 def _lengths(matrix: Any) -> Doubles:
@@ -173,6 +180,8 @@ def _from_landmarks(rows: Rows, chosen: Indices, metric: Metric, n_threads: int)
     stored = None if metric.kind == "precomputed" else landmarks.stored()
     plain = Coordinates(metric, landmark_indices=chosen, landmarks=stored)
     squares = plain.features(landmarks, n_threads)
+    if not (is_usual := _are_usual(np.sqrt(np.median(squares, axis=0)))).all():
+        return _from_landmarks(rows, chosen[is_usual], metric, n_threads)
     means = squares.mean(axis=0)
     sizes, vectors = _eigenvectors((means + means[:, None] - means.mean() - squares) / 2)
     axes = vectors[:, :_N_AXES] / (-2 * np.sqrt(sizes[:_N_AXES]))

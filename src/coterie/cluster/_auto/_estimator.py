@@ -20,10 +20,10 @@ from coterie._base import (
     tag_metric,
     training_pairs,
 )
-from coterie._common import Indices, MetricLike, Progress, Seed, Table, part_of, progress_bar
+from coterie._common import Flags, Indices, MetricLike, Progress, Seed, Table, part_of, progress_bar
 from coterie.cluster._auto._coordinates import Coordinates
 from coterie.cluster._auto._explaining import candidate_table, reason
-from coterie.cluster._auto._methods import Methods
+from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import Sample, draw_sample
 from coterie.cluster._auto._search import search
 from coterie.cluster._clusterers import draw_seed
@@ -34,14 +34,23 @@ from coterie.core._hierarchy import check_distance_table
 from coterie.mixture import GaussianMixture
 
 _MAP_FIELDS = tuple(f"_{name}" for name in Coordinates._fields)
+# In many dimensions the nearest row is often from another cluster, so several vote.
+_N_VOTERS = 10
+
+
+def _commonest(votes: Indices, is_copy: Flags) -> Indices:
+    """Each row's commonest vote, or its first if they tie or the row is a copy of that voter."""
+    counts = (votes[:, :, None] == votes[:, None, :]).sum(axis=2, dtype=np.int8)
+    return votes[np.arange(len(votes)), np.where(is_copy, 0, counts.argmax(axis=1))]
 
 
 class AutoClustering(ClusterMixin, Estimator):
     """Try several methods and numbers of clusters, and keep the clustering that the data supports.
 
-    The methods are k-means, Gaussian mixtures, Ward, spectral clustering, Leiden, `Genie` and
-    `Lumbermark`. They run on at most 5,000 sampled rows, or 10,000 with up to three features, and
-    then every row gets a label. Columns are taken as they are: `TableModel` scales them.
+    The methods are k-means, Gaussian mixtures, Ward, spectral clustering, Leiden, `Genie`,
+    `Lumbermark` and their consensus. They run on at most 5,000 sampled rows, or 10,000 with up to
+    three features, and then every row gets a label. Columns are taken as they are: `TableModel`
+    scales them.
 
     Parameters
     ----------
@@ -66,8 +75,9 @@ class AutoClustering(ClusterMixin, Estimator):
     reason_ : str
         One sentence on what was chosen, and why.
     estimator_ : estimator
-        The chosen method, fitted to the sample's coordinates or to their neighbor graph. Label new
-        rows with this class's `predict`, not with its own.
+        The chosen method, fitted to the sample's coordinates or to their neighbor graph. The
+        consensus is a `KMeans` on the other methods' labels. Label new rows with this class's
+        `predict`, not with that of `estimator_`.
     candidates_ : list of dict
         What was tried, with the choice first; `pandas.DataFrame` takes it. The keys are "method",
         "n_clusters", "chosen", "score", "separation", "cut", "stability" and "sizes".
@@ -127,17 +137,15 @@ class AutoClustering(ClusterMixin, Estimator):
             self.__dict__.update(zip(_MAP_FIELDS, coordinates, strict=True))
             methods = Methods(sample, seed)
             verdict = search(methods, k, self.max_clusters, progress=part_of(progress, 0, 0.8))
-            chosen = methods.kmeans(1) if verdict.structure == "none" else verdict.best
-            assert chosen.build is not None
-            self._adopt(chosen.build(), sample)
+            self._adopt(verdict.best, sample)
             self.labels_ = self._labels(rows, part_of(progress, 0.8, 1))
-            self.candidates_ = candidate_table(sample, verdict, chosen, self.labels_, seed)
-        self.n_clusters_, self.reason_ = chosen.n_clusters, reason(sample, verdict, k)
+            self.candidates_ = candidate_table(sample, verdict, self.labels_, seed)
+        self.n_clusters_, self.reason_ = verdict.best.n_clusters, reason(sample, verdict)
         warn_of_fewer_clusters(self.labels_, k or 1)
         return self
 
     def predict(self, X: Table) -> Indices:
-        """The label that k-means or a mixture gives, or else that of the nearest sampled row."""
+        """The label that k-means or a mixture gives, or else that of the nearest sampled rows."""
         return self._labels(self._read_for(self.metric, None, X, reset=False), None)
 
     def __sklearn_tags__(self) -> Tags:
@@ -146,11 +154,14 @@ class AutoClustering(ClusterMixin, Estimator):
     def _coordinates(self) -> Coordinates:
         return Coordinates(*(getattr(self, name) for name in _MAP_FIELDS))
 
-    def _adopt(self, estimator: Any, sample: Sample) -> None:
-        self.estimator_, self._points, self._point_labels = estimator, None, None
-        if not isinstance(estimator, KMeans | GaussianMixture):
-            labels = estimator.labels_.astype(np.int64)
+    def _adopt(self, chosen: Candidate, sample: Sample) -> None:
+        assert chosen.build is not None
+        self._n_voters = 0
+        self.estimator_, self._points, self._point_labels = chosen.build(), None, None
+        if not chosen.can_predict:
+            labels = self.estimator_.labels_.astype(np.int64)
             self._points = sample.points
+            self._n_voters = 1 if sample.has_few_dimensions else min(_N_VOTERS, sample.n_joined)
             self._point_labels = labels if len(labels) == len(sample) else labels[sample.firsts]
 
     def _labels(self, rows: Rows, progress: Progress) -> Indices:
@@ -161,8 +172,10 @@ class AutoClustering(ClusterMixin, Estimator):
             if self._point_labels is None:
                 labels[block] = self.estimator_.predict(points)
             else:
-                nearest = core.knn(self._points, points, 1, n_jobs=n_threads)[0]
-                labels[block] = self._point_labels[nearest[:, 0]]
+                nearest, distances = core.knn(
+                    self._points, points, self._n_voters, n_jobs=n_threads
+                )
+                labels[block] = _commonest(self._point_labels[nearest], distances[:, 0] == 0)
             if progress:
                 progress(block[-1] / len(labels))
         return labels
@@ -185,5 +198,8 @@ class AutoClustering(ClusterMixin, Estimator):
                 "estimator_ cannot label the coordinates",
             )
         else:
-            require(len(state.array("_points", "doubles", "pr")), "_points is empty")
+            n_points = len(state.array("_points", "doubles", "pr"))
+            require(
+                state.count("_n_voters", least=1) <= min(n_points, _N_VOTERS), "too many voters"
+            )
             state.indices("_point_labels", "p", 0, k)

@@ -1,30 +1,33 @@
 """The measures by which candidates are compared."""
 
-import numpy as np
+import math
+from typing import Any
 
-from coterie import core
-from coterie._common import Doubles, Indices
+import numpy as np
+from scipy.special import digamma
+
+from coterie._common import Doubles, Flags, Indices
 from coterie.cluster._auto._methods import Candidate
 from coterie.cluster._auto._sample import Sample
 from coterie.core._boundaries import measure_boundaries
-from coterie.core._data import serial_blas
-from coterie.core._linalg import centered, product
 
 # Chance alone leaves a narrow neck with few edges. A cluster whose cuts hold c edges for each
 # neighbor must have a boundary that is exp(_CHANCE / sqrt(c)) times lighter to make up for that.
 _CHANCE = 3.0
+# Between the values of any categorical or whole-numbered column the line is empty. So in many
+# dimensions, and where most rows repeat, no valley counts as deeper than this.
+_LOWEST_VALLEY = 0.3
 # With one feature the valley is the only evidence, so it must be this many times as deep.
 _LONE_VALLEY = 2.0
 # A cluster with under so many rows, or this share of them, is a handful of outliers.
-_HANDFUL, _HANDFUL_SHARE = 10, 0.005
-_N_FOR_CUTS = 10
-# The test for structure: its rows, its neighbors, the share of rows that it sets aside as
-# outliers, and how much closer than in structureless data the neighbors must be.
-_TESTED_ROWS, _TESTED_NEIGHBORS, _TRIMMED, _CLOSER = 1000, 5, 0.03, 0.03
+HANDFUL, _HANDFUL_SHARE = 10, 0.005
+# A gap counts by its width alone from this many times a cluster's longest link.
+_WIDE_GAP = 2.0
+_N_FOR_ENTROPY = 5
 
 
 def measure(sample: Sample, candidates: list[Candidate]) -> None:
-    """Set each candidate's `overlaps` and `cut`.
+    """Set each candidate's `overlaps`.
 
     A cluster's overlap is 0 if a gap surrounds it, and 1 or more if its boundary runs through data
     as dense as its inside. It is the geometric mean of two ratios, since each has a blind spot:
@@ -40,20 +43,46 @@ def measure(sample: Sample, candidates: list[Candidate]) -> None:
     found = measure_boundaries(sample.points, sample.graph, labelings, sample.n_threads)
     widths = np.maximum(found.inner_edges, 1) / sample.n_joined
     necks = found.outer / np.maximum(found.inner, 1e-9 * found.outer + 1e-300)
-    overlaps = np.sqrt(necks * np.exp(_CHANCE / np.sqrt(widths)) * found.valley)
+    is_continuous = sample.has_few_dimensions and sample.n_rows < 2 * len(sample)
+    valleys = np.maximum(found.valley, 0 if is_continuous else _LOWEST_VALLEY)
+    overlaps = np.sqrt(necks * np.exp(_CHANCE / np.sqrt(widths)) * valleys)
     if sample.n_features == 1:  # The line shows everything, and the graph only adds noise.
         overlaps = _LONE_VALLEY * found.valley
-    cuts = found.outer / np.maximum(found.volume, 1e-300)
     for at, equal in enumerate(new.values()):
+        by_gaps = _gap_overlaps(sample, labelings[at])
         for each in equal:
-            each.overlaps = overlaps[at, : each.n_clusters]
-            each.cut = float(cuts[at, : each.n_clusters].mean())
+            each.overlaps = np.minimum(overlaps[at, : each.n_clusters], by_gaps)
 
 
-def are_sizable(sample: Sample, labels: Indices) -> np.ndarray:
+def _gap_overlaps(sample: Sample, labels: Indices) -> Doubles:
+    """Low for a cluster whose distance to the rest is well above the longest link within it.
+
+    The graph bridges such a gap if the rows are few, as between the arms of a thin spiral.
+    """
+    k, links = labels.max() + 1, sample.shortest_links
+    gaps, spans = np.full(k, np.inf), np.zeros(k)
+    first, second = labels[links.row], labels[links.col]
+    is_inner = first == second
+    np.maximum.at(spans, first[is_inner], links.data[is_inner])
+    for ends in first, second:
+        np.minimum.at(gaps, ends[~is_inner], links.data[~is_inner])
+    spans[spans == 0] = np.median(links.data)  # As for a cluster of equal rows.
+    is_clear = (gaps > _WIDE_GAP * spans) & np.isfinite(gaps)
+    return np.divide(_WIDE_GAP * spans, gaps, out=np.full(k, np.inf), where=is_clear) ** 2
+
+
+def cut(sample: Sample, labels: Indices) -> float:
+    """The normalized cut: the share of a cluster's edge weight that leaves it, on average."""
+    edges = sample.close_edges
+    own = labels[edges.row]
+    leaving = np.bincount(own, edges.data * (own != labels[edges.col]))
+    return float(np.mean(leaving / np.bincount(own, edges.data)))
+
+
+def are_sizable(sample: Sample, labels: Indices) -> Flags:
     """For each cluster, whether it is more than a handful of rows."""
     n = sample.n_rows
-    return sample.sizes(labels) >= max(min(_HANDFUL, n // 8), 2, _HANDFUL_SHARE * n / 2)
+    return sample.sizes(labels) >= max(min(HANDFUL, n // 8), 2, _HANDFUL_SHARE * n / 2)
 
 
 def is_clustering(sample: Sample, labels: Indices) -> bool:
@@ -92,31 +121,12 @@ def _entropy(labels: Indices, counts: Indices) -> float:
     return float(-(shares * np.log(shares)).sum())
 
 
-def has_structure(sample: Sample, seed: int) -> bool:
-    """Whether the points crowd together more than both kinds of structureless data would.
+def misfit(sample: Sample, mixture: Any) -> float:
+    """The Kullback-Leibler divergence of a mixture from the data, in nats.
 
-    One is a Gaussian with their covariance. The other has their columns shuffled apart, which
-    leaves uniform data as it is.
+    The data's entropy is estimated from the distances to neighbors (Kozachenko and Leonenko 1987).
     """
-    rng, n_threads = np.random.default_rng(seed), sample.n_threads
-    points = sample.points[rng.permutation(len(sample))[:_TESTED_ROWS]]
-    if len(points) < 4 * _TESTED_NEIGHBORS:
-        return False
-    # Outliers would widen the Gaussian.
-    order = np.argsort(_log_radii(points, n_threads), kind="stable")
-    points = centered(points[order[: len(order) - int(_TRIMMED * len(order))]])
-    n, own = len(points), _log_radii(points, n_threads)
-    with serial_blas():
-        root = np.linalg.qr(points, mode="r") / np.sqrt(n - 1)
-    gaussian = product(rng.standard_normal((n, len(root))), root, n_threads)
-    for reference in gaussian, rng.permuted(points, axis=0):
-        other = _log_radii(reference, n_threads)
-        error = np.sqrt((own.var() + other.var()) / n)
-        if other.mean() - own.mean() < _CLOSER + 3 * error:
-            return False
-    return True
-
-
-def _log_radii(points: Doubles, n_threads: int) -> Doubles:
-    distances = core.knn(points, None, _TESTED_NEIGHBORS, n_jobs=n_threads)[1]
-    return np.log(np.maximum(distances[:, -1], 1e-300))
+    (n, d), distances = sample.points.shape, sample.nearest(_N_FOR_ENTROPY)[1]
+    log_volumes = d * np.log(np.maximum(distances[:, -1], 1e-300) * math.sqrt(math.pi))
+    entropy = digamma(n) - digamma(distances.shape[1]) + log_volumes.mean() - math.lgamma(d / 2 + 1)
+    return float(-mixture.score(sample.points) - entropy)

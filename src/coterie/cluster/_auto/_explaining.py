@@ -6,87 +6,96 @@ from typing import Any
 import numpy as np
 
 from coterie._common import Indices
-from coterie.cluster._auto._evidence import agreement, separation
+from coterie.cluster._auto._counting import STRICT
+from coterie.cluster._auto._evidence import agreement, cut, measure, separation
 from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import Sample
-from coterie.cluster._auto._search import Verdict, tolerance
+from coterie.cluster._auto._search import Verdict
 
-# Stability compares a fit with one on a random half of the points, or on at most so many.
-_MOST_REFITTED = 2000
+# Stability compares a fit with one on a random half of the points, or on so many if that is less.
+_MOST_REFITTED, _REFITTED_PER_CLUSTER = 1000, 15
+_TITLES = {
+    "mixture": "a Gaussian mixture",
+    "tied mixture": "a Gaussian mixture with one covariance",
+    "Ward": "Ward's method",
+    "spectral": "spectral clustering",
+    "consensus": "the consensus of the methods",
+}
 
 
-def reason(sample: Sample, verdict: Verdict, asked: int | None) -> str:
+def reason(sample: Sample, verdict: Verdict) -> str:
     best, k = verdict.best, verdict.best.n_clusters
-    if verdict.rule == "values":
-        if k == len(sample) > 1:
-            return f"The data has only {k} distinct rows, so each is a cluster."
-        if len(sample) == 1:
-            return "All rows are equal, so they form one cluster."
-        return "Only one cluster was possible or allowed, so all rows form one cluster."
-    if verdict.structure == "none":
+    if len(sample) == 1:
+        return "Found no structure: all rows are equal, so they form one cluster."
+    if verdict.has_structure is False:
         return (
             "Found no structure: no division that was tried follows a gap in the data, so all "
             "rows form one cluster."
         )
-    if verdict.rule == "cut":
-        why = f"cuts the fewest links between neighboring rows ({best.cut:.1%} of their weight)"
+    if k == 1:
+        return "Only one cluster was allowed, so all rows form one cluster."
+    if verdict.rule == "forced":
+        return f"The data has only {k} distinct rows, so each is a cluster."
+    if verdict.rule == "density":
+        why = "its Gaussians describe the data's density"
+    elif verdict.rule == "cut":
+        why = f"it cuts the fewest links between neighboring rows ({cut(sample, best.labels):.1%})"
+    elif best.method == "consensus":
+        why = "no single method's clusters stand out"
     else:
-        why = f"agrees most with the others ({verdict.score(sample, best):.2f} out of 1)"
-    among = f"of the {len(verdict.finalists)} clusterings of that size it {why}"
-    if asked is not None:
-        return f"Chose {best.method} for the {k} clusters asked for, because {among}."
-    assert best.overlaps is not None
-    clear = "are best separated" if np.median(best.overlaps) < 1 else "overlap but fit best"
-    return f"Chose {best.method} with {k} clusters, because {k} clusters {clear}, and {among}."
+        why = "it is closest to the consensus of the methods"
+    chose = f"chose {_TITLES.get(best.method, best.method)}, because {why}"
+    if verdict.has_structure is None:
+        return f"For the {k} clusters asked for, {chose}."
+    kind = "well separated" if separation(sample, best, STRICT / 2) > 0 else "overlapping"
+    return f"Found {k} {kind} clusters, the number with the best separation, and {chose}."
 
 
 def candidate_table(
-    sample: Sample, verdict: Verdict, chosen: Candidate, labels: Indices, seed: int
+    sample: Sample, verdict: Verdict, labels: Indices, seed: int
 ) -> list[dict[str, Any]]:
-    """The choice, then its rivals at the same k, then the others, each by falling score."""
-    stabilities = _stabilities(sample, verdict, seed)
+    """The choice, then its rivals at the same k, then the others, each by falling separation."""
+    chosen, is_compared = verdict.best, verdict.rule != "forced"
+    if is_compared:
+        measure(sample, verdict.tried)
+    stabilities = _stabilities(sample, verdict, seed) if is_compared else {}
 
     def describe(each: Candidate) -> dict[str, Any]:
-        sizes = np.sort(sample.sizes(each.labels))[::-1] * len(labels) / sample.n_rows
-        if each is chosen:
-            sizes = np.sort(np.bincount(labels))[::-1].astype(np.float64)
-        is_measured = each.overlaps is not None and each.n_clusters > 1
-        apart = separation(sample, each, tolerance(sample)) if is_measured else 0.0
+        sizes = np.round(sample.sizes(each.labels) * len(labels) / sample.n_rows)
+        apart = 0.0 if each.overlaps is None else separation(sample, each, verdict.tolerance)
+        is_finalist = is_compared and each in verdict.finalists
         return {
             "method": each.method,
             "n_clusters": each.n_clusters,
             "chosen": each is chosen,
-            "score": 1.0 if each is chosen is not verdict.best else verdict.score(sample, each),
+            "score": verdict.score(sample, each),
             "separation": apart if math.isfinite(apart) else None,
-            "cut": each.cut,
+            "cut": cut(sample, each.labels) if is_finalist else None,
             "stability": stabilities.get(each),
-            "sizes": np.round(sizes).astype(int).tolist(),
+            "sizes": sorted(map(int, np.bincount(labels) if each is chosen else sizes))[::-1],
         }
 
-    table = [describe(each) for each in dict.fromkeys([chosen, *verdict.tried])]
-    k = verdict.best.n_clusters
-    return sorted(table, key=lambda row: (not row["chosen"], row["n_clusters"] != k, -row["score"]))
+    def rank(row: dict[str, Any]) -> tuple[bool, bool, float]:
+        apart = -math.inf if row["separation"] is None else row["separation"]
+        return not row["chosen"], row["n_clusters"] != chosen.n_clusters, -apart
+
+    return sorted(map(describe, verdict.tried), key=rank)
 
 
 def _stabilities(sample: Sample, verdict: Verdict, seed: int) -> dict[Candidate, float]:
     """How well each finalist agrees with its own method's fit to a part of the points."""
-    k, size = (
-        verdict.best.n_clusters,
-        min(len(sample) // 2, max(_MOST_REFITTED, 10 * verdict.best.n_clusters)),
-    )
-    if not 1 < k < size:
+    k = verdict.best.n_clusters
+    if (size := min(len(sample) // 2, max(_MOST_REFITTED, _REFITTED_PER_CLUSTER * k))) <= k:
         return {}
     kept = np.sort(np.random.default_rng(seed).permutation(len(sample))[:size])
-    part = Sample(
-        np.repeat(sample.points[kept], sample.counts[kept], axis=0),
-        sample.n_features,
-        sample.n_threads,
-    )
-    methods = Methods(part, seed)
+    points = np.repeat(sample.points[kept], sample.counts[kept], axis=0)
+    methods = Methods(Sample(points, sample.n_features, sample.n_threads), seed)
     refits = {each.method: each for each in methods.thorough(k)}
+    if verdict.best.method == "consensus":
+        refits["consensus"] = methods.consensus(k, [*refits.values()])
     stabilities = {}
     for each in verdict.finalists:
-        refit = refits.get(each.method) or (each.resolution and methods.leiden(each.resolution))
-        if refit:
-            stabilities[each] = agreement(each.labels[kept], refit.labels, part.counts)
+        refit = methods.leiden(each.resolution) if each.resolution else refits.get(each.method)
+        if refit is not None:
+            stabilities[each] = agreement(each.labels[kept], refit.labels, sample.counts[kept])
     return stabilities

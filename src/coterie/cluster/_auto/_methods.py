@@ -28,7 +28,9 @@ _MOST_COVARIANCE_VALUES = 100_000
 # The share of the variance within k-means's clusters that is added to a mixture's variances.
 # Tables have columns that are constant within a cluster, on which a mixture would collapse.
 _REGULARIZATION, _REGULARIZATION_IN_FEW_DIMENSIONS = 0.1, 0.01
-_N_INIT = 3
+# Settings of k-means while k is sought, and once it is known.
+_ROUGH: dict[str, Any] = {"n_init": 1, "max_iter": 8, "tol": 1e-2}
+_THOROUGH: dict[str, Any] = {"n_init": 3, "max_iter": 50}
 
 
 @dataclass(eq=False)
@@ -39,9 +41,9 @@ class Candidate:
     labels: Indices
     # Returns the fitted estimator that gives these clusters, with its labels for the points.
     build: Callable[[], Any] | None = field(default=None, repr=False)
+    can_predict: bool = False  # Whether that estimator labels new points.
     resolution: float | None = None  # Leiden's.
     overlaps: Doubles | None = None
-    cut: float = 0.0
 
     @cached_property
     def n_clusters(self) -> int:
@@ -55,11 +57,11 @@ class Methods:
         self.sample, self.seed = sample, seed
         self.shared: dict[str, Any] = {"random_state": seed, "n_jobs": sample.n_threads}
         self.weights = sample.counts.astype(np.float64)
-        self._kmeans: dict[tuple[int, int], KMeans] = {}
+        self._kmeans: dict[tuple[int, bool], KMeans] = {}
 
     def quick(self, k: int) -> list[Candidate]:
         """The candidates that are cheap enough to try for many k."""
-        found = [self.kmeans(k, 1), self.ward(k), self.lumbermark(k), self.genie(k)]
+        found = [self.kmeans(k, rough=True), self.ward(k), self.lumbermark(k), self.genie(k)]
         return found + ([self._spectral_scan(k)] if k <= self._eigenvectors.shape[1] else [])
 
     def thorough(self, k: int) -> list[Candidate]:
@@ -68,12 +70,12 @@ class Methods:
         found += [self.spectral(k), self.lumbermark(k), self.genie(k)]
         return [each for each in found if each is not None]
 
-    def kmeans(self, k: int, n_init: int = _N_INIT) -> Candidate:
-        model = self._fitted_kmeans(k, n_init)
-        return _candidate("k-means", model.labels_, lambda: model)
+    def kmeans(self, k: int, *, rough: bool = False) -> Candidate:
+        model = self._fitted_kmeans(k, rough)
+        return _candidate("k-means", model.labels_, lambda: model, can_predict=True)
 
     def mixture(self, k: int, kind: str) -> Candidate | None:
-        points, start = self.sample.points, self._fitted_kmeans(k, _N_INIT)
+        points, start = self.sample.points, self._fitted_kmeans(k, False)
         d, sizes = points.shape[1], np.bincount(start.labels_, self.weights, k)
         variance = start.inertia_ / self.sample.n_rows / d
         if not (variance > 0 and sizes.all()) or (
@@ -98,7 +100,8 @@ class Methods:
             return None
         if len(np.unique(labels)) < k:
             return None
-        return _candidate("tied mixture" if kind == "tied" else "mixture", labels, lambda: model)
+        name = "tied mixture" if kind == "tied" else "mixture"
+        return _candidate(name, labels, lambda: model, can_predict=True)
 
     def ward(self, k: int) -> Candidate:
         model = AgglomerativeClustering(k, n_jobs=self.sample.n_threads)
@@ -133,20 +136,29 @@ class Methods:
 
     def leiden(self, resolution: float) -> Candidate:
         model = Leiden(resolution=resolution, affinity="precomputed", **self.shared)
-        labels = number_by_first_row(model.fit(self._affinities).labels_)
-        return Candidate("Leiden", labels, lambda: model, resolution)
+        labels = model.fit(self._affinities).labels_
+        return _candidate("Leiden", labels, lambda: model, resolution=resolution)
+
+    def consensus(self, k: int, voters: list[Candidate]) -> Candidate:
+        """k-means on the voters' one-hot labels, which keeps together what most of them do."""
+        counts = [each.n_clusters for each in voters]
+        columns = np.column_stack([each.labels for each in voters]) + np.cumsum(counts) - counts
+        model = KMeans(k, refine=True, **_THOROUGH, **self.shared)
+        with warnings.catch_warnings(action="ignore"):
+            model.fit(listing_graph(columns, sum(counts)), sample_weight=self.weights)
+        return _candidate("consensus", model.labels_, lambda: model)
 
     def _spectral_scan(self, k: int) -> Candidate:
         """`spectral`, but for rounding, from eigenvectors that all k share."""
         vectors = np.ascontiguousarray(self._eigenvectors[:, :k])
         return _candidate("spectral", labels_by_pivots(vectors, self.sample.n_threads), None)
 
-    def _fitted_kmeans(self, k: int, n_init: int) -> KMeans:
-        if (k, n_init) not in self._kmeans:
-            model = KMeans(k, n_init=n_init, refine=True, **self.shared)
+    def _fitted_kmeans(self, k: int, rough: bool) -> KMeans:
+        if (k, rough) not in self._kmeans:
+            model = KMeans(k, refine=True, **(_ROUGH if rough else _THOROUGH), **self.shared)
             with warnings.catch_warnings(action="ignore"):
-                self._kmeans[k, n_init] = model.fit(self.sample.points, sample_weight=self.weights)
-        return self._kmeans[k, n_init]
+                self._kmeans[k, rough] = model.fit(self.sample.points, sample_weight=self.weights)
+        return self._kmeans[k, rough]
 
     @cached_property
     def _ward_linkage(self) -> Doubles:
@@ -175,5 +187,7 @@ class Methods:
             return core.spectral_embedding(self._affinities, count, tol=self._tol, **self.shared)
 
 
-def _candidate(method: str, labels: Any, build: Callable[[], Any] | None) -> Candidate:
-    return Candidate(method, number_by_first_row(labels.astype(np.int64)), build)
+def _candidate(
+    method: str, labels: Any, build: Callable[[], Any] | None, **known: Any
+) -> Candidate:
+    return Candidate(method, number_by_first_row(labels.astype(np.int64)), build, **known)

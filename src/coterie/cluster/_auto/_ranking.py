@@ -1,6 +1,7 @@
 """The rule of `AutoClustering`, for clusterings that were made elsewhere."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,18 @@ from numpy.typing import ArrayLike
 from coterie import core
 from coterie._base import training_pairs
 from coterie._common import Doubles, MetricLike, MetricParams, Seed, Table
+from coterie.cluster._auto._counting import STRICT, Count, count_clusters, is_few_values
 from coterie.cluster._auto._evidence import is_clustering, measure, separation
 from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import draw_sample
-from coterie.cluster._auto._search import is_few_values, search, structure_of, tolerance
+from coterie.cluster._auto._search import search
 from coterie.cluster._clusterers import clustered_rows, draw_seed
 from coterie.core._data import thread_count
 from coterie.core._hierarchy import check_distance_table, number_by_first_row
 from coterie.core._metric import metric_rows
 from coterie.core._validity import as_partition
+
+_MAX_CLUSTERS = 100
 
 
 class Ranking(NamedTuple):
@@ -44,7 +48,7 @@ class SeparationJudge:
         check_distance_table(pairs, n_threads)
         chosen, _, self.sample = draw_sample(rows, pairs.metric, n_clusters, seed, n_threads)
         self.seed, self._n_rows = seed, rows.shape[0]
-        self._rows, self._scored = chosen[self.sample.firsts], list[Candidate]()
+        self._rows, self._saw_gaps = chosen[self.sample.firsts], False
 
     def read(self, labels: ArrayLike) -> tuple[Candidate, float]:
         """A candidate in which noise has joined its nearest cluster, and the share not noise."""
@@ -65,13 +69,17 @@ class SeparationJudge:
         if is_few_values(self.sample):
             candidate.overlaps = np.zeros(candidate.n_clusters)
         measure(self.sample, [candidate])
-        self._scored.append(candidate)
-        score = separation(self.sample, candidate, tolerance(self.sample))
+        self._saw_gaps |= separation(self.sample, candidate, STRICT) > 0
+        score = separation(self.sample, candidate, self._count.tolerance)
         return min(score, share * score)
 
     def found_structure(self) -> bool:
         """Whether the data, or any clustering that was scored, speaks against a single cluster."""
-        return structure_of(self.sample, self._scored, self.seed) != "none"
+        return self._saw_gaps or self._count.has_structure
+
+    @cached_property
+    def _count(self) -> Count:
+        return count_clusters(Methods(self.sample, self.seed), _MAX_CLUSTERS)
 
 
 def rank_clusterings(
@@ -86,13 +94,13 @@ def rank_clusterings(
 ) -> Ranking:
     """Score clusterings of `X`, with any numbers of clusters and negative labels for noise.
 
-    They join the candidates of `AutoClustering(n_clusters)`, and get the score that those do, times
-    the share of their rows that is not noise. Ties go to the first.
+    They compete with the candidates of `AutoClustering(n_clusters)`. Each one's score is its
+    agreement with the winner, times the share of its rows that is not noise. Ties go to the first.
     """
     seed = draw_seed(random_state)
     judge = SeparationJudge(X, metric, metric_params, seed, n_jobs, n_clusters or 1)
     sample, given = judge.sample, [judge.read(labels) for labels in labelings]
-    verdict = search(Methods(sample, seed), n_clusters, 100, [each for each, _ in given])
+    verdict = search(Methods(sample, seed), n_clusters, _MAX_CLUSTERS, [each for each, _ in given])
     scores = np.array(
         [
             share * verdict.score(sample, each) if is_clustering(sample, each.labels) else 0.0
@@ -100,4 +108,4 @@ def rank_clusterings(
         ]
     )
     recommended = int(scores.argmax()) if scores.any() else None
-    return Ranking(scores, recommended, verdict.structure != "none")
+    return Ranking(scores, recommended, verdict.has_structure is not False)

@@ -5,28 +5,33 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from coterie import core
 from coterie._common import Doubles, Indices, Labels
 from coterie.cluster._auto._coordinates import Coordinates, learn_coordinates
 from coterie.core._boundaries import density_graph
 from coterie.core._data import Rows, as_rows, check_range, distinct_rows
+from coterie.core._graph import listing_graph
 from coterie.core._hierarchy import tree_edges
 from coterie.core._metric import Metric, make_pairs
 
 # A larger sample finds smaller clusters. With few features a k-d tree makes it cheap.
 _MOST_ROWS, _MOST_NARROW_ROWS, _ROWS_PER_CLUSTER = 5000, 10_000, 30
 # Up to this many dimensions, a sample is dense enough to show gaps of any shape.
-_FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
+FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
 # Lists hold _N_LISTED neighbors. Boundaries are measured on up to _N_JOINED of them: fewer would
 # leave gaps by chance, and more would bridge real ones.
-_N_LISTED, _N_JOINED, _N_FOR_CORES = 30, 20, 5
+_N_LISTED, _N_JOINED, _N_CLOSE, _N_FOR_CORES = 30, 20, 10, 5
 
 
 class Sample:
     """Distinct points, each of which stands for `counts` equal rows."""
 
-    def __init__(self, points: Doubles, n_features: int, n_threads: int) -> None:
+    def __init__(
+        self, points: Doubles, n_features: int, n_threads: int, is_part: bool = False
+    ) -> None:
+        self.is_part = is_part  # Whether the table has more rows than these.
         rows = as_rows(points, "X", n_threads)
         check_range(rows.magnitude)
         self.firsts, self.inverse, self.counts = distinct_rows(rows, n_threads)
@@ -46,14 +51,21 @@ class Sample:
     def nearest(self, count: int) -> tuple[Indices, Doubles]:
         return self.lists[0][:, :count], self.lists[1][:, :count]
 
-    def density_graph(self, n_neighbors: int) -> Any:
-        graph, roots = density_graph(*self.nearest(n_neighbors)), np.sqrt(self.counts)
-        graph.data *= np.repeat(roots, np.diff(graph.indptr)) * roots[graph.indices]
-        return graph
-
     @cached_property
     def graph(self) -> Any:
-        return self.density_graph(self.n_joined)
+        """The graph in which boundaries are measured."""
+        return self._weighted_graph(self.n_joined, 1)
+
+    @cached_property
+    def close_edges(self) -> Any:
+        """The graph in which cuts are compared: it bridges less, and follows the density more."""
+        return self._weighted_graph(min(self.n_joined, _N_CLOSE), 2).tocoo()
+
+    def _weighted_graph(self, n_neighbors: int, power: int) -> Any:
+        graph, counts = density_graph(*self.nearest(n_neighbors), power), self.counts
+        # The lesser count follows the density, and a heap of equal rows draws no others in.
+        graph.data *= np.minimum(np.repeat(counts, np.diff(graph.indptr)), counts[graph.indices])
+        return graph
 
     @cached_property
     def n_for_cores(self) -> int:
@@ -68,16 +80,24 @@ class Sample:
         return tree_edges(pairs, lists, self.n_threads)
 
     @cached_property
+    def shortest_links(self) -> Any:
+        """The shortest of the listed edges that connect what all of them do, as a COO array."""
+        neighbors, distances = self.nearest(self.n_joined)
+        graph = listing_graph(neighbors, len(self))
+        graph.data = np.maximum(distances.ravel(), np.finfo(np.float64).tiny)
+        return minimum_spanning_tree(graph).tocoo()
+
+    @cached_property
     def has_few_dimensions(self) -> bool:
         """Whether the points have few features, or lie along curves and surfaces.
 
         In m dimensions, twice as many neighbors take 2^(1/m) times the radius.
         """
-        if self.n_features <= _FEW_FEATURES:
+        if self.n_features <= FEW_FEATURES:
             return True
-        distances = self.lists[1]
-        if distances.shape[1] < _N_LISTED:
+        if len(self) < 3 * _N_LISTED:
             return False
+        distances = self.lists[1]
         growth = np.median(distances[:, -1] / np.maximum(distances[:, _N_LISTED // 2 - 1], 1e-300))
         return bool(growth >= 2 ** (1 / _FEW_INTRINSIC_DIMENSIONS))
 
@@ -91,7 +111,7 @@ def draw_sample(
     """The indices of the sampled rows, the map that gives their points, and the sample."""
     (n, d), rng = rows.shape, np.random.default_rng(seed)
     size = max(
-        _MOST_NARROW_ROWS if d <= _FEW_FEATURES else _MOST_ROWS, _ROWS_PER_CLUSTER * n_clusters
+        _MOST_NARROW_ROWS if d <= FEW_FEATURES else _MOST_ROWS, _ROWS_PER_CLUSTER * n_clusters
     )
     chosen = np.arange(n)
     if n > size:
@@ -101,4 +121,4 @@ def draw_sample(
             chosen = np.union1d(chosen, distinct_rows(rows, n_threads).firsts[:size])
     coordinates = learn_coordinates(rows, chosen, metric, rng, n_threads)
     points = coordinates.points(rows.subset(chosen), n_threads)
-    return chosen, coordinates, Sample(points, d, n_threads)
+    return chosen, coordinates, Sample(points, d, n_threads, len(chosen) < n)

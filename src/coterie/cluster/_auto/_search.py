@@ -3,44 +3,34 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from coterie._common import Progress, part_of
-from coterie.cluster._auto._evidence import (
-    agreement,
-    has_structure,
-    is_clustering,
-    measure,
-    separation,
-)
+from coterie.cluster._auto._counting import count_clusters, widest_tolerance
+from coterie.cluster._auto._evidence import agreement, cut, is_clustering, misfit
 from coterie.cluster._auto._methods import Candidate, Methods
-from coterie.cluster._auto._sample import Sample
+from coterie.cluster._auto._sample import FEW_FEATURES, Sample
 
-# The overlap at which a cluster earns nothing. Under STRICT, no split of structureless data earns
-# anything. In many dimensions real groups overlap more, so LENIENT sets their number.
-STRICT, LENIENT = 0.9, 1.5
-# A cut below this share of the edges' weight is as good as a gap.
-_CLEAN_CUT = 0.002
-_RESOLUTIONS = (0.03, 0.1, 0.3, 1.0)
-# Every k up to _DENSE_GRID is tried, and then one in each step of _GRID_STEP.
-_DENSE_GRID, _GRID_STEP = 10, 1.25
-# Up to so many distinct rows, each of which is repeated, are the clusters themselves.
-_FEW_VALUES, _MANY_COPIES = 12, 5
+# A mixture wins if it misses the density by under so many nats, and has under so many times the
+# least cut.
+_MIXTURE_MISFIT, _MIXTURE_CUT = 0.1, 10.0
+# From this agreement on, a single method serves in place of the consensus. The closest needs less
+# if it has a model, since that labels the rows outside the sample better than their neighbors do.
+_SAME, _CLOSE = 0.97, 0.8
 
 
 class Verdict(NamedTuple):
     """The best division of a sample, and what it was chosen from."""
 
     best: Candidate
+    rule: str  # "density", "cut", "consensus", or "forced" if k left no choice.
     finalists: list[Candidate]  # Those that were compared at the chosen k.
-    voters: list[Candidate]  # A candidate's score is its mean agreement with these.
     tried: list[Candidate]
-    rule: str  # "cut", "agreement" or "values"
-    structure: str  # "separated", "overlapping" or "none"; "unknown" if k was given.
+    has_structure: bool | None  # None if k was given.
+    tolerance: float  # That under which separations are compared.
 
     def score(self, sample: Sample, candidate: Candidate) -> float:
-        return _mean_agreement(sample, candidate, self.voters)
+        return agreement(candidate.labels, self.best.labels, sample.counts)
 
 
 def search(
@@ -51,104 +41,58 @@ def search(
     progress: Progress = None,
 ) -> Verdict:
     """The `given` candidates compete with those of the methods."""
-    sample, tried, structure = methods.sample, list(given), "unknown"
-    if n_clusters is None and is_few_values(sample) and len(sample) <= max_clusters:
-        n_clusters, structure = len(sample), "separated" if len(sample) > 1 else "none"
-    if n_clusters is None and (max_clusters == 1 or len(sample) < 4):
-        n_clusters, structure = 1, "none"
-    if n_clusters is not None and not 1 < n_clusters < len(sample):
-        only = methods.kmeans(min(n_clusters, len(sample)))
-        return Verdict(only, [only], [only], [*tried, only], "values", structure)
-    if n_clusters is None:
-        tried += _scan(methods, max_clusters, part_of(progress, 0, 0.7))
-        measure(sample, tried)
-        n_clusters = max(
-            tried, key=lambda each: separation(sample, each, tolerance(sample))
-        ).n_clusters
-        n_clusters, structure = max(n_clusters, 2), structure_of(sample, tried, methods.seed)
-    thorough = methods.thorough(n_clusters)
-    redone = {each.method for each in thorough}
-    tried = [e for e in tried if e in given or e.n_clusters != n_clusters or e.method not in redone]
-    tried = thorough + tried
-    measure(sample, tried)
-    finalists = [each for each in tried if each.n_clusters == n_clusters] or thorough[:1]
+    sample, has_structure = methods.sample, None
+    if n_clusters is None and max_clusters > 1:
+        early = part_of(progress, 0, 0.7)
+        k, has_structure, tolerance, tried = count_clusters(methods, max_clusters, given, early)
+        if not (has_structure or given):
+            k = 1
+    else:
+        k, tried = min(n_clusters or 1, len(sample)), list(given)
+        tolerance = widest_tolerance(sample)
+    if k in (1, len(sample)):
+        only = methods.kmeans(k)
+        return Verdict(only, "forced", [only], [*tried, only], has_structure, tolerance)
+    thorough = methods.thorough(k)
+    redone = {(each.method, each.n_clusters) for each in thorough}
+    tried = thorough + [each for each in tried if (each.method, each.n_clusters) not in redone]
+    finalists = [each for each in tried if each.n_clusters == k]
     finalists = [each for each in finalists if is_clustering(sample, each.labels)] or finalists
-    best = min(finalists, key=lambda each: each.cut)
-    if sample.has_few_dimensions or _is_only_gap(sample, best):
-        return Verdict(best, finalists, [best], tried, "cut", structure)
-    best = max(finalists, key=lambda each: round(_mean_agreement(sample, each, finalists), 9))
-    return Verdict(best, finalists, finalists, tried, "agreement", structure)
+    best, rule = _pick(methods, finalists)
+    if best not in finalists:
+        finalists, tried = [*finalists, best], [*tried, best]
+    return Verdict(best, rule, finalists, tried, has_structure, tolerance)
 
 
-def tolerance(sample: Sample) -> float:
-    return STRICT if sample.has_few_dimensions else LENIENT
+def _pick(methods: Methods, finalists: list[Candidate]) -> tuple[Candidate, str]:
+    """The best of some clusterings with one k, and the rule that says so. Ties go to the first."""
+    sample = methods.sample
+    least_cut = min(finalists, key=lambda each: cut(sample, each.labels))
+    for each in finalists:
+        if each.method == "mixture" and _describes_the_data(sample, each, least_cut):
+            return each, "density"
+    if sample.has_few_dimensions or _are_pieces(sample, least_cut):
+        return least_cut, "cut"
+    consensus = methods.consensus(least_cut.n_clusters, finalists)
+    matches = {each: agreement(each.labels, consensus.labels, sample.counts) for each in finalists}
+    standing_in = [each for each in finalists if matches[each] >= _SAME]
+    closest = max(matches, key=matches.__getitem__)
+    if sample.is_part and closest.can_predict and matches[closest] >= _CLOSE:
+        standing_in.append(closest)
+    return [*standing_in, consensus][0], "consensus"
 
 
-def is_few_values(sample: Sample) -> bool:
-    """Whether the rows are many copies of a few, which leaves no graph to judge by."""
-    labels = np.arange(len(sample))
-    return len(sample) <= min(_FEW_VALUES, sample.n_rows / _MANY_COPIES) and (
-        len(sample) == 1 or is_clustering(sample, labels)
-    )
-
-
-def structure_of(sample: Sample, measured: Sequence[Candidate], seed: int) -> str:
-    if any(separation(sample, each, STRICT) > 0 for each in measured):
-        return "separated"
-    is_divisible = any(is_clustering(sample, each.labels) for each in measured)
-    if is_divisible and not sample.has_few_dimensions and has_structure(sample, seed):
-        return "overlapping"
-    return "none"
-
-
-def _mean_agreement(sample: Sample, candidate: Candidate, voters: Sequence[Candidate]) -> float:
-    return float(np.mean([agreement(candidate.labels, v.labels, sample.counts) for v in voters]))
-
-
-def _is_only_gap(sample: Sample, candidate: Candidate) -> bool:
-    """Categorical columns break the graph into many pieces, and then any grouping cuts nothing."""
+def _describes_the_data(sample: Sample, mixture: Candidate, least_cut: Candidate) -> bool:
+    """Between overlapping Gaussians the mixture's boundary is best, and the least cut is chance."""
+    assert mixture.build is not None
     return (
-        candidate.cut < _CLEAN_CUT
-        and connected_components(sample.graph, directed=False)[0] <= candidate.n_clusters
+        sample.points.shape[1] <= FEW_FEATURES
+        and cut(sample, mixture.labels) < _MIXTURE_CUT * cut(sample, least_cut.labels)
+        and misfit(sample, mixture.build()) < _MIXTURE_MISFIT
     )
 
 
-def _scan(methods: Methods, max_clusters: int, progress: Progress) -> list[Candidate]:
-    """The quick methods on a grid of k that grows finer around the best, and Leiden's clusters."""
-    sample, by_k = methods.sample, dict[int, list[Candidate]]()
-    most = min(max_clusters, max(len(sample) // 3, 2))
-    communities = [methods.leiden(resolution) for resolution in _RESOLUTIONS]
-    scores: dict[int, float] = {}
-
-    def add(candidates: list[Candidate]) -> None:
-        measure(sample, candidates)
-        for each in candidates:
-            score = separation(sample, each, tolerance(sample))
-            scores[each.n_clusters] = max(score, scores.get(each.n_clusters, -np.inf))
-
-    def best_k() -> int:
-        return max(sorted(scores), key=scores.__getitem__)
-
-    def try_count(k: int) -> None:
-        if k not in by_k:
-            by_k[k] = methods.quick(k)
-            add(by_k[k])
-
-    # Leiden's finest clusters are about as many as there can be separate ones.
-    k, expected = 2, max(communities[-1].n_clusters, _DENSE_GRID)
-    add(communities := [each for each in communities if 1 < each.n_clusters <= most])
-    while True:
-        try_count(k)
-        if progress:
-            progress(0.8 * min(k / expected, 1))
-        if k == most or k >= max(expected, 1.5 * best_k()):
-            break
-        k = min(k + 1 if k < _DENSE_GRID else round(k * _GRID_STEP), most)
-    while True:
-        try_count(k := best_k())
-        below = max((other for other in by_k if other < k), default=k)
-        above = min((other for other in by_k if other > k), default=k)
-        if not (untried := {(below + k + 1) // 2, (k + above) // 2} - by_k.keys()):
-            return [each for k in sorted(by_k) for each in by_k[k]] + communities
-        for k in sorted(untried):
-            try_count(k)
+def _are_pieces(sample: Sample, candidate: Candidate) -> bool:
+    """Whether the graph falls into just these clusters. With more pieces, many cuts are empty."""
+    n_pieces = connected_components(sample.graph, directed=False)[0]
+    return n_pieces == candidate.n_clusters and cut(sample, candidate.labels) == 0

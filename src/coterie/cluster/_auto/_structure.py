@@ -1,0 +1,54 @@
+"""A test for structure that needs no gaps, for groups that overlap in many dimensions."""
+
+import numpy as np
+
+from coterie import core
+from coterie._common import Flags
+from coterie.cluster._auto._evidence import HANDFUL
+from coterie.cluster._auto._sample import Sample
+from coterie.core._data import serial_blas
+from coterie.core._linalg import centered, product
+
+# The test's rows, the k that it tries, its draws of each kind of reference data,
+# and by what share, and how many standard deviations more, the data's clusters must be tighter.
+_TESTED_ROWS, _TESTED_COUNTS, _N_REFERENCES = 2000, (2, 4, 8), 5
+_TIGHTER, _DEVIATIONS = 0.015, 4.0
+
+
+def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
+    """Whether k-means finds tighter clusters in these points than in structureless data.
+
+    This is the gap statistic against two kinds of reference data. One is a Gaussian with the
+    points' covariance. The other has their columns shuffled apart, which leaves uniform data as it
+    is.
+    """
+    rng, n_threads = np.random.default_rng(seed), sample.n_threads
+    # Copies count, unless the whole table is repeated.
+    rows = np.repeat(np.arange(len(sample))[members], sample.counts[members] // sample.counts.min())
+    points = sample.points[rng.permutation(rows)[:_TESTED_ROWS]]
+    if len(np.unique(rows)) < 4 * max(_TESTED_COUNTS):
+        return False
+    # Far outliers would pass the test by themselves.
+    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    usual = np.sort(radii)[-1 - max(HANDFUL, len(radii) // 20)]
+    points = centered(points[radii <= 2 * usual] if usual else points)
+    with serial_blas():
+        root = np.asarray(np.linalg.qr(points, mode="r"))
+    tables = [points]
+    tables += [rng.permuted(points, axis=0) for _ in range(_N_REFERENCES)]
+    for _ in range(_N_REFERENCES):
+        with serial_blas():  # Orthonormal draws give exactly the same covariance.
+            draws = np.linalg.qr(centered(rng.standard_normal((len(points), len(root)))))[0]
+        tables.append(product(draws, root, n_threads))
+    fits = core.kmeans_batch(
+        [table for table in tables for _ in _TESTED_COUNTS],
+        np.tile(_TESTED_COUNTS, len(tables)),
+        n_init=2,
+        max_iter=20,
+        random_state=seed,
+        n_jobs=n_threads,
+    )
+    logs = np.log(np.maximum(fits.inertia, 1e-300)).reshape(len(tables), -1)
+    references = logs[1:].reshape(2, _N_REFERENCES, -1)
+    limits = references.mean(axis=1) - _DEVIATIONS * references.std(axis=1, ddof=1) - _TIGHTER
+    return bool((logs[0] < limits.min(axis=0)).any())
