@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coterie
@@ -84,3 +85,15 @@ def test_a_bayesian_mixture(start):
     expected = model.fit_predict(stamped(PLAIN, 0))
     for stamp in STAMPS:
         assert_array_equal(model.fit_predict(stamped(PLAIN, stamp)), expected)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
+@pytest.mark.parametrize("options", [{}, {"min_size": 5}])
+def test_sparse_rows(options, weights):
+    X = stamped(np.where(PLAIN > 0, PLAIN, 0), STAMPS[1])
+    dense, sparse = (
+        coterie.KMeans(3, init=X[[0, 3, 6]], **options).fit(rows, sample_weight=weights)
+        for rows in (X, scipy.sparse.csr_array(X))
+    )
+    assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, 0, 1e-12)
+    assert sparse.n_iter_ == dense.n_iter_

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie import core, reference
+from coterie._native import extension
 from coterie.core._data._rows import as_rows
 from coterie.core._kmeans._lloyd import run_lloyd
 from helpers import (
@@ -236,6 +237,12 @@ def test_an_empty_cluster_takes_the_row_that_is_farthest_in_feature_order(isa, r
         X = rng.permuted(np.tile(rng.normal(size=d), (6, 1)), axis=1)
         farthest = X[np.square(X).cumsum(axis=1)[:, -1].argmax()]
         assert_array_equal(core.kmeans(X, np.zeros((2, d)), max_iter=1).centers[1], farthest)
+        options = {"divergence": "mahalanobis", "divergence_params": {"VI": np.eye(d)}}
+        fit = core.bregman_kmeans(np.vstack([X, -X]), np.zeros((2, d)), max_iter=1, **options)
+        extension.use_isa("baseline")
+        plain = core.bregman_kmeans(np.vstack([X, -X]), np.zeros((2, d)), max_iter=1, **options)
+        extension.use_isa(isa)
+        assert_array_equal(fit.centers, plain.centers)
 
 
 def test_ctrl_c_among_many_short_layers_of_the_optimum_on_a_line(rng):

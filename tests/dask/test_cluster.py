@@ -25,7 +25,7 @@ pytestmark = [
 ]
 
 X = blobs(6000, 2, 5)
-LAZY = da.from_array(X, (500, 2))
+LAZY = da.from_array(X, (1200, 2))
 
 
 @pytest.fixture(scope="module")

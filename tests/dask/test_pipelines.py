@@ -28,7 +28,7 @@ TABLE.loc[::50, "a"] = np.nan
 def frame(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parts")
     with dask.config.set(scheduler="threads"):
-        dd.from_pandas(TABLE, 8).to_parquet(folder)
+        dd.from_pandas(TABLE, 4).to_parquet(folder)
         if request.param == "threads":
             yield dd.read_parquet(folder)
             return

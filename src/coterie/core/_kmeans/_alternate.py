@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from coterie._common import Doubles, KMeansResult, Labels, Progress
+from coterie._common import Doubles, Floats, KMeansResult, Labels, Progress
 from coterie.core._data import Rows
 from coterie.core._kmeans._driver import cluster_sizes, descend, refill
 from coterie.core._kmeans._means import mean_variance, weighted_total
@@ -27,8 +27,12 @@ def alternate(
     tol: float,
     n_threads: int,
     progress: Progress,
+    mapped: Callable[[Doubles], tuple[Rows, Floats]] | None = None,
 ) -> KMeansResult:
-    """Lloyd's scheme on rows in memory. The labels belong to the centers in the rows' type."""
+    """Lloyd's scheme on rows in memory. The labels belong to the centers in the rows' type.
+
+    If the costs are squared distances in another space, `mapped` gives the rows and centers there.
+    """
     last_refill = math.inf
 
     def step(centers: Doubles) -> tuple[Doubles, int]:
@@ -40,7 +44,8 @@ def alternate(
             assert costs is not None
             # A divergence can round to above 0 between equal rows. Refills then lead nowhere.
             if (cost := weighted_total(costs, weights)) < last_refill or last_refill == math.inf:
-                n_refilled, last_refill = len(refill(labels, costs, weights, sizes)), cost
+                taken = refill(labels, costs, weights, sizes, *(mapped(centers) if mapped else ()))
+                n_refilled, last_refill = len(taken), cost
         return update(labels, centers), n_refilled
 
     limit = tol * mean_variance(rows, weights, n_threads) if tol else 0.0

@@ -24,12 +24,12 @@ def cluster_means(
     """A cluster with no weight keeps its center."""
     means = centers.copy()
     if rows.is_sparse:
-        from scipy.sparse import csr_array
-
-        n, pull = len(labels), np.ones(len(labels)) if weights is None else weights
-        members = csr_array((pull, (labels, np.arange(n))), (len(centers), n))
-        totals = members.sum(axis=1)[:, None]
-        return np.divide((members @ rows.matrix()).toarray(), totals, means, where=totals > 0)
+        # Starting from 0 keeps absent features at exactly 0. The second pass corrects the last
+        # digits, which a large constant feature needs.
+        means[np.bincount(labels, weights, len(means)) > 0] = 0
+        for _ in range(2):
+            means += _sparse_moments(rows, weights, labels, means, 1)
+        return means
     extension.cluster_means(rows, weights, labels, None, means, n_threads)
     return means
 
@@ -37,9 +37,32 @@ def cluster_means(
 def cluster_variances(
     rows: Rows, weights: Doubles | None, labels: Labels, means: Doubles, n_threads: int
 ) -> Doubles:
+    if rows.is_sparse:
+        return _sparse_moments(rows, weights, labels, means, 2)
     variances = np.zeros(means.shape)
     extension.cluster_means(rows, weights, labels, means, variances, n_threads)
     return variances
+
+
+def _sparse_moments(
+    rows: Rows, weights: Doubles | None, labels: Labels, about: Doubles, power: int
+) -> Doubles:
+    """Each cluster's mean of (row - about) ** power; 0 if it has no weight."""
+    from scipy.sparse import csr_array
+
+    n, X = len(labels), rows.matrix()
+    pull = np.ones(n) if weights is None else weights
+    members = csr_array((pull, (labels, np.arange(n))), (len(about), n))
+
+    def sum_stored(values: Doubles) -> Doubles:
+        return np.asarray((members @ csr_array((values, X.indices, X.indptr), X.shape)).toarray())
+
+    gaps = X.data - about[labels.repeat(np.diff(X.indptr)), X.indices]
+    # Both weights are summed in one order, so a column with no zeros has exactly no absent weight.
+    totals = (members @ np.ones(n))[:, None]
+    absent = totals - sum_stored(np.ones(len(gaps)))
+    sums = sum_stored(gaps**power) + absent * (-about) ** power
+    return np.divide(sums, totals, out=np.zeros(about.shape), where=totals > 0)
 
 
 def overall_mean(rows: Rows, weights: Doubles | None, n_threads: int) -> Doubles:
@@ -50,9 +73,6 @@ def overall_mean(rows: Rows, weights: Doubles | None, n_threads: int) -> Doubles
 def mean_variance(rows: Rows, weights: Doubles | None, n_threads: int) -> float:
     """The unit of `tol`: the variance of an average feature."""
     together, mean = np.zeros(rows.shape[0], np.int32), overall_mean(rows, weights, n_threads)
-    if rows.is_sparse:
-        squares = rows._replace(values=np.square(rows.values, dtype=np.float64))
-        return max(0.0, float((overall_mean(squares, weights, n_threads) - mean**2).mean()))
     return float(cluster_variances(rows, weights, together, mean, n_threads).mean())
 
 

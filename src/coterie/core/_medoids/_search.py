@@ -31,6 +31,7 @@ from coterie.core._data import (
     as_rows,
     as_weights,
     available_memory,
+    distinct_rows,
     thread_count,
 )
 from coterie.core._kmeans import weighted_total
@@ -222,8 +223,8 @@ def _rows_with_holes(pairs: Pairs, k: int) -> Flags | None:
     if not n_holes.any():
         return None
     for most in np.unique(n_holes).tolist():
-        cells = np.nan_to_num(values[np.ix_(n_holes <= most, counts)], nan=np.inf)
-        if len(np.unique(cells[: 2 * k], axis=0)) >= k or len(np.unique(cells, axis=0)) >= k:
+        cells = values[np.ix_(n_holes <= most, counts)]
+        if len(distinct_rows(Rows(cells, cells.shape), 1).firsts) >= k:
             break
     if most:
         warnings.warn(

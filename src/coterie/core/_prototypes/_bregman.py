@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from coterie._common import (
     DivergenceLike,
     Doubles,
+    Floats,
     KMeansResult,
     Labels,
     MetricParams,
@@ -202,6 +203,9 @@ class DivergenceSearch:
         extension.divergence_table(self._against(centers), out, self.n_threads)
         return out
 
+    def whitened(self, centers: Doubles) -> tuple[Rows, Floats]:
+        return self.rows, self._prepared(centers).values
+
     def _prepared(self, centers: Doubles) -> Rows:
         return self.divergence.prepare(center_rows(centers), "centers", self.n_threads)
 
@@ -251,6 +255,7 @@ def bregman_kmeans(
     def update(labels: Labels, current: Doubles) -> Doubles:
         return cluster_means(rows, weights, labels, current, n_threads)
 
+    mapped = search.whitened if settled.is_quadratic else None
     return alternate(
-        rows, start, weights, search.nearest, update, max_iter, tol, n_threads, progress
+        rows, start, weights, search.nearest, update, max_iter, tol, n_threads, progress, mapped
     )
