@@ -192,7 +192,7 @@ def test_a_model_from_the_command_line_predicts_by_block(tmp_path, monkeypatch):
     (table := FRAME.assign(a=FRAME.a.mask(FRAME.index == 700))).to_csv("in.csv", index=False)
     CliRunner().invoke(main, "cluster in.csv -k 4 -o out.csv --save-model m")
     labels = coterie.dask.predict(coterie.load("m"), dd.from_pandas(table, npartitions=3)).compute()
-    assert_array_equal(labels.astype(float).filled(np.nan), pd.read_csv("out.csv").cluster)
+    assert_array_equal(labels, pd.read_csv("out.csv").cluster)
 
 
 def test_files_whose_columns_are_in_different_orders(tmp_path):
