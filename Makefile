@@ -27,6 +27,7 @@ lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python tools/check_layers.py
 
 format: $(VENV)/.group-lint
 	$(BIN)/clang-format -i $(C_FILES)
