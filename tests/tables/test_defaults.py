@@ -85,6 +85,11 @@ def test_codes_are_categories(table, name, cells):
         model.set_params(numeric_only=True).fit(table.assign(**{name: np.array(cells)[TRUTH]}))
 
 
+def test_a_few_numbers_beside_a_word_are_a_category(table):
+    model = TableModel(means()).fit(table.assign(children=np.array(["0", "1", "3+"])[TRUTH]))
+    assert model._schema.level_names(3) == ["0", "1", "3+"]
+
+
 def test_ranks_are_features_and_a_shuffled_counter_is_not(table, rng):
     def columns(**more):
         return TableModel(means()).fit(table.assign(**more)).columns_[3:]

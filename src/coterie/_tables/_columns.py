@@ -169,7 +169,7 @@ def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[C
         return "empty"
     if cells.holds_written_dates(index):
         return [cells.as_numbers(name, index)] if is_asked else "date"
-    if cells.holds_numbers(index):
+    if cells.holds_numbers(index) and (wishes.numeric_only or not _is_mixed_category(cells, index)):
         return [Column(name, index)]
     if not is_asked and census.is_mostly(census.n_measures):
         remedy = ", so it is text; if those are numbers with a unit, take the unit off"
@@ -187,6 +187,14 @@ def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[C
     if census.n_distinct >= 0.9 * census.n_values > 1:
         return "identifier: text that hardly repeats"
     return _as_category(cells, index, wishes, is_asked)
+
+
+def _is_mixed_category(cells: Cells, index: int) -> bool:
+    """Return whether it has a few values that repeat, and not all are numbers: 0, 1, 2 and 3+."""
+    census = cells.census(index)
+    if census.n_numbers == census.n_values or census.n_distinct > _FEW_LEVELS:
+        return False
+    return len(cells.value_counts(index)[1]) <= min(_FEW_LEVELS, census.n_values / 5)
 
 
 def _is_empty(cells: Cells, index: int) -> bool:
