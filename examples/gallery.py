@@ -40,11 +40,9 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     )
 
     wines = load_wine(as_frame=True).data
-    scaled = (wines - wines.mean()) / wines.std()
-    kinds = coterie.choose_k(scaled, range(2, 9), random_state=0)
-    yield "tutorial-scores", plot.scores(kinds)
-    yield "tutorial-map", plot.clusters(scaled, kinds.model.labels_)
-    yield "tutorial-profiles", plot.profiles(wines, kinds.model.labels_, max_features=6)
+    kinds = coterie.TableModel(coterie.AutoClustering(random_state=0)).fit_predict(wines)
+    yield "tutorial-map", plot.clusters((wines - wines.mean()) / wines.std(), kinds)
+    yield "tutorial-profiles", plot.profiles(wines, kinds, max_features=6)
 
     choice = coterie.choose_k(blobs, range(1, 9), "gap", rule="max", random_state=0)
     yield "gap", plot.scores(choice)

@@ -89,12 +89,35 @@ def test_a_byte_order_mark_gives_the_encoding(assert_clean, encoding):
         (["58%", "0.58", "60%"], "both percentages and fractions"),
         (["€1.200", "€2.500", "€950"], "can be read in two ways"),
         (['"1,200"', '"2,500"', "950"], "set --decimal or --thousands"),
+        (['"2,071 €"', '"1,899 €"', "2 €"], "can be read in two ways"),
         (['"1,2"', '"2,3"', "4"], "set --decimal or --thousands"),
     ],
 )
 def test_an_ambiguous_number_gets_its_cause(command, cells, message):
     Path("in.csv").write_text("n,x\n" + "".join(f"7,{cell}\n" for cell in cells), "utf-8")
     assert message in command("cluster in.csv -k 1 -o out.csv", status=1).stderr
+
+
+def test_predict_reads_numbers_as_training_did(command):
+    Path("in.csv").write_text(money("${:,.2f}".format))
+    command("cluster in.csv -k 2 --columns paid --save-model m -o old.csv")
+    Path("new.csv").write_text('calls,paid\n3,"5,100"\n')
+    command("predict m new.csv -o out.csv")
+    assert pd.read_csv("out.csv")["cluster"][0] == pd.read_csv("old.csv")["cluster"][1]
+    Path("new.csv").write_text("calls,paid\n3,€50.20\n", "utf-8")
+    assert "knows it in $" in command("predict m new.csv -o out.csv", status=1).stderr
+
+
+def test_a_first_row_of_data_is_kept(report, command):
+    Path("in.csv").write_text("y,y,n\n" + "n,n,y\ny,n,n\ny,y,y\n" * 4)
+    assert report("cluster in.csv -k 2 -o out.csv")["rows"] == 13
+    Path("in.csv").write_text("who,calls,paid\nBob,declined,declined\n" + rows("p{n},{},{}"))
+    assert "holds 'declined'" in command("cluster in.csv -k 2 -o out.csv", status=1).stderr
+
+
+def test_a_data_frames_categoricals_stay_so_in_parquet(report):
+    FRAME.astype({"calls": "category"}).to_parquet("in.parquet")
+    assert report("cluster in.parquet -k 2 -o out.csv")["categories"] == ["calls"]
 
 
 def test_the_header_can_be_overruled(report):

@@ -187,10 +187,22 @@ def test_like_starts_where_the_old_model_ended(command, report, rng, flags):
     assert_array_equal(coterie.load("new.npz").scale_, coterie.load("old.npz").scale_)
 
 
-def test_like_alone_gives_the_method_and_k(command, report):
-    command("cluster in.csv -k 3 --method mixture --save-model old.npz")
-    found = report("cluster in.csv --like old.npz -o out.csv")
-    assert (found["method"], found["clusters"], found["kept"]) == ("mixture", 3, 1)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "-k 3 --method mixture",
+        "-k 5 --metric cosine",
+        "-k 5 --by shop --weights visits",
+        "--method dbscan --eps 0.03 --min-samples 3",
+        "--method agglomerative --linkage single --distance-threshold 0.05",
+    ],
+)
+def test_like_alone_repeats_the_job(command, report, flags):
+    TABLE.assign(visits=np.arange(240) % 7 + 0.5).to_csv("in.csv", index=False)
+    command(f"cluster in.csv {flags} --save-model old.npz -o old.csv")
+    report("cluster in.csv --like old.npz -o out.csv")
+    assert_array_equal(labels(), labels("old.csv"))
 
 
 def test_a_page_quotes_only_what_was_clustered_or_asked_for(command):

@@ -56,6 +56,10 @@ def test_rare_levels_are_pooled_unless_the_column_is_named(table):
         ("note", [f"it came on day {row % 50} of the year" for row in range(N)], "free text"),
         ("Customer Name", [f"Ada {row % 40}" for row in range(N)], "identifier, by its name"),
         ("order", [f"A{row // 3}" for row in range(N)], "identifier: text that hardly repeats"),
+        ("customerid", np.arange(N) // 3, "identifier, by its name"),
+        ("mobile", 447_900_000_000 + np.arange(N) // 3 * 977, "identifier, by its name"),
+        ("ref", [f"DE8937040044053201{row % 20:02}" for row in range(N)], "identifier: addresses"),
+        ("huge", [10**20 + row for row in range(N)], "identifier: numbers of 16 digits"),
         ("country", ["NO"] * N, "it has only one value"),
         ("rare", [1.5, 2.5] * 10 + [None] * (N - 20), "nearly empty"),
         ("account", 2024 * 10**14 + 7 * np.arange(N), "identifier: numbers of 16 digits"),
@@ -88,6 +92,12 @@ def test_codes_are_categories(table, name, cells):
 def test_a_few_numbers_beside_a_word_are_a_category(table):
     model = TableModel(means()).fit(table.assign(children=np.array(["0", "1", "3+"])[TRUTH]))
     assert model._schema.level_names(3) == ["0", "1", "3+"]
+
+
+def test_counts_and_flags_are_no_identifiers(table, rng):
+    counts = rng.choice(10**7, N, replace=False)
+    more = {"Number of staff": counts, "lines_code": counts // 7000, "has_id": TRUTH % 2}
+    assert TableModel(means()).fit(table.assign(**more)).columns_[3:] == [*more]
 
 
 def test_ranks_are_features_and_a_shuffled_counter_is_not(table, rng):
@@ -234,15 +244,17 @@ def test_a_sampled_start_keeps_a_small_distant_cluster(rng, monkeypatch):
         ([*"abcdefghijkl", None], [*[1.5, 9] * 6, 63], [12]),
         (["Shell", "BP", "Eni", "Total"], [9.5, 2, 4, 11], []),
         (["a", "b", "c", "d"], [1, 2.5, 3, 6.5], []),
+        (["BP", "Eni", "Total", "BP", "Total", "Eni", "Total"], [2, 3, 5, 8, 4.5, 6, 1], []),
+        (["a", "b", "c", "All", "Source: a survey"], [1.5, 2, 4, 7.5, None], [3, 4]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:row .* is the total")
+@pytest.mark.filterwarnings("ignore:rows? .* total", "ignore:1 of 5 rows")
 def test_totals_are_not_clustered(labels, sales, totals):
     table = {"shop": labels, "sales": sales}
     model = TableModel(means(2)).fit(table)
     assert np.flatnonzero(model.labels_ < 0).tolist() == totals
     assert_array_equal(model.predict(table), model.labels_)
-    assert TableModel(means(2), keep_totals=True).fit_predict(table).min() == 0
+    assert TableModel(means(2), keep_totals=True).fit_predict(table)[:4].min() == 0
 
 
 def test_the_search_beats_ten_plain_starts():

@@ -67,13 +67,17 @@ def _as_arrow(name: object, cells: Any) -> Any:
             raise ValueError(
                 f"Arrow has no type for the cells of column {name!r}; drop it"
             ) from None
-        except (pa.ArrowInvalid, pa.ArrowTypeError):
-            texts = (
-                str(cell) if pa.scalar(cell, from_pandas=True).is_valid else None for cell in cells
-            )
-            return pa.array(texts, pa.string())
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            return pa.array(map(_as_text, cells), pa.string())
     if not _is_category(cells):
         return cells
     if kind_of_type(cells.type.value_type) == "other":  # Such as the intervals of pandas.cut.
         return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()])
     return cells.cast(cells.type.value_type).cast(pa.string())
+
+
+def _as_text(cell: Any) -> str | None:
+    try:
+        return str(cell) if pa.scalar(cell, from_pandas=True).is_valid else None
+    except (pa.ArrowException, OverflowError):
+        return str(cell)

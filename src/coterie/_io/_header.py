@@ -9,11 +9,11 @@ from coterie._io._text import MISSING_WORDS
 Row = list[str]
 
 # Such as $1,200.50, EUR 4 or 58.1%. It need only tell numbers from names.
-_DRESSED_NUMBER = re.compile(
+_FORMATTED_NUMBER = re.compile(
     r"[-+(]?([A-Z]{0,2}[$€£¥₹]|[A-Z]{3}\s)?\s?-?[\d.,']*\d(\s?[$€£¥₹%]|\s[A-Z]{3})?\)?"
 )
 # People write these where a number is unknown, so they are no unit.
-_STAND_IN = re.compile(r"(?i)[-–—.*]+|#.*[!?]|unknown|absent|missing|tbd|n\.?[ad]\.?|inf")  # noqa: RUF001
+_STAND_IN = re.compile(r"(?i)[-–—.*]+|#.*[!?]|unknown|absent|missing|refused|tbd|n\.?[ad]\.?|inf")  # noqa: RUF001
 # Survey programs write up to two more rows, and loggers three.
 _MOST_SUBHEADERS = 3
 _FEWEST_ROWS_BELOW = 3
@@ -34,7 +34,7 @@ def is_number(cell: str) -> bool:
     try:
         float(cell.replace(",", "."))
     except ValueError:
-        return bool(_DRESSED_NUMBER.fullmatch(cell.strip()))
+        return bool(_FORMATTED_NUMBER.fullmatch(cell.strip()))
     return True
 
 
@@ -71,8 +71,18 @@ def is_data(written: Row, row: Row, below: list[Row]) -> bool:
             return may_be_data(row, below) or "?" in map(str.strip, written)
         # pandas numbers the columns of a frame that has no names.
         return filled != list(map(str, range(len(filled))))
-    return may_be_data(row, below) and any(
-        cell and not is_number(cell) and cell in column for cell, column in _columns(row, below)
+    texts = [
+        (cell, column) for cell, column in _columns(row, below) if cell and not is_number(cell)
+    ]
+    if may_be_data(row, below):
+        return any(cell in column or "@" in cell[1:] for cell, column in texts)
+    # A header that is repeated further down, as in joined files, has different names.
+    recurs = all(cell in column for cell, column in texts) and len(texts) == len(filled)
+    return (
+        recurs
+        and not any(_holds_numbers(column) for _, column in texts)
+        and len(filled) > 1
+        and (len(set(filled)) < len(filled) or row not in below)
     )
 
 
@@ -84,7 +94,7 @@ def count_subheaders(rows: list[Row]) -> int:
 
 def _is_subheader(row: Row, below: list[Row]) -> bool:
     """Return whether none of its cells is like those below, and enough show that they differ."""
-    n_units = n_questions = n_gaps = 0
+    units, n_questions, n_gaps, has_own_name = [], 0, 0, False
     for cell, column in _columns(row, below):
         holds_numbers = _holds_numbers(column)
         if cell in column or (holds_numbers and is_number(cell) and cell.strip("()[]") == cell):
@@ -95,8 +105,12 @@ def _is_subheader(row: Row, below: list[Row]) -> bool:
             # A damaged number, such as 12,5x, is to be refused with the other damaged cells.
             if re.match(r"[-+<>~]?[\d.]+(?![\d.]*(/|[.)] \w+ ))", cell):
                 return False
-            n_units += 1
+            units.append(cell)
+        elif 3 * len(set(column)) <= len(column):
+            n_questions += 1
         else:
-            n_questions += 3 * len(set(column)) <= len(column)
-    is_alone = n_units == count_values(row) == 1
-    return is_alone or n_units + n_questions >= (2 if n_units or n_gaps else 3)
+            has_own_name = True
+    if has_own_name and len(set(units)) == 1:  # Such as: Bob, declined, declined.
+        return False
+    is_only_cell = len(units) == count_values(row) == 1
+    return is_only_cell or len(units) + n_questions >= (2 if units or n_gaps else 3)

@@ -38,7 +38,7 @@ def read_parquet(path: Path, scratch: Path) -> Source:
         for batch in file.iter_batches(size, columns=chosen, use_threads=len(wanted) > 1):
             yield [batch.column(positions[index]) for index in indices]
 
-    return Source(schema, read, n_rows, declared=_index_columns(schema))
+    return Source(schema, read, n_rows, declared=_declared(schema))
 
 
 def read_parts(folder: Path, scratch: Path) -> Source:
@@ -74,7 +74,7 @@ def read_parts(folder: Path, scratch: Path) -> Source:
             schema, batch_size=_rows_per_batch(part.metadata), batch_readahead=0
         )
     )
-    return stored_source(batches, schema, scratch, declared=_index_columns(schema))
+    return stored_source(batches, schema, scratch, declared=_declared(schema))
 
 
 def _natural_order(path: Path) -> list[str | int]:
@@ -82,9 +82,16 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", str(path)))]
 
 
-def _index_columns(schema: Any) -> dict[int, str]:
-    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
-    return {at: "index" for at, name in enumerate(schema.names) if name in indexes}
+def _declared(schema: Any) -> dict[int, str]:
+    """Return the columns that were a data frame's index, or its categoricals."""
+    described = schema.pandas_metadata or {}
+    indexes, columns = described.get("index_columns", []), described.get("columns", [])
+    categoricals = {own["field_name"] for own in columns if own["pandas_type"] == "categorical"}
+    return {
+        at: "index" if field.name in indexes else "category"
+        for at, field in enumerate(schema)
+        if field.name in indexes or field.name in categoricals
+    }
 
 
 def _rows_per_batch(metadata: Any) -> int:

@@ -12,7 +12,7 @@ from coterie._tables._dataset import count_missing, group_keys, missing_by_name
 from coterie._tables._encoder import encode
 from coterie._tables._labels import UNLABELLED
 from coterie._tables._locating import locate_columns
-from coterie._tables._notices import count_strange, notify_unlabelled, strange_notices
+from coterie._tables._notices import count_unfamiliar, notify_unlabelled, unfamiliar_notices
 from coterie._tables._schema import Schema
 
 
@@ -36,23 +36,24 @@ class NewRows:
         """
         schema, source = self.schema, self.source
         cells_needed = "none" if every_row and schema.needs == "any" else schema.needs
-        n_strange, n_strangers = np.zeros(len(self.columns), np.int64), 0
+        n_unfamiliar, n_without_group = np.zeros(len(self.columns), np.int64), 0
         for block in self.cells.blocks(self.columns, self.by):
             self.n_missing += count_missing(block)
-            n_strange += count_strange(schema, block.X)
+            n_unfamiliar += count_unfamiliar(schema, block.X)
             is_total = self.cells.is_ignored(block.span) & (not every_row)
             groups = self._groups_of(block.keys) if self.by or is_total.any() else None
             if groups is not None:
-                n_strangers += int(((groups < 0) & ~is_total).sum())
+                n_without_group += int(((groups < 0) & ~is_total).sum())
                 groups[is_total] = -1
             for rows, group, X in encode(schema, self.estimators, block.X, groups, cells_needed):
                 yield block.span.start + rows, group, X
             if progress:
                 progress(block.span.stop / source.n_rows)
-        source.notices += strange_notices(schema, n_strange)
-        if n_strangers:
+        source.notices += unfamiliar_notices(schema, n_unfamiliar)
+        if n_without_group:
             source.notify(
-                f"{n_strangers:,} row(s) are of no group that the model knows, and have no label"
+                f"{n_without_group:,} row(s) are of no group that the model knows, and have no "
+                "label"
             )
 
     def labels(self) -> Labels:
@@ -68,7 +69,9 @@ class NewRows:
 
     def notify_unlabelled(self, count: int) -> None:
         missing = self.missing(with_keys=True)
-        notify_unlabelled(self.source, count, missing, "get no label", self.schema.needs)
+        notify_unlabelled(
+            self.source, count - len(self.cells.ignored), missing, "get no label", self.schema.needs
+        )
 
     def _groups_of(self, codes: Floats) -> Indices:
         if not self.by:

@@ -108,9 +108,9 @@ def _has_long_tail(gaps: Doubles, distances: Doubles, rows_per_sampled: float) -
     """`gaps` are the values less their median, and `distances` their sorted sizes."""
     typical = _middle(distances, np.count_nonzero(distances == 0, axis=1))[:, None]
     is_jump = (distances[:, 1:] > _DETACHED * distances[:, :-1]) & (distances[:, :-1] >= typical)
-    reach = np.where(is_jump, distances[:, :-1], np.inf).min(axis=1, initial=np.inf, keepdims=True)
-    n_detached = np.count_nonzero(distances > reach, axis=1) * rows_per_sampled
-    z = _centered(np.where(np.abs(gaps) <= reach, gaps, np.nan))
+    limit = np.where(is_jump, distances[:, :-1], np.inf).min(axis=1, initial=np.inf, keepdims=True)
+    n_detached = np.count_nonzero(distances > limit, axis=1) * rows_per_sampled
+    z = _centered(np.where(np.abs(gaps) <= limit, gaps, np.nan))
     z /= np.maximum(np.sqrt(_mean(z**2)), np.finfo(float).tiny)[:, None]
     squares = z * z
     is_long = _mean(squares * squares) - _mean(squares * z) ** 2 > _LONG_TAIL

@@ -1,4 +1,4 @@
-"""The classifiers among which cross-validation chooses. On a tie, the earlier one wins."""
+"""The classifiers among which cross-validation chooses. In doubt, it takes the first."""
 
 from collections.abc import Collection
 from typing import Any
@@ -28,9 +28,9 @@ def automatic_candidates(model: Any, n_rows: int, shared: dict[str, Any]) -> lis
 
     The forests take their categories one-hot, so that scikit-learn can hold whichever one wins.
     """
-    estimators: list[Any] = [LogisticRegression(C=C, max_iter=1000) for C in (0.1, 1.0, 10.0)]
     forests = (RandomForestClassifier, ExtraTreesClassifier)
-    estimators += [forest(_N_TREES, categorical_features=None) for forest in forests]
+    estimators: list[Any] = [forest(_N_TREES, categorical_features=None) for forest in forests]
+    estimators += [LogisticRegression(C=C, max_iter=1000) for C in (0.1, 1.0, 10.0)]
     if n_rows <= _MOST_ROWS_FOR_SVM:
         estimators += [SVC(C=C) for C in (1.0, 10.0, 100.0)]
     return [

@@ -74,7 +74,29 @@ class Cells:
         self._censuses: dict[tuple[int, bool], Census] = {}
         self._value_counts: dict[int, tuple[Any, Indices]] = {}
         self._not_bare: set[int] = set()
-        self.marks_of = functools.cache(MarkFinder(source, self.census).marks_of)
+        # How training found each column's numbers written. It is None while training.
+        self.known_marks: dict[str, tuple[str, str, str]] | None = None
+        self.may_identify: set[int] = set()
+        self._marks: dict[int, Marks] = {}
+        self._mark_finder = MarkFinder(source, self.census)
+
+    def marks_of(self, index: int) -> Marks:
+        if index not in self._marks:
+            known = (self.known_marks or {}).get(self.source.names[index])
+            self._marks[index] = self._mark_finder.marks_of(index, known and Marks(*known))
+        return self._marks[index]
+
+    def marks_by_name(self, columns: Sequence[Column]) -> dict[str, tuple[str, str, str]]:
+        """Return the marks of those columns whose numbers are not written plainly."""
+        written = (
+            own for own in columns if own.levels is None and self.kinds[own.position] == "text"
+        )
+        found = {
+            own.name: self.marks_of(own.position)
+            for own in written
+            if self.holds_numbers(own.position)
+        }
+        return {name: (*marks,) for name, marks in found.items() if marks != Marks()}
 
     def ignore(self, rows: Indices) -> None:
         self.ignored = rows
@@ -332,7 +354,9 @@ class Cells:
             raise self._unreadable(column, first + row, text[row].as_py()[:_MOST_QUOTED], kind)
 
     def _unreadable(self, column: Column, row: int, text: str, kind: str) -> TableError:
-        is_file = self.source.is_file
+        is_file, fault = self.source.is_file, f"is not a {kind}"
+        if re.fullmatch(r"\D*[1-9]\d{0,2},\d{3}\D*", text):
+            fault = "can be read in two ways"
         if text.startswith("#") or not re.search(r"\d", text):
             marking = Message("give ", Option("na", text)) if is_file else "make it null"
             remedy = Message(marking, " if it means a missing value")
@@ -354,11 +378,11 @@ class Cells:
                 Option("header_rows"),
                 " if it holds units",
             )
+        excluding = Message(", mend the cell, or give ", Option("exclude", column.name))
         return TableError(
-            f"column {column.name!r} holds {text!r}, which is not a {kind}, in row {row + 1}; ",
+            f"column {column.name!r} holds {text!r}, which {fault}, in row {row + 1}; ",
             remedy,
-            ", mend the cell, or give ",
-            Option("exclude", column.name),
+            ", or mend the cell" if self.known_marks is not None else excluding,
         )
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from coterie._io import as_strings, bare_numbers, is_missing_word, matches, trimmed
 from coterie._tables._dates import DATE_PATTERN
-from coterie._tables._numbers import DRESSED_NUMBER, UNIT, grouped_by, shows_decimal
+from coterie._tables._numbers import FORMATTED_NUMBER, UNIT, grouped_by, shows_decimal
 
 SAMPLED_ROWS = 100_000
 _WITH_MEASURE = r"[-+]?[\d.,]*\d ?[\pL°][\pL²³/.]{0,7}"
@@ -17,7 +17,8 @@ _WITH_MEASURE = r"[-+]?[\d.,]*\d ?[\pL°][\pL²³/.]{0,7}"
 _DOTTED = r"\d+(\.\d+){2,}"
 # Marks that stand in for a number are no evidence that a column is text.
 _PLACEHOLDER = r"[-–—?.*]+|#.*[!?]"  # noqa: RUF001
-_ADDRESS = r"[^@\s]+@[^@\s]+\.\pL+|(?i:https?://|www\.)\S+|\d{1,3}(\.\d{1,3}){3}|[-+( \d)]{12,}"
+_ADDRESS = r"[^@\s]+@[^@\s]+\.\pL+|(?i:https?://|www\.)\S+|\d{1,3}(\.\d{1,3}){3}|[-+( \d)]{11,}"
+_ACCOUNT = r"[A-Z]{2}\d\d[A-Z\d ]{11,}"
 _SENTENCE = r"(?s)(\S+\s+){4,}\S+|.{60,}"
 
 
@@ -29,7 +30,7 @@ class Census(NamedTuple):
     n_distinct: int = 0
     n_dates: int = 0
     n_measures: int = 0  # Numbers with a unit that we do not read, such as 20 kg.
-    n_addresses: int = 0  # Of e-mail, web pages, networks or telephones.
+    n_addresses: int = 0  # Of e-mail, web pages, networks, telephones or bank accounts.
     n_sentences: int = 0
     example: str = ""  # A cell that is no number.
     units: tuple[str, ...] = ()  # Currencies and percent signs, the commonest first.
@@ -70,7 +71,7 @@ def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, thorough: bool = 
 
     is_date = matches(texts, DATE_PATTERN)
     is_dotted = pc.and_not(matches(texts, _DOTTED), matches(texts, grouped_by(".")))
-    is_number = pc.and_not(matches(texts, DRESSED_NUMBER), pc.or_(is_date, is_dotted))
+    is_number = pc.and_not(matches(texts, FORMATTED_NUMBER), pc.or_(is_date, is_dotted))
     census = Census(
         n_bare + pc.sum(counts, min_count=0).as_py(), n_bare + count(is_number), len(texts)
     )
@@ -79,7 +80,7 @@ def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, thorough: bool = 
     return census._replace(
         n_dates=count(is_date),
         n_measures=count(matches(texts, _WITH_MEASURE)),
-        n_addresses=count(matches(texts, _ADDRESS)),
+        n_addresses=count(matches(texts, f"{_ADDRESS}|{_ACCOUNT}")),
         n_sentences=count(matches(texts, _SENTENCE)),
         example=pc.min(texts.filter(pc.invert(is_number))).as_py() or "",
     )
@@ -89,12 +90,12 @@ def _with_marks(census: Census, numbers: Any) -> Census:
     found = pc.struct_field(pc.extract_regex(numbers, f"(?P<unit>{UNIT})"), 0)
     units, counts = found.drop_null().value_counts().flatten()
     digits = pc.replace_substring_regex(numbers, rf"({UNIT})|[eE].*|[^\d.,]", "")
-    undressed = digits.filter(found.is_null())
-    n_fractions = matches(undressed, r"0?[.,]\d+").true_count
+    without_unit = digits.filter(found.is_null())
+    n_fractions = matches(without_unit, r"0?[.,]\d+").true_count
     return census._replace(
         units=tuple(units.take(pc.array_sort_indices(counts, "descending")).to_pylist()),
         decimals="".join(mark for mark in ".," if shows_decimal(digits, mark)),
         has_commas=bool(pc.match_substring(digits, ",").true_count),
         mixes_shares="%" in units.to_pylist()
-        and 0 < n_fractions == len(undressed) - matches(undressed, "[01]").true_count,
+        and 0 < n_fractions == len(without_unit) - matches(without_unit, "[01]").true_count,
     )

@@ -32,7 +32,7 @@ _FEW_LEVELS = 30
 _TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
 
 
-class Wishes(NamedTuple):
+class ColumnOptions(NamedTuple):
     """What the user and the estimator ask of the columns."""
 
     columns: Sequence[str] = ()
@@ -65,31 +65,31 @@ def sparse_column(index: int) -> Column:
     return Column(f"x{index}", 1, item=index)
 
 
-def choose_columns(cells: Cells, wishes: Wishes, roles: Mapping[int, str]) -> Selection:
+def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str]) -> Selection:
     """A column that is meant as numbers is never left out in silence: it is used or refused.
 
     `roles` has the columns of groups, classes and weights. Any rows of totals become ignored.
     """
     source = cells.source
     if source.sparse is not None:
-        return _choose_indices(source, wishes, roles)
-    only = named_indices(source, wishes.columns, "columns")
+        return _choose_indices(source, options, roles)
+    only = named_indices(source, options.columns, "columns")
     asked = dict.fromkeys(only, "columns")
-    asked |= dict.fromkeys(named_indices(source, wishes.include, "include"), "include")
+    asked |= dict.fromkeys(named_indices(source, options.include, "include"), "include")
     everything = range(len(source.names))
     reasons = {index: "not named" for index in everything if only and index not in asked}
     # A report names the items of a list, as in vector[3]. A list is used whole or not at all.
-    exclude = [name if name in source.indices else split_item(name)[0] for name in wishes.exclude]
+    exclude = [name if name in source.indices else split_item(name)[0] for name in options.exclude]
     reasons |= dict.fromkeys(named_indices(source, exclude, "exclude"), "excluded") | dict(roles)
     candidates = [index for index in (asked if only else everything) if index not in reasons]
-    if not wishes.keep_totals:
+    if not options.keep_totals:
         ignore_totals(cells, candidates)
-    found = {index: _examine(cells, index, wishes, index in asked) for index in candidates}
+    found = {index: _examine(cells, index, options, index in asked) for index in candidates}
     numbers = [own[0] for own in found.values() if not isinstance(own, str) and _is_number(own[0])]
     if numbers and source.array is None:
-        found |= _examine_numbers(cells, numbers, wishes, asked)
+        found |= _examine_numbers(cells, numbers, options, asked)
     if not only:
-        found |= _embeddings(cells, found, wishes, asked)
+        found |= _embeddings(cells, found, options, asked)
     columns = []
     for index, own in found.items():
         if not isinstance(own, str):
@@ -102,7 +102,7 @@ def choose_columns(cells: Cells, wishes: Wishes, roles: Mapping[int, str]) -> Se
     left_out = [(source.names[index] or "unnamed", why) for index, why in sorted(reasons.items())]
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out[:_MOST_LISTED])
-        kinds = "numeric column" if wishes.numeric_only else "numeric column or category"
+        kinds = "numeric column" if options.numeric_only else "numeric column or category"
         raise TableError(
             f"there is no {kinds} to use: {listed}; name some with ", Option("include")
         )
@@ -118,7 +118,9 @@ def ignore_totals(cells: Cells, indices: Sequence[int]) -> None:
     if len(rows := cells.ignored + 1):
         listed = ", ".join(map(str, rows[:_MOST_LISTED])) + ", ..." * (len(rows) > _MOST_LISTED)
         cells.source.notify(
-            f"row {listed} is the total of other rows, and is not used; if it is data, give ",
+            f"row {listed} is the total of other rows, and is not used; if it is data, give "
+            if len(rows) == 1
+            else f"rows {listed} are totals of others, and are not used; if they are data, give ",
             Option("keep_totals", True),
         )
 
@@ -127,13 +129,13 @@ def _is_number(column: Column) -> bool:
     return column.levels is None and column.item is None
 
 
-def _choose_indices(source: Source, wishes: Wishes, roles: Mapping[int, str]) -> Selection:
+def _choose_indices(source: Source, options: ColumnOptions, roles: Mapping[int, str]) -> Selection:
     """Choose the features of LIBSVM text that occur in some row. Its label is never one."""
     used = map(sparse_column, np.unique(source.sparse.indices).tolist())
     features = {column.name: column for column in used}
 
     def named(option: str, others: Sequence[str] = ()) -> list[str]:
-        names = [name.strip() for value in getattr(wishes, option) for name in value.split(",")]
+        names = [name.strip() for value in getattr(options, option) for name in value.split(",")]
         if unknown := [name for name in names if name not in features and name not in others]:
             raise TableError(
                 f"there is no feature {unknown[0]!r}, which ",
@@ -150,7 +152,9 @@ def _choose_indices(source: Source, wishes: Wishes, roles: Mapping[int, str]) ->
     return Selection(columns, [("label", roles.get(0, "the label of LIBSVM text")), *left_out])
 
 
-def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[Column] | str:
+def _examine(
+    cells: Cells, index: int, options: ColumnOptions, is_asked: bool
+) -> list[Column] | str:
     """Return the column's features, or why it is left out."""
     source = cells.source
     name, kind, declared = source.names[index], cells.kinds[index], source.declared.get(index)
@@ -158,6 +162,8 @@ def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[C
         return "the index of a data frame" if declared == "index" else "date"
     if not is_asked and identifiers.is_named_identifier(name):
         return "identifier, by its name"
+    if kind == "number" and declared == "category" and not options.numeric_only:
+        return _as_category(cells, index, options, is_asked)
     if kind == "number" or (kind == "time" and is_asked):
         return "empty" if _is_empty(cells, index) else [Column(name, index)]
     if kind == "list" and is_asked:
@@ -169,15 +175,17 @@ def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[C
         return "empty"
     if cells.holds_written_dates(index):
         return [cells.as_numbers(name, index)] if is_asked else "date"
-    if cells.holds_numbers(index) and (wishes.numeric_only or not _is_mixed_category(cells, index)):
+    if cells.holds_numbers(index) and (
+        options.numeric_only or not _is_mixed_category(cells, index)
+    ):
         return [Column(name, index)]
     if not is_asked and census.is_mostly(census.n_measures):
         remedy = ", so it is text; if those are numbers with a unit, take the unit off"
         source.notify(f"column {name!r} holds cells such as ", Quote(census.example), remedy)
     if is_asked:
-        return _as_category(cells, index, wishes, is_asked)
-    if wishes.numeric_only:
-        return wishes.numeric_only
+        return _as_category(cells, index, options, is_asked)
+    if options.numeric_only:
+        return options.numeric_only
     if census.is_mostly(census.n_addresses):
         return "identifier: addresses"
     if census.is_mostly(census.n_sentences) and (
@@ -186,13 +194,17 @@ def _examine(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[C
         return "free text"
     if census.n_distinct >= 0.9 * census.n_values > 1:
         return "identifier: text that hardly repeats"
-    return _as_category(cells, index, wishes, is_asked)
+    return _as_category(cells, index, options, is_asked)
 
 
 def _is_mixed_category(cells: Cells, index: int) -> bool:
     """Return whether it has a few values that repeat, and not all are numbers: 0, 1, 2 and 3+."""
     census = cells.census(index)
-    if census.n_numbers == census.n_values or census.n_distinct > _FEW_LEVELS:
+    if census.n_numbers == census.n_values:
+        return False
+    if identifiers.is_named_code(cells.source.names[index]):  # Such as 94110 and 94110-1234.
+        return True
+    if census.n_distinct > _FEW_LEVELS:
         return False
     return len(cells.value_counts(index)[1]) <= min(_FEW_LEVELS, census.n_values / 5)
 
@@ -203,10 +215,12 @@ def _is_empty(cells: Cells, index: int) -> bool:
     return all(piece.is_null(nan_is_null=True).false_count == 0 for piece in cells.pieces(index))
 
 
-def _as_category(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> list[Column] | str:
+def _as_category(
+    cells: Cells, index: int, options: ColumnOptions, is_asked: bool
+) -> list[Column] | str:
     """Keep the common levels, and let the others share one. A named column keeps all it may."""
     name, (texts, counts) = cells.source.names[index], cells.value_counts(index)
-    n_values, most = int(counts.sum()), wishes.most_levels or len(counts)
+    n_values, most = int(counts.sum()), options.most_levels or len(counts)
     is_short = pc.binary_length(texts).to_numpy() <= _LONGEST_LEVEL
     is_kept = is_short & (counts >= max(2, min(_COMMON_SHARE * n_values, _COMMON_COUNT)))
     if len(counts) - is_kept.sum() == 1 or (is_asked and len(counts) <= max(MOST_LEVELS, most)):
@@ -221,7 +235,7 @@ def _as_category(cells: Cells, index: int, wishes: Wishes, is_asked: bool) -> li
         return "it has only one value"
     elif counts[is_kept].sum() < _LEAST_COMMON_SHARE * n_values:
         return "identifier: text that hardly repeats"
-    elif len(counts) > _FEW_LEVELS and identifiers.is_named_personal(name):
+    elif identifiers.holds_personal_text(name, len(counts)):
         return "identifier, by its name"
     commonest = np.argsort(-counts * is_kept, kind="stable")[: min(most, is_kept.sum())]
     return [Column(name, index, np.array(texts.take(np.sort(commonest)).to_pylist(), str))]
@@ -246,14 +260,14 @@ def _first_rows(cells: Cells, columns: list[Column]) -> Floats:
 
 
 def _examine_numbers(
-    cells: Cells, columns: list[Column], wishes: Wishes, asked: Mapping[int, str]
+    cells: Cells, columns: list[Column], options: ColumnOptions, asked: Mapping[int, str]
 ) -> dict[int, list[Column] | str]:
     """Find the columns of numbers that are identifiers, codes or nearly empty."""
     source, found = cells.source, dict[int, list[Column] | str]()
     unique: dict[int, Floats] = {}
     for column, values in zip(columns, _first_rows(cells, columns).T, strict=True):
         name, index, is_asked = column.name, column.position, column.position in asked
-        if not is_asked and not wishes.numeric_only and _is_nearly_empty(cells, column, values):
+        if not is_asked and not options.numeric_only and _is_nearly_empty(cells, column, values):
             found[index] = "nearly empty"
             continue
         if values[0] % 1 > 0 or not cells.holds_numbers(index):
@@ -261,15 +275,18 @@ def _examine_numbers(
         values = values[~np.isnan(values)].astype(np.float64)
         if len(values) < 2 or (values % 1).any():
             continue
+        if not is_asked and identifiers.holds_personal_numbers(name, values):
+            found[index] = "identifier, by its name"
+            continue
         if not is_asked and identifiers.never_repeats(cells, index, values):
             unique[index] = values
-        if not identifiers.is_code(cells, index):
+        if not identifiers.is_code(cells, index, values):
             continue
-        if wishes.numeric_only:
+        if options.numeric_only:
             remedy = Message("if it is a code such as a postcode, give ", Option("exclude", name))
             source.notify(f"column {name!r} is used as a number; ", remedy)
         else:
-            found[index] = _as_category(cells, index, wishes, is_asked)
+            found[index] = _as_category(cells, index, options, is_asked)
             unique.pop(index, None)
     # One column that numbers the rows in another order is an identifier, but several are ranks.
     ranks = [index for index, values in unique.items() if identifiers.is_permutation(values)]
@@ -280,6 +297,7 @@ def _examine_numbers(
         if why := identifiers.why_identifier(name, index == 0, values):
             found[index] = f"identifier: {why}"
         elif identifiers.resembles_identifier(name, values):
+            cells.may_identify.add(index)
             source.notify(
                 f"column {name!r} has a different whole number in every row; if it is an "
                 "identifier or a time, give ",
@@ -297,7 +315,10 @@ def _is_nearly_empty(cells: Cells, column: Column, first_values: Floats) -> bool
 
 
 def _embeddings(
-    cells: Cells, found: Mapping[int, list[Column] | str], wishes: Wishes, asked: Mapping[int, str]
+    cells: Cells,
+    found: Mapping[int, list[Column] | str],
+    options: ColumnOptions,
+    asked: Mapping[int, str],
 ) -> dict[int, list[Column] | str]:
     """Use the lists of a table that has no other numbers. They are a space of their own."""
     used = {index: own for index, own in found.items() if not isinstance(own, str)}
@@ -306,6 +327,6 @@ def _embeddings(
     lists: dict[int, list[Column] | str] = {
         index: items for index in found if (items := cells.list_items(index))
     }
-    if lists and not wishes.classifies:
+    if lists and not options.classifies:
         lists |= dict.fromkeys(used.keys() - asked.keys(), "text, beside an embedding")
     return lists

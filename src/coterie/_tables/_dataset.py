@@ -11,7 +11,7 @@ from coterie._common import Doubles, Flags, Indices, Message, Option, Progress, 
 from coterie._io import WHITESPACE, Source
 from coterie._tables import _needs as needs
 from coterie._tables._cells import Block, Cells, Column
-from coterie._tables._columns import MOST_LEVELS, Wishes, choose_columns, named_indices
+from coterie._tables._columns import MOST_LEVELS, ColumnOptions, choose_columns, named_indices
 from coterie._tables._encoder import has_enough_cells
 from coterie._tables._locating import locate_columns
 from coterie._tables._notices import notify_unlabelled
@@ -35,6 +35,7 @@ class Dataset:
     n_missing: dict[str, int]  # By column.
     # Whether the user chose a length or a space, so that the columns are to be taken as they are.
     has_own_space: bool
+    may_identify: Collection[int] = ()  # The positions of used columns that look like identifiers.
     dates: Sequence[str] = ()  # The columns that count days.
     groups: Indices | None = None  # Each row's index into the schema's keys.
     y: NDArray[Any] | None = None
@@ -79,7 +80,9 @@ def read_dataset(
         if isinstance(name, str):
             roles[source.index_of(name, Option(role))] = role
     has_own_space = _has_own_space(model, given)
-    columns, left_out, like = _select(cells, _wishes(model, source, has_own_space), roles, like)
+    columns, left_out, like = _select(
+        cells, _column_options(model, source, has_own_space), roles, like
+    )
     if needs.metric_traits(estimator).on_sphere and needs.are_places(
         [c.name for c in columns[::-1]]
     ):
@@ -90,8 +93,11 @@ def read_dataset(
     keys = [cells.as_key(name) for name in [*by, *([target] if isinstance(target, str) else [])]]
     X, codes, kept, n_missing = _read_rows(cells, columns, keys, schema.needs, progress)
     fate = "get no label" if target is None else "are not used"
-    notify_unlabelled(source, source.n_rows - X.shape[0], n_missing, fate, schema.needs)
+    notify_unlabelled(
+        source, source.n_rows - X.shape[0] - len(cells.ignored), n_missing, fate, schema.needs
+    )
     dataset = Dataset(source, columns, left_out, schema, X, kept, n_missing, has_own_space)
+    dataset.may_identify = cells.may_identify
     dataset.dates = [
         own.name
         for own in columns
@@ -126,18 +132,24 @@ def check_names(dataset: Dataset) -> None:
 
 
 def _select(
-    cells: Cells, wishes: Wishes, roles: dict[int, str], like: Schema | None
+    cells: Cells, options: ColumnOptions, roles: dict[int, str], like: Schema | None
 ) -> tuple[list[Column], list[tuple[str, str]], Schema | None]:
-    """Return the columns, those left out, and `like` unless the wishes lead to other columns."""
+    """Return the columns, those left out, and `like` unless the options lead to other columns."""
     source = cells.source
-    if like is None or wishes.columns or wishes.include or wishes.exclude or wishes.numeric_only:
-        columns, left_out = choose_columns(cells, wishes, roles)
+    if (
+        like is None
+        or options.columns
+        or options.include
+        or options.exclude
+        or options.numeric_only
+    ):
+        columns, left_out = choose_columns(cells, options, roles)
         if like is None or {column.name for column in columns} != set(like.columns):
             return columns, left_out, None
         return locate_columns(cells, like), left_out, like
-    columns = locate_columns(cells, replace(like, keep_totals=wishes.keep_totals))
+    columns = locate_columns(cells, replace(like, keep_totals=options.keep_totals))
     if (used := {column.position for column in columns}) & roles.keys():
-        return _select(cells, wishes, roles, None)
+        return _select(cells, options, roles, None)
     others = (at for at in range(len(source.names)) if at not in used)
     left_out = [
         (source.names[at] or "unnamed", roles.get(at, "not in the old model")) for at in others
@@ -158,7 +170,7 @@ def _has_own_space(model: Any, given: Collection[str]) -> bool:
     return model.scale == "none" or has_own_metric or needs.has_own_length(estimator, given)
 
 
-def _wishes(model: Any, source: Source, has_own_space: bool) -> Wishes:
+def _column_options(model: Any, source: Source, has_own_space: bool) -> ColumnOptions:
     estimator, numeric_only = model.estimator, None
     is_classifier, takes_categories = needs.classifies(estimator), needs.takes_categories(estimator)
     if model.numeric_only:
@@ -169,7 +181,7 @@ def _wishes(model: Any, source: Source, has_own_space: bool) -> Wishes:
     columns, include, exclude = (
         _names(own, source) for own in (model.columns, model.include, model.exclude)
     )
-    return Wishes(
+    return ColumnOptions(
         columns,
         include,
         exclude,
@@ -202,6 +214,7 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
         ],
         day_first={own.name: own.day_first for own in columns if own.day_first is not None},
         ticks={column.name: tick for column in columns if (tick := cells.tick_of(column))},
+        marks=cells.marks_by_name(columns),
         na=list(dict.fromkeys(cells.given_na)),
         keep_totals=bool(model.keep_totals),
         single=source.sparse is None and cells.dtype_of(columns) is np.float32,

@@ -16,14 +16,33 @@ def _word(words: str) -> re.Pattern[str]:
 
 
 # These are searched in a name with its words set apart: "customerId" is "customer id".
-_IDENTIFIER = _word("id|uuid|guid")
-_COUNTER = re.compile(r"^unnamed|^#$|" + _word("index|key|row|rownames|no|nr|number|code").pattern)
+_OWNERS = (
+    "account|client|cust|customer|device|employee|invoice|item|member|order|passenger|patient|"
+    "person|product|record|respondent|row|session|student|transaction|user"
+)
+_IDENTIFIER = _word(f"({_OWNERS})?id|uuid|guid")
+_FLAG = re.compile(r"^(has|is)[\W_]")
+_COUNTER = re.compile(
+    r"^unnamed|^#$|^[\W_]*(row[\W_]?)?index|"
+    + _word(r"key|row|rownames|(no|nr|number)(?!\.?[\W_]of)|code").pattern
+)
 _RANK = _word("rank|ranks|ranking|rang|place|position")
 _CODE = re.compile(
     r"(^|[\W_])(zip|zip5|zipcode|postcode|postal|plz|pincode|fips|naics|sku|upc|ean|isbn|barcode|"
     r"(?<!of[\W_])code|(tele)?phone([\W_](no|number))?)[\W_]*$"
 )
-_PERSONAL = _word("(first|last|full|user|sur)?name|e-?mail|address|(tele)?phone|iban|ssn")
+_GENERIC_CODE = re.compile(r"(?<!zip[\W_])(?<!post[\W_])(?<!postal[\W_])(?<![a-z])code[\W_]*$")
+_ANY_NAME = _word("name|address")
+_PERSONAL = re.compile(
+    "^name$|"
+    + _word(
+        rf"(first|last|full|sur|{_OWNERS})[\W_]?name|e-?mail|(tele)?phone|mobile|iban|ssn|passport"
+    ).pattern
+)
+# A personal column with no more values than this holds a kind, such as the type of a phone.
+_FEW_KINDS = 5
+_FEW_NAMES = 30
+_LONG_CODE, _LONG_IDENTIFIER = 10**6, 10**8
 # Were the values measured, this many pairs of rows would be expected to agree: none does by a
 # chance of a thousandth.
 _EXPECTED_REPEATS = 7
@@ -40,24 +59,40 @@ def _has(pattern: re.Pattern[str], name: str) -> bool:
 
 def is_named_identifier(name: str) -> bool:
     """True of "id", "Customer ID" and "customerId", but not of "acid" or "COVID"."""
-    return _has(_IDENTIFIER, name)
+    return _has(_IDENTIFIER, name) and not _has(_FLAG, name)
 
 
-def is_named_personal(name: str) -> bool:
-    return _has(_PERSONAL, name)
+def holds_personal_text(name: str, n_distinct: int) -> bool:
+    is_personal = _has(_PERSONAL, name) and n_distinct > _FEW_KINDS
+    return is_personal or (_has(_ANY_NAME, name) and n_distinct > _FEW_NAMES)
 
 
-def is_code(cells: Cells, index: int) -> bool:
+def holds_personal_numbers(name: str, values: Floats) -> bool:
+    return _has(_PERSONAL, name) and bool(np.median(values) >= _LONG_CODE)
+
+
+def is_named_code(name: str) -> bool:
+    return _has(_CODE, name)
+
+
+def is_code(cells: Cells, index: int, values: Floats) -> bool:
     """Return whether a column of whole numbers holds codes, such as postcodes.
 
     Its name shows that, or a leading zero. Shorter numbers with one are usually months or hours.
     """
-    if _has(_CODE, cells.source.names[index]):
-        return True
+    if is_named_code(name := cells.source.names[index]):
+        # "code" alone may be what is counted, as in lines_code.
+        is_plausible = _are_equally_long(values) or len(np.unique(values)) <= _FEW_NAMES
+        if is_plausible or not _has(_GENERIC_CODE, name):
+            return True
     if cells.kinds[index] != "text":
         return False
     text = cells.text_of(index, next(cells.pieces(index))[:_ROWS_CHECKED_FOR_ZEROS])
     return bool(matches(text, r"0\d{3,}").true_count)
+
+
+def _are_equally_long(values: Floats) -> bool:
+    return len(f"{values.min():.0f}") == len(f"{values.max():.0f}")
 
 
 def never_repeats(cells: Cells, index: int, values: Floats) -> bool:
@@ -81,18 +116,26 @@ def why_identifier(name: str, is_first: bool, values: Floats) -> str | None:
         return "its name, and a different number in every row"
     if np.abs(values).min() >= _INEXACT:
         return "numbers of 16 digits or more that never repeat"
+    if (
+        len(values) >= FEWEST_TO_JUDGE
+        and values.min() >= _LONG_IDENTIFIER
+        and _are_equally_long(values)
+    ):
+        return "long numbers of one length that never repeat"
     if len(values) >= _FEWEST_IN_A_COUNT and (np.diff(values) == 1).all():
         return "it counts the rows"
     low, high = np.quantile(values, [0.1, 0.9])
     if (0.8 * len(values)) ** 2 / 2 >= _EXPECTED_REPEATS * (high - low):
-        return "close whole numbers that never repeat"
+        return "unique integers that look like row numbers"
     return None
 
 
 def resembles_identifier(name: str, values: Floats) -> bool:
     """Return whether whole numbers that never repeat are sorted or equally long."""
-    steps, low = np.diff(values), values.min()
-    equally_long = low >= _LONG_NUMBER and len(f"{low:.0f}") == len(f"{values.max():.0f}")
+    steps, equally_long = (
+        np.diff(values),
+        values.min() >= _LONG_NUMBER and _are_equally_long(values),
+    )
     is_sorted = (steps > 0).all() or (steps < 0).all()
     return (
         len(values) >= FEWEST_TO_JUDGE and bool(equally_long or is_sorted) and not _has(_RANK, name)

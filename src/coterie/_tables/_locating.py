@@ -10,7 +10,7 @@ from coterie._tables._schema import Schema, split_item
 
 def locate_columns(cells: Cells, schema: Schema) -> list[Column]:
     """Return how to read each of the schema's columns. Any rows of totals become ignored."""
-    source = cells.source
+    source, cells.known_marks = cells.source, schema.marks
     if source.sparse is not None:
         return [sparse_column(_index_in(name)) for name in schema.columns]
     if not schema.keep_totals:

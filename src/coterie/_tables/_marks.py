@@ -10,6 +10,11 @@ from coterie._io import Source, as_flags, matches, trimmed
 from coterie._tables._census import Census
 from coterie._tables._numbers import Marks, grouped_by
 
+# Those who use these currencies write a point as the decimal mark.
+_POINT_CURRENCIES = frozenset(
+    "$ US$ USD A$ AUD HK$ HKD NZ$ NZD S$ SGD £ GBP ¥ JPY CNY RMB ₹ INR Rs Rs. ₩ KRW".split()  # noqa: SIM905
+)
+
 
 class MarkFinder:
     """`census(index, thorough)` gives the census of a column."""
@@ -24,7 +29,8 @@ class MarkFinder:
                 Option("decimal"),
             )
 
-    def marks_of(self, index: int) -> Marks:
+    def marks_of(self, index: int, known: Marks | None) -> Marks:
+        """`known` are the marks of training, which serve where the column shows none."""
         census, name = self.census(index, False), self.source.names[index]
         if len(census.units) > 1:
             raise ValueError(
@@ -37,6 +43,16 @@ class MarkFinder:
                 "all in one way"
             )
         unit = "".join(census.units)
+        if known and unit and known.unit and unit != known.unit:
+            raise ValueError(
+                f"column {name!r} is in {unit}, and the model knows it in {known.unit}; convert it"
+            )
+        if known and known.unit == "%" and not unit and census.n_values:
+            self.source.notify(
+                f"column {name!r} has no % sign; the model takes 58 for 58%, not 0.58"
+            )
+        if known and known.thousands and not (self.given or census.decimals):
+            return known._replace(unit=unit)
         if not (decimal := self.given or self._decimal_of(index, census)):
             return Marks(unit=unit)
         return Marks(decimal, self.source.form.thousands or ("," if decimal == "." else "."), unit)
@@ -57,12 +73,13 @@ class MarkFinder:
             # Between commas, "1,2" is more often a list than a number.
             is_doubtful = census.decimals == "," and delimiter == "," and not census.units
             return None if is_doubtful or len(census.decimals) > 1 else census.decimals
+        uses_points = is_money and census.units[0] in _POINT_CURRENCIES
         if census.has_commas:
-            shown = self._shown_in_file or ({"."} if is_money else set())
-            return (
-                "." if is_money and shown != {","} else "".join(shown) if len(shown) == 1 else None
-            )
-        if delimiter == ";" or (is_money and census.units[0] not in ("$", "US$", "USD", "£")):
+            shown = self._shown_in_file
+            if uses_points and shown != {","}:
+                return "."
+            return "".join(shown) if len(shown) == 1 else None
+        if delimiter == ";" or (is_money and not uses_points):
             self._refuse_ambiguous_points(index, is_money)
         return None
 

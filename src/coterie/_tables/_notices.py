@@ -37,19 +37,19 @@ def notify_unlabelled(
     )
 
 
-def count_strange(schema: Schema, raw: Table) -> Indices:
+def count_unfamiliar(schema: Schema, raw: Table) -> Indices:
     """Count new levels, and numbers outside the training range by more than half its width."""
     margins = (schema.high - schema.low) / 2
     low, high = schema.low - margins, schema.high + margins
     if is_sparse(raw):
-        strange = (raw.data < low[raw.indices]) | (raw.data > high[raw.indices])
-        return np.bincount(raw.indices[strange], minlength=raw.shape[1])
+        is_outside = (raw.data < low[raw.indices]) | (raw.data > high[raw.indices])
+        return np.bincount(raw.indices[is_outside], minlength=raw.shape[1])
     for at in schema.categorical():
         low[at], high[at] = 0, len(schema.level_names(at)) - 1
     return np.count_nonzero((raw < low) | (raw > high), axis=0)
 
 
-def strange_notices(schema: Schema, counts: Indices) -> Iterator[Message]:
+def unfamiliar_notices(schema: Schema, counts: Indices) -> Iterator[Message]:
     for at in np.flatnonzero(counts):
         name, low, high = schema.columns[at], schema.low[at], schema.high[at]
         yield Message(

@@ -15,8 +15,8 @@ _CURRENCY_CODES = (
     "KES|KRW|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|RMB|RON|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|ZAR"
 )
 UNIT = rf"[A-Z]{{0,3}}\p{{Sc}}|{_CURRENCY_CODES}|Rs\.?|kr\.?|zł|Kč|%"
-# Digits in any dress, with those that `parse_numbers` refuses, such as <5.
-DRESSED_NUMBER = (
+# Whatever is meant as a number, including forms that `parse_numbers` refuses, such as <5.
+FORMATTED_NUMBER = (
     rf"({_SIGN}|[(<>])?(({UNIT}){_SPACE}*)?({_SIGN}|\()?[\d.,'’\s\p{{Zs}}]*\d([eE][-+]?\d+)?"  # noqa: RUF001
     rf"({_SPACE}*({UNIT}))?[-)]?|({UNIT}){_SPACE}*-"
 )

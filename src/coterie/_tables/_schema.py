@@ -33,6 +33,8 @@ class Schema:
     day_first: dict[str, bool] = field(default_factory=dict)  # For dates such as 01/02/2024.
     # For the columns of durations and times of day: the seconds that 1 stood for in training.
     ticks: dict[str, float] = field(default_factory=dict)
+    # For numbers that were text: their decimal mark, thousands separator, and currency or %.
+    marks: dict[str, tuple[str, str, str]] = field(default_factory=dict)
     na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
     keep_totals: bool = False
     single: bool = False  # Whether the estimators saw float32.
@@ -127,6 +129,10 @@ class Schema:
         require(state.array("scale", "doubles", "gd").all(), "a scale is 0")
         require(all(0 < tick <= 1 for tick in self.ticks.values()), "a tick is out of range")
         require(isinstance(self.day_first, dict), "day_first is no dict")
+        are_marks = (
+            own[0] in (".", ",") and [*map(type, own)] == [str] * 3 for own in self.marks.values()
+        )
+        require(all(are_marks), "marks are unsound")
         require(self.needs in ("all", "any", "none"), "needs is unknown")
         for name, shape in {
             "knees": "gd",

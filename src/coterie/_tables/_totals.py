@@ -12,12 +12,13 @@ _MOST_ROWS = 1 << 20
 _MOST_NUMBER_COLUMNS, _MOST_LABEL_COLUMNS = 30, 3
 _LABEL = (
     r"(?i)(^|[\s(])((grand ?|sub-?)?totals?|totale|totaal|sum|summe|suma|gesamt\pL*)($|[\s:)])"
-    r"|[合总]计|合計"
+    r"|^all$|[合总]计|合計"
 )
 # A labelled total may be that of rounded cells. One with no label has to be nearly exact, and of
 # enough numbers that chance does not explain it.
 _TOLERANCE_WITH_LABEL, _TOLERANCE = 0.02, 1e-4
 _FEWEST_ADDED = 10
+_MOST_FOOTNOTES = 10
 
 
 def find_totals(cells: Cells, indices: list[int]) -> Indices:
@@ -39,11 +40,14 @@ def find_totals(cells: Cells, indices: list[int]) -> Indices:
     for row in np.flatnonzero(is_labelled).tolist() if is_labelled.mean() <= 0.5 else ():
         is_total[row] = _adds_up(X[row], X[start:row], is_labelled=True)
         start = row + 1
-    last = len(X) - 1
-    for row in (last, 0):
+    with_numbers = np.flatnonzero(X.any(axis=1)).tolist() or [0]  # A footnote may follow a total.
+    for row in (with_numbers[-1], with_numbers[0]):
         others = ~is_total
         others[row] = False
         is_total[row] |= _adds_up(X[row], X[others], is_labelled[row])
+    # If most rows with the label do not add up, it is a name, and the others do so by chance.
+    if 2 * np.count_nonzero(is_total & is_labelled) < is_labelled.sum() and is_labelled.sum() > 2:
+        is_total[1:-1] = False
     return np.flatnonzero(is_total)
 
 
@@ -74,9 +78,9 @@ def _has_large_end(cells: Cells, indices: list[int]) -> bool:
     for tail in batches:  # noqa: B007
         pass
     start = _numbers(cells, indices, [piece[:100] for piece in head])
-    end = _numbers(cells, indices, [piece[-1:] for piece in tail])
-    between = start[1:-1]
-    ends = np.maximum(start[0], end[0])
+    end = _numbers(cells, indices, [piece[-_MOST_FOOTNOTES:] for piece in tail])
+    between = start[1:-_MOST_FOOTNOTES]
+    ends = np.maximum(start[0], end.max(axis=0))
     return bool((ends > np.maximum(between.sum(axis=0), between.max(axis=0, initial=0))).any())
 
 
@@ -88,4 +92,8 @@ def _adds_up(total: Doubles, rows: Doubles, is_labelled: bool) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         agrees = np.isclose(rows.sum(axis=0), total, tolerance, 0) & (total > rows.max(axis=0))
     n_added = np.count_nonzero(rows[:, agrees])
-    return bool(agrees.any() and (is_labelled or n_added >= _FEWEST_ADDED))
+    # Neither a sum nor a mean of positive numbers is below them all.
+    contradicts = (total > 0) & (total < rows.min(axis=0))
+    return bool(
+        agrees.any() and not contradicts.any() and (is_labelled or n_added >= _FEWEST_ADDED)
+    )

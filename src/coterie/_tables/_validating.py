@@ -17,11 +17,11 @@ from coterie._tables._schema import is_sparse, split_item
 
 # Candidates are compared on a sample. A small table is dealt into folds several times, because one
 # row more or less would otherwise decide.
-_MOST_ROWS_FOR_CHOOSING, _ROWS_TO_TELL_APART, _MOST_DEALS = 10_000, 1500, 3
-_FOLDS_FOR_CHOOSING = 3
+_MOST_ROWS_FOR_CHOOSING, _ROWS_TO_TELL_APART, _MOST_DEALS = 5000, 1500, 3
+_FOLDS_FOR_CHOOSING, _TREES_FOR_CHOOSING = 3, 50
 # Permuting costs a prediction of the held-out rows for each column.
 MOST_PERMUTED_COLUMNS = 1000
-_MOST_PERMUTED_ROWS, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_CELLS = 2000, 50, 1 << 24
+_MOST_PERMUTED_ROWS, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_CELLS = 500, 50, 1 << 22
 
 
 class Validation(NamedTuple):
@@ -59,9 +59,10 @@ def _answers(model: Any, method: str, raw: Table) -> NDArray[Any]:
 
 
 def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices, seed: int) -> Any:
-    """Return the unfitted `TableModel` that is right most often in cross-validation on these rows.
+    """Return the unfitted `TableModel` that does best in cross-validation on these rows.
 
-    Under class weights, a row counts as its class does.
+    Another replaces the first only if it is right more often by over a standard error, since the
+    best of many scores is partly luck. Under class weights, a row counts as its class does.
     """
     if len(candidates) == 1:
         return candidates[0]
@@ -75,18 +76,25 @@ def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices,
         if isinstance(asked, dict)
         else 1 / counts
     )
-    scores = np.zeros(len(candidates))
+    scores = np.zeros((len(candidates), len(rows)))
     for _ in range(int(np.clip(_ROWS_TO_TELL_APART // len(rows), 1, _MOST_DEALS))):
         folds = _deal(truth, _FOLDS_FOR_CHOOSING, rng)
         for held in (folds == fold for fold in np.unique(folds)):
             if len(np.unique(truth[~held])) < 2:
                 continue
-            for index, candidate in enumerate(candidates):
+            for index, candidate in enumerate(map(_quicker, candidates)):
                 with warnings.catch_warnings(action="ignore"):  # The winner's come again.
                     fitted = _fitted(candidate, dataset, rows[~held])
-                is_right = _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
-                scores[index] += worth[truth[held]][is_right].sum()
-    return candidates[int(scores.argmax())]
+                scores[index, held] += _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
+    leads = (scores - scores[0]) * worth[truth]
+    return candidates[int((leads.mean(axis=1) - leads.std(axis=1) / np.sqrt(len(rows))).argmax())]
+
+
+def _quicker(model: Any) -> Any:
+    """A smaller forest is enough to show whether a forest suits the table."""
+    if getattr(model.estimator, "n_estimators", 0) <= _TREES_FOR_CHOOSING:
+        return model
+    return copy_with(model, estimator=copy_with(model.estimator, n_estimators=_TREES_FOR_CHOOSING))
 
 
 def cross_validate(

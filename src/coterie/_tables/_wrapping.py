@@ -7,7 +7,7 @@ import numpy as np
 
 from coterie._io import Source
 from coterie._tables._cells import Cells
-from coterie._tables._columns import Wishes, choose_columns, sparse_column
+from coterie._tables._columns import ColumnOptions, choose_columns, sparse_column
 from coterie._tables._model import TableModel
 from coterie._tables._needs import copy_with, takes_holes
 from coterie._tables._schema import Schema
@@ -49,7 +49,7 @@ def _unnamed_columns(source: Source, d: int) -> list[str]:
             )
         source.notify(f"the model has no column names, so its first is index {first}")
         return [sparse_column(first + j).name for j in range(d)]
-    columns = choose_columns(Cells(source), Wishes(numeric_only="text"), {}).columns
+    columns = choose_columns(Cells(source), ColumnOptions(numeric_only="text"), {}).columns
     if len(columns) != d:
         raise ValueError(
             f"the model has {d} unnamed features, and there are {len(columns)} numeric columns; "

@@ -19,6 +19,8 @@ from coterie.cli._remote import DISTRIBUTED, Scheduler
 from coterie.cli._running import plan, run_jobs
 
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
+# These belong to one run, or were set for the old table's columns.
+_NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_features")
 
 
 @click.command()
@@ -121,6 +123,8 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     if given["like"]:
         _take_over(given)
     given["method"] = given["method"] or ("kmeans" if given["k"] else "auto")
+    if given["method"] == "auto" and given["seed"] is None:
+        given["seed"] = 0  # Where candidates are about as good, the seed would decide.
     estimator = build_estimator(methods.known_methods(classifying=False), given)
     counting = settle_count(estimator, given)
     _check_combination(estimator, given)
@@ -144,15 +148,32 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
 
 
 def _take_over(given: dict[str, Any]) -> None:
-    """Load the model of --like. It gives the seed and, if no flag does, the method and k."""
+    """Load the model of --like, and repeat its job wherever no flag says otherwise."""
     like = given["like"] = load_labeller(given["like"], given["jobs"])
     if hasattr(like, "classes_"):
         raise click.UsageError("--like takes a model of clusters, not a classifier")
-    old = like.estimators_[0] if isinstance(like, tables.TableModel) else like
+    is_table = isinstance(like, tables.TableModel)
+    old = like.estimators_[0] if is_table else like
     if given["seed"] is None and isinstance(seed := getattr(old, "random_state", None), int):
         given["seed"] = seed
     if given["method"] is None and given["k"] is None:
         given["method"], given["k"] = old._method, getattr(old, tables.count_name(old) or "", None)
+        if is_table:
+            given["by"] = given["by"] or tuple(like._schema.by)
+            weights = (name for name, why in like.left_out_.items() if why == "weights")
+            given["weights"] = given["weights"] or next(weights, None)
+        if hasattr(old, "reason_") and not given["by"]:  # It keeps the k that it chose.
+            given["k"] = old.n_clusters_
+    if (given["method"] or "kmeans") == old._method:
+        params = old.get_params(deep=False).items()
+        given["inherited"] = {
+            name: value
+            for name, value in params
+            if name not in (*_NOT_INHERITED, tables.count_name(old)) and not name.endswith("_init")
+        }
+        if given["k"]:
+            given["inherited"].pop("distance_threshold", None)
+        given["eps_has_unit"] |= not given["eps"] and tables.metric_traits(old).on_sphere
 
 
 def _radius(text: str | None) -> tuple[float | None, bool]:

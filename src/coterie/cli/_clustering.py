@@ -115,9 +115,9 @@ def _describe_whole(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[st
         source.notify(
             "found no structure, so all rows are one cluster; -k N will still divide them"
         )
-    if not report["clusters"]:
+    if 2 * sample.summary.n_noise > len(fit.labels):
         source.notify(
-            "every row is noise; raise --eps, or lower --min-samples or --min-cluster-size"
+            "most rows are noise; raise --eps, or lower --min-samples or --min-cluster-size"
         )
     if len(sample.labels) < len(fit.labels):
         source.notify(

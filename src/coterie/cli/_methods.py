@@ -46,9 +46,13 @@ def build(
     flags: Mapping[str, Any],
     settings: Sequence[str],
     shared: Mapping[str, Any],
+    inherited: Mapping[str, Any],
 ) -> Any:
-    """`flags` must apply to the method, while `shared` parameters are set where they exist."""
-    estimator = methods[method](**methods[method]._flag_defaults)
+    """`flags` must apply to the method, while `shared` parameters are set where they exist.
+
+    `inherited` parameters replace the method's defaults.
+    """
+    estimator = methods[method](**{**methods[method]._flag_defaults, **inherited})
     known = estimator.get_params()
     given = {name: value for name, value in flags.items() if value is not None}
     for name in given.keys() - known.keys():
@@ -71,7 +75,7 @@ def build(
         raise click.UsageError(
             "a file's columns are features, so nothing is precomputed; use Python for that"
         )
-    if "distance_threshold" in given:
+    if {**inherited, **given}.get("distance_threshold") is not None:
         given["n_clusters"] = None
     estimator.set_params(**{name: value for name, value in shared.items() if name in known} | given)
     try:

@@ -90,7 +90,7 @@ fitting = _together(
         "--seed",
         type=click.IntRange(0, 2**32 - 1),
         metavar="S",
-        help="Repeats a run. By default one is drawn, and printed.",
+        help="Repeats a run. By default one is drawn and printed; the automatic clustering has 0.",
     ),
 )
 

@@ -63,7 +63,8 @@ def typical_rows(
         )
         chosen[title] = [(label, row) for label, rows in pairs for row in rows.tolist()]
     clustered = {own.position: at for at, own in enumerate(dataset.columns) if own.item is None}
-    shown = [*dict.fromkeys([*quoted, *clustered])][: max(_MOST_COLUMNS, len(quoted))]
+    harmless = (index for index in clustered if index not in dataset.may_identify)
+    shown = [*dict.fromkeys([*quoted, *harmless])][: max(_MOST_COLUMNS, len(quoted))]
     wanted = np.unique([row for pairs in chosen.values() for _, row in pairs]).astype(np.int64)
     cells, first = {row: list[str]() for row in wanted.tolist()}, 0
     for columns in source.batches(shown) if shown else ():

@@ -39,7 +39,12 @@ def shared_parameters(options: dict[str, Any]) -> dict[str, Any]:
 def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
     shared = shared_parameters(options)
     estimator = methods.build(
-        known, options["method"], options["flags"], options["settings"], shared
+        known,
+        options["method"],
+        options["flags"],
+        options["settings"],
+        shared,
+        options.get("inherited", {}),
     )
     if options["impute"] == "method" and not tables.takes_holes(estimator):
         raise click.UsageError(
