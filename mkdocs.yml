@@ -25,6 +25,7 @@ nav:
       - Scaling out: scaling-out.md
       - Judging a clustering: judging.md
   - Methods:
+      - Automatic clustering: automatic.md
       - k-means: kmeans.md
       - Relatives of k-means: prototypes.md
       - Medoids: medoids.md
@@ -48,6 +49,7 @@ nav:
       - Gallery: gallery.md
       - Saving models: saving.md
       - A backend for other libraries: backend.md
+      - Quality: quality.md
       - Performance: performance.md
   - Contributing:
       - Architecture: architecture.md
