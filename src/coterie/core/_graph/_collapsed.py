@@ -48,13 +48,9 @@ def collapsed_graph(
     firsts, m = distinct.firsts, len(distinct.firsts)
     n_bytes = pairs.rows.values.nbytes * m // pairs.shape[0]
     require_memory(n_bytes + 64 * m * min(k, m), "The graph of distinct rows", "use fewer rows")
-    if is_table:
-        rows = pairs.rows._replace(values=pairs.rows.values[np.ix_(firsts, firsts)], shape=(m, m))
-    else:
-        rows = pairs.rows.subset(firsts)
     neighbors = np.empty((1, 0), np.int64)
     if m > 1:
-        among = pairs._replace(rows=rows, columns=rows)
+        among = pairs.among(firsts)
         neighbors = nearest_others(among, min(k, m - 1), recall, rng, n_threads, progress)[0]
     return CollapsedGraph(_weighted_lists(neighbors, distinct.counts, k), distinct)
 

@@ -29,6 +29,7 @@ from coterie.core._hierarchy._linkage import (
     ON_MEANS,
     Hierarchy,
     build_hierarchy,
+    check_distance_table,
     diana,
     is_condensed,
     linkage,
@@ -40,12 +41,10 @@ from coterie.core._hierarchy._linkage import (
 from coterie.core._hierarchy._membership import membership_table
 from coterie.core._hierarchy._reachability import Reachability, reachability_tree
 from coterie.core._hierarchy._spanning import (
-    check_distance_table,
     genie,
     genie_labels,
     lumbermark,
     lumbermark_labels,
-    pairs_among,
     tree_edges,
 )
 
@@ -79,7 +78,6 @@ __all__ = [
     "number_as_scikit_learn",
     "number_by_first_row",
     "outlier_scores",
-    "pairs_among",
     "pairs_within",
     "persistence",
     "reach_fitted_rows",

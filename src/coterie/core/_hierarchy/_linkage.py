@@ -261,11 +261,20 @@ def _with_spare_copies(
     return whole, cores[stand_ins]
 
 
-def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
-    if pairs.metric.kind == "precomputed" and not is_symmetric(pairs.rows, n_threads):
+def check_distance_table(pairs: Pairs, n_threads: int) -> None:
+    """Precomputed distances must be complete and symmetric."""
+    if pairs.metric.kind != "precomputed":
+        return
+    if pairs.rows.is_sparse:
+        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    if not is_symmetric(pairs.rows, n_threads):
         raise ValueError(
             "The precomputed distances are not symmetric; take the greater of D and D.T"
         )
+
+
+def split_rows(pairs: Pairs, n_threads: int, progress: Progress = None) -> Doubles:
+    check_distance_table(pairs, n_threads)
     Z = np.empty((pairs.shape[0] - 1, 4))
     extension.diana(pairs, Z, n_threads, progress)
     return Z

@@ -140,8 +140,7 @@ def _tree_of_lists(
     n_pieces, pieces = connected_components(graph, directed=False)
     if n_pieces > 1:
         chosen = _delegates(pieces, n_pieces)
-        rows = pairs.rows.subset(chosen)
-        among, given = pairs._replace(rows=rows, columns=rows), (chosen, cores[chosen])
+        among, given = pairs.among(chosen), (chosen, cores[chosen])
         bridges = spanning_tree(among, 1, options.alpha, "brute", n_threads, None, given)[0]
         first, second = chosen[rows_under(bridges)].T
         starts, ends = np.r_[starts, first], np.r_[ends, second]

@@ -18,13 +18,11 @@ from coterie._native import extension
 from coterie.core._data import (
     DistinctRows,
     as_count,
-    as_rows,
     distinct_rows,
-    is_symmetric,
     thread_count,
 )
 from coterie.core._hierarchy._dendrogram import number_by_first_row
-from coterie.core._hierarchy._linkage import spans_by_tree
+from coterie.core._hierarchy._linkage import check_distance_table, spans_by_tree
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest, tree_for
 
@@ -135,27 +133,6 @@ def lumbermark_labels(
     return number_by_first_row(parts)
 
 
-def pairs_among(pairs: Pairs, chosen: Indices) -> Pairs:
-    """The pairs of some rows of one set."""
-    if pairs.metric.kind == "precomputed":
-        rows = as_rows(pairs.rows.values[np.ix_(chosen, chosen)], "X", 1)
-    else:
-        rows = pairs.rows.subset(chosen)
-    return pairs._replace(rows=rows, columns=rows)
-
-
-def check_distance_table(pairs: Pairs, n_threads: int) -> None:
-    """Precomputed distances must be complete and symmetric."""
-    if pairs.metric.kind != "precomputed":
-        return
-    if pairs.rows.is_sparse:
-        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
-    if not is_symmetric(pairs.rows, n_threads):
-        raise ValueError(
-            "The precomputed distances are not symmetric; take the greater of D and D.T"
-        )
-
-
 def _distinct_pairs(
     X: Table, n_clusters: int, metric: MetricLike, params: MetricParams, n_threads: int
 ) -> tuple[Pairs, DistinctRows]:
@@ -167,7 +144,7 @@ def _distinct_pairs(
     pairs = make_pairs(rows, None, metric, params, n_threads)
     check_distance_table(pairs, n_threads)
     distinct = distinct_rows(rows, n_threads)
-    return pairs_among(pairs, distinct.firsts) if distinct.has_repeats else pairs, distinct
+    return pairs.among(distinct.firsts) if distinct.has_repeats else pairs, distinct
 
 
 def _reachability_edges(

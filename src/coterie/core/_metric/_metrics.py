@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie._common import Doubles, Labels, MetricLike, MetricParams, Table
+from coterie._common import Doubles, Indices, Labels, MetricLike, MetricParams, Table
 from coterie.core._data import Rows, as_rows, as_sparse, as_unit_rows, check_range, serial_blas
 from coterie.core._linalg import product
 from coterie.core._metric._gower import Categories, extremes, mixed_rows, weights_by_column
@@ -129,6 +129,15 @@ class Pairs(NamedTuple):
         return self.has_geometry or (
             self.metric.kind == "minkowski" and self.metric.weights is None
         )
+
+    def among(self, chosen: Indices) -> "Pairs":
+        """The pairs of some rows of one set. A precomputed table must be dense."""
+        if self.metric.kind == "precomputed":
+            table = self.rows.values[np.ix_(chosen, chosen)]
+            rows = self.rows._replace(values=table, shape=(len(chosen), len(chosen)))
+        else:
+            rows = self.rows.subset(chosen)
+        return self._replace(rows=rows, columns=rows)
 
     def compute_block(self, rows: list[int], columns: list[int]) -> Doubles:
         """Called from C for the metrics that run in Python."""
