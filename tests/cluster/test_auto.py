@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import coterie
 from coterie import AutoClustering
 from coterie.cluster._auto import _sample, rank_clusterings
+from coterie.cluster._auto._structure import has_structure
 from helpers import data_file
 
 
@@ -50,10 +51,10 @@ def test_it_follows_rings(rng, k, n_features):
     assert adjusted_rand_score(model.estimator_.labels_, model.labels_) == 1
 
 
-@pytest.mark.parametrize("d", [1, 2, 5, 80])
+@pytest.mark.parametrize("shape", [(30, 1), (30, 2), (300, 1), (300, 2), (200, 5), (150, 80)])
 @pytest.mark.parametrize("law", ["normal", "uniform"])
-def test_structureless_rows_are_one_cluster(rng, law, d):
-    model = fit(getattr(rng, law)(size=(300, d)))
+def test_structureless_rows_are_one_cluster(rng, law, shape):
+    model = fit(getattr(rng, law)(size=shape))
     assert model.n_clusters_ == 1
     assert not model.labels_.any()
     assert "no structure" in model.reason_
@@ -99,6 +100,12 @@ def test_the_consensus_labels_new_rows_by_their_neighbors():
     assert model.candidates_[0]["method"] == "consensus"
     assert_array_equal(model.predict(X[:400]), model.labels_)
     assert adjusted_mutual_info_score(truth[600:], model.predict(X[600:])) > 0.65
+
+
+def test_many_overlapping_groups_are_structure():
+    """They spread in all directions, so a few means fit them no better than a Gaussian."""
+    X = groups(900, 30, 30, gap=4.5)[0]
+    assert has_structure(_sample.Sample(X, 30, 2), slice(None), 0)
 
 
 def test_overlapping_classes_of_a_real_table():

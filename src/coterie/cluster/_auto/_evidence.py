@@ -23,6 +23,9 @@ _LONE_VALLEY = 2.0
 HANDFUL, _HANDFUL_SHARE = 10, 0.005
 # A gap counts by its width alone from this many times a cluster's longest link.
 _WIDE_GAP = 2.0
+# Few rows leave gaps by chance. For m rows, _FEW_ROWS / m is the lowest valley that counts, and is
+# added to _WIDE_GAP.
+_FEW_ROWS = 8.0
 _N_FOR_ENTROPY = 5
 
 
@@ -43,18 +46,22 @@ def measure(sample: Sample, candidates: list[Candidate]) -> None:
     found = measure_boundaries(sample.points, sample.graph, labelings, sample.n_threads)
     widths = np.maximum(found.inner_edges, 1) / sample.n_joined
     necks = found.outer / np.maximum(found.inner, 1e-9 * found.outer + 1e-300)
+    necks *= np.exp(_CHANCE / np.sqrt(widths))
     is_continuous = sample.has_few_dimensions and sample.n_rows < 2 * len(sample)
-    valleys = np.maximum(found.valley, 0 if is_continuous else _LOWEST_VALLEY)
-    overlaps = np.sqrt(necks * np.exp(_CHANCE / np.sqrt(widths)) * valleys)
-    if sample.n_features == 1:  # The line shows everything, and the graph only adds noise.
-        overlaps = _LONE_VALLEY * found.valley
-    for at, equal in enumerate(new.values()):
-        by_gaps = _gap_overlaps(sample, labelings[at])
+    for at, (labels, equal) in enumerate(zip(labelings, new.values(), strict=True)):
+        k, sizes = equal[0].n_clusters, sample.sizes(labels)
+        neck, valley = necks[at, :k], found.valley[at, :k]
+        valley = np.where(valley > 0, np.maximum(valley, _FEW_ROWS / sizes), 0)
+        if sample.n_features == 1:  # The line shows everything, and the graph only adds noise.
+            overlaps = _LONE_VALLEY * valley
+        else:
+            overlaps = np.sqrt(neck * np.maximum(valley, 0 if is_continuous else _LOWEST_VALLEY))
+        overlaps = np.minimum(overlaps, _gap_overlaps(sample, labels, sizes))
         for each in equal:
-            each.overlaps = np.minimum(overlaps[at, : each.n_clusters], by_gaps)
+            each.overlaps = overlaps
 
 
-def _gap_overlaps(sample: Sample, labels: Indices) -> Doubles:
+def _gap_overlaps(sample: Sample, labels: Indices, sizes: Indices) -> Doubles:
     """Low for a cluster whose distance to the rest is well above the longest link within it.
 
     The graph bridges such a gap if the rows are few, as between the arms of a thin spiral.
@@ -67,8 +74,9 @@ def _gap_overlaps(sample: Sample, labels: Indices) -> Doubles:
     for ends in first, second:
         np.minimum.at(gaps, ends[~is_inner], links.data[~is_inner])
     spans[spans == 0] = np.median(links.data)  # As for a cluster of equal rows.
-    is_clear = (gaps > _WIDE_GAP * spans) & np.isfinite(gaps)
-    return np.divide(_WIDE_GAP * spans, gaps, out=np.full(k, np.inf), where=is_clear) ** 2
+    spans *= _WIDE_GAP + _FEW_ROWS / sizes
+    is_clear = (gaps > spans) & np.isfinite(gaps)
+    return np.divide(spans, gaps, out=np.full(k, np.inf), where=is_clear) ** 2
 
 
 def cut(sample: Sample, labels: Indices) -> float:

@@ -43,7 +43,7 @@ def reason(sample: Sample, verdict: Verdict) -> str:
     elif best.method == "consensus":
         why = "no single method's clusters stand out"
     else:
-        why = "it is closest to the consensus of the methods"
+        why = "it is close to the consensus of the methods"
     chose = f"chose {_TITLES.get(best.method, best.method)}, because {why}"
     if verdict.has_structure is None:
         return f"For the {k} clusters asked for, {chose}."

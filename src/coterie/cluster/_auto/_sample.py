@@ -23,6 +23,7 @@ FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
 # Lists hold _N_LISTED neighbors. Boundaries are measured on up to _N_JOINED of them: fewer would
 # leave gaps by chance, and more would bridge real ones.
 _N_LISTED, _N_JOINED, _N_CLOSE, _N_FOR_CORES = 30, 20, 10, 5
+_FEWEST_JOINED = 9
 
 
 class Sample:
@@ -37,7 +38,8 @@ class Sample:
         self.firsts, self.inverse, self.counts = distinct_rows(rows, n_threads)
         self.points, self.n_rows = points[self.firsts], len(points)
         self.n_features, self.n_threads = min(n_features, points.shape[1]), n_threads
-        self.n_joined = min(max(math.isqrt(len(self.points)), 2), _N_JOINED)
+        fewest = min(max(len(self) // 3, 2), _FEWEST_JOINED)
+        self.n_joined = min(max(math.isqrt(len(self)), fewest), _N_JOINED)
 
     def __len__(self) -> int:
         return len(self.points)

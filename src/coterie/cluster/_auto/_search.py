@@ -14,9 +14,11 @@ from coterie.cluster._auto._sample import FEW_FEATURES, Sample
 # A mixture wins if it misses the density by under so many nats, and has under so many times the
 # least cut.
 _MIXTURE_MISFIT, _MIXTURE_CUT = 0.1, 10.0
-# From this agreement on, a single method serves in place of the consensus. The closest needs less
-# if it has a model, since that labels the rows outside the sample better than their neighbors do.
-_SAME, _CLOSE = 0.97, 0.8
+# From this agreement on, a single method serves in place of the consensus.
+_SAME = 0.97
+# A model labels the rows outside the sample better than their neighbors do. So it needs only this
+# agreement, if no method has more by _NEARLY.
+_CLOSE, _NEARLY = 0.8, 0.05
 
 
 class Verdict(NamedTuple):
@@ -76,9 +78,9 @@ def _pick(methods: Methods, finalists: list[Candidate]) -> tuple[Candidate, str]
     consensus = methods.consensus(least_cut.n_clusters, finalists)
     matches = {each: agreement(each.labels, consensus.labels, sample.counts) for each in finalists}
     standing_in = [each for each in finalists if matches[each] >= _SAME]
-    closest = max(matches, key=matches.__getitem__)
-    if sample.is_part and closest.can_predict and matches[closest] >= _CLOSE:
-        standing_in.append(closest)
+    if sample.is_part:
+        least = max(_CLOSE, max(matches.values()) - _NEARLY)
+        standing_in += [each for each in finalists if each.can_predict and matches[each] >= least]
     return [*standing_in, consensus][0], "consensus"
 
 

@@ -3,16 +3,17 @@
 import numpy as np
 
 from coterie import core
-from coterie._common import Flags
+from coterie._common import Doubles, Flags
 from coterie.cluster._auto._evidence import HANDFUL
 from coterie.cluster._auto._sample import Sample
 from coterie.core._data import serial_blas
-from coterie.core._linalg import centered, product
+from coterie.core._linalg import centered, principal_axes, product
 
 # The test's rows, the k that it tries, its draws of each kind of reference data,
 # and by what share, and how many standard deviations more, the data's clusters must be tighter.
-_TESTED_ROWS, _TESTED_COUNTS, _N_REFERENCES = 2000, (2, 4, 8), 5
+_TESTED_ROWS, _TESTED_COUNTS, _N_REFERENCES = 2000, (2, 4, 8, 32), 5
 _TIGHTER, _DEVIATIONS = 0.015, 4.0
+_ROWS_PER_CLUSTER = 12
 
 
 def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
@@ -26,12 +27,13 @@ def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
     # Copies count, unless the whole table is repeated.
     rows = np.repeat(np.arange(len(sample))[members], sample.counts[members] // sample.counts.min())
     points = sample.points[rng.permutation(rows)[:_TESTED_ROWS]]
-    if len(np.unique(rows)) < 4 * max(_TESTED_COUNTS):
+    n_distinct = len(np.unique(rows))
+    if not (ks := [k for k in _TESTED_COUNTS if _ROWS_PER_CLUSTER * k <= n_distinct]):
         return False
-    # Far outliers would pass the test by themselves.
-    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    usual = np.sort(radii)[-1 - max(HANDFUL, len(radii) // 20)]
-    points = centered(points[radii <= 2 * usual] if usual else points)
+    # Outliers would pass the test by themselves: both far ones, and those beside a flat cloud.
+    points = centered(points[_are_near(points)])
+    deviations, axes = principal_axes(points)
+    points = centered(points[_are_near(product(points, axes.T, n_threads) / deviations)])
     with serial_blas():
         root = np.asarray(np.linalg.qr(points, mode="r"))
     tables = [points]
@@ -41,8 +43,8 @@ def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
             draws = np.linalg.qr(centered(rng.standard_normal((len(points), len(root)))))[0]
         tables.append(product(draws, root, n_threads))
     fits = core.kmeans_batch(
-        [table for table in tables for _ in _TESTED_COUNTS],
-        np.tile(_TESTED_COUNTS, len(tables)),
+        [table for table in tables for _ in ks],
+        np.tile(ks, len(tables)),
         n_init=2,
         max_iter=20,
         random_state=seed,
@@ -52,3 +54,10 @@ def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
     references = logs[1:].reshape(2, _N_REFERENCES, -1)
     limits = references.mean(axis=1) - _DEVIATIONS * references.std(axis=1, ddof=1) - _TIGHTER
     return bool((logs[0] < limits.min(axis=0)).any())
+
+
+def _are_near(points: Doubles) -> Flags:
+    """Which are at most twice as far from the median as all but a few."""
+    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    usual = np.sort(radii)[-1 - min(max(HANDFUL, len(radii) // 20), len(radii) // 2)]
+    return radii <= (2 * usual or np.inf)
