@@ -18,7 +18,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.svm import SVC, OneClassSVM
 from sklearn.tree import ExtraTreeClassifier
 
@@ -203,6 +203,16 @@ def test_a_search_follows_a_refit_that_fell_back():
     model.radius = 1  # This is no parameter of its class, so the next fit falls back.
     found = model.set_params(p=4).fit(X, y).kneighbors()[0]
     assert_allclose(found, coterie.NearestNeighbors(p=4).fit(X).kneighbors()[0])
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12])
+def test_new_rows_beside_repeated_ones_are_scored_on_the_scale_of_the_fit(unit):
+    rows = unit * np.vstack([X, np.tile(X[0], (30, 1))])
+    model = LocalOutlierFactor(novelty=True).fit(rows)
+    assert np.median(model.score_samples(unit * (X + 0.01))) == pytest.approx(-1, abs=0.1)
+    if unit == 1:
+        wanted = coterie.LocalOutlierFactor(novelty=True).fit(rows).score_samples(X + 0.01)
+        assert_allclose(model.score_samples(X + 0.01), wanted)
 
 
 def test_a_refit_forgets_the_mean_of_an_unpatched_fit():

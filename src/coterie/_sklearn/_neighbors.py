@@ -16,6 +16,7 @@ from coterie.neighbors._search import NeighborsEstimator
 from coterie.neighbors._supervised import StoredClasses, StoredTargets
 
 WIDEST_TREE = 15
+_THEIR_LEAST_REACH = 1e-10
 _SEARCHED = (
     *("_fit_X", "_y", "classes_", "outlier_label_"),
     *("effective_metric_", "effective_metric_params_"),
@@ -74,6 +75,9 @@ def _(ours: NeighborsEstimator, theirs: Any) -> State:
     elif isinstance(ours, KNeighborsTransformer):
         state["_n_features_out"] = ours.n_samples_fit_
     elif isinstance(ours, LocalOutlierFactor):
+        # Its scores of new rows add that to their distances, and would not match our densities.
+        if ours.novelty and ours._least_reach < _THEIR_LEAST_REACH:
+            raise NotAlike("distances so small that its constant of 1e-10 hides them")
         dtype = ours.negative_outlier_factor_.dtype
         distances = vars(ours).get("_distances")
         if distances is None:
