@@ -59,6 +59,8 @@ CHOICES = {
     "novelty": [True, False],
     "gamma": [1e-3, 2e-3],
     "kernel": ["rbf", "poly"],
+    "decision_function_shape": ["ovo"],  # Under "ovr" a score jumps where a vote changes.
+    "outlier_label": ["most_frequent"],
     "solver": ["lbfgs", "saga", "liblinear"],
     "early_stopping": [False, True],
     "class_weight": [None, "balanced"],
@@ -66,6 +68,7 @@ CHOICES = {
     "splitter": ["best", "random"],
 }
 OWN_CHOICES = {
+    **{name: {"tol": [1e-6]} for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")},
     "AgglomerativeClustering": {"linkage": ["average", "complete", "single"]},
     "OPTICS": {"cluster_method": ["xi", "dbscan"]},
     "RandomForestClassifier": {"oob_score": [False, True]},
@@ -223,8 +226,8 @@ class Twins:
             tolerance = 0 if name in ("classes_", "feature_names_in_") else self.tolerance
             if name == "labels_" and vars(self.models[0]).get("cluster_method") == "xi":
                 tolerance = None  # They follow the order of tied reachabilities.
-            is_half = wanted.dtype == np.float16  # We never compute in that type.
-            assert_alike(found, wanted, 0.1 if is_half else tolerance, typed=not is_half)
+            is_typed = self.name != "MeanShift" or self.container not in ("float16", "big-endian")
+            assert_alike(found, wanted, tolerance if is_typed else 0.1, typed=is_typed)
 
     def set_params(self):
         """A parameter that changes after a fit also changes some predictions."""
@@ -252,7 +255,7 @@ class Twins:
         may_differ = (
             self.is_among([*OTHER_TIES, "Mixture"]) and {container, self.container} & ROUNDED
         )
-        is_typed = method != "kneighbors"  # Our distances are float64.
+        is_typed = method != "kneighbors" and container != "big-endian"  # These give float64.
         if self.is_among(["SVC", "OneClassSVM"]) and method == "predict":
             assert_alike(patched, plain, None)  # Its scores are compared in another call.
         else:

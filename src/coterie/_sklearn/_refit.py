@@ -40,10 +40,11 @@ def fill_in(theirs: Any, ours: Any, rows: Any, names: State) -> None:
     state = their_state(ours, theirs) | names
     if rows.dtype == np.float32 and isinstance(ours, Perceptron | GaussianMixture):
         # We keep float64 where scikit-learn keeps the type of the rows.
+        kept = ["classes_", *(["intercept_"] if len(state.get("classes_", ())) == 2 else [])]
         state |= {
             name: value.astype(np.float32)
             for name, value in state.items()
-            if isinstance(value, np.ndarray) and value.dtype == np.float64 and name != "classes_"
+            if isinstance(value, np.ndarray) and value.dtype == np.float64 and name not in kept
         }
     if isinstance(ours, DBSCAN) and hasattr(rows, "tocsr") and len(ours.core_sample_indices_):
         state["components_"] = rows.tocsr()[ours.core_sample_indices_]  # An array or a matrix.

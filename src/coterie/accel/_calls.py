@@ -95,9 +95,11 @@ def asker(kind: Any, method: str) -> Function:
         rows = None if X is None else query_rows(theirs, ours, X)
         result = getattr(ours, method)(rows, *args, **kwargs)
         # We score in float64, where scikit-learn keeps a narrower model's type.
-        model = vars(theirs).get("coef_", vars(theirs).get("means_"))
-        if model is not None and rows is not None and method != "predict":
-            return result.astype(np.result_type(model.dtype, rows.dtype), copy=False)
+        parts = [vars(theirs).get(name) for name in ("coef_", "means_")]
+        if rows is not None and method != "predict" and any(each is not None for each in parts):
+            parts += [rows, vars(theirs).get("intercept_")]
+            types = [each.dtype for each in parts if hasattr(each, "dtype")]
+            return result.astype(np.result_type(np.float32, *types), copy=False)
         return result
 
     return attempt
