@@ -112,6 +112,13 @@ def test_bray_curtis_is_carried_only_where_both_define_it_alike():
     assert_allclose(found, search.kneighbors()[0], rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [coterie.DecisionTreeRegressor, coterie.RandomForestRegressor])
+def test_a_decimal_on_a_threshold_keeps_its_side(kind):
+    tenths = np.arange(-200, 200)[:, None] / 10
+    ours = kind().fit(tenths[::2], np.arange(200))
+    assert_allclose(to_sklearn(ours).predict(tenths), ours.predict(tenths))
+
+
 def test_what_has_no_namesake():
     with pytest.raises(TypeError, match="no KMedoids"):
         to_sklearn(zoo.fitted("kmedoids-table")[0])

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import Estimator, is_renumbered
-from coterie._sklearn import _trees  # noqa: F401  It registers the trees' attributes.
+from coterie._common import Table
 from coterie._sklearn._namesakes import (
     NotAlike,
     chosen_among,
@@ -23,19 +23,26 @@ from coterie._sklearn._namesakes import (
 from coterie._sklearn._neighbors import their_tree
 from coterie._sklearn._state import their_state
 from coterie._sklearn._svm import kernel_params
+from coterie._sklearn._table_steps import table_steps
+from coterie._sklearn._trees import follow_decimals
 from coterie._sklearn._trial import answer_alike, passes, trial_data, trial_model
+from coterie._tables import TableModel
 from coterie.linear_model import LogisticRegression
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.svm._machine import KernelMachine
 
 
-def to_sklearn(model: Any) -> Any:
+def to_sklearn(model: Any, X: Table | None = None) -> Any:
     """A fitted copy of `model` in scikit-learn's class of the same name. Nothing is fitted again.
 
     It predicts the same, works with tools such as SHAP and skl2onnx, and its pickle opens without
     coterie. Trees there cast X to float32, so they agree on rows that float32 holds. A `Pipeline`
     is converted step by step. What scikit-learn cannot hold raises a `ValueError` that names it,
     and a class without a namesake a `TypeError`.
+
+    A `TableModel` becomes a `Pipeline` that takes the same table. A classifier's has scikit-learn's
+    steps alone, which read plain numbers and categories. Give the table as `X` to have them
+    checked on it: if they cannot read it alike, as with "$1,200", the first step is coterie's.
 
     Examples
     --------
@@ -47,6 +54,10 @@ def to_sklearn(model: Any) -> Any:
     if type(model) is Pipeline:
         steps = [(name, _converted_step(step)) for name, step in model.steps]
         return Pipeline(**model.get_params(deep=False) | {"steps": steps})
+    if isinstance(model, TableModel):
+        check_is_fitted(model)
+        estimator = _converted_step(model.estimators_[0])
+        return Pipeline([*table_steps(model, X), ("estimator", estimator)])
     if hasattr(model, "_on_one_machine"):
         model = model._on_one_machine()
     kind = next((each for each in type(model).__mro__ if each in namesakes()), None)
@@ -89,6 +100,8 @@ def _converted(model: Any, kind: Any) -> Any:
     # Its trees are new already, and are the bulk of a forest.
     made = {name: state.pop(name) for name in ("estimators_", "tree_") if name in state}
     vars(theirs).update(copy.deepcopy(state), **made)
+    for tree in made.get("estimators_", [theirs] if made else []):
+        follow_decimals(tree.tree_.threshold)
     if isinstance(model, NeighborsEstimator):
         theirs._tree = their_tree(theirs)
         theirs.algorithm = "auto" if theirs.algorithm == "auto" else theirs._fit_method

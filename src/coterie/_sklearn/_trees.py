@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn import tree as their_trees
 
+from coterie._common import Doubles
 from coterie._sklearn._namesakes import NotAlike, defaults
 from coterie._sklearn._state import State, public_state, restore, their_state
 from coterie.core._tree import LEAF, Tree
@@ -30,6 +31,7 @@ _FIELDS = {
 _HAS_CATEGORIES = "categorical_features" in defaults(their_trees.DecisionTreeClassifier)
 _UNCODED = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
 _NO_CATEGORIES = dict.fromkeys(_UNCODED if _HAS_CATEGORIES else ())
+_FLOAT32_DIGITS, _MIDPOINT_ERROR = 7, 1e-13
 _NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
 
 
@@ -57,6 +59,21 @@ def _their_tree(tree: Tree) -> Any:
     return made
 
 
+def follow_decimals(thresholds: Doubles) -> None:
+    """Move thresholds, in place, so that a decimal on one keeps its side when cast to float32.
+
+    Between 0.1 and 0.3 the threshold is 0.2. A row with 0.2 goes left, but as float32 it is larger.
+    """
+    with np.errstate(all="ignore"):
+        unit = 10 ** np.maximum(_FLOAT32_DIGITS - np.ceil(np.log10(abs(thresholds))), 0)
+        decimals = np.rint(thresholds * unit) / unit
+        singles = decimals.astype(np.float32)
+        is_decimal = abs(decimals - thresholds) <= _MIDPOINT_ERROR * abs(thresholds)
+    moved = np.where(decimals <= thresholds, singles, np.nextafter(singles, -np.inf))
+    is_crossing = (decimals <= thresholds) != (singles <= thresholds)
+    np.copyto(thresholds, moved, where=is_decimal & is_crossing & np.isfinite(singles))
+
+
 def _our_tree(tree: Any) -> Tree:
     arrays: State = {name: np.ascontiguousarray(getattr(tree, name)) for name in _FIELDS.values()}
     return Tree(
@@ -74,7 +91,8 @@ def _numeric_state(ours: Any) -> State:
     if ours.is_categorical_.any():
         names = getattr(ours, "feature_names_in_", np.arange(ours.n_features_in_))
         raise NotAlike(
-            f"splits on the categories of feature {names[ours.is_categorical_].tolist()[0]!r}"
+            f"splits on the categories of feature {names[ours.is_categorical_].tolist()[0]!r} "
+            "(with categorical_features=None, a TableModel gives each level a feature)"
         )
     return public_state(ours, "is_categorical_") | _NO_CATEGORIES
 
