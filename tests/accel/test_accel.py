@@ -11,7 +11,7 @@ import pytest
 import scipy.cluster.hierarchy
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.cluster import BisectingKMeans, KMeans
+from sklearn.cluster import BisectingKMeans, KMeans, MeanShift
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Perceptron
 from sklearn.metrics import silhouette_score
@@ -213,6 +213,11 @@ def test_new_rows_beside_repeated_ones_are_scored_on_the_scale_of_the_fit(unit):
     if unit == 1:
         wanted = coterie.LocalOutlierFactor(novelty=True).fit(rows).score_samples(X + 0.01)
         assert_allclose(model.score_samples(X + 0.01), wanted)
+
+
+def test_mean_shift_predicts_a_cluster_for_an_orphan_as_scikit_learn_does():
+    assert MeanShift(bandwidth=3, cluster_all=False).fit(X).predict(X[:1] + 100) >= 0
+    assert accel.report()["MeanShift.predict"] == (1, {})
 
 
 def test_a_refit_forgets_the_mean_of_an_unpatched_fit():

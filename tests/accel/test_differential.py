@@ -53,6 +53,7 @@ CHOICES = {
     "eps": [25.0],
     "radius": [45.0],
     "bandwidth": [25.0],
+    "cluster_all": [True, False],
     "metric": ["euclidean", "manhattan", "chebyshev", "cosine", "canberra", "braycurtis"],
     "n_neighbors": [3, 8],
     "weights": ["uniform", "distance"],

@@ -83,9 +83,11 @@ def test_each_automatic_candidate_answers_the_same_without_coterie(name):
         lambda table: table.astype(object).where(table.notna(), None),
         lambda table: table.astype({"town": "category", "zip": "category", "spend": "str"}),
         lambda table: table.assign(town=" " + table.town, plan=table.plan.fillna("")),
+        lambda table: table.astype({"member": "str"}),
+        lambda table: table.assign(member=table.member.astype(object).mask(table.age > 70)),
         lambda table: pytest.importorskip("polars").from_pandas(table),
     ],
-    ids=["nullable", "objects", "categories", "padded", "polars"],
+    ids=["nullable", "objects", "categories", "padded", "flags as text", "missing flags", "polars"],
 )
 def test_the_types_of_the_columns_do_not_matter(retyped):
     model = fitted("LogisticRegression")
@@ -140,9 +142,8 @@ def test_onnx(name):
     skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
     pipeline = to_sklearn(model := fitted(name))
     table = NEW[model.columns_].fillna({"town": "", "plan": ""})
-    table = table.astype(
-        {column: "f4" if column not in ("town", "plan") else "O" for column in table}
-    )
+    table = table.astype({"member": "str"}).astype(object)
+    table = table.astype(dict.fromkeys(["age", "spend", "zip"], np.float32))
     exported = skl2onnx.to_onnx(pipeline, table[:1], options={"zipmap": False})
     # skl2onnx forgets which way a tree sends a missing number. The manual has this remedy.
     for each in (attribute for node in exported.graph.node for attribute in node.attribute):

@@ -119,6 +119,11 @@ def test_a_decimal_on_a_threshold_keeps_its_side(kind):
     assert_allclose(to_sklearn(ours).predict(tenths), ours.predict(tenths))
 
 
+def test_mean_shift_with_orphans_is_refused():
+    with pytest.raises(ValueError, match="cluster_all=False"):
+        to_sklearn(coterie.MeanShift(bandwidth=3, cluster_all=False).fit(X))
+
+
 def test_what_has_no_namesake():
     with pytest.raises(TypeError, match="no KMedoids"):
         to_sklearn(zoo.fitted("kmedoids-table")[0])

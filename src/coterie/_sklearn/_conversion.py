@@ -27,6 +27,7 @@ from coterie._sklearn._table_steps import table_steps
 from coterie._sklearn._trees import follow_decimals
 from coterie._sklearn._trial import answer_alike, passes, trial_data, trial_model
 from coterie._tables import TableModel
+from coterie.cluster import MeanShift
 from coterie.linear_model import LogisticRegression
 from coterie.neighbors._search import NeighborsEstimator
 from coterie.svm._machine import KernelMachine
@@ -129,6 +130,8 @@ def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
         needs_own_order or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
     ):
         raise NotAlike("the numbers that align_clusters gave")
+    if isinstance(ours, MeanShift) and not ours.cluster_all:
+        raise NotAlike("cluster_all=False, which its predict ignores")
     theirs, chosen = namesakes()[kind], params_of(ours, kind)
     if isinstance(chosen.get("random_state"), np.random.Generator):
         del chosen["random_state"]

@@ -12,6 +12,7 @@ from coterie.cluster import (
     AgglomerativeClustering,
     BisectingKMeans,
     KMeans,
+    MeanShift,
     MiniBatchKMeans,
 )
 from coterie.core._mixture import component_constants
@@ -126,6 +127,13 @@ def _(ours: LogisticRegression, theirs: Any) -> State:
     if "alpha" not in defaults(namesakes()[LogisticRegression]):
         return state
     return state | {"solver_": ours.solver_ if theirs.solver == "auto" else theirs.solver}
+
+
+@restore.register
+def _(ours: MeanShift, theirs: Any) -> Any:
+    """scikit-learn keeps no bandwidth, so its `predict` gives every row a cluster."""
+    ours.__dict__.update(public_state(theirs), cluster_all=True)
+    return ours
 
 
 @restore.register

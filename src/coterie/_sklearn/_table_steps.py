@@ -20,7 +20,7 @@ from coterie._tables._schema import split_item
 
 Steps = list[tuple[str, Any]]
 
-_FLAGS = {"false": 0.0, "true": 1.0}
+_FLAGS = {"false": False, "true": True}
 # A level from pandas.cut, whose cells are not text, as pandas or Arrow spells it.
 _INTERVAL = re.compile(r"[(\[].+, .+[)\]]|\{'left': .+")
 
@@ -82,8 +82,6 @@ def _naming_step(schema: Schema) -> Any:
 
 def _column_transformer(model: TableModel) -> Any:
     """Fit the steps to one made-up row, and then give them what the model has learned."""
-    import pyarrow as pa
-
     schema, has_names = model._schema, hasattr(model, "feature_names_in_")
     # Neighboring columns of numbers share a branch, and the features keep their order.
     runs = itertools.groupby(
@@ -99,10 +97,11 @@ def _column_transformer(model: TableModel) -> Any:
             for number, own in enumerate(branches)
         ],
         verbose_feature_names_out=False,
-    )
+    ).set_output(transform="default")
     cells = {keys[at]: [own.sample] for own in branches for at in own.indices}
     if has_names:
-        columns.fit(pa.table(cells))
+        library = "pandas" if importlib.util.find_spec("pandas") else "polars"
+        columns.fit(importlib.import_module(library).DataFrame(cells))
     else:
         columns.fit(np.array([cells.get(at, [0]) for at in range(model.n_features_in_)], object).T)
     for own, (_, fitted, _) in zip(branches, columns.transformers_, strict=False):
@@ -134,7 +133,7 @@ class _Category:
     """A categorical column: map each spelling of a level to its code, and the codes to features.
 
     A new value gets the code after the last level, which has a feature if rare levels were pooled.
-    Flags and numeric codes are read as floats, because a frame may hold them in any type.
+    Numeric codes are read as floats, because a frame may hold them in any type.
     """
 
     def __init__(self, schema: Schema, index: int) -> None:
@@ -154,7 +153,12 @@ class _Category:
         one_hot = OneHotEncoder(
             categories=[list(range(self.width))], handle_unknown="ignore", sparse_output=False
         )
-        return [*([SimpleImputer()] if self.numbers else []), coder, one_hot]
+        if self.numbers:
+            return [SimpleImputer(), coder, one_hot]
+        if all(level.lower() in _FLAGS for level in self.levels):
+            # This yields an array. From a frame, the encoder would read booleans as floats.
+            return [ColumnTransformer([("cells", "passthrough", [0])]), coder, one_hot]
+        return [coder, one_hot]
 
     def teach(self, fitted: Any) -> None:
         codes: dict[Any, int]
@@ -178,9 +182,11 @@ class _Category:
         codes: dict[Any, int] = {}
         for form in ("{}", " {}", "{} ", " {} "):
             codes |= {form.format(level): code for code, level in enumerate(self.levels)}
-        # A column of objects may mix numbers with text.
         for code, level in enumerate(self.levels):
-            codes |= dict.fromkeys(_numbers_of([level]), code)
+            others: list[Any] = _numbers_of([level])  # A column may mix numbers with text.
+            if (word := level.lower()) in _FLAGS:
+                others = [_FLAGS[word], word, word.title(), word.upper()]
+            codes |= {other: code for other in others if other not in codes}
         blanks: list[Any] = ["", " ", None, np.nan]
         if importlib.util.find_spec("pandas"):
             blanks.insert(2, importlib.import_module("pandas").NA)
@@ -188,9 +194,9 @@ class _Category:
 
 
 def _numbers_of(levels: list[str]) -> list[float]:
-    """Return the levels as floats, or nothing unless each is a flag or a number of its own."""
+    """Return the levels as floats, or nothing unless each is a number of its own."""
     try:
-        numbers = [float(_FLAGS.get(level.lower(), level)) for level in levels]
+        numbers = [float(level) for level in levels]
     except ValueError:
         return []
     is_exact = all(abs(number) < 2**52 for number in numbers)
