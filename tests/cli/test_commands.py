@@ -40,6 +40,13 @@ def column(path="out.csv", name="cluster"):
     return pd.read_csv(path, keep_default_na=False, na_values=[""])[name].to_numpy()
 
 
+def test_help_has_examples_first_and_then_headings(command):
+    text = command("cluster --help").stdout
+    parts = ["coterie cluster customers.csv", "Results:", "--plot", "Reading a file:", "--sheet"]
+    assert sorted(parts, key=text.index) == parts
+    assert "No such option" in command("cluster in.csv --heading x", status=2).stderr
+
+
 def test_every_clusterer_has_a_method():
     kinds = [getattr(coterie, name) for name in coterie.__all__]
     names = {kind.__name__ for kind in kinds if hasattr(kind, "fit_predict")}

@@ -29,6 +29,7 @@ def test_auto_picks_what_suits_the_table(report, churn, rng):
     X = rng.normal(size=(300, 2))
     pd.DataFrame(X).assign(y=np.hypot(*X.T) > 1.2).to_csv("rings.csv", index=False)
     found = report("train rings.csv --target y --folds 2 --seed 0 --save-model m")
+    assert found["scale"] == "auto"
     assert (found["method"], found["accuracy"]["mean"] > 0.93) == ("svm", True)
     assert coterie.load("m").predict_proba({"0": [0.0], "1": [0.0]})[0, 0] > 0.9
 

@@ -60,6 +60,7 @@ def test_rare_levels_are_pooled_unless_the_column_is_named(table):
         ("mobile", 447_900_000_000 + np.arange(N) // 3 * 977, "identifier, by its name"),
         ("ref", [f"DE8937040044053201{row % 20:02}" for row in range(N)], "identifier: addresses"),
         ("huge", [10**20 + row for row in range(N)], "identifier: numbers of 16 digits"),
+        ("order date", 45_296 + np.arange(N) // 3, "date"),
         ("country", ["NO"] * N, "it has only one value"),
         ("rare", [1.5, 2.5] * 10 + [None] * (N - 20), "nearly empty"),
         ("account", 2024 * 10**14 + 7 * np.arange(N), "identifier: numbers of 16 digits"),
@@ -284,6 +285,11 @@ def test_a_tree_keeps_the_names_of_columns_and_categories(table, estimator, tmp_
     for own in (model, coterie.load(tmp_path / "m.npz")):
         rules = coterie.export_text(own.estimators_[0])
         assert "plan in {u}" in rules or "plan = u" in rules
+
+
+def test_a_null_character_makes_no_level(table):
+    table.loc[0, "plan"] += "\0"
+    assert TableModel(means()).fit(table)._schema.level_names(2) == ["u", "v", "w"]
 
 
 def test_one_huge_cell_costs_only_itself(table):

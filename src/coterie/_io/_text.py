@@ -59,7 +59,7 @@ def _spelled_out(cells: Any, spell: Any) -> Any:
 
 def trimmed(cells: Any, na: tuple[str, ...]) -> Any:
     """A column as text without spaces around it, and null where a cell is missing."""
-    text = pc.utf8_trim(as_strings(cells), " \t\u00a0")
+    text = pc.utf8_trim(as_strings(cells), " \t\u00a0\0")
     return pc.if_else(pc.is_in(text, pa.array([*na, ""])), None, text)
 
 

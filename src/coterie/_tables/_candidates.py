@@ -32,7 +32,7 @@ def automatic_candidates(model: Any, n_rows: int, shared: dict[str, Any]) -> lis
     estimators: list[Any] = [forest(_N_TREES, categorical_features=None) for forest in forests]
     estimators += [LogisticRegression(C=C, max_iter=1000) for C in (0.1, 1.0, 10.0)]
     if n_rows <= _MOST_ROWS_FOR_SVM:
-        estimators += [SVC(C=C) for C in (1.0, 10.0, 100.0)]
+        estimators += [SVC(C=C) for C in (1.0, 10.0)]
     return [
         copy_with(model, estimator=estimator.set_params(**shared))
         for estimator in estimators

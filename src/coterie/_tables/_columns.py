@@ -270,6 +270,13 @@ def _examine_numbers(
         if not is_asked and not options.numeric_only and _is_nearly_empty(cells, column, values):
             found[index] = "nearly empty"
             continue
+        if (
+            not is_asked
+            and not options.numeric_only
+            and identifiers.holds_serial_dates(name, values)
+        ):
+            found[index] = "date"
+            continue
         if values[0] % 1 > 0 or not cells.holds_numbers(index):
             continue
         values = values[~np.isnan(values)].astype(np.float64)

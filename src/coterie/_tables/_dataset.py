@@ -166,7 +166,10 @@ def _names(given: Any, source: Source) -> list[str]:
 
 def _has_own_space(model: Any, given: Collection[str]) -> bool:
     estimator = model.estimator
-    has_own_metric = not needs.needs_scaling(estimator) and not needs.takes_categories(estimator)
+    is_unscaled = not needs.metric_traits(estimator).needs_scaling or needs.finds_biclusters(
+        estimator
+    )
+    has_own_metric = is_unscaled and not needs.takes_categories(estimator)
     return model.scale == "none" or has_own_metric or needs.has_own_length(estimator, given)
 
 

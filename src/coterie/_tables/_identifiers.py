@@ -1,4 +1,4 @@
-"""Columns that name a row or a place, and measure nothing."""
+"""Columns that name a row, a place or a day, and measure nothing."""
 
 import re
 
@@ -32,6 +32,14 @@ _CODE = re.compile(
     r"(?<!of[\W_])code|(tele)?phone([\W_](no|number))?)[\W_]*$"
 )
 _GENERIC_CODE = re.compile(r"(?<!zip[\W_])(?<!post[\W_])(?<!postal[\W_])(?<![a-z])code[\W_]*$")
+_DATE = _word("date|datum|timestamp")
+# A spreadsheet's days, numbers such as 20240331, and Unix time in seconds and in milliseconds.
+_DATE_RANGES = (
+    (10_000, 80_000),
+    (19_000_101, 21_001_231),
+    (10**8, 5 * 10**9),
+    (10**11, 5 * 10**12),
+)
 _ANY_NAME = _word("name|address")
 _PERSONAL = re.compile(
     "^name$|"
@@ -69,6 +77,13 @@ def holds_personal_text(name: str, n_distinct: int) -> bool:
 
 def holds_personal_numbers(name: str, values: Floats) -> bool:
     return _has(_PERSONAL, name) and bool(np.median(values) >= _LONG_CODE)
+
+
+def holds_serial_dates(name: str, values: Floats) -> bool:
+    """Return whether a column that is named as dates has them as numbers."""
+    if not _has(_DATE, name) or np.isnan(values).all():
+        return False
+    return any(low <= np.nanmin(values) <= np.nanmax(values) <= high for low, high in _DATE_RANGES)
 
 
 def is_named_code(name: str) -> bool:

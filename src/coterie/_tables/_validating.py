@@ -76,18 +76,29 @@ def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices,
         if isinstance(asked, dict)
         else 1 / counts
     )
-    scores = np.zeros((len(candidates), len(rows)))
-    for _ in range(int(np.clip(_ROWS_TO_TELL_APART // len(rows), 1, _MOST_DEALS))):
-        folds = _deal(truth, _FOLDS_FOR_CHOOSING, rng)
-        for held in (folds == fold for fold in np.unique(folds)):
-            if len(np.unique(truth[~held])) < 2:
-                continue
-            for index, candidate in enumerate(map(_quicker, candidates)):
-                with warnings.catch_warnings(action="ignore"):  # The winner's come again.
-                    fitted = _fitted(candidate, dataset, rows[~held])
-                scores[index, held] += _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
-    leads = (scores - scores[0]) * worth[truth]
-    return candidates[int((leads.mean(axis=1) - leads.std(axis=1) / np.sqrt(len(rows))).argmax())]
+    scores, n_held = np.zeros((len(candidates), len(rows))), np.zeros(len(rows))
+    is_running = np.ones(len(candidates), bool)
+    n_deals = int(np.clip(_ROWS_TO_TELL_APART // len(rows), 1, _MOST_DEALS))
+    deals = [_deal(truth, _FOLDS_FOR_CHOOSING, rng) for _ in range(n_deals)]
+    for held in (folds == fold for folds in deals for fold in np.unique(folds)):
+        if len(np.unique(truth[~held])) < 2 or is_running.sum() == 1:
+            continue
+        for index in np.flatnonzero(is_running):
+            with warnings.catch_warnings(action="ignore"):  # The winner's come again.
+                fitted = _fitted(_quicker(candidates[index]), dataset, rows[~held])
+            is_right = _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
+            scores[index, held] += is_right * worth[truth[held]]
+        n_held += held
+        # One that is clearly behind the best is tried no further. The first is always needed.
+        best = np.where(is_running, scores.sum(axis=1), -1).argmax()
+        is_running[1:] &= _leads(scores[1:, n_held > 0], scores[best, n_held > 0], 2) >= 0
+    return candidates[int(np.where(is_running, _leads(scores, scores[0], -1), -1).argmax())]
+
+
+def _leads(scores: Doubles, other: Doubles, n_errors: float) -> Doubles:
+    """Return each candidate's mean lead over another's scores, plus so many standard errors."""
+    leads = scores - other
+    return np.asarray(leads.mean(axis=1) + n_errors * leads.std(axis=1) / np.sqrt(len(other)))
 
 
 def _quicker(model: Any) -> Any:

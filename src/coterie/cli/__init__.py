@@ -14,8 +14,8 @@ def main() -> None:
     """Exact clustering and classification of tables.
 
     \b
-    coterie cluster customers.csv -k auto --save-model model.npz -o labelled.csv
-    coterie train plants.csv --target species --method tree --save-model model.npz
+    coterie cluster customers.csv --report segments.html -o labelled.csv
+    coterie train customers.csv --target churn --save-model model.npz
     coterie predict model.npz new.csv -o new-labelled.csv
     coterie compare customers.csv --report methods.html
     """

@@ -12,6 +12,7 @@ from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._describing import check_picture
+from coterie.cli._help import CommandWithHeadings, heading
 from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator, given_parameters, settle_count, table_model
@@ -23,22 +24,10 @@ _KM_PER_UNIT = {"km": 1, "m": 0.001}
 _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_features")
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
+@heading("Results")
 @options.writing(required=False)
-@click.option(
-    "--method",
-    cls=methods.MethodOption,
-    classifying=False,
-    described="kmeans with -k, and else auto, which chooses the method and k",
-)
-@options.counting
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="COLUMN",
-    help="Cluster each group of rows by itself. Repeatable.",
-)
 @click.option(
     "--save-model", type=options.TARGET, help="For `coterie predict`. For several files, a folder."
 )
@@ -56,6 +45,20 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
     metavar="A,B",
     help="Columns that --report may quote, beside those that were clustered. Repeatable.",
 )
+@heading("The job")
+@click.option(
+    "--method",
+    cls=methods.MethodOption,
+    classifying=False,
+    described="kmeans with -k, and else auto, which chooses the method and k",
+)
+@options.counting
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Cluster each group of rows by itself. Repeatable.",
+)
 @click.option(
     "--like",
     type=options.MODEL,
@@ -68,6 +71,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
     metavar="ADDRESS",
     help="Fit on a running Dask cluster: kmeans, mixture, dbscan, or any method with --by.",
 )
+@heading("Parameters of the methods")
 @parameter(
     "--metric",
     str,
@@ -111,6 +115,12 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
 @options.reading
 def cluster(files: tuple[Path, ...], **given: Any) -> None:
     """Cluster the rows of each FILE, or of - for standard input.
+
+    \b
+    coterie cluster customers.csv --report segments.html -o labelled.csv
+    coterie cluster customers.csv -k 5 --exclude churn --save-model model.npz
+    coterie cluster next-month.csv --like model.npz -o labelled.csv
+    coterie cluster stops.csv --method dbscan --metric haversine --eps 100m -o out.csv
 
     FILE is .xlsx, .npy, Parquet or a folder of its parts, or text: CSV and its like, ARFF or
     LIBSVM, also as .gz or .zst.

@@ -15,6 +15,7 @@ from coterie._io import Source
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._describing import check_picture
+from coterie.cli._help import CommandWithHeadings
 from coterie.cli._isolating import Trial, run_isolated
 from coterie.cli._preparing import (
     build_estimator,
@@ -53,7 +54,7 @@ _CLASSIFIERS: Suits = {
 _UNLIKE = ("biclusters", "prototypes")
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @click.argument("file", type=options.SOURCE)
 @click.option(
     "--method",

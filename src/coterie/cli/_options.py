@@ -8,6 +8,7 @@ import click
 
 from coterie._io import WHITESPACE
 from coterie._tables import IMPUTATIONS, SCALES
+from coterie.cli._help import heading
 
 SOURCE = click.Path(allow_dash=True, path_type=Path)
 TARGET = click.Path(allow_dash=True, path_type=Path)
@@ -52,6 +53,13 @@ fitting = _together(
         help="Any other parameter of the estimator. Repeatable.",
     ),
     click.option(
+        "--seed",
+        type=click.IntRange(0, 2**32 - 1),
+        metavar="S",
+        help="Repeats a run. By default one is drawn and printed; the automatic clustering has 0.",
+    ),
+    heading("Columns and cells"),
+    click.option(
         "--columns",
         multiple=True,
         metavar="A,B",
@@ -86,12 +94,6 @@ fitting = _together(
         help="For missing cells. auto labels a row by the cells that it has, method leaves them to "
         "a method that takes them, and none gives such rows no label. [default: auto]",
     ),
-    click.option(
-        "--seed",
-        type=click.IntRange(0, 2**32 - 1),
-        metavar="S",
-        help="Repeats a run. By default one is drawn and printed; the automatic clustering has 0.",
-    ),
 )
 
 
@@ -108,6 +110,7 @@ def _delimiter(_: click.Context, __: click.Parameter, text: str | None) -> str |
 
 
 reading = _together(
+    heading("Reading a file"),
     click.option(
         "--delimiter",
         callback=_delimiter,
@@ -149,6 +152,7 @@ reading = _together(
     click.option(
         "--sheet", metavar="NAME", help="Of an .xlsx file, by name or number. [default: the first]"
     ),
+    heading("Running"),
     click.option("--jobs", type=COUNT, metavar="N", help="Threads. [default: all cores]"),
     click.option(
         "--json", "as_json", is_flag=True, help="Report as one line of JSON for each file."

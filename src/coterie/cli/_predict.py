@@ -12,6 +12,7 @@ from coterie import _tables as tables
 from coterie._common import Doubles, Table, progress_bar
 from coterie._io import AddedColumn, Output, Source, check_output, write_table
 from coterie.cli import _options as options
+from coterie.cli._help import CommandWithHeadings
 from coterie.cli._loading import load_labeller
 from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
@@ -26,7 +27,7 @@ _SCORES = {
 }
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @click.argument("model", type=options.MODEL)
 @click.argument("files", nargs=-1, required=True, type=options.SOURCE, metavar="FILE...")
 @options.writing(required=True)

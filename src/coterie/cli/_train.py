@@ -13,6 +13,7 @@ from coterie._common import progress_bar
 from coterie._io import Source
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
+from coterie.cli._help import CommandWithHeadings, heading
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import (
     build_estimator,
@@ -30,7 +31,7 @@ from coterie.cli._scores import check_classes, explanation_of, scores_of
 _TUNED = ("C", "ccp_alpha")
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @click.argument("file", type=options.SOURCE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column of classes to predict.")
 @click.option(
@@ -41,6 +42,7 @@ _TUNED = ("C", "ccp_alpha")
 )
 @click.option("--save-model", type=options.TARGET, help="For `coterie predict`.")
 @options.folds
+@heading("Parameters of the methods")
 @parameter("--max-depth", COUNT, "tree, forest.")
 @parameter("--n-estimators", COUNT, "forest: the number of trees. [default: 100]")
 @parameter("--min-samples-leaf", COUNT, "tree, forest, c45.")
@@ -56,6 +58,10 @@ _TUNED = ("C", "ccp_alpha")
 @options.reading
 def train(file: Path, **given: Any) -> None:
     """Fit a classifier to FILE, and print how well it does in cross-validation.
+
+    \b
+    coterie train customers.csv --target churn --save-model model.npz
+    coterie train customers.csv --target churn --method tree
 
     FILE is in any format that `cluster` reads. Numbers and categories are used, and identifiers
     are left out. A tree is pruned by cross-validation, unless a flag limits its size.
