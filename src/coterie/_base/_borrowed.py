@@ -1,4 +1,4 @@
-"""The names of a module of scikit-learn that its namesake here does not define."""
+"""Re-exports of the names in a scikit-learn module that our module of that name lacks."""
 
 import importlib
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 
 def public_names(module: Any) -> list[str]:
-    """Its `__all__`, or without one, the constants and what it defines itself."""
+    """Return a module's `__all__`, or else its constants and the names that it defines."""
     if hasattr(module, "__all__"):
         return list(module.__all__)
     return [
@@ -18,7 +18,10 @@ def public_names(module: Any) -> list[str]:
 
 
 def borrowing(own: str) -> Callable[[str], Any]:
-    """A `__getattr__` for the module `own`. scikit-learn's is imported when a name is missed."""
+    """Return a `__getattr__` for the module `own` that falls back on scikit-learn's module.
+
+    scikit-learn's module is imported only when a name is not found.
+    """
 
     def borrow(name: str) -> Any:
         if not name.startswith("_"):

@@ -1,6 +1,6 @@
 """The categories of a mixed table's columns: text, or numbers that the user calls categories.
 
-`categories_` has None for a column of quantities, and otherwise the column's sorted categories.
+`categories_` has None for a numeric column, and otherwise the column's sorted categories.
 """
 
 from typing import Any
@@ -14,7 +14,10 @@ CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]
 
 
 def learn_categories(rows: Rows) -> list[Any]:
-    """`mixed_rows` has listed those of text, and left an empty list for those of numbers."""
+    """Return each column's sorted categories, or None for a numeric column.
+
+    `mixed_rows` has already listed text categories, and left an empty list for numeric ones.
+    """
     assert rows.categories is not None
     return [
         levels if levels is None or len(levels) else np.unique(cells[~np.isnan(cells)])
@@ -23,7 +26,7 @@ def learn_categories(rows: Rows) -> list[Any]:
 
 
 def text_categories(categories: list[Any]) -> list[Any]:
-    """The reverse, by which `mixed_rows` reads new rows."""
+    """Undo `learn_categories`, giving the lists that `mixed_rows` needs to read new rows."""
     return [
         levels if levels is None or levels.dtype.kind == "U" else np.empty(0, str)
         for levels in categories
@@ -31,7 +34,7 @@ def text_categories(categories: list[Any]) -> list[Any]:
 
 
 def code_categories(rows: Rows, categories: list[Any]) -> Rows:
-    """In place, each category becomes its place in its list, or -1 if it is new. NaN stays."""
+    """Replace each category, in place, by its index in its list, or -1 if it is new. NaN stays."""
     for levels, cells in zip(categories, rows.values.T, strict=True):
         if levels is None:
             continue

@@ -30,7 +30,7 @@ WHOLE = Interval(Integral, 0, None, closed="left")
 def read_classes(
     y: Table, sample_weight: ArrayLike | None, n_rows: int, owner: object
 ) -> tuple[NDArray[Any], Labels, Doubles]:
-    """Two or more classes, each row's number among them, and its weight."""
+    """Return the classes (at least two), each row's class index, and each row's weight."""
     classes, labels = encode_one_output(y, n_rows, owner)
     weights = row_weights(sample_weight, n_rows)
     if len(classes) < 2:
@@ -44,7 +44,7 @@ def read_classes(
 def class_factors(
     class_weight: ClassWeight, classes: NDArray[Any], labels: Labels, weights: Doubles | None
 ) -> Doubles:
-    """Each class's weight. "balanced" gives all classes the same total of `weights`."""
+    """Return each class's weight. "balanced" gives all classes the same total of `weights`."""
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str):
@@ -63,7 +63,7 @@ def class_factors(
 
 
 def weighted_classes(labels: Labels, weights: Doubles) -> NDArray[np.intp]:
-    """The numbers of the classes that have any weight, of which there must be two."""
+    """Return the indices of the classes with positive weight. Raise if there are fewer than two."""
     present = np.flatnonzero(np.bincount(labels, weights))
     if len(present) < 2:
         raise ValueError(
@@ -84,7 +84,7 @@ def warn_unconverged(
 
 
 class LinearClassifier(ClassifierMixin, Estimator):
-    """Predictions from `coef_` and `intercept_`."""
+    """A classifier that predicts from `coef_` and `intercept_`."""
 
     _reads_compact = True
     classes_: NDArray[Any]
@@ -98,7 +98,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         )
 
     def decision_function(self, X: Table) -> Doubles:
-        """Each class's score; for two classes, the second's only."""
+        """Return each class's score; for two classes, only the score of the second."""
         return self._scores(self._read(X, reset=False), self._model())
 
     def _scores(self, rows: Rows, model: Doubles) -> Doubles:
@@ -108,7 +108,7 @@ class LinearClassifier(ClassifierMixin, Estimator):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Table) -> NDArray[Any]:
-        """The class of the highest score."""
+        """Return the class with the highest score."""
         rows, model = self._read(X, reset=False), self._model()
 
         def winners(block: Rows) -> NDArray[np.intp]:

@@ -66,13 +66,13 @@ class Estimator(BaseEstimator):
 
     # Attributes that hold `Rows.stored`.
     _kept_rows: ClassVar[tuple[str, ...]] = ()
-    # Whether all its methods take rows of the compact types as they are.
+    # Whether all its methods accept rows of the compact dtypes without conversion.
     _reads_compact: ClassVar[bool] = False
-    # Whether it needs a mixed table's numbers in comparable units, as trees and Gower do not.
+    # Whether the numeric columns of a mixed table need comparable units. Trees and Gower do not.
     _adds_up_columns: ClassVar[bool] = False
     # Its name after the command line's --method, if it is offered there.
     _method: ClassVar[str | None] = None
-    # The parameters whose default differs there.
+    # The parameters that have another default on the command line.
     _flag_defaults: ClassVar[dict[str, Any]] = {}
     # Under metadata routing, scikit-learn 1.10 then sends weights as it does to its own classes.
     _auto_request_sample_weight = True
@@ -86,7 +86,7 @@ class Estimator(BaseEstimator):
         pass
 
     def _check_saved(self) -> None:
-        """Raise unless this is safe to use. As another's parameter, it may be unfitted."""
+        """Raise unless the loaded model is safe to use. A nested estimator may be unfitted."""
         self._validate_params()
         if is_fitted(self):
             state = Shapes(self, {})
@@ -145,7 +145,7 @@ class Estimator(BaseEstimator):
         validate_data(self, blank, reset=reset, skip_check_array=True)
 
     def _read_for(self, metric: MetricLike, params: MetricParams, X: Table, *, reset: bool) -> Rows:
-        """`_read`, for a table that `metric` is to measure. A mixed one sets `categories_`."""
+        """Read a table as `metric` needs it. Fitting on a mixed table sets `categories_`."""
         traits = traits_of(metric)
         if not traits.takes_categories:
             return self._read(
@@ -169,7 +169,7 @@ def is_fitted(model: object) -> bool:
 
 
 def tag_metric(tags: Tags, metric: object) -> Tags:
-    """The tags of an estimator that takes any metric."""
+    """Set and return the tags of an estimator that accepts any metric."""
     tags.input_tags.sparse = True
     tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
     traits = traits_of(metric)
@@ -201,12 +201,12 @@ def atomic_fit(
 
 
 def as_configured(matrix: Any) -> Any:
-    """A CSR matrix or array, whichever scikit-learn's `sparse_interface` asks for."""
+    """Return a CSR matrix or array, whichever scikit-learn's `sparse_interface` asks for."""
     as_array = get_config().get("sparse_interface") == "sparray"
     return (csr_array if as_array else csr_matrix)(matrix)
 
 
 def public_estimators() -> list[type[Estimator]]:
-    """The estimator classes that `coterie` exports. It imports them all."""
+    """Return the estimator classes that `coterie` exports. It imports them all."""
     exported = (getattr(coterie, name) for name in dir(coterie) if name[0].isupper())
     return [kind for kind in exported if isinstance(kind, type) and issubclass(kind, Estimator)]

@@ -1,4 +1,4 @@
-"""An estimator's metric once it is fitted, and the search of its stored rows by new ones."""
+"""An estimator's fitted metric, and the search for new rows' neighbors among its stored rows."""
 
 import warnings
 from numbers import Real
@@ -20,7 +20,7 @@ from coterie.core._neighbors import find_nearest, tree_for
 def effective_metric(
     metric: MetricLike, p: float | None, params: MetricParams
 ) -> tuple[MetricLike, dict[str, Any]]:
-    """The metric and its parameters, with an estimator's separate `p` merged in."""
+    """Return the metric and its parameters, with an estimator's separate `p` merged in."""
     merged = dict(params or {})
     if hasattr(metric, "pairwise"):
         return _named(metric)
@@ -49,7 +49,7 @@ def effective_metric(
 
 
 def _named(metric: Any) -> tuple[MetricLike, dict[str, Any]]:
-    """One of scikit-learn's metric objects as a name and parameters, so that we compute it."""
+    """Return the name and parameters of a scikit-learn metric object, so that we compute it."""
     name = type(metric).__name__.partition("Distance")[0].lower()
     p, vector, matrix, *own = metric.__getstate__()
     if name == "pyfunc":
@@ -89,7 +89,7 @@ def stored_rows(metric: Metric, stored: Any, n_threads: int) -> Rows:
 def pairs_with_stored(
     metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
 ) -> Pairs:
-    """New rows against the `stored` ones, which are the training rows at `places`, or all."""
+    """Pair new rows with the `stored` ones: the training rows at `indices`, or all of them."""
     queries = metric.prepare(rows, "X", n_threads)
     if metric.kind != "precomputed":
         known = stored_rows(metric, stored, n_threads)
@@ -102,7 +102,7 @@ def pairs_with_stored(
 def nearest_stored(
     metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
 ) -> tuple[Indices, Doubles]:
-    """Each new row's nearest stored one; -1 and infinity where it has a distance to none."""
+    """Return each new row's nearest stored row and the distance, or -1 and infinity if none."""
     pairs = pairs_with_stored(metric, rows, stored, places, n_threads)
     nearest, distances = find_nearest(
         pairs, tree_for(pairs, "auto", n_threads), 1, n_threads, allow_fewer=True

@@ -1,7 +1,7 @@
-"""A fitted clusterer that shows its clusters under other numbers.
+"""Renumbering the clusters of a fitted clusterer.
 
 The copy that `renumbered` makes has reordered attributes, and keeps the originals as plain data.
-The methods of every clusterer run on those, and translate the result.
+The methods of every clusterer run on the originals, and translate the result.
 """
 
 import copy
@@ -27,20 +27,20 @@ _BY_CLUSTER = (
     "weights_",
     "mean_precision_",
 )
-# The same, unless the components share one covariance.
+# These also have an entry for each cluster, unless the components share one covariance.
 _BY_COMPONENT = ("covariances_", "precisions_", "precisions_cholesky_", "degrees_of_freedom_")
-# Methods with a column for each cluster, and what stands under a number that no cluster has.
+# Methods that return a column per cluster, and the fill value for an unused cluster number.
 _COLUMNS = {"transform": np.inf, "predict_proba": 0.0, "membership_vectors": 0.0}
 _METHODS = ("predict", "sample", "score", "score_samples", "aic", "bic", *_COLUMNS)
 
 
 class _Numbering(NamedTuple):
-    numbers: Indices  # The one shown for each of the model's own.
+    numbers: Indices  # The displayed number of each fitted cluster.
     originals: dict[str, Any]
 
 
 def follow_numbering(clusterer: type) -> None:
-    """Make the methods of this class answer in the numbers that a model shows."""
+    """Wrap the methods of this class so that their results use the renumbered clusters."""
     for name in _METHODS:
         method = getattr(clusterer, name, None)
         if method is None or hasattr(method, "_follows_numbering"):
@@ -74,7 +74,10 @@ def is_renumbered(model: Any) -> bool:
 
 
 def translated(labels: NDArray[Any], numbers: Indices) -> NDArray[Any]:
-    """Noise stays. A label with no number, as from another cut of the model, gets one above all."""
+    """Map labels to their new numbers, and leave noise as it is.
+
+    A label with no new number, as from another cut of the model, gets one above all the others.
+    """
     highest = max(int(labels.max(initial=0)) + 1 - len(numbers), 0)
     table = np.r_[numbers, numbers.max(initial=-1) + 1 + np.arange(highest)].astype(labels.dtype)
     return np.where(labels >= 0, table[np.maximum(labels, 0)], labels)
@@ -87,7 +90,7 @@ def _reordered(values: NDArray[Any], numbers: Indices, blank: float) -> NDArray[
 
 
 def in_shown_order(model: Any, values: Any, blank: Any) -> Any:
-    """For a property with an entry for each cluster: a list or an array."""
+    """Reorder a list or array with an entry per cluster to match the displayed numbers."""
     if not is_renumbered(model):
         return values
     entries = dict(zip(model._numbering.numbers.tolist(), values, strict=True))
@@ -96,7 +99,7 @@ def in_shown_order(model: Any, values: Any, blank: Any) -> Any:
 
 
 def cluster_count(model: Any) -> int:
-    """One more than the highest number that a cluster can have."""
+    """Return one more than the highest number that a cluster can have."""
     for name in _BY_CLUSTER:
         if (values := getattr(model, name, None)) is not None:
             return int(values.shape[0])
@@ -104,7 +107,7 @@ def cluster_count(model: Any) -> int:
 
 
 def renumbered(model: Any, numbers: Indices) -> Any:
-    """A shallow copy in which the cluster c, as it was fitted, has the number numbers[c]."""
+    """Return a shallow copy in which the cluster c, as it was fitted, has the number numbers[c]."""
     shown, originals = as_fitted(model), dict[str, Any]()
     is_tied = getattr(model, "covariance_type", None) == "tied"
     for name in ("labels_", *_BY_CLUSTER, *(() if is_tied else _BY_COMPONENT)):
@@ -122,7 +125,7 @@ def renumbered(model: Any, numbers: Indices) -> Any:
 
 
 def as_fitted(model: Any) -> Any:
-    """A shallow copy with the numbers of the fit."""
+    """Return a shallow copy with the cluster numbers of the original fit."""
     plain = copy.copy(model)
     if is_renumbered(plain):
         state = vars(plain)

@@ -63,7 +63,7 @@ def check_divergence(state: Shapes, name: str) -> None:
 
 
 def check_stored_rows(state: Shapes, name: str, length: str, measure: Metric) -> None:
-    """Under a precomputed metric, a new row has a distance to each training row."""
+    """Check the stored rows. A precomputed metric stores none, but must have been square."""
     if measure.kind == "precomputed":
         require(state.lengths["n"] == state.lengths["d"], "the distances are not square")
     else:

@@ -1,6 +1,6 @@
 """Checks of the fitted attributes that a file holds, before any method may use them.
 
-By custom the lengths are d features, n training rows, and k clusters or classes.
+By convention, d is the number of features, n of training rows, and k of clusters or classes.
 """
 
 from typing import Any
@@ -28,7 +28,7 @@ def require(holds: object, fault: str) -> None:
 
 
 class Shapes:
-    """Checks the attributes of one holder. A letter stands for the same length throughout."""
+    """A checker of one object's attributes. A letter stands for the same length throughout."""
 
     def __init__(self, holder: Any, lengths: dict[str, int]) -> None:
         self.holder, self.lengths = holder, lengths
@@ -53,7 +53,10 @@ class Shapes:
         return self.check(name, getattr(self.holder, name), kind, shape, finite=finite)
 
     def check(self, name: str, value: Any, kind: str, shape: str, *, finite: bool = True) -> Any:
-        """`shape` has a letter, a digit or "*" for each axis. The kind "any" is any type."""
+        """Check an array's dtype and shape, and return it.
+
+        `shape` has a letter, a digit or "*" for each axis. The kind "any" allows any dtype.
+        """
         require(isinstance(value, np.ndarray), f"{name} is not an array")
         require(kind == "any" or value.dtype in _TYPES[kind], f"{name} holds {value.dtype}")
         self._match(name, value.shape, shape)
@@ -69,7 +72,7 @@ class Shapes:
         return values
 
     def table(self, name: str, shape: str, *, finite: bool = True) -> None:
-        """Dense or sparse rows."""
+        """Check an attribute that holds dense or sparse rows."""
         value = getattr(self.holder, name)
         if scipy.sparse.issparse(value):
             self._match(name, value.shape, shape)
@@ -87,6 +90,6 @@ class Shapes:
 
 
 def class_counts(state: Shapes, several: bool) -> list[int]:
-    """The number of classes of each output. With `several` outputs, `classes_` is a list."""
+    """Return the number of classes of each output. With `several` outputs, `classes_` is a list."""
     classes = state.holder.classes_ if several else [state.holder.classes_]
     return [len(state.check("classes_", own, "any", "*")) for own in classes]

@@ -29,7 +29,9 @@ def _check_length(y: Table, n_rows: int, owner: object) -> None:
 
 
 def _label_array(y: Table) -> NDArray[Any]:
-    """NumPy would pass nullable labels through float, which merges large integers."""
+    """Return `y` as an array. NumPy would convert nullable labels to float, merging large
+    integers.
+    """
     if hasattr(y, "isna"):
         _refuse_missing(y, y.isna())
         if y.ndim == 2 and hasattr(y, "iloc"):
@@ -45,7 +47,7 @@ def _label_array(y: Table) -> NDArray[Any]:
     if labels.dtype.kind == "T":  # scikit-learn cannot read NumPy's StringDType.
         labels = labels.astype(object)
     if labels.dtype == object or (labels.dtype.kind == "U" and not isinstance(y, np.ndarray)):
-        cells = np.asarray(y, object)  # NumPy has made text of any NaN among the names.
+        cells = np.asarray(y, object)  # NumPy has converted any NaN among the strings to text.
         parts = (cells[step] for step in steps_of(len(cells)))
         missing = [(part != part) | np.equal(part, np.array(None)) for part in parts]
         _refuse_missing(y, np.concatenate(missing))
@@ -71,7 +73,7 @@ def _encode_by_counting(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any
 def encode_classes(
     y: Table, n_rows: int, owner: object, *, warn_on_column: bool = True
 ) -> tuple[list[NDArray[Any]], Labels]:
-    """Each output's sorted classes, and the class numbers as an array of shape (n, n_outputs)."""
+    """Return each output's sorted classes, and the class indices, of shape (n, n_outputs)."""
     _check_length(y, n_rows, owner)
     labels = _label_array(y)
     if labels.dtype.kind in "fc":
@@ -84,8 +86,8 @@ def encode_classes(
             stacklevel=4,
         )
     columns = labels.reshape(n_rows, -1).T
-    # Small whole numbers are valid labels, and are counted. Checking and encoding other labels
-    # both sort them, which would be a tenth of a large linear fit.
+    # Small non-negative integers are valid labels, and are encoded by counting. Checking and
+    # encoding other labels both sort them, which would take a tenth of a large linear fit.
     if (
         labels.dtype.kind in "iu"
         and labels.size
@@ -93,7 +95,7 @@ def encode_classes(
     ):
         found = [_encode_by_counting(column) for column in columns]
     else:
-        # The check sorts too. Of text it needs only the type, unless most labels are different.
+        # The check also sorts. For text it needs only the dtype, unless most labels are distinct.
         is_text = labels.dtype.kind in "OU"
         check_classification_targets(labels[:2] if is_text else labels)
         found = [encode_values(column) for column in columns]
@@ -105,7 +107,7 @@ def encode_classes(
 
 
 def encode_one_output(y: Table, n_rows: int, owner: object) -> tuple[NDArray[Any], Labels]:
-    """The sorted classes and each row's number among them, where only one output is supported."""
+    """Return the sorted classes and each row's class index. Only one output is allowed."""
     classes, codes = encode_classes(y, n_rows, owner)
     if len(classes) > 1:
         raise ValueError(
@@ -116,32 +118,35 @@ def encode_one_output(y: Table, n_rows: int, owner: object) -> tuple[NDArray[Any
 
 
 def class_weight_of_rows(class_weight: Any, classes: list[NDArray[Any]], codes: Labels) -> Doubles:
-    """For the results of `encode_classes`. The weights of several outputs multiply."""
+    """Return each row's class weight, given the results of `encode_classes`.
+
+    The weights of several outputs are multiplied.
+    """
     return compute_sample_weight(class_weight, np.column_stack([*map(np.take, classes, codes.T)]))
 
 
 def decode_classes(classes: Any, codes: NDArray[Any]) -> NDArray[Any]:
-    """The reverse of `encode_classes`. One output has an array for `classes`, and a flat result."""
+    """Undo `encode_classes`. For one output, `classes` is an array and the result is 1-D."""
     if codes.shape[1] == 1:
         return classes.take(codes[:, 0])
     return np.column_stack([*map(np.take, classes, codes.T)])
 
 
 def log_shares(shares: Doubles | list[Doubles]) -> Doubles | list[Doubles]:
-    """A share of 0 gives minus infinity, with no warning."""
+    """Return the logarithm of probabilities. Zero gives minus infinity, with no warning."""
     with np.errstate(divide="ignore"):
         return [*map(np.log, shares)] if isinstance(shares, list) else np.log(shares)
 
 
 def real_targets(y: Table, n_rows: int, owner: object) -> Floats:
-    """Finite targets, of shape (n,) or (n, n_outputs) as they were given."""
+    """Return finite targets, of shape (n,) or (n, n_outputs) as they were given."""
     _check_length(y, n_rows, owner)
     values = _label_array(y)
     return as_rows(values.reshape(n_rows, -1), "y", 1).values.reshape(values.shape)
 
 
 def one_target(y: Table, n_rows: int, owner: object) -> Doubles:
-    """Finite targets, where only one output is supported."""
+    """Return finite targets, where only one output is supported."""
     return column_or_1d(real_targets(y, n_rows, owner), warn=True).astype(np.float64)
 
 

@@ -1,4 +1,4 @@
-"""Writing all of a file or none of it."""
+"""Atomic writes: a file is written whole or not at all."""
 
 import os
 import shutil
@@ -9,18 +9,18 @@ from pathlib import Path
 
 
 def _is_special(path: Path) -> bool:
-    """Whether it is a pipe or a device, such as /dev/null, or else a folder."""
+    """Return whether the path is a pipe, a device such as /dev/null, or a folder."""
     return path.exists() and not path.is_file()
 
 
 def folder_beside(path: Path) -> Path | None:
-    """A folder on the disk that will hold `path`, or None if it is on no disk."""
+    """Return the folder that will hold `path`, or None if `path` is a pipe or a device."""
     return None if _is_special(path) else Path(os.path.realpath(path)).parent
 
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """The system's error names the draft, or no file at all."""
+    """Make an OSError name `path`, rather than the temporary file or no file at all."""
     try:
         yield
     except OSError as error:
@@ -33,7 +33,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft's name. The draft takes the place of `path` if the block ends without an error.
+    """Yield a temporary path, which replaces `path` if the block ends without an error.
 
     A link is followed, and a file keeps its mode. A pipe or a device is written in place.
     """

@@ -5,7 +5,7 @@ from html import escape
 
 
 def html_table(cells: Sequence[Sequence[str]], *, has_header: bool = True) -> str:
-    """Every cell stays text."""
+    """Return the cells as an HTML table, with their text escaped."""
     rows = []
     for place, row in enumerate(cells):
         tag = "th" if has_header and place == 0 else "td"

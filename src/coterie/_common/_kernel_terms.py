@@ -1,4 +1,4 @@
-"""The one meaning of `kernel`: a sum of weighted products of basic kernels."""
+"""The parsed form of a `kernel` parameter: a sum of weighted products of basic kernels."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -110,6 +110,6 @@ def takes_strings(terms: Terms) -> bool:
 
 
 def sole_factor(terms: Terms) -> Factor | None:
-    """The basic kernel, if that is all there is."""
+    """Return the basic kernel if the terms consist of it alone, and otherwise None."""
     (weight, factors), *others = terms
     return factors[0] if weight == 1 and len(factors) == 1 and not others else None

@@ -21,7 +21,7 @@ def basis_of(X: Floats, hinges: Hinges) -> Doubles:
 
 
 def extended(terms: list[Hinges]) -> tuple[Indices, Doubles, Indices]:
-    """Features, knots and kinds as arrays with a row for each term; the feature -1 fills gaps."""
+    """Return features, knots and kinds as arrays with a row per term, padded with feature -1."""
     degree = max(1, *map(len, terms))
     table = np.array([[*hinges, *[(-1, 0.0, LINEAR)] * (degree - len(hinges))] for hinges in terms])
     return table[..., 0].astype(np.int64), table[..., 1].copy(), table[..., 2].astype(np.int64)

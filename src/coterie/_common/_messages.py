@@ -15,7 +15,7 @@ class Option(NamedTuple):
 
 
 class Quote(NamedTuple):
-    """Text from the user's cells, which a page for other readers leaves out."""
+    """Text quoted from the user's data. A report meant for sharing leaves it out."""
 
     text: str
 
@@ -24,7 +24,7 @@ class Quote(NamedTuple):
 
 
 class Message:
-    """A sentence in parts. `str` words it for a Python caller."""
+    """A message made of parts. `str` formats it for a Python caller."""
 
     def __init__(self, *parts: "str | Option | Quote | Message") -> None:
         self.parts = parts

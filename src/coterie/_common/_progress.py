@@ -8,7 +8,7 @@ from coterie._common._types import Progress
 
 @contextmanager
 def progress_bar(verbose: int, title: str) -> Iterator[Progress]:
-    """A function that moves a bar on standard error, or None when not verbose."""
+    """Yield a function that moves a bar on standard error, or None when not verbose."""
     if not verbose:
         yield None
         return
@@ -25,7 +25,7 @@ def progress_bar(verbose: int, title: str) -> Iterator[Progress]:
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
-    """Progress of one stage, which takes the whole job from `start` to `end`."""
+    """Return a callback for one stage, which covers `start` to `end` of the whole job."""
     if progress is None:
         return None
     progress(start)

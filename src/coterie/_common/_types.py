@@ -28,7 +28,7 @@ Progress: TypeAlias = Callable[[float], object] | None
 class RadiusNeighbors(NamedTuple):
     """Query i's neighbors are `indices[indptr[i] : indptr[i + 1]]`, as in a CSR matrix.
 
-    The indices have 32 bits, where `knn` has 64, as this result may fill the memory.
+    The indices have 32 bits, unlike the 64 of `knn`, because this result can be very large.
     """
 
     indptr: Indices
@@ -79,7 +79,7 @@ class DensityClusters(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A CART split. `gain` is the fall in weight times impurity, and `left` flags each row.
+    """A CART split. `gain` is the decrease in weight times impurity, and `left` flags each row.
 
     The threshold is NaN for a categorical feature, and infinite where only missing values go right.
     """
@@ -147,7 +147,7 @@ class RunningMeans(NamedTuple):
 
     centers: Doubles
     counts: Doubles
-    n_unreviewed: int = 0  # Rows since starved centers were last looked for.
+    n_unreviewed: int = 0  # The number of rows seen since the last check for starved centers.
     n_steps: int = 0
 
 
@@ -169,9 +169,9 @@ class Bisection(NamedTuple):
     split_centers: Floats
 
 
-# Draws first centers, when called with (X, n_clusters, random_state=...).
+# A function that draws initial centers when called with (X, n_clusters, random_state=...).
 StartFunction: TypeAlias = Callable[..., Any]
-# A function of a table that answers for each of its rows.
+# A function that takes a table and returns a result for each row.
 RowFunction: TypeAlias = Callable[[Doubles], Any]
 # A name, or a convex function and its gradient.
 DivergenceLike: TypeAlias = str | tuple[RowFunction, RowFunction]
@@ -200,7 +200,7 @@ class Mixture(NamedTuple):
 
 
 class Priors(NamedTuple):
-    """Of a Bayesian mixture. `covariance` has the shape of one component's."""
+    """The priors of a Bayesian mixture. `covariance` has the shape of one component's."""
 
     is_process: bool  # A Dirichlet process over the weights, or else a Dirichlet distribution.
     concentration: float
@@ -225,8 +225,8 @@ class Posterior(NamedTuple):
 class MixtureStep(NamedTuple):
     """Sufficient statistics. Every field adds up across blocks of rows, under one mixture.
 
-    With r a row's weight times its responsibility and e the row less the component's mean, they are
-    the sums of r, of r e, of r e e' (only its diagonal for "diag" and "spherical"), and of the
+    With r a row's weight times its responsibility and e the row minus the component's mean, they
+    are the sums of r, of r e, of r e e' (only its diagonal for "diag" and "spherical"), and of the
     weighted log-densities.
     """
 
@@ -272,7 +272,7 @@ class LinearFit(NamedTuple):
 
 
 class Reachability(NamedTuple):
-    """The order in which OPTICS takes the rows. The other fields are by row."""
+    """The order in which OPTICS visits the rows. The other fields are indexed by row."""
 
     ordering: Indices
     core_distances: Doubles

@@ -68,7 +68,7 @@ class _CutHierarchy(ClusterMixin, Estimator):
     labels_: Indices
 
     def predict(self, X: Table) -> Indices:
-        """The cluster of each row's nearest training row."""
+        """Return the cluster of each row's nearest training row."""
         rows, n_threads = self._rows_of(X, reset=False), self._n_threads()
         if isinstance(self._measure, Divergence):
             rows = rows.wide()
@@ -108,7 +108,7 @@ class _CutHierarchy(ClusterMixin, Estimator):
             )
 
     def _cut(self, rows: Rows, hierarchy: Hierarchy) -> None:
-        """Stores the hierarchy, and the number of clusters at the cut."""
+        """Store the hierarchy, and the number of clusters at the cut."""
         Z, measure = hierarchy.Z, hierarchy.measure
         self._measure = measure if isinstance(measure, Divergence) else measure.metric
         kept = rows.matrix() if isinstance(measure, Divergence) else rows.stored()
@@ -134,7 +134,7 @@ class _CutHierarchy(ClusterMixin, Estimator):
 
 
 class AgglomerativeClustering(_CutHierarchy):
-    """Bottom-up clustering: the cheapest two clusters merge, again and again.
+    """Bottom-up clustering: repeatedly merge the two closest clusters.
 
     Parameters
     ----------
@@ -246,7 +246,7 @@ class AgglomerativeClustering(_CutHierarchy):
 
 
 class DivisiveClustering(_CutHierarchy):
-    """Top-down clustering by DIANA: the widest cluster sheds a splinter group, again and again.
+    """Top-down clustering by DIANA: repeatedly split a splinter group off the widest cluster.
 
     Parameters
     ----------
@@ -315,6 +315,6 @@ class DivisiveClustering(_CutHierarchy):
 
 
 def _divisive_coefficient(Z: Doubles) -> float:
-    """0 where all rows are equal, as there is no structure."""
+    """Return DIANA's divisive coefficient, or 0 if all rows are equal."""
     n, rows_shed = len(Z) + 1, (Z[:, :2] <= len(Z)).sum(axis=1)
     return float(1 - (rows_shed * Z[:, 2]).sum() / (n * Z[-1, 2])) if Z[-1, 2] else 0.0

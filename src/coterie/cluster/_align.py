@@ -1,4 +1,4 @@
-"""Cluster numbers that stay from one fit to the next."""
+"""Keeping cluster numbers stable from one fit to the next."""
 
 import copy
 from typing import Any
@@ -14,12 +14,13 @@ from coterie.metrics import align_labels
 
 
 def align_clusters(model: Any, previous: Any, X: Table) -> Any:
-    """A copy of a fitted clusterer that uses the cluster numbers of a previous one.
+    """Return a copy of a fitted clusterer that uses the cluster numbers of a previous one.
 
     Both label the rows `X`, and clusters are paired so that as many rows as possible keep their
     number. A cluster with no partner gets a number that `previous` does not have. The copy's
-    `labels_`, centers, `predict`, distances and probabilities all follow. Under a number that no
-    cluster has, a center is NaN, a distance infinite and a probability 0. `fit` starts afresh.
+    `labels_`, centers, `predict`, distances and probabilities all use the new numbers. For a number
+    that no cluster has, a center is NaN, a distance infinite and a probability 0. `fit` starts
+    afresh.
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ def labels_by(model: Any, X: Table, name: str) -> NDArray[Any]:
 
 
 def matched_numbers(labels: NDArray[Any], reference: NDArray[Any], k: int, taken: int) -> Indices:
-    """The new number of each of k clusters. Those with no partner get the next from `taken` on."""
+    """Return the new number of each of k clusters. Unmatched ones are numbered from `taken` on."""
     both = (labels >= 0) & (reference >= 0)
     numbers = np.full(max(k, int(labels.max(initial=-1)) + 1), -1)
     highest = int(reference[both].max(initial=-1))

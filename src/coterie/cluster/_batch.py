@@ -24,7 +24,7 @@ def kmeans_batch(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> KMeansBatch:
-    """k-means on each of many tables, in one native call.
+    """Run k-means on each of many tables, in one native call.
 
     Each gets the fit that `KMeans` with the same parameters and seed would give it alone. One that
     cannot be solved does not stop the others: one warning sums up all such problems.

@@ -108,12 +108,12 @@ class BisectingKMeans(MeansClusterer):
         return self._widen_centers(X)
 
     def predict(self, X: Table) -> Labels:
-        """Each row's cluster, by taking the nearer center at each split."""
+        """Return each row's cluster, by taking the nearer center at each split."""
         rows = kmeans_rows(self._read(X, reset=False), self.metric, self._n_threads())
         return follow_splits(rows, self._children, self._split_centers, self._n_threads())
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about its nearest centers."""
+        """Return minus the inertia of `X` about its nearest centers."""
         rows = self._read(X, reset=False)
         return -core.lloyd_step(
             rows,

@@ -38,14 +38,15 @@ class BregmanKMeans(StartedClusterer):
     n_clusters : int, default=8
     divergence : str or pair of callables, default="sqeuclidean"
         "sqeuclidean", "mahalanobis", "kl" (generalised Kullback-Leibler, for values of at least 0)
-        or "itakura-saito" (for positive values). A pair is a convex function and its gradient:
-        each gets a table, and answers for each row.
+        or "itakura-saito" (for positive values). A pair is a convex function and its gradient: each
+        gets a table, and returns a result for each row.
     divergence_params : dict, optional
         For "mahalanobis", the covariance `V` or its inverse `VI`; by default that of `X`.
     init, n_init, max_iter, verbose, random_state, n_jobs
         As for `KMeans`.
     tol : float, default=0
-        As for `KMeans`. It measures Euclidean shifts, which most divergences do not, so it is off.
+        As for `KMeans`. It measures Euclidean shifts, which most divergences do not, so it is off
+        by default.
 
     Attributes
     ----------
@@ -108,18 +109,18 @@ class BregmanKMeans(StartedClusterer):
         return self._fit_best_start(rows, weights)
 
     def predict(self, X: Table) -> Labels:
-        """The center from which each row diverges least. Ties go to the lower index."""
+        """Return the center from which each row diverges least. Ties go to the lower index."""
         return self._search(X).nearest(self._centers(), False)[0]
 
     def transform(self, X: Table) -> Floats:
-        """The divergence of each row from each center."""
+        """Return the divergence of each row from each center."""
         search = self._search(X)
         table = search.table(self._centers())
         narrow = self.cluster_centers_.dtype == np.float32 and table.max() <= np.finfo("f4").max
         return table.astype(np.float32) if narrow else table
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the fitted centers."""
+        """Return minus the inertia of `X` about the fitted centers."""
         costs = self._search(X).nearest(self._centers(), True)[1]
         assert costs is not None
         return -weighted_total(costs, as_weights(sample_weight, len(costs)))
@@ -147,7 +148,8 @@ class BregmanKMeans(StartedClusterer):
     def _spread_centers(
         self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
     ) -> Table:
-        # Between close rows, each named divergence is a squared distance after its own map.
+        # Between close rows, each named divergence is a squared distance after a transformation of
+        # the values.
         divergence, n_threads = self._settled(rows), self._n_threads()
         mapped = divergence.prepare(rows, "X", n_threads)
         if flatten := {"kl": np.sqrt, "itakura-saito": np.log}.get(divergence.name):

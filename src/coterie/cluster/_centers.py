@@ -58,7 +58,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _widen_centers(self, X: Table) -> Self:
         """Keep float32 centers only for the containers that scikit-learn reads as float32.
 
-        Its `predict` needs centers of the type in which it reads the rows, after `to_sklearn` too.
+        scikit-learn's `predict` needs centers of the type in which it reads the rows, after
+        `to_sklearn` too.
         """
         types = X.dtypes if hasattr(X, "iloc") else [getattr(X, "dtype", None)]
         if not all(isinstance(each, np.dtype) and each.isnative for each in types):
@@ -82,7 +83,7 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
 
 class StartedClusterer(CenterClusterer):
-    """One that descends from `n_init` sets of first centers, and keeps the lowest inertia."""
+    """A clusterer that runs from `n_init` sets of initial centers, and keeps the lowest inertia."""
 
     n_clusters: int
     init: Any
@@ -90,7 +91,7 @@ class StartedClusterer(CenterClusterer):
     verbose: int
     random_state: Seed
     metric = "euclidean"
-    # What n_init="auto" gives to starts that are drawn with less care than k-means++ takes.
+    # The number of starts that n_init="auto" means for init="random" or a callable.
     _auto_starts = 10
     # Whether each start is run to its end, so that more starts give a steadier inertia.
     _starts_decide = True

@@ -15,7 +15,7 @@ from coterie.core._data import as_rows
 class ChengChurch(BiclusterMixin, Estimator):
     """Cheng and Church's biclusters: sets of rows that rise and fall together in some columns.
 
-    A cell's residue is its value less its row's and its column's mean, plus the overall mean, all
+    A cell's residue is its value minus its row's and its column's mean, plus the overall mean, all
     within the bicluster. The search is greedy, and biclusters may overlap. Missing cells (NaN) are
     filled with uniform noise, so a bicluster tends to avoid them.
 
@@ -93,7 +93,7 @@ class ChengChurch(BiclusterMixin, Estimator):
         return self
 
     def get_submatrix(self, i: int, data: Table) -> Floats:
-        """The cells of bicluster `i` in `data`, which may have missing ones."""
+        """Return the cells of bicluster `i` in `data`, which may have missing ones."""
         rows, columns = self.get_indices(i)
         return as_rows(data, "data", self._n_threads(), allow_nan=True).take(rows)[:, columns]
 

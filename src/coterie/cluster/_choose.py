@@ -22,7 +22,7 @@ from coterie.metrics import (
 )
 from coterie.mixture import GaussianMixture
 
-# 1 where higher scores are better.
+# The sign is 1 where higher scores are better.
 _SIGNS = {
     "separation": 1,
     "gap": 1,
@@ -33,7 +33,7 @@ _SIGNS = {
     "bic": -1,
 }
 _N_INIT = 10
-# The default range grows to at most _MOST_K, and to _MOST_K_UNSEEN in search of any structure.
+# The default range grows to at most _MOST_K, and to _MOST_K_UNSEEN while no structure is found.
 _MOST_K, _MOST_K_UNSEEN = 100, 40
 
 
@@ -83,9 +83,9 @@ def choose_k(
     n_jobs, verbose
         As for `KMeans`.
     **options
-        For `gap_statistic`, such as `n_references`, or for `silhouette_score` or `dbcv_score`, such
-        as `sample_size` or `d`. The separation takes `metric` and that metric's parameters. The
-        metric is by default the clusterer's.
+        Options for `gap_statistic`, such as `n_references`, or for `silhouette_score` or
+        `dbcv_score`, such as `sample_size` or `d`. The separation takes `metric` and that metric's
+        parameters. The metric is by default the clusterer's.
 
     Returns
     -------
@@ -146,7 +146,7 @@ def weighted_choice(
     seed: Seed,
     verbose: int = 0,
 ) -> Choice:
-    """`choose_k` on the clusterer's own threads, and with weights for its fits."""
+    """Run `choose_k` on the clusterer's own threads, and with weights for its fits."""
     n_jobs = clusterer.n_jobs
     if weights is None:
         return choose_k(
@@ -232,13 +232,13 @@ def _best_count(
 
 
 def _metric_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with the model's metric unless they name one."""
+    """Return the options, with the model's metric unless they name one."""
     is_settled = "metric" in options or getattr(model, "linkage", None) == "bregman"
     return dict(options) if is_settled else {**metric_of(model), **options}
 
 
 def _can_hold(model: Any, X: Table) -> bool:
-    """Whether the model's limits on sizes, if it has any, allow its number of clusters."""
+    """Return whether the model's limits on sizes, if it has any, allow its number of clusters."""
     if not isinstance(model, KMeans):
         return True
     n, k = _n_rows(X), model.n_clusters

@@ -12,12 +12,12 @@ _MOST_DEFAULT_K = 10
 
 
 def draw_seed(random_state: Seed) -> int:
-    """A seed that any estimator accepts."""
+    """Return a seed that any estimator accepts."""
     return native_seed(random_state) % 2**31
 
 
 def seeded_copy(clusterer: Any, seed: int, n_jobs: int | None, *, reseed: bool = False) -> Any:
-    """An unfitted copy. A seed or thread count that it has stays, unless `reseed` is set."""
+    """Return an unfitted copy. It keeps its own thread count, and its seed unless `reseed`."""
     model, settings = clone(clusterer), dict[str, Any]()
     for path, value in model.get_params().items():
         name = path.rpartition("__")[2]
@@ -29,7 +29,7 @@ def seeded_copy(clusterer: Any, seed: int, n_jobs: int | None, *, reseed: bool =
 
 
 def copy_for(clusterer: Any, k: int, seed: int, n_jobs: int | None) -> Any:
-    """An unfitted clusterer that will find k clusters."""
+    """Return an unfitted clusterer that will find k clusters."""
     if not hasattr(clusterer, "get_params") and callable(clusterer):
         return seeded_copy(clusterer(k), seed, n_jobs)
     is_instance = hasattr(clusterer, "fit_predict") and not isinstance(clusterer, type)
@@ -43,7 +43,7 @@ def copy_for(clusterer: Any, k: int, seed: int, n_jobs: int | None) -> Any:
 
 
 def as_k_values(k_values: ArrayLike | None, n_rows: int) -> Indices:
-    """The distinct counts, in rising order."""
+    """Check `k_values`, and return the distinct counts in increasing order."""
     given = np.arange(1, min(_MOST_DEFAULT_K + 1, n_rows)) if k_values is None else k_values
     counts = np.asarray(given)
     if (
@@ -60,12 +60,12 @@ def as_k_values(k_values: ArrayLike | None, n_rows: int) -> Indices:
 
 
 def clustered_rows(labels: NDArray[Any]) -> Indices:
-    """The rows that are not noise, which has negative labels."""
+    """Return the rows that are not noise, which has negative labels."""
     return np.flatnonzero(labels >= 0) if labels.dtype.kind in "if" else np.arange(len(labels))
 
 
 def metric_of(model: Any) -> dict[str, Any]:
-    """The metric by which a model's clusters are judged, and its parameters, as keywords."""
+    """Return the metric by which a model's clusters are judged, and its parameters, as keywords."""
     if hasattr(model, "categorical_features"):
         named = model.categorical_features
         return {"metric": "gower", "categorical": None if isinstance(named, str) else named}

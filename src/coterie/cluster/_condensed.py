@@ -24,7 +24,7 @@ from coterie.core._hierarchy import (
 
 
 class CondensedTreeMixin:
-    """What a fitted HDBSCAN tells from its condensed tree."""
+    """The attributes that a fitted HDBSCAN derives from its condensed tree."""
 
     labels_: Indices
     min_cluster_size: int
@@ -55,7 +55,7 @@ class CondensedTreeMixin:
 
     @property
     def exemplars_(self) -> list[Any]:
-        """For each cluster, the rows at the heart of each of its densest parts."""
+        """The exemplars of each cluster: the most central rows of each of its densest parts."""
         chosen = exemplar_rows(self._tree_of_labels())
         rows = self._rows_for("fit on the rows themselves")
         return in_shown_order(self, [widened(rows[places]) for places in chosen], widened(rows[:0]))
@@ -72,7 +72,7 @@ class CondensedTreeMixin:
         )
 
     def _fitted_rows(self) -> Indices:
-        """The rows that are in the tree."""
+        """Return the rows that are in the tree."""
         weights = self._sample_weight
         return np.flatnonzero((self.labels_ >= NOISE) & (weights is None or weights > 0))
 

@@ -60,10 +60,10 @@ class ConsensusClustering(ClusterMixin, Estimator):
     subsample : float, default=0.8
         The share of the rows that each run sees.
     k_range : (int, int), optional
-        The least and greatest k of the default runs: by default once and twice the root of the
-        number of rows that are linked.
+        The least and greatest k of the default runs: by default once and twice the square root of
+        the number of rows that are linked.
     linkage : {"auto", "single", "average", "complete"}, default="auto"
-        "single" follows thin shapes and keeps no table of pairs; "average" parts clusters that
+        "single" follows thin shapes and keeps no table of pairs; "average" separates clusters that
         touch. "auto" is the first for the default runs, and else the second.
     max_anchors : int or None, default=5000
         Linking takes quadratic time, so only this many random rows are linked, and the runs vote
@@ -81,7 +81,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
         which they were together; 0 if there were none. It can be near 1 only if the runs find
         clusters as large as the final ones.
     cluster_stability_ : array of shape (n_clusters_,)
-        The same over all of a cluster's rows.
+        The same, over all the rows of a cluster.
     labelings_ : array of shape (n_samples, n_runs)
         The runs, in the form that "precomputed" takes.
     anchors_, linkage_matrix_
@@ -176,7 +176,7 @@ class ConsensusClustering(ClusterMixin, Estimator):
         return self
 
     def consensus_matrix(self, rows: ArrayLike | None = None) -> Doubles:
-        """For each two of `rows`, or of all, the share of the runs with both that joined them."""
+        """Return, for each pair of `rows`, the fraction of shared runs that put them together."""
         check_is_fitted(self)
         chosen = np.arange(len(self.labels_))[slice(None) if rows is None else np.asarray(rows)]
         return consensus_table(self.labelings_, chosen, self.n_jobs)

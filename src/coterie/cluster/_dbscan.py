@@ -138,9 +138,9 @@ class DBSCAN(ClusterMixin, Estimator):
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def predict(self, X: Table) -> Indices:
-        """The cluster of each row's nearest core row if that is within `eps`, else -1.
+        """Return the cluster of each row's nearest core row if that is within `eps`, else -1.
 
-        A border row of the fit that two clusters reach may get the other one here.
+        A border row of the fit that two clusters reach may get the other cluster here.
         """
         rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         cores = self.core_sample_indices_

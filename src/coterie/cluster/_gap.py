@@ -44,7 +44,7 @@ def gap_statistic(
     """Choose k by how much tighter the clusters are than those of data with no structure.
 
     The dispersion W is the sum of squared distances from rows to their cluster's mean. The gap is
-    the mean of log W over the reference sets, less log W of the data. Unlike other criteria it can
+    the mean of log W over the reference sets, minus log W of the data. Unlike other criteria it can
     answer 1. It is infinite where every row lies on its cluster's mean.
 
     Parameters
@@ -57,8 +57,8 @@ def gap_statistic(
         Reference sets are uniform in the data's bounding box along its principal axes, or along
         its features.
     rule : {"tibshirani", "max"}, default="tibshirani"
-        The least k whose gap is within one standard error of the next k's or above it (the largest
-        k if there is none), or the k with the greatest gap.
+        The smallest k whose gap is within one standard error of the next k's or above it (the
+        largest k if there is none), or the k with the greatest gap.
     random_state : int, RandomState, Generator or None
     clusterer : estimator or callable, optional
         In place of k-means: an estimator with `n_clusters` or `n_components`, or a function from k
@@ -148,7 +148,7 @@ def _dispersion(model: Any, table: Floats, n_threads: int) -> float:
 
 
 def _choose(dispersions: Doubles, ks: Indices, rule: str) -> GapResult:
-    """The first row of `dispersions` is the data's."""
+    """Compute the gaps and choose k. The first row of `dispersions` is the data's."""
     if not (usable := (dispersions[1:] > 0).all(axis=0)).all():
         raise ValueError(
             f"The reference sets have no dispersion at k={ks[usable.argmin()]}, because the values "

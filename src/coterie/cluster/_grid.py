@@ -50,7 +50,7 @@ class GridClustering(ClusterMixin, Estimator):
     labels_ : array of shape (n_samples,)
         Clusters are numbered by their first row. Rows in cells that are not dense are noise, -1.
     n_clusters_ : int
-        In `labels_`.
+        The number of clusters in `labels_`.
     resolution_labels_ : array of shape (n_resolutions, n_samples)
     n_intervals_, min_samples_ : arrays of shape (n_resolutions,)
     cells_ : list of arrays of shape (n_dense_cells, n_features)
@@ -124,7 +124,7 @@ class GridClustering(ClusterMixin, Estimator):
         return self
 
     def predict(self, X: Table, n_intervals: int | None = None) -> Indices:
-        """The cluster of each row's cell; -1 if that is not dense, or is off the grid.
+        """Return the cluster of each row's cell; -1 if that is not dense, or is off the grid.
 
         `n_intervals` picks one of the fitted resolutions, by default the first.
         """
@@ -155,10 +155,10 @@ class GridClustering(ClusterMixin, Estimator):
         self.data_min_, self.data_max_ = corners.min(axis=0), corners.max(axis=0)
 
     def _choose_intervals(self, rows: Rows) -> int:
-        """Bisects, in logarithms and to a few percent, for the finest grid that is full."""
+        """Find the finest grid that is full enough, by log-scale bisection to a few percent."""
         n_threads, n = self._n_threads(), rows.shape[0]
         wanted = _wanted_fill(n)
-        # With two intervals all cells touch. Heaps of equal rows stay full at any resolution.
+        # With two intervals all cells touch. Groups of equal rows stay full at any resolution.
         coarse, fine = 3, min(MAX_INTERVALS, max(4, n // 3))
         while fine > max(coarse + 1, 1.05 * coarse):
             middle = max(coarse + 1, int(math.sqrt(coarse * fine)))
@@ -187,7 +187,7 @@ def _wanted_fill(n: int) -> float:
 
 
 def _typical_fill(firsts: Labels) -> int:
-    """How many rows the median row's cell holds."""
+    """Return how many rows the median row's cell holds."""
     cells_by_fill = np.bincount(np.bincount(firsts))
     rows_by_fill = np.cumsum(cells_by_fill * np.arange(len(cells_by_fill)))
     return int(np.searchsorted(rows_by_fill, len(firsts) / 2))

@@ -18,7 +18,7 @@ from coterie.core._data import as_dense, check_shape, starts_of
 
 
 class LazyModels(Mapping[Any, Any]):
-    """Builds each estimator when it is first asked for: that takes longer than its fit did."""
+    """A mapping that builds each estimator on first use, as that takes longer than its fit did."""
 
     def __init__(self, numbers: dict[Any, int], build: Callable[[int], Any]) -> None:
         self._numbers, self._build, self._built = numbers, build, dict[Any, Any]()
@@ -50,7 +50,7 @@ class GroupFits(_common.GroupFits):
     __slots__ = ()
 
     def predict(self, X: Table, groups: ArrayLike) -> Labels:
-        """Each row's cluster by the model of its group, or -1 if that group has none."""
+        """Return each row's cluster by the model of its group, or -1 if that group has none."""
         first = next(iter(self.models.values()), None)
         X = indexable(X, first)
         n, _ = check_shape(X.shape, "X")

@@ -1,4 +1,4 @@
-"""From a key for each row to the rows of each group."""
+"""Grouping rows by their keys."""
 
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -12,10 +12,11 @@ from coterie.core._metric import traits_of
 
 
 def _ranks(column: Any) -> tuple[list[Any], Indices]:
-    """The distinct keys in order, and each row's place among them."""
+    """Return the sorted distinct keys, and each row's index among them."""
     values = np.asarray(column)
     if values.dtype.kind == "U" and isinstance(column, list | tuple):
-        values = np.array(column, object)  # NumPy would make text of the numbers and NaN among it.
+        # NumPy would convert any numbers and NaN in the list to text.
+        values = np.array(column, object)
     if hasattr(column, "isna"):
         missing = np.asarray(column.isna())
     else:
@@ -25,12 +26,13 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
     if missing.any():
         raise ValueError(f"groups has no key in row {missing.argmax()}; fill it in or drop the row")
     try:
-        if hasattr(column, "factorize"):  # Hashing, where NumPy would sort Python objects.
+        if hasattr(column, "factorize"):  # pandas hashes, where NumPy would sort Python objects.
             import pandas
 
             places, distinct = pandas.factorize(column, sort=True)
         else:
-            # A group's rows mostly come together, and then one of each run is enough.
+            # A group's rows are usually consecutive, so it is enough to encode the first of each
+            # run.
             runs = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
             distinct, places = encode_values(values[runs])
             places = places.repeat(np.diff(runs, append=len(values)))
@@ -40,7 +42,7 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
 
 
 def _joint_ranks(columns: Any) -> tuple[list[Any], Indices]:
-    """`_ranks` for tuples of keys. Taking one column at a time lets Ctrl-C through."""
+    """Compute `_ranks` for tuples of keys, one column at a time so that Ctrl-C can interrupt."""
     keys: list[Any] = [()]
     places = np.zeros(len(columns[0]), np.int64)
     for level, codes in map(_ranks, columns):
@@ -50,7 +52,7 @@ def _joint_ranks(columns: Any) -> tuple[list[Any], Indices]:
 
 
 def partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
-    """The keys, the rows group after group, and where each group starts among those."""
+    """Return the keys, the row indices sorted by group, and each group's offset among those."""
     if getattr(groups, "nlevels", 1) > 1:
         groups = groups.to_frame(index=False)
     shape, names = np.shape(groups), column_names(groups)
@@ -72,7 +74,7 @@ def take_rows(X: Table, rows: NDArray[Any], pairwise: bool) -> Table:
 
 
 def indexable(X: Table, estimator: Any) -> Table:
-    """`X` in a form whose rows `take_rows` can pick."""
+    """Return `X` in a form whose rows `take_rows` can pick."""
     if hasattr(X, "tocsr"):
         return X.tocsr()
     if column_names(X) is not None or isinstance(X, np.ndarray):
@@ -82,7 +84,7 @@ def indexable(X: Table, estimator: Any) -> Table:
 
 
 def comparable(key: Any) -> Any:
-    """A form that is equal for equal keys: NumPy, pandas and Python hash times in different ways.
+    """Return a form that is equal for equal keys. NumPy, pandas and Python hash times differently.
 
     A time becomes its kind and its count of nanoseconds.
     """
@@ -98,11 +100,11 @@ def comparable(key: Any) -> Any:
 
 
 def _in_numpy(key: Any, kind: Any) -> Any:
-    """NumPy itself would cut a time from pandas to microseconds."""
+    """Convert a time to NumPy. NumPy's own constructor would truncate pandas' to microseconds."""
     return key.to_numpy() if hasattr(key, "to_numpy") else kind(key)
 
 
 def _nanoseconds(span: Any) -> int:
-    """As a Python integer, since an int64 of nanoseconds holds only 292 years."""
+    """Return the nanoseconds as a Python integer, since an int64 holds only 292 years of them."""
     seconds = span.astype("m8[s]")
     return int(seconds.astype(np.int64)) * 10**9 + int((span - seconds) / np.timedelta64(1, "ns"))

@@ -67,7 +67,7 @@ def fit_groups(
     labels : int32 array of shape (n_samples,)
         Each row's cluster within its group; -1 for noise, and where the group has no fit.
     models : mapping from key to fitted estimator
-        Without the groups that have no fit.
+        Groups that have no fit are left out.
     status : dict from key to str
         "ok", a status of `kmeans_batch`, "not_converged", "collapsed", or "failed: " and why.
 
@@ -88,7 +88,7 @@ def fit_groups(
     if k_values is not None or criterion is not None:
         counts = Counts(as_k_values(k_values, MAX_LENGTH), criterion or "silhouette")
         check_criterion(counts.criterion)
-        copy_for(template, 2, 0, None)  # Refuses one that has no number of clusters.
+        copy_for(template, 2, 0, None)  # This raises if the clusterer has no number of clusters.
     if sample_weight is not None and not has_fit_parameter(template, "sample_weight"):
         raise TypeError(f"{type(template).__name__} takes no sample_weight; leave it out")
     with progress_bar(verbose, "fit_groups") as progress:
@@ -98,7 +98,7 @@ def fit_groups(
 
 
 def checked_clusterer(estimator: Any) -> Any:
-    """An unfitted copy."""
+    """Check that the estimator is one of our clusterers, and return an unfitted copy."""
     if not (isinstance(estimator, Estimator) and hasattr(estimator, "fit_predict")):
         raise TypeError(f"estimator must be a clusterer or mixture of coterie, not {estimator!r}")
     template = clone(estimator)
@@ -141,7 +141,8 @@ def solve_groups(
     fitted, error = _one_by_one(np.flatnonzero(outcomes == DECLINED), fit_alone, statuses)
     solved = sorted([*fitted, *np.flatnonzero(outcomes < N_SOLVED).tolist()])
     if error and not solved:
-        raise error  # A fault of every group that got so far is one of the parameters or table.
+        # If every group that got this far failed, the fault is in the parameters or the table.
+        raise error
 
     def build(number: int) -> Any:
         if number in fitted:
@@ -166,7 +167,8 @@ def _fit_one(
     if counts:
         if not len(ks := counts.k_values[counts.k_values < X.shape[0]]):
             raise ValueError(f"n_samples={X.shape[0]} is too few for any of k_values")
-        with warnings.catch_warnings(action="ignore"):  # Those of the chosen k come again.
+        # The warnings of the chosen k recur in the final fit.
+        with warnings.catch_warnings(action="ignore"):
             seed = getattr(model, "random_state", 0)
             model = clone(weighted_choice(X, weights, ks, counts.criterion, model, seed).model)
     return model, fitted_labels(model, X, weights)
@@ -194,7 +196,7 @@ def _status_of(problem: Exception) -> str:
 def _one_by_one(
     numbers: Indices, fit: Callable[[int], Any], statuses: list[str]
 ) -> tuple[dict[int, Any], ValueError | None]:
-    """Sets these groups' statuses. Returns their models, and the first error that has no status."""
+    """Fit these groups and set their statuses. Return the models, and the first unknown error."""
     models, first_error = {}, None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)

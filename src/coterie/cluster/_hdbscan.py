@@ -61,7 +61,7 @@ INFINITE, MISSING = -2, -3
 
 
 class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
-    """Density clusters of varying scale, from a spanning tree built in linear memory.
+    """Density clusters of varying density, from a spanning tree built in linear memory.
 
     Parameters
     ----------
@@ -70,7 +70,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         A row's core distance is that to its `min_samples`-th nearest row, itself included. By
         default `min_cluster_size`.
     cluster_selection_epsilon : float, default=0.0
-        Clusters that part only below this distance stay together.
+        Clusters that separate only below this distance stay together.
     max_cluster_size : int, optional
         For "eom", before `cluster_selection_epsilon` applies.
     metric : str or callable, default="euclidean"
@@ -79,7 +79,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     alpha : float, default=1.0
         Distances are divided by it before they are compared with core distances.
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
-        Can affect only how ties fall.
+        It can affect only how ties are broken.
     leaf_size, copy
         Have no effect: `X` is never changed.
     n_jobs : int or None
@@ -91,8 +91,8 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     verbose : int, default=0
         Show a progress bar.
     recall : float, default=1.0
-        Below 1, many wide rows are linked along a graph that holds at least this share of each
-        row's nearest rows. That takes far less than quadratic time.
+        Below 1, a large table of many features is linked along a graph that holds at least this
+        share of each row's nearest rows. That takes far less than quadratic time.
     random_state : int, RandomState, Generator or None
         Used only if `recall` is below 1.
 
@@ -101,7 +101,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     labels_ : array of shape (n_samples,)
         -1 is noise, -2 a row with an infinity and -3 one with NaN.
     probabilities_ : array of shape (n_samples,)
-        The density at which a row leaves its cluster, over the highest in that cluster.
+        The density at which a row leaves its cluster, divided by the highest in that cluster.
     centroids_, medoids_ : arrays of shape (n_clusters, n_features)
         With `store_centers`; weighted by `probabilities_`.
     outlier_scores_, cluster_persistence_, exemplars_, condensed_tree_
@@ -180,7 +180,8 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored.
 
-        A whole weight acts as that many copies. A row of weight 0 is labelled as a new one.
+        An integer weight acts as that many copies. A row of weight 0 is labelled as a new row would
+        be.
         """
         if self.store_centers and self.metric == "precomputed":
             raise ValueError(
@@ -238,11 +239,12 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
             )
         if self.metric != "precomputed":
             return rows.subset(kept)
-        density_pairs(rows, self.metric, self.metric_params, self._n_threads())  # Checks the table.
+        # This checks the table.
+        density_pairs(rows, self.metric, self.metric_params, self._n_threads())
         return as_rows(rows.matrix()[kept][:, kept], "X", self._n_threads(), allow_inf=True)
 
     def predict(self, X: Table) -> Indices:
-        """Labels for new rows, with the fitted clusters left as they are.
+        """Return labels for new rows, with the fitted clusters left as they are.
 
         Of its `min_samples` nearest training rows, a row joins the one that is nearest by mutual
         reachability. It is noise if that is farther than where that row's cluster appears.
@@ -253,7 +255,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         return labels
 
     def membership_vectors(self, X: Table | None = None) -> Doubles:
-        """Soft membership in every cluster, for new rows or, with None, for the fitted ones.
+        """Return soft memberships in every cluster, for new rows or, with None, the fitted ones.
 
         A row's memberships add up to at most 1, and to less the more of an outlier it is. The
         largest is in the cluster of its label, and `argmax(axis=1)` gives noise a cluster too. A
@@ -307,7 +309,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         )
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Indices:
-        """DBSCAN's clusters of core rows, without border rows, for an eps just below the cut."""
+        """Return DBSCAN's clusters, without border rows, for an eps just below `cut_distance`."""
         check_is_fitted(self)
         Z = self._fit.linkage_matrix
         groups = number_by_first_row(top_nodes(Z, len(Z), cut_distance))
@@ -322,7 +324,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         return tags
 
     def _finite_rows(self, X: Table, *, reset: bool) -> tuple[Rows | None, Indices]:
-        """The rows that can be measured, and labels in which those are noise so far."""
+        """Return the rows that can be measured, and initial labels in which those are noise."""
         takes_holes = traits_of(self.metric).takes_holes
         if takes_holes:
             rows = self._read_for(self.metric, self.metric_params, X, reset=reset)

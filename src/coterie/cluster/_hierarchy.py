@@ -35,7 +35,7 @@ def linkage(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Doubles:
-    """Agglomerative clustering, as SciPy's linkage matrix.
+    """Cluster agglomeratively, and return SciPy's linkage matrix.
 
     Parameters
     ----------
@@ -58,7 +58,8 @@ def linkage(
     Returns
     -------
     array of shape (n - 1, 4)
-        Row i merges two nodes, at a height, into node n + i of a size. Nodes below n are rows.
+        Row i holds the two nodes that merge into node n + i, the height of the merge, and the size
+        of the new node. Nodes below n are rows.
 
     Examples
     --------
@@ -93,7 +94,7 @@ def diana(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Doubles:
-    """Divisive clustering by splinter groups, as SciPy's linkage matrix with diameters as heights.
+    """Cluster divisively (DIANA), and return SciPy's linkage matrix with diameters as heights.
 
     `X` is rows under any metric of `pairwise_distances`, or a condensed vector. From rows, no table
     of distances is kept.
@@ -114,7 +115,7 @@ def diana(
 def cut_tree(
     Z: ArrayLike, n_clusters: ArrayLike | None = None, height: ArrayLike | None = None
 ) -> Indices:
-    """Flat clusters from a linkage matrix: one column of labels for each cut, as in SciPy.
+    """Cut a linkage matrix into flat clusters, with one column of labels per cut, as in SciPy.
 
     `n_clusters` gives exactly that many, even where heights tie. `height` keeps the merges that lie
     wholly below it. Either may be a list; with neither, every cut is returned. Clusters are

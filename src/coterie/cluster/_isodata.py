@@ -28,7 +28,8 @@ class ISODATA(CenterClusterer):
     min_cluster_size : int, optional
         Smaller clusters are discarded. By default a twentieth of n_samples / n_clusters.
     max_std : float, optional
-        A cluster may be split if a feature deviates more within it. By default 1.5 spreads.
+        A cluster may be split if a feature's standard deviation within it exceeds this. By default
+        1.5 times the spread.
     merge_distance : float, optional
         Centers closer than this may be merged. By default 1.4 times `max_std`.
     max_merges : int, default=2
@@ -121,11 +122,11 @@ class ISODATA(CenterClusterer):
         return self
 
     def predict(self, X: Table) -> Labels:
-        """The nearest center of each row. Ties go to the lower index."""
+        """Return the nearest center of each row. Ties go to the lower index."""
         rows, n_threads = self._read(X, reset=False, accept_sparse=False), self._n_threads()
         return assign(rows, as_centers(self.cluster_centers_, rows, n_threads), n_threads)
 
     def transform(self, X: Table) -> Floats:
-        """The distance from each row to each center."""
+        """Return the distance from each row to each center."""
         rows = self._read(X, reset=False, accept_sparse=False)
         return core.distance_matrix(rows, self.cluster_centers_, n_jobs=self.n_jobs)

@@ -55,25 +55,25 @@ from coterie.core._kmeans import (
 
 
 class MeansClusterer(StartedClusterer):
-    """What k-means does with its centers, however it found them."""
+    """The methods that use k-means centers, however the centers were found."""
 
     _reads_compact = True
 
     def predict(self, X: Table) -> Labels:
-        """The nearest center of each row. Ties go to the lower index."""
+        """Return the nearest center of each row. Ties go to the lower index."""
         n_threads = self._n_threads()
         rows = kmeans_rows(self._read(X, reset=False), self.metric, n_threads)
         return assign(rows, as_centers(self.cluster_centers_, rows, n_threads), n_threads)
 
     def transform(self, X: Table) -> Floats:
-        """The distance from each row to each center."""
+        """Return the distance from each row to each center."""
         rows = self._read(X, reset=False)
         return core.distance_matrix(
             rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
         )
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the fitted centers."""
+        """Return minus the inertia of `X` about the fitted centers."""
         rows = self._read(X, reset=False)
         weights = as_weights(sample_weight, rows.shape[0])
         _, costs = core.nearest_center(
@@ -110,14 +110,14 @@ class KMeans(MeansClusterer):
         Has no effect: the shape of the problem selects the bounds.
     metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
         "cosine" is spherical k-means: only a row's direction counts, and centers have unit length.
-        "haversine" is that for latitudes and longitudes, in radians.
+        "haversine" is the same for latitudes and longitudes, in radians.
     refine : bool, default=False
         Go on from each start with breathing moves, which carry centers from where they are of
         least use to where the error is largest. The inertia can only fall. With one feature, the
         result is the proven optimum.
     min_size, max_size : int, optional
         Limits on the rows in a cluster, whatever their weights. Each assignment of the fit is the
-        cheapest that keeps them. `predict` knows no limits: it gives the nearest center.
+        cheapest that keeps them. `predict` ignores the limits: it gives the nearest center.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
 
@@ -129,7 +129,7 @@ class KMeans(MeansClusterer):
     inertia_ : float
         The weighted sum of squared distances or angles to the centers, or of cosine distances.
     n_iter_ : int
-        With `refine`, of all the runs of Lloyd's algorithm that the best start took.
+        With `refine`, the total over all the runs of Lloyd's algorithm that the best start took.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only after fitting a data frame.
@@ -210,13 +210,13 @@ class KMeans(MeansClusterer):
         return self._fit_best_start(rows, weights)._widen_centers(X)
 
     def predict(self, X: Table) -> Labels:
-        """The nearest center of each row. Ties go to the lower index."""
+        """Return the nearest center of each row. Ties go to the lower index."""
         if self.metric != "haversine":
             return super().predict(X)
         return self._nearest_place(self._read(X, reset=False, accept_sparse=False))[0]
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the nearest centers."""
+        """Return minus the inertia of `X` about the nearest centers."""
         if self.metric != "haversine":
             return super().score(X, y, sample_weight)
         angles = self._nearest_place(self._read(X, reset=False, accept_sparse=False))[1]
@@ -231,7 +231,7 @@ class KMeans(MeansClusterer):
         return two_nearest("arc", on_sphere(rows, "X", n_threads), centers, n_threads)[:2]
 
     def _fit_places(self, rows: Rows, sample_weight: ArrayLike | None) -> Self:
-        """Spherical k-means on the places as unit vectors."""
+        """Run spherical k-means on latitudes and longitudes, as unit vectors."""
         n_threads, twin = self._n_threads(), KMeans(**self.get_params() | {"metric": "cosine"})
         points, weights = on_sphere(rows, "X", n_threads), as_weights(sample_weight, rows.shape[0])
 
@@ -322,7 +322,7 @@ def kmeans_plusplus(
     n_local_trials: int | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Floats, Indices]:
-    """First centers by greedy k-means++, and the numbers of the rows that they are.
+    """Choose initial centers by greedy k-means++, and return them with their row indices.
 
     Each center is the best of `n_local_trials` draws, by default 2 + log(n_clusters); 1 gives the
     original method. `x_squared_norms` is accepted and not needed.

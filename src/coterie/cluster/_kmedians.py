@@ -23,7 +23,8 @@ class KMedians(StartedClusterer):
     n_clusters, init, n_init, max_iter, verbose, random_state, n_jobs
         As for `KMeans`.
     tol : float, default=0
-        As for `KMeans`. Outliers inflate the variance that it is measured in, so it is off.
+        As for `KMeans`. Outliers inflate the variance that it is measured in, so it is off by
+        default.
 
     Attributes
     ----------
@@ -71,18 +72,18 @@ class KMedians(StartedClusterer):
         return self._fit_best_start(rows, as_weights(sample_weight, rows.shape[0]))
 
     def predict(self, X: Table) -> Labels:
-        """The nearest center of each row. Ties go to the lower index."""
+        """Return the nearest center of each row. Ties go to the lower index."""
         return self._nearest(X)[0]
 
     def transform(self, X: Table) -> Floats:
-        """The Manhattan distance from each row to each center."""
+        """Return the Manhattan distance from each row to each center."""
         rows = self._read(X, reset=False, accept_sparse=False)
         return core.distance_matrix(
             rows, self.cluster_centers_, metric=self.metric, n_jobs=self.n_jobs
         )
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the fitted centers."""
+        """Return minus the inertia of `X` about the fitted centers."""
         costs = self._nearest(X)[1]
         return -weighted_total(costs, as_weights(sample_weight, len(costs)))
 

@@ -70,9 +70,9 @@ class Leiden(ClusterMixin, Estimator):
     Attributes
     ----------
     labels_ : array of shape (n_samples,)
-        Numbered by falling size. A node with no edge is a cluster of its own.
+        Numbered by decreasing size. A node with no edge is a cluster of its own.
     modularity_ : float
-        At this resolution.
+        The modularity at this resolution.
     n_features_in_ : int
 
     Examples
@@ -165,11 +165,11 @@ class Leiden(ClusterMixin, Estimator):
         )
 
     def predict(self, X: Table) -> Indices:
-        """The commonest label of each row's `n_neighbors` nearest fitted rows; of ties, the lowest.
+        """Return the most common label among each row's `n_neighbors` nearest fitted rows.
 
-        Equal rows vote as one, except for a row that is much nearer to them than to any other.
-        With `affinity="precomputed"`, `X` has the weights from new nodes to the fitted ones, and
-        those are the votes. A new node with no edge gets -1.
+        Ties go to the lowest label. Equal rows vote as one, except for a row that is much nearer to
+        them than to any other. With `affinity="precomputed"`, `X` has the weights from new nodes to
+        the fitted ones, and those are the votes. A new node with no edge gets -1.
         """
         check_is_fitted(self)
         if self._metric is None:
@@ -212,7 +212,7 @@ class Leiden(ClusterMixin, Estimator):
 
 
 def _winners(votes: Any, labels: Indices) -> Indices:
-    """The label that gets the most of each row's votes, which are for the fitted rows."""
+    """Return the label that gets the most of each row's votes, which are for the fitted rows."""
     n = votes.shape[0]
     arrays = votes.data.astype(np.float64), labels[votes.indices], votes.indptr.copy()
     totals = scipy.sparse.csr_array(arrays, (n, labels.max() + 1))

@@ -14,19 +14,19 @@ from coterie.core._density import NOISE, binned_seeds, mean_shift, nearest_modes
 
 
 class MeanShift(ClusterMixin, Estimator):
-    """Moves seeds to the mean of the rows around them, and makes a cluster of each resting place.
+    """Mean shift: move seeds to the mean of nearby rows, and make a cluster of each mode.
 
     Parameters
     ----------
     bandwidth : float, optional
-        The radius of "around". By default, the mean radius that holds 30% of the rows, which takes
-        quadratic time.
+        The radius within which rows count as nearby. By default, the mean radius that holds 30% of
+        the rows, which takes quadratic time.
     seeds : array of shape (n_seeds, n_features), optional
         By default, all rows.
     bin_seeding : bool, default=False
         Start from the points of a grid as fine as the bandwidth, where they have rows.
     min_bin_freq : int, default=1
-        The rows that such a point needs.
+        The number of rows that such a point needs.
     cluster_all : bool, default=True
         If False, a row beyond the bandwidth of every center gets -1, in `predict` too.
     n_jobs, verbose
@@ -118,7 +118,7 @@ class MeanShift(ClusterMixin, Estimator):
         return None
 
     def predict(self, X: Table) -> Indices:
-        """Each row's nearest center; unless `cluster_all`, -1 if that is beyond the bandwidth."""
+        """Return each row's nearest center, or -1 beyond the bandwidth unless `cluster_all`."""
         return self._label(self._read(X, reset=False, accept_sparse=False))
 
     def _check_state(self, state: Shapes) -> None:

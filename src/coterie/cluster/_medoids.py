@@ -42,8 +42,9 @@ class KMedoids(CenterClusterer):
         Any of `pairwise_distances`. With "precomputed", `fit` takes a symmetric table, and the
         other methods take distances to the training rows.
     method : {"fasterpam", "pam", "alternate", "clara"}, default="fasterpam"
-        Take each helpful swap at once; take the best swap of each pass; assign and re-pick each
-        medoid; or search five samples, in time proportional to the rows.
+        "fasterpam" makes each helpful swap at once. "pam" makes the best swap of each pass.
+        "alternate" assigns the rows and picks each medoid anew. "clara" searches five samples, in
+        time proportional to the rows.
     init : {"k-medoids++", "random", "build"} or row numbers, default="k-medoids++"
         "build" is PAM's greedy start.
     n_init : int, default=1
@@ -149,16 +150,16 @@ class KMedoids(CenterClusterer):
         return self
 
     def predict(self, X: Table) -> Labels:
-        """The cluster of each row's nearest medoid. Ties go to the lower cluster."""
+        """Return the cluster of each row's nearest medoid. Ties go to the lower cluster."""
         return nearest_of(self._pairs(X)[0], self._n_threads())[0]
 
     def transform(self, X: Table) -> Floats:
-        """The distance from each row to each medoid."""
+        """Return the distance from each row to each medoid."""
         pairs, dtype = self._pairs(X)
         return table_of(pairs, dtype, "pass fewer rows", self._n_threads())
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the sum of distances from the rows of `X` to their nearest medoids."""
+        """Return minus the sum of distances from the rows of `X` to their nearest medoids."""
         distances = nearest_of(self._pairs(X)[0], self._n_threads())[1]
         return -weighted_total(distances, as_weights(sample_weight, len(distances)))
 
@@ -175,7 +176,7 @@ class KMedoids(CenterClusterer):
         return tags
 
     def _pairs(self, X: Table) -> tuple[Pairs, np.dtype[Any]]:
-        """New rows against the medoids, and the type for their distances."""
+        """Pair new rows with the medoids. Return the pairs and the dtype for their distances."""
         n_threads = self._n_threads()
         rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         metric = self._metric

@@ -70,9 +70,9 @@ class MiniBatchKMeans(MeansClusterer):
     cluster_centers_, labels_, inertia_, n_features_in_, feature_names_in_
         As for `KMeans`. After `partial_fit`, labels and inertia are those of the last batch.
     n_iter_ : int
-        Passes begun.
+        The number of passes over the data that were started.
     n_steps_ : int
-        Batches taken.
+        The number of batches processed.
 
     Examples
     --------
@@ -175,7 +175,8 @@ class MiniBatchKMeans(MeansClusterer):
             if len(self.cluster_centers_) != self.n_clusters:
                 raise ValueError("n_clusters has changed since the first batch; start a new model")
             if not np.array_equal(self._published(dtype), self.cluster_centers_):
-                self._centers = self.cluster_centers_.astype(np.float64)  # Set by the user.
+                # The user has changed the centers.
+                self._centers = self.cluster_centers_.astype(np.float64)
             if rows.magnitude > float(np.finfo(dtype).max):
                 raise ValueError("X overflows the float32 of the first batch; start with float64")
             means = RunningMeans(self._centers, self._counts, self._n_unreviewed, self.n_steps_)
@@ -200,7 +201,7 @@ class MiniBatchKMeans(MeansClusterer):
         return self.labels_ if self.compute_labels else self.predict(X)
 
     def _begin(self, rows: Rows) -> int:
-        """Settle the size of a batch, and return the number of rows to start from."""
+        """Set the batch size, and return the number of rows to choose initial centers from."""
         check_cluster_count(self.n_clusters, rows)
         self._batch_size = min(self.batch_size, rows.shape[0])
         size = self.init_size or 3 * self._batch_size
@@ -252,7 +253,7 @@ class MiniBatchKMeans(MeansClusterer):
 
 
 def _draw_rows(n: int, size: int, weights: Doubles | None, rng: Any) -> Indices:
-    """Rows drawn evenly, with replacement; again among those with weight, if none had any."""
+    """Draw rows uniformly with replacement. If none has weight, redraw among those that do."""
     draw = rng.integers if isinstance(rng, np.random.Generator) else rng.randint
     drawn = draw(0, n, size)
     if weights is None or weights[drawn].any():
@@ -261,5 +262,5 @@ def _draw_rows(n: int, size: int, weights: Doubles | None, rng: Any) -> Indices:
 
 
 def _private_seed(rng: Seed) -> int:
-    """Later batches draw from this and their number, so no generator is part of the model."""
+    """Return a seed for later batches, so that the model need not store a generator."""
     return native_seed(rng) >> 1

@@ -35,9 +35,9 @@ from coterie.core._batch import (
 from coterie.core._data import Rows
 from coterie.core._metric import Metric, resolve_metric, traits_of
 
-# Gives an unfitted estimator the attributes of one problem's fit.
+# A function that gives an unfitted estimator the attributes of one problem's fit.
 Fill: TypeAlias = Callable[[Any, int], None]
-# Takes the estimator, the batch, and the stacked rows and weights behind it.
+# A function of the estimator, the batch, and the stacked rows and weights behind it.
 Solver: TypeAlias = Callable[[Any, Batch, Floats, Doubles | None, Progress], Fill]
 
 # Each group has room for a lower bound of each iteration that it might take.
@@ -47,7 +47,7 @@ _MOST_SCANNED_POINTS = 2048
 
 
 def native_solver(model: Any, n_features: int, is_weighted: bool) -> Solver | None:
-    """None where a parameter asks for something that only the estimator's own `fit` does."""
+    """Return the batch solver, or None if a parameter needs the estimator's own `fit`."""
     from coterie.mixture import GaussianMixture  # It imports this package.
 
     kind, init = type(model), getattr(model, "init", None)
@@ -80,7 +80,7 @@ def native_solver(model: Any, n_features: int, is_weighted: bool) -> Solver | No
 
 
 def _plain_metric(model: Any) -> Metric | None:
-    """Its metric, if that reads rows as they are and learns nothing from them."""
+    """Return the model's metric, if that reads rows as they are and learns nothing from them."""
     if getattr(model, "metric_params", None):
         return None
     name, params = effective_metric(
@@ -152,7 +152,7 @@ def _kmedoids(template: KMedoids, batch: Batch, _: Floats, __: object, progress:
 
 
 def _refitter(batch: Batch, stack: Floats) -> Fill:
-    """A batch keeps no hierarchies, so a model that is asked for is fitted again."""
+    """Return a `Fill` that refits the requested model, because a batch keeps no hierarchies."""
     batch.outcomes[batch.outcomes >= N_SOLVED] = DECLINED
     return lambda model, at: model.fit(stack[_rows_of(batch, at)])
 
@@ -231,7 +231,7 @@ def _dbscans(template: DBSCAN, batch: Batch, stack: Floats, _: object, progress:
 
 
 def choosing_solver(solver: Solver, model: Any, ks: Indices, criterion: str) -> Solver | None:
-    """One that solves all groups for each k, and keeps each group's best."""
+    """Return a solver that solves all groups for each k, and keeps each group's best."""
     if criterion != "silhouette" or getattr(model, "distance_threshold", None) is not None:
         return None
     name = "n_clusters" if hasattr(model, "n_clusters") else "n_components"
@@ -264,7 +264,7 @@ def choosing_solver(solver: Solver, model: Any, ks: Indices, criterion: str) -> 
 
 
 def native_labeller(models: list[Any]) -> Callable[[Batch], None] | None:
-    """What labels a batch that has a problem for each of these fitted models."""
+    """Return a function that labels a batch with a problem for each of these models, or None."""
     from coterie.mixture import GaussianMixture
 
     first = models[0]

@@ -43,7 +43,7 @@ def _row_count(size: float, name: str, n: int) -> int:
 
 
 class OPTICS(ClusterMixin, Estimator):
-    """Orders the rows so that clusters of any density are valleys of their reachability.
+    """An ordering of the rows in which clusters of any density are valleys of reachability.
 
     Parameters
     ----------
@@ -71,9 +71,9 @@ class OPTICS(ClusterMixin, Estimator):
     labels_ : array of shape (n_samples,)
         The innermost clusters; -1 is noise.
     ordering_, reachability_, core_distances_, predecessor_ : arrays of shape (n_samples,)
-        The last three are by row. Of rows with equal reachability, the lowest comes first.
+        The last three are indexed by row. Of rows with equal reachability, the lowest comes first.
     cluster_hierarchy_ : array of shape (n_clusters, 2)
-        Under "xi", each valley's first and last place in `ordering_`.
+        Under "xi", each valley's first and last index in `ordering_`.
 
     Examples
     --------

@@ -141,17 +141,17 @@ class KPrototypes(CenterClusterer):
         return self
 
     def predict(self, X: Table) -> Labels:
-        """The cheapest center of each row. Ties go to the lower index."""
+        """Return the cheapest center of each row. Ties go to the lower index."""
         return self._coded(self._read_mixed(X, reset=False)).nearest(self._centers)[0]
 
     def transform(self, X: Table) -> Floats:
-        """The cost of each row at each center."""
+        """Return the cost of each row at each center."""
         pairs = self._coded(self._read_mixed(X, reset=False)).pairs_with(self._centers)
         turned = pairs._replace(rows=pairs.columns, columns=pairs.rows)
         return table_of(turned, np.dtype(np.float64), "pass fewer rows", self._n_threads())
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the inertia of `X` about the fitted centers."""
+        """Return minus the inertia of `X` about the fitted centers."""
         costs = self._coded(self._read_mixed(X, reset=False)).nearest(self._centers)[1]
         return -weighted_total(costs, as_weights(sample_weight, len(costs)))
 
@@ -183,7 +183,7 @@ class KPrototypes(CenterClusterer):
         return float(np.mean(deviations or 0) / 2) or 1.0
 
     def _coded(self, rows: Rows) -> MixedRows:
-        """A new category equals no center's."""
+        """Encode the categories. A new category equals that of no center."""
         code_categories(rows, self.categories_)
         is_category = np.array([levels is not None for levels in self.categories_])
         return MixedRows(rows.values, is_category, self.gamma_, self._n_threads())

@@ -27,7 +27,7 @@ def k_means(
     return_n_iter: bool = False,
     n_jobs: int | None = None,
 ) -> tuple[Any, ...]:
-    """The centers, labels and inertia of `KMeans`, and with `return_n_iter` its iterations.
+    """Return the centers, labels and inertia of `KMeans`, and optionally its iteration count.
 
     >>> k_means([[0], [2], [10]], 2, init=[[0], [10]])[1:]
     (array([0, 0, 1], dtype=int32), 2.0)
@@ -61,7 +61,7 @@ def dbscan(
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Indices, Indices]:
-    """The core rows and the labels of `DBSCAN`.
+    """Return the core rows and the labels of `DBSCAN`.
 
     >>> dbscan([[0], [1], [5]], 1, min_samples=2)
     (array([0, 1]), array([ 0,  0, -1]))
@@ -90,7 +90,7 @@ def mean_shift(
     max_iter: int = 300,
     n_jobs: int | None = None,
 ) -> tuple[Floats, Indices]:
-    """The centers and the labels of `MeanShift`.
+    """Return the centers and the labels of `MeanShift`.
 
     >>> mean_shift([[0], [1], [9]], bandwidth=2)[1]
     array([0, 0, 1])
@@ -120,7 +120,7 @@ def spectral_clustering(
     verbose: bool = False,
     n_jobs: int | None = None,
 ) -> Indices:
-    """The labels of `SpectralClustering` on a table or a graph of affinities.
+    """Return the labels of `SpectralClustering` on a table or a graph of affinities.
 
     >>> ties = [[0, 9, 1, 0], [9, 0, 0, 1], [1, 0, 0, 9], [0, 1, 9, 0]]
     >>> labels = spectral_clustering(ties, n_clusters=2, random_state=0)

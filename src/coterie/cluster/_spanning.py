@@ -74,7 +74,9 @@ class _TreeCutter(ClusterMixin, Estimator):
         return self
 
     def predict(self, X: Table) -> Indices:
-        """The label of the nearest fitted row, which is where a new row would join the tree."""
+        """Return the label of the nearest fitted row, which is where a new row would join
+        the tree.
+        """
         rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         nearest, _ = nearest_stored(
             self._metric, rows, self._training_rows, None, self._n_threads()
@@ -92,8 +94,8 @@ class _TreeCutter(ClusterMixin, Estimator):
 class Genie(_TreeCutter):
     """Single linkage that keeps the clusters' sizes from growing too uneven.
 
-    It follows clusters of any shape, and does not spend them on outliers (Gagolewski, Bartoszuk and
-    Cena 2016). Equal rows count as one cluster from the start.
+    It follows clusters of any shape, and does not waste clusters on outliers (Gagolewski, Bartoszuk
+    and Cena 2016). Equal rows count as one cluster from the start.
 
     Parameters
     ----------
@@ -176,8 +178,8 @@ class Lumbermark(_TreeCutter):
         A cut must leave `min_cluster_size` rows on both sides, and this share of n_samples /
         n_clusters. If such edges run out before there are `n_clusters` parts, the limit is halved.
     n_neighbors : int, default=5
-        A row's core distance is that to the last of so many other distinct rows. With 0, distances
-        stay as they are, and leaves are counted.
+        A row's core distance is the distance to its `n_neighbors`-th nearest distinct row. With 0,
+        distances stay as they are, and leaves are counted.
     metric : str or callable, default="euclidean"
         Any metric of `pairwise_distances`.
     metric_params : dict, optional

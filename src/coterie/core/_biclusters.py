@@ -1,4 +1,4 @@
-"""Cheng and Church's biclusters: one native search for each, and noise over what it found."""
+"""Cheng and Church's biclustering: find one bicluster in C, mask it with noise, and repeat."""
 
 import math
 
@@ -34,7 +34,8 @@ def cheng_church(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Biclusters:
-    """Biclusters with a mean squared residue of at most `delta`, by default a tenth of that of `X`.
+    """Find biclusters with a mean squared residue of at most `delta`, by default a tenth of that of
+    `X`.
 
     Missing cells (NaN) are first filled with uniform noise.
 
@@ -74,7 +75,7 @@ def cheng_church(
 
 
 def _spreads(cells: Floats, origin: float) -> tuple[float, float]:
-    """The variance of all cells, and their mean squared residue."""
+    """Return the variance of all cells, and their mean squared residue."""
     left = np.subtract(cells, origin, dtype=np.float64)
     left -= left.mean()
     variance = np.einsum("ij,ij", left, left) / left.size

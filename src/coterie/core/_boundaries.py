@@ -1,4 +1,4 @@
-"""How clearly clusters are set apart: the measures of csrc/validity/boundaries.c."""
+"""How clearly clusters are separated: the measures of csrc/validity/boundaries.c."""
 
 from typing import Any
 
@@ -9,8 +9,8 @@ from coterie._native import extension
 from coterie.core._data import as_array, dense_rows, require_memory, thread_count
 from coterie.core._neighbors import knn
 
-# A row's spacing is its mean distance to so many others. Fewer follow the density more closely,
-# and give noisier weights.
+# A row's spacing is its mean distance to this many neighbors. Fewer follow the density more
+# closely, and give noisier weights.
 _SPACING_NEIGHBORS = 5
 # Limits on an edge's length, as multiples of the median one, that keep weights finite and positive.
 _SHORTEST_EDGE, _LONGEST_EDGE = 1e-6, 1e100
@@ -42,7 +42,7 @@ def cluster_boundaries(
 
 
 def density_graph(neighbors: Indices, distances: Doubles, power: int = 1) -> Any:
-    """A symmetric CSR array in which each listed edge weighs its length to the minus `power`.
+    """Return a symmetric CSR array whose edge weights are length ** -`power`.
 
     An edge is at least as long as the spacing at either end, so that cuts through sparse regions
     are light.
@@ -58,7 +58,7 @@ def density_graph(neighbors: Indices, distances: Doubles, power: int = 1) -> Any
 
 
 def measure_boundaries(points: Any, graph: Any, labelings: Any, n_threads: int) -> Boundaries:
-    """`cluster_boundaries` on a sound graph, with a row of sound labels for each clustering."""
+    """Compute `cluster_boundaries` on checked input, with a row of labels per clustering."""
     labels = np.ascontiguousarray(labelings, np.int32)
     shape = len(labels), int(labels.max()) + 1, len(Boundaries._fields)
     require_memory(8 * labels.size + 8 * int(np.prod(shape)), "The boundaries", "pass fewer rows")

@@ -1,8 +1,8 @@
 """One clustering from many, by evidence accumulation (Fred and Jain 2005).
 
-Labelings are the columns of a table. -1 is noise, which is together with no row, and NaN marks a
-row that the run did not see. Two rows' distance is then the share of the runs with both that kept
-them apart: Gower's distance between categories.
+Labelings are the columns of a table. -1 is noise, which shares a cluster with no row, and NaN marks
+a row that the run did not see. The distance between two rows is the fraction of the runs that saw
+both in which they were separated. This is Gower's distance between categories.
 """
 
 import numpy as np
@@ -32,9 +32,10 @@ def consensus(
 ) -> Consensus:
     """Link the rows by how often the labelings, one to a column, put them together.
 
-    With no `n_clusters`, the cut is in the widest gap between merges. Only the rows in `anchors`
-    are linked, if it is given. Each other row joins the cluster whose anchors make up the most of
-    its companions, run by run. A row that no run gives a cluster, or such a companion, is -1.
+    With no `n_clusters`, the cut is in the widest gap between merges. If `anchors` is given, only
+    those rows are linked. Each other row joins the cluster whose anchors most often shared its
+    cluster, summed over the runs. A row gets -1 if no run clusters it, or none puts it with an
+    anchor.
 
     Examples
     --------
@@ -65,13 +66,13 @@ def consensus(
 
 
 def consensus_table(labelings: Floats, rows: Indices, n_jobs: int | None) -> Doubles:
-    """For each two of these rows, the share of the runs with both that put them together."""
+    """Return, for each pair of these rows, the fraction of shared runs that put them together."""
     table = distance_matrix(_as_categories(labelings, rows), metric="gower", n_jobs=n_jobs)
     return np.subtract(1, table, out=table)
 
 
 def _encode(labelings: Floats) -> Labels:
-    """A row for each run, with its clusters numbered from 0."""
+    """Return a row of labels for each run, with its clusters numbered from 0."""
     runs = np.full(labelings.shape[::-1], _UNSEEN, np.int32)
     for number, run in enumerate(runs):
         column = labelings[:, number].copy()
@@ -88,7 +89,7 @@ def _encode(labelings: Floats) -> Labels:
 
 
 def _as_categories(labelings: Floats, rows: Indices) -> Rows:
-    """A noise row gets a category of its own."""
+    """Return these rows of the labelings as categories. Each noise row gets its own category."""
     values = labelings[rows].astype(np.float64)
     values = np.where(values == -1, rows[:, None] + 0.5, values)
     magnitude = float(np.fmax.reduce(np.abs(values), None, initial=0))
@@ -97,7 +98,10 @@ def _as_categories(labelings: Floats, rows: Indices) -> Rows:
 
 
 def _longest_lived(heights: Doubles) -> int:
-    """The count that holds over the widest range of heights; 1 only if all are 0. Ties: least."""
+    """Return the number of clusters that holds over the widest range of heights.
+
+    It is 1 only if all heights are 0. Ties go to the smallest number.
+    """
     lifetimes = np.diff(heights, prepend=0, append=heights[-1])[::-1]
     return 1 + int((lifetimes >= lifetimes.max() - _SAME_LIFETIME).argmax())
 
@@ -107,7 +111,7 @@ def _vote(runs: Labels, anchors: Indices, groups: Indices, k: int) -> Indices:
     require_memory(8 * k * int(counts.sum()), "The table of votes", "give a lower n_clusters")
     shares = []
     for run, count in zip(runs[:, anchors], counts, strict=True):
-        # The spare rows at the end stay 0, and are those that the negative codes pick.
+        # The extra rows at the end stay 0. The negative codes index them.
         cells = run[run >= 0] * np.int64(k) + groups[run >= 0]
         overlaps = np.bincount(cells, minlength=count * k).reshape(count, k)
         shares.append(overlaps / np.maximum(overlaps.sum(axis=1, keepdims=True), 1))
@@ -122,7 +126,10 @@ def _vote(runs: Labels, anchors: Indices, groups: Indices, k: int) -> Indices:
 
 
 def _stability(runs: Labels, labels: Indices, k: int) -> tuple[Doubles, Doubles]:
-    """How often rows of one cluster were together, as a share of the runs that had both."""
+    """Return the stability of each row and of each cluster.
+
+    It is how often rows of one cluster were together, as a fraction of the runs that saw both.
+    """
     groups = np.where(labels >= 0, labels, k)
     together, met = np.zeros((2, len(labels)), np.int64)
     for run in runs:

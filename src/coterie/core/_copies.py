@@ -1,4 +1,4 @@
-"""Searching among many equal rows, such as blank embeddings.
+"""Searching among many equal rows, such as all-zero embeddings.
 
 No bound can tell equal rows apart, so a search would measure every pair of them. But ties go to the
 lower index, so only the first k + 1 copies of a row can be among the k nearest of any query, itself
@@ -19,28 +19,29 @@ _PAIRS_PER_ROW = 32
 
 
 class Thinned(NamedTuple):
-    """A search without the spare copies."""
+    """A search from which the surplus copies of repeated rows have been removed."""
 
     pairs: Pairs
     kept: Indices  # The columns that remain.
-    stand_ins: Indices | None  # For one set: the row of `pairs` whose list serves each row.
+    # When searching one set: the row of `pairs` whose list each row takes.
+    stand_ins: Indices | None
 
     def expand(
         self, indices: Indices, distances: Doubles, all_indices: Indices, all_distances: Doubles
     ) -> tuple[Indices, Doubles]:
-        """Write the lists of the whole search, from those of `pairs`."""
+        """Write the neighbor lists of all rows, given those of `pairs`."""
         rows = np.arange(len(indices)) if self.stand_ins is None else self.stand_ins
         np.r_[self.kept, -1][indices].take(rows, axis=0, out=all_indices, mode="clip")
         distances.take(rows, axis=0, out=all_distances, mode="clip")
         if self.stand_ins is not None:
-            # Where a stand-in found itself, the row that it serves finds itself too.
+            # Where a representative found itself, each row that it stands for finds itself too.
             is_itself = all_indices == self.kept[rows, None]
             np.copyto(all_indices, np.arange(len(rows))[:, None], where=is_itself)
         return all_indices, all_distances
 
 
 def without_spare_copies(pairs: Pairs, k: int, n_threads: int) -> Thinned | None:
-    """The search for the k nearest with at most k + 1 copies of each column, if that pays."""
+    """Return a search with at most k + 1 copies of each column, or None if that is no gain."""
     n_queries, n = pairs.shape
     if pairs.metric.kind in ("precomputed", "callback") or min(n_queries, n) <= _PAIRS_PER_ROW:
         return None
@@ -64,7 +65,7 @@ def without_spare_copies(pairs: Pairs, k: int, n_threads: int) -> Thinned | None
 
 
 def _share_of_equal_pairs(rows: Rows) -> float:
-    """An estimate from a small sample, so that a table with few repeats is hardly read."""
+    """Estimate the fraction of pairs that are equal. Only a small sample of the rows is read."""
     n = rows.shape[0]
     size = min(n, 2 * math.isqrt(n))
     sample = rows.subset(np.random.default_rng(0).choice(n, size, replace=False))

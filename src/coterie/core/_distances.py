@@ -30,7 +30,7 @@ def distance_matrix(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """Distances from each row of `X` to each row of `Y`, or of `X` itself.
+    """Return distances from each row of `X` to each row of `Y`, or of `X` itself.
 
     The result is float32 if both tables are, and float64 otherwise. `out` may be a C-ordered
     array of either type. Without `Y` the result is exactly symmetric, with a zero diagonal.
@@ -61,7 +61,7 @@ def distance_matrix(
 def table_of(
     pairs: Pairs, dtype: np.dtype[Any], remedy: str, n_threads: int, progress: Progress = None
 ) -> Floats:
-    """All distances of prepared pairs. `remedy` is the advice if they do not fit in memory."""
+    """Return all distances of prepared pairs. `remedy` is the advice if memory is too small."""
     n, m = pairs.shape
     require_memory(n * m * dtype.itemsize, f"A table of {n:,} x {m:,} distances", remedy)
     table = np.empty((n, m), dtype)
@@ -78,7 +78,7 @@ def nearest_row(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
-    """For each row of `X`, the nearest row of `Y` under any metric, and the distance to it.
+    """Return, for each row of `X`, the nearest row of `Y` under any metric and its distance.
 
     Ties go to the lower index. No table of distances is kept.
 

@@ -20,10 +20,10 @@ from coterie.core._data import (
 from coterie.core._linalg import centered, product, scatter
 from coterie.core._validity import as_partition
 
-# The share of all pairs' scatter that is added to the similar ones'. Without it, a direction in
-# which no similar pair differs could be stretched without end.
+# This fraction of all pairs' scatter is added to that of the similar pairs. Without it, a direction
+# in which no similar pair differs could be stretched without limit.
 _RIDGE = 1e-6
-# Directions with less than this share of the greatest variance are rounding.
+# Directions with less than this share of the greatest variance are rounding noise.
 _FLAT = 1e-12
 _BLOCK_VALUES = 1 << 20
 
@@ -31,7 +31,7 @@ _BLOCK_VALUES = 1 << 20
 def _differences(
     similar: Table, dissimilar: Table, method: str, n_threads: int
 ) -> tuple[Doubles, int]:
-    """Both kinds in one table, and how many are similar."""
+    """Return the similar and dissimilar differences stacked, and the number of similar ones."""
     near, far = (dense_rows(each, method, n_threads).values for each in (similar, dissimilar))
     if near.shape[1] != far.shape[1]:
         raise ValueError(
@@ -51,14 +51,14 @@ def _check_stopping(max_iter: int, tol: float) -> int:
 
 
 def _roots(A: Doubles) -> tuple[Doubles, Doubles]:
-    """The roots of a positive semidefinite matrix's eigenvalues, largest first; and its axes."""
+    """Return a PSD matrix's square-rooted eigenvalues, largest first, and its eigenvectors."""
     with serial_blas():
         values, vectors = np.linalg.eigh(A)
     return np.sqrt(values[::-1].clip(0)), vectors.T[::-1]
 
 
 def _whitening(V: Doubles, n_threads: int) -> Doubles:
-    """W such that the rows of V @ W.T have unit scatter, whatever the features' units."""
+    """Return W such that the rows of V @ W.T have unit scatter, whatever the features' units."""
     sizes = np.abs(V).max(axis=0)
     scales = np.divide(1, sizes, np.zeros(len(sizes)), where=sizes > 0)
     roots, axes = _roots(scatter(V * scales, n_threads))
@@ -67,7 +67,7 @@ def _whitening(V: Doubles, n_threads: int) -> Doubles:
 
 
 def _tidy(L: Doubles) -> Doubles:
-    """The same metric as a square matrix of orthogonal rows, the longest first."""
+    """Return the same metric as a square matrix of orthogonal rows, the longest first."""
     with serial_blas():
         # Rotating L itself keeps the digits of its small columns; multiplying factors would not.
         turned = np.linalg.svd(L, full_matrices=False)[0].T @ L
@@ -84,8 +84,10 @@ def mmc(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LearnedMetric:
-    """Xing's metric: the greatest mean distance of dissimilar pairs, when the mean squared distance
-    of similar pairs is 1. Both tables hold a pair's difference in each row.
+    """Learn Xing's metric.
+
+    It maximises the mean distance of dissimilar pairs, while the mean squared distance of similar
+    pairs is 1. Both tables hold a pair's difference in each row.
 
     It stops once the objective is provably within the share `tol` of its maximum.
 
@@ -131,8 +133,10 @@ def itml(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LearnedMetric:
-    """The metric nearest to the Euclidean under which similar pairs are within `bounds[0]` and
-    dissimilar ones beyond `bounds[1]`. Both tables hold a pair's difference in each row.
+    """Learn the metric nearest to the Euclidean that keeps the pairs within their bounds.
+
+    Similar pairs must lie within `bounds[0]`, and dissimilar ones beyond `bounds[1]`. Both tables
+    hold a pair's difference in each row.
 
     `gamma` is the price of moving a pair's bound. It stops once a sweep changes the multipliers by
     at most the share `tol` of their sum.
@@ -161,7 +165,7 @@ def itml(
 def nca_gradient(
     X: Table, labels: ArrayLike, components: ArrayLike, *, n_jobs: int | None = None
 ) -> tuple[float, Doubles]:
-    """NCA's objective and its gradient by `components`, with no n x n table.
+    """Return NCA's objective and its gradient with respect to `components`, in linear memory.
 
     The objective is the expected number of rows whose random neighbor has their label, when a
     neighbor is drawn in proportion to exp(-squared distance).
@@ -199,7 +203,7 @@ class NcaProblem:
 
 
 def project(rows: Rows, components: Doubles, n_threads: int) -> Floats:
-    """rows @ components.T, summed in float64 and returned in the type of the rows."""
+    """Return rows @ components.T, summed in float64 and returned in the type of the rows."""
     out, step = (
         np.empty((rows.shape[0], len(components)), rows.dtype),
         1 + _BLOCK_VALUES // rows.shape[1],

@@ -26,7 +26,8 @@ from coterie.core._data import Rows, as_count, as_outputs, require_memory, threa
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-# Queries whose neighbours are counted first, to refuse a hopeless result before the long count.
+# Queries whose neighbours are counted first, to refuse a result too large for memory before the
+# long count.
 _SAMPLED_QUERIES = 128
 
 
@@ -51,7 +52,7 @@ def knn(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
-    """The rows of `X` nearest to each query, and their distances, ordered by (distance, index).
+    """Return the rows of `X` nearest to each query, and their distances, by (distance, index).
 
     With `queries=None` they are the rows of `X`, and none finds itself. `algorithm` is "auto",
     "brute" or "kd_tree"; it never affects the result. `out` is a pair of int64 and float64 arrays
@@ -81,9 +82,9 @@ def radius_neighbors(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> RadiusNeighbors:
-    """The rows of `X` at most `radius` from each query, as the three arrays of a CSR matrix.
+    """Return the rows of `X` within `radius` of each query, as the three arrays of a CSR matrix.
 
-    Each query's are ordered by (distance, index). The other arguments are those of `knn`.
+    Each query's neighbors are ordered by (distance, index). The other arguments are those of `knn`.
 
     Examples
     --------
@@ -100,7 +101,7 @@ def radius_neighbors(
 def query_pairs(
     X: Table, queries: Table | None, metric: MetricLike, params: MetricParams, n_threads: int
 ) -> Pairs:
-    """The queries against the rows of `X`, from which the metric takes what it has to learn."""
+    """Pair the queries with the rows of `X`, from which the metric learns any parameters."""
     indexed = metric_rows(X, "X", metric, params, n_threads)
     if queries is None:
         return make_pairs(indexed, None, metric, params, n_threads)
@@ -116,7 +117,10 @@ def suits_tree(
     growth: float | None = None,
     searching: bool = False,
 ) -> bool:
-    """Whether to search the columns through a tree. One is never forced where it cannot work."""
+    """Return whether to search the columns with a tree.
+
+    One is never forced where it cannot work.
+    """
     if algorithm not in ALGORITHMS:
         raise ValueError(f"algorithm must be one of {', '.join(ALGORITHMS)}, not {algorithm!r}")
     n, d = pairs.columns.shape
@@ -141,7 +145,7 @@ def build_tree(rows: Rows, n_threads: int) -> Tree:
 
 
 def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> Tree | None:
-    """A tree for this one search, if it pays."""
+    """Return a tree for this one search, or None if building it would not pay."""
     return (
         build_tree(pairs.columns, n_threads)
         if suits_tree(pairs, algorithm, pairs.shape[0], searching=True)
@@ -160,7 +164,10 @@ def find_nearest(
     allow_fewer: bool = False,
     out: Buffers = None,
 ) -> tuple[Indices, Doubles]:
-    """With `allow_fewer`, places that a sparse graph or NaN leaves empty hold -1 and infinity."""
+    """Return the indices of each row's k nearest columns, and the distances.
+
+    With `allow_fewer`, entries that a sparse graph or NaN leaves empty hold -1 and infinity.
+    """
     n_queries, n_indexed = pairs.shape
     if as_count(k, "n_neighbors") > n_indexed - skip_self:
         raise ValueError(
@@ -178,7 +185,7 @@ def find_nearest(
         out, [(shape, np.int64), (shape, np.float64)], (*pairs.rows, *pairs.columns)
     )
     tree = tree if pairs.has_bounds else None
-    # A tree passes over copies by itself.
+    # A tree skips copies by itself.
     if tree is None and (thinned := without_spare_copies(pairs, k, n_threads)):
         found = find_nearest(
             thinned.pairs, None, k, n_threads, progress, skip_self=skip_self, allow_fewer=True
@@ -212,7 +219,7 @@ def list_selves(indices: Indices, distances: Doubles) -> None:
 def core_distances(
     pairs: Pairs, tree: Tree | None, count: int, n_threads: int, progress: Progress = None
 ) -> Doubles:
-    """For one set: the radius about each row that holds `count` rows, itself included."""
+    """Return the radius around each row of one set that holds `count` rows, itself included."""
     if (
         tree is None
         and count > 1
@@ -239,9 +246,9 @@ def nearly_nearest(
     progress: Progress = None,
     algorithm: str = "auto",
 ) -> tuple[Indices, Doubles] | None:
-    """k other rows for each row of one set, among which is the share `recall` of its k nearest.
+    """Return k other rows for each row, which include the fraction `recall` of its k nearest.
 
-    None where the exact search is as quick, or there is no other.
+    Return None if the exact search is as fast, or is the only one available.
     """
     check_recall(recall)
     n = pairs.shape[0]
@@ -269,7 +276,7 @@ def nearest_others(
     n_threads: int,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
-    """`nearly_nearest`, or else the exact search."""
+    """Return the result of `nearly_nearest`, or else of the exact search."""
     found = nearly_nearest(pairs, k, recall, random_state, n_threads, progress)
     if found is not None:
         return found
@@ -287,7 +294,10 @@ def find_within(
     skip_self: bool = False,
     bytes_each: int = 12,
 ) -> RadiusNeighbors:
-    """`bytes_each` is what a neighbour will take in the form that the caller gives the result."""
+    """Find the columns within `radius`.
+
+    `bytes_each` is a neighbour's size in the caller's result.
+    """
     if not isinstance(radius, Real) or not radius >= 0:
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
     n_queries, n_indexed = pairs.shape

@@ -56,7 +56,7 @@ def as_partition(labels: ArrayLike, n_rows: int | None, name: str = "labels") ->
             f"Input {name} has masked values (first in row {mask.argmax()}); drop those rows"
         )
     if given.dtype.kind == "i" and int(given.max()) - (low := int(given.min())) < len(given):
-        offsets = given.astype(np.intp) - low  # Counting spares the sort.
+        offsets = given.astype(np.intp) - low  # Counting avoids a sort.
         counts = np.bincount(offsets)
         used, ranks = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1).astype(np.int32)
         return Partition((used + low).astype(given.dtype), ranks[offsets], counts[used])
@@ -92,7 +92,7 @@ def cluster_distances(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> ClusterDistances:
-    """Each row's mean distance to its own cluster and to the nearest other, in linear memory.
+    """Return each row's mean distance to its own and the nearest other cluster, in linear memory.
 
     `extremes` asks for `farthest` and `closest` too, and for float64 distances throughout. With
     one cluster, `between` and `closest` are infinite and `neighbors` is -1.
@@ -136,7 +136,7 @@ def density_distances(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles, Doubles]:
-    """Each cluster's size, and DBCV's sparseness and separation, in linear memory.
+    """Return each cluster's size, and DBCV's sparseness and separation, in linear memory.
 
     Rows with a negative label, and clusters of one row, are left out. `dimension` is by default the
     number of features.
@@ -196,14 +196,14 @@ def _all_pairs(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: 
 
 
 def silhouettes(found: ClusterDistances, clusters: Partition) -> Doubles:
-    """0 for a row that is alone in its cluster, or at distance 0 from its neighbor too."""
+    """Return each row's silhouette: 0 if it is alone in its cluster, or both distances are 0."""
     larger = np.maximum(found.within, found.between)
     defined = (clusters.sizes[clusters.codes] > 1) & (larger > 0) & np.isfinite(larger)
     return np.divide(found.between - found.within, larger, np.zeros(len(larger)), where=defined)
 
 
 def centers_and_errors(rows: Rows, clusters: Partition, n_threads: int) -> tuple[Doubles, Doubles]:
-    """Each cluster's mean, and each dense row's squared distance to its own."""
+    """Return each cluster's mean, and each dense row's squared distance to its own."""
     blank = np.zeros((len(clusters.sizes), rows.shape[1]))
     centers = cluster_means(rows, None, clusters.codes, blank, n_threads)
     errors = np.empty(rows.shape[0])

@@ -31,14 +31,14 @@ from coterie.core._tree import Draw, Tree, forest_leaves, grow_forest, summed_va
 from coterie.tree._cart import DecisionTree
 from coterie.tree._features import TreeEstimator
 
-_LEAST_TREE_BYTES = 2000  # Its Python objects, before it has any nodes.
+_LEAST_TREE_BYTES = 2000  # The size of a tree's Python objects, before it has any nodes.
 _BYTES_PER_DRAW = 24
 _FEWEST_DRAWS = 10
 _MOST_SEED = np.iinfo(np.int32).max
 
 
 class Forest(MultiOutputMixin, TreeEstimator):
-    """Each tree's `random_state` seeds its sample of rows, as in scikit-learn."""
+    """The base of the forests. Each tree's `random_state` seeds its sample, as in scikit-learn."""
 
     _tree_class: ClassVar[type[DecisionTree]]
     _splitter: ClassVar[str]
@@ -99,7 +99,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
         weights: Doubles | None,
         sample_weight: Doubles | None,
     ) -> Self:
-        """`weights` include the class weights. The out-of-bag score uses `sample_weight` alone."""
+        """Grow the trees. `weights` include class weights; the OOB score uses `sample_weight`."""
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         self._n_samples, self.n_outputs_ = y.shape
@@ -131,7 +131,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
         return self
 
     def _count_draws(self, weights: Doubles | None) -> int:
-        """The size of each tree's sample; 0 if it takes every row once."""
+        """Return the size of each tree's sample; 0 if it takes every row once."""
         n = self._n_samples
         if self.max_samples is None:
             return n if self.bootstrap else 0
@@ -224,7 +224,9 @@ class Forest(MultiOutputMixin, TreeEstimator):
         return values.reshape(len(values), -1) if self.n_outputs_ > 1 else values.ravel()
 
     def _out_of_bag_values(self, rows: Rows) -> Doubles:
-        """The mean of each row's leaves in the trees that left it out, or NaN if none did."""
+        """Return the mean of each row's leaves in the trees that left it out, or NaN if
+        none did.
+        """
         n_votes, bags = np.zeros(self._n_samples), []
         for tree in self.estimators_:
             in_bag: Flags = np.zeros(self._n_samples, bool)
@@ -250,12 +252,12 @@ class Forest(MultiOutputMixin, TreeEstimator):
         return sums
 
     def apply(self, X: Table) -> Indices:
-        """Each row's leaf in each tree."""
+        """Return each row's leaf in each tree."""
         rows = self._read_new(X)
         return forest_leaves(self._trees(), rows, self._n_threads())
 
     def decision_path(self, X: Table) -> tuple[Any, Indices]:
-        """A CSR matrix with a 1 for each node that a row passes, and each tree's first column."""
+        """Return a CSR matrix of the nodes that each row passes, and each tree's first column."""
         rows = self._read_new(X)
         paths = [tree.decision_path(rows, self.n_jobs) for tree in self._trees()]
         starts = np.cumsum([0, *(path.shape[1] for path in paths)])
@@ -263,7 +265,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     @property
     def feature_importances_(self) -> Doubles:
-        """Each feature's share of the fall in impurity, averaged over the trees."""
+        """Each feature's share of the decrease in impurity, averaged over the trees."""
         check_is_fitted(self)
         total = np.sum([tree.compute_feature_importances() for tree in self._trees()], axis=0)
         return total / (total.sum() or 1)
@@ -314,7 +316,9 @@ def _seeds(random_state: Seed, count: int) -> list[int]:
 
 
 def _read_alike(tree: Any, forest: Forest, n_classes: Indices) -> bool:
-    """Whether an earlier tree's splits and values mean the same on the new rows and classes."""
+    """Return whether an earlier tree's splits and values mean the same on the new rows and
+    classes.
+    """
     own, new = (each.categories_ or [None] * each.n_features_in_ for each in (tree, forest))
     return (
         len(own) == len(new)

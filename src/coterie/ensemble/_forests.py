@@ -30,7 +30,7 @@ from coterie.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
 
 
 def _balancing(codes: Any, weights: Doubles) -> Doubles:
-    """The factor for each row that gives all classes of each output the same weight."""
+    """Return the factor for each row that gives all classes of each output the same weight."""
     factors = np.ones(len(codes))
     for column in codes.T:
         totals = np.bincount(column, weights)
@@ -99,18 +99,18 @@ class ForestClassifier(ClassifierMixin, Forest):
         return values.argmax(axis=2)
 
     def predict_proba(self, X: Table) -> Doubles | list[Doubles]:
-        """The mean of the trees' class shares; for several outputs, a list of such tables."""
+        """Return the mean of the trees' class probabilities; for several outputs, a list."""
         shares = self._mean_values(self._read_new(X))
         if self.n_outputs_ == 1:
             return shares[:, 0]
         return [shares[:, k, :count] for k, count in enumerate(self.n_classes_)]
 
     def predict_log_proba(self, X: Table) -> Doubles | list[Doubles]:
-        """The logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`."""
         return log_shares(self.predict_proba(X))
 
     def predict(self, X: Table) -> NDArray[Any]:
-        """The class with the largest mean share. A tie goes to the lowest."""
+        """Return the class with the highest mean probability. A tie goes to the lowest."""
         rows, width = self._read_new(X), self.estimators_[0].tree_.value[0].size
         winners = by_blocks(lambda block: self._mean_values(block).argmax(axis=2), rows, width)
         return decode_classes(self.classes_, winners)
@@ -158,7 +158,7 @@ class ForestRegressor(RegressorMixin, Forest):
         return values
 
     def predict(self, X: Table) -> Doubles:
-        """The mean of the trees' predictions."""
+        """Return the mean of the trees' predictions."""
         return self._by_output(self._mean_values(self._read_new(X)))
 
 
@@ -168,7 +168,7 @@ def _refuse_sparse_targets(y: Table) -> None:
 
 
 class RandomForestClassifier(ForestClassifier):
-    """Trees on bootstrap samples, whose nodes each try a few random features, split exactly.
+    """A random forest: trees on bootstrap samples, each split exact on a few random features.
 
     It has scikit-learn's parameters and attributes. `estimators_` are `DecisionTreeClassifier`s,
     and like them it takes missing cells and `categorical_features`. `n_jobs` defaults to all cores,

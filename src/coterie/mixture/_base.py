@@ -71,7 +71,7 @@ class MixtureEstimator(DensityMixin, Estimator):
     verbose: int
 
     def _mixture(self) -> Any:
-        """What the E step reads."""
+        """Return the parameters that the E step reads."""
         raise NotImplementedError
 
     def _first_mixture(self, draw: Callable[..., Mixture], magnitude: float, rng: Seed) -> Any:
@@ -136,24 +136,24 @@ class MixtureEstimator(DensityMixin, Estimator):
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def predict(self, X: Table) -> Indices:
-        """Each row's most probable component. Ties go to the lower index."""
+        """Return each row's most probable component. Ties go to the lower index."""
         return likeliest_components(self._rows(X), self._mixture(), self._n_threads())
 
     def predict_proba(self, X: Table) -> Floats:
-        """The probability of each component for each row, in the type of `X`."""
+        """Return the probability of each component for each row, in the type of `X`."""
         return share_rows(self._rows(X), self._mixture(), None, self._n_threads())[0]
 
     def score_samples(self, X: Table) -> Doubles:
-        """The logarithm of the density at each row."""
+        """Return the logarithm of the density at each row."""
         return log_densities_at(self._rows(X), self._mixture(), self._n_threads())
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """The mean log-density of the rows."""
+        """Return the mean log-density of the rows."""
         log_likelihood, total = self._log_likelihood(X, sample_weight)
         return log_likelihood / total
 
     def sample(self, n_samples: int = 1) -> tuple[Doubles, Indices]:
-        """Rows drawn from the mixture, and their components, in rising order of those."""
+        """Draw rows from the mixture. Return them and their components, sorted by component."""
         check_is_fitted(self)
         rng, (k, d) = as_generator(self.random_state), self.means_.shape
         counts = rng.multinomial(
@@ -194,7 +194,7 @@ class MixtureEstimator(DensityMixin, Estimator):
         return self
 
     def _log_likelihood(self, X: Table, sample_weight: ArrayLike | None) -> tuple[float, float]:
-        """With the total weight that it is over."""
+        """Return the weighted sum of the log-likelihoods, and the total weight of the rows."""
         densities = self.score_samples(X)
         weights = as_weights(sample_weight, len(densities))
         if weights is None:

@@ -42,7 +42,7 @@ def _own_graph(
     recall: float,
     random_state: Seed,
 ) -> Any:
-    """The graph of the fitted rows against themselves."""
+    """Return the graph of the fitted rows against themselves."""
     check_recall(recall)
     found: tuple[Indices, Doubles] | None = None
     if isinstance(k, Integral):
@@ -79,7 +79,7 @@ def kneighbors_graph(
     recall: float = 1.0,
     random_state: Seed = None,
 ) -> Any:
-    """A CSR matrix with an entry for each row's `n_neighbors` nearest rows, nearest first.
+    """Return a CSR matrix with entries for each row's `n_neighbors` nearest rows, nearest first.
 
     Parameters
     ----------
@@ -93,7 +93,8 @@ def kneighbors_graph(
         Whether a row is a neighbor of itself. "auto" means that it is under "connectivity".
     recall : float, default=1.0
         The least share of each row's true neighbors, on average, that the graph must hold. Below 1,
-        many wide rows take far less than quadratic time. The distances are still exact.
+        a large table of many features takes far less than quadratic time. The distances are still
+        exact.
     random_state : int, RandomState, Generator or None
         Draws the rows on which the recall is checked.
 
@@ -120,7 +121,7 @@ def radius_neighbors_graph(
     include_self: bool | str = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """A CSR matrix with an entry for each pair of rows at most `radius` apart, nearest first.
+    """Return a CSR matrix with an entry for each pair of rows within `radius`, nearest first.
 
     The other parameters are those of `kneighbors_graph`.
 
@@ -139,7 +140,7 @@ def radius_neighbors_graph(
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestQueries):
-    """Turns rows into the sparse graph of their nearest fitted rows, for `metric="precomputed"`.
+    """A transformer from rows to their sparse neighbor graph, for `metric="precomputed"`.
 
     Parameters
     ----------
@@ -203,7 +204,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         return self
 
     def transform(self, X: Table) -> Any:
-        """A CSR matrix with a row for each of `X`, and a column for each fitted row."""
+        """Return a CSR matrix with a row for each of `X`, and a column for each fitted row."""
         check_is_fitted(self)
         return self.kneighbors_graph(X, self._n_entries(), self.mode)
 

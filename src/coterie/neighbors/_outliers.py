@@ -14,7 +14,8 @@ from coterie._common import Doubles, Floats, Indices, MetricLike, MetricParams, 
 from coterie.core._neighbors import find_nearest
 from coterie.neighbors._search import NearestQueries
 
-# Keeps densities finite, as in scikit-learn. In data of a tiny scale it is a share of that scale.
+# This keeps densities finite, as in scikit-learn. In data of a tiny scale it is a fraction of that
+# scale.
 _LEAST_REACH, _LEAST_SHARE = 1e-10, 1e-4
 # Rounding leaves rows of one direction up to this cosine distance apart.
 _SAME_DIRECTION = 1e-14
@@ -34,7 +35,7 @@ def _only_if_novelty(wanted: bool, method: str) -> Any:
 
 
 def _kth_above(distances: Doubles, zero: float, k: int) -> Doubles:
-    """The k-th distance above `zero` in each sorted list, or 0 if the list has none.
+    """Return the k-th distance above `zero` in each sorted list, or 0 if the list has none.
 
     Fewer than k such rows are too few to set the scale, and may all be outliers. Then each of them
     adds a k-th part of the least distance.
@@ -52,7 +53,7 @@ def _least_reach(radii: Doubles) -> float:
 
 
 class LocalOutlierFactor(OutlierMixin, NearestQueries):
-    """Scores each row by how much sparser its surroundings are than its neighbors'.
+    """Outlier scores: how much sparser a row's surroundings are than those of its neighbors.
 
     A row with `n_neighbors` or more copies would be infinitely dense. Its neighborhood reaches to
     its `n_neighbors` nearest rows that differ from it.
@@ -145,7 +146,9 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
         self._least_reach = _least_reach(self._radii)
 
     def _radii_of(self, indices: Indices, distances: Doubles) -> Doubles:
-        """Each row's distance to its k-th neighbor; if that is 0, to the k-th that is not at 0."""
+        """Return each row's distance to its k-th neighbor, or if that is 0, to the k-th not
+        at 0.
+        """
         radii, pairs = distances[:, -1].copy(), self._pairs
         zero = _SAME_DIRECTION if pairs.metric.kind == "cosine" else 0
         repeated = np.flatnonzero(radii <= zero)
@@ -183,19 +186,19 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
 
     @_only_if_novelty(True, "score_samples")
     def score_samples(self, X: Table) -> Floats:
-        """Minus the factor of each new row."""
+        """Return minus the factor of each new row."""
         check_is_fitted(self)
         indices, distances = self._nearest(X, self.n_neighbors_)
         return self._scores(indices, self._densities_at(indices, distances))
 
     @_only_if_novelty(True, "decision_function")
     def decision_function(self, X: Table) -> Floats:
-        """`score_samples` less `offset_`: negative for an outlier."""
+        """Return `score_samples` minus `offset_`, which is negative for an outlier."""
         return self.score_samples(X) - self.offset_
 
     @_only_if_novelty(True, "predict")
     def predict(self, X: Table | None = None) -> Indices:
-        """-1 for each new row that is an outlier, and 1 for the others."""
+        """Return -1 for each new row that is an outlier, and 1 for the others."""
         check_is_fitted(self)
         scores = self.negative_outlier_factor_ if X is None else self.score_samples(X)
         return np.where(scores < self.offset_, -1, 1)

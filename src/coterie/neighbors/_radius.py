@@ -51,7 +51,7 @@ class _RadiusVoter(RadiusQueries):
         return np.where(np.isin(queries, queries[is_infinite]), is_infinite, weights)
 
     def _ballots(self, X: Table | None) -> Iterator[Any]:
-        """For blocks of the queries, a CSR array of each fitted row's weight."""
+        """Yield, for each block of queries, a CSR array of each fitted row's weight."""
         pairs = self._pairs_for(X)
         (n, n_fitted), first = pairs.shape, 0
         size = max(_FEWEST_QUERIES, _NEIGHBORS_PER_BLOCK // n_fitted)
@@ -76,7 +76,7 @@ class _RadiusVoter(RadiusQueries):
 
 
 def _winners(votes: Any) -> Indices:
-    """In each row of a CSR array, the lowest column with the most votes; -1 if it has none."""
+    """Return the lowest column with the most votes in each row of a CSR array, or -1 if none."""
     counts, winners = np.diff(votes.indptr), np.full(votes.shape[0], -1)
     starts = votes.indptr[:-1][counts > 0]
     most = np.maximum.reduceat(votes.data, starts).repeat(counts[counts > 0])
@@ -156,7 +156,7 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
         return labels
 
     def _votes(self, X: Table | None) -> Iterator[list[Any]]:
-        """For blocks of the queries and each output, a CSR array of each class's votes."""
+        """Yield, for each block of queries, a CSR array of class votes for each output."""
         check_is_fitted(self)
         n = self.n_samples_fit_
         members = [
@@ -174,7 +174,7 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
             )
 
     def predict_proba(self, X: Table | None) -> Doubles | list[Doubles]:
-        """Each class's share of the vote; for several outputs, a list of such tables."""
+        """Return each class's share of the vote; for several outputs, a list of such tables."""
         by_output = zip(*self._votes(X), strict=True)
         tables = [scipy.sparse.vstack(blocks, format="csr").toarray() for blocks in by_output]
         self._check_outliers(is_outlier := ~tables[0].any(axis=1))
@@ -192,7 +192,7 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
         return tables if self.outputs_2d_ else tables[0]
 
     def predict(self, X: Table | None) -> NDArray[Any]:
-        """The class of each row. A tie goes to the lowest."""
+        """Return the class of each row. A tie goes to the lowest."""
         winners = np.hstack([[*map(_winners, block)] for block in self._votes(X)])
         self._check_outliers(is_outlier := winners[0] < 0)
         found = [classes[own] for (classes, _), own in zip(self._outputs(), winners, strict=True)]
@@ -241,7 +241,7 @@ class RadiusNeighborsRegressor(_RadiusVoter, StoredTargets):
         self.verbose = verbose
 
     def predict(self, X: Table | None) -> Doubles:
-        """The target of each row. With None, each training row's from its other neighbors."""
+        """Predict each row's target. With None, predict each training row from the others."""
         with np.errstate(invalid="ignore"):
             means = np.concatenate(
                 [((ballot @ self._targets).T / ballot.sum(axis=1)).T for ballot in self._ballots(X)]

@@ -127,7 +127,7 @@ class NeighborsEstimator(Estimator):
 
 
 class NearestQueries(NeighborsEstimator):
-    """Queries by count."""
+    """The methods that find the k nearest neighbors."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsEstimator._parameter_constraints,
@@ -138,7 +138,7 @@ class NearestQueries(NeighborsEstimator):
     def kneighbors(
         self, X: Table | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> tuple[Doubles, Indices] | Indices:
-        """The distances to, and indices of, each row's nearest fitted rows, nearest first.
+        """Return the distances and indices of each row's nearest fitted rows, nearest first.
 
         Ties go to the lower index. Without `X` the queries are the fitted rows, and none finds
         itself.
@@ -149,7 +149,7 @@ class NearestQueries(NeighborsEstimator):
     def kneighbors_graph(
         self, X: Table | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """`kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        """Return `kneighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
         check_mode(mode)
         return self._graph_of_lists(*self._nearest(X, n_neighbors), mode)
 
@@ -173,7 +173,7 @@ class NearestQueries(NeighborsEstimator):
 
 
 class RadiusQueries(NeighborsEstimator):
-    """Queries by distance."""
+    """The methods that find the neighbors within a radius."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighborsEstimator._parameter_constraints,
@@ -188,7 +188,7 @@ class RadiusQueries(NeighborsEstimator):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """For each row, arrays of the distances to, and indices of, the fitted rows within reach.
+        """Return arrays of the distances and indices of the fitted rows within each row's radius.
 
         They are always ordered by (distance, index), whatever `sort_results` is.
         """
@@ -207,7 +207,7 @@ class RadiusQueries(NeighborsEstimator):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a CSR matrix of ones, or with `mode="distance"` of distances."""
+        """Return `radius_neighbors` as a CSR matrix of ones, or of distances, as `mode` says."""
         check_mode(mode)
         return self._graph(
             *self._within(self._pairs_for(X), radius, BYTES_IN_GRAPH, skip_self=X is None), mode
@@ -253,7 +253,7 @@ class NearestNeighbors(NearestQueries, RadiusQueries):
     ----------
     n_neighbors : int, default=5
     radius : float, default=1.0
-        Inclusive.
+        A row at exactly this distance is a neighbor.
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
         Never affects the result. Both tree names mean the k-d tree, where the metric allows it.
     leaf_size : int, default=30
@@ -327,6 +327,6 @@ def _as_radii(given: Any, n_queries: int) -> Doubles:
 
 
 def split_by_query(values: Any, indptr: Indices) -> Any:
-    """scikit-learn's form of a ragged result: an array that holds one array for each query."""
+    """Return a ragged result in scikit-learn's form: an array with one array for each query."""
     views = (values[start:end] for start, end in itertools.pairwise(indptr.tolist()))
     return np.fromiter(views, object, len(indptr) - 1)

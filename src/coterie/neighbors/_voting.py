@@ -44,7 +44,7 @@ class _Voter(NearestQueries):
         self.verbose = verbose
 
     def _voters(self, X: Table | None) -> tuple[Indices, Doubles | None]:
-        """Each row's neighbors and their weights; None if those are equal."""
+        """Return each row's neighbors and their weights, which are None if uniform."""
         indices, distances = self._nearest(X)
         if callable(self.weights):
             weights = np.asarray(self.weights(distances), np.float64)
@@ -117,7 +117,7 @@ class KNeighborsClassifier(_Voter, StoredClasses):
     _method = "knn"
 
     def predict(self, X: Table | None) -> NDArray[Any]:
-        """The class of each row. With None, each training row's from its other neighbors."""
+        """Predict each row's class. With None, predict each training row from the others."""
         indices, weights = self._voters(X)
         found = [
             classes[_winners(codes[indices], weights, len(classes))]
@@ -126,7 +126,7 @@ class KNeighborsClassifier(_Voter, StoredClasses):
         return np.column_stack(found) if self.outputs_2d_ else found[0]
 
     def predict_proba(self, X: Table | None) -> Doubles | list[Doubles]:
-        """Each class's share of the vote; for several outputs, a list of such tables."""
+        """Return each class's share of the vote; for several outputs, a list of such tables."""
         indices, weights = self._voters(X)
         votes = [
             _tally(codes[indices], weights, len(classes)) for classes, codes in self._outputs()
@@ -148,7 +148,7 @@ class KNeighborsRegressor(_Voter, StoredTargets):
     """
 
     def predict(self, X: Table | None) -> Floats:
-        """The target of each row. With None, each training row's from its other neighbors."""
+        """Predict each row's target. With None, predict each training row from the others."""
         indices, weights = self._voters(X)
         outputs = self._targets.reshape(len(self._targets), -1).T
         means = [np.average(output[indices].astype(np.float64), 1, weights) for output in outputs]

@@ -29,7 +29,7 @@ _LIBSVM_KERNELS = {
     "precomputed": "precomputed",
 }
 
-# Errors in a decision, whose margin is 1.
+# These are errors in a decision value, on the scale where the margin is 1.
 _NEGLIGIBLE_ERROR, _HARMFUL_ERROR = 1e-10, 1e-3
 
 _SUMS = {
@@ -120,7 +120,7 @@ def _factor_source(factor: Factor, d: int) -> str:
 
 
 def c_source(model: Model, name: str, sign: int | None) -> str:
-    """`sign` is that of a classifier's decisions, and None for a single machine."""
+    """Return the model as C source. `sign` is that of a classifier's decisions, or else None."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in _C_KEYWORDS:
         raise ValueError(f"name={name!r} cannot name a C function; use letters, digits and _")
     for factor in factors_of(model.terms):
@@ -169,7 +169,7 @@ def _whole_labels(classes: NDArray[Any]) -> NDArray[Any]:
 
 
 def _libsvm_error(model: Model, row: Doubles) -> float:
-    """About the most that rounding adds to LIBSVM's decision on a row, under the linear kernel."""
+    """Estimate the largest rounding error in LIBSVM's linear decision on a row."""
     terms = np.abs(model.coefficients) * (np.abs(model.vectors) * np.abs(row)).sum(axis=1)
     return float(np.finfo(np.float64).eps * np.sqrt((terms**2).sum()))
 

@@ -105,7 +105,7 @@ class LinearSVC(LinearClassifier):
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
+        """Fit the model, and set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
         method = self._solver()
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)

@@ -56,7 +56,7 @@ _VARIANCE_BLOCK = 1 << 16
 
 
 def _variance(rows: Rows) -> float:
-    """Of all cells, in two passes and without a copy."""
+    """Return the variance of all cells, in two passes and without a copy."""
     check_range(rows.magnitude)
     values, size = rows.values.ravel(), rows.shape[0] * rows.shape[1]
     mean = values.sum(dtype=np.float64) / size
@@ -69,7 +69,7 @@ NU = [Interval(Real, 0, 1, closed="right")]
 
 
 def refuse_negative_weights(sample_weight: ArrayLike | None, y: Table | None = None) -> None:
-    """Where scikit-learn, which drops such rows, would have nothing left: in its key phrases."""
+    """Raise in scikit-learn's words where its dropping of such rows would leave nothing to fit."""
     weights = np.asarray(1 if sample_weight is None else sample_weight)
     if weights.dtype.kind not in "if" or (weights > 0).all():
         return
@@ -87,7 +87,7 @@ def refuse_negative_weights(sample_weight: ArrayLike | None, y: Table | None = N
 
 
 class KernelMachine(Estimator):
-    """One decision for each row. The classifiers extend it to one for each pair of classes."""
+    """A machine with one decision per row. The classifiers have one per pair of classes."""
 
     _libsvm_type: ClassVar[str]
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -166,7 +166,9 @@ class KernelMachine(Estimator):
         )
 
     def _points(self, X: Table, *, reset: bool) -> Points:
-        """Checked rows or strings; under a Python function, its table against our points."""
+        """Return checked rows or strings, or the kernel matrix if the kernel is a Python
+        function.
+        """
         if not self._calls_python():
             return (
                 as_strings(X, "X") if takes_strings(self._terms()) else self._read(X, reset=reset)
@@ -222,7 +224,7 @@ class KernelMachine(Estimator):
         return 1
 
     def _sides(self) -> tuple[Indices, Indices]:
-        """The classes that vote, and their counts of vectors. A single machine has one side."""
+        """Return the classes that vote, and their vector counts. A single machine has one side."""
         return np.arange(2), np.array([len(self.support_), 0])
 
     def _model(self) -> Model:
@@ -264,14 +266,14 @@ class KernelMachine(Estimator):
         return self._model().decisions(self._queries(X), self._n_threads())
 
     def to_c(self, name: str = "predict") -> str:
-        """C99 source of `double name(const double *x)`, which needs no library.
+        """Return C99 source of `double name(const double *x)`, which needs no library.
 
-        It returns a regressor's `predict`, or the `decision_function` of one class.
+        It returns a regressor's `predict`, or the `decision_function` of a one-class SVM.
         """
         return c_source(self._model(), name, None)
 
     def to_libsvm(self, path: str | os.PathLike[str]) -> None:
-        """Write LIBSVM's model file. Classes that are not whole numbers go by their positions."""
+        """Write LIBSVM's model file. Classes that are not integers are written as their indices."""
         text = libsvm_text(
             self._model(), self._libsvm_type, getattr(self, "classes_", None), self.support_
         )

@@ -10,20 +10,23 @@ from coterie.core._kernels import BoundFactor, Gram, Points, as_points, bind, co
 from coterie.core._linear import Design
 from coterie.core._svm import class_votes, is_linear, pair_decisions
 
-# Decisions that a linear model holds at a time while it counts votes.
+# The number of decisions that a linear model holds at a time while it counts votes.
 _DECISIONS_PER_BLOCK = 1 << 20
 # A dense table of weights of up to this many cells is worth making from any sparse vectors.
 _SMALL_TABLE = 1 << 22
 
 
 def pair_number(n_classes: int, a: Indices, b: Indices) -> Indices:
-    """The place of a pair of different classes, given in either order."""
+    """Return the index of a pair of different classes, given in either order."""
     first, second = np.minimum(a, b), np.maximum(a, b)
     return first * (2 * n_classes - first - 3) // 2 + second - 1
 
 
 class Model(NamedTuple):
-    """`intercepts` go with rows less `origin`. `voters` numbers the classes that have weight."""
+    """A fitted machine. `intercepts` apply to rows minus `origin`.
+
+    `voters` holds the indices of the classes that have weight.
+    """
 
     terms: Terms
     vectors: Any
@@ -39,7 +42,7 @@ class Model(NamedTuple):
         return hasattr(self.vectors, "toarray")
 
     def sparse_weights(self) -> Any:
-        """`weights` as a sparse array, from sparse vectors."""
+        """Return `weights` as a sparse array, from sparse vectors."""
         from scipy.sparse import csr_array
 
         k = len(self.voters)
@@ -50,7 +53,10 @@ class Model(NamedTuple):
         return csr_array((self.coefficients.ravel(), (pair, vector)), shape) @ self.vectors
 
     def _decides_by_weights(self) -> bool:
-        """Not if their table would be mostly zeros, as with many classes of hashed text."""
+        """Return whether to predict from explicit linear weights.
+
+        That is not done if they would be mostly zeros, as with many classes of hashed text.
+        """
         return is_linear(self.terms) and (
             not self.is_sparse
             or len(self.intercepts) * self.vectors.shape[1]
@@ -58,7 +64,7 @@ class Model(NamedTuple):
         )
 
     def weights(self) -> Doubles:
-        """Each pair's weights under the linear kernel."""
+        """Return each pair's weights under the linear kernel."""
         vectors = self.vectors if self.origin is None else self.vectors - self.origin
         k, d = len(self.voters), vectors.shape[1]
         require_memory(16 * k * k * d, "The table of weights", "use fewer features, or LinearSVC")
@@ -88,7 +94,10 @@ class Model(NamedTuple):
         )
 
     def decisions(self, queries: Points, n_threads: int) -> Doubles:
-        """Positive for the first class of a pair. A precomputed table has the vectors' columns."""
+        """Return each pair's decision, positive for its first class.
+
+        A precomputed kernel matrix has a column for each support vector.
+        """
         if not self.starts[-1]:
             return np.tile(self.intercepts, (count_points(queries), 1))
         if self._decides_by_weights() and isinstance(queries, Rows):
@@ -104,7 +113,7 @@ class Model(NamedTuple):
         )
 
     def votes(self, queries: Points, n_threads: int) -> tuple[Doubles, Doubles]:
-        """Each voter's votes, and the sum of the decisions in its favour."""
+        """Return each class's votes, and the sum of the decisions in its favour."""
         if self.starts[-1] and not self._decides_by_weights():
             return class_votes(
                 self._gram(queries, n_threads),

@@ -1,7 +1,7 @@
 """Probabilities from the decisions of each pair of classes.
 
 A sigmoid is fitted to each pair's cross-validated decisions (Platt 1999; Lin, Lin and Weng 2007),
-and the pairs' chances are then coupled (Wu, Lin and Weng 2004, second method).
+and the pairs' probabilities are then coupled (Wu, Lin and Weng 2004, second method).
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ from coterie.svm._model import Model, pair_number
 
 _N_FOLDS = 5
 _CELLS_PER_BLOCK = 1 << 20
-# LIBSVM's own, so that it gives the same probabilities from an exported model.
+# These are LIBSVM's values, so that it gives the same probabilities from an exported model.
 _LEAST_CHANCE, _COUPLING_TOL = 1e-7, 0.005
 _MOST_STEPS, _GRADIENT_TOL, _MOST_HALVINGS = 100, 1e-5, 33
 
@@ -50,9 +50,10 @@ def held_out_decisions(
     nu: float,
     random_state: Seed,
 ) -> tuple[Indices, Doubles, Doubles]:
-    """For each row with a cost, and each pair of its class: the pair, the decision and the truth.
+    """Return cross-validated decisions, as arrays of the pair, the decision and the truth.
 
-    Every class has a row with a cost. The folds share each class evenly.
+    There is an entry for each row with a cost and each pair that includes its class. Every class
+    must have such a row. The folds are stratified by class.
     """
     rows = as_generator(random_state).permutation(np.flatnonzero(costs))
     rows = rows[np.argsort(labels[rows], kind="stable")]
@@ -96,7 +97,7 @@ def held_out_decisions(
 
 
 def fit_sigmoids(pairs: Indices, decisions: Doubles, truths: Doubles) -> tuple[Doubles, Doubles]:
-    """Each pair's A and B: its first class has the chance 1 / (1 + exp(A decision + B))."""
+    """Fit each pair's A and B. Its first class has probability 1 / (1 + exp(A decision + B))."""
 
     def totals(values: Floats) -> Doubles:
         return np.asarray(np.bincount(pairs, values), np.float64)
@@ -136,7 +137,7 @@ def fit_sigmoids(pairs: Indices, decisions: Doubles, truths: Doubles) -> tuple[D
 
 
 def coupled_probabilities(log_odds: Doubles, k: int) -> Doubles:
-    """The chances p of the classes that minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2."""
+    """Return the probabilities p that minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2."""
     step = max(1, _CELLS_PER_BLOCK // k**2)
     return np.vstack([_couple(log_odds[at : at + step], k) for at in range(0, len(log_odds), step)])
 

@@ -1,4 +1,4 @@
-"""Kernel machines with one decision: regression, and the support of one class."""
+"""Kernel machines with one decision function: regression and the one-class SVM."""
 
 from typing import Any, ClassVar, Self
 
@@ -34,7 +34,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Set `support_`, `support_vectors_`, `dual_coef_` and `intercept_`."""
+        """Fit, and set `support_`, `support_vectors_`, `dual_coef_` and `intercept_`."""
         points = self._training_points(X)
         n = count_points(points)
         refuse_negative_weights(sample_weight)
@@ -48,12 +48,12 @@ class KernelRegressor(RegressorMixin, KernelMachine):
         return self
 
     def predict(self, X: Table) -> Doubles:
-        """The fitted function at each row."""
+        """Return the fitted function at each row."""
         return self._decisions(X)[:, 0]
 
 
 class SVR(KernelRegressor):
-    """Support vector regression: errors up to `epsilon` are free, and the rest cost `C` a unit.
+    """Support vector regression: errors up to `epsilon` are free, and the rest cost `C` per unit.
 
     It has scikit-learn's parameters and attributes, and the kernels of `SVC`.
 
@@ -130,7 +130,7 @@ class NuSVR(KernelRegressor):
 
 
 class OneClassSVM(OutlierMixin, KernelMachine):
-    """Draws a boundary around the rows that leaves at most the share `nu` of them outside.
+    """A boundary around the rows that leaves at most the fraction `nu` of them outside.
 
     It has scikit-learn's parameters and attributes, and the kernels of `SVC`.
 
@@ -178,15 +178,15 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         return self
 
     def decision_function(self, X: Table) -> Doubles:
-        """Positive inside the boundary."""
+        """Return each row's decision value, which is positive inside the boundary."""
         return self._decisions(X)[:, 0]
 
     def score_samples(self, X: Table) -> Doubles:
-        """`decision_function` without the intercept: higher where the rows are denser."""
+        """Return `decision_function` without the intercept. It is higher where rows are denser."""
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Table) -> Indices:
-        """1 inside the boundary, which includes the rows on the margin, and -1 for an outlier."""
+        """Return 1 inside the boundary, including the rows on the margin, and -1 for an outlier."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     def _check_state(self, state: Shapes) -> None:

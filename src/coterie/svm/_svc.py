@@ -59,7 +59,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **KernelMachine._parameter_constraints,
-        # The word is scikit-learn's default, and means False.
+        # "deprecated" is scikit-learn's default, and means False.
         "probability": ["boolean", StrOptions({"deprecated"})],
         "class_weight": CLASS_WEIGHT,
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
@@ -103,15 +103,18 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _sign(self) -> int:
-        """Of two classes, scikit-learn's decision is for the second; a pair's is for the first."""
+        """Return -1 for two classes: scikit-learn decides for the second, a pair for the first."""
         return -1 if len(self.classes_) == 2 else 1
 
     def _sides(self) -> tuple[Indices, Indices]:
         return self._voters, self.n_support_[self._voters].astype(np.int64)
 
     def decision_function(self, X: Table) -> Doubles:
-        """Two classes: positive for the second. More: each pair's decision under "ovo"; under
-        "ovr", each class's votes plus under a third of a vote for its confidence."""
+        """Return the decision values. For two classes, they are positive for the second.
+
+        For more classes, "ovo" gives each pair's decision, and "ovr" gives each class's votes plus
+        less than a third of a vote for its confidence.
+        """
         model, queries = self._model(), self._queries(X)
         if len(self.classes_) == 2:
             return -model.decisions(queries, self._n_threads())[:, 0]
@@ -122,7 +125,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         return scores
 
     def predict(self, X: Table) -> NDArray[Any]:
-        """The class with the most votes. Ties: the first, or with `break_ties` the surest."""
+        """Return the class with the most votes.
+
+        Ties go to the first class, or with `break_ties` to the most confident.
+        """
         model = self._model()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -139,7 +145,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
 
     @available_if(_asks_for_probabilities)
     def predict_proba(self, X: Table) -> Doubles:
-        """Platt's probabilities. The likeliest class need not be the one that `predict` gives."""
+        """Return Platt's probabilities. The likeliest class need not be that of `predict`."""
         decisions = self._decisions(X)
         if not hasattr(self, "probA_"):
             raise NotFittedError(
@@ -152,14 +158,15 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
 
     @available_if(_asks_for_probabilities)
     def predict_log_proba(self, X: Table) -> Doubles:
-        """The logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     def to_c(self, name: str = "predict") -> str:
-        """C99 source of `int name(const double *x, double *decisions)`, which needs no library.
+        """Return C99 source of `int name(const double *x, double *decisions)`, which needs no
+        library.
 
-        It returns a position in `classes_`, with ties to the first. Unless `decisions` is null, it
+        It returns an index into `classes_`, with ties to the first. Unless `decisions` is null, it
         receives the values of `decision_function` in the "ovo" shape.
         """
         source = c_source(self._model(), name, self._sign())
@@ -167,7 +174,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         return source
 
     def to_libsvm(self, path: str | os.PathLike[str]) -> None:
-        """Write LIBSVM's model file. Classes that are not whole numbers go by their positions."""
+        """Write LIBSVM's model file. Classes that are not integers are written as their indices."""
         super().to_libsvm(path)
         self._warn_of_ties("LIBSVM")
 

@@ -86,7 +86,7 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         """Grow and prune the tree.
 
         A weight counts as that many rows. Positive weights that average below 1, as boosting gives
-        them, are first scaled up to that.
+        them, are first scaled up to average 1.
         """
         rows = self._read_training(X)
         self.classes_, codes = encode_one_output(y, rows.shape[0], self)
@@ -109,11 +109,11 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         return self
 
     def predict_proba(self, X: Table) -> Doubles:
-        """Each class's share. A missing value or an unseen category goes down every branch."""
+        """Return class probabilities. A missing value or unseen category goes down every branch."""
         return self._shares(self._read_new(X))
 
     def predict(self, X: Table) -> NDArray[Any]:
-        """The class of the greatest share. A tie goes to the lowest."""
+        """Return the most probable class. A tie goes to the lowest."""
         rows, k = self._read_new(X), len(self.classes_)
         return self.classes_.take(by_blocks(lambda block: self._shares(block).argmax(1), rows, k))
 
@@ -132,12 +132,12 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         return gains / gains.sum() if gains.sum() > 0 else gains
 
     def get_n_leaves(self) -> int:
-        """The number of leaves, empty ones included."""
+        """Return the number of leaves, empty ones included."""
         check_is_fitted(self)
         return int(np.count_nonzero(self.tree_.n_children == 0))
 
     def get_depth(self) -> int:
-        """The number of splits on the longest path."""
+        """Return the number of splits on the longest path."""
         check_is_fitted(self)
         # Breadth first, each level ends where the children of the one before do.
         ends, depth, end = 1 + np.cumsum(self.tree_.n_children), 0, 1

@@ -110,35 +110,35 @@ class DecisionTree(MultiOutputMixin, TreeEstimator):
         self.verbose = verbose
 
     def apply(self, X: Table, check_input: bool = True) -> Indices:
-        """The node number of each row's leaf."""
+        """Return the node number of each row's leaf."""
         rows = self._read_new(X)
         return self.tree_.apply(rows, self.n_jobs)
 
     def decision_path(self, X: Table, check_input: bool = True) -> Any:
-        """A CSR matrix with a 1 for each node that a row passes."""
+        """Return a CSR matrix with a 1 for each node that a row passes."""
         rows = self._read_new(X)
         return as_configured(self.tree_.decision_path(rows, self.n_jobs))
 
     def get_depth(self) -> int:
-        """The number of splits on the longest path."""
+        """Return the number of splits on the longest path."""
         check_is_fitted(self)
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """Return the number of leaves."""
         check_is_fitted(self)
         return self.tree_.n_leaves
 
     @property
     def feature_importances_(self) -> Doubles:
-        """Each feature's share of the total fall in impurity."""
+        """Each feature's share of the total decrease in impurity."""
         check_is_fitted(self)
         return self.tree_.compute_feature_importances()
 
     def cost_complexity_pruning_path(
         self, X: Table, y: Table, sample_weight: ArrayLike | None = None
     ) -> Bunch:
-        """The values of `ccp_alpha` at which the tree shrinks, and its leaves' impurity at each."""
+        """Return the values of `ccp_alpha` at which the tree shrinks, and the impurity at each."""
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         _, alphas, impurities = weakest_links(whole.tree_, math.inf)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
@@ -273,7 +273,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     ccp_alpha : float, default=0.0
         The cost of a leaf in cost-complexity pruning.
     monotonic_cst : array of -1, 0 and 1, optional
-        How the chance of the second class may depend on each feature.
+        How the probability of the second class may depend on each feature.
     categorical_features : "from_dtype", None, or column names, numbers or a mask
         Features that split by subset. By default, a data frame's category and text columns.
     n_jobs : int or None
@@ -359,7 +359,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         return self._grow(rows, codes, counts, weights)
 
     def predict(self, X: Table, check_input: bool = True) -> NDArray[Any]:
-        """The heaviest class of each row's leaf. A tie goes to the lowest."""
+        """Return the class with the most weight in each row's leaf. A tie goes to the lowest."""
         leaves, values = self.apply(X), self.tree_.value
         winners = (
             values.argmax(axis=2)[leaves]
@@ -369,7 +369,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         return decode_classes(self.classes_, winners)
 
     def predict_proba(self, X: Table, check_input: bool = True) -> Doubles | list[Doubles]:
-        """Each class's share of the leaf; for several outputs, a list of such tables."""
+        """Return each class's share of the leaf; for several outputs, a list of such tables."""
         leaves = self.apply(X)
         tables = [
             self.tree_.value[:, k, :count].take(leaves, axis=0)
@@ -378,7 +378,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
         return tables if self.n_outputs_ > 1 else tables[0]
 
     def predict_log_proba(self, X: Table) -> Doubles | list[Doubles]:
-        """The logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`."""
         return log_shares(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Tags:
@@ -428,7 +428,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
         )
 
     def predict(self, X: Table, check_input: bool = True) -> Doubles:
-        """The mean of each row's leaf, or under "absolute_error" its median."""
+        """Return the mean of each row's leaf, or under "absolute_error" its median."""
         leaves = self.apply(X)
         return (
             self.tree_.value[:, :, 0] if self.n_outputs_ > 1 else self.tree_.value.ravel()

@@ -62,7 +62,7 @@ def plot_tree(
 
 
 def _plain(text: str) -> str:
-    """Matplotlib would read what lies between two dollar signs as a formula."""
+    """Escape dollar signs, because Matplotlib reads the text between two as a formula."""
     return text.replace("$", r"\$")
 
 
@@ -75,7 +75,11 @@ def draw_tree(
     *,
     rounded: bool = True,
 ) -> tuple[Any, list[Any]]:
-    """`box` gives a node's lines and color, from it, its parent, and whether its children show."""
+    """Draw the tree, and return the axes and the boxes.
+
+    `box` returns a node's lines and color, given the node, its parent, and whether its children are
+    shown.
+    """
     steps = list(
         reading.walk(None if max_depth is None else as_count(max_depth, "max_depth", 0) - 1)
     )
@@ -121,14 +125,17 @@ def draw_tree(
 
 
 def _wrapped(condition: str) -> str:
-    """No wider than a leaf. A long list of categories is cut short."""
+    """Wrap a condition to the width of a leaf. A long list of categories is cut short."""
     return textwrap.fill(
         " ".join(condition.split()), _EDGE_CHARACTERS, max_lines=_EDGE_LINES, placeholder=" ..."
     )
 
 
 def _lay_out(steps: list[tuple[int, int, int, str]]) -> tuple[dict[int, float], int]:
-    """Leaves one apart and each parent midway between its outer children; and the leaf count."""
+    """Return each node's x position, and the number of leaves.
+
+    Leaves are one unit apart, and a parent lies midway between its outer children.
+    """
     children: dict[int, list[int]] = {node: [] for node, *_ in steps}
     for node, parent, *_ in steps[1:]:
         children[parent].append(node)

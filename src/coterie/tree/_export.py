@@ -20,7 +20,7 @@ def export_text(
     decimals: int = 2,
     show_weights: bool = False,
 ) -> str:
-    """A fitted CART or C4.5 tree as indented rules. Names default to those of the fit.
+    """Return a fitted CART or C4.5 tree as indented rules. Names default to those of the fit.
 
     Examples
     --------
@@ -72,7 +72,7 @@ def export_graphviz(
     fontname: str = "helvetica",
     fill_colors: Sequence[Any] | None = None,
 ) -> str | None:
-    """A fitted CART or C4.5 tree in Graphviz's DOT language: returned, or written to `out_file`.
+    """Return a fitted CART or C4.5 tree in Graphviz's DOT language, or write it to `out_file`.
 
     The options are scikit-learn's. A node shows its feature, and its edges the conditions.
 
@@ -122,7 +122,7 @@ def export_graphviz(
 
 
 def _quoted(lines: list[str]) -> str:
-    """Graphviz expands backslashes and HTML entities in a quoted label."""
+    """Quote a label, escaping the backslashes and HTML entities that Graphviz would expand."""
     return (
         '"'
         + "\\n".join(

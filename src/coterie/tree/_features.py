@@ -32,7 +32,7 @@ _IDENTIFIER_SHARE, _IDENTIFIER_ROWS = 0.95, 10
 
 
 class TreeEstimator(Estimator):
-    """Reads categories as their places in `categories_`. An unseen one is -1."""
+    """An estimator that codes categories by their indices in `categories_`, or -1 if unseen."""
 
     categorical_features: Any
     # The names of its features and, by feature, of the categories that it knows as codes. A
@@ -108,14 +108,14 @@ class TreeEstimator(Estimator):
 def _may_hold_categories(X: Table) -> bool:
     if isinstance(X, np.ndarray) and kind_of_type(X.dtype) == "text":
         try:
-            X.astype(np.float64)  # Numbers that were read as text have always been numbers.
+            X.astype(np.float64)  # Text that parses as numbers is read as numbers.
         except ValueError:
             return True
     return any(kind_of_type(dtype) in ("text", "category", "object") for dtype in column_types(X))
 
 
 def _warn_if_rounded(X: Table, is_categorical: Flags) -> None:
-    """Nanosecond timestamps do not fit float64."""
+    """Warn if integers, such as nanosecond timestamps, are too large for float64."""
     names = column_names(X)
     dtypes = column_types(X) if names else [getattr(X, "dtype", None)] * len(is_categorical)
     if not names and not (isinstance(X, np.ndarray) and exceeds_float64(X)):

@@ -75,11 +75,11 @@ class _Splines(TransformerMixin, Estimator):
         self.verbose = verbose
 
     def transform(self, X: Table) -> Doubles:
-        """The value of each term, the intercept's column of ones first."""
+        """Return the value of each term, the intercept's column of ones first."""
         return self._basis(self._read(X, reset=False, accept_sparse=False))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
-        """Each term's formula, in which h(u) is max(0, u)."""
+        """Return each term's formula, in which h(u) is max(0, u)."""
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         if input_features is not None:
@@ -100,7 +100,7 @@ class _Splines(TransformerMixin, Estimator):
         )
 
     def summary(self) -> str:
-        """The fitted formula, one term a line, and the fit's GCV."""
+        """Return the fitted formula, one term a line, and the fit's GCV."""
         terms, lines = self.get_feature_names_out(), []
         table = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coefficients_)])
         for title, row in zip(self._titles(len(table)), table, strict=True):
@@ -212,7 +212,7 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
         return self
 
     def predict(self, X: Table) -> Doubles:
-        """The fitted function at each row."""
+        """Return the fitted function at each row."""
         return self._combined(X)
 
 
@@ -257,12 +257,12 @@ class MARSClassifier(ClassifierMixin, _Splines):
         return self
 
     def decision_function(self, X: Table) -> Doubles:
-        """The log odds of the second class, or each class's score."""
+        """Return the log odds of the second class, or each class's score."""
         scores = self._combined(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Table) -> Doubles:
-        """Each class's probability."""
+        """Return each class's probability."""
         scores = self._combined(X)
         if scores.shape[1] == 1:
             scores = np.c_[np.zeros(len(scores)), scores]
@@ -270,7 +270,7 @@ class MARSClassifier(ClassifierMixin, _Splines):
         return odds / odds.sum(axis=1, keepdims=True)
 
     def predict(self, X: Table) -> NDArray[Any]:
-        """The most probable class."""
+        """Return the most probable class."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(winners)
 

@@ -11,7 +11,7 @@ from coterie._common import C45Tree, Doubles
 
 
 def one_line(text: object) -> str:
-    """Line breaks and other control characters in a name are shown as escapes."""
+    """Return the text with line breaks and other control characters shown as escapes."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
@@ -63,7 +63,7 @@ class Reading:
         return [one_line(f"{level:.15g}" if isinstance(level, float) else level) for level in own]
 
     def branches(self, node: int) -> list[tuple[str, int]]:
-        """Each child, after the condition on the node's feature that leads to it."""
+        """Return a (condition, child) pair for each branch of the node."""
         tree, threshold = self.tree, self.tree.threshold[node]
         if self.is_c45:
             children = list(
@@ -96,7 +96,7 @@ class Reading:
         return list(zip(conditions, children, strict=True))
 
     def weights(self, node: int) -> Doubles:
-        """The weight of each class, or the value of a regression tree."""
+        """Return the weight of each class, or the value of a regression tree."""
         if self.is_c45:
             return self.tree.value[node]
         scale = self.tree.weighted_n_node_samples[node] if hasattr(self.model, "classes_") else 1
@@ -106,7 +106,7 @@ class Reading:
         return int(self.weights(node if self.weights(node).any() else parent).argmax())
 
     def height(self, node: int) -> int:
-        """The levels from this node down, its own included."""
+        """Return the number of levels from this node down, its own included."""
         level, count = [node], 0
         while level:
             level, count = (
@@ -116,7 +116,7 @@ class Reading:
         return count
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, str]]:
-        """Node, parent, depth and the condition that led there, in preorder."""
+        """Yield each node, its parent, its depth and the condition that led there, in preorder."""
         waiting = [(0, 0, 0, "")]
         while waiting:
             node, _, depth, _ = step = waiting.pop()
@@ -161,7 +161,7 @@ def node_lines(
     node_ids: bool,
     proportion: bool,
 ) -> list[str]:
-    """A node's text under scikit-learn's options."""
+    """Return a node's text under scikit-learn's options."""
     if label not in ("all", "root", "none"):
         raise ValueError(f"label is 'all', 'root' or 'none', not {label!r}")
     facts = node_facts(reading, node, parent, impurity and not reading.is_c45, proportion)
@@ -175,7 +175,7 @@ def node_lines(
 
 
 def class_colors(reading: Reading, given: Sequence[Any] | None) -> list[Any] | None:
-    """Matplotlib's color specifications as red, green and blue."""
+    """Convert Matplotlib's color specifications to red, green and blue."""
     if given is None:
         return None
     from matplotlib.colors import to_rgb
@@ -186,7 +186,7 @@ def class_colors(reading: Reading, given: Sequence[Any] | None) -> list[Any] | N
 
 
 def node_color(reading: Reading, node: int, parent: int, colors: list[Any] | None = None) -> str:
-    """A hue for each class, stronger with its lead; or stronger with a regression's value."""
+    """Return a node's color: its class's hue, stronger with its lead or its regression value."""
     if reading.classes is None:
         first = reading.tree.value[:, 0, 0]
         winner, count, strength = 0, 1, (first[node] - first.min()) / (np.ptp(first) or 1)

@@ -38,10 +38,10 @@ from coterie.core._metric import Metric
 
 
 class CenterJobs(NamedTuple):
-    """What is asked of each problem, and the room for its results."""
+    """The settings of each problem, and the arrays for its results."""
 
     n_clusters: Indices
-    starts: Indices  # Of each problem's centers.
+    starts: Indices  # The offset of each problem's centers.
     max_iter: int
     tol: float
     n_init: int
@@ -51,7 +51,7 @@ class CenterJobs(NamedTuple):
     n_iter: Indices
 
     def results(self, batch: Batch) -> tuple[Any, Doubles, Indices]:
-        """Centers, inertia and iterations by problem."""
+        """Return the centers, inertia and number of iterations of each problem."""
         flat, ks = self.centers.astype(batch.dtype, copy=False), self.n_clusters
         if len(ks) and np.ptp(ks) == 0 == np.ptp(batch.widths):
             return flat.reshape(len(ks), ks[0], -1), self.inertia, self.n_iter
@@ -90,7 +90,7 @@ def solve_kmeans(
     n_threads: int,
     progress: Progress,
 ) -> None:
-    """`refine` applies to the problems of one feature alone."""
+    """Run k-means on each problem. `refine` applies only to problems with one feature."""
     if refine:
         sizes = np.minimum(jobs.n_clusters, batch.lengths) * batch.lengths * (batch.widths == 1)
         check_optimum_fits(int(np.sort(sizes)[-n_threads:].sum()))
@@ -104,7 +104,7 @@ def solve_kmedians(batch: Batch, jobs: CenterJobs, n_threads: int, progress: Pro
 def solve_kmedoids(
     batch: Batch, jobs: CenterJobs, metric: Metric, method: str, n_threads: int, progress: Progress
 ) -> Labels:
-    """Returns each problem's medoids. All problems have one k."""
+    """Run k-medoids and return each problem's medoids. All problems have the same k."""
     medoids = np.zeros((len(batch.widths), jobs.n_clusters[0]), np.int32)
     extension.kmedoids_batch(batch, jobs, metric.kind, method, medoids, n_threads, progress)
     return medoids
@@ -144,7 +144,9 @@ def kmeans_batch(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansBatch:
-    """k-means++ and Lloyd's algorithm on each problem: `coterie.kmeans_batch` with no warning.
+    """Run k-means++ and Lloyd's algorithm on each problem.
+
+    This is `coterie.kmeans_batch` without its warning.
 
     Examples
     --------

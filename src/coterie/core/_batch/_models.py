@@ -29,7 +29,7 @@ from coterie.core._neighbors import suits_tree
 
 # The `linkage_route` of csrc/batch/batch.h.
 _ROUTES = ("search", "tree", "table", "python")
-# A larger table is left to the estimator, which checks that it fits.
+# A larger distance matrix is left to the estimator, which checks that it fits in memory.
 _MOST_TABLE_ROWS = 4096
 
 
@@ -45,7 +45,7 @@ def solve_mixtures(
     n_threads: int,
     progress: Progress,
 ) -> tuple[Mixture, Doubles, Indices]:
-    """Fills the batch's outputs, and returns the stacked mixtures, lower bounds and iterations."""
+    """Fill the batch's outputs, and return the stacked mixtures, lower bounds and iterations."""
     count, d = len(batch.widths), int(batch.widths[0])
     words = 2 * math.prod(covariance_shape(kind, k, d)) + k * (d + 1) + max_iter
     require_memory(8 * count * words, f"Holding {count:,} mixtures", "fit fewer groups at a time")
@@ -67,7 +67,7 @@ def solve_dbscans(
     n_threads: int,
     progress: Progress,
 ) -> Flags:
-    """Fills the batch's outputs, and returns which rows are core."""
+    """Fill the batch's outputs, and return which rows are core."""
     use_tree = for_each_length(batch, metric, lambda pairs: suits_tree(pairs, algorithm))
     is_core, least = np.zeros(len(batch.labels), np.bool_), as_count(min_samples, "min_samples")
     extension.dbscan_batch(batch, metric.kind, eps, least, use_tree, is_core, n_threads, progress)
@@ -85,7 +85,7 @@ def solve_hierarchies(
     alpha: float = 1.0,
     algorithm: str = "auto",
 ) -> None:
-    """Fills the batch's outputs. `cut` is a number of clusters, a height, or HDBSCAN's rule."""
+    """Fill the batch's outputs. `cut` is a number of clusters, a height, or HDBSCAN's rule."""
     n_clusters = cut if isinstance(cut, int) else 0
 
     def route_of(pairs: Pairs) -> int:

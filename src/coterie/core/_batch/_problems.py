@@ -38,7 +38,7 @@ STATUSES = (
     "declined",
 )
 N_SOLVED = 3
-# The problem needs a step that only its estimator takes.
+# This status means that the problem needs a step that only its estimator implements.
 DECLINED = STATUSES.index("declined")
 
 
@@ -46,7 +46,7 @@ class Batch(NamedTuple):
     """Problems as C reads them, with the outputs that every method has."""
 
     views: extension.Views
-    starts: Indices  # Of each problem's rows, and then their end.
+    starts: Indices  # The first row of each problem, followed by the total number of rows.
     widths: Indices
     dtype: np.dtype[Any]  # float32 if all problems are.
     labels: Labels
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
 
     @property
     def status(self) -> NDArray[np.str_]:
-        """In strings no wider than those that occur."""
+        """Return each problem's status, in a string dtype no wider than needed."""
         return np.array(STATUSES[: self.outcomes.max(initial=0) + 1])[self.outcomes]
 
 
@@ -68,7 +68,7 @@ def _new_batch(views: extension.Views, starts: Indices, widths: Indices, dtype: 
 
 
 def stacked_batch(stack: Floats, starts: Indices) -> Batch:
-    """Problem i is stack[starts[i]:starts[i + 1]]."""
+    """Return a batch in which problem i is stack[starts[i]:starts[i + 1]]."""
     views = extension.Views(len(starts) - 1).of_stack(stack, starts)
     return _new_batch(views, starts, np.full(len(starts) - 1, stack.shape[1]), stack.dtype)
 
@@ -107,7 +107,10 @@ def as_batch(problems: Iterable[Table]) -> Batch:
 
 
 def shared_uniforms(k: int, n_init: int, random_state: Seed) -> Doubles:
-    """Those of the largest problem. A smaller one reads the first, as it would have drawn alone."""
+    """Draw the uniform numbers that seed the largest problem.
+
+    A smaller problem reads a prefix of them, which is what it would have drawn alone.
+    """
     count = n_init * (1 + (k - 1) * (2 + int(math.log(k))))
     require_memory(8 * count, f"Seeding {n_init:,} starts", "lower n_init")
     return as_generator(random_state).random(count)
@@ -120,7 +123,7 @@ def split_at(values: NDArray[Any], starts: Indices) -> list[NDArray[Any]]:
 def for_each_length(
     batch: Batch, metric: Metric, decide: Callable[[Pairs], int]
 ) -> NDArray[np.uint8]:
-    """What `decide` says of each problem, which it must tell from the shape alone."""
+    """Return the result of `decide` for each problem. It may depend only on the shape."""
     lengths, places = np.unique(batch.lengths, return_inverse=True)
     shaped = (Rows(np.empty(0), (n, int(batch.widths[0]))) for n in lengths.tolist())
     return np.array([decide(Pairs(metric, rows, rows)) for rows in shaped], np.uint8)[places]

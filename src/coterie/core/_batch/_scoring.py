@@ -1,4 +1,4 @@
-"""What a batch is asked after its fits: silhouettes, and the labels of new rows."""
+"""Operations on a fitted batch: silhouettes, and the labels of new rows."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from coterie.core._metric import Metric
 
 
 class LabelledPoints(NamedTuple):
-    """A model that gives a row the label of its nearest point, if that is within reach."""
+    """A model that gives a row the label of its nearest point, if that is within `reach`."""
 
     kind: str
     points: Floats
@@ -34,14 +34,14 @@ class LabelledPoints(NamedTuple):
 
 
 def batch_silhouettes(batch: Batch, metric: Metric, labelings: Labels, n_threads: int) -> Doubles:
-    """Each problem's score under each labeling of all the rows; NaN where there is none."""
+    """Return each problem's silhouette under each labeling; NaN where it is undefined."""
     scores = np.full((len(batch.widths), len(labelings)), np.nan)
     extension.silhouette_batch(batch, metric.kind, labelings, scores, n_threads)
     return scores
 
 
 def label_by_points(batch: Batch, models: Sequence[LabelledPoints], n_threads: int) -> None:
-    """Fills the batch's outputs. There is a model for each problem, all of one kind and reach."""
+    """Fill the batch's outputs. There is a model for each problem, all of one kind and reach."""
     points = np.concatenate([model.points for model in models], dtype=np.float64)
     labels = np.concatenate([model.labels for model in models]).astype(np.int32)
     starts = starts_of(np.array([len(model.labels) for model in models]))
@@ -51,7 +51,7 @@ def label_by_points(batch: Batch, models: Sequence[LabelledPoints], n_threads: i
 
 
 def label_by_mixtures(batch: Batch, models: Sequence[Mixture], n_threads: int) -> None:
-    """The same for mixtures, all of one shape."""
+    """Fill the batch's outputs from a mixture for each problem. All have the same shape."""
     weights, means, factors = (np.array([model[at] for model in models]) for at in range(3))
     stacked = Mixture(weights, means, factors, models[0].covariance_type)
     extension.likeliest_batch(batch, stacked, np.arange(len(models)), n_threads)

@@ -1,4 +1,4 @@
-"""Rows in blocks, and what one pass over them tells."""
+"""Data in blocks of rows, and the summary statistics that one pass over them gives."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -26,12 +26,12 @@ from coterie.core._kmeans import cluster_totals
 
 Result = TypeVar("Result")
 
-# Enough work to hide the Python between blocks, in little memory.
+# A block of this size hides the Python overhead between blocks, and takes little memory.
 CELLS_PER_BLOCK = 1 << 22
 _MOST_ROWS_PER_BLOCK = 1 << 19
 # NumPy makes several passes over a block, so its blocks are smaller.
 _CELLS_IN_CACHE = 1 << 16
-# The labels, bounds and pending moves that k-means in one piece keeps for each row.
+# The labels, bounds and pending moves that k-means in memory keeps for each row.
 _BYTES_PER_ROW = 48
 # From this width on, it may also keep one and a half bytes a value for the screen.
 _NARROWEST_SCREENED = 64
@@ -52,11 +52,11 @@ class Blocks(ABC):
     def reduce(
         self, measure: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """Measure each block that has rows, and merge neighbors in an order that never varies."""
+        """Measure each block that has rows, and merge adjacent results in a fixed order."""
 
     @abstractmethod
     def labels(self, label: Callable[[Block], Labels]) -> Any:
-        """Each block's labels, end to end."""
+        """Return the labels of all blocks, concatenated."""
 
     @functools.cached_property
     def survey(self) -> "Survey":
@@ -117,7 +117,7 @@ class ArrayBlocks(Blocks):
 
 
 def must_stream(X: Table) -> bool:
-    """Whether X is a mapped file that memory would not let us fit in one piece."""
+    """Return whether X is a memory-mapped file that is too large to fit in one piece."""
     if not isinstance(X, np.memmap) or X.ndim != 2:
         return False
     is_read = X.dtype in (np.float32, np.float64) or (
@@ -129,7 +129,7 @@ def must_stream(X: Table) -> bool:
 
 
 def add_up(first: Any, second: Any) -> Any:
-    """Merges named tuples of sums."""
+    """Add two named tuples field by field."""
     return type(first)(*(a + b for a, b in zip(first, second, strict=True)))
 
 
@@ -153,7 +153,7 @@ def _survey(block: Block) -> Survey:
 
 
 def _merge_surveys(a: Survey, b: Survey) -> Survey:
-    """Chan's update, which loses nothing far from the origin."""
+    """Merge two surveys by Chan's update, which stays accurate far from the origin."""
     share, gap = b.weight / (a.weight + b.weight or 1), b.mean - a.mean
     return Survey(
         a.n_rows + b.n_rows,

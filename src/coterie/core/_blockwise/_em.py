@@ -1,4 +1,4 @@
-"""Expectation-maximisation as one pass an iteration, which calls the rules of csrc/mixture/em.c."""
+"""Expectation-maximisation with one pass per iteration, using the steps of csrc/mixture/em.c."""
 
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +31,7 @@ from coterie.core._mixture import (
     safer_means,
 )
 
-# Those of KMeans, as on one machine.
+# The defaults of KMeans, which the in-memory fit also uses.
 _KMEANS_ITERATIONS, _KMEANS_TOL = 300, 1e-4
 
 

@@ -76,7 +76,7 @@ def _merge_farthest(a: _Farthest, b: _Farthest) -> _Farthest:
 def _refill(
     blocks: Blocks, centers: Doubles, metric: str, totals: ClusterTotals
 ) -> tuple[ClusterTotals, int]:
-    """The totals once the empty clusters have taken the farthest rows, and the number of those."""
+    """Give empty clusters the farthest rows. Return the new totals and the number of rows moved."""
     far = blocks.reduce(partial(_farthest_in, centers=centers, metric=metric), _merge_farthest)
     targets = refill_targets(far.labels, far.sizes)
     totals = ClusterTotals(*map(np.copy, totals))
@@ -91,7 +91,7 @@ def _refill(
 
 
 def _directions(vectors: Doubles, old: Doubles) -> Doubles:
-    """A cluster with no direction stays where it was."""
+    """Scale the vectors to unit length. A zero vector keeps its `old` direction."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.divide(vectors, lengths, out=old.copy(), where=lengths > 0)
 
@@ -99,7 +99,10 @@ def _directions(vectors: Doubles, old: Doubles) -> Doubles:
 def lloyd_in_blocks(
     blocks: Blocks, centers: Doubles, metric: str, max_iter: int, tol: float, progress: Progress
 ) -> KMeansResult:
-    """The result has no labels: they take another pass, which only the best start needs."""
+    """Run Lloyd's algorithm.
+
+    The result has no labels, because they take another pass, which only the best start needs.
+    """
     survey = blocks.survey
     spread = 1 if metric == "cosine" else survey.squares / survey.weight
     if metric == "cosine":

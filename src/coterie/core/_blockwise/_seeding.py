@@ -25,12 +25,15 @@ from coterie.core._kmeans import (
 
 _N_ROUNDS = 5
 _OVERSAMPLING = 2
-# Starts on the candidates cost next to nothing beside a pass.
+# Restarts on the candidates cost almost nothing compared with a pass.
 _N_STARTS = 5
 
 
 class _Draw(NamedTuple):
-    """The rows of lowest key. An exponential key over a row's chance draws by that chance."""
+    """The rows with the lowest keys.
+
+    A key is an exponential variate divided by the row's weight, which samples by that weight.
+    """
 
     keys: Doubles
     points: Doubles
@@ -74,7 +77,7 @@ def _repeated(points: Doubles, count: int) -> Doubles:
 
 
 def random_points(blocks: Blocks, count: int, metric: str, rng: Seed) -> Doubles:
-    """Distinct rows drawn by weight; repeated only if too few have any."""
+    """Draw distinct rows by weight. Rows repeat only if too few have a positive weight."""
     points = _draw(blocks, count, metric, None, rng)
     if not len(points):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Reducing a table of rows by classes one block of rows at a time."""
+"""Applying a function to one block of rows at a time, to limit its scratch memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +10,12 @@ from coterie.core._data._rows import Rows
 
 # 32 MB of float64: enough work for every thread, and small beside the result of a large job.
 _CELLS_PER_BLOCK = 1 << 22
-# A block is a copy, so a table up to this many values wide for each row is made whole.
+# A block is a copy, so scratch of up to this many values per row is allocated in one piece.
 _NARROW = 8
 
 
 def by_blocks(answer: Callable[[Rows], NDArray[Any]], rows: Rows, width: int) -> NDArray[Any]:
-    """`answer(rows)`, for an `answer` that needs `width` values of scratch memory for each row."""
+    """Compute `answer(rows)` in blocks. `answer` needs `width` values of scratch memory per row."""
     n = rows.shape[0]
     if width <= _NARROW or n * width <= _CELLS_PER_BLOCK:
         return answer(rows)

@@ -13,12 +13,12 @@ Layout: TypeAlias = tuple[tuple[int, ...], DTypeLike]
 
 
 def as_array(given: Any) -> NDArray[Any]:
-    """`as_stored`, in a type that NumPy can compute with."""
+    """Return `as_stored(given)` in a dtype that NumPy can compute with."""
     return readable(as_stored(given))
 
 
 def as_stored(given: Any) -> NDArray[Any]:
-    """A view, not a copy, of whatever has DLPack, the buffer protocol or NumPy's own protocols."""
+    """Return a view of any object with DLPack, the buffer protocol or NumPy's own protocols."""
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):
         try:
             given = np.from_dlpack(given)
@@ -37,7 +37,7 @@ def as_stored(given: Any) -> NDArray[Any]:
 def as_output(
     out: Buffer, shape: tuple[int, ...], dtypes: list[DTypeLike], used: Iterable[Any], name: str
 ) -> NDArray[Any]:
-    """A checked view of `out`, which must overlap none of the `used` arrays."""
+    """Check `out` and return a view of it. It must overlap none of the `used` arrays."""
     array = out if isinstance(out, np.ndarray) else as_array(out)
     # NumPy reads a list into new memory, where the caller would never see the result.
     borrowed = array is out or not array.flags.owndata
@@ -54,7 +54,7 @@ def as_output(
 
 
 def as_outputs(out: Buffers, layouts: list[Layout], inputs: Iterable[Any]) -> list[NDArray[Any]]:
-    """New arrays of these shapes and types, or the caller's."""
+    """Return the caller's `out` arrays after checking them, or else new ones of these layouts."""
     if out is None:
         return [np.empty(shape, dtype) for shape, dtype in layouts]
     if not isinstance(out, tuple) or len(out) != len(layouts):

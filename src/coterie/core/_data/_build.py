@@ -5,7 +5,7 @@ from coterie.core._data._resources import default_thread_count
 
 
 def instruction_sets() -> tuple[str, list[str]]:
-    """The one in use, and all that this CPU can run."""
+    """Return the instruction set in use, and all those that this CPU can run."""
     return extension.current_isa(), extension.usable_isas()
 
 

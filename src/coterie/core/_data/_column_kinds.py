@@ -31,7 +31,10 @@ _CODE = re.compile(r"0\d+|\d{16,}", re.ASCII)
 
 
 class FrameColumn(NamedTuple):
-    """`cells` are only those that are `present`. `kind` is that of the column's type."""
+    """A column of a data frame. `cells` holds only the values that are `present`.
+
+    `kind` is the kind of the column's dtype: a key of `_KINDS`.
+    """
 
     cells: NDArray[Any]
     present: Flags
@@ -45,9 +48,10 @@ class FrameColumn(NamedTuple):
         return all(issubclass(own, Real | Decimal | np.bool_) for own in types)
 
     def as_numbers(self, *, unless_codes: bool) -> NDArray[Any] | None:
-        """The cells as numbers, even if they are held as text; None if any is not a number.
+        """Return the cells as numbers, even if they are text, or None if any is not a number.
 
-        With `unless_codes`, also None for text that looks like codes, or that has no number at all.
+        With `unless_codes`, also return None for text that looks like codes or has no number at
+        all.
         """
         if self.holds_numbers:
             return self.cells
@@ -65,33 +69,33 @@ class FrameColumn(NamedTuple):
 
 
 def exceeds_float64(cells: NDArray[Any]) -> bool:
-    """Whether these are integers so large that float64 merges neighboring ones."""
+    """Return whether these are integers so large that float64 merges neighboring ones."""
     if cells.dtype.kind not in "iu":
         return False
     return max(int(cells.max(initial=0)), -int(cells.min(initial=0))) > 2**53
 
 
 def kind_of_type(dtype: object) -> str:
-    """One of the keys of `_KINDS`. The cells of an "object" column must speak for themselves."""
+    """Return a key of `_KINDS`. The kind of an "object" column must be found from its cells."""
     name = str(dtype).lower()
     return next((kind for kind, start in _KINDS.items() if re.match(start, name)), "other")
 
 
 def column_names(X: Table) -> list[Any] | None:
-    """The names of a data frame's columns."""
+    """Return the names of a data frame's columns."""
     names = getattr(X, "column_names", getattr(X, "columns", None))
     return None if names is None else list(names)
 
 
 def column_types(X: Table) -> list[Any]:
-    """The types of a data frame's columns, and none for anything else."""
+    """Return the dtypes of a data frame's columns, or an empty list for any other input."""
     if hasattr(X, "column_names") and hasattr(X, "schema"):
         return list(X.schema.types)
     return list(getattr(X, "dtypes", ())) if hasattr(X, "columns") else []
 
 
 def read_column(column: Any) -> FrameColumn:
-    """From a series, an Arrow array, or whatever NumPy takes for a vector."""
+    """Read a series, an Arrow array, or anything that NumPy can convert to a vector."""
     dtype = getattr(column, "dtype", getattr(column, "type", None))
     if hasattr(column, "notna"):
         cells, present = column.to_numpy(), np.asarray(column.notna())
@@ -112,7 +116,7 @@ def read_column(column: Any) -> FrameColumn:
 
 
 def read_columns(table: Table) -> Iterator[FrameColumn]:
-    """Each column of a data frame or of a NumPy array."""
+    """Yield each column of a data frame or of a NumPy array."""
     names = column_names(table)
     for j in range(table.shape[1]):
         if hasattr(table, "iloc"):

@@ -1,6 +1,6 @@
 """The compact types, which C reads in place: float16, bfloat16, int8 and uint8.
 
-Their answers are those of a float64 copy, which holds each of their values exactly.
+Results equal those on a float64 copy, which holds each of their values exactly.
 """
 
 import ctypes
@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# NumPy has no such type, so its bits are held as a record, which takes no arithmetic by mistake.
+# NumPy has no bfloat16, so its bits are held as a record, which prevents accidental arithmetic.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _COMPACT_TYPES = (np.dtype(np.float16), BFLOAT16, np.dtype(np.int8), np.dtype(np.uint8))
-# Narrower rows do not fill a vector. Their copy is about as small as a fit's own words for a row.
+# Narrower rows do not fill a vector, and their copy is about as small as a fit's own per-row state.
 NARROWEST_COMPACT = 8
 
-# In a DLTensor: where its type starts, and the codes of two types.
+# The offset of the dtype in a DLTensor, and the codes of two dtypes.
 _TYPE_OFFSET, _UNSIGNED, _BRAIN_FLOAT = 20, 1, 4
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -31,19 +31,19 @@ def is_compact(values: Any) -> bool:
 
 
 def own_type(values: NDArray[Any]) -> np.dtype[Any]:
-    """The array's type, with `BFLOAT16` for that of ml_dtypes."""
+    """Return the array's dtype, with the bfloat16 of ml_dtypes mapped to `BFLOAT16`."""
     return BFLOAT16 if values.dtype.type.__name__ == "bfloat16" else values.dtype
 
 
 def readable(values: NDArray[Any]) -> NDArray[Any]:
-    """The same values in a type that NumPy can compute with."""
+    """Return the same values in a type that NumPy can compute with."""
     if values.dtype != BFLOAT16:
         return values
     return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
 
 
 def widened(values: Any) -> Any:
-    """A float64 copy of compact values. Anything else is returned as it is."""
+    """Return a float64 copy of compact values. Anything else is returned as it is."""
     return readable(values).astype(np.float64, order="C") if is_compact(values) else values
 
 
@@ -67,7 +67,7 @@ class _AsUnsigned:
 
 
 def bfloat16_view(tensor: Any) -> NDArray[Any] | None:
-    """A view of a DLPack tensor of bfloat16, which NumPy refuses; None for any other."""
+    """Return a view of a bfloat16 DLPack tensor, which NumPy refuses, or None for other tensors."""
     try:
         return np.from_dlpack(_AsUnsigned(tensor)).view(BFLOAT16)
     except (BufferError, RuntimeError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Numbering the distinct values of a long vector, in steps between which Ctrl-C is seen."""
+"""Encoding the distinct values of a long vector, in steps so that Ctrl-C can interrupt it."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ def steps_of(length: int) -> list[slice]:
 
 
 def encode_values(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """As `numpy.unique` with `return_inverse`, which would sort all the values in one call."""
+    """Do what `numpy.unique` does with `return_inverse`, but without one long sort."""
     if len(values) <= _VALUES_PER_STEP:
         return np.unique(values, return_inverse=True)
     steps, codes = steps_of(len(values)), np.empty(len(values), np.intp)

@@ -9,7 +9,7 @@ from coterie._native import extension
 from coterie.core._data._resources import require_memory
 from coterie.core._data._rows import Rows
 
-# Rows that one call to NumPy handles, so that Ctrl-C is heard between calls.
+# The number of rows per call to NumPy, so that Ctrl-C is handled between calls.
 _ROWS_PER_STEP = 1 << 21
 
 

@@ -17,12 +17,12 @@ from coterie._native import extension
 
 _CGROUP = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-# Looking up the free memory takes longer than a job of this size can lose by it.
+# For a job up to this size, looking up the free memory is not worth its time.
 _ALWAYS_FITS = 64 << 20
 
 
 def _text_of(path: Path) -> str:
-    """A system file's text, or none if it cannot be read: sandboxes omit or hide some."""
+    """Return a system file's text, or "" if it cannot be read, as in some sandboxes."""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:
@@ -30,7 +30,7 @@ def _text_of(path: Path) -> str:
 
 
 def _numbers_in(*paths: Path) -> list[int]:
-    """The numbers in these system files; none if one is missing or says 'max'."""
+    """Return the numbers in these system files, or [] if one is missing or says 'max'."""
     words = [_text_of(path).split() for path in paths]
     try:
         return [int(word) for own in words for word in own] if all(words) else []
@@ -39,7 +39,7 @@ def _numbers_in(*paths: Path) -> list[int]:
 
 
 def _cgroups(controller: str) -> list[Path]:
-    """The folders of this process's control groups and of their ancestors, in both versions.
+    """Return the folders of this process's control groups (v1 and v2) and of their ancestors.
 
     A container may see its own group as the root, and so has none of the folders below that.
     """
@@ -64,7 +64,10 @@ def _cpu_quota() -> float:
 
 
 def _room_in_cgroups(machine_size: int) -> Iterator[int]:
-    """Each memory limit, less what is in use. Cached files give way, so they do not count."""
+    """Yield the free memory under each limit.
+
+    Cached files can be evicted, so they count as free.
+    """
     for group in _cgroups("memory"):
         names = ("memory.max", "memory.high", "memory.limit_in_bytes")
         limits = [limit for name in names for limit in _numbers_in(group / name)]
@@ -79,7 +82,7 @@ def _room_in_cgroups(machine_size: int) -> Iterator[int]:
 
 
 def default_thread_count() -> int:
-    """The count from the environment, or else the cores that this process may use."""
+    """Return the count from the environment, or else the cores that this process may use."""
     for variable in ("COTERIE_NUM_THREADS", "OMP_NUM_THREADS"):
         # OpenMP allows a list, with one count for each level of nesting.
         value = os.environ.get(variable, "").partition(",")[0].strip()
@@ -92,7 +95,7 @@ def default_thread_count() -> int:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`: None and -1 mean all that are usable, -2 all but one, and so on."""
+    """Return the threads for `n_jobs`: None and -1 mean all usable cores, -2 all but one, etc."""
     if n_jobs is None:
         n_jobs = -1
     elif not isinstance(n_jobs, Integral) or n_jobs == 0:
@@ -103,7 +106,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class _PoolController(threadpoolctl.LibController):
-    """Shows our pool to threadpoolctl."""
+    """The controller through which threadpoolctl sees and limits our thread pool."""
 
     user_api = "coterie"
     internal_api = "coterie"
@@ -126,7 +129,7 @@ threadpoolctl.register(_PoolController)
 
 
 def available_memory() -> int:
-    """Bytes that this process can still fill, within its own limits and its control groups'."""
+    """Return the bytes that this process can still use, within its rlimits and control groups."""
     import psutil
 
     machine = psutil.virtual_memory()
@@ -145,7 +148,7 @@ def fits_in_memory(n_bytes: int) -> bool:
 
 
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:
-    """Refuse at once what the system would grant, and then kill the process for using."""
+    """Raise MemoryError now, rather than let the system overcommit and then kill the process."""
     if not fits_in_memory(n_bytes):
         available = available_memory()
         raise MemoryError(
@@ -155,7 +158,7 @@ def require_memory(n_bytes: int, what: str, remedy: str) -> None:
 
 
 class _BlasLimit:
-    """The limit is global, so the first thread to come sets it and the last to go lifts it."""
+    """The global limit on BLAS threads. The first thread in sets it and the last out lifts it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -180,7 +183,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Run NumPy's linear algebra on one thread, so that its bits never depend on the count."""
+    """Run NumPy's linear algebra on one thread, so that results never depend on the count."""
     with _blas.lock:
         if _blas.n_users == 0:
             _blas.earlier = [library.num_threads for library in _blas.libraries]

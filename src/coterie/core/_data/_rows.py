@@ -1,4 +1,4 @@
-"""Checked rows in the form that C reads: float32 or float64, C-ordered or tidy CSR.
+"""Checked rows in the form that C reads: float32 or float64, C-ordered or canonical CSR.
 
 On request, dense rows may also stay in one of the types of _compact.py.
 """
@@ -25,7 +25,7 @@ SMALLEST_VALUE = 1e-140
 
 
 class Rows(NamedTuple):
-    """Passing one of these to a function of `core` skips the checks that it has been through."""
+    """Validated rows. Functions of `core` accept them without checking them again."""
 
     values: Floats
     shape: tuple[int, int]
@@ -35,9 +35,9 @@ class Rows(NamedTuple):
     # C reads row i as (values - row_shift[i]) * row_scale[i].
     row_shift: Doubles | None = None
     row_scale: Doubles | None = None
-    has_blank_row: bool = False  # One whose scale is 0.
-    categories: Sequence[Any] | None = None  # Of a mixed table: see _gower.py.
-    names: Sequence[Any] | None = None  # Of a mixed table's columns.
+    has_blank_row: bool = False  # Whether some row has the scale 0.
+    categories: Sequence[Any] | None = None  # The categories of a mixed table: see _gower.py.
+    names: Sequence[Any] | None = None  # The column names of a mixed table.
 
     @property
     def is_sparse(self) -> bool:
@@ -45,22 +45,22 @@ class Rows(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """That of the answers: float64 for compact values."""
+        """Return the dtype of results, which is float64 for compact values."""
         return self.values.dtype if self.values.itemsize > 2 else np.dtype(np.float64)
 
     def wide(self) -> "Rows":
-        """These rows with values that are not compact."""
+        """Return these rows, converted to float64 if they are compact."""
         if self.values.itemsize > 2:
             return self
         require_memory(8 * self.values.size, "A float64 copy of the rows", "store them as float32")
         return self._replace(values=widened(self.values))
 
     def stored(self) -> Any:
-        """What a model keeps of its training rows: `matrix`, but compact ones as they are."""
+        """Return the rows as a model stores them: `matrix()`, or compact values as they are."""
         return self.matrix() if self.is_sparse else self.values
 
     def matrix(self) -> Any:
-        """The stored values as an array or a SciPy CSR array."""
+        """Return the stored values as an array or a SciPy CSR array."""
         if not self.is_sparse:
             return self.wide().values
         from scipy.sparse import csr_array
@@ -68,14 +68,14 @@ class Rows(NamedTuple):
         return csr_array((self.values, self.columns, self.starts), shape=self.shape)
 
     def take(self, indices: ArrayLike) -> Floats:
-        """A dense copy of some rows."""
+        """Return a dense copy of some rows."""
         if not self.is_sparse and isinstance(indices, np.ndarray) and indices.dtype.kind == "i":
             return widened(self.stored().take(indices, axis=0))  # Much quicker on narrow rows.
         taken = self.stored()[indices]
         return taken.toarray() if self.is_sparse else widened(taken)
 
     def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
-        """A copy of some rows, as checked and prepared as the whole."""
+        """Return a copy of some rows, which keeps their validation, shifts and scales."""
         if self.starts is None or self.columns is None:
             taken = self._replace(values=self.values.take(indices, axis=0))
         else:
@@ -92,7 +92,7 @@ class Rows(NamedTuple):
         )
 
     def first_cell(self, where: NDArray[np.bool_]) -> tuple[int, int]:
-        """Row and column of the first stored value for which `where` holds."""
+        """Return the row and column of the first stored value for which `where` is true."""
         offset = int(where.argmax())
         if self.starts is None or self.columns is None:
             return divmod(offset, self.shape[1])
@@ -100,7 +100,7 @@ class Rows(NamedTuple):
 
 
 def starts_of(lengths: Indices) -> Indices:
-    """Where pieces of these lengths start when laid end to end, and where the last one ends."""
+    """Return the offsets of consecutive pieces of these lengths, and then the total length."""
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
@@ -208,7 +208,7 @@ def as_dense(X: Table, name: str, *, compact: bool = False) -> Rows:
 
 
 def _frame_values(frame: Table, name: str) -> NDArray[Any]:
-    """A data frame's cells, with NaN for the missing ones."""
+    """Return a data frame's cells, with NaN for the missing ones."""
     dtypes = column_types(frame)
     for column, dtype in enumerate(dtypes):
         if kind_of_type(dtype) == "time":
@@ -219,7 +219,7 @@ def _frame_values(frame: Table, name: str) -> NDArray[Any]:
     kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
     if not hasattr(frame, "iloc") or kinds == {"b"} or kinds.isdisjoint("Ob"):
         return np.asarray(frame)
-    # pandas would turn nullable columns, and flags beside numbers, into Python objects.
+    # pandas would turn nullable columns, and booleans beside numbers, into Python objects.
     plain = [getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in dtypes]
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in plain):
         return frame.to_numpy(_float_type(np.result_type(*plain), name), na_value=np.nan)
@@ -276,7 +276,7 @@ def as_sparse(rows: Rows) -> Rows:
 
 
 def as_unit_rows(rows: Rows, n_threads: int, *, centered: bool = False) -> Rows:
-    """The same values, read as unit vectors. A row with no direction gets the scale 0."""
+    """Return the same values, scaled on reading to unit vectors. A zero row gets the scale 0."""
     if rows.row_scale is not None:
         return rows
     check_range(rows.magnitude)
@@ -289,7 +289,7 @@ def as_unit_rows(rows: Rows, n_threads: int, *, centered: bool = False) -> Rows:
 
 
 def check_range(*magnitudes: float) -> float:
-    """The largest of these magnitudes, if distances between such values can be squared."""
+    """Return the largest magnitude. Raise if squared distances would overflow or underflow."""
     largest = max(magnitudes)
     if largest > LARGEST_VALUE or 0 < largest < SMALLEST_VALUE:
         fault = "overflow" if largest > 1 else "underflow"
@@ -307,7 +307,7 @@ def as_weights(
     allow_all_zero: bool = False,
     allow_negative: bool = False,
 ) -> Doubles | None:
-    """One finite float64 weight for each row."""
+    """Check `sample_weight`, and return one finite float64 weight for each row, or None."""
     if sample_weight is None:
         return None
     weights = np.asarray(as_array(sample_weight), np.float64)
@@ -336,7 +336,7 @@ def as_weights(
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:
-    """A whole-number parameter of a function in `core`."""
+    """Check an integer parameter of a function in `core`, and return it."""
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return min(int(value), 2**62)

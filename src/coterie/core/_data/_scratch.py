@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from coterie.core._data._resources import fits_in_memory
 
-# The rest is for the work on the array.
+# An array may take this fraction of the free memory. The rest is for the work on it.
 _MEMORY_SHARE = 1 / 3
 
 
 def scratch_array(
     shape: tuple[int, ...], dtype: DTypeLike, folder: Path | None = None
 ) -> NDArray[Any]:
-    """An uninitialised array: in memory, or mapped from a nameless file that goes with it."""
+    """Return an uninitialised array, in memory or mapped from a self-deleting temporary file."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     # NumPy 2.0 cannot map an empty file.
     if size == 0 or fits_in_memory(int(size / _MEMORY_SHARE)):

@@ -9,17 +9,18 @@ _SYMMETRY_BLOCK = 256
 
 
 def is_symmetric(table: Rows, n_threads: int, *, any_scale: bool = False) -> bool:
-    """Whether each entry of a square table equals its mirror image, up to their own rounding.
+    """Return whether a square table equals its transpose, up to rounding.
 
-    Entries may also differ by what rounding leaves of a difference such as 1 - similarity, unless
-    tiny entries matter as much as large ones, as `any_scale` says.
+    Entries may also differ by the rounding error of a difference such as 1 - similarity.
+    `any_scale` disallows that, for tables whose tiny entries matter as much as large ones.
     """
     if table.is_sparse and extension.mirrors_itself(table, n_threads):
         return True
     D, rtol = table.matrix(), 1e-7 if table.dtype == np.float64 else 1e-5
     atol = 0 if any_scale else 8 * float(np.finfo(table.dtype).eps) * min(table.magnitude, 1)
     if table.is_sparse:
-        if not any_scale:  # Distances from dot products err by a share of a typical one.
+        # The error of distances from dot products scales with a typical distance.
+        if not any_scale:
             atol = max(atol, rtol / 100 * float(np.median(abs(D.data))))
         excess = abs(D - D.T) - rtol * abs(D).minimum(abs(D.T))
         return not (excess.data > atol).any()

@@ -9,7 +9,7 @@ _POLL_SECONDS = 0.05
 
 
 def interruptibly(job: Callable[[], Result], *, is_long: bool) -> Result:
-    """Wait for `job` on a thread of its own. After Ctrl-C it runs out there, and is discarded."""
+    """Run `job` on its own thread and wait. After Ctrl-C it finishes there and is discarded."""
     if not is_long:
         return job()
     pool = ThreadPoolExecutor(1)

@@ -41,7 +41,7 @@ def dbscan(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Flags]:
-    """Each row's DBSCAN cluster, or -1 for noise, and whether it is a core row.
+    """Return each row's DBSCAN cluster, or -1 for noise, and whether it is a core row.
 
     A row is core if the rows at most `eps` from it, itself included, weigh `min_samples` or more.
     Clusters are numbered by their first core row; a border row joins the first that reaches it.

@@ -22,8 +22,8 @@ from coterie.core._data import (
 from coterie.core._density._dbscan import NOISE, dbscan
 
 MAX_INTERVALS = extension.OUTSIDE_GRID
-# The bulk of a feature leaves out this share of a sample on either side. A value is far if it lies
-# so many of the bulk's widths beyond it.
+# The bulk of a feature excludes this fraction of a sample on either side. A value is far if it lies
+# more than `_FAR_WIDTHS` times the bulk's width beyond it.
 _TAIL = 0.02
 _FAR_WIDTHS = 1
 _SAMPLED_ROWS = 4096
@@ -37,7 +37,7 @@ def grid_clusters(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> GridClusters:
-    """Clusters of touching grid cells that hold at least `min_samples` rows each.
+    """Find clusters of touching grid cells that hold at least `min_samples` rows each.
 
     Each feature's range is cut into `n_intervals` equal parts. Cells touch at corners too. Clusters
     are numbered by their first row, and the rows of all other cells are noise, -1.
@@ -78,7 +78,7 @@ def grid_bounds(rows: Rows) -> tuple[Doubles, Doubles]:
 
 
 def far_rows(rows: Rows, low: Doubles, high: Doubles) -> Flags:
-    """Whether each row lies far outside the bulk in some feature, given the features' ranges."""
+    """Return whether each row lies far outside the bulk in some feature, given their ranges."""
     n = rows.shape[0]
     sample = rows.take(np.random.default_rng(0).choice(n, min(n, _SAMPLED_ROWS), replace=False))
     first, last = np.quantile(sample.astype(np.float64), [_TAIL, 1 - _TAIL], axis=0)
@@ -103,7 +103,7 @@ def find_intervals(
 
 
 def first_equal_rows(intervals: Intervals, n_threads: int) -> Labels:
-    """Names each row's cell by the first row in it."""
+    """Return the index of the first row in each row's cell."""
     firsts = np.empty(len(intervals), np.int32)
     extension.first_equal_rows(intervals, firsts, n_threads)
     return firsts

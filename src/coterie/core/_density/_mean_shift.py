@@ -27,7 +27,7 @@ from coterie.core._neighbors import (
     tree_for,
 )
 
-# A seed has arrived once its step is this share of the bandwidth.
+# A seed has converged once its step is at most this fraction of the bandwidth.
 _LAST_STEP = 1e-3
 # The default bandwidth is the mean radius that holds this share of the rows.
 _USUAL_SHARE = 0.3
@@ -45,7 +45,7 @@ def usual_bandwidth(rows: Rows, n_threads: int) -> float:
 
 
 def binned_seeds(rows: Rows, side: float, fewest: int, n_threads: int) -> Doubles:
-    """A seed for each point of a grid to which at least `fewest` rows are nearest.
+    """Return a seed for each grid point that is the nearest to at least `fewest` rows.
 
     Above four features, a point can be more than `side` away from all those rows, and would find
     none of them. The first of the rows then takes its place.
@@ -70,9 +70,9 @@ def mean_shift(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Doubles, int]:
-    """The modes that the seeds climb to, the fullest first, and the most steps that one took.
+    """Return the modes that the seeds converge to, densest first, and the most steps taken.
 
-    A mode within `bandwidth` of a fuller one is dropped. Ties: the larger coordinates win.
+    A mode within `bandwidth` of a denser one is dropped. Ties go to the larger coordinates.
 
     >>> mean_shift([[0], [1], [2], [10], [11]], 3)[0]
     array([[ 1. ],
@@ -119,7 +119,7 @@ def _distinct(points: Doubles, n_threads: int) -> Doubles:
 
 
 def _stand_apart(modes: Doubles, bandwidth: float, n_threads: int) -> Flags:
-    """Whether each mode lies beyond `bandwidth` of all earlier ones that do."""
+    """Return whether each mode is kept: it lies beyond `bandwidth` of all earlier kept modes."""
     kept = np.ones(len(modes), bool)
     if len(modes) == 1:
         return kept

@@ -31,7 +31,7 @@ def optics(
     algorithm: str = "auto",
     n_jobs: int | None = None,
 ) -> Reachability:
-    """The rows in the order of least reachability. Ties: the lowest row.
+    """Order the rows by least reachability. Ties go to the lowest row.
 
     >>> optics([[0], [7], [1], [9]], 2).ordering
     array([0, 2, 1, 3])
@@ -70,7 +70,7 @@ def run_optics(
 
 
 def cut_reachability(found: Reachability, eps: float) -> Indices:
-    """DBSCAN's clusters at `eps`, except that a border row which comes before its core is noise."""
+    """Return DBSCAN's labels at `eps`, but a border row ordered before its core is noise."""
     is_reached = (found.reachability <= eps) & (found.predecessors >= 0)
     opens = ~is_reached & (found.core_distances <= eps) & np.isfinite(found.core_distances)
     labels = np.empty(len(opens), np.int64)
@@ -81,7 +81,7 @@ def cut_reachability(found: Reachability, eps: float) -> Indices:
 def valleys(
     found: Reachability, xi: float, min_samples: int, min_size: int, *, correct_ends: bool
 ) -> tuple[Indices, Indices]:
-    """Each row's innermost cluster, and the first and last place of all clusters in the order."""
+    """Return each row's innermost cluster, and each cluster's first and last ordering index."""
     order = found.ordering
     places = np.append(np.argsort(order), -1)
     plot = (

@@ -10,7 +10,7 @@ from coterie.core._data import Rows, as_rows, check_range, is_symmetric, require
 
 
 def listing_graph(neighbors: Indices, n_columns: int, dtype: type = np.float64) -> Any:
-    """A CSR array with a 1 where the row lists the column."""
+    """Return a CSR array with a 1 where the row lists the column."""
     from scipy.sparse import csr_array
 
     n, k = neighbors.shape
@@ -23,7 +23,7 @@ def listing_graph(neighbors: Indices, n_columns: int, dtype: type = np.float64) 
 
 
 def as_graph(affinities: Table, n_threads: int) -> Rows:
-    """A square matrix of weights. As in scikit-learn, one that is not symmetric is made so."""
+    """Check a square matrix of weights. As in scikit-learn, an asymmetric one is symmetrized."""
     graph = as_rows(affinities, "X", n_threads)
     if graph.shape[0] != graph.shape[1]:
         raise ValueError(

@@ -1,8 +1,8 @@
 """The neighbor graph of a table with repeated rows.
 
-In the plain graph, a row with many copies lists nothing but those, and the graph falls into a piece
-for each such row. Here each distinct row is one node that lists other distinct rows, and the
-numbers of copies become weights. Without repeats, these rules give the plain graph.
+In the plain graph, a row with many copies lists nothing but those, and the graph falls apart into a
+component for each such row. Here each distinct row is one node that lists other distinct rows, and
+the numbers of copies become weights. Without repeats, these rules give the plain graph.
 """
 
 import math
@@ -16,17 +16,21 @@ from coterie.core._graph._adjacency import listing_graph
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import nearest_others
 
-# What each spare copy adds to its row's loop. With less, the spectral cut leaves a large heap in a
-# neighboring cluster. With more, Leiden's method cuts small heaps out of their clusters.
+# The weight that each surplus copy adds to its row's self-loop. With less, the spectral cut leaves
+# a large group of copies in a neighboring cluster. With more, Leiden's method cuts small groups of
+# copies out of their clusters.
 _LOOP_WEIGHT = 2
 
 
 class CollapsedGraph(NamedTuple):
-    listed: Any  # A CSR array of the weight that each distinct row gives to each. It is directed.
+    listed: Any  # A directed CSR array of the weights between distinct rows.
     distinct: DistinctRows
 
     def among_all_rows(self) -> Any:
-        """`listed` with a row for each copy, which lists the first copies. It has the same sums."""
+        """Expand `listed` to a row per copy, with edges to first copies.
+
+        The total weights are kept.
+        """
         firsts, inverse, counts = self.distinct
         shares = self.listed.copy()
         shares.data /= counts.repeat(np.diff(shares.indptr))
@@ -38,7 +42,7 @@ class CollapsedGraph(NamedTuple):
 def collapsed_graph(
     pairs: Pairs, k: int, recall: float, rng: Seed, n_threads: int, progress: Progress
 ) -> CollapsedGraph | None:
-    """The graph in which each row has k other neighbors, or None if no row is repeated."""
+    """Return the graph in which each row has k other neighbors, or None if no row is repeated."""
     is_table = pairs.metric.kind == "precomputed"
     if not 0 < k < pairs.shape[0] or (is_table and pairs.rows.is_sparse):
         return None
@@ -61,33 +65,35 @@ def _weighted_lists(neighbors: Indices, counts: Indices, k: int) -> Any:
     m, length = neighbors.shape
     own = counts[:, None]
     others = counts[neighbors] * _is_listed(counts[neighbors], k + 1 - own, m)
-    # Copies that outnumber all the listed rows together form a loop. So a large heap, such as blank
-    # embeddings, is a cluster of its own and does not pull its few neighbors in.
+    # Copies that outnumber all the listed rows together form a self-loop. So a large group of
+    # copies, such as all-zero embeddings, is a cluster of its own and does not pull its few
+    # neighbors in.
     outward = np.clip(others.sum(axis=1, keepdims=True), 1, own)
     # Where there are fewer than k other distinct rows, a row's copies fill the rest of its list.
     loops = _LOOP_WEIGHT * (own - outward) + own * np.minimum(own - 1, k - length)
     # The geometric mean follows the density. A row gives no more than its own count, so that a
-    # heap does not draw in all the rows that list it.
+    # group of copies does not draw in all the rows that list it.
     listed = listing_graph(neighbors, m)
     listed.data = np.sqrt(outward * np.minimum(outward, others, dtype=np.float64)).ravel()
     return listed + diags_array(loops[:, 0].astype(np.float64))
 
 
 def _is_listed(counts: Indices, n_wanted: Indices | int, n_distinct: int) -> Flags:
-    """Which neighbors are listed, given their counts in the order of distance.
+    """Return which neighbors are listed, given their counts in order of distance.
 
-    They are listed until they hold `n_wanted` rows, and up to the root of the number of distinct
-    rows in any case: that connects a cluster, and stays local even if there are few distinct rows.
+    They are listed until they hold `n_wanted` rows, and up to the square root of the number of
+    distinct rows in any case: that connects a cluster, and stays local even if there are few
+    distinct rows.
     """
     is_near = np.arange(1, counts.shape[1] + 1) < math.sqrt(n_distinct)
     return is_near | (counts.cumsum(axis=1) - counts < n_wanted)
 
 
 def collapsed_votes(neighbors: Indices, distances: Doubles, counts: Indices, k: int) -> Any:
-    """A CSR array of the votes of distinct rows, for queries that want k neighbors.
+    """Return a CSR array of the votes of distinct rows, for queries that want k neighbors.
 
-    A listed row has one vote. The nearest has one for each copy if it is at most half as far as
-    the next, since the query is then as good as another copy.
+    A listed row has one vote. The nearest has one for each copy if it is at most half as far as the
+    next, since the query then counts as another copy.
     """
     weights = _is_listed(counts[neighbors], k, len(counts)).astype(np.float64)
     is_copy = 2 * distances[:, 0] <= distances[:, 1:2].min(axis=1, initial=np.inf)

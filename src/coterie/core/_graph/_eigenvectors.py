@@ -20,17 +20,19 @@ from coterie.core._linalg import product, squared_length
 
 # Up to this size, or this many blocks' widths, the whole matrix is factorized.
 _SMALL, _SMALL_IN_BLOCKS = 150, 4
-# The most that a round stretches one vector against another. Its square must leave some digits.
+# The largest ratio by which a round amplifies one vector over another. Its square must leave some
+# significant digits.
 _STRETCH = 1e6
 _MOST_DEGREE, _MOST_ROUNDS = 300, 300
 # Residuals must fall to this share of the gap from the last wanted eigenvalue to the block's last.
 _ACCURACY, _ROUNDING = 5e-4, 1e-13
-# Products that are worth a factorization. A dense one is worth fewer, by its size.
+# A sparse factorization costs about this many products. The limit for a dense one depends on its
+# size.
 _MOST_PRODUCTS = 2000
 _SHIFT = 1 + 1e-10
 # The inverse tells eigenvalues apart only near its shift.
 _NEAR_ONE = 0.9
-# A sparse graph of up to so many nodes is factorized as a dense one if all else is slow.
+# A sparse graph of up to this many nodes is factorized as a dense one if all else is slow.
 _MOST_DENSIFIED = 4000
 _LANCZOS_STEPS = 14
 
@@ -43,7 +45,7 @@ class Operator(NamedTuple):
     n_threads: int
 
     def step(self, factors: tuple[float, float, float], current: Doubles, earlier: Doubles) -> None:
-        """earlier = factors[0] A current + factors[1] current + factors[2] earlier."""
+        """Set earlier = factors[0] A current + factors[1] current + factors[2] earlier."""
         if self.rows.is_sparse:
             extension.recurrence_step(
                 self.rows, np.array(factors, float), current, earlier, self.n_threads
@@ -57,7 +59,10 @@ class Operator(NamedTuple):
 def leading_eigenvectors(
     A: Operator, known: Doubles, count: int, tol: float, rng: Seed, progress: Progress
 ) -> Doubles:
-    """`count` unit columns, by falling eigenvalue. It starts from those `known` to have 1."""
+    """Return `count` unit eigenvectors as columns, by decreasing eigenvalue.
+
+    The search starts from `known`, whose columns have the eigenvalue 1.
+    """
     n, width = A.rows.shape[0], 8 * math.ceil((count + max(4, count / 4)) / 8)
     if n <= max(_SMALL, _SMALL_IN_BLOCKS * width):
         return _by_factorizing(A.rows, count)
@@ -113,9 +118,10 @@ def _by_factorizing(A: Rows, count: int) -> Doubles:
 
 
 def _lowest_eigenvalue(A: Operator, start: Doubles) -> float:
-    """An estimate from below, by a few steps of Lanczos's method on all the columns as one vector.
+    """Estimate the lowest eigenvalue from below, by Lanczos steps on all columns as one vector.
 
-    A smooth kernel's is near 0, and damping down to -1 would not tell its others apart.
+    For a smooth kernel it is near 0, and damping down to -1 would not separate the other
+    eigenvalues.
     """
     current, earlier = start / math.sqrt(squared_length(start)), np.zeros_like(start)
     tridiagonal, length = np.zeros((_LANCZOS_STEPS + 1, _LANCZOS_STEPS + 1)), 0.0
@@ -132,7 +138,7 @@ def _lowest_eigenvalue(A: Operator, start: Doubles) -> float:
 
 
 def _growth(value: float, low: float, cut: float) -> float:
-    """The log of what each degree does for this eigenvalue, against those from `low` to `cut`."""
+    """Return the log of this eigenvalue's gain per degree, relative to those in [low, cut]."""
     return max(math.acosh(1 + 2 * max(value - cut, 0) / (cut - low)), 1e-9)
 
 
@@ -147,7 +153,7 @@ def _chebyshev(A: Operator, block: Doubles, low: float, cut: float, degree: int)
 
 
 def _best_in_span(A: Operator, block: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-    """Rayleigh and Ritz's values and vectors, largest first, and A times those vectors."""
+    """Return the Ritz values and vectors, largest first, and A times those vectors."""
     gram = _inner_products(block, block, A.n_threads)
     lengths = np.sqrt(np.maximum(gram.diagonal(), np.finfo(np.float64).tiny))
     with serial_blas():
@@ -169,7 +175,7 @@ def _inner_products(left: Doubles, right: Doubles, n_threads: int) -> Doubles:
 
 
 def _generalized_eigh(block: Doubles, images: Doubles, n_threads: int) -> tuple[Doubles, Doubles]:
-    """The block is only nearly orthonormal, so its Gram matrix takes part."""
+    """Solve the projected problem with the Gram matrix, as the block is not quite orthonormal."""
     from scipy.linalg import eigh
 
     values, turn = eigh(

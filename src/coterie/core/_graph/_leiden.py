@@ -28,7 +28,7 @@ def leiden(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Communities:
-    """Connected communities of high modularity, numbered by falling size.
+    """Find connected communities of high modularity, numbered by decreasing size.
 
     `graph` is a symmetric matrix of weights, dense or sparse.
 
@@ -77,7 +77,7 @@ def communities_of(
     progress: Progress,
     counts: Indices | None = None,
 ) -> Communities:
-    """`leiden` on the arrays of a sound CSR matrix. Without `weights`, all are equal.
+    """Run `leiden` on the arrays of a valid CSR matrix. Without `weights`, all edges are equal.
 
     `counts` are the sizes of the nodes, by which the communities are numbered.
     """

@@ -16,7 +16,7 @@ def _nearest_rotation(square: Doubles) -> Doubles:
 
 
 def labels_by_pivots(embedding: Doubles, n_threads: int) -> Indices:
-    """Turn the rows that pivoted QR picks onto the axes (Damle, Minden and Ying 2019)."""
+    """Label by rotating the pivot rows of a QR onto the axes (Damle, Minden and Ying 2019)."""
     from scipy.linalg import qr
 
     with serial_blas():

@@ -1,4 +1,4 @@
-"""The spectral embedding: the leading eigenvectors of D^-1/2 A D^-1/2, over the roots of D.
+"""The spectral embedding: the leading eigenvectors of D^-1/2 A D^-1/2, divided by sqrt(D).
 
 A is the graph without its diagonal, and D holds the sums of its rows.
 """
@@ -27,7 +27,7 @@ def spectral_embedding(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Doubles:
-    """A column for each of the normalised Laplacian's lowest eigenvalues, the trivial one too.
+    """Return a column for each of the normalised Laplacian's lowest eigenvalues, including 0.
 
     `graph` is a symmetric matrix of weights, dense or sparse. `tol` bounds the eigenvectors'
     residuals; at 0 it follows the gaps of the spectrum.
@@ -54,7 +54,7 @@ def embed_graph(
     *,
     keep_loops: bool = False,
 ) -> Doubles:
-    """With `keep_loops`, the diagonal of a sparse graph is part of A."""
+    """Embed a checked graph. With `keep_loops`, the diagonal of a sparse graph is part of A."""
     n, count = graph.shape[0], as_count(n_components, "n_components")
     check_tol(tol)
     if count > n:
@@ -69,7 +69,8 @@ def embed_graph(
             "pieces; more neighbors, or a smaller gamma, would join them",
             stacklevel=4,
         )
-    # Each piece with an edge has the eigenvalue 1. The heaviest are taken if there are too many.
+    # Each component with an edge has the eigenvalue 1. The heaviest are taken if there are too
+    # many.
     volumes = np.bincount(pieces, degrees)
     heaviest = np.argsort(-volumes, kind="stable")[: min(count, np.count_nonzero(volumes))]
     vectors = (pieces[:, None] == heaviest) * np.sqrt(degrees[:, None] / volumes[heaviest])
@@ -81,7 +82,7 @@ def embed_graph(
 
 
 def _normalized(graph: Rows, keep_loops: bool, n_threads: int) -> tuple[Operator, Doubles]:
-    """The operator D^-1/2 A D^-1/2, and D."""
+    """Return the operator D^-1/2 A D^-1/2, and D."""
     n = graph.shape[0]
     require_memory(8 * graph.values.size, "The normalised graph", "use a sparse affinity")
     A: Any = graph.matrix().astype(np.float64)
@@ -122,7 +123,7 @@ def _bands(n: int) -> list[slice]:
 
 
 def _pieces(graph: Rows) -> Indices:
-    """The number of each node's connected component."""
+    """Return the number of each node's connected component."""
     from scipy.sparse.csgraph import connected_components
 
     if graph.is_sparse:

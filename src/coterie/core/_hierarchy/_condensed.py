@@ -1,4 +1,4 @@
-"""HDBSCAN's condensed tree: the choice of clusters from it, and what else it tells."""
+"""HDBSCAN's condensed tree: selecting clusters from it, and the statistics derived from it."""
 
 import math
 from typing import Any, NamedTuple
@@ -50,8 +50,8 @@ class CondensedTree(NamedTuple):
     """The clusters that HDBSCAN chose from, parents first. A density is 1 / distance."""
 
     clusters: Doubles  # The columns are those of the properties below.
-    last_clusters: Labels  # For each row: the last cluster that it is in,
-    densities: Doubles  # and the density at which it leaves that.
+    last_clusters: Labels  # The last cluster that each row belongs to.
+    densities: Doubles  # The density at which each row leaves that cluster.
     labels: Indices
 
     @property
@@ -60,7 +60,7 @@ class CondensedTree(NamedTuple):
 
     @property
     def chosen(self) -> Indices:
-        """The cluster of each label."""
+        """Return the cluster of each label."""
         return np.flatnonzero(self.clusters[:, 1] >= 0)
 
     @property
@@ -77,11 +77,11 @@ class CondensedTree(NamedTuple):
 
     @property
     def deaths(self) -> Doubles:
-        """Where each cluster splits, or its last row leaves."""
+        """Return the density at which each cluster splits, or its last row leaves."""
         return self.clusters[:, 5]
 
     def finite_deaths(self) -> Doubles:
-        """`deaths`, in which the infinite density of equal rows counts as twice the next highest.
+        """Return `deaths`, with the infinite density of equal rows set to twice the next highest.
 
         Otherwise all the other rows of their cluster would be infinitely far below its peak.
         """
@@ -90,7 +90,7 @@ class CondensedTree(NamedTuple):
         return np.where(np.isinf(self.deaths), 2 * highest, self.deaths)
 
     def depth_first(self) -> tuple[Indices, Indices]:
-        """Each cluster's place in depth-first order, and the place after its last descendant."""
+        """Return each cluster's depth-first index, and the index after its last descendant."""
         parents, counts = self.parents.tolist(), [1] * len(self.clusters)
         for cluster in range(len(counts) - 1, 0, -1):
             counts[parents[cluster]] += counts[cluster]
@@ -128,7 +128,7 @@ def condense(fit: DensityClusters, weights: Doubles | None, rule: SelectionRule)
 def condensed_edges(
     tree: CondensedTree, weights: Doubles | None, row_numbers: Indices, n_rows: int
 ) -> NDArray[Any]:
-    """A record for each row, and each cluster but the root. Clusters are numbered from n_rows."""
+    """Return a record for each row and each non-root cluster. Clusters are numbered from n_rows."""
     parents = np.r_[tree.parents[1:], tree.last_clusters]
     sizes = np.r_[tree.sizes[1:], np.ones(len(row_numbers)) if weights is None else weights]
     is_whole = (sizes == np.minimum(sizes.round(), 2**53)).all()
@@ -140,7 +140,7 @@ def condensed_edges(
 
 
 def outlier_scores(tree: CondensedTree) -> Doubles:
-    """GLOSH: 1 less a row's density over the highest within its last cluster."""
+    """Return GLOSH: 1 minus each row's density over the highest density in its last cluster."""
     parents, peaks = tree.parents.tolist(), tree.finite_deaths().tolist()
     for cluster in range(len(peaks) - 1, 0, -1):
         peaks[parents[cluster]] = max(peaks[parents[cluster]], peaks[cluster])
@@ -151,7 +151,7 @@ def outlier_scores(tree: CondensedTree) -> Doubles:
 
 
 def persistence(tree: CondensedTree, weights: Doubles | None) -> Doubles:
-    """Each chosen cluster's stability, over its size times the highest density of all."""
+    """Return each chosen cluster's stability, divided by its size and the highest density."""
     deaths, chosen, last = tree.finite_deaths(), tree.chosen, tree.last_clusters
     if not deaths.max() > 0:
         return np.ones(len(chosen))
@@ -163,7 +163,7 @@ def persistence(tree: CondensedTree, weights: Doubles | None) -> Doubles:
 
 
 def exemplar_rows(tree: CondensedTree) -> list[Indices]:
-    """For each label, the rows that last longest in each leaf below its cluster."""
+    """Return, for each label, the rows that last longest in each leaf below its cluster."""
     places, ends = tree.depth_first()
     last = tree.last_clusters
     rows = np.flatnonzero((ends - places == 1)[last] & (tree.densities == tree.deaths[last]))

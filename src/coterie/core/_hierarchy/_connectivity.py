@@ -15,7 +15,7 @@ from coterie.core._neighbors import find_nearest, tree_for
 def graph_linkage(
     pairs: Pairs, method: str, connectivity: Table, Z: Doubles, n_threads: int, progress: Progress
 ) -> int:
-    """Fills `Z`, and returns the number of components that the graph came in."""
+    """Fill `Z`, and return the number of connected components of the given graph."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
@@ -83,7 +83,7 @@ def link_edges(
 def _bridges(
     pairs: Pairs, components: Indices, n_components: int, n_threads: int
 ) -> tuple[Indices, Indices]:
-    """The closest pair of rows of every two components, as scikit-learn completes a graph."""
+    """Return the closest rows of each pair of components, as scikit-learn completes a graph."""
     require_memory(
         32 * n_components**2,
         f"Joining every two of {n_components:,} components",

@@ -10,7 +10,7 @@ from coterie.core._data import as_rows
 
 
 def as_linkage(Z: Table) -> Doubles:
-    """A linkage matrix that C can walk safely."""
+    """Return a linkage matrix that C can walk safely."""
     checked = as_rows(Z, "Z", 1, allow_inf=True).values.astype(np.float64, copy=False)
     if checked.shape[1] != 4:
         raise ValueError(
@@ -22,14 +22,14 @@ def as_linkage(Z: Table) -> Doubles:
 
 
 def top_nodes(Z: Doubles, n_merges: int, height: float = math.inf) -> Indices:
-    """Each row's highest node after the first `n_merges` merges, of those wholly below `height`."""
+    """Return each row's top node after the first `n_merges` merges wholly below `height`."""
     nodes = np.empty(len(Z) + 1, np.int64)
     extension.cut_linkage(Z, n_merges, height, nodes)
     return nodes
 
 
 def number_by_first_row(groups: Indices) -> Indices:
-    """Renumbers non-negative group numbers in order of first appearance, in linear time."""
+    """Renumber non-negative group numbers in order of first appearance, in linear time."""
     rows = np.arange(len(groups))
     firsts = np.full(groups.max() + 1, len(groups))
     np.minimum.at(firsts, groups, rows)
@@ -38,14 +38,14 @@ def number_by_first_row(groups: Indices) -> Indices:
 
 
 def number_as_scikit_learn(Z: Doubles, n_clusters: int) -> Indices:
-    """The labels of a cut, with the numbers that scikit-learn gives them."""
+    """Return the labels of a cut, with the numbers that scikit-learn gives them."""
     labels = np.empty(len(Z) + 1, np.int64)
     extension.number_as_scikit_learn(Z, n_clusters, labels)
     return labels
 
 
 def rows_under(Z: Doubles) -> Indices:
-    """A row from each side of each merge. Under single linkage, any serves as the edge's end."""
+    """Return a row from each side of each merge. For single linkage, any row can end the edge."""
     children = Z[:, :2].astype(np.int64)
     below = np.r_[np.arange(len(Z) + 1), children[:, 0]]
     while below.max() > len(Z):

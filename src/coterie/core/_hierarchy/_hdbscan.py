@@ -28,7 +28,7 @@ def hdbscan(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> DensityClusters:
-    """Density clusters of varying scale. The parameters are those of `coterie.HDBSCAN`.
+    """Find clusters of varying density. The parameters are those of `coterie.HDBSCAN`.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""What fitted HDBSCAN clusters say of new rows, and which rows stand for them."""
+"""Labels for new rows from fitted HDBSCAN clusters, and the medoids of those clusters."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from coterie.core._hierarchy._reachability import check_alpha, weighted_cores
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, query_pairs, tree_for
 
-# Distances that finding a medoid holds at a time.
+# The number of distances held at a time while finding a medoid.
 _DISTANCES_PER_BLOCK = 1 << 20
 # The fit may have rounded the same distance another way.
 _SAME_DISTANCE = 1 + 1e-9
@@ -27,7 +27,7 @@ def hdbscan_predict(
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Indices:
-    """Labels for new rows, given the `clusters` that `hdbscan` found in `X`.
+    """Label new rows, given the `clusters` that `hdbscan` found in `X`.
 
     Of its `min_samples` nearest rows, a query joins the one that is nearest by mutual
     reachability. It is noise if that is farther than where that row's cluster appears.
@@ -57,7 +57,7 @@ def reach_fitted_rows(
     alpha: float,
     n_threads: int,
 ) -> tuple[Indices, Doubles]:
-    """The fitted row that each new row joins, and their mutual reachability."""
+    """Return the fitted row that each new row joins, and their mutual reachability."""
     tree, n = tree_for(pairs, "auto", n_threads), pairs.shape[0]
     k = min_samples if weights is None else min(min_samples, len(weights))
     neighbors, distances = find_nearest(pairs, tree, k, n_threads, allow_fewer=True)
@@ -74,13 +74,13 @@ def reach_fitted_rows(
 
 
 def joined_labels(fit: DensityClusters, joined: Indices, least: Doubles) -> Indices:
-    """The labels of new rows, from the result of `reach_fitted_rows`."""
+    """Return the labels of new rows, from the result of `reach_fitted_rows`."""
     inside = (least <= fit.births[joined] * _SAME_DISTANCE) & (joined >= 0)
     return np.where(inside, fit.labels[joined], NOISE)
 
 
 def weighted_medoid(pairs: Pairs, members: Indices, weights: Doubles, n_threads: int) -> int:
-    """The member with the least weighted sum of distances to all members."""
+    """Return the member with the least weighted sum of distances to all members."""
     everyone, step = pairs.rows.subset(members), max(1, _DISTANCES_PER_BLOCK // len(members))
     totals = []
     for first in range(0, len(members), step):

@@ -37,7 +37,7 @@ _TREE_GROWTH = 0.9
 
 
 class Hierarchy(NamedTuple):
-    """A linkage matrix, and what it was measured by."""
+    """A linkage matrix, and the metric or divergence that it was built with."""
 
     Z: Doubles
     measure: Pairs | Divergence
@@ -54,7 +54,7 @@ def linkage(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Doubles:
-    """SciPy's linkage matrix, from rows or from a condensed vector of distances.
+    """Return SciPy's linkage matrix, from rows or from a condensed vector of distances.
 
     With `method="bregman"`, `metric` is a divergence of `bregman_kmeans`. With `connectivity`, an
     n x n matrix, only clusters that a nonzero entry joins may merge.
@@ -89,7 +89,7 @@ def diana(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Doubles:
-    """The divisive hierarchy as SciPy's linkage matrix, with diameters as heights.
+    """Return the divisive hierarchy as SciPy's linkage matrix, with diameters as heights.
 
     Examples
     --------
@@ -113,7 +113,7 @@ def is_condensed(X: Table) -> bool:
 
 
 def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
-    """The distances, and the number of rows that they are between."""
+    """Check a condensed distance vector, and return it with its number of rows."""
     n = (1 + math.isqrt(1 + 8 * len(y))) // 2
     if len(y) == 0 or n * (n - 1) // 2 != len(y):
         raise ValueError(
@@ -134,7 +134,7 @@ def read_condensed(y: Table, n_threads: int) -> tuple[Doubles, int]:
 
 
 def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
-    """The metric that decides how the rows are read."""
+    """Return the metric that decides how the rows are read."""
     return "euclidean" if method == "bregman" or isinstance(metric, tuple | list) else metric
 
 
@@ -197,16 +197,17 @@ def build_hierarchy(
 
 
 def linkage_route(pairs: Pairs, method: str, algorithm: str = "auto") -> str:
-    """One of "tree", "search" or "table", for any method but centroid and median."""
+    """Return "tree", "search" or "table". The method must not be centroid or median."""
     n, d = pairs.rows.shape
-    # On few, wide rows Ward's rounds cost more than a table, which is at most 4 times the rows.
+    # On few, wide rows, Ward's rounds cost more than a distance matrix, which is then at most 4
+    # times the size of the rows.
     if method != "single" and (method != "ward" or (d >= 32 and n <= 8 * d)):
         return "table"
     return "tree" if spans_by_tree(pairs, algorithm) else "search"
 
 
 def spans_by_tree(pairs: Pairs, algorithm: str) -> bool:
-    """Whether a k-d tree should find the nearest clusters."""
+    """Return whether a k-d tree should find the nearest clusters."""
     return suits_tree(pairs, algorithm, growth=_TREE_GROWTH)
 
 
@@ -219,9 +220,10 @@ def spanning_tree(
     progress: Progress = None,
     given: tuple[Indices, Doubles] | None = None,
 ) -> tuple[Doubles, Doubles]:
-    """Single linkage under mutual reachability, and each row's core distance.
+    """Return the single linkage under mutual reachability, and each row's core distance.
 
-    In place of `min_samples`, `given` may have the row that sets each core distance, and those.
+    `given` replaces `min_samples`. It holds the row that sets each core distance, and those
+    distances.
     """
     n = pairs.shape[0]
     # The tree compares chords, and an arc is no multiple of its chord.
@@ -237,7 +239,7 @@ def spanning_tree(
     Z, core_rows, cores = np.empty((n - 1, 4)), None, np.empty(n)
     if given is not None:
         core_rows, cores = given[0].astype(np.int32), given[1].copy()
-        # The tree measures them again, and it keeps blank rows far away.
+        # The tree measures the core distances again, and it treats zero rows as far away.
         use_tree = use_tree and not pairs.rows.has_blank_row
     extension.single_linkage(
         pairs, min_samples, alpha, use_tree, core_rows, cores, Z, n_threads, progress
@@ -248,12 +250,12 @@ def spanning_tree(
 def _with_spare_copies(
     Z: Doubles, cores: Doubles, thinned: Thinned, alpha: float, n_threads: int
 ) -> tuple[Doubles, Doubles]:
-    """The tree of all rows. A spare copy joins its stand-in, since no row is nearer to it."""
+    """Extend the tree to all rows. A surplus copy joins its representative, as no row is nearer."""
     pairs, kept, stand_ins = thinned
     assert stand_ins is not None
     spare = np.flatnonzero(kept[stand_ins] != np.arange(len(stand_ins)))
     heights = cores[stand_ins[spare]]
-    if pairs.rows.row_scale is not None:  # Under cosine, blank rows are 1 apart.
+    if pairs.rows.row_scale is not None:  # Under cosine, zero rows are 1 apart.
         heights = np.maximum(heights, (pairs.rows.row_scale[stand_ins[spare]] == 0) / alpha)
     first, second = np.r_[kept[rows_under(Z)], np.c_[kept[stand_ins[spare]], spare]].T
     whole = np.empty((len(stand_ins) - 1, 4))
@@ -325,7 +327,7 @@ def _by_divergence(
     settled.check_domain(rows, "X")
     points, Z = settled.prepare(rows, "X", n_threads), np.empty((rows.shape[0] - 1, 4))
     if settled.is_quadratic:
-        # This cost is Ward's, so chains and rounds are valid for it after all.
+        # This cost is Ward's, so Ward's faster algorithms apply.
         Z = build_hierarchy(points, "ward", "euclidean", None, None, n_threads, progress).Z
         Z[:, 2] = Z[:, 2] ** 2 / 2
         return Hierarchy(Z, settled)

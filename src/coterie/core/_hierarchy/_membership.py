@@ -1,8 +1,8 @@
 """Soft membership in HDBSCAN's clusters, as McInnes and Healy's `hdbscan` package defines it.
 
-A row's weight for a cluster is the product of two. One falls with its distance d to the cluster's
-nearest exemplar. The other rises with h, the highest density at which the two are still joined.
-With m the density at which the row's own last cluster ends, the product is
+A row's weight for a cluster is the product of two factors. One falls with its distance d to the
+cluster's nearest exemplar. The other rises with h, the highest density at which the two are still
+joined. With m the density at which the row's own last cluster ends, the product is
 
     exp(exp(-m / h)) / d              for a fitted row,
     exp(2 m / (m - h)) / sqrt(d)      for a new one.
@@ -27,11 +27,12 @@ from coterie.core._neighbors import find_nearest, tree_for
 
 # A denominator is at least this share of its usual size.
 _SMALL = 1e-8
-# The logarithm of the least factor by which a row's own cluster leads. It survives float32.
+# The logarithm of the least factor by which a row's own cluster exceeds the others. It is large
+# enough to survive rounding to float32.
 _LEAD = 1e-6
 _CELLS_PER_BLOCK = 1 << 18
 _LEAST_BLOCK_ROWS = 48
-# From so many on, as in a heap of duplicates, a search beats measuring them all.
+# With more exemplars than this, as among duplicates, a search is faster than measuring them all.
 _MANY_EXEMPLARS = 200
 
 
@@ -42,7 +43,9 @@ def membership_table(
     labels: Indices,
     n_threads: int,
 ) -> Doubles:
-    """`pairs_with` pairs all the rows with some fitted ones.
+    """Return the membership of each row in each cluster.
+
+    `pairs_with` pairs all the rows with the fitted rows at the given indices.
 
     `joined` has the fitted row that each new row joins, and their mutual reachability. Without it,
     the rows are the fitted ones. `labels` are those of the rows.
@@ -87,7 +90,7 @@ def membership_table(
 def _measure_exemplars(
     exemplars: list[Indices], pairs_with: Callable[[Indices], Pairs], out: Doubles, n_threads: int
 ) -> None:
-    """Each row's least distance to each cluster's exemplars."""
+    """Write each row's least distance to each cluster's exemplars to `out`."""
     counts = np.array([*map(len, exemplars)])
     for label in np.flatnonzero(counts > _MANY_EXEMPLARS):
         pairs = pairs_with(exemplars[label])
@@ -110,14 +113,15 @@ def _measure_exemplars(
 
 
 def _partings(tree: CondensedTree) -> Iterator[Doubles]:
-    """For each chosen cluster, the density at which each cluster parts from it.
+    """Yield, for each chosen cluster, the density at which each cluster separates from it.
 
     That is infinite for its ancestors and its descendants.
     """
     places, ends = tree.depth_first()
     births = tree.births[np.argsort(places)]
     for place, end in zip(places[tree.chosen], ends[tree.chosen], strict=True):
-        # Between two clusters in depth-first order, the earliest birth is that at which they part.
+        # Between two clusters in depth-first order, the earliest birth is that at which they
+        # separate.
         before = np.minimum.accumulate(births[place:0:-1])[::-1]
         after = np.minimum.accumulate(births[end:])
         partings = np.r_[before, np.full(end - place, np.inf), after][places]

@@ -14,9 +14,9 @@ from coterie.core._neighbors import find_nearest, nearly_nearest, tree_for
 
 # Shorter lists would leave out many edges of the spanning tree.
 _SHORTEST_LIST = 14
-# Rows that stand for the pieces of a graph when those are joined.
+# The number of rows that represent a graph's components when those are joined.
 _DELEGATES = 8192
-# Neighbours that are held at a time, in the search for weighted core distances.
+# The number of neighbours held at a time in the search for weighted core distances.
 _NEIGHBORS_PER_BLOCK = 1 << 22
 # A sum of weights that falls short by less than this share does so by rounding.
 _ENOUGH = 1 - 2.0**-40
@@ -41,7 +41,7 @@ def check_alpha(alpha: float) -> None:
 def reachability_tree(
     pairs: Pairs, weights: Doubles | None, options: Reachability, n_threads: int, progress: Progress
 ) -> tuple[Doubles, Doubles]:
-    """The linkage matrix, and the core distances. Weights are positive."""
+    """Return the linkage matrix and the core distances. Weights must be positive."""
     min_samples, alpha, algorithm = options[:3]
     total = pairs.shape[0] if weights is None else float(weights.sum())
     if as_count(min_samples, "min_samples") * _ENOUGH > total:
@@ -67,7 +67,7 @@ def reachability_tree(
 
 
 def core_ranks(neighbors: Indices, weights: Doubles, needed: Doubles | float) -> Indices:
-    """The rank at which each row's neighbours have weighed so much, or else their number."""
+    """Return the rank at which each row's neighbours reach the `needed` weight, or their count."""
     sums = np.where(neighbors < 0, 0, weights[neighbors]).cumsum(axis=1)
     return (sums < np.reshape(needed, (-1, 1))).sum(axis=1)
 
@@ -80,10 +80,10 @@ def weighted_cores(
     rows: Indices,
     n_threads: int,
 ) -> tuple[Indices, Doubles]:
-    """For these rows: the column with which their neighbours weigh `min_samples`, and its distance.
+    """Return the neighbour that brings each row's weight to `min_samples`, and its distance.
 
-    With `own_weights`, a row is at the distance 0 from the column of its own number. A row whose
-    neighbours never weigh so much gets itself and infinity.
+    With `own_weights`, a row is at distance 0 from the column with its own index. A row whose
+    neighbours never reach that weight gets itself and infinity.
     """
     n = pairs.shape[1]
     needed = min_samples * _ENOUGH - (
@@ -118,7 +118,10 @@ def _tree_of_lists(
     options: Reachability,
     n_threads: int,
 ) -> tuple[Doubles, Doubles]:
-    """The spanning tree along the listed edges, and the exact tree of some rows of each piece."""
+    """Build the spanning tree on the listed edges.
+
+    Join its components by an exact tree on a sample.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -151,7 +154,7 @@ def _tree_of_lists(
 
 
 def _delegates(pieces: Indices, n_pieces: int) -> Indices:
-    """Rows at even steps through each piece: an equal share for all, and more for large pieces."""
+    """Sample each component at even steps: an equal share for all, and more for large ones."""
     sizes = np.bincount(pieces)
     counts = np.minimum(
         sizes, 1 + _DELEGATES // 2 // n_pieces + _DELEGATES // 2 * sizes // len(pieces)
@@ -165,7 +168,10 @@ def _delegates(pieces: Indices, n_pieces: int) -> Indices:
 def _tree_of_graph(
     pairs: Pairs, weights: Doubles | None, options: Reachability, n_threads: int
 ) -> tuple[Doubles, Doubles]:
-    """As in scikit-learn, a core distance counts stored entries only, the diagonal's included."""
+    """Build the tree of a sparse distance graph.
+
+    As in scikit-learn, a core distance counts only stored entries, including the diagonal.
+    """
     from scipy.sparse.csgraph import connected_components
 
     graph, (min_samples, alpha, _, max_distance) = pairs.rows.matrix(), options[:4]
@@ -194,7 +200,7 @@ def _tree_of_graph(
     edges = graph.tocoo()
     lengths = np.maximum(np.maximum(cores[edges.row], cores[edges.col]), edges.data / alpha)
     lengths[np.isinf(lengths)] = max_distance or np.inf
-    # The pieces join last, so it does not matter through which of their rows.
+    # The components join last, so it does not matter through which of their rows.
     firsts = np.unique(components, return_index=True)[1].astype(edges.row.dtype)
     bridges = np.full(n_components - 1, lengths.max(initial=max_distance))
     starts, ends = np.r_[edges.row, firsts[:-1]], np.r_[edges.col, firsts[1:]]

@@ -38,7 +38,7 @@ def genie(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Indices:
-    """The labels of `coterie.Genie`, numbered in order of first appearance.
+    """Return the labels of `coterie.Genie`, numbered in order of first appearance.
 
     Examples
     --------
@@ -64,7 +64,7 @@ def lumbermark(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Indices:
-    """The labels of `coterie.Lumbermark`, numbered in order of first appearance.
+    """Return the labels of `coterie.Lumbermark`, numbered in order of first appearance.
 
     Examples
     --------
@@ -84,7 +84,7 @@ def lumbermark(
 def tree_edges(
     pairs: Pairs, lists: tuple[Indices, Doubles] | None, n_threads: int, progress: Progress = None
 ) -> Labels:
-    """The two rows of each edge of a minimum spanning tree, with the shortest edge first.
+    """Return the two rows of each edge of a minimum spanning tree, shortest edge first.
 
     With `lists` of each row's nearest others and their distances, lengths are mutual reachability
     distances. Of the edges that this makes equal, those to nearer rows are preferred.

@@ -53,7 +53,7 @@ def count_points(points: Points) -> int:
 
 @contextmanager
 def explained_overflow() -> Iterator[None]:
-    """For native calls, whose only ValueError is that of a value that is not finite."""
+    """Reword the error of a native call that met a kernel value that is not finite."""
     try:
         yield
     except ValueError as error:
@@ -66,7 +66,7 @@ def explained_overflow() -> Iterator[None]:
 
 
 def _norms(factor: Factor, rows: Rows, n_threads: int) -> Doubles:
-    """1 for a point with no features, whose kernel values are all 0."""
+    """Return each point's norm under the kernel, or 1 for a point whose kernel values are all 0."""
     squares = np.empty(rows.shape[0])
     with explained_overflow():
         extension.gram_diagonal(
@@ -120,7 +120,7 @@ def _numeric_operands(factor: Factor, A: Rows, B: Rows | None) -> BoundFactor:
 
 
 def bind(terms: Terms, A: Points, B: Points | None, n_threads: int) -> Gram:
-    """The kernel from A to B, or from A to itself."""
+    """Return the lazy kernel matrix between A and B, or between A and itself."""
     factors = []
     for weight, term in terms:
         for place, factor in enumerate(term):
@@ -147,7 +147,7 @@ def kernel_matrix(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """The kernel between each of X and each of Y, or of X again; float32 if both are.
+    """Return the kernel between the rows of X and of Y (or X). It is float32 if both inputs are.
 
     `kernel` is a name with its `kernel_params`, or an object from `coterie.kernels`.
 

@@ -11,7 +11,7 @@ _QUICK_SORT = 200_000
 
 
 def as_strings(X: Table, name: str) -> list[str]:
-    """A checked list, from a sequence of strings or a table with one column of them."""
+    """Return a checked list, from a sequence of strings or a table with one column of them."""
     cells = np.asarray(X, object)
     if cells.ndim == 2 and cells.shape[1] == 1:
         cells = cells[:, 0]
@@ -31,7 +31,7 @@ def as_strings(X: Table, name: str) -> list[str]:
 
 
 def characters(strings: list[str]) -> Rows:
-    """Each string's code points, in place of the columns."""
+    """Return the strings as sparse rows whose column indices hold the code points."""
     codes = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), "<i4")
     starts = starts_of(np.fromiter(map(len, strings), np.int64, len(strings)))
     return Rows(np.zeros(len(codes), np.float32), (len(strings), 1), starts=starts, columns=codes)
@@ -42,7 +42,7 @@ def _unique(values: Indices, **wanted: Any) -> Any:
 
 
 def _substring_numbers(codes: Indices, length: int) -> Indices:
-    """Equal numbers for the places at which equal substrings start, by doubling their length."""
+    """Number the start positions so that equal substrings get equal numbers, by prefix doubling."""
     numbers, covered = np.cumsum(np.bincount(codes) > 0)[codes] - 1, 1
     while covered < length:
         shift, base = min(covered, length - covered), int(numbers.max()) + 1
@@ -54,7 +54,7 @@ def _substring_numbers(codes: Indices, length: int) -> Indices:
 
 
 def substring_counts(strings: list[str], length: int) -> Rows:
-    """How often each substring of this length occurs in each string."""
+    """Return how often each substring of this length occurs in each string."""
     text, n = characters(strings), len(strings)
     assert text.starts is not None
     assert text.columns is not None
@@ -76,7 +76,7 @@ def substring_counts(strings: list[str], length: int) -> Rows:
 
 
 def sparse_range(rows: Rows, first: int, end: int) -> Rows:
-    """A view of consecutive sparse rows."""
+    """Return a view of consecutive sparse rows."""
     assert rows.starts is not None
     assert rows.columns is not None
     starts = rows.starts[first : end + 1]

@@ -11,9 +11,9 @@ from coterie.core._data import Rows
 from coterie.core._kmeans._driver import cluster_sizes, descend, refill
 from coterie.core._kmeans._means import mean_variance, weighted_total
 
-# From centers to each row's label and, if the flag asks for them, its cost.
+# A function from centers to each row's label and, if the flag is set, its cost.
 Assign: TypeAlias = Callable[[Doubles, bool], tuple[Labels, Doubles | None]]
-# From labels and the present centers to the next centers.
+# A function from labels and the current centers to the next centers.
 Update: TypeAlias = Callable[[Labels, Doubles], Doubles]
 
 
@@ -29,7 +29,9 @@ def alternate(
     progress: Progress,
     mapped: Callable[[Doubles], tuple[Rows, Floats]] | None = None,
 ) -> KMeansResult:
-    """Lloyd's scheme on rows in memory. The labels belong to the centers in the rows' type.
+    """Run Lloyd's iteration on rows in memory.
+
+    The labels are those of the centers after rounding to the rows' dtype.
 
     If the costs are squared distances in another space, `mapped` gives the rows and centers there.
     """
@@ -42,7 +44,8 @@ def alternate(
         if not sizes.all():
             costs = assign(centers, True)[1] if costs is None else costs
             assert costs is not None
-            # A divergence can round to above 0 between equal rows. Refills then lead nowhere.
+            # A divergence can round to above 0 between equal rows. Refilling would then make no
+            # progress.
             if (cost := weighted_total(costs, weights)) < last_refill or last_refill == math.inf:
                 taken = refill(labels, costs, weights, sizes, *(mapped(centers) if mapped else ()))
                 n_refilled, last_refill = len(taken), cost

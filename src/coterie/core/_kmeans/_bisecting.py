@@ -115,7 +115,7 @@ def bisecting_kmeans(
 
 
 def follow_splits(rows: Rows, children: Indices, split_centers: Floats, n_threads: int) -> Labels:
-    """Each row's cluster, by taking the nearer center at each split."""
+    """Return each row's cluster, by taking the nearer center at each split."""
     labels = np.zeros(rows.shape[0], np.int32)
     waiting = [(0, np.arange(rows.shape[0]))] if len(children) else []
     while waiting:
@@ -139,7 +139,7 @@ def _grow(
     n_threads: int,
     progress: Progress,
 ) -> tuple[list[_Leaf], _Splits]:
-    """The leaves from left to right, and the splits."""
+    """Return the leaves from left to right, and the splits."""
     pulling = drawing_weights(rows, weights)
     first = 0 if rows.row_scale is None else int(rows.row_scale.argmax())
     whole = kmeans(rows, rows.take([first]), sample_weight=weights, max_iter=1, n_jobs=n_threads)

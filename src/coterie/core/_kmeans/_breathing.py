@@ -27,7 +27,8 @@ from coterie.core._kmeans._lloyd import (
 )
 from coterie.core._kmeans._means import two_nearest
 
-# Centers added and removed in the first breath. Each breath that fails takes one off.
+# The number of centers added and removed in the first cycle (a breath). Each failed cycle lowers it
+# by one.
 _DEPTH = 5
 # A breath has failed unless it lowers the inertia by this share.
 _LEAST_GAIN = 1e-4
@@ -47,7 +48,7 @@ def refined_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """`kmeans`, then breathing moves for as long as they lower the inertia.
+    """Run `kmeans`, then breathing moves for as long as they lower the inertia.
 
     `max_iter` and `tol` hold for each run of Lloyd's algorithm, and `n_iter` counts them all. With
     one feature the result is the optimum, by dynamic programming, whatever the start.
@@ -113,7 +114,7 @@ def refined_kmeans(
 
 
 def check_optimum_fits(n_cells: int) -> None:
-    """The dynamic program keeps a cut for each row and each number of clusters."""
+    """Raise unless the dynamic program fits in memory. It has a cell per row and cluster count."""
     require_memory(
         4 * n_cells, "The optimum in one feature", "lower n_clusters, or leave out refine"
     )
@@ -128,7 +129,10 @@ def _optimal_centers(rows: Rows, weights: Doubles | None, k: int, n_threads: int
 
 
 def _least_useful(centers: Rows, utilities: Doubles, count: int) -> list[int]:
-    """Two close centers are each of little use only while the other stays, so one is spared."""
+    """Return the `count` least useful centers.
+
+    Each of two close centers is dispensable only while the other stays, so one is spared.
+    """
     victims, spared = list[int](), set[int]()
     for center in np.argsort(utilities, kind="stable"):
         if center in spared:

@@ -19,7 +19,7 @@ def descend(
     limit: float,
     progress: Progress,
 ) -> tuple[Doubles, int]:
-    """The last centers, and the number of steps that led to them.
+    """Return the last centers, and the number of steps that led to them.
 
     `step` returns the next centers and the number of clusters that it refilled. `limit` is the
     total squared shift at which the centers count as settled.
@@ -35,7 +35,7 @@ def descend(
 
 
 def cluster_sizes(labels: Labels, weights: Doubles | None, k: int) -> Indices:
-    """The rows of positive weight in each cluster."""
+    """Count the rows of positive weight in each cluster."""
     return np.bincount(labels if weights is None else labels[weights > 0], minlength=k)
 
 
@@ -47,7 +47,7 @@ def costliest_rows(
     rows: Rows | None,
     centers: Floats | None,
 ) -> tuple[Labels, Doubles]:
-    """The rows, at most k, that empty clusters may take, costliest first; and their costs.
+    """Return at most k rows that empty clusters may take, costliest first, and their costs.
 
     Give `rows` and `centers` if the costs are squared distances between them.
     """
@@ -57,7 +57,7 @@ def costliest_rows(
 
 
 def refill_targets(donors: Labels, sizes: Indices) -> Labels:
-    """For each offered row, given its cluster: the empty cluster that takes it, or -1."""
+    """Return the empty cluster that takes each offered row, or -1, given the rows' clusters."""
     targets = np.empty(len(donors), np.int32)
     extension.refill_targets(donors, sizes.astype(np.int64), targets)
     return targets

@@ -34,10 +34,10 @@ from coterie.core._data import (
 )
 from coterie.core._metric import check_same_width
 
-# Doubles that a fit keeps for each coordinate of each center: copies, sums and their errors.
+# The number of doubles that a fit keeps per center coordinate: copies, sums and their errors.
 _WORDS_PER_COORDINATE = 6
-# Pairs of coordinates up to which a search is left to C's own checks, on one thread. If C refuses
-# the input, the usual route says why.
+# A search of up to this many pairs of coordinates runs on one thread with only C's own checks. If C
+# refuses the input, the usual route says why.
 _SMALL_SEARCH = 1 << 16
 _PLAIN_N_JOBS = (None, -1, 1)
 
@@ -50,7 +50,7 @@ def nearest_center(
     out: Buffers = None,
     n_jobs: int | None = None,
 ) -> tuple[Labels, Doubles]:
-    """Index of, and squared distance to, each row's nearest center. Ties go to the lower index.
+    """Return each row's nearest center and the squared distance. Ties go to the lower index.
 
     With `metric="cosine"` the second result is the cosine distance. `out` is a pair of int32 and
     float64 arrays to hold the results.
@@ -76,7 +76,7 @@ def nearest_center(
 
 
 def _are_small(X: Table, centers: Table) -> bool:
-    """Whether these are plain tables of floats, on which the search takes microseconds."""
+    """Return whether these are plain float arrays on which the search takes microseconds."""
     return (
         type(X) is type(centers) is np.ndarray
         and X.ndim == 2
@@ -153,7 +153,7 @@ def kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Lloyd's algorithm from the given centers.
+    """Run Lloyd's algorithm from the given centers.
 
     It stops when the centers' squared shifts add up to at most `tol` times the features' mean
     variance. The centers come back in the type of `X`, and the labels and inertia belong to them.
@@ -190,7 +190,7 @@ def kmeans_seeds(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Indices:
-    """The rows that greedy k-means++ picks as first centers.
+    """Return the rows that greedy k-means++ picks as first centers.
 
     Each is the best of `n_local_trials` draws, by default 2 + log(n_clusters). With
     `metric="manhattan"`, as for `KMedians`, rows are drawn by that distance and not by a square.
@@ -219,7 +219,7 @@ def kmeans_seeds(
 
 
 def kmeans_rows(X: Table, metric: str, n_threads: int) -> Rows:
-    """Checked rows; under the cosine metric, read as unit vectors. Those stay so from then on."""
+    """Check the rows. Under the cosine metric, they are read as unit vectors from then on."""
     if metric not in ("euclidean", "cosine"):
         raise ValueError(f"k-means has the metrics 'euclidean' and 'cosine', not {metric!r}")
     rows = as_rows(X, "X", n_threads, compact=True)
@@ -250,14 +250,14 @@ def check_start(start: Rows, rows: Rows, max_iter: int, tol: float) -> None:
 
 
 def pulling_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
-    """Under the cosine metric a row of zeros has no direction, so it pulls at no center."""
+    """Return the weights, with 0 for zero rows under the cosine metric: they have no direction."""
     if rows.row_scale is None or rows.row_scale.all():
         return weights
     return np.where(rows.row_scale == 0, 0.0, 1.0 if weights is None else weights)
 
 
 def points_of(rows: Rows, indices: ArrayLike) -> Doubles:
-    """Some rows as k-means reads them: under the cosine metric, as unit vectors."""
+    """Return some rows as k-means reads them: under the cosine metric, as unit vectors."""
     points = rows.take(indices).astype(np.float64)
     return points if rows.row_scale is None else points * rows.row_scale[np.asarray(indices), None]
 
@@ -342,13 +342,16 @@ def _magnitude(rows: Rows, centers: Rows) -> float:
 
 
 def _label_blank_rows(rows: Rows, labels: Labels) -> None:
-    """A row with no direction is at cosine distance 1 from every center: a tie."""
+    """Give zero rows the label 0, because they tie at cosine distance 1 from every center."""
     if rows.row_scale is not None:
         labels[rows.row_scale == 0] = 0
 
 
 def _in_metric(inertia: float, rows: Rows, weights: Doubles | None) -> float:
-    """Between unit vectors, the cosine distance is half the squared Euclidean one."""
+    """Convert the inertia to the metric.
+
+    For unit vectors, cosine distance is half the squared one.
+    """
     if rows.row_scale is None:
         return inertia
     blank = rows.row_scale == 0

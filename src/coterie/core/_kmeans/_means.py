@@ -11,7 +11,7 @@ from coterie.core._metric import Metric, pair_up
 def two_nearest(
     kind: str, rows: Rows, centers: Rows, n_threads: int
 ) -> tuple[Labels, Doubles, Doubles]:
-    """Each row's nearest center, the distance to it, and the distance to the next."""
+    """Return each row's nearest center, the distance to it, and the distance to the next."""
     n = rows.shape[0]
     found = np.empty(n, np.int32), np.empty(n), np.empty(n)
     extension.two_nearest_centers(pair_up(Metric(kind, kind), centers, rows), *found, n_threads)
@@ -21,7 +21,7 @@ def two_nearest(
 def cluster_means(
     rows: Rows, weights: Doubles | None, labels: Labels, centers: Doubles, n_threads: int
 ) -> Doubles:
-    """A cluster with no weight keeps its center."""
+    """Return the mean of each cluster. A cluster with no weight keeps its center."""
     means = centers.copy()
     if rows.is_sparse:
         # Starting from 0 keeps absent features at exactly 0. The second pass corrects the last
@@ -47,7 +47,7 @@ def cluster_variances(
 def _sparse_moments(
     rows: Rows, weights: Doubles | None, labels: Labels, about: Doubles, power: int
 ) -> Doubles:
-    """Each cluster's mean of (row - about) ** power; 0 if it has no weight."""
+    """Return each cluster's mean of (row - about) ** power; 0 if it has no weight."""
     from scipy.sparse import csr_array
 
     n, X = len(labels), rows.matrix()
@@ -71,11 +71,11 @@ def overall_mean(rows: Rows, weights: Doubles | None, n_threads: int) -> Doubles
 
 
 def mean_variance(rows: Rows, weights: Doubles | None, n_threads: int) -> float:
-    """The unit of `tol`: the variance of an average feature."""
+    """Return the mean variance of the features, which is the unit of `tol`."""
     together, mean = np.zeros(rows.shape[0], np.int32), overall_mean(rows, weights, n_threads)
     return float(cluster_variances(rows, weights, together, mean, n_threads).mean())
 
 
 def weighted_total(costs: Doubles, weights: Doubles | None) -> float:
-    """A row of weight zero adds nothing, even at an infinite cost."""
+    """Return the weighted sum. A row of weight zero adds nothing, even at an infinite cost."""
     return float((costs if weights is None else np.where(weights > 0, costs, 0) * weights).sum())

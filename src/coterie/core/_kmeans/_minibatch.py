@@ -32,7 +32,7 @@ from coterie.core._kmeans._lloyd import (
 from coterie.core._kmeans._means import mean_variance
 from coterie.core._kmeans._totals import cluster_totals
 
-# Starved centers are looked for after this many rows for each center.
+# Centers with too little weight (starved centers) are looked for after this many rows per center.
 _ROWS_BETWEEN_REVIEWS = 10
 _SAMPLED_PER_CENTER = 32
 
@@ -52,7 +52,7 @@ def minibatch_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> MiniBatchResult:
-    """Fold batches, drawn by weight, into the given centers. See `coterie.MiniBatchKMeans`.
+    """Update the given centers with batches drawn by weight. See `coterie.MiniBatchKMeans`.
 
     Examples
     --------
@@ -113,7 +113,7 @@ def fold_batch(
     generator: Callable[[], Any],
     n_threads: int,
 ) -> tuple[RunningMeans, float]:
-    """The running means with a batch folded in, and the batch's inertia before that.
+    """Return the running means updated with a batch, and the batch's inertia before the update.
 
     `generator` is called only if a starved center has to move.
     """
@@ -136,7 +136,8 @@ def fold_batch(
         if starved.any():
             drawn = generator().choice(len(usable), starved.sum(), replace=False)
             centers[starved] = points_of(batch, usable[drawn])
-            counts[starved] = counts[~starved].min()  # Or they would starve again at once.
+            # Otherwise they would be starved again at once.
+            counts[starved] = counts[~starved].min()
     return RunningMeans(centers, counts, n_unreviewed, means.n_steps + 1), inertia
 
 
@@ -150,7 +151,7 @@ def _draw_batch(n: int, size: int, cumulative: Doubles | None, rng: Any) -> Indi
 def _fill_empty_clusters(
     means: RunningMeans, rows: Rows, weights: Doubles | None, n_threads: int
 ) -> None:
-    """Move their centers to the costliest rows. Such a center keeps its row from then on."""
+    """Move the centers of empty clusters to the costliest rows, which they keep from then on."""
     k, pulling = len(means.centers), pulling_weights(rows, weights)
 
     def rounded() -> Rows:

@@ -1,4 +1,4 @@
-"""k-means whose clusters have a least and a greatest number of rows (Bradley et al. 2000)."""
+"""k-means whose clusters have a minimum and a maximum size (Bradley et al. 2000)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ _BYTES_PER_PAIR = 80
 
 
 def check_sizes(n: int, k: int, min_size: int | None, max_size: int | None) -> tuple[int, int]:
-    """The limits, if n rows in k clusters can keep them."""
+    """Return the size limits. Raise if n rows in k clusters cannot satisfy them."""
     least = 0 if min_size is None else as_count(min_size, "min_size", 0)
     most = n if max_size is None else as_count(max_size, "max_size")
     if max_size is not None and least > most:
@@ -58,7 +58,7 @@ def sized_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """`kmeans`, in which each assignment is the cheapest that keeps the limits, counted in rows.
+    """Run `kmeans`, with each assignment the cheapest that keeps the sizes (in rows) in bounds.
 
     Examples
     --------

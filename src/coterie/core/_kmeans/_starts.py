@@ -1,4 +1,4 @@
-"""First centers that are drawn or given, and the choice between the fits from several."""
+"""Initial centers, drawn or given, and the choice of the best of several fits."""
 
 from coterie._common import Doubles, KMeansResult, Table
 from coterie.core._data import Rows, as_rows
@@ -13,7 +13,7 @@ def is_better(fit: KMeansResult, best: KMeansResult | None) -> bool:
 
 
 def drawing_weights(rows: Rows, weights: Doubles | None) -> Doubles | None:
-    """Each row's chance to be drawn as a center."""
+    """Return each row's weight for being drawn as a center."""
     pulling = pulling_weights(rows, weights)
     if pulling is not None and not pulling.any():
         raise ValueError(

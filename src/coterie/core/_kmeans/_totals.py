@@ -28,14 +28,14 @@ class ClusterTotals(NamedTuple):
         return ClusterTotals(sums, weights, sum_errors, weight_errors)
 
     def means(self, centers: Doubles) -> Doubles:
-        """A cluster with no weight keeps its center."""
+        """Return the mean of each cluster. A cluster with no weight keeps its center."""
         means = np.array(centers, np.float64, order="C")
         extension.means_of_totals(self, means)
         return means
 
 
 def _two_sum(a: Doubles, b: Doubles) -> tuple[Doubles, Doubles]:
-    """The rounded sum, and what the rounding lost (Knuth)."""
+    """Return the rounded sum and its rounding error (Knuth)."""
     total = a + b
     taken = total - a
     return total, (a - (total - taken)) + (b - taken)
@@ -44,7 +44,7 @@ def _two_sum(a: Doubles, b: Doubles) -> tuple[Doubles, Doubles]:
 def cluster_totals(
     rows: Rows, centers: Floats | Rows, weights: Doubles | None, n_threads: int
 ) -> tuple[ClusterTotals, float]:
-    """The totals of the rows nearest to each center, and the inertia."""
+    """Return the totals of the rows nearest to each center, and the inertia."""
     given = as_centers(centers, rows, n_threads)
     k, d = given.shape
     totals = ClusterTotals(np.empty((k, d)), np.empty(k), np.empty((k, d)), np.empty(k))

@@ -1,4 +1,4 @@
-"""Products on our own pool, and the rotations that are built on them."""
+"""Matrix products on our own thread pool, and the rotations that are built on them."""
 
 from coterie.core._linalg._axes import centered, principal_axes, scatter
 from coterie.core._linalg._products import product, squared_length

@@ -11,22 +11,25 @@ _BLOCK_VALUES = 1 << 17
 
 
 def centered(values: Floats) -> Doubles:
-    """Rows less their mean. Moving the first to 0 leaves a constant column exactly 0."""
+    """Subtract the mean.
+
+    Subtracting the first row beforehand leaves a constant column exactly 0.
+    """
     moved = np.subtract(values, values[0], dtype=np.float64)
     moved -= moved.mean(axis=0)
     return moved
 
 
 def scatter(rows: Doubles, n_threads: int) -> Doubles:
-    """rows.T @ rows."""
+    """Return rows.T @ rows."""
     return product(rows.T, rows, n_threads)
 
 
 def principal_axes(rows: Doubles) -> tuple[Doubles, Doubles]:
-    """The deviations along centered rows' principal axes, largest first, and those axes as rows.
+    """Return the standard deviations along the principal axes, largest first, and the axes as rows.
 
-    Axes along which the rows differ only by rounding are left out. Each axis has its largest
-    coordinate positive.
+    The rows must be centered. Axes along which the rows differ only by rounding are left out. Each
+    axis has its largest coordinate positive.
     """
     step, square = max(4 * rows.shape[1], _BLOCK_VALUES // rows.shape[1]), rows[:0]
     with serial_blas():

@@ -1,6 +1,7 @@
-"""Products of matrices on our own pool, where equal rows give equal bits.
+"""Matrix products on our own thread pool, in which equal rows give bit-identical results.
 
-Each sum runs in order and unfused, in float64, so no instruction set or thread count shows in it.
+Each sum runs in order and unfused, in float64, so it does not depend on the instruction set or
+thread count.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from coterie.core._data import Rows
 
 
 def product(A: Floats | Rows, B: Floats, n_threads: int) -> Doubles:
-    """A @ B. Checked rows may be sparse. A transposed `B` is read in place."""
+    """Return A @ B. A may be sparse `Rows`. A transposed `B` is read in place."""
     left = A if isinstance(A, Rows) else _view(A)
     transposed = B.flags.f_contiguous and not left.is_sparse
     out = np.zeros((left.shape[0], B.shape[1]))
@@ -21,7 +22,7 @@ def product(A: Floats | Rows, B: Floats, n_threads: int) -> Doubles:
 
 
 def squared_length(values: Doubles) -> float:
-    """The sum of all squares. NumPy's own norm would call BLAS."""
+    """Return the sum of all squares. NumPy's own norm would call BLAS."""
     return float(np.einsum("i,i", values.ravel(), values.ravel()))
 
 

@@ -12,13 +12,17 @@ from coterie.core._linalg import scatter
 
 # Cells that are copied at a time for a product of the design with itself.
 _GRAM_CELLS = 1 << 19
-# A mean is no origin if it lies this many times the spread of a sample outside that sample.
+# The mean is not used as the origin if it lies this many times a sample's spread outside the
+# sample.
 _SAMPLED_ROWS, _FARTHEST_MEAN = 32, 100
 _FAR_CELL = 1e6
 
 
 class Design(NamedTuple):
-    """Models are arrays of shape (n_outputs, d + 1), and apply to the rows less `origin`."""
+    """A design matrix.
+
+    Models have the shape (n_outputs, d + 1) and apply to rows minus `origin`.
+    """
 
     rows: Rows
     n_threads: int
@@ -33,13 +37,13 @@ class Design(NamedTuple):
         return table
 
     def combine(self, factors: Doubles) -> Doubles:
-        """The sum of the rows (x, 1), each times its factor."""
+        """Return the sum of the rows (x, 1), each times its factor."""
         sums = np.empty(self.rows.shape[1] + 1)
         extension.linear_pass(self.rows, self.origin, None, factors[:, None], sums, self.n_threads)
         return sums
 
     def centered(self, weights: Doubles) -> "Design":
-        """Dense rows about their mean, so that an offset costs no digits."""
+        """Return the design with dense rows centered, so that an offset costs no precision."""
         if self.rows.is_sparse:
             return self
         mean = self.combine(weights / weights.sum())[:-1]
@@ -52,7 +56,7 @@ class Design(NamedTuple):
         return self._replace(origin=np.where(is_far, (low + high) / 2, mean))
 
     def far_rows(self) -> Flags:
-        """The dense rows with a cell that dwarfs those of a usual row."""
+        """Return which dense rows have a value far larger than those of a typical row."""
         far = np.zeros(self.rows.shape[0], bool)
         if self.rows.is_sparse or self.rows.magnitude < _FAR_CELL:
             return far
@@ -64,7 +68,7 @@ class Design(NamedTuple):
         return far
 
     def gram(self, chosen: ArrayLike, weights: Doubles) -> Doubles:
-        """The weighted sum of (x, 1)(x, 1)' over the chosen rows."""
+        """Return the weighted sum of (x, 1)(x, 1)' over the chosen rows."""
         chosen, d = np.asarray(chosen), self.rows.shape[1]
         gram, step = np.zeros((d + 1, d + 1)), max(64, _GRAM_CELLS // d)
         for start in range(0, len(chosen), step):
@@ -76,7 +80,7 @@ class Design(NamedTuple):
         return gram
 
     def split(self, model: Doubles) -> tuple[Doubles, Doubles]:
-        """The weights, and the intercepts for the rows as they were given."""
+        """Return the weights, and the intercepts for the rows as they were given."""
         coef, intercept = model[:, :-1].copy(), model[:, -1].copy()
         return coef, intercept if self.origin is None else intercept - (coef * self.origin).sum(
             axis=1
@@ -84,7 +88,7 @@ class Design(NamedTuple):
 
 
 def as_class_numbers(y: ArrayLike, n_rows: int) -> tuple[Labels, int]:
-    """Checked labels from 0 to k - 1, and k."""
+    """Check labels from 0 to k - 1, and return them with k."""
     labels = as_array(y)
     if labels.shape != (n_rows,) or labels.dtype.kind not in "biu":
         raise ValueError(

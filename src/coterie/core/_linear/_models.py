@@ -53,9 +53,9 @@ def logistic_regression(
 ) -> LinearFit:
     """Minimise |coef|^2 / 2 + C times the weighted log-loss, for classes numbered from 0.
 
-    The share `l1_ratio` of the penalty is the sum of |coef| instead.
-    Over two classes the model is multinomial. The intercept is free unless `intercept_scaling` is
-    given, which makes it the penalised weight of a feature of that value.
+    The fraction `l1_ratio` of the penalty is the sum of |coef| instead. With more than two classes
+    the model is multinomial. The intercept is free unless `intercept_scaling` is given, which makes
+    it the penalised weight of a feature of that value.
 
     >>> logistic_regression([[-1.0], [1.0]], [0, 1]).coef.round(3)
     array([[0.675]])
@@ -87,8 +87,8 @@ def logistic_regression(
     goal = Objective(design, loss, labels, weights, ridge, fit_intercept, lasso)
     max_iter, far = as_count(max_iter, "max_iter", 0), design.far_rows()
     if far.any() and np.bincount(labels, weights * ~far, n_classes).all():
-        # A far row on its own class's side has no loss. The optimum of the others is then that of
-        # all, and Newton's method, which would crawl past such a row, need not see it.
+        # An outlying row on its own class's side has no loss. The optimum without it is then the
+        # optimum of all rows, so Newton's method, which such a row slows down, can leave it out.
         fit = minimize(goal._replace(costs=weights * ~far), model.copy(), tol, max_iter, progress)
         outliers = design._replace(rows=design.rows.subset(np.flatnonzero(far)))
         if fit[2] and _have_no_loss(outliers.scores(fit[0]), labels[far]):
@@ -130,10 +130,10 @@ def linear_svm(
 ) -> LinearFit:
     """Minimise |coef|^2 / 2 + C times the weighted loss, for each class against the rest.
 
-    Under `penalty="l1"` the sum of |coef| takes the first term's place.
-    Classes are numbered from 0. The intercept is the penalised weight of a feature of value
-    `intercept_scaling`, and 0 leaves it out; under "admm" it is free. Over two classes,
-    `class_weight[c]` applies only in class c's own machine.
+    Under `penalty="l1"` the sum of |coef| replaces the first term. Classes are numbered from 0. The
+    intercept is the penalised weight of a feature of value `intercept_scaling`, and 0 leaves it
+    out; under "admm" it is free. With more than two classes, `class_weight[c]` applies only in
+    class c's own machine.
 
     >>> linear_svm([[-1.0], [1.0]], [0, 1]).coef.round(3)
     array([[0.8]])

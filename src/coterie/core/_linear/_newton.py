@@ -9,25 +9,26 @@ from coterie._native import extension
 from coterie.core._data import require_memory
 from coterie.core._linear._design import Design
 
-# Up to this many values, classes are fitted side by side. That spares the threads from meeting
-# after each short pass, and takes one class's working memory for each of them.
+# Up to this many values, classes are fitted in parallel. That saves synchronising the threads after
+# each short pass, but takes one class's working memory per thread.
 _SHORT_PASS = 1 << 21
 
 
 class Objective(NamedTuple):
     design: Design
-    loss: str  # Any but "softmax" fits each row of the model by itself, a class against the rest.
+    # Any loss but "softmax" fits each row of the model alone, one class against the rest.
+    loss: str
     labels: Labels
     costs: Doubles  # For each row, or for each class and row.
     ridge: Doubles  # For each feature and the intercept.
     fit_intercept: bool
-    lasso: Doubles | None = None  # Like the ridge.
+    lasso: Doubles | None = None  # It has the shape of `ridge`.
 
 
 def minimize(
     goal: Objective, model: Doubles, tol: float, max_iter: int, progress: Progress
 ) -> tuple[Doubles, int, bool]:
-    """Moves `model` in place. Returns it, the steps taken, and whether they converged."""
+    """Update `model` in place. Return it, the number of steps, and whether they converged."""
     rows, n_threads, origin = goal.design
     n, d = rows.shape
     n_machines, n_outputs = (1, len(model)) if goal.loss == "softmax" else (len(model), 1)

@@ -32,7 +32,7 @@ from coterie.core._metric import Metric, Pairs, check_same_width, present_magnit
 
 
 class MixedRows:
-    """Doubles, with NaN for a missing cell. A category is a whole number from 0."""
+    """A mixed table as doubles, with NaN for a missing value. Categories are coded from 0."""
 
     def __init__(self, values: Floats, is_category: Flags, gamma: float, n_threads: int) -> None:
         self.rows, self.is_category, self.n_threads = _rows_of(values), is_category, n_threads
@@ -54,7 +54,10 @@ class MixedRows:
         return found[:2]
 
     def prototypes(self, labels: Labels, centers: Doubles, weights: Doubles | None) -> Doubles:
-        """A center keeps the cells that none of its rows has."""
+        """Return the new centers.
+
+        A center keeps its value in a column where all its rows are missing.
+        """
         found = centers.copy()
         extension.cluster_prototypes(
             self.rows, weights, labels, self._n_levels, found, self.n_threads
@@ -62,7 +65,10 @@ class MixedRows:
         return found
 
     def spread_centers(self, k: int, weights: Doubles | None, random_state: Seed) -> Floats:
-        """Greedy k-means++. A center with holes would be near every row, so they are filled."""
+        """Seed by greedy k-means++.
+
+        Missing values are filled first, because a center with any would be near every row.
+        """
         (n, d), values = self.rows.shape, self.rows.values
         if (missing := np.isnan(values)).any():
             overall = self.prototypes(np.zeros(n, np.int32), np.zeros((1, d)), weights)
@@ -104,7 +110,7 @@ def kprototypes(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Lower the squared differences, plus `gamma` for each unequal category, from these centers.
+    """Minimise squared differences plus `gamma` per unequal category, starting from `centers`.
 
     The `categorical` columns hold whole numbers from 0 to n_samples - 1. NaN cells add nothing.
 

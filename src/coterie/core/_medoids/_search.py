@@ -76,7 +76,7 @@ def kmedoids(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMedoidsResult:
-    """The rows with the least sum of distances to all rows, by local search.
+    """Find the medoids with the least sum of distances to all rows, by local search.
 
     `coterie.KMedoids` describes the parameters.
 
@@ -107,7 +107,7 @@ def kmedoids(
 
 
 def table_pairs(X: Table) -> Pairs:
-    """A precomputed table, unchecked: reading it once more would cost as much as a pass of PAM."""
+    """Wrap a precomputed matrix without checking its entries, which would cost a pass of PAM."""
     if hasattr(X, "tocsr"):
         raise TypeError("Sparse data was passed, but k-medoids needs every distance; make X dense")
     values = X.to_numpy() if hasattr(X, "to_numpy") else X
@@ -143,7 +143,8 @@ def fit_medoids(
         raise ValueError(f"method is {method!r}; use one of {', '.join(METHODS)}")
     start = _checked_init(init, n, k)
     if is_table and (method in ("alternate", "clara") or max_iter == 0):
-        _check_entries(pairs.rows, n_threads)  # Only a pass of swaps reads them all anyway.
+        # Only a pass of swaps would read, and so check, them all.
+        _check_entries(pairs.rows, n_threads)
     barred, weights = _rows_with_holes(pairs, k), as_weights(sample_weight, n)
     if weights is not None and not weights.all():
         weightless = weights == 0 if barred is None else barred | (weights == 0)
@@ -209,10 +210,10 @@ def _checked_init(init: str | ArrayLike, n: int, k: int) -> str | Indices:
 
 
 def _rows_with_holes(pairs: Pairs, k: int) -> Flags | None:
-    """The rows that may not be medoids, if any.
+    """Return the rows that may not be medoids because of missing values, or None.
 
-    A row is compared only where it has cells. So one with holes looks close to everything, and as
-    a medoid it would hide the columns that it lacks.
+    A row is compared only where it has values. So one with missing values looks close to
+    everything, and as a medoid it would hide the columns that it lacks.
     """
     if not pairs.metric.traits.takes_holes:
         return None
@@ -247,7 +248,7 @@ def _check_entries(table: Rows, n_threads: int) -> None:
 
 
 def _check_symmetry(medoid: int, row: Floats, column: Doubles) -> None:
-    """The search read the medoids' rows, and labels come from their columns."""
+    """Raise if a medoid's row (read by the search) differs from its column (used for labels)."""
     if (lopsided := np.abs(row - column) > _ASYMMETRY * np.maximum(row, np.median(row))).any():
         other = lopsided.argmax()
         raise ValueError(
@@ -257,7 +258,7 @@ def _check_symmetry(medoid: int, row: Floats, column: Doubles) -> None:
 
 
 def _wants_table(pairs: Pairs, method: str, brief: bool) -> bool:
-    """A `brief` search takes a few passes over the distances, where others take k or more."""
+    """Return whether to store all distances. A `brief` search takes a few passes, not k or more."""
     n_bytes, rows = 8 * pairs.shape[0] ** 2, pairs.rows
     if pairs.metric.kind == "precomputed":
         return False
@@ -330,7 +331,7 @@ def _clara(
     n_threads: int,
     progress: Progress,
 ) -> _Run | None:
-    """FasterPAM on samples, each of which includes the medoids that are best so far on all rows."""
+    """Run FasterPAM on samples, each of which includes the best medoids so far on all rows."""
     allowed, best = _allowed(barred, pairs.shape[0]), None
     size = min(len(allowed), _CLARA_ROWS + _CLARA_ROWS_PER_CLUSTER * k)
     kept = np.empty(0, np.int64) if isinstance(start, str) else start

@@ -1,4 +1,4 @@
-"""The distances from some of a table's rows, and a spread choice of rows by them."""
+"""Distances from some rows of a table, and k-means++ seeding by those distances."""
 
 import math
 
@@ -12,14 +12,14 @@ SAME_COST = 2.0**-40  # As in csrc/medoids/state.h.
 
 
 def exact_table(pairs: Pairs, n_threads: int) -> Doubles:
-    """The float64 distances by which decisions are made."""
+    """Return the float64 distances by which decisions are made."""
     table = np.empty(pairs.shape)
     extension.distance_matrix(pairs, table, True, n_threads, None)
     return table
 
 
 def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
-    """These rows of the table of one set against itself."""
+    """Return the distances from the rows at `indices` to all rows of the same set."""
     if pairs.metric.kind == "precomputed":
         return pairs.rows.values[indices].astype(np.float64, copy=False)
     table = exact_table(Pairs(pairs.metric, pairs.rows.subset(indices), pairs.columns), n_threads)
@@ -35,7 +35,7 @@ def spread_rows(
     barred: Flags | None = None,
     weights: Doubles | None = None,
 ) -> Indices:
-    """Greedy k-means++ with plain distances in place of squared ones. The rows are distinct."""
+    """Choose distinct rows by greedy k-means++, with plain distances in place of squared ones."""
     n_trials, chosen = 2 + int(math.log(count)), np.empty(count, np.int32)
     uniforms = as_generator(random_state).random(1 + (count - 1) * n_trials)
     n_chosen = extension.spread_rows(pairs, barred, weights, n_trials, uniforms, chosen, n_threads)

@@ -18,13 +18,13 @@ from coterie.core._data import (
     refuse_infinity,
 )
 
-# For each column: None for a quantity, or else the names of its codes. Categories that are numbers
-# are their own codes, and have no names.
+# For each column: None if it is numeric, or else the names of its codes. Categories that are
+# numbers are their own codes, and have no names.
 Categories = Sequence[NDArray[np.str_] | None]
 
 
 def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | None = None) -> Rows:
-    """Categories become codes, and missing cells NaN. `known` are those of the training data."""
+    """Encode categories as codes and missing values as NaN. `known` are the training categories."""
     if isinstance(X, Rows):
         return X
     if hasattr(X, "tocsr"):
@@ -58,7 +58,7 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
         if levels is not None and len(levels):
             numbers = None
         elif is_declared:
-            # As text, long identifiers stay apart. As float64 they would merge.
+            # Long identifiers stay distinct as text, but would merge as float64.
             numbers = cells if column.holds_numbers and not exceeds_float64(cells) else None
         else:
             numbers = column.as_numbers(unless_codes=known is None)
@@ -80,7 +80,7 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
 
 
 def weights_by_column(weights: Mapping[Any, Any], names: Sequence[Any] | None, d: int) -> list[Any]:
-    """A weight for each column, from those of some by name or number. The others weigh 1."""
+    """Return a weight per column, from a mapping by name or index. Other columns weigh 1."""
     found = [1] * d
     for column, weight in weights.items():
         found[_place_of(column, names or (), d, "w")] = weight
@@ -96,17 +96,17 @@ def _place_of(column: Any, names: Sequence[Any], d: int, parameter: str) -> int:
 
 
 def present_magnitude(values: NDArray[Any]) -> float:
-    """The largest absolute value that is not missing."""
+    """Return the largest absolute value that is not missing."""
     return float(np.fmax.reduce(np.abs(extremes(values)), axis=None, initial=0))
 
 
 def extremes(values: NDArray[Any]) -> Doubles:
-    """The least and the greatest value of each column, or NaN where there is none."""
+    """Return the least and the greatest value of each column, or NaN where there is none."""
     return np.array([np.fmin.reduce(values), np.fmax.reduce(values)], np.float64)
 
 
 def named_categories(params: MetricParams, X: Table, d: int) -> set[int]:
-    """The columns that the parameter "categorical" names."""
+    """Return the columns that the parameter "categorical" names."""
     given, names = (params or {}).get("categorical"), list(column_names(X) or ())
     if given is None:
         return set()
@@ -119,7 +119,7 @@ def named_categories(params: MetricParams, X: Table, d: int) -> set[int]:
 def _codes(
     cells: NDArray[np.str_], known: NDArray[np.str_]
 ) -> tuple[NDArray[Any], NDArray[np.str_]]:
-    """New categories follow the known ones."""
+    """Return the codes of the cells and the categories, in which new ones follow the known ones."""
     distinct, inverse = encode_values(cells)
     levels = np.concatenate([known, np.setdiff1d(distinct, known)])
     order = levels.argsort()

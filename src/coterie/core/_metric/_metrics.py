@@ -20,11 +20,11 @@ _WIDEST_SPARSE = 1 << 22
 
 
 class _SparseRefused(TypeError, ValueError):
-    """scikit-learn's distances raise the first, and its neighbor searches the second."""
+    """An error of both types: scikit-learn's distances raise TypeError, its searches ValueError."""
 
 
 class Metric(NamedTuple):
-    """A metric with everything settled that it takes from the training data."""
+    """A metric, with every parameter that it learns from the training data resolved."""
 
     name: str
     kind: str  # A `metric_kind` of csrc/distances/pairs.h.
@@ -34,7 +34,7 @@ class Metric(NamedTuple):
     origin: Doubles | None = None
     whitening: Doubles | None = None
     function: BlockFunction | None = None
-    scales: Doubles | None = None  # Gower's: the inverse of each feature's range.
+    scales: Doubles | None = None  # For Gower's distance: the inverse of each feature's range.
 
     @property
     def traits(self) -> Traits:
@@ -47,7 +47,7 @@ class Metric(NamedTuple):
 
     @property
     def may_hold_nan(self) -> bool:
-        """Whether the rows that it has been fitted on may."""
+        """Whether the rows that it was fitted on may hold NaN."""
         return self.is_mixed or self.kind == "callback"
 
     @property
@@ -75,11 +75,11 @@ class Metric(NamedTuple):
         if self.kind == "callback":
             return self.name == "callable"
         if self.kind == "precomputed":
-            return True  # A graph, whose absent entries are out of every reach.
+            return True  # It is a graph, whose absent entries count as infinitely far.
         return self.traits.takes_sparse and self.weights is None and self.p in (1, 2)
 
     def prepare(self, rows: Rows, name: str, n_threads: int) -> Rows:
-        """The rows as this metric's kernel reads them."""
+        """Return the rows as this metric's kernel reads them."""
         if rows.is_sparse and not self.takes_sparse:
             raise _SparseRefused(
                 f"scipy distance metrics do not support sparse matrices, and {name} is sparse. "
@@ -125,7 +125,10 @@ class Pairs(NamedTuple):
 
     @property
     def has_bounds(self) -> bool:
-        """Whether a search, if not DBSCAN or a spanning tree, can go through a tree."""
+        """Whether a neighbor search can use a tree.
+
+        DBSCAN and spanning trees need `has_geometry`.
+        """
         return self.has_geometry or (
             self.metric.kind == "minkowski" and self.metric.weights is None
         )
@@ -140,7 +143,7 @@ class Pairs(NamedTuple):
         return self._replace(rows=rows, columns=rows)
 
     def compute_block(self, rows: list[int], columns: list[int]) -> Doubles:
-        """Called from C for the metrics that run in Python."""
+        """Compute a block of distances. C calls this for the metrics that run in Python."""
         assert self.metric.function is not None
         first = self.rows.matrix()[rows]
         second = None if self.same and rows == columns else self.columns.matrix()[columns]
@@ -199,9 +202,9 @@ def make_pairs(
     *,
     learn_from: Rows | None = None,
 ) -> Pairs:
-    """The pairs of two checked tables, or of one with itself.
+    """Return the pairs of two checked tables, or of one with itself.
 
-    A metric's missing variances come from a lone table, or from `learn_from`.
+    Variances that the metric lacks come from `learn_from`, or from `X` if there is no `Y`.
     """
     if metric == "precomputed":
         n_indexed = (X if Y is None else Y).shape[0]
@@ -278,7 +281,7 @@ def resolve_metric(
                 f"The '{needed}' parameter is required for the {name} metric when Y is passed."
             )
         if training.is_sparse:
-            return Metric(name, "callback")  # Which `prepare` refuses.
+            return Metric(name, "callback")  # `prepare` will refuse the sparse rows.
         if name == "seuclidean":
             return _standardized(given, training)
         return _mahalanobis(given, training, n_threads)
@@ -298,13 +301,13 @@ def resolve_metric(
 
 
 def takes_sparse(metric: MetricLike, params: MetricParams) -> bool:
-    """Whether a metric with no more than these parameters can measure sparse rows."""
+    """Return whether the metric, with these parameters, can measure sparse rows."""
     plain = "w" not in (params or {}) and (params or {}).get("p", 2) in (1, 2)
     return plain and (callable(metric) or traits_of(metric).takes_sparse)
 
 
 def kinds_of(name: str) -> set[str]:
-    """Every kind that `resolve_metric` may give a metric of this name."""
+    """Return every kind that `resolve_metric` may give a metric of this name."""
     others = {"euclidean": ["sqeuclidean"], "minkowski": [*MINKOWSKI_KINDS.values()]}
     return {"callback", NAMED_METRICS.get(name, Traits()).kind, *others.get(name, ())}
 
@@ -322,7 +325,7 @@ def _feature_vector(value: Table, name: str, training: Rows) -> Doubles:
 
 
 def _inverse_ranges(given: dict[str, Any], training: Rows) -> Doubles:
-    """A category has the range 0, so that any difference counts in full."""
+    """Return 1 / range for each feature. A category has range 0, so any difference counts fully."""
     check_range(training.magnitude)
     if "ranges" in given:
         ranges = _feature_vector(given["ranges"], "ranges", training)
@@ -415,7 +418,7 @@ def _directions(rows: Rows, name: str, n_threads: int, *, centered: bool) -> Row
 
 
 def _narrowed(rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
-    """Very wide sparse rows, without the features that neither side uses."""
+    """Drop the features that neither side uses, if the sparse rows are very wide."""
     if rows.shape[1] <= _WIDEST_SPARSE:
         return rows, columns
     assert rows.columns is not None

@@ -53,7 +53,7 @@ class _InSciPy:
 
 
 def _nan_euclidean(A: Table, B: Table | None) -> Doubles:
-    """Euclidean distance over the features that both rows have, scaled up to all of them."""
+    """Return the Euclidean distance over the features present in both rows, scaled up to all."""
     second = (A if B is None else B).astype(np.float64)
     block = np.empty((len(A), len(second)))
     for i, row in enumerate(A):

@@ -1,24 +1,24 @@
-"""What each metric that has a name supports. Other code asks here, and keeps no list of names."""
+"""What each named metric supports. Other code asks here, and keeps no list of names."""
 
 from typing import NamedTuple
 
 
 class Traits(NamedTuple):
-    """The defaults are those of a callable, and of the names that SciPy computes."""
+    """What a metric supports. The defaults describe a callable, or a name that SciPy computes."""
 
     kind: str = "callback"  # Its kernel: a `metric_kind` of csrc/distances/pairs.h.
-    parameters: tuple[str, ...] = ()  # Those that the kernel covers.
+    parameters: tuple[str, ...] = ()  # The parameters that the kernel supports.
     # It adds up differences, so the features need comparable units and the origin means nothing.
     needs_scaling: bool = False
     learns: bool = False  # It takes variances or ranges from the training rows.
     takes_sparse: bool = False  # Provided that it has no weights.
-    takes_holes: bool = False  # It compares two rows only where both have cells.
+    takes_holes: bool = False  # It compares two rows only where both have values.
     takes_categories: bool = False
     on_sphere: bool = False  # Rows are latitudes and longitudes, in radians.
 
     @property
     def takes_compact(self) -> bool:
-        """Whether its kernel is all that reads the rows, so that they need no copy as floats."""
+        """Whether only its kernel reads the rows, so that they need no float copy."""
         is_native = self.kind not in ("callback", "precomputed")
         return is_native and not (self.learns or self.on_sphere)
 
@@ -63,5 +63,5 @@ def main_name(name: str) -> str:
 
 
 def traits_of(metric: object) -> Traits:
-    """Those of whatever a user may pass as `metric`."""
+    """Return the traits of anything that a user may pass as `metric`."""
     return NAMED_METRICS.get(main_name(metric), Traits()) if isinstance(metric, str) else Traits()

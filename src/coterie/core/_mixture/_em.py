@@ -33,7 +33,7 @@ from coterie.core._data import (
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 # The history of lower bounds grows by this many at a time, however large `max_iter` is.
 _ITERATIONS_PER_CALL = 10_000
-# The factors that have passed a scan of every entry, by their id.
+# The Cholesky factors whose entries have all been checked, by their id.
 _scanned: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
 
 
@@ -44,7 +44,7 @@ def responsibilities(
     out: Buffers = None,
     n_jobs: int | None = None,
 ) -> tuple[Floats, Doubles]:
-    """The probability of each component for each row, and each row's log-density.
+    """Return the probability of each component for each row, and each row's log-density.
 
     `mixture` is a tuple (weights, means, precisions_cholesky, covariance_type), in the shapes of
     `GaussianMixture`'s attributes; the last is "full" if left out. `out` holds the results.
@@ -60,7 +60,7 @@ def responsibilities(
 
 
 def share_rows(rows: Rows, model: Mixture, out: Buffers, n_threads: int) -> tuple[Floats, Doubles]:
-    """`responsibilities`, for rows and a model that have been checked."""
+    """Compute `responsibilities` for rows and a model that have been checked."""
     n, k = rows.shape[0], len(model.weights)
     if out is None:
         require_memory(
@@ -94,7 +94,7 @@ def mixture_step(
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> MixtureStep:
-    """The E step on a block of rows: statistics that add up across blocks, for `mixture_update`.
+    """Run the E step on a block of rows. The statistics add up across blocks, for `mixture_update`.
 
     Examples
     --------
@@ -115,7 +115,7 @@ def mixture_update(
     reg_covar: float = 1e-6,
     n_jobs: int | None = None,
 ) -> Mixture:
-    """The M step: the next mixture, from the summed statistics that this one gave.
+    """Run the M step: return the next mixture, from the summed statistics of this one.
 
     Examples
     --------
@@ -151,7 +151,7 @@ def gaussian_mixture(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> MixtureResult:
-    """EM from the given mixture, until the mean log-likelihood changes by less than `tol`.
+    """Run EM from the given mixture, until the mean log-likelihood changes by less than `tol`.
 
     The first iteration is compared with `lower_bound`, which lets an earlier fit go on.
 
@@ -218,7 +218,7 @@ def as_parameter(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles
 def as_mixture(
     given: Mixture | tuple[ArrayLike, ...], n_features: int | None, *, scan_once: bool = False
 ) -> Mixture:
-    """A checked mixture.
+    """Check a mixture's parameters, and return them as a `Mixture`.
 
     Reading every entry of the factors takes longer than scoring a row. With `scan_once`, an array
     that has passed before has only its shape and two diagonals checked. C is safe with any values.
@@ -250,7 +250,7 @@ def as_mixture(
 
 
 def blank_mixture(covariance_type: str, means: Floats) -> Mixture:
-    """Arrays for C to fill, with a copy of these means. Leading axes stack several mixtures."""
+    """Return arrays for C to fill, with a copy of these means. Leading axes stack mixtures."""
     *stack, k, d = means.shape
     shape = (*stack, *covariance_shape(covariance_type, k, d))
     own = np.array(means, np.float64, order="C")
@@ -260,7 +260,7 @@ def blank_mixture(covariance_type: str, means: Floats) -> Mixture:
 def gather_moments(
     rows: Rows, weights: Doubles | None, model: Mixture, table: Doubles | None, n_threads: int
 ) -> MixtureStep:
-    """Moments about the model's means, under its responsibilities or those of `table`."""
+    """Return moments about the model's means, under its responsibilities or those of `table`."""
     check_mixture_size(model.covariance_type, model.means.shape, n_threads)
     step = _blank_step(model)
     total = extension.gather_moments(rows, weights, model, table, step, n_threads)
@@ -275,7 +275,7 @@ def mixture_from_labels(
     reg_covar: float,
     n_threads: int,
 ) -> Mixture:
-    """Fills a blank model, whose means lie near those of the labelled clusters."""
+    """Fill and return `model`, whose means must lie near those of the labelled clusters."""
     refuse_collapse(
         extension.mixture_from_labels(rows, weights, labels, reg_covar, model, n_threads)
     )
@@ -283,14 +283,14 @@ def mixture_from_labels(
 
 
 def maximized(about: Mixture, step: MixtureStep, reg_covar: float, n_threads: int) -> Mixture:
-    """The likeliest mixture, given moments about the means of `about`."""
+    """Return the likeliest mixture, given moments about the means of `about`."""
     model = blank_mixture(about.covariance_type, about.means)
     refuse_collapse(extension.maximize(step, reg_covar, model, n_threads))
     return model
 
 
 def safer_means(model: Mixture, step: MixtureStep, reg_covar: float) -> Doubles | None:
-    """The new means, if they lie so far from the old that the moments must be taken again."""
+    """Return the new means if they moved so far that the moments must be recomputed, else None."""
     means = np.empty(model.means.shape)
     return means if extension.find_safer_means(step, reg_covar, model, means) else None
 

@@ -9,7 +9,7 @@ from coterie._common import Doubles, Floats, Mixture, MixtureStep
 from coterie.core._data import Rows
 from coterie.core._mixture._em import blank_mixture, gather_moments, refuse_collapse
 
-# Responsibilities that are held at once.
+# The number of responsibilities held at once.
 _SHARES_PER_PART = 1 << 18
 
 
@@ -36,7 +36,7 @@ def moments_by_shares(
     shares: Callable[[Rows], Doubles],
     n_threads: int,
 ) -> MixtureStep:
-    """Moments about a mixture's means, under the responsibilities that `shares` gives."""
+    """Return moments about a mixture's means, under the responsibilities that `shares` gives."""
     size = max(1, _SHARES_PER_PART // len(about.means))
     totals: list[Any] = [0.0] * len(MixtureStep._fields)
     for first in range(0, rows.shape[0], size):

@@ -29,7 +29,7 @@ def _is_square(kind: str) -> bool:
 
 
 def _each(values: Doubles, like: Doubles) -> Doubles:
-    """One number for each component, shaped to scale its entries of `like`."""
+    """Reshape one value per component so that it broadcasts against `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
@@ -38,7 +38,7 @@ def _squared(vectors: Doubles, kind: str) -> Doubles:
 
 
 def concentrations(priors: Priors, counts: Doubles) -> Any:
-    """Under a process, the two parameters of each stick's beta distribution."""
+    """Return the posterior concentrations: for a process, each stick's two beta parameters."""
     if not priors.is_process:
         return priors.concentration + counts
     return 1 + counts, priors.concentration + np.append(counts[:0:-1].cumsum()[::-1], 0)
@@ -49,13 +49,13 @@ def degrees_of_freedom(priors: Priors, counts: Doubles, kind: str) -> Any:
 
 
 def _half_degrees(priors: Priors, counts: Doubles, kind: str) -> Doubles:
-    """The arguments of the multivariate gamma function, for each component."""
+    """Return the arguments of the multivariate gamma function, for each component."""
     degrees = np.broadcast_to(degrees_of_freedom(priors, counts, kind), len(counts))
     return (degrees[:, None] - np.arange(len(priors.mean))) / 2
 
 
 def _weights(priors: Priors, counts: Doubles) -> tuple[Doubles, Doubles]:
-    """The expected weights, and their expected logarithms."""
+    """Return the expected weights, and their expected logarithms."""
     from scipy.special import digamma
 
     found = concentrations(priors, counts)
@@ -73,7 +73,7 @@ def _weights(priors: Priors, counts: Doubles) -> tuple[Doubles, Doubles]:
 
 
 def component_constants(priors: Priors, counts: Doubles, kind: str) -> Doubles:
-    """What the E step adds to each Gaussian's log-density: Bishop's equation 10.46."""
+    """Return what the E step adds to each Gaussian's log-density: Bishop's equation 10.46."""
     from scipy.special import digamma
 
     d, degrees = len(priors.mean), degrees_of_freedom(priors, counts, kind)
@@ -95,7 +95,7 @@ def _factors(covariances: Doubles, kind: str) -> Doubles:
 def _posterior(
     priors: Priors, kind: str, counts: Doubles, centers: Doubles, scatters: Doubles
 ) -> Posterior:
-    """From each component's weight, mean and scatter: a matrix, or else its diagonal."""
+    """Return the posterior from each component's weight, mean and scatter (matrix or diagonal)."""
     precisions = priors.mean_precision + counts
     offsets = centers - priors.mean
     spreads = scatters + _each(priors.mean_precision * counts / precisions, scatters) * _squared(
@@ -120,7 +120,10 @@ def _posterior(
 
 
 def first_posterior(priors: Priors, start: Mixture, total: float, extra_ridge: float) -> Posterior:
-    """Given the likeliest mixture of rows that weigh `total`, with too much ridge."""
+    """Return the first posterior, from the maximum-likelihood mixture of rows that weigh `total`.
+
+    `extra_ridge` is subtracted from that mixture's covariances.
+    """
     assert start.covariances is not None
     kind, (k, d), counts = (
         start.covariance_type,
@@ -146,7 +149,7 @@ def _updated(priors: Priors, model: Posterior, step: MixtureStep, reg_covar: flo
 
 
 def _log_determinants(model: Posterior) -> Doubles:
-    """Of each component's factor."""
+    """Return the log-determinant of each component's Cholesky factor."""
     factors, (k, d) = model.precisions_cholesky, model.means.shape
     diagonals = (
         factors.diagonal(0, -2, -1) if _is_square(model.covariance_type) else factors.reshape(k, -1)
@@ -155,7 +158,7 @@ def _log_determinants(model: Posterior) -> Doubles:
 
 
 def _entropy(model: Posterior, step: MixtureStep) -> float:
-    """Of the responsibilities: the log-likelihood, less the expected joint one."""
+    """Return the responsibilities' entropy: the log-likelihood minus the expected joint one."""
     factors, (k, d) = model.precisions_cholesky, model.means.shape
     if _is_square(model.covariance_type):
         distances = (step.squares @ factors * factors).sum()
@@ -166,7 +169,7 @@ def _entropy(model: Posterior, step: MixtureStep) -> float:
 
 
 def _log_normalizers(priors: Priors, model: Posterior) -> float:
-    """The rest of the lower bound, less the terms that no iteration changes."""
+    """Return the rest of the lower bound, without the terms that no iteration changes."""
     from scipy.special import betaln, gammaln
 
     counts, kind, d = model.counts, model.covariance_type, len(priors.mean)
@@ -190,7 +193,7 @@ def variational_mixture(
     n_threads: int,
     progress: Progress,
 ) -> MixtureResult:
-    """Iterates until the lower bound, which is `bound` at first, changes by less than `tol`."""
+    """Iterate until the lower bound, which is `bound` at first, changes by less than `tol`."""
     bounds, converged = [bound], False
     with serial_blas():
         while len(bounds) <= max_iter and not converged:

@@ -46,7 +46,7 @@ _VALUES_PER_CALL = 1 << 20
 
 
 class Divergence(NamedTuple):
-    """A divergence with everything settled that it takes from the training data."""
+    """A divergence, with every parameter that it learns from the training data resolved."""
 
     name: str  # One of DIVERGENCES, or "custom".
     # Mahalanobis is squared Euclidean between rows (x - origin) @ whitening.T.
@@ -74,14 +74,14 @@ class Divergence(NamedTuple):
         )
 
     def prepare(self, rows: Rows, name: str, n_threads: int) -> Rows:
-        """The rows as C reads them: whitened for Mahalanobis, and otherwise as they are."""
+        """Return the rows as C reads them: whitened for Mahalanobis, and otherwise as they are."""
         if self.whitening is None:
             return rows
         metric = Metric(self.name, "euclidean", origin=self.origin, whitening=self.whitening)
         return metric.prepare(rows, name, n_threads)
 
     def potentials(self, points: Table, name: str) -> Doubles:
-        """phi of each prepared row."""
+        """Return phi of each prepared row."""
         step = max(1, _VALUES_PER_CALL // points.shape[1])
         values = np.empty(len(points))
         for first in range(0, len(points), step):
@@ -101,7 +101,7 @@ class Divergence(NamedTuple):
         return values
 
     def gradients(self, centers: Doubles) -> Doubles:
-        """The gradient at each prepared center. Under KL it is given as 0 at a zero."""
+        """Return the gradient at each prepared center. Under KL it is given as 0 at a zero."""
         if self.name == "kl":
             return np.log(np.where(centers > 0, centers, 1))
         if self.gradient is None:
@@ -124,7 +124,7 @@ class Divergence(NamedTuple):
         return (points**2 if self.is_quadratic else -np.log(points)).sum(axis=1)
 
     def _outside(self, point: Doubles) -> int | None:
-        """The column to blame for a row outside the domain, if one can be told."""
+        """Return the column that puts a row outside the domain, or None if it cannot be told."""
         if self.gradient is None:
             return None
         with np.errstate(all="ignore"):
@@ -230,7 +230,7 @@ def bregman_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Lower the sum of D(row, center) from the given centers; otherwise as `kmeans`.
+    """Minimise the sum of D(row, center) from the given centers. The rest is as in `kmeans`.
 
     `divergence` is "sqeuclidean", "mahalanobis", "kl", "itakura-saito", or a pair of functions
     that give a convex function's value and its gradient for each row of a table.

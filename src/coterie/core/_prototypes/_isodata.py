@@ -16,7 +16,7 @@ _SPLIT_SPREADS = 1.5
 # The default `merge_distance`, in units of `max_std`. The halves of a Gaussian lie 1.6 of its
 # deviations apart, so those of a cluster that was wide enough to split are not merged again.
 _MERGE_DEVIATIONS = 1.4
-# By default a cluster is too small below this share of an even one.
+# By default a cluster is too small below this fraction of the average size.
 _SMALLEST_SHARE = 0.05
 _GAPS_PER_BLOCK = 1 << 20
 
@@ -34,7 +34,7 @@ def isodata(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> IsodataResult:
-    """ISODATA from the given centers, aiming at `n_clusters`: by default as many as those.
+    """Run ISODATA from the given centers, aiming at `n_clusters` (by default, their number).
 
     `coterie.ISODATA` describes the other parameters.
 
@@ -71,7 +71,7 @@ def isodata(
             max_std = _SPLIT_SPREADS * spread * min(1, len(current) / target)
         if merge_distance is None:
             merge_distance = _MERGE_DEVIATIONS * max_std
-        # The same centers at the same turn would repeat for ever: from there on they only move.
+        # The same centers at the same parity would cycle for ever, so stop splitting and merging.
         state = hashlib.sha256(current.tobytes()).digest(), n_iter % 2
         settling = settling or state in seen
         seen.add(state)
@@ -101,7 +101,7 @@ def isodata(
 def _assign_and_discard(
     rows: Rows, centers: Doubles, least: int, n_threads: int, squared: Doubles | None = None
 ) -> tuple[Doubles, Labels, Indices]:
-    """The centers with at least `least` rows, or else the fullest, with their labels and sizes."""
+    """Keep the centers with at least `least` rows, or else the largest. Add labels and sizes."""
     while True:
         labels = assign(rows, center_rows(centers), n_threads, squared)
         sizes = np.bincount(labels, minlength=len(centers))
@@ -111,7 +111,7 @@ def _assign_and_discard(
 
 
 def _split(centers: Doubles, deviations: Doubles, max_std: float, allowed: np.ndarray) -> Doubles:
-    """Each wide cluster steps half a deviation down its widest feature, and a new one steps up."""
+    """Split each wide cluster into two, half a deviation either way along its widest feature."""
     wide = np.flatnonzero(allowed & (deviations.max(axis=1) > max_std))
     features = deviations[wide].argmax(axis=1)
     steps = np.zeros(centers.shape)

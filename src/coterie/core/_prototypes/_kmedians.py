@@ -18,7 +18,7 @@ def kmedians(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Lower the sum of Manhattan distances from the given centers; otherwise as `kmeans`.
+    """Minimise the sum of Manhattan distances from the given centers. The rest is as in `kmeans`.
 
     Examples
     --------

@@ -45,7 +45,10 @@ def fit_machines(
     solver: Solver,
     nu: float = 0,
 ) -> Machines:
-    """Classes with no positive cost are left out of the pairs. With `nu`, costs are weights."""
+    """Fit an SVM for each pair of classes that have a positive cost.
+
+    With `nu`, costs are weights.
+    """
     kept = np.flatnonzero(costs > 0)
     order = kept[np.argsort(labels[kept], kind="stable")].astype(np.int32)
     counts = np.bincount(labels[kept])
@@ -104,7 +107,10 @@ def _check_feasible(nu: float, class_weights: Doubles) -> None:
 def pair_decisions(
     gram: Gram, starts: Indices, coefficients: Doubles, intercepts: Doubles, n_threads: int
 ) -> Doubles:
-    """Each query's decision for each pair. `gram` runs from the support vectors to the queries."""
+    """Return each query's decision for each pair.
+
+    `gram` runs from the support vectors to the queries.
+    """
     require_memory(
         8 * gram.shape[1] * len(intercepts), "The table of decisions", "pass the rows in batches"
     )
@@ -119,7 +125,7 @@ def pair_decisions(
 def class_votes(
     gram: Gram, starts: Indices, coefficients: Doubles, intercepts: Doubles, n_threads: int
 ) -> tuple[Doubles, Doubles]:
-    """Each query's votes for each class, and the sum of the decisions in its favour."""
+    """Return each query's votes for each class, and the sum of the decisions in its favour."""
     require_memory(
         16 * gram.shape[1] * len(starts), "The table of votes", "pass the rows in batches"
     )

@@ -1,4 +1,4 @@
-"""Kernel machines with one decision: regression, and the support of one class."""
+"""Kernel machines with one decision function: regression and the one-class SVM."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +24,7 @@ from coterie.core._svm._solver import (
 def _solve(
     gram: Gram, targets: Doubles, bounds: Doubles, side_total: float, solver: Solver
 ) -> Machines:
-    """The problem of csrc/svm/smo.h, with a column of `targets` and `bounds` for each side."""
+    """Solve the problem of csrc/svm/smo.h. `targets` and `bounds` have a column for each side."""
     kept = np.flatnonzero(bounds[:, 0]).astype(np.int32)
     n_sides = bounds.shape[1]
     rows, keeps_sides = kept.repeat(n_sides), n_sides == 2 and side_total > 0
@@ -50,15 +50,15 @@ def fit_regression(
     epsilon: float = 0,
     nu: float = 0,
 ) -> Machines:
-    """Errors within a tube cost nothing. Its half width is `epsilon`, or else follows from `nu`."""
+    """Fit a regression in which errors within a tube are free. `epsilon` or `nu` sets its width."""
     check_range(float(np.abs(y).max()))
     if not costs.any():
         raise ValueError("C times the weights is 0 in every row; raise them")
     gram, origin = centered_gram(terms, points, costs, solver.n_threads)
-    # The dual is the same about any level of y, and a far one would cost the gradient its digits.
+    # Shifting y does not change the dual, and a large offset would cost the gradient its precision.
     level = np.median(y[costs > 0])
     targets = (y - level)[:, None] + [-epsilon, epsilon]
-    # Without bounds, the solver tells a hopeless problem by comparing it with targets of size 1.
+    # Without bounds, the solver detects an infeasible problem by assuming targets of size 1.
     unit = (float(np.abs(targets).max()) or 1) if np.isinf(costs).any() else 1
     side_total = nu * costs.sum() / 2 if nu else 0
     fit = _solve(
@@ -80,7 +80,7 @@ def fit_regression(
 def fit_one_class(
     terms: Terms, points: Points, weights: Doubles, nu: float, solver: Solver
 ) -> Machines:
-    """Leaves at most the share `nu` of the weight outside."""
+    """Fit a one-class SVM, which leaves at most the fraction `nu` of the weight outside."""
     if nu == 1:
         raise ValueError(
             "The dual coefficients or intercepts are not finite at nu=1, where every row is an "
@@ -108,7 +108,7 @@ def single_machine(
     max_iter: int | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Doubles, float]:
-    """Each row's coefficient, and the intercept, of a regression on `y` or else of one class."""
+    """Return the dual coefficients and intercept of a regression on `y`, or of a one-class SVM."""
     terms, n_threads = terms_of(kernel, kernel_params), thread_count(n_jobs)
     points = as_points(X, "X", terms, n_threads)
     n = count_points(points)

@@ -1,4 +1,4 @@
-"""What all kernel machines share: the solver's settings and result, and the origin of far rows."""
+"""What all kernel machines share: the solver's settings and result, and centering of the rows."""
 
 from typing import NamedTuple
 
@@ -23,12 +23,12 @@ from coterie.core._kernels import Gram, Points, bind
 from coterie.core._linear import Design, check_positive
 
 CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)
-N_FIGURES, ENDING = 7, 5  # The size of an `smo_outcome`, and a place in it.
+N_FIGURES, ENDING = 7, 5  # The length of an `smo_outcome`, and the index of its ending.
 # The cap on steps when none is given. Scaled data needs a few for each row.
 _LEAST_CAP, _CAP_PER_ROW = 30_000_000, 1000
 # Rows within this many of their own spreads of the origin lose at most two digits to it.
 _NEAR, _SPREAD_SAMPLE_CELLS = 10, 1 << 16
-# `cache_size` is only a bound, so above this it yields to the memory that is free.
+# `cache_size` is only a bound, so a cache above this size shrinks to fit the free memory.
 _MODEST_CACHE = 64 << 20
 _SMALL_TABLE = 1 << 13
 
@@ -36,7 +36,7 @@ _SMALL_TABLE = 1 << 13
 class Machines(NamedTuple):
     """One machine, or one for each pair of classes in the order and layout of csrc/svm/svm.h.
 
-    With an `origin`, they were fitted to the rows less that.
+    With an `origin`, they were fitted to the rows minus that origin.
     """
 
     support: Labels
@@ -62,9 +62,10 @@ def shifted(rows: Rows, origin: Doubles) -> Rows:
 
 
 def _linear_origin(rows: Rows, costs: Doubles, n_threads: int) -> Doubles | None:
-    """The dual is the same about any origin, but products of far rows lose their digits.
+    """Return an origin for a linear kernel, as products of rows with a large offset lose precision.
 
-    None spares near rows the copy, unless a hard margin has to be told from none at all.
+    The dual is the same about any origin. Rows near zero get None, which saves a copy, unless a
+    hard margin has to be told from no margin at all.
     """
     check_range(rows.magnitude)
     origin = Design(rows, n_threads).centered((costs > 0).astype(float)).origin
@@ -77,7 +78,7 @@ def _linear_origin(rows: Rows, costs: Doubles, n_threads: int) -> Doubles | None
 
 
 def row_costs(C: float, weights: Doubles) -> Doubles:
-    """A row of weight 0 costs nothing, even under a hard margin."""
+    """Return C times the weights. A row of weight 0 costs nothing, even under a hard margin."""
     with np.errstate(over="ignore"):
         costs = np.where(weights > 0, C, 0) * weights
     if np.inf > C and costs.max() == np.inf:
@@ -88,7 +89,7 @@ def row_costs(C: float, weights: Doubles) -> Doubles:
 
 
 class Solver(NamedTuple):
-    """How to solve. `cache_size` is in MiB."""
+    """The solver's settings. `cache_size` is in MiB."""
 
     tol: float
     max_iter: int | None
@@ -119,7 +120,7 @@ def settings_for(solver: Solver, n_points: int) -> _Settings:
 
 
 def densified(terms: Terms, points: Points) -> Points:
-    """A small sparse table as a dense one, which is quicker and gives a dense fit's very bits."""
+    """Make a small sparse table dense, which is faster and gives exactly the dense fit's result."""
     if any(factor.kind == "precomputed" for factor in factors_of(terms)):
         return points
     if (
@@ -134,7 +135,7 @@ def densified(terms: Terms, points: Points) -> Points:
 def centered_gram(
     terms: Terms, points: Points, costs: Doubles, n_threads: int
 ) -> tuple[Gram, Doubles | None]:
-    """The kernel of a dual whose coefficients add up to 0, and the origin of its rows."""
+    """Return the kernel of a dual whose coefficients add up to 0, and the origin of its rows."""
     was_sparse = getattr(points, "is_sparse", False)
     origin, points = None, densified(terms, points)
     if is_linear(terms) and isinstance(points, Rows):
@@ -146,7 +147,7 @@ def centered_gram(
 def intercept_about_zero(
     fit: Machines, points: Points, dual_coef: Doubles, n_threads: int
 ) -> float:
-    """That of a single machine, for rows as they were given."""
+    """Return the intercept of a single machine, for the uncentered rows."""
     if fit.origin is None or not isinstance(points, Rows):
         return float(fit.intercepts[0])
     weights = Design(points, n_threads, fit.origin).combine(dual_coef)[:-1]

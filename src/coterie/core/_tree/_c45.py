@@ -90,7 +90,7 @@ def c45(
 
 
 def information_gains(tree: C45Tree, n_features: int) -> Doubles:
-    """The fall in weight times entropy at each feature's splits."""
+    """Return the decrease in weight times entropy, summed over each feature's splits."""
     weights, splits = tree.value, np.flatnonzero(tree.n_children)
     ratios = np.divide(
         weights.sum(axis=1, keepdims=True), weights, out=np.ones_like(weights), where=weights > 0
@@ -103,7 +103,7 @@ def information_gains(tree: C45Tree, n_features: int) -> Doubles:
 
 
 def class_shares(tree: C45Tree, rows: Rows, n_threads: int) -> Doubles:
-    """`rows` must have the tree's features, with only its own categories."""
+    """Return class probabilities. `rows` must have the tree's features, and only its categories."""
     out = np.empty((rows.shape[0], tree.value.shape[1]))
     extension.c45_probabilities(tree, rows, out, n_threads)
     return out

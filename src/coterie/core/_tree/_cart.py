@@ -80,7 +80,7 @@ def best_split(
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Split | None:
-    """The split of the rows that lowers their impurity most; None if they are pure or all alike.
+    """Return the split that lowers the impurity most, or None if the rows are pure or all equal.
 
     `y` holds classes, or targets under a regression criterion. NaN in `X` is a missing value, and
     `categorical_features` lists the columns that hold categories. `random_state` breaks ties.
@@ -133,7 +133,7 @@ def grow_tree(
 
 
 def checked_columns(data: TrainingSet) -> SparseColumns | None:
-    """Refuse what no tree can grow on. Sparse rows get their columns."""
+    """Refuse data that no tree can be grown on. Return sparse rows by column, or None if dense."""
     rows = data.rows
     if data.criterion in TARGET_CRITERIA:
         check_range(float(np.abs(data.y).max()))

@@ -1,4 +1,4 @@
-"""A grown CART tree: its arrays, the way of a row through it, and pruning."""
+"""A fitted CART tree: its arrays, the path of a row through it, and pruning."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -36,7 +36,8 @@ class Tree:
     value: Doubles
     level_starts: Indices
     levels: Doubles
-    has_fine_split: bool = False  # One between two values that float32 cannot tell apart.
+    # Whether a split lies between two values that are equal in float32.
+    has_fine_split: bool = False
 
     @property
     def node_count(self) -> int:
@@ -70,7 +71,7 @@ class Tree:
         )
 
     def apply(self, X: Table, n_jobs: int | None = None) -> Indices:
-        """Each row's leaf. Categories must be given as their codes."""
+        """Return each row's leaf. Categories must be given as their codes."""
         n_threads = thread_count(n_jobs)
         rows = as_rows(X, "X", n_threads, allow_nan=True)
         leaves = np.empty(rows.shape[0], np.int64)
@@ -85,7 +86,7 @@ class Tree:
         return values[:, 0] if self.n_outputs == 1 else values
 
     def decision_path(self, X: Table, n_jobs: int | None = None) -> Any:
-        """A CSR matrix with a 1 for each node that a row passes."""
+        """Return a CSR matrix with a 1 for each node that a row passes."""
         from scipy.sparse import csr_matrix
 
         nodes, parents = self.apply(X, n_jobs), self._parents()
@@ -100,7 +101,7 @@ class Tree:
         )
 
     def compute_node_depths(self) -> Indices:
-        """The number of nodes on the way to each, itself included."""
+        """Return the number of nodes on the path to each node, itself included."""
         above = self._parents()
         depths = (np.arange(self.node_count) > 0).astype(np.int64)
         while above.any():  # Each round doubles the steps that have been counted.
@@ -127,7 +128,7 @@ class Tree:
 
 
 def weakest_links(tree: Tree, most: float) -> tuple[Flags, Doubles, Doubles]:
-    """The nodes that remain at the strength `most`, and each step's strength and leaf impurity."""
+    """Return the nodes that survive pruning at alpha `most`, and each step's alpha and impurity."""
     remains, alphas, impurities = (
         np.empty(tree.node_count, bool),
         np.empty(tree.node_count),

@@ -1,4 +1,4 @@
-"""Growing and asking many CART trees at once."""
+"""Growing many CART trees at once, and predicting with them."""
 
 import functools
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from coterie.core._tree._fitted_tree import Tree
 
 
 class Draw(NamedTuple):
-    """What is a tree's own: a weight for each row, and two of its `Limits`."""
+    """What differs between the trees of a forest: a weight for each row, and two `Limits`."""
 
     weights: Doubles
     seed: int
@@ -31,7 +31,7 @@ def grow_forest(
     n_threads: int,
     progress: Progress,
 ) -> list[Tree]:
-    """`draw` is called once for each tree, in any order and from any thread."""
+    """Grow the trees. `draw` is called once for each, in any order and from any thread."""
     sparse = checked_columns(data._replace(weights=None))
     make_tree = functools.partial(empty_tree, data, n_classes, is_lean=True)
     return extension.grow_forest(
@@ -42,7 +42,7 @@ def grow_forest(
 def summed_values(
     trees: list[Tree], rows: Rows, n_threads: int, skipped: NDArray[np.uint8] | None = None
 ) -> Doubles:
-    """The sum of the values of each row's leaves. `skipped` has a bit for each tree and row."""
+    """Return the sum of each row's leaf values. `skipped` has a bit for each tree and row."""
     require_memory(
         8 * rows.shape[0] * trees[0].value[0].size, "The table of votes", "pass the rows in batches"
     )

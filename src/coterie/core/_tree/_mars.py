@@ -31,9 +31,9 @@ from coterie.core._data import (
 )
 from coterie.core._linalg import product, squared_length
 
-# A term of which less than this share lies outside the model is left out.
+# A term is left out if less than this fraction of it lies outside the span of the others.
 _DEPENDENT = 1e-9
-# The normal equations lose digits, and each further solve for what is left wins them back.
+# The normal equations lose precision, and each further solve on the residual recovers some.
 _SOLVES = 3
 # The widest vector, in doubles.
 _LANES = 8
@@ -95,7 +95,7 @@ def mars(
     model, kept = forward.prune(cost)
     if len(forward.hinges) < most or len(kept) == most:
         return model
-    # The pass ran out of room, and pruning has made some.
+    # The forward pass reached `max_terms`, and pruning has made room for more.
     forward.restart(kept)
     forward.run(*rules, part_of(progress, 0.7, 1))
     second, _ = forward.prune(cost)
@@ -103,7 +103,7 @@ def mars(
 
 
 class _ForwardPass:
-    """Keeps the weighted terms, an orthonormal basis of them, and the residuals."""
+    """The state of the forward pass: weighted terms, their orthonormal basis, and residuals."""
 
     def __init__(self, X: Table, Y: Doubles, roots: Doubles, most: int, n_threads: int) -> None:
         self.X, self.most, self.n_threads = X, most, n_threads
@@ -175,7 +175,7 @@ class _ForwardPass:
                 self._add(
                     (*self.hinges[parent], hinge), self.terms[parent] * basis_of(self.X, (hinge,))
                 )
-            if len(self.hinges) == n_terms:  # The gain was rounding.
+            if len(self.hinges) == n_terms:  # The gain was only rounding error.
                 break
             if progress:
                 progress(n_terms / self.most)
@@ -188,7 +188,7 @@ class _ForwardPass:
         if m == self.most:
             return
         outside, inside = term.copy(), np.zeros(m)
-        for _ in range(2):  # Once more removes what rounding left.
+        for _ in range(2):  # A second pass removes the rounding error of the first.
             shares = self._times(outside[None], self.basis[:m].T)[0]
             outside -= self._times(shares[None], self.basis[:m])[0]
             inside += shares
@@ -202,16 +202,17 @@ class _ForwardPass:
         self.residuals -= self.projections[m][:, None] * self.basis[m]
 
     def prune(self, penalty: float) -> tuple[MarsModel, list[Hinges]]:
-        """Drops the term that matters least, again and again.
+        """Drop the least important term repeatedly.
 
-        Of those sets, and of those that the forward pass went through, it keeps the lowest GCV.
+        Of those sets of terms, and those that the forward pass went through, keep the one of lowest
+        GCV.
         """
         m, n, floor = len(self.hinges), len(self.X), self.rss
         scales = np.sqrt(np.square(self.factor[:m, :m]).sum(axis=0))
         factor, target = self.factor[:m, :m] / scales, self.projections[:m]
 
         def fit(kept: list[int], root: Doubles) -> tuple[float, int, float, list[int], Doubles]:
-            """For the kept columns F, `root` times its transpose is the inverse of F'F."""
+            """Fit the kept columns F. `root` times its transpose is the inverse of F'F."""
             columns = factor[:, kept]
             coefficients, misfit = np.zeros((len(kept), self.n_outputs)), target
             for _ in range(_SOLVES):
@@ -249,7 +250,7 @@ def _upper_inverse(upper: Doubles) -> Doubles:
 
 
 def _without_term(root: Doubles, term: int) -> Doubles:
-    """A Householder reflection moves the term's row into the last column. Then both can go."""
+    """Remove a term: a Householder reflection moves its row into the last column, and both go."""
     normal = root[term].copy()
     normal[-1] += math.copysign(math.sqrt(squared_length(normal)), normal[-1])
     reflected = root - np.outer(
@@ -261,7 +262,7 @@ def _without_term(root: Doubles, term: int) -> Doubles:
 def spans(
     n_features: int, n_support: int, parent_degree: int, min_span: int | None, end_span: int | None
 ) -> tuple[int, int]:
-    """Rows between knots, and rows kept clear at the ends, by Friedman's rules."""
+    """Return the number of rows between knots, and kept clear at the ends, by Friedman's rules."""
     between = min_span or max(1, int((2.9702 + math.log(n_features * n_support)) / 1.7329))
     clear = end_span or int(7.32193 + math.log2(n_features))
     return between, clear * (3 if parent_degree else 1)
