@@ -1,4 +1,4 @@
-"""Starts the command line, whose dependencies are an extra."""
+"""The entry point of the command line, whose dependencies are an extra."""
 
 import atexit
 import gc
@@ -25,7 +25,7 @@ def main() -> None:
     # Arrow's allocator reserves a gigabyte at a time, and that counts against a limit.
     if _has_memory_limit():
         os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "32MiB")
-    # An exception, unlike the default, removes the scratch folders on its way out.
+    # Raising an exception, unlike the default action, removes the scratch folders on the way out.
     closing = getattr(signal, "SIGBREAK" if sys.platform == "win32" else "SIGHUP")
     for number in (signal.SIGTERM, closing):
         if signal.getsignal(number) == signal.SIG_DFL:

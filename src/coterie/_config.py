@@ -10,7 +10,7 @@ __version__ = version("coterie")
 
 
 def get_include() -> str:
-    """The folder of `coterie.h`, for building C or Cython code that calls coterie's kernels.
+    """Return the folder of `coterie.h`, for building C or Cython code that calls coterie's kernels.
 
     Examples
     --------

@@ -47,7 +47,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator that `save` wrote, in this release or an earlier one.
+    """Return the estimator that `save` wrote, in this release or an earlier one.
 
     No code from the file runs, and its shapes and indices are checked. A file that is damaged, or
     comes from a newer release, raises a `ValueError`.

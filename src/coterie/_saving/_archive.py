@@ -35,7 +35,7 @@ def read_archive(path: Path) -> tuple[int, Any, Arrays]:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                # Unpacked, a small file could otherwise fill the memory.
+                # A small compressed file could otherwise fill the memory when unpacked.
                 if sum(member.file_size for member in archive.infolist()) > path.stat().st_size:
                     raise ValueError("its members are larger than it is")
                 arrays = {

@@ -103,7 +103,7 @@ def _renumbered(model: Any, numbers: Any) -> Any:
 
 
 def _generator(kind: str, state: dict[str, Any]) -> Any:
-    # NumPy takes these places in a generator's buffer on trust.
+    # NumPy does not check these indices into a generator's buffer.
     if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
         raise ValueError("a random generator's position is outside its state")
     bits: Any = BIT_GENERATORS[state["bit_generator"]](0)

@@ -17,7 +17,7 @@ from coterie.core._metric import Metric
 
 
 def is_state(name: str, kind: Any) -> bool:
-    """Whether an attribute is one that `fit` sets, and a file keeps."""
+    """Return whether an attribute is one that `fit` sets and a file keeps."""
     own = name.isidentifier() and "_" in (name[0], name[-1]) and not name.startswith("__")
     # scikit-learn's requests for metadata belong to a Pipeline, not to the fit.
     left_out = ("_metadata_request", *getattr(kind, "_derived", ()))
@@ -25,7 +25,7 @@ def is_state(name: str, kind: Any) -> bool:
 
 
 class Encoder:
-    """Whatever JSON lacks becomes an object with a "type". `where` names a value in errors."""
+    """An encoder to JSON. Other types become objects with a "type"; `where` is for errors."""
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}

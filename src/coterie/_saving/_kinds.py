@@ -39,7 +39,7 @@ BIT_GENERATORS = {
 
 @functools.cache
 def classes() -> dict[str, Any]:
-    """The estimators and kernels, by name."""
+    """Return the estimators and kernels, by name."""
     kernels = [*Kernel.__subclasses__(), *_Basic.__subclasses__()]
     own = [kind for kind in kernels if kind.__module__.startswith("coterie.")]
     named = {kind.__name__: kind for kind in [*public_estimators(), *own]}
@@ -47,6 +47,6 @@ def classes() -> dict[str, Any]:
 
 
 def saved_name(model: object) -> str | None:
-    """None for any other class, a user's subclass too: a file could not bring its code back."""
+    """Return the saved class name, or None for a foreign class or subclass: files hold no code."""
     kind = type(model)
     return kind.__name__ if classes().get(kind.__name__) is kind else None

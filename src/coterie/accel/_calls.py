@@ -23,7 +23,8 @@ from coterie._sklearn import (
 from coterie.accel._stand_in import Function
 from coterie.tree._features import TreeEstimator
 
-# Reading a tree takes a pass over its nodes, which a row repays for about this many.
+# Converting a tree takes a pass over its nodes. Each predicted row pays for about `_NODES_PER_ROW`
+# of them.
 _FEWEST_TREE_ROWS, _NODES_PER_ROW = 500, 4
 _FEWEST_LINKED_ROWS = 150
 # These are returned, not raised: raising would cost a tenth of a small call.
@@ -32,7 +33,7 @@ _TOO_SMALL, _PRIVATE = NotAlike("too small to gain"), NotAlike("a private call f
 _NATIVE_NAMES = (*NATIVE_METRICS, "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid")
 # The metrics that SciPy's `linkage` defines as we do.
 _SCIPY_NAMES = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski", "cosine")
-# Those for which scikit-learn returns float64 from float32 rows.
+# The names for which scikit-learn returns float64 from float32 rows.
 _WIDENED_NAMES = (
     *("sqeuclidean", "manhattan", "cityblock", "l1"),
     *("chebyshev", "minkowski", "laplacian"),

@@ -13,14 +13,15 @@ from typing import Any
 
 
 def launch(way: str, arguments: list[str], prepare: Callable[[], None]) -> None:
-    """`way` is a path, "-m", "-c", or for standard input "-" or "". `prepare` runs first."""
+    """Run `prepare`, then the program. `way` is a path, "-m", "-c", or "-" or "" for stdin."""
     # runpy.run_path takes its `__main__` away again before `atexit` runs.
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __loader__=machinery.BuiltinImporter)
     if sys.version_info < (3, 14):
         main.__annotations__ = {}
     if not sys.flags.safe_path:
-        del sys.path[0]  # The working directory, whose modules must not hide those that we import.
+        # This is the working directory, whose modules must not hide those that we import.
+        del sys.path[0]
     prepare()
     program = arguments.pop(0) if way in ("-m", "-c") else ""
     sys.argv[:] = [way, *arguments]

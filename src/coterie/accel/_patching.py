@@ -72,7 +72,7 @@ def _class_patches(kind: Any, base: Any) -> Iterator[Patch]:
 
 
 def _functions() -> dict[Function, Function]:
-    """Return ours for each original. Short forms that only fit a class need no patch."""
+    """Map each original function to ours. Short forms that only fit a class need no patch."""
     found = [
         ("sklearn.cluster", "cluster", "kmeans_plusplus"),
         ("scipy.cluster.hierarchy", "cluster", "linkage"),
@@ -85,7 +85,7 @@ def _functions() -> dict[Function, Function]:
     pairs: dict[Function, Function] = {}
     for module, home, name in found:
         original = getattr(importlib.import_module(module), name, None)
-        # We compute these two kernels and the distances with holes no sooner.
+        # We are no faster on the chi-squared kernels, or on distances with missing values.
         if inspect.isfunction(original) and "chi2" not in name and "nan_" not in name:
             pairs[original] = getattr(importlib.import_module(f"coterie.{home}"), name)
     return pairs

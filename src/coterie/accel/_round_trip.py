@@ -13,7 +13,7 @@ _STALE = object()
 
 
 def class_agrees(kind: Any, base: Any, queries: list[str]) -> bool:
-    """Return whether our refit replaces the whole of its fit, and draws and answers alike."""
+    """Return whether our refit replaces all of scikit-learn's fit, with equal draws and results."""
     X, y = trial_data()
     fit, plain, patched = fitter(kind, "fit", base.fit), trial_model(base), trial_model(base)
     fitted_names = vars(plain.fit(X, y)).keys() - vars(patched).keys()
@@ -31,7 +31,7 @@ def class_agrees(kind: Any, base: Any, queries: list[str]) -> bool:
         return False
     if "_fit_method" in vars(patched):
         patched._tree = their_tree(patched)
-    rows = np.tile(X + 0.01, (10, 1))  # Trees run on coterie only for so many.
+    rows = np.tile(X + 0.01, (10, 1))  # Trees run on coterie only for a large enough batch.
     return answer_alike(plain, patched) and all(
         _are_close(asker(kind, name)(plain, rows), getattr(plain, name)(rows))
         for name in queries
@@ -40,7 +40,7 @@ def class_agrees(kind: Any, base: Any, queries: list[str]) -> bool:
 
 
 def function_agrees(attempt: Function, original: Function) -> bool:
-    """Return whether a function gives the same result, on rows that also pass for places."""
+    """Return whether a function gives the same result, on rows that are valid coordinates too."""
     X = np.random.default_rng(0).uniform(-1, 1, (180, 2))
     values = {"labels": X[:, 0] > 0, "Y": X[:7], "n_clusters": 2, "random_state": 0}
     given = {name: values[name] for name in values.keys() & defaults(original).keys()}

@@ -22,7 +22,7 @@ class Switch:
 
 
 def stand_in(name: str, original: Function, attempt: Function) -> Function:
-    """`attempt` declines by raising `NotAlike`, or where speed matters, by returning it."""
+    """Wrap `original`. `attempt` declines by raising `NotAlike`, or for speed by returning it."""
 
     @functools.wraps(original)
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -43,7 +43,7 @@ def stand_in(name: str, original: Function, attempt: Function) -> Function:
                 tally.note(name)
                 return result
             reason = result.args[0]
-        # Outside the handlers, so that scikit-learn's own error has no other before it.
+        # This runs outside the handlers, so that scikit-learn's own error is not chained to ours.
         try:
             result = original(*args, **kwargs)
         except Exception:

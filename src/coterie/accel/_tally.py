@@ -47,7 +47,7 @@ class Tally:
             self._counts.update(counts)
 
     def take(self) -> Counts:
-        """The counts so far, which start again from 0."""
+        """Return the counts so far, and reset them to 0."""
         with self._lock:
             counts, self._counts = self._counts, Counter()
         return dict(counts)

@@ -74,9 +74,7 @@ class _TreeCutter(ClusterMixin, Estimator):
         return self
 
     def predict(self, X: Table) -> Indices:
-        """Return the label of the nearest fitted row, which is where a new row would join
-        the tree.
-        """
+        """Return the label of the nearest fitted row, where a new row would join the tree."""
         rows = self._read_for(self.metric, self.metric_params, X, reset=False)
         nearest, _ = nearest_stored(
             self._metric, rows, self._training_rows, None, self._n_threads()

@@ -25,7 +25,7 @@ from coterie.dask._partitions import (
 
 @sizeof.register(Block)
 def _size_of_block(block: Block) -> int:
-    """The scheduler moves tasks to large data, and spills by size."""
+    """Report a block's size, by which the scheduler places tasks and spills data."""
     return block.rows.values.nbytes
 
 

@@ -17,7 +17,7 @@ class Cut(NamedTuple):
 
 
 def cut_space(sample: Doubles, n_boxes: int, halo: float, first: int = 0) -> Cut | int:
-    """Boxes numbered from `first`. A region no wider than its halo is not worth cutting."""
+    """Cut space into boxes numbered from `first`. A region no wider than its halo is not cut."""
     if n_boxes == 1 or len(sample) < 2:
         return first
     low, high = np.quantile(sample, [0.1, 0.9], axis=0)
@@ -33,7 +33,7 @@ def cut_space(sample: Doubles, n_boxes: int, halo: float, first: int = 0) -> Cut
 
 
 def rows_by_box(points: Floats, space: Cut | int, halo: float) -> dict[int, tuple[Indices, Flags]]:
-    """The rows within `halo` of each box in every coordinate, if any, and which lie inside it."""
+    """Return, by box, the rows within `halo` of it in every coordinate and which lie inside."""
     found = {}
     waiting = [(space, np.arange(len(points)), np.ones(len(points), bool))]
     while waiting:

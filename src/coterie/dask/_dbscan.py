@@ -1,8 +1,8 @@
 """DBSCAN on boxes with halos, whose clusters are joined where they share a core row.
 
 A box sees the rows within 2 eps of it. So it knows exactly which rows within eps of it are core,
-and whatever else it takes for a core row is one. Clusters are numbered by their first core row, and
-a border row takes the lowest number within reach, as on one machine.
+and any other row that it finds to be core really is. Clusters are numbered by their first core row,
+and a border row takes the lowest number within reach, as on one machine.
 """
 
 import operator
@@ -49,13 +49,13 @@ class _Plan:
 
 @dataclass
 class _Box:
-    """Rows in rising order of their numbers. `labels` and `is_core` are the box's own findings."""
+    """A box's rows, by increasing row number. `labels` and `is_core` are its local results."""
 
     points: Floats
     weights: Doubles | None
     numbers: Indices
     inside: Flags
-    shared: Flags  # Seen by another box too.
+    shared: Flags  # Whether another box sees the row too.
     labels: Any = None
     is_core: Any = None
 
@@ -109,7 +109,7 @@ def _cluster(job: Sealed, pieces: list[_Box]) -> _Box | None:
 
 
 def _links(box: _Box | None) -> Sealed:
-    """Each local cluster's first core row; and the numbers and clusters of the shared core rows."""
+    """Return each local cluster's first core row, and the shared core rows with their clusters."""
     if box is None:
         return Sealed([np.empty(0, np.int64)] * 3)
     cores = np.flatnonzero(box.is_core)
@@ -119,7 +119,7 @@ def _links(box: _Box | None) -> Sealed:
 
 
 def _join(*links: Sealed) -> list[Indices]:
-    """For each box, the final number of each of its clusters."""
+    """Return, for each box, the final number of each of its clusters."""
     firsts, numbers, labels = zip(*(link.value for link in links), strict=True)
     starts = np.cumsum([0, *map(len, firsts)])
     order = np.argsort(rows := np.concatenate(numbers), kind="stable")
@@ -135,7 +135,7 @@ def _join(*links: Sealed) -> list[Indices]:
 
 
 def _relabel(job: Sealed, box: _Box | None, final: Indices) -> dict[int, Indices]:
-    """Twice each row's label, plus 1 if it is core, cut up by block."""
+    """Return twice each row's label, plus 1 if it is core, split by block."""
     plan: _Plan = job.value
     if box is None:
         return {}
@@ -199,7 +199,7 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         final = delayed(_join)(*map(delayed(_links), boxes)).persist()
         relabelled = [delayed(_relabel)(job, box, final[at]) for at, box in enumerate(boxes)]
         marks = persisted(in_row_order(relabelled, n_blocks, np.int64))
-        # Waiting here makes a failure that of the fit.
+        # Waiting here makes `fit` itself raise any failure.
         n_cores = computed([*map(delayed(_count_cores), marks)])
 
         joined = as_array(marks, blocks.lengths, np.empty(0, np.int64))
@@ -222,7 +222,9 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         )
 
     def _on_one_machine(self) -> Any:
-        """As if fitted to the core rows alone, which are all that `predict` reads."""
+        """Return a local model as if fitted to the core rows, which are all that `predict`
+        reads.
+        """
         local = super()._on_one_machine()
         if hasattr(self, "labels_"):
             local.components_, local.labels_ = dask.compute(

@@ -13,12 +13,12 @@ from coterie.dask._predict import predict
 
 
 class Distributed:
-    """Methods with a result for each row give a lazy one for a Dask collection."""
+    """A mixin whose per-row methods return a lazy result for a Dask collection."""
 
     _local_class: Any
 
     def _on_one_machine(self) -> Any:
-        """The fitted model as its namesake in `coterie`, less what has an entry for every row."""
+        """Return the fitted model as its `coterie` class, without the per-row attributes."""
         local = object.__new__(self._local_class)
         vars(local).update(
             {
@@ -35,7 +35,7 @@ class Distributed:
         return getattr(self._on_one_machine(), method)(X)
 
     def predict(self, X: Any) -> Any:
-        """The cluster of each row: a lazy Dask array for a Dask collection."""
+        """Return the cluster of each row: a lazy Dask array for a Dask collection."""
         return self._each_row("predict", X)
 
 
@@ -63,11 +63,11 @@ class KMeans(Distributed, cluster.KMeans):
         return self._fit_blocks(DaskBlocks(X, sample_weight, self.n_jobs), X)
 
     def transform(self, X: Any) -> Any:
-        """Each row's distance to each center."""
+        """Return each row's distance to each center."""
         return self._each_row("transform", X)
 
     def score(self, X: Any, y: object = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of these rows."""
+        """Return minus the inertia of these rows."""
         if not dask.is_dask_collection(X):
             return super().score(X, y, sample_weight)
         check_is_fitted(self)
@@ -98,11 +98,11 @@ class GaussianMixture(Distributed, mixture.GaussianMixture):
         return self._fit_blocks(DaskBlocks(X, sample_weight, self.n_jobs), X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Each component's probability for each row."""
+        """Return each component's probability for each row."""
         return self._each_row("predict_proba", X)
 
     def score_samples(self, X: Any) -> Any:
-        """The log-density at each row."""
+        """Return the log-density at each row."""
         return self._each_row("score_samples", X)
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:

@@ -36,14 +36,14 @@ class _Piece:
 
 
 def _hash(key: Any) -> int:
-    """The same in every process for equal keys, whatever types their blocks give them."""
+    """Hash a key alike in every process, whatever type its block gives it."""
     if isinstance(key, tuple):
         return hash(tuple(map(_hash, key)))
     return hash(key) if isinstance(key, Number) else zlib.crc32(ascii(key).encode())
 
 
 def _split(number: int, X: Any, groups: Any, n_parts: int) -> dict[int, _Piece]:
-    """Equal keys go to one part, whichever block they are in."""
+    """Split a block into parts. Equal keys go to the same part, whichever block they are in."""
     keys = pandas.DataFrame(groups)
     if len(keys) != len(X):
         raise ValueError(
@@ -93,7 +93,7 @@ def _model(solved: _Solved, key: Sealed) -> Any:
 
 
 def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
-    """`coterie.fit_groups` for a Dask array or data frame. A group may span many blocks.
+    """Run `coterie.fit_groups` on a Dask array or data frame. A group may span many blocks.
 
     Each group is sent to one worker, so it must fit in that worker's memory.
 

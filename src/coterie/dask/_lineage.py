@@ -17,13 +17,13 @@ Tasks: TypeAlias = frozenset[Any]
 
 
 def share_a_step(first: Any, second: Any) -> bool:
-    """Whether two collections have a task in common, other than one that only reads a source."""
+    """Return whether two collections share a task, other than one that only reads a source."""
     graph = dict(first.__dask_graph__())
     return any(get_dependencies(graph, key) for key in second.__dask_graph__() if key in graph)
 
 
 def shuffles_in(*collections: Any) -> list[set[Tasks]]:
-    """For each collection, the tasks that hand out rows in the order in which they arrived.
+    """Return, for each collection, the tasks that hand out rows in their order of arrival.
 
     Such a shuffle moves rows outside the graph, over the network or through files. The graph shows
     a barrier, which waits for many tasks and returns no rows, and then one task for each new block.
@@ -39,7 +39,7 @@ def shuffles_in(*collections: Any) -> list[set[Tasks]]:
 
 
 def _joins_before_splits(collection: Any) -> dict[Tasks, list[Delayed]]:
-    """For each set of tasks with the same inputs, those inputs that have several themselves."""
+    """Return, for each set of tasks with the same inputs, those inputs that join several tasks."""
     graph, layer = dict(collection.__dask_graph__()), uuid.uuid4().hex
     whole = HighLevelGraph.from_collections(layer, graph)
     inputs = {key: frozenset(get_dependencies(graph, key)) for key in graph}

@@ -22,7 +22,7 @@ from coterie.dask._partitions import blocks_of, computed, is_frame, known_length
 
 
 def paired_blocks(X: Any, values: Any, name: str) -> tuple[list[Delayed], list[Any]]:
-    """The blocks of X, and for each the entries of `values`, which has one for each row."""
+    """Return the blocks of X, and the matching blocks of `values`, which has an entry per row."""
     if values is None or np.isscalar(values):
         blocks = persisted(blocks_of(X)) if any(shuffles_in(X)) else blocks_of(X)
         return blocks, [values] * len(blocks)
@@ -84,7 +84,7 @@ def _span_of(first: int, last: int, *blocks: Any) -> Any:
 
 
 def _recut(blocks: Sequence[Delayed], own: Sequence[int], wanted: Sequence[int]) -> list[Delayed]:
-    """The same entries, in blocks of the `wanted` lengths."""
+    """Return the same entries, in blocks of the `wanted` lengths."""
     starts, pieces = np.cumsum([0, *own[:-1]]).tolist(), []
     for first, last in itertools.pairwise(np.cumsum([0, *wanted]).tolist()):
         low, high = np.searchsorted(starts, [first, max(first, last - 1)], "right") - 1

@@ -26,12 +26,12 @@ class Sealed:
 
 
 def shared(value: Any) -> Delayed:
-    """One copy in the graph, however many tasks read it."""
+    """Wrap a value so that the graph holds one copy, however many tasks read it."""
     return delayed(Sealed(value), traverse=False)
 
 
 def task_threads(n_jobs: int | None) -> int:
-    """A worker already runs a task on each of its cores, so by default a task gets one."""
+    """Return a task's threads: 1 by default, since a worker already runs a task on each core."""
     return 1 if n_jobs is None or n_jobs < 0 else thread_count(n_jobs)
 
 
@@ -60,7 +60,7 @@ def width_of(X: Any) -> int:
 
 
 def _by_name(names: Sealed, number: int, frame: Any) -> Any:
-    """A partition keeps the order of columns that its file had, which may not be the frame's."""
+    """Put a partition's columns, which keep their file's order, in the frame's order."""
     wanted, own = names.value, frame.columns
     if own.equals(wanted):
         return frame
@@ -73,7 +73,7 @@ def _by_name(names: Sealed, number: int, frame: Any) -> Any:
 
 
 def blocks_of(X: Any, *, as_written: bool = False) -> list[Delayed]:
-    """`as_written` keeps the tasks that X shares with other collections under their names."""
+    """Return delayed blocks of X. `as_written` keeps the names of tasks shared with others."""
     if is_frame(X):
         # Dask's full optimisation would also fuse partitions, by how many columns are read.
         parts = (X if as_written else X.simplify()).to_delayed(optimize_graph=False)
@@ -86,7 +86,7 @@ def blocks_of(X: Any, *, as_written: bool = False) -> list[Delayed]:
 
 
 def known_lengths(X: Any, blocks: Sequence[Delayed]) -> list[float]:
-    """The rows in each block, or NaN where only computing would tell."""
+    """Return the rows in each block, or NaN where only computing would tell."""
     return [math.nan] * len(blocks) if is_frame(X) else list(X.chunks[0])
 
 
@@ -109,7 +109,7 @@ def persisted(blocks: Sequence[Delayed]) -> list[Delayed]:
 
 
 def computed(parts: Sequence[Any]) -> list[Any]:
-    """As `dask.compute(*parts)`, in one pass through their graph."""
+    """Do what `dask.compute(*parts)` does, in one pass through their graph."""
     return list(delayed(list(parts)).compute())
 
 
@@ -125,7 +125,7 @@ def _merge(merge: Sealed, *parts: Sealed | None) -> Sealed | None:
 def tree_reduce(
     blocks: Sequence[Delayed], measure: Callable[[Any], Any], merge: Callable[[Any, Any], Any]
 ) -> Any:
-    """Blocks that are None have no rows."""
+    """Measure each block and merge the results in a tree. Blocks that are None have no rows."""
     job, merger = shared(measure), shared(merge)
     level = [delayed(_measure)(job, block) for block in blocks]
     while len(level) > 1:
@@ -143,7 +143,7 @@ def tree_reduce(
 
 
 def as_array(blocks: Sequence[Delayed], lengths: Sequence[float], meta: Any) -> Any:
-    """`meta` has no rows, and the type and other axes of every block."""
+    """Join blocks into a Dask array. `meta` is an empty array with their dtype and other axes."""
     parts = [
         da.from_delayed(block, (length, *meta.shape[1:]), meta=meta)
         for block, length in zip(blocks, lengths, strict=True)

@@ -49,9 +49,9 @@ def _for_a_task(estimator: Any) -> Any:
 
 
 def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
-    """A lazy Dask array of a fitted estimator's predictions, a block for each block of `X`.
+    """Return a fitted estimator's predictions as a Dask array, a block for each block of `X`.
 
-    Only one row is computed at once, which shows the result's type and any mismatch of columns.
+    Only one row is computed immediately, which shows the result's type and any mismatch of columns.
 
     Parameters
     ----------

@@ -40,7 +40,7 @@ def _unpacked(frame: pandas.DataFrame) -> list[Any]:
 
 
 def shuffled(splits: Sequence[Delayed], n_parts: int) -> list[Delayed]:
-    """For each part, the list of its pieces in the order of `splits`.
+    """Return, for each part, the list of its pieces in the order of `splits`.
 
     Each split is a dict from a part's number to a piece. Dask's shuffle moves them, with no task
     for each pair of a block and a part.
@@ -53,7 +53,7 @@ def shuffled(splits: Sequence[Delayed], n_parts: int) -> list[Delayed]:
 
 
 def by_block(numbers: Indices, labels: Any) -> dict[int, Indices]:
-    """For each block that has some of these rising rows: their indices there, and their labels."""
+    """Split sorted rows by block. Return their indices in each block, with their labels."""
     blocks, starts = np.unique(numbers >> _INDEX_BITS, return_index=True)
     table = np.column_stack([numbers & ((1 << _INDEX_BITS) - 1), labels])
     return dict(zip(blocks.tolist(), np.split(table, starts)[1:], strict=True))
@@ -67,5 +67,5 @@ def _assemble(pieces: list[Indices], dtype: Any) -> Any:
 
 
 def in_row_order(splits: Sequence[Delayed], n_blocks: int, dtype: Any) -> list[Delayed]:
-    """Each block's labels, from those that each part has cut up with `by_block`."""
+    """Return each block's labels, from those that each part has split with `by_block`."""
     return [delayed(_assemble)(pieces, dtype) for pieces in shuffled(splits, n_blocks)]

@@ -224,9 +224,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
         return values.reshape(len(values), -1) if self.n_outputs_ > 1 else values.ravel()
 
     def _out_of_bag_values(self, rows: Rows) -> Doubles:
-        """Return the mean of each row's leaves in the trees that left it out, or NaN if
-        none did.
-        """
+        """Return each row's mean leaf value in the trees that left it out, or NaN if none did."""
         n_votes, bags = np.zeros(self._n_samples), []
         for tree in self.estimators_:
             in_bag: Flags = np.zeros(self._n_samples, bool)
@@ -316,9 +314,7 @@ def _seeds(random_state: Seed, count: int) -> list[int]:
 
 
 def _read_alike(tree: Any, forest: Forest, n_classes: Indices) -> bool:
-    """Return whether an earlier tree's splits and values mean the same on the new rows and
-    classes.
-    """
+    """Return whether an earlier tree means the same on the new rows and classes."""
     own, new = (each.categories_ or [None] * each.n_features_in_ for each in (tree, forest))
     return (
         len(own) == len(new)

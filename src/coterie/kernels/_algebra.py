@@ -11,7 +11,7 @@ from coterie.core._kernels import kernel_matrix
 
 
 class Kernel(BaseEstimator):
-    """Has `get_params` and `set_params`, so that a search can tune `kernel__gamma` and the like."""
+    """The base of all kernels. `get_params` and `set_params` let a search tune `kernel__gamma`."""
 
     __array_ufunc__ = None  # A NumPy number on the left then leaves the product to this class.
 
@@ -19,7 +19,7 @@ class Kernel(BaseEstimator):
         raise NotImplementedError
 
     def __call__(self, A: Table, B: Table | None = None, *, n_jobs: int | None = None) -> Floats:
-        """The Gram matrix between A and B, or A and itself."""
+        """Return the Gram matrix between A and B, or A and itself."""
         return kernel_matrix(A, B, kernel=self, n_jobs=n_jobs)
 
     def __add__(self, other: "Kernel") -> "Kernel":
@@ -53,7 +53,7 @@ def _part_terms(part: Any) -> Terms:
 
 
 class Sum(Kernel):
-    """`k1 + k2`."""
+    """The sum of two kernels, `k1 + k2`."""
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1
@@ -64,7 +64,7 @@ class Sum(Kernel):
 
 
 class Product(Kernel):
-    """`k1 * k2`."""
+    """The product of two kernels, `k1 * k2`."""
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1
@@ -75,7 +75,7 @@ class Product(Kernel):
 
 
 class Scaled(Kernel):
-    """`weight * kernel`."""
+    """A positive multiple of a kernel, `weight * kernel`."""
 
     def __init__(self, kernel: Kernel, weight: float) -> None:
         self.kernel = kernel

@@ -24,7 +24,7 @@ class Linear(_Basic):
 
 
 class Polynomial(_Basic):
-    """(gamma a.b + coef0) ** degree.
+    """The polynomial kernel, (gamma a.b + coef0) ** degree.
 
     >>> Polynomial(degree=2, gamma=1)([[1, 2]], [[3, 4]])
     array([[144.]])
@@ -39,7 +39,7 @@ class Polynomial(_Basic):
 
 
 class RBF(_Basic):
-    """exp(-gamma |a - b|^2).
+    """The Gaussian kernel, exp(-gamma |a - b|^2).
 
     >>> RBF(gamma=0.5)([[0, 0]], [[1, 1]]).round(3)
     array([[0.368]])
@@ -52,7 +52,7 @@ class RBF(_Basic):
 
 
 class Sigmoid(_Basic):
-    """tanh(gamma a.b + coef0), which is not positive semidefinite in general.
+    """The kernel tanh(gamma a.b + coef0), which is not positive semidefinite in general.
 
     >>> Sigmoid(gamma=1, coef0=0)([[1]], [[1]]).round(3)
     array([[0.762]])
@@ -66,7 +66,7 @@ class Sigmoid(_Basic):
 
 
 class Laplacian(_Basic):
-    """exp(-gamma times the Manhattan distance).
+    """The Laplacian kernel, exp(-gamma times the Manhattan distance).
 
     >>> Laplacian(gamma=0.25)([[0, 0]], [[2, 2]]).round(3)
     array([[0.368]])

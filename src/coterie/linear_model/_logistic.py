@@ -115,7 +115,7 @@ class LogisticRegression(LinearClassifier):
         return 1.0 if isinstance(value, str) else value
 
     def _penalty(self) -> tuple[float, float]:
-        """C, and the share of the penalty that is L1."""
+        """Return c, and the share of the penalty that is L1."""
         C = self._given("C")
         if self.alpha != 1:
             if C != 1:
@@ -137,7 +137,7 @@ class LogisticRegression(LinearClassifier):
 
     @atomic_fit
     def fit(self, X: Table, y: Table, sample_weight: ArrayLike | None = None) -> Self:
-        """Set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
+        """Fit the model, and set `coef_`, `intercept_`, `classes_` and `n_iter_`."""
         C, l1_ratio = self._penalty()
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
@@ -183,7 +183,7 @@ class LogisticRegression(LinearClassifier):
         return self
 
     def predict_log_proba(self, X: Table) -> Doubles:
-        """The logarithm of each class's probability."""
+        """Return the logarithm of each class's probability."""
         scores = self.decision_function(X)
         if scores.ndim == 1:
             return -np.logaddexp(0, np.column_stack([scores, -scores]))
@@ -191,5 +191,5 @@ class LogisticRegression(LinearClassifier):
         return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
     def predict_proba(self, X: Table) -> Doubles:
-        """Each class's probability, in the order of `classes_`."""
+        """Return each class's probability, in the order of `classes_`."""
         return np.exp(self.predict_log_proba(X))

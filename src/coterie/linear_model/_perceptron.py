@@ -117,7 +117,7 @@ class Perceptron(LinearClassifier):
         intercept_init: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Set `coef_`, `intercept_`, `classes_`, `n_iter_` and `t_`."""
+        """Fit the model, and set `coef_`, `intercept_`, `classes_`, `n_iter_` and `t_`."""
         rows = self._read(X, reset=True)
         self.classes_, labels, weights = read_classes(y, sample_weight, rows.shape[0], self)
         weighted_classes(labels, weights)
@@ -146,7 +146,7 @@ class Perceptron(LinearClassifier):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """One more epoch, on these rows. The first call needs all the `classes`."""
+        """Run one more epoch, on these rows. The first call needs all the `classes`."""
         if self.early_stopping or self.class_weight == "balanced":
             raise ValueError(
                 "early_stopping and class_weight 'balanced' are not supported for partial_fit, "
@@ -192,7 +192,7 @@ class Perceptron(LinearClassifier):
         return model
 
     def _held_out(self, labels: Labels, seed: int) -> Flags:
-        """The same share of each class, less what would leave it without a row to train on."""
+        """Choose validation rows: the same fraction of each class, but never all of a class."""
         held = np.zeros(len(labels), bool)
         if self.early_stopping:
             rng = np.random.default_rng(seed)

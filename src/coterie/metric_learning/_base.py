@@ -25,7 +25,7 @@ from coterie.core._metric_learning import project
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """Euclidean distances after `transform` are the learned distances."""
+    """The base of the metric learners. Distances after `transform` are the learned distances."""
 
     max_iter: int
 
@@ -38,7 +38,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     }
 
     def transform(self, X: Table) -> Floats:
-        """`X @ components_.T`, in the type of `X`."""
+        """Return `X @ components_.T`, in the type of `X`."""
         return project(self._rows(X, reset=False), self.components_, self._n_threads())
 
     @property

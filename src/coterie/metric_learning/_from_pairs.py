@@ -34,7 +34,7 @@ def _differences(values: Floats, pairs: Indices) -> Doubles:
 
 
 class PairLearner(MetricLearner):
-    """Learns from given pairs, or from pairs that it draws from classes."""
+    """A learner from given pairs, or from pairs that it draws from classes."""
 
     n_pairs: int
     random_state: Seed

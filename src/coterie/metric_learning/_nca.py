@@ -25,7 +25,7 @@ _ITERATION_LIMIT = 1  # SciPy's status.
 class NCA(MetricLearner):
     """Neighborhood components analysis: a linear map under which neighbors share their class.
 
-    Each row picks another with a chance in proportion to exp(-squared distance), and L-BFGS
+    Each row picks another with a probability proportional to exp(-squared distance), and L-BFGS
     maximizes the expected number that pick their own class. An iteration takes quadratic time and
     linear memory. Scale the features first: far neighbors give no gradient.
 
@@ -38,7 +38,7 @@ class NCA(MetricLearner):
         than features, else "identity".
     max_iter : int, default=100
     tol : float, default=1e-5
-        SciPy's, for the objective's relative change and for the gradient.
+        SciPy's tolerance for the objective's relative change and for the gradient.
     random_state, n_jobs, verbose
         As for `KMeans`. Only `init="random"` draws.
 
@@ -46,7 +46,7 @@ class NCA(MetricLearner):
     ----------
     components_ : array of shape (n_components, n_features)
     objective_ : float
-        The mean chance that a training row picks its own class.
+        The mean probability that a training row picks its own class.
     n_iter_, converged_, n_features_in_, feature_names_in_
 
     Examples
@@ -125,7 +125,8 @@ class NCA(MetricLearner):
             init = "lda" if count <= problem.labels.max() else "pca" if count < d else "identity"
         if init == "random":
             return as_generator(self.random_state).standard_normal((count, d))
-        start = np.eye(count, d)  # Also for the directions that the data does not have.
+        # The identity also fills the directions in which the data does not vary.
+        start = np.eye(count, d)
         if init != "identity" and problem.points.any():
             axes = _discriminants(problem) if init == "lda" else principal_axes(problem.points)[1]
             start[: len(axes)] = axes[:count]
@@ -133,7 +134,7 @@ class NCA(MetricLearner):
 
 
 def _discriminants(problem: NcaProblem) -> Doubles:
-    """Fisher's directions, the best first, scaled to a variance of 1 within classes."""
+    """Return fisher's directions, the best first, scaled to a variance of 1 within classes."""
     labels, n_threads = problem.labels, problem.n_threads
     deviations, axes = principal_axes(problem.points)
     whitening = axes / deviations[:, None]

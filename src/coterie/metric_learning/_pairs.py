@@ -7,7 +7,7 @@ from coterie._common import Indices, Labels
 
 
 def draw_pairs(labels: Labels, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """Up to `count` distinct pairs within classes and as many between them, each equally likely."""
+    """Draw up to `count` distinct pairs within classes, and as many between them, uniformly."""
     order = np.argsort(labels, kind="stable")
     places, class_ends = np.arange(len(order)), np.bincount(labels).cumsum()[labels[order]]
     # In this order, a row's later partners of either kind are one range.

@@ -10,7 +10,7 @@ from coterie.core._validity import as_partition
 
 
 def align_labels(labels: ArrayLike, reference: ArrayLike) -> Indices:
-    """`labels`, renumbered so that as many rows as possible keep their number in `reference`.
+    """Renumber `labels` so that as many rows as possible keep their number in `reference`.
 
     The clusters stay as they are, and so does noise (-1). A cluster that is left with no partner
     gets a number above all of those in `reference`.

@@ -15,14 +15,15 @@ from coterie.core._linalg import centered, principal_axes, product
 _AUTO_REPEATS = 99
 # In more dimensions, or with another reference or rank, the Beta law rejects far too often.
 _MOST_BETA_DIMENSIONS = 2
-# So it does in a box whose short side is fewer than this many times the rows' mean spacing.
+# It also rejects too often in a box whose short side is less than this many times the rows' mean
+# spacing.
 _LEAST_BETA_WIDTH = 10
 
 Sampler = Callable[[np.random.Generator, int], Doubles]
 
 
 class HopkinsResult(NamedTuple):
-    """Two numbers, or two arrays with an entry for each rank."""
+    """The statistic and its p-value: two numbers, or two arrays with an entry for each rank."""
 
     statistic: Any
     pvalue: Any
@@ -118,7 +119,7 @@ def _edges_are_negligible(points: Doubles) -> bool:
 
 
 def _fit_reference(values: Table, reference: str, n_threads: int) -> tuple[Doubles, Sampler]:
-    """The rows in the directions in which they vary, and a way to draw others like them."""
+    """Return the rows along the directions in which they vary, and a sampler of similar rows."""
     points = centered(values)
     points = points.compress(np.ptp(points, axis=0) > 0, axis=1)
     if not points.size:
@@ -135,7 +136,7 @@ def _fit_reference(values: Table, reference: str, n_threads: int) -> tuple[Doubl
 def _log_odds(
     points: Doubles, probes: Doubles, ranks: Indices, rng: np.random.Generator, n_jobs: int | None
 ) -> Doubles:
-    """log(H / (1 - H)) for each rank: the powers themselves would overflow."""
+    """Return log(H / (1 - H)) for each rank. The powers themselves would overflow."""
     m, d = probes.shape
     queries = np.vstack([probes, points[rng.choice(len(points), m, replace=False)]])
     distances = core.knn(points, queries, int(ranks.max()) + 1, n_jobs=n_jobs)[1]

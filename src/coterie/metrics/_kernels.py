@@ -17,7 +17,7 @@ def _items(X: Table) -> Any:
 
 
 def _chi_squared(X: Table, Y: Table) -> Floats:
-    """The sum of (x - y)^2 / (x + y), a feature at a time."""
+    """Return the sum of (x - y)^2 / (x + y), computed a feature at a time."""
     first, second = as_rows(X, "X", 1), as_rows(Y, "Y", 1)
     if first.is_sparse or second.is_sparse:
         raise TypeError("The chi-squared kernels do not support sparse matrices; use X.toarray()")
@@ -43,7 +43,7 @@ def pairwise_kernels(
     verbose: int = 0,
     **kwds: Any,
 ) -> Floats:
-    """The kernel between each of X and each of Y, or of X again.
+    """Return the kernel between each row of X and each row of Y, or of X itself.
 
     `metric` is an object from `coterie.kernels`, a function of two rows, or a name with its
     parameters in `kwds`: "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid", "cosine",

@@ -23,7 +23,7 @@ def pairwise_distances(
     verbose: int = 0,
     **kwds: Any,
 ) -> Floats:
-    """Distances from each row of `X` to each row of `Y`.
+    """Return distances from each row of `X` to each row of `Y`.
 
     Parameters
     ----------
@@ -88,7 +88,7 @@ def pairwise_distances(
 
 
 def _holds_objects(X: Table) -> bool:
-    """Whether the samples are things other than rows of numbers, such as strings."""
+    """Return whether the samples are things other than rows of numbers, such as strings."""
     if hasattr(X, "shape"):
         return len(X.shape) == 1
     return any(isinstance(sample, str | bytes | set | frozenset | dict) for sample in X)
@@ -97,7 +97,7 @@ def _holds_objects(X: Table) -> bool:
 def _by_position(
     X: Table, Y: Table | None, metric: Callable[..., float]
 ) -> tuple[Table, Table | None, MetricLike]:
-    """The same problem on one-column rows that hold the samples' positions."""
+    """Return the same problem on one-column rows that hold the samples' positions."""
     samples = [*X] if Y is None or Y is X else [*X, *Y]
     first, second = np.split(np.arange(len(samples))[:, None], [len(X)])
 
@@ -117,7 +117,7 @@ def pairwise_distances_argmin_min(
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> tuple[Indices, Floats]:
-    """For each row of `X`, the nearest row of `Y` and the distance to it, in no extra memory.
+    """Return each row of `X`'s nearest row of `Y` and the distance to it, in no extra memory.
 
     Ties go to the lower index. `axis=0` swaps the roles of `X` and `Y`. The metrics are those of
     `pairwise_distances`, with their parameters in `metric_kwargs`.
@@ -163,7 +163,7 @@ def pairwise_distances_argmin(
     metric_kwargs: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Indices:
-    """The first result of `pairwise_distances_argmin_min`.
+    """Return the first result of `pairwise_distances_argmin_min`.
 
     >>> pairwise_distances_argmin([[0, 0], [9, 9]], [[9, 8], [3, 4]])
     array([1, 0])

@@ -13,7 +13,7 @@ from coterie.core._validity import Partition
 
 
 class Profile(NamedTuple):
-    """A category counts as a feature that is 1 where a row has it, and 0 elsewhere."""
+    """Feature means by cluster. A category is a feature that is 1 where a row has it, else 0."""
 
     names: list[str]
     means: Doubles
@@ -40,7 +40,7 @@ def profile(rows: Rows, clusters: Partition, names: Sequence[str], n_threads: in
 
 
 def _by_column(rows: Rows, clusters: Partition, names: Sequence[str]) -> Profile:
-    """For tables with categories or missing cells. A mean of no cells is NaN."""
+    """Profile a table with categories or missing values. The mean of no values is NaN."""
     k, parts = len(clusters.sizes), []
     for j, levels in enumerate(rows.categories or [None] * len(names)):
         present = ~np.isnan(rows.values[:, j])

@@ -8,7 +8,7 @@ from coterie.core._metric import make_pairs
 
 
 def sampled_rows(rows: Rows, chosen: Indices, metric: MetricLike) -> Rows:
-    """These rows, or the part of a precomputed table that lies between them."""
+    """Return these rows, or the part of a precomputed table that lies between them."""
     if metric != "precomputed":
         return rows.subset(chosen)
     make_pairs(rows, None, metric, None, 1)  # The sample would hide a table that is not square.

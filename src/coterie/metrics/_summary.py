@@ -24,7 +24,7 @@ from coterie.metrics._profile import Profile, profile
 from coterie.metrics._sample import sampled_rows
 from coterie.metrics._summary_table import ClusterSummary, Trait
 
-# Rows that a sample takes of even the smallest cluster, so that its figures mean something.
+# A sample takes at least this many rows of each cluster, so that its figures are meaningful.
 _LEAST_SAMPLE = 20
 # A mean nearer than this many standard deviations to the overall one sets no cluster apart.
 _LEAST_EFFECT = 0.1
@@ -45,7 +45,7 @@ def cluster_summary(
     verbose: int = 0,
     **kwds: Any,
 ) -> ClusterSummary:
-    """Each cluster's size, distances and distinctive features. The result prints as a table.
+    """Summarise each cluster's size, distances and distinctive features, as a printable table.
 
     Parameters
     ----------
@@ -141,7 +141,7 @@ def cluster_summary(
             )
         figures = _by_cluster(found, clusters, names)
         in_rows = np.arange(len(chosen)) if sample is rows else chosen
-        # A row with holes is compared on fewer cells, and so looks closer than it is.
+        # A row with missing values is compared on fewer cells, and so looks closer than it is.
         has_holes = (
             np.isnan(sample.values).any(axis=1)
             if traits_of(metric).takes_holes
@@ -178,7 +178,7 @@ def _choose_rows(clusters: Partition, sample_size: int | None, random_state: See
 
 
 def _by_cluster(found: ClusterDistances, clusters: Partition, names: NDArray[Any]) -> list[Any]:
-    """The summary's fields from `within` to `silhouettes`."""
+    """Return the summary's fields from `within` to `silhouettes`."""
     assert found.farthest is not None
     assert found.closest is not None
     k, codes = len(names), clusters.codes

@@ -11,7 +11,7 @@ _DISTANCES = ("within", "diameter", "between", "separation")
 
 
 class Trait(NamedTuple):
-    """A feature's mean in one cluster and over all rows; `effect` is their gap in deviations."""
+    """A feature's mean in a cluster and overall. `effect` is their gap in standard deviations."""
 
     feature: str
     mean: float
@@ -39,7 +39,7 @@ class ClusterSummary(NamedTuple):
     effects: Doubles
 
     def to_frame(self) -> Any:
-        """A pandas data frame with a row for each cluster: its figures, and then its means."""
+        """Return a pandas data frame with a row for each cluster: its figures, then its means."""
         import pandas
 
         figures = {
@@ -66,7 +66,7 @@ class ClusterSummary(NamedTuple):
         return self._html(brief=False)
 
     def _html(self, *, brief: bool) -> str:
-        """A `brief` one has shares in place of distances, and no row numbers."""
+        """Return the table as HTML. A `brief` one has shares, not distances, and no row numbers."""
         table = self._cells()
         if brief:
             shares = [

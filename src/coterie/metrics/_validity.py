@@ -1,4 +1,4 @@
-"""Scores of a clustering that need no true labels. But for DBCV, -1 is a label like any other."""
+"""Scores of a clustering that need no true labels. Except in DBCV, -1 is an ordinary label."""
 
 from typing import Any
 
@@ -72,10 +72,11 @@ def silhouette_samples(
     verbose: int = 0,
     **kwds: Any,
 ) -> Floats:
-    """Each row's silhouette (b - a) / max(a, b), from -1 (misplaced) to 1, in linear memory.
+    """Return each row's silhouette (b - a) / max(a, b), from -1 (misplaced) to 1.
 
     a is the row's mean distance to the rest of its cluster, and b its least mean distance to
-    another cluster. A row that is alone in its cluster has the silhouette 0.
+    another cluster. A row that is alone in its cluster has the silhouette 0. Memory use is linear
+    in the rows.
 
     Parameters
     ----------
@@ -106,7 +107,7 @@ def silhouette_score(
     verbose: int = 0,
     **kwds: Any,
 ) -> float:
-    """The mean of `silhouette_samples`, over all rows or within a random `sample_size` of them.
+    """Return the mean of `silhouette_samples`, over all rows or a random `sample_size` of them.
 
     Examples
     --------
@@ -135,7 +136,7 @@ def dunn_score(
     verbose: int = 0,
     **kwds: Any,
 ) -> float:
-    """The least distance between rows of different clusters, over the largest diameter.
+    """Return the least distance between clusters' rows, divided by the largest diameter.
 
     Higher is better. It is 0 if two clusters touch, and otherwise infinite if each is one point.
     The parameters are those of `silhouette_samples`.
@@ -163,7 +164,7 @@ def dbcv_score(
     verbose: int = 0,
     **kwds: Any,
 ) -> float:
-    """Density-based validity, from -1 to 1: are the clusters denser inside than between them?
+    """Return DBCV, from -1 to 1: how much denser the clusters are inside than between them.
 
     It suits clusters of any shape. Rows with a negative label are noise, and count as 0, as does a
     cluster of one row. `d` is the dimension of the data: by default the number of features, and
@@ -199,7 +200,7 @@ def _about_centers(
 
 
 def calinski_harabasz_score(X: Table, labels: ArrayLike, *, n_jobs: int | None = None) -> float:
-    """The variance between clusters over that within them. Higher is better.
+    """Return the ratio of the variance between clusters to that within them. Higher is better.
 
     As in scikit-learn, it is 1 if every row lies on its cluster's mean.
 
@@ -219,7 +220,7 @@ def calinski_harabasz_score(X: Table, labels: ArrayLike, *, n_jobs: int | None =
 
 
 def davies_bouldin_score(X: Table, labels: ArrayLike, *, n_jobs: int | None = None) -> float:
-    """The mean over clusters of the largest (radius + another's radius) / distance of their means.
+    """Return the mean over clusters of the largest (sum of two radii) / (distance of the means).
 
     Lower is better. A radius is the mean distance from a cluster's rows to their mean. As in
     scikit-learn, two clusters with the same mean are not compared.

@@ -63,7 +63,8 @@ def euclidean_distances(
     squared: bool = False,
     X_norm_squared: ArrayLike | None = None,
 ) -> Floats:
-    """Euclidean distances, or their squares. They come from differences, so no norms are read.
+    """Return Euclidean distances, or their squares.  They come from differences, so no norms are
+    read.
 
     >>> euclidean_distances([[0, 0]], [[3, 4]])
     array([[5.]])
@@ -79,7 +80,7 @@ def nan_euclidean_distances(
     missing_values: float = np.nan,
     copy: bool = True,
 ) -> Floats:
-    """Euclidean distances over the features that both rows have, scaled up to all features.
+    """Return Euclidean distances over the features that both rows have, scaled up to all features.
 
     >>> nan_euclidean_distances([[0, -1]], [[3, 4]], squared=True, missing_values=-1)
     array([[18.]])
@@ -91,7 +92,7 @@ def nan_euclidean_distances(
 
 
 def manhattan_distances(X: Table, Y: Table | None = None) -> Floats:
-    """The sums of the absolute differences.
+    """Return the sums of the absolute differences.
 
     >>> manhattan_distances([[0, 0]], [[3, 4]])
     array([[7.]])
@@ -100,7 +101,7 @@ def manhattan_distances(X: Table, Y: Table | None = None) -> Floats:
 
 
 def cosine_distances(X: Table, Y: Table | None = None) -> Floats:
-    """One less the cosine of the angle between each two rows.
+    """Return 1 minus the cosine of the angle between each pair of rows.
 
     >>> cosine_distances([[1, 0]], [[3, 4]]).round(3)
     array([[0.4]])
@@ -109,7 +110,7 @@ def cosine_distances(X: Table, Y: Table | None = None) -> Floats:
 
 
 def haversine_distances(X: Table, Y: Table | None = None) -> Floats:
-    """The angle between places, given as latitude and longitude in radians.
+    """Return the angle between places, given as latitude and longitude in radians.
 
     >>> haversine_distances([[0, 0]], [[0, 1]]).round(3)
     array([[1.]])
@@ -118,7 +119,7 @@ def haversine_distances(X: Table, Y: Table | None = None) -> Floats:
 
 
 def linear_kernel(X: Table, Y: Table | None = None, dense_output: bool = True) -> Any:
-    """x.y. Without `dense_output`, sparse rows give a sparse result.
+    """Return the dot products x.y. Without `dense_output`, sparse rows give a sparse result.
 
     >>> linear_kernel([[1, 2]], [[3, 4]])
     array([[11.]])
@@ -127,7 +128,7 @@ def linear_kernel(X: Table, Y: Table | None = None, dense_output: bool = True) -
 
 
 def cosine_similarity(X: Table, Y: Table | None = None, dense_output: bool = True) -> Any:
-    """The cosine of the angle between each two rows. See `linear_kernel`.
+    """Return the cosine of the angle between each two rows. See `linear_kernel`.
 
     >>> cosine_similarity([[1, 0]], [[3, 4]]).round(3)
     array([[0.6]])
@@ -142,7 +143,7 @@ def polynomial_kernel(
     gamma: float | None = None,
     coef0: float = 1,
 ) -> Floats:
-    """(gamma x.y + coef0)^degree. In all these kernels, gamma is 1 / n_features by default.
+    """Return (gamma x.y + coef0)^degree. In all these kernels, gamma is 1 / n_features by default.
 
     >>> polynomial_kernel([[1]], [[2]])
     array([[27.]])
@@ -153,7 +154,7 @@ def polynomial_kernel(
 def sigmoid_kernel(
     X: Table, Y: Table | None = None, gamma: float | None = None, coef0: float = 1
 ) -> Floats:
-    """tanh(gamma x.y + coef0).
+    """Return tanh(gamma x.y + coef0).
 
     >>> sigmoid_kernel([[0]], [[2]]).round(3)
     array([[0.762]])
@@ -162,7 +163,7 @@ def sigmoid_kernel(
 
 
 def rbf_kernel(X: Table, Y: Table | None = None, gamma: float | None = None) -> Floats:
-    """exp(-gamma |x - y|^2).
+    """Return exp(-gamma |x - y|^2).
 
     >>> rbf_kernel([[0]], [[2]]).round(3)
     array([[0.018]])
@@ -171,7 +172,7 @@ def rbf_kernel(X: Table, Y: Table | None = None, gamma: float | None = None) -> 
 
 
 def laplacian_kernel(X: Table, Y: Table | None = None, gamma: float | None = None) -> Floats:
-    """exp(-gamma times the Manhattan distance).
+    """Return exp(-gamma times the Manhattan distance).
 
     >>> laplacian_kernel([[0]], [[2]]).round(3)
     array([[0.135]])
@@ -180,7 +181,7 @@ def laplacian_kernel(X: Table, Y: Table | None = None, gamma: float | None = Non
 
 
 def additive_chi2_kernel(X: Table, Y: Table | None = None) -> Floats:
-    """Minus the sum of (x - y)^2 / (x + y).
+    """Return minus the sum of (x - y)^2 / (x + y).
 
     >>> additive_chi2_kernel([[1]], [[3]])
     array([[-1.]])
@@ -189,7 +190,7 @@ def additive_chi2_kernel(X: Table, Y: Table | None = None) -> Floats:
 
 
 def chi2_kernel(X: Table, Y: Table | None = None, gamma: float = 1.0) -> Floats:
-    """exp(gamma times `additive_chi2_kernel`).
+    """Return exp(gamma times `additive_chi2_kernel`).
 
     >>> chi2_kernel([[1]], [[3]]).round(3)
     array([[0.368]])

@@ -33,7 +33,8 @@ from coterie.core._mixture import (
 from coterie.mixture._base import MixtureEstimator
 from coterie.mixture._starts import checked_precisions, drawn_mixture
 
-# The start's own covariances need no inverse, so a ridge of this share keeps them from refusal.
+# The start's own covariances are never inverted, so a temporary ridge of this fraction keeps
+# singular ones from being refused.
 _PASSING_RIDGE = 1e-6
 
 
@@ -43,14 +44,15 @@ class BayesianGaussianMixture(MixtureEstimator):
     Parameters
     ----------
     n_components : int, default=1
-        The most that it may use.
+        The largest number of components that it may use.
     tol : float, default=1e-3
         Stop when the lower bound, a sum over all rows, changes by less.
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
     weight_concentration_prior : float, optional
         Lower leaves fewer components. By default 1 / n_components.
     mean_precision_prior, mean_prior : float and array, optional
-        Each mean is drawn towards `mean_prior` as by so many rows. By default 1, and the mean of X.
+        Each mean is pulled towards `mean_prior` with the weight of `mean_precision_prior` rows. By
+        default 1, and the mean of X.
     degrees_of_freedom_prior, covariance_prior : float and array, optional
         The same for the covariances. By default n_features, and the covariance of X.
     covariance_type, reg_covar, max_iter, n_init, init_params, random_state, warm_start, verbose
@@ -59,8 +61,8 @@ class BayesianGaussianMixture(MixtureEstimator):
     Attributes
     ----------
     weight_concentration_, mean_precision_, degrees_of_freedom_
-        Of the posterior. It also has the attributes of `GaussianMixture`, and each prior with a
-        trailing underscore.
+        The parameters of the posterior. The model also has the attributes of `GaussianMixture`, and
+        each prior with a trailing underscore.
 
     Examples
     --------

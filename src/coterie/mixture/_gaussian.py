@@ -50,7 +50,7 @@ class GaussianMixture(MixtureEstimator):
     n_init : int, default=1
         Starts to try; the highest likelihood wins.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
-        Start from k-means clusters, spread rows, random responsibilities or random rows.
+        Start from k-means clusters, k-means++ seeds, random responsibilities or random rows.
     weights_init, means_init, precisions_init : arrays, optional
         Replace those parts of the start. Their shapes are those of the attributes.
     random_state : int, RandomState, Generator or None
@@ -59,7 +59,7 @@ class GaussianMixture(MixtureEstimator):
     verbose : int, default=0
         Show a progress bar.
     verbose_interval : int, default=10
-        Has no effect: the bar moves by the clock.
+        Has no effect: the progress bar updates by time.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
 
@@ -175,11 +175,11 @@ class GaussianMixture(MixtureEstimator):
         )
 
     def aic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
-        """Akaike's information criterion on `X`; lower is better."""
+        """Return Akaike's information criterion on `X`; lower is better."""
         return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
 
     def bic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion on `X`; lower is better."""
+        """Return the Bayesian information criterion on `X`; lower is better."""
         log_likelihood, total = self._log_likelihood(X, sample_weight)
         return -2 * log_likelihood + self._n_parameters() * math.log(total)
 
@@ -199,7 +199,7 @@ class GaussianMixture(MixtureEstimator):
             given |= {"precisions_cholesky": factors, "covariances": covariances}
         if len(given) == 4:
             return Mixture(covariance_type=kind, **given)
-        # Drawn covariances that will be replaced must not be the ones to collapse.
+        # Drawn covariances that will be replaced must not fail the fit by being singular.
         ridge = self.reg_covar if self.precisions_init is None else 1 + magnitude**2
         return draw(self.init_params, k, kind, ridge, rng, self._n_threads())._replace(**given)
 

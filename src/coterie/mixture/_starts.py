@@ -31,7 +31,10 @@ def drawn_mixture(
     rng: Any,
     n_threads: int,
 ) -> Mixture:
-    """Random numbers are used in scikit-learn's order, so that one seed starts both alike."""
+    """Draw an initial mixture.
+
+    Random numbers are used in scikit-learn's order, so that one seed starts both alike.
+    """
     n = rows.shape[0]
     if method == "random":
         about = blank_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
@@ -70,7 +73,10 @@ def checked_weights(given: Any, k: int) -> Doubles:
 
 
 def checked_precisions(given: Any, kind: str, k: int, d: int) -> tuple[Doubles, Doubles]:
-    """The upper triangular U with U U' the precision, and the covariance."""
+    """Check precisions.
+
+    Return the upper triangular U with U U' the precision, and the covariance.
+    """
     precisions = as_parameter(given, f"{kind} precision", covariance_shape(kind, k, d))
     if kind in ("diag", "spherical"):
         if precisions.min() <= 0:

@@ -146,9 +146,7 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
         self._least_reach = _least_reach(self._radii)
 
     def _radii_of(self, indices: Indices, distances: Doubles) -> Doubles:
-        """Return each row's distance to its k-th neighbor, or if that is 0, to the k-th not
-        at 0.
-        """
+        """Return each row's distance to its k-th neighbor; if that is 0, to the k-th not at 0."""
         radii, pairs = distances[:, -1].copy(), self._pairs
         zero = _SAME_DIRECTION if pairs.metric.kind == "cosine" else 0
         repeated = np.flatnonzero(radii <= zero)

@@ -25,7 +25,7 @@ def decision_boundary(
     resolution: int = 300,
     ax: Axes | None = None,
 ) -> Axes:
-    """What a fitted model or pipeline predicts around rows of two features.
+    """Draw what a fitted model or pipeline predicts around rows of two features.
 
     A two-class SVM also gets its margins, dashed, and an `SVC` rings around its support vectors,
     for which `X` must be the rows that it was fitted to.

@@ -48,7 +48,7 @@ def clusters(
     feature_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The rows in two dimensions, with a color for each cluster and noise (-1) in grey.
+    """Draw the rows in two dimensions, with a color for each cluster and noise (-1) in grey.
 
     More than two features are projected on their first two principal axes, and a single one is
     drawn against the row number. Above 20,000 rows the points are an image, in which each pixel
@@ -118,10 +118,10 @@ def as_map(ax: Axes, latitudes: Doubles) -> None:
 
 
 def _numbers_of(X: Table) -> tuple[Rows, bool]:
-    """The rows to draw, and whether they are a mixed table's.
+    """Return the rows to draw, and whether they come from a mixed table.
 
-    That has a column of 0 and 1 for each category, and numbers divided by their range, as under
-    Gower's distance. A missing cell is drawn at its column's mean.
+    A mixed table gets a column of 0 and 1 for each category, and numbers divided by their range, as
+    under Gower's distance. A missing cell is drawn at its column's mean.
     """
     is_numeric = all(kind_of_type(own) in ("number", "boolean") for own in column_types(X))
     if hasattr(X, "tocsr") or (
@@ -157,7 +157,7 @@ def _spread_column(cells: Doubles, levels: Any) -> Doubles:
 
 
 def _number_clusters(ax: Axes, points: Doubles, codes: Labels, names: NDArray[Any]) -> None:
-    """The largest clusters' names, each at its median, where a legend would be too long."""
+    """Write the largest clusters' names at their medians, where a legend would be too long."""
     sizes = np.bincount(codes)
     members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
     outline = [withStroke(linewidth=2, foreground="white")]
@@ -188,7 +188,7 @@ def _labels_by(model: Any, X: Table, rows: Rows) -> ArrayLike:
 def draw_points(
     ax: Axes, points: Doubles, codes: Labels, colors: Doubles, behind: ArrayLike
 ) -> None:
-    """Markers, or an image if there are many. The markers of the rows in `behind` come first."""
+    """Draw markers, or an image if there are many. The rows in `behind` are drawn first."""
     if len(points) <= _MOST_MARKERS:
         order = np.argsort(np.broadcast_to(np.logical_not(behind), len(points)), kind="stable")
         size = np.clip(10_000 / len(points), 2, 25)
@@ -216,7 +216,7 @@ def draw_points(
 
 
 def _principal_plane(rows: Rows) -> tuple[Doubles, Doubles, Doubles]:
-    """A mean, two axes, and their shares of the variance. An axis that the data lacks is 0."""
+    """Return a mean, two axes, and their shares of the variance. A missing axis is 0."""
     (n, d), rng = rows.shape, np.random.default_rng(0)
     sample = rows.matrix()[np.sort(rng.choice(n, min(n, _AXIS_ROWS), replace=False))]
     sample, is_large = sample.astype(np.float64), min(sample.shape) > _MOST_FULL_FEATURES

@@ -17,7 +17,7 @@ _GAP = 0.1
 
 
 def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The clusters of a fitted HDBSCAN as they shrink and split, with the density rising downward.
+    """Draw a fitted HDBSCAN's clusters as they shrink and split, with density rising downward.
 
     A cluster is as wide as the rows that it still holds. The chosen ones have the colors that
     `clusters` gives their labels.
@@ -34,7 +34,7 @@ def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
         raise TypeError(f"A {type(model).__name__} has no condensed tree; pass a fitted HDBSCAN")
     tree, weights = model._tree_of_labels(), model._weights()
     parents, levels = tree.parents, np.r_[tree.densities, tree.births]
-    # Duplicates never part, so their clusters run to the picture's edge.
+    # Duplicates never separate, so their clusters run to the picture's edge.
     bottom = 1.05 * (levels[np.isfinite(levels)].max() or 1)
     middles, colors = _middles(parents, tree.sizes), np.tile(NOISE_COLOR, (len(parents), 1))
     colors[tree.chosen] = palette(len(tree.chosen))
@@ -76,7 +76,7 @@ def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _middles(parents: Any, sizes: Doubles) -> Doubles:
-    """Children stand side by side under their parent, in room enough for their own children."""
+    """Return each cluster's x position. Children stand side by side under their parent."""
     rooms, used = sizes * (1 + _GAP), np.zeros(len(sizes))
     for cluster in range(len(sizes) - 1, -1, -1):
         rooms[cluster] = max(rooms[cluster], used[cluster])

@@ -29,7 +29,7 @@ def _some_places(count: int) -> Indices:
 
 
 def scores(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The result of `choose_k` or `gap_statistic` against k, with a line at the chosen k.
+    """Draw the result of `choose_k` or `gap_statistic` against k, with a line at the chosen k.
 
     Examples
     --------
@@ -61,7 +61,7 @@ def silhouettes(
     ax: Axes | None = None,
     **kwds: Any,
 ) -> Axes:
-    """Each cluster's sorted silhouettes, with a line at the mean of all.
+    """Draw each cluster's sorted silhouettes, with a line at the mean of all.
 
     The parameters are those of `silhouette_samples`.
 
@@ -97,7 +97,7 @@ def k_distances(
     ax: Axes | None = None,
     **kwds: Any,
 ) -> Axes:
-    """For each row, sorted, the least `eps` at which `DBSCAN` would make it a core row.
+    """Draw, in sorted order, the least `eps` at which `DBSCAN` would make each row a core row.
 
     That is the distance to its `min_samples`-th nearest row, itself included. A good `eps` lies at
     the bend; give one to have it drawn. `metric` and `**kwds` are as for `pairwise_distances`.

@@ -30,7 +30,7 @@ def _members_first(members: Flags) -> Indices:
 
 
 def biclusters(X: Table, model: Any, index: int | None = None, *, ax: Axes | None = None) -> Axes:
-    """The table, with the rows and columns of each of a fitted model's biclusters brought together.
+    """Draw the table, with the rows and columns of each fitted bicluster brought together.
 
     The first bicluster comes first and has a frame. Later ones are split where they share rows or
     columns with earlier ones; `index` brings that one alone to the corner. Missing cells are blank.
@@ -64,7 +64,7 @@ def biclusters(X: Table, model: Any, index: int | None = None, *, ax: Axes | Non
 
 
 def consensus(model: Any, *, ax: Axes | None = None) -> Axes:
-    """How often a fitted `ConsensusClustering`'s runs put two rows together, in dendrogram order.
+    """Draw how often a `ConsensusClustering`'s runs put two rows together, in dendrogram order.
 
     Stable clusters are solid squares. At most 1,000 rows are shown, evenly spaced in that order.
 

@@ -27,13 +27,13 @@ def profiles(
     max_features: int = _MOST_FEATURES,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each cluster's mean of each feature, colored by its deviations from the overall mean.
+    """Draw each cluster's mean of each feature, colored by its deviation from the overall mean.
 
     Parameters
     ----------
     X : the result of `cluster_summary`, or a table, which may have categories and missing cells
     labels : array of shape (n_samples,)
-        With a table.
+        Required if `X` is a table.
     feature_names : list of str, optional
     max_features : int, default=20
         Those that differ most between the clusters are drawn, in the table's order.
@@ -72,7 +72,7 @@ def profiles(
 def profile_size(
     summary: ClusterSummary, max_features: int = _MOST_FEATURES
 ) -> tuple[float, float]:
-    """In inches."""
+    """Return the size of the figure, in inches."""
     k, d = summary.means.shape
     return 3.5 + 0.6 * min(k, _MOST_NUMBERED_CLUSTERS), max(2.5, 1 + 0.3 * min(d, max_features))
 
@@ -81,6 +81,6 @@ def _summary_of(X: Table, labels: ArrayLike | None, names: Sequence[str] | None)
     if labels is None:
         raise TypeError("profiles needs labels, or the result of cluster_summary in place of X")
     X = X if hasattr(X, "shape") or column_names(X) is not None else np.array(X, object)
-    # Only the means are drawn, so distances are taken between blank rows.
+    # Only the means are drawn, so distances are taken between rows of zeros.
     blank = np.zeros((X.shape[0], 1))
     return cluster_summary(X, labels, feature_names=names, measured=blank, sample_size=1)

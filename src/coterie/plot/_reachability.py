@@ -10,7 +10,7 @@ from coterie.plot._style import add_legend, axes_or_new, cluster_colors, cluster
 
 
 def reachability(model: Any, *, ax: Axes | None = None) -> Axes:
-    """A fitted OPTICS's reachability for each row in its order. Clusters are the valleys.
+    """Draw a fitted OPTICS's reachability for each row in its order. Clusters are the valleys.
 
     They have the colors that `clusters` gives them. A row that none reaches runs off the top.
 

@@ -27,7 +27,7 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axe
 
 
 def palette(count: int) -> Doubles:
-    """RGB colors, none of them grey. Past the first nine, hues step by the golden angle."""
+    """Return RGB colors, none of them grey. Past the first nine, hues step by the golden angle."""
     first = np.delete(colormaps["tab10"](np.arange(10))[:, :3], _GREY_IN_TAB10, axis=0)
     steps = np.arange(count)
     hsv = np.c_[steps * 0.618034 % 1, 0.5 + 0.4 * (steps % 2), 0.95 - 0.15 * (steps % 3)]
@@ -35,7 +35,7 @@ def palette(count: int) -> Doubles:
 
 
 def cluster_colors(names: NDArray[Any]) -> Doubles:
-    """A color for each distinct label; grey for -1."""
+    """Return a color for each distinct label; grey for -1."""
     colors, is_cluster = np.tile(NOISE_COLOR, (len(names), 1)), names != -1
     colors[is_cluster] = palette(int(is_cluster.sum()))
     return colors
@@ -46,7 +46,7 @@ def cluster_titles(names: NDArray[Any]) -> list[str]:
 
 
 def plain_text(value: object) -> str:
-    """Matplotlib would read what lies between two dollar signs as a formula."""
+    """Escape dollar signs, because Matplotlib reads the text between two as a formula."""
     return str(value).replace("$", r"\$")
 
 
@@ -58,7 +58,7 @@ def feature_titles(X: Table, d: int, given: Sequence[str] | None) -> list[str]:
 
 
 def add_legend(ax: Axes, titles: list[str], colors: Doubles) -> None:
-    """Beside the axes, where it hides no point; left out if it would be too long to read."""
+    """Add a legend beside the axes, where it hides no point, unless it would be too long."""
     if len(titles) <= _MOST_LEGEND_ENTRIES:
         dots = [Line2D([], [], color=color, marker="o", linestyle="") for color in colors]
         ax.legend(

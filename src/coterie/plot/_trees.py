@@ -19,7 +19,7 @@ _MOST_LEAVES = 40
 def dendrogram(
     model: Any, n_clusters: int | None = None, *, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """SciPy's dendrogram of a linkage matrix, a fitted model's `linkage_matrix_`, or an HDBSCAN.
+    """Draw SciPy's dendrogram of a linkage matrix, a model's `linkage_matrix_`, or an HDBSCAN.
 
     The branches of `n_clusters` clusters are colored, by default as many as the model has. Only the
     last 40 nodes are drawn, with their sizes in brackets, unless `options`, which go to
@@ -35,7 +35,7 @@ def dendrogram(
     """
     if hasattr(model, "dbscan_clustering"):
         check_is_fitted(model)
-        # Its clusters are no one cut of the tree, so none is colored unless asked for.
+        # Its clusters are not a single cut of the tree, so none is colored unless asked for.
         model = model._fit.linkage_matrix.copy()
         finite = np.isfinite(model[:, 2])
         model[~finite, 2] = 2 * model[finite, 2].max(initial=0.5)
@@ -71,7 +71,7 @@ def tree(
     precision: int = 2,
     ax: Axes | None = None,
 ) -> Axes:
-    """A fitted CART or C4.5 tree, down to `max_depth` levels below the root.
+    """Draw a fitted CART or C4.5 tree, down to `max_depth` levels below the root.
 
     A node shows its feature, and its edges the conditions. One whose children are left out ends in
     "...". Names default to those of the fit.

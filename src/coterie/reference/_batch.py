@@ -24,7 +24,7 @@ def kmeans_batch(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansBatch:
-    """Each problem by itself, from the same random numbers."""
+    """Solve each problem by itself, from the same random numbers."""
     tables, fits, statuses = [np.asarray(X) for X in problems], [], []
     width = max((X.shape[1] for X in tables if X.ndim == 2), default=1)
     tables = [np.empty((0, width), np.float32) if X.shape == (0,) else X for X in tables]

@@ -47,7 +47,7 @@ def dbscan(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Flags]:
-    """Each row's cluster, or -1 for noise, and whether it is a core row."""
+    """Return each row's cluster, or -1 for noise, and whether it is a core row."""
     table = reachable_table(X, None, metric, metric_params)
     np.fill_diagonal(table, np.nan_to_num(table.diagonal()))
     near = table <= eps
@@ -64,7 +64,7 @@ def grid_clusters(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> GridClusters:
-    """Clusters of touching grid cells that hold at least `min_samples` rows each."""
+    """Find clusters of touching grid cells that hold at least `min_samples` rows each."""
     X = dense(X)
     widths = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
     intervals = np.minimum((X - X.min(axis=0)) * n_intervals / widths, n_intervals - 1).astype(int)
@@ -85,7 +85,7 @@ def optics(
     algorithm: str = "auto",
     n_jobs: int | None = None,
 ) -> Reachability:
-    """Take the waiting row of the least reach, and lower the others' reaches by it."""
+    """Take the waiting row of least reachability, and update the others' reachability from it."""
     table = reachable_table(X, None, metric, metric_params)
     table = np.where(table <= max_eps, table, np.inf)
     np.fill_diagonal(table, 0)

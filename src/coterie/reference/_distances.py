@@ -27,7 +27,7 @@ def result_type(*tables: Table) -> type[np.floating[Any]]:
 
 
 def written(out: Buffers, *results: Any) -> Any:
-    """The results, copied into `out` if it is given."""
+    """Return the results, copied into `out` if it is given."""
     if out is None:
         return results
     arrays = tuple(np.asarray(each) for each in out)
@@ -37,7 +37,7 @@ def written(out: Buffers, *results: Any) -> Any:
 
 
 def total(terms: Any) -> Doubles:
-    """The sum over features, taken in order: its rounding is part of what defines a tie."""
+    """Sum over the features in order. The rounding is part of what defines a tie."""
     return np.cumsum(terms, axis=-1, dtype=np.float64)[..., -1]
 
 
@@ -113,7 +113,7 @@ def _table(X: Doubles, Y: Doubles, metric: MetricLike, params: dict[str, Any]) -
 
 
 def _gower(X: Table, Y: Table, params: dict[str, Any]) -> Doubles:
-    """Missing cells are None or NaN. Text, and the columns in `categorical`, are categories."""
+    """Return Gower's distances. None and NaN are missing; text and `categorical` are categories."""
     cells, n = np.vstack([np.asarray(X, object), np.asarray(Y, object)]), len(X)
     terms, shared = [], []
     for j, column in enumerate(cells.T):
@@ -131,7 +131,7 @@ def _gower(X: Table, Y: Table, params: dict[str, Any]) -> Doubles:
 
 
 def exact_table(X: Table, Y: Table | None, metric: MetricLike, params: MetricParams) -> Doubles:
-    """The float64 distances by which every decision is made."""
+    """Return the float64 distances by which every decision is made."""
     other, given = X if Y is None else Y, dict(params or {})
     table = (
         _gower(X, other, given)
@@ -153,7 +153,7 @@ def distance_matrix(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """Distances from each row of `X` to each row of `Y`, or of `X` itself."""
+    """Return distances from each row of `X` to each row of `Y`, or of `X` itself."""
     table = exact_table(X, None if Y is X else Y, metric, metric_params)
     if out is None:
         return table if metric == "gower" else table.astype(result_type(X, X if Y is None else Y))
@@ -169,6 +169,6 @@ def nearest_row(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
-    """For each row of `X`, the nearest row of `Y` and the distance to it."""
+    """Return for each row of `X`, the nearest row of `Y` and the distance to it."""
     table = exact_table(X, Y, metric, metric_params)
     return table.argmin(axis=1), table.min(axis=1)

@@ -18,7 +18,7 @@ def modularity(A: Doubles, labels: Indices, resolution: float) -> float:
 
 
 def _move_nodes(B: Doubles, labels: Indices, rng: Any) -> Indices:
-    """B[i, j] is what a pair adds to the modularity, and 0 on the diagonal."""
+    """Move nodes between communities. B[i, j] is a pair's gain in modularity, 0 on the diagonal."""
     labels, has_moved = np.unique(labels, return_inverse=True)[1], True
     while has_moved:
         has_moved = False
@@ -62,7 +62,7 @@ def leiden(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Communities:
-    """Iterations until one gains nothing. Its random order is not that of `core`."""
+    """Iterate until an iteration gains nothing. The random order differs from that of `core`."""
     A, rng = _dense(graph), as_generator(random_state)
     shares = A / (A.sum() or 1)
     B = shares - resolution * np.outer(shares.sum(axis=1), shares.sum(axis=1))
@@ -82,7 +82,7 @@ def spectral_embedding(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Doubles:
-    """The leading eigenvectors of D^-1/2 A D^-1/2, over the roots of the degrees D."""
+    """Return the leading eigenvectors of D^-1/2 A D^-1/2, divided by sqrt of the degrees D."""
     A = _dense(graph)
     np.fill_diagonal(A, 0)
     roots = np.sqrt(np.where(A.any(axis=1), A.sum(axis=1), 1))[:, None]

@@ -22,8 +22,9 @@ from coterie.reference._neighbors import reachable_table
 
 @dataclass
 class _Cluster:
-    birth: float  # Densities, that is, 1 / height.
-    leaves_at: dict[int, float] = field(default_factory=dict)  # For each of its rows.
+    birth: float  # This and `leaves_at` are densities, that is, 1 / height.
+    # The density at which each of its rows leaves.
+    leaves_at: dict[int, float] = field(default_factory=dict)
     children: list["_Cluster"] = field(default_factory=list)
 
     @property
@@ -45,7 +46,7 @@ def _rows(Z: Doubles, node: int) -> list[int]:
 
 
 def _parts(Z: Doubles, node: int, height: float) -> list[int]:
-    """What the node falls into without all its edges of this height."""
+    """Return the parts of the node once all its edges of this height are removed."""
     n = len(Z) + 1
     if node < n or Z[node - n, 2] < height:
         return [node]
@@ -74,7 +75,7 @@ def _leaves(cluster: _Cluster) -> list[_Cluster]:
 
 
 def _merged_below(cluster: _Cluster, chosen: list[_Cluster], epsilon: float) -> list[_Cluster]:
-    """A cluster whose parts appear below epsilon takes the place of those that were chosen."""
+    """Replace chosen clusters by their ancestor if they separate from it below `epsilon`."""
     if any(cluster is each for each in chosen):
         return [cluster]
     below = [each for child in cluster.children for each in _merged_below(child, chosen, epsilon)]
@@ -117,7 +118,7 @@ def _last_density(cluster: _Cluster, row: int) -> float:
 
 
 def outlier_scores(Z: Doubles, min_size: int) -> Doubles:
-    """GLOSH: 1 less a row's last density over the highest that its last cluster holds."""
+    """Return GLOSH: 1 minus a row's last density over the highest in its last cluster."""
     scores = np.zeros(len(Z) + 1)
 
     def visit(cluster: _Cluster) -> float:
@@ -150,7 +151,7 @@ def hdbscan(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> DensityClusters:
-    """Density clusters of varying scale, numbered depth first. Weights are whole numbers.
+    """Find clusters of varying density, numbered depth first. Weights must be integers.
 
     Weighted rows are copied, and the linkage matrix is that of the copies. `recall` is ignored.
     """
@@ -184,7 +185,7 @@ def hdbscan_predict(
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Indices:
-    """Each query joins the near row of least mutual reachability, if its cluster reaches so far."""
+    """Label each query by its nearest row in mutual reachability, unless that is too far."""
     labels = []
     for distances in reachable_table(X, queries, metric, metric_params):
         near = np.argsort(distances, kind="stable")[:min_samples]

@@ -30,7 +30,7 @@ def _shares(cluster: Cluster) -> Doubles:
 def merge_cost(
     X: Table, method: str, metric: MetricLike | DivergenceLike, params: MetricParams
 ) -> Cost:
-    """The height at which two clusters would merge."""
+    """Return the height at which two clusters would merge."""
     if method == "bregman":
         assert not callable(metric)
         points, divergence = dense(X), "sqeuclidean" if metric == "euclidean" else metric
@@ -113,7 +113,7 @@ def linkage(
 
 
 def _splinter(D: Doubles, rest: list[int]) -> list[int]:
-    """Moves the splinter group out of `rest`, and returns it."""
+    """Move the splinter group out of `rest`, and return it."""
     group = [rest.pop(int(D[np.ix_(rest, rest)].sum(axis=1).argmax()))]
     while len(rest) > 1:
         gains = D[np.ix_(rest, rest)].sum(axis=1) * len(group) - D[np.ix_(rest, group)].sum(

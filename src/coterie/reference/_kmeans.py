@@ -23,7 +23,7 @@ from coterie.reference._distances import dense, result_type, total, written
 
 
 def _points(X: Table, metric: str) -> Doubles:
-    """The rows; under the cosine metric, their directions."""
+    """Return the rows; under the cosine metric, their directions."""
     X = dense(X)
     if metric != "cosine":
         return X
@@ -36,7 +36,7 @@ def _weights(X: Doubles, sample_weight: ArrayLike | None) -> Doubles:
 
 
 def _pull(X: Doubles, sample_weight: ArrayLike | None, metric: str) -> Doubles:
-    """Weights, but none for a row that has no direction under the cosine metric."""
+    """Return the weights, with 0 for a row that has no direction under the cosine metric."""
     return _weights(X, sample_weight) * (X.any(axis=1) if metric == "cosine" else 1)
 
 
@@ -45,7 +45,7 @@ def _squared(X: Doubles, centers: Doubles) -> Doubles:
 
 
 def _mean(X: Doubles, weights: Doubles) -> Doubles:
-    """Rounded only once, so that the order of the rows cannot break a later tie."""
+    """Return the mean, rounded only once so that the order of rows cannot break a later tie."""
     exact = [*map(Fraction, weights.tolist())]
     sums = np.array([sum(map(operator.mul, map(Fraction, column), exact)) for column in X.T])
     return (sums / sum(exact)).astype(np.float64)
@@ -59,7 +59,7 @@ def nearest_center(
     out: Buffers = None,
     n_jobs: int | None = None,
 ) -> tuple[Labels, Doubles]:
-    """Index of, and squared or cosine distance to, each row's nearest center."""
+    """Return each row's nearest center, and the squared or cosine distance to it."""
     X = _points(X, metric)
     costs = _squared(X, _points(centers, metric))
     if metric == "cosine":
@@ -109,7 +109,7 @@ def kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Lloyd's algorithm from the given centers."""
+    """Run Lloyd's algorithm from the given centers."""
     points, current = _points(X, metric), _points(centers, metric)
     pull = _pull(points, sample_weight, metric)
     if metric == "cosine":
@@ -147,7 +147,7 @@ def kmeans_seeds(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Indices:
-    """The rows that greedy k-means++ picks as first centers."""
+    """Return the rows that greedy k-means++ picks as first centers."""
     X, rng = _points(X, metric), as_generator(random_state)
     pull = _pull(X, sample_weight, metric)
 

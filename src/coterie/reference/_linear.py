@@ -41,7 +41,7 @@ def _proximal_newton(
     tol: float,
     max_iter: int,
 ) -> tuple[Doubles, int, bool]:
-    """The same with the term lasso . |w|, and coordinate descent for each step."""
+    """Run `_newton` with the added term lasso . |w|, and coordinate descent for each step."""
     w = np.zeros(len(lasso))
     for iteration in range(1, max_iter + 1):
         (value, gradient, hessian), goal = derivatives(w), w.copy()
@@ -73,7 +73,7 @@ def logistic_regression(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LinearFit:
-    """Newton's method on the softmax. Of two classes, the first keeps the score 0."""
+    """Run Newton's method on the softmax. Of two classes, the first keeps the score 0."""
     constant = fit_intercept * (intercept_scaling or 1)
     A, y = _with_constant(X, constant), np.asarray(y, int)
     weights = np.ones(len(A)) if sample_weight is None else np.asarray(sample_weight)
@@ -144,7 +144,7 @@ def linear_svm(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LinearFit:
-    """Each class against the rest. `solver` matters only where it changes the objective."""
+    """Fit each class against the rest. `solver` matters only where it changes the objective."""
     A, y = _with_constant(X, intercept_scaling), np.asarray(y, int)
     costs = C * (np.ones(len(A)) if sample_weight is None else np.asarray(sample_weight))
     factors = np.ones(len(A)) if class_weight is None else np.asarray(class_weight)[y]

@@ -32,7 +32,7 @@ def _first_least(costs: ArrayLike, scale: float) -> int:
 
 
 def _candidates(X: Table, metric: MetricLike, params: MetricParams, k: int, n: int) -> list[int]:
-    """The most complete rows that include k different ones. Empty columns do not count."""
+    """Return the most complete rows that include k distinct ones. Empty columns do not count."""
     if metric != "gower":
         return list(range(n))
     cells = np.asarray(X, object)
@@ -122,7 +122,7 @@ def kmedoids(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMedoidsResult:
-    """The best of `n_init` local searches; under CLARA, of five times as many on samples."""
+    """Return the best of `n_init` local searches; for CLARA, of five times as many on samples."""
     D, rng, k = exact_table(X, None, metric, metric_params), as_generator(random_state), n_clusters
     best, kept = None, [] if isinstance(init, str) else np.asarray(init).tolist()
     rows = _candidates(X, metric, metric_params, k, len(D))

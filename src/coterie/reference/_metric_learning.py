@@ -9,7 +9,7 @@ from coterie._common import Doubles, LearnedMetric, Progress, Table
 
 
 def root(A: Doubles) -> Doubles:
-    """L with L.T @ L = A, up to the signs of its rows."""
+    """Return L with L.T @ L = A, up to the signs of its rows."""
     values, vectors = np.linalg.eigh(A)
     return (vectors * np.sqrt(values.clip(0))).T[::-1]
 
@@ -77,7 +77,7 @@ def itml(
 def nca_gradient(
     X: Table, labels: ArrayLike, components: ArrayLike, *, n_jobs: int | None = None
 ) -> tuple[float, Doubles]:
-    """The expected number of rows that a random neighbor classifies correctly, and its gradient."""
+    """Return the expected number of rows that a random neighbor gets right, and its gradient."""
     points, y = np.asarray(X, np.float64), np.asarray(labels)
     gaps = points[:, None] - points
     images = gaps @ np.asarray(components, np.float64).T

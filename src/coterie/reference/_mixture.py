@@ -32,7 +32,7 @@ def responsibilities(
     out: Buffers = None,
     n_jobs: int | None = None,
 ) -> tuple[Floats, Doubles]:
-    """The probability of each component for each row, and each row's log-density."""
+    """Return the probability of each component for each row, and each row's log-density."""
     weights, means, factors, kind, _ = _parts(mixture)
     k, d = means.shape
     U = (
@@ -64,7 +64,7 @@ def mixture_step(
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> MixtureStep:
-    """Each component's weighted moments about its mean, and the log-likelihood."""
+    """Return each component's weighted moments about its mean, and the log-likelihood."""
     X, model = dense(X), _parts(mixture)
     (table, log_densities), weights = responsibilities(X, model), _weights(X, sample_weight)
     totals, sums, squares = _moments(
@@ -80,7 +80,7 @@ def mixture_update(
     reg_covar: float = 1e-6,
     n_jobs: int | None = None,
 ) -> Mixture:
-    """The mixture of highest likelihood for these moments."""
+    """Return the mixture of highest likelihood for these moments."""
     _, means, _, kind, _ = _parts(mixture)
     totals, sums, squares = (dense(part) for part in step[:3])
     weights, shifts = totals / totals.sum(), sums / totals[:, None]
@@ -108,7 +108,7 @@ def gaussian_mixture(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> MixtureResult:
-    """EM from the given mixture, with covariances taken about the new means."""
+    """Run EM from the given mixture, with covariances taken about the new means."""
     X, model, bounds, converged = dense(X), _parts(mixture), [lower_bound], False
     weights = _weights(X, sample_weight)
     while len(bounds) <= max_iter and not converged:

@@ -18,7 +18,7 @@ from coterie.reference._distances import dense, exact_table, written
 def reachable_table(
     X: Table, queries: Table | None, metric: MetricLike, params: MetricParams
 ) -> Doubles:
-    """Distances from the queries to `X`; NaN where a precomputed graph has no entry."""
+    """Return distances from the queries to `X`; NaN where a precomputed graph has no entry."""
     if metric == "precomputed" and hasattr(given := X if queries is None else queries, "tocoo"):
         table, entries = np.full(given.shape, np.nan), given.tocoo()
         table[entries.row, entries.col] = entries.data
@@ -53,7 +53,7 @@ def knn(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles]:
-    """The rows of `X` nearest to each query, and their distances."""
+    """Return the rows of `X` nearest to each query, and their distances."""
     order, distances = _sorted_table(X, queries, metric, metric_params)
     return written(out, order[:, :n_neighbors], distances[:, :n_neighbors])
 
@@ -69,7 +69,7 @@ def radius_neighbors(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> RadiusNeighbors:
-    """The rows of `X` at most `radius` from each query."""
+    """Return the rows of `X` at most `radius` from each query."""
     order, distances = _sorted_table(X, queries, metric, metric_params)
     near = distances <= radius
     return RadiusNeighbors(

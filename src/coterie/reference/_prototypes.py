@@ -57,7 +57,7 @@ def _alternate(
 
 
 def _median(X: Doubles, weights: Doubles) -> Doubles:
-    """Midway between the lowest and the highest value with at most half the weight each side."""
+    """Return the midpoint of the values that have at most half the weight on each side."""
     order = X.argsort(axis=0)
     ranked, reached = np.take_along_axis(X, order, 0), weights[order].cumsum(axis=0)
     low, high = (2 * reached >= reached[-1]).argmax(0), (2 * reached > reached[-1]).argmax(0)
@@ -86,7 +86,7 @@ def kmedians(
 def divergences(
     X: Doubles, centers: Doubles, divergence: DivergenceLike, params: MetricParams
 ) -> Doubles:
-    """D(row, center) for each pair."""
+    """Return D(row, center) for each pair."""
     x, c = X[:, None], centers[None]
     if not isinstance(divergence, str):
         phi, gradient = divergence
@@ -189,7 +189,7 @@ def isodata(
 
 
 def _optimal_centers(x: Doubles, weights: Doubles, k: int) -> Doubles:
-    """In one feature, clusters are runs of the sorted values. Try every last run."""
+    """Find optimal 1-D centers. Clusters are runs of the sorted values, so try every last run."""
     values, places = np.unique(x[weights > 0], return_inverse=True)
     pull = np.bincount(places, weights[weights > 0]).astype(np.float64)
 
@@ -220,7 +220,7 @@ def refined_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Double the centers of most error, descend, drop those of least use, descend, and repeat."""
+    """Duplicate the centers of most error, refit, drop the least useful, refit, and repeat."""
     points, rng, runs = _points(X, metric), as_generator(random_state), []
     pull = _pull(points, sample_weight, metric)
 
@@ -269,7 +269,7 @@ def sized_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Each cluster has `max_size` seats, of which `min_size` must be taken. Match rows to seats."""
+    """Match rows to seats. Each cluster has `max_size` seats, and `min_size` must be taken."""
     from scipy.optimize import linear_sum_assignment
 
     points, is_cosine = _points(X, metric), metric == "cosine"
@@ -278,7 +278,7 @@ def sized_kmeans(
 
     def choose(costs: Doubles) -> NDArray[np.intp]:
         seats = (costs * weights[:, None]).repeat(most, axis=1)
-        # Stand-ins take the seats that stay empty.
+        # Dummy rows take the seats that stay empty.
         must_be_taken = np.arange(seats.shape[1]) % most < (min_size or 0)
         stand_ins = np.tile(np.where(must_be_taken, np.inf, 0), (seats.shape[1] - n, 1))
         return linear_sum_assignment(np.vstack([seats, stand_ins]))[1][:n] // most

@@ -9,7 +9,9 @@ Edges = list[tuple[int, int]]
 
 
 def _numbered(values: Table) -> tuple[Indices, Indices]:
-    """The first copy of each distinct value, and their numbers in order of first appearance."""
+    """Return each distinct value's first row, and each row's value, numbered by first
+    appearance.
+    """
     _, firsts, inverse = np.unique(values, axis=0, return_index=True, return_inverse=True)
     return np.sort(firsts), firsts.argsort().argsort()[inverse.ravel()]
 
@@ -27,7 +29,7 @@ def _parts(n: int, edges: Edges) -> Indices:
 
 
 def _spanning_tree(table: Doubles, n_neighbors: int) -> Edges:
-    """Kruskal's method. Equal edges go by their end of greater core distance, then by distance."""
+    """Run Kruskal's method. Ties go by the end of greater core distance, then by distance."""
     n = len(table)
     others = np.sort(table + np.diag(np.full(n, np.inf)), axis=1)
     cores = others[:, min(n_neighbors, n - 1) - 1] if n_neighbors else np.zeros(n)
@@ -52,7 +54,7 @@ def genie(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Indices:
-    """Single linkage, except that a smallest cluster must merge while the sizes are uneven."""
+    """Run single linkage, except that a smallest cluster must merge while sizes are uneven."""
     table, inverse = _distinct_table(X, metric, metric_params)
     edges, parts = _spanning_tree(table, n_neighbors), np.arange(len(table))
     while len(edges) >= n_clusters:

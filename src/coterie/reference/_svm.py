@@ -30,7 +30,7 @@ def _string_kernel(s: str, t: str, f: Factor) -> float:
         distance = np.subtract.outer(np.arange(n), np.arange(n))
         return np.tril(float(f.decay) ** abs(distance), -1)
 
-    # The weight of the common subsequences that end at each pair of places.
+    # The weight of the common subsequences that end at each pair of positions.
     match = np.equal.outer([*map(ord, s)], [*map(ord, t)])
     ending = match * f.decay**2
     for _ in range(f.length - 1):
@@ -67,7 +67,7 @@ def kernel_matrix(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Floats:
-    """The kernel between each of X and each of Y."""
+    """Return the kernel between each of X and each of Y."""
     Y = X if Y is None else Y
     terms = terms_of(kernel, kernel_params)
     return np.asarray(sum(w * math.prod(_basic(X, Y, f) for f in factors) for w, factors in terms))
@@ -160,7 +160,7 @@ def single_machine(
     max_iter: int | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Doubles, float]:
-    """Each row's coefficient, and the intercept, of a regression on `y` or else of one class."""
+    """Return the dual coefficients and intercept of a regression on `y`, or of a one-class SVM."""
     K = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params)
     weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight, np.float64)
     if y is None:

@@ -16,13 +16,13 @@ _SMALL = 1e-6
 
 
 def _bits(weights: Doubles) -> float:
-    """Total weight times entropy."""
+    """Return total weight times entropy."""
     present = weights[weights > 0]
     return float(-present @ np.log2(present / present.sum()))
 
 
 def loss(y: NDArray[Any], w: Doubles, criterion: str) -> float:
-    """Total weight times impurity."""
+    """Return total weight times impurity."""
     if criterion in ("gini", "entropy", "log_loss"):
         classes = np.array([w[y == label].sum() for label in np.unique(y)])
         return w.sum() - classes @ classes / w.sum() if criterion == "gini" else _bits(classes)
@@ -63,7 +63,7 @@ def best_split(
     random_state: Seed = 0,
     n_jobs: int | None = None,
 ) -> Split | None:
-    """The split that lowers the impurity most. Of tied features, this takes the lowest."""
+    """Return the split that lowers the impurity most. Of tied features, this takes the lowest."""
     X, labels = dense(X), np.asarray(y)
     w = np.ones(len(X)) * (1 if sample_weight is None else np.asarray(sample_weight))
     counted, best = w > 0, None
@@ -90,7 +90,7 @@ class _Node:
 
 @dataclass
 class _C45:
-    """A node's cases are a weight for every row, 0 for those that do not reach it."""
+    """The C4.5 algorithm. A node's cases are a weight for every row, 0 for those not in it."""
 
     X: Doubles
     y: Indices
@@ -119,7 +119,7 @@ class _C45:
     def rate(
         self, w: Doubles, feature: int, threshold: float, least: float
     ) -> tuple[float, float] | None:
-        """A test's gain and its split information."""
+        """Return a test's gain and its split information."""
         parts = np.array([self.classes(w * branch) for branch in self.branches(feature, threshold)])
         if (parts.sum(axis=1) >= least - _SMALL).sum() < 2:
             return None
@@ -145,7 +145,7 @@ class _C45:
         return (gain, best[1], x[x <= best[2]].max()) if gain > _SMALL else None
 
     def grow(self, w: Doubles) -> tuple[_Node, float]:
-        """A subtree and its training errors."""
+        """Return a subtree and its training errors."""
         leaf = _Node(self.classes(w))
         errors = w.sum() - leaf.value.max()
         if w.sum() < 2 * self.min_weight - _SMALL or errors <= _SMALL:

@@ -25,7 +25,7 @@ def cluster_distances(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> ClusterDistances:
-    """Each row's mean distance to its own cluster and to the nearest other."""
+    """Return each row's mean distance to its own cluster and to the nearest other."""
     D = exact_table(X, None, metric, metric_params)
     member = np.asarray(labels)[:, None] == np.unique(np.asarray(labels))
     together = member @ member.T
@@ -41,7 +41,7 @@ def cluster_distances(
 
 
 def _spanning_edges(reach: Doubles) -> Indices:
-    """Prim's method. Of equal edges it takes that to the lowest row, and then from the lowest."""
+    """Run Prim's method. Of equal edges, take the one to the lowest row, then from the lowest."""
     inside, edges = np.arange(len(reach)) == 0, []
     while not inside.all():
         crossing = np.where(~inside[:, None] & inside, reach, np.inf)
@@ -60,7 +60,7 @@ def density_distances(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Indices, Doubles, Doubles]:
-    """Each cluster's size, its longest internal edge, and its least reach to another cluster."""
+    """Return each cluster's size, longest internal edge, and least reachability to another."""
     D, given = exact_table(X, None, metric, metric_params), np.asarray(labels)
     power = np.shape(X)[1] if dimension is None else dimension
     clusters = [np.flatnonzero(given == label) for label in np.unique(given[given >= 0])]

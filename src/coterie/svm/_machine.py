@@ -166,9 +166,7 @@ class KernelMachine(Estimator):
         )
 
     def _points(self, X: Table, *, reset: bool) -> Points:
-        """Return checked rows or strings, or the kernel matrix if the kernel is a Python
-        function.
-        """
+        """Return checked rows or strings, or the kernel matrix for a Python kernel function."""
         if not self._calls_python():
             return (
                 as_strings(X, "X") if takes_strings(self._terms()) else self._read(X, reset=reset)

@@ -163,8 +163,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
             return np.log(self.predict_proba(X))
 
     def to_c(self, name: str = "predict") -> str:
-        """Return C99 source of `int name(const double *x, double *decisions)`, which needs no
-        library.
+        """Return standalone C99 source of `int name(const double *x, double *decisions)`.
 
         It returns an index into `classes_`, with ties to the first. Unless `decisions` is null, it
         receives the values of `decision_function` in the "ovo" shape.
