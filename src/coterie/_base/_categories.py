@@ -41,6 +41,6 @@ def code_categories(rows: Rows, categories: list[Any]) -> Rows:
         if levels.dtype.kind == "U":
             cells[cells >= len(levels)] = -1
         else:
-            places = np.where(np.isin(cells, levels), np.searchsorted(levels, cells), -1)
-            np.copyto(cells, places, where=~np.isnan(cells))
+            codes = np.where(np.isin(cells, levels), np.searchsorted(levels, cells), -1)
+            np.copyto(cells, codes, where=~np.isnan(cells))
     return rows

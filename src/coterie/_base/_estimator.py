@@ -139,10 +139,10 @@ class Estimator(BaseEstimator):
 
     def _read_columns(self, X: Table, *, reset: bool) -> None:
         """Record or compare the features of a table, and read none of its rows."""
-        blank = (
+        no_rows = (
             X._meta if hasattr(X, "_meta") and hasattr(X, "columns") else np.empty((0, X.shape[1]))
         )
-        validate_data(self, blank, reset=reset, skip_check_array=True)
+        validate_data(self, no_rows, reset=reset, skip_check_array=True)
 
     def _read_for(self, metric: MetricLike, params: MetricParams, X: Table, *, reset: bool) -> Rows:
         """Read a table as `metric` needs it. Fitting on a mixed table sets `categories_`."""

@@ -87,23 +87,23 @@ def stored_rows(metric: Metric, stored: Any, n_threads: int) -> Rows:
 
 
 def pairs_with_stored(
-    metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
+    metric: Metric, rows: Rows, stored: Any, indices: Indices | None, n_threads: int
 ) -> Pairs:
     """Pair new rows with the `stored` ones: the training rows at `indices`, or all of them."""
     queries = metric.prepare(rows, "X", n_threads)
     if metric.kind != "precomputed":
         known = stored_rows(metric, stored, n_threads)
         return pair_up(metric, queries, metric.prepare(known, "X", n_threads))
-    if places is not None:
-        queries = as_rows(queries.matrix()[:, places], "X", n_threads, allow_inf=True)
+    if indices is not None:
+        queries = as_rows(queries.matrix()[:, indices], "X", n_threads, allow_inf=True)
     return pair_up(metric, queries, None)
 
 
 def nearest_stored(
-    metric: Metric, rows: Rows, stored: Any, places: Indices | None, n_threads: int
+    metric: Metric, rows: Rows, stored: Any, indices: Indices | None, n_threads: int
 ) -> tuple[Indices, Doubles]:
     """Return each new row's nearest stored row and the distance, or -1 and infinity if none."""
-    pairs = pairs_with_stored(metric, rows, stored, places, n_threads)
+    pairs = pairs_with_stored(metric, rows, stored, indices, n_threads)
     nearest, distances = find_nearest(
         pairs, tree_for(pairs, "auto", n_threads), 1, n_threads, allow_fewer=True
     )

@@ -83,18 +83,18 @@ def translated(labels: NDArray[Any], numbers: Indices) -> NDArray[Any]:
     return np.where(labels >= 0, table[np.maximum(labels, 0)], labels)
 
 
-def _reordered(values: NDArray[Any], numbers: Indices, blank: float) -> NDArray[Any]:
-    table = np.full((numbers.max(initial=-1) + 1, *values.shape[1:]), blank, values.dtype)
+def _reordered(values: NDArray[Any], numbers: Indices, fill_value: float) -> NDArray[Any]:
+    table = np.full((numbers.max(initial=-1) + 1, *values.shape[1:]), fill_value, values.dtype)
     table[numbers] = values
     return table
 
 
-def in_shown_order(model: Any, values: Any, blank: Any) -> Any:
+def in_shown_order(model: Any, values: Any, fill_value: Any) -> Any:
     """Reorder a list or array with an entry per cluster to match the displayed numbers."""
     if not is_renumbered(model):
         return values
     entries = dict(zip(model._numbering.numbers.tolist(), values, strict=True))
-    shown = [entries.get(number, blank) for number in range(max(entries, default=-1) + 1)]
+    shown = [entries.get(number, fill_value) for number in range(max(entries, default=-1) + 1)]
     return shown if isinstance(values, list) else np.array(shown)
 
 
@@ -118,8 +118,8 @@ def renumbered(model: Any, numbers: Indices) -> Any:
             shown.labels_ = translated(values, numbers)
             continue
         values = values.toarray() if hasattr(values, "toarray") else values
-        blank = 0 if name == "weights_" else -1 if values.dtype.kind == "i" else np.nan
-        setattr(shown, name, _reordered(values, numbers, blank))
+        fill_value = 0 if name == "weights_" else -1 if values.dtype.kind == "i" else np.nan
+        setattr(shown, name, _reordered(values, numbers, fill_value))
     shown._numbering = _Numbering(numbers, originals)
     return shown
 

@@ -58,7 +58,7 @@ class CondensedTreeMixin:
         """The exemplars of each cluster: the most central rows of each of its densest parts."""
         chosen = exemplar_rows(self._tree_of_labels())
         rows = self._rows_for("fit on the rows themselves")
-        return in_shown_order(self, [widened(rows[places]) for places in chosen], widened(rows[:0]))
+        return in_shown_order(self, [widened(rows[indices]) for indices in chosen], widened(rows[:0]))
 
     @property
     def condensed_tree_(self) -> NDArray[Any]:
@@ -97,7 +97,7 @@ class CondensedTreeMixin:
         is_sound = [*map(type, rule)] == [int, int, float, bool, bool]
         require(
             is_sound and 2 <= rule.min_size <= 2**62 and 0 < rule.max_size <= 2**62,
-            "_rule is unsound",
+            "_rule is invalid",
         )
 
     def _tree(self) -> CondensedTree:

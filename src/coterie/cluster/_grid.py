@@ -103,7 +103,7 @@ class GridClustering(ClusterMixin, Estimator):
         self.n_intervals_ = np.array([as_count(count, "n_intervals") for count in wanted])
         fits, thresholds = [], []
         with progress_bar(self.verbose, type(self).__name__) as progress:
-            for place, n_intervals in enumerate(wanted):
+            for index, n_intervals in enumerate(wanted):
                 intervals = find_intervals(
                     rows, self.data_min_, self.data_max_, n_intervals, n_threads
                 )
@@ -113,7 +113,7 @@ class GridClustering(ClusterMixin, Estimator):
                     if isinstance(self.min_samples, str)
                     else self.min_samples
                 )
-                stage = part_of(progress, place / len(wanted), (place + 1) / len(wanted))
+                stage = part_of(progress, index / len(wanted), (index + 1) / len(wanted))
                 fits.append(join_dense_cells(intervals, firsts, thresholds[-1], n_threads, stage))
         self.min_samples_ = np.array(thresholds)
         self.resolution_labels_ = np.stack([fit.labels for fit in fits])
@@ -132,11 +132,11 @@ class GridClustering(ClusterMixin, Estimator):
         fitted = self.n_intervals_.tolist()
         if n_intervals is not None and n_intervals not in fitted:
             raise ValueError(f"n_intervals={n_intervals!r} was not fitted; use one of {fitted}")
-        place = 0 if n_intervals is None else fitted.index(n_intervals)
-        cells = self.cells_[place]
-        intervals = find_intervals(rows, self.data_min_, self.data_max_, fitted[place], n_threads)
+        index = 0 if n_intervals is None else fitted.index(n_intervals)
+        cells = self.cells_[index]
+        intervals = find_intervals(rows, self.data_min_, self.data_max_, fitted[index], n_threads)
         firsts = first_equal_rows(np.vstack([cells, intervals]), n_threads)[len(cells) :]
-        return np.append(self.cell_labels_[place], NOISE)[np.minimum(firsts, len(cells))]
+        return np.append(self.cell_labels_[index], NOISE)[np.minimum(firsts, len(cells))]
 
     def _leave_out_far_rows(self, rows: Rows) -> None:
         """Shrink the grid to the bulk of the rows, and to any far ones that fill a cell."""

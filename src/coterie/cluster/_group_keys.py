@@ -29,26 +29,26 @@ def _ranks(column: Any) -> tuple[list[Any], Indices]:
         if hasattr(column, "factorize"):  # pandas hashes, where NumPy would sort Python objects.
             import pandas
 
-            places, distinct = pandas.factorize(column, sort=True)
+            inverse, distinct = pandas.factorize(column, sort=True)
         else:
             # A group's rows are usually consecutive, so it is enough to encode the first of each
             # run.
             runs = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-            distinct, places = encode_values(values[runs])
-            places = places.repeat(np.diff(runs, append=len(values)))
+            distinct, inverse = encode_values(values[runs])
+            inverse = inverse.repeat(np.diff(runs, append=len(values)))
     except TypeError:
         raise TypeError("groups has keys that cannot be ordered; give them one type") from None
-    return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), places
+    return list(distinct) if values.dtype.kind in "mM" else distinct.tolist(), inverse
 
 
 def _joint_ranks(columns: Any) -> tuple[list[Any], Indices]:
     """Compute `_ranks` for tuples of keys, one column at a time so that Ctrl-C can interrupt."""
     keys: list[Any] = [()]
-    places = np.zeros(len(columns[0]), np.int64)
+    inverse = np.zeros(len(columns[0]), np.int64)
     for level, codes in map(_ranks, columns):
-        distinct, places = encode_values(places * len(level) + codes)
+        distinct, inverse = encode_values(inverse * len(level) + codes)
         keys = [(*keys[code // len(level)], level[code % len(level)]) for code in distinct.tolist()]
-    return keys, places
+    return keys, inverse
 
 
 def partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
@@ -59,12 +59,12 @@ def partition(groups: Any, n: int) -> tuple[list[Any], Indices, Indices]:
     if shape[:1] != (n,) or len(shape) > 2 or 0 in shape:
         raise ValueError(f"groups has the shape {shape}; give a key for each of the {n} rows of X")
     if len(shape) == 1:
-        keys, places = _ranks(groups)
+        keys, inverse = _ranks(groups)
     else:
         table = groups if names or isinstance(groups, np.ndarray) else np.asarray(groups, object)
-        keys, places = _joint_ranks([table[name] for name in names] if names else table.T)
-    places = places.astype(np.min_scalar_type(len(keys)))  # Short keys sort by radix.
-    return keys, places.argsort(kind="stable"), np.r_[0, np.bincount(places).cumsum()]
+        keys, inverse = _joint_ranks([table[name] for name in names] if names else table.T)
+    inverse = inverse.astype(np.min_scalar_type(len(keys)))  # Short keys sort by radix.
+    return keys, inverse.argsort(kind="stable"), np.r_[0, np.bincount(inverse).cumsum()]
 
 
 def take_rows(X: Table, rows: NDArray[Any], pairwise: bool) -> Table:

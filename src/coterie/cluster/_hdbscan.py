@@ -226,9 +226,9 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         # For each clustered row of weight 0: its index, and the fitted row that it joins.
         self._attached = np.empty((0, 2), np.int64)
         if weightless is not None:
-            places, joined = np.setdiff1d(finite, fitted), self._reach(weightless)
-            self.labels_[places] = joined_labels(self._fit, *joined)
-            self._attached = np.c_[places, joined[0]][self.labels_[places] != NOISE]
+            indices, joined = np.setdiff1d(finite, fitted), self._reach(weightless)
+            self.labels_[indices] = joined_labels(self._fit, *joined)
+            self._attached = np.c_[indices, joined[0]][self.labels_[indices] != NOISE]
         self._store_centers(rows, pairs)
         return self
 
@@ -269,13 +269,13 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
                 self._rows_for("pass it as X, to have its rows scored as new ones"),
                 n_threads,
             )
-            places, n, joined = self._fitted_rows(), len(self.labels_), None
+            indices, n, joined = self._fitted_rows(), len(self.labels_), None
             labels = self._fit.labels
         else:
             finite, labels = self._finite_rows(X, reset=False)
             if finite is None:
                 return np.zeros((len(labels), len(tree.chosen)))
-            rows, places, n = finite, np.flatnonzero(labels == NOISE), len(labels)
+            rows, indices, n = finite, np.flatnonzero(labels == NOISE), len(labels)
             joined = self._reach(rows)
             labels = joined_labels(self._fit, *joined)
         metric, stored, columns = self._metric, self._training_rows, self._fitted_rows()
@@ -285,18 +285,18 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
             return pairs_with_stored(metric, rows, some, columns[exemplars], n_threads)
 
         table = membership_table(tree, pairs_with, joined, labels, n_threads)
-        if len(places) == n:
+        if len(indices) == n:
             return table
         spread = np.zeros((n, table.shape[1]))
-        spread[places] = table
+        spread[indices] = table
         if X is None:
             spread[self._attached[:, 0]] = table[self._attached[:, 1]]
         return spread
 
     def _pairs_for(self, rows: Rows) -> Pairs:
         is_whole = len(self._fit.labels) == len(self.labels_) or self._training_rows is not None
-        places = None if is_whole else self._fitted_rows()
-        return pairs_with_stored(self._metric, rows, self._training_rows, places, self._n_threads())
+        indices = None if is_whole else self._fitted_rows()
+        return pairs_with_stored(self._metric, rows, self._training_rows, indices, self._n_threads())
 
     def _reach(self, rows: Rows) -> tuple[Indices, Doubles]:
         return reach_fitted_rows(
@@ -378,7 +378,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
         n = len(fit.indices("labels", "n", -1, MAX_LENGTH))
         if state.has("_sample_weight"):
             weights = state.array("_sample_weight", "doubles", "*")
-            require(len(weights) == len(labels) and weights.min() >= 0, "_sample_weight is unsound")
+            require(len(weights) == len(labels) and weights.min() >= 0, "_sample_weight is invalid")
         require(n == len(self._fitted_rows()) > 1, "labels_ does not match the fitted rows")
         attached = state.indices("_attached", "*2", 0, len(labels))
         require((attached[:, 1] < n).all(), "_attached points outside the fitted rows")

@@ -193,8 +193,8 @@ class KPrototypes(CenterClusterer):
         centers = self._centers.astype(object if has_text else np.float64)
         for j, levels in enumerate(self.categories_):
             if levels is not None:
-                places = self._centers[:, j].astype(np.intp)
-                centers[:, j] = levels[places].tolist() if len(levels) else np.nan
+                codes = self._centers[:, j].astype(np.intp)
+                centers[:, j] = levels[codes].tolist() if len(levels) else np.nan
         return centers
 
     def _check_state(self, state: Shapes) -> None:

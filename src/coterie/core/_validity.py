@@ -204,8 +204,8 @@ def silhouettes(found: ClusterDistances, clusters: Partition) -> Doubles:
 
 def centers_and_errors(rows: Rows, clusters: Partition, n_threads: int) -> tuple[Doubles, Doubles]:
     """Return each cluster's mean, and each dense row's squared distance to its own."""
-    blank = np.zeros((len(clusters.sizes), rows.shape[1]))
-    centers = cluster_means(rows, None, clusters.codes, blank, n_threads)
+    zeros = np.zeros((len(clusters.sizes), rows.shape[1]))
+    centers = cluster_means(rows, None, clusters.codes, zeros, n_threads)
     errors = np.empty(rows.shape[0])
     extension.center_errors(rows, center_rows(centers), clusters.codes, errors, n_threads)
     return centers, errors

@@ -157,8 +157,8 @@ def _count_cores(marks: Indices) -> int:
     return int((marks % 2).sum())
 
 
-def _core_rows(block: Block | None, marks: Indices, blank: Floats) -> Floats:
-    return blank if block is None else block.rows.values[marks % 2 == 1].astype(blank.dtype)
+def _core_rows(block: Block | None, marks: Indices, no_rows: Floats) -> Floats:
+    return no_rows if block is None else block.rows.values[marks % 2 == 1].astype(no_rows.dtype)
 
 
 class DBSCAN(Distributed, cluster.DBSCAN):
@@ -204,10 +204,10 @@ class DBSCAN(Distributed, cluster.DBSCAN):
 
         joined = as_array(marks, blocks.lengths, np.empty(0, np.int64))
         self.labels_, self.core_sample_indices_ = joined // 2, dask.array.flatnonzero(joined % 2)
-        blank = np.empty((0, blocks.n_features), survey.dtype)
+        no_rows = np.empty((0, blocks.n_features), survey.dtype)
         pairs = zip(blocks.blocks, marks, strict=True)
-        cores = [delayed(_core_rows)(*pair, blank) for pair in pairs]
-        self.components_ = as_array(cores, n_cores, blank)
+        cores = [delayed(_core_rows)(*pair, no_rows) for pair in pairs]
+        self.components_ = as_array(cores, n_cores, no_rows)
         return self
 
     def _boxed_metric(self, n_features: int) -> Metric:
@@ -222,9 +222,7 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         )
 
     def _on_one_machine(self) -> Any:
-        """Return a local model as if fitted to the core rows, which are all that `predict`
-        reads.
-        """
+        """Return a local model of the core rows alone, which are all that `predict` reads."""
         local = super()._on_one_machine()
         if hasattr(self, "labels_"):
             local.components_, local.labels_ = dask.compute(

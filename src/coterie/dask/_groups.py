@@ -141,12 +141,12 @@ def fit_groups(estimator: Any, X: Any, groups: Any) -> GroupFits:
     status = {key: outcome for key, outcome, _, _ in found}
     warn_of_trouble(list(status.values()), list(status), "group")
 
-    def fetch(place: int) -> Any:
-        key, _, _, part = found[place]
+    def fetch(index: int) -> Any:
+        key, _, _, part = found[index]
         return delayed(_model)(parts[part], shared(key)).compute().set_params(n_jobs=n_jobs)
 
     models = LazyModels(
-        {key: place for place, (key, _, fitted, _) in enumerate(found) if fitted}, fetch
+        {key: index for index, (key, _, fitted, _) in enumerate(found) if fitted}, fetch
     )
     labels = persisted(in_row_order([*map(delayed(_labels), parts)], len(blocks), np.int32))
     lengths = computed([*map(delayed(len), labels)])

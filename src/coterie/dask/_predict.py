@@ -27,7 +27,7 @@ def _answer(job: Sealed, number: int, block: Any, meta: Any) -> Any:
         return np.asanyarray(job.value(block))
 
 
-def _blank_answer(job: Sealed, number: int, block: Any) -> Any:
+def _empty_answer(job: Sealed, number: int, block: Any) -> Any:
     first = _answer(job, number, block.head(1) if hasattr(block, "head") else block[:1], None)
     return None if first is None else first[:0]
 
@@ -70,8 +70,8 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     """
     job = shared(getattr(_for_a_task(estimator), method))
     blocks = blocks_of(as_collection(X))
-    tries = (delayed(_blank_answer)(job, *numbered).compute() for numbered in enumerate(blocks))
-    meta = next((blank for blank in tries if blank is not None), None)
+    tries = (delayed(_empty_answer)(job, *numbered).compute() for numbered in enumerate(blocks))
+    meta = next((result for result in tries if result is not None), None)
     if meta is None:
         raise ValueError("X has no rows; check the step that produced it")
     answers = [delayed(_answer)(job, *numbered, meta) for numbered in enumerate(blocks)]

@@ -9,9 +9,9 @@ from coterie._common import Indices, Labels
 def draw_pairs(labels: Labels, count: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
     """Draw up to `count` distinct pairs within classes, and as many between them, uniformly."""
     order = np.argsort(labels, kind="stable")
-    places, class_ends = np.arange(len(order)), np.bincount(labels).cumsum()[labels[order]]
+    indices, class_ends = np.arange(len(order)), np.bincount(labels).cumsum()[labels[order]]
     # In this order, a row's later partners of either kind are one range.
-    within = _draw_from_ranges(places + 1, class_ends, count, rng)
+    within = _draw_from_ranges(indices + 1, class_ends, count, rng)
     between = _draw_from_ranges(class_ends, np.full(len(order), len(order)), count, rng)
     return order[within], order[between]
 

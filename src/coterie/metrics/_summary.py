@@ -142,12 +142,12 @@ def cluster_summary(
         figures = _by_cluster(found, clusters, names)
         in_rows = np.arange(len(chosen)) if sample is rows else chosen
         # A row with missing values is compared on fewer cells, and so looks closer than it is.
-        has_holes = (
+        has_missing = (
             np.isnan(sample.values).any(axis=1)
             if traits_of(metric).takes_holes
             else np.zeros(len(chosen))
         )
-        ranked = in_rows[np.lexsort((in_rows, found.within, has_holes, clusters.codes))]
+        ranked = in_rows[np.lexsort((in_rows, found.within, has_missing, clusters.codes))]
         typical = [
             own[:_N_TYPICAL].copy() for own in np.split(ranked, clusters.sizes.cumsum()[:-1])
         ]

@@ -40,7 +40,7 @@ __getattr__ = borrowing(__name__)
 _CELLS_PER_BLOCK = 1 << 23
 
 
-def _with_holes(X: Table, missing: float) -> Floats:
+def _with_nan(X: Table, missing: float) -> Floats:
     values = as_rows(X, "X", 1).values
     return np.where(values == missing, np.nan, values)
 
@@ -63,8 +63,9 @@ def euclidean_distances(
     squared: bool = False,
     X_norm_squared: ArrayLike | None = None,
 ) -> Floats:
-    """Return Euclidean distances, or their squares.  They come from differences, so no norms are
-    read.
+    """Return Euclidean distances, or their squares.
+
+    They are computed from differences, so the norms are not read.
 
     >>> euclidean_distances([[0, 0]], [[3, 4]])
     array([[5.]])
@@ -86,7 +87,7 @@ def nan_euclidean_distances(
     array([[18.]])
     """
     if not np.isnan(missing_values):
-        X, Y = (None if each is None else _with_holes(each, missing_values) for each in (X, Y))
+        X, Y = (None if each is None else _with_nan(each, missing_values) for each in (X, Y))
     distances = pairwise_distances(X, Y, "nan_euclidean")
     return np.square(distances, out=distances) if squared else distances
 

@@ -23,7 +23,7 @@ from coterie.core._kmeans import overall_mean
 from coterie.core._mixture import (
     as_mixture,
     as_parameter,
-    blank_mixture,
+    empty_mixture,
     concentrations,
     degrees_of_freedom,
     first_posterior,
@@ -172,7 +172,7 @@ class BayesianGaussianMixture(MixtureEstimator):
 
     def _moments_of(self, rows: Rows) -> tuple[Doubles, Doubles]:
         kind, n_threads = self.covariance_type, self._n_threads()
-        about = blank_mixture(kind, overall_mean(rows, None, n_threads))
+        about = empty_mixture(kind, overall_mean(rows, None, n_threads))
         step = moments_by_shares(
             rows, None, about, lambda part: np.ones((part.shape[0], 1)), n_threads
         )

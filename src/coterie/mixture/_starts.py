@@ -11,7 +11,7 @@ from coterie.core._data import Rows, serial_blas
 from coterie.core._kmeans import overall_mean
 from coterie.core._mixture import (
     as_parameter,
-    blank_mixture,
+    empty_mixture,
     covariance_shape,
     maximized,
     mixture_from_labels,
@@ -37,7 +37,7 @@ def drawn_mixture(
     """
     n = rows.shape[0]
     if method == "random":
-        about = blank_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
+        about = empty_mixture(kind, overall_mean(rows, weights, n_threads).repeat(k, axis=0))
         step = moments_by_shares(
             rows, weights, about, partial(random_shares, k=k, rng=rng), n_threads
         )
@@ -52,7 +52,7 @@ def drawn_mixture(
         seeds = random_rows(n, k, weights, rng)
     if method == "kmeans":
         fit = core.kmeans(rows, rows.take(seeds), sample_weight=weights, n_jobs=n_threads)
-        model = blank_mixture(kind, fit.centers)
+        model = empty_mixture(kind, fit.centers)
         return mixture_from_labels(rows, weights, fit.labels, model, reg_covar, n_threads)
     return mixture_on_points(rows.take(seeds), kind, reg_covar)
 

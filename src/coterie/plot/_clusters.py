@@ -198,8 +198,8 @@ def draw_points(
     for column, stride in zip(points.T, (1, _PIXELS), strict=True):
         margin = 0.03 * np.ptp(column) or max(1, 1e-6 * abs(column[0]))
         low, high = column.min() - margin, column.max() + margin
-        places = ((column - low) * (_PIXELS / (high - low))).astype(np.intp)
-        pixels += stride * np.minimum(places, _PIXELS - 1)
+        positions = ((column - low) * (_PIXELS / (high - low))).astype(np.intp)
+        pixels += stride * np.minimum(positions, _PIXELS - 1)
         extent += [low, high]
     counts = np.bincount(pixels, minlength=_PIXELS**2)
     sums = [np.bincount(pixels, channel[codes], _PIXELS**2) for channel in colors.T]
@@ -257,21 +257,21 @@ def _draw_model(ax: Axes, model: Any, origin: Doubles, axes: Doubles) -> None:
             f"The model has {centers.shape[1]} features and X has {len(origin)}; pass the table "
             "that it was fitted to"
         )
-    places = (centers - origin) @ axes.T
+    positions = (centers - origin) @ axes.T
     if len(axes) == 1:
-        for place in places[:, 0]:
-            ax.axvline(place, color="black", linewidth=1)
+        for position in positions[:, 0]:
+            ax.axvline(position, color="black", linewidth=1)
         return
     if not ax.texts:  # The clusters' numbers stand about where the marks would.
-        ax.scatter(places[:, 0], places[:, 1], marker="x", color="black", s=30, zorder=3)
+        ax.scatter(positions[:, 0], positions[:, 1], marker="x", color="black", s=30, zorder=3)
     if not hasattr(model, "covariances_"):
         return
     kind = model.covariance_type
-    for component, place in enumerate(places):
+    for component, position in enumerate(positions):
         spread = model.covariances_ if kind == "tied" else model.covariances_[component]
         weighted = axes @ spread if kind in ("full", "tied") else axes * spread
         variances, directions = np.linalg.eigh(weighted @ axes.T)
         width, height = 2 * _ELLIPSE_DEVIATIONS * np.sqrt(variances.clip(0))
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        ax.add_patch(Ellipse(place, width, height, angle=angle, fill=False, zorder=3))
+        ax.add_patch(Ellipse(position, width, height, angle=angle, fill=False, zorder=3))
     ax.autoscale_view()

@@ -24,7 +24,7 @@ _SCORE_TITLES = {
 }
 
 
-def _some_places(count: int) -> Indices:
+def _spaced_indices(count: int) -> Indices:
     return np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(np.int64)
 
 
@@ -76,8 +76,8 @@ def silhouettes(
     groups = np.split(widths[np.lexsort((-widths, codes))], sizes.cumsum()[:-1])
     tops = sizes.cumsum() - sizes + 0.15 * sizes.mean() * np.arange(len(sizes))
     for group, top, color in zip(groups, tops, cluster_colors(names), strict=True):
-        places = _some_places(len(group))
-        edges, values = top + np.append(places, len(group)), group[np.append(places, -1)]
+        indices = _spaced_indices(len(group))
+        edges, values = top + np.append(indices, len(group)), group[np.append(indices, -1)]
         ax.fill_betweenx(edges, values, step="post", color=color, linewidth=0)
     ax.axvline(float(widths.mean()), **GUIDE_LINE)
     every = 1 + (len(names) - 1) // _MOST_TICKS
@@ -111,8 +111,8 @@ def k_distances(
     others = as_count(min_samples, "min_samples", 2) - 1
     distances = core.knn(X, None, others, metric=metric, metric_params=kwds, n_jobs=n_jobs)[1]
     reach, ax = np.sort(distances[:, -1]), axes_or_new(ax)
-    places = _some_places(len(reach))
-    ax.plot(places + 1, reach[places])
+    indices = _spaced_indices(len(reach))
+    ax.plot(indices + 1, reach[indices])
     if eps is not None:
         ax.axhline(eps, **GUIDE_LINE)
         ax.set_title(f"eps = {eps:g}: {(reach <= eps).mean():.0%} of rows are core")

@@ -82,5 +82,5 @@ def _summary_of(X: Table, labels: ArrayLike | None, names: Sequence[str] | None)
         raise TypeError("profiles needs labels, or the result of cluster_summary in place of X")
     X = X if hasattr(X, "shape") or column_names(X) is not None else np.array(X, object)
     # Only the means are drawn, so distances are taken between rows of zeros.
-    blank = np.zeros((X.shape[0], 1))
-    return cluster_summary(X, labels, feature_names=names, measured=blank, sample_size=1)
+    zeros = np.zeros((X.shape[0], 1))
+    return cluster_summary(X, labels, feature_names=names, measured=zeros, sample_size=1)

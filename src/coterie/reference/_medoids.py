@@ -38,12 +38,12 @@ def _candidates(X: Table, metric: MetricLike, params: MetricParams, k: int, n: i
     cells = np.asarray(X, object)
     missing = (cells != cells) | np.equal(cells, np.array(None))
     counts = ~missing.all(axis=0) & (np.asarray((params or {}).get("w", 1)) > 0)
-    rows, n_holes = (
+    rows, n_missing = (
         np.where(missing, np.array(None), cells)[:, counts],
         missing[:, counts].sum(axis=1),
     )
-    enough = (most for most in np.unique(n_holes) if len({*map(tuple, rows[n_holes <= most])}) >= k)
-    return np.flatnonzero(n_holes <= next(enough, n_holes.max())).tolist()
+    enough = (most for most in np.unique(n_missing) if len({*map(tuple, rows[n_missing <= most])}) >= k)
+    return np.flatnonzero(n_missing <= next(enough, n_missing.max())).tolist()
 
 
 def _start(D: Doubles, rows: list[int], k: int, init: Any, rng: Any, weights: Doubles) -> list[int]:
@@ -139,8 +139,8 @@ def kmedoids(
             start = _start(
                 among, own, k, init if isinstance(init, str) else range(k), rng, weights[sample]
             )
-            places, n_iter, converged = _search(among, own, start, "fasterpam", max_iter)
-            medoids = sample[places]
+            indices, n_iter, converged = _search(among, own, start, "fasterpam", max_iter)
+            medoids = sample[indices]
         else:
             start = _start(D, rows, k, init, rng, weights)
             medoids, n_iter, converged = _search(D, rows, start, method, max_iter)

@@ -190,8 +190,8 @@ def isodata(
 
 def _optimal_centers(x: Doubles, weights: Doubles, k: int) -> Doubles:
     """Find optimal 1-D centers. Clusters are runs of the sorted values, so try every last run."""
-    values, places = np.unique(x[weights > 0], return_inverse=True)
-    pull = np.bincount(places, weights[weights > 0]).astype(np.float64)
+    values, inverse = np.unique(x[weights > 0], return_inverse=True)
+    pull = np.bincount(inverse, weights[weights > 0]).astype(np.float64)
 
     @functools.cache
     def best(end: int, count: int) -> tuple[float, tuple[float, ...]]:

@@ -9,9 +9,7 @@ Edges = list[tuple[int, int]]
 
 
 def _numbered(values: Table) -> tuple[Indices, Indices]:
-    """Return each distinct value's first row, and each row's value, numbered by first
-    appearance.
-    """
+    """Return each distinct value's first row, and the values numbered by first appearance."""
     _, firsts, inverse = np.unique(values, axis=0, return_index=True, return_inverse=True)
     return np.sort(firsts), firsts.argsort().argsort()[inverse.ravel()]
 

@@ -80,7 +80,7 @@ def held_out_decisions(
             terms, points, labels.clip(max=k - 1).astype(np.int32), fold_costs, fold_solver, fold_nu
         )
         starts = np.r_[0, np.bincount(labels[fit.support], minlength=k)[voters].cumsum()]
-        places = np.cumsum(class_costs > 0) - 1
+        ranks = np.cumsum(class_costs > 0) - 1
         step = max(1, _CELLS_PER_BLOCK // len(fit.intercepts))
         for block in (held[at : at + step] for at in range(0, len(held), step)):
             vectors, queries = _vectors_and_queries(
@@ -90,7 +90,7 @@ def held_out_decisions(
                 terms, vectors, starts, fit.coefficients, fit.intercepts, fit.origin, voters
             )
             has_met = class_costs[others[block]] > 0
-            pairs = pair_number(len(voters), places[own[block]], places[others[block]]) * has_met
+            pairs = pair_number(len(voters), ranks[own[block]], ranks[others[block]]) * has_met
             found = np.take_along_axis(model.decisions(queries, solver.n_threads), pairs, axis=1)
             decisions[block] = np.where(has_met, found, decisions[block])
     return pair_number(k, own, others).ravel(), decisions.ravel(), truths.ravel()

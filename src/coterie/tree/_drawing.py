@@ -83,7 +83,7 @@ def draw_tree(
     steps = list(
         reading.walk(None if max_depth is None else as_count(max_depth, "max_depth", 0) - 1)
     )
-    places, n_leaves = _lay_out(steps)
+    positions, n_leaves = _lay_out(steps)
     n_levels = 1 + max(depth for _, _, depth, _ in steps)
     parents = {parent for _, parent, depth, _ in steps if depth}
     boxes = {node: box(node, parent, node in parents) for node, parent, _, _ in steps}
@@ -103,7 +103,7 @@ def draw_tree(
     drawn = []
     crowded = {parent for _, parent, _, condition in steps if len(condition) > _EDGE_CHARACTERS / 2}
     for node, parent, depth, condition in steps:
-        x, above = places[node], places[parent]
+        x, above = positions[node], positions[parent]
         if depth:
             # Halfway down, straight edges are only half a leaf apart. A bent one has more room.
             is_bent = parent in crowded
@@ -140,8 +140,8 @@ def _lay_out(steps: list[tuple[int, int, int, str]]) -> tuple[dict[int, float], 
     for node, parent, *_ in steps[1:]:
         children[parent].append(node)
     leaves = [node for node, below in children.items() if not below]
-    places = {node: float(place) for place, node in enumerate(leaves)}
+    positions = {node: float(index) for index, node in enumerate(leaves)}
     for node, below in reversed(children.items()):
         if below:
-            places[node] = (places[below[0]] + places[below[-1]]) / 2
-    return places, len(leaves)
+            positions[node] = (positions[below[0]] + positions[below[-1]]) / 2
+    return positions, len(leaves)

@@ -24,7 +24,7 @@ from coterie.core._data import (
 )
 from coterie.core._hierarchy import SelectionRule, linkage_route
 from coterie.core._metric import Metric, Pairs
-from coterie.core._mixture import blank_mixture, covariance_shape
+from coterie.core._mixture import empty_mixture, covariance_shape
 from coterie.core._neighbors import suits_tree
 
 # The `linkage_route` of csrc/batch/batch.h.
@@ -49,7 +49,7 @@ def solve_mixtures(
     count, d = len(batch.widths), int(batch.widths[0])
     words = 2 * math.prod(covariance_shape(kind, k, d)) + k * (d + 1) + max_iter
     require_memory(8 * count * words, f"Holding {count:,} mixtures", "fit fewer groups at a time")
-    models = blank_mixture(kind, np.broadcast_to(0.0, (count, k, d)))
+    models = empty_mixture(kind, np.broadcast_to(0.0, (count, k, d)))
     history, n_iter = np.zeros((count, max_iter)), np.zeros(count, np.int64)
     least, uniforms = np.full(count, max(k, 2)), shared_uniforms(k, n_init, random_state)
     extension.mixture_batch(

@@ -124,6 +124,6 @@ def for_each_length(
     batch: Batch, metric: Metric, decide: Callable[[Pairs], int]
 ) -> NDArray[np.uint8]:
     """Return the result of `decide` for each problem. It may depend only on the shape."""
-    lengths, places = np.unique(batch.lengths, return_inverse=True)
+    lengths, inverse = np.unique(batch.lengths, return_inverse=True)
     shaped = (Rows(np.empty(0), (n, int(batch.widths[0]))) for n in lengths.tolist())
-    return np.array([decide(Pairs(metric, rows, rows)) for rows in shaped], np.uint8)[places]
+    return np.array([decide(Pairs(metric, rows, rows)) for rows in shaped], np.uint8)[inverse]

@@ -70,12 +70,12 @@ class Blocks(ABC):
 
 
 @contextmanager
-def naming_block(place: str) -> Iterator[None]:
+def naming_block(start: str) -> Iterator[None]:
     """Errors count rows from the start of their block, so say which block that is."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{error} (rows are counted from {place})") from None
+        raise ValueError(f"{error} (rows are counted from {start})") from None
 
 
 def read_block(number: int, X: Table, weights: ArrayLike | None, n_threads: int) -> Block:

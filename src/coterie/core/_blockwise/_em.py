@@ -20,7 +20,7 @@ from coterie.core._blockwise._seeding import random_points, scalable_seeds
 from coterie.core._data import Rows, refuse_sparse
 from coterie.core._kmeans import nearest_center
 from coterie.core._mixture import (
-    blank_mixture,
+    empty_mixture,
     has_converged,
     maximized,
     mixture_on_points,
@@ -76,14 +76,14 @@ def first_mixture(
         return mixture_on_points(random_points(blocks, k, "euclidean", rng), kind, reg_covar)
     measure: Callable[[Block], MixtureStep]
     if method == "random":
-        about = blank_mixture(kind, np.tile(blocks.survey.mean, (k, 1)))
+        about = empty_mixture(kind, np.tile(blocks.survey.mean, (k, 1)))
         measure = partial(_random_moments, about=about, seed=native_seed(rng))
     else:
         seeds = scalable_seeds(blocks, k, "euclidean", rng, n_threads, None)
         if method == "k-means++":
             return mixture_on_points(seeds, kind, reg_covar)
         fit = lloyd_in_blocks(blocks, seeds, "euclidean", _KMEANS_ITERATIONS, _KMEANS_TOL, None)
-        about = blank_mixture(kind, fit.centers)
+        about = empty_mixture(kind, fit.centers)
         measure = partial(_nearest_moments, about=about)
     return maximized(about, blocks.reduce(measure, add_up), reg_covar, n_threads)
 

@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     # C reads row i as (values - row_shift[i]) * row_scale[i].
     row_shift: Doubles | None = None
     row_scale: Doubles | None = None
-    has_blank_row: bool = False  # Whether some row has the scale 0.
+    has_zero_row: bool = False  # Whether some row has the scale 0.
     categories: Sequence[Any] | None = None  # The categories of a mixed table: see _gower.py.
     names: Sequence[Any] | None = None  # The column names of a mixed table.
 
@@ -284,7 +284,7 @@ def as_unit_rows(rows: Rows, n_threads: int, *, centered: bool = False) -> Rows:
     shifts = np.empty(rows.shape[0]) if centered else None
     extension.unit_row_factors(rows, shifts, scales, n_threads)
     return rows._replace(
-        row_shift=shifts, row_scale=scales, magnitude=1.0, has_blank_row=not scales.all()
+        row_shift=shifts, row_scale=scales, magnitude=1.0, has_zero_row=not scales.all()
     )
 
 

@@ -83,14 +83,14 @@ def valleys(
 ) -> tuple[Indices, Indices]:
     """Return each row's innermost cluster, and each cluster's first and last ordering index."""
     order = found.ordering
-    places = np.append(np.argsort(order), -1)
+    ranks = np.append(np.argsort(order), -1)
     plot = (
         np.append(found.reachability[order], np.inf),
-        places[found.predecessors[order]] if correct_ends else None,
+        ranks[found.predecessors[order]] if correct_ends else None,
     )
     labels = np.full(len(order), NOISE, np.int64)
     count = extension.find_valleys(*plot, xi, min_samples, min_size, labels, None)
     require_memory(16 * count, f"A hierarchy of {count:,} clusters", "raise xi")
     clusters = np.empty((count, 2), np.int64)
     extension.find_valleys(*plot, xi, min_samples, min_size, labels, clusters)
-    return labels[places[:-1]], clusters
+    return labels[ranks[:-1]], clusters

@@ -94,12 +94,12 @@ class CondensedTree(NamedTuple):
         parents, counts = self.parents.tolist(), [1] * len(self.clusters)
         for cluster in range(len(counts) - 1, 0, -1):
             counts[parents[cluster]] += counts[cluster]
-        places, free = [0] * len(counts), [1] * len(counts)
+        preorder, free = [0] * len(counts), [1] * len(counts)
         for cluster in range(1, len(counts)):
-            places[cluster] = free[parents[cluster]]
-            free[cluster] = places[cluster] + 1
+            preorder[cluster] = free[parents[cluster]]
+            free[cluster] = preorder[cluster] + 1
             free[parents[cluster]] += counts[cluster]
-        return np.array(places), np.add(places, counts)
+        return np.array(preorder), np.add(preorder, counts)
 
 
 def _select(
@@ -164,9 +164,9 @@ def persistence(tree: CondensedTree, weights: Doubles | None) -> Doubles:
 
 def exemplar_rows(tree: CondensedTree) -> list[Indices]:
     """Return, for each label, the rows that last longest in each leaf below its cluster."""
-    places, ends = tree.depth_first()
+    preorder, ends = tree.depth_first()
     last = tree.last_clusters
-    rows = np.flatnonzero((ends - places == 1)[last] & (tree.densities == tree.deaths[last]))
-    rows = rows[np.argsort(places[last[rows]], kind="stable")]
-    bounds = np.searchsorted(places[last[rows]], [places[tree.chosen], ends[tree.chosen]])
+    rows = np.flatnonzero((ends - preorder == 1)[last] & (tree.densities == tree.deaths[last]))
+    rows = rows[np.argsort(preorder[last[rows]], kind="stable")]
+    bounds = np.searchsorted(preorder[last[rows]], [preorder[tree.chosen], ends[tree.chosen]])
     return [rows[first:end] for first, end in bounds.T]

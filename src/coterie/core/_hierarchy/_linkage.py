@@ -143,7 +143,7 @@ def pairs_within(rows: Rows, metric: MetricLike, params: MetricParams, n_threads
     if metric == "precomputed" and rows.is_sparse:
         raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
     pairs = make_pairs(rows, None, metric, params, n_threads)
-    if pairs.rows.row_scale is not None and pairs.rows.has_blank_row:
+    if pairs.rows.row_scale is not None and pairs.rows.has_zero_row:
         raise ValueError(
             "Cosine affinity cannot be used when X contains zero vectors (first in row "
             f"{pairs.rows.row_scale.argmin()}); drop those rows"
@@ -240,7 +240,7 @@ def spanning_tree(
     if given is not None:
         core_rows, cores = given[0].astype(np.int32), given[1].copy()
         # The tree measures the core distances again, and it treats zero rows as far away.
-        use_tree = use_tree and not pairs.rows.has_blank_row
+        use_tree = use_tree and not pairs.rows.has_zero_row
     extension.single_linkage(
         pairs, min_samples, alpha, use_tree, core_rows, cores, Z, n_threads, progress
     )

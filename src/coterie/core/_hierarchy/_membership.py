@@ -77,8 +77,8 @@ def membership_table(
             logs = logs / 2 + 2 * own_end / np.maximum(own_end - heights, _SMALL * own_end)
         logs -= logs.max(axis=1, keepdims=True)
         is_own = labels[block, None] == np.arange(k)
-        rivals = logs.max(axis=1, keepdims=True, where=~is_own, initial=-np.inf)
-        shares = np.exp(np.where(is_own, np.maximum(logs, rivals + _LEAD), logs))
+        best_other = logs.max(axis=1, keepdims=True, where=~is_own, initial=-np.inf)
+        shares = np.exp(np.where(is_own, np.maximum(logs, best_other + _LEAD), logs))
         # Noise is equally near all clusters below it, and the first of them to end counts.
         is_nearest = heights == heights.max(axis=1, keepdims=True)
         ends = np.where(is_nearest, deaths[tree.chosen], np.inf).min(axis=1)
@@ -117,13 +117,13 @@ def _partings(tree: CondensedTree) -> Iterator[Doubles]:
 
     That is infinite for its ancestors and its descendants.
     """
-    places, ends = tree.depth_first()
-    births = tree.births[np.argsort(places)]
-    for place, end in zip(places[tree.chosen], ends[tree.chosen], strict=True):
+    preorder, ends = tree.depth_first()
+    births = tree.births[np.argsort(preorder)]
+    for start, end in zip(preorder[tree.chosen], ends[tree.chosen], strict=True):
         # Between two clusters in depth-first order, the earliest birth is that at which they
         # separate.
-        before = np.minimum.accumulate(births[place:0:-1])[::-1]
+        before = np.minimum.accumulate(births[start:0:-1])[::-1]
         after = np.minimum.accumulate(births[end:])
-        partings = np.r_[before, np.full(end - place, np.inf), after][places]
-        partings[(places < place) & (ends > place)] = np.inf
+        partings = np.r_[before, np.full(end - start, np.inf), after][preorder]
+        partings[(preorder < start) & (ends > start)] = np.inf
         yield partings

@@ -94,19 +94,19 @@ def weighted_cores(
     k = int(min(min_samples / np.median(weights) + 1, n))
     while len(waiting):
         left, step = [], max(1, _NEIGHBORS_PER_BLOCK // k)
-        for places in np.split(waiting, range(step, len(waiting), step)):
+        for indices in np.split(waiting, range(step, len(waiting), step)):
             some = pairs
-            if len(places) < pairs.shape[0]:
-                some = pairs._replace(rows=pairs.rows.subset(rows[places]), same=False)
+            if len(indices) < pairs.shape[0]:
+                some = pairs._replace(rows=pairs.rows.subset(rows[indices]), same=False)
             found, distances = find_nearest(some, tree, k, n_threads, allow_fewer=True)
             is_exhausted = (found[:, -1] < 0) | (k == n)
             if own_weights is not None:
-                found[found == rows[places, None]] = -1
-            ranks = core_ranks(found, weights, needed[places])
+                found[found == rows[indices, None]] = -1
+            ranks = core_ranks(found, weights, needed[indices])
             done = np.flatnonzero(ranks < k)
-            partners[places[done]] = found[done, ranks[done]]
-            cores[places[done]] = distances[done, ranks[done]]
-            left.append(places[(ranks == k) & ~is_exhausted])
+            partners[indices[done]] = found[done, ranks[done]]
+            cores[indices[done]] = distances[done, ranks[done]]
+            left.append(indices[(ranks == k) & ~is_exhausted])
         waiting, k = np.concatenate(left), min(2 * k, n)
     return partners, cores
 
@@ -161,8 +161,8 @@ def _delegates(pieces: Indices, n_pieces: int) -> Indices:
     )
     owners = np.repeat(np.arange(n_pieces), counts)
     ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-    places = (sizes.cumsum() - sizes)[owners] + ranks * sizes[owners] // counts[owners]
-    return np.argsort(pieces, kind="stable")[places]
+    indices = (sizes.cumsum() - sizes)[owners] + ranks * sizes[owners] // counts[owners]
+    return np.argsort(pieces, kind="stable")[indices]
 
 
 def _tree_of_graph(

@@ -96,7 +96,7 @@ def tree_edges(
     core_rows, cores = None, np.zeros(n)
     if lists is not None:
         core_rows, cores = lists[0][:, -1].astype(np.int32), lists[1][:, -1].copy()
-    use_tree = spans_by_tree(pairs, "auto") and not pairs.rows.has_blank_row
+    use_tree = spans_by_tree(pairs, "auto") and not pairs.rows.has_zero_row
     extension.spanning_edges(
         pairs, use_tree, core_rows, cores.copy(), ends, lengths, n_threads, progress
     )

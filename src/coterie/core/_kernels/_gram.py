@@ -123,7 +123,7 @@ def bind(terms: Terms, A: Points, B: Points | None, n_threads: int) -> Gram:
     """Return the lazy kernel matrix between A and B, or between A and itself."""
     factors = []
     for weight, term in terms:
-        for place, factor in enumerate(term):
+        for index, factor in enumerate(term):
             if isinstance(A, Rows):
                 assert not isinstance(B, list)
                 bound = _numeric_operands(factor, A, B)
@@ -134,7 +134,7 @@ def bind(terms: Terms, A: Points, B: Points | None, n_threads: int) -> Gram:
                 norms = _norms(bound.factor, bound.rows, n_threads)
                 others = norms if B is None else _norms(bound.factor, bound.columns, n_threads)
                 bound = bound._replace(row_norms=norms, column_norms=others)
-            factors.append(bound._replace(weight=None if place else weight))
+            factors.append(bound._replace(weight=None if index else weight))
     return Gram(factors, (count_points(A), count_points(A if B is None else B)))
 
 

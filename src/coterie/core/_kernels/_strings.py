@@ -60,12 +60,12 @@ def substring_counts(strings: list[str], length: int) -> Rows:
     assert text.columns is not None
     require_memory(64 * len(text.columns), "Counting substrings", "pass fewer strings at a time")
     owners = np.repeat(np.arange(n), np.diff(text.starts))
-    places = np.flatnonzero(text.starts[1:][owners] - np.arange(len(owners)) >= length)
+    offsets = np.flatnonzero(text.starts[1:][owners] - np.arange(len(owners)) >= length)
     numbers = (
-        _substring_numbers(text.columns.astype(np.int64), length)[places] if len(places) else places
+        _substring_numbers(text.columns.astype(np.int64), length)[offsets] if len(offsets) else offsets
     )
     width = int(numbers.max(initial=0)) + 1
-    cells, counts = _unique(owners[places] * width + numbers, return_counts=True)
+    cells, counts = _unique(owners[offsets] * width + numbers, return_counts=True)
     starts = starts_of(np.bincount(cells // width, minlength=n))
     return Rows(
         counts.astype(np.float64),

@@ -102,7 +102,7 @@ def bisecting_kmeans(
     labels = np.empty(rows.shape[0], np.int32)
     for label, leaf in enumerate(leaves):
         labels[leaf.members] = label
-    nodes = {path: place for place, path in enumerate(splits)}
+    nodes = {path: index for index, path in enumerate(splits)}
     nodes |= {leaf.path: -1 - label for label, leaf in enumerate(leaves)}
     return Bisection(
         np.array([leaves[min(label, len(leaves) - 1)].center for label in range(n_clusters)]),

@@ -137,7 +137,7 @@ def sum_clusters(
     inertia = extension.lloyd_step(
         rows, pulling, _doubles(centers), magnitude, labels, totals, n_threads
     )
-    _label_blank_rows(rows, labels)
+    _label_zero_rows(rows, labels)
     return _in_metric(inertia, rows, weights)
 
 
@@ -278,7 +278,7 @@ def assign(
     extension.nearest_center(
         rows, _doubles(centers), _magnitude(rows, centers), labels, squared, n_threads
     )
-    _label_blank_rows(rows, labels)
+    _label_zero_rows(rows, labels)
     return labels
 
 
@@ -308,7 +308,7 @@ def run_lloyd(
         n_threads,
         progress,
     )
-    _label_blank_rows(rows, labels)
+    _label_zero_rows(rows, labels)
     return KMeansResult(
         centers.astype(rows.dtype, copy=False),
         labels,
@@ -341,7 +341,7 @@ def _magnitude(rows: Rows, centers: Rows) -> float:
     return 1.0 if rows.row_scale is not None else check_range(rows.magnitude, centers.magnitude)
 
 
-def _label_blank_rows(rows: Rows, labels: Labels) -> None:
+def _label_zero_rows(rows: Rows, labels: Labels) -> None:
     """Give zero rows the label 0, because they tie at cosine distance 1 from every center."""
     if rows.row_scale is not None:
         labels[rows.row_scale == 0] = 0
@@ -354,5 +354,5 @@ def _in_metric(inertia: float, rows: Rows, weights: Doubles | None) -> float:
     """
     if rows.row_scale is None:
         return inertia
-    blank = rows.row_scale == 0
-    return inertia / 2 + float(blank.sum() if weights is None else weights[blank].sum())
+    is_zero_row = rows.row_scale == 0
+    return inertia / 2 + float(is_zero_row.sum() if weights is None else weights[is_zero_row].sum())

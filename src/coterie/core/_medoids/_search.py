@@ -145,7 +145,7 @@ def fit_medoids(
     if is_table and (method in ("alternate", "clara") or max_iter == 0):
         # Only a pass of swaps would read, and so check, them all.
         _check_entries(pairs.rows, n_threads)
-    barred, weights = _rows_with_holes(pairs, k), as_weights(sample_weight, n)
+    barred, weights = _incomplete_rows(pairs, k), as_weights(sample_weight, n)
     if weights is not None and not weights.all():
         weightless = weights == 0 if barred is None else barred | (weights == 0)
         barred = weightless if np.count_nonzero(~weightless) >= k else barred
@@ -209,7 +209,7 @@ def _checked_init(init: str | ArrayLike, n: int, k: int) -> str | Indices:
     return rows.astype(np.int64)
 
 
-def _rows_with_holes(pairs: Pairs, k: int) -> Flags | None:
+def _incomplete_rows(pairs: Pairs, k: int) -> Flags | None:
     """Return the rows that may not be medoids because of missing values, or None.
 
     A row is compared only where it has values. So one with missing values looks close to
@@ -220,21 +220,21 @@ def _rows_with_holes(pairs: Pairs, k: int) -> Flags | None:
     values, weights = pairs.rows.values, pairs.metric.weights
     missing = np.isnan(values)
     counts = ~missing.all(axis=0) & (True if weights is None else weights > 0)
-    n_holes = missing[:, counts].sum(axis=1)
-    if not n_holes.any():
+    n_missing = missing[:, counts].sum(axis=1)
+    if not n_missing.any():
         return None
-    for most in np.unique(n_holes).tolist():
-        cells = values[np.ix_(n_holes <= most, counts)]
+    for most in np.unique(n_missing).tolist():
+        cells = values[np.ix_(n_missing <= most, counts)]
         if len(distinct_rows(Rows(cells, cells.shape), 1).firsts) >= k:
             break
     if most:
         warnings.warn(
             f"X has fewer than {k} different rows with no missing cell, so a medoid may lack up to "
             f"{most} cell(s), and its cluster then ignores those columns; drop or impute the "
-            "columns with the most holes",
+            "columns with the most missing values",
             stacklevel=5,
         )
-    return n_holes > most
+    return n_missing > most
 
 
 def _check_entries(table: Rows, n_threads: int) -> None:

@@ -83,11 +83,11 @@ def weights_by_column(weights: Mapping[Any, Any], names: Sequence[Any] | None, d
     """Return a weight per column, from a mapping by name or index. Other columns weigh 1."""
     found = [1] * d
     for column, weight in weights.items():
-        found[_place_of(column, names or (), d, "w")] = weight
+        found[_column_index(column, names or (), d, "w")] = weight
     return found
 
 
-def _place_of(column: Any, names: Sequence[Any], d: int, parameter: str) -> int:
+def _column_index(column: Any, names: Sequence[Any], d: int, parameter: str) -> int:
     if column in names:
         return names.index(column)
     if column not in range(d):
@@ -113,7 +113,7 @@ def named_categories(params: MetricParams, X: Table, d: int) -> set[int]:
     if (mask := np.asarray(given)).dtype == bool and mask.shape == (d,):
         return set(np.flatnonzero(mask).tolist())
     columns: list[Any] = [given] if np.isscalar(given) else list(given)
-    return {_place_of(column, names, d, "categorical") for column in columns}
+    return {_column_index(column, names, d, "categorical") for column in columns}
 
 
 def _codes(

@@ -426,7 +426,7 @@ def _narrowed(rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
     used = np.union1d(rows.columns, columns.columns)
 
     def renumber(side: Rows, features: Labels) -> Rows:
-        places = np.searchsorted(used, features).astype(np.int32)
-        return side._replace(shape=(side.shape[0], len(used) + 1), columns=places)
+        indices = np.searchsorted(used, features).astype(np.int32)
+        return side._replace(shape=(side.shape[0], len(used) + 1), columns=indices)
 
     return renumber(rows, rows.columns), renumber(columns, columns.columns)

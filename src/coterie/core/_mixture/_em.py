@@ -127,9 +127,9 @@ def mixture_update(
     """
     given = as_mixture(mixture, None)
     _check_non_negative(reg_covar=reg_covar)
-    blank = _blank_step(given)
+    template = _empty_step(given)
     weights, sums, squares = (
-        as_parameter(step[at], name, np.shape(blank[at]))
+        as_parameter(step[at], name, np.shape(template[at]))
         for at, name in enumerate(MixtureStep._fields[:3])
     )
     if weights.min() < 0 or not weights.any():
@@ -168,7 +168,7 @@ def gaussian_mixture(
     start, max_iter = as_mixture(mixture, rows.shape[1]), as_count(max_iter, "max_iter")
     _check_non_negative(tol=tol, reg_covar=reg_covar)
     check_mixture_size(start.covariance_type, start.means.shape, n_threads)
-    model = blank_mixture(start.covariance_type, start.means)
+    model = empty_mixture(start.covariance_type, start.means)
     model.weights[:], model.precisions_cholesky[:] = start.weights, start.precisions_cholesky
     bounds, converged = np.empty(0), False
     while len(bounds) < max_iter and not converged:
@@ -249,7 +249,7 @@ def as_mixture(
     return Mixture(weights, means, factors, kind)
 
 
-def blank_mixture(covariance_type: str, means: Floats) -> Mixture:
+def empty_mixture(covariance_type: str, means: Floats) -> Mixture:
     """Return arrays for C to fill, with a copy of these means. Leading axes stack mixtures."""
     *stack, k, d = means.shape
     shape = (*stack, *covariance_shape(covariance_type, k, d))
@@ -262,7 +262,7 @@ def gather_moments(
 ) -> MixtureStep:
     """Return moments about the model's means, under its responsibilities or those of `table`."""
     check_mixture_size(model.covariance_type, model.means.shape, n_threads)
-    step = _blank_step(model)
+    step = _empty_step(model)
     total = extension.gather_moments(rows, weights, model, table, step, n_threads)
     return step._replace(log_likelihood=total)
 
@@ -284,7 +284,7 @@ def mixture_from_labels(
 
 def maximized(about: Mixture, step: MixtureStep, reg_covar: float, n_threads: int) -> Mixture:
     """Return the likeliest mixture, given moments about the means of `about`."""
-    model = blank_mixture(about.covariance_type, about.means)
+    model = empty_mixture(about.covariance_type, about.means)
     refuse_collapse(extension.maximize(step, reg_covar, model, n_threads))
     return model
 
@@ -308,7 +308,7 @@ def refuse_collapse(collapsed: bool) -> None:
         )
 
 
-def _blank_step(model: Mixture) -> MixtureStep:
+def _empty_step(model: Mixture) -> MixtureStep:
     k, d = model.means.shape
     shape = (k, d, d) if model.covariance_type in ("full", "tied") else (k, d)
     return MixtureStep(np.empty(k), np.empty((k, d)), np.empty(shape), 0.0)

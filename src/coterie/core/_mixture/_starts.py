@@ -7,7 +7,7 @@ import numpy as np
 
 from coterie._common import Doubles, Floats, Mixture, MixtureStep
 from coterie.core._data import Rows
-from coterie.core._mixture._em import blank_mixture, gather_moments, refuse_collapse
+from coterie.core._mixture._em import empty_mixture, gather_moments, refuse_collapse
 
 # The number of responsibilities held at once.
 _SHARES_PER_PART = 1 << 18
@@ -15,7 +15,7 @@ _SHARES_PER_PART = 1 << 18
 
 def mixture_on_points(points: Floats, kind: str, reg_covar: float) -> Mixture:
     refuse_collapse(reg_covar == 0)  # Each component is one row, with no spread of its own.
-    model, (k, d) = blank_mixture(kind, points), points.shape
+    model, (k, d) = empty_mixture(kind, points), points.shape
     unit = np.ones_like(model.precisions_cholesky)
     if kind in ("full", "tied"):
         unit *= np.eye(d)

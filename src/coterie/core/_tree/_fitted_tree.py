@@ -92,10 +92,10 @@ class Tree:
         nodes, parents = self.apply(X, n_jobs), self._parents()
         starts = np.r_[0, np.cumsum(self.compute_node_depths()[nodes])]
         require_memory(16 * int(starts[-1]), "The rows' paths", "pass fewer rows")
-        indices, places = np.empty(starts[-1], np.int64), starts[1:] - 1
+        indices, offsets = np.empty(starts[-1], np.int64), starts[1:] - 1
         while len(nodes):
-            indices[places] = nodes
-            places, nodes = places[nodes > 0] - 1, parents[nodes[nodes > 0]]
+            indices[offsets] = nodes
+            offsets, nodes = offsets[nodes > 0] - 1, parents[nodes[nodes > 0]]
         return csr_matrix(
             (np.ones(len(indices), np.int64), indices, starts), (len(starts) - 1, self.node_count)
         )
