@@ -58,7 +58,9 @@ class CondensedTreeMixin:
         """The exemplars of each cluster: the most central rows of each of its densest parts."""
         chosen = exemplar_rows(self._tree_of_labels())
         rows = self._rows_for("fit on the rows themselves")
-        return in_shown_order(self, [widened(rows[indices]) for indices in chosen], widened(rows[:0]))
+        return in_shown_order(
+            self, [widened(rows[indices]) for indices in chosen], widened(rows[:0])
+        )
 
     @property
     def condensed_tree_(self) -> NDArray[Any]:

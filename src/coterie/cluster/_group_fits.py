@@ -84,7 +84,8 @@ class GroupFits(_common.GroupFits):
     def _check_saved(self) -> None:
         Shapes(self, {}).array("labels", "integers", "n")
         require(
-            isinstance(self.status, dict) and isinstance(self.models, dict), "status or models is not a dict"
+            isinstance(self.status, dict) and isinstance(self.models, dict),
+            "status or models is not a dict",
         )
         for model in self.models.values():
             require(

@@ -296,7 +296,9 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
     def _pairs_for(self, rows: Rows) -> Pairs:
         is_whole = len(self._fit.labels) == len(self.labels_) or self._training_rows is not None
         indices = None if is_whole else self._fitted_rows()
-        return pairs_with_stored(self._metric, rows, self._training_rows, indices, self._n_threads())
+        return pairs_with_stored(
+            self._metric, rows, self._training_rows, indices, self._n_threads()
+        )
 
     def _reach(self, rows: Rows) -> tuple[Indices, Doubles]:
         return reach_fitted_rows(

@@ -182,7 +182,10 @@ class Leiden(ClusterMixin, Estimator):
         return _winners(votes, self.labels_ if self._firsts is None else self.labels_[self._firsts])
 
     def _votes_for(self, rows: Rows, metric: Metric) -> Any:
-        n_threads, indices = self._n_threads(), self._firsts if self._training_rows is None else None
+        n_threads, indices = (
+            self._n_threads(),
+            self._firsts if self._training_rows is None else None,
+        )
         pairs = pairs_with_stored(metric, rows, self._training_rows, indices, n_threads)
         tree, k = tree_for(pairs, "auto", n_threads), self._n_voters
         neighbors, distances = find_nearest(pairs, tree, min(k, pairs.shape[1]), n_threads)

@@ -39,7 +39,9 @@ def _differences(
             "between rows of one table"
         )
     if not far.any():
-        raise ValueError("The rows of every dissimilar pair are equal, so no metric can separate them")
+        raise ValueError(
+            "The rows of every dissimilar pair are equal, so no metric can separate them"
+        )
     d = near.shape[1]
     require_memory(64 * d * d, f"A metric on {d:,} features", "reduce them first, as by PCA")
     return np.vstack([near, far], dtype=np.float64), len(near)

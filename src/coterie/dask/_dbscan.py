@@ -169,6 +169,17 @@ class DBSCAN(Distributed, cluster.DBSCAN):
     "haversine"; weights may not be negative. `labels_`, `core_sample_indices_` and `components_`
     are lazy Dask arrays. `predict` and `coterie.save` fetch the core rows.
 
+    Parameters
+    ----------
+    eps, min_samples, metric_params, algorithm, leaf_size, p
+        As in `coterie.DBSCAN`.
+    metric : str, default="euclidean"
+        One of the metrics above.
+    n_jobs : int, optional
+        The threads of one task; by default 1.
+    verbose : int, default=0
+        Has no effect.
+
     Examples
     --------
     >>> import dask.array

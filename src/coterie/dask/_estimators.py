@@ -42,9 +42,19 @@ class Distributed:
 class KMeans(Distributed, cluster.KMeans):
     """`coterie.KMeans` for a Dask array or data frame, with the same parameters.
 
-    From the same `init` array it gives the one-machine answer. "k-means++" runs as k-means||.
-    `refine` and a callable `init` are refused. `labels_` is a lazy Dask array, and `n_jobs` counts
-    the threads of one task, by default 1.
+    From the same `init` array it gives the one-machine answer. `labels_` is a lazy Dask array.
+
+    Parameters
+    ----------
+    init : {"k-means++", "random"} or array, default="k-means++"
+        "k-means++" runs as k-means||. A callable is refused.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    n_clusters, n_init, max_iter, tol, verbose, random_state, copy_x, algorithm
+        As in `coterie.KMeans`.
+    refine, min_size, max_size
+        Are refused unless left at their defaults, because they need all rows in memory.
+    n_jobs : int, optional
+        The threads of one task; by default 1.
 
     Examples
     --------
@@ -79,8 +89,16 @@ class KMeans(Distributed, cluster.KMeans):
 class GaussianMixture(Distributed, mixture.GaussianMixture):
     """`coterie.GaussianMixture` for a Dask array or data frame, with the same parameters.
 
-    From the same start it gives the one-machine answer. `n_jobs` counts the threads of one task, by
-    default 1.
+    From the same start it gives the one-machine answer.
+
+    Parameters
+    ----------
+    n_components, covariance_type, tol, reg_covar, max_iter, n_init, init_params, weights_init
+        As in `coterie.GaussianMixture`.
+    means_init, precisions_init, random_state, warm_start, verbose, verbose_interval
+        As in `coterie.GaussianMixture`.
+    n_jobs : int, optional
+        The threads of one task; by default 1.
 
     Examples
     --------

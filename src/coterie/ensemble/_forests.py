@@ -170,10 +170,43 @@ def _refuse_sparse_targets(y: Table) -> None:
 class RandomForestClassifier(ForestClassifier):
     """A random forest: trees on bootstrap samples, each split exact on a few random features.
 
-    It has scikit-learn's parameters and attributes. `estimators_` are `DecisionTreeClassifier`s,
-    and like them it takes missing cells and `categorical_features`. `n_jobs` defaults to all cores,
-    and the forest does not depend on it.
+    `estimators_` holds `DecisionTreeClassifier`s, and like them the forest takes missing values and
+    categories. The attributes are scikit-learn's.
 
+    Parameters
+    ----------
+    n_estimators : int, default=100
+        The number of trees.
+    criterion : {"gini", "entropy", "log_loss"}, default="gini"
+    max_features : int, float, "sqrt", "log2" or None, default="sqrt"
+        The number of features that each node tries. A float is a fraction of them, and None is all.
+    max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_leaf_nodes
+        As in `DecisionTreeClassifier`.
+    min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
+        As in `DecisionTreeClassifier`.
+    bootstrap : bool, default=True
+        Whether each tree draws its rows with replacement, in proportion to their weights. Otherwise
+        every tree sees all rows.
+    oob_score : bool or callable, default=False
+        Set `oob_score_` by predicting each row from the trees that did not draw it. The score is
+        accuracy, or the result of a callable `(y_true, y_pred)`. It needs `bootstrap`.
+    max_samples : int or float, optional
+        The number of rows that each tree draws; by default n_samples. A float is a fraction of the
+        rows, or of their total weight. It needs `bootstrap`.
+    class_weight : dict, list of dicts, "balanced" or "balanced_subsample", optional
+        Factors on the rows' weights. "balanced" gives all classes the same total weight, and
+        "balanced_subsample" does so within each tree's sample.
+    warm_start : bool, default=False
+        Keep the trees of the last fit, and add more until there are `n_estimators`.
+    random_state : int, RandomState, Generator or None
+        Seeds each tree's sample and its choice of features.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores. The forest does not depend on it.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Examples
+    --------
     >>> X, y = [[0], [1], [2], [7], [8], [9]], [*"aaabbb"]
     >>> RandomForestClassifier(random_state=0).fit(X, y).predict([[1], [8]]).tolist()
     ['a', 'b']
@@ -211,6 +244,21 @@ class RandomForestClassifier(ForestClassifier):
 class ExtraTreesClassifier(ForestClassifier):
     """`RandomForestClassifier` on all rows, with one random threshold for each feature tried.
 
+    Parameters
+    ----------
+    bootstrap : bool, default=False
+        By default every tree sees all rows. `oob_score` and `max_samples` need True.
+    n_estimators, oob_score, max_samples, warm_start, random_state, n_jobs, verbose, criterion
+        As in `RandomForestClassifier`.
+    max_features, class_weight, max_depth, min_samples_split, min_samples_leaf
+        As in `RandomForestClassifier`.
+    min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
+        As in `RandomForestClassifier`.
+    categorical_features
+        As in `RandomForestClassifier`.
+
+    Examples
+    --------
     >>> X, y = [[0], [1], [2], [7], [8], [9]], [*"aaabbb"]
     >>> ExtraTreesClassifier(random_state=0).fit(X, y).predict([[1], [8]]).tolist()
     ['a', 'b']
@@ -248,6 +296,23 @@ class ExtraTreesClassifier(ForestClassifier):
 class RandomForestRegressor(ForestRegressor):
     """The mean of `DecisionTreeRegressor`s on bootstrap samples: see `RandomForestClassifier`.
 
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
+        As in `DecisionTreeRegressor`.
+    max_features : int, float, "sqrt", "log2" or None, default=1.0
+        The number of features that each node tries; by default all.
+    oob_score : bool or callable, default=False
+        As in `RandomForestClassifier`, with R^2 as the default score.
+    n_estimators, bootstrap, max_samples, warm_start, random_state, n_jobs, verbose, max_depth
+        As in `RandomForestClassifier`.
+    min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_leaf_nodes
+        As in `RandomForestClassifier`.
+    min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
+        As in `RandomForestClassifier`.
+
+    Examples
+    --------
     >>> X, y = [[x] for x in range(40)], [0] * 20 + [10] * 20
     >>> RandomForestRegressor(random_state=0).fit(X, y).predict([[3], [36]])
     array([ 0., 10.])
@@ -284,6 +349,19 @@ class RandomForestRegressor(ForestRegressor):
 class ExtraTreesRegressor(ForestRegressor):
     """`RandomForestRegressor` on all rows, with one random threshold for each feature tried.
 
+    Parameters
+    ----------
+    bootstrap : bool, default=False
+        By default every tree sees all rows. `oob_score` and `max_samples` need True.
+    n_estimators, oob_score, max_samples, warm_start, random_state, n_jobs, verbose, criterion
+        As in `RandomForestRegressor`.
+    max_features, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf
+        As in `RandomForestRegressor`.
+    max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
+        As in `RandomForestRegressor`.
+
+    Examples
+    --------
     >>> ExtraTreesRegressor(random_state=0).fit([[0], [1], [9]], [2, 2, 7]).predict([[1], [9]])
     array([2., 7.])
     """

@@ -53,7 +53,13 @@ def _part_terms(part: Any) -> Terms:
 
 
 class Sum(Kernel):
-    """The sum of two kernels, `k1 + k2`."""
+    """The sum of two kernels, `k1 + k2`.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+        Both must take numbers, or both strings.
+    """
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1
@@ -64,7 +70,13 @@ class Sum(Kernel):
 
 
 class Product(Kernel):
-    """The product of two kernels, `k1 * k2`."""
+    """The product of two kernels, `k1 * k2`.
+
+    Parameters
+    ----------
+    k1, k2 : Kernel
+        Both must take numbers, or both strings.
+    """
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1
@@ -75,7 +87,14 @@ class Product(Kernel):
 
 
 class Scaled(Kernel):
-    """A positive multiple of a kernel, `weight * kernel`."""
+    """A positive multiple of a kernel, `weight * kernel`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    weight : float
+        It must be positive and finite.
+    """
 
     def __init__(self, kernel: Kernel, weight: float) -> None:
         self.kernel = kernel

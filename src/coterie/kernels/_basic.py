@@ -26,6 +26,15 @@ class Linear(_Basic):
 class Polynomial(_Basic):
     """The polynomial kernel, (gamma a.b + coef0) ** degree.
 
+    Parameters
+    ----------
+    degree : float, default=3
+    gamma : float, optional
+        By default 1 / n_features.
+    coef0 : float, default=1.0
+
+    Examples
+    --------
     >>> Polynomial(degree=2, gamma=1)([[1, 2]], [[3, 4]])
     array([[144.]])
     """
@@ -41,6 +50,13 @@ class Polynomial(_Basic):
 class RBF(_Basic):
     """The Gaussian kernel, exp(-gamma |a - b|^2).
 
+    Parameters
+    ----------
+    gamma : float, optional
+        By default 1 / n_features.
+
+    Examples
+    --------
     >>> RBF(gamma=0.5)([[0, 0]], [[1, 1]]).round(3)
     array([[0.368]])
     """
@@ -54,6 +70,14 @@ class RBF(_Basic):
 class Sigmoid(_Basic):
     """The kernel tanh(gamma a.b + coef0), which is not positive semidefinite in general.
 
+    Parameters
+    ----------
+    gamma : float, optional
+        By default 1 / n_features.
+    coef0 : float, default=1.0
+
+    Examples
+    --------
     >>> Sigmoid(gamma=1, coef0=0)([[1]], [[1]]).round(3)
     array([[0.762]])
     """
@@ -68,6 +92,13 @@ class Sigmoid(_Basic):
 class Laplacian(_Basic):
     """The Laplacian kernel, exp(-gamma times the Manhattan distance).
 
+    Parameters
+    ----------
+    gamma : float, optional
+        By default 1 / n_features.
+
+    Examples
+    --------
     >>> Laplacian(gamma=0.25)([[0, 0]], [[2, 2]]).round(3)
     array([[0.368]])
     """
@@ -81,8 +112,15 @@ class Laplacian(_Basic):
 class Spectrum(_Basic):
     """The dot product of two strings' counts of substrings of exactly `length` characters.
 
-    `normalize` divides by sqrt(K(s, s) K(t, t)). A shorter string has the value 0 with all.
+    Parameters
+    ----------
+    length : int, default=3
+        A shorter string has the value 0 with every string.
+    normalize : bool, default=True
+        Whether to divide by sqrt(K(s, s) K(t, t)).
 
+    Examples
+    --------
     >>> Spectrum(2, normalize=False)(["banana"], ["ananas", "bar"])
     array([[8., 1.]])
     """
@@ -97,9 +135,17 @@ class Spectrum(_Basic):
 class Subsequence(_Basic):
     """The dot product over subsequences of exactly `length` characters, gaps allowed.
 
-    An occurrence weighs `decay` to the power of the characters that it spans. `normalize` divides
-    by sqrt(K(s, s) K(t, t)). A shorter string has the value 0 with all.
+    Parameters
+    ----------
+    length : int, default=3
+        A shorter string has the value 0 with every string.
+    decay : float, default=0.5
+        An occurrence weighs this to the power of the number of characters that it spans.
+    normalize : bool, default=True
+        Whether to divide by sqrt(K(s, s) K(t, t)).
 
+    Examples
+    --------
     >>> Subsequence(2, decay=0.5, normalize=False)(["cat"], ["car", "cat"])
     array([[0.0625  , 0.140625]])
     """

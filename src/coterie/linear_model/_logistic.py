@@ -45,11 +45,39 @@ _UNSET = StrOptions({"deprecated"})
 class LogisticRegression(LinearClassifier):
     """Penalised logistic regression, binary or multinomial, by Newton's method.
 
-    The parameters are scikit-learn's. Every `solver` runs the same method; "liblinear" keeps its
-    meaning of a penalised intercept. `l1_ratio` is the share of the penalty that is L1, which
-    gives exact zeros. `alpha` is 1 / C, and `C=inf` or `penalty=None` drops the penalty.
-    The fit ends after a step that promised to lower the objective by less than `tol` of its value.
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"} or None, default="l2"
+        "l1" means `l1_ratio=1`, and None drops the penalty. Otherwise `l1_ratio` decides.
+    C : float, default=1.0
+        The weight of the loss against the penalty. `inf` drops the penalty.
+    alpha : float, default=1.0
+        1 / C. Set only one of the two.
+    l1_ratio : float or None, default=0.0
+        The fraction of the penalty that is L1, which gives exact zeros.
+    tol : float, default=1e-4
+        The fit ends after a step that promised to lower the objective by less than this fraction.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        With "liblinear", the intercept is penalised as the weight of a constant feature of this
+        value. Other solvers leave it unpenalised.
+    class_weight : dict or "balanced", optional
+        Factors on the rows' weights. "balanced" gives all classes the same total weight.
+    solver : str, default="lbfgs"
+        Any of scikit-learn's names. All run the same method, but "liblinear" penalises the
+        intercept and takes only two classes.
+    max_iter : int, default=100
+    warm_start : bool, default=False
+        Start from the coefficients of the last fit.
+    dual, random_state
+        Have no effect.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar.
 
+    Examples
+    --------
     >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])
     >>> model.predict_proba([[1.5], [3]]).round(2)
     array([[0.5 , 0.5 ],

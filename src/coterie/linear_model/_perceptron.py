@@ -46,6 +46,40 @@ class Perceptron(LinearClassifier):
     not improved by `tol` for `n_iter_no_change` epochs. With `tol=None` and a large enough
     `max_iter` it therefore separates whatever can be separated.
 
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet"}, optional
+    alpha : float, default=1e-4
+        The strength of the penalty, if there is one.
+    l1_ratio : float, default=0.15
+        The fraction of "elasticnet" that is L1.
+    fit_intercept : bool, default=True
+    max_iter : int, default=1000
+        The most epochs.
+    tol, n_iter_no_change : float or None, and int; default 1e-3 and 5
+        The rule for stopping, as described above.
+    shuffle : bool, default=True
+        Whether to shuffle the rows for each epoch.
+    eta0 : float, default=1.0
+        The step size.
+    early_stopping : bool, default=False
+        Stop by the error rate on held-out rows, in place of the training loss.
+    validation_fraction : float, default=0.1
+        The fraction of each class that `early_stopping` holds out.
+    class_weight : dict or "balanced", optional
+        Factors on the rows' weights. "balanced" is inversely proportional to a class's number of
+        rows.
+    warm_start : bool, default=False
+        Start from the coefficients of the last fit.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the shuffling, and the choice of held-out rows.
+    n_jobs : int or None
+        Threads for checking and scoring rows. The epochs run on one thread.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Examples
+    --------
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
     >>> Perceptron(tol=None).fit(X, y).predict(X)
     array([0, 0, 0, 1])

@@ -23,9 +23,9 @@ from coterie.core._kmeans import overall_mean
 from coterie.core._mixture import (
     as_mixture,
     as_parameter,
-    empty_mixture,
     concentrations,
     degrees_of_freedom,
+    empty_mixture,
     first_posterior,
     moments_by_shares,
     variational_mixture,

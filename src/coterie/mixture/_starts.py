@@ -11,8 +11,8 @@ from coterie.core._data import Rows, serial_blas
 from coterie.core._kmeans import overall_mean
 from coterie.core._mixture import (
     as_parameter,
-    empty_mixture,
     covariance_shape,
+    empty_mixture,
     maximized,
     mixture_from_labels,
     mixture_on_points,

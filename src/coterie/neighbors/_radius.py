@@ -88,9 +88,18 @@ def _winners(votes: Any) -> Indices:
 class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
     """Classification by the vote of the training rows within `radius`, inclusive.
 
-    A row with no neighbor gets `outlier_label`: a class, "most_frequent", or None for an error.
-    The other parameters and the attributes are those of `KNeighborsClassifier`.
+    It has the attributes of `KNeighborsClassifier`.
 
+    Parameters
+    ----------
+    radius : float, default=1.0
+    outlier_label : a class or "most_frequent", optional
+        The prediction for a row with no neighbor. By default such a row is an error.
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        As in `KNeighborsClassifier`.
+
+    Examples
+    --------
     >>> model = RadiusNeighborsClassifier(2, outlier_label="?").fit([[0], [1], [9]], [*"aab"])
     >>> model.predict([[2], [8]]).tolist()
     ['a', 'b']
@@ -211,8 +220,16 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
 class RadiusNeighborsRegressor(_RadiusVoter, StoredTargets):
     """Regression by the mean target of the training rows within `radius`; NaN if there are none.
 
-    The other parameters and the attributes are those of `KNeighborsRegressor`.
+    It has the attributes of `KNeighborsRegressor`.
 
+    Parameters
+    ----------
+    radius : float, default=1.0
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        As in `KNeighborsClassifier`.
+
+    Examples
+    --------
     >>> RadiusNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[2]])
     array([15.])
     """

@@ -139,7 +139,12 @@ class KNeighborsClassifier(_Voter, StoredClasses):
 class KNeighborsRegressor(_Voter, StoredTargets):
     """Regression by the mean target of the k nearest training rows.
 
-    It has the parameters of `KNeighborsClassifier`, and the attributes of `NearestNeighbors`.
+    It has the attributes of `NearestNeighbors`.
+
+    Parameters
+    ----------
+    n_neighbors, weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        As in `KNeighborsClassifier`.
 
     Examples
     --------

@@ -42,7 +42,9 @@ def _candidates(X: Table, metric: MetricLike, params: MetricParams, k: int, n: i
         np.where(missing, np.array(None), cells)[:, counts],
         missing[:, counts].sum(axis=1),
     )
-    enough = (most for most in np.unique(n_missing) if len({*map(tuple, rows[n_missing <= most])}) >= k)
+    enough = (
+        most for most in np.unique(n_missing) if len({*map(tuple, rows[n_missing <= most])}) >= k
+    )
     return np.flatnonzero(n_missing <= next(enough, n_missing.max())).tolist()
 
 

@@ -26,12 +26,39 @@ from coterie.core._linear import linear_svm
 class LinearSVC(LinearClassifier):
     """A linear SVM for each class against the rest, with scikit-learn's parameters and objective.
 
-    The squared hinge on at least as many rows as features goes to a threaded Newton method, and
-    everything else to dual coordinate descent; `dual` forces the choice. `solver="admm"` needs
-    `loss="hinge"` and leaves the intercept unpenalised, as `SVC(kernel="linear")` does.
-    `penalty="l1"` needs the squared hinge, and gives exact zeros. `multi_class="crammer_singer"` is
-    refused.
+    Parameters
+    ----------
+    penalty : {"l2", "l1"}, default="l2"
+        "l1" gives exact zeros. It needs the squared hinge, and `dual` must not be True.
+    loss : {"squared_hinge", "hinge"}, default="squared_hinge"
+    dual : "auto" or bool, default="auto"
+        True runs dual coordinate descent, and False a threaded Newton method, which needs the
+        squared hinge. "auto" takes Newton's method for the squared hinge if the penalty is "l1" or
+        there are at least as many rows as features.
+    tol : float, default=1e-4
+        The solver's stopping tolerance.
+    C : float, default=1.0
+        The weight of the loss against the penalty. Smaller values regularise more.
+    multi_class : "ovr"
+        scikit-learn's "crammer_singer" is refused.
+    fit_intercept : bool, default=True
+    intercept_scaling : float, default=1
+        The intercept is penalised as the weight of a constant feature of this value.
+    class_weight : dict or "balanced", optional
+        A factor on `C` for each class. "balanced" gives all classes the same total weight.
+    max_iter : int, default=1000
+    solver : {"auto", "admm"}, default="auto"
+        "admm" needs `loss="hinge"` and an intercept, which it leaves unpenalised, as
+        `SVC(kernel="linear")` does.
+    random_state : int, RandomState, Generator or None
+        Orders the rows in dual coordinate descent.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar.
 
+    Examples
+    --------
     >>> model = LinearSVC().fit([[-1], [1]], ["left", "right"])
     >>> model.coef_.round(3), model.predict([[0.2]]).tolist()
     (array([[0.8]]), ['right'])

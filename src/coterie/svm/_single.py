@@ -55,8 +55,19 @@ class KernelRegressor(RegressorMixin, KernelMachine):
 class SVR(KernelRegressor):
     """Support vector regression: errors up to `epsilon` are free, and the rest cost `C` per unit.
 
-    It has scikit-learn's parameters and attributes, and the kernels of `SVC`.
+    It has scikit-learn's attributes.
 
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of each unit of error beyond `epsilon`. `inf` allows no such error.
+    epsilon : float, default=0.1
+        The largest error that costs nothing, in the units of `y`.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, max_iter, n_jobs, verbose
+        As in `SVC`.
+
+    Examples
+    --------
     >>> model = SVR(kernel="linear", C=100, epsilon=0).fit([[0], [1], [2]], [1, 3, 5])
     >>> model.predict([[10]]).round(3)
     array([21.])
@@ -95,6 +106,18 @@ class SVR(KernelRegressor):
 class NuSVR(KernelRegressor):
     """`SVR` that chooses its own `epsilon`, so that at most the share `nu` of the rows exceed it.
 
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this fraction of the rows have an error above the fitted epsilon, and at least this
+        fraction are support vectors.
+    C : float, default=1.0
+        The cost of each unit of error beyond epsilon. It must be finite.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, max_iter, n_jobs, verbose
+        As in `SVC`.
+
+    Examples
+    --------
     >>> model = NuSVR(kernel="linear", C=100).fit([[0], [1], [2]], [1, 3, 5])
     >>> model.predict([[10]]).round(3)
     array([21.])
@@ -132,8 +155,17 @@ class NuSVR(KernelRegressor):
 class OneClassSVM(OutlierMixin, KernelMachine):
     """A boundary around the rows that leaves at most the fraction `nu` of them outside.
 
-    It has scikit-learn's parameters and attributes, and the kernels of `SVC`.
+    It has scikit-learn's attributes.
 
+    Parameters
+    ----------
+    nu : float, default=0.5
+        The largest fraction of the rows' weight that may lie outside. It must be below 1.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, max_iter, n_jobs, verbose
+        As in `SVC`.
+
+    Examples
+    --------
     >>> model = OneClassSVM(nu=0.1, gamma=0.01).fit([[0], [1], [2], [3], [4]])
     >>> model.predict([[2], [30]]).tolist()
     [1, -1]

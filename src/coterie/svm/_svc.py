@@ -209,11 +209,49 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
 class SVC(PairwiseClassifier):
     """A kernel SVM for each pair of classes, with scikit-learn's parameters and attributes.
 
-    `kernel` may also be "laplacian" or an object from `coterie.kernels`; with a string kernel, X
-    is a list of strings. `C=inf` asks for a hard margin. A two-class model has `margin_`, the
-    distance from the boundary to the margin in the kernel's space, and `primal_objective_` and
-    `dual_objective_`. `probability=True` takes five more fits, and gives `predict_proba`.
+    It has scikit-learn's attributes. A two-class model also has `margin_`, the distance from the
+    boundary to the margin in the kernel's space, and `primal_objective_` and `dual_objective_`.
 
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of each unit by which a row violates the margin. `inf` asks for a hard margin.
+    kernel : str, callable or an object from `coterie.kernels`, default="rbf"
+        "linear", "poly", "rbf", "sigmoid", "laplacian" or "precomputed". A callable returns the
+        Gram matrix of its two arguments. With a string kernel, `X` is a list of strings.
+    degree : int, default=3
+        The degree of "poly".
+    gamma : "scale", "auto" or float, default="scale"
+        The coefficient of "poly", "rbf", "sigmoid" and "laplacian". "scale" is 1 / (n_features *
+        X.var()), and "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+        The constant term of "poly" and "sigmoid".
+    shrinking : bool, default=True
+        Let the solver set aside rows that seem settled. All rows are checked before it stops.
+    probability : bool, default=False
+        Provide `predict_proba` by Platt's method, which takes five more fits.
+    tol : float, default=1e-3
+        Stop when the KKT conditions hold within this tolerance on all rows.
+    cache_size : float, default=200
+        The most memory for cached kernel values, in MiB.
+    class_weight : dict or "balanced", optional
+        A factor on `C` for each class. "balanced" is inversely proportional to its number of rows.
+    max_iter : int, default=-1
+        The most steps for each pair of classes. -1 allows 30 million, or 1,000 per row if that is
+        more.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        With over two classes, whether `decision_function` has a column per class or per pair.
+    break_ties : bool, default=False
+        Give tied votes to the most confident class, not the first. It needs "ovr".
+    random_state : int, RandomState, Generator or None
+        Draws the folds for `probability`.
+    n_jobs : int or None
+        Threads; None and -1 mean all usable cores.
+    verbose : int, default=0
+        Show a progress bar.
+
+    Examples
+    --------
     >>> model = SVC(kernel="linear", C=float("inf")).fit([[0], [4], [9]], ["a", "b", "b"])
     >>> model.support_.tolist(), round(model.margin_, 6), model.predict([[2.5]]).tolist()
     ([0, 1], 2.0, ['b'])
@@ -263,9 +301,19 @@ class SVC(PairwiseClassifier):
 class NuSVC(PairwiseClassifier):
     """`SVC` with `nu` in place of `C`.
 
-    At least the share `nu` of a pair's rows are support vectors, and at most that share lie inside
-    the margin. These are shares of the weight, in which `class_weight` multiplies `sample_weight`.
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At least this fraction of a pair's rows are support vectors, and at most this fraction lie
+        inside the margin. These are fractions of the weight, in which `class_weight` multiplies
+        `sample_weight`.
+    kernel, degree, gamma, coef0, shrinking, tol, cache_size, max_iter, n_jobs, verbose
+        As in `SVC`.
+    probability, class_weight, decision_function_shape, break_ties, random_state
+        As in `SVC`.
 
+    Examples
+    --------
     >>> NuSVC(nu=0.5).fit([[0], [1], [8], [9]], [*"aabb"]).predict([[2], [7]]).tolist()
     ['a', 'b']
     """

@@ -399,8 +399,20 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
 class DecisionTreeRegressor(RegressorMixin, DecisionTree):
     """A CART regression tree.
 
-    It has the parameters and attributes of `DecisionTreeClassifier`, less those about classes.
-    `criterion` is "squared_error" (the default), "absolute_error" or "poisson".
+    It has the attributes of `DecisionTreeClassifier`, except those about classes.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
+        The default is "squared_error", and "friedman_mse" gives the same tree.
+    monotonic_cst : array of -1, 0 and 1, optional
+        How the prediction may depend on each feature: decreasing, freely or increasing.
+    splitter, max_features, random_state, max_depth, min_samples_split, min_samples_leaf
+        As in `DecisionTreeClassifier`.
+    min_weight_fraction_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha
+        As in `DecisionTreeClassifier`.
+    categorical_features, n_jobs, verbose
+        As in `DecisionTreeClassifier`.
 
     Examples
     --------

@@ -219,8 +219,13 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
 class MARSClassifier(ClassifierMixin, _Splines):
     """Logistic regression on the basis that `MARS` finds for the classes' indicators.
 
-    It has the parameters and attributes of `MARS`, and `classes_`. `gcv_` belongs to the fit of the
-    indicators, and the coefficients to the log odds, with one row for two classes.
+    It has the attributes of `MARS`, and `classes_`. `gcv_` belongs to the fit of the indicators,
+    and the coefficients to the log odds, with one row for two classes.
+
+    Parameters
+    ----------
+    max_degree, max_terms, penalty, min_span, end_span, tol, n_jobs, verbose
+        As in `MARS`.
 
     Examples
     --------

@@ -24,7 +24,7 @@ from coterie.core._data import (
 )
 from coterie.core._hierarchy import SelectionRule, linkage_route
 from coterie.core._metric import Metric, Pairs
-from coterie.core._mixture import empty_mixture, covariance_shape
+from coterie.core._mixture import covariance_shape, empty_mixture
 from coterie.core._neighbors import suits_tree
 
 # The `linkage_route` of csrc/batch/batch.h.

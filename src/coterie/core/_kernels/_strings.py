@@ -62,7 +62,9 @@ def substring_counts(strings: list[str], length: int) -> Rows:
     owners = np.repeat(np.arange(n), np.diff(text.starts))
     offsets = np.flatnonzero(text.starts[1:][owners] - np.arange(len(owners)) >= length)
     numbers = (
-        _substring_numbers(text.columns.astype(np.int64), length)[offsets] if len(offsets) else offsets
+        _substring_numbers(text.columns.astype(np.int64), length)[offsets]
+        if len(offsets)
+        else offsets
     )
     width = int(numbers.max(initial=0)) + 1
     cells, counts = _unique(owners[offsets] * width + numbers, return_counts=True)
