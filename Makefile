@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo test lint format bench clean dropin suites stress compare api manual
+.PHONY: demo test quick lint format bench clean dropin suites stress compare api manual
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -19,6 +19,14 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -n auto --dist loadgroup -q $(TESTS)
+
+# The kernels against their references on a few random cases each, every docstring's example,
+# published answers, and the files of earlier releases.
+QUICK_TESTS := tests/core tests/test_examples.py tests/test_outside_answers.py \
+	tests/saving/test_released_files.py --deselect tests/test_examples.py::test_pages
+
+quick: $(VENV)/.installed $(VENV)/.group-test
+	$(BIN)/pytest -n auto --dist loadgroup -q --hypothesis-profile=brief $(QUICK_TESTS)
 
 lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/ruff check

@@ -21,6 +21,9 @@ hypothesis.settings.register_profile(
 hypothesis.settings.register_profile(
     "emulated", hypothesis.settings.get_profile("quick"), max_examples=3
 )
+hypothesis.settings.register_profile(
+    "brief", hypothesis.settings.get_profile("quick"), max_examples=5
+)
 hypothesis.settings.load_profile("emulated" if "COTERIE_TEST_EMULATED" in os.environ else "quick")
 
 

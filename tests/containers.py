@@ -4,9 +4,17 @@ import importlib.util
 
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.sparse
 
 NAMES = [*"abcd"]
+HAS_POLARS = importlib.util.find_spec("polars") is not None  # It does not load under Wine.
+
+
+def polars_case(build, *others):
+    """Return the test case `(build(polars), *others)`, which is skipped without Polars."""
+    skip = pytest.mark.skipif(not HAS_POLARS, reason="needs Polars")
+    return pytest.param(build(pl) if HAS_POLARS else None, *others, marks=skip, id="polars")
 
 
 def single_frame(X):
@@ -31,7 +39,7 @@ CONTAINERS = {
     "pandas float32 and flags": lambda X: single_frame(X).assign(d=X[:, 3] > 20),
     "pandas nullable": lambda X: single_frame(X).astype("Float32"),
 }
-if importlib.util.find_spec("polars"):
+if HAS_POLARS:
     import polars as pl
 
     CONTAINERS |= {

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -44,6 +45,17 @@ def test_pages(page, tmp_path, monkeypatch):
                 # One method is enough for `compare`: each starts a Python.
                 words = line.split() + ["--method", "kmeans"] * line.startswith("compare")
                 assert CliRunner().invoke(main, words).exit_code == 0
+
+
+@pytest.mark.parametrize("home", ["coterie", "coterie.dask", "coterie.kernels"])
+def test_every_estimator_and_kernel_documents_its_parameters(home):
+    module, missing = importlib.import_module(home), {}
+    for name in module.__all__:
+        if hasattr(kind := getattr(module, name), "get_params"):
+            section = inspect.getdoc(kind).partition("Parameters\n---")[2].split("\n\n")[0]
+            if absent := set(inspect.signature(kind).parameters) - set(re.findall(r"\w+", section)):
+                missing[name] = absent
+    assert not missing
 
 
 def test_the_api_reference_is_current():

@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -11,6 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from containers import polars_case
 from coterie import KPrototypes, choose_k, core, reference
 from helpers import (
     DRAWN_BY_POSITION,
@@ -80,7 +80,9 @@ def test_categories_alone_give_k_modes(rng):
         assert_array_equal(center, pd.DataFrame(X[model.labels_ == label]).mode().iloc[0])
 
 
-@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, polars_case(lambda pl: pl.from_pandas), pa.Table.from_pandas]
+)
 def test_centers_are_in_the_table_s_own_values(form):
     model = KPrototypes(3, random_state=0).fit(form(TABLE))
     assert adjusted_rand_score(TRUTH, model.labels_) == 1

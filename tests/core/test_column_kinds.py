@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coterie
-
-pl = pytest.importorskip("polars")  # It does not load under Wine.
+from containers import polars_case
 
 PRICES = [Decimal("1.50"), Decimal("2.25"), None, Decimal("9.00"), Decimal("7.75"), Decimal(3)]
 SHOPS = ["u", "v", "u", None, "w", "v"]
@@ -21,11 +20,16 @@ TABLES = {
     "objects": pd.DataFrame({"price": PRICES, "shop": SHOPS}),
     "arrow": ARROW,
     "arrow in pandas": ARROW.to_pandas(types_mapper=pd.ArrowDtype),
-    "polars": pl.from_arrow(ARROW),
 }
 
 
-@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+@pytest.mark.parametrize(
+    "table",
+    [
+        *(pytest.param(table, id=name) for name, table in TABLES.items()),
+        polars_case(lambda pl: pl.from_arrow(ARROW)),
+    ],
+)
 def test_decimals_are_numbers_and_dictionaries_categories(table):
     distances = coterie.pairwise_distances(table, metric="gower")
     assert_allclose(distances, coterie.pairwise_distances(PLAIN, metric="gower"))
@@ -45,12 +49,12 @@ def test_numpys_string_type():
     assert_array_equal(coterie.DecisionTreeClassifier().fit(X, y).predict(X), y)
 
 
-def test_times_are_refused_in_every_form():
+@pytest.mark.parametrize("make", [pd.DataFrame, polars_case(lambda pl: pl.DataFrame), pa.table])
+def test_times_are_refused_in_every_form(make):
     days = [datetime.datetime(2024, 1, day, tzinfo=datetime.UTC) for day in (1, 2)]
-    for make in (pd.DataFrame, pl.DataFrame, pa.table):
-        for model in (coterie.DecisionTreeClassifier(), coterie.KMedoids(1, "gower")):
-            with pytest.raises(ValueError, match="in column 'day'; drop it"):
-                model.fit(make({"day": days, "shop": ["u", "v"]}), [0, 1])
+    for model in (coterie.DecisionTreeClassifier(), coterie.KMedoids(1, "gower")):
+        with pytest.raises(ValueError, match="in column 'day'; drop it"):
+            model.fit(make({"day": days, "shop": ["u", "v"]}), [0, 1])
 
 
 def test_gowers_weights_by_name():

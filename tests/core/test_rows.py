@@ -4,9 +4,8 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
+from containers import polars_case
 from coterie.core._data._rows import as_rows
-
-pl = pytest.importorskip("polars")  # It does not load under Wine.
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 5, 6], [0, 0, 0]])
 
@@ -32,7 +31,7 @@ def unaligned(values):
         pd.DataFrame(X),
         pd.DataFrame(X, columns=list("abc")).astype({"a": "Int64", "b": "Float32"}),
         pd.DataFrame(X).astype("category"),
-        pl.DataFrame(X),
+        polars_case(lambda pl: pl.DataFrame(X)),
         *(
             scipy.sparse.csr_array(X).asformat(form)
             for form in ["csr", "csc", "coo", "lil", "dok", "dia", "bsr"]
@@ -50,7 +49,7 @@ def test_containers(table):
     [
         X.astype(">f4"),
         pd.DataFrame(X).astype("Float32"),
-        pl.DataFrame(X).cast(pl.Float32),
+        polars_case(lambda pl: pl.DataFrame(X).cast(pl.Float32)),
         scipy.sparse.csr_matrix(X, dtype="f4"),
     ],
 )
@@ -93,16 +92,16 @@ def test_sparse_indices_out_of_range_never_reach_c():
             pd.DataFrame({"age": [1, 2], "income": pd.array([1, None])}),
             r"NaN in column 'income' \(first in row 1\)",
         ),
-        (
-            pl.DataFrame({"age": [1, 2], "income": [1, None]}),
+        polars_case(
+            lambda pl: pl.DataFrame({"age": [1, 2], "income": [1, None]}),
             r"NaN in column 'income' \(first in row 1\)",
         ),
         (
             pd.DataFrame({"age": [1, 2], "town": ["7", "Ely"]}),
             r"'Ely' in column 'town' of X \(first in row 1\)",
         ),
-        (
-            pl.DataFrame({"age": [1, 2], "town": ["7", "Ely"]}),
+        polars_case(
+            lambda pl: pl.DataFrame({"age": [1, 2], "town": ["7", "Ely"]}),
             r"'Ely' in column 'town' of X \(first in row 1\)",
         ),
         (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), "column 'day'.*convert it"),

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from containers import polars_case
 from coterie import KMedoids, core, pairwise_distances, pairwise_distances_argmin_min, reference
 from helpers import at_any_thread_count, awkward, kinds, lengths, seeds, widths
 
@@ -28,7 +28,7 @@ EXPECTED = [
         pd.DataFrame(COLUMNS),
         pd.DataFrame(COLUMNS).convert_dtypes(),
         pd.DataFrame(COLUMNS).astype({"town": "category"}),
-        pl.DataFrame(COLUMNS),
+        polars_case(lambda pl: pl.DataFrame(COLUMNS)),
         list(zip(*COLUMNS.values(), strict=True)),
     ],
 )

@@ -16,10 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import coterie
+from containers import polars_case
 from coterie import GaussianMixture, KMeans, KPrototypes, LogisticRegression, TableModel
 from coterie.cli import main
-
-pl = pytest.importorskip("polars")  # It does not load under Wine.
 
 TRUTH = np.arange(180) % 3
 _NOISE = np.random.default_rng(0).normal(size=(180, 2))
@@ -35,7 +34,12 @@ TABLE = pd.DataFrame(
 )
 NUMBERS = TABLE[["income", "share"]]
 HOLED = TABLE.assign(share=TABLE["share"].where(TABLE["id"] != 7))
-FORMS = [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas, lambda table: table.to_dict("list")]
+FORMS = [
+    pd.DataFrame,
+    polars_case(lambda pl: pl.from_pandas),
+    pa.Table.from_pandas,
+    lambda table: table.to_dict("list"),
+]
 
 
 def means(k=3):
@@ -222,9 +226,13 @@ def test_centers_are_in_the_table_s_own_values():
     assert model.cluster_centers_[model.labels_[1]].tolist() == expected
 
 
-def test_odd_tables_and_groups_are_refused_by_name():
+def test_a_lazy_frame_is_refused():
+    pl = pytest.importorskip("polars")
     with pytest.raises(TypeError, match="call its collect"):
         TableModel(means()).fit(pl.from_pandas(TABLE).lazy())
+
+
+def test_odd_tables_and_groups_are_refused_by_name():
     with pytest.raises(ValueError, match="column 'z'"):
         TableModel(means()).fit(TABLE.assign(z=1j))
     with pytest.raises(ValueError, match="In the group ant"):

@@ -3,7 +3,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.sparse
 import sklearn.tree
@@ -12,6 +11,7 @@ from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import coterie
+from containers import polars_case
 from coterie import DecisionTreeClassifier, DecisionTreeRegressor
 from helpers import (
     assert_ctrl_c_stops,
@@ -162,7 +162,7 @@ def test_root_splits_are_rparts(name):
             assert sorted(map(sorted, sides)) == sorted([split["left"], split["right"]])
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, polars_case(lambda pl: pl.DataFrame)])
 def test_unseen_categories_take_the_heavier_side(frame):
     model = DecisionTreeClassifier().fit(
         frame({"town": ["Ely", "Rye", "Ely", "Diss", None, "Ely"]}), [0, 1, 0, 0, 1, 0]
