@@ -29,8 +29,9 @@ def _check_length(y: Table, n_rows: int, owner: object) -> None:
 
 
 def _label_array(y: Table) -> NDArray[Any]:
-    """Return `y` as an array. NumPy would convert nullable labels to float, merging large
-    integers.
+    """Return `y` as an array.
+
+    NumPy itself would convert nullable labels to float, which merges large integers.
     """
     if hasattr(y, "isna"):
         _refuse_missing(y, y.isna())

@@ -84,7 +84,7 @@ class Decoder:
         return model
 
     def _upgrade(self, model: Any) -> None:
-        """The decoder of an older format brings a fitted estimator's attributes up to date here."""
+        """Update a fitted estimator's attributes. The decoders of older formats override this."""
 
 
 def _renumbered(model: Any, numbers: Any) -> Any:

@@ -52,7 +52,7 @@ def uninstall() -> None:
 
 
 def report() -> Report:
-    """Each kind of call since `install`: how often it ran `on_coterie`, and why it `fell_back`.
+    """Return, for each call since `install`, its count `on_coterie` and why it `fell_back`.
 
     It is a dict by the call's name, such as "KMeans.fit", and prints as a table.
     """

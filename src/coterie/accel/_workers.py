@@ -58,7 +58,7 @@ def worker_patches() -> list[Patch]:
     reduce_batch, describe_parent = BatchedCalls.__reduce__, spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> dict[str, Any]:
-        """A spawned or forkserver worker unpickles this before it imports the main module."""
+        """Return what a spawned or forkserver worker unpickles before importing the main module."""
         data = describe_parent(name)
         if name == "ignore":  # The fork server itself, which would import that module unpatched.
             data.pop("init_main_from_path", None)

@@ -34,10 +34,10 @@ def cheng_church(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Biclusters:
-    """Find biclusters with a mean squared residue of at most `delta`, by default a tenth of that of
-    `X`.
+    """Find biclusters with a mean squared residue of at most `delta`.
 
-    Missing cells (NaN) are first filled with uniform noise.
+    By default `delta` is a tenth of the residue of `X`. Missing cells (NaN) are first filled with
+    uniform noise.
 
     Examples
     --------

@@ -33,9 +33,9 @@ def consensus(
     """Link the rows by how often the labelings, one to a column, put them together.
 
     With no `n_clusters`, the cut is in the widest gap between merges. If `anchors` is given, only
-    those rows are linked. Each other row joins the cluster whose anchors most often shared its
-    cluster, summed over the runs. A row gets -1 if no run clusters it, or none puts it with an
-    anchor.
+    those rows are linked. Each other row joins the cluster that gets the most votes, where each run
+    divides one vote among the anchors that it put with the row. A row gets -1 if no run clusters
+    it, or none puts it with an anchor.
 
     Examples
     --------

@@ -300,6 +300,8 @@ class RandomForestRegressor(ForestRegressor):
     ----------
     criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
         As in `DecisionTreeRegressor`.
+    monotonic_cst : array of -1, 0 and 1, optional
+        As in `DecisionTreeRegressor`.
     max_features : int, float, "sqrt", "log2" or None, default=1.0
         The number of features that each node tries; by default all.
     oob_score : bool or callable, default=False
@@ -308,7 +310,7 @@ class RandomForestRegressor(ForestRegressor):
         As in `RandomForestClassifier`.
     min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_leaf_nodes
         As in `RandomForestClassifier`.
-    min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
+    min_impurity_decrease, ccp_alpha, categorical_features
         As in `RandomForestClassifier`.
 
     Examples

@@ -134,7 +134,7 @@ class NCA(MetricLearner):
 
 
 def _discriminants(problem: NcaProblem) -> Doubles:
-    """Return fisher's directions, the best first, scaled to a variance of 1 within classes."""
+    """Return Fisher's directions, the best first, scaled to a variance of 1 within classes."""
     labels, n_threads = problem.labels, problem.n_threads
     deviations, axes = principal_axes(problem.points)
     whitening = axes / deviations[:, None]
