@@ -83,7 +83,7 @@ def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices,
     for held in (folds == fold for folds in deals for fold in np.unique(folds)):
         if len(np.unique(truth[~held])) < 2 or is_running.sum() == 1:
             continue
-        for index in np.flatnonzero(is_running):
+        for index in np.flatnonzero(is_running).tolist():
             with warnings.catch_warnings(action="ignore"):  # The winner's come again.
                 fitted = _fitted(_quicker(candidates[index]), dataset, rows[~held])
             is_right = _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
