@@ -135,6 +135,45 @@ def test_out_of_bag_votes_come_from_trees_that_did_not_see_the_row():
     assert 0.9 < model.oob_score_ < 0.99
 
 
+@pytest.mark.parametrize("change", ["order", "more rows", "weights", "max_samples"])
+def test_a_warm_start_on_other_data_scores_no_row_that_a_tree_has_seen(change, rng):
+    X, y = rng.normal(size=(300, 3)), rng.integers(2, size=300)
+    model = RandomForestClassifier(40, oob_score=True, warm_start=True, random_state=0)
+    model.fit(X[:250], y[:250]).set_params(n_estimators=80)
+    rows = {"order": np.arange(250)[::-1], "more rows": np.arange(300)[::-1]}.get(
+        change, range(250)
+    )
+    weights = rng.uniform(1, 2, 250) if change == "weights" else None
+    model.set_params(max_samples=50 if change == "max_samples" else None)
+    assert model.fit(X[rows], y[rows], weights).oob_score_ < 0.6  # The classes are random.
+    assert [len(own) > 0 for own in model.estimators_samples_] == [False] * 40 + [True] * 40
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_a_warm_start_on_the_same_rows_scores_with_all_trees(form):
+    X, y, options = DIGITS[:100], LABELS[:100], {"oob_score": True, "random_state": 0}
+    warm = RandomForestRegressor(25, **options).fit(form(X), y)
+    warm.set_params(n_estimators=30, warm_start=True).fit(form(X), y)
+    assert warm.oob_score_ == RandomForestRegressor(30, **options).fit(form(X), y).oob_score_
+
+
+def test_a_warm_start_refuses_other_classes_and_columns():
+    X = pd.DataFrame({"u": [0, 1], "v": [1, 0]})
+    model = RandomForestClassifier(2, warm_start=True).fit(X, ["b", "c"]).set_params(n_estimators=3)
+    with pytest.raises(ValueError, match="needs the classes"):
+        model.fit(X, ["a", "b"])
+    with pytest.raises(ValueError, match="needs the features"):
+        model.fit(X[["v", "u"]], ["b", "c"])
+    assert len(model.fit(X, ["b", "c"])) == 3
+
+
+@pytest.mark.parametrize("mark", ["?", "#N/A"])
+def test_a_mark_among_numbers_in_text_is_a_missing_value(mark):
+    X, y = pd.DataFrame({"u": [mark, *map(str, range(40))]}), np.arange(41) > 20
+    model = RandomForestClassifier(5, random_state=0).fit(X, y)
+    assert model.predict(pd.DataFrame({"u": ["3.5", "33.5"]})).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_categories_and_missing_cells(kind, rng):
     table = pd.DataFrame(

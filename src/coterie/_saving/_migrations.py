@@ -15,6 +15,11 @@ from coterie._saving._decoding import Decoder
 from coterie._tables import Schema, TableModel, copy_with
 
 
+def _upgrade_forest(model: Any) -> None:
+    """Release 0.2.0 did not record which data its trees drew from."""
+    model._checksum, model._n_older_trees = None, 0
+
+
 def _upgrade_hdbscan(model: Any) -> None:
     """Release 0.1.0 took no weights, and did not record the rule that selected its clusters.
 
@@ -83,10 +88,14 @@ def _from_command_line(record: _TableRecord) -> TableModel:
 
 
 _STEPS: dict[str, Callable[[Any], None]] = {
+    "ExtraTreesClassifier": _upgrade_forest,
+    "ExtraTreesRegressor": _upgrade_forest,
     "HDBSCAN": _upgrade_hdbscan,
     "Leiden": _upgrade_leiden,
     "LogisticRegression": _upgrade_logistic,
     "MeanShift": _upgrade_mean_shift,
+    "RandomForestClassifier": _upgrade_forest,
+    "RandomForestRegressor": _upgrade_forest,
     "TableModel": _upgrade_table_model,
 }
 

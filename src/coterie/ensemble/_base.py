@@ -3,6 +3,7 @@
 import copy
 import inspect
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -65,6 +66,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
     random_state: Seed
     verbose: int
     estimators_: list[Any]
+    _checksum: int | None
     # Those of the trees' parameters that the forest passes on.
     estimator_params = (
         "criterion",
@@ -90,6 +92,22 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     def _rebuild(self) -> None:
         self.estimator_ = self.estimator
+
+    def _require_as_before(self, name: str, before: Any, now: Any) -> None:
+        """Under `warm_start`, the earlier trees know features and classes only by position."""
+        if not self.warm_start or before is None or now is None:
+            return
+        if len(before) != len(now) or not all(map(np.array_equal, before, now)):
+            raise ValueError(
+                f"warm_start needs the {name} of the earlier fit, in the same order; set "
+                "warm_start=False"
+            )
+
+    def _read_training(self, X: Table) -> Rows:
+        names = getattr(self, "feature_names_in_", None)
+        rows = super()._read_training(X)
+        self._require_as_before("features", names, getattr(self, "feature_names_in_", None))
+        return rows
 
     def _grow(
         self,
@@ -120,6 +138,10 @@ class Forest(MultiOutputMixin, TreeEstimator):
                 "warm_start needs the features, categories and number of classes of the earlier "
                 "fit; set warm_start=False"
             )
+        checksum = _checksum(rows, weights, self._n_draws)
+        if not earlier or checksum != self._checksum:
+            # The earlier trees drew from other rows or by other chances, and may have seen any row.
+            self._checksum, self._n_older_trees = checksum, len(earlier)
         require_memory(_LEAST_TREE_BYTES * self.n_estimators, "The forest", "lower n_estimators")
         seeds = _seeds(self.random_state, self.n_estimators)[len(earlier) :]
         self.estimators_ = earlier + (self._new_trees(rows, y, n_classes, seeds) if seeds else [])
@@ -226,8 +248,8 @@ class Forest(MultiOutputMixin, TreeEstimator):
     def _out_of_bag_values(self, rows: Rows) -> Doubles:
         """Return each row's mean leaf value in the trees that left it out, or NaN if none did."""
         n_votes, bags = np.zeros(self._n_samples), []
-        for tree in self.estimators_:
-            in_bag: Flags = np.zeros(self._n_samples, bool)
+        for number, tree in enumerate(self.estimators_):
+            in_bag: Flags = np.full(self._n_samples, number < self._n_older_trees)
             in_bag[self._sample(tree.random_state)] = True
             n_votes += ~in_bag
             bags.append(np.packbits(in_bag, bitorder="little"))
@@ -270,9 +292,12 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     @property
     def estimators_samples_(self) -> list[Labels]:
-        """The rows that each tree drew, with their repeats."""
+        """The rows that each tree drew, with their repeats; none if it grew on other data."""
         check_is_fitted(self)
-        return [self._sample(tree.random_state).astype(np.int32) for tree in self.estimators_]
+        return [np.empty(0, np.int32)] * self._n_older_trees + [
+            self._sample(tree.random_state).astype(np.int32)
+            for tree in self.estimators_[self._n_older_trees :]
+        ]
 
     def __len__(self) -> int:
         return len(self.estimators_)
@@ -298,6 +323,9 @@ class Forest(MultiOutputMixin, TreeEstimator):
         if state.has("_sample_weight"):
             state.array("_sample_weight", "doubles", "n")
         require(isinstance(self.estimators_, list) and self.estimators_, "there are no trees")
+        require(state.count("_n_older_trees") <= len(self.estimators_), "trees are missing")
+        if self._checksum is not None:
+            state.count("_checksum")
         state.count("n_outputs_", "o", least=1)
         for tree in self.estimators_:
             require(type(tree) is self._tree_class and hasattr(tree, "tree_"), "a tree is unfitted")
@@ -311,6 +339,15 @@ def _seeds(random_state: Seed, count: int) -> list[int]:
     rng = as_generator(random_state)
     draw = rng.integers if isinstance(rng, np.random.Generator) else rng.randint
     return draw(_MOST_SEED, size=count).tolist()
+
+
+def _checksum(rows: Rows, weights: Doubles | None, n_draws: int) -> int:
+    """A number that changes with anything that decides which rows a seed draws."""
+    total = 0
+    for part in (np.array([*rows.shape, n_draws]), rows.values, rows.starts, rows.columns, weights):
+        if part is not None:
+            total = zlib.crc32(part.ravel().view(np.uint8).data, total)
+    return total
 
 
 def _read_alike(tree: Any, forest: Forest, n_classes: Indices) -> bool:

@@ -69,7 +69,9 @@ class ForestClassifier(ClassifierMixin, Forest):
                 by_class = class_weight_of_rows(self.class_weight, classes, codes)
             weights = as_weights(weights * by_class, n)
         counts = np.array([len(names) for names in classes])
-        self.classes_: Any = classes if len(classes) > 1 else classes[0]
+        named = classes if len(classes) > 1 else classes[0]
+        self._require_as_before("classes", getattr(self, "classes_", None), named)
+        self.classes_: Any = named
         self.n_classes_: Any = counts.tolist() if len(classes) > 1 else int(counts[0])
         return self._grow(rows, codes, counts, weights, given)
 

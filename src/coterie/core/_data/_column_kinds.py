@@ -24,7 +24,7 @@ _KINDS = {
     "object": r"object",
 }
 # What str() and the usual file formats write for a missing number.
-_MISSING_TEXTS = frozenset(["", "nan", "none", "na", "<na>", "n/a", "null"])
+_MISSING_TEXTS = frozenset(["", "nan", "none", "na", "<na>", "n/a", "#n/a", "null", "?"])
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 # Digits that float64 would not keep: a leading zero, as in a postal code, or a long identifier.
 _CODE = re.compile(r"0\d+|\d{16,}", re.ASCII)
