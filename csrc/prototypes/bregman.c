@@ -32,6 +32,32 @@ static double divergence(const bregman_problem *problem, int64_t row, int64_t c)
     return problem->row_potentials[row] - problem->potentials[c] - sum;
 }
 
+// Under KL a row may be infinitely far from all centers. As their zeros shrink from a small value,
+// the nearest is the one that lacks the least of the row's mass, and then the nearest in the rest.
+static int32_t least_lacking_center(const bregman_problem *problem, int64_t row) {
+    int64_t d = problem->X.n_cols;
+    double least_lacked = INFINITY, least_rest = INFINITY;
+    int32_t best = 0;
+    for (int32_t c = 0; c < problem->centers.n_rows; c++) {
+        const double *center = dense_row(&problem->centers, c);
+        double lacked = 0, rest = 0;
+        for (int64_t j = 0; j < d; j++) {
+            double x = stored_value(&problem->X, row * d + j);
+            if (center[j] > 0) rest += divergence_term(BREGMAN_KL, x, center[j]);
+            else if (x > 0) {
+                lacked += x;
+                rest += x * (log(x) - 1);
+            }
+        }
+        if (lacked < least_lacked || (lacked == least_lacked && rest < least_rest)) {
+            least_lacked = lacked;
+            least_rest = rest;
+            best = c;
+        }
+    }
+    return best;
+}
+
 static status settle_row(const divergence_job *job, const context *ctx, int64_t row) {
     double best = INFINITY;
     job->labels[row] = 0;
@@ -42,6 +68,8 @@ static status settle_row(const divergence_job *job, const context *ctx, int64_t 
             job->labels[row] = c;
         }
     }
+    if (best == INFINITY && job->problem->kind == BREGMAN_KL)
+        job->labels[row] = least_lacking_center(job->problem, row);
     return checkpoint(ctx);
 }
 

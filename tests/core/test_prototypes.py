@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -72,6 +73,16 @@ def test_bregman_kmeans(isa, dtype, divergence, kind, n, d, seed):
     options = {"divergence": divergence, "sample_weight": some_weights(n, seed), "max_iter": 4}
     ours = at_any_thread_count(lambda n: core.bregman_kmeans(X, X[:4], **options, n_jobs=n))
     assert_same_fit(ours, reference.bregman_kmeans(X, X[:4], **options))
+
+
+def test_a_row_that_is_infinitely_far_from_all_centers(isa, dtype, rng):
+    centers = rng.uniform(1, 9, (5, 6)) * (rng.random((5, 6)) < 0.6) * [1, 1, 1, 1, 1, 0]
+    X = np.r_[centers, rng.poisson(1, (60, 6)) + np.eye(6)[5]].astype(dtype)
+    options = {"divergence": "kl", "sample_weight": np.arange(65) < 5}
+    smoothed = np.where(centers > 0, centers, 1e-300)
+    expected = scipy.special.kl_div(X[:, None], smoothed).sum(axis=2).argmin(axis=1)
+    for library in (core, reference):
+        assert_array_equal(library.bregman_kmeans(X, X[:5], **options).labels, expected)
 
 
 @pytest.mark.parametrize("divergence", ["kl", "itakura-saito", "mahalanobis"])

@@ -117,10 +117,28 @@ def bregman_kmeans(
 ) -> KMeansResult:
     """Assign by the divergence, and move each center to its rows' mean."""
 
-    def costs_to(current: Doubles) -> Doubles:
-        return divergences(dense(X), current, divergence, divergence_params)
+    points, latest = dense(X), dense(centers)
 
-    return _alternate(X, centers, sample_weight, costs_to, _mean, max_iter, tol)
+    def costs_to(current: Doubles) -> Doubles:
+        nonlocal latest
+        latest = current
+        return divergences(points, current, divergence, divergence_params)
+
+    def choose(costs: Doubles) -> NDArray[np.intp]:
+        labels = costs.argmin(axis=1)
+        if divergence == "kl":
+            for row in np.flatnonzero(np.isinf(costs).all(axis=1)):
+                labels[row] = _least_lacking(points[row], latest)
+        return labels
+
+    return _alternate(X, centers, sample_weight, costs_to, _mean, max_iter, tol, choose)
+
+
+def _least_lacking(x: Doubles, centers: Doubles) -> int:
+    """The nearest center under KL, in the limit as the centers' zeros shrink from a small value."""
+    lacks = centers == 0
+    rest = divergences(x[None], np.where(lacks, 1, centers), "kl", None)[0] - lacks.sum(axis=1)
+    return int(np.lexsort((rest, total(x * lacks)))[0])
 
 
 def _assign_and_discard(X: Doubles, centers: Doubles, least: int) -> tuple[Doubles, Labels]:
