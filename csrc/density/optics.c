@@ -1,5 +1,6 @@
 // OPTICS (Ankerst and others 1999) is Prim's method under max(core(a), d(a, b)): it takes the
 // waiting row of the least reach, and lowers the others' reaches by it. Ties: the lowest row.
+#include "containers/equal_rows.h"
 #include "containers/heap.h"
 #include "density/density.h"
 #include "hierarchy/frontier.h"
@@ -40,10 +41,17 @@ static status optics_by_rows(context *ctx, const pairs *source, const optics_wal
     TRY(allocate_block_scratch(ctx, &memory, source, ctx->n_threads, &scratch));
     TRY(frontier_init(&waiting, ctx, &memory, source, scratch, n));
     ALLOCATE_ZEROS(&memory, reaches, n);
+    int32_t *numbers; // Equal rows share one. Only the first of them can lower a reach.
+    bool *has_offered;
+    int64_t n_distinct = n;
+    ALLOCATE(&memory, numbers, n);
     for (int32_t row = 0; row < n; row++) {
-        waiting.rows[waiting.count++] = row;
+        waiting.rows[waiting.count++] = numbers[row] = row;
         reaches[row] = INFINITY;
     }
+    if (source->kind != PRECOMPUTED && source->kind != CALLBACK)
+        TRY(number_distinct_rows(ctx, &source->rows, numbers, &n_distinct));
+    ALLOCATE_ZEROS(&memory, has_offered, n_distinct);
     for (int64_t step = 0, unchecked = 0; step < n; step++) {
         int64_t place = next_place(&waiting, reaches);
         int32_t row = waiting.rows[place];
@@ -53,6 +61,8 @@ static status optics_by_rows(context *ctx, const pairs *source, const optics_wal
         reaches[place] = reaches[waiting.count];
         TRY(check_after(ctx, waiting.count, &unchecked));
         if (walk->cores[row] == INFINITY || waiting.count == 0) continue;
+        if (has_offered[numbers[row]]) continue;
+        has_offered[numbers[row]] = true;
         const double *distances;
         TRY(distances_from(&waiting, row, reaches, &distances));
         lower_reaches(&waiting, walk, row, distances, reaches);

@@ -125,6 +125,14 @@ def test_failed_allocations_and_ctrl_c(model):
     assert_ctrl_c_stops(lambda: model.fit(many))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_optics_among_blank_wide_rows(isa, dtype, rng, metric):
+    rows = (rng.normal(size=(120, 70)) * (rng.random((120, 1)) < 0.6)).astype(dtype)
+    found, wanted = (library.optics(rows, 4, metric=metric) for library in (core, reference))
+    assert_array_equal(found.ordering, wanted.ordering)
+    assert_array_equal(found.predecessors, wanted.predecessors)
+
+
 @pytest.mark.parametrize("kind", ["sorted", "whole numbers", "bursts", "heaps"])
 def test_optics_on_a_line_is_the_plain_walk(isa, rng, kind):
     gaps = {
