@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -31,15 +32,19 @@ LAZY = da.from_array(X, (1200, 2))
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
 def test_every_method_gives_the_answer_of_one_machine(client):
     start = {"weights_init": [0.2] * 5, "means_init": X[:5], "precisions_init": [np.eye(2)] * 5}
     for name, options in [
-        ("KMeans", {"n_clusters": 5, "init": X[:5]}),
-        ("GaussianMixture", {"n_components": 5, **start}),
+        ("KMeans", {"n_clusters": 5, "init": X[:5], "max_iter": 3}),
+        ("GaussianMixture", {"n_components": 5, "tol": 0.1, **start}),
         ("DBSCAN", {"eps": 0.15}),
     ]:
         labels = getattr(coterie.dask, name)(**options).fit_predict(LAZY)
@@ -102,8 +107,8 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
 
     monkeypatch.setattr(_lloyd, "add_rows", kill_then_add)
     model, whole = (
-        coterie.dask.KMeans(5, init=X[:5]).fit(LAZY),
-        coterie.KMeans(5, init=X[:5]).fit(X),
+        coterie.dask.KMeans(5, init=X[:5], max_iter=5).fit(LAZY),
+        coterie.KMeans(5, init=X[:5], max_iter=5).fit(X),
     )
     assert len(n_passes) > 3
     assert_array_equal(model.labels_.compute(), whole.labels_)

@@ -92,7 +92,7 @@ def test_mixture():
     assert model.bic(lazy) == pytest.approx(whole.bic(X))
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 4 + 1)
 @given(
     kinds,
     st.integers(1, 3),

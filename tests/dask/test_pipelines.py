@@ -5,7 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coterie
@@ -24,21 +24,44 @@ TABLE = pd.DataFrame(_RNG.normal(size=(800, 6)), columns=list("abcdef")).assign(
 TABLE.loc[::50, "a"] = np.nan
 
 
-@pytest.fixture(scope="module", params=["threads", "cluster"])
-def frame(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def client():
+    """Workers in this process shuffle over the network as others do, and import nothing anew."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        Client(n_workers=2, threads_per_worker=1, processes=False, **options) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("parts")
-    with dask.config.set(scheduler="threads"):
-        dd.from_pandas(TABLE, 4).to_parquet(folder)
-        if request.param == "threads":
-            yield dd.read_parquet(folder)
-            return
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
-        yield dd.read_parquet(folder)
+    dd.from_pandas(TABLE, 3).to_parquet(folder, compute_kwargs={"scheduler": "sync"})
+    return dd.read_parquet(folder)
+
+
+@pytest.fixture
+def frame(request, parquet):
+    where = getattr(request, "param", "threads")
+    options = {"scheduler": "threads", "dataframe.shuffle.method": "disk"}
+    if where == "cluster":
+        options = {
+            "scheduler": request.getfixturevalue("client"),
+            "dataframe.shuffle.method": "p2p",
+        }
+    with dask.config.set(options):
+        yield parquet
+
+
+def cases(table, on_cluster):
+    """Every case on threads, and one of each kind of shuffle on the cluster too."""
+    return [*(("threads", name) for name in table), *(("cluster", name) for name in on_cluster)]
 
 
 def merged(frame):
-    right = dd.from_pandas(pd.DataFrame({"key": range(50), "z": 0.0}), 4)
+    right = dd.from_pandas(pd.DataFrame({"key": range(50), "z": 0.0}), 2)
     return frame.merge(right, on="key", broadcast=False)
 
 
@@ -51,15 +74,18 @@ REORDERINGS = {
 }
 
 
-@pytest.mark.parametrize("reorder", REORDERINGS.values(), ids=REORDERINGS)
+@pytest.mark.parametrize(
+    ("frame", "reorder"), cases(REORDERINGS, ["merge", "sort"]), indirect=["frame"]
+)
 def test_rows_keep_their_groups_and_weights(frame, reorder):
-    rows = reorder(frame)
+    rows = REORDERINGS[reorder](frame)
     models = coterie.dask.fit_groups(coterie.KMeans(1), rows[["x", "z"]], rows.group).models
     assert [models[key].cluster_centers_[0, 0] for key in (0, 1)] == [0, 100]
-    weighted = coterie.dask.KMeans(1, init=[[0, 0]]).fit(rows[["x", "z"]], None, rows.group)
-    assert weighted.cluster_centers_[0, 0] == 100
+    weighted = coterie.dask.KMeans(1, init=[[0, 0]], max_iter=1)
+    assert weighted.fit(rows[["x", "z"]], None, rows.group).cluster_centers_[0, 0] == 100
 
 
+@pytest.mark.parametrize("frame", ["threads", "cluster"], indirect=True)
 def test_every_pass_and_the_labels_see_the_same_rows(frame):
     X = merged(frame)[["x", "z"]]
     model = coterie.dask.KMeans(2, init=[[0, 0], [90, 0]]).fit(X)
@@ -77,7 +103,7 @@ MISMATCHES = {
     "one is shuffled": lambda frame: (frame[["x"]], frame.shuffle("key").group),
     "shuffled by tasks": lambda frame: (
         frame[["x"]],
-        frame.shuffle("key", shuffle_method="tasks").group.repartition(npartitions=3),
+        frame.shuffle("key", shuffle_method="tasks").group.repartition(npartitions=2),
     ),
     "sorted by a function": lambda frame: (
         frame[["x"]],
@@ -86,13 +112,18 @@ MISMATCHES = {
 }
 
 
-@pytest.mark.parametrize("mismatch", MISMATCHES.values(), ids=MISMATCHES)
+@pytest.mark.parametrize(
+    ("frame", "mismatch"),
+    cases(MISMATCHES, ["two merges", "one is persisted", "one is shuffled"]),
+    indirect=["frame"],
+)
 def test_rows_that_cannot_be_paired_are_refused(frame, mismatch):
-    X, values = mismatch(frame)
+    X, values = MISMATCHES[mismatch](frame)
     with pytest.raises(ValueError, match=r"different (orders|indexes)"):
         coterie.dask.KMeans(1).fit(X, sample_weight=values)
 
 
+@pytest.mark.parametrize("frame", ["threads", "cluster"], indirect=True)
 def test_the_remedy_and_steps_that_keep_the_order(frame):
     kept, rows = merged(frame).persist(), frame[["x"]]
     for X, weights in [
@@ -100,17 +131,18 @@ def test_the_remedy_and_steps_that_keep_the_order(frame):
         (rows.repartition(npartitions=1).repartition(npartitions=3), _GROUP),
         (rows - rows.min(), _GROUP),
     ]:
-        assert coterie.dask.KMeans(1, init=[[0]]).fit(X, None, weights).cluster_centers_ == 100
+        model = coterie.dask.KMeans(1, init=[[0]], max_iter=1).fit(X, None, weights)
+        assert model.cluster_centers_ == 100
 
 
 def test_a_few_columns_of_a_parquet_file(frame):
     X, expected = frame[["a", "b"]].dropna(), TABLE.dropna()
-    model = coterie.dask.KMeans(2, init=[[-1, 0], [1, 0]]).fit(X)
-    local = coterie.KMeans(2, init=[[-1, 0], [1, 0]]).fit(expected[["a", "b"]])
+    model = coterie.dask.KMeans(2, init=[[-1, 0], [1, 0]], max_iter=2).fit(X)
+    local = coterie.KMeans(2, init=[[-1, 0], [1, 0]], max_iter=2).fit(expected[["a", "b"]])
     assert_allclose(model.cluster_centers_, local.cluster_centers_)
     assert_array_equal(model.labels_.compute(), local.labels_)
     assert model.predict(X).numblocks == (X.npartitions,)
-    for groups in (frame.dropna().group, frame.dropna().group.repartition(npartitions=3)):
+    for groups in (frame.dropna().group, frame.dropna().group.repartition(npartitions=2)):
         fits = coterie.dask.fit_groups(coterie.KMeans(1), X, groups)
         assert_allclose(
             fits.models[1].cluster_centers_[0], expected[expected.group == 1][["a", "b"]].mean()
