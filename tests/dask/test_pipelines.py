@@ -5,7 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client
+from distributed import Client, futures_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import coterie
@@ -60,6 +60,16 @@ def cases(table, on_cluster):
     return [*(("threads", name) for name in table), *(("cluster", name) for name in on_cluster)]
 
 
+def persisted(frame):
+    """Wait for the result. Under Python 3.11, a scheduler in this process can deadlock with a
+    client that builds expressions meanwhile, on the locks of `functools.cached_property`.
+    """
+    kept = frame.persist()
+    for future in futures_of(kept):
+        future.result()
+    return kept
+
+
 def merged(frame):
     right = dd.from_pandas(pd.DataFrame({"key": range(50), "z": 0.0}), 2)
     return frame.merge(right, on="key", broadcast=False)
@@ -99,7 +109,7 @@ MISMATCHES = {
     "an array in memory": lambda frame: (merged(frame)[["x"]], _GROUP),
     "two arrays": lambda frame: (merged(frame)[["x"]].values, merged(frame).group.values),
     "two merges": lambda frame: (merged(frame[["x", "key"]])[["x"]], merged(frame).group),
-    "one is persisted": lambda frame: (merged(frame)[["x"]].persist(), merged(frame).group),
+    "one is persisted": lambda frame: (persisted(merged(frame)[["x"]]), merged(frame).group),
     "one is shuffled": lambda frame: (frame[["x"]], frame.shuffle("key").group),
     "shuffled by tasks": lambda frame: (
         frame[["x"]],
@@ -125,7 +135,7 @@ def test_rows_that_cannot_be_paired_are_refused(frame, mismatch):
 
 @pytest.mark.parametrize("frame", ["threads", "cluster"], indirect=True)
 def test_the_remedy_and_steps_that_keep_the_order(frame):
-    kept, rows = merged(frame).persist(), frame[["x"]]
+    kept, rows = persisted(merged(frame)), frame[["x"]]
     for X, weights in [
         (kept[["x"]].values, kept.group.values),
         (rows.repartition(npartitions=1).repartition(npartitions=3), _GROUP),
