@@ -27,7 +27,7 @@ ENTRY(kmeans_batch);
 ENTRY(linkage);
 ENTRY(hdbscan);
 
-// So a kernel's status is a public one as it stands.
+// This lets a kernel's status be returned as a public status without conversion.
 _Static_assert((int)OK == COTERIE_OK && (int)NO_MEMORY == COTERIE_NO_MEMORY &&
                    (int)INTERRUPTED == COTERIE_INTERRUPTED && (int)OVERFLOWED == COTERIE_OVERFLOW,
                "the public statuses begin with the kernels'");
@@ -47,8 +47,8 @@ INLINE bool is_aligned(const void *pointer, int64_t bytes) {
 #define IS_OPTIONAL_ARRAY(pointer) is_aligned(pointer, sizeof *(pointer))
 #define IS_ARRAY(pointer) ((pointer) && IS_OPTIONAL_ARRAY(pointer))
 
-// A structure that can grow has had one size so far. One that gains a field must still be taken
-// at each earlier size, with zeros for the rest.
+// Each extensible structure has had only one size so far. One that gains a field must still be
+// accepted at each earlier size, with zeros for the missing fields.
 #define HAS_KNOWN_SIZE(given) ((given)->size == sizeof *(given))
 
 INLINE bool is_length(int64_t n) { return n >= 1 && n <= INT32_MAX; }

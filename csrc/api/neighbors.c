@@ -1,4 +1,4 @@
-// The table's neighbour queries. One without an index makes a passing one.
+// The table's neighbour queries. A query without an index builds a temporary one.
 #include "neighbors/neighbors.h"
 
 #include "api/entries.h"
@@ -6,7 +6,7 @@
 #define WIDENED_PER_CHECKPOINT (1 << 20)
 
 struct coterie_index {
-    arena memory; // A lasting index is in it too.
+    arena memory; // An index that outlives the call is itself allocated here.
     coterie_metric metric;
     neighbor_problem among_rows;
     kd_tree tree;
@@ -70,8 +70,8 @@ coterie_status api_index_knn(const coterie_context *given, const coterie_index *
     return DISPATCH(knn)(&ctx, &problem, n_neighbors, !queries, &out);
 }
 
-// The kernel's 32-bit row numbers fill the first half of `indices`. From the end, none is
-// overwritten before it is read.
+// The kernel's 32-bit row numbers fill the first half of `indices`. Widening them from the end
+// reads each before it is overwritten.
 static status widen_in_place(const context *ctx, int64_t *indices, int64_t count) {
     for (int64_t at = count - 1; at >= 0; at--) {
         int32_t narrow;

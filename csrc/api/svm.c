@@ -5,9 +5,9 @@
 
 #include "api/entries.h"
 
-// As a share of the largest value: room for a table that was computed in float32.
+// This asymmetry, relative to the largest value, allows for a table that was computed in float32.
 #define MOST_ASYMMETRY 1e-4
-// Rows that are compared with their columns together, so that a column's cache line is used up.
+// This many rows are compared with their columns together, to use all of each cache line.
 #define MIRRORED_ROWS 16
 
 static coterie_status read_options(const coterie_smo_options *options, kernel_factor *factor) {
@@ -78,8 +78,8 @@ static coterie_status list_points(const int32_t *classes, const double *weights,
     return COTERIE_OK;
 }
 
-// The linear dual is the same about any origin, but products of far rows lose their digits. So X
-// becomes a copy, less the mean of the points.
+// The linear dual does not depend on the origin, but products of rows far from it lose precision.
+// So X is replaced by a copy that is centered on the mean of the points.
 static status center_rows(const context *ctx, arena *memory, selection points, matrix *X,
                           double **origin) {
     int64_t n = X->n_rows, d = X->n_cols;
@@ -98,7 +98,7 @@ static status center_rows(const context *ctx, arena *memory, selection points, m
     return OK;
 }
 
-// Takes w . origin from the intercept. w is summed first, as its terms cancel.
+// Subtracts w . origin from the intercept. w is summed first, because its terms cancel.
 static status restore_origin(arena *memory, const matrix *moved, const double *dual_coef,
                              const double *origin, double *intercept) {
     double *w;

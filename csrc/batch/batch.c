@@ -6,7 +6,7 @@
 #include "runtime/range.h"
 #include "simd/pack.h"
 
-// One problem keeps about one thread busy for each of so many rows.
+// A problem can keep about one thread busy for every this many rows.
 #define ROWS_PER_THREAD 4096
 
 typedef struct {
@@ -50,7 +50,7 @@ static status solve_task(void *argument, int64_t problem, int worker) {
 status solve_each(context *ctx, const batch *all, const int64_t *least_rows, problem_solver solve,
                   void *job) {
     int64_t mean_rows = all->row_starts[all->count] / max_int(1, all->count);
-    // Few large problems take turns, with all threads. The bits are the same.
+    // A few large problems are solved in turn, each with all threads. The results are the same.
     bool in_turn = all->count < workers_for(ctx, mean_rows / ROWS_PER_THREAD);
     context serial = serial_context(ctx);
     return parallel_for(

@@ -16,7 +16,7 @@ typedef enum {
     NOT_FINITE,
     OUT_OF_RANGE,
     COLLAPSED,
-    DECLINED, // It takes a step that only the method's Python driver has.
+    DECLINED, // The problem needs a step that only the method's Python driver has.
 } outcome;
 
 typedef struct {
@@ -77,7 +77,7 @@ status kmeans_batch(context *ctx, const batch *all, const kmeans_jobs *jobs) PER
 status kmedians_batch(context *ctx, const batch *all,
                       const kmeans_jobs *jobs) PER_ISA(kmedians_batch);
 
-// Of `common`, `centers` gets the medoids' rows.
+// `common.centers` gets the medoids' rows.
 typedef struct {
     kmeans_jobs common;
     metric_kind metric;
@@ -93,9 +93,9 @@ typedef struct {
     const uint8_t *routes; // For each problem: a `linkage_route`.
     linkage_method method;
     reachability reach;  // For SINGLE.
-    int64_t n_clusters;  // If positive, the tree is cut into so many clusters;
-    double threshold;    // if 0, at this height;
-    selection_rule rule; // and if negative, HDBSCAN chooses them.
+    int64_t n_clusters;  // If it is positive, the tree is cut into this many clusters.
+    double threshold;    // If n_clusters is 0, the tree is cut at this height.
+    selection_rule rule; // If n_clusters is negative, HDBSCAN selects clusters by this rule.
 } hierarchy_jobs;
 
 typedef enum { BY_SEARCH, BY_TREE, BY_TABLE, BY_PYTHON } linkage_route;

@@ -1,4 +1,4 @@
-// What a batch's problems are asked after their fit: silhouettes, and the labels of new rows.
+// Computes silhouettes, and labels new rows, for the fitted problems of a batch.
 #include "batch/batch.h"
 #include "prototypes/prototypes.h"
 

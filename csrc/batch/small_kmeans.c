@@ -5,7 +5,7 @@
 #include "simd/pack.h"
 #include "simd/two_sum.h"
 
-// Coordinate pairs in one assignment, from which bounds pay.
+// From this many coordinate pairs in one assignment on, bounds save time.
 #define MOST_PAIRS (1 << 18)
 #define MOST_ROWS 8192
 #define SAME_INERTIA 1e-12
@@ -14,7 +14,7 @@ typedef struct {
     const matrix *X;
     int64_t n, d, k, padded, stride;
     double *panels;
-    double *closest, *trial_distances; // `padded`, and that for each trial.
+    double *closest, *trial_distances; // `closest` has `padded` values, and so has each trial.
     double *assigned, *previous;       // Labels as doubles, `padded` of each.
     double *centers;                   // k x stride
     double *sums;                      // k x (`stride` values, then their errors)
@@ -178,7 +178,7 @@ INLINE void add_row(const small_problem *p, int64_t cluster, int64_t row, double
                                              min_int(LANES, p->d - j)));
 }
 
-// False if that leaves a cluster empty.
+// Updates the clusters' sums. Returns false if a cluster is then empty.
 static bool apply_moves(const small_problem *state, bool from_nothing) {
     const small_problem p = *state; // A copy that no store can alias.
     if (from_nothing) {

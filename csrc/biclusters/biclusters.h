@@ -6,7 +6,7 @@
 
 typedef struct {
     matrix masked, original; // Dense, of one shape. Earlier biclusters are noise in the first.
-    double origin;           // Subtracted from every cell, so that means keep their digits.
+    double origin;           // It is subtracted from every value, so that means stay accurate.
     double limit;            // The greatest mean squared residue.
     double negligible;       // A row or column that scores at most this may always join.
     double alpha;            // At least 1.

@@ -22,13 +22,15 @@ typedef struct {
     const bicluster_problem *problem;
     double *cells;
     int64_t stride, n_rows, n_columns, n_held_rows, n_held_columns, task_rows;
-    int32_t *rows, *columns; // The number in the matrix of each place here.
+    int32_t *rows, *columns; // These map each position here to its number in the matrix.
     double *row_means, *column_means, *row_scores, *column_scores;
     double *partial_sums; // n_held_columns for each task.
     double mean, residue;
 } submatrix;
 
-INLINE double *column_at(const submatrix *s, int64_t place) { return s->cells + place * s->stride; }
+INLINE double *column_at(const submatrix *s, int64_t position) {
+    return s->cells + position * s->stride;
+}
 
 // Lists the flagged numbers, and then the others. Returns how many are flagged.
 static int64_t members_first(const uint8_t *flags, int64_t count, int32_t *order) {
@@ -74,7 +76,7 @@ INLINE void sum_block(bool residues, const submatrix *state, int64_t task) {
     selection block = block_of(s.n_held_rows, s.task_rows, task);
     int64_t end = block.first + block.count, last_member = min_int(end, s.n_rows);
     double *row_sums = residues ? s.row_scores : s.row_means;
-    vec numbers = lane_places();
+    vec numbers = real_lane_numbers();
     memset(row_sums + block.first, 0, round_up(block.count, LANES) * sizeof(double));
     for (int64_t j = 0; j < s.n_held_columns; j++) {
         const double *column = column_at(&s, j);
@@ -127,21 +129,22 @@ static status score(submatrix *s) {
     TRY(checkpoint(s->ctx));
     TRY(average(s, sum_cells, s->column_means, &s->mean));
     TRY(average(s, sum_residues, s->column_scores, &s->residue));
-    if (s->n_rows == 1 || s->n_columns == 1) s->residue = 0; // Whatever rounding says.
+    // This is exactly 0, despite any rounding.
+    if (s->n_rows == 1 || s->n_columns == 1) s->residue = 0;
     return OK;
 }
 
-// The last row or column takes the place of the one that is dropped.
-static void drop_row(submatrix *s, int64_t place) {
+// The last row or column is moved into the position of the one that is dropped.
+static void drop_row(submatrix *s, int64_t position) {
     int64_t last = s->n_held_rows = --s->n_rows;
-    s->rows[place] = s->rows[last];
-    for (int64_t j = 0; j < s->n_columns; j++) column_at(s, j)[place] = column_at(s, j)[last];
+    s->rows[position] = s->rows[last];
+    for (int64_t j = 0; j < s->n_columns; j++) column_at(s, j)[position] = column_at(s, j)[last];
 }
 
-static void drop_column(submatrix *s, int64_t place) {
+static void drop_column(submatrix *s, int64_t position) {
     int64_t last = s->n_held_columns = --s->n_columns;
-    s->columns[place] = s->columns[last];
-    memmove(column_at(s, place), column_at(s, last), s->n_rows * sizeof(double));
+    s->columns[position] = s->columns[last];
+    memmove(column_at(s, position), column_at(s, last), s->n_rows * sizeof(double));
 }
 
 static status drop_many(submatrix *s, void (*drop)(submatrix *, int64_t), const double *scores,
@@ -149,9 +152,9 @@ static status drop_many(submatrix *s, void (*drop)(submatrix *, int64_t), const 
     if (count < MANY || s->residue <= s->problem->limit) return OK;
     double bar = s->problem->alpha * s->residue * (1 + TIE);
     int64_t n_left = count;
-    for (int64_t place = count - 1; place >= 0 && n_left > 1; place--) {
-        if (scores[place] <= bar) continue;
-        drop(s, place);
+    for (int64_t position = count - 1; position >= 0 && n_left > 1; position--) {
+        if (scores[position] <= bar) continue;
+        drop(s, position);
         n_left--;
         if (n_left % LEAST_TASK_ROWS == 0) TRY(checkpoint(s->ctx));
     }
@@ -165,7 +168,7 @@ static double highest(const double *scores, int64_t count) {
     return max_of_lanes(found);
 }
 
-// The place of the lowest number that scores at least `bar`, or -1.
+// Among those that score at least `bar`, returns the position of the lowest number, or -1.
 static int64_t first_reaching(double bar, const double *scores, const int32_t *numbers,
                               int64_t count) {
     int64_t found = -1;
@@ -209,9 +212,9 @@ static bool admit(const submatrix *s, const double *scores, const int32_t *numbe
                   int64_t end, uint8_t *flags) {
     double bar = fmin(fmax(s->residue * (1 + TIE), s->problem->negligible), s->problem->limit);
     bool any = false;
-    for (int64_t place = first; place < end; place++)
-        if (scores[place] <= bar) {
-            flags[numbers[place]] = 1;
+    for (int64_t position = first; position < end; position++)
+        if (scores[position] <= bar) {
+            flags[numbers[position]] = 1;
             any = true;
         }
     return any;
@@ -251,7 +254,7 @@ status find_bicluster(context *ctx, const bicluster_problem *problem, uint8_t *r
     memset(rows, 1, n);
     memset(columns, 1, d);
     TRY(shrink(&s, &problem->masked, rows, columns));
-    // Noise that fitted by chance may hide cells that do not.
+    // Masking noise that fitted by chance may hide original values that do not fit.
     TRY(shrink(&s, &problem->original, rows, columns));
     TRY(grow(&s, rows, columns));
     *residue = s.residue;

@@ -1,5 +1,5 @@
 // Equal rows are found through a hash table that all threads fill at once. A slot ends up with the
-// lowest row of its kind, whatever the order of insertion, so the result is repeatable.
+// lowest of its equal rows, whatever the order of insertion, so the result is repeatable.
 #include "containers/equal_rows.h"
 
 #include "runtime/memory.h"
@@ -8,7 +8,8 @@
 #define VALUES_PER_TASK (1 << 15)
 #define EMPTY 0
 
-// A slot holds the high half of a row's hash, above the row's number plus one.
+// A slot holds the high half of a row's hash in its upper 32 bits, and the row's number plus one in
+// its lower 32.
 typedef struct {
     const matrix *X;
     int64_t rows_per_task;
@@ -17,7 +18,7 @@ typedef struct {
     uint32_t *slot_of_row;
 } row_table;
 
-// The bits of a stored value, made the same for values that count as equal. Only zeros give 0.
+// Returns the bits of a stored value, normalised so that equal values match. Only zeros give 0.
 INLINE uint64_t value_bits(dtype type, const void *values, int64_t offset) {
     if (item_size(type) == 1) return ((const uint8_t *)values)[offset];
     if (item_size(type) == 2) {

@@ -6,7 +6,7 @@
 
 typedef enum { LEAST_ON_TOP, GREATEST_ON_TOP } heap_order;
 
-// The top is at place 0.
+// The top is at index 0.
 typedef struct {
     double *keys;
     int32_t *items;

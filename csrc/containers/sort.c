@@ -1,4 +1,4 @@
-// Quicksort and quickselect. Pivots are drawn at random, so no order of the input is a bad one.
+// Quicksort and quickselect. Pivots are drawn at random, so no input order is consistently slow.
 #include "containers/sort.h"
 
 #include "runtime/random.h"
@@ -37,7 +37,8 @@ static range split(range *r) {
     exchange(all, ab == in_order(all, b, c) ? b : ab == in_order(all, a, c) ? c : a, last);
     double key = all.keys[last];
     int32_t item = all.items[last];
-    for (int64_t i = 0; i < last; i++) { // No branch, as each would be a coin toss.
+    for (int64_t i = 0; i < last; i++) {
+        // The loop has no branch, because a branch would be unpredictable.
         bool before = comes_before(all.keys[i], all.items[i], key, item);
         exchange(all, i, n_before);
         n_before += before;
@@ -92,7 +93,7 @@ void group_by_label(const int32_t *labels, int64_t count, int64_t n_labels, int3
                     int64_t *starts) {
     for (int64_t label = 0; label <= n_labels; label++) starts[label] = 0;
     for (int64_t i = 0; i < count; i++) starts[labels[i]]++;
-    // Each group is filled from its end, which leaves its start behind.
+    // Each group is filled backwards from its end, so its entry in `starts` finishes at its start.
     for (int64_t label = 0; label < n_labels; label++) starts[label + 1] += starts[label];
     for (int64_t i = count - 1; i >= 0; i--) order[--starts[labels[i]]] = (int32_t)i;
 }

@@ -11,10 +11,10 @@ INLINE bool comes_before(double key, int32_t item, double other_key, int32_t oth
 // Reorders both arrays, on the pool if they are long.
 status sort_by_key(const context *ctx, double *keys, int32_t *items, int64_t count);
 
-// The value that would stand at `rank` if `values` were sorted. Reorders them.
+// Returns the value that would be at index `rank` if `values` were sorted. It reorders them.
 double select_rank(double *values, int64_t count, int64_t rank);
 
-// A counting sort of the numbers below `count`. Those with the label c go, in rising order, to the
-// places from starts[c] to below starts[c + 1].
+// Sorts the numbers below `count` by label, with a counting sort. Those with the label c are
+// written, in increasing order, to order[starts[c]] up to order[starts[c + 1] - 1].
 void group_by_label(const int32_t *labels, int64_t count, int64_t n_labels, int32_t *order,
                     int64_t *starts);

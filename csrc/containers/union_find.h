@@ -7,8 +7,8 @@
 #include "runtime/matrix.h"
 
 typedef struct {
-    _Atomic int32_t *parents; // Start each at its own number.
-    const int32_t *ranks;     // Distinct; NULL ranks the members by number.
+    _Atomic int32_t *parents; // Each member must start as its own parent.
+    const int32_t *ranks;     // Ranks are distinct. NULL ranks the members by number.
 } union_find;
 
 INLINE int32_t parent_of(union_find sets, int32_t member) {
@@ -19,7 +19,7 @@ INLINE void set_parent(union_find sets, int32_t member, int32_t parent) {
     atomic_store_explicit(&sets.parents[member], parent, memory_order_relaxed);
 }
 
-// Halves the path. Any ancestor is a valid parent, so racing with other threads does no harm.
+// Returns the root, with path halving. Any ancestor is a valid parent, so races do no harm.
 INLINE int32_t find_root(union_find sets, int32_t member) {
     for (;;) {
         int32_t parent = parent_of(sets, member), grandparent = parent_of(sets, parent);
@@ -29,7 +29,7 @@ INLINE int32_t find_root(union_find sets, int32_t member) {
     }
 }
 
-// False if the two were in one set already.
+// Merges the sets of a and b. Returns false if they were in one set already.
 INLINE bool join_sets(union_find sets, int32_t a, int32_t b) {
     for (;;) {
         a = find_root(sets, a);

@@ -56,7 +56,7 @@ static status hash_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// A shard is a range of hashes, so equal rows meet in one, and they meet it in rising order.
+// A shard is a range of hashes, so equal rows fall in the same shard, which sees them in order.
 static status match_shard(void *argument, int64_t shard, int worker) {
     (void)worker;
     SCOPED_ARENA(memory);

@@ -78,7 +78,8 @@ static status dbscan_on_table(const dbscan_task *task) {
     return OK;
 }
 
-// From each cluster's lowest core row to its number. Those rows hold -2 - number in between.
+// Replaces each label, a cluster's lowest core row, by that cluster's number. Meanwhile the numbers
+// are stored as -2 - number.
 static void number_clusters(int64_t *labels, int64_t n) {
     int64_t n_clusters = 0;
     for (int64_t row = 0; row < n; row++)
@@ -94,10 +95,10 @@ status dbscan(context *ctx, const neighbor_problem *problem, const dbscan_option
     dbscan_task task = {ctx,  problem, n,      options->eps, options->min_samples, options->weights,
                         true, labels,  is_core};
     for (int64_t row = 0; task.weights && row < n; row++) task.monotone &= task.weights[row] >= 0;
-    // The tree keeps blank rows apart from all others, which is right only for an eps below 1.
+    // The tree keeps zero rows apart from all others, which is right only for an eps below 1.
     bool use_tree = options->use_tree;
     for (int64_t row = 0; problem->source.kind == COSINE && task.eps >= 1 && row < n; row++)
-        use_tree &= !is_blank(&problem->source.rows, row);
+        use_tree &= !is_zero_row(&problem->source.rows, row);
     if (problem->source.kind == PRECOMPUTED) TRY(dbscan_on_table(&task));
     else TRY(use_tree ? dbscan_on_tree(&task) : dbscan_on_tiles(&task));
     number_clusters(labels, n);

@@ -17,8 +17,8 @@ typedef struct {
     uint8_t *is_core;
 } dbscan_task;
 
-// The weight of a neighbourhood, with what rounding lost: the order of the rows must not decide
-// whether ten tenths make one.
+// This is a neighbourhood's weight, with its rounding error. The order of the rows must not decide
+// whether ten weights of 0.1 add up to 1.
 typedef struct {
     double sum, lost;
 } mass;

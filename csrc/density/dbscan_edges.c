@@ -49,7 +49,7 @@ static status search_rows(void *argument, int64_t number, int worker) {
                        &band.found);
 }
 
-// Weights are added in the order of the rows, so that no thread's timing shows in their rounding.
+// Weights are added in row order, so that their rounding does not depend on the threads' timing.
 static status mark_cores(const dbscan_task *task, const edge *edges, int64_t count) {
     SCOPED_ARENA(memory);
     int64_t *starts;

@@ -1,19 +1,19 @@
 // DBSCAN for wide rows and for any metric, by the neighbour engine's brute force.
 //
-// Rows are sorted into cells, and cells into blocks. Three passes set each block against the cells
-// that it may reach: one counts neighbours until there are enough, one joins core rows that are not
-// joined yet, and one gives the border rows their clusters.
+// Rows are sorted into cells, and cells are cut into blocks. Three passes compare each block with
+// the cells that it may reach. The first counts neighbours until there are enough, the second joins
+// core rows that are not joined yet, and the third labels the border rows.
 #include "density/dbscan.h"
 
-// Columns gathered for one search: enough to pay for packing its queries.
+// This many columns are gathered for one search, which repays packing its queries.
 #define GATHERED (8 * BAND_ROWS)
 
 typedef struct {
     int64_t cell;
     int32_t *rows;
     int32_t count;
-    int32_t n_cores;       // After the first pass, they come first.
-    atomic_bool is_joined; // They are known to be one set.
+    int32_t n_cores;       // After the first pass, the core rows come first.
+    atomic_bool is_joined; // All of its core rows are known to be in one set.
 } block;
 
 typedef struct {
@@ -69,8 +69,8 @@ static status gather(band *b, const int32_t *rows, int32_t count) {
     return b->n_columns >= GATHERED ? flush(b) : OK;
 }
 
-// The next block after `previous` that `own` may reach, going round from its own cell; NULL after
-// the last. Start with NULL.
+// Returns the next block after `previous` that `own` may reach, in cyclic order from its own cell,
+// or NULL after the last. Pass NULL to get the first.
 static block *next_near(const clustering *c, const block *own, const block *previous) {
     block *start = c->blocks + c->first_blocks[own->cell];
     if (!previous) return start;
@@ -104,12 +104,12 @@ static status find_cores(clustering *c, block *own, int worker) {
     for (block *other = NULL; b.n_rows && (other = next_near(c, own, other));) {
         TRY(gather(&b, other->rows, other->count));
         if (other == c->blocks + c->first_blocks[own->cell])
-            TRY(flush(&b)); // In dense data, that is all.
+            TRY(flush(&b)); // In dense data, this first block settles every row.
     }
     return flush(&b);
 }
 
-// The neighbours met while counting join most of a dense cluster for nothing.
+// The neighbours found while counting join most of a dense cluster at no extra cost.
 static status follow_witnesses(clustering *c, block *own, int worker) {
     (void)worker;
     const uint8_t *is_core = c->task->is_core;
@@ -137,7 +137,7 @@ static bool is_one_set(const clustering *c, block *some) {
     return true;
 }
 
-// Deals a block's core rows to two bands: those of the set that most of them are in, and the rest.
+// Divides a block's core rows between two bands: those in its majority set, and the rest.
 static void deal_cores(const clustering *c, const block *own, band *most, band *rest) {
     int32_t leader = 0, lead = 0;
     for (int32_t i = 0; i < own->n_cores; i++) {
@@ -152,7 +152,7 @@ static void deal_cores(const clustering *c, const block *own, band *most, band *
     }
 }
 
-// Each pair of blocks is the earlier one's work.
+// Each pair of blocks is handled by the earlier block.
 static status link_cores(clustering *c, block *own, int worker) {
     if (own->n_cores == 0) return OK;
     band most, rest;
@@ -162,7 +162,7 @@ static status link_cores(clustering *c, block *own, int worker) {
     for (block *other = NULL; (other = next_near(c, own, other));) {
         if (other < own || other->n_cores == 0) continue;
         if (rest.n_rows) TRY(gather(&rest, other->rows, other->n_cores));
-        // Another thread may have moved the leader's root while the rows were dealt.
+        // Another thread may have changed the leader's root since `deal_cores` ran.
         int32_t leader = most.n_rows ? find_root(c->sets, most.rows[0]) : -1;
         if (most.n_rows && !(is_one_set(c, other) && find_root(c->sets, other->rows[0]) == leader))
             for (int32_t i = 0; i < other->n_cores; i++)

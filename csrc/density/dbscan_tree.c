@@ -1,5 +1,5 @@
 // DBSCAN for narrow rows, on a grid whose cells have the diameter eps. A k-d tree that splits along
-// the grid's lines indexes it: empty cells cost nothing, and thin ones share a leaf.
+// the grid's lines indexes it, so empty cells cost nothing, and sparsely filled cells share a leaf.
 //
 // A cell with min_samples rows is all core and all one cluster, with no distance computed. Other
 // rows count neighbours until they have enough. Core rows are then joined node against node, and
@@ -7,11 +7,11 @@
 #include "density/dbscan.h"
 
 #define POINTS_PER_TASK 2048
-// Leaves visited between two looks at the stop flag.
+// The search visits this many leaves between two checks of the stop flag.
 #define LEAVES_PER_CHECK 8192
 
-// What is known of a node's core points: none, several clusters perhaps, or else one of them, to
-// which all the others are joined.
+// A node's delegate is one of its core points, if all of them are known to be joined. It is NO_CORE
+// if the node has none, and MIXED if they may be in several clusters.
 #define NO_CORE -1
 #define MIXED -2
 
@@ -19,7 +19,8 @@ typedef struct {
     const dbscan_task *task;
     kd_tree tree;
     norm how;
-    double inner, outer; // Reduced distances: surely within eps, and surely not beyond.
+    // Pairs up to the reduced distance `inner` are within eps, and those beyond `outer` are not.
+    double inner, outer;
     int32_t *subtrees;
     int64_t n_subtrees;
     uint32_t *cores;    // For each leaf, the bits of its core points.
@@ -150,7 +151,7 @@ INLINE status settle_leaf(space in, walk *w, int32_t id, int32_t scope) {
     }
     c->cores[id] = cores;
     c->delegates[id] = NO_CORE;
-    for (uint32_t left = cores; left;) { // Rows rise within a leaf, so the first is the root.
+    for (uint32_t left = cores; left;) { // Rows increase within a leaf, so the first is the root.
         int32_t root = leaf.first + __builtin_ctz(left);
         uint32_t reached = left & -left;
         for (uint32_t done = 0, open; (open = reached & ~done); done |= open)
@@ -183,7 +184,7 @@ INLINE void link_leaves(space in, const clustering *c, int32_t a, int32_t b) {
     }
 }
 
-// Joins a's core points with b's, of which only those after a count.
+// Joins a's core points with those of b that come after a in the tree's order.
 static status link_nodes(walk *w, int32_t a, int32_t b) {
     const clustering *c = w->c;
     kd_node first = c->tree.nodes[a], second = c->tree.nodes[b];
@@ -325,7 +326,7 @@ status dbscan_on_tree(const dbscan_task *task) {
                   : c->how == ABSOLUTES ? c->inner / d
                                         : c->inner;
     matrix points;
-    TRY(isolate_blank_rows(&memory, &source->rows, &points));
+    TRY(isolate_zero_rows(&memory, &source->rows, &points));
     TRY(plant_tree(task->ctx, &memory, &points, side, &c->tree));
     TRY(list_subtrees(&memory, &c->tree, POINTS_PER_TASK, &c->subtrees, &c->n_subtrees));
     ALLOCATE(&memory, c->cores, tree_capacity(task->n));

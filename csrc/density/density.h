@@ -24,11 +24,12 @@ status dbscan(context *ctx, const neighbor_problem *problem, const dbscan_option
 status find_intervals(const context *ctx, const matrix *X, const double *low, const double *high,
                       int64_t n_intervals, uint16_t *intervals) PER_ISA(find_intervals);
 
-// For each of n rows of d intervals, the first row that equals it.
+// For each of n rows of d intervals, finds the first row that equals it.
 status first_equal_rows(const context *ctx, const uint16_t *intervals, int64_t n, int64_t d,
                         int32_t *firsts) PER_ISA(first_equal_rows);
 
-// All arrays but `order` are by row. A row that none reaches has infinity, and the predecessor -1.
+// All arrays but `order` are indexed by row. A row that no other reaches has an infinite
+// reachability and the predecessor -1.
 typedef struct {
     double max_eps;
     const double *cores; // Infinite for a row that reaches no other.
@@ -36,20 +37,23 @@ typedef struct {
     double *reaches;
 } optics_walk;
 
-// On `same` pairs, a table or a graph. A tree needs a metric that `distance_from_reduced` knows.
+// Runs OPTICS on `same` pairs, a table or a graph. With a tree, `distance_from_reduced` must
+// support the metric.
 status optics(context *ctx, const neighbor_problem *problem,
               const optics_walk *walk) PER_ISA(optics);
 status optics_by_tree(context *ctx, const neighbor_problem *problem,
                       const optics_walk *walk) PER_ISA(optics_by_tree);
 
-// By place in the order of OPTICS.
+// These arrays are indexed by position in the OPTICS order.
 typedef struct {
     int64_t n, min_samples, min_size;
     double xi;
-    const double *reaches;       // With one more at the end, which is infinite.
-    const int64_t *predecessors; // Their places. NULL leaves the ends of clusters uncorrected.
-    int64_t *labels;             // All NOISE at first. The innermost clusters get numbers.
-    int64_t *clusters;           // The first and last place of each; NULL only counts them.
+    const double *reaches; // With one more at the end, which is infinite.
+    // These are positions too. If it is NULL, the ends of clusters are not corrected.
+    const int64_t *predecessors;
+    int64_t *labels; // All NOISE at first. The innermost clusters get numbers.
+    // It gets each cluster's first and last position. If it is NULL, clusters are only counted.
+    int64_t *clusters;
 } reachability_plot;
 
 status find_valleys(const context *ctx, const reachability_plot *plot,

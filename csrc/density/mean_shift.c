@@ -1,6 +1,6 @@
 // A step of mean shift under the flat kernel (Cheng 1995). The search marks each query's rows, and
-// they are then added in the order of their numbers. So a mean depends on its rows alone, and seeds
-// that have met stay together.
+// they are then added in row order. So a mean depends only on its set of rows, and seeds that have
+// converged to one point stay together.
 #include "density/density.h"
 
 #define QUERIES_PER_TASK 32
@@ -26,7 +26,8 @@ static void mark_column(collector *found, int64_t i, int32_t column,
     own->marks[i * own->n_words + column / 32] |= 1u << column % 32;
 }
 
-// Clears the marks. Rows are added about the first, so that an offset costs no digits.
+// Averages the marked rows, and clears the marks. It sums their differences from the first row, so
+// that a large offset costs no precision.
 INLINE void average_marked(dtype type, const matrix *X, uint32_t *marks, int64_t n_words,
                            double *restrict mean, int64_t *count) {
     int64_t d = X->n_cols, first = 0, n_found = 0;

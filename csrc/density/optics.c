@@ -5,7 +5,7 @@
 #include "density/density.h"
 #include "hierarchy/frontier.h"
 
-// Sparse distances are only near their exact values, so each that may count is taken again.
+// Sparse distances from a block are inexact, so each one that may matter is recomputed.
 static void lower_reaches(const frontier *waiting, const optics_walk *walk, int32_t row,
                           const double *distances, double *reaches) {
     double core = walk->cores[row], shrunk = 1 / block_tolerance(waiting->source);
@@ -23,8 +23,8 @@ static void lower_reaches(const frontier *waiting, const optics_walk *walk, int3
     }
 }
 
-static int64_t next_place(const frontier *waiting, const double *reaches) {
-    int64_t best = place_of_least(reaches, waiting->count);
+static int64_t next_position(const frontier *waiting, const double *reaches) {
+    int64_t best = index_of_min(reaches, waiting->count);
     for (int64_t i = 0; i < waiting->count; i += LANES)
         FOR_EACH_BIT(lane, mask_bits(lanes_equal(vec_load(reaches + i), splat(reaches[best]))) &
                                first_lanes(waiting->count - i))
@@ -37,7 +37,7 @@ static status optics_by_rows(context *ctx, const pairs *source, const optics_wal
     int64_t n = source->rows.n_rows;
     frontier waiting;
     block_scratch *scratch;
-    double *reaches; // By place among the waiting.
+    double *reaches; // This is indexed by position in `waiting`.
     TRY(allocate_block_scratch(ctx, &memory, source, ctx->n_threads, &scratch));
     TRY(frontier_init(&waiting, ctx, &memory, source, scratch, n));
     ALLOCATE_ZEROS(&memory, reaches, n);
@@ -53,12 +53,12 @@ static status optics_by_rows(context *ctx, const pairs *source, const optics_wal
         TRY(number_distinct_rows(ctx, &source->rows, numbers, &n_distinct));
     ALLOCATE_ZEROS(&memory, has_offered, n_distinct);
     for (int64_t step = 0, unchecked = 0; step < n; step++) {
-        int64_t place = next_place(&waiting, reaches);
-        int32_t row = waiting.rows[place];
+        int64_t position = next_position(&waiting, reaches);
+        int32_t row = waiting.rows[position];
         walk->order[step] = row;
-        walk->reaches[row] = reaches[place];
-        remove_place(&waiting, place);
-        reaches[place] = reaches[waiting.count];
+        walk->reaches[row] = reaches[position];
+        remove_position(&waiting, position);
+        reaches[position] = reaches[waiting.count];
         TRY(check_after(ctx, waiting.count, &unchecked));
         if (walk->cores[row] == INFINITY || waiting.count == 0) continue;
         if (has_offered[numbers[row]]) continue;
@@ -72,7 +72,7 @@ static status optics_by_rows(context *ctx, const pairs *source, const optics_wal
     return OK;
 }
 
-// A row enters the heap again whenever its reach falls, and only its first exit counts.
+// A row is pushed again whenever its reachability falls, and only its first pop counts.
 static status optics_by_graph(context *ctx, const matrix *graph, const optics_walk *walk) {
     SCOPED_ARENA(memory);
     int64_t n = graph->n_rows, unchecked = 0;

@@ -1,13 +1,15 @@
 // OPTICS on a k-d tree. Each node knows which of its waiting rows comes next, and how near a row
-// must be to lower any of their reaches, so a step visits only the nodes that it can change.
+// must be to lower any of their reachabilities. So a step visits only the nodes that it can change.
 //
-// On a line, every step would lower every reach. So a row makes its offers only within a horizon,
-// and widens that when the next row's reach is as far as the nearest node that it left out. Of
-// equal offers the earliest row's counts, whenever it is made.
+// A processed row "offers" each waiting row a new reachability. For points on a line, every step
+// would lower all of them. So a row makes offers only within a horizon, and widens it once the next
+// row's reachability is as large as the distance to the nearest node that it left out. Among equal
+// offers the earliest row's wins, whenever it is made.
 #include "containers/heap.h"
 #include "density/density.h"
 
-// The horizon, in reduced distances at which offers are needed. A wider one is widened less often.
+// The horizon is this multiple of the reduced distance that is needed. A wider one is widened less
+// often.
 #define HORIZON 16
 
 typedef struct {

@@ -1,6 +1,6 @@
-// Cells of wide rows that can be told apart. Boxes and balls overlap in many dimensions, but along
-// the line between two pivots their cells are still short, and the gap between them there bounds
-// every distance from one to the other.
+// Groups wide rows into cells that can be separated. In many dimensions bounding boxes and balls
+// overlap, but two cells are still narrow along the line between their pivots. The gap between
+// their projections on that line bounds every distance from one cell to the other.
 #include "containers/sort.h"
 #include "density/dbscan.h"
 #include "kmeans/kmeans.h"

@@ -11,13 +11,13 @@ typedef struct {
     double highest_since; // For a fall that may still open a valley.
 } slope;
 
-// Whether the plot goes up from a place, or with `falling` down, by at least the share xi.
+// Returns whether the plot rises from position `at`, or with `falling` drops, by at least xi.
 INLINE bool is_steep(const reachability_plot *plot, int64_t at, bool falling) {
     double ratio = plot->reaches[at] / plot->reaches[at + 1];
     return falling ? ratio >= 1 / (1 - plot->xi) : ratio <= 1 - plot->xi;
 }
 
-// A slope never turns back, and has at most min_samples gentle places in a row.
+// A slope never reverses, and has at most min_samples consecutive points that are not steep.
 static slope slope_from(const reachability_plot *plot, int64_t first, bool falling) {
     slope found = {first, first, 0};
     for (int64_t at = first + 1; at < plot->n && at - found.last <= plot->min_samples + 1; at++) {
@@ -28,9 +28,9 @@ static slope slope_from(const reachability_plot *plot, int64_t first, bool falli
     return found;
 }
 
-// Steep steps in a row count as one rise, so a rise can pass through a remote row on its way to the
-// right rim. Returns the last place before such a row. A row is kept if it lies below two finite
-// rims, since it then joins the valley before the valley joins anything else.
+// Consecutive steep steps count as one rise, so a rise can pass through a remote row on its way to
+// the right rim. Returns the last position before such a row. A row is kept if it lies below two
+// finite rims, since it then joins the valley before the valley joins anything else.
 static int64_t last_before_remote(const reachability_plot *plot, slope fall, slope rise,
                                   int64_t first, int64_t last) {
     const double *reaches = plot->reaches;
@@ -87,7 +87,8 @@ status find_valleys(const context *ctx, const reachability_plot *plot, int64_t *
                 memcpy(plot->clusters + 2 * *count, (int64_t[]){first, last}, 2 * sizeof first);
             ++*count;
             if (first <= last_labelled) continue;
-            for (int64_t place = first; place <= last; place++) plot->labels[place] = n_labels;
+            for (int64_t position = first; position <= last; position++)
+                plot->labels[position] = n_labels;
             n_labels++;
             last_labelled = last;
         }

@@ -4,20 +4,21 @@
 #include "distances/pairs.h"
 #include "simd/pack.h"
 
-// Features summed in registers before the sums go back to memory. It keeps a panel in the
-// first-level cache, and float rounding errors to those of short sums.
+// This many features are summed in registers before the sums go back to memory. That keeps a panel
+// in the L1 cache, and limits float rounding errors to those of short sums.
 #define BLOCK_FEATURES PACK_FEATURES
 
-// One panel against the rows of a block, over one run of features.
+// A pass sums one run of features, between one panel and all the rows of a block.
 typedef struct {
     const real *panel;
     int64_t n_points, n_features;
     const real *rows[BLOCK_ROWS + TILE_ROWS]; // Padded to whole tiles.
     int64_t n_rows;
-    const double *weights, *scales; // Of this run.
+    const double *weights, *scales; // These start at the run's first feature.
     double p;
     bool continued; // `sums` holds the earlier runs.
-    bool rooted;    // The roots are stored, which then overlap with the next tile's sums.
+    // Square roots are stored, so that taking them overlaps with the next tile's sums.
+    bool rooted;
     real *sums;
     int64_t stride;
 } panel_pass;
@@ -25,7 +26,8 @@ typedef struct {
 typedef void (*pass_function)(const panel_pass *pass);
 
 INLINE void pass_vectors(const panel_pass *pass, tile_term term, int n_vecs, int64_t first) {
-    // Doubles go on from the earlier runs, which keeps feature order. Floats start afresh.
+    // Doubles continue the earlier runs' sums, to keep feature order. Floats sum each run from
+    // zero.
     bool resumed = pass->continued && (REAL_TYPE == FLOAT64 || term == keep_largest_difference);
     bool added = pass->continued && !resumed;
     const tile_shape shape = {TILE_ROWS, n_vecs};
@@ -46,7 +48,7 @@ INLINE void pass_vectors(const panel_pass *pass, tile_term term, int n_vecs, int
     }
 }
 
-// Defines a pass_function for a term. A part-filled panel goes a vector at a time.
+// Defines a pass_function for a term. A partly filled panel is processed one vector at a time.
 #define DEFINE_PASS(name, term)                                                                    \
     static void name(const panel_pass *pass) {                                                     \
         if (pass->n_points > PANEL - LANES) pass_vectors(pass, term, TILE_VECS, 0);                \
@@ -64,8 +66,8 @@ status sum_terms(const pairs *source, pass_function pass, selection rows, select
 void sum_sparse_terms(const pairs *source, selection rows, selection columns,
                       block_scratch *scratch) PER_ISA(sum_sparse_terms);
 
-// Whether floats are enough for most entries. If not, a block of floats is a rounded one of
-// doubles.
+// Returns whether float arithmetic is accurate enough for most entries. If it is not, a block of
+// floats is computed in double and rounded.
 INLINE bool has_float_route(const pairs *source) {
     // Past this width, adding up the runs of features could itself lose 1e-5.
     const int64_t widest = 32 * BLOCK_FEATURES;

@@ -3,7 +3,8 @@
 #include "distances/block.h"
 #include "simd/exp_log.h"
 
-// Up to this, a whole p is applied by multiplication: quicker, and exact on small integers.
+// An integer p up to this is applied by multiplication, which is faster, and exact on small
+// integers.
 #define LARGEST_MULTIPLIED_POWER 32
 
 INLINE double feature_weight(term_site at) {
@@ -17,7 +18,7 @@ INLINE vec ratio_or_zero(vec top, vec bottom) {
     return vec_where(is_zero(top), splat(0), top / bottom);
 }
 
-// Not inlined: a tile would hold two dozen copies.
+// This is not inlined, because a tile would hold two dozen copies.
 __attribute__((noinline)) static vec power(vec x, double p) {
     if (p > LARGEST_MULTIPLIED_POWER || p != (int)p) return vec_exp(vec_log(x) * p);
     vec result = splat(1);
@@ -71,8 +72,8 @@ DEFINE_PASS(unequal_pass, count_unequal)
 DEFINE_PASS(one_nonzero_pass, count_one_nonzero)
 DEFINE_PASS(any_nonzero_pass, count_any_nonzero)
 
-// Few features leave the loop bound by its stores, so the exact bits cost nothing. A radius taken
-// from such a table then selects the same pairs in a later search.
+// With few features the loop is limited by its stores, so unfused arithmetic costs nothing. A
+// radius taken from such a table then selects the same pairs in a later search.
 #define ALWAYS_EXACT_FEATURES 16
 
 static pass_function numerator_pass(const pairs *source) {
@@ -102,7 +103,7 @@ static pass_function denominator_pass(metric_kind kind) {
 static status sum_dense_terms(const pairs *source, selection rows, selection columns,
                               block_scratch *scratch) {
     pairs summed = *source;
-    // Products of the raw rows keep orthogonal pairs at exactly 1, and ties in counts exact.
+    // Multiplying unscaled rows keeps orthogonal pairs at exactly 1, and ties between counts exact.
     if (source->kind == COSINE) summed.rows.row_scale = summed.columns.row_scale = NULL;
     if (source->kind == MANHATTAN) summed.p = 1;
     TRY(sum_terms(&summed, numerator_pass(source), rows, columns, scratch, scratch->doubles));
@@ -243,7 +244,7 @@ double exact_distance(const pairs *source, int64_t row, int64_t column, double f
     return source->kind == EUCLIDEAN ? sqrt(sum) : sum;
 }
 
-// Features that one panel of columns can have in use.
+// Returns the most features that one panel of columns can use.
 static int64_t panel_features(const matrix *X) {
     if (!is_sparse(X)) return min_int(X->n_cols, BLOCK_FEATURES);
     int64_t longest = 0;
@@ -254,8 +255,8 @@ static int64_t panel_features(const matrix *X) {
 
 status allocate_block_scratch(const context *ctx, arena *memory, const pairs *source, int count,
                               block_scratch **scratch) {
-    // A list may name a row twice, so blocks are not bounded by the size of the input. What a small
-    // problem does not touch costs nothing.
+    // A list may name a row twice, so a block can be larger than the input. Pages that a small
+    // problem never touches cost nothing.
     int64_t size = BLOCK_ROWS * BLOCK_COLUMNS;
     int64_t n_features = panel_features(&source->columns);
     ALLOCATE_ZEROS(memory, *scratch, count);
@@ -271,7 +272,8 @@ status allocate_block_scratch(const context *ctx, arena *memory, const pairs *so
             ALLOCATE(memory, staged, BLOCK_ROWS * round_up(n_features, LANES));
             own->staged = staged;
         }
-        ALLOCATE(memory, panel, n_features * PANEL); // As many bytes hold a panel of floats.
+        // A panel of floats takes the same number of bytes.
+        ALLOCATE(memory, panel, n_features * PANEL);
         own->panel = panel;
     }
     return OK;

@@ -11,7 +11,7 @@ DEFINE_PASS(squared_pass, add_squared_difference)
 DEFINE_PASS(manhattan_pass, add_absolute_difference)
 DEFINE_PASS(chebyshev_pass, keep_largest_difference)
 
-// Turns a row of sums into distances. False if some sum is not to be trusted.
+// Turns a row of sums into distances. Returns false if some sum may be inaccurate.
 INLINE bool finish_row(metric_kind kind, float *sums, int64_t count) {
     vec lowest = splat(FLT_MAX), highest = splat(0);
     for (int64_t j = count; j % LANES; j++) sums[j] = 1;
@@ -32,13 +32,14 @@ static bool has_zero_row(const matrix *X, selection rows) {
     return false;
 }
 
-// Rounds a block of doubles into the rows of floats listed in `places`, or into the first ones.
+// Computes a block in double and rounds it to float. Row i goes to row positions[i] of the floats,
+// or to row i if `positions` is NULL.
 static status round_doubles(const pairs *source, selection rows, selection columns,
-                            block_scratch *scratch, const int32_t *places) {
+                            block_scratch *scratch, const int32_t *positions) {
     TRY(distance_block_for(FLOAT64)(source, rows, columns, scratch));
     int64_t from_stride = scratch->stride, stride = round_up(columns.count, LANES);
     for (int64_t i = 0; i < rows.count; i++) {
-        float *out = scratch->floats + (places ? places[i] : i) * stride;
+        float *out = scratch->floats + (positions ? positions[i] : i) * stride;
         const double *in = scratch->doubles + i * from_stride;
         for (int64_t j = 0; j < columns.count; j++) out[j] = (float)in[j];
     }
@@ -61,14 +62,15 @@ status distance_block(const pairs *source, selection rows, selection columns,
                          scratch, values);
 
     TRY(sum_terms(source, squared_pass, rows, columns, scratch, values));
-    fill_diagonal(source, rows, columns, values, stride, 1); // A zero there is no cause for doubt.
-    int32_t doubtful[BLOCK_ROWS], places[BLOCK_ROWS], n_doubtful = 0;
+    // The diagonal is set to 1 for now, so that its zeros do not trigger a recomputation.
+    fill_diagonal(source, rows, columns, values, stride, 1);
+    int32_t doubtful[BLOCK_ROWS], positions[BLOCK_ROWS], n_doubtful = 0;
     for (int32_t i = 0; i < rows.count; i++) {
         if (finish_row(kind, values + i * stride, columns.count)) continue;
         doubtful[n_doubtful] = (int32_t)selected(rows, i);
-        places[n_doubtful++] = i;
+        positions[n_doubtful++] = i;
     }
     fill_diagonal(source, rows, columns, values, stride, 0);
     if (n_doubtful == 0) return OK;
-    return round_doubles(source, row_list(doubtful, n_doubtful), columns, scratch, places);
+    return round_doubles(source, row_list(doubtful, n_doubtful), columns, scratch, positions);
 }

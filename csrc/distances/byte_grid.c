@@ -5,7 +5,7 @@
 
 #define SAMPLED_ROWS 256
 #define ROWS_PER_TASK 256
-// A sampled row is an outlier if it is this many times farther from the others than is usual.
+// A sampled row is an outlier if its gaps to the others are this many times the median gap.
 #define OUTLIER_GAP 16
 
 byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
@@ -51,10 +51,10 @@ static status round_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Evenly spaced rows, without those that are far from both the one before and the one after.
+// Returns evenly spaced rows, except those that are far from both the previous and the next.
 static selection sample_ordinary_rows(const matrix *X, int32_t rows[SAMPLED_ROWS]) {
     int64_t step = ceil_div(X->n_rows, SAMPLED_ROWS), count = ceil_div(X->n_rows, step);
-    double gaps[SAMPLED_ROWS], positive[SAMPLED_ROWS]; // From each sampled row to the next.
+    double gaps[SAMPLED_ROWS], positive[SAMPLED_ROWS]; // A gap runs from a sampled row to the next.
     int64_t n_positive = 0, n_kept = 0;
     for (int64_t i = 0; i < count; i++) {
         gaps[i] = 0;
@@ -72,7 +72,7 @@ static selection sample_ordinary_rows(const matrix *X, int32_t rows[SAMPLED_ROWS
     return row_list(rows, n_kept);
 }
 
-// The box is that of a sample, so that outliers are clipped and do not coarsen the grid.
+// The box is fitted to a sample, so that outliers are clipped and do not coarsen the grid.
 status make_byte_grid(const context *ctx, arena *memory, const matrix *X, byte_grid *grid) {
     int64_t d = X->n_cols;
     *grid = (byte_grid){X, .stride = round_up(d, LANES)};

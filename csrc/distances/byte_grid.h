@@ -1,5 +1,5 @@
-// Rows as bytes, for filters. They are clipped to a box, which brings no pair farther apart, and
-// rounded to a grid of up to 255 steps. Lengths here are in steps.
+// Quantises rows to bytes, for filters. Rows are clipped to a box, which never increases a
+// distance, and rounded to a grid of up to 255 steps. Lengths here are measured in steps.
 #pragma once
 
 #include "runtime/memory.h"
@@ -13,16 +13,16 @@ typedef struct {
     // The row's `offset_correction`, less half its squared norm, rounded up.
     int32_t bias;
     int32_t squared_norm;
-    float moved, clipped; // At least how far rounding, and clipping, took the row.
+    float moved, clipped; // These are upper bounds on how far rounding and clipping moved the row.
     int32_t short_correction;
-    float longer_half; // At least the norm of the row's longer half: see simd/bytes.h.
+    float longer_half; // This bounds the norm of the row's longer half: see simd/bytes.h.
 } byte_row;
 
 typedef struct {
     const matrix *X;
     frame coordinates;
     int64_t stride;
-    int8_t *bytes; // NULL if the rows are all but equal.
+    int8_t *bytes; // It is NULL if the rows are almost all equal.
     byte_row *rows;
 } byte_grid;
 
@@ -30,6 +30,6 @@ typedef struct {
 status make_byte_grid(const context *ctx, arena *memory, const matrix *X,
                       byte_grid *grid) PER_ISA(make_byte_grid);
 
-// Any row of that width. `staged` and `out` have `stride` places.
+// Quantises one row of any matrix of the grid's width. `staged` and `out` have `stride` elements.
 byte_row round_to_grid(const byte_grid *grid, const matrix *X, int64_t row, float *staged,
                        int8_t *out) PER_ISA(round_to_grid);

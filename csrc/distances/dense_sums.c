@@ -1,5 +1,5 @@
-// The loops around the tile for one block of dense rows: runs of features outermost, so that the
-// scratch memory does not grow with the width of the data.
+// Runs the tile over one block of dense rows. The outermost loop is over runs of features, so that
+// the scratch memory does not grow with the width of the data.
 #include "distances/block.h"
 
 static void point_at_rows(const matrix *X, selection rows, selection features, real *staged,

@@ -9,18 +9,18 @@ status distance_matrix(context *ctx, const pairs *source, void *out) PER_BUILD(d
 typedef struct {
     int32_t column;
     double distance;
-    double runner_up; // At most the distance to any other column.
+    double runner_up; // This is a lower bound on the distance to any other column.
 } nearest_two;
 
-// The nearest of `columns` for at most BLOCK_ROWS rows. Ties: the first.
+// Finds the nearest of `columns` for at most BLOCK_ROWS rows. Ties go to the first.
 status nearest_in_blocks(const pairs *source, selection rows, selection columns,
                          block_scratch *scratch, nearest_two *found) PER_ISA(nearest_in_blocks);
 
-// The largest absolute stored value; NaN or infinity if there is one.
+// Finds the largest absolute stored value. The result is NaN or infinity if X holds one.
 status largest_magnitude(const context *ctx, const matrix *X,
                          double *magnitude) PER_BUILD(largest_magnitude);
 
-// What makes each row a unit vector: its mean, unless `shifts` is NULL, and the inverse of its norm
-// after that shift, or 0 for a row with no direction.
+// Computes the shift and scale that make each row a unit vector. The shift is its mean, unless
+// `shifts` is NULL. The scale is the inverse of its norm after the shift, or 0 for a zero row.
 status unit_row_factors(const context *ctx, const matrix *X, double *shifts,
                         double *scales) PER_ISA(unit_row_factors);

@@ -2,11 +2,11 @@
 // in feature order and has the bits that a block of doubles gives.
 #include "distances/block.h"
 
-// Each sum is one long chain of additions, so this many vectors of pairs go side by side.
+// Each sum is one long chain of additions, so this many vectors of pairs are interleaved.
 #define ABREAST (LANES < 8 ? 2 : 1)
 #define GROUP (ABREAST * LANES)
 
-// A group of rows, one for each pair, and those of the next group.
+// A side holds one row of each pair in a group, and the next group's rows for prefetching.
 typedef struct {
     const char *values[GROUP], *next[GROUP];
     double shifts[GROUP], scales[GROUP];
@@ -54,7 +54,7 @@ INLINE void sum_typed(pair_terms how, dtype a_type, const side *A, dtype b_type,
     vec sums[ABREAST] = {0};
     int64_t first = 0, a_size = item_size(a_type), b_size = item_size(b_type);
     for (; first + LANES <= d; first += LANES) {
-        // The hardware cannot follow so many short streams.
+        // The hardware prefetcher cannot follow so many short streams.
         if (first * a_size % CACHE_LINE == 0)
             FOR_UNROLLED(i, GROUP) {
                 __builtin_prefetch(A->next[i] + first * a_size);
@@ -66,7 +66,7 @@ INLINE void sum_typed(pair_terms how, dtype a_type, const side *A, dtype b_type,
     memcpy(out, sums, sizeof sums);
 }
 
-// The sums of the first group of the `n_left` pairs.
+// Computes the sums for the first group of the `n_left` remaining pairs.
 INLINE void sum_pairs(pair_terms how, const pairs *source, const int32_t *rows,
                       const int32_t *columns, int64_t n_left, double *out) {
     side A = side_of(&source->rows, rows, n_left), B = side_of(&source->columns, columns, n_left);
@@ -93,7 +93,8 @@ static void cosine_distances(const pairs *source, const int32_t *rows, const int
     for (int64_t i = 0; i < count; i++) {
         double scale = source->columns.row_scale[columns[i]] * source->rows.row_scale[rows[i]];
         double distance = 1 - out[i] * scale;
-        bool is_itself = source->same && rows[i] == columns[i]; // It may be blank.
+        // A zero row, too, is at distance 0 from itself.
+        bool is_itself = source->same && rows[i] == columns[i];
         out[i] = is_itself ? 0 : distance < 2 ? distance : 2;
         any_small |= out[i] < SMALL_ANGLE;
     }

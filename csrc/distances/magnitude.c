@@ -12,8 +12,8 @@ typedef struct {
     lane_int *largest; // For each task.
 } magnitude_job;
 
-// Without their sign, floats of any size are ordered like their bits, with infinity and then NaN on
-// top.
+// Without their sign bit, floats of any width sort like unsigned integers, with infinity and then
+// NaN last.
 
 static double largest_compact(dtype type, const void *values, selection part) {
     if (item_size(type) == 2) {

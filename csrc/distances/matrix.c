@@ -6,7 +6,8 @@ typedef struct {
     context *ctx;
     const pairs *source;
     block_scratch *scratch;
-    int64_t n_bands, n_across, run; // Blocks down, blocks across, and blocks across in one task.
+    // These count the blocks down the table, across the table, and across one task.
+    int64_t n_bands, n_across, run;
     real *out;
 } table_job;
 
@@ -27,7 +28,7 @@ static status store_block(const table_job *job, selection rows, selection column
         largest = vec_max(largest, values);
         vec_store_first(out + j, values, columns.count - j);
     }
-    // Doubles cannot overflow on checked input, and some metrics may be infinite in earnest.
+    // Doubles cannot overflow on checked input, and some metrics can really be infinite.
     metric_kind kind = job->source->kind;
     if (REAL_TYPE == FLOAT64 || kind == CALLBACK || kind == BRAYCURTIS) return OK;
     return max_of_lanes(largest) > REAL_MAX ? OVERFLOWED : OK;
@@ -67,8 +68,8 @@ status distance_matrix(context *ctx, const pairs *source, void *out) {
     table_job job = {.ctx = ctx, .source = source, .out = out};
     job.n_bands = ceil_div(source->rows.n_rows, BLOCK_ROWS);
     job.n_across = ceil_div(source->columns.n_rows, BLOCK_COLUMNS);
-    // Threads in one band would queue for the same fresh pages, so bands are split only as far as
-    // it takes to keep all of them busy.
+    // Threads in one band would contend for the same page faults, so bands are split only as far as
+    // is needed to keep all threads busy.
     job.run = ceil_div(job.n_across, ceil_div(16 * ctx->n_threads, job.n_bands));
     int64_t n_tasks = job.n_bands * ceil_div(job.n_across, job.run);
     TRY(allocate_block_scratch(ctx, &memory, source, workers_for(ctx, n_tasks), &job.scratch));

@@ -27,7 +27,7 @@ typedef enum {
     CALLBACK,
 } metric_kind;
 
-// Fills out[i * stride + j], from any thread. Nonzero stops the call.
+// A callback fills out[i * stride + j], and may run on any thread. A nonzero result stops the call.
 typedef int (*block_callback)(void *user, selection rows, selection columns, double *out,
                               int64_t stride);
 
@@ -40,15 +40,16 @@ typedef struct {
     block_callback callback;
     void *user;
     matrix rows, columns;
-    bool same;            // The two are one set, and a row's distance to itself is 0.
-    bool deciding;        // Values will be compared: see `distance_block`.
-    const double *scales; // For each feature: GOWER's scale, or MISMATCH's cost, -1 for a number.
+    bool same;     // The two are one set, and a row's distance to itself is 0.
+    bool deciding; // Values will be compared: see `distance_block`.
+    // For each feature, this is GOWER's scale, or MISMATCH's cost (-1 for a numeric feature).
+    const double *scales;
 } pairs;
 
-// Multiples of every tile shape. A block of doubles takes half of a common second-level cache.
+// Both are multiples of every tile shape. A block of doubles fills half of a typical L2 cache.
 #define BLOCK_ROWS 240
 #define BLOCK_COLUMNS 240
-// Doubles that a caller may write after the last row of a block.
+// A caller may write this many doubles after the last row of a block.
 #define BLOCK_PADDING 16
 
 // One thread's memory for blocks. After `distance_block`, the distance from the i-th row to the
@@ -60,17 +61,18 @@ typedef struct {
     double *doubles, *denominators;
     float *floats;
     void *staged, *panel;
-    int32_t *slots; // Sparse input: each feature's place in the panel, or 0.
+    int32_t *slots; // For sparse input, this holds each feature's index in the panel, or 0.
 } block_scratch;
 
-// Allocates `count` of them, for blocks of these pairs.
+// Allocates `count` scratch areas, for blocks of these pairs.
 status allocate_block_scratch(const context *ctx, arena *memory, const pairs *source, int count,
                               block_scratch **scratch) PER_ISA(allocate_block_scratch);
 
-// Computes at most BLOCK_ROWS x BLOCK_COLUMNS distances, as `real`. Floats are within 1e-5 of their
-// size, or infinite on overflow. Doubles of `deciding` dense pairs are the exact distances that
-// define ties: terms added in feature order, with no fused operation. Sparse doubles are within
-// SPARSE_SLACK of their size, so a close call goes on to `exact_distance`.
+// Computes at most BLOCK_ROWS x BLOCK_COLUMNS distances, as `real`. Floats have a relative error
+// below 1e-5, or are infinite on overflow. Doubles of `deciding` dense pairs are the exact
+// distances that define ties: their terms are added in feature order, with no fused operation.
+// Sparse doubles have a relative error below SPARSE_SLACK, so near ties must go on to
+// `exact_distance`.
 status distance_block(const pairs *source, selection rows, selection columns,
                       block_scratch *scratch) PER_BUILD(distance_block);
 
@@ -79,25 +81,25 @@ status distance_block(const pairs *source, selection rows, selection columns,
 // Below this, 1 - cos has lost four digits to cancellation, and half the squared chord is used.
 #define SMALL_ANGLE 1e-4
 
-// The sum of squared or absolute differences between two sparse rows, in feature order.
+// Returns the sum of squared or absolute differences between two sparse rows, in feature order.
 double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b,
                          bool squared) PER_ISA(sparse_difference);
 
-// The distance that defines ties, given the one from a block of doubles.
+// Returns the exact distance, which defines ties, given the value from a block of doubles.
 double exact_distance(const pairs *source, int64_t row, int64_t column,
                       double from_block) PER_ISA(exact_distance);
 
-// The distances that define ties, for listed pairs of dense rows under SQEUCLIDEAN, EUCLIDEAN, ARC
-// or COSINE, with no weights.
+// Computes the exact distances of listed pairs of dense rows. The metric must be SQEUCLIDEAN,
+// EUCLIDEAN, ARC or COSINE, with no weights.
 void exact_distances(const pairs *source, const int32_t *rows, const int32_t *columns,
                      int64_t count, double *out) PER_ISA(exact_distances);
 
-// The factor by which a value from a block of doubles can differ from the exact one.
+// Returns the factor by which a value from a block of doubles can differ from the exact one.
 INLINE double block_tolerance(const pairs *source) {
     return is_sparse(&source->rows) ? 1 + 2 * SPARSE_SLACK : 1;
 }
 
-// The squared Euclidean distance that defines ties, between two dense rows.
+// Returns the exact squared Euclidean distance between two dense rows, which defines ties.
 INLINE double exact_squared_distance(const matrix *A, int64_t a, const matrix *B, int64_t b) {
     double sum = 0;
     for (int64_t j = 0; j < A->n_cols; j++) {

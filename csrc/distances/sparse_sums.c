@@ -1,10 +1,10 @@
-// One block of sums between sparse rows. A panel of columns is made dense over just the features
-// that it uses, and each stored value of a row then meets the whole panel in a few vectors:
+// Computes one block of sums between sparse rows. A panel of columns is made dense over just the
+// features that it uses. Each stored value of a row is then combined with the whole panel at once:
 //
 //     |a - b|^2 = |b|^2 + sum over a's features of a (a - 2 b)
 //     |a - b|_1 = |b|_1 + sum over a's features of |a - b| - |b|
 //
-// Both cancel for close rows, which are therefore redone by merging the two.
+// Both formulas suffer cancellation for close rows, so such pairs are recomputed directly.
 #include "distances/block.h"
 
 double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b, bool squared) {
@@ -24,7 +24,8 @@ double sparse_difference(const matrix *A, int64_t a, const matrix *B, int64_t b,
 TERM(add_squared_excess) { return sum + b * (b - 2 * a); }
 TERM(add_absolute_excess) { return sum + (vec_abs(a - b) - vec_abs(a)); }
 
-// Slot 0 stands for every feature that the panel lacks. Returns the length of its longest row.
+// Makes the panel dense, and returns the length of its longest row. Slot 0 stands for every feature
+// that the panel lacks.
 static int64_t scatter_panel(const matrix *B, selection points, bool squared, int32_t *slots,
                              double *panel, double norms[PANEL]) {
     int32_t n_slots = 1;
@@ -85,7 +86,7 @@ void sum_sparse_terms(const pairs *source, selection rows, selection columns,
                 sum_row(sums, add_squared_excess, &A, a, scratch->slots, scratch->panel);
             else sum_row(sums, add_absolute_excess, &A, a, scratch->slots, scratch->panel);
 
-            // Every term can add a rounding error of the size of |b|'s last place.
+            // Every term can add a rounding error of one unit in the last place of |b|.
             double n_terms = (double)(longest + A.starts[a + 1] - A.starts[a]);
             double cancelled = fmax(1e-3, 4 * n_terms * DBL_EPSILON / SPARSE_SLACK);
             double *out = scratch->doubles + i * scratch->stride + first;

@@ -10,8 +10,8 @@ typedef struct {
     double *shifts, *scales;
 } unit_job;
 
-// Sums run in feature order, so a row has the same norm in dense and in sparse form. A few rows go
-// side by side to hide the latency of that chain.
+// Sums run in feature order, so a row has the same norm in dense and in sparse form. This many rows
+// are interleaved to hide the latency of the additions.
 #define CHAINS 4
 
 static void dense_sums(const matrix *X, selection rows, const double *about, bool squared,
@@ -37,7 +37,7 @@ static status measure_rows(void *argument, int64_t task, int worker) {
         selection rows = slice(all, first, CHAINS);
         double means[CHAINS] = {0}, sums[CHAINS] = {0};
         if (job->shifts) {
-            // Measured from its first value, a constant row has exactly that mean.
+            // Summing differences from the first value makes the mean of a constant row exact.
             for (int r = 0; r < rows.count; r++) means[r] = dense_value(X, rows.first + r, 0);
             dense_sums(X, rows, means, false, sums);
             for (int r = 0; r < rows.count; r++)

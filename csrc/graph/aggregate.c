@@ -19,7 +19,7 @@ status group_nodes(arena *memory, int32_t *labels, int64_t n, grouping *groups) 
     return OK;
 }
 
-// Each task first writes its edges where there is room for all of its members' edges.
+// Each task first writes its edges to a region with room for all of its members' edges.
 typedef struct {
     leiden_state *state;
     const level *fine;

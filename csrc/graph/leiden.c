@@ -12,7 +12,8 @@
 
 // A large graph's iterations end once one adds less than this to the modularity.
 #define SMALL_GAIN 4e-3
-// A small graph's go on while they add anything, from several starts: up to this many edges in all.
+// A graph of up to this size iterates while it gains anything, and from several starts, whose sizes
+// add up to at most this.
 #define SMALL_GRAPH 100000
 #define MOST_STARTS 20
 #define MOST_ITERATIONS 50
@@ -22,7 +23,7 @@ static status iterate(leiden_state *state, const level *bottom) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(held); // The present level, unless that is the bottom.
     int64_t n = bottom->g.n;
-    int32_t *tops, *parts; // `tops` has the present node of each of the bottom's.
+    int32_t *tops, *parts; // `tops` maps each original node to its node in the current level.
     ALLOCATE(&memory, tops, n);
     ALLOCATE(&memory, parts, n);
     for (int32_t node = 0; node < n; node++) tops[node] = node;
@@ -88,8 +89,8 @@ static status sum_inner_edges(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// With `splits`, a community in pieces first becomes one for each piece. That can only be a gain.
-// Refinement leaves one only where it finds nothing to merge.
+// With `splits`, a disconnected community is first split into its connected pieces, which can only
+// raise the modularity. Refinement leaves such a community only if it finds nothing to merge.
 static status find_modularity(const leiden_state *state, const level *at, double total, bool splits,
                               double *modularity) {
     SCOPED_ARENA(memory);

@@ -25,7 +25,7 @@ typedef struct {
     tally *tallies; // For each thread.
 } leiden_state;
 
-// One graph of the series, in which a node stands for a group of the last one's.
+// A level is one graph in the series. Each node stands for a group of the previous level's nodes.
 typedef struct {
     graph g;
     const double *degrees;

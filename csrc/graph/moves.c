@@ -1,9 +1,9 @@
 // Local moving. Nodes wait in a queue, and a node that moves puts its neighbours back in it.
 //
-// A batch of nodes, whose size depends on the graph alone, finds its best moves in parallel, from
-// one state. The moves are then made in order. A node whose neighbour has moved meanwhile waits
-// again, and the others' gains are checked against the sizes of that moment. So every move raises
-// the modularity. Ties: the node's own community, and then that of its first edge.
+// A batch of nodes, whose size depends only on the graph, finds its best moves in parallel, from
+// the same state. The moves are then made in order. A node whose neighbour has moved meanwhile is
+// queued again, and the others' gains are checked against the current community totals. So every
+// move raises the modularity. Ties: the node's own community, and then that of its first edge.
 #include "graph/leiden.h"
 
 #define NODES_PER_TASK 64
@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
     leiden_state *state;
     level at;
-    double *totals; // The sum of each community's degrees,
-    int32_t *sizes; // and its nodes.
+    double *totals; // This is the sum of each community's degrees.
+    int32_t *sizes; // This counts each community's nodes.
     int32_t *unused, n_unused;
     uint8_t *states;
     int32_t *queue; // A ring.
@@ -59,8 +59,8 @@ static proposal best_move(const mover *m, int32_t node, tally *own) {
 
 static status propose_moves(void *argument, int64_t task, int worker) {
     mover *m = argument;
-    selection places = block_of(m->batch_size, NODES_PER_TASK, task);
-    for (int64_t i = places.first; i < places.first + places.count; i++) {
+    selection positions = block_of(m->batch_size, NODES_PER_TASK, task);
+    for (int64_t i = positions.first; i < positions.first + positions.count; i++) {
         if (i + 8 < m->batch_size) __builtin_prefetch(m->at.g.starts + m->batch[i + 8]);
         if (i + 4 < m->batch_size) prefetch_edges(&m->at.g, m->batch[i + 4]);
         m->proposals[i] = best_move(m, m->batch[i], &m->state->tallies[worker]);
@@ -71,7 +71,7 @@ static status propose_moves(void *argument, int64_t task, int worker) {
 INLINE void wait_again(mover *m, int32_t node, bool is_due) {
     int64_t n = m->at.g.n, tail = m->head + m->n_waiting;
     is_due &= m->states[node] == SETTLED;
-    // The ring has one spare place, so this write is harmless.
+    // The ring buffer has one spare element, so this write is harmless.
     m->queue[tail > n ? tail - n - 1 : tail] = node;
     m->n_waiting += is_due;
     m->states[node] |= is_due;
@@ -138,7 +138,8 @@ status move_nodes(leiden_state *state, const level *at) {
     TRY(start(m, &memory));
     for (int64_t visits = 0; m->n_waiting && visits < MOST_VISITS_PER_NODE * n;
          visits += m->batch_size) {
-        // The last nodes to wait are often neighbours, and would keep each other waiting.
+        // The last nodes in the queue are often neighbours, and in one batch would requeue each
+        // other.
         m->batch_size = clamp_int(m->n_waiting / SPARSENESS, 1, largest);
         m->n_waiting -= m->batch_size;
         for (int64_t i = 0; i < m->batch_size; i++) {

@@ -3,8 +3,8 @@
 // dropped.
 #include "hierarchy/boruvka.h"
 
-// Edges are taken within single subtrees first, and then within regions that grow by this factor,
-// so that few are left for the last, which is one task.
+// Edges are first taken within single subtrees, and then within regions that grow by this factor.
+// That leaves few edges for the last region, which is a single task.
 #define REGION_GROWTH 12
 
 // Gives each node the component of all its points, or MIXED. With `above_tasks`, it stops at the
@@ -41,7 +41,7 @@ INLINE int32_t target_of(const boruvka_state *state, int32_t root) {
     return state->components[state->partners[winner_of(state, root)]];
 }
 
-// Every point but the first stops being a root just once, which gives its merge a place.
+// Every point but the first stops being a root exactly once, so its number indexes its merge.
 static void take_edge(boruvka_state *state, int32_t root) {
     int32_t a = find_root(state->sets, root), b = find_root(state->sets, target_of(state, root));
     if (a == b) return;
@@ -138,7 +138,7 @@ typedef struct {
     double *cores;
 } result;
 
-// Back from positions and reduced distances.
+// Converts positions back to rows, and reduced distances back to the metric's.
 static status write_result(void *argument, int64_t task, int worker) {
     (void)worker;
     const result *out = argument;

@@ -10,7 +10,7 @@
 #define NOBODY -1
 
 typedef struct {
-    int32_t n_roots, n_crossing; // The first n_crossing have an edge that is not yet taken.
+    int32_t n_roots, n_crossing; // The first n_crossing roots have an edge that is not yet taken.
     int32_t largest, n_contenders;
 } subtree_tally;
 
@@ -20,32 +20,32 @@ typedef struct {
     const reachability *options;
     norm how;
     kd_tree tree;
-    int32_t *subtrees; // The tasks.
+    int32_t *subtrees; // Each subtree is one task.
     subtree_tally *tallies;
     int64_t n_subtrees;
     int32_t *rows;      // The row at each position.
-    int32_t *positions; // The reverse, if the options name core rows.
+    int32_t *positions; // This inverts `rows`, if the options name core rows.
 
     int64_t list_length;
-    int32_t *lists;              // Of the nearest points, in order.
-    double *cores, *least_cores; // For each point and each node.
+    int32_t *lists;              // Each point lists its nearest points, in order.
+    double *cores, *least_cores; // These are each point's core distance, and each node's least.
 
-    // For each point: its best edge out so far, and a bound on all edges that it has not seen. If
-    // weights <= unseen, that edge is the best there is. An edge that has come to lie within the
+    // Each point has its best outgoing edge so far, and a lower bound on the edges that it has not
+    // seen. If weights <= unseen, that edge is the best there is. An edge whose ends are now in one
     // component is stale, and is replaced only once the point could win.
     int32_t *partners;
     double *weights, *unseen;
 
     union_find sets;
     int32_t *components;      // Each point's root.
-    int32_t *node_components; // Or MIXED.
+    int32_t *node_components; // This is the root of all of a node's points, or MIXED.
     // From its first position on, a subtree lists its roots, and the points that may win the round.
     int32_t *roots, *contenders;
     int64_t n_roots;
     int32_t largest;
-    int32_t *sizes;           // For each root: its points,
-    _Atomic double *best;     // the weight of its cheapest edge out,
-    _Atomic int32_t *winners; // and the point that has it.
+    int32_t *sizes;           // For each root, this counts its component's points.
+    _Atomic double *best;     // This is the weight of its cheapest outgoing edge.
+    _Atomic int32_t *winners; // The winner is the point that has that edge.
     merge_list *merges;
 } boruvka_state;
 
@@ -77,7 +77,7 @@ INLINE double distance_between(space in, const kd_tree *tree, int32_t a, int32_t
     return reduced;
 }
 
-// Scaling the core distances up by alpha has the effect of scaling the others down.
+// Multiplying the core distances by alpha is equivalent to dividing the other distances by it.
 INLINE double reduced_alpha(const boruvka_state *state) {
     double alpha = state->options->alpha;
     return state->source->kind == EUCLIDEAN ? alpha * alpha : alpha;

@@ -1,14 +1,14 @@
-// Each component's cheapest edge out.
+// Finds each component's cheapest outgoing edge.
 //
-// A point finds its own in its list of nearest neighbours if it can, and searches the tree only
-// while what lies beyond the list could still beat its component's best. Threads share that best,
-// but prune by it only what is strictly worse. So each point that ties for it finds the same
-// partner whatever the timing, and the lowest such point wins.
+// A point looks for its edge in its list of nearest neighbours first. It searches the tree only if
+// a point beyond the list could beat its component's best edge. Threads share that best weight, but
+// prune only what is strictly worse. So each point that ties for it finds the same partner whatever
+// the timing, and the lowest such point wins.
 #include "hierarchy/boruvka.h"
 
-// Points sifted at a time: their proposals come too late to rule out each other.
+// This many points are tested at a time, so their proposals cannot rule each other out.
 #define BATCH 64
-// A search from the middle of a hollow shell reads all of the shell.
+// Checks are frequent, because a search from the middle of a hollow shell reads the whole shell.
 #define SEARCHES_PER_CHECK 4
 
 INLINE double best_of(const boruvka_state *state, int32_t component) {
@@ -54,8 +54,8 @@ INLINE bool may_win(const boruvka_state *state, int32_t point) {
            (smaller(state->weights[point], state->unseen[point]) <= best_of(state, component));
 }
 
-// Which points may win, and which of those are stale, cannot be guessed: they are listed with no
-// branch. Returns the end of the list.
+// Lists the points that may win, and returns the end of the list. Neither that test nor the test
+// for stale edges is predictable, so both lists are built without branches.
 INLINE int32_t *propose_batch(space in, boruvka_state *state, selection points,
                               int32_t *contenders) {
     int32_t stale[BATCH], n_stale = 0, *end = contenders;
@@ -102,7 +102,7 @@ typedef struct {
     int32_t component, partner;
     double core, weight;
     double limit;  // The component's best.
-    double passed; // The least bound on anything pruned by that limit.
+    double passed; // This is the least bound of anything pruned by that limit.
     double point[WIDEST_TREE];
 } search;
 
@@ -177,8 +177,7 @@ INLINE void search_from(space in, boruvka_state *state, int32_t point, const int
         s.passed = smaller(s.passed, outside);
         break;
     }
-    // An edge is kept only if it is surely the best, so that timing leaves no trace in later
-    // rounds.
+    // An edge is kept only if it is certainly the best, so that timing cannot affect later rounds.
     if (s.weight < s.passed) {
         state->partners[point] = s.partner;
         state->weights[point] = s.weight;
@@ -198,7 +197,7 @@ static int follow_position(const boruvka_state *state, int32_t point, int32_t *p
     return depth;
 }
 
-// Such a point has the other's edges, and would lose every tie to it.
+// A duplicate of the previous point has the same edges, and would lose every tie to it.
 static bool repeats_previous(const boruvka_state *state, int32_t point) {
     return point > 0 && state->components[point] == state->components[point - 1] &&
            distance_between((space){LARGEST, state->tree.d}, &state->tree, point, point - 1) == 0;

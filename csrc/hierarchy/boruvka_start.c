@@ -10,7 +10,7 @@ typedef struct {
     double *points; // Row by row, as queries.
 } planting;
 
-// Not below a task's top, if `above_tasks`.
+// Computes each node's least core distance. With `above_tasks`, it stops at the tasks' subtrees.
 static double find_least_core(boruvka_state *state, int32_t id, bool above_tasks) {
     kd_node node = state->tree.nodes[id];
     if (above_tasks && node.count <= POINTS_PER_TASK) return state->least_cores[id];
@@ -24,7 +24,7 @@ static double find_least_core(boruvka_state *state, int32_t id, bool above_tasks
     return state->least_cores[id] = least;
 }
 
-// The same tree, numbered by position, so that neighbours lie together in every array.
+// Renumbers the tree's rows by position, so that neighbours lie together in every array.
 static void renumber(kd_tree *tree, int32_t id, bool above_tasks) {
     kd_node *node = &tree->nodes[id];
     if (above_tasks && node->count <= POINTS_PER_TASK) return;
@@ -33,7 +33,7 @@ static void renumber(kd_tree *tree, int32_t id, bool above_tasks) {
         renumber(tree, node->left + side, above_tasks);
 }
 
-// On the pool, because the first touch of these arrays costs more than filling them.
+// This runs on the pool, because the page faults of these arrays cost more than filling them.
 static status plant_points(void *argument, int64_t task, int worker) {
     (void)worker;
     const planting *job = argument;
@@ -50,7 +50,7 @@ static status plant_points(void *argument, int64_t task, int worker) {
         state->components[point] = point;
         state->sizes[point] = 1;
         state->partners[point] = point;
-        state->weights[point] = 0; // Stale from the start.
+        state->weights[point] = 0; // This edge from the point to itself counts as stale.
         open_round(state, point);
     }
     state->tallies[task].n_roots = node.count;
@@ -126,7 +126,7 @@ static status allocate_forest(boruvka_state *state, arena *memory) {
 
 status start_boruvka(boruvka_state *state, arena *memory) {
     matrix points;
-    TRY(isolate_blank_rows(memory, &state->source->rows, &points));
+    TRY(isolate_zero_rows(memory, &state->source->rows, &points));
     TRY(plant_tree(state->ctx, memory, &points, 0, &state->tree));
     TRY(allocate_forest(state, memory));
     return find_lists(state, memory);

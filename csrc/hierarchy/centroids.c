@@ -7,7 +7,7 @@
 #include "simd/exp_log.h"
 
 #define VALUES_PER_TASK (1 << 14)
-// Where the form on the right has lost more digits than this, the one on the left is used.
+// If cancellation shrinks the right-hand form below this share of its terms, the left is used.
 #define CANCELLED 1e-4
 
 typedef struct {

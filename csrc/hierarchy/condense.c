@@ -8,7 +8,7 @@
 
 #define ROOT 0
 #define NONE -1
-// Stabilities that differ by less than this share differ by the order of their sums, and tie.
+// Stabilities within this relative difference count as tied, since summation order explains it.
 #define SAME_STABILITY 0x1p-40
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     double last_finite;  // The highest finite density at which any of its rows leaves.
     double stability, children_stability;
     bool has_children, is_selected;
-    int32_t owner, label; // Its highest selected ancestor, itself included.
+    int32_t owner, label; // The owner is its highest selected ancestor, itself included.
 } candidate;
 
 typedef struct {
@@ -28,13 +28,13 @@ typedef struct {
     double *sizes;       // Of the merges, if the rows have weights.
     candidate *clusters; // Parents come before their children.
     int32_t *cluster_of; // For each node of Z, the last cluster that it belongs to.
-    double *left_at;     // The density at which it leaves that one; negative while it has not.
+    double *left_at;     // This is the density at which it leaves that cluster, or negative.
 } condensed;
 
 // The parts that a node of Z falls into when the edges of its height are removed.
 typedef struct {
-    int32_t n_large;     // Those of at least min_cluster_size rows,
-    double n_large_rows; // and their rows.
+    int32_t n_large;     // This counts the parts of at least min_cluster_size rows.
+    double n_large_rows; // This counts the rows in those parts.
 } parts;
 
 INLINE double size_of(const condensed *c, int64_t node) {
@@ -46,8 +46,8 @@ INLINE bool is_merge_at(const condensed *c, int64_t node, double height) {
     return node >= c->n && c->Z[4 * (node - c->n) + 2] == height;
 }
 
-// Whether a part that is cut off at this height can be a cluster. A heavy row can, unless its
-// copies fall apart there too.
+// Returns whether a part that is cut off at this height can be a cluster. A single row of large
+// weight can, unless its copies separate at that height too.
 INLINE bool is_large(const condensed *c, int64_t node, double height) {
     return size_of(c, node) >= (double)c->rule->min_cluster_size * (1 - SAME_STABILITY) &&
            (node >= c->n || c->rule->cores[node] < height);
@@ -82,7 +82,7 @@ static void fall_apart(candidate *cluster, double size, parts into, double densi
     cluster->has_children = into.n_large > 1;
 }
 
-// A large part starts a cluster if its own has split.
+// A large part starts a new cluster if the cluster that it belonged to has split.
 static void carry_on(condensed *c, int64_t node, double density) {
     int32_t own = c->cluster_of[node];
     if (c->clusters[own].has_children) {
@@ -153,7 +153,7 @@ static void find_owners(condensed *c) {
     }
 }
 
-// A cluster that appears below epsilon gives way to its first ancestor that appears above it.
+// A cluster that appears below epsilon is replaced by its first ancestor that appears above it.
 static void merge_below(condensed *c, const selection_rule *rule) {
     for (int64_t i = c->count - 1; i > ROOT; i--) {
         candidate *cluster = &c->clusters[i];
@@ -195,7 +195,7 @@ status select_clusters(const double *Z, int64_t n, const selection_rule *rule, i
     for (int32_t i = 0, n_labels = 0; i < c.count; i++)
         if (c.clusters[i].is_selected) c.clusters[i].label = n_labels++;
     if (tree) write_tree(&c, tree);
-    // The root is never born, so a single cluster keeps only the rows that last to this density.
+    // The root has no birth, so a single cluster keeps only the rows that remain at this density.
     double root_density = rule->epsilon > 0 ? 1 / rule->epsilon : c.clusters[ROOT].death;
     for (int64_t row = 0; row < n; row++) {
         int32_t owner = c.clusters[c.cluster_of[row]].owner;

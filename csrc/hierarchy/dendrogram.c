@@ -14,7 +14,7 @@ status merges_init(merge_list *merges, arena *memory, int64_t n) {
     return OK;
 }
 
-// A set of rows; at a root, with the node that it has become.
+// This is a union-find entry. At a root, `node` is the node of Z that the set has become.
 typedef struct {
     int32_t parent, size;
     int64_t node;
@@ -43,7 +43,7 @@ static status number_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Z holds the rows' numbers first, so that the walk through it can fetch their sets ahead of time.
+// Writes row numbers into Z first, so that the later pass over Z can prefetch their sets.
 static status list_rows(void *argument, int64_t task, int worker) {
     (void)worker;
     const linkage_job *job = argument;
@@ -129,7 +129,8 @@ status number_as_scikit_learn(const double *Z, int64_t n, int64_t k, int64_t *la
         heap_push(&nodes, GREATEST_ON_TOP, Z[4 * merge], 0);
         heap_replace_top(&nodes, GREATEST_ON_TOP, Z[4 * merge + 1], 0);
     }
-    for (int32_t place = 0; place < k; place++) numbers[(int64_t)nodes.keys[place]] = place;
+    for (int32_t position = 0; position < k; position++)
+        numbers[(int64_t)nodes.keys[position]] = position;
     TRY(cut_linkage(Z, n, n - k, INFINITY, labels));
     for (int64_t row = 0; row < n; row++) labels[row] = numbers[labels[row]];
     return OK;

@@ -51,7 +51,8 @@ static status sum_band(void *argument, int64_t band, int worker) {
     selection all = row_list(s->rest.rows, s->rest.count),
               columns = slice(all, band * BLOCK_COLUMNS, BLOCK_COLUMNS);
     pairs source = *s->rest.source;
-    source.same = false; // Looking for the diagonal in two lists is slow, and its place is known.
+    // Finding the diagonal in two lists is slow, and here its position is known.
+    source.same = false;
     double sums[BLOCK_COLUMNS] = {0}, farthest[BLOCK_COLUMNS] = {0};
     for (int64_t first = 0; first < all.count; first += BLOCK_ROWS) {
         selection rows = slice(all, first, BLOCK_ROWS);
@@ -71,9 +72,9 @@ static status sum_band(void *argument, int64_t band, int worker) {
     return OK;
 }
 
-// The place of the lowest row among those of the least loss.
+// Returns the position of the row with the least loss. Ties go to the lowest row.
 static int64_t next_to_move(const splitter *s) {
-    int64_t count = s->rest.count, best = place_of_least(s->losses, count);
+    int64_t count = s->rest.count, best = index_of_min(s->losses, count);
     for (int64_t first = best / LANES * LANES; first < count; first += LANES)
         FOR_EACH_BIT(lane,
                      mask_bits(lanes_equal(vec_load(s->losses + first), splat(s->losses[best]))) &
@@ -92,16 +93,17 @@ static status break_away(splitter *s, int32_t *members, int32_t *n_moved) {
     }
     *n_moved = 0;
     while (rest->count > 1) {
-        int64_t place = next_to_move(s), last = rest->count - 1;
-        if (*n_moved > 0 && s->losses[place] >= 0) break;
-        int32_t row = members[(*n_moved)++] = rest->rows[place];
-        s->to_rest[place] = s->to_rest[last];
-        s->to_splinter[place] = s->to_splinter[last];
-        s->losses[place] = s->losses[last];
-        remove_place(rest, place);
+        int64_t position = next_to_move(s), last = rest->count - 1;
+        if (*n_moved > 0 && s->losses[position] >= 0) break;
+        int32_t row = members[(*n_moved)++] = rest->rows[position];
+        s->to_rest[position] = s->to_rest[last];
+        s->to_splinter[position] = s->to_splinter[last];
+        s->losses[position] = s->losses[last];
+        remove_position(rest, position);
         const double *distances;
         TRY(distances_from(rest, row, s->losses, &distances));
-        // The difference of the two means, times both counts: exact where the distances are whole.
+        // A loss is the difference of two means times both counts, so it is exact for integer
+        // distances.
         double n_others = (double)(rest->count - 1), n_splinter = *n_moved;
         for (int64_t i = 0; i < rest->count; i += LANES) {
             vec moved = vec_load(distances + i), to_rest = vec_load(s->to_rest + i) - moved,
@@ -123,8 +125,8 @@ static void note_split(division *all, cluster whole, int32_t n_first, double dia
     all->sizes[at] = whole.count;
 }
 
-// Splits down to clusters of at most `smallest` rows. Any of those that is not one row is set
-// aside.
+// Splits clusters until they have at most `smallest` rows, and lists in `small` those that still
+// have more than one.
 static status split_down(division *all, splitter *s, cluster top, int32_t smallest) {
     s->pending[0] = top;
     for (int64_t n_pending = 1, n_done = 0; n_pending > 0;) {
@@ -144,7 +146,7 @@ static status split_down(division *all, splitter *s, cluster top, int32_t smalle
             if (!(s->to_rest[i] * whole.count <= DBL_MAX)) return OVERFLOWED;
             diameter = larger(diameter, s->farthest[i]);
         }
-        if (diameter == 0) { // Equal rows would leave one at a time.
+        if (diameter == 0) { // Equal rows would split off one at a time, so record that directly.
             for (; whole.count > 1; whole.first++, whole.count--) note_split(all, whole, 1, 0);
             continue;
         }

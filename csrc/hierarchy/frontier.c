@@ -1,7 +1,7 @@
 #include "hierarchy/frontier.h"
 #include "simd/pack.h"
 
-// Coordinates in a task: a few microseconds, which a spinning pool can just repay.
+// A task of this many coordinates takes a few microseconds, which just repays a spinning pool.
 #define VALUES_PER_TASK (1 << 14)
 
 status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs *source,
@@ -12,13 +12,13 @@ status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs
     return OK;
 }
 
-// After `row`, keeps those of the lowest keys.
+// Chooses the rows to measure: `row` itself, and then those with the lowest keys.
 static void choose_rows(frontier *f, int32_t row, const double *keys) {
     double lowest[LANES + 1];
     f->kept_rows[0] = row;
     lowest[0] = -INFINITY;
     f->n_kept = 1;
-    // A table or a callback pays for each column.
+    // With a table or a callback, each extra column has a cost.
     if (f->source->kind == PRECOMPUTED || f->source->kind == CALLBACK) return;
     for (int64_t first = 0; first < f->count; first += LANES) {
         double limit = f->n_kept < LANES ? INFINITY : lowest[LANES - 1];
@@ -37,19 +37,20 @@ static void choose_rows(frontier *f, int32_t row, const double *keys) {
     }
 }
 
-static int64_t places_per_task(const frontier *f) {
+static int64_t positions_per_task(const frontier *f) {
     int64_t cost = f->source->kind == PRECOMPUTED ? 1 : mean_row_length(&f->source->rows);
     return round_up(ceil_div(VALUES_PER_TASK, cost), BLOCK_ROWS);
 }
 
-static status measure_places(void *argument, int64_t task, int worker) {
+static status measure_positions(void *argument, int64_t task, int worker) {
     frontier *f = argument;
     block_scratch *block = &f->scratch[worker];
-    selection places = block_of(f->count, places_per_task(f), task),
+    selection positions = block_of(f->count, positions_per_task(f), task),
               kept = row_list(f->kept_rows, f->n_kept);
     pairs source = *f->source;
     source.same = false; // A kept row's distance to itself is never read.
-    for (int64_t first = places.first; first < places.first + places.count; first += BLOCK_ROWS) {
+    for (int64_t first = positions.first; first < positions.first + positions.count;
+         first += BLOCK_ROWS) {
         selection rows = slice(row_list(f->rows, f->count), first, BLOCK_ROWS);
         if (source.kind == PRECOMPUTED) {
             TRY(distance_block(&source, kept, rows, block));
@@ -70,5 +71,5 @@ status distances_from(frontier *f, int32_t row, const double *keys, const double
     }
     choose_rows(f, row, keys);
     *distances = f->kept;
-    return parallel_for(f->ctx, ceil_div(f->count, places_per_task(f)), measure_places, f);
+    return parallel_for(f->ctx, ceil_div(f->count, positions_per_task(f)), measure_positions, f);
 }

@@ -1,8 +1,8 @@
-// A shrinking list of rows, from which Prim's method and DIANA each take one row after another and
-// need its distances to the rest.
+// A frontier is a shrinking list of rows. Prim's method and DIANA remove one row at a time, and
+// need its distances to the remaining rows.
 //
-// One column costs a block as much as a vector of them. So the rows that are likeliest to be taken
-// next are measured along with the one that is wanted, and their distances are kept.
+// A block with one column costs as much as one with LANES columns. So the rows that are likeliest
+// to be removed next are measured along with the requested row, and their distances are cached.
 #pragma once
 
 #include "hierarchy/merges.h"
@@ -24,13 +24,14 @@ status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs
 
 INLINE void forget_distances(frontier *f) { f->n_kept = 0; }
 
-// Moves the last row into this place. The caller does the same in its own arrays.
-INLINE void remove_place(frontier *f, int64_t place) {
-    f->rows[place] = f->rows[--f->count];
+// Moves the last row to this position. The caller must do the same in its own arrays.
+INLINE void remove_position(frontier *f, int64_t position) {
+    f->rows[position] = f->rows[--f->count];
     for (int64_t lane = 0; lane < f->n_kept; lane++)
-        f->kept[lane * f->capacity + place] = f->kept[lane * f->capacity + f->count];
+        f->kept[lane * f->capacity + position] = f->kept[lane * f->capacity + f->count];
 }
 
-// The distances from `row` to each place. Places of low `keys` are the likely next ones.
+// Gets the distances from `row` to the row at each position. The rows with the lowest `keys` are
+// expected to be removed next.
 status distances_from(frontier *f, int32_t row, const double *keys,
                       const double **distances) PER_ISA(distances_from);

@@ -58,7 +58,8 @@ static int64_t size_at(const genie_state *state, int64_t end) {
     return state->sizes[find_root(state->sets, state->ends[end])];
 }
 
-// The list is searched once for each smallest size s, when it has under n / s edges.
+// Returns the link to the shortest edge that touches a smallest cluster. The list is searched once
+// for each smallest size s, at which time it has fewer than n / s edges.
 static int32_t *link_to_smallest(genie_state *state) {
     while (up_to(&state->census, state->smallest).n_clusters == 0) {
         state->smallest++;

@@ -1,8 +1,9 @@
 // Linkage in which only clusters that an edge joins may merge. The edges of two merged clusters to
 // a third become one: the longer, the shorter, or their mean by the clusters' sizes.
 //
-// An edge's cost is fixed for as long as both of its ends last, so the cheapest of all is among the
-// cheapest that each cluster had when it last looked. A heap holds those. Ties: the lowest node.
+// An edge's cost is fixed until one of its ends merges. So the cheapest edge overall is among those
+// that were cheapest for some cluster when it was last scanned. A heap holds those edges. Ties: the
+// lowest node.
 #include "containers/heap.h"
 #include "containers/union_find.h"
 #include "hierarchy/merges.h"
@@ -56,8 +57,8 @@ static status kruskal(const context *ctx, const edge_list *graph, merge_list *me
     return OK;
 }
 
-// Where a cluster's cheapest edge leads. Clusters live in the slot of one of their rows, and `node`
-// tells which of the clusters that have lived there is meant.
+// This is the far end of a cluster's cheapest edge. A cluster is stored in the slot of one of its
+// rows, and `node` identifies it among the clusters that have used that slot.
 typedef struct {
     int64_t node;
     int32_t slot;
@@ -67,19 +68,19 @@ typedef struct {
     linkage_method method;
     int64_t d;
     double *costs;  // For each edge; NaN once it is gone.
-    int32_t *ends;  // Half-edge 2 e + side lies at this slot,
-    int64_t *nexts; // in a list through these,
-    int64_t *heads; // that starts here.
+    int32_t *ends;  // Half-edge 2 e + side belongs to this slot.
+    int64_t *nexts; // Each slot's half-edges form a linked list.
+    int64_t *heads; // Each slot's list starts here.
     int64_t *nodes; // Each slot's cluster; END if it has none.
     int64_t *edge_to;
     double *sizes, *high, *low;
     int64_t n;
     int32_t *slots;     // Each node's slot.
     edge_end *cheapest; // For each slot.
-    heap by_cost;       // Its items are nodes less n, which fit in 32 bits.
+    heap by_cost;       // Its items are node numbers minus n, which fit in 32 bits.
 } network;
 
-// Also unlinks the edges that are gone.
+// Pushes the slot's cheapest edge on the heap, and unlinks its deleted edges.
 static void push_cheapest(network *g, int32_t slot) {
     edge_end best = {END, END};
     double least = INFINITY;

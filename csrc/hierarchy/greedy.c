@@ -19,7 +19,7 @@ typedef struct {
 
 static void take_cheapest(greedy *g, int64_t slot, const double *costs) {
     int64_t n_higher = g->model->n_slots - slot - 1,
-            partner = slot + 1 + place_of_least(costs + slot + 1, n_higher);
+            partner = slot + 1 + index_of_min(costs + slot + 1, n_higher);
     // Where all costs have overflowed, any open slot will do.
     while (partner < g->model->n_slots && g->closed[partner]) partner++;
     g->partners[slot] = (int32_t)partner;
@@ -86,7 +86,7 @@ status merge_greedily(context *ctx, cost_model *model, merge_list *merges) {
     ALLOCATE(&memory, g.opening_costs, workers_for(ctx, n_openings) * round_up(n, CACHE_LINE));
     TRY(parallel_for(ctx, n_openings, open_slots, &g));
     while (merges->count < merges->n - 1) {
-        int64_t a = place_of_least(g.bounds, n), b = g.partners[a];
+        int64_t a = index_of_min(g.bounds, n), b = g.partners[a];
         if (b == STALE) {
             TRY(refresh(ctx, &g, a, -1));
             continue;

@@ -22,7 +22,7 @@ typedef struct {
     int64_t min_samples;
     double alpha;
     bool use_tree;
-    // Unless NULL, the core distances are given, and each is that to the row named here.
+    // Unless NULL, this gives for each row the neighbor that defines its core distance.
     const int32_t *core_rows;
 } reachability;
 
@@ -68,15 +68,17 @@ status graph_linkage(context *ctx, linkage_method method, const edge_list *graph
 // DIANA (Kaufman and Rousseeuw 1990) on `same` or precomputed pairs. Heights are diameters.
 status diana(context *ctx, const pairs *source, double *Z) PER_ISA(diana);
 
-// The first row of Z that names a node which does not exist yet or is used up; -1 if none does.
+// Finds the first row of Z that names a node which does not exist yet or was merged already.
+// `bad_row` is -1 if there is none.
 status check_linkage(const double *Z, int64_t n, int64_t *bad_row) PER_ISA(check_linkage);
 
-// Each row's highest node after those of the first n_merges merges that lie wholly below `height`.
+// Applies those of the first n_merges merges that lie wholly below `height`, and writes the highest
+// node that then contains each row.
 status cut_linkage(const double *Z, int64_t n, int64_t n_merges, double height,
                    int64_t *nodes) PER_ISA(cut_linkage);
 
-// The labels of the cut into k clusters, with scikit-learn's numbers: a cluster's place in a heap
-// of nodes, from which the latest merges are undone.
+// Cuts the tree into k clusters, and numbers them as scikit-learn does: by their index in a heap of
+// nodes, from which the latest merges are undone.
 status number_as_scikit_learn(const double *Z, int64_t n, int64_t k,
                               int64_t *labels) PER_ISA(number_as_scikit_learn);
 
@@ -84,7 +86,8 @@ typedef struct {
     int64_t min_cluster_size, max_cluster_size;
     double epsilon;
     bool leaves, allow_single_cluster;
-    // Both or neither. A row then stands for that many copies, which part at its core distance.
+    // Set both or neither. A row of weight w then stands for w copies, which separate at its core
+    // distance.
     const double *weights, *cores;
 } selection_rule;
 
@@ -95,8 +98,8 @@ typedef struct {
     // which it appears and ends. The root's parent is -1, as is the label of one that is not
     // chosen.
     double *clusters;
-    int32_t *last_clusters; // For each row: the last that it is in,
-    double *densities;      // and the density at which it leaves that.
+    int32_t *last_clusters; // This is the last cluster that each row belongs to.
+    double *densities;      // This is the density at which the row leaves that cluster.
 } condensed_tree;
 
 #define CLUSTER_FIELDS 6
@@ -105,8 +108,8 @@ INLINE int64_t most_clusters(int64_t n, const selection_rule *rule) {
     return 2 * (rule->weights ? n : n / rule->min_cluster_size) + 1;
 }
 
-// HDBSCAN's flat clusters. `births` gets, for each row, the distance from which its cluster is one
-// with another, or 0 for noise. `tree` may be NULL.
+// Selects HDBSCAN's flat clusters. For each row, `births` gets the distance at which its cluster
+// merges with another, or 0 for noise. `tree` may be NULL.
 status select_clusters(const double *Z, int64_t n, const selection_rule *rule, int64_t *labels,
                        double *probabilities, double *births,
                        condensed_tree *tree) PER_ISA(select_clusters);

@@ -3,7 +3,7 @@
 // and the cutting goes on. Ties: the edge that is listed last.
 #include "hierarchy/spanning.h"
 
-// The tree hangs from row 0. Nodes are numbered in preorder, so that a subtree is a range of them.
+// The tree is rooted at row 0. Nodes are numbered in preorder, so a subtree is a range of them.
 typedef struct {
     int32_t parent, extent; // The subtree of node i ends before i + extent.
     int32_t top;            // The highest node of its part.
@@ -16,7 +16,8 @@ typedef struct {
     int64_t size;
 } tree_row;
 
-// Removes leaves until row 0 is left. Then `others` is a row's parent, which `order` has after it.
+// Removes leaves until only row 0 is left. Afterwards `others` is each row's parent, and `order`
+// lists every row before its parent.
 static void peel_leaves(tree_row *rows, int64_t n, int32_t *order) {
     for (int32_t start = 1; start < n; start++)
         for (int32_t row = start; row != 0 && rows[row].degree == 1; row = rows[row].others) {
@@ -60,7 +61,7 @@ static status hang_tree(const tree_edges *tree, const int64_t *counts, bool skip
     return OK;
 }
 
-// Makes a part of the node's subtree, less the parts that were cut from that before.
+// Turns the node's subtree into a new part, without the parts that were cut from it earlier.
 static void cut_above(tree_node *nodes, int32_t node) {
     int32_t top = nodes[node].top;
     for (int32_t above = node; above != top;) {

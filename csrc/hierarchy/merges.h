@@ -28,7 +28,8 @@ status write_linkage(const context *ctx, merge_list *merges, bool by_height,
 typedef struct cost_model {
     int64_t n_slots;
     int64_t slots_per_task;
-    const int32_t *rows; // One row of each slot's first cluster; NULL for its own number.
+    // This gives one row of each slot's initial cluster. NULL means row i for slot i.
+    const int32_t *rows;
     // out[j] = the cost of merging `slot` with j, for each j of `others` that is open and not
     // `slot`. Straight after a merge into `slot`, every open slot is asked for exactly once, with
     // `is_new`. Runs on any thread.
@@ -41,19 +42,19 @@ typedef struct cost_model {
 // Always merges the cheapest pair, until one cluster is left. It assumes nothing about the costs.
 status merge_greedily(context *ctx, cost_model *model, merge_list *merges) PER_ISA(merge_greedily);
 
-// The edges of the minimum spanning tree, in no order, by whichever of the methods below suits.
+// Finds the edges of the minimum spanning tree, in no order, by the best method for the problem.
 status spanning_merges(context *ctx, const neighbor_problem *problem, const reachability *options,
                        double *cores, merge_list *merges) PER_ISA(spanning_merges);
 
 status boruvka(context *ctx, const neighbor_problem *problem, const reachability *options,
                double *cores, merge_list *merges) PER_ISA(boruvka);
 
-// Prim's method on wide rows. It does nothing, with `is_done` false, where no screen pays.
+// Runs Prim's method on wide rows. If no screen would save time, it only sets `is_done` to false.
 status screened_prim(context *ctx, const neighbor_problem *problem, const reachability *options,
                      double *cores, merge_list *merges, bool *is_done) PER_ISA(screened_prim);
 
-// The mean of a cluster as a rounded value and the error of that, so that differences of means keep
-// their digits far from the origin. Moves (high, low) this share of the way to the other mean.
+// Moves the mean (high, low) this share of the way to the other mean. A mean is stored as a rounded
+// value and its rounding error, so that differences of means stay accurate far from the origin.
 INLINE void move_mean(double *high, double *low, double other_high, double other_low,
                       double share) {
     double step = *low + ((other_high - *high) + (other_low - *low)) * share;
@@ -78,15 +79,15 @@ INLINE void merge_means(double *high, double *low, int64_t d, int64_t a, int64_t
         move_mean(&high[b * d + j], &low[b * d + j], high[a * d + j], low[a * d + j], share);
 }
 
-// The first place of the least value. `values` may be read up to a vector past `count`.
-INLINE int64_t place_of_least(const double *values, int64_t count) {
-    vec least = splat(INFINITY), places = {0}, here = lane_places();
+// Returns the index of the first minimum. It may read up to a vector past the end of `values`.
+INLINE int64_t index_of_min(const double *values, int64_t count) {
+    vec least = splat(INFINITY), positions = {0}, here = real_lane_numbers();
     for (int64_t i = 0; i < count; i += LANES, here += LANES) {
         vec x = vec_load(values + i);
         mask lower = lanes_less(x, least) & lanes_less(here, splat((double)count));
         least = vec_where(lower, x, least);
-        places = vec_where(lower, here, places);
+        positions = vec_where(lower, here, positions);
     }
     return (int64_t)min_of_lanes(
-        vec_where(lanes_equal(least, splat(min_of_lanes(least))), places, splat(INFINITY)));
+        vec_where(lanes_equal(least, splat(min_of_lanes(least))), positions, splat(INFINITY)));
 }

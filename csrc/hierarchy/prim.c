@@ -1,12 +1,15 @@
-// Single linkage is the minimum spanning tree with its edges sorted (Gower and Ross 1969). This has
-// the choice of method, and Prim's: it needs only distances, and each of them once.
+// Single linkage is the minimum spanning tree with its edges sorted (Gower and Ross 1969). This
+// file chooses the method, and implements Prim's, which needs only distances, and each of them
+// once.
 #include "hierarchy/frontier.h"
 #include "neighbors/neighbors.h"
 
 typedef struct {
     frontier outside;
-    double *keys, *cores; // For each place: the cheapest edge into the tree, and the core distance.
-    double *sources;      // That edge's row in the tree.
+    // For each position in `outside`, these are its cheapest edge into the tree and its core
+    // distance.
+    double *keys, *cores;
+    double *sources; // That edge's row in the tree.
 } prim_state;
 
 static void relax(prim_state *p, int32_t row, double core, double alpha, const double *distances) {
@@ -43,32 +46,32 @@ static status prim(context *ctx, const pairs *source, double alpha, const double
         const double *distances;
         TRY(distances_from(&p.outside, row, p.keys, &distances));
         relax(&p, row, cores[row], alpha, distances);
-        int64_t next = place_of_least(p.keys, p.outside.count), last = p.outside.count - 1;
+        int64_t next = index_of_min(p.keys, p.outside.count), last = p.outside.count - 1;
         record_merge(merges, (int32_t)p.sources[next], row = p.outside.rows[next], p.keys[next]);
         p.keys[next] = p.keys[last];
         p.cores[next] = p.cores[last];
         p.sources[next] = p.sources[last];
-        remove_place(&p.outside, next);
+        remove_position(&p.outside, next);
         double left = (double)last / (double)n;
         report_progress(ctx, 1 - left * left);
     }
     return OK;
 }
 
-// Borůvka's method has kept the blank rows of a cosine problem far away. In truth each is at the
-// distance 1 from every row, which makes a shortcut for any longer edge. False, with nothing
-// changed, if a blank row would also lower some other row's core distance.
-static bool bring_in_blank_rows(const matrix *X, const reachability *options, double *cores,
-                                merge_list *merges) {
-    bool has_blank = false, has_far_core = false;
+// Borůvka's method kept the zero rows of a cosine problem far away. Each is really at distance 1
+// from every row, which gives a shortcut for any longer edge. This applies those shortcuts. It
+// returns false, and changes nothing, if a zero row would also lower another row's core distance.
+static bool restore_zero_rows(const matrix *X, const reachability *options, double *cores,
+                              merge_list *merges) {
+    bool has_zero_rows = false, has_far_core = false;
     for (int64_t row = 0; X->row_scale && row < X->n_rows; row++) {
-        has_blank |= is_blank(X, row);
-        has_far_core |= !is_blank(X, row) && cores[row] > 1;
+        has_zero_rows |= is_zero_row(X, row);
+        has_far_core |= !is_zero_row(X, row) && cores[row] > 1;
     }
-    if (!has_blank || has_far_core) return !has_blank;
+    if (!has_zero_rows || has_far_core) return !has_zero_rows;
     double core = options->min_samples > 1, shortcut = larger(core, 1 / options->alpha);
     for (int64_t row = 0; row < X->n_rows; row++)
-        if (is_blank(X, row)) cores[row] = core;
+        if (is_zero_row(X, row)) cores[row] = core;
     for (int64_t i = 0; i < X->n_rows - 1; i++)
         merges->heights[i] = smaller(merges->heights[i], shortcut);
     return true;
@@ -78,7 +81,7 @@ status spanning_merges(context *ctx, const neighbor_problem *problem, const reac
                        double *cores, merge_list *merges) {
     if (options->use_tree) {
         TRY(boruvka(ctx, problem, options, cores, merges));
-        if (bring_in_blank_rows(&problem->source.rows, options, cores, merges)) return OK;
+        if (restore_zero_rows(&problem->source.rows, options, cores, merges)) return OK;
     }
     bool is_done;
     merges->count = 0;

@@ -1,17 +1,17 @@
-// Prim's method that looks at few edges, and takes the very steps of prim.c, ties included.
+// Prim's method that examines few edges, but takes exactly the steps of prim.c, ties included.
 //
-// Each row first finds its nearest rows. An edge that is in neither end's list weighs at least the
+// Each row first lists its nearest rows. An edge that is in neither end's list weighs at least the
 // `unlisted` bound of both ends. A row that joins the tree relaxes its listed edges at once. Its
-// other edges wait until its bound could be the cheapest way out. Then all the waiting rows go
-// through the screen together, and meet only the outside rows whose key has not yet fallen below
-// their own bound.
+// other edges wait until its bound is low enough for one of them to be the cheapest. Then all the
+// waiting rows go through the screen together. They are compared only with the outside rows whose
+// key has not yet fallen below their own bound.
 #include "hierarchy/merges.h"
 #include "neighbors/neighbors.h"
 #include "neighbors/pending.h"
 
 // Longer lists cost more to find, and leave fewer edges to look for later.
 #define SHORTEST_LIST 8
-#define PLACES_PER_GROUP 64
+#define POSITIONS_PER_GROUP 64
 #define COLUMNS_PER_TASK (2 * BLOCK_COLUMNS)
 #define IN_TREE -1
 
@@ -28,18 +28,18 @@ typedef struct {
     int32_t *partners;
     double *lengths;
 
-    // The outside rows stand in places as in prim.c, since the first place wins a tie.
+    // The outside rows have the same positions as in prim.c, since the first position wins a tie.
     int64_t n_outside;
-    int32_t *rows, *places;
-    double *keys;        // For each place: the cheapest edge into the tree.
-    double *group_keys;  // The least of each group of places.
+    int32_t *rows, *positions;
+    double *keys;        // This is the cheapest edge into the tree from each position.
+    double *group_keys;  // This is the least key in each group of positions.
     int32_t *sources;    // For each outside row: that edge's other end.
     int32_t *join_times; // Of equally cheap edges, that to the earliest row of the tree is kept.
 
     int32_t *waiting; // Rows of the tree whose unlisted edges have not been relaxed.
     int64_t n_waiting;
     double least_waiting;
-    int32_t *open; // Outside rows that an unlisted edge could serve.
+    int32_t *open; // These are the outside rows whose key an unlisted edge could lower.
     int64_t n_open;
 } prim_state;
 
@@ -74,10 +74,10 @@ static status list_edges(prim_state *p, arena *memory, int64_t k, const reachabi
     return OK;
 }
 
-// Touches only what belongs to the `outside` row.
+// This writes only data of the `outside` row.
 static void relax(const prim_state *p, int32_t inside, int32_t outside, double distance) {
     double weight = larger(distance / p->alpha, larger(p->cores[inside], p->cores[outside]));
-    double *key = &p->keys[p->places[outside]];
+    double *key = &p->keys[p->positions[outside]];
     if (weight > *key ||
         (weight == *key && p->join_times[inside] > p->join_times[p->sources[outside]]))
         return;
@@ -86,37 +86,37 @@ static void relax(const prim_state *p, int32_t inside, int32_t outside, double d
 }
 
 static void lower_group_key(const prim_state *p, int32_t outside) {
-    int32_t place = p->places[outside];
-    double *least = &p->group_keys[place / PLACES_PER_GROUP];
-    *least = smaller(*least, p->keys[place]);
+    int32_t position = p->positions[outside];
+    double *least = &p->group_keys[position / POSITIONS_PER_GROUP];
+    *least = smaller(*least, p->keys[position]);
 }
 
 static int64_t cheapest_in_group(const prim_state *p, int64_t group) {
-    selection places = block_of(p->n_outside, PLACES_PER_GROUP, group);
-    return places.first + place_of_least(p->keys + places.first, places.count);
+    selection positions = block_of(p->n_outside, POSITIONS_PER_GROUP, group);
+    return positions.first + index_of_min(p->keys + positions.first, positions.count);
 }
 
-static int64_t cheapest_place(const prim_state *p) {
+static int64_t cheapest_position(const prim_state *p) {
     return cheapest_in_group(
-        p, place_of_least(p->group_keys, ceil_div(p->n_outside, PLACES_PER_GROUP)));
+        p, index_of_min(p->group_keys, ceil_div(p->n_outside, POSITIONS_PER_GROUP)));
 }
 
-static void renew_group_key(const prim_state *p, int64_t place) {
-    int64_t group = place / PLACES_PER_GROUP;
-    if (group * PLACES_PER_GROUP < p->n_outside)
+static void renew_group_key(const prim_state *p, int64_t position) {
+    int64_t group = position / POSITIONS_PER_GROUP;
+    if (group * POSITIONS_PER_GROUP < p->n_outside)
         p->group_keys[group] = p->keys[cheapest_in_group(p, group)];
 }
 
 static float radius_of_key(const prim_state *p, int32_t outside) {
     return radius_of_reach(&p->search,
-                           p->keys[p->places[outside]] * p->alpha * (1 + 4 * DBL_EPSILON));
+                           p->keys[p->positions[outside]] * p->alpha * (1 + 4 * DBL_EPSILON));
 }
 
 static void relax_pending(const prim_state *p, pending_pairs *pending, screen_band *band) {
     int64_t count = measure_pending_pairs(pending, &p->search.problem->source);
     for (int64_t at = 0; at < count; at++) {
         relax(p, pending->rows[at], pending->columns[at], pending->distances[at]);
-        band->column_radii[pending->places[at]] = radius_of_key(p, pending->columns[at]);
+        band->column_radii[pending->positions[at]] = radius_of_key(p, pending->columns[at]);
     }
 }
 
@@ -157,7 +157,7 @@ static status relax_unlisted_edges(prim_state *p) {
     int64_t n_open = 0;
     for (int64_t at = 0; at < p->n_open; at++) {
         int32_t row = p->open[n_open] = p->open[at];
-        n_open += p->places[row] != IN_TREE && p->keys[p->places[row]] >= p->unlisted[row];
+        n_open += p->positions[row] != IN_TREE && p->keys[p->positions[row]] >= p->unlisted[row];
     }
     p->n_open = n_open;
     context team = {.n_threads = p->n_workers, .root = p->ctx->root};
@@ -169,12 +169,12 @@ static status relax_unlisted_edges(prim_state *p) {
 }
 
 static void join_tree(prim_state *p, int32_t row, int32_t time) {
-    p->places[row] = IN_TREE;
+    p->positions[row] = IN_TREE;
     p->join_times[row] = time;
     p->waiting[p->n_waiting++] = row;
     p->least_waiting = smaller(p->least_waiting, p->unlisted[row]);
     for (int64_t at = p->starts[row]; at < p->starts[row + 1]; at++) {
-        if (p->places[p->partners[at]] == IN_TREE) continue;
+        if (p->positions[p->partners[at]] == IN_TREE) continue;
         relax(p, row, p->partners[at], p->lengths[at]);
         lower_group_key(p, p->partners[at]);
     }
@@ -183,25 +183,25 @@ static void join_tree(prim_state *p, int32_t row, int32_t time) {
 static status grow_tree(prim_state *p, merge_list *merges) {
     for (int32_t row = 1; row < merges->n; row++) {
         p->rows[row - 1] = p->open[row - 1] = row;
-        p->places[row] = row - 1;
-        p->keys[row - 1] = p->group_keys[(row - 1) / PLACES_PER_GROUP] = INFINITY;
+        p->positions[row] = row - 1;
+        p->keys[row - 1] = p->group_keys[(row - 1) / POSITIONS_PER_GROUP] = INFINITY;
     }
     p->n_outside = p->n_open = merges->n - 1;
     p->least_waiting = INFINITY;
     join_tree(p, 0, 0);
     while (p->n_outside > 0) {
         if (merges->count % 256 == 0) TRY(checkpoint(p->ctx));
-        int64_t next = cheapest_place(p);
+        int64_t next = cheapest_position(p);
         if (p->least_waiting <= p->keys[next]) {
             TRY(relax_unlisted_edges(p));
-            next = cheapest_place(p);
+            next = cheapest_position(p);
         }
         int32_t row = p->rows[next];
         int64_t last = --p->n_outside;
         record_merge(merges, p->sources[row], row, p->keys[next]);
         p->rows[next] = p->rows[last];
         p->keys[next] = p->keys[last];
-        p->places[p->rows[next]] = (int32_t)next;
+        p->positions[p->rows[next]] = (int32_t)next;
         renew_group_key(p, next);
         renew_group_key(p, last);
         join_tree(p, row, (int32_t)merges->count);
@@ -223,9 +223,9 @@ status screened_prim(context *ctx, const neighbor_problem *problem, const reacha
     ALLOCATE(&memory, p.unlisted, n);
     TRY(list_edges(&p, &memory, k, options, cores));
     ALLOCATE(&memory, p.rows, n);
-    ALLOCATE(&memory, p.places, n);
+    ALLOCATE(&memory, p.positions, n);
     ALLOCATE(&memory, p.keys, n);
-    ALLOCATE(&memory, p.group_keys, ceil_div(n, PLACES_PER_GROUP));
+    ALLOCATE(&memory, p.group_keys, ceil_div(n, POSITIONS_PER_GROUP));
     ALLOCATE_ZEROS(&memory, p.sources, n);
     ALLOCATE(&memory, p.join_times, n);
     ALLOCATE(&memory, p.waiting, n);

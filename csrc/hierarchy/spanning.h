@@ -24,8 +24,9 @@ status settle_ties(const context *ctx, const tree_edges *given, const double *le
 status genie(const context *ctx, const tree_edges *tree, const int64_t *counts, int64_t k,
              double gini_threshold, int64_t *parts) PER_ISA(genie);
 
-// As above. No part gets fewer rows than `min_size`, or than the share `min_share` of an even part,
-// unless k parts need that. With `skip_leaves`, the leaves of the tree are not counted.
+// The edges and `parts` are as for `genie`. No part gets fewer rows than `min_size`, or than the
+// share `min_share` of an even part, unless k parts are otherwise impossible. With `skip_leaves`,
+// the leaves of the tree are not counted.
 status lumbermark(const context *ctx, const tree_edges *tree, const int64_t *counts, int64_t k,
                   int64_t min_size, double min_share, bool skip_leaves,
                   int64_t *parts) PER_ISA(lumbermark);

@@ -13,8 +13,8 @@
 // Rows of a task read the same cache lines of the rows that are merged away.
 #define ROWS_PER_TASK 32
 #define PAIRS_AHEAD 24
-// Few enough to be still in the cache when their nearest neighbours are sought. Wide rows take a
-// whole block, since packing the columns costs them more than that.
+// This many rows are filled at a time, so that they are still cached when their nearest neighbours
+// are sought. Wide rows take a whole block, since packing the columns costs more than the misses.
 #define ROWS_PER_FILL 48
 #define WIDE_ROWS 64
 #define SLOTS_PER_GREEDY_TASK 2048
@@ -78,11 +78,12 @@ INLINE double *cell(const table *t, int64_t a, int64_t b) {
     return a < b ? &t->starts[a][b - a - 1] : &t->starts[b][a - b - 1];
 }
 
-// Takes `count` distances from `slot` to the slots that follow it into the nearest neighbours.
+// Updates the nearest neighbours with the `count` distances from `slot` to the slots after it.
 static void note_row(table *t, int worker, int64_t slot, const double *distances, int64_t count) {
     double *lowest = t->minima[worker].distances + slot + 1,
            *owners = t->minima[worker].slots + slot + 1;
-    vec least = splat(INFINITY), places = {0}, here = lane_places(), own = splat((double)slot);
+    vec least = splat(INFINITY), positions = {0}, here = real_lane_numbers(),
+        own = splat((double)slot);
     for (int64_t j = 0; j < count; j += LANES, here += LANES) {
         vec x = j + LANES <= count
                     ? vec_load(distances + j)
@@ -90,7 +91,7 @@ static void note_row(table *t, int worker, int64_t slot, const double *distances
                                 vec_load_first(distances + j, count - j), splat(INFINITY));
         mask lower = lanes_less(x, least);
         least = vec_where(lower, x, least);
-        places = vec_where(lower, here, places);
+        positions = vec_where(lower, here, positions);
         vec seen = vec_load(lowest + j);
         if (!mask_bits(lanes_at_most(x, seen))) continue;
         mask better =
@@ -102,7 +103,7 @@ static void note_row(table *t, int worker, int64_t slot, const double *distances
     t->nearest[slot] =
         (int32_t)(slot + 1 +
                   (int64_t)min_of_lanes(
-                      vec_where(lanes_equal(least, splat(distance)), places, splat(INFINITY))));
+                      vec_where(lanes_equal(least, splat(distance)), positions, splat(INFINITY))));
 }
 
 // Whether the updates would overflow on any of these distances, or they are NaN.
@@ -182,7 +183,8 @@ static void find_pairs(table *t) {
         }
 }
 
-// A row that stays writes only itself, and reads only rows that go. So rows need no order.
+// Rows can be updated in any order: a surviving row writes only itself, and reads only rows that
+// are being removed.
 INLINE void update_row(linkage_method method, const table *t, int64_t slot, int64_t first_pair) {
     double *row = t->starts[slot] - slot - 1, size = t->sizes[slot];
     pair own = {UNPAIRED};
@@ -196,7 +198,7 @@ INLINE void update_row(linkage_method method, const table *t, int64_t slot, int6
     for (const pair *p = t->pairs + first_pair; p < t->pairs + t->n_pairs; p++) {
         const double *from = p->low > slot ? row + p->low : t->starts[p->low] + (slot - p->low - 1);
         double to_low = *from;
-        // Both of these go down a column, where the hardware cannot guess the next address.
+        // Both reads go down a column, where the hardware cannot predict the next address.
         if (p + PAIRS_AHEAD < t->pairs + t->n_pairs && p[PAIRS_AHEAD].low < slot) {
             __builtin_prefetch(t->starts[p[PAIRS_AHEAD].low] + (slot - p[PAIRS_AHEAD].low - 1));
             if (own.low != UNPAIRED) __builtin_prefetch(cell(t, own.low, p[PAIRS_AHEAD].low));

@@ -11,7 +11,7 @@
 
 #include "containers/equal_rows.h"
 
-// A round has to merge one cluster in this many, or the chain merges one in CHAINED_SHARE.
+// If a round merges fewer than one cluster in ROUND_SHARE, the chain merges one in CHAINED_SHARE.
 #define ROUND_SHARE 32
 #define CHAINED_SHARE 6
 // With fewer rows, building a tree in each round takes longer than it saves.
@@ -19,7 +19,7 @@
 // Clusters that one task renumbers, or pairs that it merges.
 #define CLUSTERS_PER_TASK 512
 
-// Writes merge number `at`. Returns at least how far the new rounded mean is from the true one.
+// Writes merge number `at`. Returns a bound on the rounding error of the new mean.
 static double merge(ward *w, int64_t at, int32_t a, int32_t b, double cost) {
     clusters *c = &w->now;
     // Rounding must not put a merge below those of its parts, since merges are sorted by height.
@@ -53,7 +53,7 @@ static void find_least_size(ward *w, int32_t id, int32_t position) {
     w->least_sizes[id] = least;
 }
 
-// Keeps the tree valid between builds: a's place is emptied, and b's boxes grow to hold its mean.
+// Keeps the tree valid between builds. It removes a's point, and grows b's boxes to hold its mean.
 static void follow_merge(ward *w, int32_t a, int32_t b) {
     const double *mean = w->now.high + b * w->d;
     for (int64_t j = 0; j < w->d; j++) w->tree.coordinates[j * tree_stride(w->m) + b] = mean[j];
@@ -78,7 +78,8 @@ static status follow_chains(ward *w, int64_t n_merges) {
     bool *is_chained = (bool *)w->spare.sizes; // That memory is free until the next refresh.
     memset(is_chained, 0, w->m);
     for (int64_t length = 0; n_merges > 0;) {
-        if (length == 0) { // Going on round the clusters keeps the merges of one stretch small.
+        if (length == 0) {
+            // Starting each chain at the next cluster keeps the merged clusters small.
             while (c->sizes[start] == 0) start = (start + 1) % (int32_t)w->m;
             chain[length++] = start;
             is_chained[start] = true;
@@ -142,7 +143,7 @@ typedef struct {
     const ward *w;
     const int32_t *order;
     int64_t count;
-    int32_t *places; // The reverse of `order`.
+    int32_t *positions; // This is the inverse of `order`.
 } reordering;
 
 static status move_clusters(void *argument, int64_t task, __attribute__((unused)) int worker) {
@@ -152,7 +153,7 @@ static status move_clusters(void *argument, int64_t task, __attribute__((unused)
     selection part = block_of(job->count, CLUSTERS_PER_TASK, task);
     for (int64_t i = part.first; i < part.first + part.count; i++) {
         int32_t old = job->order[i], nearest = from.nearest[old];
-        job->places[old] = (int32_t)i;
+        job->positions[old] = (int32_t)i;
         for (int64_t j = 0; !w->map.depth && j < w->d; j++) {
             to.high[i * w->d + j] = from.high[old * w->d + j];
             to.low[i * w->d + j] = from.low[old * w->d + j];
@@ -172,13 +173,13 @@ static status renumber_nearest(void *argument, int64_t task, __attribute__((unus
     selection part = block_of(job->count, CLUSTERS_PER_TASK, task);
     int32_t *nearest = job->w->spare.nearest;
     for (int64_t i = part.first; i < part.first + part.count; i++)
-        if (nearest[i] != UNKNOWN) nearest[i] = job->places[nearest[i]];
+        if (nearest[i] != UNKNOWN) nearest[i] = job->positions[nearest[i]];
     return OK;
 }
 
 // Cluster order[i] becomes cluster i, and the others are dropped.
-static status reorder(ward *w, const int32_t *order, int64_t count, int32_t *places) {
-    reordering job = {w, order, count, places};
+static status reorder(ward *w, const int32_t *order, int64_t count, int32_t *positions) {
+    reordering job = {w, order, count, positions};
     TRY(parallel_for(w->ctx, ceil_div(count, CLUSTERS_PER_TASK), move_clusters, &job));
     TRY(parallel_for(w->ctx, ceil_div(count, CLUSTERS_PER_TASK), renumber_nearest, &job));
     memset(w->has_changed, 0, w->m);
@@ -190,18 +191,18 @@ static status reorder(ward *w, const int32_t *order, int64_t count, int32_t *pla
 }
 
 // Drops what is merged away, and brings the tree and each cluster's nearest up to date.
-static status refresh(ward *w, int32_t *places) {
+static status refresh(ward *w, int32_t *positions) {
     int64_t count = 0;
     for (int32_t i = 0; i < w->m; i++) {
         w->listed[count] = i;
         count += w->now.sizes[i] > 0;
     }
-    TRY(reorder(w, w->listed, count, places));
+    TRY(reorder(w, w->listed, count, positions));
     if (w->use_tree) {
         matrix means = dense_matrix(w->now.high, FLOAT64, w->m, w->d);
         w->tree.n = w->m;
         TRY(build_tree(w->ctx, &means, 0, &w->tree));
-        TRY(reorder(w, w->tree.rows, w->m, places));
+        TRY(reorder(w, w->tree.rows, w->m, positions));
         find_least_size(w, TREE_ROOT, UNKNOWN);
     }
     if (w->map.depth) TRY(sort_by_size(w));
@@ -256,7 +257,7 @@ static status allocate_clusters(clusters *c, arena *memory, int64_t n, int64_t d
 static status merge_all(ward *w, const matrix *X) {
     SCOPED_ARENA(memory);
     int64_t n = w->m, d = w->d;
-    int32_t *places;
+    int32_t *positions;
     int n_workers = workers_for(w->ctx, ceil_div(n, SCREEN_STRIP));
     if (!w->use_tree) TRY(ward_screen_init(w, &memory, X, n_workers));
     TRY(allocate_clusters(&w->now, &memory, n, d));
@@ -267,7 +268,7 @@ static status merge_all(ward *w, const matrix *X) {
     }
     ALLOCATE_ZEROS(&memory, w->has_changed, n);
     ALLOCATE(&memory, w->listed, n);
-    ALLOCATE(&memory, places, n);
+    ALLOCATE(&memory, positions, n);
     ALLOCATE(&memory, w->task_errors, ceil_div(n, CLUSTERS_PER_TASK));
     w->between = (pairs){.kind = SQEUCLIDEAN, .rows = *X, .columns = *X};
     if (w->use_tree) {
@@ -277,9 +278,9 @@ static status merge_all(ward *w, const matrix *X) {
         TRY(allocate_block_scratch(w->ctx, &memory, &w->between, n_workers, &w->scratch));
     }
     TRY(parallel_for(w->ctx, ceil_div(n, CLUSTERS_PER_TASK), start_clusters, w));
-    TRY(merge_equal_rows(w, X, places));
+    TRY(merge_equal_rows(w, X, positions));
     while (w->merges.count < n - 1) {
-        TRY(refresh(w, places));
+        TRY(refresh(w, positions));
         TRY(merge_round(w));
         report_progress(w->ctx, (double)w->merges.count / (double)n);
     }

@@ -1,6 +1,7 @@
-// Ward's searches through the screen. A cost c between clusters of the sizes a and b means the
-// squared distance c (1 / a + 1 / b), so the columns go by size, and each block has its own radii.
-// Bounds from above lower a search's limit, and only the few clusters left at the end are measured.
+// Ward's searches through the screen. A cost c between clusters of sizes a and b corresponds to the
+// squared distance c (1 / a + 1 / b), so the columns are sorted by size, and each block has its own
+// radii. Upper bounds lower a search's limit, and only the few clusters left at the end are
+// measured.
 #include "containers/sort.h"
 #include "hierarchy/ward.h"
 
@@ -45,7 +46,8 @@ typedef struct {
     candidate listed[MOST_CANDIDATES];
 } candidates;
 
-// The latest come first: a candidate is listed only if it may beat those before it.
+// The latest candidates are measured first, since each was listed only if it might beat the
+// earlier.
 static void measure_candidates(const ward *w, ward_search *searches, candidates *found) {
     while (found->count > 0) {
         candidate next = found->listed[--found->count];

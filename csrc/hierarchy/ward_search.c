@@ -1,5 +1,6 @@
-// Each cluster's nearest under Ward's cost, by the tree, the screen or blocks of distances.
-// Searches go by the rounded means, with an allowance; the costs that decide use their errors too.
+// Finds each cluster's nearest under Ward's cost, by the tree, the screen or blocks of distances.
+// Searches use the rounded means, with an allowance. The deciding costs include the rounding
+// errors.
 #include "hierarchy/ward.h"
 
 #define STRETCH 16
@@ -20,30 +21,30 @@ void consider_partner(const ward *w, ward_search *s, int32_t other) {
     s->limit = smaller(s->limit, limit_for(w, s, sqrt(cost)));
 }
 
-// A coordinate of a mean is rounded by at most 2^-53 of its size. A rival's is no larger than this
-// cluster's plus their difference, and the limit's own margin covers the difference's share. So the
-// slack depends on no other cluster, and one far row slows only its own search.
+// A coordinate of a mean has a relative rounding error of at most 2^-53. A candidate's coordinate
+// is no larger than this cluster's plus their difference, and the limit's own margin covers the
+// difference. So the slack depends on no other cluster, and an outlier slows only its own search.
 static ward_search open_search(const ward *w, int32_t cluster) {
     double size = 0;
     const double *mean = w->now.high + home_of(w, cluster) * w->d;
     for (int64_t j = 0; j < w->d; j++) size += fabs(mean[j]);
     double slack = smaller(size * DBL_EPSILON, 2 * w->most_rounding);
     ward_search s = {cluster, UNKNOWN, INFINITY, DBL_MAX, slack * sqrt(w->now.sizes[cluster])};
-    // A walk needs a first limit, which a block finds for itself.
+    // A tree search needs an initial limit. A block search finds its own.
     if ((cluster ^ 1) < w->m && !w->scratch) consider_partner(w, &s, cluster ^ 1);
     return s;
 }
 
-// A bit for each of a vector of clusters that its squared distance does not rule out.
-INLINE unsigned rivals(const ward *w, const ward_search *s, int64_t first, int64_t count,
-                       vec squared) {
+// Returns a bit for each cluster of a vector that its squared distance does not rule out.
+INLINE unsigned candidate_lanes(const ward *w, const ward_search *s, int64_t first, int64_t count,
+                                vec squared) {
     vec sizes = vec_load(w->now.sizes + first), own = splat(w->now.sizes[s->cluster]);
     mask near = lanes_at_most(squared * sizes * own, (sizes + own) * s->limit);
     return mask_bits(near) & first_lanes(count);
 }
 
 INLINE void sift(const ward *w, ward_search *s, int64_t first, int64_t count, vec squared) {
-    FOR_EACH_BIT(lane, rivals(w, s, first, count, squared))
+    FOR_EACH_BIT(lane, candidate_lanes(w, s, first, count, squared))
         consider_partner(w, s, (int32_t)(first + lane));
 }
 
@@ -55,9 +56,9 @@ INLINE uint32_t stretches_within(const vec *least, int64_t count, double bound) 
     return bits & ((1u << count) - 1);
 }
 
-// Goes by stretches of clusters. That of the nearest mean comes first: it usually holds the
-// partner, whose cost then rules out most other stretches whole. It overwrites the squared
-// distances, and up to a stretch beyond them.
+// Scans a block row in stretches of STRETCH clusters. The stretch with the nearest mean comes
+// first, because it usually holds the partner, whose cost then rules out most other stretches. It
+// overwrites the squared distances, and up to a stretch beyond them.
 INLINE void sift_block(const ward *w, ward_search *s, selection others, double *squared) {
     int64_t own = s->cluster - others.first, count = ceil_div(others.count, STRETCH);
     if (own >= 0 && own < others.count) squared[own] = INFINITY;
@@ -82,15 +83,16 @@ INLINE void sift_block(const ward *w, ward_search *s, selection others, double *
                  << v * LANES;
     guess = min_int(guess + __builtin_ctz(equal | 1u << STRETCH), others.count - 1);
     sift(w, s, others.first + guess, 1, splat(squared[guess]));
-    // No rival is smaller than one row.
+    // This bound assumes a candidate of size 1, which is the smallest possible.
     double reach = s->limit * (1 + 1 / size) * (1 + 4 * DBL_EPSILON);
     FOR_EACH_BIT(at, stretches_within(least, count, reach)) {
         uint32_t near = 0;
         FOR_UNROLLED(v, STRETCH / LANES) {
             int64_t j = at * STRETCH + v * LANES;
             if (j < others.count)
-                near |= rivals(w, s, others.first + j, others.count - j, vec_load(squared + j))
-                        << v * LANES;
+                near |=
+                    candidate_lanes(w, s, others.first + j, others.count - j, vec_load(squared + j))
+                    << v * LANES;
         }
         FOR_EACH_BIT(bit, near)
             consider_partner(w, s, (int32_t)(others.first + at * STRETCH + bit));
@@ -138,7 +140,8 @@ status find_partners(ward *w, int worker, selection seeking) {
         selection others = slice(row_range(0, w->m), first, BLOCK_COLUMNS);
         TRY(checkpoint(w->ctx));
         TRY(distance_block(&w->between, seeking, others, block));
-        for (int64_t i = seeking.count - 1; i >= 0; i--) // Each spoils the next one's row.
+        // Go backwards, because each call overwrites the start of the next row.
+        for (int64_t i = seeking.count - 1; i >= 0; i--)
             sift_block(w, &searches[i], others, block->doubles + i * block->stride);
     }
     for (const ward_search *s = searches; s < searches + seeking.count; s++) {

@@ -1,7 +1,7 @@
 // The Gaussian kernel as exp(2 a.b - |a|^2 - |b|^2), which halves the work of direct differences.
-// Coordinates are taken from the block's first row, in units that make the power one of 2. A block
-// that reaches too far from there is declined. So the exponent's error is bounded wherever the data
-// lies.
+// Coordinates are measured from the block's first row, and scaled so that the exponential has base
+// 2. A block that extends too far from that row is declined, so the exponent's error is bounded
+// wherever the data lies.
 #include "kernels/kernels.h"
 #include "simd/exp_log.h"
 #include "simd/pack.h"
@@ -28,7 +28,7 @@ INLINE void run_panel(const gaussian_pass *pass, bool summed, int n_vecs, int fi
         tile_accumulate(sums, add_product, NULL, shape, pass->panel + first * LANES, pass->rows + i,
                         pass->n_features);
         FOR_TILE(shape, r, v) exponents[r * n_vecs + v] = sums[r][v];
-        // Rolled, so that the registers are free for the exponential.
+        // This loop is not unrolled, so that the registers are free for the exponential.
         int64_t count = min_int(TILE_ROWS, pass->n_rows - i);
 #pragma GCC unroll 1
         for (int64_t top = 0; top < count; top += ROWS_ABREAST) {

@@ -35,7 +35,7 @@ INLINE bool store_table(dtype type, const double *in, int64_t row_step, int64_t 
 static status fill_block(void *argument, int64_t task, int worker) {
     const gram_job *job = argument;
     kernel_scratch *own = &job->scratch[worker];
-    // Threads go down the table, since in one band they would queue for the same fresh pages.
+    // Tasks go down the table, since threads in one band would contend for the same page faults.
     int64_t n_bands = job->n_tasks / job->n_across, band = task % n_bands, across = task / n_bands;
     if (job->symmetric && across < band) return OK;
     selection rows = block_of(job->kernel->n_rows, job->side, band);

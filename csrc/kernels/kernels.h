@@ -17,7 +17,7 @@ typedef struct {
     pairs source;
     double gamma, coef0, degree, decay;
     int64_t length;
-    const double *row_norms, *column_norms; // Divide the values; both or neither.
+    const double *row_norms, *column_norms; // Values are divided by these. Set both or neither.
     bool starts_term;
     double weight;                              // Of the term that it starts.
     const double *row_squares, *column_squares; // For KERNEL_EXPANDED.
@@ -70,7 +70,7 @@ status expand_kernel(const context *ctx, arena *memory,
 // Whether computing a value takes much longer than reading it from memory.
 bool is_costly(const mercer_kernel *kernel) PER_ISA(is_costly);
 
-// Whether `kernel_block` gives one set's pairs the same bits in either order.
+// Returns whether `kernel_block` gives exactly the same value for (i, j) and (j, i) in one set.
 bool is_symmetric_in_bits(const mercer_kernel *kernel) PER_ISA(is_symmetric_in_bits);
 
 // The whole table. If `symmetric`, half of it is computed.

@@ -5,7 +5,7 @@
 //     B[i](a, b) = decay B[i](a - 1, b) + C[i](a, b)
 //     K          = the sum of m B[length - 1](a - 1, b - 1)
 //
-// One string meets a panel of others, one to a lane, and only one row of each B is kept.
+// One string is compared with a panel of others, one in each lane. Only one row of each B is kept.
 #include "kernels/kernels.h"
 #include "simd/tile.h"
 
@@ -27,7 +27,7 @@ int64_t subsequence_scratch_size(const kernel_factor *factor) {
     return (min_int(factor->length, longest) + 1) * (longest + 1) * PANEL;
 }
 
-// B(a, b) is stored at place b + 1, so place b holds what the next level needs.
+// B(a, b) is stored at index b + 1, so index b holds what the next level needs.
 INLINE void advance_level(int n_vecs, const double *text, int64_t width, vec character, vec decay,
                           const double *below, double *level) {
     vec carried[TILE_VECS] = {0};

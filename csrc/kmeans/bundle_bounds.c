@@ -1,7 +1,8 @@
-// One bound for each bundle of near rows and each center: the least margin by which that center
-// loses to any of those rows' own. It is Elkan's bound, shared. A margin loses the drift of its
-// center and the largest drift among the rows' own centers. A bundle meets only the centers that
-// have no margin left, and its rows' own are always among those.
+// Elkan's bounds, shared by each bundle of near rows. For each bundle and center there is one
+// margin: a lower bound on how much farther that center is from any of the rows than the row's own
+// center. In each iteration a margin shrinks by its center's drift plus the largest drift among the
+// rows' own centers. A bundle is scored only against the centers with no margin left, called its
+// candidates. These always include its rows' own centers.
 //
 // Coordinates are measured from the bundle's home, which is where one of its centers once stood.
 // A row x, rounded to q, has the score |c|^2 / 2 - q.c for the center c. With D = |q - c|, R the
@@ -9,32 +10,35 @@
 // + g R^2 <= 10 g R^2 + 2 g D^2. And |x - c| is within |x - q| of D.
 #include "kmeans/bundles.h"
 
-// Rounding that a center may suffer, in steps. More would leave many rows in doubt.
+// Rounding to float may move a center by this many steps. More would leave many rows undecided.
 #define TOLERATED_STEPS 16
 
-// A bundle, and the centers that it meets. The arrays are padded to whole vectors.
+// A workspace holds one bundle and its candidate centers. The arrays are padded to whole vectors.
 typedef struct {
     _Alignas(CACHE_LINE) int64_t bundle;
     int64_t count;
     int32_t *listed;
     float *panels, *centers, *half_norms;
     float *scores; // BUNDLE_ROWS for each listed center.
-    float *gaps;   // For each: the least by which its score is above a row's best.
+    // A gap is the least amount by which a listed center's score exceeds a row's best.
+    float *gaps;
     float *margins;
     float rounding; // How far staging may have moved a center, besides what g covers.
     vec squared_norms[BUNDLE_VECS], best[BUNDLE_VECS];
-} meeting;
+} workspace;
 
 typedef struct {
     bundled_rows rows;
-    meeting *meetings; // For each worker.
-    int32_t *labels;   // By place.
+    workspace *workspaces; // For each worker.
+    int32_t *labels;       // These are in the order of the bundles' rows.
     int64_t stride;
     float *margins; // n_bundles x stride; infinite in the padding.
     float *drift;
-    // The homes in the search's coordinates, and how far rounding there can move a center from one.
+    // These are the homes in the search's coordinates, and bounds on the rounding error of a center
+    // that is measured from each.
     float *homes, *roundings;
-    // A label has been changed from outside, or none is known yet. Every center is then met.
+    // The margins are stale if a label was changed outside `assign`, or none is known yet. The next
+    // assignment then renews them, by scoring every center.
     bool is_stale, renews;
 } bundle_state;
 
@@ -48,16 +52,17 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE_ZEROS(memory, bounds->drift, bounds->stride);
     ALLOCATE_ZEROS(memory, bounds->homes, km->k * km->search.stride);
     ALLOCATE(memory, bounds->roundings, km->k);
-    ALLOCATE(memory, bounds->meetings, km->search.n_workers);
+    ALLOCATE(memory, bounds->workspaces, km->search.n_workers);
     int64_t most_listed = bounds->stride + 16;
-    for (meeting *m = bounds->meetings; m < bounds->meetings + km->search.n_workers; m++) {
-        ALLOCATE(memory, m->listed, most_listed);
-        ALLOCATE(memory, m->panels, (km->d + 1) * BUNDLE_ROWS);
-        ALLOCATE_ZEROS(memory, m->centers, most_listed * km->search.stride);
-        ALLOCATE(memory, m->half_norms, most_listed);
-        ALLOCATE_ZEROS(memory, m->scores, most_listed * BUNDLE_ROWS);
-        ALLOCATE(memory, m->gaps, most_listed);
-        ALLOCATE(memory, m->margins, most_listed);
+    for (workspace *work = bounds->workspaces; work < bounds->workspaces + km->search.n_workers;
+         work++) {
+        ALLOCATE(memory, work->listed, most_listed);
+        ALLOCATE(memory, work->panels, (km->d + 1) * BUNDLE_ROWS);
+        ALLOCATE_ZEROS(memory, work->centers, most_listed * km->search.stride);
+        ALLOCATE(memory, work->half_norms, most_listed);
+        ALLOCATE_ZEROS(memory, work->scores, most_listed * BUNDLE_ROWS);
+        ALLOCATE(memory, work->gaps, most_listed);
+        ALLOCATE(memory, work->margins, most_listed);
     }
     return bundle_rows(km, memory, &bounds->rows);
 }
@@ -79,20 +84,21 @@ static status loosen(lloyd_state *km) {
     return OK;
 }
 
-static void renew(const lloyd_state *km, meeting *m) {
+static void renew(const lloyd_state *km, workspace *work) {
     const bundle_state *bounds = km->bounds;
-    for (int64_t place = m->bundle * BUNDLE_ROWS; place < (m->bundle + 1) * BUNDLE_ROWS; place++)
-        bounds->labels[place] = km->labels[bounds->rows.order[place]];
+    for (int64_t position = work->bundle * BUNDLE_ROWS; position < (work->bundle + 1) * BUNDLE_ROWS;
+         position++)
+        bounds->labels[position] = km->labels[bounds->rows.order[position]];
     for (int64_t c = km->k; c < bounds->stride; c++)
-        bounds->margins[m->bundle * bounds->stride + c] = INFINITY;
-    for (int32_t c = 0; c < km->k; c++) m->listed[c] = c;
-    m->count = km->k;
+        bounds->margins[work->bundle * bounds->stride + c] = INFINITY;
+    for (int32_t c = 0; c < km->k; c++) work->listed[c] = c;
+    work->count = km->k;
 }
 
-// Charges the drift to the margins, and lists the centers that have none left. False if no label
-// can have changed.
-static bool list_rivals(const bundle_state *bounds, meeting *m) {
-    float *margins = bounds->margins + m->bundle * bounds->stride;
+// Subtracts the drift from the margins, and lists the centers that have none left. Returns false if
+// no label can have changed.
+static bool list_candidates(const bundle_state *bounds, workspace *work) {
+    float *margins = bounds->margins + work->bundle * bounds->stride;
     const float *drift = bounds->drift;
     int64_t stride = bounds->stride;
     vec zero = {0}, fastest = zero;
@@ -100,43 +106,44 @@ static bool list_rivals(const bundle_state *bounds, meeting *m) {
         fastest = vec_max(
             fastest, vec_where(lanes_less(zero, vec_load(margins + c)), zero, vec_load(drift + c)));
     float own_drift = max_of_lanes(fastest);
-    int32_t *listed = m->listed, count = 0;
+    int32_t *listed = work->listed, count = 0;
     bool any_moved = false;
     for (int64_t first = 0; first < stride; first += 64) {
-        uint64_t rivals = 0;
+        uint64_t candidates = 0;
         for (int64_t c = first; c < min_int(first + 64, stride); c += LANES) {
             vec left = (vec_load(margins + c) - (vec_load(drift + c) + own_drift)) * ROUND_DOWN;
             vec_store(margins + c, left);
-            rivals |= (uint64_t)mask_bits(lanes_at_most(left, zero)) << (c - first);
+            candidates |= (uint64_t)mask_bits(lanes_at_most(left, zero)) << (c - first);
         }
-        for (; rivals; rivals &= rivals - 1) {
-            listed[count] = (int32_t)first + __builtin_ctzll(rivals);
+        for (; candidates; candidates &= candidates - 1) {
+            listed[count] = (int32_t)first + __builtin_ctzll(candidates);
             any_moved |= drift[listed[count++]] > 0;
         }
     }
-    m->count = count;
+    work->count = count;
     return count > 1 && any_moved;
 }
 
-// Measures the listed centers from the bundle's home. The search has them as floats already, and
-// those will do unless its origin is far away.
-static void stage_listed(const lloyd_state *km, meeting *m) {
+// Stages the listed centers relative to the bundle's home. The search's float copies are accurate
+// enough unless its origin is far away.
+static void stage_listed(const lloyd_state *km, workspace *work) {
     const bundle_state *bounds = km->bounds;
-    bundle_grid grid = bounds->rows.grids[m->bundle];
+    bundle_grid grid = bounds->rows.grids[work->bundle];
     int64_t stride = km->search.stride;
     const float *home = bounds->homes + grid.home * stride, *staged = km->search.staged;
-    const int32_t *listed = m->listed;
-    float *centers = m->centers;
-    store_ints(m->listed + m->count, splat_int(listed[0])); // They are met several at a time.
-    m->rounding = bounds->roundings[grid.home];
-    bool from_floats = m->rounding <= TOLERATED_STEPS * grid.step;
+    const int32_t *listed = work->listed;
+    float *centers = work->centers;
+    // Pad the list to a whole vector, because centers are scored in groups.
+    store_ints(work->listed + work->count, splat_int(listed[0]));
+    work->rounding = bounds->roundings[grid.home];
+    bool from_floats = work->rounding <= TOLERATED_STEPS * grid.step;
     if (!from_floats) {
         frame around_home = {bounds->rows.homes + grid.home * stride, km->search.coordinates.scale};
-        stage_rows(&km->search.centers, row_list(listed, round_up(m->count, LANES)),
+        stage_rows(&km->search.centers, row_list(listed, round_up(work->count, LANES)),
                    all_features(km->search.X), &around_home, centers, stride);
-        m->rounding = 0;
+        work->rounding = 0;
     }
-    for (int64_t first = 0; first < m->count; first += LANES) {
+    for (int64_t first = 0; first < work->count; first += LANES) {
         vec squares[LANES];
         FOR_UNROLLED(i, LANES) squares[i] = splat(0);
         for (int64_t j = 0; j < stride; j += LANES)
@@ -148,119 +155,122 @@ static void stage_listed(const lloyd_state *km, meeting *m) {
                 vec_store(own, x);
                 squares[i] = vec_fma(squares[i], x, x);
             }
-        vec_store(m->half_norms + first, 0.5f * fold_each(squares, vec_add));
+        vec_store(work->half_norms + first, 0.5f * fold_each(squares, vec_add));
     }
 }
 
-INLINE void score_tile(int n_centers, const lloyd_state *km, meeting *m, int64_t first,
+INLINE void score_tile(int n_centers, const lloyd_state *km, workspace *work, int64_t first,
                        int64_t n_features) {
     const tile_shape shape = {n_centers, TILE_VECS};
     const float *centers[TILE_ROWS];
-    float *out = m->scores + first * BUNDLE_ROWS;
-    FOR_UNROLLED(r, n_centers) centers[r] = m->centers + (first + r) * km->search.stride;
+    float *out = work->scores + first * BUNDLE_ROWS;
+    FOR_UNROLLED(r, n_centers) centers[r] = work->centers + (first + r) * km->search.stride;
     for (int vector = 0; vector < BUNDLE_VECS; vector += TILE_VECS) {
         tile scores;
-        FOR_TILE(shape, r, v) scores[r][v] = splat(m->half_norms[first + r]);
+        FOR_TILE(shape, r, v) scores[r][v] = splat(work->half_norms[first + r]);
         tile_accumulate(scores, subtract_product, NULL, shape,
-                        m->panels + place_in_panels(ceil_div(n_features, 2), vector, 0), centers,
+                        work->panels + panel_offset(ceil_div(n_features, 2), vector, 0), centers,
                         n_features);
         FOR_TILE_VECS(v) {
-            vec best = m->best[vector + v];
+            vec best = work->best[vector + v];
             FOR_UNROLLED(r, n_centers) {
                 vec_store(out + r * BUNDLE_ROWS + (vector + v) * LANES, scores[r][v]);
                 best = vec_min(best, scores[r][v]);
             }
-            m->best[vector + v] = best;
+            work->best[vector + v] = best;
         }
     }
 }
 
-INLINE void score_listed(const lloyd_state *km, meeting *m, int64_t n_features) {
-    FOR_UNROLLED(v, BUNDLE_VECS) m->best[v] = splat(INFINITY);
+INLINE void score_listed(const lloyd_state *km, workspace *work, int64_t n_features) {
+    FOR_UNROLLED(v, BUNDLE_VECS) work->best[v] = splat(INFINITY);
     int64_t first = 0;
-    for (; first + TILE_ROWS <= m->count + 1; first += TILE_ROWS)
-        score_tile(TILE_ROWS, km, m, first, n_features);
-    for (; first < m->count; first += 2) score_tile(2, km, m, first, n_features);
+    for (; first + TILE_ROWS <= work->count + 1; first += TILE_ROWS)
+        score_tile(TILE_ROWS, km, work, first, n_features);
+    for (; first < work->count; first += 2) score_tile(2, km, work, first, n_features);
 }
 
 INLINE vec gap_of(const float *scores, const vec *best, int v) {
     return vec_load(scores + v * LANES) - best[v];
 }
 
-static void find_gaps(meeting *m) {
+static void find_gaps(workspace *work) {
     vec best[BUNDLE_VECS];
-    memcpy(best, m->best, sizeof best);
-    for (int64_t first = 0; first < m->count; first += LANES) {
+    memcpy(best, work->best, sizeof best);
+    for (int64_t first = 0; first < work->count; first += LANES) {
         vec least[LANES];
         FOR_UNROLLED(i, LANES) {
-            const float *scores = m->scores + (first + i) * BUNDLE_ROWS;
+            const float *scores = work->scores + (first + i) * BUNDLE_ROWS;
             least[i] = splat(0);
-            if (i >= LANES / 2 && first + LANES / 2 >= m->count) continue;
+            if (i >= LANES / 2 && first + LANES / 2 >= work->count) continue;
             least[i] = gap_of(scores, best, 0);
             FOR_UNROLLED(v, BUNDLE_VECS - 1)
                 least[i] = vec_min(least[i], gap_of(scores, best, v + 1));
         }
-        vec_store(m->gaps + first, fold_each(least, vec_min));
+        vec_store(work->gaps + first, fold_each(least, vec_min));
     }
 }
 
-// Stores the listed centers' margins. Returns the gap beyond which a center surely loses.
-static float store_margins(const lloyd_state *km, meeting *m) {
+// Stores the listed centers' margins. Returns the gap in score beyond which a center must lose.
+static float store_margins(const lloyd_state *km, workspace *work) {
     const bundle_state *bounds = km->bounds;
     vec longest = {0}, farthest = {0};
     FOR_UNROLLED(v, BUNDLE_VECS) {
-        longest = vec_max(longest, m->squared_norms[v]);
-        farthest = vec_max(farthest, m->squared_norms[v] + 2 * m->best[v]);
+        longest = vec_max(longest, work->squared_norms[v]);
+        farthest = vec_max(farthest, work->squared_norms[v] + 2 * work->best[v]);
     }
     // The factors 1 + 4 g cover a division by 1 - 2 g, and the rounding of these few operations.
     float g = (float)(km->d + 12) * 0x1p-24f, absolute = 10 * g * max_of_lanes(longest);
     float squared_reach = (max_of_lanes(farthest) + absolute) * (1 + 4 * g);
     float doubt = (2 * absolute + 4 * g * squared_reach) * (1 + 4 * g);
-    bundle_grid grid = bounds->rows.grids[m->bundle];
+    bundle_grid grid = bounds->rows.grids[work->bundle];
     float reach = sqrtf(squared_reach), moved = ROUNDING_STEPS * sqrtf((float)km->d) * grid.step;
-    float errors = 2 * (moved + m->rounding);
-    float *margins = bounds->margins + m->bundle * bounds->stride;
-    for (int64_t first = 0; first < m->count; first += LANES) {
-        // The squared distances differ by at least `lead`, and the nearer is within the reach.
-        vec lead = vec_max(2 * vec_load(m->gaps + first) * (1 - 4 * g) - doubt, splat(0));
+    float errors = 2 * (moved + work->rounding);
+    float *margins = bounds->margins + work->bundle * bounds->stride;
+    for (int64_t first = 0; first < work->count; first += LANES) {
+        // The squared distances differ by at least `lead`, and the smaller distance is at most
+        // `reach`.
+        vec lead = vec_max(2 * vec_load(work->gaps + first) * (1 - 4 * g) - doubt, splat(0));
         vec apart = lead / (vec_sqrt(squared_reach + lead) + reach + grid.step) * (1 - 4 * g);
-        vec_store(m->margins + first, (apart - errors) * ROUND_DOWN);
+        vec_store(work->margins + first, (apart - errors) * ROUND_DOWN);
     }
-    for (int64_t i = 0; i < m->count; i++) margins[m->listed[i]] = m->margins[i];
+    for (int64_t i = 0; i < work->count; i++) margins[work->listed[i]] = work->margins[i];
     return (doubt + errors * (2 * reach + errors)) * 0.501f;
 }
 
-INLINE void relabel_place(lloyd_state *km, int64_t place, int32_t label, move **moves) {
+INLINE void relabel_position(lloyd_state *km, int64_t position, int32_t label, move **moves) {
     const bundle_state *bounds = km->bounds;
-    int32_t row = bounds->rows.order[place];
-    *(*moves)++ = (move){row, bounds->labels[place]};
-    bounds->labels[place] = km->labels[row] = label;
+    int32_t row = bounds->rows.order[position];
+    *(*moves)++ = (move){row, bounds->labels[position]};
+    bounds->labels[position] = km->labels[row] = label;
 }
 
-// The places of a task that rounding left in doubt.
+// These are the positions of the rows that rounding left undecided.
 typedef struct {
-    int32_t places[SEARCH_ROWS];
+    int32_t positions[SEARCH_ROWS];
     int64_t count;
 } doubtful_rows;
 
-// Relabels the rows that have one contender, and sets the others aside.
-static void pick_winners(lloyd_state *km, const meeting *m, float widest_gap,
+// A contender is a center within `widest_gap` of a row's best score. This relabels the rows that
+// have only one, and adds the others to `doubtful`.
+static void pick_winners(lloyd_state *km, const workspace *work, float widest_gap,
                          doubtful_rows *doubtful, move **moves) {
     const bundle_state *bounds = km->bounds;
-    // Each contender adds its number and k. So a sum below 2 k comes from one contender.
+    // Each contender adds its number plus k, so a sum below 2 k identifies a single contender.
     vec sums[BUNDLE_VECS], k = splat((float)km->k);
     FOR_UNROLLED(v, BUNDLE_VECS) sums[v] = splat(0);
-    for (int64_t first = 0; first < m->count; first += LANES) {
-        mask contends = lanes_at_most(vec_load(m->gaps + first), splat(widest_gap));
-        FOR_EACH_BIT(lane, mask_bits(contends) & first_lanes(m->count - first)) {
-            const float *scores = m->scores + (first + lane) * BUNDLE_ROWS;
-            vec vote = k + (float)m->listed[first + lane];
+    for (int64_t first = 0; first < work->count; first += LANES) {
+        mask contends = lanes_at_most(vec_load(work->gaps + first), splat(widest_gap));
+        FOR_EACH_BIT(lane, mask_bits(contends) & first_lanes(work->count - first)) {
+            const float *scores = work->scores + (first + lane) * BUNDLE_ROWS;
+            vec vote = k + (float)work->listed[first + lane];
             FOR_UNROLLED(v, BUNDLE_VECS)
-                sums[v] += vec_where(lanes_at_most(gap_of(scores, m->best, v), splat(widest_gap)),
-                                     vote, splat(0));
+                sums[v] +=
+                    vec_where(lanes_at_most(gap_of(scores, work->best, v), splat(widest_gap)), vote,
+                              splat(0));
         }
     }
-    int64_t first = m->bundle * BUNDLE_ROWS;
+    int64_t first = work->bundle * BUNDLE_ROWS;
     int32_t winners[BUNDLE_ROWS];
     uint64_t kept = 0;
     FOR_UNROLLED(v, BUNDLE_VECS) {
@@ -270,9 +280,9 @@ static void pick_winners(lloyd_state *km, const meeting *m, float widest_gap,
     }
     uint64_t changed = ~kept & ((1ull << min_int(BUNDLE_ROWS, km->n - first)) - 1);
     for (; changed; changed &= changed - 1) {
-        int64_t i = __builtin_ctzll(changed), place = first + i;
-        if (winners[i] >= km->k) doubtful->places[doubtful->count++] = (int32_t)place;
-        else relabel_place(km, place, winners[i], moves);
+        int64_t i = __builtin_ctzll(changed), position = first + i;
+        if (winners[i] >= km->k) doubtful->positions[doubtful->count++] = (int32_t)position;
+        else relabel_position(km, position, winners[i], moves);
     }
 }
 
@@ -280,32 +290,33 @@ static status settle(lloyd_state *km, int worker, doubtful_rows *doubtful, move 
     const bundle_state *bounds = km->bounds;
     int32_t rows[SEARCH_ROWS];
     search_result found;
-    for (int64_t i = 0; i < doubtful->count; i++) rows[i] = bounds->rows.order[doubtful->places[i]];
+    for (int64_t i = 0; i < doubtful->count; i++)
+        rows[i] = bounds->rows.order[doubtful->positions[i]];
     TRY(search_rows(&km->search, worker, row_list(rows, doubtful->count), &found, NULL));
     for (int64_t i = 0; i < doubtful->count; i++)
-        if (bounds->labels[doubtful->places[i]] != found.label[i])
-            relabel_place(km, doubtful->places[i], found.label[i], moves);
+        if (bounds->labels[doubtful->positions[i]] != found.label[i])
+            relabel_position(km, doubtful->positions[i], found.label[i], moves);
     doubtful->count = 0;
     return OK;
 }
 
-// The task's rows are those at its places.
-static status assign(lloyd_state *km, selection places, int worker, move **moves) {
+// Here the task's range selects positions in the bundled order, not row numbers.
+static status assign(lloyd_state *km, selection positions, int worker, move **moves) {
     const bundle_state *bounds = km->bounds;
-    meeting *m = &bounds->meetings[worker];
+    workspace *work = &bounds->workspaces[worker];
     doubtful_rows doubtful = {.count = 0};
-    for (int64_t first = 0; first < places.count; first += BUNDLE_ROWS) {
-        m->bundle = (places.first + first) / BUNDLE_ROWS;
-        if (bounds->renews) renew(km, m);
-        else if (!list_rivals(bounds, m)) continue;
-        stage_listed(km, m);
-        unpack_bundle(&bounds->rows, m->bundle, m->panels, m->squared_norms);
+    for (int64_t first = 0; first < positions.count; first += BUNDLE_ROWS) {
+        work->bundle = (positions.first + first) / BUNDLE_ROWS;
+        if (bounds->renews) renew(km, work);
+        else if (!list_candidates(bounds, work)) continue;
+        stage_listed(km, work);
+        unpack_bundle(&bounds->rows, work->bundle, work->panels, work->squared_norms);
         // A constant width unrolls the loop over features.
-        if (km->d == 2) score_listed(km, m, 2);
-        else if (km->d == 3) score_listed(km, m, 3);
-        else score_listed(km, m, km->d);
-        find_gaps(m);
-        pick_winners(km, m, store_margins(km, m), &doubtful, moves);
+        if (km->d == 2) score_listed(km, work, 2);
+        else if (km->d == 3) score_listed(km, work, 3);
+        else score_listed(km, work, km->d);
+        find_gaps(work);
+        pick_winners(km, work, store_margins(km, work), &doubtful, moves);
         if (doubtful.count > SEARCH_ROWS - BUNDLE_ROWS) TRY(settle(km, worker, &doubtful, moves));
     }
     return doubtful.count ? settle(km, worker, &doubtful, moves) : OK;

@@ -6,13 +6,15 @@
 // A cluster is cut in two along each of its first features, up to this many.
 #define MOST_CUTS 4
 #define LARGEST_STEPS 32000
-// In the search's units. Its square is far above what underflow can do to a score.
+// This is in the search's units. Its square is far above any error that underflow adds to a score.
 #define FINEST_STEP 0x1p-52f
 
 typedef struct {
     const lloyd_state *km;
     bundled_rows *bundled;
-    int32_t *ranks; // Of the clusters. A bundle may straddle two, so neighbors in rank are near.
+    // A bundle may straddle two clusters, so clusters are ranked to put near ones next to each
+    // other.
+    int32_t *ranks;
 } bundling;
 
 static status sort_part(void *argument, int64_t part, __attribute__((unused)) int worker) {
@@ -48,7 +50,7 @@ static status sort_part(void *argument, int64_t part, __attribute__((unused)) in
 
 INLINE ivec nearest_whole(vec x) { return __builtin_convertvector(vec_round(x), ivec); }
 
-// `panels` has zeros in the feature that fills up the last word.
+// If the number of features is odd, `panels` must hold zeros for the padding feature.
 static void round_bundle(const bundling *job, int64_t bundle, float *panels) {
     const lloyd_state *km = job->km;
     bundled_rows *bundled = job->bundled;
@@ -70,7 +72,7 @@ static void round_bundle(const bundling *job, int64_t bundle, float *panels) {
     int32_t *words = bundled->words + bundle * n_words * BUNDLE_ROWS;
     for (int64_t w = 0; w < n_words; w++)
         FOR_UNROLLED(v, BUNDLE_VECS) {
-            const float *pair = panels + place_in_panels(n_words, v, 2 * w);
+            const float *pair = panels + panel_offset(n_words, v, 2 * w);
             ivec even = nearest_whole(vec_load(pair) * per_step);
             ivec odd = nearest_whole(vec_load(pair + PANEL) * per_step);
             store_ints(words + w * BUNDLE_ROWS + v * LANES, odd * 0x10000 + (even + 0x8000));
@@ -80,24 +82,24 @@ static void round_bundle(const bundling *job, int64_t bundle, float *panels) {
 static status round_bundles(void *argument, int64_t task, __attribute__((unused)) int worker) {
     SCOPED_ARENA(memory);
     const bundling *job = argument;
-    selection places = block_of(job->km->n, job->km->search.rows_per_task, task);
-    selection rows = row_list(job->bundled->order + places.first, places.count);
+    selection positions = block_of(job->km->n, job->km->search.rows_per_task, task);
+    selection rows = row_list(job->bundled->order + positions.first, positions.count);
     float *panels;
     ALLOCATE_ZEROS(&memory, panels, 2 * job->bundled->n_words * BUNDLE_ROWS);
-    for (int64_t first = 0; first < places.count; first += BUNDLE_ROWS) {
-        if (first + BUNDLE_ROWS < places.count)
+    for (int64_t first = 0; first < positions.count; first += BUNDLE_ROWS) {
+        if (first + BUNDLE_ROWS < positions.count)
             prefetch_rows(&job->km->problem->X, slice(rows, first + BUNDLE_ROWS, BUNDLE_ROWS));
-        round_bundle(job, (places.first + first) / BUNDLE_ROWS, panels);
+        round_bundle(job, (positions.first + first) / BUNDLE_ROWS, panels);
     }
     return OK;
 }
 
 status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled) {
-    int64_t n_places = round_up(km->n, BUNDLE_ROWS), stride = km->search.stride;
+    int64_t n_positions = round_up(km->n, BUNDLE_ROWS), stride = km->search.stride;
     bundled->n_words = ceil_div(km->d, 2);
-    ALLOCATE(memory, bundled->order, n_places);
-    ALLOCATE(memory, bundled->grids, n_places / BUNDLE_ROWS);
-    ALLOCATE(memory, bundled->words, n_places * bundled->n_words);
+    ALLOCATE(memory, bundled->order, n_positions);
+    ALLOCATE(memory, bundled->grids, n_positions / BUNDLE_ROWS);
+    ALLOCATE(memory, bundled->words, n_positions * bundled->n_words);
     ALLOCATE_ZEROS(memory, bundled->homes, km->k * stride);
     for (int64_t c = 0; c < km->k; c++)
         memcpy(bundled->homes + c * stride, km->centers + c * km->d, km->d * sizeof(double));

@@ -1,37 +1,38 @@
-// Rows in bundles: near rows together, rounded to 16 bits, so that a bundle can meet a few centers
-// on the tile with no gathering. They take 2 bytes a value, and 4 a row.
+// A bundle is a group of near rows, quantised to 16 bits and stored together, so that the tile can
+// score it against a few centers without gathering rows. It takes 2 bytes per value and 4 per row.
 #pragma once
 
 #include "kmeans/lloyd.h"
 
-// Whole panels on every instruction set, and a task is whole bundles. Smaller ones would meet fewer
-// centers, but need more bounds.
+// A bundle is whole panels on every instruction set, and a task is whole bundles. Smaller bundles
+// would have fewer candidate centers, but would need more bounds.
 #define BUNDLE_ROWS 48
 #define BUNDLE_VECS (BUNDLE_ROWS / LANES)
 #define BUNDLES_AHEAD 2
 // Rounding moves a coordinate by at most this many steps.
 #define ROUNDING_STEPS 0.51f
 
-// A bundle's coordinates count steps from its home.
+// A bundle's coordinates are multiples of `step`, measured from the center `home`.
 typedef struct {
     int32_t home;
     float step; // In the search's units.
 } bundle_grid;
 
 typedef struct {
-    int32_t *order; // The row at each place. The last bundle is filled up with its last row.
-    double *homes;  // The centers as they were when the rows were bundled, `search.stride` apart.
+    // This is the row at each position. The last bundle is padded with its last row.
+    int32_t *order;
+    double *homes; // The centers as they were when the rows were bundled, `search.stride` apart.
     bundle_grid *grids;
-    int64_t n_words; // For each row. A word holds two features.
-    int32_t *words;  // For each bundle: word after word, each for all of its rows.
+    int64_t n_words; // A row has this many words, and a word holds two features.
+    int32_t *words;  // A bundle stores the first word of all its rows, then the second, and so on.
 } bundled_rows;
 
-// Bundles the rows by their present labels. A row stays in its part of the sums.
+// Bundles the rows by their current labels. A row stays within its part (see sums.c).
 status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled)
     PER_ISA(bundle_rows);
 
-// Where a feature of a vector of a bundle's rows lies among their panels.
-INLINE int64_t place_in_panels(int64_t n_words, int vector, int64_t feature) {
+// Returns the offset, in a bundle's panels, of one feature of one vector of rows.
+INLINE int64_t panel_offset(int64_t n_words, int vector, int64_t feature) {
     return (vector / TILE_VECS * 2 * n_words + feature) * PANEL + vector % TILE_VECS * LANES;
 }
 
@@ -49,10 +50,10 @@ INLINE void unpack_bundle(const bundled_rows *bundled, int64_t bundle, float *pa
             ivec word = load_ints(words + w * BUNDLE_ROWS + v * LANES);
             vec even = __builtin_convertvector((word & 0xffff) - 0x8000, vec) * step;
             vec odd = __builtin_convertvector(word >> 16, vec) * step;
-            vec_store(panels + place_in_panels(n_words, v, 2 * w), even);
-            vec_store(panels + place_in_panels(n_words, v, 2 * w + 1), odd);
+            vec_store(panels + panel_offset(n_words, v, 2 * w), even);
+            vec_store(panels + panel_offset(n_words, v, 2 * w + 1), odd);
             squares[v] = vec_fma(vec_fma(squares[v], even, even), odd, odd);
-            // A few bundles ahead, because the hardware loses track when some are skipped.
+            // The hardware prefetcher loses track when bundles are skipped, so fetch a few ahead.
             if (v * LANES % 16 == 0) prefetch_beyond(words + w * BUNDLE_ROWS + v * LANES, ahead);
         }
     memcpy(squared_norms, squares, sizeof squares);

@@ -1,17 +1,20 @@
-// One lower bound for each row and center (Elkan 2003, without the distances between centers), for
-// wide rows. A bound is stored with the distance that its center had travelled by then added, so
-// that drift costs no pass over the table. Where the CPU multiplies bytes, they are asked first.
+// Keeps one lower bound for each row and center (Elkan 2003, without the distances between
+// centers), for wide rows. Each bound is stored plus the distance that its center had travelled by
+// then, so drift needs no pass over the table. A candidate is a center that a row's bounds do not
+// rule out. If the CPU has byte products, candidates are first tested with the screen's bodies.
 #include "kmeans/lloyd.h"
 
-// A distance by itself costs this many on the tile, so a row with more rivals is searched afresh.
+// A single distance costs as much as this many on the tile. So a row with more than k /
+// TILE_ADVANTAGE candidates is searched against all centers.
 #define TILE_ADVANTAGE 3
-// A task stops asking bytes once it has seen this many rivals, if most of them stayed in doubt.
-#define RIVALS_ON_TRIAL 256
-// Pairs that bytes bound at a time. Their rows are fetched meanwhile.
+// After this many candidates, a task stops using bytes if they failed to rule out most of them.
+#define CANDIDATES_ON_TRIAL 256
+// Bytes bound this many pairs at a time, while their rows are being prefetched.
 #define SIFTED_PAIRS 256
-// Bounds are fetched so many rows ahead.
+// Bounds are prefetched this many rows ahead.
 #define ROWS_AHEAD 8
-// The least length, in the search's units, that its floats resolve well enough for bytes to help.
+// Bytes are used only if the screen's unit, measured in the search's units, lies between this and
+// its inverse. Otherwise floats cannot resolve the bounds.
 #define FINEST_UNIT 1e-12
 
 typedef struct {
@@ -19,7 +22,7 @@ typedef struct {
     float *upper;
     float *lower; // n x stride; infinite for a row's own center, and in the padding.
     float *drift, *travelled;
-    // The bodies of a screen, unless `map.scale` is 0. Those of the centers are offset.
+    // These are the bodies of a screen, unless `map.scale` is 0. The centers' bodies are offset.
     screen map;
     screened_rows rows, centers;
 } elkan;
@@ -58,34 +61,36 @@ static status loosen(lloyd_state *km) {
 
 // A task's memory.
 typedef struct {
-    float *row, *distances, *floors; // For the row in hand, and for rows that are searched afresh.
-    int32_t *rivals;
-    // A batch of pairs for the bytes. Each row has its own center first, and then its rivals.
+    // `floors` serves `search_afresh`. The other two serve the current row.
+    float *row, *distances, *floors;
+    int32_t *candidates;
+    // This is a batch of pairs for the bytes. Each row lists its own center, then its candidates.
     int32_t *pair_rows, *pair_centers;
     float *pair_floors, *pair_ceilings;
     int32_t starts[SIFTED_PAIRS + 1];
-    int64_t n_sifted, n_doubtful; // Rivals that bytes have seen, and left.
+    // These count the candidates that bytes tested, and did not rule out.
+    int64_t n_sifted, n_doubtful;
 } workspace;
 
-static int64_t list_rivals(const elkan *bounds, int64_t k, int64_t row, int32_t *rivals) {
+static int64_t list_candidates(const elkan *bounds, int64_t k, int64_t row, int32_t *candidates) {
     const float *lower = bounds->lower + row * bounds->stride, *travelled = bounds->travelled;
     vec upper = splat(bounds->upper[row]);
-    int32_t *end = rivals;
+    int32_t *end = candidates;
     for (int64_t c = 0; c < k; c += LANES) {
         vec reach = vec_min((upper + vec_load(travelled + c)) * ROUND_UP, splat(FLT_MAX));
         end = append_lanes(end, mask_bits(lanes_at_most(vec_load(lower + c), reach)), c);
     }
-    return end - rivals;
+    return end - candidates;
 }
 
 INLINE float at_most(const lloyd_state *km, int32_t center, float distance) {
     return distance + listed_error(&km->search, center, distance);
 }
 
-// Measures the listed centers, of which the first is known, and returns the nearest.
+// Measures the listed centers, except the first, whose distance is known. Returns the nearest.
 static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work, int64_t count) {
     const elkan *bounds = km->bounds;
-    const int32_t *centers = work->rivals;
+    const int32_t *centers = work->candidates;
     float *lower = bounds->lower + row * bounds->stride, *distances = work->distances;
     int64_t winner = nearest_listed(&km->search, row, work->row, centers, count, 1, distances);
     for (int64_t i = 0; i < count; i++) {
@@ -121,7 +126,7 @@ static status search_afresh(lloyd_state *km, selection rows, int worker, float *
     return OK;
 }
 
-// Tightens a row's bounds by those of its pairs. False if they leave several centers in doubt.
+// Tightens a row's bounds by those of its pairs. Returns false if several centers remain possible.
 static bool settle_by_bytes(lloyd_state *km, workspace *work, int64_t first, int64_t count,
                             move **moves) {
     const elkan *bounds = km->bounds;
@@ -147,21 +152,21 @@ static bool settle_by_bytes(lloyd_state *km, workspace *work, int64_t first, int
     return true;
 }
 
-// Takes a batch of rows from the front of `rows`, and returns those whose label is still in doubt.
+// Removes a batch from the start of `rows`, and returns the rows whose label is still undecided.
 static selection sift_batch(lloyd_state *km, selection *rows, workspace *work, int32_t *doubtful,
                             move **moves) {
     const elkan *bounds = km->bounds;
     int64_t n_rows = 0, n_pairs = 0, n_doubtful = 0, size = bounds->map.body_size;
     int64_t ahead = ROWS_AHEAD * bounds->stride * (int64_t)sizeof(float);
     bool sifting = bounds->map.scale &&
-                   (work->n_sifted < RIVALS_ON_TRIAL || 2 * work->n_doubtful < work->n_sifted);
+                   (work->n_sifted < CANDIDATES_ON_TRIAL || 2 * work->n_doubtful < work->n_sifted);
     for (; rows->count && n_pairs < SIFTED_PAIRS; *rows = slice(*rows, 1, rows->count)) {
         int32_t row = (int32_t)rows->first, *centers = work->pair_centers + n_pairs;
         for (int64_t c = 0; c < km->k; c += CACHE_LINE / sizeof(float))
             prefetch_beyond(bounds->lower + row * bounds->stride + c, ahead);
         centers[0] = km->labels[row];
         bounds->upper[row] = (bounds->upper[row] + bounds->drift[centers[0]]) * ROUND_UP;
-        int64_t count = 1 + list_rivals(bounds, km->k, row, centers + 1);
+        int64_t count = 1 + list_candidates(bounds, km->k, row, centers + 1);
         if (count == 1) continue;
         if (sifting) {
             prefetch_bytes(bounds->rows.bodies + row * size, min_int(size, 1024));
@@ -183,16 +188,16 @@ static selection sift_batch(lloyd_state *km, selection *rows, workspace *work, i
     return row_list(doubtful, n_doubtful);
 }
 
-// False if the row has too many rivals to be worth it.
+// Measures a row's candidates in float. Returns false if it has too many for that to save time.
 static bool settle_by_floats(lloyd_state *km, int64_t row, workspace *work, move **moves) {
     elkan *bounds = km->bounds;
     const center_search *search = &km->search;
-    int32_t own = work->rivals[0] = km->labels[row];
+    int32_t own = work->candidates[0] = km->labels[row];
     stage_rows(search->X, row_range(row, 1), all_features(search->X), &search->coordinates,
                work->row, 0);
-    nearest_listed(search, row, work->row, work->rivals, 1, 0, work->distances);
+    nearest_listed(search, row, work->row, work->candidates, 1, 0, work->distances);
     bounds->upper[row] = at_most(km, own, work->distances[0]);
-    int64_t count = 1 + list_rivals(bounds, km->k, row, work->rivals + 1);
+    int64_t count = 1 + list_candidates(bounds, km->k, row, work->candidates + 1);
     if ((count - 1) * TILE_ADVANTAGE > km->k) return false;
     if (count > 1) relabel(km->labels, moves, row, choose(km, row, work, count));
     return true;
@@ -203,7 +208,7 @@ static status allocate_workspace(const lloyd_state *km, arena *memory, workspace
     work->n_sifted = work->n_doubtful = 0;
     ALLOCATE_ZEROS(memory, work->row, km->search.stride);
     ALLOCATE_ZEROS(memory, work->distances, stride);
-    ALLOCATE(memory, work->rivals, km->k + 1);
+    ALLOCATE(memory, work->candidates, km->k + 1);
     ALLOCATE(memory, work->floors, (stride + TILE_ROWS) * SEARCH_ROWS + LANES * stride);
     ALLOCATE(memory, work->pair_rows, most_pairs);
     ALLOCATE(memory, work->pair_centers, most_pairs);

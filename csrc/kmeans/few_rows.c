@@ -2,7 +2,7 @@
 // would take longer than the search itself. Ties: the lowest center.
 #include "kmeans/search.h"
 
-// Each sum must run in feature order, so several centers go side by side to hide its latency.
+// Each sum must run in feature order, so several centers are interleaved to hide the latency.
 #define CHAINS 8
 
 INLINE int32_t nearest_to(dtype type, const void *row, const double *centers, int64_t k,
@@ -17,7 +17,7 @@ INLINE int32_t nearest_to(dtype type, const void *row, const double *centers, in
             double value = type == FLOAT32 ? ((const float *)row)[j] : ((const double *)row)[j];
             FOR_UNROLLED(c, CHAINS) sums[c] += (value - center[c][j]) * (value - center[c][j]);
         }
-        // A repeat of the last center only ties with it.
+        // The padding repeats the last center, so it can tie but never win.
         FOR_UNROLLED(c, CHAINS)
             if (sums[c] < least) {
                 least = sums[c];
@@ -33,7 +33,7 @@ void label_few_rows(const matrix *X, const double *centers, int64_t k, int32_t *
     for (int64_t i = 0; i < X->n_rows; i++)
         labels[i] = X->type == FLOAT32 ? nearest_to(FLOAT32, dense_row(X, i), centers, k, d)
                                        : nearest_to(FLOAT64, dense_row(X, i), centers, k, d);
-    // So that a row's distance has the same bits alone as among many.
+    // `squared_errors` gives a row's distance the same bits here as in a larger search.
     center_search search = {.X = X, .centers = dense_matrix(centers, FLOAT64, k, d)};
     if (squared) squared_errors(&search, labels, row_range(0, X->n_rows), squared);
 }

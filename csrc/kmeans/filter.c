@@ -11,7 +11,7 @@
 #include "kmeans/search.h"
 
 #define UNIT_ROUNDOFF 0x1p-24f
-// Wide rows are summed in runs of this length, or the bound would grow until it decided nothing.
+// Wide rows are summed in runs of this length. Otherwise the error bound would be too loose to use.
 #define RUN 256
 
 typedef enum { DIRECT, EXPANDED, EXPANDED_IN_RUNS } method;
@@ -20,7 +20,8 @@ typedef struct {
     vec best[TILE_VECS], second[TILE_VECS], position[TILE_VECS];
 } ranking;
 
-// Distance bounds from a score: D^2 for DIRECT, (D^2 - |x|^2) / 2 otherwise.
+// This turns a score into bounds on D. The score is D^2 for DIRECT, and (D^2 - |x|^2) / 2 for the
+// other methods.
 typedef struct {
     vec squared_norm, absolute;
     float relative;
@@ -68,8 +69,8 @@ INLINE vec squared_norms_of(const float *panel, int64_t n_features) {
 INLINE void score_tile(tile scores, method how, tile_shape shape, const center_search *search,
                        const float *panel, int64_t position, int64_t n_features) {
     const float *centers[TILE_ROWS];
-    int64_t stride =
-        round_up(n_features, LANES); // The search's, but a constant where the width is.
+    // This equals search->stride, but is a constant whenever `n_features` is.
+    int64_t stride = round_up(n_features, LANES);
     FOR_TILE_ROWS(r) centers[r] = search->staged + (position + r % shape.rows) * stride;
     FOR_TILE(shape, r, v)
         scores[r][v] = splat(how == DIRECT ? 0 : search->squared_norms[position + r]) * 0.5f;
@@ -90,7 +91,7 @@ INLINE void score_tile(tile scores, method how, tile_shape shape, const center_s
 
 INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const center_search *search,
                            const float *panel, selection positions, search_result *found,
-                           float *floors, int64_t place) {
+                           float *floors, int64_t first_row) {
     ranking top;
     error_bound errors[TILE_VECS];
     FOR_TILE_VECS(v)
@@ -99,7 +100,7 @@ INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const cen
             top.position[v] = (vec)splat_int((int32_t)positions.first);
             errors[v] = bound_for(how, squared_norms_of(panel + v * LANES, n_features), n_features);
         }
-    // Short sums need no more rows to hide their latency, which leaves registers for the ranking.
+    // DIRECT's short sums need fewer rows to hide their latency, which frees registers for ranking.
     const tile_shape shape = {how == DIRECT ? TILE_VECS - 1 : TILE_ROWS, n_vecs};
     ivec here = splat_int((int32_t)positions.first);
     for (int64_t at = positions.first; at < positions.first + positions.count; at += shape.rows) {
@@ -107,7 +108,7 @@ INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const cen
         score_tile(scores, how, shape, search, panel, at, n_features);
         if (floors)
             FOR_TILE(shape, r, v) {
-                vec_store(floors + (at + r) * SEARCH_ROWS + place + v * LANES, scores[r][v]);
+                vec_store(floors + (at + r) * SEARCH_ROWS + first_row + v * LANES, scores[r][v]);
             }
         FOR_TILE(shape, r, v) {
             vec score = scores[r][v];
@@ -119,7 +120,7 @@ INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const cen
     }
     FOR_TILE_VECS(v)
         if (v < n_vecs) {
-            int64_t i = place + v * LANES;
+            int64_t i = first_row + v * LANES;
             memcpy(found->label + i, &top.position[v], sizeof(vec));
             vec_store(found->upper + i, at_most(how, errors[v], top.best[v]));
             vec_store(found->floor + i, at_least(how, errors[v], top.best[v]));

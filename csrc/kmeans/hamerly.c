@@ -1,8 +1,10 @@
-// One bound a row (Hamerly 2010), for few centers or few features. The upper and the lower bound
-// are kept only as their difference, the margin by which the row's center beats all others.
+// Keeps one bound for each row (Hamerly 2010), for few centers or few features. Only the difference
+// of the lower and upper bound is stored. It is the margin by which the row's center beats all
+// others.
 //
-// A margin loses the drift of the row's center and of its fastest rival. With few features most
-// centers are too far from a cluster to be rivals at all, which takes knowing the cluster's radius.
+// In each iteration a margin shrinks by a loss: the drift of the row's center plus the largest
+// drift of any other. With few features, most centers are too far from a cluster to take any of its
+// rows. A "local" loss ignores those, and needs the cluster's radius.
 #include "kmeans/lloyd.h"
 
 // With more features a cluster's radius reaches nearly all centers.
@@ -10,11 +12,11 @@
 
 typedef struct {
     float *margins;
-    float *losses; // What each cluster's margins lose to the last drift.
-    // The rest serves local losses only.
+    float *losses; // This is how much the last drift shrinks each cluster's margins.
+    // The remaining fields are used only for local losses.
     int64_t stride;
     float *drift;
-    float *radii;    // At least the distance from each center to any of its rows.
+    float *radii;    // These bound the distance from each center to any of its rows.
     float *measured; // For each worker and cluster: the largest squared distance seen.
     float *centers;  // Staged, feature by feature.
 } hamerly;
@@ -25,7 +27,8 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE(memory, bounds->margins, km->n);
     ALLOCATE(memory, bounds->losses, km->k);
     km->bounds = bounds;
-    // All pairs of centers have to cost well under a pass over the rows.
+    // Local losses compare all pairs of centers, which must cost much less than a pass over the
+    // rows.
     if (is_sparse(&km->problem->X) || km->d > WIDEST_LOCAL || km->k * km->k > km->n) return OK;
     bounds->stride = round_up(km->k, CACHE_LINE);
     ALLOCATE_ZEROS(memory, bounds->drift, bounds->stride);
@@ -35,7 +38,7 @@ static status init(lloyd_state *km, arena *memory) {
     return OK;
 }
 
-// Radii only grow in between, so they are measured afresh at the 4th, 16th, 64th... assignment.
+// The bounds on the radii only grow, so they are recomputed at assignments 4, 16, 64 and so on.
 static bool renews_radii(int64_t assignment) {
     return assignment > 1 && __builtin_popcountll(assignment) == 1 &&
            __builtin_ctzll(assignment) % 2 == 0;
@@ -70,11 +73,12 @@ static void update_radii(const lloyd_state *km, hamerly *bounds) {
     }
 }
 
-// Of center c's rows, none had a margin above the old distance to the nearest other center, and
-// each leads a center r by at least |c - r| - 2 radius now. So r can take only the difference.
+// No row of center c had a margin above the old distance from c to the nearest other center. Each
+// row is now nearer to c than to center r by at least |c - r| - 2 radius. So r can shrink a margin
+// by at most the difference of those two.
 static float local_loss(const lloyd_state *km, const hamerly *bounds, int32_t c) {
     const float *center = km->search.staged + c * km->search.stride;
-    // This and the factor on `reach` are well over what rounding does to these distances.
+    // `slack` and the factor on `reach` amply cover the rounding errors of these distances.
     float slack =
         0x1p-19f * (sqrtf(km->search.squared_norms[c]) + bounds->radii[c]) + UNDERFLOW_SLACK;
     vec nearest = splat(FLT_MAX), loss = {0};
@@ -87,10 +91,10 @@ static float local_loss(const lloyd_state *km, const hamerly *bounds, int32_t c)
                 squared = add_squared_difference(squared,
                                                  vec_load(bounds->centers + j * bounds->stride + r),
                                                  splat(center[j]), (term_site){0});
-            vec rivals = __builtin_convertvector(lane_numbers() + (int32_t)r, vec);
-            vec distance = vec_where(lanes_less(rivals, splat((float)km->k)), vec_sqrt(squared),
+            vec numbers = __builtin_convertvector(lane_numbers() + (int32_t)r, vec);
+            vec distance = vec_where(lanes_less(numbers, splat((float)km->k)), vec_sqrt(squared),
                                      splat(INFINITY));
-            distance = vec_where(lanes_equal(rivals, splat((float)c)), splat(INFINITY), distance);
+            distance = vec_where(lanes_equal(numbers, splat((float)c)), splat(INFINITY), distance);
             if (pass == 0) nearest = vec_min(nearest, distance + drift);
             else loss = vec_max(loss, vec_min(drift + bounds->drift[c], reach - distance));
         }
@@ -106,8 +110,8 @@ static void global_losses(const lloyd_state *km, float *losses) {
         if (km->drift[c] > km->drift[fastest]) fastest = c;
     }
     for (int64_t c = 0; c < km->k; c++) {
-        double rival = c == fastest ? runner_up : km->drift[fastest];
-        losses[c] = bound_above(&km->search, km->drift[c] + rival);
+        double other_drift = c == fastest ? runner_up : km->drift[fastest];
+        losses[c] = bound_above(&km->search, km->drift[c] + other_drift);
     }
 }
 
@@ -123,7 +127,7 @@ static status loosen(lloyd_state *km) {
     return OK;
 }
 
-// Charges the loss to each margin, and lists the rows that have none left.
+// Subtracts the loss from each margin, and lists the rows that have none left.
 static int64_t list_unsure(const lloyd_state *km, selection rows, int32_t *unsure) {
     const hamerly *bounds = km->bounds;
     float *margins = bounds->margins;

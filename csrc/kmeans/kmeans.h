@@ -13,7 +13,7 @@ typedef struct {
     bool spherical;   // Rows are unit vectors through X.row_scale, and centers are kept so.
 } kmeans_problem;
 
-// How rows whose label cannot have changed are recognised. It never affects the result.
+// This chooses the bounds that skip rows whose label cannot change. It never affects the result.
 typedef enum {
     BOUNDS_AUTO,
     BOUNDS_HAMERLY,
@@ -24,7 +24,8 @@ typedef enum {
 
 typedef struct {
     int64_t max_iter;
-    double tol; // On the centers' total squared shift, in units of the features' mean variance.
+    // It limits the centers' total squared shift, relative to the features' mean variance.
+    double tol;
     bounds_kind bounds;
 } lloyd_options;
 
@@ -36,17 +37,17 @@ typedef struct {
 
 // Centers are n_clusters x n_features doubles throughout.
 
-// Each row's center and, unless `squared` is NULL, the squared distance to it.
+// Writes each row's nearest center and, unless `squared` is NULL, the squared distance to it.
 status nearest_center(context *ctx, const kmeans_problem *problem, const double *centers,
                       int32_t *labels, double *squared) PER_ISA(nearest_center);
 
-// Each cluster's weighted sum and weight, which add up across blocks of rows. The errors are what
-// rounding took from them; a mean needs those to keep its last digit.
+// These are each cluster's weighted sum and weight, which can be added across blocks of rows. A
+// mean needs their rounding errors too, to be correct in its last digit.
 typedef struct {
     double *sums, *weights, *sum_errors, *weight_errors;
 } cluster_totals;
 
-// One assignment. The errors of `totals` may be NULL.
+// Assigns each row once, and writes the clusters' totals. The errors of `totals` may be NULL.
 status lloyd_step(context *ctx, const kmeans_problem *problem, const double *centers,
                   int32_t *labels, const cluster_totals *totals,
                   double *inertia) PER_ISA(lloyd_step);
@@ -55,18 +56,19 @@ status lloyd_step(context *ctx, const kmeans_problem *problem, const double *cen
 void means_of_totals(const cluster_totals *totals, int64_t k, int64_t d,
                      double *means) PER_ISA(means_of_totals);
 
-// Iterates from `centers`, which end up rounded to X's type. Labels and inertia belong to those.
+// Iterates from `centers`, and overwrites them with the result, rounded to X's type. The labels and
+// inertia are those of the rounded centers.
 status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
              double *centers, int32_t *labels, lloyd_result *result) PER_ISA(lloyd);
 
 // Greedy k-means++: picks n_clusters rows, given 1 + (n_clusters - 1) * n_trials uniform numbers.
 status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
                        const double *uniforms, int32_t *chosen) PER_ISA(kmeans_plusplus);
-// The same for k-medians: Manhattan distances take the place of squared Euclidean ones.
+// This is the same seeding for k-medians, with Manhattan distances instead of squared Euclidean.
 status kmedians_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
                          const double *uniforms, int32_t *chosen) PER_ISA(kmedians_plusplus);
 
-// The rules of Lloyd's loop, for the drivers that do not go through `lloyd`.
+// The rest of this file has the rules of Lloyd's loop, for drivers that do not call `lloyd`.
 
 INLINE bool has_settled(int64_t n_refilled, double squared_shift, double limit) {
     return n_refilled == 0 && squared_shift <= limit;
@@ -83,8 +85,8 @@ typedef struct {
     const double *centers;
 } assignment;
 
-// The rows that empty clusters may take, costliest first, and their costs. Each one is either taken
-// or the last of its cluster, so k of them are enough.
+// Lists the rows that empty clusters may take, costliest first, with their costs. Each listed row
+// is either taken or the last of its cluster, so k rows are enough.
 status costliest_rows(const context *ctx, const assignment *rows, int32_t *offered, double *costs,
                       int64_t *count) PER_ISA(costliest_rows);
 

@@ -2,16 +2,16 @@
 // Bounds only skip rows whose label provably holds, so every iteration is the plain one's.
 #include "kmeans/bundles.h"
 
-// Where each kind of bounds starts to pay for its upkeep; bench/thresholds.py measures it.
+// Each kind of bounds starts to save time at these sizes. bench/thresholds.py measures them.
 #define ELKAN_FEATURES 160
 #define ELKAN_CLUSTERS 16
 #define ELKAN_COORDINATES 8192
-#define ELKAN_BEATS_SCREEN 160 // Clusters.
+#define ELKAN_BEATS_SCREEN 160 // This is a number of clusters.
 #define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
 #define BUNDLE_CLUSTERS 48
 #define MOST_BUNDLE_CLUSTERS 1024 // A bundle's scores have to stay in the cache.
 #define BUNDLE_ITERATIONS 3
-// However narrow a row is, so many bytes may go into its rounded copy, and as many into its bounds.
+// However narrow a row is, its quantised copy may take this many bytes, and so may its bounds.
 #define FREE_BYTES 48
 
 static bool suits_bundles(const kmeans_problem *problem) {
@@ -36,8 +36,8 @@ static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_
                                                                        : &hamerly_bounds;
 }
 
-// `km` comes with its context, problem, centers, labels and method. The screen takes that method's
-// place if it pays over `n_screened` assignments, which may be 0.
+// The caller sets the context, problem, centers, labels and method of `km`. The screen replaces
+// that method if it would save time over `n_screened` assignments, which may be 0.
 static status start(lloyd_state *km, arena *memory, arena *changing, int64_t n_screened) {
     km->n = km->problem->X.n_rows;
     km->d = km->problem->X.n_cols;
@@ -74,8 +74,8 @@ static status assign_rows(lloyd_state *km) {
     return apply_moves(km);
 }
 
-// The weighted variance of an average feature: that within the clusters plus that between them.
-// The centers must be at their means.
+// Computes the features' mean weighted variance, as the variance within the clusters plus that
+// between them. The centers must be at their means.
 static status mean_variance(lloyd_state *km, double *variance) {
     SCOPED_ARENA(memory);
     if (km->problem->spherical) {
@@ -133,7 +133,7 @@ static status iterate(lloyd_state *km, arena *memory, const lloyd_options *optio
     }
 }
 
-// Rounds the centers to the data's type, and goes on from them just as a later `nearest_center`
+// Rounds the centers to the data's type, and prepares them exactly as a later `nearest_center`
 // will, so that predictions agree with the labels.
 static status publish_centers(lloyd_state *km, double *published) {
     for (int64_t c = 0; c < km->k; c++) {

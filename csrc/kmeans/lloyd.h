@@ -7,16 +7,16 @@ typedef struct {
     int32_t row, from; // `from` is NO_CLUSTER at first.
 } move;
 
-// What one part of the rows adds to one cluster. A sum is kept as a rounded value and the error of
-// that, so rows can come and go for ever without leaving a trace.
+// This is what one part of the rows adds to one cluster. Each sum is kept with its rounding error,
+// so rows can be added and removed indefinitely without error building up.
 typedef struct {
-    int64_t n_members; // Of positive weight.
+    int64_t n_members; // Only rows of positive weight count.
     double weight, weight_error;
     bool changed;
 } cluster_share;
 
 typedef struct {
-    int64_t n_parts, tasks_per_part; // Fixed by the problem's shape alone.
+    int64_t n_parts, tasks_per_part; // These depend only on the problem's shape.
     int64_t stride;
     cluster_share *shares; // n_parts x n_clusters
     double *sums;          // n_parts x n_clusters x (`stride` values, then their errors)
@@ -25,14 +25,14 @@ typedef struct {
 
 typedef struct lloyd_state lloyd_state;
 
-// One way of skipping rows. Its bounds start out as knowing nothing.
+// A bounds method is one way of skipping rows. At first its bounds skip nothing.
 typedef struct {
     status (*init)(lloyd_state *km, arena *memory);
-    // Takes in `drift`, before an assignment.
+    // Loosens the bounds by `drift`, before an assignment.
     status (*loosen)(lloyd_state *km);
     // Gives each of a task's rows its nearest center, through `relabel`.
     status (*assign)(lloyd_state *km, selection rows, int worker, move **moves);
-    // The row has been put in a cluster from outside.
+    // Resets the bounds of a row that was moved to another cluster outside `assign`.
     void (*forget)(lloyd_state *km, int64_t row);
 } bounds_method;
 
@@ -44,7 +44,7 @@ struct lloyd_state {
     int32_t *labels;
     center_search search;
     cluster_sums sums;
-    move *moves;      // Each task's start at its first row.
+    move *moves;      // A task's moves start at the index of its first row.
     int32_t *n_moves; // For each task.
     double *drift;    // How far each center has moved since the last assignment.
     int64_t n_assignments;
@@ -56,16 +56,17 @@ struct lloyd_state {
 
 extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
 extern const bounds_method yinyang_bounds PER_ISA(yinyang_bounds);
-// These need labels, so they take over from Hamerly's after an assignment.
+// Bundles need labels, so `bundle_bounds` takes over from Hamerly's after an assignment.
 extern const bounds_method bundle_bounds PER_ISA(bundle_bounds);
 extern const bounds_method screen_bounds PER_ISA(screen_bounds);
 extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
 
-// Lists the centers so that each run of `group_size` holds near ones, and so do runs of such runs.
+// Orders the centers so that each run of `group_size` holds near centers, and neighboring runs are
+// near each other too.
 status order_centers(const matrix *centers, int64_t group_size,
                      int32_t *order) PER_ISA(order_centers);
 
-// Whether the last drift is likely to leave many rows unsure, under Hamerly's bounds.
+// Returns whether the last drift is likely to use up the Hamerly margins of many rows.
 bool margins_are_thin(const lloyd_state *km) PER_ISA(margins_are_thin);
 
 INLINE void relabel(int32_t *labels, move **moves, int64_t row, int32_t label) {
@@ -84,7 +85,7 @@ double read_cluster(const lloyd_state *km, int64_t cluster, double *mean) PER_IS
 void read_totals(const lloyd_state *km, const cluster_totals *out) PER_ISA(read_totals);
 // Puts each occupied cluster's center at its mean, and sets `drift`.
 status move_centers(lloyd_state *km) PER_ISA(move_centers);
-// False for a zero vector, which is left as it is.
+// Normalises a center. For a zero vector it returns false and changes nothing.
 bool make_unit(double *center, int64_t d) PER_ISA(make_unit);
 
 // Gives each empty cluster one of the rows farthest from their centers, while there are any.

@@ -27,7 +27,7 @@ static int32_t farthest_from(const matrix *centers, const keyed_center *among, i
     return farthest;
 }
 
-// Halves the centers along the line between two remote ones, until each part is one group.
+// Bisects the centers along the line between two distant ones, until each part is one group.
 static void sort_into_groups(const matrix *centers, keyed_center *among, int64_t count,
                              int64_t group_size) {
     if (count <= group_size) return;
@@ -48,6 +48,7 @@ status order_centers(const matrix *centers, int64_t group_size, int32_t *order) 
     ALLOCATE(&memory, sorted, centers->n_rows);
     for (int32_t c = 0; c < centers->n_rows; c++) sorted[c].center = c;
     sort_into_groups(centers, sorted, centers->n_rows, group_size);
-    for (int64_t place = 0; place < centers->n_rows; place++) order[place] = sorted[place].center;
+    for (int64_t position = 0; position < centers->n_rows; position++)
+        order[position] = sorted[position].center;
     return OK;
 }

@@ -8,7 +8,7 @@
 
 #include "simd/pack.h"
 
-// A block with one column leaves most lanes empty. From this width on, scattered pairs are quicker.
+// A block with one column leaves most lanes empty. From this width on, `exact_distances` is faster.
 #define NARROWEST_PAIRED 16
 
 // Before the first seed, `closest` is 1 and rows are drawn by weight alone.
@@ -36,8 +36,8 @@ static void sum_mass(seeding *s, int64_t task, uint64_t leaves) {
     s->task_mass[task] = sum_of_lanes(sums);
 }
 
-// The entry in whose share `*target` falls, which becomes the offset within it. Rounding can carry
-// a target past the end: it then falls to the last entry that has any mass.
+// Returns the entry whose mass contains `*target`, and sets `*target` to the offset within it. If
+// rounding carries the target past the end, it returns the last entry that has any mass.
 static int64_t locate(const double *masses, int64_t count, double *target) {
     int64_t last = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -64,7 +64,7 @@ static double total_mass(const seeding *s) {
     return total;
 }
 
-// Fills the worker's block with the squared distances from these rows to those.
+// Fills the worker's block with the squared distances from `rows` to `to`.
 static status measure(const seeding *s, int worker, selection rows, selection to) {
     return distance_block(&s->distances, rows, to, &s->scratch[worker]);
 }
@@ -195,11 +195,11 @@ static status weigh_trials(seeding *s, selection trials, double *best_gain) {
 
 static status hand_over_rows(void *argument, int64_t task, int worker) {
     seeding *s = argument;
-    int32_t listed[TASK_ROWS], places[TASK_ROWS];
+    int32_t listed[TASK_ROWS], positions[TASK_ROWS];
     int64_t count = 0;
     for (int64_t at = task * TASK_ROWS, end = at + s->n_contested[task]; at < end; at++) {
         listed[count] = s->contested[at].row;
-        places[count] = (int32_t)at;
+        positions[count] = (int32_t)at;
         count += s->contested[at].trials >> s->winner & 1;
     }
     bool is_measured = s->winner == s->favorite;
@@ -210,7 +210,7 @@ static status hand_over_rows(void *argument, int64_t task, int worker) {
         if (!is_measured) TRY(measure_to_row(s, worker, rows, s->trials.index[s->winner], squared));
         for (int64_t i = 0; i < rows.count; i++) {
             give_row(s, rows.index[i], (int32_t)s->n_seeds,
-                     is_measured ? s->to_favorite[places[first + i]] : squared[i]);
+                     is_measured ? s->to_favorite[positions[first + i]] : squared[i]);
             leaves |= (uint64_t)1 << rows.index[i] % TASK_ROWS / LEAF_ROWS;
         }
     }

@@ -1,19 +1,21 @@
-// The state of k-means++, which its ways of weighing trials share.
+// The state of k-means++. A trial is a row that is drawn as a candidate for the next seed, and its
+// gain is how much it would lower the total cost. It wins the rows that are nearer to it than to
+// their seed.
 #pragma once
 
 #include "kmeans/kmeans.h"
 #include "screen/screen.h"
 
-// Sums of mass at two levels let a draw skip most rows.
+// A row's mass is its weight times `closest`. Sums of mass at two levels let a draw skip most rows.
 #define LEAF_ROWS 64
 #define LEAVES_PER_TASK 64
 #define TASK_ROWS (LEAF_ROWS * LEAVES_PER_TASK)
-// Trials weighed in one pass over the rows: one bit each.
+// One pass over the rows evaluates at most this many trials, because each takes one bit of a mask.
 #define MOST_TRIALS 32
 
 typedef struct {
     int32_t row;
-    uint32_t trials; // Those that are nearer than its seed.
+    uint32_t trials; // This has a bit for each trial that is nearer than the row's seed.
 } contested_row;
 
 typedef struct {
@@ -33,30 +35,33 @@ typedef struct {
     selection trials;
     double *safe_within;      // For each seed: no trial can win a row with `closest` up to this.
     double *gains;            // n_tasks x MOST_TRIALS
-    contested_row *contested; // Each task's start at its first row.
+    contested_row *contested; // A task's entries start at the index of its first row.
     int32_t *n_contested;
     int winner;
 
     uint32_t measured;   // The trials whose gains are being measured.
     int favorite;        // The first of them, or -1,
     double *to_favorite; // and the squared distances to it, beside `contested`.
-    bool *is_crowded;    // For each task: most rows were exposed when they were last listed.
+    // For each task, this says whether `list_exposed` last listed most of its rows.
+    bool *is_crowded;
 
-    // For wide rows.
+    // The remaining fields are used only for wide rows.
     screen map;
     screened_rows screened;
     screen_band *bands;
     float *radii; // Each row's distance to its seed, for the screen.
 } seeding;
 
-// The squared distances from at most BLOCK_ROWS rows to one.
+// Writes the squared distances from at most BLOCK_ROWS rows to one row.
 status measure_to_row(const seeding *s, int worker, selection rows, int32_t row,
                       double *out) PER_ISA(measure_to_row);
 
-// Lists the rows that the triangle inequality does not keep from all trials, and counts them.
+// Lists the exposed rows, which some trial may win despite the triangle inequality. Returns their
+// number.
 int64_t list_exposed(const seeding *s, selection rows, int32_t *exposed) PER_ISA(list_exposed);
 
-// The same, or all the rows where that is quicker. `listed` has TASK_ROWS + 16 places.
+// Returns the task's exposed rows, or all of its rows if that is faster. `listed` has TASK_ROWS +
+// 16 elements.
 selection rows_to_bound(const seeding *s, int64_t task, int32_t *listed) PER_ISA(rows_to_bound);
 
 INLINE double total_gain(const seeding *s, int trial) {
@@ -69,11 +74,10 @@ INLINE double total_gain(const seeding *s, int trial) {
 status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters,
                            int64_t n_trials) PER_ISA(seeding_screen_init);
 
-// Whether `bound_gains_on_tile` can take these rows and trials.
+// Returns whether `bound_gains_on_tile` supports these rows and trials.
 bool fits_the_tile(const seeding *s) PER_BUILD(fits_the_tile);
 
-// A task that fills in `gains` with bounds from above, and `contested` with all rows that may be
-// won.
+// This task fills `gains` with upper bounds, and `contested` with all rows that a trial may win.
 status bound_gains_on_tile(void *seeding, int64_t task, int worker) PER_BUILD(bound_gains_on_tile);
 
 // Sets `winner` and `contested` just as measuring every trial would. It needs a screen, or rows

@@ -1,13 +1,13 @@
-// Weighs the trials of k-means++ by bounds. All trials share one pass, through the screen or on the
-// tile, which lists the rows that each may win, and bounds its gain from above. The most promising
-// trial is then measured, and after it only those whose bound reaches its gain.
+// Evaluates the trials of k-means++ by bounds. One pass, through the screen or on the tile, lists
+// the rows that each trial may win, and gives an upper bound on its gain. The most promising trial
+// is then measured exactly, and after it only the trials whose bound reaches its gain.
 #include "kmeans/plusplus.h"
 #include "simd/vec.h"
 
 // Covers the rounding of a distance, and of a sum over all rows.
 #define GAIN_MARGIN (1 + 1e-6)
 
-// With so many features and seeds, it pays to round the rows to bytes even if heads do not.
+// From this many features and seeds on, a screen of bodies saves time even if heads do not.
 #define FEWEST_BYTES 96
 #define FEWEST_SEEDS 12
 
@@ -27,7 +27,7 @@ status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters, int64_
     return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);
 }
 
-// Seeds between two looks at whether listing has begun to pay.
+// A crowded task tries listing its exposed rows again after this many seeds.
 #define SEEDS_PER_LOOK 8
 
 selection rows_to_bound(const seeding *s, int64_t task, int32_t *listed) {
@@ -71,20 +71,20 @@ static status bound_gains_by_screen(void *argument, int64_t task, int worker) {
 static status measure_gain(seeding *s, int64_t task, int worker, int trial) {
     double gain = 0;
     for (int64_t next = task * TASK_ROWS, end = next + s->n_contested[task]; next < end;) {
-        int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], count = 0;
+        int32_t rows[BLOCK_ROWS], positions[BLOCK_ROWS], count = 0;
         double squared[BLOCK_ROWS];
         for (; next < end && count < BLOCK_ROWS; next++) {
             rows[count] = s->contested[next].row;
-            places[count] = (int32_t)next;
+            positions[count] = (int32_t)next;
             count += s->contested[next].trials >> trial & 1;
         }
         if (count == 0) break;
         TRY(measure_to_row(s, worker, row_list(rows, count), s->trials.index[trial], squared));
         for (int64_t i = 0; i < count; i++) {
             double saved = s->closest[rows[i]] - squared[i];
-            if (trial == s->favorite) s->to_favorite[places[i]] = squared[i];
+            if (trial == s->favorite) s->to_favorite[positions[i]] = squared[i];
             if (saved > 0) gain += saved * weight_of(s->weights, rows[i]);
-            else s->contested[places[i]].trials &= ~(1u << trial);
+            else s->contested[positions[i]].trials &= ~(1u << trial);
         }
     }
     s->gains[task * MOST_TRIALS + trial] = gain;

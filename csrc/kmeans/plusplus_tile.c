@@ -7,16 +7,16 @@
 #include "kmeans/plusplus.h"
 #include "simd/pack.h"
 
-// Up to this width the triangle inequality leaves few rows, and measuring them all is quicker.
+// Up to this width the triangle inequality skips most rows, and measuring the rest is faster.
 #define WIDEST_MEASURED 3
-// The slack grows with the width, and beyond this it would leave the bounds little use.
+// The slack grows with the width, and beyond this it would make the bounds too loose to use.
 #define WIDEST 8192
 // Sums of squares of such values stay far within the range of floats.
 #define LARGEST_VALUE 1e12
 #define SMALLEST_MAGNITUDE 1e-12
 // It also covers the rounding of a lane's sum of gains over a task.
 #define RELATIVE_SLACK(d) ((double)((d) + TASK_ROWS / LANES + 8) * 0x1p-23)
-// Trials that meet a panel at a time.
+// The tile compares a panel with this many trials at a time.
 #define ABREAST 4
 #define ABSOLUTE_SLACK (4 * WIDEST * FLT_MIN)
 
@@ -34,8 +34,8 @@ typedef struct {
     ivec may_win[TILE_VECS]; // A bit for each trial.
 } row_panel;
 
-// The rows are a whole panel. The hardware cannot follow several short streams, so each row fetches
-// the same line of the one that comes a panel later.
+// `rows` must fill a whole panel. The hardware cannot follow several short streams, so each load
+// prefetches the same features of the row one panel later.
 INLINE void load_panel(const matrix *X, selection rows, int64_t d, real *panel) {
     FOR_TILE_VECS(v) {
         const real *from[LANES];
@@ -70,7 +70,7 @@ INLINE void meet_trials(int n_trials, row_panel *rows, int64_t d, const real *co
     }
 }
 
-// For a task's exposed rows, by their place among those.
+// These are a task's results, indexed by position in its list of exposed rows.
 typedef struct {
     lane_int may_win[TASK_ROWS + PANEL];
     int32_t contested[TASK_ROWS + PANEL + 16], *end;

@@ -1,15 +1,17 @@
-// k-means on wide rows, through the screen. A row's present center gives it a radius, and bounds
-// from above shrink that. The centers that are still within it at the end are measured.
+// k-means on wide rows, through the screen. The distance to a row's current center is its first
+// radius, and upper bounds for other centers shrink it. The centers that are still within the
+// radius at the end are measured.
 //
-// Between iterations no bounds are kept but this: a row whose own center stood still need only meet
-// the centers that moved.
+// No bounds are kept between iterations. But a row whose own center did not move is compared only
+// with the centers that did.
 #include "kmeans/lloyd.h"
 
 // With fewer centers, the work for each row outweighs that for each pair.
 #define FEWEST_CLUSTERS 48
 // A row with no center takes its first radius from the best guess among this many.
 #define GUESSED_AMONG (2 * BLOCK_COLUMNS)
-// The other bounds spare more of each later assignment. Together those count as at most this many.
+// Other bounds also make later assignments cheap, so each of those counts as half an assignment,
+// and all together as at most this many.
 #define MOST_LATER_WORTH 8
 #define MOST_CANDIDATES (SCREEN_STRIP * BLOCK_COLUMNS + 8 * SCREEN_QUERIES)
 #define END -1
@@ -62,7 +64,7 @@ static int64_t list_contenders(const contest *c, int64_t i) {
     return count;
 }
 
-// Gives each row the nearest of its centers so far, and empties the lists.
+// Gives each row the nearest of its candidates so far, and empties the lists.
 static status settle(contest *c) {
     const matrix *X = c->search->X;
     int32_t doubtful[SCREEN_QUERIES], n_doubtful = 0;
@@ -101,7 +103,7 @@ static void note_pairs(contest *c, selection centers, int64_t count) {
 }
 
 status search_by_screen(const center_search *search, const center_screen *wide, int worker,
-                        selection rows, selection rivals, int32_t *labels) {
+                        selection rows, selection searched, int32_t *labels) {
     SCOPED_ARENA(memory);
     screen_band *band = &wide->bands[worker];
     int64_t k = search->centers.n_rows;
@@ -120,8 +122,8 @@ status search_by_screen(const center_search *search, const center_screen *wide, 
     bound_pairs(band, row_range(0, rows.count), &wide->centers, labels, c->label_floors,
                 band->radii);
     for (int64_t i = 0; i < rows.count; i++) c->firsts[i] = END;
-    for (int64_t first = 0; first < rivals.count; first += BLOCK_COLUMNS) {
-        selection centers = slice(rivals, first, BLOCK_COLUMNS);
+    for (int64_t first = 0; first < searched.count; first += BLOCK_COLUMNS) {
+        selection centers = slice(searched, first, BLOCK_COLUMNS);
         if (first) TRY(checkpoint(search->ctx));
         load_columns(band, &wide->centers, centers, false);
         for (int64_t strip = 0; strip < rows.count; strip += SCREEN_STRIP) {
@@ -133,10 +135,10 @@ status search_by_screen(const center_search *search, const center_screen *wide, 
     return settle(c);
 }
 
-// Lloyd's bounds.
+// The rest of this file is the `bounds_method` for Lloyd's algorithm.
 typedef struct {
-    screened_rows rows; // Not allocated for a single assignment, which rounds them on the way.
-    bool *is_displaced; // For each row: it was put in its cluster from outside.
+    screened_rows rows; // A single assignment leaves this empty, and quantises the rows as it goes.
+    bool *is_displaced; // This marks the rows that were moved to another cluster outside `assign`.
     int32_t *moved;
     int64_t n_moved;
 } screened_bounds;
@@ -161,18 +163,18 @@ static status loosen(lloyd_state *km) {
                        row_list(bounds->moved, bounds->n_moved), &km->wide.centers);
 }
 
-// `labels` is indexed by row, from the task's first.
-static status search_listed_rows(lloyd_state *km, int worker, selection rows, selection rivals,
+// `labels` starts at `first_row`, the task's first row.
+static status search_listed_rows(lloyd_state *km, int worker, selection rows, selection searched,
                                  int64_t first_row, int32_t *labels) {
     const screened_bounds *bounds = km->bounds;
     screen_band *band = &km->wide.bands[worker];
-    for (int64_t first = 0; first < rows.count && rivals.count; first += SCREEN_QUERIES) {
+    for (int64_t first = 0; first < rows.count && searched.count; first += SCREEN_QUERIES) {
         selection part = slice(rows, first, SCREEN_QUERIES);
         int32_t own[SCREEN_QUERIES];
         for (int64_t i = 0; i < part.count; i++) own[i] = labels[selected(part, i) - first_row];
         if (km->is_one_step) round_queries(band, &km->problem->X, part);
         else load_queries(band, &bounds->rows, part);
-        TRY(search_by_screen(&km->search, &km->wide, worker, part, rivals, own));
+        TRY(search_by_screen(&km->search, &km->wide, worker, part, searched, own));
         for (int64_t i = 0; i < part.count; i++) labels[selected(part, i) - first_row] = own[i];
     }
     return OK;
@@ -183,7 +185,7 @@ static status assign(lloyd_state *km, selection rows, int worker, move **moves) 
     int32_t labels[MOST_ROWS_PER_TASK], unsure[MOST_ROWS_PER_TASK], still[MOST_ROWS_PER_TASK];
     int64_t n_unsure = 0, n_still = 0;
     memcpy(labels, km->labels + rows.first, rows.count * sizeof *labels);
-    // Setting the still rows apart is worth it only if they can skip a good share of the centers.
+    // Rows whose center did not move are searched separately only if they can skip enough centers.
     bool sets_apart = km->n_assignments > 0 && 8 * bounds->n_moved < 7 * km->k;
     for (int32_t row = (int32_t)rows.first; row < rows.first + rows.count; row++) {
         if (sets_apart && km->drift[km->labels[row]] == 0 && !bounds->is_displaced[row])

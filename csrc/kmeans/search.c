@@ -1,10 +1,10 @@
 // Keeps the centers in the filter's form, and completes the filter's answers.
 #include "kmeans/search.h"
 
-// A task of this many coordinate pairs takes milliseconds; smaller ones leave panels part filled.
+// A task of this many coordinate pairs takes milliseconds. Smaller ones leave panels partly empty.
 #define PAIRS_PER_TASK (1ll << 28)
 #define VALUES_PER_STAGING_TASK (1 << 14)
-// Listed centers measured side by side, sharing the loads of the row.
+// This many listed centers are measured at once, and share the loads of the row.
 #define ABREAST 4
 
 static int64_t choose_rows_per_task(const matrix *X, int64_t n_clusters) {
@@ -40,7 +40,7 @@ status search_init(center_search *search, const context *ctx, arena *memory, are
     ALLOCATE(memory, search->squared_norms, n_positions);
     ALLOCATE(memory, search->panels, search->n_workers * search->panel_size);
     for (int64_t padding = k; padding < n_positions; padding++) {
-        // Whichever of the two the filter scores by, these lose to any real center.
+        // The padding loses to every real center, whether the filter uses norms or differences.
         search->squared_norms[padding] = INFINITY;
         if (d <= WIDEST_DIRECT) search->staged[padding * search->stride] = INFINITY;
     }
@@ -51,9 +51,9 @@ status search_init(center_search *search, const context *ctx, arena *memory, are
                                   &search->exact_scratch);
 }
 
-// The filter's error grows with a row's distance from the origin, so the origin is a mean of
-// centers without the remote ones. A sample of the centers is enough.
-static void place_origin(center_search *search) {
+// The filter's error grows with a row's distance from the origin, so the origin is the mean of the
+// centers, excluding outliers. A sample of the centers is enough.
+static void choose_origin(center_search *search) {
     const int64_t most_sampled = 32;
     int64_t k = search->centers.n_rows, d = search->centers.n_cols,
             step = ceil_div(k, most_sampled);
@@ -108,21 +108,21 @@ static status stage_centers(void *argument, int64_t task, int worker) {
 
 status search_update(center_search *search) {
     if (is_sparse(search->X)) return sparse_search_update(search);
-    place_origin(search);
+    choose_origin(search);
     int64_t n_tasks = ceil_div(search->centers.n_rows, centers_per_staging_task(search));
     return parallel_for(search->ctx, n_tasks, stage_centers, search);
 }
 
-status settle_rows(const center_search *search, int worker, selection rows, const int32_t *places,
-                   search_result *found) {
+status settle_rows(const center_search *search, int worker, selection rows,
+                   const int32_t *positions, search_result *found) {
     nearest_two exact[SEARCH_ROWS];
     TRY(nearest_in_blocks(&search->exact, rows, row_range(0, search->centers.n_rows),
                           &search->exact_scratch[worker], exact));
     for (int64_t i = 0; i < rows.count; i++) {
-        found->label[places[i]] = exact[i].column;
-        found->upper[places[i]] = bound_above(search, sqrt(exact[i].distance));
-        found->floor[places[i]] = bound_below(search, sqrt(exact[i].distance));
-        found->lower[places[i]] = bound_below(search, sqrt(exact[i].runner_up));
+        found->label[positions[i]] = exact[i].column;
+        found->upper[positions[i]] = bound_above(search, sqrt(exact[i].distance));
+        found->floor[positions[i]] = bound_below(search, sqrt(exact[i].distance));
+        found->lower[positions[i]] = bound_below(search, sqrt(exact[i].runner_up));
     }
     return OK;
 }
@@ -134,15 +134,16 @@ status search_rows(const center_search *search, int worker, selection rows, sear
         return checkpoint(search->ctx);
     }
     filter_rows(search, worker, rows, row_range(0, search->centers.n_rows), found, floors);
-    int32_t places[SEARCH_ROWS + 16], doubtful[SEARCH_ROWS], *end = places;
+    int32_t positions[SEARCH_ROWS + 16], doubtful[SEARCH_ROWS], *end = positions;
     for (int64_t i = 0; i < rows.count; i += LANES) {
         unsigned certain =
             mask_bits(lanes_less(vec_load(found->upper + i), vec_load(found->lower + i)));
         end = append_lanes(end, ~certain & first_lanes(rows.count - i), i);
     }
-    if (end == places) return OK;
-    for (int64_t i = 0; i < end - places; i++) doubtful[i] = (int32_t)selected(rows, places[i]);
-    return settle_rows(search, worker, row_list(doubtful, end - places), places, found);
+    if (end == positions) return OK;
+    for (int64_t i = 0; i < end - positions; i++)
+        doubtful[i] = (int32_t)selected(rows, positions[i]);
+    return settle_rows(search, worker, row_list(doubtful, end - positions), positions, found);
 }
 
 INLINE void measure(int count, const center_search *search, const float *row,

@@ -10,7 +10,7 @@
 #include "screen/screen.h"
 #include "simd/pack.h"
 
-// Rows handed to the search at a time: whole panels on every instruction set.
+// The search takes this many rows at a time, which is whole panels on every instruction set.
 #define SEARCH_ROWS BLOCK_ROWS
 #define MOST_ROWS_PER_TASK (32 * SEARCH_ROWS)
 // Up to this width the tighter bound of direct differences is worth their extra operation.
@@ -18,12 +18,12 @@
 
 typedef struct {
     int32_t label[SEARCH_ROWS];
-    float upper[SEARCH_ROWS]; // At least the distance to that center,
-    float floor[SEARCH_ROWS]; // at most that distance,
-    float lower[SEARCH_ROWS]; // and at most the distance to any other center searched.
+    float upper[SEARCH_ROWS]; // This is an upper bound on the distance to that center.
+    float floor[SEARCH_ROWS]; // This is a lower bound on the same distance.
+    float lower[SEARCH_ROWS]; // This is a lower bound on the distance to any other center searched.
 } search_result;
 
-// The centers as sparse rows need them.
+// This holds the centers in the forms that a search of sparse rows needs.
 typedef struct {
     arena *memory; // Holds `compressed`, whose size changes with the centers.
     matrix compressed;
@@ -38,11 +38,11 @@ typedef struct {
     const context *ctx;
     const matrix *X;
     matrix centers;
-    int64_t rows_per_task, n_tasks; // Fixed by the problem's shape alone.
+    int64_t rows_per_task, n_tasks; // These depend only on the problem's shape.
     int n_workers;
     frame coordinates;
 
-    // Dense rows. The filter holds center order[p] at position p; NULL is the natural order.
+    // For dense rows, the filter holds center order[p] at position p. NULL means the natural order.
     int32_t *order;
     double *origin, *spreads;
     float *staged, *squared_norms; // Padded to whole tiles, with infinite norms.
@@ -56,76 +56,78 @@ typedef struct {
     sparse_centers sparse;
 } center_search;
 
-// `centers` is borrowed. `changing` is an arena for the search alone, which it empties at will.
+// `centers` is borrowed. `changing` must be an arena for the search alone, which may empty it.
 status search_init(center_search *search, const context *ctx, arena *memory, arena *changing,
                    const kmeans_problem *problem, const double *centers) PER_ISA(search_init);
 
-// To be called before the first search, and whenever the centers have moved.
+// Call this before the first search, and whenever the centers have moved.
 status search_update(center_search *search) PER_ISA(search_update);
 
-// The exact nearest center of at most SEARCH_ROWS rows. Unless `floors` is NULL, it receives a
-// lower bound for each dense row and center, at floors[center * SEARCH_ROWS + i].
+// Finds the exact nearest center of at most SEARCH_ROWS rows. Unless `floors` is NULL, it receives
+// a lower bound for each dense row and center, at floors[center * SEARCH_ROWS + i].
 status search_rows(const center_search *search, int worker, selection rows, search_result *found,
                    float *floors) PER_ISA(search_rows);
 
-// The filter alone, over some positions, starting at a multiple of TILE_ROWS. A label is certain
-// only where upper < lower.
+// Runs only the float filter, on the centers at `positions`, which start at a multiple of
+// TILE_ROWS. A label is certain only where upper < lower.
 void filter_rows(const center_search *search, int worker, selection rows, selection positions,
                  search_result *found, float *floors) PER_ISA(filter_rows);
 
-// Double precision alone, for dense rows. Writes row i's result to place places[i] of `found`.
-status settle_rows(const center_search *search, int worker, selection rows, const int32_t *places,
-                   search_result *found) PER_ISA(settle_rows);
+// Searches dense rows in double precision. It writes row i's result at positions[i] of `found`.
+status settle_rows(const center_search *search, int worker, selection rows,
+                   const int32_t *positions, search_result *found) PER_ISA(settle_rows);
 
-// The nearest of a few listed centers, for a dense row that is `staged` in the filter's
-// coordinates. Fills in the filter's distances from the place `n_known` on, and returns the
-// winner's place.
+// Finds the nearest of a few listed centers, for a dense row that is `staged` in the filter's
+// coordinates. It fills in `distances` from index `n_known` on, and returns the winner's index in
+// the list.
 int64_t nearest_listed(const center_search *search, int64_t row, const float *staged,
                        const int32_t *centers, int64_t count, int64_t n_known,
                        float *distances) PER_ISA(nearest_listed);
 
-// Wide rows, through the screen.
+// This is the state for searching wide rows through the screen.
 typedef struct {
     screen map;
     screened_rows centers;
     screen_band *bands; // For each worker.
 } center_screen;
 
-// Sets `map`, whose depth is 0 unless a screen pays over this many assignments.
+// Sets `map`, whose depth is 0 unless a screen would save time over this many assignments.
 status plan_center_screen(const context *ctx, arena *memory, const kmeans_problem *problem,
                           const double *centers, int64_t n_assignments,
                           center_screen *wide) PER_ISA(plan_center_screen);
 
-// Allocates the rest, and rounds all centers.
+// Allocates the other fields, and quantises all centers.
 status open_center_screen(const center_search *search, arena *memory,
                           center_screen *wide) PER_ISA(open_center_screen);
 
-// The exact nearest center of each row in the worker's band, among `rivals` and its present label.
-// If the first label is NO_CLUSTER, no row has one.
+// Finds the exact nearest center of each row in the worker's band, among the `searched` centers and
+// its current label. If the first label is NO_CLUSTER, no row has a label yet.
 status search_by_screen(const center_search *search, const center_screen *wide, int worker,
-                        selection rows, selection rivals, int32_t *labels)
-    PER_ISA(search_by_screen);
+                        selection rows, selection searched,
+                        int32_t *labels) PER_ISA(search_by_screen);
 
 status sparse_search_init(center_search *search, arena *memory) PER_ISA(sparse_search_init);
 status sparse_search_update(center_search *search) PER_ISA(sparse_search_update);
 void sparse_search_rows(const center_search *search, int worker, selection rows,
                         search_result *found) PER_ISA(sparse_search_rows);
 
-// The squared distance from each of the rows to center labels[row], in the data's own units.
+// Writes the squared distance from each row to center labels[row], in the data's own units.
 void squared_errors(const center_search *search, const int32_t *labels, selection rows,
                     double *out) PER_ISA(squared_errors);
 
-// Their weighted sum over all rows. Each is also stored in `each`, unless that is NULL.
+// Computes the weighted sum of `squared_errors` over all rows, and stores each in `each` unless
+// that is NULL.
 status total_error(const center_search *search, const int32_t *labels, const double *weights,
                    double *each, double *total) PER_ISA(total_error);
 
-// Products with these move a positive float past the rounding errors of the last few operations.
+// Multiplying a positive float by these covers the rounding errors of the last few operations.
 #define ROUND_UP (1 + 0x1p-21f)
 #define ROUND_DOWN (1 - 0x1p-21f)
 // In the filter's units, underflow can change a distance by at most this.
 #define UNDERFLOW_SLACK 1e-16f
 
-// A distance in the data's units, good to 1e-7 of its size, as a bound in the filter's.
+// These convert a distance in the data's units, with a relative error below 1e-7, to a bound in the
+// filter's units.
 INLINE float bound_above(const center_search *search, double distance) {
     return (float)(distance * search->coordinates.scale) * ROUND_UP + UNDERFLOW_SLACK;
 }
@@ -134,13 +136,13 @@ INLINE float bound_below(const center_search *search, double distance) {
     return (float)(scaled < FLT_MAX ? scaled : FLT_MAX) * ROUND_DOWN - UNDERFLOW_SLACK;
 }
 
-// Bounds from a distance that `nearest_listed` has measured. Rounding the row and the center to
-// float moves it by a share of the center's norm, and of the distance itself.
+// Bounds the error of a distance from `nearest_listed`. Rounding the row and the center to float
+// changes it by a fraction of the center's norm, and of the distance itself.
 INLINE float listed_error(const center_search *search, int32_t center, float distance) {
     return distance * ((float)(search->X->n_cols / (VEC_BYTES / 4) + 26) * 0x1p-24f) +
            search->roundings[center];
 }
 
-// `nearest_center` with no scratch memory, for dense rows that carry no scale.
+// This is `nearest_center` without scratch memory, for dense rows that have no row scale.
 void label_few_rows(const matrix *X, const double *centers, int64_t k, int32_t *labels,
                     double *squared) PER_ISA(label_few_rows);

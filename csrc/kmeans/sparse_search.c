@@ -1,5 +1,6 @@
-// Nearest centers of sparse rows. Each stored value meets one row of the transposed centers, in
-// double; centers within that expansion's error of the best are compared by exact differences.
+// Finds the nearest centers of sparse rows. Each stored value is multiplied by one row of the
+// transposed centers, in double. Centers whose score is within rounding error of the best are then
+// compared by exact differences.
 #include "kmeans/search.h"
 #include "linalg/sparse.h"
 
@@ -100,7 +101,7 @@ INLINE vec score_centers(int n_vecs, const center_search *search, int64_t row, i
 }
 
 static void search_row(const center_search *search, int64_t row, double *scores,
-                       search_result *found, int64_t place) {
+                       search_result *found, int64_t position) {
     const matrix *X = search->X;
     const sparse_centers *sparse = &search->sparse;
     vec lowest = splat(INFINITY);
@@ -115,7 +116,7 @@ static void search_row(const center_search *search, int64_t row, double *scores,
         double value = stored_value(X, at) * scale_of(X, row);
         norm += value * value;
     }
-    // The filter's bound for the expansion, with a chain as long as a center's norm can be.
+    // This is filter.c's bound for the expansion, with a chain of additions as long as a center.
     double g = (double)(X->n_cols + 8) * DBL_EPSILON, best = min_of_lanes(lowest);
     double error = g * (6 * norm + 4 * fabs(norm + best));
     double nearest = INFINITY;
@@ -139,10 +140,11 @@ static void search_row(const center_search *search, int64_t row, double *scores,
         }
     }
     double second = n_contenders > 1 ? best : min_of_lanes(others);
-    found->label[place] = (int32_t)label;
-    found->upper[place] = bound_above(search, sqrt(fmax(0, norm + best + 3 * error)));
-    found->floor[place] = 0;
-    found->lower[place] = bound_below(search, sqrt(fmax(0, (norm + second - error) * (1 - 4 * g))));
+    found->label[position] = (int32_t)label;
+    found->upper[position] = bound_above(search, sqrt(fmax(0, norm + best + 3 * error)));
+    found->floor[position] = 0;
+    found->lower[position] =
+        bound_below(search, sqrt(fmax(0, (norm + second - error) * (1 - 4 * g))));
 }
 
 void sparse_search_rows(const center_search *search, int worker, selection rows,

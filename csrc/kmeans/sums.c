@@ -1,11 +1,11 @@
 // Each cluster's running sum, updated only for the rows that moved.
 //
-// The rows are cut into parts, each with a table of its own, and a task takes one part's moves into
+// The rows are cut into parts, each with its own table of sums. A task applies one part's moves to
 // one slice of the clusters. So any number of threads add the same terms in the same order.
 #include "kmeans/lloyd.h"
 #include "simd/two_sum.h"
 
-// Rows a part has for each cluster: more parts would cost more to merge than threads could gain.
+// A part has this many rows for each cluster. More parts would cost more to merge than they save.
 #define ROWS_PER_SHARE 256
 #define MOST_PARTS 64
 #define VALUES_PER_MERGE_TASK (1 << 13)
@@ -123,7 +123,7 @@ static status apply_part(void *argument, int64_t number, int worker) {
 }
 
 status apply_moves(lloyd_state *km) {
-    // Every slice reads all of its part's moves, which only long rows can pay for.
+    // Every slice reads all of its part's moves, so many slices are worthwhile only for long rows.
     int64_t affordable = 1 + mean_row_length(&km->problem->X) / 16;
     int64_t wanted = ceil_div(4 * km->search.n_workers - 3, km->sums.n_parts);
     sums_job job = {km, ceil_div(km->k, min_int(wanted, affordable))};
@@ -146,7 +146,7 @@ int64_t count_members(const lloyd_state *km, int64_t cluster) {
     return count;
 }
 
-// Returns the weight as it was summed, and stores the error of that.
+// Returns the cluster's rounded weight, and stores its rounding error.
 static double sum_weight(const lloyd_state *km, int64_t cluster, double *error) {
     *error = 0;
     if (!km->problem->weights) return (double)count_members(km, cluster);
@@ -159,7 +159,7 @@ static double sum_weight(const lloyd_state *km, int64_t cluster, double *error) 
     return weight;
 }
 
-// The same for one vector of the cluster's features.
+// Returns the rounded sums of one vector of the cluster's features, and stores their errors.
 INLINE vec sum_features(const lloyd_state *km, int64_t cluster, int64_t first, vec *error) {
     const cluster_sums *all = &km->sums;
     vec sum = *error = splat(0);
@@ -218,7 +218,7 @@ bool make_unit(double *center, int64_t d) {
     return true;
 }
 
-// Returns how far it went.
+// Moves a center to its cluster's mean, and returns the distance that it moved.
 static double move_center(lloyd_state *km, int64_t cluster, double *mean) {
     bool changed = false;
     for (int64_t part = 0; part < km->sums.n_parts; part++) {

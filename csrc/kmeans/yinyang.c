@@ -1,10 +1,10 @@
-// One lower bound for each row and group of neighbouring centers (Ding and others 2015), for many
-// centers. The rows that a group fails to exclude meet it together, on the filter's tile.
+// Keeps one lower bound for each row and group of neighbouring centers (Ding and others 2015), for
+// many centers. The rows whose bound does not rule out a group are filtered against it together.
 #include "kmeans/lloyd.h"
 
-// A smaller group would not pay for packing the rows that meet it.
+// A smaller group would not repay packing the rows that are compared with it.
 #define SMALLEST_GROUP (6 * TILE_ROWS)
-// Narrow rows may still have this many bounds: a few words a row.
+// However narrow a row is, it may have this many bounds.
 #define FREE_GROUPS 12
 
 typedef struct {
@@ -12,7 +12,8 @@ typedef struct {
     int32_t *group_of;
     float *drift, *group_drift;
     float *upper;
-    // For each task, group and row: at most the distance to the group's other centers.
+    // For each task, group and row, this bounds the distance to the group's centers from below. It
+    // excludes the row's own center.
     float *lower;
 } yinyang;
 
@@ -55,8 +56,8 @@ typedef struct {
     selection rows;
     int64_t stride;
     float *upper, *lower;
-    int32_t label[MOST_ROWS_PER_TASK]; // The best center so far, of a row that is being searched,
-    float floor[MOST_ROWS_PER_TASK];   // and at most the distance to it.
+    int32_t label[MOST_ROWS_PER_TASK]; // This is each searched row's best center so far.
+    float floor[MOST_ROWS_PER_TASK];   // This is a lower bound on the distance to that center.
     int32_t listed[MOST_ROWS_PER_TASK + 16];
 } task_rows;
 
@@ -106,7 +107,7 @@ static void tighten_upper_bounds(task_rows *task) {
     }
 }
 
-// The beaten center becomes one of its group's others.
+// Gives the row a new best center. The old one now counts towards its group's lower bound.
 static void adopt(task_rows *task, int64_t i, const search_result *found, int64_t b) {
     if (task->label[i] != found->label[b]) {
         float *lower = lower_of(task, task->label[i], i);
@@ -136,12 +137,12 @@ static void meet_group(task_rows *task, int64_t group) {
 
 static status settle_close_calls(task_rows *task) {
     selection unsure = list_unsure(task, 0, task->bounds->n_groups);
-    int32_t places[SEARCH_ROWS];
-    for (int32_t b = 0; b < SEARCH_ROWS; b++) places[b] = b;
+    int32_t positions[SEARCH_ROWS];
+    for (int32_t b = 0; b < SEARCH_ROWS; b++) positions[b] = b;
     for (int64_t first = 0; first < unsure.count; first += SEARCH_ROWS) {
         selection batch = slice(unsure, first, SEARCH_ROWS);
         search_result found;
-        TRY(settle_rows(&task->km->search, task->worker, batch, places, &found));
+        TRY(settle_rows(&task->km->search, task->worker, batch, positions, &found));
         for (int64_t b = 0; b < batch.count; b++) {
             int64_t i = batch.index[b] - task->rows.first;
             adopt(task, i, &found, b);

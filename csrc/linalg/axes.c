@@ -7,8 +7,8 @@
 #include "runtime/memory.h"
 
 #define ITERATIONS 3
-// Each step adds this multiple of the old axes, so that rows of low rank still give independent
-// ones.
+// Each step adds this multiple of the old axes, so that a sample of low rank still gives
+// independent axes.
 #define SHIFT 1e-4
 
 typedef struct {
@@ -55,7 +55,7 @@ status leading_axes(const context *ctx, const row_sample *sample, int64_t n_axes
         for (int64_t at = 0; at < d * m; at++)
             b.spare[at] = rounded[at] / (double)sample->count + SHIFT * axes[at];
     }
-    // A second pass takes out what rounding left in the first.
+    // A second pass removes the rounding error of the first.
     TRY(orthonormalize(&b, b.spare, axes));
     memcpy(b.spare, axes, d * m * sizeof *axes);
     TRY(orthonormalize(&b, b.spare, axes));
@@ -76,8 +76,8 @@ status even_out_axes(const context *ctx, const double *axes, int64_t d, int64_t 
     ALLOCATE(&memory, turned, d * depth);
     for (int64_t at = 0; at < 4 * depth; at++)
         cosines[at] = sqrt(2 / (double)depth) * cos(M_PI * (double)at / (double)(2 * depth));
-    // A stride that shares no factor with the depth deals the frequencies out among the axes.
-    // Otherwise the leading axes would all peak at the same few coordinates.
+    // A stride that is coprime to the depth scatters the frequencies among the axes. Otherwise the
+    // leading axes would all peak at the same few coordinates.
     int64_t stride = 3 * depth / 8 + 1;
     while (common_divisor(stride, depth) > 1) stride++;
     for (int64_t axis = 0; axis < depth - 1; axis++)

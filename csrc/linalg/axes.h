@@ -5,12 +5,12 @@
 #include "runtime/pool.h"
 
 typedef struct {
-    const float *rows; // Centered, and about 1 long.
+    const float *rows; // The rows are centered, and their norms are about 1.
     int64_t count, d, stride;
 } row_sample;
 
-// The rounding of a rotation is bounded on the assumption that no product of two axes is off by
-// more.
+// The error bounds of a rotation assume that the dot product of any two axes is within this of its
+// ideal value, 0 or 1.
 #define AXES_DEFECT 1e-12
 
 // Writes d x n_axes numbers: orthonormal columns, roughly the leading principal axes in their
@@ -19,13 +19,13 @@ typedef struct {
 status leading_axes(const context *ctx, const row_sample *sample, int64_t n_axes, double *axes,
                     bool *is_sound) PER_ISA(leading_axes);
 
-// Turns the first depth - 1 axes within their span, and adds one more coordinate, so that all
+// Rotates the first depth - 1 axes within their span, and adds one more coordinate, so that all
 // `depth` coordinates vary about equally. Writes d + 1 rows of `depth` floats: one for each
 // feature, and then the unit vector of the added coordinate, which is orthogonal to the others.
 status even_out_axes(const context *ctx, const double *axes, int64_t d, int64_t n_axes,
                      int64_t depth, float *evened) PER_ISA(even_out_axes);
 
-// With S the sample, replaces the d x m `axes` by S'S times them. `scores` has m places for each
-// row.
+// Replaces the d x m matrix `axes` by S'S times it, where S is the sample. `scores` is scratch
+// space of m elements for each sampled row.
 status apply_scatter(const context *ctx, const row_sample *sample, int64_t m, float *scores,
                      float *axes) PER_ISA(apply_scatter);

@@ -1,8 +1,8 @@
-// The factor is made a tile of rows at a time: first the earlier rows' share is taken off, as one
-// product, and then each row of the tile is finished in turn.
+// The factor is computed TILE_ROWS rows at a time. One product subtracts the contribution of all
+// earlier rows, and then each of the new rows is finished in turn.
 #include "linalg/cholesky.h"
 
-// From this many rows on, a factorisation has to look at the stop flag.
+// From this many rows on, a factorisation takes long enough that it must check the stop flag.
 #define SLOW_SIZE 256
 
 status cholesky(const context *ctx, double *U, int64_t size, int64_t stride, bool *is_singular) {
@@ -34,7 +34,7 @@ void solve_cholesky(const double *U, int64_t size, int64_t stride, double *x, do
             vec_store(y + j, vec_fnma(vec_load(y + j), vec_load(U + r * stride + j), solved));
     }
     for (int64_t r = size - 1; r >= 0; r--) {
-        vec sum = {0}; // From the far end, so that the newest entries of y are needed last.
+        vec sum = {0}; // The sum runs backwards, so that the newest entries of y are needed last.
         for (int64_t j = stride - LANES; j + LANES > r; j -= LANES)
             sum = vec_fma(sum, vec_load(U + r * stride + j), vec_load(y + j));
         x[r] = y[r] = (y[r] * inverses[r] - sum_of_lanes(sum)) * inverses[r];

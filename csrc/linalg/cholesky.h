@@ -11,12 +11,13 @@
 INLINE int64_t cholesky_stride(int64_t size) { return round_up(size, LANES); }
 INLINE int64_t cholesky_size(int64_t size) { return (size + 1) * cholesky_stride(size); }
 
-// Works in place. On entry the first rows hold the matrix's upper triangle, and the last holds the
-// least pivots. A pivot that is not above its least is replaced by that, and sets `is_singular`.
+// Factorises in place. On entry the first rows hold the matrix's upper triangle, and the last row
+// holds a minimum for each pivot. A pivot that does not exceed its minimum is replaced by it, and
+// sets `is_singular`.
 status cholesky(const context *ctx, double *factor, int64_t size, int64_t stride,
                 bool *is_singular) PER_ISA(cholesky);
 
-// Replaces x by the inverse of U'U, times x. `scratch` has `stride` places.
+// Solves U'U y = x, and overwrites x with y. `scratch` has `stride` elements.
 void solve_cholesky(const double *factor, int64_t size, int64_t stride, double *x,
                     double *scratch) PER_ISA(solve_cholesky);
 

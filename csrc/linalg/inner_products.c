@@ -4,12 +4,12 @@
 #include "linalg/products.h"
 #include "runtime/memory.h"
 
-// A part has at least so many rows, and so many for each column, which keeps the parts' sums well
-// below the size of a block.
+// A part has at least LEAST_PART_ROWS rows, and ROWS_PER_COLUMN for each column. That keeps the
+// partial sums much smaller than the input.
 #define LEAST_PART_ROWS 256
 #define ROWS_PER_COLUMN 8
 #define OUTPUTS_PER_TASK 48
-// Rows that stay in the cache while a task's outputs go over them.
+// This many rows stay in the cache while a task computes all of its outputs from them.
 #define RUN 64
 
 typedef struct {

@@ -14,5 +14,6 @@ status multiply(const context *ctx, const matrix *A, const matrix *B, bool trans
 status inner_products(const context *ctx, const double *A, const double *B, int64_t n,
                       int64_t width, double *out) PER_ISA(inner_products);
 
-// Whether a square sparse matrix, with sorted columns, stores just what its transpose would.
+// Finds whether a square sparse matrix, with sorted columns, stores exactly the same entries as its
+// transpose.
 status mirrors_itself(const context *ctx, const matrix *A, bool *result) PER_ISA(mirrors_itself);

@@ -6,7 +6,7 @@
 #include "runtime/memory.h"
 #include "simd/pack.h"
 
-// The block of the result, in whole tiles on every instruction set, and the terms in a run.
+// A task's block of the result is whole tiles on every instruction set. A run has RUN terms.
 #define TASK_ROWS 96
 #define TASK_COLUMNS 96
 #define RUN 64
@@ -21,7 +21,7 @@ typedef struct {
     const matrix *A, *B;
     bool transposed;
     int64_t n_columns, n_across;
-    double *padded; // For a sparse A: all of B, in whole vectors.
+    double *padded; // If A is sparse, this holds B with its rows padded to whole vectors.
     product_scratch *scratch;
     double *out;
 } product_job;

@@ -2,7 +2,7 @@
 // features across the lanes, and add the lanes up at the end.
 #include "linalg/products.h"
 
-// Features that are taken at a time, so that all outputs find them in the first-level cache.
+// This many features are taken at a time, so that they stay in the L1 cache for all outputs.
 #define CACHED_FEATURES 256
 // One output needs this many vectors of sums to hide the latency of their additions.
 #define MOST_VECS 8

@@ -4,13 +4,14 @@
 #include "runtime/pool.h"
 #include "simd/tile.h"
 
-// A stretch of memory that is fetched a little at a time, so that arithmetic hides the wait.
+// A lookahead is a range of memory that is prefetched a little at a time, so that arithmetic hides
+// the latency.
 typedef struct {
     uintptr_t next;
-    int64_t bytes; // Its length. After `paced`, the step from one look to the next.
+    int64_t bytes; // This is the range's length or, after `paced`, the step between prefetches.
 } lookahead;
 
-// Spreads the stretch over this many looks. An empty one looks at `cached`, which costs nothing.
+// Spreads the range over `n_looks` prefetches. An empty range prefetches `cached`, at no cost.
 INLINE lookahead paced(lookahead ahead, int64_t n_looks, const void *cached) {
     if (ahead.bytes == 0) return (lookahead){(uintptr_t)cached, 0};
     return (lookahead){ahead.next, ceil_div(ahead.bytes, n_looks)};
@@ -29,41 +30,44 @@ typedef struct {
     lookahead ahead; // May be left out.
 } products;
 
-// out[c * out_stride + j] += sign * the sum over i of row i's factor in c, times its value j.
+// Adds sign times the sum over rows i of (row i's factor for output c) * (row i's value j) to out[c
+// * out_stride + j].
 void add_products(const products *terms, real sign, real *out,
                   int64_t out_stride) PER_BUILD(add_products);
 
-// The same with the sign 1, but each term is rounded and added to `out` in turn. The bits are then
-// those of a plain loop, however the work is cut up.
+// This is `add_products` with the sign 1, but each term is rounded and added to `out` in turn. The
+// result then matches a plain loop bit for bit, however the work is divided.
 void add_products_in_order(const products *terms, real *out,
                            int64_t out_stride) PER_BUILD(add_products_in_order);
 
-// Both operands have their features side by side, so neither needs transposing. Best for few
-// outputs.
+// Both operands store their features contiguously, so neither needs transposing. This form is best
+// for few outputs.
 typedef struct {
     const real *rows;
     int64_t count, stride, width; // Rows are read in whole groups of LANES, and whole vectors.
-    const real *weights;          // For each output, `stride` apart.
+    const real *weights;          // Each output has a row of weights, `stride` apart.
     int64_t n_outputs;
     lookahead ahead; // May be left out.
 } dot_products;
 
-// out[c * out_stride + i] += row i times output c's weights.
+// Adds the dot product of row i and output c's weights to out[c * out_stride + i].
 void add_dot_products(const dot_products *terms, real *out,
                       int64_t out_stride) PER_BUILD(add_dot_products);
 
-// Terms that are summed in registers at a time. A sum's longest chain of additions is this, plus
-// one for each run.
+// This many terms are summed in registers at a time. A sum's longest chain of additions is this
+// number, plus one for each run.
 #define PRODUCT_RUN 128
 
-// out = the sums of `add_products`, for any number of rows.
+// Overwrites `out` with the sums of `add_products`, for any number of rows.
 void store_products(const products *terms, real *out, int64_t out_stride) PER_BUILD(store_products);
 
-// The same on the pool. Each output is one task's, so the bits do not depend on the threads.
+// This is `store_products` on the pool. One task computes each output, so the result does not
+// depend on the number of threads.
 status store_products_on_pool(const context *ctx, const products *terms, real *out,
                               int64_t out_stride) PER_BUILD(store_products_on_pool);
 
-// Adds sign times R'R to `n_outputs` rows of a square, from row `first` and its diagonal on.
+// Adds sign times R'R to `n_outputs` rows of a square matrix, starting at row `first`, and at the
+// vector that holds that row's diagonal entry.
 INLINE void add_gram_rows(const real *R, int64_t count, int64_t stride, real sign, int64_t first,
                           int64_t n_outputs, real *square) {
     int64_t left = first / LANES * LANES;

@@ -3,11 +3,11 @@
 
 #include "simd/vec.h"
 
-// Vectors of outputs that are summed in registers at a time.
+// This many vectors of outputs are summed in registers at a time.
 #define SPARSE_VECS 4
 
-// sums[v] = the row times the v-th vector of outputs. `n_vecs` and `in_order` are constants, and
-// the second rounds each term, as a plain loop would.
+// Sets sums[v] to the row times the v-th vector of outputs. `n_vecs` and `in_order` must be
+// constants. With `in_order` each term is rounded, as in a plain loop.
 INLINE void sparse_product(int n_vecs, bool in_order, const matrix *X, int64_t row,
                            const real *dense, int64_t stride, vec *sums) {
     FOR_UNROLLED(v, n_vecs) sums[v] = splat(0);

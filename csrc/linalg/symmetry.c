@@ -8,7 +8,7 @@ typedef struct {
     const context *ctx;
     const matrix *A;
     atomic_bool differs;
-    _Atomic int64_t excess; // Of the entries above the diagonal over those below.
+    _Atomic int64_t excess; // This counts the entries above the diagonal, minus those below.
 } mirror_job;
 
 static bool holds_entry(const matrix *A, int64_t row, int64_t column, double value) {

@@ -16,7 +16,7 @@
 #define PLAIN_SWEEPS 8
 #define LONGER_STEP 1.4
 
-// Together, so that a visit costs one cache miss.
+// These fields are stored together, so that a visit costs one cache miss.
 typedef struct {
     double alpha, signed_cost, ridge, inverse_curvature;
 } multiplier;

@@ -1,6 +1,6 @@
 // Proximal Newton (Yuan, Ho and Lin 2012): each step minimises a quadratic model of the loss, plus
-// the lasso, over the coefficients that are not 0 and those that most want to leave it. A column
-// is copied when a step first needs it.
+// the lasso, over the nonzero coefficients and the zero ones that would gain most by moving. A
+// column is copied when a step first needs it.
 #include "linear/lasso.h"
 
 #include "containers/sort.h"
@@ -9,16 +9,16 @@
 // Each step admits this many coefficients, or this multiple of those that are not 0.
 #define FEWEST_ADMITTED 1024
 #define ADMITTED_PER_NONZERO 1
-// Shares of the first sweep's gain at which a step is rough, or good enough to be the last; and
-// the same two for a small problem.
+// Sweeps stop at these shares of the first sweep's gain. The first two are for an ordinary step and
+// for the last step. The other two are the same for a small problem.
 #define ROUGH_SWEEP 0.1
 #define LAST_SWEEP 0.03
 #define CLOSE_SWEEP 1e-6
 #define EXACT_SWEEP 1e-12
 // Keeps a step finite where no row has any curvature.
 #define LEAST_CURVATURE 1e-100
-// The most that one coefficient's step may move a usual score. Where its rows are all but certain,
-// the curvature alone would allow any step.
+// One coefficient's step may change a typical score by at most this. If its rows are classified
+// with near certainty, the curvature alone would allow any step.
 #define LONGEST_MOVE 4
 // A fit that takes more steps may be held up by what the thinning leaves out of the Hessian.
 #define MOST_THINNED_STEPS 20
@@ -63,7 +63,7 @@ static status copy_sparse_rows(const lasso_solver *s) {
     return OK;
 }
 
-// The median of a few, which one far value does not move.
+// Sets `usual_size` to the median of a few values, so that one outlier does not affect it.
 static void measure_column(feature_column *column) {
     double sizes[SAMPLED_VALUES];
     int64_t count = 0;
@@ -96,7 +96,7 @@ static status copy_new_columns(lasso_solver *s, const quadratic *model) {
     for (int64_t i = 0; i < model->count; i++)
         ask_for_column(s, model->coordinates[i].column - s->columns, &n_values);
     if (s->n_fresh == 0) return OK;
-    // Each copy reads all the sparse rows, so one that takes most values takes the rest too.
+    // Each copy reads all the sparse rows, so if most values are needed, the rest are copied too.
     if (is_sparse(X) && 2 * n_values > n_stored(X))
         for (int64_t j = 0; j < X->n_cols; j++) ask_for_column(s, j, &n_values);
     double *values;
@@ -132,12 +132,12 @@ static status prepare(lasso_solver *s) {
     return OK;
 }
 
-// About what a coefficient that is 0 would gain by leaving; 0 if it should stay.
-INLINE double urge_of(const newton_problem *problem, const newton_point *at, int64_t place,
+// Estimates what a zero coefficient would gain by moving. Returns 0 if it should stay at zero.
+INLINE double urge_of(const newton_problem *problem, const newton_point *at, int64_t index,
                       int64_t j) {
-    double excess = fabs(at->gradient[place]) - problem->lasso[j];
+    double excess = fabs(at->gradient[index]) - problem->lasso[j];
     if (!(excess > 0)) return 0;
-    return excess * excess / (at->diagonal[place] + problem->ridge[j] + LEAST_CURVATURE);
+    return excess * excess / (at->diagonal[index] + problem->ridge[j] + LEAST_CURVATURE);
 }
 
 // `is_whole` says that no coefficient which wants to move was left out.
@@ -145,10 +145,10 @@ static status choose_coordinates(lasso_solver *s, const newton_point *at, arena 
                                  quadratic *model, bool *is_whole) {
     const newton_problem *problem = s->goal->problem;
     int64_t width = problem->X.n_cols + 1, n_nonzero = 0, n_urged = 0;
-    for (int64_t c = 0, place = 0; c < problem->n_outputs; c++) {
-        for (int64_t j = 0; j < width; j++, place++) {
-            n_nonzero += at->model[place] != 0;
-            s->urges[n_urged] = at->model[place] ? 0 : urge_of(problem, at, place, j);
+    for (int64_t c = 0, index = 0; c < problem->n_outputs; c++) {
+        for (int64_t j = 0; j < width; j++, index++) {
+            n_nonzero += at->model[index] != 0;
+            s->urges[n_urged] = at->model[index] ? 0 : urge_of(problem, at, index, j);
             n_urged += s->urges[n_urged] > 0;
         }
         TRY(check_between_outputs(s->goal));
@@ -157,19 +157,19 @@ static status choose_coordinates(lasso_solver *s, const newton_point *at, arena 
     *is_whole = n_urged <= most;
     double least = *is_whole ? DBL_TRUE_MIN : select_rank(s->urges, n_urged, n_urged - most);
     ALLOCATE(memory, model->coordinates, n_nonzero + n_urged + problem->n_outputs);
-    for (int64_t c = 0, place = 0; c < problem->n_outputs; c++)
-        for (int64_t j = 0; j < width; j++, place++) {
+    for (int64_t c = 0, index = 0; c < problem->n_outputs; c++)
+        for (int64_t j = 0; j < width; j++, index++) {
             bool is_free = j == width - 1 && problem->fit_intercept;
-            double value = at->model[place], ridge = problem->ridge[j];
-            if (!is_free && value == 0 && !(urge_of(problem, at, place, j) >= least)) continue;
+            double value = at->model[index], ridge = problem->ridge[j];
+            if (!is_free && value == 0 && !(urge_of(problem, at, index, j) >= least)) continue;
             model->coordinates[model->count++] =
                 (coordinate){&s->columns[j],
-                             place,
+                             index,
                              c,
                              value,
                              value,
-                             at->gradient[place],
-                             at->diagonal[place] + ridge + LEAST_CURVATURE,
+                             at->gradient[index],
+                             at->diagonal[index] + ridge + LEAST_CURVATURE,
                              ridge,
                              problem->lasso[j]};
         }
@@ -186,7 +186,7 @@ static status take_step(const quadratic *model, double promised, newton_point *p
     memcpy(trial->model, point->model, goal->size * sizeof *trial->model);
     for (*length = 1; *length == 1 || *length * promised > slack; *length /= 2) {
         for (const coordinate *x = model->coordinates; x < model->coordinates + model->count; x++)
-            trial->model[x->place] = x->start + *length * (x->value - x->start);
+            trial->model[x->index] = x->start + *length * (x->value - x->start);
         TRY(evaluate(goal, trial));
         if (trial->value <= point->value - SUFFICIENT_DECREASE * *length * promised + slack) {
             newton_point left = *point;
@@ -228,8 +228,9 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
         double promised = promise_of(&model);
         if (!isfinite(promised)) return OVERFLOWED;
         TRY(take_step(&model, promised, point, trial, &length));
-        // Only a whole step leaves exact zeros. While a far row holds the curvature, promises are
-        // small but shrink slowly, so the last must also be well below the one before.
+        // Only a full step leaves exact zeros. While an outlier dominates the curvature, predicted
+        // decreases are small but shrink slowly, so the last must also be well below the one
+        // before.
         bool is_settled = promised <= earlier_promise / 3 || promised <= ROUNDING * point->value;
         converged = length == 0 || (promised <= little && is_whole && length == 1 && is_settled);
         earlier_promise = promised;

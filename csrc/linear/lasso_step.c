@@ -1,6 +1,6 @@
-// One step under a lasso: coordinate descent on the quadratic model, in shuffled order. Sweeps
-// crawl where features are correlated, so conjugate gradients take over while no coefficient
-// changes sign.
+// One step under a lasso: coordinate descent on the quadratic model, in shuffled order. It
+// converges slowly where features are correlated, so conjugate gradients take over while no
+// coefficient changes sign.
 #include "linear/lasso.h"
 
 #include "runtime/random.h"
@@ -8,7 +8,8 @@
 
 #define MOST_SWEEPS 1000
 #define SWEEPS_BEFORE_GRADIENTS 6
-// Among many coordinates one soon reaches 0, so gradients wait a sweep longer for each so many.
+// Conjugate gradients stop when any coordinate reaches 0, which happens soon if there are many. So
+// they start one sweep later for every this many coordinates.
 #define COORDINATES_PER_SWEEP 256
 #define MOST_PRODUCTS 500
 #define LOOKAHEAD 2
@@ -76,7 +77,7 @@ INLINE double slope_of(const quadratic *model, const coordinate *x) {
     return x->gradient + x->ridge * (x->value - x->start) + recorded_slope(model, x);
 }
 
-// A visit follows three pointers, each to a random place, so each is fetched a stage earlier.
+// A visit follows three pointers to random addresses, so each is prefetched a stage earlier.
 INLINE void fetch_ahead(const quadratic *model, const int32_t *list) {
     __builtin_prefetch(&model->coordinates[list[3 * LOOKAHEAD]]);
     __builtin_prefetch(&model->coordinates[list[3 * LOOKAHEAD]].lasso);
@@ -198,7 +199,7 @@ status solve_quadratic(quadratic *model, double share, double little, double las
         if (n_sweeps == 1) first_gain = gain;
         bool is_last = promise_of(model) <= little;
         double enough = fmax(first_gain * (is_last ? last_share : share), negligible);
-        // Those that were dropped from the list get another look before the last step ends.
+        // Coordinates that were dropped from the list are tried again before the last step ends.
         if (!(gain > enough) && (takes_all || !is_last)) break;
         takes_all = !(gain > enough);
         if (takes_all || n_sweeps < next_try) continue;

@@ -1,11 +1,11 @@
-// Near the optimum most rows are all but certain, and have little curvature. A step that leaves
-// out their products is nearly as good, and its sweeps read much less. The gradient is whole, so
-// the optimum is the same.
+// Near the optimum most rows are classified with near certainty, and have little curvature. A step
+// that leaves them out of the Hessian is nearly as good, and its sweeps read much less. The
+// gradient is still exact, so the optimum is the same.
 #include <math.h>
 
 #include "linear/lasso.h"
 
-// An entry goes if its square is below this share of the mean square in its column.
+// An entry is dropped if its square is below this share of the mean square in its column.
 #define SLIGHT 0.05
 #define COORDINATES_PER_TASK 64
 #define ROWS_PER_TASK 16384

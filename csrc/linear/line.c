@@ -3,7 +3,7 @@
 #include "linear/loss.h"
 #include "linear/newton.h"
 
-// The search ends at this share of the first slope. Less saves steps, and costs trials.
+// The search ends at this share of the first slope. A smaller one saves steps but costs trials.
 #define FLAT_ENOUGH 0.01
 #define MOST_TRIALS 20
 // While no upper bound is known, a trial is at most this many times the last.

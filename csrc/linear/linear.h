@@ -5,7 +5,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/pool.h"
 
-// From this many coefficients on, a loop over the outputs must look at the stop flag.
+// From this many coefficients on, a loop over the outputs must check the stop flag.
 #define WIDE_MODEL (1 << 18)
 
 // What a pass makes of a row's scores z. The first three are losses, with r their derivative.
@@ -21,7 +21,7 @@ typedef enum {
 typedef struct {
     pass_kind kind;
     matrix X;
-    const double *origin; // Taken off dense rows; may be NULL.
+    const double *origin; // It is subtracted from dense rows, and may be NULL.
     const int32_t *labels;
     int32_t positive_class; // With one output.
     const double *costs;
@@ -29,10 +29,10 @@ typedef struct {
     const double *model;
     double *table;    // n x n_outputs
     double *margins;  // From a loss of one output: each row's z, times the sign of its class.
-    double *sums;     // Of r (x, 1), in the model's shape.
+    double *sums;     // These are the sums of r (x, 1), in the model's shape.
     double *diagonal; // Of the loss's Hessian, in that shape too; may be NULL.
     double loss;
-    int64_t n_curved; // From a loss: the rows that a product with its Hessian will read.
+    int64_t n_curved; // A loss sets this to the number of rows with nonzero curvature.
 } linear_pass;
 
 // Reads each row once. Sums are cut into blocks by the problem's shape alone.
@@ -48,27 +48,29 @@ status add_rough_squares(const context *ctx, const matrix *X, const double *orig
                          const double *weights, double *sums,
                          int64_t sums_stride) PER_ISA(add_rough_squares);
 
-// With one output, machine m separates class `first_class + m` from the rest. The softmax is one
-// machine with an output for each class.
+// A machine is one classifier. With one output, machine m separates class `first_class + m` from
+// the rest. The softmax is one machine with an output for each class.
 typedef struct {
     pass_kind loss;
     matrix X;
-    const double *origin; // Taken off dense rows; may be NULL.
+    const double *origin; // It is subtracted from dense rows, and may be NULL.
     const int32_t *labels;
     int64_t n_machines, first_class, n_outputs;
     const double *costs; // n, or n_machines x n if `costs_differ`.
-    const double *ridge; // The same for each feature, and last the intercept's.
-    const double *lasso; // Likewise, the cost of each |coefficient|; NULL for none.
+    const double *ridge; // This is the L2 penalty of each feature, and last the intercept's.
+    const double *lasso; // This is the L1 penalty in the same layout, or NULL for none.
     bool costs_differ, fit_intercept;
-    bool side_by_side; // A thread for each machine, not all for one. The bits are the same.
-    double tol;        // A step that promises less than this share of the objective is the last.
+    // Each machine gets one thread, instead of all in turn. The result is the same.
+    bool side_by_side;
+    // The fit ends with a step whose predicted decrease is below this share of the objective.
+    double tol;
     int64_t max_iter;
     double *model; // The start, and then the result.
     int64_t *n_iter;
     int32_t *converged;
 } newton_problem;
 
-// OVERFLOWED if the objective does at the start.
+// Returns OVERFLOWED if the objective overflows at the starting point.
 status newton_descent(context *ctx, const newton_problem *problem) PER_ISA(newton_descent);
 
 // Machine m separates class `first_class + m` from the rest.

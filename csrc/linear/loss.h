@@ -8,7 +8,7 @@ typedef struct {
     vec value, fall, curvature; // `fall` is minus the derivative.
 } loss_terms;
 
-// log(1 + x) for x >= 0, with the digits that the sum loses put back.
+// Returns log(1 + x) for x >= 0, corrected for the rounding of 1 + x.
 INLINE vec log_of_one_plus(vec x) {
     vec sum = 1 + x;
     return vec_log(sum) + (x - (sum - 1)) / sum;

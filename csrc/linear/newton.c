@@ -4,19 +4,21 @@
 
 #include "simd/vec.h"
 
-// A step's residual, as a share of the gradient. Small problems can afford exact steps, or only
-// the last if the outputs multiply their values past SMALL_PROBLEM.
+// These are the tolerances on a step's residual, relative to the gradient. Small problems can
+// afford exact steps. If their values times their outputs exceed SMALL_PROBLEM, only the last is
+// exact.
 #define ROUGH_STEP 0.1
 #define EXACT_STEP 1e-6
 #define MOST_PRODUCTS 1000
 // With fewer outputs or features, reading the rows takes longer than the arithmetic.
 #define FEWEST_ROUGH_OUTPUTS 6
 #define NARROWEST_ROUGH 48
-// Exact factors give lengths of 1. One below this shows that their sample missed a steep direction.
+// An exact preconditioner gives conjugate-gradient steps of length 1. A length below this shows
+// that its sample missed a steep direction.
 #define SHORT_LENGTH 0.25
 // A step within this share of its best length is not worth another pass.
 #define NEAR_BEST 0.1
-// A far row's curvature falls to 1 / e in each step, and so below this share.
+// An outlier's curvature falls by a factor of e in each step, and so below this share.
 #define FADED 0.75
 
 typedef struct {
@@ -87,7 +89,7 @@ static status multiply_by_hessian(const objective *goal, const double *x, bool i
     return add_ridge(goal, x, product);
 }
 
-// What solving on could still take off the objective, since the ridge bounds the curvature.
+// Bounds how much more the objective could fall, using the ridge as a lower bound on the curvature.
 static double most_left(const solver *s, const double *slopes) {
     const newton_problem *problem = s->goal.problem;
     if (!problem->ridge[0]) return INFINITY;
@@ -102,8 +104,8 @@ static double most_left(const solver *s, const double *slopes) {
     return sum / 2;
 }
 
-// A step that promises only `little` ends the fit, so it must not have overlooked more. Gives up,
-// with `is_done` false, once fresh factors would have been much the cheaper.
+// Solves for the Newton step. A step that promises only `little` ends the fit, so it must not have
+// missed a larger gain. It gives up, with `is_done` false, once new factors would be much cheaper.
 static status conjugate_gradients(solver *s, double little, bool *is_done) {
     const objective *goal = &s->goal;
     int64_t size = goal->size;
@@ -141,8 +143,8 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
         bool is_small = n_values * (is_last ? 1 : goal->problem->n_outputs) <= SMALL_PROBLEM;
         if (!(error > first_error * EXACT_STEP * EXACT_STEP)) break;
         if (!is_small && error <= first_error * ROUGH_STEP * ROUGH_STEP) {
-            // Under any other than good, fresh factors, one steep direction of correlated or
-            // uncentred features fills the residual, and hides all the others.
+            // Without good, fresh factors, one steep direction of correlated or uncentred features
+            // dominates the residual, and hides all the others.
             doubted |= is_last && !is_trusted;
             if (!doubted || most_left(s, residual) <= fmax(little, promised)) break;
         }
@@ -201,8 +203,8 @@ static double negligible_value(const objective *goal) {
     return fmax(problem->tol * problem->tol, ROUNDING) * least;
 }
 
-// A small promise is not enough. One far row can hold nearly all the curvature, and until it has
-// left the margin every step is tiny, however much lies beyond.
+// Tests the gradient, because a small predicted decrease does not prove convergence. One outlier
+// can hold nearly all the curvature, and until it leaves the margin every step is tiny.
 static bool is_level(const solver *s) {
     const newton_problem *problem = s->goal.problem;
     double steepest = 0, total_cost = 0;
@@ -213,9 +215,9 @@ static bool is_level(const solver *s) {
            most_left(s, s->point.gradient) <= problem->tol * s->point.value;
 }
 
-// For a step whose gain is lost in rounding although the gradient is steep. That is the optimum if
-// the curvature holds along the step. If it fades, a far row is still leaving the margin: then the
-// point moves on, in steps that double for as long as the slope is downhill.
+// Handles a step whose gain is lost in rounding although the gradient is steep. If the curvature
+// stays the same along the step, this is the optimum. If it fades, an outlier is still leaving the
+// margin, and the point moves on in steps that double for as long as the slope is downhill.
 static status cross_plateau(solver *s, bool *has_moved) {
     const double *ridge = s->goal.problem->ridge;
     int64_t width = s->goal.problem->X.n_cols + 1;
@@ -232,7 +234,8 @@ static status cross_plateau(solver *s, bool *has_moved) {
         TRY(try_length(s, length));
         TRY(inner_product(&s->goal, s->trial.gradient, s->step, &slope));
     }
-    return *has_moved ? evaluate(&s->goal, &s->point) : OK; // The table is the last trial's.
+    // The table belongs to the last trial, so the point is evaluated again.
+    return *has_moved ? evaluate(&s->goal, &s->point) : OK;
 }
 
 static status descend(context *root, solver *s, int64_t machine) {

@@ -52,19 +52,21 @@ status descend_with_lasso(context *root, const objective *goal, newton_point *po
 // Up to this many values, a problem can afford exact steps.
 #define SMALL_PROBLEM 50000
 
-// For loops over the outputs. Looking at the stop flag would be a large part of a narrow one.
+// Loops over the outputs call this. It skips the check for small models, where that would dominate.
 INLINE status check_between_outputs(const objective *goal) {
     return goal->size >= WIDE_MODEL ? checkpoint(goal->ctx) : OK;
 }
 
-// The Hessian's diagonal at first. Once products have cost as much as it would, the Cholesky factor
-// of each output's own Hessian on a sample of rows, which undoes correlated features too.
+// The preconditioner starts as the Hessian's diagonal. Once Hessian products have cost as much as a
+// factorisation would, it becomes the Cholesky factor of each output's own Hessian on a sample of
+// rows, which also handles correlated features.
 typedef struct {
     arena *memory;
-    double *factors;     // NULL until they are first made.
-    double price, spent; // Of new factors, and since the last, in products.
-    bool is_fresh;       // Whether the factors are those of the current point.
-    bool in_floats;      // Whether the products at that point are.
+    double *factors; // NULL until they are first made.
+    // Both count Hessian products: the cost of new factors, and the work since the last.
+    double price, spent;
+    bool is_fresh;  // Whether the factors are those of the current point.
+    bool in_floats; // Hessian products at the current point are computed in floats.
 } preconditioner;
 
 // Moves to a point, with new factors if they are due.
@@ -74,7 +76,8 @@ status update_preconditioner(const objective *goal, const newton_point *at,
 status precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
                     const double *residual, double *out) PER_ISA(precondition);
 
-// The multiple of `step`, from 1 up, that about minimises the objective of one output. `to` is
-// `from` plus the step, which has the slope `-promised`. Reads the margins, and not the rows.
+// Finds the multiple of `step`, at least 1, that roughly minimises the objective of one output.
+// `to` is `from` plus the step, whose slope is `-promised`. It reads only the margins, not the
+// rows.
 status best_length(const objective *goal, const newton_point *from, const newton_point *to,
                    const double *step, double promised, double *length) PER_ISA(best_length);

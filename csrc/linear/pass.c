@@ -8,14 +8,14 @@
 // LEAST_CHUNK where they would hold more than CHUNK_VALUES.
 #define LEAST_CHUNK 16
 #define CHUNK_VALUES 2048
-// With so many outputs, their weights and sums outweigh a chunk, which then stays whole.
+// From this many outputs on, their weights and sums are larger than a chunk, so it is not shrunk.
 #define MANY_OUTPUTS 16
 // Rows that are searched at a time for those with any curvature.
 #define SPAN 1024
 #define MOST_BLOCKS 128
 #define LEAST_BLOCK_VALUES 32768
-// Values that a block reads for each of its own sums, which it has to clear and merge. More leave
-// fewer blocks for the threads.
+// A block reads at least this many values for each sum that it has to clear and merge. A larger
+// number leaves fewer blocks for the threads.
 #define READS_PER_SUM(X) (is_sparse(X) ? 4 : 16)
 
 typedef struct {
@@ -60,8 +60,8 @@ INLINE void add_sparse(const matrix *X, selection rows, const double *factors, b
     }
 }
 
-// Each output's sums take `stride` places, and then one vector for the intercept's. Staged rows are
-// `squared` in place.
+// Each output's sums take `stride` elements, followed by one vector for the intercept's. With
+// `squared`, the staged rows are squared in place.
 INLINE void add_rows(const pass_job *job, selection rows, double *staged, const double *factors,
                      bool squared, double *sums, lookahead ahead) {
     const matrix *X = &job->pass->X;
@@ -81,8 +81,8 @@ INLINE void add_rows(const pass_job *job, selection rows, double *staged, const 
                  sums, stride + LANES);
 }
 
-// The stretch of memory that holds these rows. Those that fill under half of it are fetched at
-// once.
+// Returns the range of memory that holds these rows. If they fill less than half of it, it
+// prefetches them at once instead.
 static lookahead stretch_of(const matrix *X, selection rows) {
     if (is_sparse(X) || rows.count == 0) return (lookahead){0};
     int64_t first = selected(rows, 0), n_spanned = selected(rows, rows.count - 1) + 1 - first;

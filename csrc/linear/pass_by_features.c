@@ -1,8 +1,9 @@
-// A pass over sparse rows for several outputs. The model is turned so that one cache line holds a
-// feature's weights for a group of outputs, and each stored value then serves them all at once.
+// A pass over sparse rows for several outputs. The model is transposed so that one cache line holds
+// a feature's weights for a group of outputs, and each stored value then serves them all at once.
 //
-// Rows go in waves. Threads first share a wave by rows, to find their factors, and then by group
-// and by part of the rows, to sum those. The intercept is one more feature, whose value is 1.
+// Rows are processed in batches called waves. Threads first divide a wave by rows, to find their
+// factors, and then by group and by part of the rows, to sum those. The intercept is one more
+// feature, whose value is 1.
 #include "linear/pass.h"
 #include "simd/pack.h"
 
@@ -12,12 +13,12 @@
 #define WAVE_FACTORS (1 << 20)
 #define ROWS_PER_TASK (8 * CHUNK)
 #define FEATURES_PER_TASK 4096
-// Values that a part reads for each of its own sums, which it has to clear and merge.
+// A part reads at least this many values for each sum that it has to clear and merge.
 #define READS_PER_SUM 8
 // Each part holds a copy of the model. Groups make tasks too, so with more of them fewer will do.
 #define MOST_PARTS 16
 #define ENOUGH_TASKS 64
-// Below this many stored values, turning the model does not pay.
+// Below this many stored values, transposing the model costs more than it saves.
 #define FEWEST_VALUES 4096
 
 typedef struct {

@@ -46,7 +46,8 @@ static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *
             n_at_top += vec_where(is_top, share, splat(0));
             vec_store(h + c * CHUNK, share);
         }
-        // Kept apart from the top's 1, so that a row that is all but certain keeps its digits.
+        // The top class's 1 is kept out of `rest`, so that probabilities near 1 keep their
+        // precision.
         vec rest = below_top + (n_at_top - 1), inverse = 1 / (1 + rest);
         loss += cost * (log_of_one_plus(rest) - own_score);
         for (int64_t c = 0; c < k; c++) {

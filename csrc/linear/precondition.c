@@ -3,10 +3,10 @@
 #include "linear/newton.h"
 #include "simd/pack.h"
 
-// Factors are always allowed up to the first width, and up to the second if X is as large as they.
+// Factors are always allowed up to the width NARROW, and up to WIDEST if X is at least as large.
 #define NARROW 256
 #define WIDEST 1024
-// Rows with a smaller share of their values stored have only the diagonal.
+// Rows that are sparser than this get only the diagonal preconditioner.
 #define LEAST_DENSITY 0.125
 // A larger sample saves products, and costs more to make. It takes one row in ROWS_PER_SAMPLE,
 // within these bounds.
@@ -14,7 +14,7 @@
 #define LEAST_PER_FEATURE 64
 #define MOST_PER_FEATURE 256
 #define LEAST_SAMPLE 2048
-// What fresh factors are taken to save in the step that they are made for.
+// New factors are assumed to save this many products in the step that they are made for.
 #define PRODUCTS_AHEAD 4
 // How many products in floats take the time of one in doubles.
 #define FLOAT_GAIN 2.5
@@ -58,8 +58,8 @@ static int64_t sample_size(const newton_problem *problem) {
     return max_int(LEAST_SAMPLE, size / problem->n_outputs);
 }
 
-// All rows with curvature if they are few. Otherwise those at even steps of its running sum, with
-// the weights that they stand for.
+// Takes all rows with curvature if they are few. Otherwise it samples rows at even steps of the
+// cumulative curvature, and weights each by the curvature that it represents.
 static void draw_sample(const factor_job *job, int64_t output, sample *drawn) {
     const newton_problem *problem = job->goal->problem;
     int64_t n = problem->X.n_rows, d = problem->X.n_cols, size = sample_size(problem);
@@ -100,7 +100,7 @@ static void fill_slab(const newton_problem *problem, selection rows, const doubl
         vec root = splat(sqrt(weights[i])), end = splat((double)(X->n_cols % LANES));
         for (int64_t j = 0; j < stride - LANES; j += LANES)
             vec_store(slab + j, vec_load(slab + j) * root);
-        vec lanes = lane_places();
+        vec lanes = real_lane_numbers();
         vec_store(slab + stride - LANES,
                   vec_where(lanes_less(lanes, end), vec_load(slab + stride - LANES) * root,
                             vec_where(lanes_equal(lanes, end), root, splat(0))));
@@ -184,7 +184,7 @@ static status factor_output(void *argument, int64_t output, int worker) {
     return cholesky(job->goal->ctx, H, size, stride, &is_singular);
 }
 
-// The time that factors take over that of a product.
+// Estimates the time to make the factors, in units of one Hessian product.
 static double price_of_factors(const newton_problem *problem, int64_t n_curved) {
     const matrix *X = &problem->X;
     double d = (double)X->n_cols, k = (double)problem->n_outputs, stored = (double)n_stored(X);
@@ -219,7 +219,7 @@ typedef struct {
     double *out;
 } solving;
 
-// A shift of all classes together leaves the softmax alone, and its optimum is 0.
+// Shifting all classes together does not change the softmax, and the optimal shift is 0.
 static status center_features(void *argument, int64_t task, __attribute__((unused)) int worker) {
     const solving *job = argument;
     int64_t k = job->goal->problem->n_outputs, width = job->goal->problem->X.n_cols + 1;

@@ -25,7 +25,7 @@ static selection stretch_of(const operands *given, int64_t task) {
     return block_of(given->goal->size, stretch_length(given->goal), task);
 }
 
-// A small model takes many short steps, and even a look at the stop flag would show in them.
+// A small model takes many short steps, for which even checking the stop flag would be costly.
 INLINE status for_stretches(task_function run, operands *given) {
     if (given->goal->size <= LEAST_STRETCH) return run(given, 0, 0);
     return parallel_for(given->goal->ctx, count_stretches(given->goal), run, given);

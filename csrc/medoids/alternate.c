@@ -10,7 +10,7 @@ typedef struct {
     medoid_state *state;
     int32_t *order;
     int64_t *starts;
-    bool *settled; // For each cluster: it has the rows that its medoid was chosen from.
+    bool *settled; // This marks the clusters that are unchanged since their medoid was chosen.
     double *sums;  // In the order of `order`.
 } centrality;
 
@@ -43,7 +43,7 @@ static status sum_distances(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Returns whether it changed.
+// Chooses cluster c's medoid, and returns whether it changed.
 static bool pick_medoid(const centrality *job, int64_t c) {
     medoid_state *state = job->state;
     selection members = members_of(job, c);

@@ -18,8 +18,8 @@ typedef struct {
     bool suspect; // It stopped at a negative, huge or NaN entry of a precomputed table.
 } medoid_result;
 
-// `source` pairs one set with itself. With `build`, PAM's greedy start fills `medoids` first.
-// No row becomes a medoid that is `barred`, which may be NULL, as may `weights`.
+// `source` pairs one set with itself. With `build`, PAM's greedy start fills `medoids` first. A
+// `barred` row never becomes a medoid. Both `barred` and `weights` may be NULL.
 status kmedoids(context *ctx, const pairs *source, medoid_method method, bool build,
                 int64_t max_iter, int64_t k, const uint8_t *barred, const double *weights,
                 int32_t *medoids, medoid_result *result) PER_ISA(kmedoids);

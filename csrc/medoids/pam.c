@@ -1,14 +1,14 @@
-// BUILD, PAM and FasterPAM. One pass over a candidate's distances prices its swap with every
-// medoid.
+// BUILD, PAM and FasterPAM. One pass over a candidate's distances "prices" it: it finds the change
+// in cost of swapping it with each medoid.
 //
-// FasterPAM is sequential, so threads run ahead: they price the next candidates against the present
-// medoids, and all prices after the first helpful one are thrown away.
+// FasterPAM is sequential, so threads speculate. They price the next candidates against the current
+// medoids, and all results after the first improving swap are discarded.
 #include <string.h>
 
 #include "medoids/state.h"
 
-// Distances that are computed as they go are cheaper for many candidates at once, but more of them
-// are thrown away. So groups start small after a swap, and double.
+// Computing distances on the fly is cheaper for many candidates at once, but then more work is
+// discarded. So groups start small after a swap, and double.
 #define SMALLEST_GROUP 8
 #define LARGEST_GROUP 64
 #define GROUPS_PER_ROUND 128
@@ -21,8 +21,8 @@ typedef struct {
     _Atomic int64_t first_helpful;
     atomic_bool suspect;
     slot_tally *slots; // `stride` for each worker and each candidate of a group.
-    double *changes;   // For each candidate: the change in cost of its best swap,
-    int32_t *partners; // and the medoid that would go.
+    double *changes;   // This is the change in cost of each candidate's best swap.
+    int32_t *partners; // This is the medoid that the swap would remove.
 } pricing;
 
 static double tie_margin(const medoid_state *state) { return fabs(state->cost) * SAME_COST; }

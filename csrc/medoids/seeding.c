@@ -1,6 +1,6 @@
-// Greedy k-means++ with plain distances in place of squared ones, under any metric. Trials are
-// drawn in proportion to weight times distance from the seeds, and the one that leaves the least
-// sum of those is kept. Ties: the first trial.
+// Greedy k-means++ with plain distances instead of squared ones, under any metric. Trials are drawn
+// in proportion to weight times distance from the seeds, and the one that leaves the least sum of
+// those is kept. Ties: the first trial.
 #include <math.h>
 
 #include "medoids/state.h"

@@ -8,7 +8,7 @@
 
 typedef struct {
     double nearest;
-    double gap; // From there to the second nearest medoid; 0 if there is none.
+    double gap; // The second nearest medoid is this much farther. It is 0 if there is none.
 } standing;
 
 typedef struct {
@@ -25,7 +25,8 @@ typedef struct {
     int32_t *labels;
     standing *standings;
     double *second;
-    void *reach; // A candidate matters to the row below this. It has the type of the distances.
+    // A candidate affects the row only below this distance. It has the distances' type.
+    void *reach;
     dtype type;
 
     double cost;
@@ -36,7 +37,7 @@ typedef struct {
 //
 //     won + slots[m].farther + (removal[m] - slots[m].covered),
 //
-// where the last two are summed in the same order, so a huge gap cancels without a trace.
+// where the last two are summed in the same order, so that even a huge gap cancels exactly.
 typedef struct {
     double farther, covered;
 } slot_tally;
@@ -47,7 +48,7 @@ typedef struct {
     bool suspect;
 } tally;
 
-// Takes in the candidate's distances to these consecutive points.
+// Adds the candidate's distances to these consecutive points into `sums`.
 void tally_points(const medoid_state *state, const void *distances, selection points,
                   tally *sums) PER_BUILD(tally_points);
 

@@ -7,7 +7,7 @@
 // Points picked at a time. The next run is fetched from memory while these are summed.
 #define RUN 512
 #define LARGEST_DISTANCE (KERNEL_BITS == 32 ? FLT_MAX : LARGEST_VALUE)
-// 1 - similarity can round to a little below 0; core/_metrics.py allows as much.
+// 1 - similarity can round to a little below 0. The checks in Python allow the same amount.
 #define LEAST_DISTANCE (-8 * (KERNEL_BITS == 32 ? FLT_EPSILON : DBL_EPSILON))
 
 void tally_points(const medoid_state *state, const void *distances, selection points, tally *sums) {

@@ -42,8 +42,8 @@ static void add_outer(double *A, int64_t d, int64_t stride, double beta, double 
     }
 }
 
-// Each sweep steps through the m pairs in another way. In one fixed order, the corrections of
-// alike pairs keep undoing each other, and convergence takes many times as long.
+// Each sweep visits the m pairs with a different stride. In a fixed order, the corrections of
+// similar pairs keep undoing each other, and convergence takes many times as long.
 static int64_t step_of_sweep(int64_t sweep, int64_t m) {
     int64_t step = (int64_t)(fmod((double)(sweep + 1) * GOLDEN_SECTION, 1) * (double)m);
     while (common_divisor(m, step) != 1) step++;
@@ -67,7 +67,7 @@ status itml(context *ctx, const itml_problem *problem, double *A, itml_result *f
         for (int64_t i = 0, c = 0; i < m; i++, c += step - (c + step >= m ? m : 0)) {
             if (i % between_checks == 0) TRY(checkpoint(ctx));
             double p = multiply(padded, d, stride, dense_row(&problem->differences, c), w);
-            if (!(p > 0)) continue; // Equal rows, which no metric can move.
+            if (!(p > 0)) continue; // The rows are equal, so no metric can separate them.
             double s = c < problem->n_similar ? 1 : -1;
             double alpha = fmin(lambda[c], s * gamma / (gamma + 1) * (1 / p - 1 / xi[c]));
             lambda[c] -= alpha;

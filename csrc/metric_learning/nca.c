@@ -18,7 +18,7 @@
 #define LEAST_PART_ROWS 128
 // Points whose weights stay in the first-level cache while all features use them.
 #define RUN (8 * PANEL)
-// Chances below exp(-this) are 0, which keeps their products off the slow path for subnormals.
+// Probabilities below exp(-FARTHEST) count as 0, which avoids slow subnormal products.
 #define FARTHEST 300
 
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
 } nca_job;
 
 // Where feature 0 of a point lies among the panels.
-INLINE int64_t place_of(const nca_job *job, int64_t point) {
+INLINE int64_t offset_of(const nca_job *job, int64_t point) {
     return (point - point % PANEL) * job->d + point % PANEL;
 }
 
@@ -69,7 +69,7 @@ static double weigh(const nca_job *job, int64_t row, double *w) {
         outside += vec_where(same, splat(0), chance);
         vec_store(w + j, chance);
     }
-    // Each chance has a sum of its own, because 1 - p would cancel.
+    // The right and wrong classes are summed separately, because 1 - p would lose precision.
     double right = sum_of_lanes(inside), wrong = sum_of_lanes(outside), total = right + wrong;
     vec attract = splat(wrong / (total * total)), repel = splat(-right / (total * total));
     for (int64_t j = 0; j < padded; j += LANES) {
@@ -89,7 +89,10 @@ static void pull(const nca_job *job, const double *const *rows, const double *we
         FOR_TILE_ROWS(r) w[j / LANES][r] = vec_load(weights + r * job->padded + first + j);
     for (int64_t f = 0; f < d; f++, pulls += TILE_ROWS * LANES) {
         vec own[TILE_ROWS], sums[TILE_ROWS];
-        FOR_TILE_ROWS(r) own[r] = splat(rows[r][f]), sums[r] = vec_load(pulls + r * LANES);
+        FOR_TILE_ROWS(r) {
+            own[r] = splat(rows[r][f]);
+            sums[r] = vec_load(pulls + r * LANES);
+        }
         for (int64_t panel = 0; panel < count / PANEL; panel++)
             FOR_TILE_VECS(v) {
                 int64_t at = (first + panel * PANEL) * d + f * PANEL + v * LANES;
@@ -127,7 +130,7 @@ static status sum_part(void *argument, int64_t part, int worker) {
             pull(job, rows, weights, first, pulls, gradient);
         for (int64_t r = 0; r < strip.count; r++)
             for (int64_t f = 0; f < d; f++)
-                gradient[place_of(job, strip.first + r) + f * PANEL] +=
+                gradient[offset_of(job, strip.first + r) + f * PANEL] +=
                     sum_of_lanes(vec_load(pulls + (f * TILE_ROWS + r) * LANES));
     }
     job->objectives[part] = objective;
@@ -157,7 +160,7 @@ static status add_parts(void *argument, int64_t panel, int worker) {
     return OK;
 }
 
-// A power of two, which the usual thread counts divide.
+// The number of parts is a power of two, so that the usual thread counts divide it.
 static int64_t count_parts(int64_t n, int64_t d) {
     int64_t affordable = clamp_int(GRADIENT_VALUES / (n * d), PARTS_AT_ANY_COST, MOST_PARTS);
     int64_t most = min_int(affordable, n / LEAST_PART_ROWS), count = 1;

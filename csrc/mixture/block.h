@@ -6,7 +6,8 @@
 
 // Whole panels on every instruction set.
 #define MIXTURE_ROWS 96
-// Up to this width, moments are summed with rows across the lanes, and otherwise features.
+// Up to this width, moments are summed with rows across the lanes. Above it, features lie across
+// them.
 #define WIDEST_NARROW 4
 
 // What a pass derives from the model.
@@ -39,7 +40,7 @@ void load_block(const matrix *X, selection rows, mixture_block *block) PER_ISA(l
 status expect_block(const context *ctx, const density_terms *terms,
                     mixture_block *block) PER_ISA(expect_block);
 
-// Wide models take long enough over one block to have to look for Ctrl-C within it.
+// One block of a wide model takes so long that the stop flag must be checked within it.
 INLINE status checkpoint_if_slow(const context *ctx, const mixture *model, int64_t component) {
     return model->d >= 128 || component % 128 == 127 ? checkpoint(ctx) : OK;
 }

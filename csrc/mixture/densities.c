@@ -4,8 +4,8 @@
 
 #define LOG_TWO_PI 1.8378770664093454836
 
-// From this width on, the rows of a factor lie so far apart that the entries of a tile would crowd
-// each other out of the cache. Packing them pays once they serve so many rows.
+// From this width on, a factor's rows lie so far apart that a tile's entries would evict each other
+// from the cache. Packing them saves time for at least FEWEST_ROWS_PACKED rows.
 #define NARROWEST_PACKED 48
 #define FEWEST_ROWS_PACKED (4 * MIXTURE_ROWS)
 

@@ -4,8 +4,8 @@
 
 // A component keeps at least this share of the weight, so that its logarithm is finite.
 #define LEAST_WEIGHT (DBL_EPSILON * DBL_EPSILON)
-// A mean that moves by more than the root of this, in its new deviations, has cost the variance
-// four digits.
+// If a mean's squared shift exceeds this many times its new variance, that variance has lost four
+// digits.
 #define LARGEST_SQUARED_SHIFT 1e4
 
 typedef struct {

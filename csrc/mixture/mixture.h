@@ -16,7 +16,7 @@ typedef struct {
     int64_t k, d;
     double *weights, *means, *covariances;
     double *factors;           // Upper triangular U with U U' the precision, or its diagonal.
-    const double *log_weights; // Unless NULL, the E step reads these in place of the weights.
+    const double *log_weights; // Unless NULL, the E step reads these instead of the weights.
 } mixture;
 
 typedef struct {
@@ -32,11 +32,12 @@ INLINE int64_t covariance_size(const mixture *model) {
     return model->kind == TIED ? each : model->k * each;
 }
 
-// With r a row's weight times its responsibility, and e = row - the component's anchor:
+// Below, r is a row's weight times its responsibility, and e is the row minus the component's
+// anchor, which is the point that its moments are taken about.
 typedef struct {
-    double *weights; // k sums of r,
-    double *sums;    // k x d sums of r e,
-    double *squares; // and k x d x d sums of r e e', or the k x d of their diagonals.
+    double *weights; // These are the k sums of r.
+    double *sums;    // These are the k x d sums of r e.
+    double *squares; // These are the k x d x d sums of r e e', or their k x d diagonals.
     double log_likelihood;
 } moments;
 
@@ -59,8 +60,8 @@ status score_rows(context *ctx, const matrix *X, const mixture *model, int64_t *
 status maximize(const context *ctx, const moments *found, double ridge, mixture *model,
                 bool *collapsed) PER_ISA(maximize);
 
-// Moments lose digits when a mean moves far. In that case this writes the new means and returns
-// true, and the same moments should be taken again about those.
+// Moments lose precision when a mean moves far. In that case this writes the new means and returns
+// true, and the caller should compute the moments again about those.
 bool find_safer_means(const moments *found, const mixture *model, double ridge,
                       double *means) PER_ISA(find_safer_means);
 
@@ -68,8 +69,8 @@ INLINE bool has_converged(double earlier_bound, double bound, double tol) {
     return fabs(bound - earlier_bound) < tol;
 }
 
-// One iteration, or with `given` a first model. The log-likelihood is the old model's, for a unit
-// of weight.
+// Runs one iteration or, with `given`, makes a first model. The log-likelihood is the old model's,
+// divided by the total weight.
 status em_step(const context *ctx, const weighted_rows *data, const memberships *given,
                double ridge, mixture *model, double *log_likelihood,
                bool *collapsed) PER_ISA(em_step);

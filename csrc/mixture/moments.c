@@ -1,13 +1,14 @@
 // The fused pass: each block's responsibilities go straight into the components' moments.
 //
-// The rows are cut into chunks by their number alone. A wave of chunks fills a table each, and the
-// tables are added up in the chunks' order, so the size of a wave never shows in the result.
+// The rows are cut into chunks, in a way that depends only on their number. Chunks are processed in
+// batches called waves, each chunk into its own table. The tables are added in chunk order, so the
+// size of a wave never affects the result.
 #include "linalg/products.h"
 #include "mixture/block.h"
 
 #define MOST_CHUNKS 256
 #define FEWEST_BLOCKS_PER_CHUNK 8
-// A wave may take this much for its tables, or one for each thread.
+// A wave's tables may take this many bytes, but there is at least one for each thread.
 #define WAVE_BYTES (4 << 20)
 #define VALUES_PER_MERGE_TASK 2048
 // Responsibilities below this share of a component's weight add up to less than its rounding.
@@ -31,7 +32,7 @@ typedef struct {
 // One component's rows within a block.
 typedef struct {
     int64_t count;
-    int32_t places[MIXTURE_ROWS + 16];
+    int32_t positions[MIXTURE_ROWS + 16];
     const double *shares, *anchor;
 } members;
 
@@ -71,10 +72,10 @@ INLINE void add_strip(int n_vecs, bool matrices, const mixture_block *block, con
     vec anchor[STRIP], first[STRIP] = {0}, second[STRIP] = {0};
     FOR_UNROLLED(v, n_vecs) anchor[v] = vec_load(own->anchor + j + v * LANES);
     for (int64_t m = 0; m < count; m++) {
-        int64_t place = own->places[m];
-        vec share = splat(shares[place]);
+        int64_t position = own->positions[m];
+        vec share = splat(shares[position]);
         FOR_UNROLLED(v, n_vecs) {
-            vec gap = vec_load(staged + place * stride + v * LANES) - anchor[v];
+            vec gap = vec_load(staged + position * stride + v * LANES) - anchor[v];
             vec weighted = gap * share;
             first[v] += weighted;
             if (matrices) {
@@ -118,7 +119,7 @@ static void add_component(const moments_job *job, mixture_block *block, const do
     members own;
     own.shares = shares;
     own.anchor = job->anchors + c * job->stride;
-    int32_t *end = own.places;
+    int32_t *end = own.positions;
     vec total = {0}, floor = splat(job->given ? 0 : NEGLIGIBLE * fmin(model->weights[c], 1));
     for (int64_t i = 0; i < block->rows.count; i += LANES) {
         vec share = vec_load(shares + i) * vec_load(block->inverse_totals + i);
@@ -129,7 +130,7 @@ static void add_component(const moments_job *job, mixture_block *block, const do
         total += share;
         end = append_lanes(end, mask_bits(counted), i);
     }
-    if ((own.count = end - own.places) == 0) return;
+    if ((own.count = end - own.positions) == 0) return;
     section[0] += sum_of_lanes(total);
     bool matrices = has_matrices(model->kind);
     if (model->d == 1) add_narrow(1, matrices, block, &own, sums);
@@ -178,7 +179,7 @@ static status add_block(const moments_job *job, selection rows, mixture_block *b
     for (int64_t c = 0; c < job->model->k; c++) {
         add_component(job, block, weights, c, table + c * job->section);
         TRY(checkpoint_if_slow(job->ctx, job->model, c));
-        // The next block arrives a slice at a time, while the arithmetic goes on.
+        // The next block is prefetched a slice at a time, during the arithmetic.
         int64_t ahead = rows.first + rows.count + c * rows_per_component;
         if (c * rows_per_component < MIXTURE_ROWS && ahead < X->n_rows)
             prefetch_rows(X, slice(row_range(0, X->n_rows), ahead, rows_per_component));

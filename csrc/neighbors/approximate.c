@@ -1,8 +1,8 @@
-// A graph of nearly the k nearest rows, in far fewer than all pairs.
+// Builds an approximate k-nearest-neighbor graph, from far fewer than all pairs.
 //
-// The rows are put in cells. In a probe, each row meets the members of its next nearest cells. In a
-// join, its neighbours meet each other (Dong, Charikar and Li 2011). Only the pairs that end up
-// in the lists are measured exactly.
+// The rows are grouped into cells. A probe compares each row with the members of its next nearest
+// cells. A join compares each row's neighbours with each other (Dong, Charikar and Li 2011). Only
+// the pairs that end up in the lists are measured exactly.
 //
 // A random sample of rows is searched exactly. It says which kind of round would find more for its
 // cost, and when to stop: once the recall is met by three standard errors.
@@ -14,14 +14,15 @@
 #define SAMPLED_ROWS (20 * SCREEN_STRIP)
 #define CHECKED_PER_TASK 16
 #define STANDARD_ERRORS 3
-// The sample could not confirm more.
+// The sample is too small to confirm a higher recall.
 #define HIGHEST_RECALL 0.998
-// Below this many rows, times the root of their width, the exact search is as quick.
+// If n_rows * sqrt(n_features) is below this, the exact search is as fast.
 #define LEAST_SIZE 250000
 #define LEAST_ROWS_PER_NEIGHBOR 500
-// A pair of near rows costs several times as much as a usual one of the exact search.
+// The search gives up after this share of all pairs, because a pair of near rows costs several
+// times as much as a typical pair in the exact search.
 #define SHARE_OF_PAIRS 0.15
-// Cells that are ranked for each row at first, and that are probed in one round at most.
+// At first FIRST_RANKS cells are ranked for each row. One round probes at most WIDEST_PROBE.
 #define FIRST_RANKS 12
 #define WIDEST_PROBE 16
 
@@ -97,7 +98,7 @@ static status check_sample(void *argument, int64_t task, __attribute__((unused))
     return OK;
 }
 
-// A bound from above on the share of all rows' neighbours that is still missed.
+// Finds an upper confidence bound on the share of all true neighbours that is still missed.
 static status find_most_missed(sample *s, double *share) {
     TRY(parallel_for(s->a->ctx, ceil_div(SAMPLED_ROWS, CHECKED_PER_TASK), check_sample, s));
     double sum = 0, squares = 0, k = (double)s->a->k;
@@ -106,7 +107,7 @@ static status find_most_missed(sample *s, double *share) {
         sum += missed;
         squares += missed * missed;
     }
-    // The k stands for a kind of row that the sample has missed.
+    // Adding k allows for a kind of row that the sample does not contain.
     double deviation = sqrt(fmax(0, squares - sum * sum / SAMPLED_ROWS) + k);
     *share = (sum + STANDARD_ERRORS * deviation) / (SAMPLED_ROWS * k);
     return OK;
@@ -126,13 +127,13 @@ static bool join_finds(const approximate_search *a, int32_t row, int32_t other) 
     return false;
 }
 
-// Whether a join would find more of the missed pairs than these probes, for its cost. Only the
-// share `excess` of all pairs is still needed.
+// Returns whether a join would find more of the missed pairs, per unit of cost, than probing these
+// ranks. Only the share `excess` of all true neighbours still has to be found.
 static bool prefers_join(const sample *s, selection ranks, double excess) {
     const approximate_search *a = s->a;
     double by_probes = 0, by_join = 0;
     int64_t i = 0;
-    // Enough missed pairs to tell, even where lists are long.
+    // 1000 missed pairs are enough to decide, which limits the work when lists are long.
     for (; i < SAMPLED_ROWS && by_join < 1000; i++) {
         int32_t row = s->rows[i];
         for (int64_t at = s->n_missed[i] ? 0 : a->k; at < a->k; at++) {
@@ -156,7 +157,7 @@ static status rank_more_cells(approximate_search *a, arena *ranks) {
 }
 
 static status prepare(approximate_search *a, arena *memory, arena *ranks) {
-    // Ranking takes every pair of a row and a cell, so cells grow with a very large table.
+    // Ranking compares every row with every cell, so very large tables get larger cells.
     int64_t most_cells = min_int(UINT16_MAX, (int64_t)(3 * sqrt((double)a->n)));
     a->n_cells = clamp_int(a->n / USUAL_CELL_ROWS, 1, most_cells);
     ALLOCATE(memory, a->members, a->n);
@@ -172,7 +173,7 @@ static status prepare(approximate_search *a, arena *memory, arena *ranks) {
     return probe_cells(a, row_range(1, min_int(2, a->n_cells) - 1));
 }
 
-// Keys misorder rows at nearly equal distances, so a list has spare places.
+// Keys can misorder rows at nearly equal distances, so a list has more than k entries.
 static int64_t list_length(int64_t k, double recall) {
     return k + max_int(2, recall > 0.98 ? k / 2 : k / 8);
 }

@@ -1,6 +1,6 @@
-// The lists of the approximate search. A pair's key is the screen's bound from above where that is
-// close, and else its exact distance. So most pairs are never measured, and no pair that the screen
-// rules out could have entered a list: the order of the meetings does not show.
+// The lists of the approximate search. A pair's key is the screen's upper bound if that is tight,
+// and otherwise its exact distance. So most pairs are never measured, and no pair that the screen
+// rules out could have entered a list. The lists do not depend on the order of the comparisons.
 #include "runtime/system.h"
 
 #include "containers/sort.h"
@@ -31,7 +31,7 @@ status open_entries(approximate_search *a, arena *memory) {
     return parallel_for(a->ctx, ceil_div(a->n, ROWS_PER_TASK), clear_lists, a);
 }
 
-// Where an entry goes cannot be guessed, so all later ones are shifted with no branch.
+// The insertion point is unpredictable, so later entries are shifted without a branch.
 void offer_entry(const approximate_search *a, int32_t row, int32_t other, float key) {
     double *list = a->entries + row * a->stride;
     vec offered = splat((entry){.row = other, .key = key}.whole), earlier = {0};
@@ -54,7 +54,7 @@ INLINE float radius_of(const approximate_search *a, int64_t row) {
     return atomic_load_explicit(&a->radii[row], memory_order_relaxed);
 }
 
-// `radius` is the band's copy of the row's.
+// `radius` points to the band's copy of the row's radius.
 INLINE void offer_within(const approximate_search *a, float *radius, int32_t row, int32_t other,
                          float key) {
     if (key > *radius) return;
@@ -68,7 +68,7 @@ static void offer_pending(const approximate_search *a, screen_band *band, pendin
         float key = radius_of_reach(&a->search, pending->distances[p]);
         offer_within(a, &band->radii[pending->queries[p]], pending->rows[p], pending->columns[p],
                      key);
-        offer_within(a, &band->column_radii[pending->places[p]], pending->columns[p],
+        offer_within(a, &band->column_radii[pending->positions[p]], pending->columns[p],
                      pending->rows[p], key);
     }
 }
@@ -110,7 +110,7 @@ void measure_list(const approximate_search *a, int32_t row, int32_t *others, dou
         others[rank] = entry_at(a, row, rank).row;
     }
     exact_distances(&a->search.problem->source, rows, others, a->length, distances);
-    // The keys have put them nearly in order.
+    // Insertion sort is enough, because the keys have put the entries nearly in order.
     for (int64_t rank = 1; rank < a->length; rank++) {
         double distance = distances[rank];
         int32_t other = others[rank];
@@ -136,7 +136,7 @@ static void write_row(const writing *job, int32_t row) {
     write_nearest(job->out, row, others, distances);
 }
 
-// Members go in their order, since those of a cell share many neighbours.
+// Rows are written cell by cell, because the members of a cell share many neighbours.
 static status write_rows(void *argument, int64_t task, int worker) {
     (void)worker;
     const writing *job = argument;

@@ -1,5 +1,5 @@
-// The rounds of the approximate search. Each decides which pairs meet before any of them does, so
-// the lists after a round do not depend on the threads.
+// The rounds of the approximate search. Each round chooses all of its pairs before it compares any,
+// so the lists after a round do not depend on the threads.
 #include "neighbors/approximate.h"
 
 #define JOINS_PER_TASK 64
@@ -19,14 +19,14 @@ static status meet_each_other(const approximate_search *a, int worker, selection
     return meet_rows(a, band, rows, rows, true);
 }
 
-// Just enough rows to fill the lists. No pair of theirs can be ruled out yet.
+// The first blocks have just enough rows to fill the lists, since no pair can be ruled out yet.
 INLINE int64_t first_block_rows(const approximate_search *a) { return round_up(a->length + 1, 8); }
 
 static status meet_first_block(void *argument, int64_t task, int worker) {
     const approximate_search *a = argument;
     selection rows = all_members(a);
     int64_t size = first_block_rows(a);
-    // The last block reaches back, so that it is whole too.
+    // The last block overlaps the previous one, so that it is full too.
     return meet_each_other(a, worker, slice(rows, min_int(task * size, rows.count - size), size));
 }
 
@@ -41,7 +41,7 @@ static status meet_in_blocks(void *argument, int64_t task, int worker) {
 
 status meet_first_blocks(approximate_search *a) {
     for (int64_t row = 0; row < a->n; row++)
-        a->is_set_aside[row] = is_blank(&a->search.problem->source.rows, row);
+        a->is_set_aside[row] = is_zero_row(&a->search.problem->source.rows, row);
     list_members(a);
     int64_t count = all_members(a).count;
     if (count < first_block_rows(a)) {
@@ -49,7 +49,7 @@ status meet_first_blocks(approximate_search *a) {
         return OK;
     }
     TRY(parallel_for(a->ctx, ceil_div(count, first_block_rows(a)), meet_first_block, a));
-    // Heaps of duplicates are thinned out in blocks, round after round, until few are left.
+    // Large groups of duplicates are set aside block by block, in rounds, until few are left.
     int64_t n_thinned = 0;
     for (int64_t row = 0; row < a->n; row++) n_thinned += is_duplicate(a, entry_at(a, row, 0));
     while (n_thinned > 4 * BLOCK_ROWS) {
@@ -69,9 +69,9 @@ status meet_first_blocks(approximate_search *a) {
 void serve_rows_set_aside(approximate_search *a) {
     for (int32_t row = 0; row < a->n; row++) {
         if (!a->is_set_aside[row]) continue;
-        // A blank row is equally far from all. Any other takes the list of its lowest duplicate,
-        // which keeps a heap of equal rows connected.
-        bool is_alone = is_blank(&a->search.problem->source.rows, row);
+        // A zero row is equally far from all rows. Any other row takes the list of its lowest
+        // duplicate, which keeps a group of equal rows connected.
+        bool is_alone = is_zero_row(&a->search.problem->source.rows, row);
         int32_t lowest = entry_at(a, row, 0).row;
         for (int32_t rank = 0; rank < a->length + is_alone; rank++) {
             entry other = is_alone ? (entry){.row = rank, .key = 1} : entry_at(a, lowest, rank);
@@ -105,7 +105,7 @@ status probe_cells(approximate_search *a, selection ranks) {
     SCOPED_ARENA(memory);
     selection rows = all_members(a);
     int64_t *starts, n_visits = 0, unchecked = 0;
-    // The visitors of rank 0 are the members themselves, and need meet only the earlier ones.
+    // At rank 0 a cell's visitors are its own members, so each needs only the earlier ones.
     bool is_home = ranks.first == 0 && ranks.count == 1;
     int64_t step = is_home ? SCREEN_STRIP : SCREEN_QUERIES;
     int32_t *visitors;
@@ -140,7 +140,8 @@ status probe_cells(approximate_search *a, selection ranks) {
 typedef struct {
     approximate_search *a;
     int64_t width;
-    int32_t *circles; // For each row: those that it lists, and then some that list it.
+    // For each row, this holds its neighbors and then some of its reverse neighbors.
+    int32_t *circles;
     uint8_t *sizes;
 } join_job;
 

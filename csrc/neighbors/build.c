@@ -1,8 +1,8 @@
 // Builds a k-d tree, from its root down.
 #include "neighbors/split.h"
 
-// Nodes are split one level at a time on the pool, until they are so small that each thread has a
-// few, between SMALLEST_SUBTREE and LARGEST_SUBTREE. The tree does not depend on that.
+// Nodes are split one level at a time on the pool, until each thread has a few subtrees, of between
+// SMALLEST_SUBTREE and LARGEST_SUBTREE points. The resulting tree does not depend on these numbers.
 #define SUBTREES_PER_THREAD 4
 #define SMALLEST_SUBTREE 512
 #define COPIED_PER_TASK 2048

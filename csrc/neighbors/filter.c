@@ -1,5 +1,5 @@
-// Brute force behind a filter: queries across the tile's lanes, columns broadcast, and each query's
-// reach tested in registers. What passes is measured exactly.
+// A brute-force search with a filter. Queries lie across the tile's lanes, columns are broadcast,
+// and each query's reach is tested in registers. The pairs that pass are measured exactly.
 //
 // A score is q.x - |x|^2 / 2, so that D^2 = |q|^2 - 2 score, in one of two precisions:
 //
@@ -13,16 +13,16 @@
 #include "simd/bytes.h"
 #include "simd/pack.h"
 
-// With fewer features, queries or columns, bytes do not repay their making and their trial.
+// With fewer features, queries or columns, bytes do not repay the cost of making and trying them.
 #define BYTE_FEATURES 12
 #define BYTE_QUERIES 192
 #define BYTE_COLUMNS 2048
-// Pairs that are measured together. More would leave the reach stale for longer.
+// This many pairs are measured together. More would delay the updates of the reach.
 #define PENDING_PAIRS 64
-// A filter is dropped when over one pair in this many passes it in vain.
+// A filter is dropped when more than one pair in this many is a false positive.
 #define TOLERABLE_WASTE 12
 
-// SHORT_BYTES gives the scores of BYTES sooner, for a block whose rows are short enough.
+// SHORT_BYTES computes the scores of BYTES faster, for a block whose rows have small enough norms.
 typedef enum { SHORT_BYTES, BYTES, FLOATS, EXACT } precision;
 
 typedef struct {
@@ -32,9 +32,10 @@ typedef struct {
 
 typedef struct filter_state {
     const matrix *columns;
-    int64_t d, stride, n_words; // Floats in a staged row, and groups of four bytes in a row.
+    // A staged row has `stride` floats. A quantised row has `n_words` groups of four bytes.
+    int64_t d, stride, n_words;
     double float_scale;
-    byte_grid grid; // Of the columns; without bytes where they are not used.
+    byte_grid grid; // It holds the quantised columns. Its `bytes` is NULL if they are not used.
     filter_scratch *scratch;
 } filter_state;
 
@@ -72,15 +73,16 @@ typedef struct {
     float shrink; // 1 - g
     float squared_norms[BAND_ROWS], moved[BAND_ROWS];
     float radii[BAND_ROWS]; // The reach plus `moved`; negative for no reach.
-    float longest_half;     // Of the queries' bytes.
+    float longest_half;     // It is the largest `longer_half` of the queries.
 
-    selection columns; // The block in hand.
+    selection columns; // This is the current block.
     const float *values[BLOCK_COLUMNS];
     float biases[BLOCK_COLUMNS], most_moved;
     int32_t short_corrections[BLOCK_COLUMNS], halved_norms[BLOCK_COLUMNS];
     bool is_short;
 
-    int32_t places[PENDING_PAIRS + TILE_ROWS * PANEL], partners[PENDING_PAIRS + TILE_ROWS * PANEL];
+    int32_t positions[PENDING_PAIRS + TILE_ROWS * PANEL],
+        partners[PENDING_PAIRS + TILE_ROWS * PANEL];
     int64_t n_pending, n_wasted;
 } band;
 
@@ -127,7 +129,7 @@ static void pack_floats(band *b) {
                 sums =
                     vec_fma(sums, vec_load(panel + j * PANEL + i), vec_load(panel + j * PANEL + i));
             vec_store(b->squared_norms + first + i, sums * b->shrink);
-            vec_store(b->moved + first + i, splat(1e-16f)); // What underflow can hide.
+            vec_store(b->moved + first + i, splat(1e-16f)); // This covers underflow.
         }
     }
 }
@@ -173,20 +175,22 @@ static void stage_columns(band *b, precision in, selection columns) {
 }
 
 static void measure_pending(band *b) {
-    int32_t rows[sizeof b->places / sizeof *b->places];
-    double distances[sizeof b->places / sizeof *b->places];
+    int32_t rows[sizeof b->positions / sizeof *b->positions];
+    double distances[sizeof b->positions / sizeof *b->positions];
     for (int64_t p = 0; p < b->n_pending; p++)
-        rows[p] = (int32_t)selected(b->queries, b->places[p]);
+        rows[p] = (int32_t)selected(b->queries, b->positions[p]);
     exact_distances(b->source, rows, b->partners, b->n_pending, distances);
     for (int64_t p = 0; p < b->n_pending; p++) {
-        double reach = b->found->reach[b->places[p]];
-        if (!offer(b->found, b->places[p], b->partners[p], distances[p])) b->n_wasted += reach >= 0;
-        else if (b->found->reach[b->places[p]] != reach) follow_reach(b, b->places[p]);
+        double reach = b->found->reach[b->positions[p]];
+        if (!offer(b->found, b->positions[p], b->partners[p], distances[p]))
+            b->n_wasted += reach >= 0;
+        else if (b->found->reach[b->positions[p]] != reach) follow_reach(b, b->positions[p]);
     }
     b->n_pending = 0;
 }
 
-// The least score that a pair within reach can have; NaN, which nothing passes, for no reach.
+// Returns the least score that a pair within reach can have. A query with a negative reach gets
+// NaN, which no score passes.
 INLINE vec passing_scores(const band *b, int64_t first) {
     vec radii = vec_load(b->radii + first), norms = vec_load(b->squared_norms + first);
     vec outer = (radii + b->most_moved) * (1 + 0x1p-20f);
@@ -196,14 +200,14 @@ INLINE vec passing_scores(const band *b, int64_t first) {
 
 __attribute__((noinline)) static void note_pairs(band *b, const float *scores, vec passing,
                                                  int64_t first, int64_t j) {
-    // Listed first, so that the loop's end is the only branch that cannot be guessed.
+    // The pairs are listed first, so that the loop's end is the only unpredictable branch.
     int32_t passed[TILE_ROWS * LANES + 16], *end = passed;
     for (int64_t r = 0; r < min_int(TILE_ROWS, b->columns.count - j); r++)
         end = append_lanes(end, mask_bits(lanes_at_most(passing, vec_load(scores + r * LANES))),
                            r * LANES);
     for (const int32_t *at = passed; at < end; at++) {
         int32_t partner = (int32_t)selected(b->columns, j + *at / LANES);
-        b->places[b->n_pending] = (int32_t)(first + *at % LANES);
+        b->positions[b->n_pending] = (int32_t)(first + *at % LANES);
         b->partners[b->n_pending++] = partner;
         prefetch_rows(b->f->columns, row_range(partner, 1));
     }
@@ -261,7 +265,7 @@ INLINE void meet_panel(band *b, precision in, int n_vecs, const float *panel, in
     }
 }
 
-// False if no query of the band has any reach left.
+// Filters the block for the whole band. Returns false if no query needs more neighbors.
 INLINE bool meet_columns(band *b, precision in) {
     int64_t depth = in == FLOATS ? b->f->d : b->f->n_words;
     bool any_open = false;
@@ -300,7 +304,7 @@ status search_filtered(const searcher *search, int worker, selection queries,
                         : in == BYTES                    ? meet_columns(&b, BYTES)
                                                          : meet_columns(&b, FLOATS);
         if (!any_open) order->n_left = 0;
-        // While the reach is still falling fast, waste says little.
+        // False positives in the first blocks are ignored, since the reach is still falling fast.
         if (n_blocks > 1 && b.n_wasted * TOLERABLE_WASTE > queries.count * b.columns.count) {
             in = in == BYTES ? FLOATS : EXACT;
             n_blocks = -1;

@@ -1,5 +1,5 @@
-// Metrics that are a rising function of a sum, or a maximum, over coordinate differences: the
-// "reduced" distance. Trees and filters prune by that, and report the metric's own value.
+// Some metrics are an increasing function of a sum, or a maximum, over coordinate differences. That
+// sum is the "reduced" distance. Trees and filters prune by it, and report the metric's own value.
 #pragma once
 
 #include "distances/pairs.h"
@@ -13,19 +13,20 @@ INLINE double chord_slack(const pairs *source, double distance) {
     return distance < SMALL_ANGLE / 2 ? relative * distance + 0x1p-1070 : relative;
 }
 
-// Under cosine, a row of zeros has no direction and is at the distance 1 from every other row. It
-// is read as the origin, which is nearer than that to everything. So lower bounds hold for it, and
+// Under cosine, a zero row has no direction and is at distance 1 from every other row. Kernels read
+// it as the origin, which seems nearer than that to every row. So lower bounds hold for it, but
 // upper bounds do not.
-INLINE bool is_blank(const matrix *X, int64_t row) { return scale_of(X, row) == 0; }
+INLINE bool is_zero_row(const matrix *X, int64_t row) { return scale_of(X, row) == 0; }
 
-// Where the queries equal the columns. A blank row is at 0 from itself only if the two are one set.
+// Returns the distance between a query and the equal column of the same number. For a zero row that
+// is 0 only if the queries and columns are one set, and otherwise 1.
 INLINE double distance_to_itself(const pairs *source, int64_t row) {
-    return !source->same && is_blank(&source->rows, row);
+    return !source->same && is_zero_row(&source->rows, row);
 }
 
-// For methods that need upper bounds too: X itself if it has no blank row, and else a copy of its
-// unit rows in which each blank one lies far from all the others.
-status isolate_blank_rows(arena *memory, const matrix *X, matrix *out) PER_ISA(isolate_blank_rows);
+// Prepares rows for methods that need upper bounds too. `out` is X itself if it has no zero row.
+// Otherwise it is a copy of the unit rows in which each zero row lies far from all the others.
+status isolate_zero_rows(arena *memory, const matrix *X, matrix *out) PER_ISA(isolate_zero_rows);
 
 INLINE norm norm_of(const pairs *source) {
     if (is_sparse(&source->rows) || source->weights) return NO_NORM;
@@ -40,20 +41,21 @@ INLINE norm norm_of(const pairs *source) {
     }
 }
 
-// A tree can be searched under Minkowski's other powers too, by a norm that is never larger.
+// Returns a norm for pruning a tree. For MINKOWSKI it is one that never exceeds the metric.
 INLINE norm pruning_norm(const pairs *source) {
     return source->kind != MINKOWSKI ? norm_of(source) : source->p > 2 ? LARGEST : SQUARES;
 }
 
-// The metric's value, for all kinds but COSINE and MINKOWSKI.
+// Converts a reduced distance to the metric's value, for all kinds but COSINE and MINKOWSKI.
 INLINE double distance_from_reduced(metric_kind kind, double reduced) {
     return kind == EUCLIDEAN ? sqrt(reduced)
            : kind == ARC     ? arc_of_squared_chord(reduced)
                              : reduced;
 }
 
-// No pair within `distance` has a larger reduced distance (side = 1); every pair with a smaller one
-// is nearer than `distance` (side = -1).
+// Converts `distance` to a reduced distance, allowing for rounding. With side = 1, no pair within
+// `distance` exceeds the result. With side = -1, every pair below the result is nearer than
+// `distance`.
 INLINE double reduced_bound(const pairs *source, double distance, int side) {
     if (distance <= 0) return distance;
     switch (source->kind) {

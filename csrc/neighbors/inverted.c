@@ -1,14 +1,14 @@
 // Cosine neighbours of sparse rows through an inverted index, which lists the rows of each feature.
 //
 // A query takes its features from the rarest to the most common, and adds up each column's score in
-// floats. The common ones have long lists and little weight, so it stops once they cannot matter
-// (MaxScore; Turtle and Flood 1995). By Cauchy's inequality, what is left of a cosine is at most
-// the length of the rest of the query, times the length of the column's share of those features.
+// floats. Common features have long lists and little weight, so it stops once they cannot matter
+// (MaxScore; Turtle and Flood 1995). By the Cauchy-Schwarz inequality, the rest of a cosine is at
+// most the norm of the query's remaining features times the column's norm over those features.
 // Columns that may still be within reach are measured exactly.
 #include "containers/heap.h"
 #include "neighbors/search.h"
 
-// Fewer queries do not repay the index. Nor do rows in which over this share of cells is stored.
+// The index is not built for fewer queries than this, or for rows denser than MOST_DENSITY.
 #define FEWEST_QUERIES 64
 #define MOST_DENSITY 0.1
 // A feature is common at level l if it is in at least one column in COMMON_SHARE / 4^l.
@@ -19,22 +19,24 @@
 
 typedef struct {
     int32_t column;
-    float value; // Of the unit row.
+    float value; // The value is that of the normalised row.
 } posting;
 
 typedef struct {
-    float *scores; // 0 for a column that the query has not touched, and -infinity once measured.
+    // A score is 0 until the query touches the column, and -infinity once it is measured.
+    float *scores;
     int32_t *touched;
-    double *query;   // Dense, and all 0 between queries.
-    double *lengths; // For each of the query's features: the length of its list,
-    int32_t *places; // and its place in the row.
+    double *query;      // Dense, and all 0 between queries.
+    double *lengths;    // These are the lengths of the lists of the query's features.
+    int32_t *positions; // These are the positions of those features in the query's row.
     heap best;
 } index_scratch;
 
 typedef struct inverted_index {
     int64_t *starts; // For each feature, and one more.
     posting *postings;
-    float *common_lengths; // For each level and column: the length of the unit row's common part.
+    // For each level and column, this is the unit row's norm over its common features.
+    float *common_lengths;
     index_scratch *scratch;
 } inverted_index;
 
@@ -87,7 +89,7 @@ status index_init(searcher *search, arena *memory, int n_workers) {
         ALLOCATE(memory, own->touched, n + 1);
         ALLOCATE_ZEROS(memory, own->query, X->n_cols);
         ALLOCATE(memory, own->lengths, longest);
-        ALLOCATE(memory, own->places, longest);
+        ALLOCATE(memory, own->positions, longest);
         ALLOCATE(memory, own->best.keys, n);
         ALLOCATE(memory, own->best.items, n);
     }
@@ -102,10 +104,10 @@ typedef struct {
     index_scratch own;
     collector *found;
     int64_t row, i, n_touched;
-    double slack; // At least the rounding of a score, and of the lengths that go with it.
+    double slack; // This bounds the rounding error of a score, and of the norms that go with it.
 } lookup;
 
-// The same sum as in a block of distances: features that the query lacks add exactly 0.
+// Computes the same sum as a block of distances, since features that the query lacks add exactly 0.
 static void measure(lookup *q, int32_t column) {
     const matrix *A = &q->source->rows, *B = &q->source->columns;
     double sum = 0;
@@ -118,7 +120,7 @@ static void measure(lookup *q, int32_t column) {
     q->own.scores[column] = -INFINITY;
 }
 
-// Scores carry this much extra, so that a touched one is never 0.
+// This is added to every touched score, so that it is never 0.
 #define TOUCHED 4.0f
 
 static void add_list(lookup *q, int32_t feature, float value) {
@@ -151,7 +153,8 @@ static void measure_best(lookup *q) {
 
 INLINE double least_cosine(const lookup *q) { return 1 - q->found->reach[q->i] - q->slack; }
 
-// `rest` is the length of the features not taken, none of which has a list shorter than `shortest`.
+// Measures the touched columns that may be within reach. `rest` is the query's norm over the
+// features that were skipped, whose lists all have at least `shortest` entries.
 static void measure_touched(lookup *q, double rest, int64_t shortest) {
     int64_t n = q->source->columns.n_rows;
     int level = N_LEVELS - 1;
@@ -173,14 +176,16 @@ static void offer_untouched(const lookup *q) {
 static status look_up(const context *ctx, lookup *q) {
     const matrix *A = &q->source->rows;
     int64_t first = A->starts[q->row], count = A->starts[q->row + 1] - first, taken = 0;
-    double scale = A->row_scale[q->row], rest = 1; // The squared length of what is not taken.
-    for (int32_t place = 0; place < count; place++) {
-        int32_t feature = A->columns[first + place];
-        q->own.query[feature] = stored_value(A, first + place);
-        q->own.lengths[place] = (double)(q->index->starts[feature + 1] - q->index->starts[feature]);
-        q->own.places[place] = place;
+    // `rest` is the query's squared norm over the features not yet taken.
+    double scale = A->row_scale[q->row], rest = 1;
+    for (int32_t position = 0; position < count; position++) {
+        int32_t feature = A->columns[first + position];
+        q->own.query[feature] = stored_value(A, first + position);
+        q->own.lengths[position] =
+            (double)(q->index->starts[feature + 1] - q->index->starts[feature]);
+        q->own.positions[position] = position;
     }
-    TRY(sort_by_key(ctx, q->own.lengths, q->own.places, count));
+    TRY(sort_by_key(ctx, q->own.lengths, q->own.positions, count));
     q->slack = (double)(count + 16) * 0x1p-20;
     for (int64_t n_ranked = 0, unchecked = 0; taken < count; taken++) {
         int64_t length = (int64_t)q->own.lengths[taken];
@@ -190,7 +195,7 @@ static status look_up(const context *ctx, lookup *q) {
             n_ranked = q->n_touched;
         }
         if (is_long && sqrt(rest + q->slack) < least_cosine(q)) break;
-        int32_t feature = A->columns[first + q->own.places[taken]];
+        int32_t feature = A->columns[first + q->own.positions[taken]];
         double value = q->own.query[feature] * scale;
         add_list(q, feature, (float)value);
         rest = fmax(0, rest - value * value);

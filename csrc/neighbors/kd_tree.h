@@ -3,14 +3,14 @@
 
 #include "neighbors/geometry.h"
 
-// A leaf's points fit the bits of one word. Every split leaves SMALLEST_LEAF on either side, so a
-// split's position names its pair of children, and threads need no counter to number them.
+// A leaf has few enough points for a 32-bit mask. Every split leaves at least SMALLEST_LEAF on each
+// side, so its position determines its children's numbers, and threads need no shared counter.
 #define LARGEST_LEAF 32
 #define SMALLEST_LEAF 8
 #define TREE_ROOT 0
 
 typedef struct {
-    int32_t first, count; // Its positions.
+    int32_t first, count; // The node holds this range of positions.
     int32_t left;         // The right child follows the left. 0 for a leaf.
     int32_t lowest_row;
 } kd_node;
@@ -23,7 +23,8 @@ typedef struct {
     double *boxes;       // For each node, its d lowest and then its d highest coordinates.
 } kd_tree;
 
-// Room to read a vector past the last position; and an odd count of cache lines, against conflicts.
+// The stride leaves room to read a vector past the last position. It is an odd number of cache
+// lines, to avoid cache conflicts.
 INLINE int64_t tree_stride(int64_t n) { return (n / 8 + 2) / 2 * 16 + 8; }
 INLINE int64_t tree_capacity(int64_t n) { return 2 * (n / SMALLEST_LEAF + 1); }
 
@@ -31,26 +32,28 @@ INLINE int64_t tree_capacity(int64_t n) { return 2 * (n / SMALLEST_LEAF + 1); }
 status build_tree(const context *ctx, const matrix *X, double grid_side,
                   kd_tree *tree) PER_ISA(build_tree);
 
-// Arrays for a tree of up to n points.
+// Allocates the arrays for a tree of up to n points.
 status allocate_tree(arena *memory, int64_t n, int64_t d, kd_tree *tree) PER_ISA(allocate_tree);
 
-// Allocates and builds.
+// Calls `allocate_tree` and then `build_tree`.
 status plant_tree(const context *ctx, arena *memory, const matrix *X, double grid_side,
                   kd_tree *tree) PER_ISA(plant_tree);
 
-// The highest nodes of at most `size` points, from left to right: the tasks of a pass over a tree.
+// Lists the largest subtrees of at most `size` points, from left to right. They serve as the tasks
+// of a pass over the tree.
 status list_subtrees(arena *memory, const kd_tree *tree, int64_t size, int32_t **nodes,
                      int64_t *count) PER_ISA(list_subtrees);
 
 // Trees are for narrow rows; this bounds the buffers that hold one point.
 #define WIDEST_TREE 64
-// Each side of a split has a sixteenth or more, which bounds the depth for 2^31 rows.
+// Each side of a split gets at least a sixteenth of the points, which bounds the depth for 2^31
+// rows.
 #define DEEPEST_TREE 320
 
 #if defined(KERNEL_BITS) && KERNEL_BITS == 64
 #include "simd/vec.h"
 
-// What a search is specialised for. Callers pass constants where speed matters.
+// A search is specialised for a norm and a width. Callers pass constants where speed matters.
 typedef struct {
     norm how;
     int64_t d;
@@ -77,20 +80,21 @@ INLINE void read_point(space in, const kd_tree *tree, int64_t position, double *
 INLINE double larger(double a, double b) { return a > b ? a : b; }
 INLINE double smaller(double a, double b) { return a < b ? a : b; }
 
-// Boxes are summed in the order of the points' own sums, and rounding keeps order. So these bounds
-// hold exactly, with no allowance.
+// Distances to boxes are summed in the same order as distances to points, and rounding is
+// monotonic. So these bounds hold exactly, with no allowance for error.
 INLINE double add_gap(norm how, double sum, double gap) {
     return how == SQUARES     ? sum + gap * gap
            : how == ABSOLUTES ? sum + fabs(gap)
                               : larger(sum, fabs(gap));
 }
 
-// The least reduced distance between a node and the box from `low` to `high`, which may be a point.
+// Returns the least reduced distance between a node's box and the box from `low` to `high`, which
+// may be a point.
 INLINE double least_distance(space in, const double *box, const double *low, const double *high) {
     double sum = 0;
     for (int64_t j = 0; j < in.d; j++) {
         double near_side =
-            larger(low[j], smaller(high[j], box[j])); // As clamps, these need no branch.
+            larger(low[j], smaller(high[j], box[j])); // Written as clamps, these need no branch.
         sum = add_gap(in.how, sum, near_side - larger(box[j], smaller(box[in.d + j], near_side)));
     }
     return sum;
@@ -111,7 +115,8 @@ INLINE double greatest_distance(space in, const double *box, const double *low,
     return sum;
 }
 
-// How far inside a node's box the one from `low` to `high` lies; negative if it sticks out.
+// Returns how far the box from `low` to `high` lies inside a node's box. The result is negative if
+// it sticks out.
 INLINE double depth_in_box(space in, const double *box, const double *low, const double *high) {
     double depth = INFINITY;
     for (int64_t j = 0; j < in.d; j++)
@@ -119,7 +124,8 @@ INLINE double depth_in_box(space in, const double *box, const double *low, const
     return depth;
 }
 
-// Whether all that is within `limit` of that box belongs to the node: no other point is inside.
+// Returns whether every point within `limit` of the box from `low` to `high` belongs to the node.
+// That holds because no other point lies strictly inside the node's box.
 INLINE bool encloses(space in, const double *box, const double *low, const double *high,
                      double limit) {
     return add_gap(in.how, 0, larger(depth_in_box(in, box, low, high), 0)) > limit;
@@ -132,7 +138,7 @@ INLINE vec add_gaps(norm how, int64_t feature, vec sums, vec gaps) {
     return feature == 0 ? terms : how == LARGEST ? vec_max(sums, terms) : sums + terms;
 }
 
-// Reduced distances from a point to a vector of positions.
+// Returns the reduced distances from a point to the LANES points that start at `position`.
 INLINE vec distances_at(space in, const kd_tree *tree, int64_t position, const double *point) {
     vec sums = {0};
     for (int64_t j = 0; j < in.d; j++) {

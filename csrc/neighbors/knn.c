@@ -4,7 +4,7 @@
 
 // Up to this k a list is kept sorted, in a few vectors; above it, as a heap.
 #define LONGEST_SORTED (LANES < 4 ? 8 : 32)
-// Lists that one band may hold, in entries: they have to stay in the cache.
+// The lists of one band hold at most this many entries, so that they stay in the cache.
 #define BAND_ENTRIES (1 << 17)
 
 typedef struct {
@@ -14,14 +14,16 @@ typedef struct {
     bool skip_self;
     double *distances; // `stride` for each query.
     int32_t *columns;
-    double *wide_columns; // In their place while a sorted list is open, to fill the same lanes.
+    // While a list is kept sorted its columns are doubles, so they fill the same lanes as its
+    // distances.
+    double *wide_columns;
 } nearest_lists;
 
 INLINE bool is_skipped(const nearest_lists *lists, int64_t i, int32_t column) {
     return lists->skip_self && column == selected(lists->queries, i);
 }
 
-// Where an entry goes cannot be guessed, so all later ones are shifted with no branch.
+// The insertion point is unpredictable, so later entries are shifted without a branch.
 static void keep_sorted(collector *found, int64_t i, int32_t column, double distance) {
     nearest_lists *lists = (nearest_lists *)found;
     if (is_skipped(lists, i, column)) return;
@@ -44,7 +46,7 @@ static void keep_sorted(collector *found, int64_t i, int32_t column, double dist
     found->last_tie[i] = (int32_t)columns[k - 1];
 }
 
-// Replaces the top of a heap that has the farthest entry there.
+// Replaces the farthest entry, which is at the top of the heap.
 static void keep_in_heap(collector *found, int64_t i, int32_t column, double distance) {
     nearest_lists *lists = (nearest_lists *)found;
     if (is_skipped(lists, i, column)) return;
@@ -73,7 +75,8 @@ static void close_lists(nearest_lists *lists) {
 typedef struct {
     context *ctx;
     search_plan plan;
-    nearest_lists *lists; // For each worker; or for each task, if the columns are shared out.
+    // There is one for each worker, or for each task if the columns are divided.
+    nearest_lists *lists;
     knn_output out;
     bool by_packets;
 } knn_job;

@@ -36,7 +36,8 @@ static void offer_to_row(shared_lists *lists, int32_t row, int32_t column, doubl
 
 static bool offer_to_both(pair_collector *found, int32_t a, int32_t b, double distance) {
     shared_lists *lists = (shared_lists *)found;
-    // A radius rises with the distance, so this spares the lock of a row that cannot want the pair.
+    // The radius increases with the distance, so this avoids locking a row that cannot use the
+    // pair.
     float radius = radius_of_reach(lists->search, distance);
     if (radius <= radius_of_row(found, a)) offer_to_row(lists, a, b, distance);
     if (radius <= radius_of_row(found, b)) offer_to_row(lists, b, a, distance);

@@ -5,16 +5,16 @@
 
 // With `skip_self`, query i does not find column i.
 
-// A list starts out full of entries that any pair comes before.
+// A list starts out full of placeholders with this column, which sort after every real pair.
 #define NO_COLUMN INT32_MAX
 
-// Places that stay empty get -1 and infinity.
+// If a query has too few neighbors, the remaining entries get column -1 and an infinite distance.
 typedef struct {
-    int64_t n_kept; // Of the k nearest, the first so many are stored for each query.
+    int64_t n_kept; // Only this many of each query's k nearest are stored.
     int64_t *columns;
     double *distances;
-    double *farthest;      // Unless NULL: each query's distance to the k-th.
-    int32_t *bare_columns; // Unless NULL, it takes the place of `columns` and `distances`.
+    double *farthest;      // Unless NULL, it gets each query's distance to its k-th nearest.
+    int32_t *bare_columns; // Unless NULL, it is written instead of `columns` and `distances`.
 } knn_output;
 
 INLINE void write_nearest(const knn_output *out, int64_t row, const int32_t *columns,
@@ -36,18 +36,18 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
 // Up to this k, the lists that `knn_by_pairs` keeps for all rows at once are small.
 #define LONGEST_SHARED_LIST 256
 
-// The same, where `can_search_pairs`.
+// This does the work of `knn` when `can_search_pairs` is true.
 status knn_by_pairs(context *ctx, const searcher *search, int n_workers, int64_t k, bool skip_self,
                     const knn_output *out) PER_ISA(knn_by_pairs);
 
-// For `same` pairs: k other rows for each, with their exact distances, that hold at least the share
-// `recall` of its k nearest on average. Where that is no quicker than `knn`, it writes nothing and
-// `is_done` is false.
+// Finds k other rows for each row of `same` pairs, with their exact distances. On average they
+// include at least the share `recall` of its k nearest. If that would be no faster than `knn`, it
+// writes nothing and sets `is_done` to false.
 status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k, double recall,
                        uint64_t seed, const knn_output *out, bool *is_done)
     PER_ISA(approximate_knn);
 
-// The number of columns within `radius` of each query, inclusive.
+// Counts the columns within `radius` of each query, inclusive.
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
                     int64_t *counts) PER_ISA(count_within);
 

@@ -1,29 +1,32 @@
-// The k nearest through a k-d tree, for queries that lie close together: a packet of them, one to a
-// lane, shares one walk, and their lists are sorted side by side.
+// Finds the k nearest through a k-d tree, for queries that lie close together. A packet of queries,
+// one in each lane, shares one traversal, and their lists are sorted in parallel.
 //
-// An entry is one number, a key: the upper half of a reduced distance over a position in the tree.
-// So sorting takes only minima and maxima. Keys merely choose the k points, which are then measured
-// and ordered exactly; a query whose next point has too close a key is left undecided.
+// An entry is one double, called a key. Its high half comes from a reduced distance, and its low
+// half is a position in the tree. So sorting takes only minima and maxima. Keys only choose the k
+// points, which are then measured and ordered exactly. A query is left undecided if the key of its
+// next point is too close to that of its k-th.
 #include "neighbors/packets.h"
 #include "containers/sort.h"
 
-// Leaves visited between two looks at the stop flag.
+// The search visits this many leaves between two checks of the stop flag.
 #define LEAVES_PER_CHECK 1024
-// Ranks of the lists that stay in registers while a leaf's keys pass through them.
+// This many ranks of the lists stay in registers while a leaf's keys are inserted.
 #define RANKS_HELD 6
-// Where more queries than this, and most, were undecided, ties are the rule: the rest are not
-// tried.
+// Once more than this many queries, and more than half, are undecided, ties are evidently common.
+// The band's remaining queries are then left undecided without a search.
 #define FEWEST_TO_GIVE_UP 16
 
 #define POSITION_BITS INT64_C(0xffffffff)
 #define NO_KEY DBL_MAX
-// Over twice the rounding of a key, so that no root or arc can make such distances equal.
+// This is over twice a key's rounding error, so distances that differ by this factor stay distinct
+// after a square root or an arcsine.
 #define CLEAR_MARGIN (1 + 0x1p-18)
 
 typedef struct {
     const kd_tree *tree;
     int64_t n_wanted;
-    vec limit; // No reduced distance from here on can join a list, or leave it undecided.
+    // A reduced distance of at least this can neither enter a list nor leave it undecided.
+    vec limit;
     vec points[WIDEST_TREE];
     vec keys[LONGEST_PACKED + RANKS_HELD];
 } packet;
@@ -52,7 +55,7 @@ INLINE vec distances_to_node(space in, const packet *p, int32_t node) {
     return sums;
 }
 
-// Passes each key down the lists; what falls out of one stretch of ranks enters the next.
+// Inserts the keys, RANKS_HELD ranks at a time. The keys that drop out go on to the next ranks.
 INLINE void insert_keys(packet *p, vec *keys, int64_t n_keys) {
     for (vec *list = p->keys; list <= p->keys + p->n_wanted; list += RANKS_HELD) {
         vec held[RANKS_HELD];
@@ -69,12 +72,14 @@ INLINE void insert_keys(packet *p, vec *keys, int64_t n_keys) {
         FOR_UNROLLED(rank, RANKS_HELD) list[rank] = held[rank];
     }
     vec next = floor_of(p->keys[p->n_wanted]);
-    // A floor of DBL_MIN stands for zero too, and a heap of duplicates must not be walked.
+    // DBL_MIN also stands for zero. Treating it as zero avoids visiting a large group of
+    // duplicates.
     next = vec_where(lanes_less(splat(DBL_MIN), next), next, (vec){0});
     p->limit = vec_min(next, p->keys[p->n_wanted - 1] * CLEAR_MARGIN);
 }
 
-// Few lanes want any one leaf, so its points go across the lanes to find those that matter.
+// Returns a bit for each point of the leaf that some query wants. Few queries want any one leaf, so
+// here the points lie across the lanes.
 INLINE uint32_t points_wanted(space in, const packet *p, unsigned lanes, kd_node leaf) {
     uint32_t bits = 0;
     FOR_EACH_BIT(lane, lanes) {
@@ -106,7 +111,8 @@ INLINE unsigned lanes_wanting(const packet *p, vec reduced) {
     return mask_bits(lanes_less(reduced, p->limit));
 }
 
-// Goes first to the side that most lanes are nearer to. Returns the number of leaves visited.
+// Traverses the tree, taking first the child that most lanes are nearer to. Returns the number of
+// leaves visited.
 INLINE int64_t walk(space in, packet *p) {
     const kd_node *nodes = p->tree->nodes;
     int32_t pending[DEEPEST_TREE];
@@ -122,7 +128,7 @@ INLINE int64_t walk(space in, packet *p) {
             vec to_left = distances_to_node(in, p, left);
             vec to_right = distances_to_node(in, p, left + 1);
             unsigned for_right = lanes & mask_bits(lanes_less(to_right, to_left));
-            // A branch, because a right guess starts the next loads before the vote is in.
+            // This is a branch, because a correct prediction starts the next loads early.
             if (2 * __builtin_popcount(for_right) > __builtin_popcount(lanes)) {
                 pending[n_pending] = left;
                 to_pending[n_pending] = to_left;
@@ -155,12 +161,13 @@ INLINE void open_packet(space in, const matrix *rows, selection queries, packet 
     p->limit = splat(INFINITY);
 }
 
-// The lanes in which a rank is surely farther than the one before it.
+// Returns the lanes in which the point at `rank` is certainly farther than the one before it.
 INLINE unsigned lanes_clear_at(const packet *p, int64_t rank) {
     return mask_bits(lanes_at_most(p->keys[rank - 1] * CLEAR_MARGIN, floor_of(p->keys[rank])));
 }
 
-// Rows in tree order lie all over the input and the result; a walk hides the wait for them.
+// Queries in tree order are scattered over the input and the output, so both are prefetched during
+// the previous packet's traversal.
 INLINE void fetch_rows(const packet_search *search, selection queries) {
     const knn_output out = search->out;
     for (int64_t i = 0; i < queries.count; i++) {
@@ -174,8 +181,8 @@ INLINE void fetch_rows(const packet_search *search, selection queries) {
     }
 }
 
-// Only points with close keys can be out of order, and only then need they be measured, unless
-// their distances are asked for.
+// Writes one query's result. Its points are measured only if close keys may have misordered them,
+// or if the caller wants distances.
 INLINE status write_lane(space in, const packet_search *search, const packet *p, int lane,
                          int64_t row, bool in_order) {
     const kd_tree *tree = p->tree;

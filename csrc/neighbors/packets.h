@@ -3,7 +3,7 @@
 
 #include "neighbors/neighbors.h"
 
-// An entry costs a pass over the whole list, so long lists are better kept one by one.
+// An insertion costs a pass over the whole list, so longer lists are kept one query at a time.
 #define LONGEST_PACKED 256
 // With more indexed rows than this for each query, neighbouring queries share too few leaves.
 #define SPARSEST_PACKED 16
@@ -22,7 +22,7 @@ INLINE bool packets_pay(const neighbor_problem *problem, selection queries, int6
            norm_of(&problem->source) != NO_NORM && problem->source.kind != COSINE;
 }
 
-// Writes the results of a band's queries, but for those with a close call at the k-th place: their
-// rows are listed in `undecided`.
+// Writes the results of a band's queries. Those with a near tie for the k-th neighbor are skipped,
+// and their rows are listed in `undecided`.
 status search_packets(const packet_search *search, selection band, int32_t *undecided,
                       int64_t *n_undecided) PER_ISA(search_packets);

@@ -1,25 +1,26 @@
-// Pairs that a screen has left, gathered so that they are measured a few vectors at a time.
+// Pairs that pass the screen are queued here, so that their exact distances are computed in
+// vectors.
 #pragma once
 
 #include "screen/screen.h"
 #include "simd/pack.h"
 
-// More would leave a reach stale for longer.
+// A longer queue would delay the updates of the reach.
 #define MOST_PENDING 16
 
 typedef struct {
     int64_t count;
     int32_t rows[MOST_PENDING], columns[MOST_PENDING];
-    int16_t queries[MOST_PENDING], places[MOST_PENDING]; // In the band, and in the block.
+    int16_t queries[MOST_PENDING], positions[MOST_PENDING]; // These index the band and the block.
     double distances[MOST_PENDING];
 } pending_pairs;
 
-// True once it is full.
+// Queues a pair, and returns true if the queue is now full.
 INLINE bool add_pending(pending_pairs *pending, const pairs *source, open_pair pair,
                         selection queries, selection columns) {
     int64_t at = pending->count++;
     pending->queries[at] = pair.query;
-    pending->places[at] = pair.column;
+    pending->positions[at] = pair.column;
     pending->rows[at] = (int32_t)selected(queries, pair.query);
     pending->columns[at] = (int32_t)selected(columns, pair.column);
     prefetch_rows(&source->rows, row_range(pending->rows[at], 1));

@@ -10,7 +10,7 @@ typedef struct {
     search_plan plan;
     double radius;
     bool skip_self;
-    _Atomic int64_t *counts; // Shares of the columns may add to one query at once.
+    _Atomic int64_t *counts; // Several tasks may add to one query's count at once.
     const int64_t *starts;   // NULL while counting.
     int32_t *columns;
     double *distances;
@@ -23,12 +23,12 @@ typedef struct {
     int64_t counts[BAND_ROWS];
 } radius_lists;
 
-static void store_neighbor(const radius_job *job, int64_t row, int64_t place, int32_t column,
+static void store_neighbor(const radius_job *job, int64_t row, int64_t position, int32_t column,
                            double distance) {
     // A callable metric need not give the same answer twice.
-    if (!job->starts || job->starts[row] + place >= job->starts[row + 1]) return;
-    job->columns[job->starts[row] + place] = column;
-    job->distances[job->starts[row] + place] = distance;
+    if (!job->starts || job->starts[row] + position >= job->starts[row + 1]) return;
+    job->columns[job->starts[row] + position] = column;
+    job->distances[job->starts[row] + position] = distance;
 }
 
 static void keep_column(collector *found, int64_t i, int32_t column, double distance) {
@@ -36,8 +36,9 @@ static void keep_column(collector *found, int64_t i, int32_t column, double dist
     const radius_job *job = lists->job;
     int64_t row = selected(lists->queries, i);
     if (job->skip_self && column == row) return;
-    int64_t place = job->starts && job->plan.n_shares > 1 ? job->counts[row]++ : lists->counts[i]++;
-    store_neighbor(job, row, place, column, distance);
+    int64_t position =
+        job->starts && job->plan.n_shares > 1 ? job->counts[row]++ : lists->counts[i]++;
+    store_neighbor(job, row, position, column, distance);
 }
 
 typedef struct {

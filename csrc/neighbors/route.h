@@ -7,11 +7,11 @@
 // Building a tree costs about as much as this many queries by brute force.
 #define QUERIES_PER_BUILD 100
 
-// In smaller tables than 2 to this power, brute force's fixed costs offset what it gains.
+// Tables below 2 to this power count as that size, because brute force has fixed costs too.
 #define SMALL_TABLE_BITS 14
 
-// A search visits a number of leaves that is exponential in d; this is the exponent's factor. Brute
-// force has a filter, and is harder to beat, where distances are sums of squares.
+// A tree search visits about 2^(growth * d) leaves, and this returns the growth. It is larger for
+// sums of squares, because brute force has a filter for them and is harder to beat.
 INLINE double search_growth(metric_kind kind) {
     return kind == MINKOWSKI ? 0.8 : kind == MANHATTAN || kind == CHEBYSHEV ? 1 : 1.5;
 }

@@ -2,12 +2,12 @@
 #include "neighbors/pending.h"
 #include "neighbors/search.h"
 
-// Blocks that one block meets in a task. Short runs let all reaches fall at the same pace.
+// A task compares one block with this many others. Short tasks let all reaches fall at one pace.
 #define BLOCKS_PER_TASK 12
-// The blocks that count as near a block: one in so many, and at most so many.
+// One block in BLOCKS_PER_NEAR counts as near a given block, up to MOST_NEAR of them.
 #define BLOCKS_PER_NEAR 5
 #define MOST_NEAR 24
-// It covers what `radius_of_reach` allows for rounding, many times over.
+// This factor is many times the allowance for rounding in `radius_of_reach`.
 #define RADIUS_MARGIN (1 + 0x1p-10f)
 
 static bool have_same_rows(const matrix *A, const matrix *B) {
@@ -21,16 +21,16 @@ status screen_init(searcher *search, arena *memory, search_goal goal, int n_work
     const matrix *queries = &source->rows, *columns = &source->columns;
     double n_queries = (double)queries->n_rows, n_columns = (double)columns->n_rows;
     search->is_among_columns = source->same || have_same_rows(queries, columns);
-    // Without a screen each pair of one set is met twice. A k-th distance falls only as the search
-    // goes on, so on average the reach is that of a later rank.
-    double n_meetings = search->is_among_columns ? 2 : 1;
+    // Without a screen, each pair of one set is visited twice. The k-th distance falls only as the
+    // search goes on, so on average the reach is the distance to a later neighbor.
+    double visits_per_pair = search->is_among_columns ? 2 : 1;
     screen_job job = {search->is_among_columns ? columns : queries,
                       columns,
-                      n_queries * n_columns / n_meetings,
-                      (n_queries + n_columns) / n_meetings,
+                      n_queries * n_columns / visits_per_pair,
+                      (n_queries + n_columns) / visits_per_pair,
                       (double)goal.n_nearest * (search->is_among_columns ? 1.5 : 3),
                       sqrt(reduced_bound(source, goal.radius, 1)),
-                      goal.replaces_doubles ? 2 * COST_IN_DOUBLES : COST_IN_BYTES * n_meetings,
+                      goal.replaces_doubles ? 2 * COST_IN_DOUBLES : COST_IN_BYTES * visits_per_pair,
                       .among_near_rows = goal.among_near_rows};
     TRY(plan_screen(search->ctx, memory, &job, &search->map));
     if (!search->map.depth) return OK;
@@ -75,9 +75,9 @@ status search_screened(const searcher *search, int worker, selection queries,
     return OK;
 }
 
-// The rows are cut into blocks, which stand in a ring. Each meets itself and the half of the ring
-// that follows it. Where reaches fall, near blocks meet ahead of their turn, so that they fall
-// early.
+// The rows are cut into blocks, which form a ring. Each block is compared with itself and with the
+// half of the ring that follows it. If radii can shrink, near blocks are compared first, so that
+// they shrink early.
 typedef struct {
     context *ctx;
     const searcher *search;
@@ -95,19 +95,19 @@ static void take_pending(pairs_job *job, pending_pairs *pending, screen_band *ba
                               pending->distances[p]))
             job->has_ended = true;
         band->radii[pending->queries[p]] = radius_of_row(job->found, pending->rows[p]);
-        band->column_radii[pending->places[p]] = radius_of_row(job->found, pending->columns[p]);
+        band->column_radii[pending->positions[p]] = radius_of_row(job->found, pending->columns[p]);
     }
 }
 
-// Gives a block's rows their first radii from bounds alone. Otherwise the first pairs to come would
-// all be measured, however far apart.
+// Gives a block's rows their first radii from bounds alone. Otherwise the first pairs would all be
+// measured, however far apart they are.
 static void guess_radii(const pairs_job *job, screen_band *band, selection rows) {
     const searcher *search = job->search;
     int64_t rank = job->found->n_nearest;
     if (rank == 0 || rank >= min_int(MOST_RANKS, rows.count)) return;
-    // A blank row is farther from the others than the screen sees it.
+    // The screen's upper bounds do not hold for a zero row.
     for (int64_t i = 0; i < rows.count; i++)
-        if (is_blank(&search->problem->source.rows, selected(rows, i))) return;
+        if (is_zero_row(&search->problem->source.rows, selected(rows, i))) return;
     float bounds[BLOCK_COLUMNS];
     load_columns(band, &search->screened, rows, false);
     bound_ranks(band, rank, bounds);
@@ -146,8 +146,8 @@ static bool lists_as_near(const pairs_job *job, int64_t block, int64_t other) {
     return false;
 }
 
-// The blocks that a block meets in a run. The first run is its meeting with itself, which gives its
-// rows their first reach, the second has the near blocks, and the others go round the ring.
+// Lists the blocks that `block` is compared with in one run. Run 0 has the block itself, which
+// gives its rows their first radii. Run 1 has the near blocks, and later runs go round the ring.
 static int64_t list_partners(const pairs_job *job, int64_t block, int64_t run, int64_t *partners) {
     int64_t count = 0, n_blocks = job->n_blocks;
     if (run == 0) partners[count++] = block;
@@ -158,7 +158,8 @@ static int64_t list_partners(const pairs_job *job, int64_t block, int64_t run, i
     if (run < 2) return count;
     int64_t last = min_int((run - 1) * BLOCKS_PER_TASK, n_blocks / 2);
     for (int64_t step = 1 + (run - 2) * BLOCKS_PER_TASK; step <= last; step++) {
-        if (2 * step == n_blocks && block >= step) break; // Opposite blocks would meet twice.
+        // Opposite blocks would otherwise be compared twice.
+        if (2 * step == n_blocks && block >= step) break;
         int64_t other = (block + step) % n_blocks;
         if (!lists_as_near(job, block, other) && !lists_as_near(job, other, block))
             partners[count++] = other;

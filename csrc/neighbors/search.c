@@ -5,9 +5,10 @@
 #define FILTER_QUERIES 12
 // A filter's error bound, and its scratch memory, grow with the width.
 #define WIDEST_FILTERED 8192
-// Sorted queries share their walks, or at least the caches; fewer than this do not repay the sort.
+// Sorted queries share their traversals, or at least the caches. Fewer than this do not repay the
+// sort.
 #define SORTED_QUERIES 512
-// Coordinate pairs that make a task worth another thread.
+// A task is worth another thread if it compares at least this many pairs of coordinates.
 #define SMALLEST_TASK (1 << 16)
 
 static bool is_graph(const pairs *source) {
@@ -58,11 +59,11 @@ static status search_blocks(const searcher *search, int worker, selection querie
     block_scratch *block = &search->blocks[worker];
     for (int64_t first = 0; first < queries.count; first += BLOCK_ROWS)
         for (column_block_order order = whole; order.n_left > 0;) {
-            int32_t rows[BLOCK_ROWS], places[BLOCK_ROWS], n_open = 0;
+            int32_t rows[BLOCK_ROWS], positions[BLOCK_ROWS], n_open = 0;
             for (int64_t i = first; i < min_int(first + BLOCK_ROWS, queries.count); i++)
                 if (found->reach[i] >= 0) {
                     rows[n_open] = (int32_t)selected(queries, i);
-                    places[n_open++] = (int32_t)i;
+                    positions[n_open++] = (int32_t)i;
                 }
             if (n_open == 0) break;
             selection part = next_column_block(&order);
@@ -70,13 +71,13 @@ static status search_blocks(const searcher *search, int worker, selection querie
             TRY(distance_block(source, row_list(rows, n_open), part, block));
             for (int64_t i = 0; i < n_open; i++)
                 offer_row(source, rows[i], part, block->doubles + i * block->stride, found,
-                          places[i]);
+                          positions[i]);
         }
     return OK;
 }
 
-// In sorted rows each column on the way to a query is nearer than the last, and would be taken.
-// Steps of the golden ratio spread the first blocks evenly, so that the reach falls at once.
+// If the rows are sorted, each column on the way to a query is nearer than the last, and would
+// enter its list. Golden-ratio steps spread the first blocks evenly, so that the reach falls early.
 static column_block_order order_column_blocks(selection columns, bool scattered) {
     int64_t n_blocks = ceil_div(columns.count, BLOCK_COLUMNS);
     int64_t step = scattered ? 1 + (int64_t)(0.382 * (double)n_blocks) : 1;
@@ -100,9 +101,9 @@ static status search_by_route(const searcher *search, int worker, selection quer
     return search_blocks(search, worker, queries, order, found);
 }
 
-// A blank query ties with every column but itself, so no bound would spare it any.
-static void offer_to_blank(const pairs *source, int64_t row, selection columns, collector *found,
-                           int64_t i) {
+// Searches for a query that is a zero row. It ties with every other column, so bounds cannot help.
+static void offer_to_zero_row(const pairs *source, int64_t row, selection columns, collector *found,
+                              int64_t i) {
     bool finds_itself = source->same && !columns.index && row >= columns.first &&
                         row < columns.first + columns.count;
     if (finds_itself) offer(found, i, (int32_t)row, 0);
@@ -111,7 +112,7 @@ static void offer_to_blank(const pairs *source, int64_t row, selection columns, 
         bool is_itself = source->same && column == row;
         if (is_itself && finds_itself) continue;
         bool was_wanted = offer(found, i, column, is_itself ? 0 : 1);
-        if (!was_wanted && !columns.index) break; // Higher columns are wanted even less.
+        if (!was_wanted && !columns.index) break; // Later columns would lose the tie too.
     }
 }
 
@@ -121,37 +122,37 @@ status search_band(const searcher *search, int worker, selection queries, select
     if (source->kind != COSINE) return search_by_route(search, worker, queries, columns, found);
     double reaches[BAND_ROWS];
     for (int64_t i = 0; i < queries.count; i++) {
-        if (!is_blank(&source->rows, selected(queries, i))) continue;
+        if (!is_zero_row(&source->rows, selected(queries, i))) continue;
         TRY(checkpoint(search->ctx));
-        offer_to_blank(source, selected(queries, i), columns, found, i);
+        offer_to_zero_row(source, selected(queries, i), columns, found, i);
         reaches[i] = found->reach[i];
         found->reach[i] = -1;
     }
     TRY(search_by_route(search, worker, queries, columns, found));
     for (int64_t i = 0; i < queries.count; i++)
-        if (is_blank(&source->rows, selected(queries, i))) found->reach[i] = reaches[i];
+        if (is_zero_row(&source->rows, selected(queries, i))) found->reach[i] = reaches[i];
     return OK;
 }
 
-// Unit rows are at most 2 apart, and a blank one is put at least this far from any other.
-#define BLANK_SPACING 4
+// Unit rows are at most 2 apart, and a zero row is put at least this far from any other row.
+#define ZERO_ROW_SPACING 4
 
-status isolate_blank_rows(arena *memory, const matrix *X, matrix *out) {
-    int64_t n = X->n_rows, d = X->n_cols, n_blank = 0;
+status isolate_zero_rows(arena *memory, const matrix *X, matrix *out) {
+    int64_t n = X->n_rows, d = X->n_cols, n_zero_rows = 0;
     *out = *X;
-    for (int64_t row = 0; X->row_scale && row < n; row++) n_blank += is_blank(X, row);
-    if (n_blank == 0) return OK;
-    double *points, place = 1;
+    for (int64_t row = 0; X->row_scale && row < n; row++) n_zero_rows += is_zero_row(X, row);
+    if (n_zero_rows == 0) return OK;
+    double *points, coordinate = 1;
     ALLOCATE(memory, points, n * d);
     for (int64_t row = 0; row < n; row++) {
         for (int64_t j = 0; j < d; j++) points[row * d + j] = dense_value(X, row, j);
-        if (is_blank(X, row)) points[row * d] = place += BLANK_SPACING;
+        if (is_zero_row(X, row)) points[row * d] = coordinate += ZERO_ROW_SPACING;
     }
     *out = dense_matrix(points, FLOAT64, n, d);
     return OK;
 }
 
-// Neighbouring queries walk the same nodes, so they go in the order of a tree of their own.
+// Nearby queries visit the same nodes, so the queries are sorted by a k-d tree of their own.
 static status order_queries(search_plan *plan, const context *ctx, arena *memory,
                             const neighbor_problem *problem) {
     const matrix *queries = &problem->source.rows;
@@ -176,12 +177,12 @@ status plan_search(search_plan *plan, const context *ctx, arena *memory,
     int64_t n_queries = source->rows.n_rows, n_columns = source->columns.n_rows;
     bool by_query = problem->tree || is_graph(source);
     TRY(order_queries(plan, ctx, memory, problem));
-    // Brute force wants bands of equal size, in whole panels; the other routes only need enough.
+    // Brute force needs equal bands of whole panels. The other routes only need enough bands.
     int64_t n_bands = round_up(ceil_div(n_queries, most_band_rows), ctx->n_threads);
     plan->band_rows =
         min_int(most_band_rows, round_up(ceil_div(n_queries, n_bands), by_query ? 8 : 48));
     plan->n_bands = ceil_div(n_queries, plan->band_rows);
-    // Few queries keep the threads busy only if they share out the columns too.
+    // With few queries, the columns must be divided too, to keep all threads busy.
     int64_t affordable = 1 + n_columns * mean_row_length(&source->columns) / SMALLEST_TASK;
     int64_t n_shares = by_query ? 1 : clamp_int(ctx->n_threads / plan->n_bands, 1, affordable);
     plan->share = round_up(ceil_div(n_columns, n_shares), BLOCK_COLUMNS);

@@ -7,19 +7,19 @@
 #include "neighbors/kd_tree.h"
 #include "screen/screen.h"
 
-// Queries searched together: enough to pay for reading and staging the columns once.
+// This many queries are searched together, which repays reading and staging the columns.
 #define BAND_ROWS SCREEN_QUERIES
 
 typedef struct {
     pairs source;        // Queries are its rows. A sparse PRECOMPUTED table holds all near pairs.
     double magnitude;    // The largest absolute coordinate on either side.
-    const kd_tree *tree; // Of the columns; NULL for brute force.
+    const kd_tree *tree; // The tree indexes the columns. It is NULL for brute force.
 } neighbor_problem;
 
 typedef struct collector {
-    // `i` is the query's place in its band.
+    // `i` is the query's index in its band.
     void (*take)(struct collector *self, int64_t i, int32_t column, double distance);
-    double reach[BAND_ROWS];     // Negative once a query wants nothing more.
+    double reach[BAND_ROWS];     // It is negative once a query needs no more neighbors.
     int32_t last_tie[BAND_ROWS]; // At exactly the reach, higher columns are not wanted.
     int64_t n_nearest;           // If positive, only so many of the nearest pairs matter.
 } collector;
@@ -32,7 +32,7 @@ INLINE void open_collector(collector *found, int64_t n_queries, double reach, in
     }
 }
 
-// False if the pair was not wanted.
+// Passes a pair to the collector if it is within reach, and returns whether it was.
 INLINE bool offer(collector *found, int64_t i, int32_t column, double distance) {
     if (!(distance <= found->reach[i]) ||
         (distance == found->reach[i] && column > found->last_tie[i]))
@@ -45,7 +45,7 @@ typedef struct {
     const context *ctx;
     const neighbor_problem *problem;
     block_scratch *blocks;       // For each worker.
-    struct filter_state *filter; // NULL where no filter applies, and beside a screen.
+    struct filter_state *filter; // It is NULL if no filter applies, or if a screen is used.
     screen map;
     screened_rows screened;       // The columns, if `map` has a depth.
     screen_band *bands;           // For each worker.
@@ -53,9 +53,9 @@ typedef struct {
     struct inverted_index *index; // NULL unless the rows are sparse, and the metric is cosine.
 } searcher;
 
-// What will be looked for. It decides only what is worth preparing.
+// A goal describes what will be searched for. It only decides what is worth preparing.
 typedef struct {
-    int64_t n_nearest; // If 0, all within the radius.
+    int64_t n_nearest; // If it is 0, the search wants all columns within the radius.
     double radius;
     bool replaces_doubles; // Without a screen, the caller would compute every distance.
     bool among_near_rows;  // As in a `screen_job`.
@@ -65,11 +65,12 @@ status searcher_init(searcher *search, const context *ctx, arena *memory,
                      const neighbor_problem *problem, search_goal goal,
                      int n_workers) PER_ISA(searcher_init);
 
-// At most BAND_ROWS queries against these columns, or against all if there is a tree or a graph.
+// Searches at most BAND_ROWS queries against these columns, or against all columns if the problem
+// has a tree or a precomputed graph.
 status search_band(const searcher *search, int worker, selection queries, selection columns,
                    collector *found) PER_ISA(search_band);
 
-// How the work of a whole search is cut: each task is a band of queries and a share of the columns.
+// A plan divides a search into tasks. Each is one band of queries against one share of the columns.
 typedef struct {
     searcher search;
     selection queries; // In the order that suits the route.
@@ -95,7 +96,7 @@ INLINE status search_task(const search_plan *plan, int64_t task, int worker, col
                        found);
 }
 
-// The routes.
+// The rest of this file declares the routes.
 
 status search_tree(const searcher *search, int worker, selection queries,
                    collector *found) PER_ISA(search_tree);
@@ -117,7 +118,7 @@ INLINE selection next_column_block(column_block_order *order) {
 status filter_init(searcher *search, arena *memory, int64_t n_queries,
                    int n_workers) PER_ISA(filter_init);
 
-// Stops early, with blocks left, if the filters let too much through.
+// It stops early, leaving blocks in `order`, if the filters let too many pairs through.
 status search_filtered(const searcher *search, int worker, selection queries,
                        column_block_order *order, collector *found) PER_ISA(search_filtered);
 
@@ -128,18 +129,18 @@ status screen_init(searcher *search, arena *memory, search_goal goal,
 status search_screened(const searcher *search, int worker, selection queries,
                        column_block_order order, collector *found) PER_ISA(search_screened);
 
-// A distance under the problem's metric, as a radius for its screen.
+// Converts a distance under the problem's metric to a radius for its screen.
 INLINE float radius_of_reach(const searcher *search, double reach) {
     double reduced = reduced_bound(&search->problem->source, reach, 1);
     return screen_radius(&search->map, reduced < 0 ? -1 : sqrt(reduced));
 }
 
-// Rows that search among themselves meet once for each pair, which serves both.
+// When the queries are the columns, each pair is computed once, and serves both of its rows.
 typedef struct pair_collector {
     // Gets every pair of different rows that is within the radius of either, and some others. It
     // runs on any thread. It may shrink radii, and a false result ends the search.
     bool (*take)(struct pair_collector *self, int32_t a, int32_t b, double distance);
-    _Atomic float *radii; // For each row, or NULL if all have the next.
+    _Atomic float *radii; // It has a radius for each row, or is NULL if all rows use `radius`.
     float radius;
     int64_t n_nearest; // If positive, only so many of each row's nearest others matter.
 } pair_collector;
@@ -149,7 +150,7 @@ INLINE float radius_of_row(const pair_collector *found, int64_t row) {
                         : found->radius;
 }
 
-// Of two threads that race, either may win: both radii hold.
+// If two threads race, either may win, because both radii are valid.
 INLINE void shrink_radius(pair_collector *found, int64_t row, float radius) {
     if (radius < radius_of_row(found, row))
         atomic_store_explicit(&found->radii[row], radius, memory_order_relaxed);
@@ -162,9 +163,9 @@ INLINE bool can_search_pairs(const searcher *search) {
 status search_pairs(context *ctx, const searcher *search, int n_workers,
                     pair_collector *found) PER_ISA(search_pairs);
 
-// Builds the index if it pays.
+// Builds the inverted index, if it would save time.
 status index_init(searcher *search, arena *memory, int n_workers) PER_ISA(index_init);
 
-// Against all columns.
+// Searches the queries against all columns, through the inverted index.
 status search_index(const searcher *search, int worker, selection queries,
                     collector *found) PER_ISA(search_index);

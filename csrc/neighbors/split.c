@@ -1,6 +1,6 @@
-// Splits a box of a k-d tree in the middle of its longest side. A split that would be lopsided
-// slides to a fixed rank, and equal values may then fall on either side, by row number. So heaps of
-// duplicates split like anything else. Partitions are stable.
+// Splits a box of a k-d tree in the middle of its longest side. A split that would be unbalanced
+// slides to a fixed rank, and equal values may then fall on either side, by row number. So large
+// groups of duplicates are split too. Partitions are stable.
 #include "neighbors/split.h"
 
 #include "containers/sort.h"
@@ -116,7 +116,7 @@ static void partition_rows(int32_t *rows, int64_t count, const uint8_t *sides, i
 
 INLINE int32_t left_child_at(int64_t middle) { return (int32_t)(2 * (middle / SMALLEST_LEAF)); }
 
-// Once the node's points are partitioned.
+// Creates the two children. The node's points must already be partitioned.
 static void add_children(kd_tree *tree, int32_t id, int32_t n_left) {
     kd_node node = tree->nodes[id];
     int32_t middle = node.first + n_left, left = left_child_at(middle);
@@ -144,15 +144,16 @@ status split_node(const builder *b, int32_t id) {
     return OK;
 }
 
-// The same split, with the node's points shared among the threads. Each part is partitioned by
-// itself, and its two sides go to their places by way of `spare`.
+// This makes the same split on several threads. Each part of the node is partitioned separately,
+// and its two sides are moved to their final positions through `spare`.
 typedef struct {
     const builder *b;
     kd_node node;
     int64_t n_parts, feature; // The feature d stands for the rows' numbers.
     double cut;
-    int64_t *lefts_before; // For each part, and after the last.
-    double *ranges;        // For each part: the lowest and highest on its left, and on its right.
+    int64_t *lefts_before; // This counts the points that go left before each part, and in total.
+    // Each part has four: the minimum and maximum of its left side, and of its right side.
+    double *ranges;
 } shared_split;
 
 static status mark_part(void *argument, int64_t task, int worker) {
@@ -165,7 +166,7 @@ static status mark_part(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Returns the node's values of the feature in hand, and sets the size of one.
+// Returns the node's values of the current feature, and sets `size` to the bytes in one value.
 static char *values_in_hand(const shared_split *job, int64_t *size) {
     kd_tree *tree = job->b->tree;
     *size = job->feature < tree->d ? sizeof(double) : sizeof(int32_t);
@@ -193,9 +194,9 @@ static status scatter_part(void *argument, int64_t task, int worker) {
         int32_t spare[SHARED_PART + 2 * LANES];
         partition_rows((int32_t *)values, part.count, sides, spare);
     }
-    int64_t right_place = job->lefts_before[job->n_parts] + part.first - before;
+    int64_t right_start = job->lefts_before[job->n_parts] + part.first - before;
     memcpy(out + before * size, values, n_left * size);
-    memcpy(out + right_place * size, values + n_left * size, n_right * size);
+    memcpy(out + right_start * size, values + n_left * size, n_right * size);
     return OK;
 }
 

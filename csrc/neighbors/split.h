@@ -3,9 +3,9 @@
 
 #include "neighbors/kd_tree.h"
 
-// A node with more points looks at the stop flag while it is split.
+// Splitting a node with more points than this checks the stop flag.
 #define LARGEST_SUBTREE 8192
-// Points in a task, where threads share one node.
+// When threads share one node, each task takes this many points.
 #define SHARED_PART 2048
 
 typedef struct {
@@ -14,8 +14,10 @@ typedef struct {
     kd_tree *tree;
     double grid_side;
     int64_t subtree_points;
-    double *spare;  // One for each position; a node uses those of its own.
-    uint8_t *sides; // The same: for each vector of a node, the bits that go left.
+    double *spare; // It has an element for each position. A node uses only its own range.
+    // For each vector of a node's points, this marks those that go left. It is divided like
+    // `spare`.
+    uint8_t *sides;
     int32_t *level;
     double *task_boxes;
 } builder;
@@ -27,6 +29,6 @@ INLINE double *column_of(const kd_tree *tree, int64_t feature, int64_t first) {
 void measure_column(const double *values, int64_t count, double *low,
                     double *high) PER_ISA(measure_column);
 
-// Both make the same two children.
+// Both functions make the same two children. The second uses several threads.
 status split_node(const builder *b, int32_t id) PER_ISA(split_node);
 status split_on_pool(const builder *b, int32_t id) PER_ISA(split_on_pool);

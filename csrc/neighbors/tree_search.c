@@ -1,8 +1,8 @@
-// The engine's route through a k-d tree: one query at a time, from the node that holds it outwards.
-// Queries come in tree order, so that node is a step or two from the last one's.
+// Searches a k-d tree one query at a time, starting at the node that holds the query and moving
+// outwards. Queries come in tree order, so that node is a step or two from the previous query's.
 #include "neighbors/search.h"
 
-// Leaves visited between two looks at the stop flag.
+// The search visits this many leaves between two checks of the stop flag.
 #define LEAVES_PER_CHECK 4096
 #define PREFETCH_AHEAD 4
 
@@ -10,11 +10,12 @@ typedef struct {
     const pairs *source;
     const kd_tree *tree;
     collector *found;
-    block_scratch *block; // For MINKOWSKI, and the status of its last use.
+    block_scratch *block; // Only MINKOWSKI uses this. `measured` is the status of its last use.
     status measured;
     int64_t i;
     int32_t row;
-    double limit, tied_from; // Reduced distances: of the reach, and from which a pair may tie.
+    // These are reduced distances: the reach, and the least at which a pair may tie with the reach.
+    double limit, tied_from;
     double point[WIDEST_TREE];
 } query;
 
@@ -25,8 +26,8 @@ INLINE void follow_reach(query *q) {
                        : reduced_bound(q->source, q->found->reach[q->i], -1);
 }
 
-// A node of nothing but ties with higher rows is as good as out of reach. Without this, each query
-// near a heap of duplicates would visit all of it.
+// A node is skipped if it can hold only ties that lose by row number. Otherwise each query near a
+// large group of duplicates would visit all of them.
 INLINE bool is_wanted(const query *q, int32_t node, double reduced) {
     if (reduced < q->tied_from) return reduced <= q->limit;
     return reduced <= q->limit &&
@@ -34,7 +35,8 @@ INLINE bool is_wanted(const query *q, int32_t node, double reduced) {
             distance_from_reduced(q->source->kind, reduced) < q->found->reach[q->i]);
 }
 
-// The norm only rules pairs out. The rest are measured as brute force would, for the same bits.
+// The pruning norm only rules pairs out. The rest are measured as by brute force, for the same
+// bits.
 static void offer_measured(query *q, const int32_t *rows, uint32_t near) {
     int32_t columns[LARGEST_LEAF], count = 0;
     FOR_EACH_BIT(i, near) columns[count++] = rows[i];
@@ -45,8 +47,8 @@ static void offer_measured(query *q, const int32_t *rows, uint32_t near) {
         offer(q->found, q->i, columns[i], q->block->doubles[i]);
 }
 
-// The points that fewer than `count` others beat. Offering the rest would only displace entries,
-// on branches that cannot be guessed.
+// Returns a bit for each point that has fewer than `count` nearer ones in the leaf. The others
+// would only enter a list and be displaced again, at the cost of unpredictable branches.
 INLINE uint32_t nearest_in_leaf(const double *distances, int n_points, int64_t count) {
     ivec beaten[LARGEST_LEAF / LANES] = {0};
     for (int j = 0; j < n_points; j++)

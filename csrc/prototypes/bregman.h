@@ -1,5 +1,5 @@
-// Bregman divergences D(x, c) = phi(x) - phi(c) - grad phi(c) . (x - c), in forms that keep their
-// digits where x is near c. core/_bregman.py defines the same ones for Python.
+// Bregman divergences D(x, c) = phi(x) - phi(c) - grad phi(c) . (x - c), in forms that stay
+// accurate where x is near c. `coterie.core` defines the same ones for Python.
 #pragma once
 
 #include <math.h>

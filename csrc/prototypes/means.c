@@ -3,7 +3,7 @@
 #include "prototypes/prototypes.h"
 #include "simd/two_sum.h"
 
-// Rows a part has for each cluster: more parts would cost more to merge than threads could gain.
+// A part has this many rows for each cluster. More parts would cost more to merge than they save.
 #define ROWS_PER_SHARE 256
 #define MOST_PARTS 64
 #define VALUES_BETWEEN_CHECKS (1 << 20)

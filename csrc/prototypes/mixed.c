@@ -8,15 +8,17 @@ typedef struct {
     const int64_t *n_levels;
     int64_t n_categories;
     int32_t *categories; // The features that have levels.
-    int64_t *firsts;     // Each of those has its counts from this place among a thread's totals on.
+    // The counts of each such feature start at this offset in a thread's totals.
+    int64_t *firsts;
     int64_t stride, n_totals;
     int32_t *order;
     int64_t *starts;
     double *totals, *out;
 } prototype_job;
 
-// Each feature has three totals, `stride` apart: its weight, its weighted gaps from its first
-// value, which keeps the digits of far values, and that value. Those of categories go unused.
+// Each feature has three totals, `stride` apart: its weight, its weighted differences from its
+// first value, and that value. Using differences keeps precision far from the origin. The totals of
+// categorical features are not used.
 INLINE void add_numbers(const double *row, int64_t d, double weight, double *totals,
                         int64_t stride) {
     for (int64_t j = 0; j < d; j += LANES) {

@@ -13,7 +13,7 @@
 #include "prototypes/prototypes.h"
 #include "simd/vec.h"
 
-// Values that `cost_of_even_cuts` takes as one.
+// `cost_of_even_cuts` treats this many consecutive values as one.
 #define STRETCH 4
 // Far more than rounding can add to a cost, as a share of the running sums of squares.
 #define SUMS_SLACK 1e-5
@@ -65,14 +65,14 @@ static double mean_of_run(const line *l, int64_t first, int64_t end, double *cos
     return mean;
 }
 
-// At most what a cluster costs that holds the value `at` and the one before it.
+// Returns a lower bound on the cost of a cluster that holds the value `at` and the one before it.
 INLINE double cost_of_gap(const line *l, int64_t at) {
     double gap = l->values[at] - l->values[at - 1];
     return gap * gap * (l->weights[at] < l->weights[at - 1] ? l->weights[at] : l->weights[at - 1]) /
            2;
 }
 
-// The cost of cutting at the widest gaps, which the optimum cannot exceed. `spare` has m places.
+// Returns the cost of cutting at the widest gaps, which bounds the optimum. `spare` has m elements.
 static double cost_of_plain_cuts(const line *l, double *spare) {
     for (int64_t at = 1; at < l->m; at++) spare[at - 1] = l->values[at - 1] - l->values[at];
     double widest_left = -select_rank(spare, l->m - 1, l->k - 1), cost = 0;
@@ -93,7 +93,7 @@ INLINE double share_of_stretch(const line *l, int64_t first) {
     return cbrt(weight * span * span);
 }
 
-// The cost of cutting by that rule, which the optimum cannot exceed either. `spare` has m places.
+// Returns the cost of cutting by that rule, which also bounds the optimum. `spare` has m elements.
 static double cost_of_even_cuts(const line *l, double *spare) {
     double total = 0, cost = 0;
     for (int64_t at = 0; at < l->m; at += STRETCH) spare[at] = total += share_of_stretch(l, at);
@@ -129,29 +129,29 @@ static void sum_piece(const line *l, int64_t first, int64_t end) {
     }
 }
 
-// Finds, for the values up to and with `last`, where their last cluster starts, from `low` to
-// `high`.
+// Returns the best start, from `low` to `high`, of the last cluster of the values up to and
+// including `last`.
 INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, int64_t low,
                           int64_t high, double *least) {
     const double *to = l->after[last];
     vec best = splat(INFINITY), starts = splat((double)low), lightest = splat(l->weights[last]);
-    vec places = starts + lane_places();
+    vec positions = starts + real_lane_numbers();
     for (int64_t j = low; j <= high; j += LANES) {
         vec weight = to[0] - vec_load(l->before[0] + j), sum = to[1] - vec_load(l->before[1] + j);
         vec cost = vec_load(earlier + j) +
                    ((to[2] - vec_load(l->before[2] + j)) - sum * (sum / vec_max(weight, lightest)));
-        cost = vec_where(lanes_at_most(places, splat((double)high)), cost, splat(INFINITY));
-        starts = vec_where(lanes_less(cost, best), places, starts);
+        cost = vec_where(lanes_at_most(positions, splat((double)high)), cost, splat(INFINITY));
+        starts = vec_where(lanes_less(cost, best), positions, starts);
         best = vec_min(best, cost);
-        places += LANES;
+        positions += LANES;
     }
     *least = min_of_lanes(best);
     return (int32_t)min_of_lanes(
         vec_where(lanes_equal(best, splat(*least)), starts, splat((double)high)));
 }
 
-// costs[i] is F[c][i]. starts[i] is where the last cluster of the values up to and with i starts,
-// and `floors` are the layer before's. Entries beyond the limit are left out, as infinite.
+// costs[i] is F[c][i]. starts[i] is the start of the last cluster of the values up to and including
+// i, and `floors` has the previous layer's starts. Costs above the limit are set to infinity.
 static status fill_layer(const line *l, const double *earlier, const int32_t *floors, double *costs,
                          int32_t *starts, int64_t *unchecked) {
     int64_t m = l->m;
@@ -164,7 +164,7 @@ static status fill_layer(const line *l, const double *earlier, const int32_t *fl
             if (costs[i + 1] > l->limit) m = i + 1;
             TRY(check_after(l->ctx, max_int(high - low, 0) + 4, unchecked));
         }
-    // The last entry is beyond the limit itself, so its start may be none that a later layer needs.
+    // The last entry is itself above the limit, so its start may not be valid for a later layer.
     for (int64_t i = m - (costs[m] > l->limit); i < l->m; i++) {
         costs[i + 1] = INFINITY;
         starts[i] = i ? starts[i - 1] : 0;
@@ -207,7 +207,7 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
         costs = earlier;
         earlier = filled;
         int32_t *own = starts + c * m;
-        // The last layer has only all the values to serve.
+        // The last layer is needed only for the full set of values.
         int64_t low = max_int(own[-1], l.piece_starts[m - 1]);
         if (c == k - 1) own[m - 1] = best_start(&l, earlier, m - 1, low, m - 1, costs + m);
         else TRY(fill_layer(&l, earlier, own - m, costs, own, &unchecked));

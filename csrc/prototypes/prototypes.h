@@ -1,5 +1,5 @@
-// The assign and update steps of the methods that stand a center for each cluster.
-// Ties: the lowest center.
+// The assignment and update steps of the methods that represent each cluster by a center. Ties: the
+// lowest center.
 #pragma once
 
 #include "distances/pairs.h"
@@ -12,7 +12,7 @@ typedef struct {
 } two_nearest;
 
 void clear_ranks(two_nearest *ranks) PER_ISA(clear_ranks);
-// Takes in the costs of the centers numbered centers.first and up: a row of the block for each.
+// Updates the ranks with a block that has one row of costs for each center from centers.first on.
 void rank_block(two_nearest *ranks, const block_scratch *block, selection centers,
                 int64_t n_points) PER_ISA(rank_block);
 
@@ -28,9 +28,10 @@ status two_nearest_centers(context *ctx, const pairs *source, int32_t *labels, d
 typedef struct {
     divergence_kind kind;
     matrix X, centers;
-    const double *gradients;      // At each center; 0 in place of minus infinity.
-    const double *potentials;     // phi of each center,
-    const double *row_potentials; // and of each row, for a custom divergence only.
+    // These are phi's gradients at the centers, with 0 for minus infinity.
+    const double *gradients;
+    const double *potentials;     // This is phi of each center.
+    const double *row_potentials; // This is phi of each row, for a custom divergence only.
 } bregman_problem;
 
 // Each row's center and, unless `costs` is NULL, the divergence from it.
@@ -53,13 +54,13 @@ typedef struct {
 // Weighted means of the rows or, unless `about` is NULL, of (row - about[label])^2.
 status cluster_means(context *ctx, const partition *clusters, const double *about,
                      double *out) PER_ISA(cluster_means);
-// Weighted medians of each feature: the midpoint, where a whole interval is one.
+// Computes each feature's weighted median. If the medians form an interval, it takes the midpoint.
 status cluster_medians(context *ctx, const partition *clusters,
                        double *out) PER_ISA(cluster_medians);
 
-// Means of the features whose `n_levels` is 0, and of the others the commonest code below that, or
-// the lowest of ties. NaN cells are skipped, and `out` stays as it is where a cluster has no
-// others. The rows are doubles.
+// Computes the mean of each feature whose `n_levels` is 0, and the mode of each other feature,
+// whose codes are below its `n_levels`. Ties go to the lowest code. NaN values are skipped, and
+// `out` is unchanged where a cluster has only NaN. The rows are doubles.
 status cluster_prototypes(context *ctx, const partition *clusters, const int64_t *n_levels,
                           double *out) PER_ISA(cluster_prototypes);
 
@@ -71,7 +72,7 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
 typedef struct {
     pairs costs; // From the centers, as rows, to the points.
     const double *weights;
-    int64_t min_size, max_size; // They can be met.
+    int64_t min_size, max_size; // The caller ensures that these limits can be met.
 } sized_problem;
 
 // The labels of least weighted cost that keep the sizes, and each point's cost. `prices` has one

@@ -99,8 +99,8 @@ static int64_t find_path(const transport *t, const ledger *l, int64_t source) {
     }
     while (l->excesses[node] >= 0) {
         l->closed[node] = INFINITY;
-        vec here = splat(l->distances[node]), nearest = splat(INFINITY), places = {0};
-        vec numbers = lane_places();
+        vec here = splat(l->distances[node]), nearest = splat(INFINITY), positions = {0};
+        vec numbers = real_lane_numbers();
         for (int64_t at = 0; at < n_nodes; at += LANES, numbers += LANES) {
             vec added = vec_load_first(least_of(t, node, at), min_int(LANES, n_nodes - at));
             vec edge = vec_max(added + (vec_load(l->prices + at) - l->prices[node]), splat(0));
@@ -110,20 +110,20 @@ static int64_t find_path(const transport *t, const ledger *l, int64_t source) {
             vec_store(l->distances + at, known);
             vec_store(l->parents + at,
                       vec_where(is_shorter, splat((double)node), vec_load(l->parents + at)));
-            places = vec_where(lanes_less(known + closed, nearest), numbers, places);
+            positions = vec_where(lanes_less(known + closed, nearest), numbers, positions);
             nearest = vec_min(nearest, known + closed);
         }
         double distance = min_of_lanes(nearest);
         if (!(distance < INFINITY)) return -1;
         node = (int64_t)min_of_lanes(
-            vec_where(lanes_equal(nearest, splat(distance)), places, splat(INFINITY)));
+            vec_where(lanes_equal(nearest, splat(distance)), positions, splat(INFINITY)));
     }
     for (int64_t at = 0; at < n_nodes; at++)
         if (l->closed[at]) l->prices[at] += l->distances[node] - l->distances[at];
     return node;
 }
 
-// Moves one point along the path, unless one of its edges turns out dearer than it was taken for.
+// Moves one point along the path, unless an edge turns out to cost more than its bound in `least`.
 static status follow_path(transport *t, const ledger *l, int64_t source, int64_t end) {
     int64_t bank = t->k;
     bool holds = true;

@@ -11,7 +11,7 @@
 typedef struct {
     heap cheapest;
     int64_t capacity;
-    double beyond; // No point of the cluster that is not in the heap adds less.
+    double beyond; // This bounds from below the added cost of any point not in the heap.
 } offers;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
     double *costs; // Or NULL.
 
     int32_t *firsts, *nexts, *previous; // The members of each cluster, as a linked list.
-    int64_t n_offered;                  // At first, for each pair.
+    int64_t n_offered;                  // Each pair of clusters starts with this many offers.
     offers *offered;                    // k x k
     double *least;     // (k + 1) x (k + 1): at most what the cheapest move along each edge adds.
     double *own_costs; // k, for one point.
@@ -39,7 +39,7 @@ INLINE double *least_of(const transport *t, int64_t from, int64_t to) {
 // Lists each cluster's members, and the cheapest of them to move to each other cluster.
 status list_offers(transport *t) PER_ISA(list_offers);
 
-// Makes `least` exact for this pair, and puts the point that has it on top.
+// Makes `least` exact for this pair of clusters, and puts the cheapest point on top of its heap.
 status renew_offers(transport *t, int64_t from, int64_t to) PER_ISA(renew_offers);
 
 status move_point(transport *t, int32_t point, int32_t to) PER_ISA(move_point);

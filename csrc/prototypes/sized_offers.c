@@ -17,7 +17,8 @@ static bool take_members(const transport *t, members *run) {
     return run->count > 0;
 }
 
-// While it is being filled, a heap has the dearest on top, and `beyond` is that once it is full.
+// While a heap is being filled, its costliest point is on top. Once it is full, `beyond` is that
+// cost.
 static void keep_cheapest(const transport *t, offers *own, int64_t wanted, const members *run,
                           const double *here, const double *there) {
     for (int64_t i = 0; i < run->count; i++) {
@@ -38,7 +39,7 @@ static void turn_over(const transport *t, int64_t from, int64_t to) {
     *least_of(t, from, to) = count ? h->keys[0] : INFINITY;
 }
 
-// For the clusters `targets`, whose heaps have room for `wanted`.
+// Finds the cheapest points to move from `from` to each of `targets`, whose heaps hold `wanted`.
 static status fill_offers(const transport *t, int64_t from, selection targets, int64_t wanted,
                           block_scratch *block) {
     offers *own = t->offered + from * t->k;
@@ -135,7 +136,7 @@ status move_point(transport *t, int32_t point, int32_t to) {
         if (added < *least) *least = added;
         if (own->cheapest.count < own->capacity) {
             heap_push(&own->cheapest, LEAST_ON_TOP, added, point);
-        } else { // It is found anew if this pair is ever used.
+        } else { // The heap is rebuilt if this pair is ever used.
             own->cheapest.count = 0;
             own->beyond = *least;
         }

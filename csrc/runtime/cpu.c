@@ -1,4 +1,4 @@
-// Which of the kernel builds this CPU can run.
+// Detects which builds of the kernels this CPU can run.
 #include <string.h>
 
 #ifdef __x86_64__
@@ -24,8 +24,8 @@ static bool runs[N_ISAS] = {[ISA_BASELINE] = true}, has_vnni;
 
 static bool has_all(unsigned found, unsigned wanted) { return (found & wanted) == wanted; }
 
-// Every extension that the flags in meson.build name or imply. The compilers' own builtin cannot
-// ask for all of them, and needs a library that Clang does not link on Windows.
+// Tests for every extension that the flags in meson.build name or imply. The compilers' builtin
+// cannot test for all of them, and needs a library that Clang does not link on Windows.
 static void ask_cpu(void) {
     unsigned eax, ebx, ecx, edx, first, state;
     if (!__get_cpuid(1, &eax, &ebx, &first, &edx) || !(first & bit_OSXSAVE)) return;
@@ -43,7 +43,7 @@ static void ask_cpu(void) {
 static void ask_cpu(void) { runs[ISA_DOTPROD] = system_reports_dot_products(); }
 #endif
 
-// Once, since a virtual machine takes microseconds to answer.
+// The CPU is queried only once, because a virtual machine takes microseconds to answer.
 __attribute__((constructor)) static void ask_at_load(void) { ask_cpu(); }
 
 bool isa_usable(isa which) {

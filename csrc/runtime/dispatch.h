@@ -17,9 +17,9 @@ typedef enum { ISA_BASELINE, ISA_DOTPROD, ISA_AVX2, ISA_AVX512, N_ISAS } isa;
 extern isa active_isa;
 
 const char *isa_name(isa which);
-// Whether this library has a build for it and the CPU can run that.
+// Returns whether this library has a build for the instruction set, and the CPU can run it.
 bool isa_usable(isa which);
-// Whether the CPU has AVX-512's 8-bit dot products, which the instruction set does not imply.
+// Returns whether the CPU has VNNI, the 8-bit dot products that are optional in AVX-512.
 bool cpu_has_vnni(void);
 
 #define STRINGIFY_(text) #text

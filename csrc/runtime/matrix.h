@@ -12,7 +12,8 @@
 // read as doubles, and their answers are those of FLOAT64.
 typedef enum { FLOAT32, FLOAT64, FLOAT16, BFLOAT16, INT8, UINT8 } dtype;
 
-// C-ordered rows, or CSR with sorted, distinct columns. Row numbers fit 32 bits; offsets do not.
+// A matrix is dense and C-ordered, or CSR with sorted, distinct columns. Row numbers fit in 32
+// bits, but offsets need 64.
 typedef struct {
     const void *values;
     dtype type;
@@ -24,7 +25,8 @@ typedef struct {
     const double *row_shift, *row_scale;
 } matrix;
 
-// `count` rows: those listed in `index`, or consecutive ones from `first` when it is NULL.
+// A selection is `count` rows: those listed in `index` or, if that is NULL, consecutive rows from
+// `first` on.
 typedef struct {
     int64_t first, count;
     const int32_t *index;
@@ -48,12 +50,12 @@ INLINE selection row_list(const int32_t *index, int64_t count) {
 INLINE int64_t selected(selection rows, int64_t i) {
     return rows.index ? rows.index[i] : rows.first + i;
 }
-// At most `limit` of the rows, from position `from` on.
+// Returns at most `limit` of the rows, from position `from` on.
 INLINE selection slice(selection rows, int64_t from, int64_t limit) {
     int64_t count = min_int(limit, rows.count - from);
     return rows.index ? row_list(rows.index + from, count) : row_range(rows.first + from, count);
 }
-// Block number `block` when n rows are cut into blocks of `size`.
+// Returns block number `block`, when n rows are cut into blocks of `size`.
 INLINE selection block_of(int64_t n, int64_t size, int64_t block) {
     return slice(row_range(0, n), block * size, size);
 }
@@ -63,16 +65,17 @@ INLINE matrix dense_matrix(const void *values, dtype type, int64_t n_rows, int64
 }
 INLINE bool is_sparse(const matrix *X) { return X->starts != NULL; }
 INLINE bool is_compact(dtype type) { return type > FLOAT64; }
-INLINE int64_t item_size(dtype type) { return (0x112284 >> 4 * type) & 15; } // A digit for each.
+// The constant holds each type's size in bytes, as one hexadecimal digit.
+INLINE int64_t item_size(dtype type) { return (0x112284 >> 4 * type) & 15; }
 INLINE int64_t n_stored(const matrix *X) {
     return is_sparse(X) ? X->starts[X->n_rows] : X->n_rows * X->n_cols;
 }
-// Stored values in a typical row: what it costs to read one.
+// Returns the mean number of stored values in a row, which is the cost of reading one.
 INLINE int64_t mean_row_length(const matrix *X) { return max_int(1, n_stored(X) / X->n_rows); }
 INLINE const void *dense_row(const matrix *X, int64_t row) {
     return (const char *)X->values + row * X->n_cols * item_size(X->type);
 }
-// Not inlined, so that the loops over floats stay small.
+// This function is not inlined, so that the loops over floats stay small.
 __attribute__((pure)) double compact_value(dtype type, const void *values, int64_t offset);
 
 INLINE double typed_value(dtype type, const void *values, int64_t offset) {

@@ -19,8 +19,8 @@ typedef struct {
     struct allocation *newest;
 } arena;
 
-// Aligned to a cache line and followed by one spare line, so that a whole vector may be read or
-// written at any element. NULL on failure.
+// Returns NULL on failure. The block is aligned to a cache line and followed by one spare line, so
+// that a whole vector may be read or written at any element.
 void *arena_allocate(arena *memory, int64_t count, size_t size);
 void *arena_allocate_zeros(arena *memory, int64_t count, size_t size);
 void arena_release(arena *memory);
@@ -37,6 +37,7 @@ void arena_adopt(arena *memory, arena *other);
 #define ALLOCATE_ZEROS(memory, pointer, count)                                                     \
     ALLOCATE_WITH(arena_allocate_zeros, memory, pointer, count)
 
-// For tests: the allocation after `successes` more fails, once. A negative count disarms it.
+// Tests use this to make one allocation fail, after `successes` more have succeeded. A negative
+// count turns it off.
 void fail_allocation_after(int64_t successes);
 int64_t live_allocations(void);

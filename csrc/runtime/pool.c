@@ -4,7 +4,8 @@
 
 #include "runtime/memory.h"
 
-// Long enough to bridge the serial steps between two loops, short enough to go unnoticed after.
+// An idle helper spins for this long before it sleeps. That bridges the serial steps between two
+// loops, but goes unnoticed after the last.
 #define SPIN_SECONDS 100e-6
 
 enum { IDLE, OFFERED, RUNNING };
@@ -19,7 +20,7 @@ typedef struct {
 
 static struct {
     atomic_bool busy;
-    int n_started; // Helpers; slot 0 is the caller's.
+    int n_started; // This counts helpers. Slot 0 belongs to the caller.
     const context *ctx;
     task_function run;
     void *job;
@@ -46,7 +47,7 @@ static void relax(void) {
 #endif
 }
 
-// Works through its own tasks, then through what the others have left.
+// Runs the worker's own tasks, and then steals those that the others have not started.
 static void take_tasks(int worker) {
     for (int turn = 0; turn < pool.n_workers; turn++) {
         int owner = (worker + turn) % pool.n_workers;
@@ -70,7 +71,7 @@ static void await_offer(worker_slot *slot) {
         if (slot->state != OFFERED) await_ring(slot->bell);
         slot->asleep = false;
         unlock_doorbell(slot->bell);
-        // Even if that offer is gone, the next is probably close behind.
+        // Spin again: even if the offer was withdrawn, another is probably close behind.
         deadline = monotonic_seconds() + SPIN_SECONDS;
     }
 }
@@ -86,7 +87,8 @@ static void *helper_main(void *argument) {
     return NULL;
 }
 
-// Only the forking thread lives on in a child. A bell may have been left locked, so it goes too.
+// Only the forking thread survives in a child. A doorbell may have been left locked, so it is
+// dropped too.
 static void forget_helpers(void) {
     for (int worker = 1; worker <= pool.n_started; worker++) pool.slots[worker].bell = NULL;
     pool.n_started = 0;

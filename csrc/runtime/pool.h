@@ -19,16 +19,17 @@ typedef status (*task_function)(void *job, int64_t task, int worker);
 status parallel_for(const context *ctx, int64_t n_tasks, task_function run, void *job);
 
 // Writes a zero to each page of an output that tasks will fill in scattered order. Otherwise the
-// first of them would wait for all of its pages, with no look at the stop flag.
+// first task would wait for all of the page faults, without checking the stop flag.
 status touch_pages(const context *ctx, void *start, int64_t bytes);
 
 static inline int workers_for(const context *ctx, int64_t n_tasks) {
     return n_tasks < 1 ? 1 : n_tasks < ctx->n_threads ? (int)n_tasks : ctx->n_threads;
 }
 
-// The time that loops on several threads have taken so far. The rest of a job is its serial part.
+// Returns the total time spent so far in loops on several threads. The rest of a job is serial.
 double pooled_seconds(void);
 
-// The limit set through threadpoolctl, or 0. That library finds the pool by the exported symbols.
+// These get and set threadpoolctl's limit, which is 0 if there is none. That library finds the pool
+// by these exported symbols.
 EXPORTED int coterie_get_thread_limit(void);
 EXPORTED void coterie_set_thread_limit(int limit);

@@ -15,19 +15,19 @@ static inline uint64_t random_bits(generator *rng) {
     return z ^ (z >> 31);
 }
 
-// Stream number `stream` of a seed, for the parts of a job that may run in any order.
+// Returns one of a seed's independent streams, for parts of a job that may run in any order.
 static inline generator seeded_generator(uint64_t seed, uint64_t stream) {
     generator mixer = {seed};
     mixer.state = random_bits(&mixer) ^ stream;
     return (generator){random_bits(&mixer)};
 }
 
-// Uniform in [0, 1).
+// Returns a uniform number in [0, 1).
 static inline double random_uniform(generator *rng) {
     return (double)(random_bits(rng) >> 11) * 0x1p-53;
 }
 
-// Uniform in [0, n), with a bias below n / 2^64.
+// Returns a uniform integer in [0, n), with a bias below n / 2^64.
 static inline int64_t random_below(generator *rng, int64_t n) {
     return (int64_t)(((__uint128_t)random_bits(rng) * (uint64_t)n) >> 64);
 }

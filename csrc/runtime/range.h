@@ -1,4 +1,5 @@
-// The values that a problem may hold, for callers that cannot leave the check to core/_rows.py.
+// This is the range of values that input may hold, for callers that cannot leave the check to
+// Python.
 #pragma once
 
 #include "runtime/matrix.h"

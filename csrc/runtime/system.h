@@ -1,4 +1,4 @@
-// All that the runtime asks of the operating system. Each system has a file that provides it.
+// The runtime's whole interface to the operating system. Each system has a file that implements it.
 #pragma once
 
 #include <stdbool.h>
@@ -11,35 +11,36 @@
 #define EXPORTED __attribute__((visibility("default")))
 #endif
 
-// As large as a Linux thread's. Other systems give a thread as little as half a megabyte.
+// Helpers get Linux's default stack size. Other systems give a thread as little as half a megabyte.
 #define HELPER_STACK_BYTES ((size_t)8 << 20)
 
 double monotonic_seconds(void);
 
-// Different for any two threads that run at once.
+// Returns an identifier that differs for any two threads that run at once.
 uintptr_t current_thread(void);
 
-// Both give the core away: the first only to a thread that is waiting for it.
+// Both functions give up the core. `yield_core` does so only if another thread is waiting for it.
 void yield_core(void);
 void nap(void);
 
-// The thread runs for ever, and gets no signals: those are the host program's business.
+// The thread runs for ever. It blocks all signals, which are left to the host program.
 bool start_thread(void *(*run)(void *), void *argument);
 
-// Has `forget` called in the child of a fork, where there is such a thing.
+// Registers `forget` to be called in the child after a fork, on systems that have fork.
 void after_fork(void (*forget)(void));
 
-// A lock, and a way to sleep until another thread rings. NULL if there is no memory for it.
+// A doorbell is a mutex with a condition variable. `new_doorbell` returns NULL if memory runs out.
 typedef struct doorbell doorbell;
 doorbell *new_doorbell(void);
 void lock_doorbell(doorbell *bell);
 void unlock_doorbell(doorbell *bell);
-// With the lock held. It may return without a ring.
+// The caller must hold the lock. `await_ring` may wake spuriously.
 void await_ring(doorbell *bell);
 void ring(doorbell *bell);
 
-// Only advice.
+// This is a hint, which the system may ignore.
 void prefer_huge_pages(char *start, size_t bytes);
 
-// Arm's 8-bit dot products, and the atomics of Armv8.1 that a build for them may use too.
+// Returns whether the CPU has Arm's 8-bit dot products, and the Armv8.1 atomics that a build for
+// them may also use.
 bool system_reports_dot_products(void);

@@ -17,7 +17,7 @@ uintptr_t current_thread(void) { return GetCurrentThreadId(); }
 
 void yield_core(void) { SwitchToThread(); }
 
-// The shortest sleep would last a whole tick of 16 ms.
+// This only yields, because the shortest sleep would last a whole tick of 16 ms.
 void nap(void) { SwitchToThread(); }
 
 typedef struct {
@@ -50,7 +50,7 @@ struct doorbell {
     CONDITION_VARIABLE rung;
 };
 
-// Both start as zeros.
+// Zeros are the initial state of both the lock and the condition variable.
 doorbell *new_doorbell(void) { return calloc(1, sizeof(doorbell)); }
 
 void lock_doorbell(doorbell *bell) { AcquireSRWLockExclusive(&bell->lock); }

@@ -6,7 +6,7 @@
 
 status allocate_bands(arena *memory, const screen *map, int count, int64_t most_queries,
                       screen_band **bands) {
-    int64_t n_places = round_up(most_queries, SCREEN_STRIP);
+    int64_t n_positions = round_up(most_queries, SCREEN_STRIP);
     ALLOCATE(memory, *bands, count);
     for (screen_band *band = *bands; band < *bands + count; band++) {
         ALLOCATE(memory, band->state, 1);
@@ -14,8 +14,8 @@ status allocate_bands(arena *memory, const screen *map, int count, int64_t most_
         state->map = map;
         ALLOCATE(memory, band->pairs, SCREEN_STRIP * BLOCK_COLUMNS);
         ALLOCATE(memory, state->space, rounding_space(map));
-        ALLOCATE_ZEROS(memory, state->panels, n_places * map->depth / 4);
-        TRY(allocate_screened(memory, map, n_places, &state->own));
+        ALLOCATE_ZEROS(memory, state->panels, n_positions * map->depth / 4);
+        TRY(allocate_screened(memory, map, n_positions, &state->own));
     }
     return OK;
 }
@@ -58,7 +58,7 @@ void round_queries(screen_band *band, const matrix *X, selection queries) {
     load_queries(band, &state->own, row_range(0, queries.count));
 }
 
-// The largest half squared distance between heads that a pair within these radii can have.
+// Returns the largest half squared distance between heads that a pair within these radii can have.
 INLINE ivec limits_of(const screen *map, vec radii, float errors) {
     vec steps = vec_min(radii * map->steps_per_unit + errors, splat(0x1p14f));
     vec limits = vec_min(steps * steps * (0.5f * ROUND_UP) + 1, splat(WIDEST_LIMIT));
@@ -71,7 +71,7 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
     band_state *state = band->state;
     int64_t depth = state->map->depth, size = state->map->body_size;
     int64_t n_padded = round_up(columns.count, TILE_ROWS);
-    // With many queries most bodies will be needed, and the heads' work hides the wait for them.
+    // With many queries most bodies will be needed, and comparing the heads hides their latency.
     bool fetches_bodies = columns.index && band->n_queries >= 2 * SCREEN_STRIP && size <= 1024;
     float most_error = 0;
     for (int64_t j = 0; j < n_padded; j++) {
@@ -93,7 +93,8 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
         band->column_radii[j] = -1;
 }
 
-// Sets the bits of the pairs that the heads leave, column after column. Both flags are constants.
+// Sets a bit for each pair that passes the test of heads, column by column. `n_vecs` and
+// `both_ways` must be constants.
 INLINE void meet_heads(int n_vecs, bool both_ways, screen_band *band, int64_t first) {
     band_state *state = band->state;
     const tile_shape shape = {TILE_ROWS, n_vecs};
@@ -117,8 +118,8 @@ INLINE void meet_heads(int n_vecs, bool both_ways, screen_band *band, int64_t fi
     }
 }
 
-// Lists the numbers of the set bits. Most words have few, so the first four are written blindly,
-// which spares a branch that could not be predicted.
+// Lists the positions of the set bits. Most words have few, so four are always written, which
+// avoids an unpredictable branch.
 INLINE int64_t list_bits(lane_bits *bits, int64_t count, uint16_t *listed) {
     uint16_t *end = listed;
     memset(bits + count, 0, 8);
@@ -144,26 +145,26 @@ void bound_pairs(const screen_band *band, selection queries, const screened_rows
                         ceilings);
 }
 
-// Lists the pairs that the heads leave of one panel, or of one vector of it, from the place `at`
-// on. Returns the next place.
+// Tests the heads of one panel, or of one vector of it, and appends the pairs that pass at index
+// `at`. Returns the index after the last.
 INLINE int64_t add_near_heads(int n_vecs, screen_band *band, int64_t first, int64_t at) {
     band_state *state = band->state;
     if (state->columns_have_radii) meet_heads(n_vecs, true, band, first);
     else meet_heads(n_vecs, false, band, first);
     int64_t count =
         list_bits(state->passed, round_up(state->n_columns, TILE_ROWS) * n_vecs, state->listed);
-    int32_t *restrict queries = state->left_queries + at, *restrict places =
-                                                              state->left_places + at;
+    int32_t *restrict queries = state->left_queries + at, *restrict positions =
+                                                              state->left_columns + at;
     for (int64_t p = 0; p < count; p++) {
         unsigned vector = state->listed[p] / BITS_PER_VECTOR,
                  lane = state->listed[p] % BITS_PER_VECTOR;
         queries[p] = (int32_t)((unsigned)first + vector % n_vecs * LANES + lane);
-        places[p] = (int32_t)(vector / n_vecs);
+        positions[p] = (int32_t)(vector / n_vecs);
     }
     return at + count;
 }
 
-// The bounds of a batch of pairs, and the places in it of those that are within their radius.
+// This holds the bounds of a batch of pairs, and the indices of the pairs within their radius.
 typedef struct {
     float floors[PAIRS_PER_BATCH], ceilings[PAIRS_PER_BATCH];
     int32_t near[PAIRS_PER_BATCH + 16], *end;
@@ -177,27 +178,28 @@ INLINE void note_bounds(bounded_batch *batch, int64_t first, int64_t count, dist
     batch->end = append_lanes(batch->end, near, first);
 }
 
-// Keeps the pairs that the bodies leave, with their bounds.
+// Keeps the pairs that also pass the test of bodies, with their bounds, and returns their number.
 __attribute__((noinline)) static int64_t meet_bodies(screen_band *band, int64_t count) {
     band_state *state = band->state;
     const screened_rows table = *state->table, own = state->own;
     open_pair *end = band->pairs;
     int64_t size = state->map->body_size;
-    // Bodies that few queries meet have not been fetched yet.
+    // With few queries, `load_columns` has not prefetched the bodies.
     bool fetches = band->n_queries < 2 * SCREEN_STRIP;
     for (int64_t p = count; p < count + 2 * LANES && count; p++) {
         state->left_queries[p] = state->left_queries[count - 1];
-        state->left_places[p] = state->left_places[count - 1];
+        state->left_columns[p] = state->left_columns[count - 1];
     }
     for (int64_t first = 0; first < count; first += PAIRS_PER_BATCH) {
-        const int32_t *queries = state->left_queries + first, *places = state->left_places + first;
+        const int32_t *queries = state->left_queries + first,
+                      *positions = state->left_columns + first;
         int64_t n_pairs = min_int(PAIRS_PER_BATCH, count - first);
         int32_t rows[PAIRS_PER_BATCH], products[PAIRS_PER_BATCH];
         for (int64_t p = 0; p < n_pairs; p += LANES) {
-            FOR_UNROLLED(lane, LANES) rows[p + lane] = state->columns[places[p + lane]];
+            FOR_UNROLLED(lane, LANES) rows[p + lane] = state->columns[positions[p + lane]];
             for (int64_t next = p + LANES; fetches && next < p + 2 * LANES; next++)
-                if (places[next] != places[next - 1])
-                    prefetch_bytes(table.bodies + state->columns[places[next]] * size,
+                if (positions[next] != positions[next - 1])
+                    prefetch_bytes(table.bodies + state->columns[positions[next]] * size,
                                    min_int(size, 512));
             store_ints(products + p, multiply_listed(size, &own, queries + p, &table, rows + p));
         }
@@ -206,19 +208,19 @@ __attribute__((noinline)) static int64_t meet_bodies(screen_band *band, int64_t 
         for (int64_t p = 0; p < n_pairs; p += LANES) {
             vec radii = vec_lookup(band->radii, queries + p);
             if (state->columns_have_radii)
-                radii = vec_max(radii, vec_lookup(band->column_radii, places + p));
+                radii = vec_max(radii, vec_lookup(band->column_radii, positions + p));
             note_bounds(&batch, p, n_pairs - p,
                         bound_listed(state->map, &own, queries + p, &table, rows + p, products + p),
                         radii);
         }
         for (const int32_t *p = batch.near; p < batch.end; p++)
-            *end++ = (open_pair){(int16_t)queries[*p], (int16_t)places[*p], batch.floors[*p],
+            *end++ = (open_pair){(int16_t)queries[*p], (int16_t)positions[*p], batch.floors[*p],
                                  batch.ceilings[*p]};
     }
     return end - band->pairs;
 }
 
-// With no heads, a few queries meet all of the block's bodies.
+// Compares a few queries with all of the block's bodies, for a screen that has no heads.
 static open_pair *meet_all_bodies(const screen_band *band, selection queries, open_pair *end) {
     const band_state *state = band->state;
     for (int64_t first = 0; first < state->n_columns; first += LANES) {

@@ -1,9 +1,10 @@
-// The inside of a band, for the screen's own files.
+// The internal state of a band, for the screen's own files.
 #pragma once
 
 #include "screen/bodies.h"
 
-// A `half_head_norm` that no pair passes with, and the limits that pass every real pair, and none.
+// NEVER_NEAR is a `half_head_norm` with which no pair passes. Every real pair passes WIDEST_LIMIT,
+// and none passes NO_LIMIT.
 #define NEVER_NEAR (1 << 29)
 #define WIDEST_LIMIT (1 << 27)
 #define NO_LIMIT (-(1 << 30))
@@ -37,8 +38,8 @@ typedef struct band_state {
 
     _Alignas(8) lane_bits passed[BLOCK_COLUMNS * TILE_VECS + 8];
     uint16_t listed[BLOCK_COLUMNS * PANEL + 8];
-    // The pairs that the heads have left, by their places in the band and in the block.
-    int32_t left_queries[MOST_LEFT], left_places[MOST_LEFT];
+    // These are the pairs that passed the test of heads, as indices into the band and the block.
+    int32_t left_queries[MOST_LEFT], left_columns[MOST_LEFT];
 } band_state;
 
 INLINE void list_columns(const band_state *state, int64_t first, int32_t *rows) {
@@ -46,8 +47,8 @@ INLINE void list_columns(const band_state *state, int64_t first, int32_t *rows) 
         rows[lane] = state->columns[min_int(first + lane, state->n_columns - 1)];
 }
 
-// Multiplies a vector of columns with each of the queries. Meanwhile it can fetch the rows that
-// follow those columns: the hardware cannot follow several short streams.
+// Multiplies the bodies of a vector of columns by each query's. With `fetches` it also prefetches
+// the rows after those columns, because the hardware cannot follow several short streams.
 INLINE void multiply_columns(const band_state *state, selection queries, const int32_t *rows,
                              bool fetches, ivec *products) {
     int64_t size = state->map->body_size, ahead = size;

@@ -5,9 +5,9 @@
 //     |D - |b - b'||                      <= e + e'
 //     |D^2 - (|x|^2 + |x'|^2 - 2 b.b')|   <= 2 (e |x'| + e' |x| + e e').
 //
-// The first is tighter for near rows, and the second where one row is short, as a mean is. The
-// squared norms are float sums, and err by at most (d / 4 + 16) 2^-24 of themselves. Twice that
-// share of them covers all the arithmetic here.
+// The first bound is tighter for near rows, and the second where one row has a small norm, as a
+// mean does. The squared norms are float sums, with a relative error of at most (d / 4 + 16) 2^-24.
+// Allowing twice that covers all the arithmetic here.
 #pragma once
 
 #include "screen/rounding.h"
@@ -43,7 +43,7 @@ INLINE ivec gather_corrections(const screened_rows *table, const int32_t *rows) 
     return corrections;
 }
 
-// The products of LANES pairs, before their correction.
+// Returns the dot products of LANES pairs, before the correction for the offset.
 INLINE ivec multiply_bodies(const int8_t *const *plain, const int8_t *const *offset, int64_t size) {
     vec sums[LANES];
     FOR_UNROLLED(part, LANES / BYTE_DOTS) {
@@ -53,7 +53,7 @@ INLINE ivec multiply_bodies(const int8_t *const *plain, const int8_t *const *off
     return (ivec)fold_each(sums, add_as_ints);
 }
 
-// Either order of a pair gives the same bits.
+// Returns bounds on the distances. Swapping a and b gives the same bits.
 INLINE distance_bounds bounds_from(const screen *map, body_lanes a, body_lanes b, ivec products) {
     float sum_slack = (float)(map->d / 4 + 16) * 0x1p-23f;
     vec twice = 2 * __builtin_convertvector(products, vec) * (a.step * b.step);
@@ -74,11 +74,11 @@ INLINE distance_bounds bounds_from(const screen *map, body_lanes a, body_lanes b
                              vec_where(is_bounded, ceiling * ROUND_UP, splat(INFINITY))};
 }
 
-// Pairs are multiplied a batch at a time, and bounded afterwards. The bounds are a long chain of
-// operations, which would hold up the next products.
+// A whole batch of pairs is multiplied before any is bounded. The bounds are a long chain of
+// dependent operations, which would delay the next products.
 #define PAIRS_PER_BATCH 128
 
-// The products of LANES pairs, each of a row whose body is offset and a plain one.
+// Returns the dot products of LANES pairs. Each pair has one offset body and one plain body.
 INLINE ivec multiply_listed(int64_t size, const screened_rows *offset_table,
                             const int32_t *offset_rows, const screened_rows *table,
                             const int32_t *rows) {

@@ -1,12 +1,12 @@
-// Cells of near rows, from a few steps of k-means on their heads. A search that starts among the
-// rows beside a query has a short reach from then on. Cells never affect an exact result.
+// Groups near rows into cells, by a few steps of k-means on their heads. A search that starts with
+// a query's own cell finds a small reach early. Cells never affect an exact result.
 #include "containers/heap.h"
 #include "containers/sort.h"
 #include "screen/rounding.h"
 
 #define MOST_ORDERED_CELLS 2048
 #define STEPS 3
-// Rows for each cell that go into its center.
+// The centers are computed from a sample of this many rows for each cell.
 #define SAMPLED_PER_CELL 64
 
 typedef struct {

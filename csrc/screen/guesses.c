@@ -1,4 +1,4 @@
-// First guesses, which give a search a short reach from its start. They never decide a result.
+// Initial guesses give a search a small reach from the start. They never decide a result.
 #include "containers/heap.h"
 #include "screen/band.h"
 
@@ -28,7 +28,7 @@ void bound_ranks(const screen_band *band, int64_t rank, float *bounds) {
 void guess_nearest(screen_band *band, const screened_rows *table, int64_t count, int32_t *guesses) {
     band_state *state = band->state;
     int64_t n_words = state->map->depth / 4;
-    // A key holds a column's score above its place in the block, so one maximum finds both.
+    // A key holds a column's score above its 8-bit index in the block, so one maximum finds both.
     int32_t keys[SCREEN_QUERIES], nearest[SCREEN_QUERIES];
     for (int64_t block = 0; block < ceil_div(count, BLOCK_COLUMNS); block++) {
         load_columns(band, table, block_of(count, BLOCK_COLUMNS, block), false);

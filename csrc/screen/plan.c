@@ -7,7 +7,7 @@
 #include "linalg/products.h"
 #include "screen/rounding.h"
 
-// Narrower rows gain too little. Products of wider bodies could overflow.
+// Rows narrower than NARROWEST gain too little. Beyond WIDEST, products of bodies could overflow.
 #define NARROWEST 64
 #define WIDEST 8192
 // One row in this many is sampled for the axes, within these bounds.
@@ -17,10 +17,10 @@
 #define SAMPLED_FOR_ORIGIN 256
 #define TRIAL_QUERIES 96
 #define TRIAL_COLUMNS 1024
-// A sampled row this many times farther out than the median one is left out.
+// A sampled row is left out if its norm is this many times the median norm.
 #define OUTLIER 8
-// A plan is made only if the plain search would cost this many times as much, since it may be in
-// vain.
+// Planning may find no useful screen, so it is tried only if the plain search would cost this many
+// times as much as the planning.
 #define PLAN_SHARE 4
 // A screen is used if it is expected to take at most this share of the plain search's time.
 #define WORTHWHILE 0.8
@@ -34,10 +34,10 @@ typedef struct {
     double *axes;
 } plan;
 
-// Half a byte a value, so that heads and bodies together stay within one and a half.
+// A head takes at most half a byte per feature, so head and body together take at most 1.5.
 static int64_t deepest_head(int64_t d) { return min_int(DEEPEST_HEAD, d / 2 / 16 * 16); }
 
-// Rows at even steps, from a start that differs with `phase`.
+// Returns evenly spaced rows. `phase`, from 0 to 1, shifts them by a fraction of the spacing.
 static selection spread_rows(const matrix *X, int64_t count, double phase, int32_t *rows) {
     count = min_int(count, X->n_rows);
     for (int64_t i = 0; i < count; i++)
@@ -50,8 +50,8 @@ static double median_of_copy(const double *values, int64_t count, double *spare)
     return select_rank(spare, count, count / 2);
 }
 
-// A first origin and scale that no outlier can move: medians over a few rows.
-static void place_roughly(screen *map, const matrix *X, selection sample) {
+// Sets a first origin and scale from medians over a few rows, so that outliers cannot move them.
+static void estimate_origin_and_scale(screen *map, const matrix *X, selection sample) {
     enum { FEW = 15 };
     double values[FEW], lengths[FEW] = {0};
     for (int64_t j = 0; j < X->n_cols; j++) {
@@ -66,7 +66,7 @@ static void place_roughly(screen *map, const matrix *X, selection sample) {
     map->scale = usual > 1e-150 ? 1 / usual : 0;
 }
 
-// Sets the origin and the scale, and stages the ordinary rows of a sample in those coordinates.
+// Sets the origin and the scale, and stages a sample, without its outliers, in those coordinates.
 static status draw_sample(plan *p, arena *memory, const matrix *X, int64_t count) {
     screen *map = p->map;
     int64_t stride = staged_stride(map), n_kept = 0;
@@ -76,7 +76,7 @@ static status draw_sample(plan *p, arena *memory, const matrix *X, int64_t count
     ALLOCATE(memory, rows, count * stride);
     ALLOCATE_ZEROS(memory, mean, stride);
     selection sample = spread_rows(X, count, 0, numbers);
-    place_roughly(map, X, sample);
+    estimate_origin_and_scale(map, X, sample);
     if (map->scale == 0) return OK;
     double squares = 0;
     for (int64_t i = 0; i < sample.count; i++) {
@@ -102,7 +102,7 @@ static status draw_sample(plan *p, arena *memory, const matrix *X, int64_t count
     return OK;
 }
 
-// One side of the trial, with its coordinates on the axes.
+// This holds the trial's queries or its columns, with their coordinates on the axes.
 typedef struct {
     int64_t count;
     int32_t numbers[TRIAL_COLUMNS];
@@ -138,13 +138,15 @@ static void deepen(trial_rows *rows, int64_t n_axes, int64_t from, int64_t to) {
 
 typedef struct {
     trial_rows queries, columns;
-    float products[TRIAL_COLUMNS * TRIAL_QUERIES]; // A column's with all queries lie together.
+    // Each column's products with all the queries are contiguous.
+    float products[TRIAL_COLUMNS * TRIAL_QUERIES];
     float reaches[TRIAL_QUERIES];
     float *by_feature; // The queries or their scores, transposed.
-    double excess; // How many times more of the trial's pairs are within reach than of the job's.
+    // The share of pairs within reach is this many times larger in the trial than in the job.
+    double excess;
 } trial;
 
-// Finds each query's reach, and returns the share of the pairs that their bodies would leave.
+// Finds each query's reach, and the share of the pairs that would pass the test of bodies.
 static status find_reaches(const plan *p, trial *t, double *share) {
     const screen_job *job = p->job;
     int64_t d = p->map->d, stride = staged_stride(p->map), n = t->columns.count, n_left = 0;
@@ -169,13 +171,14 @@ static status find_reaches(const plan *p, trial *t, double *share) {
         t->reaches[i] = (float)reach;
         for (int64_t j = 0; j < n; j++) n_left += squared[j] <= outer * outer;
     }
-    // The one that sets the reach is there whatever the size of the job.
+    // The column that defines the reach passes in a job of any size, so it is not part of the
+    // share.
     if (job->n_nearest) n_left -= t->queries.count;
     *share = (double)n_left / (double)(n * t->queries.count);
     return OK;
 }
 
-// The share of the pairs that heads of this depth would leave.
+// Returns the share of the pairs that would pass the test of heads at this depth.
 static double share_left(const trial *t, int64_t depth) {
     float root = sqrtf((float)depth);
     float steps_per_unit = fminf(LARGEST_BYTE * root / 3.3f, 1.3f * longest_half(depth));
@@ -223,8 +226,8 @@ static status choose_depth(const plan *p, int64_t *chosen) {
         deepen(&t->queries, m, from, depth);
         deepen(&t->columns, m, from, depth);
         double left = share_left(t, depth);
-        if (job->of_means)
-            left *= 0.3 + 0.7 * left; // Heads that leave all say nothing of means either.
+        // Means pass less often than rows do, but that gain vanishes as the share nears 1.
+        if (job->of_means) left *= 0.3 + 0.7 * left;
         double rotation = (double)(d * depth) * COST_IN_FLOATS * job->n_rows / job->n_pairs;
         double cost =
             0.5 + (double)depth / 64 + rotation + left * body_cost + measured * exact_cost;
@@ -235,7 +238,7 @@ static status choose_depth(const plan *p, int64_t *chosen) {
     return OK;
 }
 
-// Sets the usual tail, and the finest step at which nine heads in ten need no clipping.
+// Sets the typical tail, and the finest step at which nine heads in ten need no clipping.
 static status choose_step(const plan *p) {
     SCOPED_ARENA(memory);
     enum { COUNT = 192 };
@@ -251,7 +254,7 @@ static status choose_step(const plan *p) {
     for (int64_t i = 0; i < count; i++)
         values[i] = dot(heads + i * depth, map->axes + map->d * depth, depth);
     map->usual_tail = (float)select_rank(values, count, count / 2);
-    // Short tails say little, and their roots magnify rounding.
+    // Short tails barely tighten the bound, and taking their square roots magnifies rounding.
     if (map->usual_tail < 0.2f) map->least_tail = map->usual_tail = 0.3f;
     rotate_rows(map, rows, count, heads, errors);
     for (int64_t i = 0; i < count; i++) {

@@ -19,7 +19,7 @@
 #define SAFETY 1.001f
 // Beyond this squared length, products of floats could overflow. Such a row gets no bounds.
 #define LONGEST_SQUARED 1e30f
-// A smaller value counts as this. It also covers whatever underflows.
+// Smaller values are raised to this. Adding it to an error also covers any underflow.
 #define TINY 1e-15f
 
 void stage_for_screen(const screen *map, const matrix *X, selection rows, float *staged) {
@@ -58,7 +58,8 @@ void rotate_rows(const screen *map, const float *staged, int64_t count, float *h
         float remainder = squared - squared_length(head, depth);
         float tail = sqrtf(fmaxf(remainder, map->least_tail * map->least_tail));
         for (int64_t j = 0; j < depth; j++) head[j] += (tail - map->usual_tail) * tail_axis[j];
-        // The 1 covers the rounding of `usual_tail`'s share, and g that of the last few operations.
+        // The 1 covers the rounding of the `usual_tail` term, and g that of the last few
+        // operations.
         errors[i] = g * (sqrtf(squared) * SAFETY + 1) + h * squared / tail * SAFETY;
     }
 }
@@ -71,7 +72,8 @@ void measure_halves(const float *head, int64_t depth, float *squares) {
     squares[1] = sum_of_lanes(vec_where(in_first_half(), splat(0), sums));
 }
 
-// Clipping to a box and then shrinking each half into a ball are both projections on convex sets.
+// Clips the head to a box, and shrinks each half into a ball. Both are projections onto convex
+// sets, so they never increase a distance.
 float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
     for (int64_t j = 0; j < depth; j += LANES)
         vec_store(head + j,
@@ -90,7 +92,8 @@ float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
     }
     row->head_correction = short_correction_of(sums);
     row->half_head_norm = (int32_t)sum_of_lanes(norms) / 2;
-    return sqrtf(sum_of_lanes(moved)) * SAFETY + 0.01f; // The shrinking rounds by less than that.
+    // The 0.01 covers the rounding error of the shrinking.
+    return sqrtf(sum_of_lanes(moved)) * SAFETY + 0.01f;
 }
 
 static void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) {
@@ -119,18 +122,18 @@ static void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row 
 }
 
 static void round_heads(const screen *map, const float *staged, float *heads,
-                        const screened_rows *table, selection places) {
+                        const screened_rows *table, selection positions) {
     int64_t depth = map->depth;
     float errors[ROUNDED_ROWS];
-    rotate_rows(map, staged, places.count, heads, errors);
-    for (int64_t i = 0; i < places.count; i++) {
-        int64_t place = selected(places, i);
-        rounded_row *row = &table->rows[place];
+    rotate_rows(map, staged, positions.count, heads, errors);
+    for (int64_t i = 0; i < positions.count; i++) {
+        int64_t position = selected(positions, i);
+        rounded_row *row = &table->rows[position];
         float *head = heads + i * depth;
         for (int64_t j = 0; j < depth; j++) head[j] *= map->steps_per_unit;
-        row->head_error = round_head(depth, head, table->heads + place * depth, row) +
+        row->head_error = round_head(depth, head, table->heads + position * depth, row) +
                           errors[i] * map->steps_per_unit;
-        // A block allows for its largest error, so a far row's would slow its neighbors down.
+        // A block's test allows for its largest error, so one outlier would slow the whole block.
         if (!(row->head_error < sqrtf((float)depth))) {
             row->head_error = 0;
             row->half_head_norm = ALWAYS_NEAR;
@@ -139,15 +142,16 @@ static void round_heads(const screen *map, const float *staged, float *heads,
 }
 
 void round_rows(const screen *map, const matrix *X, selection rows, float *space,
-                const screened_rows *table, selection places) {
+                const screened_rows *table, selection positions) {
     int64_t stride = staged_stride(map), size = map->body_size;
     stage_for_screen(map, X, rows, space);
     for (int64_t i = 0; i < rows.count; i++) {
-        int64_t place = selected(places, i);
-        table->rows[place] = (rounded_row){0};
-        round_body(space + i * stride, size, table->bodies + place * size, &table->rows[place]);
+        int64_t position = selected(positions, i);
+        table->rows[position] = (rounded_row){0};
+        round_body(space + i * stride, size, table->bodies + position * size,
+                   &table->rows[position]);
     }
-    if (map->depth) round_heads(map, space, space + ROUNDED_ROWS * stride, table, places);
+    if (map->depth) round_heads(map, space, space + ROUNDED_ROWS * stride, table, positions);
 }
 
 status allocate_screened(arena *memory, const screen *map, int64_t count, screened_rows *table) {

@@ -1,9 +1,10 @@
 // Products of 8-bit numbers, for the float build. This is a capability of the CPU, and all that
 // differs between CPUs stays in this file.
 //
-// Four bytes make a word, which takes the place of one float in the tile's operands. One operand
-// holds the signed values as they are. The other goes through `offset_bytes` first, because x86
-// multiplies only unsigned bytes by signed ones. `offset_correction` takes that out of a product.
+// Four bytes make a word, which stands in for one float in the tile's operands. One operand holds
+// the signed values as they are. The other goes through `offset_bytes` first, because x86
+// multiplies only unsigned bytes by signed ones. `offset_correction` removes that offset from a
+// product.
 #pragma once
 
 #include "simd/tile.h"
@@ -15,7 +16,7 @@
 INLINE bool has_byte_products(void) { return cpu_has_vnni(); }
 
 TERM(add_byte_products) {
-    // In assembly, because the intrinsic would need a build of its own for CPUs that have it.
+    // This is assembly, because the intrinsic would need a separate build for CPUs that have it.
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 }
@@ -25,7 +26,7 @@ TERM(add_byte_products) {
 INLINE bool has_byte_products(void) { return true; }
 
 TERM(add_byte_products) {
-    // In assembly, because the compiler would give the ones a register, and the tile would spill.
+    // This is assembly, because the compiler would keep `ones` in a register and spill the tile.
     static const __m256i ones = {0x1000100010001, 0x1000100010001, 0x1000100010001,
                                  0x1000100010001};
     vec pairs;
@@ -35,7 +36,7 @@ TERM(add_byte_products) {
     return sum;
 }
 
-// Dot products have registers to spare, and are short of loads.
+// Dot products have spare registers but are limited by loads, so this keeps `ones` in a register.
 #define ADDS_BYTE_DOTS_APART
 INLINE vec add_byte_dots(vec sum, vec offset, vec plain) {
     vec pairs;
@@ -50,7 +51,7 @@ INLINE vec add_byte_dots(vec sum, vec offset, vec plain) {
 INLINE bool has_byte_products(void) { return true; }
 
 TERM(add_byte_products) {
-    // In assembly, because GCC would copy the sums to change their type, and the tile would spill.
+    // This is assembly, because GCC would copy the sums to change their type, and spill the tile.
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 }
@@ -59,12 +60,11 @@ TERM(add_byte_products) {
 #define LARGEST_BYTE 127
 INLINE bool has_byte_products(void) { return false; }
 
-// What the others compute, in plain C. It is slower than floats.
+// This fallback computes the same in plain C. It is slower than floats.
 TERM(add_byte_products) {
     typedef int8_t bytes __attribute__((vector_size(VEC_BYTES)));
     ivec sums = (ivec)sum;
-    for (int place = 0; place < VEC_BYTES; place++)
-        sums[place / 4] += ((bytes)a)[place] * ((bytes)b)[place];
+    for (int j = 0; j < VEC_BYTES; j++) sums[j / 4] += ((bytes)a)[j] * ((bytes)b)[j];
     return (vec)sums;
 }
 #endif
@@ -79,7 +79,7 @@ INLINE void offset_bytes(int8_t *bytes, int64_t count) {
     for (int64_t j = 0; j < count; j++) bytes[j] ^= (int8_t)BYTE_OFFSET;
 }
 
-// What to add to a product, given the sum of the bytes that were not offset.
+// Returns the correction to add to a product, given the sum of the bytes that were not offset.
 INLINE int32_t offset_correction(int32_t plain_sum) { return -BYTE_OFFSET * plain_sum; }
 
 // Adds the products of a panel of offset bytes with plain rows. The sums are 32-bit integers.
@@ -88,7 +88,7 @@ INLINE void byte_tile(tile sums, tile_shape shape, const float *panel, const flo
     tile_accumulate(sums, add_byte_products, NULL, shape, panel, rows, n_words);
 }
 
-// Whole numbers from -128 to 127.
+// Stores the lanes as bytes. They must be integers from -128 to 127.
 INLINE void store_bytes(int8_t *to, vec x) {
 #if VEC_BYTES == 32 // GCC would convert lane by lane.
     __m256i whole = _mm256_cvttps_epi32(x);
@@ -144,11 +144,11 @@ INLINE int32_t sum_of_int_lanes(ivec x) {
 
 INLINE vec add_as_ints(vec a, vec b) { return (vec)((ivec)a + (ivec)b); }
 
-// Pairs of rows that are multiplied side by side. Their addresses have to fit the registers.
+// This many pairs of rows are multiplied at once. Their addresses have to fit in the registers.
 #define BYTE_DOTS 4
 
-// The products of BYTE_DOTS pairs of rows, each as a vector whose lanes add up to it.
-// `length` is a multiple of VEC_BYTES.
+// Computes the dot products of BYTE_DOTS pairs of rows. Each result is a vector whose lanes add up
+// to the product. `length` is a multiple of VEC_BYTES.
 INLINE void byte_dots(const int8_t *const *plain, const int8_t *const *offset, int64_t length,
                       vec *out) {
     vec sums[BYTE_DOTS] = {0};
@@ -158,10 +158,10 @@ INLINE void byte_dots(const int8_t *const *plain, const int8_t *const *offset, i
     FOR_UNROLLED(i, BYTE_DOTS) out[i] = sums[i];
 }
 
-// Short rows can be multiplied sooner. A row's two "halves" are the first two and the last two
-// bytes of all its words. If the squares in each half add up to at most SHORT_HALF squared, then by
-// Cauchy's inequality each half of a product fits in 16 bits, and AVX2 need not widen its sums.
-// Those may wrap around on the way, since they start from the `short_correction` of the plain row.
+// Rows of small norm, called short, can be multiplied faster. A row's two "halves" are the first
+// two and the last two bytes of all its words. If each half has a norm of at most SHORT_HALF, then
+// by the Cauchy-Schwarz inequality each half of a product fits in 16 bits, and AVX2 need not widen
+// its sums. Partial sums may wrap around, since they start from the plain row's `short_correction`.
 #if defined(__x86_64__) && VEC_BYTES == 32
 #define HAS_SHORT_PRODUCTS true
 #define SHORT_HALF 181.0f
@@ -172,8 +172,7 @@ INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum)
 }
 
 TERM(add_short_products) {
-    vec pairs; // In assembly, because the compiler would reorder the sums, and the tile would
-               // spill.
+    vec pairs; // This is assembly, because the compiler would reorder the sums and spill the tile.
     __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=x"(pairs) : "x"(a), "x"(b));
     return sum;
 }
@@ -198,13 +197,13 @@ INLINE mask in_first_half(void) {
     return lanes_equal(__builtin_convertvector(lane_numbers() & 2, vec), splat(0));
 }
 
-// From the sums of a row's bytes, lane by lane.
+// Returns a row's `short_correction`, given the sums of its bytes in each lane.
 INLINE int32_t short_correction_of(vec sums) {
     int32_t first = (int32_t)sum_of_lanes(vec_where(in_first_half(), sums, splat(0)));
     return short_correction(first, (int32_t)sum_of_lanes(sums) - first);
 }
 
-// The products of a panel of offset short rows with plain ones. `short_total` reads them.
+// Multiplies a panel of offset short rows by plain rows. `short_total` converts the sums.
 INLINE void short_byte_tile(tile sums, tile_shape shape, const float *panel,
                             const float *const *rows, const int32_t *corrections, int64_t n_words) {
     FOR_TILE(shape, r, v) sums[r][v] = (vec)splat_int(corrections[r]);

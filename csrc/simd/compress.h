@@ -3,12 +3,12 @@
 
 #include "simd/vec.h"
 
-// The lanes whose bit is set, in order, and then arbitrary ones.
+// Returns the lanes whose bit is set, in order, followed by arbitrary values.
 INLINE vec chosen_lanes(vec x, unsigned bits) {
 #if VEC_BYTES == 64
     return _mm512_maskz_compress_pd((__mmask8)bits, x);
 #elif VEC_BYTES == 32
-    // For each choice of four lanes, the numbers of their halves, as one hexadecimal digit each.
+    // For each mask of four lanes, this lists the chosen 32-bit halves, one hex digit each.
     static const uint32_t halves[16] = {0x0,    0x10,     0x32,     0x3210,    0x54,   0x5410,
                                         0x5432, 0x543210, 0x76,     0x7610,    0x7632, 0x763210,
                                         0x7654, 0x765410, 0x765432, 0x76543210};
@@ -20,10 +20,10 @@ INLINE vec chosen_lanes(vec x, unsigned bits) {
 #endif
 }
 
-// Writes a whole vector.
+// Stores the chosen lanes. It writes a whole vector.
 INLINE void store_chosen(double *to, vec x, unsigned bits) { vec_store(to, chosen_lanes(x, bits)); }
 
-// The same for LANES 32-bit numbers, which it appends to one array or the other.
+// Appends each of LANES integers to `chosen` if its bit is set, and otherwise to `others`.
 INLINE void split_ints(const int32_t *from, unsigned bits, int32_t *chosen, int32_t *others) {
 #if VEC_BYTES == 64
     __m256i x = _mm256_loadu_si256((const __m256i *)from);

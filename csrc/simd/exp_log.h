@@ -9,7 +9,7 @@
 #define EXP_TERMS 7
 #define LOG_TERMS 4
 #define REAL_MIN FLT_MIN
-#define LN2_HIGH 0x1.62e4p-1f // So short that its product with any exponent is exact.
+#define LN2_HIGH 0x1.62e4p-1f // It has so few bits that its product with any exponent is exact.
 #define LN2_LOW 0x1.7f7d1cp-20f
 #else
 #define MANTISSA_BITS 52
@@ -64,10 +64,10 @@ INLINE vec vec_exp(vec x) {
 #if KERNEL_BITS == 64
 #define MOST_POWERS 6
 
-// 2^x in half the operations of `vec_exp`, for x from -2^50 to 1000, and within 2e-14 of its size.
-// The polynomial has the least relative error for |r| <= 1/2, among those that are 1 at 0. A
-// constant count of vectors, up to MOST_POWERS, go side by side, so that none waits for its own
-// last product.
+// Computes 2^x in half the operations of `vec_exp`, for x from -2^50 to 1000, with a relative error
+// below 2e-14. The polynomial has the least relative error for |r| <= 1/2, among those that are 1
+// at 0. `count` vectors are interleaved to hide the latency of the products. It must be a constant,
+// and at most MOST_POWERS.
 INLINE void quick_powers_of_two(const vec *x, int count, vec *powers) {
     static const double terms[] = {1.0,
                                    0.693147180559885,
@@ -88,7 +88,7 @@ INLINE void quick_powers_of_two(const vec *x, int count, vec *powers) {
     FOR_UNROLLED(i, 9)
         FOR_UNROLLED(v, count) {
             powers[v] = vec_fma(splat(terms[8 - i]), powers[v], r[v]);
-            // An empty statement that keeps this order. The compiler would finish each in turn.
+            // This empty statement stops the compiler from finishing one vector before the next.
             __asm__ volatile("" : "+" VECTOR_REGISTER(powers[v]));
         }
     FOR_UNROLLED(v, count) {

@@ -48,12 +48,12 @@ typedef int64_t lane_int;
 
 #define LANES (VEC_BYTES * 8 / KERNEL_BITS)
 #define WIDE_LANES (VEC_BYTES / 8)
-// A loop of constant length, unrolled so that the arrays it indexes can live in registers.
+// This loop has a constant length, and is unrolled so that its arrays can live in registers.
 #define FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 
 typedef real vec __attribute__((vector_size(VEC_BYTES)));
 typedef lane_int ivec __attribute__((vector_size(VEC_BYTES)));
-// Doubles in either build, and as many floats.
+// `wide` is a vector of doubles in either build, and `narrow` holds the same number of floats.
 typedef double wide __attribute__((vector_size(VEC_BYTES)));
 typedef float narrow __attribute__((vector_size(VEC_BYTES / 2)));
 
@@ -66,7 +66,7 @@ INLINE ivec lane_numbers(void) {
     return numbers;
 }
 
-INLINE vec lane_places(void) { return __builtin_convertvector(lane_numbers(), vec); }
+INLINE vec real_lane_numbers(void) { return __builtin_convertvector(lane_numbers(), vec); }
 
 // Loads and stores need no alignment. The `first` forms touch `count` elements, from 1 to a whole
 // vector, and read zeros into the other lanes.
@@ -80,7 +80,7 @@ INLINE void vec_store(real *to, vec x) { *(loose_vec *)to = x; }
 INLINE wide wide_load(const double *from) { return *(const loose_wide *)from; }
 INLINE void wide_store(double *to, wide x) { *(loose_wide *)to = x; }
 
-// By `memcpy`, because the compiler may move a load of floats past a store of integers.
+// These use `memcpy`, because the compiler may move a load of floats past a store of integers.
 INLINE ivec load_ints(const lane_int *from) {
     ivec x;
     memcpy(&x, from, sizeof x);
@@ -121,7 +121,7 @@ INLINE wide widen(narrow x) {
 #endif
 }
 
-// WIDE_LANES values of a compact type, each of which a float holds exactly.
+// Loads WIDE_LANES values of a compact type as floats, which hold them exactly.
 INLINE narrow load_compact(dtype type, const void *from) {
 #if VEC_BYTES > 16
 #if VEC_BYTES == 64
@@ -143,7 +143,7 @@ INLINE narrow load_compact(dtype type, const void *from) {
 #endif
 }
 
-// Elements of an array of any type, as doubles.
+// Loads elements of an array of any type as doubles.
 INLINE wide wide_load_as(dtype type, const void *values, int64_t offset) {
     if (__builtin_expect(is_compact(type), 0))
         return widen(load_compact(type, (const char *)values + offset * item_size(type)));
@@ -180,7 +180,7 @@ INLINE void wide_store_as(dtype type, void *values, int64_t offset, wide x) {
     else *(loose_narrow *)((float *)values + offset) = __builtin_convertvector(x, narrow);
 }
 
-// sum + a * b and sum - a * b, fused where the CPU can.
+// These return sum + a * b and sum - a * b, fused where the CPU can.
 #ifdef __aarch64__
 INLINE vec vec_fma(vec sum, vec a, vec b) { return NEON(vfma)(sum, a, b); }
 INLINE vec vec_fnma(vec sum, vec a, vec b) { return NEON(vfms)(sum, a, b); }
@@ -192,11 +192,11 @@ INLINE vec vec_fma(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec vec_fnma(vec sum, vec a, vec b) { return sum - a * b; }
 #endif
 
-// a + b, with the same bits. Recent x86 cores have adders beside their multipliers, so a loop that
-// is mostly additions runs sooner if the multipliers take some.
+// Returns exactly a + b, but may compute it on the multiply-add unit. Recent x86 cores have
+// separate adders, so a loop that is mostly additions runs faster if both kinds of unit share them.
 INLINE vec add_on_multiplier(vec a, vec b) {
 #if VEC_BYTES == 32 && KERNEL_BITS == 64
-    // In assembly, because the compiler would make an addition of it again, or spend a register.
+    // This is assembly, because the compiler would turn it back into an addition or use a register.
     static const vec ones = {1, 1, 1, 1};
     __asm__("vfmadd231pd %2, %1, %0" : "+x"(a) : "x"(b), "m"(ones));
     return a;
@@ -218,13 +218,13 @@ INLINE vec vec_sqrt(vec x) { return X86(sqrt)(x); }
 INLINE vec vec_abs(vec x) { return X86(andnot)(splat(-0.0), x); }
 #endif
 
-// The nearest whole numbers, for values below 2^22.
+// Rounds to the nearest integers. The values must be below 2^22.
 INLINE vec vec_round(vec x) {
     const real shift = KERNEL_BITS == 32 ? 0x1.8p23 : 0x1.8p52; // Its last bit is worth 1.
     return x + shift - shift;
 }
 
-// A comparison's result: `lanes_less(a, b)` and so on, all false where an operand is NaN.
+// A mask is the result of a comparison such as `lanes_less`. It is false where an operand is NaN.
 #if VEC_BYTES == 64
 #if KERNEL_BITS == 32
 typedef __mmask16 mask;
@@ -255,7 +255,7 @@ INLINE mask lanes_less(vec a, vec b) { return COMPARE(a, <, b, _CMP_LT_OQ); }
 INLINE mask lanes_at_most(vec a, vec b) { return COMPARE(a, <=, b, _CMP_LE_OQ); }
 INLINE mask lanes_equal(vec a, vec b) { return COMPARE(a, ==, b, _CMP_EQ_OQ); }
 
-// Signed integers in place of the reals.
+// The next two functions work on lanes of signed integers.
 INLINE ivec int_max(ivec a, ivec b) {
 #if VEC_BYTES > 16 && KERNEL_BITS == 32
     return (ivec)JOIN(X86_PREFIX, max_epi32)((X86_INTS)a, (X86_INTS)b);
@@ -274,7 +274,7 @@ INLINE unsigned int_lanes_at_most(ivec a, ivec b) {
 #endif
 }
 
-// The bits of the first `count` lanes; `count` may exceed a vector.
+// Returns a bit for each of the first `count` lanes. `count` may exceed LANES.
 INLINE unsigned first_lanes(int64_t count) { return (1u << min_int(count, LANES)) - 1; }
 
 #define FOR_EACH_BIT(bit, bits)                                                                    \

@@ -3,7 +3,7 @@
 // Rows this short are staged back to back, so that a few shuffles transpose them.
 #define SHORT_ROW (LANES < 4 ? LANES : 4)
 
-// Scattered rows are fetched this many ahead.
+// Scattered rows are prefetched this many rows ahead.
 #define ROWS_AHEAD 4
 
 typedef struct {
@@ -20,7 +20,8 @@ INLINE wide mapped(staging how, wide x, double row_shift, double row_scale, cons
 INLINE void stage(staging how, matrix X, selection rows, selection features, frame coordinates,
                   real *out, int64_t stride) {
     int64_t whole = (features.count - 1) / WIDE_LANES * WIDE_LANES;
-    if (whole == 0 && !how.per_row) { // One vector a row: the loop's own cost would double it.
+    if (whole == 0 && !how.per_row) {
+        // Each row fits in one vector, so the general loop's overhead would double the cost.
         wide origin = how.framed ? wide_load(coordinates.origin + features.first) : (wide){0};
         for (int64_t i = 0; i < rows.count; i++, out += stride) {
             int64_t start = selected(rows, i) * X.n_cols + features.first;

@@ -3,24 +3,24 @@
 
 #include "simd/tile.h"
 
-// Coordinates (x - origin) * scale, computed in double. `origin` comes from an arena, and its
-// spare line holds zeros.
+// A frame maps x to (x - origin) * scale, computed in double. `origin` must come from an arena, and
+// the spare cache line after it must hold zeros.
 typedef struct {
     const double *origin;
     double scale;
 } frame;
 
-// Features that are packed at a time: their staged copy has to stay in the first-level cache.
+// This many features are packed at a time, so that their staged copy stays in the L1 cache.
 #define PACK_FEATURES 128
 
-// Copies the selected features of dense rows to `out`, as `real`, a row every `stride` elements,
-// and in `coordinates` unless that is NULL. Each row is written up to a whole WIDE_LANES; what
-// lies past its features is zero if X has no row shift.
+// Copies the selected features of dense rows to `out` as `real`, with rows `stride` elements apart.
+// It applies `coordinates` unless that is NULL. Each row is padded to a multiple of WIDE_LANES, and
+// the padding is zero if X has no row shift.
 void stage_rows(const matrix *X, selection rows, selection features, const frame *coordinates,
                 real *out, int64_t stride) PER_BUILD(stage_rows);
 
-// The same for at most PANEL rows, transposed: feature j of row i goes to panel[j * PANEL + i].
-// Unused lanes of the last vector are zero; unused vectors are not written.
+// Stages at most PANEL rows, transposed: feature j of row i goes to panel[j * PANEL + i]. Unused
+// lanes of the last vector are zero, and unused vectors are not written.
 void pack_panel(const matrix *X, selection rows, selection features, const frame *coordinates,
                 real *panel) PER_BUILD(pack_panel);
 
@@ -36,12 +36,12 @@ INLINE void prefetch_bytes(const void *start, int64_t count) {
     __builtin_prefetch((const char *)start + count - 1);
 }
 
-// The address need not be valid, so it is computed as a number.
+// The address may be invalid, so it is computed as an integer.
 INLINE void prefetch_beyond(const void *start, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)start + (uintptr_t)offset));
 }
 
-// Starts to fetch scattered rows, whose addresses the hardware cannot guess.
+// Prefetches scattered rows, whose addresses the hardware cannot predict.
 INLINE void prefetch_rows(const matrix *X, selection rows) {
     int64_t bytes = min_int(X->n_cols * item_size(X->type), 512);
     if (is_sparse(X)) return;

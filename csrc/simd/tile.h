@@ -1,15 +1,15 @@
 // The register tile under every all-pairs loop.
 //
-// One operand is a panel: up to PANEL points, one to a lane, stored feature by feature. The other
-// is TILE_ROWS plain rows, whose values are broadcast. So two features fill the vectors as well as
-// two hundred do, and each pair's terms are added in feature order, whatever the vector's width.
-// What is summed is the `term` parameter; what becomes of the sums is up to the caller, who gets
-// them in registers.
+// One operand is a panel: up to PANEL points, one in each lane, stored feature by feature. The
+// other is TILE_ROWS plain rows, whose values are broadcast. So two features fill the vectors as
+// well as two hundred do, and each pair's terms are added in feature order, whatever the vector's
+// width. The `term` parameter says what is summed. The caller gets the sums in registers, and
+// reduces or stores them.
 #pragma once
 
 #include "simd/vec.h"
 
-// The largest shapes that do not spill.
+// These are the largest shapes that fit in the registers.
 #if VEC_BYTES == 64
 #define TILE_ROWS 8
 #define TILE_VECS 3
@@ -27,7 +27,7 @@ typedef vec tile[TILE_ROWS][TILE_VECS];
 #define FOR_TILE_ROWS(r) FOR_UNROLLED(r, TILE_ROWS)
 #define FOR_TILE_VECS(v) FOR_UNROLLED(v, TILE_VECS)
 
-// The part of the tile that is in use. Both are constants.
+// A shape is the part of the tile that is in use. Both numbers must be constants.
 typedef struct {
     int rows, vecs;
 } tile_shape;
@@ -37,7 +37,7 @@ typedef struct {
     FOR_UNROLLED(r, (shape).rows)                                                                  \
         FOR_UNROLLED(v, (shape).vecs)
 
-// What a term may depend on besides the two values.
+// This holds what a term may depend on besides its two values.
 typedef struct {
     int64_t feature;
     const void *parameters;
@@ -55,7 +55,8 @@ TERM(add_squared_difference) { return vec_fma(sum, a - b, a - b); }
 TERM(subtract_squared_difference) { return vec_fnma(sum, a - b, a - b); }
 TERM(add_absolute_difference) { return sum + vec_abs(a - b); }
 TERM(keep_largest_difference) { return vec_max(sum, vec_abs(a - b)); }
-// Unfused, these give the same bits on every instruction set, as decisions must.
+// The next two terms are not fused, so they give the same bits on every instruction set. Values
+// that decide a result must use them.
 TERM(add_rounded_product) { return sum + a * b; }
 TERM(add_rounded_squared_difference) {
     vec square = (a - b) * (a - b);

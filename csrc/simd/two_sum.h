@@ -1,4 +1,4 @@
-// Sums kept as a rounded value and the error of that, so that a mean is rounded only once.
+// Compensated summation. A sum is kept with its rounding error, so a mean is rounded only once.
 #pragma once
 
 #include "simd/vec.h"
@@ -11,7 +11,7 @@
         (sum) = total_;                                                                            \
     } while (0)
 
-// The errors lie `stride` after the sums.
+// Adds a term to a vector of sums, whose errors are stored `stride` elements after them.
 INLINE void add_vector(real *sum, int64_t stride, vec term) {
     vec total = vec_load(sum), error = vec_load(sum + stride);
     ADD_EXACTLY(total, error, term);
@@ -19,7 +19,7 @@ INLINE void add_vector(real *sum, int64_t stride, vec term) {
     vec_store(sum + stride, error);
 }
 
-// What rounding took from `product`, which is a * b.
+// Returns the rounding error of `product`, which is a * b.
 INLINE vec product_error(vec a, vec b, vec product) {
 #if defined(__x86_64__) && !defined(__FMA__)
     // Without a fused operation, each factor is cut into halves whose products are exact (Dekker).
@@ -39,7 +39,8 @@ INLINE void add_scaled(real *sum, int64_t stride, real weight, vec x) {
     vec_store(sum + stride, vec_load(sum + stride) + product_error(x, splat(weight), product));
 }
 
-// (sum + error) / (weight + weight_error). With one correction, the mean of equal rows is that row.
+// Returns (sum + error) / (weight + weight_error). One correction step makes the mean of equal rows
+// exactly that row.
 INLINE vec mean_of(vec sum, vec error, real weight, real weight_error) {
     real total = weight + weight_error;
     vec mean = (sum + error) / total, product = mean * weight;

@@ -4,7 +4,8 @@
 
 #include "simd/lanewise.h"
 
-// The numbers of a byte's set bits, lowest first, as one byte each; and runs of such words.
+// SET_BITS lists the positions of a byte's set bits, lowest first, in one byte each. The numbered
+// macros expand it for consecutive values, to fill a table.
 #define SET_BIT(byte, i)                                                                           \
     (((byte) >> (i) & 1ull) * (i) << 8 * __builtin_popcount((byte) % (1 << (i))))
 #define SET_BITS(b)                                                                                \
@@ -14,7 +15,8 @@
 #define SET_BITS_16(b) SET_BITS_4(b), SET_BITS_4(b + 4), SET_BITS_4(b + 8), SET_BITS_4(b + 12)
 #define SET_BITS_64(b) SET_BITS_16(b), SET_BITS_16(b + 16), SET_BITS_16(b + 32), SET_BITS_16(b + 48)
 
-// Appends first + lane for each set bit, and returns the new end. May write 16 places past it.
+// Appends first + lane for each set bit, and returns the new end. It may write up to 16 elements
+// past that end.
 INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
 #if VEC_BYTES == 64
     __m512i numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
@@ -41,8 +43,8 @@ INLINE int32_t *append_lanes(int32_t *end, unsigned bits, int64_t first) {
 #endif
 }
 
-// table[index[lane]] for a whole vector of valid indices. Plain loads, because the gather
-// instructions are slower on AMD and on Intel with current microcode.
+// Returns table[index[lane]] for a whole vector of valid indices. It uses plain loads, because
+// gather instructions are slower on AMD, and on Intel with current microcode.
 INLINE vec vec_lookup(const real *table, const int32_t *index) {
     vec x = {0};
     FOR_UNROLLED(lane, LANES) x[lane] = table[index[lane]];
@@ -69,7 +71,7 @@ INLINE vec even_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVER
 INLINE vec odd_lanes(vec a, vec b) { return __builtin_shuffle(a, b, (ivec){EVERY_OTHER(1)}); }
 #endif
 
-// The lanes of x moved up by one, with the last lane of `before` coming in.
+// Returns x shifted up by one lane, with the last lane of `before` in lane 0.
 INLINE vec shift_in(vec before, vec x) {
 #ifdef __clang__
     vec shifted;
@@ -85,7 +87,7 @@ INLINE vec shift_in(vec before, vec x) {
 // `width` is a constant power of two, at most LANES.
 INLINE void vec_transpose(vec *x, int width) {
 #if VEC_BYTES == 32 && KERNEL_BITS == 64
-    // Half the shuffles of the general way, and few that cross the vector's halves.
+    // This takes half the shuffles of the general method, and few cross the vector's halves.
     if (width == 4) {
         vec a = _mm256_unpacklo_pd(x[0], x[1]), b = _mm256_unpackhi_pd(x[0], x[1]);
         vec c = _mm256_unpacklo_pd(x[2], x[3]), d = _mm256_unpackhi_pd(x[2], x[3]);
@@ -96,7 +98,7 @@ INLINE void vec_transpose(vec *x, int width) {
         return;
     }
 #elif VEC_BYTES == 32
-    // Rows i and i + 4 come to share a vector, and then nothing crosses its halves.
+    // Rows i and i + 4 are first put in one vector, so that no later shuffle crosses its halves.
     if (width >= 4) {
         vec paired[8];
         FOR_UNROLLED(i, width / 2) {
@@ -130,7 +132,7 @@ typedef vec (*lane_operation)(vec a, vec b);
 
 INLINE vec vec_add(vec a, vec b) { return a + b; }
 
-// Combines neighboring lanes, round after round. `combine` must be a constant.
+// Reduces a vector by combining neighboring lanes repeatedly. `combine` must be a constant.
 INLINE real fold_lanes(vec x, lane_operation combine) {
 #if VEC_BYTES == 32 // The same pairs, with one shuffle across the vector's halves.
 #if KERNEL_BITS == 32
@@ -146,7 +148,7 @@ INLINE real fold_lanes(vec x, lane_operation combine) {
     return x[0];
 }
 
-// Folds LANES vectors at once: lane i of the result comes from x[i]. It destroys them.
+// Reduces LANES vectors at once: lane i of the result comes from x[i]. It overwrites x.
 INLINE vec fold_each(vec *x, lane_operation combine) {
 #if VEC_BYTES == 32 && KERNEL_BITS == 32
     FOR_UNROLLED(round, 2)

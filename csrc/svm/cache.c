@@ -1,5 +1,6 @@
 // The cache of a costly kernel's rows. A value is computed only if neither its class's table nor
-// another cached row has it. Each depends on its own pair alone, so its source never shows.
+// another cached row has it. Each value depends only on its pair, so its source cannot change a
+// result.
 #include "svm/smo.h"
 
 // With fewer classes, a table would hold more rows than the solvers ask for.
@@ -76,8 +77,8 @@ static void rows_in_kernel(const smo_solver *s, selection points, int32_t *rows)
 }
 
 static status compute_columns(const fill_job *job, selection points, kernel_scratch *own) {
-    int32_t rows[BLOCK_ROWS], distinct[2 * TABLE_BLOCK], places[2 * TABLE_BLOCK];
-    selection columns = distinct_rows(job->s, &points, 2 * TABLE_BLOCK, distinct, places);
+    int32_t rows[BLOCK_ROWS], distinct[2 * TABLE_BLOCK], positions[2 * TABLE_BLOCK];
+    selection columns = distinct_rows(job->s, &points, 2 * TABLE_BLOCK, distinct, positions);
     for (int64_t from = 0; from < job->missing.count; from += BLOCK_ROWS) {
         selection missing = slice(job->missing, from, BLOCK_ROWS);
         rows_in_kernel(job->s, missing, rows);
@@ -85,7 +86,7 @@ static status compute_columns(const fill_job *job, selection points, kernel_scra
         for (int64_t i = 0; i < missing.count; i++) {
             double *row = cached_row(&job->s->cache, missing.index[i]);
             for (int64_t j = 0; j < points.count; j++)
-                row[points.index[j]] = own->values[i * own->stride + places[j]];
+                row[points.index[j]] = own->values[i * own->stride + positions[j]];
         }
     }
     return OK;

@@ -1,5 +1,5 @@
-// Decisions of all pairs of classes. Each kernel value is computed once, and meets its support
-// vector's coefficients on the tile, with the queries across the lanes.
+// Computes the decisions of all pairs of classes. Each kernel value is computed once, and is
+// multiplied by its support vector's coefficients on the tile, with the queries across the lanes.
 #include "simd/pack.h"
 #include "svm/svm.h"
 

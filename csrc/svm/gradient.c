@@ -52,13 +52,13 @@ static status update_from_kernel(void *argument, int64_t task, int worker) {
     int64_t span = s->points_per_row * BLOCK_COLUMNS;
     selection all = slice(row_list(s->order + job->from, job->to - job->from), task * span, span);
     for (int64_t done = 0; done < all.count;) {
-        int32_t rows[BLOCK_COLUMNS], places[2 * BLOCK_COLUMNS];
+        int32_t rows[BLOCK_COLUMNS], positions[2 * BLOCK_COLUMNS];
         double sums[BLOCK_COLUMNS] = {0};
         selection points = slice(all, done, span);
-        selection columns = distinct_rows(s, &points, BLOCK_COLUMNS, rows, places);
+        selection columns = distinct_rows(s, &points, BLOCK_COLUMNS, rows, positions);
         TRY(add_kernel_rows(s->settings->kernel, row_list(s->moved.rows, s->moved.count),
                             s->moved.amounts, columns, &s->scratch[worker], sums));
-        for (int64_t j = 0; j < points.count; j++) s->g[points.index[j]] -= sums[places[j]];
+        for (int64_t j = 0; j < points.count; j++) s->g[points.index[j]] -= sums[positions[j]];
         done += points.count;
     }
     return OK;

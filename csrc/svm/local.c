@@ -1,24 +1,24 @@
-// Sequential minimal optimisation on a working set whose table is at hand. Point i has the largest
-// gradient of those that can rise, and j gains most with it, to second order (Fan, Chen and Lin
-// 2005). Ties: the earlier place in the set.
+// Sequential minimal optimisation on a working set whose kernel table is in memory. Point i has the
+// largest gradient of those that can rise, and j gains most with it, to second order (Fan, Chen and
+// Lin 2005). Ties: the earlier position in the set.
 #include "svm/smo.h"
 
 // Curvature below this share of the diagonal is rounding, or comes from an indefinite kernel.
 #define LEAST_CURVATURE 1e-15
 
 typedef struct {
-    vec values, places;
+    vec values, positions;
 } leaders;
 
-INLINE void challenge(leaders *best, vec values, vec places) {
-    best->places = vec_where(lanes_less(best->values, values), places, best->places);
+INLINE void challenge(leaders *best, vec values, vec positions) {
+    best->positions = vec_where(lanes_less(best->values, values), positions, best->positions);
     best->values = vec_max(best->values, values);
 }
 
 INLINE int64_t winner(leaders best, double *value) {
     *value = max_of_lanes(best.values);
     mask behind = lanes_less(best.values, splat(*value));
-    return (int64_t)min_of_lanes(vec_where(behind, splat(INFINITY), best.places));
+    return (int64_t)min_of_lanes(vec_where(behind, splat(INFINITY), best.positions));
 }
 
 // A side's largest g that can rise, which is that of point i, and its lowest that can fall.
@@ -34,12 +34,12 @@ INLINE violation step_and_scan(working_set *set, int side, const double *row_i, 
     const double *rise_bar = set->rise_bar[side], *fall_bar = set->fall_bar[side];
     double *gradient = set->g;
     leaders best = {splat(-INFINITY), splat(0)};
-    vec places = lane_places(), least = splat(INFINITY);
-    for (int64_t at = 0, size = set->size; at < size; at += LANES, places += LANES) {
+    vec positions = real_lane_numbers(), least = splat(INFINITY);
+    for (int64_t at = 0, size = set->size; at < size; at += LANES, positions += LANES) {
         vec g = vec_fnma(vec_load(gradient + at), splat(step),
                          vec_load(row_i + at) - vec_load(row_j + at));
         vec_store(gradient + at, g);
-        challenge(&best, g + vec_load(rise_bar + at), places);
+        challenge(&best, g + vec_load(rise_bar + at), positions);
         least = vec_min(least, g + vec_load(fall_bar + at));
     }
     violation found = {side, .lowest = min_of_lanes(least)};
@@ -58,12 +58,12 @@ INLINE violation step_and_find_worst(working_set *set, const double *row_i, cons
 INLINE int64_t best_partner(const working_set *set, int side, int64_t i, double least_curvature) {
     const double *row = set->table + i * set->stride, *fall_bar = set->fall_bar[side];
     leaders best = {splat(-1), splat(0)};
-    vec places = lane_places();
-    for (int64_t at = 0; at < set->size; at += LANES, places += LANES) {
+    vec positions = real_lane_numbers();
+    for (int64_t at = 0; at < set->size; at += LANES, positions += LANES) {
         vec excess = vec_max(set->g[i] - vec_load(set->g + at) - vec_load(fall_bar + at), splat(0));
         vec curvature =
             vec_fnma(set->diagonal[i] + vec_load(set->diagonal + at), splat(2), vec_load(row + at));
-        challenge(&best, excess * excess / vec_max(curvature, splat(least_curvature)), places);
+        challenge(&best, excess * excess / vec_max(curvature, splat(least_curvature)), positions);
     }
     double gain;
     int64_t j = winner(best, &gain);
@@ -111,7 +111,7 @@ int64_t solve_working_set(working_set *set, double tol, int64_t budget) {
         set_bars(set, i);
         set_bars(set, j);
         worst = step_and_find_worst(set, row_i, row_j, step);
-        // Without bounds, a flat direction has no end. The caller has to see that first.
+        // Without bounds, a flat direction has no end. Return now, so that the caller detects it.
         if (curvature <= floor && isinf(room_i) && isinf(room_j)) return n_steps + 1;
     }
     return n_steps;

@@ -9,7 +9,7 @@ typedef struct {
     const svm_problem *problem;
     smo_solver *solvers;
     double **class_tables;   // Or NULL.
-    atomic_bool inseparable; // One such pair settles the fit.
+    atomic_bool inseparable; // One inseparable pair ends the whole fit.
 } pairs_job;
 
 // The nu form finds its own margin. Decisions are scaled to be 1 there, as in the form with C.

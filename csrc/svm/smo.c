@@ -8,13 +8,15 @@
 // A round ends once it has cut its own gap to this share.
 #define ROUND_SHARE 0.25
 #define STEPS_PER_POINT 50
-// Resting points are caught up, at the latest, once the others have cost this many times as much.
+// The gradients of points at rest are updated, at the latest, once the active points have cost this
+// many times as much as that update.
 #define WORK_PER_CATCH_UP 10
 // A hard margin below 1e-6 of the points' norm is lost in the rounding of the kernel.
 #define LEAST_SQUARED_MARGIN 1e-12
 
 typedef struct {
-    // Of g on each side, among the active points that can rise, and that can fall.
+    // These are the extremes of g on each side, among active points that can rise, and that can
+    // fall.
     double highest[2], lowest[2];
 } extremes;
 
@@ -173,7 +175,7 @@ static status run_round(smo_solver *s, extremes range, int64_t capacity, int64_t
 }
 
 typedef struct {
-    double alpha_sum, squared_norm; // The former is target.beta.
+    double alpha_sum, squared_norm; // `alpha_sum` is the dot product of target and beta.
 } totals;
 
 static totals add_up(const smo_solver *s) {
@@ -185,8 +187,9 @@ static totals add_up(const smo_solver *s) {
     return sums;
 }
 
-// Without bounds every multiple of beta is feasible, so take the best. The margin is at most
-// |w| / sum(alpha), which then falls geometrically if the classes overlap. False once it is gone.
+// Without bounds every multiple of beta is feasible, so this takes the best. The margin is at most
+// |w| / sum(alpha), which then falls geometrically if the classes overlap. Returns false once the
+// margin has vanished.
 static bool stretch(smo_solver *s) {
     totals sums = add_up(s);
     if (!(sums.squared_norm / sums.alpha_sum >

@@ -22,13 +22,14 @@ typedef struct {
     int32_t *points, *rows;
     double *table, *diagonal, *beta, *g, *bound;
     int n_sides; // 2 if each side keeps its own sum, and otherwise all points are on side 0.
-    // For each side: 0 where a point is on it and can move that way, else -inf and +inf.
+    // For each side, these are 0 where a point is on that side and can rise or fall. Otherwise they
+    // are -inf and +inf.
     double *rise_bar[2], *fall_bar[2];
 } working_set;
 
-// Whole rows of a costly kernel. The least recently used one makes way.
+// This caches whole rows of a costly kernel, and evicts the least recently used.
 typedef struct {
-    int64_t capacity, n_filled, stride, clock; // No capacity, no cache.
+    int64_t capacity, n_filled, stride, clock; // A capacity of 0 means that there is no cache.
     double *values;
     int32_t *slot_of, *point_of;
     int64_t *last_used;
@@ -67,7 +68,8 @@ typedef struct {
     int32_t *spare;
     working_set set;
     row_cache cache;
-    // The first class has `n_first` points. Each class's kernel against itself, or both NULL.
+    // The first class has `n_first` points. Each table is a class's kernel matrix, or both are
+    // NULL.
     int64_t n_first;
     const double *class_tables[2];
     moves moved;
@@ -78,17 +80,18 @@ INLINE bool can_rise(double beta, double bound) { return beta < (bound > 0 ? bou
 INLINE bool can_fall(double beta, double bound) { return beta > (bound < 0 ? bound : 0); }
 INLINE int side_of(const working_set *set, double bound) { return set->n_sides == 2 && bound < 0; }
 
-// Lists the kernel's rows of the first points, with neighbours that share one counted once, until
-// there are `most`. Point j has the row at places[j]. Cuts `points` down to those that it took.
+// Lists up to `most` kernel rows for the first points, where adjacent points that share a row count
+// once. Point j's row is at positions[j] of the list. It shortens `points` to those that it
+// covered.
 INLINE selection distinct_rows(const smo_solver *s, selection *points, int64_t most, int32_t *rows,
-                               int32_t *places) {
+                               int32_t *positions) {
     int32_t count = 0, j = 0;
     for (int32_t last = -1; j < points->count; j++) {
         int32_t row = s->rows[points->index[j]];
         if (count == most && row != last) break;
         count += row != last;
         rows[count - 1] = last = row;
-        places[j] = count - 1;
+        positions[j] = count - 1;
     }
     points->count = j;
     return row_list(rows, count);
@@ -108,11 +111,12 @@ void spread_start(smo_solver *s, double side_total) PER_ISA(spread_start);
 // Given `n`, `rows`, `target` and `bound`, moves `beta` from a feasible start to the optimum.
 status solve_smo(smo_solver *s, smo_outcome *outcome) PER_ISA(solve_smo);
 
-// Steps until the set's gap is below `tol`, or `budget` times. Returns how often.
+// Takes steps until the set's gap is below `tol`, up to `budget` times. Returns their number.
 int64_t solve_working_set(working_set *set, double tol, int64_t budget) PER_ISA(solve_working_set);
 
-// Each class meets all the others, so its kernel against itself is worth computing once. Sets
-// `tables` to one for each class, or to NULL if they would not pay, and says what they take.
+// Each class is paired with all the others, so its own kernel matrix is worth computing once. Sets
+// `tables` to one for each class, or to NULL if they would not save time, and `bytes` to their
+// size.
 status share_class_tables(const context *ctx, arena *memory, const svm_problem *problem,
                           double ***tables, double *bytes) PER_ISA(share_class_tables);
 
@@ -122,7 +126,7 @@ status fetch_rows(smo_solver *s) PER_ISA(fetch_rows);
 // Fills the working set's table.
 status load_table(smo_solver *s) PER_ISA(load_table);
 
-// Brings g up to date with `moved`, at these places of `order`.
+// Updates g for `moved`, at the positions of `order` in [from, to).
 status update_gradient(smo_solver *s, int64_t from, int64_t to) PER_ISA(update_gradient);
 
 // The same for all points, if the cache has the rows of those that moved.

@@ -31,8 +31,8 @@ typedef struct {
     smo_settings settings;
     double nu; // 0 for the form with C. Otherwise the costs are the rows' weights.
     int64_t n_classes;
-    const int64_t
-        *class_starts;   // Class c has the points from class_starts[c] on, and at least one.
+    // Class c has the points from class_starts[c] on, and at least one.
+    const int64_t *class_starts;
     const int32_t *rows; // Each point's row in the kernel.
     const double *costs; // Positive, and all finite or all infinite.
     double *coefficients;

@@ -1,13 +1,14 @@
-// Two ways to spare a drawn column its sort, and still find the best split.
+// Two ways to find a drawn column's best split without sorting it.
 //
-// With y about the node's mean, a split whose left side has the weight w and the sum s gains
-// s^2 W / (w (W - w)). Sums over buckets of neighbouring ranks give that exactly at their ends, and
-// bound it inside them. Only a bucket whose bound reaches the best end of any column needs a look.
+// With y centered on the node's mean, a split whose left side has the weight w and the sum s gains
+// s^2 W / (w (W - w)). Sums over buckets of neighbouring ranks give that exactly at the buckets'
+// ends, and bound it inside them. A bucket is examined only if its bound reaches the best gain at
+// any bucket's end, in any column.
 //
-// A column of few distinct values needs no more than a bucket for each, whatever the classes.
+// A column with few distinct values needs only one bucket for each, for any number of classes.
 #include "tree/grower.h"
 
-// Rows in a bucket, about. Fewer give closer bounds, and more of them to compute.
+// A bucket has about 2 to this power rows. Fewer rows give tighter bounds, but more to compute.
 #define ROWS_PER_BUCKET_BITS 2
 
 INLINE bool is_allowed(const growth_rules *rules, double left, double right, double n_left,
@@ -53,7 +54,7 @@ double fill_buckets(const step *s, drawn_column *values, double largest_y) {
     }
     const growth_rules *rules = s->g->rules;
     double whole = total[WEIGHT], factor = (s->g->data->classes ? 2 : 1) * whole;
-    // Beside a side as light as rounding, the formula says nothing.
+    // The formula is unreliable if one side's weight is as small as the rounding error.
     double lightest = rules->min_weight_leaf + 1e-6 * whole;
     largest_y += fabs(total[WEIGHTED_Y] / whole);
     double drift = total[WEIGHTED_Y] / whole; // The mean was rounded.
@@ -91,7 +92,8 @@ split split_by_buckets(const step *s, const drawn_column *values, double floor) 
     bool is_promising[MOST_BUCKETS];
     uint32_t first = MISSING_KEY, last = 0;
     for (int b = 0; b < values->n_buckets; b++) is_promising[b] = values->ceilings[b] >= floor;
-    entry *found = s->own->gathered; // With places among the node's rows, not rows.
+    // These entries hold positions among the node's rows, not row numbers.
+    entry *found = s->own->gathered;
     for (int32_t i = 0; i < count; i++) {
         found[n_found] = (entry){ranks[i], i};
         n_found += is_promising[(ranks[i] - low) >> shift];
@@ -111,7 +113,7 @@ split split_by_buckets(const step *s, const drawn_column *values, double floor) 
     for (int64_t i = 0; i + 1 < n_found; i++) {
         left += s->own->terms[found[i].row];
         const row_terms *next = &before[(found[i + 1].key - low) >> shift];
-        if ((*next)[N_ROWS] > left[N_ROWS]) { // Buckets that promise nothing lie between.
+        if ((*next)[N_ROWS] > left[N_ROWS]) { // Buckets that were ruled out lie in between.
             left = *next;
             continue;
         }
@@ -130,15 +132,15 @@ split split_by_buckets(const step *s, const drawn_column *values, double floor) 
 
 int64_t list_classes(const step *s) {
     const training_set *data = s->g->data;
-    double *places = s->own->scratch;
+    double *positions = s->own->scratch;
     int64_t n_classes = 0;
     for (int64_t k = 0; k < s->g->n_sums; k++) {
-        places[k] = (double)n_classes;
+        positions[k] = (double)n_classes;
         n_classes += s->view.sums[k] > 0;
     }
     for (int64_t i = 0; i < s->node->count; i++) {
         int32_t row = s->view.rows[i];
-        s->own->class_places[i] = (int32_t)places[data->classes[row]];
+        s->own->class_positions[i] = (int32_t)positions[data->classes[row]];
         s->own->terms[i] = (row_terms){weight_of(data->weights, row), 1};
     }
     return n_classes;
@@ -153,7 +155,7 @@ split split_by_levels(const step *s, const drawn_column *values, int64_t n_class
     double *restrict table = memset(s->own->level_sums, 0, n_levels * stride * sizeof *table);
     for (int64_t i = 0; i < count; i++) {
         double *level = table + (values->ranks[i] - values->low) * stride;
-        level[s->own->class_places[i]] += s->own->terms[i][0];
+        level[s->own->class_positions[i]] += s->own->terms[i][0];
         *(weight_and_count *)(level + width) += (weight_and_count){s->own->terms[i][0], 1};
     }
     for (int64_t at = stride; at < n_levels * stride; at += LANES)

@@ -21,7 +21,7 @@ typedef struct {
     arena *memory;
     int64_t n, d, n_classes;
     int32_t *orders;     // All rows in each feature's order, for thresholds.
-    double *row_weights; // Of the node in hand.
+    double *row_weights; // These are the weights in the current node.
     uint8_t *is_member;
     test *tests;
     double done, total;
@@ -108,7 +108,7 @@ static test rate(const grower *g, double gain, double known, double parts) {
     return (test){true, gain, spread > SMALL ? gain / spread : 0, NAN};
 }
 
-// This and the next end early once the call is stopped, and the caller then sees the stop flag.
+// This function and the next return early if the call is stopped. The caller then sees the flag.
 static test test_categories(const grower *g, const entry *column, int64_t n_present,
                             const double *known, double *bag) {
     int64_t n_large = 0, size = (g->n_classes + 1) * sizeof *bag;
@@ -146,7 +146,7 @@ static test test_numbers(const grower *g, int64_t feature, const entry *column, 
             best_weight = left[k];
         }
     }
-    // Naming one cut of many has a cost in bits.
+    // Choosing one of n_cuts thresholds costs log2(n_cuts) bits, which are taken off the gain.
     if (best < 0 || (best_gain -= log2((double)n_cuts) / g->node->total) <= SMALL)
         return (test){false};
     test found = rate(g, best_gain, known, x_log_x(best_weight) + x_log_x(known - best_weight));
@@ -224,7 +224,7 @@ static status keep_members(void *argument, int64_t feature, int worker) {
     return OK;
 }
 
-// Copies a child's entries to `kept`, which may be the columns themselves, or has one to spare.
+// Copies a child's entries to `kept`, which is either `columns` itself or has one spare entry.
 static status narrow_columns(grower *g, const entry *columns, int64_t count, int64_t stride,
                              cases part, entry *kept, int64_t kept_stride) {
     g->columns = columns;

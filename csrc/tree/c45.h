@@ -10,8 +10,9 @@ typedef struct c45_node {
     struct c45_node *children; // NULL for a leaf.
     int64_t n_children, feature;
     double threshold;
-    double total, errors; // The latter is that of the subtree: on the training rows, or estimated.
-    double *weights;      // For each class.
+    // `errors` is the subtree's training error or, during pruning, its estimate.
+    double total, errors;
+    double *weights; // For each class.
 } c45_node;
 
 // The rows that reach a node, each with the part of its weight that does.
@@ -37,8 +38,8 @@ INLINE double misclassified(const double *weights, int64_t n_classes, double tot
     return total > most ? total - most : 0;
 }
 
-// Deals the cases to a node's children. One whose value is missing goes to all of them, in
-// proportion to the known ones.
+// Divides the cases among a node's children. A case with a missing value goes to every child, in
+// proportion to the weight of the known cases there.
 status deal_cases(const training_set *data, const c45_node *node, cases all, arena *memory,
                   cases **parts) PER_ISA(deal_cases);
 

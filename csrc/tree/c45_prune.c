@@ -1,7 +1,7 @@
 // C4.5's error-based pruning, and its predictions.
 //
 // A leaf's errors are estimated by the upper confidence limit of its error rate. From the bottom
-// up, a subtree gives way to a leaf, or else to its heaviest branch with all of the subtree's
+// up, a subtree is replaced by a leaf, or else by its heaviest branch with all of the subtree's
 // cases, if that is estimated to be no more than 0.1 errors worse.
 #include "tree/c45.h"
 

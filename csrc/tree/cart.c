@@ -43,7 +43,8 @@ static void sum_node(step *s, cart_node *node) {
     memset(own->sums, 0, s->g->n_sums * sizeof(double));
     double total = 0;
     bool has_one_class = data->n_outputs == 1 && is_classification(data->loss);
-    if (has_one_class && data->n_classes == 2) { // In registers, a sum need not wait for a store.
+    if (has_one_class && data->n_classes == 2) {
+        // With two classes the sums stay in registers, and need not wait for stores.
         double sums[2] = {0};
         for (int64_t i = 0; i < node->count; i++) {
             double weight = weight_of(data->weights, rows[i]);
@@ -122,8 +123,8 @@ INLINE entry *dense_column(const grower *g, const cart_node *node, int64_t featu
     return g->columns + feature * g->n + node->first;
 }
 
-// A constant column is not partitioned, so its entries may be another node's; its keys still say
-// so.
+// A constant column is not partitioned, so its entries may belong to another node. Their keys still
+// show that it is constant.
 INLINE bool is_constant(const entry *entries, int64_t count) {
     return entries[0].key == entries[count - 1].key;
 }
@@ -182,7 +183,7 @@ static void open_view(step *s) {
     s->view.loss = loss_of_node(&s->view);
     for (int64_t k = 0; k < s->view.n_sums; k++)
         s->view.squares += s->view.sums[k] * s->view.sums[k];
-    // Rounding grows with the terms that a gain is the difference of.
+    // A gain is a difference of terms, so its rounding error grows with those terms.
     criterion loss = s->g->data->loss;
     double weight = s->node->weight,
            terms = fabs(s->view.loss) + (loss == ENTROPY ? weight * fabs(log(weight)) : 0);
@@ -192,13 +193,13 @@ static void open_view(step *s) {
 
 static status split_column(void *argument, int64_t task, int worker) {
     step *s = argument;
-    int64_t place = s->own->order[s->first_column + task];
-    return split_feature(&s->view, &s->own->columns[place], space_of(s, worker)->scratch,
-                         &s->own->splits[place], NULL);
+    int64_t position = s->own->order[s->first_column + task];
+    return split_feature(&s->view, &s->own->columns[position], space_of(s, worker)->scratch,
+                         &s->own->splits[position], NULL);
 }
 
-// Sorts the columns from `first` on by their ranks, at least as far as `wanted`, and says how far.
-// Ranks are uniform, so those below a bound are nearly always enough, and the rest can wait.
+// Sorts the columns from `first` on by their random ranks, at least up to `wanted`, and sets
+// `n_ordered`. Ranks are uniform, so sorting those below a bound is nearly always enough.
 static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t *n_ordered) {
     double *ranks = s->own->ranks, bound = (1.5 * (double)wanted + 8) / (double)s->n_columns;
     int32_t *order = s->own->order;
@@ -206,11 +207,11 @@ static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t
     for (int64_t i = first; i < s->n_columns && bound < 1; i++) {
         if (ranks[i] >= bound) continue;
         double rank = ranks[i];
-        int32_t place = order[i];
+        int32_t position = order[i];
         ranks[i] = ranks[end];
         order[i] = order[end];
         ranks[end] = rank;
-        order[end++] = place;
+        order[end++] = position;
     }
     *n_ordered = end >= wanted ? end : s->n_columns;
     return sort_by_key(s->ctx, ranks + first, order + first, *n_ordered - first);
@@ -219,10 +220,10 @@ static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t
 // Looks at max_features features, and at more only while none has a split.
 static status search_sorted_columns(step *s, cart_node *node) {
     workspace *own = s->own;
-    for (int32_t place = 0; place < s->n_columns; place++) {
-        generator rng = generator_for(node, own->columns[place].feature);
-        own->ranks[place] = random_uniform(&rng);
-        own->order[place] = place;
+    for (int32_t position = 0; position < s->n_columns; position++) {
+        generator rng = generator_for(node, own->columns[position].feature);
+        own->ranks[position] = random_uniform(&rng);
+        own->order[position] = position;
     }
     int64_t batch = min_int(s->g->rules->max_features, s->n_columns);
     int64_t n_ordered = batch;
@@ -255,7 +256,7 @@ status find_split(step *s, cart_node *node) {
     return OK;
 }
 
-// Values lie scattered in X, so only the split that is made looks its own up.
+// Reading values from X misses the cache, so only the chosen split looks up its threshold.
 static void set_threshold(const grower *g, const column *values, split *best) {
     if (isnan(best->threshold) || g->rules->random_splits) return;
     if (best->n_left == values->n_present + values->n_zeros) best->threshold = INFINITY;
@@ -323,7 +324,7 @@ static int32_t partition_rows(const step *s) {
     return n_left;
 }
 
-// What the node has not seen goes to its heavier child: categories, and missing values.
+// Categories and missing values that the node has not seen go to its heavier child.
 static status route_unseen(step *s, const column *values) {
     cart_node *node = s->node;
     bool is_left_heavier = node->children[0]->weight >= node->children[1]->weight;

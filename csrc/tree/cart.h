@@ -12,11 +12,11 @@
 // Gains closer than this share of the node's scale are a tie: only rounding tells them apart.
 #define TIE 1e-13
 
-// One feature in one node. Sparse zeros have no entries, and stand before entry `zeros_at`.
+// A column is one feature in one node. Sparse zeros have no entries, and sort before `zeros_at`.
 typedef struct {
     int32_t feature;
     const entry *entries;
-    int64_t n_present, n_missing; // Entries; the missing ones follow.
+    int64_t n_present, n_missing; // These count entries. The missing ones come last.
     int64_t zeros_at, n_zeros;
 } column;
 
@@ -28,9 +28,9 @@ typedef struct {
     const cart_node *node;
     int64_t n_sums;
     const double *sums;
-    const double *centers; // Regression targets are summed about these, to keep their digits.
-    double loss, tie;      // The former is `loss_of_node`.
-    double squares;        // Of the sums.
+    const double *centers; // Regression targets are summed relative to these, for precision.
+    double loss, tie;      // `loss` is the value of `loss_of_node`.
+    double squares;        // This is the sum of the squares of `sums`.
     const int32_t *rows;
 } node_view;
 
@@ -67,11 +67,11 @@ status median_of(const training_set *data, int64_t output, const int32_t *rows, 
 status split_feature(const node_view *view, const column *values, double *scratch, split *best,
                      uint8_t *sides) PER_ISA(split_feature);
 
-// The value at this place among a column's present ones, zeros included.
-INLINE double value_at(const training_set *data, const column *values, int64_t place) {
-    if (place >= values->zeros_at + values->n_zeros) place -= values->n_zeros;
-    else if (place >= values->zeros_at) return 0;
-    entry found = values->entries[place];
+// Returns the value at this position among a column's present values, zeros included.
+INLINE double value_at(const training_set *data, const column *values, int64_t position) {
+    if (position >= values->zeros_at + values->n_zeros) position -= values->n_zeros;
+    else if (position >= values->zeros_at) return 0;
+    entry found = values->entries[position];
     if (data->ranks) return data->rank_values[values->feature][found.key];
     return data->entries ? data->key_values[found.key]
                          : stored_value(&data->X, found.row * data->X.n_cols + values->feature);
@@ -82,7 +82,7 @@ INLINE generator generator_for(const cart_node *node, int64_t feature) {
     return seeded_generator(node->seed, (uint64_t)feature);
 }
 
-// From `low` up to below `high`, by the generator of a node and a feature.
+// Draws a threshold in [low, high), from the generator of a node and a feature.
 INLINE double random_threshold(generator *rng, double low, double high) {
     random_bits(rng); // The first number ranks the feature.
     double share = random_uniform(rng), threshold = low * (1 - share) + high * share;

@@ -47,7 +47,8 @@ INLINE int64_t count_present(const entry *column, int64_t count) {
     return count;
 }
 
-// Between two neighbouring values, and below the upper one even where they are a last bit apart.
+// Returns a threshold between two neighbouring values. It is below the upper one even if they are
+// adjacent doubles.
 INLINE double midpoint(double lower, double upper) {
     double middle = lower / 2 + upper / 2;
     return middle < upper && middle >= lower ? middle : lower;

@@ -3,13 +3,13 @@
 #include "containers/sort.h"
 #include "tree/grower.h"
 
-// Columns that are weighed against each other before any is sorted.
+// At most this many columns are compared by their bounds before any is sorted.
 #define MOST_DRAWN 16
-// A smaller node sorts its columns sooner than it bounds them.
+// In a node with fewer rows, sorting a column is faster than bounding its gain.
 #define FEWEST_BUCKETED 24
 // From this many rows on, a random threshold's rank is found by binary search.
 #define FEWEST_SEARCHED 48
-// A table of levels pays while it has at most this many cells for each row.
+// A table of levels saves time while it has at most this many entries for each row.
 #define LEVEL_SUMS_PER_ROW 24
 
 // Puts the entries with the missing key last, and returns the number of the others.
@@ -30,7 +30,8 @@ static uint32_t rank_at(const double *values, uint32_t low, uint32_t high, doubl
     return low;
 }
 
-// All that a random split needs: each row on its side of the threshold, keyed as that side's end.
+// A random split only needs each row on its side of the threshold. Left rows get the key `low`, and
+// right rows the key `high`.
 static void arrange_for_random_split(const step *s, int32_t feature, const entry *from,
                                      int64_t count, uint32_t low, uint32_t high, entry *to) {
     const double *values = s->g->data->rank_values[feature];
@@ -62,7 +63,7 @@ static void gather_ranks(const step *s, int32_t feature, drawn_column *values) {
     values->n_buckets = 0;
 }
 
-// The entries, in as much order as their split needs.
+// Returns the column, sorted only as far as its kind of split needs.
 static column arranged(const step *s, const drawn_column *values) {
     entry *entries = s->own->gathered, *spare = s->own->spare, *sorted = spare;
     int64_t count = s->node->count, n_present = count;
@@ -78,7 +79,7 @@ static column arranged(const step *s, const drawn_column *values) {
     if (low < high && s->g->rules->random_splits && !s->g->data->is_categorical[values->feature])
         arrange_for_random_split(s, values->feature, entries, n_present, low, high, spare);
     else sorted = sort_ranks(entries, n_present, low, high, spare);
-    // `spare` is needed again before the column is done with.
+    // Swap the buffers, because `spare` is needed again while this column is in use.
     s->own->gathered = sorted;
     s->own->spare = sorted == spare ? entries : spare;
     return (column){values->feature, sorted, n_present, count - n_present};
@@ -109,8 +110,8 @@ static bool is_plain(const step *s, const drawn_column *values) {
            !monotonic;
 }
 
-// A rank that parts the node's rows as the threshold does. The steps of a binary search wait for
-// each other, so a small node sooner looks at all its own values.
+// Returns a rank that divides the node's rows as the threshold does. The steps of a binary search
+// depend on each other, so for a small node it is faster to scan all of its values.
 static uint32_t last_rank_within(const step *s, const drawn_column *values, double threshold) {
     const double *by_rank = s->g->data->rank_values[values->feature];
     if (s->node->count >= FEWEST_SEARCHED)
@@ -186,8 +187,8 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
     return OK;
 }
 
-// Puts at most MOST_DRAWN features in the order of their ranks. Each is placed by counting those
-// before it, which takes no guess at a branch.
+// Sorts at most MOST_DRAWN features by rank. Each one's position is found by counting the lower
+// ranks, which needs no unpredictable branch.
 static void order_few(const double *given_ranks, int32_t *order, int64_t count) {
     int32_t features[MOST_DRAWN];
     double ranks[MOST_DRAWN];
@@ -198,13 +199,13 @@ static void order_few(const double *given_ranks, int32_t *order, int64_t count) 
     }
     uint32_t taken = 0;
     for (int64_t i = 0; i < count; i++) {
-        int place = 0;
+        int position = 0;
         FOR_UNROLLED(v, MOST_DRAWN / LANES)
-            place += __builtin_popcount(
+            position += __builtin_popcount(
                 mask_bits(lanes_less(vec_load(ranks + v * LANES), splat(ranks[i]))));
-        place += __builtin_ctz(~taken >> place); // Equal ranks keep their order.
-        taken |= 1u << place;
-        order[place] = features[i];
+        position += __builtin_ctz(~taken >> position); // Equal ranks keep their order.
+        taken |= 1u << position;
+        order[position] = features[i];
     }
 }
 
@@ -271,7 +272,7 @@ status prepare_drawing(const grower *g, arena *memory) {
     int64_t d = g->data->X.n_cols, count = min_int(min_int(d, g->rules->max_features), MOST_DRAWN);
     ALLOCATE(memory, own->gathered, g->n);
     ALLOCATE(memory, own->terms, g->n);
-    ALLOCATE(memory, own->class_places, g->n);
+    ALLOCATE(memory, own->class_positions, g->n);
     ALLOCATE(memory, own->level_sums, MOST_LEVEL_SUMS);
     ALLOCATE(memory, own->drawn, count);
     for (drawn_column *values = own->drawn; values < own->drawn + count; values++) {

@@ -6,7 +6,7 @@
 // Rows pass each tree in blocks, so that its nodes are fetched once for many.
 #define MOST_BLOCK_ROWS 2048
 #define FEWEST_BLOCK_ROWS 64
-// Rows that walk side by side, so that their cache misses overlap.
+// This many rows descend the tree at once, so that their cache misses overlap.
 #define ABREAST 16
 
 status flatten_cart(cart_node *root, flat_tree *flat) {
@@ -51,7 +51,8 @@ typedef struct {
     atomic_bool is_broken;
 } walk_job;
 
-// For a missing value, or at a categorical split; -1 if the arrays are broken.
+// Returns whether a row goes right, for a missing value or at a categorical split. The result is -1
+// if the tree's arrays are invalid.
 static int goes_right_otherwise(const flat_tree *tree, int64_t node, double value) {
     if (isnan(value)) return !tree->missing_left[node];
     int64_t first = tree->level_starts ? tree->level_starts[node] : 0;

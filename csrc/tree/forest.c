@@ -21,7 +21,7 @@ typedef struct {
     double **values;
 } ranking_job;
 
-// Each column's distinct values take the place of its entries, which are as large.
+// Each column's distinct values overwrite its entries, which have the same size.
 static status rank_column(void *argument, int64_t feature, __attribute__((unused)) int worker) {
     const ranking_job *job = argument;
     int64_t n = job->X->n_rows, rank = -1;
@@ -59,7 +59,7 @@ static status prepare_columns(forest_job *job, arena *memory) {
     return parallel_for(job->ctx, d, rank_column, &ranking);
 }
 
-// Weights of 1 are dropped, and whole ones noted, since both have quicker scans.
+// Weights that are all 1 are dropped, and integer weights are flagged, since both scan faster.
 static void note_weights(training_set *data, const double *weights) {
     bool are_ones = true, are_whole = true;
     double total = 0;

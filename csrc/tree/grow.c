@@ -8,7 +8,9 @@
 // Divides all nodes below `top` that have over `smallest` rows, and lists those that are left.
 static status grow_depth_first(step *s, cart_node *top, int64_t smallest, cart_node **left_over,
                                int64_t *n_left_over) {
-    cart_node *pending[64]; // The smaller child goes first, so each waiting node halves the rows.
+    // The smaller child goes first, so each pending node at least halves the rows, and 64 is
+    // enough.
+    cart_node *pending[64];
     pending[0] = top;
     for (int64_t n_pending = 1, n_steps = 0; n_pending > 0;) {
         cart_node *node = pending[--n_pending];

@@ -3,7 +3,7 @@
 
 #include "tree/cart.h"
 
-// Values in a node from which its features are worth sharing.
+// From this many values in a node on, its features are worth dividing among threads.
 #define SHARED_VALUES (1 << 13)
 
 #define MOST_BUCKETS 512
@@ -12,14 +12,15 @@
 typedef double row_terms __attribute__((vector_size(32)));
 enum { WEIGHT, WEIGHTED_Y, WEIGHTED_SIZE, N_ROWS }; // The third is weight times |y|.
 
-// A feature that the node in hand has drawn.
+// This is a feature that the current node has drawn at random.
 typedef struct {
     int32_t feature;
-    uint32_t low, high, *ranks; // The latter in the order of the node's rows.
+    uint32_t low, high, *ranks; // `ranks` is in the order of the node's rows.
     // Bucket b has the ranks from low + (b << shift) on. None if the column is not bucketed.
     int shift, n_buckets;
-    row_terms *buckets;        // The sums before each, and then those of all.
-    double *ceilings, ceiling; // On the gain of a split in each bucket or at its ends, and in any.
+    row_terms *buckets; // These are the sums before each bucket, and then the totals.
+    // These bound the gain of a split in each bucket, including its ends, and in any bucket.
+    double *ceilings, ceiling;
 } drawn_column;
 
 // One thread's memory.
@@ -29,16 +30,17 @@ typedef struct {
     int64_t n_free, n_nodes, n_levels, depth;
     bool has_fine_split;
     double *sums, *centers, *scratch;
-    column *columns; // Those of the node in hand that are not constant, in its random order.
+    column *columns; // These are the current node's non-constant columns, in its random order.
     split *splits;
     double *ranks;
     int32_t *order;
     entry *spare;
-    // Where columns are drawn:
+    // The remaining fields are used only when columns are drawn.
     entry *gathered;
     drawn_column *drawn;
-    row_terms *terms;      // For each of the node's rows,
-    int32_t *class_places; // and the place of its class among those that the node has.
+    row_terms *terms; // There is one for each of the node's rows.
+    int32_t
+        *class_positions; // This is the index of each row's class among the classes in the node.
     double *level_sums;
 } workspace;
 
@@ -76,7 +78,7 @@ status find_split(step *s, cart_node *node) PER_ISA(find_split);
 // Makes the children, and finds their own splits.
 status divide(step *s, cart_node *node) PER_ISA(divide);
 
-// For a training set with `ranks`. The last also describes the column of the node's split.
+// These need a training set with `ranks`. The last also describes the column of the node's split.
 status prepare_drawing(const grower *g, arena *memory) PER_ISA(prepare_drawing);
 status search_drawn_columns(step *s, cart_node *node) PER_ISA(search_drawn_columns);
 status mark_drawn_sides(step *s, column *values) PER_ISA(mark_drawn_sides);
@@ -90,14 +92,14 @@ entry *sort_ranks(entry *from, int64_t count, uint32_t low, uint32_t high,
 // Sets `terms`, and returns the largest |y|.
 double list_terms(const step *s) PER_ISA(list_terms);
 
-// Fills a column's buckets and ceilings. Returns a gain that one of its splits surely reaches.
+// Fills a column's buckets and ceilings. Returns a lower bound on the gain of its best split.
 double fill_buckets(const step *s, drawn_column *values, double largest_y) PER_ISA(fill_buckets);
 
 // The best split within the buckets whose ceiling reaches `floor`.
 split split_by_buckets(const step *s, const drawn_column *values,
                        double floor) PER_ISA(split_by_buckets);
 
-// Sets `class_places`, and returns the number of the node's classes.
+// Sets `class_positions`, and returns the number of the node's classes.
 int64_t list_classes(const step *s) PER_ISA(list_classes);
 
 // The best split under Gini's loss, from a table of each rank's weight of each class.

@@ -1,11 +1,11 @@
 // The knot search of MARS (Friedman 1991). For a parent term p and a feature x, the pair of hinges
-// at a knot t spans the same as b = p x and either one of them, c. What they take off the sum of
-// squares follows from their products with the residuals and with an orthonormal basis of the
-// model, and as t moves along the sorted rows, each product changes by the step times a running
+// at a knot t spans the same space as b = p x and either one of the hinges, c. Their reduction of
+// the sum of squares follows from their products with the residuals and with an orthonormal basis
+// of the model. As t moves along the sorted rows, each product changes by the step times a running
 // sum.
 //
-// One sweep comes from each end of the range to its middle, so c is always the smaller hinge: the
-// other would be all but b if there is an outlier. Ties: the highest knot.
+// One sweep runs from each end of the range to its middle, so c is always the smaller hinge. With
+// an outlier, the other would be almost equal to b. Ties: the highest knot.
 #include "simd/pack.h"
 #include "tree/tree.h"
 
@@ -84,7 +84,7 @@ static status run_sweep(const sweep *s, int direction, hinge *h) {
     const knot_search *search = s->job->search;
     int64_t n = search->n, passed = 0,
             last_knot = s->first_knot + (s->knots.count - 1) * s->min_span;
-    int64_t place = direction < 0 ? 0 : s->knots.count - 1;
+    int64_t position = direction < 0 ? 0 : s->knots.count - 1;
     int64_t due = direction < 0 ? s->first_knot : s->n_support - 1 - last_knot;
     double at = s->middle;
     for (int64_t i = direction < 0 ? n - 1 : 0;
@@ -100,14 +100,14 @@ static status run_sweep(const sweep *s, int direction, hinge *h) {
         move_knot(h, s->width, fabs(at - s->values[i]), s->parents[row],
                   search->rows + row * search->stride);
         at = s->values[i];
-        if (passed++ != due || place < 0 || place >= s->knots.count) continue;
-        double *knot = s->knots.values + place * s->knots.size;
+        if (passed++ != due || position < 0 || position >= s->knots.count) continue;
+        double *knot = s->knots.values + position * s->knots.size;
         knot[0] = at;
         knot[1] = h->first;
         knot[2] = h->square;
         memcpy(knot + 3, h->products, s->width * sizeof *knot);
         due += s->min_span;
-        place -= direction;
+        position -= direction;
     }
     move_knot(h, s->width, fabs(at - s->middle), 0, search->rows);
     return OK;

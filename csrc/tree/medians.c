@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     half lower, upper;
     const double *weights;
-    double center; // Values are taken about the first, to keep their digits.
+    double center; // Values are measured from the first one, for precision.
 } running_median;
 
 INLINE double top_value(const half *side) { return side->rows.keys[0]; }
@@ -34,7 +34,8 @@ static void move_top(const running_median *m, half *from, half *to) {
     add_to_half(m, to, -value, heap_pop(&from->rows, GREATEST_ON_TOP));
 }
 
-// Leaves on top of the lower half the least value that has half the weight at or below it.
+// Adds a row, and rebalances so that the lower heap's top is the least value with at least half the
+// weight at or below it.
 static void add_row(running_median *m, const training_set *data, int64_t output, int32_t row) {
     half *lower = &m->lower, *upper = &m->upper;
     double target = data->targets[row * data->n_outputs + output];
@@ -109,7 +110,7 @@ status scan_by_medians(const node_view *view, const column *values, bool missing
     int64_t count = node->count, n_ahead = missing_left ? values->n_missing : 0;
     entry *order;
     running_median empty;
-    double *errors, *medians[2]; // For the split before each place.
+    double *errors, *medians[2]; // These describe the split before each position.
     TRY(spell_out(view, values, n_ahead, &memory, &order));
     TRY(empty_median(&memory, data, count, &empty));
     ALLOCATE_ZEROS(&memory, errors, count + 1);
@@ -118,31 +119,31 @@ status scan_by_medians(const node_view *view, const column *values, bool missing
         for (int64_t output = 0; output < data->n_outputs; output++) {
             running_median m = empty;
             for (int64_t i = 0; i < count; i++) {
-                int64_t place = side ? count - 1 - i : i + 1;
+                int64_t position = side ? count - 1 - i : i + 1;
                 if (i % 65536 == 65535) TRY(checkpoint(view->ctx));
-                add_row(&m, data, output, order[side ? place : i].row);
-                errors[place] += error_of(&m);
-                medians[side][place] = median_value(&m);
+                add_row(&m, data, output, order[side ? position : i].row);
+                errors[position] += error_of(&m);
+                medians[side][position] = median_value(&m);
             }
         }
     }
     int direction = view->rules->monotonic ? view->rules->monotonic[values->feature] : 0;
     double weight = 0;
-    for (int64_t place = 1; place < count; place++) {
-        weight += weight_of(data->weights, order[place - 1].row);
-        double a = medians[0][place], b = medians[1][place];
-        if (place <= n_ahead || order[place - 1].key == order[place].key ||
-            (only >= 0 && place - n_ahead != only))
+    for (int64_t position = 1; position < count; position++) {
+        weight += weight_of(data->weights, order[position - 1].row);
+        double a = medians[0][position], b = medians[1][position];
+        if (position <= n_ahead || order[position - 1].key == order[position].key ||
+            (only >= 0 && position - n_ahead != only))
             continue;
-        if (min_int(place, count - place) < view->rules->min_samples_leaf ||
+        if (min_int(position, count - position) < view->rules->min_samples_leaf ||
             fmin(weight, node->weight - weight) < view->rules->min_weight_leaf)
             continue;
         if (direction &&
             ((b - a) * direction < 0 || fmin(a, b) < node->lowest || fmax(a, b) > node->highest))
             continue;
-        double gain = node->impurity * node->weight - errors[place] / (double)data->n_outputs;
+        double gain = node->impurity * node->weight - errors[position] / (double)data->n_outputs;
         if (gain > best->gain + view->tie)
-            *best = (split){gain, values->feature, (int32_t)(place - n_ahead), missing_left};
+            *best = (split){gain, values->feature, (int32_t)(position - n_ahead), missing_left};
     }
     return OK;
 }

@@ -8,8 +8,9 @@ INLINE bool is_classification(criterion loss) { return loss <= ENTROPY; }
 typedef struct {
     double gain; // -infinity if there is no split.
     int32_t feature;
-    // Present values that go left: a numeric split's place in its column. Once a node has chosen
-    // among drawn columns, the last rank that goes left.
+    // This counts the present values that go left, which is a numeric split's position in its
+    // column. Once a node has chosen among drawn columns, it is instead the last rank that goes
+    // left.
     int32_t n_left;
     bool missing_left;
     double threshold;

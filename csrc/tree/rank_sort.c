@@ -1,7 +1,7 @@
 // Sorts the entries of a drawn column, whose keys are ranks. Equal keys keep their order.
 #include "tree/grower.h"
 
-// Up to this many entries, each is placed by counting those below it, in vectors.
+// Up to 2 to this power entries are sorted by counting the smaller keys, in vectors.
 #define COUNTED_BITS 6
 #define MOST_COUNTED (1 << COUNTED_BITS)
 #define MOST_DIGIT_BITS 11
@@ -9,18 +9,18 @@
 typedef int32_t ranks_vec __attribute__((vector_size(VEC_BYTES)));
 #define RANK_LANES (VEC_BYTES / 4)
 
-// Keys are below 2^(31 - COUNTED_BITS). With its place in the low bits, each is distinct.
+// Keys are below 2^(31 - COUNTED_BITS). Putting the position in the low bits makes each distinct.
 static void sort_by_counting(const entry *from, int64_t count, entry *to) {
-    _Alignas(VEC_BYTES) int32_t keys[MOST_COUNTED] = {0}, places[MOST_COUNTED];
+    _Alignas(VEC_BYTES) int32_t keys[MOST_COUNTED] = {0}, positions[MOST_COUNTED];
     for (int32_t i = 0; i < count; i++) keys[i] = (int32_t)(from[i].key << COUNTED_BITS) | i;
     for (int64_t first = 0; first < count; first += 2 * RANK_LANES) {
         ranks_vec own[2], below[2] = {0};
         memcpy(own, keys + first, sizeof own);
         for (int64_t i = 0; i < count; i++)
             FOR_UNROLLED(v, 2) below[v] -= own[v] > keys[i];
-        memcpy(places + first, below, sizeof below);
+        memcpy(positions + first, below, sizeof below);
     }
-    for (int64_t i = 0; i < count; i++) to[places[i]] = from[i];
+    for (int64_t i = 0; i < count; i++) to[positions[i]] = from[i];
 }
 
 // A stable radix sort of keys from `low` to `high`. Returns the array that holds the result.

@@ -1,8 +1,8 @@
 // The exhaustive scan of one sorted column.
 //
-// For Gini and squared error on one output, a side's term is a square over its weight. There a
-// scalar loop keeps the running sums and notes them where the value changes, and vectors weigh
-// those candidates. Everything else goes candidate by candidate through `gain_of`.
+// For Gini and squared error on one output, a side's term is a square divided by its weight. There
+// a scalar loop keeps the running sums, and vector code evaluates the splits where the value
+// changes. All other cases evaluate one candidate at a time, through `gain_of`.
 #include "tree/cart.h"
 
 #define CHUNK 256
@@ -127,7 +127,7 @@ INLINE void advance(summand kind, bool weighted, const node_view *view, const en
     *state = now;
 }
 
-// Weighs the splits after those of `count` entries from place `start` at which the value changes.
+// Evaluates a split after each of the `count` entries from `start` on where the value changes.
 INLINE void weigh(summand kind, const node_view *view, const running *whole, candidates *noted,
                   const entry *entries, int64_t start, int64_t count, split *best) {
     double least = view->rules->min_weight_leaf + DBL_MIN, factor = kind == TWO_CLASSES ? 2 : 1;
@@ -135,8 +135,8 @@ INLINE void weigh(summand kind, const node_view *view, const running *whole, can
         (kind == MANY_CLASSES ? whole->right_squares : whole->sum * whole->sum) / whole->weight;
     vec top = splat(-INFINITY);
     for (int64_t i = 0; i < count; i += LANES) {
-        entry
-            padded[LANES + 1]; // The last key repeats, so nothing past the end is read or allowed.
+        // The last key repeats, so nothing past the end is read or allowed.
+        entry padded[LANES + 1];
         const entry *keys = entries + start + i;
         if (i + LANES > count) {
             FOR_UNROLLED(lane, LANES + 1) padded[lane] = keys[min_int(lane, count - i)];

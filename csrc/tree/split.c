@@ -153,7 +153,7 @@ static status split_categories(const node_view *view, const column *values, doub
     const training_set *data = view->data;
     level_table levels;
     TRY(tabulate(view, values, &memory, &levels));
-    // A least size for the leaves can rule out the best of the ordered splits, and leave another.
+    // A minimum leaf size can forbid the best ordered split, so that an unordered one becomes best.
     bool order_is_exact = data->n_outputs == 1 && data->n_classes <= 2 &&
                           view->rules->min_samples_leaf == 1 && view->rules->min_weight_leaf == 0;
     if (order_is_exact || levels.count > MOST_EXHAUSTIVE_LEVELS || data->loss == ABSOLUTE_ERROR ||

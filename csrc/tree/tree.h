@@ -26,11 +26,11 @@ typedef struct {
     const uint8_t *is_categorical;
 
     criterion loss;
-    int64_t n_outputs, n_classes; // The latter is the most of any output; 1 for regression.
-    const int32_t *classes;       // n x n_outputs, or
-    const double *targets;        // the same for regression.
+    int64_t n_outputs, n_classes; // `n_classes` is the largest of any output, or 1 for regression.
+    const int32_t *classes;       // This is n x n_outputs, for classification.
+    const double *targets;        // This is n x n_outputs, for regression.
     const double *weights;        // NULL for all ones. Rows of weight 0 take no part.
-    bool has_whole_weights;       // Then running sums of their squares are exact.
+    bool has_whole_weights;       // The weights are integers, so running sums of squares are exact.
 
     // A forest prepares dense columns once, d x n, as one of these: sorted, for trees that try most
     // features, or as each row's rank, for trees that sort only those which they draw.
@@ -57,7 +57,7 @@ typedef struct {
     int64_t *lefts, *rights, *features, *counts, *level_starts;
     double *thresholds, *impurities, *weights, *values, *levels;
     uint8_t *missing_left;
-    bool has_fine_split; // Between two values that round to one float.
+    bool has_fine_split; // Some split separates two values that round to the same float.
 } flat_tree;
 
 struct cart_node;
@@ -88,17 +88,17 @@ typedef struct {
     const flat_tree *trees;
     int64_t n_trees;
     matrix X;
-    const uint8_t *skipped; // NULL, or for each tree a bit for each row that it has no say on.
-    double *sums;           // Of the values of each row's leaves, added in the order of the trees.
+    const uint8_t *skipped; // Unless NULL, each tree has a bit for each row that it must skip.
+    double *sums;           // This gets the sum of each row's leaf values, added in tree order.
     int64_t *leaves;        // Or else the leaves themselves, n x n_trees.
 } forest_query;
 
 status ask_forest(const context *ctx, const forest_query *query, bool *is_valid)
     PER_ISA(ask_forest);
 
-// Cuts the weakest link until it is stronger than `most` (Breiman and others 1984). Marks the nodes
-// that remain, and gives the strength and the total leaf impurity of each step from the whole tree
-// on.
+// Cost-complexity pruning (Breiman and others 1984) cuts the weakest link until its alpha exceeds
+// `most`. This marks the nodes that remain, and writes the alpha and total leaf impurity of each
+// step, starting with the whole tree.
 status prune_weakest_links(const context *ctx, const flat_tree *tree, double most, uint8_t *remains,
                            double *alphas, double *impurities,
                            int64_t *n_steps) PER_ISA(prune_weakest_links);
@@ -115,7 +115,7 @@ typedef struct {
     const int64_t *n_levels; // For each feature; 0 if it is numeric.
     double min_weight;
     bool prune, raise_subtrees;
-    double confidence, deviate; // The latter is the normal quantile of 1 - confidence.
+    double confidence, deviate; // `deviate` is the normal quantile of 1 - confidence.
 } c45_rules;
 
 struct c45_node;
@@ -134,14 +134,14 @@ typedef struct {
     int64_t n, stride;
     int64_t n_basis, n_outputs;
     const double *rows;    // n x stride: the residuals, then an orthonormal basis of the model.
-    const double *values;  // d x n: each feature, sorted,
-    const int32_t *orders; // and the rows in that order.
+    const double *values;  // This is d x n: each feature's sorted values.
+    const int32_t *orders; // These are the rows in that order.
     const double *terms;   // The model's terms, n values each.
     int64_t n_candidates;
     const int64_t *candidates; // Each a parent term, a feature, a minimum span and an end span.
 } knot_search;
 
-// For each candidate: the fall in the sum of squares from its best pair of hinges, their knot, and
-// the fall from the linear term alone.
+// For each candidate, writes the decrease in the sum of squares from its best pair of hinges, their
+// knot, and the decrease from the linear term alone.
 status best_knots(const context *ctx, const knot_search *search,
                   double *results) PER_ISA(best_knots);

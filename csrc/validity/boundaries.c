@@ -1,11 +1,12 @@
 // Whether a cluster ends where the data thins out. Two things are measured for each cluster.
 //
-// In the neighbor graph: the weight of the edges that leave it, beside that of the cuts inside it
-// that run parallel to its boundary. Those come from peeling off its rows one by one, in order of
-// the chance that a short random walk from them leaves the cluster. Ties: the lower row first.
+// The first is in the neighbor graph. It compares the weight of the edges that leave the cluster
+// with that of the cuts inside it that run parallel to its boundary. Those come from peeling off
+// its rows one by one, in order of the chance that a short random walk from them leaves the
+// cluster. Ties: the lower row first.
 //
-// On the line from its mean to that of a cluster which it touches: the count of rows in the
-// emptiest window between the means, beside the counts in the fullest window on each side.
+// The second is on the line from its mean to that of a cluster which it touches. It compares the
+// count of rows in the emptiest window between the means with that in the fullest on each side.
 #include "containers/sort.h"
 #include "validity/validity.h"
 
@@ -105,8 +106,8 @@ static status measure_cuts(const context *ctx, const clustering *c) {
     return OK;
 }
 
-// Counts the rows of cluster a along the line from its mean to `target`. Each row is placed as if
-// it had no part in that mean, or else any split of wide rows would show a valley.
+// Counts the rows of cluster a along the line from its mean to `target`. Each row is projected with
+// itself left out of that mean, or else any split of wide rows would show a valley.
 static void count_along(const clustering *c, int64_t a, const double *mean, const double *target,
                         int64_t *bins) {
     int64_t d = c->data->d, size = c->starts[a + 1] - c->starts[a];
@@ -135,7 +136,7 @@ static double valley_between(const clustering *c, const double *means, int64_t a
         int64_t left = 0, right = 0;
         for (int i = 0; i <= at; i++) left = max_int(left, windows[i]);
         for (int i = at; i < N_BINS - 1; i++) right = max_int(right, windows[i]);
-        // The root of a count has the standard error 1/2. Adding one discounts dips by chance.
+        // The root of a count has the standard error 1/2. Adding that much discounts chance dips.
         double root = sqrt((double)windows[at]) + 0.5;
         lowest = fmin(lowest, root * root / (double)min_int(left, right));
     }

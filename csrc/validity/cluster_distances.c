@@ -1,10 +1,9 @@
 // Each row's mean distance to its own cluster and to the nearest other one: the a and b of
 // Rousseeuw's silhouette. Ties: the lower cluster.
 //
-// Rows are taken in order of cluster, so each row meets the clusters one after another and needs
-// one running sum. A strip of rows is measured against the columns from its own on. Each such
-// distance counts for its column at once, and for its row through a tally that is merged in column
-// order.
+// Rows are sorted by cluster, so each row sees the clusters one after another and needs one running
+// sum. A strip of rows is measured against its own and all later columns. Each such distance counts
+// for its column at once, and for its row through a tally that is merged in column order.
 #include "simd/vec.h"
 #include "validity/validity.h"
 
@@ -30,7 +29,7 @@ typedef struct {
     double *running;
     block_scratch *scratch;
     tally *tallies;           // BLOCK_ROWS for each range.
-    selection strip, columns; // Places in the sorted order.
+    selection strip, columns; // These are positions in the sorted order.
     int64_t range_length;
 } strip_job;
 
@@ -42,24 +41,24 @@ INLINE double size_of(const strip_job *job, int32_t cluster) {
     return (double)(end_of(job, cluster) - job->clusters.starts[cluster]);
 }
 
-// Takes in the whole sum of distances from the row at `place` to one cluster.
-INLINE void close_cluster(const strip_job *job, int64_t place, int32_t cluster, double sum,
+// Records the complete sum of distances from the row at `position` to one cluster.
+INLINE void close_cluster(const strip_job *job, int64_t position, int32_t cluster, double sum,
                           double *within, double *between, int32_t *neighbor) {
     double size = size_of(job, cluster);
-    if (cluster == job->clusters.labels[place]) *within = size > 1 ? sum / (size - 1) : 0;
+    if (cluster == job->clusters.labels[position]) *within = size > 1 ? sum / (size - 1) : 0;
     else if (sum / size < *between) {
         *between = sum / size;
         *neighbor = cluster;
     }
 }
 
-INLINE void close_running_sum(const strip_job *job, int64_t place, int32_t cluster) {
-    close_cluster(job, place, cluster, job->running[place], job->out.within + place,
-                  job->out.between + place, job->out.neighbors + place);
-    job->running[place] = 0;
+INLINE void close_running_sum(const strip_job *job, int64_t position, int32_t cluster) {
+    close_cluster(job, position, cluster, job->running[position], job->out.within + position,
+                  job->out.between + position, job->out.neighbors + position);
+    job->running[position] = 0;
 }
 
-// The sum of `count` distances. Unless `sums` is NULL, each is also added to its place there.
+// Returns the sum of `count` distances. Unless `sums` is NULL, it also adds distance j to sums[j].
 INLINE double add_up(dtype type, const void *values, int64_t offset, int64_t count, double *sums) {
     vec even = {0}, odd = {0};
     int64_t j = 0;
@@ -84,7 +83,7 @@ INLINE double add_up(dtype type, const void *values, int64_t offset, int64_t cou
 // The greatest or least of `best` and `count` distances. The same is kept for each of `others`.
 INLINE double extreme(vec (*pick)(vec, vec), double best, const double *values, int64_t count,
                       double *others) {
-    vec found = splat(best), numbers = lane_places();
+    vec found = splat(best), numbers = real_lane_numbers();
     for (int64_t j = 0; j < count; j += LANES) {
         int64_t lanes = min_int(LANES, count - j);
         vec x = vec_load(values + j);
@@ -95,9 +94,9 @@ INLINE double extreme(vec (*pick)(vec, vec), double best, const double *values, 
     return found[0];
 }
 
-static void note_extremes(const strip_job *job, int64_t place, const double *values,
+static void note_extremes(const strip_job *job, int64_t position, const double *values,
                           selection columns, bool mirrored, tally *row) {
-    int32_t own = job->clusters.labels[place];
+    int32_t own = job->clusters.labels[position];
     int64_t first = clamp_int(job->clusters.starts[own] - columns.first, 0, columns.count);
     int64_t end = clamp_int(end_of(job, own) - columns.first, 0, columns.count);
     double *farthest = mirrored ? job->out.farthest + columns.first + first : NULL;
@@ -112,7 +111,7 @@ INLINE void tally_block(dtype type, bool mirrored, const strip_job *job, const b
     const int32_t *labels = job->clusters.labels;
     int64_t end = columns.first + columns.count;
     for (int64_t i = 0; i < job->strip.count; i++) {
-        int64_t place = job->strip.first + i;
+        int64_t position = job->strip.first + i;
         tally *row = tallies + i;
         for (int64_t from = columns.first, to; from < end; from = to) {
             int32_t cluster = labels[from];
@@ -122,15 +121,16 @@ INLINE void tally_block(dtype type, bool mirrored, const strip_job *job, const b
             if (to < end_of(job, cluster)) break;
             if (cluster == first_cluster) row->head = row->running;
             else
-                close_cluster(job, place, cluster, row->running, &row->within, &row->between,
+                close_cluster(job, position, cluster, row->running, &row->within, &row->between,
                               &row->neighbor);
             row->running = 0;
         }
         if (job->out.farthest)
-            note_extremes(job, place, block->doubles + i * block->stride, columns, mirrored, row);
-        if (mirrored && place + 1 == end_of(job, labels[place]))
+            note_extremes(job, position, block->doubles + i * block->stride, columns, mirrored,
+                          row);
+        if (mirrored && position + 1 == end_of(job, labels[position]))
             for (int64_t column = columns.first; column < end; column++)
-                close_running_sum(job, column, labels[place]);
+                close_running_sum(job, column, labels[position]);
     }
 }
 
@@ -148,7 +148,7 @@ static status measure_range(void *argument, int64_t number, int worker) {
         selection columns = slice(range, first, BLOCK_COLUMNS);
         bool mirrored = job->source->same && columns.first != job->strip.first;
         pairs source = *job->source;
-        source.same &= !mirrored; // Which spares the search for a diagonal.
+        source.same &= !mirrored; // This skips the search for a diagonal.
         TRY(distance_block_for(job->precision)(
             &source, rows, row_list(job->clusters.order + columns.first, columns.count), block));
         if (job->precision == FLOAT32)
@@ -164,19 +164,19 @@ static void merge_range(const strip_job *job, int64_t number) {
     const row_distances *out = &job->out;
     for (int64_t i = 0; i < job->strip.count; i++) {
         const tally *row = job->tallies + number * BLOCK_ROWS + i;
-        int64_t place = job->strip.first + i;
-        job->running[place] += row->head;
+        int64_t position = job->strip.first + i;
+        job->running[position] += row->head;
         if (end_of(job, first_cluster) <= range.first + range.count)
-            close_running_sum(job, place, first_cluster);
-        job->running[place] += row->running;
-        out->within[place] += row->within;
-        if (row->between < out->between[place]) {
-            out->between[place] = row->between;
-            out->neighbors[place] = row->neighbor;
+            close_running_sum(job, position, first_cluster);
+        job->running[position] += row->running;
+        out->within[position] += row->within;
+        if (row->between < out->between[position]) {
+            out->between[position] = row->between;
+            out->neighbors[position] = row->neighbor;
         }
         if (!out->farthest) continue;
-        out->farthest[place] = fmax(out->farthest[place], row->farthest);
-        out->closest[place] = fmin(out->closest[place], row->closest);
+        out->farthest[position] = fmax(out->farthest[position], row->farthest);
+        out->closest[position] = fmin(out->closest[position], row->closest);
     }
 }
 
@@ -189,13 +189,13 @@ status cluster_distances(context *ctx, const pairs *source, dtype precision,
     ALLOCATE_ZEROS(&memory, job.running, n);
     ALLOCATE(&memory, job.tallies, most_ranges * BLOCK_ROWS);
     TRY(allocate_block_scratch(ctx, &memory, source, workers_for(ctx, most_ranges), &job.scratch));
-    for (int64_t place = 0; place < n; place++) {
-        out->within[place] = 0;
-        out->between[place] = INFINITY;
-        out->neighbors[place] = -1;
+    for (int64_t position = 0; position < n; position++) {
+        out->within[position] = 0;
+        out->between[position] = INFINITY;
+        out->neighbors[position] = -1;
         if (out->farthest) {
-            out->farthest[place] = 0;
-            out->closest[place] = INFINITY;
+            out->farthest[position] = 0;
+            out->closest[position] = INFINITY;
         }
     }
     for (int64_t strip = 0; strip < n_strips; strip++) {

@@ -98,13 +98,13 @@ static status span_cluster(const dbcv_job *job, arena *memory, merge_list *edges
         record_merge(edges, sources[next], row, keys[next]);
         keys[next] = keys[last];
         sources[next] = sources[last];
-        remove_place(&outside, next);
+        remove_position(&outside, next);
     }
     return OK;
 }
 
-// Appends the cluster's internal rows. A tree with no internal edge counts whole, and one with no
-// internal row is stood for by its first.
+// Appends the cluster's internal rows. If its tree has no internal edge, all edges count. If it has
+// no internal row, its first row is used.
 static status measure_cluster(dbcv_job *job, double *sparseness, int32_t **internal) {
     SCOPED_ARENA(memory);
     merge_list edges;

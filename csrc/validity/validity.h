@@ -5,15 +5,16 @@
 
 // Rows in order of their cluster. No cluster is empty.
 typedef struct {
-    const int32_t *order, *labels; // For each place in that order: its row, and its cluster.
-    const int64_t *starts;         // Of each cluster's places, and then their end.
+    // These are the row and the cluster at each position in that order.
+    const int32_t *order, *labels;
+    const int64_t *starts; // These are each cluster's first position, and then the total.
 } sorted_clusters;
 
-// One value for each place in the sorted order.
+// Each array has one value for each position in the sorted order.
 typedef struct {
     double *within;     // The mean distance to the other rows of its cluster; 0 if there are none.
-    double *between;    // The least mean distance to the rows of another cluster,
-    int32_t *neighbors; // and that cluster.
+    double *between;    // This is the least mean distance to the rows of another cluster.
+    int32_t *neighbors; // This is that cluster.
     // The farthest row of its own cluster, and the closest of any other. Both may be NULL.
     double *farthest, *closest;
 } row_distances;
@@ -41,13 +42,13 @@ typedef struct {
     const int32_t *neighbors;
 } boundary_problem;
 
-// A valley is reported as no higher than this, as where one side has no rows near the line.
+// Valley ratios are capped at this, for example when one side has no rows near the line.
 #define HIGHEST_VALLEY 4
 
 typedef struct {
     double outer;       // The weight of the edges that leave it.
-    double inner;       // The mean weight of the cuts inside it,
-    double inner_edges; // and the most edges in any of them.
+    double inner;       // This is the mean weight of the cuts inside it.
+    double inner_edges; // This is the most edges in any of those cuts.
     double valley;      // The highest ratio of valley to peak, over the clusters that it touches.
 } cluster_boundary;
 

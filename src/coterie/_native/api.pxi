@@ -24,7 +24,7 @@ def api_capsule(int default_threads):
 
 
 cdef coterie_matrix plain_matrix(array) except *:
-    """The view of a C-ordered table of floats; of any other array, one that the table refuses."""
+    """View a C-ordered array of floats. Any other array gives a view that the API refuses."""
     cdef Py_buffer view
     cdef coterie_matrix X = coterie_matrix(NULL, 0, 0, 0)
     PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
@@ -39,7 +39,7 @@ cdef coterie_matrix plain_matrix(array) except *:
 
 
 def try_nearest_center(X, centers, labels, squared):
-    """For small arrays, where Python's checks would be most of the cost. False if refused."""
+    """Label a few rows without Python's costly checks. Return False if C refuses the input."""
     cdef coterie_matrix rows = plain_matrix(X), given = plain_matrix(centers)
     if not rows.dtype or given.dtype != COTERIE_FLOAT64 or given.n_cols != rows.n_cols:
         return False

@@ -87,7 +87,7 @@ cdef extern from "batch/batch.h" nogil:
 
 
 cdef bint view_table(table, matrix *out) noexcept:
-    """False unless it is a C-ordered table of floats, which the caller then keeps alive."""
+    """View a C-ordered table of floats, which the caller keeps alive, or else return False."""
     cdef Py_buffer view
     try:
         PyObject_GetBuffer(table, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
@@ -109,7 +109,7 @@ cdef bint view_table(table, matrix *out) noexcept:
 
 
 cdef class Views:
-    """What C sees of a batch's tables."""
+    """Holds the C views of a batch's tables, and keeps the arrays alive."""
 
     cdef matrix *problems
     cdef int64_t count
@@ -124,7 +124,10 @@ cdef class Views:
         PyMem_Free(self.problems)
 
     def of_tables(self, tables, plain_type, convert, shapes):
-        """Tables in other forms go through `convert`. `shapes` gets rows, columns, item size."""
+        """View each table, after `convert` if necessary.
+
+        `shapes` gets the number of rows, number of columns and item size of each.
+        """
         cdef int64_t *c_shapes = out_longs(shapes, 3 * self.count)
         cdef list kept = list(tables)
         cdef int64_t i
@@ -154,7 +157,7 @@ cdef class Views:
 
 
 cdef batch batch_of(given) except *:
-    """The view of a `coterie.core._batch.Batch`."""
+    """Return the C view of a `coterie.core._batch.Batch`."""
     cdef Views views = given.views
     cdef const int64_t *starts = longs(given.starts, views.count + 1)
     return batch(
@@ -167,7 +170,7 @@ cdef batch batch_of(given) except *:
 
 
 cdef kmeans_jobs kmeans_jobs_of(given, const batch *problems) except *:
-    """The view of a `coterie.core._batch.CenterJobs`."""
+    """Return the C view of a `coterie.core._batch.CenterJobs`."""
     cdef kmeans_jobs jobs
     jobs.n_clusters = longs(given.n_clusters, problems.count)
     jobs.center_starts = longs(given.starts, problems.count + 1)

@@ -45,7 +45,7 @@ cdef dict METRIC_KINDS = {
 
 
 cdef class PairsCall(Call):
-    """A call on a `coterie.core._metric.Pairs`. Its values will be compared, by default."""
+    """A call on a `coterie.core._metric.Pairs`. By default it asks for exact distances."""
 
     cdef pairs source
     cdef object compute_block
@@ -62,12 +62,12 @@ cdef class PairsCall(Call):
         source.same = given.same
         source.deciding = True
         if source.kind == PRECOMPUTED:
-            # The columns are only counted. A sparse table's offsets do not reach that far.
+            # Only the number of columns is used, and sparse offsets exist only for the rows.
             source.columns.n_rows, source.columns.starts = source.rows.n_cols, NULL
         if source.kind == CALLBACK:
             source.callback, source.user = call_metric, <void *>self
             self.compute_block = given.compute_block
-            self.ctx.n_threads = 1  # More would only queue for the GIL.
+            self.ctx.n_threads = 1  # More threads would only wait for the GIL.
         return self
 
 

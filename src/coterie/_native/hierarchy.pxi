@@ -215,7 +215,7 @@ cdef selection_rule rule_of(given) except *:
 
 
 def select_clusters(Z, given, weights, cores, labels, probabilities, births, out):
-    """Returns the number of clusters that it wrote to `out`, a `CondensedTree` or None."""
+    """Return the number of clusters written to `out`, which is a `CondensedTree` or None."""
     cdef int64_t n = len(Z) + 1
     cdef const double *c_Z = doubles(Z, 4 * (n - 1))
     cdef selection_rule rule = rule_of(given)

@@ -65,7 +65,10 @@ cdef dict LOSSES = {
 
 
 def linear_pass(rows, origin, model, table, sums, int n_threads):
-    """Fills `table` with a model's scores, or without one `sums` with the rows times `table`."""
+    """Write the model's scores to `table`.
+
+    If `model` is None, write to `sums` the sums of the rows, weighted by each column of `table`.
+    """
     cdef Call call = Call(n_threads)
     cdef c_linear_pass job
     memset(&job, 0, sizeof(job))

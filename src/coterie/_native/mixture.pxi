@@ -63,7 +63,7 @@ cdef dict COVARIANCE_KINDS = {"full": FULL, "tied": TIED, "diag": DIAGONAL, "sph
 
 
 cdef mixture mixture_of(given, int flags, int64_t count=1) except *:
-    """The view of a `coterie._common.Mixture`, or of the first of `count` that are stacked."""
+    """Return the C view of a `coterie._common.Mixture`, or of the first in a stack of `count`."""
     cdef mixture model
     model.kind = COVARIANCE_KINDS[given.covariance_type]
     model.k, model.d = given.means.shape[-2:]

@@ -104,7 +104,7 @@ def knn(given, tree, int64_t k, bint skip_self, columns, distances, int n_thread
 def approximate_knn(
     given, int64_t k, double recall, uint64_t seed, columns, distances, int n_threads, progress
 ):
-    """False, with nothing written, if the exact search is as quick."""
+    """Return False, and write nothing, if the exact search would be as fast."""
     cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, None)
     cdef int64_t size = call.source.rows.n_rows * k
     cdef knn_output out = knn_output(

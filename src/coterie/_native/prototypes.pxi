@@ -54,7 +54,7 @@ cdef dict DIVERGENCE_KINDS = {
 
 
 cdef bregman_problem bregman_problem_of(given) except *:
-    """The view of a `coterie.core._prototypes._bregman.Comparison`."""
+    """Return the C view of a `coterie.core._prototypes._bregman.Comparison`."""
     cdef bregman_problem problem
     problem.kind = DIVERGENCE_KINDS[given.name]
     problem.X, problem.centers = view_of(given.rows), view_of(given.centers)

@@ -66,7 +66,7 @@ MAX_THREADS = C_MAX_THREADS
 
 
 cdef class Call:
-    """One trip into C: its context, and the exception that a callback left behind."""
+    """Holds the context of one call into C, and any exception that a callback raised."""
 
     cdef context ctx
     cdef object progress
@@ -110,7 +110,7 @@ cdef extern from "Python.h":
 cdef void *typed_address(
     array, const char *codes, int64_t item_bytes, int64_t count, int flags
 ) except? NULL:
-    """The data of a C-ordered array, which the caller keeps alive; NULL for None.
+    """Return the address of a C-ordered array, which the caller keeps alive, or NULL for None.
 
     Its items must be in the machine's byte order, and have one of these `struct` format codes.
     """
@@ -136,12 +136,12 @@ cdef void *typed_address(
 
 
 cdef void *address(array, int64_t item_bytes, int64_t count, int flags) except? NULL:
-    """For flags, bits and other integers that have no function of their own below."""
+    """Return the address of an array of any boolean or integer type with this item size."""
     return typed_address(array, "?bBhHiIlLqQ", item_bytes, count, flags)
 
 
 cdef void *values_address(array, dtype type, int64_t count, int flags) except? NULL:
-    """For the values of a matrix. NumPy holds bfloat16 as a record, whose format starts with T."""
+    """Return the address of a matrix's values. bfloat16 is a NumPy record, with format T."""
     cdef const char *codes = "fdeT"
     if type == INT8 or type == UINT8:
         codes = "bB"
@@ -176,7 +176,7 @@ cdef dict COMPACT_TYPES = {"e": FLOAT16, "V": BFLOAT16, "b": INT8, "B": UINT8}
 
 
 cdef dtype dtype_of(array) except *:
-    """`values_address` refuses an array that only has the size of this type."""
+    """Guess the type, mostly from the item size. `values_address` refuses a wrong guess."""
     cdef int size = array.itemsize
     if size == 4 or size == 8:
         return FLOAT32 if size == 4 else FLOAT64
@@ -186,7 +186,7 @@ cdef dtype dtype_of(array) except *:
 
 
 cdef matrix view_of(rows) except *:
-    """The view of a `coterie.core._data._rows.Rows`."""
+    """Return the C view of a `coterie.core._data._rows.Rows`."""
     cdef matrix X
     X.n_rows, X.n_cols = rows.shape
     X.type = dtype_of(rows.values)

@@ -3,7 +3,7 @@ cdef extern from "screen/screen.h" nogil:
 
 
 def force_screen_depth(int depth):
-    """For tests. Returns the depth of the last screen that was chosen, and forgets that."""
+    """Force a depth in tests. Return the depth of the last screen chosen, and reset it to 0."""
     global forced_screen_depth, last_screen_depth
     cdef int last = last_screen_depth
     forced_screen_depth, last_screen_depth = depth, 0
