@@ -1,10 +1,13 @@
 # Checks that need a build, an interpreter or a CPU of their own. Each works in build/<target>.
 
-.PHONY: asan tsan arm windows large downstream packages matrix oldest clang newest free
+.PHONY: proofs asan tsan arm windows large downstream packages matrix oldest clang newest free
 
 # One instruction set keeps these builds short: AVX2 where there is one. ISA=all checks each.
 ISA ?= $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
 PYTEST := $(BIN)/pytest -n auto --dist loadgroup -q
+
+# Run before a release. The other platforms need the Debian packages that are named below.
+proofs: asan tsan arm windows
 
 # Sanitizers, with GCC on Linux. Python is not built with them, so their libraries are preloaded.
 # A report ends its process, and is left in build/<target>/report.* in case a test hides that.

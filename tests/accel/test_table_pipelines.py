@@ -145,10 +145,6 @@ def test_onnx(name):
     table = table.astype({"member": "str"}).astype(object)
     table = table.astype(dict.fromkeys(["age", "spend", "zip"], np.float32))
     exported = skl2onnx.to_onnx(pipeline, table[:1], options={"zipmap": False})
-    # skl2onnx forgets which way a tree sends a missing number. The manual has this remedy.
-    for each in (attribute for node in exported.graph.node for attribute in node.attribute):
-        if each.name == "nodes_missing_value_tracks_true":
-            each.ints[:] = [left for tree in pipeline[-1] for left in tree.tree_.missing_go_to_left]
     session = runtime.InferenceSession(exported.SerializeToString())
     labels, shares = session.run(None, {column: table[[column]].to_numpy() for column in table})
     assert_allclose(shares, model.predict_proba(NEW), atol=5e-3 if name == "SVC" else 1e-5)

@@ -56,6 +56,7 @@ def _is_plain(schema: Schema) -> bool:
     """Return whether nothing shows a need for ranks, dates, marks, lists or intervals."""
     return not (
         schema.knots is not None
+        or schema.decoded
         or schema.day_first
         or schema.ticks
         or schema.na

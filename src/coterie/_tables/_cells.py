@@ -192,6 +192,21 @@ class Cells:
         is_typed = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
         return is_typed or self.holds_written_dates(index)
 
+    def needs_decoding(self, column: Column) -> bool:
+        """Return whether a data frame of these cells has more than plain numbers or levels."""
+        index = column.position
+        if self.kinds[index] != "text":
+            return self.kinds[index] == "time"
+        if column.levels is None:
+            return (
+                not self.source.is_text
+                or self.holds_dates(index)
+                or self.marks_of(index) != Marks()
+            )
+        padding = r"^([\s\p{Zs}]{2}|[\t\x{a0}])|([\s\p{Zs}]{2}|[\t\x{a0}])$"
+        distinct = (as_strings(piece).unique() for piece in self.pieces(index))
+        return any(pc.match_substring_regex(own, padding).true_count for own in distinct)
+
     def tick_of(self, column: Column) -> float | None:
         """Return the seconds that 1 stands for, in a column of durations or times of day."""
         kind = self.source.types[column.position]

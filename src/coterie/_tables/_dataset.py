@@ -218,6 +218,7 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
         day_first={own.name: own.day_first for own in columns if own.day_first is not None},
         ticks={column.name: tick for column in columns if (tick := cells.tick_of(column))},
         marks=cells.marks_by_name(columns),
+        decoded=[column.name for column in columns if cells.needs_decoding(column)],
         na=list(dict.fromkeys(cells.given_na)),
         keep_totals=bool(model.keep_totals),
         single=source.sparse is None and cells.dtype_of(columns) is np.float32,

@@ -51,7 +51,13 @@ def _imputing_for(model: Any, dataset: Dataset) -> str:
         )
     if dataset.schema.needs == "all":
         return "none"
-    if impute == "none" or (impute == "auto" and needs.takes_holes(estimator)):
+    # A tree that is given one-hot categories is meant for export, and ONNX misroutes its holes.
+    is_for_export = (
+        needs.classifies(estimator) and getattr(estimator, "categorical_features", "") is None
+    )
+    if impute == "none" or (
+        impute == "auto" and needs.takes_holes(estimator) and not is_for_export
+    ):
         return "method"
     if impute == "auto":
         return "median" if needs.classifies(estimator) else "nearest"

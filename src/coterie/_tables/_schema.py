@@ -35,6 +35,9 @@ class Schema:
     ticks: dict[str, float] = field(default_factory=dict)
     # For numbers that were text: their decimal mark, thousands separator, and currency or %.
     marks: dict[str, tuple[str, str, str]] = field(default_factory=dict)
+    # The columns whose cells were not plain numbers or levels: dates, or text that needed more
+    # than a lookup. Other libraries' steps cannot read those.
+    decoded: list[str] = field(default_factory=list)
     na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
     keep_totals: bool = False
     single: bool = False  # Whether the estimators saw float32.
