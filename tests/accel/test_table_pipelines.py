@@ -118,10 +118,11 @@ def test_arrays():
 def test_cells_that_only_we_can_read():
     table = KNOWN.assign(spend=KNOWN.spend.map(lambda amount: f"${1000 * amount:,.0f}", "ignore"))
     model = TableModel(coterie.LogisticRegression()).fit(table, Y)
-    with pytest.raises(ValueError, match="could not convert string to float"):
-        to_sklearn(model).predict(table)
-    assert_same_answers(to_sklearn(model, table), model, table)
-    assert b"coterie" not in pickle.dumps(to_sklearn(model, KNOWN))
+    assert_same_answers(to_sklearn(model), model, table)
+    padded = KNOWN.assign(town="   " + KNOWN.town)
+    assert_same_answers(to_sklearn(model.fit(padded, Y)), model, padded)
+    assert b"coterie" not in pickle.dumps(to_sklearn(model.fit(KNOWN, Y)))
+    assert_same_answers(to_sklearn(model, padded), model, padded)
     bands = KNOWN.assign(age=pd.cut(KNOWN.age, 3))
     assert_same_answers(to_sklearn(model.fit(bands, Y)), model, bands)
 

@@ -118,7 +118,7 @@ def test_a_file_of_numbers_alone_loses_no_row(run):
 @pytest.mark.parametrize(
     ("content", "n_rows", "columns", "notice"),
     [
-        ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1", "x2"], "not as a header"),
+        ("2.5,3.5,a\n4,3.5,a\n1,2,b\n", 3, ["x0", "x1"], "not as a header"),
         ("5.5,,3\n" + "4,3.5,1\n1,2,7\n" * 5, 11, ["x0", "x1", "x2"], "not as a header"),
         ("5.5,3,a\n4,3.5,b\n1,2,c\n", 2, ["5.5", "3"], "if it is data"),
         ("land,2019,2020\na,4,3.5\nb,1,2\n", 2, ["2019", "2020"], None),

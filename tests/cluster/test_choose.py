@@ -161,3 +161,10 @@ def test_noise_takes_no_part_in_a_score(rng, criterion):
         assert choose_k(D, [5], criterion, clusterer=lambda _: by_table).scores[0] == pytest.approx(
             expected
         )
+
+
+def test_a_parameter_that_is_no_count_is_judged_by_the_silhouette(rng):
+    X = rng.normal(size=(60, 2)) + 20 * (np.arange(60) % 2)[:, None]
+    by_density = coterie.choose_k(X, [3, 5], clusterer=lambda m: coterie.DBSCAN(2, min_samples=m))
+    by_count = coterie.choose_k(X, [2, 3], clusterer=lambda k: coterie.KMeans(k))
+    assert (by_density.criterion, by_count.criterion) == ("silhouette", "separation")

@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     names: list[str]
     usual_width: int  # Rows may end in a delimiter that the header lacks.
     has_row_names: bool = False
+    has_header: bool = True
 
 
 class _Block(NamedTuple):

@@ -87,7 +87,7 @@ def find_layout(lines: list[str], form: FileFormat, title: str) -> tuple[Layout,
     above = all_rows[: [*indices, len(all_rows)][min(n_titles + n_header_rows, len(indices))]]
     n_lines = n_comments + sum(1 + len(_LINE_END.findall(" ".join(row))) for row in above)
     usual_width = min(_usual_width(rows)[0], 2 * len(names))
-    return Layout(delimiter, n_lines, names, usual_width, has_row_names), notices
+    return Layout(delimiter, n_lines, names, usual_width, has_row_names, n_header_rows > 0), notices
 
 
 def _count_comments(lines: list[str], form: FileFormat) -> int:

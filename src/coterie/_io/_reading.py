@@ -181,6 +181,7 @@ def _parse_text(text: _Text, suffix: str, form: FileFormat, scratch: Path) -> So
         scratch,
         delimiter=layout.delimiter,
         is_text=True,
+        has_header=layout.has_header,
         declared={0: "index"} if layout.has_row_names else {},
         notices=notices,
     )

@@ -51,6 +51,7 @@ class Source:
     n_rows: int
     delimiter: str = ","
     is_text: bool = False
+    has_header: bool = True
     array: NDArray[Any] | None = None  # The rows of an array or of a .npy file.
     # The features of LIBSVM text, as a CSR array whose column j holds the file's index j.
     sparse: Any = None

@@ -188,6 +188,8 @@ def _examine(
         return options.numeric_only
     if census.is_mostly(census.n_addresses):
         return "identifier: addresses"
+    if not options.classifies and _holds_known_classes(cells, index):
+        return "the classes, as the only text and last column of a file with no header"
     if census.is_mostly(census.n_sentences) and (
         census.n_distinct > _FEW_LEVELS or census.is_mostly(census.n_distinct)
     ):
@@ -195,6 +197,13 @@ def _examine(
     if census.n_distinct >= 0.9 * census.n_values > 1:
         return "identifier: text that hardly repeats"
     return _as_category(cells, index, options, is_asked)
+
+
+def _holds_known_classes(cells: Cells, index: int) -> bool:
+    """Public data sets are written so: no header, the measurements, and then each row's class."""
+    if cells.source.has_header or not 0 < index == len(cells.source.names) - 1:
+        return False
+    return all(map(cells.holds_numbers, range(index)))
 
 
 def _is_mixed_category(cells: Cells, index: int) -> bool:

@@ -13,6 +13,7 @@ from coterie.cluster._auto import SeparationJudge
 from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed, metric_of
 from coterie.cluster._gap import gap_statistic
 from coterie.cluster._kmeans import KMeans
+from coterie.core._data import MAX_LENGTH
 from coterie.core._validity import as_partition
 from coterie.metrics import (
     calinski_harabasz_score,
@@ -51,7 +52,7 @@ class Choice(NamedTuple):
 def choose_k(
     X: Table,
     k_values: ArrayLike | None = None,
-    criterion: str = "separation",
+    criterion: str | None = None,
     *,
     clusterer: Any = None,
     random_state: Seed = None,
@@ -68,7 +69,8 @@ def choose_k(
     k_values : list of int, optional
         The counts to try, each below n_samples. By default they run from 1 to 10, and then on to
         twice the best so far, up to 100.
-    criterion : str, default="separation"
+    criterion : str, optional
+        By default "separation", or "silhouette" if k is not the number of clusters.
         "separation" is the score by which `AutoClustering` chooses k: it rises with each boundary
         that lies in a gap, and falls with each that does not. The others are "silhouette", "gap",
         "calinski_harabasz", "davies_bouldin", "dbcv" and "bic". Only the separation, the gap and
@@ -101,6 +103,7 @@ def choose_k(
     >>> choose_k(X, random_state=0).best_k
     12
     """
+    criterion = criterion or _default_criterion(clusterer, k_values)
     check_criterion(criterion)
     if options and criterion not in ("separation", "gap", "silhouette", "dbcv"):
         raise TypeError(f"The criterion {criterion!r} has no options; remove {', '.join(options)}")
@@ -126,6 +129,15 @@ def choose_k(
         return Choice(found.best_k, found.gap, model, ks, criterion, found.standard_error)
 
     return _over_range(by_gap, k_values, _n_rows(X))
+
+
+def _default_criterion(clusterer: Any, k_values: ArrayLike | None) -> str:
+    """A function may use k for something else, such as DBSCAN's `min_samples`."""
+    if hasattr(clusterer, "get_params") or not callable(clusterer):
+        return "separation"
+    model = clusterer(int(as_k_values(k_values, MAX_LENGTH)[-1]))
+    names = {name.rpartition("__")[2] for name in model.get_params()}
+    return "separation" if names & {"n_clusters", "n_components"} else "silhouette"
 
 
 def check_criterion(criterion: str) -> None:
