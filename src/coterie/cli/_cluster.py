@@ -11,13 +11,12 @@ from coterie import _tables as tables
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
-from coterie.cli._describing import check_picture
 from coterie.cli._help import CommandWithHeadings, heading
 from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator, given_parameters, settle_count, table_model
 from coterie.cli._remote import DISTRIBUTED, Scheduler
-from coterie.cli._running import plan, run_jobs
+from coterie.cli._running import check_picture, plan, run_jobs
 
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
 # These belong to one run, or were set for the old table's columns.

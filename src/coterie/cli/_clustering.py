@@ -9,11 +9,11 @@ import coterie
 from coterie import _tables as tables
 from coterie._common import Labels, Option
 from coterie._io import AddedColumn, Output, Source, check_output, write_table
-from coterie.cli._describing import Sample, draw, sample_of
-from coterie.cli._preparing import preparation_facts, read_dataset
-from coterie.cli._report import MOST_GROUPS_SHOWN, Report, key_of
+from coterie.cli._preparing import read_dataset
 from coterie.cli._running import Job
 from coterie.core._data import scratch_array
+from coterie.report._facts import Report, preparation_facts
+from coterie.report._sample import Sample, describe_groups, sample_of
 
 # The mean radius, as the International Union of Geodesy and Geophysics defines it.
 EARTH_RADIUS_KM = 6371.0088
@@ -34,20 +34,22 @@ def cluster_file(
     report = preparation_facts(dataset, fit.features, given)
     for column in dataset.dates:
         source.notify(f"column {column!r} is shown as days since 1970-01-01")
-    describe = _describe_groups if given["by"] else _describe_whole
+    describe = describe_groups if given["by"] else _describe_whole
     own, samples = describe(model, dataset, fit)
     report |= own | _radius_facts(model.estimator, source, given)
     report["unlabelled"] = source.n_rows - sum(tables.count_labels(fit.labels).values())
     if like:
         report["kept"] = _share_kept(fit, like, source)
     if picture := job.targets.get("--plot"):
+        from coterie.report._map import draw
+
         draw(samples[""], picture)
         report["plot"] = str(picture)
     if page := job.targets.get("--report"):
-        from coterie.cli._page import typical_rows, write_page
+        from coterie.report._clusters_page import write_page
 
-        typical = typical_rows(dataset, samples, quoted)
-        report |= {"report": str(page), "page": partial(write_page, page, samples, typical)}
+        write = partial(write_page, page, dataset, fit, samples, quoted)
+        report |= {"report": str(page), "page": write}
     if output:
         write_table(source, [_label_column(name, fit.labels, dataset)], output)
         report["output"] = str(output.path)
@@ -128,25 +130,3 @@ def _describe_whole(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[st
         if hasattr(estimator, own):
             report[name] = getattr(estimator, own)
     return report, {"": sample}
-
-
-def _describe_groups(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, Sample]]:
-    """Return the report's entries, and samples of the first groups by title."""
-    schema, entries, failed, samples = dataset.schema, [], [], {}
-    solved = set(model.groups_)
-    for group, rows in enumerate(tables.rows_by_group(dataset.groups)):
-        entry = {
-            "key": dict(zip(schema.by, schema.keys[group], strict=True)),
-            "rows": len(rows),
-            "status": fit.status[group],
-            "counts": tables.count_labels(fit.labels[rows]),
-        }
-        entries.append(entry)
-        if schema.keys[group] not in solved:
-            failed.append(entry)
-        elif group < MOST_GROUPS_SHOWN:
-            sample = samples[key_of(entry)] = sample_of(
-                dataset, fit, fit.features.estimator, rows, group
-            )
-            entry["summary"] = sample.summary
-    return {"groups": entries, "failed_groups": failed}, samples

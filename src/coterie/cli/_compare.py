@@ -14,22 +14,20 @@ from coterie._common import Option, progress_bar
 from coterie._io import Source
 from coterie.cli import _methods as methods
 from coterie.cli import _options as options
-from coterie.cli._describing import check_picture
 from coterie.cli._help import CommandWithHeadings
 from coterie.cli._isolating import Trial, run_isolated
 from coterie.cli._preparing import (
     build_estimator,
     given_parameters,
-    preparation_facts,
     read_dataset,
     settle_count,
     table_model,
 )
 from coterie.cli._recommending import command_for, rank_classifiers, rank_clusterers
-from coterie.cli._report import Report
-from coterie.cli._running import Job, plan, run_jobs, shows_progress
+from coterie.cli._running import Job, check_picture, plan, run_jobs, shows_progress
 from coterie.cli._scores import check_classes
 from coterie.cli._trials import scored_rows, try_classifier, try_clusterer
+from coterie.report._facts import Report, preparation_facts
 
 # Whether a method is worth trying unasked on n rows of d features, which are dense or not.
 Suits = dict[str, Callable[[int, int, bool], bool]]
@@ -154,7 +152,7 @@ def _compare_on(
     drawn = {row["method"]: drawn[row["method"]] for row in rows if row["method"] in drawn}
     report |= {"methods": rows, "recommended": best}
     if page := job.targets.get("--report"):
-        from coterie.cli._comparison_page import confusions, maps, write_page
+        from coterie.report._comparison_page import confusions, maps, write_page
 
         pictures = (maps if given["target"] is None else confusions)(subject, drawn)
         report |= {"report": str(page), "page": partial(write_page, page, pictures)}

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from coterie.cli._report import Report
+from coterie.report._facts import Report
 
 # A trial yields its findings in parts. It is weighed until the part that has "seconds".
 Trial = Callable[[], Iterator[Report]]

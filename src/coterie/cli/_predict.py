@@ -14,9 +14,9 @@ from coterie._io import AddedColumn, Output, Source, check_output, write_table
 from coterie.cli import _options as options
 from coterie.cli._help import CommandWithHeadings
 from coterie.cli._loading import load_labeller
-from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 from coterie.core._data import scratch_array
+from coterie.report._facts import Report
 
 # The first method that a model has gives --scores its values, and their column's name.
 _SCORES = {

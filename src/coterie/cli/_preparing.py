@@ -10,7 +10,6 @@ from coterie import _tables as tables
 from coterie._common import progress_bar
 from coterie._io import Source
 from coterie.cli import _methods as methods
-from coterie.cli._report import Report
 from coterie.cli._running import shows_progress
 
 TABLE_OPTIONS = (
@@ -99,21 +98,3 @@ def read_dataset(model: Any, source: Source, options: Mapping[str, Any], **roles
     if options.get("save_model"):
         tables.check_names(dataset)
     return dataset
-
-
-def preparation_facts(dataset: Any, features: Any, options: Mapping[str, Any]) -> Report:
-    """Return what was chosen for the columns."""
-    schema = features.schema
-    return {
-        "rows": dataset.source.n_rows,
-        "columns": [name or "unnamed" for name in schema.columns],
-        "categories": [schema.columns[at] for at in schema.categorical()],
-        "pooled": schema.pooled,
-        "left_out": [{"column": name, "why": why} for name, why in dataset.left_out],
-        "missing": dataset.n_missing,
-        "impute": features.impute,
-        "scale": schema.scaling,
-        **features.special,
-        "method": options["method"],
-        "seed": options["seed"],
-    }

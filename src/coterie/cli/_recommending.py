@@ -8,7 +8,8 @@ from typing import Any
 from coterie._common import Option, Table
 from coterie._io import STANDARD, FileFormat
 from coterie.cli._preparing import TABLE_OPTIONS
-from coterie.cli._report import Report, as_flag
+from coterie.cli._printing import as_flag
+from coterie.report._facts import Report
 
 
 def rank_clusterers(

@@ -1,5 +1,6 @@
 """Taking files one by one, so that a bad one gets a message and stops no other."""
 
+import importlib.util
 import shutil
 import sys
 import tempfile
@@ -22,8 +23,9 @@ from coterie._io import (
     read_file,
     unpacked_name,
 )
-from coterie.cli._report import Report, as_flag, has_failed, show
+from coterie.cli._printing import as_flag, has_failed, show
 from coterie.core._data import thread_count
+from coterie.report._facts import Report
 
 # Estimators raise TypeError for a parameter that does not suit another.
 MISTAKES = (ValueError, TypeError, MemoryError, OSError, pa.ArrowException)
@@ -163,3 +165,10 @@ def _run(
         if page := report.pop("page", None):
             page(with_notices(lambda _: "\u2026"))
         return with_notices(str)
+
+
+def check_picture(path: Path, flag: str, suffixes: tuple[str, ...]) -> None:
+    if importlib.util.find_spec("matplotlib") is None:
+        raise click.UsageError(f"{flag} needs Matplotlib: install coterie with its [plot] extra")
+    if path.suffix.lower() not in suffixes:
+        raise click.UsageError(f"end the name {path} in one of {', '.join(suffixes)}")

@@ -7,11 +7,10 @@ import numpy as np
 import coterie
 from coterie import _tables as tables
 from coterie._common import Option, TableError
-from coterie.cli._report import Report
+from coterie.report._facts import Report
 
 # More classes than this, with two rows or fewer in each, are measurements or names.
 _MOST_SMALL_CLASSES = 20
-_MOST_CONFUSED_CLASSES = 1000
 _DEEPEST_RULE = 10
 
 
@@ -24,36 +23,6 @@ def check_classes(name: str, dataset: Any) -> None:
             Option("target"),
             " a column of at least two classes that repeat",
         )
-
-
-def scores_of(found: Any) -> Report:
-    """`found` is a `Validation`. A class that was never predicted has no precision."""
-    classes, truth, predicted = found.classes.tolist(), found.truth, found.predicted
-    k = len(classes)
-    n_true, n_said, n_right = (
-        np.bincount(own, minlength=k) for own in (truth, predicted, truth[truth == predicted])
-    )
-    with np.errstate(invalid="ignore"):
-        precision, recall = n_right / n_said, n_right / n_true
-    report = {
-        "counts": dict(zip(classes, n_true.tolist(), strict=True)),
-        "accuracy": {
-            "mean": np.mean(found.accuracies),
-            "deviation": np.std(found.accuracies),
-            "folds": len(found.accuracies),
-            "baseline": n_true.max() / len(truth),
-        },
-        "balanced_accuracy": recall.mean(),
-        "roc_auc": None if np.isnan(found.roc_auc) else found.roc_auc,
-        "classes": {
-            name: {"precision": precision[at], "recall": recall[at]}
-            for at, name in enumerate(classes)
-        },
-        "importances": found.importances,
-    }
-    if k <= _MOST_CONFUSED_CLASSES:
-        report["confusion"] = np.bincount(truth * k + predicted, minlength=k * k).reshape(k, k)
-    return report
 
 
 def explanation_of(model: Any) -> Report:

@@ -18,14 +18,13 @@ from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import (
     build_estimator,
     given_parameters,
-    preparation_facts,
     read_dataset,
     shared_parameters,
     table_model,
 )
-from coterie.cli._report import Report
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
-from coterie.cli._scores import check_classes, explanation_of, scores_of
+from coterie.cli._scores import check_classes, explanation_of
+from coterie.report._facts import Report, preparation_facts, scores_of
 
 # The parameters by which the candidates of one method differ.
 _TUNED = ("C", "ccp_alpha")

@@ -10,8 +10,7 @@ import numpy as np
 import coterie
 from coterie import _tables as tables
 from coterie._common import Indices, Labels, Table
-from coterie.cli._report import Report
-from coterie.cli._scores import scores_of
+from coterie.report._facts import Report, scores_of
 
 # The silhouette and DBCV take quadratic time.
 _MOST_SCORED_ROWS = 5000

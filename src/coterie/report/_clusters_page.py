@@ -15,9 +15,10 @@ from coterie import _tables as tables
 from coterie import plot
 from coterie._common import html_table, replacing
 from coterie._io import as_strings
-from coterie.cli._describing import Sample, map_of
-from coterie.cli._report import Report, facts, failures
 from coterie.plot._profiles import profile_size
+from coterie.report._facts import Report, facts, failures
+from coterie.report._map import map_of
+from coterie.report._sample import Sample
 
 _MOST_COLUMNS = 40
 _MOST_CELL_LENGTH = 80
@@ -96,8 +97,14 @@ def _texts(cells: Any) -> list[str]:
 
 
 def write_page(
-    path: Path, samples: Mapping[str, Sample], typical: Mapping[str, Cells], report: Report
+    path: Path,
+    dataset: Any,
+    fit: Any,
+    samples: Mapping[str, Sample],
+    quoted: list[int],
+    report: Report,
 ) -> None:
+    typical = typical_rows(dataset, samples, quoted)
     write_parts(path, "Clusters of", _parts(samples, typical, report), report)
 
 

@@ -1,17 +1,15 @@
-"""A clustering in the table's own units: its summary, and its picture."""
+"""A clustering in the table's own units: a sample of its rows, and their summary."""
 
-import importlib.util
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
 import numpy as np
 
 import coterie
 from coterie import _tables as tables
-from coterie._common import Indices, Labels, Table, replacing
+from coterie._common import Indices, Labels, Table
 from coterie.core._blockwise import spans_of
 from coterie.core._metric import traits_of
+from coterie.report._facts import MOST_GROUPS_SHOWN, Report, key_of
 
 _MOST_DESCRIBED_CELLS = 1 << 21
 _MOST_MEASURED_ROWS = 5000
@@ -90,43 +88,23 @@ def _summed_up(sample: Sample) -> Sample:
     return sample._replace(summary=summary._replace(sizes=sizes, n_noise=n_noise))
 
 
-def check_picture(path: Path, flag: str, suffixes: tuple[str, ...]) -> None:
-    if importlib.util.find_spec("matplotlib") is None:
-        raise click.UsageError(f"{flag} needs Matplotlib: install coterie with its [plot] extra")
-    if path.suffix.lower() not in suffixes:
-        raise click.UsageError(f"end the name {path} in one of {', '.join(suffixes)}")
-
-
-def map_of(sample: Sample) -> Any:
-    """A figure: two columns in their own units, or more by their scaled principal axes."""
-    from matplotlib.figure import Figure
-
-    from coterie import plot
-    from coterie.plot._clusters import as_map
-
-    if tables.is_sparse(sample.raw):
-        dense = sample.measured.toarray() if tables.is_sparse(sample.measured) else sample.measured
-        sample = sample._replace(raw=sample.raw.toarray(), measured=dense)
-    points, names, is_mixed = sample.raw, sample.names, tables.takes_categories(sample.estimator)
-    if points.shape[1] > 2 and is_mixed:  # Gower's distance divides each column by its range.
-        widths = np.fmax.reduce(points) - np.fmin.reduce(points)
-        points = points / np.where(widths > 0, widths, 1)
-    elif points.shape[1] > 2:
-        points = sample.measured
-    figure = Figure(figsize=(8, 6), layout="constrained")
-    ax, on_sphere = figure.subplots(), tables.metric_traits(sample.estimator).on_sphere
-    if on_sphere:
-        points, names = points[:, ::-1], names[::-1]
-    labels, is_named = np.maximum(sample.labels, -1), len(names) == points.shape[1]
-    if points.shape[1] <= 2:  # A row that lacks a coordinate has no place.
-        has_place = ~np.isnan(points).any(axis=1)
-        points, labels = points[has_place], labels[has_place]
-    plot.clusters(points, labels, feature_names=names if is_named else None, ax=ax)
-    if on_sphere:
-        as_map(ax, np.radians(points[:, 1]))
-    return figure
-
-
-def draw(sample: Sample, path: Path) -> None:
-    with replacing(path) as draft:
-        map_of(sample).savefig(draft, dpi=150)
+def describe_groups(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, Sample]]:
+    """Return the report's entries, and samples of the first groups by title."""
+    schema, entries, failed, samples = dataset.schema, [], [], {}
+    solved = set(model.groups_)
+    for group, rows in enumerate(tables.rows_by_group(dataset.groups)):
+        entry = {
+            "key": dict(zip(schema.by, schema.keys[group], strict=True)),
+            "rows": len(rows),
+            "status": fit.status[group],
+            "counts": tables.count_labels(fit.labels[rows]),
+        }
+        entries.append(entry)
+        if schema.keys[group] not in solved:
+            failed.append(entry)
+        elif group < MOST_GROUPS_SHOWN:
+            sample = samples[key_of(entry)] = sample_of(
+                dataset, fit, fit.features.estimator, rows, group
+            )
+            entry["summary"] = sample.summary
+    return {"groups": entries, "failed_groups": failed}, samples

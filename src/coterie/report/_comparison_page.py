@@ -12,8 +12,8 @@ from sklearn.metrics import ConfusionMatrixDisplay, confusion_matrix
 from coterie import _tables as tables
 from coterie import plot
 from coterie._common import Table, html_table
-from coterie.cli._page import picture, write_parts
-from coterie.cli._report import Report, method_cells, recommendation
+from coterie.report._clusters_page import picture, write_parts
+from coterie.report._facts import Report, method_cells, recommendation
 
 _INCHES = (5, 3.8)
 _MOST_DRAWN_CLASSES, _MOST_NUMBERED_CLASSES = 30, 10

@@ -1,17 +1,10 @@
-"""What a command has to say of one file, for people or as JSON."""
+"""The facts about a fit, as a dictionary, and their wording on a page or in a terminal."""
 
-import json
 import math
-import shlex
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-import click
 import numpy as np
-
-from coterie._common import Option
-from coterie.cli._explaining import classifier_lines
 
 Report: TypeAlias = dict[str, Any]
 
@@ -20,34 +13,7 @@ _SHOWN_AT_ZERO = ("seed", "clusters", "inertia", "kept")
 _MOST_NAMES_SHOWN = 100
 _MOST_FAILURES_SHOWN = 3
 _MOST_SIZES = 5
-
-
-def as_flag(option: Option) -> str:
-    flag = "-k" if option.name == "k" else "--" + option.name.replace("_", "-")
-    has_value = option.value is not None and option.value is not True
-    return f"{flag} {shlex.quote(str(option.value))}" if has_value else flag
-
-
-def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
-    """Notices and errors go to standard error, as does everything that must stand `aside`."""
-    origin = f"{report['file']}: " if among_others else ""
-    for notice in report.get("notices", ()):
-        click.echo(_printable(f"Note: {origin}{notice}"), err=True)
-    for failure in failures(report):
-        click.echo(_printable(f"Error: {origin}{failure}"), err=True)
-    if "error" in report:
-        click.echo(_printable(f"Error: {origin}{report['error']}"), err=True)
-    if as_json:
-        click.echo(json.dumps(_plain(report), allow_nan=False), err=aside)
-    elif "error" not in report:
-        click.echo("\n".join(map(_printable, _lines(report))) + "\n" * among_others, err=aside)
-
-
-def has_failed(report: Report) -> bool:
-    """One method's failure is a result of a comparison, unless none is left to compare."""
-    if "methods" in report:
-        return not any("seconds" in row for row in report["methods"])
-    return "error" in report or bool(report.get("failed_groups"))
+_MOST_CONFUSED_CLASSES = 1000
 
 
 def failures(report: Report) -> list[str]:
@@ -67,25 +33,6 @@ def failures(report: Report) -> list[str]:
     return lines + [f"{n_others:,} more failed for other causes, which --json lists"] * bool(
         n_others
     )
-
-
-def _printable(text: str) -> str:
-    """A cell or a name must not steer the terminal."""
-    return "".join(
-        each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text
-    )
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [*map(_plain, value)]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def key_of(group: Report) -> str:
@@ -222,37 +169,49 @@ def method_cells(rows: list[Report]) -> list[list[str]]:
     return [*map(list, zip(*columns, strict=True))]
 
 
-def _method_lines(rows: list[Report]) -> Iterator[str]:
-    cells = method_cells(rows)
-    first, *widths, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
-    yield ""
-    for method, *figures, status in cells:
-        yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
+def preparation_facts(dataset: Any, features: Any, options: Mapping[str, Any]) -> Report:
+    """Return what was chosen for the columns."""
+    schema = features.schema
+    return {
+        "rows": dataset.source.n_rows,
+        "columns": [name or "unnamed" for name in schema.columns],
+        "categories": [schema.columns[at] for at in schema.categorical()],
+        "pooled": schema.pooled,
+        "left_out": [{"column": name, "why": why} for name, why in dataset.left_out],
+        "missing": dataset.n_missing,
+        "impute": features.impute,
+        "scale": schema.scaling,
+        **features.special,
+        "method": options["method"],
+        "seed": options["seed"],
+    }
 
 
-def _lines(report: Report) -> Iterator[str]:
-    for title, text in facts(report):
-        yield textwrap.fill(
-            text,
-            100,
-            initial_indent=f"{title + ':':11}",
-            subsequent_indent=" " * 11,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    if "methods" in report:
-        yield from _method_lines(report["methods"])
-        if not has_failed(report):
-            sentence, command = recommendation(report)
-            yield f"\n{sentence}" + f" To run it:\n  {command}" * bool(command)
-    if "classes" in report:
-        yield from classifier_lines(report)
-    if "summary" in report:
-        yield f"\n{report['summary']}"
-    groups = report.get("groups", [])
-    for group in groups[:MOST_GROUPS_SHOWN]:
-        yield f"\n{key_of(group)}: {group['rows']:,} row(s), {group['status']}"
-        if "summary" in group:
-            yield str(group["summary"])
-    if len(groups) > MOST_GROUPS_SHOWN:
-        yield f"\n... and {len(groups) - MOST_GROUPS_SHOWN:,} more groups, which --json lists"
+def scores_of(found: Any) -> Report:
+    """`found` is a `Validation`. A class that was never predicted has no precision."""
+    classes, truth, predicted = found.classes.tolist(), found.truth, found.predicted
+    k = len(classes)
+    n_true, n_said, n_right = (
+        np.bincount(own, minlength=k) for own in (truth, predicted, truth[truth == predicted])
+    )
+    with np.errstate(invalid="ignore"):
+        precision, recall = n_right / n_said, n_right / n_true
+    report = {
+        "counts": dict(zip(classes, n_true.tolist(), strict=True)),
+        "accuracy": {
+            "mean": np.mean(found.accuracies),
+            "deviation": np.std(found.accuracies),
+            "folds": len(found.accuracies),
+            "baseline": n_true.max() / len(truth),
+        },
+        "balanced_accuracy": recall.mean(),
+        "roc_auc": None if np.isnan(found.roc_auc) else found.roc_auc,
+        "classes": {
+            name: {"precision": precision[at], "recall": recall[at]}
+            for at, name in enumerate(classes)
+        },
+        "importances": found.importances,
+    }
+    if k <= _MOST_CONFUSED_CLASSES:
+        report["confusion"] = np.bincount(truth * k + predicted, minlength=k * k).reshape(k, k)
+    return report

@@ -1,0 +1,106 @@
+"""Printing what a command has to say of one file, for people or as JSON."""
+
+import json
+import math
+import shlex
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import numpy as np
+
+from coterie._common import Option
+from coterie.cli._explaining import classifier_lines
+from coterie.report._facts import (
+    MOST_GROUPS_SHOWN,
+    Report,
+    facts,
+    failures,
+    key_of,
+    method_cells,
+    recommendation,
+)
+
+
+def as_flag(option: Option) -> str:
+    flag = "-k" if option.name == "k" else "--" + option.name.replace("_", "-")
+    has_value = option.value is not None and option.value is not True
+    return f"{flag} {shlex.quote(str(option.value))}" if has_value else flag
+
+
+def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
+    """Notices and errors go to standard error, as does everything that must stand `aside`."""
+    origin = f"{report['file']}: " if among_others else ""
+    for notice in report.get("notices", ()):
+        click.echo(_printable(f"Note: {origin}{notice}"), err=True)
+    for failure in failures(report):
+        click.echo(_printable(f"Error: {origin}{failure}"), err=True)
+    if "error" in report:
+        click.echo(_printable(f"Error: {origin}{report['error']}"), err=True)
+    if as_json:
+        click.echo(json.dumps(_plain(report), allow_nan=False), err=aside)
+    elif "error" not in report:
+        click.echo("\n".join(map(_printable, _lines(report))) + "\n" * among_others, err=aside)
+
+
+def has_failed(report: Report) -> bool:
+    """One method's failure is a result of a comparison, unless none is left to compare."""
+    if "methods" in report:
+        return not any("seconds" in row for row in report["methods"])
+    return "error" in report or bool(report.get("failed_groups"))
+
+
+def _printable(text: str) -> str:
+    """A cell or a name must not steer the terminal."""
+    return "".join(
+        each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text
+    )
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _method_lines(rows: list[Report]) -> Iterator[str]:
+    cells = method_cells(rows)
+    first, *widths, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
+    yield ""
+    for method, *figures, status in cells:
+        yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
+
+
+def _lines(report: Report) -> Iterator[str]:
+    for title, text in facts(report):
+        yield textwrap.fill(
+            text,
+            100,
+            initial_indent=f"{title + ':':11}",
+            subsequent_indent=" " * 11,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    if "methods" in report:
+        yield from _method_lines(report["methods"])
+        if not has_failed(report):
+            sentence, command = recommendation(report)
+            yield f"\n{sentence}" + f" To run it:\n  {command}" * bool(command)
+    if "classes" in report:
+        yield from classifier_lines(report)
+    if "summary" in report:
+        yield f"\n{report['summary']}"
+    groups = report.get("groups", [])
+    for group in groups[:MOST_GROUPS_SHOWN]:
+        yield f"\n{key_of(group)}: {group['rows']:,} row(s), {group['status']}"
+        if "summary" in group:
+            yield str(group["summary"])
+    if len(groups) > MOST_GROUPS_SHOWN:
+        yield f"\n... and {len(groups) - MOST_GROUPS_SHOWN:,} more groups, which --json lists"

@@ -1,0 +1,1 @@
+"""Pages that explain a model to a colleague."""
