@@ -1,4 +1,4 @@
-// A context carries a call's thread count, stop flag and progress down to every kernel.
+// A context carries a call's thread count, stop flag, progress and routes down to every kernel.
 #pragma once
 
 #include <stdatomic.h>
@@ -14,6 +14,9 @@
 // the call.
 typedef int (*poll_function)(void *user, double progress);
 
+// This callback learns which route an engine took. Any thread may call it.
+typedef void (*route_listener)(void *user, const char *engine, const char *route);
+
 typedef struct context {
     int n_threads;
     // The root is the call's original context. Only its copy of the fields below is used.
@@ -24,6 +27,10 @@ typedef struct context {
     double next_poll;
     _Atomic double progress;
     atomic_bool stopped;
+    // Both are NULL unless a test, a benchmark or `verbose=2` watches the call. `forced_routes`
+    // holds an engine's name and then its route's, for each engine, and ends with an empty string.
+    const char *forced_routes;
+    route_listener on_route;
 } context;
 
 // `poll` may be NULL.
@@ -52,3 +59,16 @@ static inline status check_after(const context *ctx, int64_t work, int64_t *unch
 static inline void report_progress(context *ctx, double fraction) {
     atomic_store_explicit(&ctx->progress, fraction, memory_order_relaxed);
 }
+
+// An engine has several routes to the same answer, and one function that chooses between them. That
+// function asks for `forced_route` first, and the engine calls `note_route` with the one that runs.
+
+// Returns the name of the route that the caller forces on this engine, or NULL.
+const char *forced_route(const context *ctx, const char *engine);
+
+// Returns the index of the forced route among `names`, or -1 if it is none of them.
+int forced_route_index(const context *ctx, const char *engine, const char *const *names, int count);
+
+// Reports a route's name, which is formatted as by `printf`. It is free unless someone watches.
+__attribute__((format(printf, 3, 4))) void note_route(const context *ctx, const char *engine,
+                                                      const char *format, ...);

@@ -26,6 +26,7 @@ from coterie._common._mars_basis import (
 from coterie._common._messages import Message, Option, Quote, TableError
 from coterie._common._progress import part_of, progress_bar
 from coterie._common._random import as_generator, native_seed, random_rows
+from coterie._common._routes import forced_route, note_route, watch_routes
 from coterie._common._types import (
     Biclusters,
     Bisection,
@@ -140,8 +141,10 @@ __all__ = [
     "extended",
     "factors_of",
     "folder_beside",
+    "forced_route",
     "html_table",
     "native_seed",
+    "note_route",
     "part_of",
     "progress_bar",
     "random_rows",
@@ -149,4 +152,5 @@ __all__ = [
     "sole_factor",
     "takes_strings",
     "terms_of",
+    "watch_routes",
 ]

@@ -9,6 +9,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport strchr
 
+from coterie._common._routes import current_watch
+
 
 cdef extern from "runtime/status.h" nogil:
     ctypedef enum status:
@@ -55,6 +57,8 @@ cdef extern from "runtime/memory.h" nogil:
 cdef extern from "runtime/pool.h" nogil:
     ctypedef struct context:
         int n_threads
+        const char *forced_routes
+        void (*on_route)(void *, const char *, const char *) noexcept nogil
 
     void context_init(context *, int, int (*)(void *, double) noexcept nogil, void *)
     int coterie_get_thread_limit()
@@ -71,10 +75,17 @@ cdef class Call:
     cdef context ctx
     cdef object progress
     cdef list errors  # Several threads may add to it at once.
+    cdef bytes forced_routes
+    cdef tuple route_listeners
 
     def __cinit__(self, int n_threads, progress=None):
         self.progress, self.errors = progress, []
         context_init(&self.ctx, n_threads, poll, <void *>self)
+        watch = current_watch.get()
+        if watch is not None:
+            pairs = [f"{engine}\0{route}\0" for engine, route in watch.forced.items()]
+            self.forced_routes, self.route_listeners = "".join(pairs).encode(), watch.listeners
+            self.ctx.forced_routes, self.ctx.on_route = self.forced_routes, on_route
 
     cdef finish(self, status result):
         if self.errors:
@@ -99,8 +110,16 @@ cdef int poll(void *user, double progress) noexcept with gil:
             call.progress(progress)
     except BaseException as error:
         call.errors.append(error)
-        return 1
-    return 0
+    return len(call.errors) > 0
+
+
+cdef void on_route(void *user, const char *engine, const char *route) noexcept with gil:
+    cdef Call call = <Call>user
+    try:
+        for listener in call.route_listeners:
+            listener(engine.decode(), route.decode())
+    except BaseException as error:
+        call.errors.append(error)
 
 
 cdef extern from "Python.h":
