@@ -68,6 +68,7 @@ def cases():
         "lumbermark": (c.Lumbermark(3, metric="cosine"), SPARSE, None),
         "auto": (c.AutoClustering(2, metric="manhattan", random_state=0), X[:12], None),
         "leiden": (c.Leiden(6, random_state=0), X, None),
+        "leiden-levels": (c.Leiden(6, n_clusters=2, n_levels=2, random_state=0), X, None),
         "leiden-graph": (c.Leiden(affinity="precomputed", random_state=0), CHAIN + CHAIN.T, None),
         "spectral": (c.SpectralClustering(3, gamma=0.01, random_state=0), X, None),
         "spectral-graph": (

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import coterie
 from coterie import Leiden, SpectralClustering
-from coterie.core._graph import communities_of
+from coterie.core._graph import Graph, communities_of
 from helpers import at_any_thread_count
 
 pytestmark = pytest.mark.filterwarnings("ignore:Graph is not fully connected")
@@ -114,4 +114,7 @@ def test_asymmetry_as_small_as_rounding_is_averaged_without_a_warning(form):
 def test_the_moves_end_even_on_a_directed_graph():
     graph = directed_ring(1e-9)
     graph.eliminate_zeros()
-    assert len(communities_of(graph.indptr, graph.indices, graph.data, 1, 0, 1, None).labels) == 27
+    assert (
+        len(communities_of(Graph(graph.indptr, graph.indices, graph.data), 1, 0, 1, None).labels)
+        == 27
+    )

@@ -110,12 +110,15 @@ def renumbered(model: Any, numbers: Indices) -> Any:
     """Return a shallow copy in which the cluster c, as it was fitted, has the number numbers[c]."""
     shown, originals = as_fitted(model), dict[str, Any]()
     is_tied = getattr(model, "covariance_type", None) == "tied"
-    for name in ("labels_", *_BY_CLUSTER, *(() if is_tied else _BY_COMPONENT)):
+    for name in ("labels_", "levels_", *_BY_CLUSTER, *(() if is_tied else _BY_COMPONENT)):
         if (values := vars(shown).get(name)) is None:
             continue
         originals[name] = values
         if name == "labels_":
             shown.labels_ = translated(values, numbers)
+            continue
+        if name == "levels_":  # Its first column is `labels_`.
+            shown.levels_ = np.column_stack([shown.labels_, values[:, 1:]])
             continue
         values = values.toarray() if hasattr(values, "toarray") else values
         fill_value = 0 if name == "weights_" else -1 if values.dtype.kind == "i" else np.nan

@@ -68,6 +68,14 @@ class Communities(NamedTuple):
     modularity: float
 
 
+class Levels(NamedTuple):
+    """Nested communities, a column for each level. The other fields describe the first level."""
+
+    labels: Indices
+    modularity: float
+    resolution: float
+
+
 class DensityClusters(NamedTuple):
     """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
 

@@ -95,7 +95,9 @@ def _renumbered(model: Any, numbers: Any) -> Any:
     )
     # Each attribute is laid out again, with room for the numbers that no cluster has.
     size = max(
-        getattr(value, "nbytes", 0) for name, value in vars(model).items() if name != "labels_"
+        getattr(value, "nbytes", 0)
+        for name, value in vars(model).items()
+        if name not in ("labels_", "levels_")
     )
     growth = (int(numbers.max(initial=0)) + 1) / max(len(numbers), 1)
     require(max(size, 8) * growth < available_memory() / 8, "a cluster's number is too large")

@@ -31,8 +31,9 @@ def _upgrade_hdbscan(model: Any) -> None:
 
 
 def _upgrade_leiden(model: Any) -> None:
-    """Release 0.2.0 kept every copy of a repeated row, and gave each a vote."""
+    """Release 0.2.0 kept every copy of a repeated row, and gave each a vote. It had one level."""
     model._firsts = model._counts = None
+    model.levels_, model.resolution_ = np.reshape(model.labels_, (-1, 1)), float(model.resolution)
 
 
 def _upgrade_logistic(model: Any) -> None:

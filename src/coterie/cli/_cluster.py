@@ -85,7 +85,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
 @parameter(
     "--min-samples", COUNT, "dbscan, hdbscan, optics, grid: the rows that make a place dense."
 )
-@parameter("--min-cluster-size", COUNT, "hdbscan, optics, isodata.")
+@parameter("--min-cluster-size", COUNT, "hdbscan, optics, isodata, leiden.")
 @parameter("--bandwidth", float, "meanshift: the radius of each mean, after scaling.")
 @parameter("--n-neighbors", COUNT, "leiden, spectral: each row's neighbors in the graph.")
 @parameter("--resolution", float, "leiden: higher gives more clusters. [default: 1]")

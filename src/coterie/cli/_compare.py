@@ -191,7 +191,8 @@ def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[st
         template = templates[name]
         is_cut = getattr(template, "distance_threshold", None) is not None
         counting = None
-        if tables.count_name(template) and not is_cut:
+        finds_count = hasattr(template, "resolution") and not isinstance(given["k"], int)
+        if tables.count_name(template) and not (is_cut or finds_count):
             counting = settle_count(template, given | {"k": given["k"] or "auto"})
         return partial(
             try_clusterer, template, X, truth, tables.Plan(parameters, counting), given["seed"]

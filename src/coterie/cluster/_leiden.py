@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie import core
 from coterie._base import (
+    COUNT,
     METRIC,
     N_JOBS,
     RANDOM_STATE,
@@ -19,6 +20,7 @@ from coterie._base import (
     Interval,
     Shapes,
     StrOptions,
+    as_fitted,
     atomic_fit,
     check_metric,
     check_stored_rows,
@@ -28,8 +30,9 @@ from coterie._base import (
     training_pairs,
 )
 from coterie._common import (
-    Communities,
+    Doubles,
     Indices,
+    Levels,
     MetricLike,
     Progress,
     Seed,
@@ -40,7 +43,15 @@ from coterie._common import (
 )
 from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._density import NOISE
-from coterie.core._graph import collapsed_graph, collapsed_votes, communities_of, listing_graph
+from coterie.core._graph import (
+    Graph,
+    Wanted,
+    check_wanted,
+    collapsed_graph,
+    collapsed_votes,
+    levels_of,
+    listing_graph,
+)
 from coterie.core._metric import Metric
 from coterie.core._neighbors import find_nearest, nearest_others, tree_for
 
@@ -55,6 +66,13 @@ class Leiden(ClusterMixin, Estimator):
         rows are one weighted node, and always share a label.
     resolution : float, default=1.0
         Higher values give more and smaller clusters.
+    n_clusters : int or None, default=None
+        Find exactly this many clusters. The search for a resolution starts at `resolution`.
+    min_cluster_size : int or None, default=None
+        A community with fewer rows joins its best neighbor, at every level. None sets no limit,
+        except that `n_clusters` then avoids clusters below a tenth of the mean size.
+    n_levels : int, default=1
+        The number of columns of `levels_`. It does not change `labels_`.
     affinity : {"nearest_neighbors", "precomputed"}, default="nearest_neighbors"
         With "precomputed", `X` is a symmetric matrix of weights, sparse or dense.
     metric : str or callable, default="euclidean"
@@ -71,8 +89,13 @@ class Leiden(ClusterMixin, Estimator):
     ----------
     labels_ : array of shape (n_samples,)
         Numbered by decreasing size. A node with no edge is a cluster of its own.
+    levels_ : array of shape (n_samples, n_levels)
+        The first column is `labels_`. Each later one splits the clusters of the one before, and is
+        also numbered by decreasing size.
+    resolution_ : float
+        The resolution that gave `labels_`, which is `resolution` unless `n_clusters` is set.
     modularity_ : float
-        The modularity at this resolution.
+        The modularity of `labels_` at that resolution.
     n_features_in_ : int
 
     Examples
@@ -92,6 +115,9 @@ class Leiden(ClusterMixin, Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 2, None, closed="left")],
         "resolution": [Interval(Real, 0, 1e100, closed="both")],
+        "n_clusters": [COUNT, None],
+        "min_cluster_size": [COUNT, None],
+        "n_levels": [COUNT],
         "affinity": [StrOptions({"nearest_neighbors", "precomputed"})],
         "metric": METRIC,
         "recall": RECALL,
@@ -105,6 +131,9 @@ class Leiden(ClusterMixin, Estimator):
         n_neighbors: int = 15,
         *,
         resolution: float = 1.0,
+        n_clusters: int | None = None,
+        min_cluster_size: int | None = None,
+        n_levels: int = 1,
         affinity: str = "nearest_neighbors",
         metric: MetricLike = "euclidean",
         recall: float = 0.95,
@@ -114,6 +143,9 @@ class Leiden(ClusterMixin, Estimator):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.resolution = resolution
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.n_levels = n_levels
         self.affinity = affinity
         self.metric = metric
         self.recall = recall
@@ -127,20 +159,26 @@ class Leiden(ClusterMixin, Estimator):
         self._metric = self._training_rows = self._firsts = self._counts = None
         with progress_bar(self.verbose, type(self).__name__) as progress:
             if self.affinity == "precomputed":
-                found = core.leiden(
+                found = core.leiden_levels(
                     self._read(X, reset=True),
                     self.resolution,
+                    n_clusters=self.n_clusters,
+                    min_cluster_size=self.min_cluster_size,
+                    n_levels=self.n_levels,
                     random_state=self.random_state,
                     n_jobs=self.n_jobs,
                     progress=progress,
                 )
             else:
                 found = self._fit_rows(self._read_for(self.metric, None, X, reset=True), progress)
-        self.labels_, self.modularity_ = found
+        self.levels_, self.modularity_, self.resolution_ = found
+        self.labels_ = self.levels_[:, 0].copy()
         return self
 
-    def _fit_rows(self, rows: Rows, progress: Progress) -> Communities:
+    def _fit_rows(self, rows: Rows, progress: Progress) -> Levels:
         n_threads, rng, n = self._n_threads(), as_generator(self.random_state), rows.shape[0]
+        wanted = Wanted(self.resolution, self.n_clusters, self.min_cluster_size, self.n_levels)
+        check_wanted(wanted, n, n)
         pairs = training_pairs(rows, self.metric, None, n_threads)
         self._metric, self._n_voters = pairs.metric, min(self.n_neighbors, n)
         early, late, k = part_of(progress, 0, 0.8), part_of(progress, 0.8, 1), self._n_voters - 1
@@ -151,18 +189,24 @@ class Leiden(ClusterMixin, Estimator):
         if collapsed is not None:
             self._firsts, inverse, self._counts = collapsed.distinct
             edges = collapsed.listed.maximum(collapsed.listed.T)
-            arrays = edges.indptr, edges.indices, edges.data
-            found = communities_of(*arrays, self.resolution, rng, n_threads, late, self._counts)
-            return found._replace(labels=found.labels[inverse])
-        neighbors = np.empty((1, 0), np.int64)
-        if n > 1:
-            neighbors = nearest_others(pairs, k, self.recall, rng, n_threads, early)[0]
-        edges = listing_graph(neighbors, n, bool)
-        del neighbors
-        edges = edges + edges.T
-        return communities_of(
-            edges.indptr, edges.indices, None, self.resolution, rng, n_threads, late
-        )
+            graph = Graph(edges.indptr, edges.indices, edges.data, self._counts)
+        else:
+            neighbors = np.empty((1, 0), np.int64)
+            if n > 1:
+                neighbors = nearest_others(pairs, k, self.recall, rng, n_threads, early)[0]
+            edges = listing_graph(neighbors, n, bool)
+            del neighbors
+            edges = edges + edges.T
+            graph = Graph(edges.indptr, edges.indices)
+
+        def search(nodes: Indices, count: int) -> tuple[Indices, Doubles]:
+            among = pairs.among(nodes if self._firsts is None else self._firsts[nodes])
+            return nearest_others(among, count, 1.0, None, n_threads)
+
+        # A sparse table of distances says nothing of the rows that it does not join.
+        has_distances = self.metric != "precomputed" or not rows.is_sparse
+        found = levels_of(graph, wanted, search if has_distances else None, rng, n_threads, late)
+        return found if collapsed is None else found._replace(labels=found.labels[inverse])
 
     def predict(self, X: Table) -> Indices:
         """Return the most common label among each row's `n_neighbors` nearest fitted rows.
@@ -171,6 +215,17 @@ class Leiden(ClusterMixin, Estimator):
         them than to any other. With `affinity="precomputed"`, `X` has the weights from new nodes to
         the fitted ones, and those are the votes. A new node with no edge gets -1.
         """
+        return self._predict(X, 1)[:, 0]
+
+    def predict_levels(self, X: Table) -> Indices:
+        """Return each row's label at every level, nested like `levels_`.
+
+        The first column is the answer of `predict`. At each later level, only those neighbors vote
+        that lie in the cluster which won the level before.
+        """
+        return self._predict(X, None)
+
+    def _predict(self, X: Table, n_levels: int | None) -> Indices:
         check_is_fitted(self)
         if self._metric is None:
             votes = scipy.sparse.csr_array(self._read(X, reset=False).matrix())
@@ -179,7 +234,11 @@ class Leiden(ClusterMixin, Estimator):
         else:
             rows = self._read_for(self.metric, None, X, reset=False)
             votes = self._votes_for(rows, self._metric)
-        return _winners(votes, self.labels_ if self._firsts is None else self.labels_[self._firsts])
+        # Ties go by the numbers of the fit, even if the clusters have been renumbered since.
+        voters = slice(None) if self._firsts is None else self._firsts
+        levels = as_fitted(self).levels_[voters, :n_levels]
+        chosen = _typical_voters(votes, levels)
+        return np.where(chosen[:, None] < 0, NOISE, self.levels_[voters, :n_levels][chosen])
 
     def _votes_for(self, rows: Rows, metric: Metric) -> Any:
         n_threads, indices = (
@@ -201,6 +260,8 @@ class Leiden(ClusterMixin, Estimator):
         state.indices("labels_", "n", 0, MAX_LENGTH)
         n = state.lengths["n"]
         require(n > 0 and self.labels_.max() < n, "labels_ has more clusters than rows")
+        levels = state.indices("levels_", "n*", 0, n)
+        require(np.array_equal(levels[:, :1].ravel(), self.labels_), "levels_ lacks labels_")
         state.lengths["m"] = n
         if self._firsts is not None or self._counts is not None:
             require(self._metric is not None, "a given graph has no distinct rows")
@@ -212,6 +273,16 @@ class Leiden(ClusterMixin, Estimator):
         require(state.count("_n_voters", least=1) <= n, "_n_voters is more than the rows")
         metric = check_metric(state)
         check_stored_rows(state, "_training_rows", "m", metric)
+
+
+def _typical_voters(votes: Any, levels: Indices) -> Indices:
+    """Return for each row a voter whose labels win at every level, or -1 if it has no vote."""
+    votes = votes.astype(np.float64)
+    for labels in levels.T:
+        winners = _winners(votes, labels).repeat(np.diff(votes.indptr))
+        votes.data *= labels[votes.indices] == winners
+        votes.eliminate_zeros()
+    return np.where(np.diff(votes.indptr), np.r_[votes.indices, -1][votes.indptr[:-1]], -1)
 
 
 def _winners(votes: Any, labels: Indices) -> Indices:

@@ -24,6 +24,8 @@ from coterie.core._density import mean_shift as mean_shift
 from coterie.core._density import optics as optics
 from coterie.core._distances import nearest_row as nearest_row
 from coterie.core._graph import leiden as leiden
+from coterie.core._graph import leiden_levels as leiden_levels
+from coterie.core._graph import merge_communities as merge_communities
 from coterie.core._graph import spectral_embedding as spectral_embedding
 from coterie.core._hierarchy import diana as diana
 from coterie.core._hierarchy import genie as genie

@@ -23,6 +23,8 @@ from coterie.reference._density import mean_shift as mean_shift
 from coterie.reference._density import optics as optics
 from coterie.reference._distances import nearest_row as nearest_row
 from coterie.reference._graph import leiden as leiden
+from coterie.reference._graph import leiden_levels as leiden_levels
+from coterie.reference._graph import merge_communities as merge_communities
 from coterie.reference._graph import spectral_embedding as spectral_embedding
 from coterie.reference._hdbscan import hdbscan as hdbscan
 from coterie.reference._hdbscan import hdbscan_predict as hdbscan_predict

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from coterie._common import Communities, Doubles, Indices, Progress, Seed, Table, as_generator
+from coterie._common import (
+    Communities,
+    Doubles,
+    Indices,
+    Levels,
+    Progress,
+    Seed,
+    Table,
+    as_generator,
+)
 
 
 def _dense(graph: Table) -> Doubles:
@@ -71,6 +80,72 @@ def leiden(
         labels, best = _iterate(B, labels, rng), found
     _, firsts, codes, sizes = np.unique(labels, True, True, True)
     return Communities(np.lexsort((firsts, -sizes)).argsort()[codes], found)
+
+
+def merge_communities(
+    graph: Table,
+    labels: Indices,
+    resolution: float = 1.0,
+    *,
+    n_clusters: int | None = None,
+    min_cluster_size: int = 1,
+) -> Indices:
+    """Merge one pair at a time: first for the least size, and then for the count."""
+    A = _dense(graph)
+    while True:
+        labels = np.unique(labels, return_inverse=True)[1]
+        members, sizes = np.eye(labels.max() + 1)[labels], np.bincount(labels)
+        between, total = members.T @ A @ members, A.sum() or 1
+        shares = between.sum(axis=1) / total
+        gains = between / total - resolution * np.outer(shares, shares)
+        gains[(between == 0) | np.eye(len(sizes), dtype=bool)] = -np.inf
+        by_size, has_edge = np.argsort(sizes, kind="stable"), np.isfinite(gains).any(axis=1)
+        small = by_size[sizes[by_size] < min_cluster_size]
+        if len(sizes) == 1 or (not len(small) and len(sizes) <= (n_clusters or len(sizes))):
+            return np.argsort(-sizes, kind="stable").argsort()[labels]
+        if has_edge[small].any():
+            a = small[has_edge[small]][0]
+            b = gains[a].argmax()
+        elif has_edge.any() and not len(small):
+            a, b = np.unravel_index(gains.argmax(), gains.shape)
+        else:
+            a, b = by_size[:2]
+        labels[labels == max(a, b)] = min(a, b)
+
+
+def leiden_levels(
+    graph: Table,
+    resolution: float = 1.0,
+    *,
+    n_clusters: int | None = None,
+    min_cluster_size: int | None = None,
+    n_levels: int = 1,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: Progress = None,
+) -> Levels:
+    """Scan the resolutions upward, where `core` searches, and split with fixed degrees."""
+    A, rng = _dense(graph), as_generator(random_state)
+
+    def clusters(A: Doubles, resolution: float, least: int) -> Indices:
+        labels = leiden(A, resolution, random_state=rng).labels
+        return merge_communities(A, labels, resolution, min_cluster_size=least)
+
+    least = min_cluster_size or (-(-len(A) // (10 * n_clusters)) if n_clusters else 1)
+    for tried in 2.0 ** np.arange(-8, 30) if n_clusters else [resolution]:
+        if (labels := clusters(A, tried, least)).max() + 1 >= (n_clusters or 1):
+            break
+    levels, finer = [merge_communities(A, labels, tried, n_clusters=n_clusters)], max(tried, 0.05)
+    while len(levels) < n_levels:
+        parents = levels[-1]
+        within = A * (parents[:, None] == parents)
+        within += np.diag((A - within).sum(axis=1))
+        options = [parents]
+        while len(options) <= 3 and options[-1].max() + 1 < 2 * (parents.max() + 1):
+            finer *= 4
+            options.append(clusters(within, finer, min_cluster_size or 1))
+        levels.append(max(options, key=np.max))
+    return Levels(np.column_stack(levels), modularity(A, levels[0], tried), float(tried))
 
 
 def spectral_embedding(

@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,34 @@ from coterie._common import (
 from coterie._native import extension
 from coterie.core._data import Rows, as_rows, as_sparse, require_memory, thread_count
 from coterie.core._graph._adjacency import as_graph, symmetrized
+
+
+class Graph(NamedTuple):
+    """The arrays of a valid, symmetric CSR matrix with positive weights."""
+
+    starts: Indices
+    neighbors: Labels
+    weights: Doubles | None = None  # None if all edges are equal.
+    counts: Indices | None = None  # The rows that each node stands for, or None if each is one.
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_nodes if self.counts is None else int(self.counts.sum())
+
+    def labels_at_ends(self, labels: Indices) -> tuple[Labels, Labels]:
+        """Return the label at the start of each edge, and at its end."""
+        narrow = labels.astype(np.int32)
+        return narrow.repeat(np.diff(self.starts)), narrow[self.neighbors]
+
+    def within(self, labels: Indices) -> "Graph":
+        """Turn each edge between two labels into loops, which keeps the degrees."""
+        own, others = self.labels_at_ends(labels)
+        nodes = np.arange(self.n_nodes, dtype=np.int32).repeat(np.diff(self.starts))
+        return self._replace(neighbors=np.where(own == others, self.neighbors, nodes))
 
 
 def leiden(
@@ -38,6 +67,11 @@ def leiden(
     Communities(labels=array([0, 0, 1, 1]), modularity=0.5)
     """
     n_threads = thread_count(n_jobs)
+    edges = checked_graph(graph, n_threads)
+    return communities_of(edges, resolution, random_state, n_threads, progress)
+
+
+def checked_graph(graph: Table, n_threads: int) -> Graph:
     edges = _positive_edges(as_graph(graph, n_threads))
     # Even an asymmetry from rounding lets nodes chase each other between communities.
     if not extension.mirrors_itself(edges, n_threads):
@@ -46,9 +80,7 @@ def leiden(
     assert edges.columns is not None
     is_plain = edges.values.min(initial=edges.magnitude) == edges.magnitude
     weights = None if is_plain else np.asarray(edges.values, np.float64)
-    return communities_of(
-        edges.starts, edges.columns, weights, resolution, random_state, n_threads, progress
-    )
+    return Graph(edges.starts, edges.columns, weights)
 
 
 def _positive_edges(graph: Rows) -> Rows:
@@ -68,19 +100,10 @@ def _positive_edges(graph: Rows) -> Rows:
 
 
 def communities_of(
-    starts: Indices,
-    neighbors: Labels,
-    weights: Doubles | None,
-    resolution: float,
-    random_state: Seed,
-    n_threads: int,
-    progress: Progress,
-    counts: Indices | None = None,
+    graph: Graph, resolution: float, random_state: Seed, n_threads: int, progress: Progress
 ) -> Communities:
-    """Run `leiden` on the arrays of a valid CSR matrix. Without `weights`, all edges are equal.
-
-    `counts` are the sizes of the nodes, by which the communities are numbered.
-    """
+    """Run `leiden` on a graph that is known to be valid."""
+    starts, neighbors, weights, counts = graph
     if not isinstance(resolution, Real) or not 0 <= resolution <= 1e100:
         raise ValueError(f"resolution must be a finite number of at least 0, not {resolution!r}")
     n = len(starts) - 1
@@ -98,7 +121,12 @@ def communities_of(
         n_threads,
         progress,
     )
-    sizes = np.bincount(firsts, counts)
+    return Communities(numbered_by_size(firsts, counts), modularity)
+
+
+def numbered_by_size(labels: Indices | Labels, counts: Indices | None) -> Indices:
+    """Number the labels from 0 by decreasing size. Equal sizes keep their order."""
+    sizes = np.bincount(labels, counts)
     used, numbers = np.flatnonzero(sizes), np.empty(len(sizes), np.int64)
     numbers[used[np.argsort(-sizes[used], kind="stable")]] = np.arange(len(used))
-    return Communities(numbers[firsts], modularity)
+    return numbers[labels]
