@@ -20,6 +20,7 @@ LAYERS = [
     {"batch"},
     FAMILIES,
     {"neighbors"},
+    {"cells"},
     {"screen"},
     {"distances", "linalg"},
     {"simd", "containers"},

@@ -36,6 +36,9 @@ void rotate_rows(const screen *map, const float *staged, int64_t count, float *h
 // overwrites `head`.
 float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) PER_ISA(round_head);
 
+// Rounds a staged row to a body. `size` is a multiple of 16.
+void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) PER_ISA(round_body);
+
 // Writes the squared norms of a head's two halves.
 void measure_halves(const float *head, int64_t depth, float *squares) PER_ISA(measure_halves);
 

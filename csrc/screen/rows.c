@@ -96,7 +96,7 @@ float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
     return sqrtf(sum_of_lanes(moved)) * SAFETY + 0.01f;
 }
 
-static void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) {
+void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) {
     float squared = squared_length(x, size);
     if (!(squared < LONGEST_SQUARED)) {
         memset(bytes, 0, size);

@@ -150,6 +150,17 @@ class KMeansResult(NamedTuple):
     n_occupied: int
 
 
+class CellTree(NamedTuple):
+    """Levels of k-means centers, from the top down. The last level holds the leaves.
+
+    Cell i of level l + 1 is a child of the cell `parents[l][i]` of level l. Every cell above the
+    leaves has a child.
+    """
+
+    centers: list[Floats]
+    parents: list[Labels]
+
+
 class RunningMeans(NamedTuple):
     """The state of mini-batch k-means. `counts` is the weight that each center has been given."""
 

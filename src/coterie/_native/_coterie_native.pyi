@@ -66,6 +66,41 @@ def mirrors_itself(rows: Rows, n_threads: int) -> bool: ...
 
 def force_screen_depth(depth: int) -> int: ...
 
+# cells.pxi
+
+MOST_CELL_LEVELS: int
+
+def grow_cells(
+    rows: Rows,
+    chosen: range | _Ints,
+    weights: _Doubles | None,
+    n_leaves: int,
+    by_size: bool,
+    seed: int,
+    n_threads: int,
+) -> list[tuple[bytearray, bytearray]]: ...
+def nearest_cells(
+    rows: Rows,
+    chosen: range | _Ints,
+    centers: list[Rows],
+    parents: list[_Ints],
+    n_ranks: int,
+    breadth: int,
+    in_floats: bool,
+    leaves: _Ints,
+    squared: _Doubles | None,
+    n_threads: int,
+) -> None: ...
+def add_to_cells(
+    rows: Rows,
+    chosen: range | _Ints,
+    weights: _Doubles | None,
+    labels: _Ints,
+    centers: Rows,
+    totals: tuple[_Doubles, _Doubles, _Doubles],
+    n_threads: int,
+) -> None: ...
+
 # neighbors.pxi
 
 WIDEST_TREE: int

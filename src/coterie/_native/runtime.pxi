@@ -50,6 +50,10 @@ cdef extern from "runtime/dispatch.h" nogil:
 
 
 cdef extern from "runtime/memory.h" nogil:
+    ctypedef struct arena:
+        void *newest
+
+    void arena_release(arena *)
     void c_fail_allocation_after "fail_allocation_after"(int64_t)
     int64_t c_live_allocations "live_allocations"()
 

@@ -2,13 +2,6 @@ from libc.stdint cimport int8_t
 from libc.string cimport memcpy
 
 
-cdef extern from "runtime/memory.h" nogil:
-    ctypedef struct tree_arena "arena":
-        pass
-
-    void release_tree_arena "arena_release"(tree_arena *)
-
-
 cdef extern from "tree/tree.h" nogil:
     ctypedef enum criterion:
         GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR
@@ -91,7 +84,7 @@ cdef extern from "tree/tree.h" nogil:
     struct cart_node
     struct c45_node
     status c_grow_cart "DISPATCH(grow_cart)"(
-        context *, tree_arena *, const training_set *, const growth_rules *, cart_node **,
+        context *, arena *, const training_set *, const growth_rules *, cart_node **,
         flat_tree *
     )
     status c_flatten_cart "DISPATCH(flatten_cart)"(cart_node *, flat_tree *)
@@ -106,7 +99,7 @@ cdef extern from "tree/tree.h" nogil:
         const context *, const flat_tree *, double, uint8_t *, double *, double *, int64_t *
     )
     status c_grow_c45 "DISPATCH(grow_c45)"(
-        context *, tree_arena *, const training_set *, const c45_rules *, c45_node **, int64_t *
+        context *, arena *, const training_set *, const c45_rules *, c45_node **, int64_t *
     )
     status c_flatten_c45 "DISPATCH(flatten_c45)"(c45_node *, c45_tree *)
     status c_c45_probabilities "DISPATCH(c45_probabilities)"(
@@ -190,7 +183,7 @@ def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
     cdef Call call = Call(n_threads, progress)
     cdef training_set data = training_set_of(given, sparse)
     cdef growth_rules rules = growth_rules_of(limits, data.X.n_cols)
-    cdef tree_arena memory
+    cdef arena memory
     cdef cart_node *root = NULL
     cdef flat_tree flat
     memset(&memory, 0, sizeof(memory))
@@ -205,7 +198,7 @@ def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
             result = c_flatten_cart(root, &flat)
         call.finish(result)
     finally:
-        release_tree_arena(&memory)
+        arena_release(&memory)
     return tree
 
 
@@ -310,7 +303,7 @@ def grow_c45(
     cdef c45_rules rules = c45_rules(
         longs(n_levels, data.X.n_cols), min_weight, prune, raise_subtrees, confidence, deviate
     )
-    cdef tree_arena memory
+    cdef arena memory
     cdef c45_node *root = NULL
     cdef c45_tree flat
     memset(&memory, 0, sizeof(memory))
@@ -324,7 +317,7 @@ def grow_c45(
             result = c_flatten_c45(root, &flat)
         call.finish(result)
     finally:
-        release_tree_arena(&memory)
+        arena_release(&memory)
     return tree
 
 

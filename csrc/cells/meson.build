@@ -1,0 +1,2 @@
+float_kernels += files('growth.c', 'points.c', 'search.c')
+double_kernels += files('totals.c')
