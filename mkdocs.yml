@@ -21,6 +21,7 @@ nav:
       - Places on a map: places.md
       - Many groups: batches.md
       - Embeddings: embeddings.md
+      - Near-duplicates: duplicates.md
       - Speeding up a script: accel.md
       - Scaling out: scaling-out.md
       - Judging a clustering: judging.md

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 FAMILIES = {
-    "biclusters", "density", "graph", "hierarchy", "kernels", "kmeans", "linear", "medoids",
-    "metric_learning", "mixture", "prototypes", "svm", "tree", "validity",
+    "biclusters", "density", "duplicates", "graph", "hierarchy", "kernels", "kmeans", "linear",
+    "medoids", "metric_learning", "mixture", "prototypes", "svm", "tree", "validity",
 }  # fmt: skip
 
 # The layers are listed from the top down, as in docs/architecture.md.

@@ -5,6 +5,7 @@ double_kernels += files(
   'approximate_rounds.c',
   'build.c',
   'inverted.c',
+  'join.c',
   'knn.c',
   'knn_pairs.c',
   'packets.c',

@@ -80,6 +80,7 @@ from .neighbors import LocalOutlierFactor as LocalOutlierFactor
 from .neighbors import NearestNeighbors as NearestNeighbors
 from .neighbors import RadiusNeighborsClassifier as RadiusNeighborsClassifier
 from .neighbors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+from .neighbors import find_duplicates as find_duplicates
 from .neighbors import kneighbors_graph as kneighbors_graph
 from .neighbors import radius_neighbors_graph as radius_neighbors_graph
 from .svm import SVC as SVC

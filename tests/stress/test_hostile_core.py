@@ -90,7 +90,7 @@ OPEN_ENDED = ("max_iter", "n_init", "n_local_trials")
 # The others follow a path that a tie, a random draw or a tolerance may turn.
 WITH_ONE_ANSWER = [
     *("distance_matrix", "kernel_matrix", "nearest_center", "nearest_row", "lloyd_step"),
-    *("knn", "radius_neighbors", "dbscan", "grid_clusters", "cluster_distances"),
+    *("knn", "radius_neighbors", "find_duplicates", "dbscan", "grid_clusters", "cluster_distances"),
 ]
 
 

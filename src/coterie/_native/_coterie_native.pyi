@@ -19,6 +19,7 @@ from coterie._common import (
 from coterie.core._batch import Batch, CenterJobs
 from coterie.core._data import Rows
 from coterie.core._hierarchy import CondensedTree, SelectionRule
+from coterie.core._join import NearPairs
 from coterie.core._kernels import Gram
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import Tree
@@ -150,6 +151,28 @@ def list_within(
     distances: _Doubles,
     n_threads: int,
     progress: Progress,
+) -> None: ...
+
+# join.pxi
+def join_within(
+    given: Pairs,
+    tree: Tree | None,
+    radius: float,
+    arrays: NearPairs,
+    n_threads: int,
+    progress: Progress,
+) -> int: ...
+
+# duplicates.pxi
+def keep_in_order(earlier: _Ints, later: _Ints, is_kept: Flags) -> None: ...
+def offer_kept_rows(
+    turns: _Ints,
+    next_copy: _Ints,
+    nearest: Indices,
+    least_distances: _Doubles,
+    kept: _Ints,
+    rows: _Ints,
+    distances: _Doubles,
 ) -> None: ...
 
 # density.pxi

@@ -23,6 +23,7 @@ from coterie.core._density import grid_clusters as grid_clusters
 from coterie.core._density import mean_shift as mean_shift
 from coterie.core._density import optics as optics
 from coterie.core._distances import nearest_row as nearest_row
+from coterie.core._duplicates import find_duplicates as find_duplicates
 from coterie.core._graph import leiden as leiden
 from coterie.core._graph import leiden_levels as leiden_levels
 from coterie.core._graph import merge_communities as merge_communities

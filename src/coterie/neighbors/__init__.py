@@ -1,6 +1,7 @@
 """Nearest neighbors, their graphs, and the classifier and regressor that vote on them."""
 
 from coterie._base import borrowing
+from coterie.neighbors._duplicates import find_duplicates
 from coterie.neighbors._graph import KNeighborsTransformer, kneighbors_graph, radius_neighbors_graph
 from coterie.neighbors._outliers import LocalOutlierFactor
 from coterie.neighbors._radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
@@ -15,6 +16,7 @@ __all__ = [
     "NearestNeighbors",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
+    "find_duplicates",
     "kneighbors_graph",
     "radius_neighbors_graph",
 ]

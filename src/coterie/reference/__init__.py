@@ -22,6 +22,7 @@ from coterie.reference._density import grid_clusters as grid_clusters
 from coterie.reference._density import mean_shift as mean_shift
 from coterie.reference._density import optics as optics
 from coterie.reference._distances import nearest_row as nearest_row
+from coterie.reference._duplicates import find_duplicates as find_duplicates
 from coterie.reference._graph import leiden as leiden
 from coterie.reference._graph import leiden_levels as leiden_levels
 from coterie.reference._graph import merge_communities as merge_communities
