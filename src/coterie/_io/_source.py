@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coterie._common import Message, Option, TableError
+from coterie._common import Flags, Message, Option, TableError
 from coterie.core._data import available_memory
 
 Item = TypeVar("Item")
@@ -53,6 +53,7 @@ class Source:
     is_text: bool = False
     has_header: bool = True
     array: NDArray[Any] | None = None  # The rows of an array or of a .npy file.
+    shown_rows: Flags | None = None  # Those of `array` that a view made by `only` has.
     # The features of LIBSVM text, as a CSR array whose column j holds the file's index j.
     sparse: Any = None
     # What the format says of a column beyond its type: "category", "text", "number", "date" or
@@ -85,6 +86,17 @@ class Source:
     def pieces(self, index: int) -> Iterator[Any]:
         """Yield one column, a batch at a time."""
         return (batch[0] for batch in self.batches([index]))
+
+    def only(self, rows: Flags) -> "Source":
+        """Return a view of the rows where `rows` is true. It can be written, but not fitted."""
+
+        def read(indices: Sequence[int]) -> Iterator[list[Any]]:
+            first = 0
+            for columns in self.batches(indices):
+                if (own := rows[first : (first := first + len(columns[0]))]).any():
+                    yield [column.filter(pa.array(own)) for column in columns]
+
+        return replace(self, batches=read, n_rows=int(rows.sum()), shown_rows=rows)
 
     def index_of(self, name: str, wanted_by: Option | str = "the model") -> int:
         found = self.indices.get(name, [])

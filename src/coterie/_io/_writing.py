@@ -49,7 +49,7 @@ class AddedColumn(NamedTuple):
 
 def check_output(output: Output, source: Source, names: Sequence[str], are_numbers: bool) -> None:
     """Refuse before the work what could not be written after it. `names` are the new columns'."""
-    takes_array = source.array is not None and are_numbers and len(names) == 1
+    takes_array = source.array is not None and are_numbers and len(names) <= 1
     suffixes = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *[".npy"] * takes_array)
     if output.path != STANDARD and output.path.suffix.lower() not in suffixes:
         raise ValueError(
@@ -78,7 +78,10 @@ def write_table(source: Source, added: Sequence[AddedColumn], output: Output) ->
 
 def _write(source: Source, added: Sequence[AddedColumn], output: Output, draft: Path) -> None:
     if source.array is not None and draft.suffix == ".npy":
-        _write_array(source.array, added[0], draft)
+        if source.shown_rows is None:
+            _write_array(source.array, added[0], draft)
+        else:
+            _write_some_rows(source.array, source.shown_rows, draft)
     elif draft.suffix in PARQUET_SUFFIXES:
         _write_parquet(source, added, draft)
     elif n_marked := _write_text(source, added, output, draft):
@@ -109,6 +112,15 @@ def _write_array(array: NDArray[Any], added: AddedColumn, draft: Path) -> None:
             column = cells.to_numpy(zero_copy_only=False)[:, None]
             rows = np.hstack([array[span], column], dtype=dtype, casting="unsafe")
             file.write(np.ascontiguousarray(rows).data)  # NumPy's `tofile` can lose an error.
+
+
+def _write_some_rows(array: NDArray[Any], rows: Flags, draft: Path) -> None:
+    shape = (int(rows.sum()), array.shape[1])
+    with draft.open("wb") as file:
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for span in spans_of(*array.shape):
+            file.write(np.ascontiguousarray(array[span][rows[span]]).data)
 
 
 def _widened(source: Source, added: Sequence[AddedColumn]) -> Iterator[list[Any]]:

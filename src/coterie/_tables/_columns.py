@@ -32,6 +32,10 @@ _FEW_LEVELS = 30
 _TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
 
 
+class NoFeaturesError(TableError):
+    """Every column was left out."""
+
+
 class ColumnOptions(NamedTuple):
     """What the user and the estimator ask of the columns."""
 
@@ -103,7 +107,7 @@ def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out[:_MOST_LISTED])
         kinds = "numeric column" if options.numeric_only else "numeric column or category"
-        raise TableError(
+        raise NoFeaturesError(
             f"there is no {kinds} to use: {listed}; name some with ", Option("include")
         )
     return Selection(columns, left_out)

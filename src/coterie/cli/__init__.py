@@ -4,6 +4,7 @@ import click
 
 from coterie.cli._cluster import cluster
 from coterie.cli._compare import compare
+from coterie.cli._dedupe import dedupe
 from coterie.cli._predict import predict
 from coterie.cli._train import train
 
@@ -18,8 +19,9 @@ def main() -> None:
     coterie train customers.csv --target churn --save-model model.npz
     coterie predict model.npz new.csv -o new-labelled.csv
     coterie compare customers.csv --report methods.html
+    coterie dedupe documents.parquet --radius 0.05 --drop -o clean.parquet
     """
 
 
-for command in (cluster, train, predict, compare):
+for command in (cluster, train, predict, compare, dedupe):
     main.add_command(command)

@@ -78,6 +78,13 @@ def _method_lines(rows: list[Report]) -> Iterator[str]:
         yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
 
 
+def _example_lines(pairs: list[Report]) -> Iterator[str]:
+    yield "\nDuplicates near the radius; if they differ too much, lower it:"
+    for pair in pairs:
+        yield "  row {row} is {distance:.3g} from row {duplicate_of}".format(**pair)
+        yield from (f"    {text}" for text in pair.get("texts", ()))
+
+
 def _lines(report: Report) -> Iterator[str]:
     for title, text in facts(report):
         yield textwrap.fill(
@@ -95,6 +102,8 @@ def _lines(report: Report) -> Iterator[str]:
             yield f"\n{sentence}" + f" To run it:\n  {command}" * bool(command)
     if "classes" in report:
         yield from classifier_lines(report)
+    if report.get("examples"):
+        yield from _example_lines(report["examples"])
     if "summary" in report:
         yield f"\n{report['summary']}"
     groups = report.get("groups", [])

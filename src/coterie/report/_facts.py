@@ -48,6 +48,13 @@ def _counts(counts: dict[Any, int]) -> str:
     return _listed([f"{name}: {count:,}" for name, count in counts.items()])
 
 
+def _radius(search: dict[str, Any]) -> str:
+    similarity = f", which is a similarity of {1 - search['radius']:.6g} or more"
+    return "{metric} distance {radius:g}".format(**search) + similarity * (
+        search["metric"] == "cosine"
+    )
+
+
 _IMPUTATIONS = {
     "nearest": "a row with missing cells is placed by the cells that it has",
     "mean": "missing cells get the mean",
@@ -59,6 +66,7 @@ _LINES: dict[str, tuple[str, Any]] = {
     "file": ("file", str),
     "rows": ("rows", "{:,}".format),
     "columns": ("columns", _listed),
+    "equal": ("equal", lambda names: f"duplicates must have the same {_listed(names)}"),
     "categories": ("text", lambda names: f"used as categories: {_listed(names)}"),
     "pooled": ("pooled", lambda names: f"the rare levels of {_listed(names)}"),
     "left_out": (
@@ -67,6 +75,7 @@ _LINES: dict[str, tuple[str, Any]] = {
     ),
     "missing": ("missing", lambda counts: f"cells by column: {_counts(counts)}"),
     "unlabelled": ("no label", "{:,} row(s)".format),
+    "not_compared": ("skipped", "{:,} row(s) with missing cells are kept".format),
     "unused": ("not used", "{:,} row(s)".format),
     "impute": ("impute", _IMPUTATIONS.__getitem__),
     "scale": ("scale", str),
@@ -80,6 +89,14 @@ _LINES: dict[str, tuple[str, Any]] = {
     "chosen": ("chosen", str),
     "reason": ("why", str),
     "eps": ("eps", lambda eps: "{radians:.6g} radians, which is {km:.6g} km".format(**eps)),
+    "radius": ("radius", _radius),
+    "recall": ("recall", lambda share: "exact" if share == 1 else f"{share:g} of the near pairs"),
+    "duplicates": (
+        "found",
+        lambda found: "{count:,} duplicate(s), {share:.1%} of the rows; {kept:,} are kept".format(
+            **found
+        ),
+    ),
     "seed": ("seed", str),
     "k_scores": (
         "k",
