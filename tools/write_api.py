@@ -22,7 +22,7 @@ MIRRORED = [
 ]
 HOMES = [
     *("cluster", "mixture", "neighbors", "svm", "linear_model", "tree", "ensemble", "metrics"),
-    *("metrics.pairwise", "metric_learning", "kernels", "accel", "plot", "dask", "core"),
+    *("metrics.pairwise", "metric_learning", "kernels", "accel", "plot", "report", "dask", "core"),
 ]
 TOP_LEVEL = ["TableModel", "to_sklearn", "save", "load", "show_config", "get_include"]
 OPENING = """# API reference

@@ -83,6 +83,7 @@ from .neighbors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
 from .neighbors import find_duplicates as find_duplicates
 from .neighbors import kneighbors_graph as kneighbors_graph
 from .neighbors import radius_neighbors_graph as radius_neighbors_graph
+from .report import write_report as write_report
 from .svm import SVC as SVC
 from .svm import SVR as SVR
 from .svm import LinearSVC as LinearSVC

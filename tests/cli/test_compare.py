@@ -52,7 +52,7 @@ def test_scores_and_a_failure_beside_them(report, moons):
     assert hdbscan["dbcv"] > 0 > kmeans["dbcv"]
     assert hdbscan["stability"] > 0.9
     assert bregman["status"].startswith("failed: ")
-    assert Path("out.html").read_text().count("<img") == 2
+    assert Path("out.html").read_text("utf-8").count("<img") == 2
 
 
 def test_the_methods_suit_the_file(command, report, in_process, rng):
@@ -90,7 +90,7 @@ def test_classifiers_score_as_in_train(report, in_process):
     rows = report(f"compare {flags} --method logistic --method tree --report out.html")["methods"]
     for row in rows:
         assert row["accuracy"] == report(f"train {flags} --method {row['method']}")["accuracy"]
-    assert Path("out.html").read_text().count("<img") == 2
+    assert Path("out.html").read_text("utf-8").count(">Predicted<") == 2
 
 
 @pytest.mark.skipif(IS_EMULATED, reason="starts two more Pythons")

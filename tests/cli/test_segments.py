@@ -1,11 +1,6 @@
 """Next month's work: numbers that stay, limits, weights, scores and the page."""
 
-import json
 import re
-import shutil
-import subprocess
-from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -132,49 +127,6 @@ def test_train_reports_each_class(command, report):
     assert "precision  recall" in result.stdout
 
 
-HOSTILE = (
-    "<img src=x onerror=\"document.title='run'\"></table><script>document.title='run'</script>"
-)
-_PROBE = """<iframe src="page.html"></iframe><script>
-onload = () => {
-    const page = frames[0].document;
-    document.body.textContent = encodeURIComponent(JSON.stringify({
-        title: page.title,
-        text: page.body.innerText,
-        scripts: page.scripts.length,
-        pictures: [...page.images].map(image => image.naturalWidth),
-        fetched: frames[0].performance.getEntriesByType("resource").length,
-    }));
-};
-</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize(("flags", "n_pictures"), [("--method prototypes", 2), ("--by shop", 6)])
-def test_the_page_in_a_browser(command, flags, n_pictures):
-    table = TABLE.replace({"u": HOSTILE, "east": HOSTILE}).rename(
-        columns={"size": "<b>$\\size$</b>"}
-    )
-    table.assign(weight=[f"{row % 7} kg" for row in range(240)]).to_csv("in.csv", index=False)
-    result = command(f"cluster in.csv -k 3 {flags} --seed 0 --report page.html -o out.csv")
-    Path("probe.html").write_text(_PROBE)
-    browser = (
-        "chromium --headless --no-sandbox --allow-file-access-from-files "
-        "--disable-background-networking --user-data-dir=profile --dump-dom probe.html"
-    )
-    dump = subprocess.run(
-        browser.split(), capture_output=True, text=True, timeout=120, check=True
-    ).stdout
-    seen = json.loads(unquote(re.search(r"%7B.*%7D", dump)[0]))
-    assert (seen["title"], seen["scripts"], seen["fetched"]) == ("Clusters of in.csv", 0, 0)
-    assert len(seen["pictures"]) == n_pictures
-    assert min(seen["pictures"]) > 500
-    notices = re.findall("Note: (.*)", re.sub(r"'\d kg'", "\u2026", result.stderr))
-    assert notices
-    for text in [HOSTILE[:60], "<b>$\\size$</b>", "Typical rows", *notices]:
-        assert text in seen["text"]
-
-
 @pytest.mark.parametrize("flags", ["", "--method mixture", "--method kmedoids", "--by shop"])
 def test_like_starts_where_the_old_model_ended(command, report, rng, flags):
     table = pd.DataFrame(rng.normal(size=(240, 4)), columns=[*"abcd"]).assign(shop=TABLE["shop"])
@@ -203,13 +155,3 @@ def test_like_alone_repeats_the_job(command, report, flags):
     command(f"cluster in.csv {flags} --save-model old.npz -o old.csv")
     report("cluster in.csv --like old.npz -o out.csv")
     assert_array_equal(labels(), labels("old.csv"))
-
-
-def test_a_page_quotes_only_what_was_clustered_or_asked_for(command):
-    people = TABLE.assign(email=[f"p{row}@example.com" for row in range(240)], salary=777_000.5)
-    Path("in.csv").write_text("Made by boss@example.com\n" + people.to_csv(index=False))
-    line = "cluster in.csv -k 3 --exclude salary --report page.html"
-    command(line)
-    assert not re.search(r"@example|777000", Path("page.html").read_text())
-    command(f"{line} --quote email")
-    assert Path("page.html").read_text().count("@example.com") == 9

@@ -74,7 +74,7 @@ def test_the_roc_auc_is_scikit_learns(rng):
     X, y = rng.normal(size=(200, 2)).round(), rng.integers(3, size=200)
     model = coterie.TableModel(coterie.LogisticRegression()).fit(X, y)
     expected = roc_auc_score(y, model.predict_proba(X), multi_class="ovr")
-    assert _validating._roc_auc(model, X, y) == pytest.approx(expected)
+    assert _validating._roc_auc(_validating._scored(model, X, y)) == pytest.approx(expected)
 
 
 def test_a_model_without_probabilities_says_so(command, churn):

@@ -1,7 +1,6 @@
 """What every layer shares: types, seeds, progress and atomic writes. It needs NumPy alone."""
 
 from coterie._common._atomic import folder_beside, replacing
-from coterie._common._html import html_table
 from coterie._common._kernel_terms import (
     PARAMETERS,
     Factor,
@@ -27,6 +26,7 @@ from coterie._common._messages import Message, Option, Quote, TableError
 from coterie._common._progress import part_of, progress_bar
 from coterie._common._random import as_generator, native_seed, random_rows
 from coterie._common._routes import forced_route, note_route, watch_routes
+from coterie._common._text_table import text_table
 from coterie._common._types import (
     Biclusters,
     Bisection,
@@ -146,7 +146,6 @@ __all__ = [
     "factors_of",
     "folder_beside",
     "forced_route",
-    "html_table",
     "native_seed",
     "note_route",
     "part_of",
@@ -156,5 +155,6 @@ __all__ = [
     "sole_factor",
     "takes_strings",
     "terms_of",
+    "text_table",
     "watch_routes",
 ]

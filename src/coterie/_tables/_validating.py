@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from coterie._common import Doubles, Indices, Progress, Table
+from coterie._common import Doubles, Flags, Indices, Progress, Table
 from coterie._tables._dataset import Dataset
 from coterie._tables._encoder import encode
 from coterie._tables._fitting import fit_classifier
@@ -22,6 +22,7 @@ _FOLDS_FOR_CHOOSING, _TREES_FOR_CHOOSING = 3, 50
 # Permuting costs a prediction of the held-out rows for each column.
 MOST_PERMUTED_COLUMNS = 1000
 _MOST_PERMUTED_ROWS, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_CELLS = 500, 50, 1 << 22
+_FALSE_POSITIVE_RATES = np.linspace(0, 1, 201)
 
 
 class Validation(NamedTuple):
@@ -34,6 +35,8 @@ class Validation(NamedTuple):
     roc_auc: float  # The mean over folds and classes of one class against the others, or NaN.
     # By input column: the ROC AUC, or else the accuracy, that is lost when it is shuffled.
     importances: dict[str, float]
+    # By the index of a class: the mean true positive rate at evenly spaced false positive rates.
+    roc_curves: dict[int, Doubles]
 
 
 def _deal(truth: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
@@ -123,6 +126,7 @@ def cross_validate(
     folds, predicted = _deal(truth, n_folds, rng), np.empty_like(truth)
     inputs = input_columns(dataset) if permutes else {}
     accuracies, areas, losses = [], [], []
+    curves: dict[int, list[Doubles]] = {}
     for fold in range(n_folds):
         held, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         if len(np.unique(truth[others])) < 2:  # The only row of a second class is held out.
@@ -131,7 +135,11 @@ def cross_validate(
             model = _fitted(choose_candidate(candidates, dataset, others, seed), dataset, others)
             raw, y = dataset.X[held], classes[truth[held]]
             predicted[held] = classes.searchsorted(_answers(model, "predict", raw))
-            areas.append(_roc_auc(model, raw, y))
+            scored = _scored(model, raw, y)
+            areas.append(_roc_auc(scored))
+            for name, is_member, scores in scored if permutes else ():
+                own = curves.setdefault(int(classes.searchsorted(name)), [])
+                own.append(_roc_curve(is_member, scores))
             if 0 < len(inputs) <= MOST_PERMUTED_COLUMNS:
                 losses.append(_losses(model, raw, y, [*inputs.values()], rng))
         accuracies.append(float(np.mean(predicted[held] == truth[held])))
@@ -140,8 +148,15 @@ def cross_validate(
     defined = [area for area in areas if not np.isnan(area)]
     importances = dict(zip(inputs, np.mean(losses, axis=0).tolist(), strict=True)) if losses else {}
     ranked = dict(sorted(importances.items(), key=lambda each: -each[1]))
+    mean_curves = {index: np.mean(own, axis=0) for index, own in curves.items()}
     return Validation(
-        classes, truth, predicted, accuracies, float(np.mean(defined or np.nan)), ranked
+        classes,
+        truth,
+        predicted,
+        accuracies,
+        float(np.mean(defined or np.nan)),
+        ranked,
+        mean_curves,
     )
 
 
@@ -155,8 +170,11 @@ def input_columns(dataset: Dataset) -> dict[str, list[int]]:
     return inputs
 
 
-def _roc_auc(model: Any, raw: Table, y: NDArray[Any]) -> float:
-    """Return NaN if the model gives no scores, or the rows have only one class."""
+def _scored(model: Any, raw: Table, y: NDArray[Any]) -> list[tuple[Any, Flags, Doubles]]:
+    """Return each class, which rows have it, and their scores for it.
+
+    A class that all or none of the rows have is left out. So are all, if the model gives no scores.
+    """
     (estimator,) = model.estimators_
     method = next(
         (own for own in ("predict_proba", "decision_function") if hasattr(estimator, own)), None
@@ -169,12 +187,31 @@ def _roc_auc(model: Any, raw: Table, y: NDArray[Any]) -> float:
         or not is_judged.any()
         or getattr(estimator, "decision_function_shape", "") == "ovo"
     ):
-        return np.nan
+        return []
     scores = _answers(model, method, raw)
-    ranks = rankdata(np.c_[-scores, scores] if scores.ndim == 1 else scores, axis=0)
+    scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+    return [
+        (estimator.classes_[at], is_member[:, at], scores[:, at])
+        for at in np.flatnonzero(is_judged)
+    ]
+
+
+def _roc_auc(scored: list[tuple[Any, Flags, Doubles]]) -> float:
+    """Return the mean over the classes, or NaN if there are none."""
+    if not scored:
+        return np.nan
+    _, members, scores = zip(*scored, strict=True)
+    is_member = np.array(members)
+    n_members, n_rows = is_member.sum(axis=1), is_member.shape[1]
     # Mann and Whitney's count of the pairs that are in the right order.
-    n_ordered = (ranks * is_member).sum(axis=0) - n_members * (n_members + 1) / 2
-    return float(np.mean(n_ordered[is_judged] / (n_members * (len(y) - n_members))[is_judged]))
+    n_ordered = (rankdata(scores, axis=1) * is_member).sum(axis=1) - n_members * (n_members + 1) / 2
+    return float(np.mean(n_ordered / (n_members * (n_rows - n_members))))
+
+
+def _roc_curve(is_member: Flags, scores: Doubles) -> Doubles:
+    from sklearn.metrics import roc_curve
+
+    return np.interp(_FALSE_POSITIVE_RATES, *roc_curve(is_member, scores)[:2])
 
 
 def _losses(
@@ -183,11 +220,11 @@ def _losses(
     most = _MOST_PERMUTED_CELLS // (len(inputs) * int(model._schema.widths().sum()))
     rows = rng.permutation(len(y))[: np.clip(most, _FEWEST_PERMUTED_ROWS, _MOST_PERMUTED_ROWS)]
     raw, y = raw[rows].toarray() if is_sparse(raw) else raw[rows], y[rows]
-    has_area = not np.isnan(_roc_auc(model, raw, y))
+    has_area = bool(_scored(model, raw, y))
 
     def score(X: Table) -> float:
         return (
-            _roc_auc(model, X, y)
+            _roc_auc(_scored(model, X, y))
             if has_area
             else float(np.mean(_answers(model, "predict", X) == y))
         )

@@ -13,7 +13,7 @@ from coterie.cli._preparing import read_dataset
 from coterie.cli._running import Job
 from coterie.core._data import scratch_array
 from coterie.report._facts import Report, preparation_facts
-from coterie.report._sample import Sample, describe_groups, sample_of
+from coterie.report._sample import DescribedRows, describe_groups, sample_of
 
 # The mean radius, as the International Union of Geodesy and Geophysics defines it.
 EARTH_RADIUS_KM = 6371.0088
@@ -100,7 +100,7 @@ def _radius_facts(estimator: Any, source: Source, given: dict[str, Any]) -> Repo
     return {"eps": {"radians": estimator.eps, "km": km}}
 
 
-def _describe_whole(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, Sample]]:
+def _describe_whole(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, DescribedRows]]:
     """Return the report's entries, and the sample that they describe under the title ""."""
     (estimator,), source = model.estimators_, dataset.source
     sample = sample_of(dataset, fit, estimator, slice(None))

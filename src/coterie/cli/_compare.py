@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from coterie import _tables as tables
 from coterie._common import Option, progress_bar
@@ -152,10 +151,13 @@ def _compare_on(
     drawn = {row["method"]: drawn[row["method"]] for row in rows if row["method"] in drawn}
     report |= {"methods": rows, "recommended": best}
     if page := job.targets.get("--report"):
-        from coterie.report._comparison_page import confusions, maps, write_page
+        from coterie.report._comparison_page import write_classifiers, write_clusterers
 
-        pictures = (maps if given["target"] is None else confusions)(subject, drawn)
-        report |= {"report": str(page), "page": partial(write_page, page, pictures)}
+        if given["target"] is None:
+            report["page"] = partial(write_clusterers, page, subject, drawn)
+        else:
+            report["page"] = partial(write_classifiers, page, drawn)
+        report["report"] = str(page)
     return report
 
 
@@ -223,4 +225,4 @@ def _classifying_trials(source: Source, templates: dict[str, Any], given: dict[s
         )
 
     names = _suited(templates, _CLASSIFIERS, first.X, given)
-    return report, {name: partial(trial, name) for name in names}, np.unique(first.y)
+    return report, {name: partial(trial, name) for name in names}, None

@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from coterie._common import text_table
+
 _MOST_ROWS, _MOST_CLASS_COLUMNS, _MOST_RULES = 40, 10, 80
 _LONGEST_HEADING = 12
 
 
 def _aligned(rows: Sequence[Sequence[str]], what: str) -> Iterator[str]:
-    """Yield a table's lines, with names on the left and figures on the right."""
+    """Yield a table's first rows, with names on the left and figures on the right."""
     shown = rows[: _MOST_ROWS + 1]
-    first, *widths = (max(map(len, column)) for column in zip(*shown, strict=True))
-    for name, *figures in shown:
-        yield "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])
+    yield text_table(shown, left=[0])
     if len(rows) > len(shown):
         yield f"... and {len(rows) - len(shown):,} more {what}, which --json lists"
 

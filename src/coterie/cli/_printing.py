@@ -10,7 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
-from coterie._common import Option
+from coterie._common import Option, text_table
 from coterie.cli._explaining import classifier_lines
 from coterie.report._facts import (
     MOST_GROUPS_SHOWN,
@@ -70,14 +70,6 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _method_lines(rows: list[Report]) -> Iterator[str]:
-    cells = method_cells(rows)
-    first, *widths, _ = (max(map(len, column)) for column in zip(*cells, strict=True))
-    yield ""
-    for method, *figures, status in cells:
-        yield "  ".join([method.ljust(first), *map(str.rjust, figures, widths), status])
-
-
 def _example_lines(pairs: list[Report]) -> Iterator[str]:
     yield "\nDuplicates near the radius; if they differ too much, lower it:"
     for pair in pairs:
@@ -96,7 +88,7 @@ def _lines(report: Report) -> Iterator[str]:
             break_on_hyphens=False,
         )
     if "methods" in report:
-        yield from _method_lines(report["methods"])
+        yield "\n" + text_table(method_cells(report["methods"]), left=[0, -1])
         if not has_failed(report):
             sentence, command = recommendation(report)
             yield f"\n{sentence}" + f" To run it:\n  {command}" * bool(command)

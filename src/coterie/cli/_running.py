@@ -1,6 +1,5 @@
 """Taking files one by one, so that a bad one gets a message and stops no other."""
 
-import importlib.util
 import shutil
 import sys
 import tempfile
@@ -25,7 +24,7 @@ from coterie._io import (
 )
 from coterie.cli._printing import as_flag, has_failed, show
 from coterie.core._data import thread_count
-from coterie.report._facts import Report
+from coterie.report._facts import Report, missing_packages
 
 # Estimators raise TypeError for a parameter that does not suit another.
 MISTAKES = (ValueError, TypeError, MemoryError, OSError, pa.ArrowException)
@@ -168,7 +167,7 @@ def _run(
 
 
 def check_picture(path: Path, flag: str, suffixes: tuple[str, ...]) -> None:
-    if importlib.util.find_spec("matplotlib") is None:
-        raise click.UsageError(f"{flag} needs Matplotlib: install coterie with its [plot] extra")
+    if missing := missing_packages("matplotlib", *["jinja2"] * (flag == "--report")):
+        raise click.UsageError(f"{flag} needs {missing}: install coterie with its [plot] extra")
     if path.suffix.lower() not in suffixes:
         raise click.UsageError(f"end the name {path} in one of {', '.join(suffixes)}")

@@ -22,7 +22,7 @@ from coterie.cli._preparing import (
     shared_parameters,
     table_model,
 )
-from coterie.cli._running import Job, plan, run_jobs, shows_progress
+from coterie.cli._running import Job, check_picture, plan, run_jobs, shows_progress
 from coterie.cli._scores import check_classes, explanation_of
 from coterie.report._facts import Report, preparation_facts, scores_of
 
@@ -40,6 +40,7 @@ _TUNED = ("C", "ccp_alpha")
     described="auto, which picks logistic, forest or svm by cross-validation",
 )
 @click.option("--save-model", type=options.TARGET, help="For `coterie predict`.")
+@click.option("--report", type=options.TARGET, help="An .html page of scores and importances.")
 @options.folds
 @heading("Parameters of the methods")
 @parameter("--max-depth", COUNT, "tree, forest.")
@@ -76,7 +77,12 @@ def train(file: Path, **given: Any) -> None:
     given["method"] = given["method"] or ("tree" if has_parameters else "auto")
     # Under "auto" a forest stands for all the candidates, since they read the same columns.
     estimator = build_estimator(known, given if given["method"] != "auto" else _as_forest(given))
-    jobs = plan([file], {"--save-model": (given["save_model"], ".npz")})
+    jobs = plan(
+        [file],
+        {"--save-model": (given["save_model"], ".npz"), "--report": (given["report"], ".html")},
+    )
+    if given["report"]:
+        check_picture(jobs[0].targets["--report"], "--report", (".html", ".htm"))
     run_jobs(jobs, partial(_train_on, estimator=estimator, given=given), given)
 
 
@@ -121,6 +127,10 @@ def _train_on(job: Job, source: Source, estimator: Any, given: dict[str, Any]) -
     if path:
         coterie.save(model, path)
         report["model"] = str(path)
+    if page := job.targets.get("--report"):
+        from coterie.report._classifier_page import write_page
+
+        report |= {"report": str(page), "page": partial(write_page, page, given["target"], found)}
     return report
 
 

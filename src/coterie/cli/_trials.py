@@ -1,7 +1,6 @@
 """What `coterie compare` measures of one method."""
 
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +10,10 @@ import coterie
 from coterie import _tables as tables
 from coterie._common import Indices, Labels, Table
 from coterie.report._facts import Report, scores_of
+from coterie.report._trust import REFITTED_SHARE, refits
 
 # The silhouette and DBCV take quadratic time.
 _MOST_SCORED_ROWS = 5000
-_N_RESAMPLES, _RESAMPLED_SHARE = 3, 0.8
 
 
 def scored_rows(n: int, seed: int) -> Indices:
@@ -66,17 +65,8 @@ def _stability(estimator: Any, X: Table, labels: Labels, plan: Any, seed: int) -
     """How well fits to most of the rows, from other seeds, agree with the fit to all."""
     from sklearn.metrics import adjusted_rand_score
 
-    rng, n, agreements = np.random.default_rng(seed), len(labels), []
-    for _ in range(_N_RESAMPLES):
-        rows = np.sort(rng.choice(n, round(_RESAMPLED_SHARE * n), replace=False))
-        draws = hasattr(estimator, "random_state")
-        again = tables.copy_with(
-            estimator, **({"random_state": int(rng.integers(2**31))} if draws else {})
-        )
-        with warnings.catch_warnings(action="ignore"):
-            _, found, _ = tables.cluster_whole(again, X[rows], None, plan)
-        agreements.append(adjusted_rand_score(labels[rows], found))
-    return float(np.mean(agreements))
+    again = refits(estimator, X, None, plan, seed, round(REFITTED_SHARE * len(labels)))
+    return float(np.mean([adjusted_rand_score(labels[rows], found) for rows, found in again]))
 
 
 def try_classifier(

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from coterie import core
 from coterie._common import (
     ClusterDistances,
-    Doubles,
     Indices,
     MetricLike,
     Seed,
@@ -20,14 +19,15 @@ from coterie._common import (
 from coterie.core._data import Rows, as_count, column_names, require_memory, thread_count
 from coterie.core._metric import metric_rows, traits_of
 from coterie.core._validity import Partition, as_partition, silhouettes
-from coterie.metrics._profile import Profile, profile
+from coterie.metrics._features import Feature, distinctive, effects_of, features_of, with_twins
+from coterie.metrics._profile import Profile, feature_values, profile
 from coterie.metrics._sample import sampled_rows
 from coterie.metrics._summary_table import ClusterSummary, Trait
 
 # A sample takes at least this many rows of each cluster, so that its figures are meaningful.
 _LEAST_SAMPLE = 20
-# A mean nearer than this many standard deviations to the overall one sets no cluster apart.
-_LEAST_EFFECT = 0.1
+# Features that say the same thing are sought among this many, on this many rows.
+_MOST_COMPARED_FEATURES, _MOST_COMPARED_ROWS = 500, 5000
 _N_TYPICAL = 3
 
 
@@ -81,7 +81,10 @@ def cluster_summary(
     silhouettes
         The mean over its rows.
     traits : for each cluster, a list of (feature, mean, overall, effect)
-        The features whose means are the most standard deviations from the overall ones.
+        The features whose means are the most standard deviations from the overall ones. A
+        column gives at most one, and so do columns that say the same thing.
+    descriptions : for each cluster, a list of str
+        The traits as sentences.
     means, feature_names
         All means, of shape (n_clusters, len(feature_names)). That of a category is its share.
     n_noise, n_measured : int
@@ -90,16 +93,24 @@ def cluster_summary(
         average, the closest first. Rows with missing cells come last.
     effects
         How many standard deviations each of `means` is from the overall mean.
+    features : list of (column, level, kind, overall, deviation, twin)
+        For each of `feature_names`. `twin` is the index of the first that says the same thing.
+    names : list of str or None
+        The names of topics, if the rows are texts.
 
     The result is a named tuple that also has `to_frame()`.
 
     Examples
     --------
     >>> cluster_summary([[0, 5], [2, 5], [10, 5], [14, 5]], [0, 0, 1, 1], feature_names=["a", "b"])
-    cluster  size  within  diameter  between  separation  nearest  silhouette  set apart by (overall mean)
-          0     2       2         2       11           8        1        0.82  a 1 (6.5)
-          1     2       4         4       11           8        0        0.62  a 12 (6.5)
-    """  # noqa: E501
+    cluster  size  within  diameter  between  separation  nearest  silhouette
+          0     2       2         2       11           8        1        0.82
+          1     2       4         4       11           8        0        0.62
+    <BLANKLINE>
+    cluster  what sets it apart
+          0  Lower a: 1.0 on average, against 6.5 overall.
+          1  Higher a: 12.0 on average, against 6.5 overall.
+    """
     n_threads, n_traits = thread_count(n_jobs), as_count(n_traits, "n_traits", 0)
     name = "X" if measured is None else "measured"
     rows = described = metric_rows(
@@ -112,7 +123,7 @@ def cluster_summary(
     kept = everything.names != -1
     names, sizes = everything.names[kept], everything.sizes[kept]
     if metric == "precomputed" and measured is None:
-        features = Profile([], np.empty((len(kept), 0)), np.empty(0), np.empty(0))
+        profiled = Profile([], np.empty((len(kept), 0)), np.empty(0), np.empty(0), np.empty((2, 0)))
     else:
         d = described.shape[1]
         given = column_names(X) if feature_names is None else feature_names
@@ -122,7 +133,7 @@ def cluster_summary(
                 f"feature_names has {len(titles)} names; give one for each of the {d} columns"
             )
         require_memory(24 * len(kept) * d, "Holding the clusters' means", "pass fewer columns")
-        features = profile(described, everything, titles, n_threads)
+        profiled = profile(described, everything, titles, n_threads)
     chosen = _choose_rows(everything, sample_size, random_state)
     figures: list[Any] = [np.empty(0)] * 4 + [names, np.empty(0)]
     typical = []
@@ -151,12 +162,18 @@ def cluster_summary(
         typical = [
             own[:_N_TYPICAL].copy() for own in np.split(ranked, clusters.sizes.cumsum()[:-1])
         ]
-    means = features.means[kept]
-    effects = _effects(means, features)
-    traits = [_traits(*own, features, n_traits) for own in zip(means, effects, strict=True)]
+    means, features = profiled.means[kept], _features(profiled, described, everything)
+    effects = effects_of(means, features)
+    traits = [
+        [
+            Trait(profiled.names[j], means.item(c, j), features[j].overall, effects.item(c, j))
+            for j in own
+        ]
+        for c, own in enumerate(distinctive(features, effects, n_traits))
+    ]
     n_noise = int(everything.sizes[~kept].sum())
-    described_by = [traits, means, features.names, n_noise, len(chosen), typical, effects]
-    return ClusterSummary._make([names, sizes, *figures, *described_by])
+    described_by = [traits, means, profiled.names, n_noise, len(chosen), typical, effects, features]
+    return ClusterSummary._make([names, sizes, *figures, *described_by, None])
 
 
 def _as_described(X: Table, n_threads: int) -> Rows:
@@ -197,17 +214,14 @@ def _by_cluster(found: ClusterDistances, clusters: Partition, names: NDArray[Any
     return [within, diameters, between, separation, names[nearest], widths]
 
 
-def _effects(means: Doubles, features: Profile) -> Doubles:
-    varies = features.variances > (4 * np.finfo(np.float64).eps * features.overall) ** 2
-    gaps = means - features.overall
-    return np.divide(gaps, np.sqrt(features.variances), np.zeros(means.shape), where=varies)
-
-
-def _traits(mean: Doubles, effects: Doubles, features: Profile, count: int) -> list[Trait]:
-    # Of two categories that are each other's opposite, the one that the cluster has comes first.
-    ranked = np.lexsort((-effects, -np.abs(effects).round(9)))[:count]
-    return [
-        Trait(features.names[j], float(mean[j]), float(features.overall[j]), float(effects[j]))
-        for j in ranked
-        if abs(effects[j]) >= _LEAST_EFFECT
-    ]
+def _features(profiled: Profile, rows: Rows, clusters: Partition) -> list[Feature]:
+    """Return the features, with twins among those that differ most between the clusters."""
+    features = features_of(profiled.names, profiled.overall, profiled.variances)
+    if len(features) < 2:
+        return features
+    strengths = np.nan_to_num(np.abs(effects_of(profiled.means, features))).max(axis=0)
+    compared = np.sort(np.argsort(-strengths, kind="stable")[:_MOST_COMPARED_FEATURES])
+    n = rows.shape[0]
+    chosen = np.sort(np.random.default_rng(0).choice(n, min(n, _MOST_COMPARED_ROWS), replace=False))
+    values = feature_values(rows, chosen, profiled.origins[:, compared])
+    return with_twins(features, compared, values, clusters.codes[chosen])

@@ -1,11 +1,14 @@
 """What `cluster_summary` returns: as text, in a notebook, and as a data frame."""
 
+from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie._common import Doubles, Indices, html_table
+from coterie._common import Doubles, Indices, text_table
+from coterie.metrics._features import Feature
+from coterie.metrics._sentences import sentence
 
 _DISTANCES = ("within", "diameter", "between", "separation")
 
@@ -37,17 +40,35 @@ class ClusterSummary(NamedTuple):
     n_measured: int
     typical_rows: list[Indices]
     effects: Doubles
+    features: list[Feature]
+    names: list[str] | None = None
+
+    @property
+    def descriptions(self) -> list[list[str]]:
+        """For each cluster, its traits as sentences. There is always at least one sentence."""
+        features = dict(zip(self.feature_names, self.features, strict=True))
+        if len(self.labels) == 1 and not self.n_noise:
+            plain = "It holds all the rows."
+        elif not self.features or any(own.kind == "coordinate" for own in self.features):
+            plain = "Its rows are close to each other, but no named column sets it apart."
+        else:
+            plain = "No single column sets it apart: its averages are close to those of all rows."
+        return [
+            [sentence(features[trait.feature], trait.mean) for trait in traits] or [plain]
+            for traits in self.traits
+        ]
 
     def to_frame(self) -> Any:
         """Return a pandas data frame with a row for each cluster: its figures, then its means."""
         import pandas
 
         figures = {
+            **({} if self.names is None else {"name": self.names}),
             "size": self.sizes,
             **dict(zip(_DISTANCES, self._distances(), strict=True)),
             "nearest": self.nearest,
             "silhouette": self.silhouettes,
-            "traits": [", ".join(map(_describe, traits)) for traits in self.traits],
+            "traits": [" ".join(sentences) for sentences in self.descriptions],
             "typical_rows": [rows.tolist() for rows in self.typical_rows],
         }
         names = [f"mean {name}" if name in figures else name for name in self.feature_names]
@@ -55,36 +76,31 @@ class ClusterSummary(NamedTuple):
         return pandas.concat(parts, axis=1).set_index(pandas.Index(self.labels, name="cluster"))
 
     def __repr__(self) -> str:
-        table = self._cells()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([*map(str.rjust, cells[:-1], widths), cells[-1]]).rstrip() for cells in table
-        ]
-        return "\n".join([*lines, *self._notes()])
+        if self.names is not None:
+            return "\n".join([text_table(self._cells(), left=[-1]), *self._notes()])
+        described = [["cluster", "what sets it apart"]]
+        for label, (first, *others) in zip(self.labels, self.descriptions, strict=True):
+            described += [[str(label), first], *(["", other] for other in others)]
+        parts = [text_table(self._cells()), *self._notes()]
+        return "\n".join(parts + ["", text_table(described, left=[1])] * bool(len(self.labels)))
 
     def _repr_html_(self) -> str:
-        return self._html(brief=False)
-
-    def _html(self, *, brief: bool) -> str:
-        """Return the table as HTML. A `brief` one has shares, not distances, and no row numbers."""
-        table = self._cells()
-        if brief:
-            shares = [
-                "share",
-                *(f"{share:.1%}" for share in self.sizes / (self.sizes.sum() + self.n_noise)),
-            ]
-            table = [[*row[:2], share, *row[-3:]] for row, share in zip(table, shares, strict=True)]
-        else:
-            typical = ["typical rows", *(", ".join(map(str, rows)) for rows in self.typical_rows)]
-            table = [[*row, own] for row, own in zip(table, typical, strict=True)]
-        return html_table(table) + "".join(f"<p>{note}</p>" for note in self._notes())
+        header, *rows = self._cells()
+        header += ["what sets it apart", "typical rows"]
+        for row, sentences, typical in zip(rows, self.descriptions, self.typical_rows, strict=True):
+            row += [" ".join(sentences), ", ".join(map(str, typical))]
+        lines = [
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+            for tag, row in [("th", header), *(("td", row) for row in rows)]
+        ]
+        table = "\n".join(f"<tr>{line}</tr>" for line in lines)
+        return f"<table>{table}</table>" + "".join(f"<p>{note}</p>" for note in self._notes())
 
     def _distances(self) -> tuple[Doubles, ...]:
         return self.within, self.diameters, self.between, self.separation
 
     def _cells(self) -> list[list[str]]:
-        note = "set apart by (overall mean)" if any(self.traits) else ""
-        table = [["cluster", "size", *_DISTANCES, "nearest", "silhouette", note]]
+        table = [["cluster", "size", *_DISTANCES, "nearest", "silhouette"]]
         for c, label in enumerate(self.labels):
             compared = [str(self.nearest[c]), f"{self.silhouettes[c]:.2f}"]
             table.append(
@@ -93,9 +109,10 @@ class ClusterSummary(NamedTuple):
                     f"{self.sizes[c]:,}",
                     *(short_number(each[c]) for each in self._distances()),
                     *(compared if len(self.labels) > 1 else ["-", "-"]),
-                    ", ".join(map(_describe, self.traits[c])),
                 ]
             )
+        if self.names is not None:
+            return [[*row, name] for row, name in zip(table, ["name", *self.names], strict=True)]
         return table
 
     def _notes(self) -> list[str]:
@@ -111,10 +128,3 @@ def short_number(value: float, digits: int = 3) -> str:
     if not np.isfinite(value):
         return "-"
     return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
-def _describe(trait: Trait) -> str:
-    # Enough digits to show the difference, however far from 0 the feature lies.
-    digits = int(np.clip(np.log10(abs(trait.mean / (trait.mean - trait.overall)) + 1) + 3, 3, 17))
-    name = " ".join(trait.feature.split())
-    return f"{name} {short_number(trait.mean, digits)} ({short_number(trait.overall, digits)})"

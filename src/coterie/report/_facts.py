@@ -1,5 +1,6 @@
 """The facts about a fit, as a dictionary, and their wording on a page or in a terminal."""
 
+import importlib.util
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
@@ -232,3 +233,8 @@ def scores_of(found: Any) -> Report:
     if k <= _MOST_CONFUSED_CLASSES:
         report["confusion"] = np.bincount(truth * k + predicted, minlength=k * k).reshape(k, k)
     return report
+
+
+def missing_packages(*names: str) -> str:
+    """Return the names of those that are not installed, as a phrase."""
+    return " and ".join(name for name in names if importlib.util.find_spec(name) is None)

@@ -9,10 +9,10 @@ from coterie import _tables as tables
 from coterie import plot
 from coterie._common import replacing
 from coterie.plot._clusters import as_map
-from coterie.report._sample import Sample
+from coterie.report._sample import DescribedRows
 
 
-def map_of(sample: Sample) -> Figure:
+def map_of(sample: DescribedRows) -> Figure:
     """A figure: two columns in their own units, or more by their scaled principal axes."""
     if tables.is_sparse(sample.raw):
         dense = sample.measured.toarray() if tables.is_sparse(sample.measured) else sample.measured
@@ -37,6 +37,6 @@ def map_of(sample: Sample) -> Figure:
     return figure
 
 
-def draw(sample: Sample, path: Path) -> None:
+def draw(sample: DescribedRows, path: Path) -> None:
     with replacing(path) as draft:
         map_of(sample).savefig(draft, dpi=150)

@@ -16,7 +16,7 @@ _MOST_MEASURED_ROWS = 5000
 _LEAST_OF_A_CLUSTER = 20
 
 
-class Sample(NamedTuple):
+class DescribedRows(NamedTuple):
     """Rows as the table has them and as they were clustered, and every label's full count."""
 
     raw: Table
@@ -25,6 +25,7 @@ class Sample(NamedTuple):
     labels: Labels
     counts: dict[int, int]
     estimator: Any
+    members: Any  # The dataset's rows that these stand for, as a slice or as indices.
     summary: Any = None
 
 
@@ -43,7 +44,9 @@ def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
     return np.unique(np.concatenate(chosen))
 
 
-def sample_of(dataset: Any, fit: Any, estimator: Any, members: Any, group: int = 0) -> Sample:
+def sample_of(
+    dataset: Any, fit: Any, estimator: Any, members: Any, group: int = 0
+) -> DescribedRows:
     """Describe some rows of a fitted dataset: a slice of all, or the indices of a group's."""
     schema, features, labels = fit.features.schema, fit.features.X, fit.labels[members]
     counts, most = tables.count_labels(labels), _MOST_DESCRIBED_CELLS // features.shape[1]
@@ -54,25 +57,36 @@ def sample_of(dataset: Any, fit: Any, estimator: Any, members: Any, group: int =
     else:
         raw, names = tables.described(schema, np.asarray(dataset.X[rows]), group)
     measured = features[rows] if tables.is_sparse(features) else np.asarray(features[rows])
-    sample = _summed_up(Sample(raw, names, measured, fit.labels[rows], counts, estimator))
+    sample = _summed_up(
+        DescribedRows(raw, names, measured, fit.labels[rows], counts, estimator, members)
+    )
     # The summary counts its typical rows within the sample, and a reader within the file.
     in_file = rows if len(fit.labels) == len(dataset.kept) else np.flatnonzero(dataset.kept)[rows]
     typical = [in_file[own] for own in sample.summary.typical_rows]
-    return sample._replace(summary=sample.summary._replace(typical_rows=typical))
+    described = [
+        own._replace(kind="date") if own.column in dataset.dates else own
+        for own in sample.summary.features
+    ]
+    return sample._replace(
+        summary=sample.summary._replace(typical_rows=typical, features=described)
+    )
 
 
-def _summed_up(sample: Sample) -> Sample:
+def metric_for(sample: DescribedRows) -> tuple[Any, dict[str, Any]]:
+    """Return the metric by which the rows are compared, and its parameters."""
     from coterie.cluster._clusterers import metric_of
 
-    estimator = sample.estimator
-    metric = (params := metric_of(estimator)).pop("metric")
-    if getattr(estimator, "linkage", None) == "bregman":
-        metric, params = "euclidean", {}
-    elif (
-        not (traits_of(metric).takes_holes or tables.is_sparse(sample.measured))
-        and np.isnan(sample.measured).any()
-    ):
-        metric, params = "nan_euclidean", {}
+    metric = (params := metric_of(sample.estimator)).pop("metric")
+    if getattr(sample.estimator, "linkage", None) == "bregman":
+        return "euclidean", {}
+    takes_holes = traits_of(metric).takes_holes or tables.is_sparse(sample.measured)
+    if not takes_holes and np.isnan(sample.measured).any():
+        return "nan_euclidean", {}
+    return metric, params
+
+
+def _summed_up(sample: DescribedRows) -> DescribedRows:
+    metric, params = metric_for(sample)
     summary = coterie.cluster_summary(
         sample.raw,
         np.maximum(sample.labels, -1),
@@ -80,7 +94,7 @@ def _summed_up(sample: Sample) -> Sample:
         measured=sample.measured,
         metric=metric,
         sample_size=_MOST_MEASURED_ROWS,
-        n_jobs=estimator.n_jobs,
+        n_jobs=getattr(sample.estimator, "n_jobs", None),
         **params,
     )
     sizes = np.array([sample.counts[label] for label in summary.labels.tolist()], np.int64)
@@ -88,7 +102,7 @@ def _summed_up(sample: Sample) -> Sample:
     return sample._replace(summary=summary._replace(sizes=sizes, n_noise=n_noise))
 
 
-def describe_groups(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, Sample]]:
+def describe_groups(model: Any, dataset: Any, fit: Any) -> tuple[Report, dict[str, DescribedRows]]:
     """Return the report's entries, and samples of the first groups by title."""
     schema, entries, failed, samples = dataset.schema, [], [], {}
     solved = set(model.groups_)

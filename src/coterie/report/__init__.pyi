@@ -1,0 +1,1 @@
+from ._writing import write_report as write_report
