@@ -73,6 +73,8 @@ class Source:
         self.names: list[str] = self.schema.names
         self.types: list[Any] = self.schema.types
         self.indices: dict[str, list[int]] = {}
+        # The columns that have been read as documents are kept, because embedding them is slow.
+        self.documents: dict[Any, Any] = {}
         for index, name in enumerate(self.names):
             self.indices.setdefault(name, []).append(index)
 

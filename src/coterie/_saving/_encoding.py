@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Any
@@ -35,6 +36,8 @@ class Encoder:
             return {"type": "scalar", "array": self._array(np.array(value), where)}
         if value is None or isinstance(value, bool | int | str):
             return value
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, float):
             return value if math.isfinite(value) else {"type": "float", "text": repr(value)}
         if isinstance(value, list):

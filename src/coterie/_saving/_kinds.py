@@ -8,7 +8,7 @@ import scipy.sparse
 
 from coterie._base import public_estimators
 from coterie._common import C45Tree, DensityClusters
-from coterie._tables import Schema
+from coterie._tables import OnnxEmbedder, Schema, TfidfEmbedder
 from coterie.cluster._group_fits import GroupFits
 from coterie.core._prototypes import Divergence
 from coterie.core._tree import Tree
@@ -20,7 +20,9 @@ RECORDS: dict[str, Any] = {
     "DensityClusters": DensityClusters,
     "Divergence": Divergence,
     "GroupFits": GroupFits,
+    "OnnxEmbedder": OnnxEmbedder,
     "Schema": Schema,
+    "TfidfEmbedder": TfidfEmbedder,
     "Tree": Tree,
 }
 RECORD_NAMES = {kind: name for name, kind in RECORDS.items()}

@@ -67,6 +67,7 @@ def _table_record(fields: dict[str, Any]) -> _TableRecord:
 
 def _upgrade_table_model(model: Any) -> None:
     model._schema, model.estimators_, _ = vars(model).pop("_record")
+    model._names = None
 
 
 def _from_command_line(record: _TableRecord) -> TableModel:
@@ -78,7 +79,7 @@ def _from_command_line(record: _TableRecord) -> TableModel:
             estimator.class_weight = {classes.item(code): own for code, own in weights.items()}
     template = copy_with(as_fitted(estimators[0]))
     model = TableModel(template, columns=schema.columns, by=schema.by or None, scale=schema.scaling)
-    model._schema, model.estimators_ = schema, estimators
+    model._schema, model.estimators_, model._names = schema, estimators, None
     names = [*schema.columns, *schema.by]
     model.__dict__.update(
         left_out_={}, n_features_in_=len(names), feature_names_in_=np.array(names, object)

@@ -1,4 +1,5 @@
 from ._applying import NewRows as NewRows
+from ._applying import with_documents as with_documents
 from ._candidates import automatic_candidates as automatic_candidates
 from ._candidates import candidates_for as candidates_for
 from ._candidates import with_probabilities as with_probabilities
@@ -18,6 +19,7 @@ from ._duplicates import DuplicateSearch as DuplicateSearch
 from ._duplicates import duplicates_in as duplicates_in
 from ._duplicates import farthest_pairs as farthest_pairs
 from ._duplicates import read_compared as read_compared
+from ._documents import read_texts as read_texts
 from ._encoder import described as described
 from ._encoder import in_column_units as in_column_units
 from ._features import Features as Features
@@ -33,16 +35,22 @@ from ._needs import are_places as are_places
 from ._needs import copy_with as copy_with
 from ._needs import count_name as count_name
 from ._needs import has_own_length as has_own_length
+from ._needs import level_count as level_count
 from ._needs import limits_sizes as limits_sizes
 from ._needs import metric_traits as metric_traits
 from ._needs import takes_categories as takes_categories
 from ._needs import takes_holes as takes_holes
+from ._onnx import OnnxEmbedder as OnnxEmbedder
 from ._schema import OTHER as OTHER
 from ._schema import Schema as Schema
 from ._schema import is_sparse as is_sparse
+from ._schema import parts_of as parts_of
 from ._schema import rows_by_group as rows_by_group
 from ._spelling import respelled as respelled
 from ._starts import well_started as well_started
+from ._tfidf import TfidfEmbedder as TfidfEmbedder
+from ._topics import Topics as Topics
+from ._topics import describe_topics as describe_topics
 from ._validating import MOST_PERMUTED_COLUMNS as MOST_PERMUTED_COLUMNS
 from ._validating import Validation as Validation
 from ._validating import choose_candidate as choose_candidate

@@ -47,3 +47,9 @@ def carried_over(labels: Labels, before: Any, after: Any) -> Labels:
         own[before._numbering.numbers] = np.arange(len(before._numbering.numbers))
         labels = translated(labels, own)
     return translated(labels, after._numbering.numbers)
+
+
+def renumbered_names(levels: list[dict[int, str]], before: Any, after: Any) -> list[dict[int, str]]:
+    """Translate the labels of named clusters likewise. Finer levels keep their numbers."""
+    labels = carried_over(np.array([*levels[0]], np.int32), before, after).tolist()
+    return [dict(sorted(zip(labels, levels[0].values(), strict=True))), *levels[1:]]

@@ -1,19 +1,42 @@
 """New rows, read as a fitted `TableModel` knows them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from coterie._common import Floats, Indices, Labels, Progress, Table
+from coterie._common import Floats, Indices, Labels, Option, Progress, Table, TableError
 from coterie._io import Source
 from coterie._tables._cells import Cells
 from coterie._tables._dataset import count_missing, group_keys, missing_by_name
 from coterie._tables._encoder import encode
 from coterie._tables._labels import UNLABELLED
 from coterie._tables._locating import locate_columns
+from coterie._tables._needs import n_jobs_of
 from coterie._tables._notices import count_unfamiliar, notify_unlabelled, unfamiliar_notices
+from coterie._tables._onnx import OnnxEmbedder
 from coterie._tables._schema import Schema
+
+
+def with_documents(schema: Schema, text: str | None, embedder: str | None) -> Schema:
+    """Return a schema that finds its texts in another column, or its embedder somewhere else."""
+    if text is not None:
+        if schema.text is None:
+            raise TableError("the model was not fitted to texts, so leave out ", Option("text"))
+        if schema.embedder:
+            items = [f"{text}[{item}]" for item in range(schema.embedder.width)]
+            schema = replace(schema, text=text, columns=[*items, *schema.columns[len(items) :]])
+    if embedder is not None and embedder != getattr(schema.embedder, "name", None):
+        if not isinstance(schema.embedder, OnnxEmbedder) or embedder == "tfidf":
+            raise TableError(
+                "the model must embed texts as it did in training, so leave out ",
+                Option("embedder"),
+            )
+        copy = OnnxEmbedder.open(embedder)
+        schema.embedder.require_same(copy.probe, embedder)
+        schema = replace(schema, embedder=copy)
+    return schema
 
 
 class NewRows:
@@ -22,7 +45,7 @@ class NewRows:
     def __init__(self, model: Any, source: Source) -> None:
         self.schema: Schema = model._schema
         self.estimators, self.source = model.estimators_, source
-        self.cells = Cells(source, self.schema.na)
+        self.cells = Cells(source, self.schema.na, n_jobs_of(self.estimators[0]))
         self.columns = locate_columns(self.cells, self.schema)
         self.by = [*map(self.cells.as_key, self.schema.by)]
         self.n_missing = np.zeros(len(self.columns) + len(self.by), np.int64)
@@ -37,7 +60,7 @@ class NewRows:
         schema, source = self.schema, self.source
         cells_needed = "none" if every_row and schema.needs == "any" else schema.needs
         n_unfamiliar, n_without_group = np.zeros(len(self.columns), np.int64), 0
-        for block in self.cells.blocks(self.columns, self.by):
+        for block in self.cells.blocks(self.columns, self.by, progress):
             self.n_missing += count_missing(block)
             n_unfamiliar += count_unfamiliar(schema, block.X)
             is_total = self.cells.is_ignored(block.span) & (not every_row)

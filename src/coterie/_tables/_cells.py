@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coterie._common import Doubles, Flags, Floats, Indices, Message, Option, TableError
+from coterie._common import Doubles, Flags, Floats, Indices, Message, Option, Progress, TableError
 from coterie._io import (
     Source,
     as_flags,
@@ -25,12 +25,14 @@ from coterie._io import (
 )
 from coterie._tables._census import Census, take_census
 from coterie._tables._dates import SECONDS_PER_DAY, day_comes_first, days_by_format, days_of
+from coterie._tables._documents import documents_of
+from coterie._tables._embedders import Embedder
 from coterie._tables._marks import MarkFinder
 from coterie._tables._numbers import Marks, parse_numbers
 from coterie._tables._schema import Levels
 from coterie._tables._spelling import respelled
 from coterie.core._blockwise import spans_of
-from coterie.core._data import kind_of_type, starts_of
+from coterie.core._data import kind_of_type, starts_of, thread_count
 
 _MOST_TITLE_ROWS = 10
 _MOST_QUOTED = 60
@@ -53,7 +55,7 @@ class Column(NamedTuple):
     factor: float = 1  # From the unit of a duration to that of training.
 
 
-class Block(NamedTuple):
+class RawRows(NamedTuple):
     """Some rows: their features, and the indices of their groups or class among the levels."""
 
     span: slice
@@ -64,8 +66,8 @@ class Block(NamedTuple):
 class Cells:
     """A source, and what has been found out about its columns."""
 
-    def __init__(self, source: Source, na: Sequence[str] = ()) -> None:
-        """`na` are marks for a missing cell beside those that the source has."""
+    def __init__(self, source: Source, na: Sequence[str] = (), n_jobs: int | None = None) -> None:
+        """`na` adds marks for a missing cell to the source's own. `n_jobs` is for embedding."""
         self.source, self.given_na = source, (*source.form.na, *na)
         self.na = (*self.given_na, *source.na)
         self.kinds = [_kind_of_field(field) for field in source.schema]
@@ -77,6 +79,8 @@ class Cells:
         # How training found each column's numbers written. It is None while training.
         self.known_marks: dict[str, tuple[str, str, str]] | None = None
         self.may_identify: set[int] = set()
+        self.embedders: dict[int, Embedder] = {}  # By the position of the column of documents.
+        self.n_jobs = n_jobs
         self._marks: dict[int, Marks] = {}
         self._mark_finder = MarkFinder(source, self.census)
 
@@ -89,7 +93,9 @@ class Cells:
     def marks_by_name(self, columns: Sequence[Column]) -> dict[str, tuple[str, str, str]]:
         """Return the marks of those columns whose numbers are not written plainly."""
         written = (
-            own for own in columns if own.levels is None and self.kinds[own.position] == "text"
+            own
+            for own in columns
+            if own.levels is None and own.item is None and self.kinds[own.position] == "text"
         )
         found = {
             own.name: self.marks_of(own.position)
@@ -176,6 +182,12 @@ class Cells:
         name = self.source.names[index]
         return [Column(f"{name}[{item}]", index, item=item) for item in range(length)]
 
+    def as_embedded(self, index: int, embedder: Embedder) -> list[Column]:
+        """Return a column for each feature of a column of documents, which is read as lists."""
+        self.embedders[index], name = embedder, self.source.names[index]
+        self._not_bare.add(index)
+        return [Column(f"{name}[{item}]", index, item=item) for item in range(embedder.width)]
+
     def holds_numbers(self, index: int) -> bool:
         if self.kinds[index] != "text" or self.source.declared.get(index) in ("category", "text"):
             return self.kinds[index] == "number"
@@ -195,7 +207,7 @@ class Cells:
     def needs_decoding(self, column: Column) -> bool:
         """Return whether a data frame of these cells has more than plain numbers or levels."""
         index = column.position
-        if self.kinds[index] != "text":
+        if self.kinds[index] != "text" or column.item is not None:
             return self.kinds[index] == "time"
         if column.levels is None:
             return (
@@ -215,6 +227,8 @@ class Cells:
 
     def dtype_of(self, columns: Sequence[Column]) -> type[np.floating[Any]]:
         def is_single(column: Column) -> bool:
+            if column.position in self.embedders:
+                return True
             kind = self.source.types[column.position]
             kind = kind.value_type if self.kinds[column.position] == "list" else kind
             return column.levels is None and kind in (pa.float16(), pa.float32())
@@ -231,8 +245,10 @@ class Cells:
             values = parse_numbers(trimmed(piece, self.na), self.marks_of(index))
         return self._without_marks(values)
 
-    def blocks(self, columns: Sequence[Column], keys: Sequence[Column] = ()) -> Iterator[Block]:
-        """Yield all rows, in order."""
+    def blocks(
+        self, columns: Sequence[Column], keys: Sequence[Column] = (), progress: Progress = None
+    ) -> Iterator[RawRows]:
+        """Yield all rows, in order. `progress` follows the embedding, which comes first."""
         source, dtype = self.source, self.dtype_of(columns)
         if source.sparse is not None:
             yield self._sparse_block(columns, keys)
@@ -241,21 +257,21 @@ class Cells:
             for span in spans_of(source.n_rows, len(columns)):
                 X = source.array[span].take([own.position for own in columns], 1)
                 X = self._checked(columns, span.start, np.asarray(X, dtype))
-                yield Block(span, X, np.empty((len(X), 0)))
+                yield RawRows(span, X, np.empty((len(X), 0)))
             return
         # The items of a list are decoded together, when the last of them comes.
         lengths = {own.position: own.item + 1 for own in columns if own.item is not None}
         wholes = [
             own for own in columns if own.item is None or own.item + 1 == lengths[own.position]
         ]
-        decoders = [self._decoder(column) for column in [*wholes, *keys]]
+        decoders = [self._decoder(column, progress) for column in [*wholes, *keys]]
 
-        def decode(numbered: tuple[int, list[Any]]) -> Block:
+        def decode(numbered: tuple[int, list[Any]]) -> RawRows:
             first, pieces = numbered
             values = [own(piece, first) for own, piece in zip(decoders, pieces, strict=True)]
             n, n_wholes = len(pieces[0]), len(wholes)
             X = _side_by_side(values[:n_wholes], n, dtype)
-            return Block(
+            return RawRows(
                 slice(first, first + n), X, _side_by_side(values[n_wholes:], n, np.float64)
             )
 
@@ -265,7 +281,7 @@ class Cells:
                 own.position for own in wholes if own.levels is None
             } - self._not_bare
 
-    def _sparse_block(self, columns: Sequence[Column], keys: Sequence[Column]) -> Block:
+    def _sparse_block(self, columns: Sequence[Column], keys: Sequence[Column]) -> RawRows:
         """An index that no row has is a column of zeros."""
         from scipy.sparse import csr_array
 
@@ -278,11 +294,15 @@ class Cells:
             np.concatenate([decode(piece, 0) for piece in self.pieces(key.position)])
             for key, decode in zip(keys, map(self._decoder, keys), strict=True)
         ]
-        return Block(slice(0, X.shape[0]), X, _side_by_side(codes, X.shape[0], np.float64))
+        return RawRows(slice(0, X.shape[0]), X, _side_by_side(codes, X.shape[0], np.float64))
 
-    def _decoder(self, column: Column) -> _Decoder:
+    def _decoder(self, column: Column, progress: Progress = None) -> _Decoder:
         if column.levels is not None:
             return lambda piece, _: self.codes(column, piece)
+        if embedder := self.embedders.get(column.position):
+            documents = documents_of(self.source, column.position, self.na)
+            rows = documents.embeddings(embedder, thread_count(self.n_jobs), progress)
+            return lambda piece, first: rows[documents.codes[first : first + len(piece)]]
         if column.item is not None:
             return functools.partial(self._lists, column)
         if self.kinds[column.position] in ("number", "time"):

@@ -11,7 +11,7 @@ from coterie._common import Floats, Message, Option, Quote, TableError
 from coterie._io import Source
 from coterie._tables import _identifiers as identifiers
 from coterie._tables._cells import Cells, Column
-from coterie._tables._census import SAMPLED_ROWS
+from coterie._tables._census import SAMPLED_ROWS, Census
 from coterie._tables._schema import split_item
 from coterie._tables._totals import find_totals
 
@@ -28,6 +28,9 @@ MOST_LEVELS = 100
 _LONGEST_LEVEL = 1000
 # A column of names or sentences with no more values than this is a category all the same.
 _FEW_LEVELS = 30
+_FREE_TEXT = "free text"
+# Beside so few usable columns, free text is probably what a table is about.
+_FEW_COLUMNS = 3
 # An Arrow type's name, up to its size or unit, is a reason to leave a column out.
 _TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
 
@@ -47,6 +50,8 @@ class ColumnOptions(NamedTuple):
     keep_totals: bool = False
     most_levels: int | None = MOST_LEVELS  # None if a level costs the estimator nothing.
     classifies: bool = False
+    text: str | None = None
+    embedder: Any = None
 
 
 class Selection(NamedTuple):
@@ -104,11 +109,26 @@ def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str
         else:
             reasons[index] = own
     left_out = [(source.names[index] or "unnamed", why) for index, why in sorted(reasons.items())]
+    documents = [name for name, why in left_out if why == _FREE_TEXT]
+    if not columns and documents:
+        raise NoFeaturesError(
+            f"the only content is the free text in {documents[0]!r}; to use it, give ",
+            Option("text", documents[0]),
+        )
+    if documents and not only and len({own.position for own in columns}) <= _FEW_COLUMNS:
+        source.notify(
+            f"the main content seems to be the free text in {documents[0]!r}, which is left out; "
+            f"to {'classify it' if options.classifies else 'find and name its topics'}, give ",
+            Option("text", documents[0]),
+        )
     if not columns:
         listed = ", ".join(f"{name} ({why})" for name, why in left_out[:_MOST_LISTED])
         kinds = "numeric column" if options.numeric_only else "numeric column or category"
         raise NoFeaturesError(
-            f"there is no {kinds} to use: {listed}; name some with ", Option("include")
+            f"there is no {kinds} to use: {listed}; name some with ",
+            Option("include"),
+            ", or a column of documents with ",
+            Option("text"),
         )
     return Selection(columns, left_out)
 
@@ -189,18 +209,21 @@ def _examine(
     if is_asked:
         return _as_category(cells, index, options, is_asked)
     if options.numeric_only:
-        return options.numeric_only
+        return _FREE_TEXT if _is_free_text(census) else options.numeric_only
     if census.is_mostly(census.n_addresses):
         return "identifier: addresses"
     if not options.classifies and _holds_known_classes(cells, index):
         return "the classes, as the only text and last column of a file with no header"
-    if census.is_mostly(census.n_sentences) and (
-        census.n_distinct > _FEW_LEVELS or census.is_mostly(census.n_distinct)
-    ):
-        return "free text"
+    if _is_free_text(census):
+        return _FREE_TEXT
     if census.n_distinct >= 0.9 * census.n_values > 1:
         return "identifier: text that hardly repeats"
     return _as_category(cells, index, options, is_asked)
+
+
+def _is_free_text(census: Census) -> bool:
+    is_varied = census.n_distinct > _FEW_LEVELS or census.is_mostly(census.n_distinct)
+    return is_varied and census.is_mostly(census.n_sentences)
 
 
 def _holds_known_classes(cells: Cells, index: int) -> bool:

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from coterie._common import Doubles, Flags, Indices, Message, Option, Progress, TableError
 from coterie._io import WHITESPACE, Source
 from coterie._tables import _needs as needs
-from coterie._tables._cells import Block, Cells, Column
+from coterie._tables._cells import Cells, Column, RawRows
 from coterie._tables._columns import MOST_LEVELS, ColumnOptions, choose_columns, named_indices
 from coterie._tables._encoder import has_enough_cells
 from coterie._tables._locating import locate_columns
 from coterie._tables._notices import notify_unlabelled
-from coterie._tables._schema import Schema, is_sparse
+from coterie._tables._schema import Schema, is_sparse, split_item
+from coterie._tables._text_columns import choose_for_text
 from coterie.core._data import as_weights, scratch_array
 
 # A clusterer's distances are not helped by more levels, and each is a feature.
@@ -73,7 +74,10 @@ def read_dataset(
     `target` and `weights` are a column's name, or the values themselves. `given` are the parameters
     of the estimator that the user is known to have set. `like` is a schema whose columns to use.
     """
-    cells, estimator = Cells(source, like.na if like else ()), model.estimator
+    if model.text is None and model.embedder is not None:
+        raise TableError(Option("embedder"), " needs a column of documents; give ", Option("text"))
+    estimator = model.estimator
+    cells = Cells(source, like.na if like else (), needs.n_jobs_of(estimator))
     by = [source.names[at] for at in named_indices(source, _names(model.by, source), "by")]
     roles = dict.fromkeys(map(source.index_of, by), "groups")
     for role, name in {"target": target, "weights": weights}.items():
@@ -136,6 +140,10 @@ def _select(
 ) -> tuple[list[Column], list[tuple[str, str]], Schema | None]:
     """Return the columns, those left out, and `like` unless the options lead to other columns."""
     source = cells.source
+    if like is not None and (options.text != like.text or options.embedder is not None):
+        like = None
+    elif like is not None:
+        options = options._replace(embedder=like.embedder)
     if (
         like is None
         or options.columns
@@ -143,7 +151,8 @@ def _select(
         or options.exclude
         or options.numeric_only
     ):
-        columns, left_out = choose_columns(cells, options, roles)
+        choose = choose_columns if options.text is None else choose_for_text
+        columns, left_out = choose(cells, options, roles)
         if like is None or {column.name for column in columns} != set(like.columns):
             return columns, left_out, None
         return locate_columns(cells, like), left_out, like
@@ -192,6 +201,8 @@ def _column_options(model: Any, source: Source, has_own_space: bool) -> ColumnOp
         model.keep_totals,
         None if takes_categories else most_levels,
         is_classifier,
+        model.text,
+        model.embedder,
     )
 
 
@@ -199,10 +210,12 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
     names, source = [column.name for column in columns], cells.source
     # A place needs both of its coordinates.
     is_place = needs.are_places(names) or needs.are_places(names[::-1])
+    # A document has all of its features or none. Only a classifier must answer for an empty one.
+    is_whole = is_place or (bool(cells.embedders) and not needs.classifies(model.estimator))
     if model.impute in ("none", None):
         is_mixed = needs.takes_categories(model.estimator) and not needs.classifies(model.estimator)
         cells_needed: Any = "none" if is_mixed else "all"
-    elif needs.metric_traits(model.estimator).on_sphere or (is_place and model.impute == "auto"):
+    elif needs.metric_traits(model.estimator).on_sphere or (is_whole and model.impute == "auto"):
         cells_needed = "all"
     else:
         cells_needed = "any" if model.impute == "auto" else "none"
@@ -222,6 +235,8 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
         na=list(dict.fromkeys(cells.given_na)),
         keep_totals=bool(model.keep_totals),
         single=source.sparse is None and cells.dtype_of(columns) is np.float32,
+        text=model.text,
+        embedder=next(iter(cells.embedders.values()), None),
         needs=cells_needed,
     )
 
@@ -236,7 +251,7 @@ def _read_rows(
     codes = scratch_array((source.n_rows, len(keys)), np.int64, source.scratch)
     kept = scratch_array((source.n_rows,), bool, source.scratch)
     n_missing, n_kept = np.zeros(len(columns) + len(keys), np.int64), 0
-    for block in cells.blocks(columns, keys):
+    for block in cells.blocks(columns, keys, progress):
         n_missing += (own := count_missing(block))
         usable = ~np.isnan(block.keys).any(axis=1) & ~cells.is_ignored(block.span)
         if own.any():
@@ -265,7 +280,7 @@ def _read_rows(
     return X[:n_kept], codes[:n_kept], kept, counts
 
 
-def count_missing(block: Block) -> Indices:
+def count_missing(block: RawRows) -> Indices:
     """Return the number of missing cells of each feature, and then of each key."""
 
     def count(values: Any) -> Indices:
@@ -277,7 +292,12 @@ def count_missing(block: Block) -> Indices:
 
 
 def missing_by_name(columns: Sequence[Column], counts: Indices) -> dict[str, int]:
-    return {columns[at].name: int(counts[at]) for at in np.flatnonzero(counts > 0).tolist()}
+    """Return the counts that are not 0. A list or a document counts as one cell."""
+    found: dict[str, int] = {}
+    for at in np.flatnonzero(counts > 0).tolist():
+        name = columns[at].name if columns[at].item is None else split_item(columns[at].name)[0]
+        found[name] = max(found.get(name, 0), int(counts[at]))
+    return found
 
 
 def group_keys(codes: Indices, by: Sequence[Column]) -> tuple[list[tuple[str, ...]], Indices]:

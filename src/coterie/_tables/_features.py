@@ -87,7 +87,7 @@ def learn_features(model: Any, dataset: Dataset, like: Schema | None = None) -> 
     estimator = needs.configured(estimator, schema)
     encoded = as_input(one_hot(schema, X, dataset.source.scratch), estimator)
     features = Features(schema, estimator, encoded, impute, special)
-    if schema.anchors is None or not any(map(dataset.n_missing.get, schema.columns)):
+    if schema.anchors is None or not dataset.n_missing.keys() - set(schema.by):
         return features
     return _completed(features, dataset)
 

@@ -18,6 +18,7 @@ from coterie._tables._holes import anchors_for, centers_of, choose_anchors, comp
 from coterie._tables._labels import UNLABELLED, count_labels
 from coterie._tables._notices import extreme_notices
 from coterie._tables._schema import Schema, parts_of
+from coterie._tables._topics import Topics, describe_topics
 from coterie.core._blockwise import must_stream, spans_of
 
 
@@ -29,6 +30,8 @@ class Clustering(NamedTuple):
     status: Mapping[int, str]  # By group.
     choice: Any  # Of k, if it was chosen for the whole table.
     earlier_labels: Labels | None
+    finer_levels: Labels  # A column for each level after the first of the estimator's `levels_`.
+    topics: Mapping[int, list[Topics]]  # By group and level. It is empty if there are no texts.
 
 
 def fit_classifier(model: Any, dataset: Dataset) -> Features:
@@ -61,7 +64,7 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
         earlier = Earlier(estimators, NewRows(like, dataset.source).labels()[dataset.kept])
     features = learn_features(model, dataset, like._schema if is_alike else None)
     schema, groups = features.schema, dataset.groups
-    if features.incomplete is not None:
+    if features.incomplete is not None or needs.level_count(model.estimator) > 1:
         plan = plan._replace(keeps_groups=True)
     fitted, labels, status, choice = _cluster(features, dataset, plan, earlier)
     if not plan.keeps_groups and groups is not None:
@@ -76,7 +79,40 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
         dataset.source.notices += extreme_notices(schema, dataset.X, labels, count_labels(labels))
     solved = sorted(fitted)
     _publish(model, dataset, schema.of_groups(solved), [fitted[group] for group in solved])
-    return Clustering(features, labels, status, choice, earlier and earlier.labels)
+    finer = _finer_levels(features, dataset, fitted)
+    topics = {} if schema.text is None else _topics(features, dataset, fitted, np.c_[labels, finer])
+    if topics:
+        model._names = [[own.names_by_label() for own in topics[group]] for group in solved]
+    return Clustering(features, labels, status, choice, earlier and earlier.labels, finer, topics)
+
+
+def _finer_levels(features: Features, dataset: Dataset, fitted: Mapping[int, Any]) -> Labels:
+    """A row that was no part of the fit gets the levels that the estimator predicts."""
+    n_rows, held_out = features.X.shape[0], features.held_out
+    finer = np.full((n_rows, needs.level_count(features.estimator) - 1), UNLABELLED, np.int32)
+    for group, part in enumerate(parts_of(dataset.groups)) if finer.size else ():
+        if (estimator := fitted.get(group)) is None:
+            continue
+        rows = np.arange(n_rows)[part]
+        if held_out is not None and len(others := rows[held_out[rows]]):
+            finer[others] = estimator.predict_levels(features.X[others])[:, 1:]
+            rows = rows[~held_out[rows]]
+        finer[rows] = estimator.levels_[:, 1:]
+    return finer
+
+
+def _topics(
+    features: Features, dataset: Dataset, fitted: Mapping[int, Any], levels: Labels
+) -> dict[int, list[Topics]]:
+    text, in_source = features.schema.text, np.flatnonzero(dataset.kept)
+    assert text is not None
+    return {
+        group: describe_topics(
+            dataset.source, text, in_source[rows], features.X[rows], levels[rows]
+        )
+        for group, rows in enumerate(parts_of(dataset.groups))
+        if group in fitted
+    }
 
 
 def _prepares_alike(model: Any, dataset: Dataset, like: Any) -> bool:
@@ -86,8 +122,8 @@ def _prepares_alike(model: Any, dataset: Dataset, like: Any) -> bool:
     # Only a scale that the user or the metric asks for overrides the old one.
     is_scale_open = model.scale == "auto" and not dataset.has_own_space
     return bool(
-        (old.columns, old.by, old.pooled, old.one_hot)
-        == (new.columns, new.by, new.pooled, is_one_hot)
+        (old.columns, old.embedder, old.by, old.pooled, old.one_hot)
+        == (new.columns, new.embedder, new.by, new.pooled, is_one_hot)
         and all(own is other for own, other in zip(old.levels, new.levels, strict=True))
         and needs.metric_traits(like.estimator) == needs.metric_traits(model.estimator)
         and (is_scale_open or old.scaling == scaling_for(model, dataset))
@@ -158,7 +194,7 @@ def _place_incomplete_rows(
 def _publish(model: Any, dataset: Dataset, schema: Schema, estimators: list[Any]) -> None:
     source = dataset.source
     model._schema, model.estimators_, model.left_out_ = schema, estimators, dict(dataset.left_out)
-    model.n_features_in_ = len(source.names)
+    model.n_features_in_, model._names = len(source.names), None
     vars(model).pop("feature_names_in_", None)
     if source.array is None:
         model.feature_names_in_ = np.array(source.names, object)

@@ -16,7 +16,10 @@ def locate_columns(cells: Cells, schema: Schema) -> list[Column]:
     if not schema.keep_totals:
         ignore_totals(cells, [at for name in schema.columns for at in source.indices.get(name, ())])
     columns, items_of = [], functools.cache(cells.list_items)
-    for name, levels in zip(schema.columns, schema.levels, strict=True):
+    if schema.text is not None and schema.embedder:
+        columns += cells.as_embedded(source.index_of(schema.text), schema.embedder)
+    n_embedded = len(columns)
+    for name, levels in zip(schema.columns[n_embedded:], schema.levels[n_embedded:], strict=True):
         parent, item = split_item(name)
         if levels is not None:
             columns.append(Column(name, source.index_of(name), levels))
@@ -30,7 +33,9 @@ def locate_columns(cells: Cells, schema: Schema) -> list[Column]:
             columns.append(items[item])
         else:
             raise _wrong_length(parent, len(items), "longer")
-    last_items = {column.position: column for column in columns if column.item is not None}
+    last_items = {
+        column.position: column for column in columns[n_embedded:] if column.item is not None
+    }
     for index, column in last_items.items():
         if column != items_of(index)[-1]:
             raise _wrong_length(source.names[index], len(items_of(index)), "shorter")

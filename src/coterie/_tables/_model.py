@@ -1,6 +1,7 @@
 """Any clusterer or classifier, on a table as people keep it."""
 
 import contextlib
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -23,12 +24,12 @@ from coterie._base import (
     cluster_count,
     require,
 )
-from coterie._common import Doubles, Indices, Labels, Option, Table, TableError
-from coterie._tables._aligning import align_groups, carried_over, numbers_taken
+from coterie._common import Doubles, Indices, Labels, Option, Table, TableError, progress_bar
+from coterie._tables._aligning import align_groups, carried_over, numbers_taken, renumbered_names
 from coterie._tables._choices import IMPUTATIONS, SCALES
 from coterie._tables._encoder import decode_centers
 from coterie._tables._holes import centers_of
-from coterie._tables._needs import copy_with
+from coterie._tables._needs import copy_with, level_count
 from coterie._tables._schema import Schema, rows_by_group
 from coterie.cluster._align import labels_by
 from coterie.core._data import as_weights, check_shape, column_names, refuse_sparse
@@ -48,7 +49,8 @@ class TableModel(Estimator):
 
     It uses the numbers and the categories, and leaves out identifiers, dates and free text. It
     scales the columns, labels rows that have missing cells, and finds the columns of new rows by
-    name. Its notices are warnings. It needs PyArrow.
+    name. With `text`, it finds and names the topics of documents. Its notices are warnings. It
+    needs PyArrow.
 
     Parameters
     ----------
@@ -78,6 +80,15 @@ class TableModel(Estimator):
         even postcodes and nearly empty ones.
     keep_totals : bool, default=False
         Treat a row that is the total of others as data.
+    text : str, optional
+        The column of documents, whose words name the clusters. The features are then the `columns`
+        if those are given, or else the table's column of embeddings, or else the embedded texts.
+        An empty text gets no cluster.
+    embedder : str, path or object with `encode`, optional
+        How to embed the texts: a sentence model in the ONNX format, by its folder or its name on
+        the Hugging Face hub; "tfidf", which needs no download; or an object whose `encode` gives a
+        row for each of a list of texts. The default is all-MiniLM-L6-v2, which needs the `text`
+        extra. The estimator's `verbose` and `n_jobs` also apply to embedding.
 
     Attributes
     ----------
@@ -95,6 +106,11 @@ class TableModel(Estimator):
     labels_ : array of shape (n_samples,)
         Of a clusterer; -1 for noise and for a row that can have no label. A model from the command
         line has none.
+    cluster_names_ : dict from label to str
+        With `text`: each cluster's most distinctive words and phrases. With `by`, a key is a tuple
+        of the group's values and the label.
+    level_names_ : list of such dicts
+        One for each column of Leiden's `levels_`. The first is `cluster_names_`.
     classes_ : array
         Of a classifier. For a row that can have no label, it raises a `ValueError`.
 
@@ -119,10 +135,13 @@ class TableModel(Estimator):
         "impute": [StrOptions(set(IMPUTATIONS)), None],
         "numeric_only": ["boolean"],
         "keep_totals": ["boolean"],
+        "text": [str, None],
+        "embedder": [str, os.PathLike, HasMethods(["encode"]), None],
     }
     _derived = ("columns_", "groups_", "center_", "scale_", "classes_")
     _schema: Schema
     _groups: NDArray[Any]
+    _names: list[list[dict[int, str]]] | None  # By group, level and label.
     estimators_: list[Any]
 
     def __init__(
@@ -137,6 +156,8 @@ class TableModel(Estimator):
         impute: str | None = "auto",
         numeric_only: bool = False,
         keep_totals: bool = False,
+        text: str | None = None,
+        embedder: Any = None,
     ) -> None:
         self.estimator = estimator
         self.columns = columns
@@ -147,6 +168,8 @@ class TableModel(Estimator):
         self.impute = impute
         self.numeric_only = numeric_only
         self.keep_totals = keep_totals
+        self.text = text
+        self.embedder = embedder
 
     @atomic_fit
     def fit(
@@ -166,7 +189,10 @@ class TableModel(Estimator):
             self.__dict__.pop(stale, None)
         with self._reading(X, reset=True) as source:
             target = self._target(y, source.n_rows) if classifies else None
-            dataset = tables.read_dataset(self, source, target=target, weights=sample_weight)
+            with self._embedding_bar() as progress:
+                dataset = tables.read_dataset(
+                    self, source, target=target, weights=sample_weight, progress=progress
+                )
             tables.check_names(dataset)
             if classifies:
                 tables.fit_classifier(self, dataset)
@@ -260,6 +286,24 @@ class TableModel(Estimator):
             raise AttributeError("With `by`, see the centers of `estimators_`")
         return decode_centers(self._schema, self.estimators_[0].cluster_centers_)
 
+    @property
+    def cluster_names_(self) -> dict[Any, str]:
+        return self.level_names_[0]
+
+    @property
+    def level_names_(self) -> list[dict[Any, str]]:
+        if self._names is None:
+            raise AttributeError("Clusters have names only if the model was fitted with `text`")
+        levels: list[dict[Any, str]] = [{} for _ in self._names[0]]
+        for key, own in zip(self.groups_, self._names, strict=True):
+            for level, names in zip(levels, own, strict=True):
+                level |= {(*key, label) if key else label: name for label, name in names.items()}
+        return levels
+
+    def _embedding_bar(self) -> Any:
+        verbose = getattr(self.estimator, "verbose", 0)
+        return progress_bar(0 if self.text is None else verbose, "embedding")
+
     def __sklearn_tags__(self) -> Tags:
         tags, own = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.estimator_type, tags.target_tags.required = (
@@ -318,12 +362,12 @@ class TableModel(Estimator):
         """Return the number of rows, and in parts: rows, their estimator and their features."""
         check_is_fitted(self)
         classifies = hasattr(self, "classes_")
-        with self._reading(X, reset=False) as source:
+        with self._reading(X, reset=False) as source, self._embedding_bar() as progress:
             new = tables.NewRows(self, source)
             # An array of classes cannot say that a row has none.
             parts = [
                 (rows, self.estimators_[group], features)
-                for rows, group, features in new.parts(every_row=classifies)
+                for rows, group, features in new.parts(progress, every_row=classifies)
             ]
         is_labelled = np.zeros(source.n_rows, bool)
         for rows, *_ in parts:
@@ -391,6 +435,8 @@ class TableModel(Estimator):
         members = rows_by_group(self._groups) if hasattr(self, "labels_") else []
         for rows, before, after in zip(members, shown, self.estimators_, strict=False):
             self.labels_[rows] = carried_over(self.labels_[rows], before, after)
+        if self._names is not None:
+            self._names = [*map(renumbered_names, self._names, shown, self.estimators_)]
         return self
 
     def _rebuild(self) -> None:
@@ -426,6 +472,12 @@ class TableModel(Estimator):
             require(
                 not lacks_anchors or centers_of(estimator) is not None, "a group has no anchors"
             )
+        if self._names is not None:
+            shape = [*map(len, self._names)]
+            require(shape == [level_count(self.estimator)] * len(schema.keys), "names are missing")
+            entries = (entry for own in self._names for level in own for entry in level.items())
+            kinds = {(type(label), type(name)) for label, name in entries}
+            require(kinds <= {(int, str)}, "a cluster's name is not text")
         if state.has("labels_"):
             state.array("labels_", "integers", "n")
             state.indices("_groups", "n", 0, len(schema.keys))

@@ -64,6 +64,11 @@ def count_name(estimator: Any) -> str | None:
     return next((name for name in ("n_clusters", "n_components") if hasattr(estimator, name)), None)
 
 
+def level_count(estimator: Any) -> int:
+    """Return the number of nested clusterings that it finds, as columns of `levels_`."""
+    return int(estimator.n_levels) if hasattr(estimator, "predict_levels") else 1
+
+
 def takes_categories(estimator: Any) -> bool:
     """Return whether it takes a category as one column of codes, and not one-hot encoded."""
     if hasattr(estimator, "categorical_features"):

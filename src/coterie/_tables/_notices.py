@@ -44,6 +44,7 @@ def count_unfamiliar(schema: Schema, raw: Table) -> Indices:
     if is_sparse(raw):
         is_outside = (raw.data < low[raw.indices]) | (raw.data > high[raw.indices])
         return np.bincount(raw.indices[is_outside], minlength=raw.shape[1])
+    low[schema.embedded()], high[schema.embedded()] = -np.inf, np.inf
     for at in schema.categorical():
         low[at], high[at] = 0, len(schema.level_names(at)) - 1
     return np.count_nonzero((raw < low) | (raw > high), axis=0)
@@ -73,7 +74,7 @@ def extreme_notices(
     means, deviations, blamed = others.mean(axis=0), others.std(axis=0), dict[int, list[int]]()
     # A flag or a category is never extreme, however rare.
     is_judged = np.ma.filled(deviations > 0, False)
-    is_judged[schema.categorical()] = False
+    is_judged[schema.categorical()] = is_judged[schema.embedded()] = False
     members = np.flatnonzero(np.isin(labels, tiny))
     X, labels = X[members], labels[members]
     for label in tiny:

@@ -1,4 +1,4 @@
-"""All that a `TableModel` has learned about a table's columns. It needs NumPy alone."""
+"""All that a `TableModel` has learned about a table's columns. It needs no PyArrow."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from coterie._base import Shapes, require
 from coterie._common import Doubles, Floats, Indices, Table
+from coterie._tables._embedders import Embedder
 from coterie._tables._spelling import respelled
 
 Levels = NDArray[np.str_]
@@ -41,6 +42,10 @@ class Schema:
     na: list[str] = field(default_factory=list)  # Cells that meant a missing value in training.
     keep_totals: bool = False
     single: bool = False  # Whether the estimators saw float32.
+    text: str | None = None  # The column of documents, whose words name the clusters.
+    # What turns the documents into the columns text[0], text[1] and so on. It is None if the table
+    # has its own features.
+    embedder: Embedder | None = None
     by: list[str] = field(default_factory=list)
     keys: list[tuple[str, ...]] = field(default_factory=lambda: [()])
     # The range of each column in training.
@@ -70,6 +75,16 @@ class Schema:
 
     def numeric(self) -> list[int]:
         return [at for at, levels in enumerate(self.levels) if levels is None]
+
+    def embedded(self) -> slice:
+        """Return the columns that the embedder fills, which are the first."""
+        return slice(self.embedder.width if self.embedder else 0)
+
+    def inputs(self) -> list[str]:
+        """Return the columns as a user knows them, with one name for a whole embedding."""
+        if self.text is None:
+            return self.columns
+        return [*dict.fromkeys(split_item(name)[0] for name in self.columns)]
 
     def level_names(self, index: int) -> list[str]:
         levels = self.levels[index]
@@ -122,6 +137,12 @@ class Schema:
         names = [*self.columns, *self.by, *self.na, *(cell for key in self.keys for cell in key)]
         require(self.columns and all(isinstance(name, str) for name in names), "a name is not text")
         require(all(len(key) == len(self.by) for key in self.keys), "a key has the wrong length")
+        require(self.text is None or isinstance(self.text, str), "a name is not text")
+        if self.embedder is not None:
+            require(isinstance(self.embedder, Embedder), "the embedder is of an unknown kind")
+            self.embedder.check()
+            items = [f"{self.text}[{item}]" for item in range(self.embedder.width)]
+            require(items and items == self.columns[self.embedded()], "the embedder does not fit")
         require(len(self.levels) == len(self.columns), "a column has no levels")
         for index in self.categorical():
             levels = state.check("levels", self.levels[index], "any", "*")

@@ -25,7 +25,7 @@ def as_table_model(fitted: Any, source: Source) -> TableModel:
         )
     names = list(vars(estimator).pop("feature_names_in_", ())) or _unnamed_columns(source, d)
     model = TableModel(copy_with(estimator), columns=names, scale="none")
-    model.estimators_ = [estimator]
+    model.estimators_, model._names = [estimator], None
     model._schema = Schema(
         names,
         [None] * d,

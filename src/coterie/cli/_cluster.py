@@ -21,6 +21,8 @@ from coterie.cli._running import check_picture, plan, run_jobs
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
 # These belong to one run, or were set for the old table's columns.
 _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_features")
+# The page shows the second level.
+_FOR_TOPICS = {"metric": "cosine", "n_levels": 2}
 
 
 @click.command(cls=CommandWithHeadings)
@@ -49,7 +51,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
     "--method",
     cls=methods.MethodOption,
     classifying=False,
-    described="kmeans with -k, and else auto, which chooses the method and k",
+    described="leiden with --text, kmeans with -k, and else auto, which chooses the method and k",
 )
 @options.counting
 @click.option(
@@ -89,6 +91,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
 @parameter("--bandwidth", float, "meanshift: the radius of each mean, after scaling.")
 @parameter("--n-neighbors", COUNT, "leiden, spectral: each row's neighbors in the graph.")
 @parameter("--resolution", float, "leiden: higher gives more clusters. [default: 1]")
+@parameter("--n-levels", COUNT, "leiden: also add finer clusters, as cluster_2 and so on.")
 @parameter("--recall", float, "leiden, spectral, hdbscan: the share of true neighbors to find.")
 @parameter("--n-intervals", COUNT, "grid: cells along each column.")
 @parameter(
@@ -118,6 +121,7 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     \b
     coterie cluster customers.csv --report segments.html -o labelled.csv
     coterie cluster customers.csv -k 5 --exclude churn --save-model model.npz
+    coterie cluster reviews.csv --text review --report topics.html -o labelled.csv
     coterie cluster next-month.csv --like model.npz -o labelled.csv
     coterie cluster stops.csv --method dbscan --metric haversine --eps 100m -o out.csv
 
@@ -126,11 +130,14 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
 
     The output has the same rows, in order, with a `cluster` column added: -1 for noise, and empty
     for a row with no usable cell. Numbers and categories are used; identifiers, dates and free text
-    are left out. The exit status is 1 if any file or group could not be clustered.
+    are left out. With --text, the clusters are topics, and `cluster_name` is added too. The exit
+    status is 1 if any file or group could not be clustered.
     """
     given["flags"]["eps"], given["eps_has_unit"] = _radius(given["eps"])
     if given["like"]:
         _take_over(given)
+    if given["text"] is not None:
+        _suit_texts(given)
     given["method"] = given["method"] or ("kmeans" if given["k"] else "auto")
     if given["method"] == "auto" and given["seed"] is None:
         given["seed"] = 0  # Where candidates are about as good, the seed would decide.
@@ -163,6 +170,8 @@ def _take_over(given: dict[str, Any]) -> None:
         raise click.UsageError("--like takes a model of clusters, not a classifier")
     is_table = isinstance(like, tables.TableModel)
     old = like.estimators_[0] if is_table else like
+    if is_table and given["text"] is None and not given["columns"]:
+        given["text"] = like._schema.text
     if given["seed"] is None and isinstance(seed := getattr(old, "random_state", None), int):
         given["seed"] = seed
     if given["method"] is None and given["k"] is None:
@@ -183,6 +192,16 @@ def _take_over(given: dict[str, Any]) -> None:
         if given["k"]:
             given["inherited"].pop("distance_threshold", None)
         given["eps_has_unit"] |= not given["eps"] and tables.metric_traits(old).on_sphere
+
+
+def _suit_texts(given: dict[str, Any]) -> None:
+    """Choose the method and the parameters that suit topics, wherever no flag says otherwise."""
+    given["method"] = given["method"] or "leiden"
+    if given["method"] == "leiden":
+        given["inherited"] = _FOR_TOPICS | given.get("inherited", {})
+        given["k"] = None if given["k"] == "auto" else given["k"]
+    if given["seed"] is None:
+        given["seed"] = 0  # A second run should give the same topics under the same names.
 
 
 def _radius(text: str | None) -> tuple[float | None, bool]:

@@ -9,6 +9,7 @@ import coterie
 from coterie import _tables as tables
 from coterie._common import Labels, Option
 from coterie._io import AddedColumn, Output, Source, check_output, write_table
+from coterie.cli._label_columns import label_columns, label_headers
 from coterie.cli._preparing import read_dataset
 from coterie.cli._running import Job
 from coterie.core._data import scratch_array
@@ -23,8 +24,10 @@ def cluster_file(
     job: Job, source: Source, template: Any, plan: Any, given: dict[str, Any]
 ) -> Report:
     model, name = tables.copy_with(template), given["label_column"] or "cluster"
+    n_levels = given["flags"].get("n_levels") or 1
     if output := "-o" in job.targets and Output(job.targets["-o"], given["keep_formulas"]):
-        check_output(output, source, [name], are_numbers=True)
+        headers = label_headers(name, n_levels, model.text is not None)
+        check_output(output, source, headers, are_numbers=True)
     quoted = tables.named_indices(source, given["quote"], "quote")
     like = given["like"] and tables.as_table_model(given["like"], source)
     # A plain estimator has no preparation to take over.
@@ -51,7 +54,7 @@ def cluster_file(
         write = partial(write_page, page, dataset, fit, samples, quoted)
         report |= {"report": str(page), "page": write}
     if output:
-        write_table(source, [_label_column(name, fit.labels, dataset)], output)
+        write_table(source, _added_columns(name, n_levels, model, dataset, fit), output)
         report["output"] = str(output.path)
     if (path := job.targets.get("--save-model")) and model.estimators_:
         for estimator in model.estimators_:
@@ -61,13 +64,26 @@ def cluster_file(
     return report
 
 
-def _label_column(name: str, found: Labels, dataset: Any) -> AddedColumn:
-    labels = found
-    if len(found) < len(dataset.kept):
-        labels = scratch_array(dataset.kept.shape, np.int32, dataset.source.scratch)
-        labels.fill(tables.UNLABELLED)
-        labels[dataset.kept] = found
-    return AddedColumn(name, labels, labels == tables.UNLABELLED)
+def _added_columns(
+    name: str, n_levels: int, model: Any, dataset: Any, fit: Any
+) -> list[AddedColumn]:
+    groups = dataset.groups
+    if groups is not None:  # A group that failed has no labels, so any index serves for its rows.
+        groups = np.maximum(model._schema.groups_of(dataset.schema.keys), 0)[groups]
+        groups = _for_all_rows(groups, dataset, 0)
+    levels = [fit.labels, *fit.finer_levels.T[: n_levels - 1]]
+    levels = [_for_all_rows(labels, dataset, tables.UNLABELLED) for labels in levels]
+    return [*label_columns(name, model, levels, groups)]
+
+
+def _for_all_rows(values: Labels, dataset: Any, absent: int) -> Labels:
+    """Return the values of the dataset's rows in their places among all rows of the file."""
+    if len(values) == len(dataset.kept):
+        return values
+    spread = scratch_array(dataset.kept.shape, np.int32, dataset.source.scratch)
+    spread.fill(absent)
+    spread[dataset.kept] = values
+    return spread
 
 
 def _drop_labels(estimator: Any) -> None:

@@ -44,6 +44,21 @@ def parameter(flag: str, kind: Any, text: str) -> Callable[[Any], Any]:
     return click.option(flag, expose_value=False, callback=collect, help=text, **switch)
 
 
+documents = _together(
+    click.option(
+        "--text",
+        metavar="COLUMN",
+        help="A column of documents. They are embedded, unless the table has a column of "
+        "embeddings, and their words name the clusters.",
+    ),
+    click.option(
+        "--embedder",
+        metavar="MODEL",
+        help="For --text: an ONNX sentence model, by its folder or its name on the Hugging Face "
+        "hub, or tfidf, which needs no download. [default: all-MiniLM-L6-v2]",
+    ),
+)
+
 fitting = _together(
     click.option(
         "--set",
@@ -59,6 +74,7 @@ fitting = _together(
         help="Repeats a run. By default one is drawn and printed; the automatic clustering has 0.",
     ),
     heading("Columns and cells"),
+    documents,
     click.option(
         "--columns",
         multiple=True,

@@ -21,6 +21,8 @@ TABLE_OPTIONS = (
     "impute",
     "numeric_only",
     "keep_totals",
+    "text",
+    "embedder",
 )
 
 
@@ -92,7 +94,9 @@ def settle_count(estimator: Any, given: Mapping[str, Any]) -> Any:
 
 
 def read_dataset(model: Any, source: Source, options: Mapping[str, Any], **roles: Any) -> Any:
-    with progress_bar(shows_progress(), "reading") as progress:
+    with progress_bar(
+        shows_progress(), "reading" if model.text is None else "embedding"
+    ) as progress:
         given = given_parameters(options)
         dataset = tables.read_dataset(model, source, given=given, progress=progress, **roles)
     if options.get("save_model"):

@@ -68,6 +68,7 @@ _LINES: dict[str, tuple[str, Any]] = {
     "rows": ("rows", "{:,}".format),
     "columns": ("columns", _listed),
     "equal": ("equal", lambda names: f"duplicates must have the same {_listed(names)}"),
+    "embedder": ("embedder", str),
     "categories": ("text", lambda names: f"used as categories: {_listed(names)}"),
     "pooled": ("pooled", lambda names: f"the rare levels of {_listed(names)}"),
     "left_out": (
@@ -192,7 +193,8 @@ def preparation_facts(dataset: Any, features: Any, options: Mapping[str, Any]) -
     schema = features.schema
     return {
         "rows": dataset.source.n_rows,
-        "columns": [name or "unnamed" for name in schema.columns],
+        "columns": [name or "unnamed" for name in schema.inputs()],
+        **({"embedder": schema.embedder.title} if schema.embedder else {}),
         "categories": [schema.columns[at] for at in schema.categorical()],
         "pooled": schema.pooled,
         "left_out": [{"column": name, "why": why} for name, why in dataset.left_out],
