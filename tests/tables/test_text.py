@@ -210,7 +210,9 @@ def test_an_embedder_that_cannot_be_had_names_the_remedy(hub, folder, tmp_path, 
 )
 def test_options_that_do_not_suit_the_table_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
-        TableModel(KMeans(2), embedder="tfidf", **options).fit({"review": TEXTS, "stars": range(90)})
+        TableModel(KMeans(2), embedder="tfidf", **options).fit(
+            {"review": TEXTS, "stars": range(90)}
+        )
 
 
 @pytest.mark.parametrize("rows", [[1.0, 2.0], [[np.nan, 1.0]]])

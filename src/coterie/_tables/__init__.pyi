@@ -15,11 +15,11 @@ from ._dataset import Dataset as Dataset
 from ._dataset import check_names as check_names
 from ._dataset import read_dataset as read_dataset
 from ._dataset import read_groups as read_groups
+from ._documents import read_texts as read_texts
 from ._duplicates import DuplicateSearch as DuplicateSearch
 from ._duplicates import duplicates_in as duplicates_in
 from ._duplicates import farthest_pairs as farthest_pairs
 from ._duplicates import read_compared as read_compared
-from ._documents import read_texts as read_texts
 from ._encoder import described as described
 from ._encoder import in_column_units as in_column_units
 from ._features import Features as Features

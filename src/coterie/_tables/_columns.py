@@ -29,8 +29,7 @@ _LONGEST_LEVEL = 1000
 # A column of names or sentences with no more values than this is a category all the same.
 _FEW_LEVELS = 30
 _FREE_TEXT = "free text"
-# Beside so few usable columns, free text is probably what a table is about.
-_FEW_COLUMNS = 3
+_FEW_COLUMNS = 5
 # An Arrow type's name, up to its size or unit, is a reason to leave a column out.
 _TYPE_WORD = re.compile(r"(?:extension<\w+\.|large_|fixed_size_)?(?:fixed_shape_)?([a-z]+)")
 
@@ -115,7 +114,7 @@ def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str
             f"the only content is the free text in {documents[0]!r}; to use it, give ",
             Option("text", documents[0]),
         )
-    if documents and not only and len({own.position for own in columns}) <= _FEW_COLUMNS:
+    if documents and not only and _say_little(cells, columns):
         source.notify(
             f"the main content seems to be the free text in {documents[0]!r}, which is left out; "
             f"to {'classify it' if options.classifies else 'find and name its topics'}, give ",
@@ -131,6 +130,18 @@ def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str
             Option("text"),
         )
     return Selection(columns, left_out)
+
+
+def _say_little(cells: Cells, columns: list[Column]) -> bool:
+    """Return whether these are an embedding, or a few ratings and categories and one measurement.
+
+    Beside such columns, free text is probably what a table is about.
+    """
+    if all(column.item is not None for column in columns):
+        return True
+    if len(columns) > _FEW_COLUMNS:
+        return False
+    return sum(len(np.unique(own)) > _FEW_LEVELS for own in _first_rows(cells, columns).T) <= 1
 
 
 def ignore_totals(cells: Cells, indices: Sequence[int]) -> None:

@@ -116,7 +116,9 @@ def _download(name: str, revision: str | None) -> Path:
     """Return the model's folder in the hub's cache. A model that is there needs no network."""
     from huggingface_hub import snapshot_download
 
-    fetch = functools.partial(snapshot_download, name, revision=revision, allow_patterns=_DOWNLOADED)
+    fetch = functools.partial(
+        snapshot_download, name, revision=revision, allow_patterns=_DOWNLOADED
+    )
     with contextlib.suppress(OSError, ValueError):
         folder = Path(fetch(local_files_only=True))
         if _graph_in(folder) and (folder / "config.json").is_file():
