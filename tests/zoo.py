@@ -70,6 +70,12 @@ def cases():
         "leiden": (c.Leiden(6, random_state=0), X, None),
         "leiden-levels": (c.Leiden(6, n_clusters=2, n_levels=2, random_state=0), X, None),
         "leiden-graph": (c.Leiden(affinity="precomputed", random_state=0), CHAIN + CHAIN.T, None),
+        "umap": (c.UMAP(5, n_epochs=9, random_state=0), X, CLASSES),
+        "umap-repeated": (
+            c.UMAP(5, 3, "cosine", n_epochs=9, random_state=0),
+            SPARSE[_ROW // 2],
+            None,
+        ),
         "spectral": (c.SpectralClustering(3, gamma=0.01, random_state=0), X, None),
         "spectral-graph": (
             c.SpectralClustering(3, affinity="nearest_neighbors", n_neighbors=20, random_state=0),

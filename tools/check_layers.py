@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 FAMILIES = {
     "biclusters", "density", "duplicates", "graph", "hierarchy", "kernels", "kmeans", "linear",
-    "medoids", "metric_learning", "mixture", "prototypes", "svm", "tree", "validity",
+    "manifold", "medoids", "metric_learning", "mixture", "prototypes", "svm", "tree", "validity",
 }  # fmt: skip
 
 # The layers are listed from the top down, as in docs/architecture.md.

@@ -22,7 +22,8 @@ MIRRORED = [
 ]
 HOMES = [
     *("cluster", "mixture", "neighbors", "svm", "linear_model", "tree", "ensemble", "metrics"),
-    *("metrics.pairwise", "metric_learning", "kernels", "accel", "plot", "report", "dask", "core"),
+    *("metrics.pairwise", "manifold", "metric_learning", "kernels"),
+    *("accel", "plot", "report", "dask", "core"),
 ]
 TOP_LEVEL = ["TableModel", "to_sklearn", "save", "load", "show_config", "get_include"]
 OPENING = """# API reference

@@ -4,6 +4,7 @@ from . import core as core
 from . import ensemble as ensemble
 from . import kernels as kernels
 from . import linear_model as linear_model
+from . import manifold as manifold
 from . import metric_learning as metric_learning
 from . import metrics as metrics
 from . import mixture as mixture
@@ -55,6 +56,7 @@ from .ensemble import RandomForestClassifier as RandomForestClassifier
 from .ensemble import RandomForestRegressor as RandomForestRegressor
 from .linear_model import LogisticRegression as LogisticRegression
 from .linear_model import Perceptron as Perceptron
+from .manifold import UMAP as UMAP
 from .metric_learning import ITML as ITML
 from .metric_learning import MMC as MMC
 from .metric_learning import NCA as NCA

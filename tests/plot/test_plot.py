@@ -173,3 +173,12 @@ def test_the_boundary_of_an_outlier_model(ax, model):
     points = np.random.default_rng(0).normal(size=(60, 2))
     plot.decision_boundary(model.fit(points), points, ax=ax)
     assert [text.get_text().replace("\u2212", "-") for text in ax.get_legend().texts] == ["-1", "1"]
+
+
+def test_wide_rows_are_drawn_by_umap_with_their_centers(ax):
+    rows = 9 * np.eye(8).repeat(30, axis=0) + np.random.default_rng(0).normal(size=(240, 8))
+    model = coterie.KMeans(8, init=9 * np.eye(8)).fit(rows)
+    plot.clusters(rows, model=model, ax=ax)
+    points, centers = (np.asarray(drawn.get_offsets()) for drawn in ax.collections)
+    assert ax.get_xlabel() == "UMAP 1"
+    assert (coterie.core.nearest_row(points, centers)[0] == model.labels_).all()

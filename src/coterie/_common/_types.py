@@ -76,6 +76,17 @@ class Levels(NamedTuple):
     resolution: float
 
 
+class Descent(NamedTuple):
+    """How UMAP moves its points. Two at a distance r have the similarity 1 / (1 + a r^2b)."""
+
+    a: float
+    b: float
+    n_epochs: int
+    learning_rate: float = 1.0
+    repulsion_strength: float = 1.0
+    negative_sample_rate: int = 5
+
+
 class DensityClusters(NamedTuple):
     """HDBSCAN's result. `births` is the distance at which a row's cluster appears; 0 for noise."""
 

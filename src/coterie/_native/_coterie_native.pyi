@@ -231,6 +231,23 @@ def recurrence_step(
     rows: Rows, factors: _Doubles, current: _Doubles, earlier: _Doubles, n_threads: int
 ) -> None: ...
 
+# manifold.pxi
+
+def neighbor_weights(
+    distances: _Doubles, offsets: _Doubles, total: float, weights: Floats, n_threads: int
+) -> None: ...
+def optimize_layout(
+    starts: Indices,
+    neighbors: Labels,
+    weights: Floats,
+    anchors: Floats | None,
+    descent: tuple[float, float, int, float, float, int],
+    seed: int,
+    points: Floats,
+    n_threads: int,
+    progress: Progress,
+) -> None: ...
+
 # kmeans.pxi
 
 def nearest_center(

@@ -41,6 +41,8 @@ from coterie.core._kmeans import sized_kmeans as sized_kmeans
 from coterie.core._linear import linear_svm as linear_svm
 from coterie.core._linear import logistic_regression as logistic_regression
 from coterie.core._linear import perceptron as perceptron
+from coterie.core._manifold import neighbor_weights as neighbor_weights
+from coterie.core._manifold import optimize_layout as optimize_layout
 from coterie.core._medoids import kmedoids as kmedoids
 from coterie.core._medoids import kprototypes as kprototypes
 from coterie.core._metric_learning import itml as itml

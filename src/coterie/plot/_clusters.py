@@ -8,15 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse.linalg import aslinearoperator, svds
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._common import Doubles, Labels, Table
 from coterie._tables import are_places
-from coterie.core._data import Rows, as_rows, check_range, column_names, column_types, kind_of_type
-from coterie.core._linalg import centered, principal_axes
+from coterie.core._data import Rows, as_rows, column_names, column_types, kind_of_type
 from coterie.core._metric import mixed_rows, traits_of
 from coterie.core._validity import as_partition
+from coterie.manifold._flat_map import FlatMap, flat_map
 from coterie.plot._style import (
     add_legend,
     axes_or_new,
@@ -29,10 +28,8 @@ from coterie.plot._style import (
 # Above this many rows, markers are slow to draw and hide each other, so pixels take over.
 _MOST_MARKERS = 20_000
 _PIXELS = 400
-# Rows from which the principal axes are found, and the width up to which that is by a full SVD.
-_AXIS_ROWS = 20_000
-_MOST_FULL_FEATURES = 64
-_BLOCK_VALUES = 1 << 20
+# UMAP draws a sample of this size, which takes seconds. The search of sparse rows is quadratic.
+_MOST_MAPPED, _MOST_MAPPED_IF_SPARSE = 200_000, 50_000
 _ELLIPSE_DEVIATIONS = 2
 _MOST_NUMBERED = 150
 _MOST_LEVELS = 30
@@ -50,9 +47,12 @@ def clusters(
 ) -> Axes:
     """Draw the rows in two dimensions, with a color for each cluster and noise (-1) in grey.
 
-    More than two features are projected on their first two principal axes, and a single one is
-    drawn against the row number. Above 20,000 rows the points are an image, in which each pixel
-    has the mean color of its rows. Latitude and longitude, known by their names or by the model's
+    More than two features are projected on their first two principal axes. Where those would hide
+    most of the variance of 100 rows or more, `UMAP` draws the map, from a random 200,000 rows at
+    most (50,000 if sparse). A single feature is drawn against the row number.
+
+    Above 20,000 rows the points are an image, in which each pixel has the mean color of its rows.
+    Latitude and longitude, known by their names or by the model's
     metric, are drawn with longitude across. With too many clusters for a legend, their numbers
     stand on the plot.
 
@@ -64,7 +64,8 @@ def clusters(
         By default what `model` predicts, if it has centers; or its `labels_`, for which `X` must be
         the rows that it was fitted to; or else one cluster.
     model : fitted estimator, optional
-        Its `cluster_centers_` are marked; a mixture gets ellipses at two standard deviations.
+        Its `cluster_centers_` are marked; a mixture gets ellipses at two standard deviations,
+        except on a UMAP. That map follows the model's metric if it is cosine or correlation.
     feature_names : list of str, optional
     ax : Axes, optional
 
@@ -76,7 +77,6 @@ def clusters(
     ['noise', '0']
     """
     rows, is_mixed = _numbers_of(X)
-    check_range(rows.magnitude)
     n, d = rows.shape
     if labels is None and model is not None:
         labels = _labels_by(model, X, rows)
@@ -86,26 +86,34 @@ def clusters(
         if is_mixed
         else feature_titles(X, d, rows.names if feature_names is None else feature_names)
     )
-    colors, origin, axes = cluster_colors(names), np.zeros(d), np.eye(min(d, 2), d)
-    on_sphere = d == 2 and traits_of(getattr(model, "metric", None)).on_sphere
-    if on_sphere or are_places(titles):
-        axes, titles = (
-            axes[::-1],
-            ["longitude", "latitude"] if titles == ["x0", "x1"] else titles[::-1],
-        )
-    if d > 2 or is_mixed:
-        origin, axes, shares = _principal_plane(rows)
-        titles = [f"component {j + 1} ({share:.0%} of variance)" for j, share in enumerate(shares)]
-    points, ax = _project(rows, origin, axes), axes_or_new(ax)
-    if d == 1 and not is_mixed:
-        points, titles = np.c_[points, np.arange(n)], [*titles, "row"]
+    metric = getattr(model, "metric", None)
+    flat = flat_map(
+        rows,
+        metric=metric if metric in ("cosine", "correlation") else "euclidean",
+        most_rows=_MOST_MAPPED_IF_SPARSE if rows.is_sparse else _MOST_MAPPED,
+        keep_features=not is_mixed,
+    )
+    on_sphere = d == 2 and traits_of(metric).on_sphere
+    if flat.method != "features":
+        titles = [*flat.axis_names]
+    elif on_sphere or are_places(titles):
+        flat = flat._replace(points=flat.points[:, ::-1], axes=flat.axes[::-1])
+        titles = ["longitude", "latitude"] if titles == ["x0", "x1"] else titles[::-1]
+    elif d == 1:
+        titles = [*titles, "row"]
+    points, codes, colors, ax = (
+        flat.points,
+        codes[flat.rows],
+        cluster_colors(names),
+        axes_or_new(ax),
+    )
     draw_points(ax, points, codes, colors, names[codes] == -1)
     if labels is not None:
         add_legend(ax, cluster_titles(names), colors)
         if ax.get_legend() is None:
             _number_clusters(ax, points, codes, names)
     if model is not None and not is_mixed and not hasattr(model, "columns_"):
-        _draw_model(ax, model, origin, axes)
+        _draw_model(ax, model, flat)
     if on_sphere:
         as_map(ax, points[:, 1])
     ax.set(xlabel=titles[0], ylabel=titles[1])
@@ -162,7 +170,7 @@ def _number_clusters(ax: Axes, points: Doubles, codes: Labels, names: NDArray[An
     members = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
     outline = [withStroke(linewidth=2, foreground="white")]
     for code in np.argsort(-sizes, kind="stable")[:_MOST_NUMBERED]:
-        if names[code] != -1:
+        if names[code] != -1 and sizes[code]:
             x, y = np.median(points[members[code]], axis=0)
             ax.text(
                 x,
@@ -215,39 +223,8 @@ def draw_points(
     )
 
 
-def _principal_plane(rows: Rows) -> tuple[Doubles, Doubles, Doubles]:
-    """Return a mean, two axes, and their shares of the variance. A missing axis is 0."""
-    (n, d), rng = rows.shape, np.random.default_rng(0)
-    sample = rows.matrix()[np.sort(rng.choice(n, min(n, _AXIS_ROWS), replace=False))]
-    sample, is_large = sample.astype(np.float64), min(sample.shape) > _MOST_FULL_FEATURES
-    mean, m = sample.mean(axis=0), sample.shape[0]
-    if rows.is_sparse and is_large:
-        total = (sample**2).sum() - m * mean @ mean
-        moved = aslinearoperator(sample) - aslinearoperator(np.ones((m, 1))) @ aslinearoperator(
-            mean[None]
-        )
-    else:
-        moved = centered(sample.toarray() if rows.is_sparse else sample)
-        total = (moved**2).sum()
-    axes, shares = np.zeros((2, d)), np.zeros(2)
-    if total > 0:
-        if is_large:
-            lengths, found = (part[::-1] for part in svds(moved, 2, rng=rng)[1:])
-        else:
-            deviations, found = (part[:2] for part in principal_axes(moved))
-            lengths = deviations * np.sqrt(m - 1)
-        axes[: len(found)], shares[: len(found)] = found, lengths**2 / total
-    return mean, axes, shares
-
-
-def _project(rows: Rows, origin: Doubles, axes: Doubles) -> Doubles:
-    if rows.is_sparse:
-        return rows.matrix() @ axes.T - axes @ origin
-    blocks = np.array_split(rows.values, 1 + rows.values.size // _BLOCK_VALUES)
-    return np.vstack([(block - origin) @ axes.T for block in blocks])
-
-
-def _draw_model(ax: Axes, model: Any, origin: Doubles, axes: Doubles) -> None:
+def _draw_model(ax: Axes, model: Any, flat: FlatMap) -> None:
+    origin, axes = flat.origin, flat.axes
     centers = getattr(model, "means_", getattr(model, "cluster_centers_", None))
     if centers is None:
         return
@@ -257,17 +234,18 @@ def _draw_model(ax: Axes, model: Any, origin: Doubles, axes: Doubles) -> None:
             f"The model has {centers.shape[1]} features and X has {len(origin)}; pass the table "
             "that it was fitted to"
         )
-    positions = (centers - origin) @ axes.T
+    is_used = np.isfinite(centers).all(axis=1)  # Renumbering can leave a number with no center.
+    positions = flat.place(centers[is_used])
     if len(axes) == 1:
         for position in positions[:, 0]:
             ax.axvline(position, color="black", linewidth=1)
         return
     if not ax.texts:  # The clusters' numbers stand about where the marks would.
         ax.scatter(positions[:, 0], positions[:, 1], marker="x", color="black", s=30, zorder=3)
-    if not hasattr(model, "covariances_"):
+    if flat.method == "umap" or not hasattr(model, "covariances_"):
         return
     kind = model.covariance_type
-    for component, position in enumerate(positions):
+    for component, position in zip(np.flatnonzero(is_used), positions, strict=True):
         spread = model.covariances_ if kind == "tied" else model.covariances_[component]
         weighted = axes @ spread if kind in ("full", "tied") else axes * spread
         variances, directions = np.linalg.eigh(weighted @ axes.T)

@@ -36,6 +36,8 @@ from coterie.reference._kmeans_variants import minibatch_kmeans as minibatch_kme
 from coterie.reference._linear import linear_svm as linear_svm
 from coterie.reference._linear import logistic_regression as logistic_regression
 from coterie.reference._linear import perceptron as perceptron
+from coterie.reference._manifold import neighbor_weights as neighbor_weights
+from coterie.reference._manifold import optimize_layout as optimize_layout
 from coterie.reference._mars import mars as mars
 from coterie.reference._medoids import kmedoids as kmedoids
 from coterie.reference._metric_learning import itml as itml

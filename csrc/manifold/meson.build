@@ -1,0 +1,2 @@
+double_kernels += files('weights.c')
+float_kernels += files('layout.c')
