@@ -67,7 +67,7 @@ def test_python_and_the_command_line_say_the_same(command):
     ("name", "values"),
     [
         ("handled", ["Ada Lovelace", "Alan Turing", "Grace Hopper"]),
-        ("AccountManager", ["ada", "alan", "grace"]),
+        ("AccountManager", ["ada", "alan", "alan"]),
         ("to", ["ada@example.com", "alan", "grace"]),
         ("said", ["I left because of my divorce", "fine", "good"]),
         ("ref", ["AC-100234", "AC-100235", "AC-100236"]),
@@ -76,9 +76,10 @@ def test_python_and_the_command_line_say_the_same(command):
     ],
 )
 def test_names_and_sentences_are_not_profiled(name, values):
-    text = page_of(TABLE.assign(**{name: np.array(values)[TRUTH]}))
+    status = np.array(["Charged Off", "Fully Paid", "Fully Paid"])[TRUTH]
+    text = page_of(TABLE.assign(**{name: np.array(values)[TRUTH]}, loan_status=status))
     assert not re.search(rf"\b{values[0]}\b|731,00", text)
-    assert "Kind is “u” for 100%" in text
+    assert "also stands for loan_status" in text
 
 
 def test_no_figure_gives_away_a_row():

@@ -13,7 +13,9 @@ _LONGEST_NAME = 60
 _ROUNDING = 1e-7
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15
 _YEARS = (1500, 2100)
-_WORD_BOUNDARY = re.compile(r"_+|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Za-z]{2})\.(?=[A-Za-z]{2})")
+_WORD_BOUNDARY = re.compile(
+    r"_+|(?<=[a-z]{2})(?=[A-Z])|(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Za-z]{2})\.(?=[A-Za-z]{2})"
+)
 # Names that follow "94%" as they stand, such as "accepted offer", or with their verb changed.
 _VERB = re.compile(r"(is|has|was) |[a-z]{2,}[^e ]ed( |$)")
 _PLURAL_VERBS = {"is": "are", "has": "have", "was": "were"}

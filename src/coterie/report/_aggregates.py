@@ -17,7 +17,7 @@ from coterie._tables._cells import Cells, Column
 from coterie._tables._columns import ColumnOptions, choose_columns
 from coterie._tables._identifiers import is_named_code
 from coterie.metrics._features import Feature, with_twins
-from coterie.metrics._sentences import as_words
+from coterie.metrics._sentences import YES, as_words
 from coterie.report._profiles import Averages
 
 FEWEST_ROWS = 10
@@ -30,6 +30,11 @@ _ABOUT_PEOPLE = re.compile(
     r"doctor|physician|teacher|salesperson|seller|reviewer|driver|by|who|"
     r"user|customer|client|employee|patient|person|member|student|account|"
     r"comments?|notes?|remarks?|password|token|secret)$"
+)
+# In such a column, a value with capitals is a term such as "Fully Paid", and names nobody.
+_ABOUT_KINDS = re.compile(
+    r"\b(category|channel|churn|city|class|contract|country|department|flag|level|method|outcome|"
+    r"plan|product|reason|region|result|role|segment|stage|state|status|tier|type)$"
 )
 # Such as "Ada Lovelace", "Lovelace, Ada" or "A. Lovelace".
 _FULL_NAME = re.compile(r"[^\W\d_][\w.'\u2019-]*(,? [^\W\d_][\w.'\u2019-]*){1,2}")
@@ -103,17 +108,17 @@ def _may_name(column: Column) -> bool:
     """Return whether a category's levels may be names, codes or sentences."""
     if column.levels is None:
         return False
-    levels = column.levels.tolist()
-    if len(levels) > 2 and sum(map(len, levels)) > len(levels):  # Not yes and no, or grades.
-        words = as_words(column.name).lower()
-        if _ABOUT_PEOPLE.search(words) or is_named_code(column.name):
-            return True
+    levels, words = column.levels.tolist(), as_words(column.name).lower()
+    if all(len(own) == 1 or own.lower() in (*YES, "no", "false") for own in levels):
+        return False
+    if _ABOUT_PEOPLE.search(words) or is_named_code(column.name):
+        return True
     is_odd = (
         len(own) > _LONGEST_LEVEL or len(own.split()) > _MOST_WORDS or re.search(r"@|\d{5}", own)
         for own in levels
     )
     n_names = sum(bool(_FULL_NAME.fullmatch(own)) and own.istitle() for own in levels)
-    return any(is_odd) or 2 * n_names > len(levels)
+    return any(is_odd) or (2 * n_names > len(levels) and not _ABOUT_KINDS.search(words))
 
 
 def _summed_up(

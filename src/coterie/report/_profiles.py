@@ -10,8 +10,8 @@ from coterie.metrics._sentences import YES, formatted, sentence
 
 _MOST_LEVELS = 6
 # The shading of a cell has a step at each of these numbers of standard deviations.
-_SHADES = (0.2, 0.5, 1.0)
-_FEW_COLUMNS = 2
+_SHADES = (0.1, 0.4, 0.9)
+_FEW_COLUMNS, _NOTABLE_EFFECT = 2, 0.2
 
 
 class Averages(NamedTuple):
@@ -30,6 +30,7 @@ class ProfileLine(NamedTuple):
 class ProfileColumn(NamedTuple):
     name: str
     lines: list[ProfileLine]
+    n_unlisted: int  # Levels that differ less between the clusters.
 
 
 def _shown_features(features: list[Feature]) -> dict[str, list[int]]:
@@ -75,7 +76,7 @@ def profile_table(averages: Averages, sizes: Indices, clusters: Indices) -> list
     table, shown = [], _shown_features(features)
     for name in sorted(shown, key=lambda name: -strengths[shown[name]].max()):
         indices = sorted(sorted(shown[name], key=lambda at: -strengths[at])[:_MOST_LEVELS])
-        table.append(ProfileColumn(name, [*map(line, indices)]))
+        table.append(ProfileColumn(name, [*map(line, indices)], len(shown[name]) - len(indices)))
     return table
 
 
@@ -95,7 +96,7 @@ def outcome_sentences(averages: Averages) -> list[list[str]]:
     effects = np.full(means.shape, np.nan)
     effects[:, indices] = effects_of(means, features)[:, indices]
     chosen = distinctive(
-        features, effects, _FEW_COLUMNS, 0 if len(shown) <= _FEW_COLUMNS else _SHADES[0]
+        features, effects, _FEW_COLUMNS, 0 if len(shown) <= _FEW_COLUMNS else _NOTABLE_EFFECT
     )
     return [
         [sentence(features[at], means.item(c, at)) for at in own] for c, own in enumerate(chosen)

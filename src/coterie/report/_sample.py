@@ -25,6 +25,7 @@ class DescribedRows(NamedTuple):
     labels: Labels
     counts: dict[int, int]
     estimator: Any
+    group: int
     members: Any  # The dataset's rows that these stand for, as a slice or as indices.
     summary: Any = None
 
@@ -58,7 +59,7 @@ def sample_of(
         raw, names = tables.described(schema, np.asarray(dataset.X[rows]), group)
     measured = features[rows] if tables.is_sparse(features) else np.asarray(features[rows])
     sample = _summed_up(
-        DescribedRows(raw, names, measured, fit.labels[rows], counts, estimator, members)
+        DescribedRows(raw, names, measured, fit.labels[rows], counts, estimator, group, members)
     )
     # The summary counts its typical rows within the sample, and a reader within the file.
     in_file = rows if len(fit.labels) == len(dataset.kept) else np.flatnonzero(dataset.kept)[rows]

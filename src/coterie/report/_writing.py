@@ -6,23 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from coterie import _tables as tables
-from coterie import core
-from coterie._common import Indices, Labels, Table
+from coterie._common import Labels, Table
+from coterie.report._applying import clustering_of, read_as_fitted
 from coterie.report._facts import Report, missing_packages, preparation_facts, scores_of
 from coterie.report._sample import describe_groups, sample_of
 
 _N_FOLDS = 5
-# The least adjusted Rand index between a fit's labels and its predictions for the same rows, and
-# between the labels of rows and those of their nearest neighbors.
-_SAME_ROWS, _SAME_ORDER = 0.5, 0.05
-# The order is checked on a sample, and only if enough of it lies outside the largest cluster.
-_MOST_CHECKED_ROWS, _FEWEST_CHECKED_ROWS = 5000, 50
 
 
 def write_report(
@@ -86,7 +80,7 @@ def write_report(
         fitted = tables.as_table_model(model, source)
         if target is None:
             names = [quote] if isinstance(quote, str) else quote
-            _write_clusters(path, fitted, model, source, names, title or "Clusters")
+            _write_clusters(path, fitted, getattr(model, "labels_", None), source, names, title)
         else:
             column = target if isinstance(target, str) else reader._target(target, source.n_rows)
             _write_classifier(path, fitted, source, column, title)
@@ -106,85 +100,38 @@ def _write_classifier(path: Path, model: Any, source: Any, target: Any, title: s
 
     if model.by is not None:
         raise ValueError("A page judges one classifier, and `by` fits many; pass one group's model")
-    name, unfitted = target if isinstance(target, str) else "the class", _unfitted(model)
+    name, unfitted = target if isinstance(target, str) else "the class", tables.copy_with(model)
     if name in model.columns_:
         raise ValueError(f"The model reads {name!r}, its own target; fit it without that column")
-    dataset = tables.read_dataset(unfitted, source, target=target, like=model._schema)
+    dataset = read_as_fitted(model, source, target)
     validation = tables.cross_validate([unfitted], dataset, _N_FOLDS, 0, permutes=True)
     features = tables.learn_features(unfitted, dataset)
     report = _facts(model, dataset, features, title or f"Predicting {name}")
     write_page(path, name, validation, report | scores_of(validation))
 
 
-def _unfitted(model: Any) -> Any:
-    """Return a copy that takes its columns from a schema, and does not choose them again."""
-    return tables.copy_with(model, columns=None, include=None, exclude=None, numeric_only=False)
-
-
 def _write_clusters(
-    path: Path, model: Any, original: Any, source: Any, quote: Sequence[str], title: str
+    path: Path,
+    model: Any,
+    labels: Labels | None,
+    source: Any,
+    quote: Sequence[str],
+    title: str | None,
 ) -> None:
     from coterie.report._clusters_page import write_page
 
-    quoted, schema = tables.named_indices(source, quote, "quote"), model._schema
-    dataset = tables.read_dataset(_unfitted(model), source, like=schema)
-    dataset.left_out = [
-        (
-            name,
-            model.left_out_.get(name, "not in the model")
-            if model is original
-            else "not in the model",
-        )
-        for name, _ in dataset.left_out
-    ]
-    features = tables.learn_features(model, dataset, schema)
-    labels = _labels(model, getattr(original, "labels_", None), dataset, features)
-    status = dict.fromkeys(range(len(dataset.schema.keys)), "ok")
-    fit = tables.Clustering(features, labels, status, None, None)
-    report, estimator = _facts(model, dataset, features, title), model.estimators_[0]
-    if schema.by:
+    quoted = tables.named_indices(source, quote, "quote")
+    dataset = read_as_fitted(model, source)
+    fit, text = clustering_of(model, labels, dataset), model._schema.text
+    report = _facts(
+        model, dataset, fit.features, title or (f"Topics of {text}" if text else "Clusters")
+    )
+    if model._schema.by:
         own, samples = describe_groups(model, dataset, fit)
         report |= own
     else:
+        (estimator,) = model.estimators_
         samples = {"": sample_of(dataset, fit, estimator, slice(None))}
         if hasattr(estimator, "reason_"):
             report |= {"reason": estimator.reason_, "candidates": estimator.candidates_}
     write_page(path, dataset, fit, samples, quoted, report)
-
-
-def _labels(model: Any, fitted: Labels | None, dataset: Any, features: Any) -> Labels:
-    """Return the labels of the fit if the dataset has its rows, and otherwise predict them."""
-    old, new = model._schema, features.schema
-    has_same_ranges = np.isinf(old.low).all() or np.allclose(
-        [old.low, old.high], [new.low, new.high], equal_nan=True
-    )
-    if fitted is not None and len(fitted) == len(dataset.kept) and has_same_ranges:
-        fitted = fitted[dataset.kept].astype(np.int32)
-    else:
-        fitted = None
-    if hasattr(model, "predict"):
-        predicted = tables.NewRows(model, dataset.source).labels()[dataset.kept]
-        return fitted if fitted is not None and _agree(fitted, predicted, _SAME_ROWS) else predicted
-    if fitted is None or not _suit_rows(fitted, features.X, dataset.groups):
-        raise ValueError(
-            f"{type(model.estimator).__name__} cannot label new rows; pass the table of its fit, "
-            "in the same order"
-        )
-    return fitted
-
-
-def _agree(labels: Labels, others: Labels, least: float) -> bool:
-    from sklearn.metrics import adjusted_rand_score
-
-    return bool(adjusted_rand_score(np.maximum(labels, -1), np.maximum(others, -1)) >= least)
-
-
-def _suit_rows(labels: Labels, X: Table, groups: Indices | None) -> bool:
-    """Return whether neighbors share their labels more than they would in shuffled rows."""
-    rows = np.flatnonzero((labels >= 0) & (groups is None or groups == 0))
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_CHECKED_ROWS])
-    sizes = np.sort(np.unique(labels[rows], return_counts=True)[1])
-    if sizes[sizes > 1][:-1].sum() < _FEWEST_CHECKED_ROWS:
-        return True
-    X = X[rows] if tables.is_sparse(X) else np.nan_to_num(X[rows])
-    return _agree(labels[rows], labels[rows[core.knn(X, X, 2)[0][:, 1]]], _SAME_ORDER)
