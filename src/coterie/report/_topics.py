@@ -40,7 +40,7 @@ def topic_tree(
     `levels` has the `Topics` of each level. Levels are left out once the page would grow too large.
     """
     n_levels = np.searchsorted(np.cumsum([len(own.labels) for own in levels]), _MOST_TOPICS)
-    levels = levels[: max(1, n_levels)]
+    levels = levels[: max(1, int(n_levels))]
     documents = _documents(dataset, levels, quoted)
 
     def topic(depth: int, at: int) -> Topic:
