@@ -1,12 +1,10 @@
 """Rows like embeddings, and the switch that forces the screen on or off."""
 
-import contextlib
-
 import numpy as np
 
-from coterie._native import extension
+from coterie._common import watch_routes
 
-OFF, AUTOMATIC = -1, 0
+OFF = 0
 KINDS = [
     "plain",
     "outliers",
@@ -23,17 +21,8 @@ KINDS = [
 ]
 
 
-@contextlib.contextmanager
 def screen(depth):
-    extension.force_screen_depth(depth)
-    try:
-        yield
-    finally:
-        extension.force_screen_depth(AUTOMATIC)
-
-
-def last_depth():
-    return extension.force_screen_depth(AUTOMATIC)
+    return watch_routes(screen_depth=depth)
 
 
 def embedded(n, d, rng):

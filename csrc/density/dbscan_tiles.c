@@ -7,6 +7,8 @@
 
 // This many columns are gathered for one search, which repays packing its queries.
 #define GATHERED (8 * BAND_ROWS)
+// Up to this width, the gaps between cells skip more pairs than visiting each pair once does.
+#define WIDEST_SEPARATED 63
 
 typedef struct {
     int64_t cell;
@@ -232,7 +234,8 @@ status dbscan_on_tiles(const dbscan_task *task) {
     bool is_done = false;
     TRY(searcher_init(&c.search, task->ctx, &memory, task->problem, (search_goal){0, task->eps},
                       n_workers));
-    if (can_search_pairs(&c.search) || c.search.index)
+    bool is_wide = task->problem->source.rows.n_cols > WIDEST_SEPARATED;
+    if ((can_search_pairs(&c.search) && is_wide) || c.search.index)
         TRY(dbscan_on_edges(task, &c.search, n_workers, &is_done));
     if (is_done) return OK;
     context team = {.n_threads = n_workers, .root = task->ctx->root};

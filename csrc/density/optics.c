@@ -1,5 +1,8 @@
 // OPTICS (Ankerst and others 1999) is Prim's method under max(core(a), d(a, b)): it takes the
 // waiting row of the least reach, and lowers the others' reaches by it. Ties: the lowest row.
+//
+// It shares the frontier with `prim`, but not the loop. Its weights are not symmetric, and a row's
+// predecessor is the earliest that gave its reach, as in the paper.
 #include "containers/equal_rows.h"
 #include "containers/heap.h"
 #include "density/density.h"
@@ -21,15 +24,6 @@ static void lower_reaches(const frontier *waiting, const optics_walk *walk, int3
             walk->predecessors[other] = row;
         }
     }
-}
-
-static int64_t next_position(const frontier *waiting, const double *reaches) {
-    int64_t best = index_of_min(reaches, waiting->count);
-    for (int64_t i = 0; i < waiting->count; i += LANES)
-        FOR_EACH_BIT(lane, mask_bits(lanes_equal(vec_load(reaches + i), splat(reaches[best]))) &
-                               first_lanes(waiting->count - i))
-            if (waiting->rows[i + lane] < waiting->rows[best]) best = i + lane;
-    return best;
 }
 
 static status optics_by_rows(context *ctx, const pairs *source, const optics_walk *walk) {

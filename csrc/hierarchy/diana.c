@@ -72,18 +72,6 @@ static status sum_band(void *argument, int64_t band, int worker) {
     return OK;
 }
 
-// Returns the position of the row with the least loss. Ties go to the lowest row.
-static int64_t next_to_move(const splitter *s) {
-    int64_t count = s->rest.count, best = index_of_min(s->losses, count);
-    for (int64_t first = best / LANES * LANES; first < count; first += LANES)
-        FOR_EACH_BIT(lane,
-                     mask_bits(lanes_equal(vec_load(s->losses + first), splat(s->losses[best]))) &
-                         first_lanes(count - first)) {
-            if (s->rest.rows[first + lane] < s->rest.rows[best]) best = first + lane;
-        }
-    return best;
-}
-
 // Puts the splinter group first in `members`, and counts it.
 static status break_away(splitter *s, int32_t *members, int32_t *n_moved) {
     frontier *rest = &s->rest;
@@ -93,7 +81,7 @@ static status break_away(splitter *s, int32_t *members, int32_t *n_moved) {
     }
     *n_moved = 0;
     while (rest->count > 1) {
-        int64_t position = next_to_move(s), last = rest->count - 1;
+        int64_t position = next_position(rest, s->losses), last = rest->count - 1;
         if (*n_moved > 0 && s->losses[position] >= 0) break;
         int32_t row = members[(*n_moved)++] = rest->rows[position];
         s->to_rest[position] = s->to_rest[last];

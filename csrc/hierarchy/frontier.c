@@ -1,4 +1,5 @@
 #include "hierarchy/frontier.h"
+#include "containers/sort.h"
 #include "simd/pack.h"
 
 // A task of this many coordinates takes a few microseconds, which just repays a spinning pool.
@@ -10,6 +11,20 @@ status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs
     ALLOCATE(memory, f->rows, capacity);
     ALLOCATE_ZEROS(memory, f->kept, LANES * f->capacity);
     return OK;
+}
+
+int64_t next_position(const frontier *f, const double *keys) {
+    vec least = splat(keys[0]);
+    int64_t best = 0;
+    for (int64_t first = 0; first < f->count; first += LANES) {
+        unsigned contending = mask_bits(lanes_at_most(vec_load(keys + first), least));
+        FOR_EACH_BIT(lane, contending & first_lanes(f->count - first)) {
+            int64_t at = first + lane;
+            if (comes_before(keys[at], f->rows[at], keys[best], f->rows[best])) best = at;
+            least = splat(keys[best]);
+        }
+    }
+    return best;
 }
 
 // Chooses the rows to measure: `row` itself, and then those with the lowest keys.

@@ -1,5 +1,5 @@
-// A frontier is a shrinking list of rows. Prim's method and DIANA remove one row at a time, and
-// need its distances to the remaining rows.
+// A frontier is a shrinking list of rows. Prim's method, OPTICS and DIANA remove one row at a time,
+// and need its distances to the remaining rows.
 //
 // A block with one column costs as much as one with LANES columns. So the rows that are likeliest
 // to be removed next are measured along with the requested row, and their distances are cached.
@@ -24,6 +24,9 @@ status frontier_init(frontier *f, const context *ctx, arena *memory, const pairs
 
 INLINE void forget_distances(frontier *f) { f->n_kept = 0; }
 
+// Returns the position of the least key. Ties go to the lowest row.
+int64_t next_position(const frontier *f, const double *keys) PER_ISA(next_position);
+
 // Moves the last row to this position. The caller must do the same in its own arrays.
 INLINE void remove_position(frontier *f, int64_t position) {
     f->rows[position] = f->rows[--f->count];
@@ -35,3 +38,8 @@ INLINE void remove_position(frontier *f, int64_t position) {
 // expected to be removed next.
 status distances_from(frontier *f, int32_t row, const double *keys,
                       const double **distances) PER_ISA(distances_from);
+
+// Prim's method, on `rows` in rising order. An edge weighs max(distance / alpha, the `cores` of its
+// ends). Of equal edges it takes the one to the lowest row, and of those the one from the lowest.
+status prim(context *ctx, const pairs *source, block_scratch *scratch, selection rows, double alpha,
+            const double *cores, merge_list *merges) PER_ISA(prim);

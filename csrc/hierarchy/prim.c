@@ -19,35 +19,38 @@ static void relax(prim_state *p, int32_t row, double core, double alpha, const d
         mask known = lanes_equal(distance, distance);
         vec weight = vec_max(vec_max(distance, vec_load(p->cores + i)), splat(core)),
             key = vec_load(p->keys + i);
-        mask better = lanes_less(weight, key) & known;
+        vec sources = vec_load(p->sources + i);
+        mask wins_tie = lanes_equal(weight, key) & lanes_less(splat(row), sources);
+        mask better = (lanes_less(weight, key) | wins_tie) & known;
         vec_store(p->keys + i, vec_where(better, weight, key));
-        vec_store(p->sources + i, vec_where(better, splat(row), vec_load(p->sources + i)));
+        vec_store(p->sources + i, vec_where(better, splat(row), sources));
     }
 }
 
-static status prim(context *ctx, const pairs *source, double alpha, const double *cores,
-                   merge_list *merges) {
+status prim(context *ctx, const pairs *source, block_scratch *scratch, selection rows, double alpha,
+            const double *cores, merge_list *merges) {
     SCOPED_ARENA(memory);
-    int64_t n = merges->n;
+    int64_t n = rows.count;
+    int32_t row = (int32_t)selected(rows, 0);
     prim_state p;
-    block_scratch *scratch;
-    TRY(allocate_block_scratch(ctx, &memory, source, ctx->n_threads, &scratch));
     TRY(frontier_init(&p.outside, ctx, &memory, source, scratch, n));
     ALLOCATE(&memory, p.keys, n);
     ALLOCATE(&memory, p.cores, n);
-    ALLOCATE_ZEROS(&memory, p.sources, n);
-    for (int32_t row = 1; row < n; row++) {
-        p.outside.rows[row - 1] = row;
-        p.keys[row - 1] = INFINITY;
-        p.cores[row - 1] = cores[row];
-    }
+    ALLOCATE(&memory, p.sources, n);
     p.outside.count = n - 1;
-    for (int32_t row = 0; p.outside.count > 0;) {
+    for (int64_t i = 0; i < p.outside.count; i++) {
+        p.outside.rows[i] = (int32_t)selected(rows, i + 1);
+        p.keys[i] = INFINITY;
+        p.cores[i] = cores[p.outside.rows[i]];
+        p.sources[i] = row;
+    }
+    while (p.outside.count > 0) {
         const double *distances;
         TRY(distances_from(&p.outside, row, p.keys, &distances));
         relax(&p, row, cores[row], alpha, distances);
-        int64_t next = index_of_min(p.keys, p.outside.count), last = p.outside.count - 1;
-        record_merge(merges, (int32_t)p.sources[next], row = p.outside.rows[next], p.keys[next]);
+        int64_t next = next_position(&p.outside, p.keys), last = p.outside.count - 1;
+        row = p.outside.rows[next];
+        record_merge(merges, (int32_t)p.sources[next], row, p.keys[next]);
         p.keys[next] = p.keys[last];
         p.cores[next] = p.cores[last];
         p.sources[next] = p.sources[last];
@@ -80,18 +83,24 @@ static bool restore_zero_rows(const matrix *X, const reachability *options, doub
 status spanning_merges(context *ctx, const neighbor_problem *problem, const reachability *options,
                        double *cores, merge_list *merges) {
     if (options->use_tree) {
+        note_route(ctx, "spanning_tree", "boruvka");
         TRY(boruvka(ctx, problem, options, cores, merges));
         if (restore_zero_rows(&problem->source.rows, options, cores, merges)) return OK;
     }
     bool is_done;
     merges->count = 0;
     TRY(screened_prim(ctx, problem, options, cores, merges, &is_done));
+    note_route(ctx, "spanning_tree", is_done ? "screened_prim" : "prim");
     if (is_done) return OK;
     if (!options->core_rows) memset(cores, 0, merges->n * sizeof *cores);
     context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
     if (options->min_samples > 1 && !options->core_rows)
         TRY(knn(&quiet, problem, options->min_samples - 1, true, &(knn_output){.farthest = cores}));
-    return prim(ctx, &problem->source, options->alpha, cores, merges);
+    SCOPED_ARENA(memory);
+    block_scratch *scratch;
+    TRY(allocate_block_scratch(ctx, &memory, &problem->source, ctx->n_threads, &scratch));
+    return prim(ctx, &problem->source, scratch, row_range(0, merges->n), options->alpha, cores,
+                merges);
 }
 
 status single_linkage(context *ctx, const neighbor_problem *problem, const reachability *options,

@@ -1,21 +1,25 @@
 // Prim's method that examines few edges, but takes exactly the steps of prim.c, ties included.
+// It gains the screen's speed, where that loop computes every distance in double.
 //
 // Each row first lists its nearest rows. An edge that is in neither end's list weighs at least the
 // `unlisted` bound of both ends. A row that joins the tree relaxes its listed edges at once. Its
 // other edges wait until its bound is low enough for one of them to be the cheapest. Then all the
 // waiting rows go through the screen together. They are compared only with the outside rows whose
 // key has not yet fallen below their own bound.
+#include "containers/sort.h"
 #include "hierarchy/merges.h"
 #include "neighbors/neighbors.h"
-#include "neighbors/pending.h"
 
 // Longer lists cost more to find, and leave fewer edges to look for later.
 #define SHORTEST_LIST 8
-#define POSITIONS_PER_GROUP 64
+#define ROWS_PER_GROUP 64
 #define COLUMNS_PER_TASK (2 * BLOCK_COLUMNS)
-#define IN_TREE -1
+// These are the keys of a row in the tree, and of an outside row that has no edge to it yet.
+#define IN_TREE INFINITY
+#define NO_EDGE DBL_MAX
 
 typedef struct {
+    pair_collector found; // Its radii follow the keys of the open rows.
     context *ctx;
     searcher search;
     int n_workers;
@@ -28,13 +32,10 @@ typedef struct {
     int32_t *partners;
     double *lengths;
 
-    // The outside rows have the same positions as in prim.c, since the first position wins a tie.
-    int64_t n_outside;
-    int32_t *rows, *positions;
-    double *keys;        // This is the cheapest edge into the tree from each position.
-    double *group_keys;  // This is the least key in each group of positions.
-    int32_t *sources;    // For each outside row: that edge's other end.
-    int32_t *join_times; // Of equally cheap edges, that to the earliest row of the tree is kept.
+    int64_t n;
+    double *keys;       // This is each outside row's cheapest edge into the tree.
+    double *group_keys; // This is the least key in each group of rows.
+    int32_t *sources;   // This is that edge's other end.
 
     int32_t *waiting; // Rows of the tree whose unlisted edges have not been relaxed.
     int64_t n_waiting;
@@ -77,78 +78,47 @@ static status list_edges(prim_state *p, arena *memory, int64_t k, const reachabi
 // This writes only data of the `outside` row.
 static void relax(const prim_state *p, int32_t inside, int32_t outside, double distance) {
     double weight = larger(distance / p->alpha, larger(p->cores[inside], p->cores[outside]));
-    double *key = &p->keys[p->positions[outside]];
-    if (weight > *key ||
-        (weight == *key && p->join_times[inside] > p->join_times[p->sources[outside]]))
-        return;
-    *key = weight;
+    if (!comes_before(weight, inside, p->keys[outside], p->sources[outside])) return;
+    p->keys[outside] = weight;
     p->sources[outside] = inside;
 }
 
 static void lower_group_key(const prim_state *p, int32_t outside) {
-    int32_t position = p->positions[outside];
-    double *least = &p->group_keys[position / POSITIONS_PER_GROUP];
-    *least = smaller(*least, p->keys[position]);
+    double *least = &p->group_keys[outside / ROWS_PER_GROUP];
+    *least = smaller(*least, p->keys[outside]);
 }
 
-static int64_t cheapest_in_group(const prim_state *p, int64_t group) {
-    selection positions = block_of(p->n_outside, POSITIONS_PER_GROUP, group);
-    return positions.first + index_of_min(p->keys + positions.first, positions.count);
+static int32_t cheapest_in_group(const prim_state *p, int64_t group) {
+    selection rows = block_of(p->n, ROWS_PER_GROUP, group);
+    return (int32_t)(rows.first + index_of_min(p->keys + rows.first, rows.count));
 }
 
-static int64_t cheapest_position(const prim_state *p) {
-    return cheapest_in_group(
-        p, index_of_min(p->group_keys, ceil_div(p->n_outside, POSITIONS_PER_GROUP)));
+static int32_t cheapest_row(const prim_state *p) {
+    return cheapest_in_group(p, index_of_min(p->group_keys, ceil_div(p->n, ROWS_PER_GROUP)));
 }
 
-static void renew_group_key(const prim_state *p, int64_t position) {
-    int64_t group = position / POSITIONS_PER_GROUP;
-    if (group * POSITIONS_PER_GROUP < p->n_outside)
-        p->group_keys[group] = p->keys[cheapest_in_group(p, group)];
+static void follow_key(const prim_state *p, int32_t outside) {
+    float radius = radius_of_reach(&p->search, p->keys[outside] * p->alpha * (1 + 4 * DBL_EPSILON));
+    atomic_store_explicit(&p->found.radii[outside], radius, memory_order_relaxed);
 }
 
-static float radius_of_key(const prim_state *p, int32_t outside) {
-    return radius_of_reach(&p->search,
-                           p->keys[p->positions[outside]] * p->alpha * (1 + 4 * DBL_EPSILON));
-}
-
-static void relax_pending(const prim_state *p, pending_pairs *pending, screen_band *band) {
-    int64_t count = measure_pending_pairs(pending, &p->search.problem->source);
-    for (int64_t at = 0; at < count; at++) {
-        relax(p, pending->rows[at], pending->columns[at], pending->distances[at]);
-        band->column_radii[pending->positions[at]] = radius_of_key(p, pending->columns[at]);
-    }
-}
-
-static status relax_block(const prim_state *p, screen_band *band, selection inside,
-                          selection outside) {
-    const pairs *source = &p->search.problem->source;
-    pending_pairs pending = {0};
-    for (int64_t j = 0; j < outside.count; j++)
-        band->column_radii[j] = radius_of_key(p, outside.index[j]);
-    load_columns(band, &p->search.screened, outside, true);
-    for (int64_t first = 0; first < inside.count; first += SCREEN_STRIP) {
-        int64_t count = screen_strip(band, first);
-        for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++)
-            if (pair->floor <= band->column_radii[pair->column] &&
-                add_pending(&pending, source, *pair, inside, outside))
-                relax_pending(p, &pending, band);
-        if (count > BLOCK_COLUMNS) TRY(checkpoint(p->ctx));
-    }
-    relax_pending(p, &pending, band);
-    return OK;
+static bool relax_pair(pair_collector *found, int32_t inside, int32_t outside, double distance) {
+    relax((prim_state *)found, inside, outside, distance);
+    follow_key((prim_state *)found, outside);
+    return true;
 }
 
 static status relax_open_rows(void *argument, int64_t task, int worker) {
-    const prim_state *p = argument;
+    prim_state *p = argument;
     screen_band *band = &p->search.bands[worker];
     selection open = slice(row_list(p->open, p->n_open), task * COLUMNS_PER_TASK, COLUMNS_PER_TASK);
+    for (int64_t j = 0; j < open.count; j++) follow_key(p, open.index[j]);
     for (int64_t first = 0; first < p->n_waiting; first += SCREEN_QUERIES) {
         selection inside = slice(row_list(p->waiting, p->n_waiting), first, SCREEN_QUERIES);
-        if (first) TRY(checkpoint(p->ctx));
         load_queries(band, &p->search.screened, inside);
         for (int64_t from = 0; from < open.count; from += BLOCK_COLUMNS)
-            TRY(relax_block(p, band, inside, slice(open, from, BLOCK_COLUMNS)));
+            TRY(search_block_pairs(&p->search, band, inside, slice(open, from, BLOCK_COLUMNS),
+                                   false, &p->found));
     }
     return OK;
 }
@@ -157,7 +127,7 @@ static status relax_unlisted_edges(prim_state *p) {
     int64_t n_open = 0;
     for (int64_t at = 0; at < p->n_open; at++) {
         int32_t row = p->open[n_open] = p->open[at];
-        n_open += p->positions[row] != IN_TREE && p->keys[p->positions[row]] >= p->unlisted[row];
+        n_open += p->keys[row] != IN_TREE && p->keys[row] >= p->unlisted[row];
     }
     p->n_open = n_open;
     context team = {.n_threads = p->n_workers, .root = p->ctx->root};
@@ -168,43 +138,35 @@ static status relax_unlisted_edges(prim_state *p) {
     return OK;
 }
 
-static void join_tree(prim_state *p, int32_t row, int32_t time) {
-    p->positions[row] = IN_TREE;
-    p->join_times[row] = time;
+static void join_tree(prim_state *p, int32_t row) {
+    p->keys[row] = IN_TREE;
+    p->group_keys[row / ROWS_PER_GROUP] = p->keys[cheapest_in_group(p, row / ROWS_PER_GROUP)];
+    atomic_store_explicit(&p->found.radii[row], -1, memory_order_relaxed);
     p->waiting[p->n_waiting++] = row;
     p->least_waiting = smaller(p->least_waiting, p->unlisted[row]);
     for (int64_t at = p->starts[row]; at < p->starts[row + 1]; at++) {
-        if (p->positions[p->partners[at]] == IN_TREE) continue;
+        if (p->keys[p->partners[at]] == IN_TREE) continue;
         relax(p, row, p->partners[at], p->lengths[at]);
         lower_group_key(p, p->partners[at]);
     }
 }
 
 static status grow_tree(prim_state *p, merge_list *merges) {
-    for (int32_t row = 1; row < merges->n; row++) {
-        p->rows[row - 1] = p->open[row - 1] = row;
-        p->positions[row] = row - 1;
-        p->keys[row - 1] = p->group_keys[(row - 1) / POSITIONS_PER_GROUP] = INFINITY;
+    for (int32_t row = 0; row < p->n; row++) {
+        p->open[p->n_open++] = row;
+        p->keys[row] = p->group_keys[row / ROWS_PER_GROUP] = NO_EDGE;
     }
-    p->n_outside = p->n_open = merges->n - 1;
     p->least_waiting = INFINITY;
-    join_tree(p, 0, 0);
-    while (p->n_outside > 0) {
+    join_tree(p, 0);
+    while (merges->count < p->n - 1) {
         if (merges->count % 256 == 0) TRY(checkpoint(p->ctx));
-        int64_t next = cheapest_position(p);
-        if (p->least_waiting <= p->keys[next]) {
+        int32_t row = cheapest_row(p);
+        if (p->least_waiting <= p->keys[row]) {
             TRY(relax_unlisted_edges(p));
-            next = cheapest_position(p);
+            row = cheapest_row(p);
         }
-        int32_t row = p->rows[next];
-        int64_t last = --p->n_outside;
-        record_merge(merges, p->sources[row], row, p->keys[next]);
-        p->rows[next] = p->rows[last];
-        p->keys[next] = p->keys[last];
-        p->positions[p->rows[next]] = (int32_t)next;
-        renew_group_key(p, next);
-        renew_group_key(p, last);
-        join_tree(p, row, (int32_t)merges->count);
+        record_merge(merges, p->sources[row], row, p->keys[row]);
+        join_tree(p, row);
     }
     return OK;
 }
@@ -214,7 +176,8 @@ status screened_prim(context *ctx, const neighbor_problem *problem, const reacha
     SCOPED_ARENA(memory);
     int64_t n = merges->n, k = max_int(SHORTEST_LIST, 2 * options->min_samples);
     prim_state p = {
-        ctx, {ctx, problem}, workers_for(ctx, ceil_div(n, BLOCK_ROWS)), options->alpha, cores};
+        {relax_pair},   ctx,   {ctx, problem}, workers_for(ctx, ceil_div(n, BLOCK_ROWS)),
+        options->alpha, cores, .n = n};
     *is_done = false;
     k = min_int(k, options->min_samples + 2 * SHORTEST_LIST);
     if (norm_of(&problem->source) != SQUARES || k >= n || k > LONGEST_SHARED_LIST) return OK;
@@ -222,12 +185,10 @@ status screened_prim(context *ctx, const neighbor_problem *problem, const reacha
     if (!p.search.map.depth) return OK;
     ALLOCATE(&memory, p.unlisted, n);
     TRY(list_edges(&p, &memory, k, options, cores));
-    ALLOCATE(&memory, p.rows, n);
-    ALLOCATE(&memory, p.positions, n);
+    ALLOCATE(&memory, p.found.radii, n);
     ALLOCATE(&memory, p.keys, n);
-    ALLOCATE(&memory, p.group_keys, ceil_div(n, POSITIONS_PER_GROUP));
+    ALLOCATE(&memory, p.group_keys, ceil_div(n, ROWS_PER_GROUP));
     ALLOCATE_ZEROS(&memory, p.sources, n);
-    ALLOCATE(&memory, p.join_times, n);
     ALLOCATE(&memory, p.waiting, n);
     ALLOCATE(&memory, p.open, n);
     *is_done = true;

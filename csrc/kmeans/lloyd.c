@@ -166,7 +166,7 @@ status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *o
     TRY(copy_centers(&memory, problem, centers, &km.centers));
     bool keeps_bounds = options->bounds != BOUNDS_AUTO ||
                         (km.method == &elkan_bounds && problem->n_clusters < ELKAN_BEATS_SCREEN &&
-                         !forced_screen_depth);
+                         !is_screen_forced(ctx));
     TRY(start(&km, &memory, &changing, keeps_bounds ? 0 : options->max_iter + 1));
     TRY(iterate(&km, &memory, options, &result->n_iter));
     TRY(publish_centers(&km, centers));

@@ -20,7 +20,7 @@ status plan_center_screen(const context *ctx, arena *memory, const kmeans_proble
                           const double *centers, int64_t n_assignments, center_screen *wide) {
     const matrix *X = &problem->X;
     wide->map.depth = 0;
-    if (problem->n_clusters < FEWEST_CLUSTERS && !forced_screen_depth) return OK;
+    if (problem->n_clusters < FEWEST_CLUSTERS && !is_screen_forced(ctx)) return OK;
     matrix given = dense_matrix(centers, FLOAT64, problem->n_clusters, X->n_cols);
     double n = (double)X->n_rows, k = (double)problem->n_clusters;
     double n_passes = 1 + fmin((double)(n_assignments - 1) / 2, MOST_LATER_WORTH);

@@ -178,13 +178,13 @@ static int64_t list_length(int64_t k, double recall) {
     return k + max_int(2, recall > 0.98 ? k / 2 : k / 8);
 }
 
-static bool may_pay(const pairs *source, int64_t k, double recall) {
+static bool may_pay(const context *ctx, const pairs *source, int64_t k, double recall) {
     int64_t n = source->rows.n_rows;
     if (norm_of(source) != SQUARES || list_length(k, recall) > LONGEST_LIST ||
         recall > HIGHEST_RECALL)
         return false;
-    return forced_screen_depth || (n >= LEAST_ROWS_PER_NEIGHBOR * k &&
-                                   (double)n * sqrt((double)source->rows.n_cols) >= LEAST_SIZE);
+    return is_screen_forced(ctx) || (n >= LEAST_ROWS_PER_NEIGHBOR * k &&
+                                     (double)n * sqrt((double)source->rows.n_cols) >= LEAST_SIZE);
 }
 
 status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k, double recall,
@@ -193,9 +193,9 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
     SCOPED_ARENA(ranks);
     int64_t n = problem->source.rows.n_rows, n_probed = 2;
     approximate_search a = {ctx, {ctx, problem}, .n = n, .k = k, .length = list_length(k, recall)};
-    a.n_pairs_left = forced_screen_depth ? INFINITY : SHARE_OF_PAIRS * (double)n * (double)n;
+    a.n_pairs_left = is_screen_forced(ctx) ? INFINITY : SHARE_OF_PAIRS * (double)n * (double)n;
     *is_done = false;
-    if (!may_pay(&problem->source, k, recall)) return OK;
+    if (!may_pay(ctx, &problem->source, k, recall)) return OK;
     TRY(screen_init(&a.search, &memory, (search_goal){k, .among_near_rows = true}, ctx->n_threads));
     if (!a.search.map.depth) return OK;
     TRY(prepare(&a, &memory, &ranks));
@@ -220,5 +220,6 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
         may_join = !joins || missed < 0.8 * earlier;
     }
     *is_done = true;
+    note_route(ctx, "neighbors", "approximate");
     return write_entries(&a, out);
 }

@@ -8,9 +8,6 @@
 #include "containers/heap.h"
 #include "neighbors/search.h"
 
-// The index is not built for fewer queries than this, or for rows denser than MOST_DENSITY.
-#define FEWEST_QUERIES 64
-#define MOST_DENSITY 0.1
 // A feature is common at level l if it is in at least one column in COMMON_SHARE / 4^l.
 #define N_LEVELS 4
 #define COMMON_SHARE 512
@@ -73,9 +70,6 @@ static status fill_index(const context *ctx, const matrix *X, inverted_index *in
 status index_init(searcher *search, arena *memory, int n_workers) {
     const matrix *queries = &search->problem->source.rows, *X = &search->problem->source.columns;
     int64_t n = X->n_rows, longest = 0;
-    if (queries->n_rows < FEWEST_QUERIES ||
-        (double)mean_row_length(X) > MOST_DENSITY * (double)X->n_cols)
-        return OK;
     for (int64_t row = 0; row < queries->n_rows; row++)
         longest = max_int(longest, queries->starts[row + 1] - queries->starts[row]);
     inverted_index *index;

@@ -78,7 +78,6 @@ typedef struct {
     // There is one for each worker, or for each task if the columns are divided.
     nearest_lists *lists;
     knn_output out;
-    bool by_packets;
 } knn_job;
 
 static status write_lists(const knn_job *job, nearest_lists *lists) {
@@ -100,7 +99,7 @@ static status search_lists(void *argument, int64_t task, int worker) {
     nearest_lists *lists = &job->lists[job->plan.n_shares > 1 ? task : worker];
     selection queries = queries_of(&job->plan, task);
     int32_t undecided[BAND_ROWS];
-    if (job->by_packets) {
+    if (job->plan.search.route == SEARCH_PACKETS) {
         packet_search search = {job->ctx, job->plan.search.problem, lists->k, lists->skip_self,
                                 job->out};
         TRY(search_packets(&search, queries, undecided, &queries.count));
@@ -133,9 +132,8 @@ status knn(context *ctx, const neighbor_problem *problem, int64_t k, bool skip_s
     search_plan *plan = &job.plan;
     TRY(plan_search(plan, ctx, &memory, problem, (search_goal){k},
                     clamp_int(BAND_ENTRIES / k, 16, BAND_ROWS)));
-    if (can_search_pairs(&plan->search) && k <= LONGEST_SHARED_LIST)
+    if (can_search_pairs(&plan->search))
         return knn_by_pairs(ctx, &plan->search, plan->n_workers, k, skip_self, out);
-    job.by_packets = packets_pay(problem, plan->queries, k);
     int64_t n_lists = plan->n_shares > 1 ? plan->n_tasks : plan->n_workers;
     ALLOCATE(&memory, job.lists, n_lists);
     for (nearest_lists *lists = job.lists; lists < job.lists + n_lists; lists++) {

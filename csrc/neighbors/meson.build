@@ -9,6 +9,7 @@ double_kernels += files(
   'knn.c',
   'knn_pairs.c',
   'packets.c',
+  'plan.c',
   'radius.c',
   'screened.c',
   'search.c',

@@ -5,8 +5,6 @@
 
 // An insertion costs a pass over the whole list, so longer lists are kept one query at a time.
 #define LONGEST_PACKED 256
-// With more indexed rows than this for each query, neighbouring queries share too few leaves.
-#define SPARSEST_PACKED 16
 
 typedef struct {
     const context *ctx;
@@ -15,12 +13,6 @@ typedef struct {
     bool skip_self;
     knn_output out;
 } packet_search;
-
-INLINE bool packets_pay(const neighbor_problem *problem, selection queries, int64_t k) {
-    return problem->tree && queries.index && k < LONGEST_PACKED &&
-           problem->tree->n <= SPARSEST_PACKED * queries.count &&
-           norm_of(&problem->source) != NO_NORM && problem->source.kind != COSINE;
-}
 
 // Writes the results of a band's queries. Those with a near tie for the k-th neighbor are skipped,
 // and their rows are listed in `undecided`.

@@ -7,36 +7,11 @@
 // One block in BLOCKS_PER_NEAR counts as near a given block, up to MOST_NEAR of them.
 #define BLOCKS_PER_NEAR 5
 #define MOST_NEAR 24
+// While a reach is infinite, every pair passes. So a search for the nearest starts with this few
+// columns, and then takes as many as it has seen.
+#define FIRST_COLUMNS 16
 // This factor is many times the allowance for rounding in `radius_of_reach`.
 #define RADIUS_MARGIN (1 + 0x1p-10f)
-
-static bool have_same_rows(const matrix *A, const matrix *B) {
-    return A->type == B->type && A->n_rows == B->n_rows &&
-           (A->values == B->values ||
-            memcmp(A->values, B->values, n_stored(A) * item_size(A->type)) == 0);
-}
-
-status screen_init(searcher *search, arena *memory, search_goal goal, int n_workers) {
-    const pairs *source = &search->problem->source;
-    const matrix *queries = &source->rows, *columns = &source->columns;
-    double n_queries = (double)queries->n_rows, n_columns = (double)columns->n_rows;
-    search->is_among_columns = source->same || have_same_rows(queries, columns);
-    // Without a screen, each pair of one set is visited twice. The k-th distance falls only as the
-    // search goes on, so on average the reach is the distance to a later neighbor.
-    double visits_per_pair = search->is_among_columns ? 2 : 1;
-    screen_job job = {search->is_among_columns ? columns : queries,
-                      columns,
-                      n_queries * n_columns / visits_per_pair,
-                      (n_queries + n_columns) / visits_per_pair,
-                      (double)goal.n_nearest * (search->is_among_columns ? 1.5 : 3),
-                      sqrt(reduced_bound(source, goal.radius, 1)),
-                      goal.replaces_doubles ? 2 * COST_IN_DOUBLES : COST_IN_BYTES * visits_per_pair,
-                      .among_near_rows = goal.among_near_rows};
-    TRY(plan_screen(search->ctx, memory, &job, &search->map));
-    if (!search->map.depth) return OK;
-    TRY(screen_matrix(search->ctx, memory, &search->map, columns, &search->screened));
-    return allocate_bands(memory, &search->map, n_workers, SCREEN_QUERIES, &search->bands);
-}
 
 static void offer_pending(const searcher *search, pending_pairs *pending, screen_band *band,
                           collector *found) {
@@ -48,30 +23,40 @@ static void offer_pending(const searcher *search, pending_pairs *pending, screen
     }
 }
 
-status search_screened(const searcher *search, int worker, selection queries,
-                       column_block_order order, collector *found) {
-    const pairs *source = &search->problem->source;
-    screen_band *band = &search->bands[worker];
+static status meet_columns(const searcher *search, screen_band *band, selection queries,
+                           selection columns, collector *found) {
     pending_pairs pending = {0};
-    if (search->is_among_columns) load_queries(band, &search->screened, queries);
-    else round_queries(band, &source->rows, queries);
-    for (int64_t i = 0; i < queries.count; i++)
-        band->radii[i] = radius_of_reach(search, found->reach[i]);
-    for (bool any_open = true; any_open && order.n_left > 0;) {
-        selection columns = next_column_block(&order);
-        load_columns(band, &search->screened, columns, false);
-        for (int64_t first = 0; first < queries.count; first += SCREEN_STRIP) {
-            int64_t count = screen_strip(band, first);
-            for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++)
-                if (pair->floor <= band->radii[pair->query] &&
-                    add_pending(&pending, source, *pair, queries, columns))
-                    offer_pending(search, &pending, band, found);
-            if (first == 0 || count > BLOCK_COLUMNS) TRY(checkpoint(search->ctx));
-        }
-        any_open = false;
-        for (int64_t i = 0; i < queries.count; i++) any_open |= band->radii[i] >= 0;
+    load_columns(band, &search->screened, columns, false);
+    for (int64_t first = 0; first < queries.count; first += SCREEN_STRIP) {
+        int64_t count = screen_strip(band, first);
+        for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++)
+            if (pair->floor <= band->radii[pair->query] &&
+                add_pending(&pending, &search->problem->source, *pair, queries, columns))
+                offer_pending(search, &pending, band, found);
+        if (first == 0 || count > BLOCK_COLUMNS) TRY(checkpoint(search->ctx));
     }
     offer_pending(search, &pending, band, found);
+    return OK;
+}
+
+status search_screened(const searcher *search, int worker, selection queries,
+                       column_block_order order, collector *found) {
+    screen_band *band = &search->bands[worker];
+    if (search->is_among_columns) load_queries(band, &search->screened, queries);
+    else round_queries(band, &search->problem->source.rows, queries);
+    for (int64_t i = 0; i < queries.count; i++)
+        band->radii[i] = radius_of_reach(search, found->reach[i]);
+    int64_t n_seen = found->n_nearest ? 0 : BLOCK_COLUMNS;
+    for (int n_open = 1; n_open && order.n_left > 0;) {
+        selection block = next_column_block(&order), columns;
+        for (int64_t first = 0; first < block.count; first += columns.count) {
+            columns = slice(block, first, max_int(FIRST_COLUMNS, n_seen));
+            TRY(meet_columns(search, band, queries, columns, found));
+            n_seen += columns.count;
+        }
+        n_open = 0;
+        for (int64_t i = 0; i < queries.count; i++) n_open += band->radii[i] >= 0;
+    }
     return OK;
 }
 
@@ -85,17 +70,16 @@ typedef struct {
     selection rows;
     int64_t n_blocks, n_tasks, n_near;
     uint16_t *near; // `n_near` for each block.
-    atomic_bool has_ended;
 } pairs_job;
 
-static void take_pending(pairs_job *job, pending_pairs *pending, screen_band *band) {
-    int64_t count = measure_pending_pairs(pending, &job->search->problem->source);
+static void take_pending(const searcher *search, pending_pairs *pending, screen_band *band,
+                         pair_collector *found) {
+    int64_t count = measure_pending_pairs(pending, &search->problem->source);
     for (int64_t p = 0; p < count; p++) {
-        if (!job->found->take(job->found, pending->rows[p], pending->columns[p],
-                              pending->distances[p]))
-            job->has_ended = true;
-        band->radii[pending->queries[p]] = radius_of_row(job->found, pending->rows[p]);
-        band->column_radii[pending->positions[p]] = radius_of_row(job->found, pending->columns[p]);
+        if (!found->take(found, pending->rows[p], pending->columns[p], pending->distances[p]))
+            found->has_ended = true;
+        band->radii[pending->queries[p]] = radius_of_row(found, pending->rows[p]);
+        band->column_radii[pending->positions[p]] = radius_of_row(found, pending->columns[p]);
     }
 }
 
@@ -116,27 +100,27 @@ static void guess_radii(const pairs_job *job, screen_band *band, selection rows)
         shrink_radius(job->found, selected(rows, i), bounds[i] * RADIUS_MARGIN + 2 * shortest);
 }
 
-static status meet_block(pairs_job *job, screen_band *band, selection queries, selection columns,
-                         bool is_own) {
-    const pairs *source = &job->search->problem->source;
+status search_block_pairs(const searcher *search, screen_band *band, selection queries,
+                          selection columns, bool is_own, pair_collector *found) {
+    const pairs *source = &search->problem->source;
     pending_pairs pending = {0};
     for (int64_t i = 0; i < queries.count; i++)
-        band->radii[i] = radius_of_row(job->found, selected(queries, i));
+        band->radii[i] = radius_of_row(found, selected(queries, i));
     for (int64_t j = 0; j < columns.count; j++)
-        band->column_radii[j] = radius_of_row(job->found, selected(columns, j));
-    load_columns(band, &job->search->screened, columns, job->found->radii != NULL);
-    for (int64_t first = 0; first < queries.count && !job->has_ended; first += SCREEN_STRIP) {
+        band->column_radii[j] = radius_of_row(found, selected(columns, j));
+    load_columns(band, &search->screened, columns, found->radii != NULL);
+    for (int64_t first = 0; first < queries.count && !found->has_ended; first += SCREEN_STRIP) {
         int64_t count = screen_strip(band, first);
         for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++) {
             bool is_near = pair->floor <= band->radii[pair->query] ||
                            pair->floor <= band->column_radii[pair->column];
             if (is_near && !(is_own && pair->query <= pair->column) &&
                 add_pending(&pending, source, *pair, queries, columns))
-                take_pending(job, &pending, band);
+                take_pending(search, &pending, band, found);
         }
-        if (first == 0 || count > BLOCK_COLUMNS) TRY(checkpoint(job->ctx));
+        if (first == 0 || count > BLOCK_COLUMNS) TRY(checkpoint(search->ctx));
     }
-    take_pending(job, &pending, band);
+    take_pending(search, &pending, band, found);
     return OK;
 }
 
@@ -172,13 +156,15 @@ static status meet_blocks(void *argument, int64_t task, int worker) {
     screen_band *band = &job->search->bands[worker];
     int64_t block = task % job->n_blocks, partners[MOST_NEAR + BLOCKS_PER_TASK];
     int64_t count = list_partners(job, block, task / job->n_blocks, partners);
-    if (job->has_ended || count == 0) return OK;
+    if (job->found->has_ended || count == 0) return OK;
     selection queries = slice(job->rows, block * BLOCK_ROWS, BLOCK_ROWS);
     load_queries(band, &job->search->screened, queries);
     if (task < job->n_blocks) guess_radii(job, band, queries);
-    for (int64_t at = 0; at < count; at++)
-        TRY(meet_block(job, band, queries, slice(job->rows, partners[at] * BLOCK_ROWS, BLOCK_ROWS),
-                       partners[at] == block));
+    for (int64_t at = 0; at < count; at++) {
+        selection columns = slice(job->rows, partners[at] * BLOCK_ROWS, BLOCK_ROWS);
+        TRY(search_block_pairs(job->search, band, queries, columns, partners[at] == block,
+                               job->found));
+    }
     report_progress(job->ctx, (double)task / (double)job->n_tasks);
     return OK;
 }

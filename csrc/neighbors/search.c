@@ -1,35 +1,8 @@
-// Chooses a search's route and cuts it into tasks. The routes that need no preparation are here.
+// Cuts a search into tasks, and sends each by its route. The two simplest routes are here.
 #include "neighbors/search.h"
 
-// Fewer queries than this cannot fill a filter's lanes.
-#define FILTER_QUERIES 12
-// A filter's error bound, and its scratch memory, grow with the width.
-#define WIDEST_FILTERED 8192
-// Sorted queries share their traversals, or at least the caches. Fewer than this do not repay the
-// sort.
-#define SORTED_QUERIES 512
 // A task is worth another thread if it compares at least this many pairs of coordinates.
 #define SMALLEST_TASK (1 << 16)
-
-static bool is_graph(const pairs *source) {
-    return source->kind == PRECOMPUTED && is_sparse(&source->rows);
-}
-
-status searcher_init(searcher *search, const context *ctx, arena *memory,
-                     const neighbor_problem *problem, search_goal goal, int n_workers) {
-    const pairs *source = &problem->source;
-    int64_t n_queries = source->rows.n_rows;
-    *search = (searcher){ctx, problem};
-    if ((problem->tree && source->kind != MINKOWSKI) || is_graph(source)) return OK;
-    TRY(allocate_block_scratch(ctx, memory, source, n_workers, &search->blocks));
-    bool filtered = norm_of(source) == SQUARES && n_queries >= FILTER_QUERIES &&
-                    source->rows.n_cols <= WIDEST_FILTERED;
-    if (is_sparse(&source->rows) && source->kind == COSINE)
-        return index_init(search, memory, n_workers);
-    if (!filtered) return OK;
-    TRY(screen_init(search, memory, goal, n_workers));
-    return search->map.depth ? OK : filter_init(search, memory, n_queries, n_workers);
-}
 
 static void search_graph(const matrix *graph, selection queries, collector *found) {
     for (int64_t i = 0; i < queries.count; i++) {
@@ -87,17 +60,20 @@ static column_block_order order_column_blocks(selection columns, bool scattered)
 
 static status search_by_route(const searcher *search, int worker, selection queries,
                               selection columns, collector *found) {
-    const neighbor_problem *problem = search->problem;
-    if (problem->tree) return search_tree(search, worker, queries, found);
-    if (is_graph(&problem->source)) {
-        search_graph(&problem->source.rows, queries, found);
-        return OK;
-    }
+    const pairs *source = &search->problem->source;
     column_block_order order = order_column_blocks(columns, found->n_nearest > 0);
-    if (search->index && !columns.index && columns.count == problem->source.columns.n_rows)
+    switch (search->route) {
+    case SEARCH_TREE:
+    case SEARCH_PACKETS: return search_tree(search, worker, queries, found);
+    case SEARCH_SCREEN:
+    case SEARCH_SCREEN_PAIRS: return search_screened(search, worker, queries, order, found);
+    case SEARCH_GRAPH: search_graph(&source->rows, queries, found); return OK;
+    case SEARCH_INVERTED:
+        if (columns.index || columns.count < source->columns.n_rows) break;
         return search_index(search, worker, queries, found);
-    if (search->map.depth) return search_screened(search, worker, queries, order, found);
-    if (search->filter) TRY(search_filtered(search, worker, queries, &order, found));
+    case SEARCH_FILTER: TRY(search_filtered(search, worker, queries, &order, found)); break;
+    default: break;
+    }
     return search_blocks(search, worker, queries, order, found);
 }
 

@@ -1,6 +1,6 @@
 // The neighbour engine. It hands a collector every pair that is within a query's reach, with the
 // exact distance, and the collector may shorten that reach as it goes. k nearest, radius queries
-// and DBSCAN are collectors; the tree, the screen, the filters, the inverted index and plain blocks
+// and DBSCAN are collectors; the tree, the screen, the filter, the inverted index and plain blocks
 // are routes, and every route offers the same pairs with the same bits.
 #pragma once
 
@@ -15,6 +15,10 @@ typedef struct {
     double magnitude;    // The largest absolute coordinate on either side.
     const kd_tree *tree; // The tree indexes the columns. It is NULL for brute force.
 } neighbor_problem;
+
+INLINE bool is_graph(const pairs *source) {
+    return source->kind == PRECOMPUTED && is_sparse(&source->rows);
+}
 
 typedef struct collector {
     // `i` is the query's index in its band.
@@ -41,16 +45,35 @@ INLINE bool offer(collector *found, int64_t i, int32_t column, double distance) 
     return true;
 }
 
+// plan.c chooses between these. Tests and benchmarks can force them, as the routes of "neighbors".
+typedef enum {
+    SEARCH_BLOCKS,   // Every distance is computed. This serves any metric.
+    SEARCH_GRAPH,    // The pairs are read from a sparse precomputed table.
+    SEARCH_TREE,     // The queries go through a k-d tree one by one.
+    SEARCH_PACKETS,  // They go a vector at a time. Only `knn` does that; a band goes one by one.
+    SEARCH_INVERTED, // Sparse rows go through an inverted index.
+    SEARCH_FILTER,   // Products of floats rule out most pairs.
+    SEARCH_SCREEN,   // Products of bytes do.
+    SEARCH_SCREEN_PAIRS, // As SEARCH_SCREEN, and `search_pairs` may visit each pair of one set
+                         // once.
+    N_SEARCH_ROUTES,
+} search_route;
+
+// Sorted queries share their traversals of a tree, or at least the caches. Fewer than this do not
+// repay the sort.
+#define SORTED_QUERIES 512
+
 typedef struct {
     const context *ctx;
     const neighbor_problem *problem;
     block_scratch *blocks;       // For each worker.
-    struct filter_state *filter; // It is NULL if no filter applies, or if a screen is used.
+    struct filter_state *filter; // It is NULL on other routes.
     screen map;
     screened_rows screened;       // The columns, if `map` has a depth.
     screen_band *bands;           // For each worker.
     bool is_among_columns;        // The queries are the columns.
-    struct inverted_index *index; // NULL unless the rows are sparse, and the metric is cosine.
+    struct inverted_index *index; // It is NULL on other routes.
+    search_route route;
 } searcher;
 
 // A goal describes what will be searched for. It only decides what is worth preparing.
@@ -61,6 +84,7 @@ typedef struct {
     bool among_near_rows;  // As in a `screen_job`.
 } search_goal;
 
+// Chooses the route, and prepares it.
 status searcher_init(searcher *search, const context *ctx, arena *memory,
                      const neighbor_problem *problem, search_goal goal,
                      int n_workers) PER_ISA(searcher_init);
@@ -115,14 +139,13 @@ INLINE selection next_column_block(column_block_order *order) {
     return block;
 }
 
-status filter_init(searcher *search, arena *memory, int64_t n_queries,
-                   int n_workers) PER_ISA(filter_init);
+status filter_init(searcher *search, arena *memory, int n_workers) PER_ISA(filter_init);
 
-// It stops early, leaving blocks in `order`, if the filters let too many pairs through.
+// It stops early, leaving blocks in `order`, if the filter lets too many pairs through.
 status search_filtered(const searcher *search, int worker, selection queries,
                        column_block_order *order, collector *found) PER_ISA(search_filtered);
 
-// Sets `map`, and prepares the screen if that has a depth.
+// Sets `map`. If that has a depth, it prepares the screen and sets the route.
 status screen_init(searcher *search, arena *memory, search_goal goal,
                    int n_workers) PER_ISA(screen_init);
 
@@ -143,6 +166,7 @@ typedef struct pair_collector {
     _Atomic float *radii; // It has a radius for each row, or is NULL if all rows use `radius`.
     float radius;
     int64_t n_nearest; // If positive, only so many of each row's nearest others matter.
+    atomic_bool has_ended;
 } pair_collector;
 
 INLINE float radius_of_row(const pair_collector *found, int64_t row) {
@@ -157,13 +181,18 @@ INLINE void shrink_radius(pair_collector *found, int64_t row, float radius) {
 }
 
 INLINE bool can_search_pairs(const searcher *search) {
-    return search->map.depth && search->is_among_columns;
+    return search->route == SEARCH_SCREEN_PAIRS;
 }
 
 status search_pairs(context *ctx, const searcher *search, int n_workers,
                     pair_collector *found) PER_ISA(search_pairs);
 
-// Builds the inverted index, if it would save time.
+// Does the same for the pairs between a block of columns and the `queries`, which the band holds
+// already. If they are one block, `is_own` has each pair taken once.
+status search_block_pairs(const searcher *search, screen_band *band, selection queries,
+                          selection columns, bool is_own,
+                          pair_collector *found) PER_ISA(search_block_pairs);
+
 status index_init(searcher *search, arena *memory, int n_workers) PER_ISA(index_init);
 
 // Searches the queries against all columns, through the inverted index.

@@ -81,6 +81,8 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
         state->heads[j] = (const float *)(table->heads + row * depth);
         state->corrections[j] = own->head_correction;
         state->column_half_norms[j] = j < columns.count ? own->half_head_norm : NEVER_NEAR;
+        state->first_scores[j] =
+            own->head_correction - (HAS_SHORT_PRODUCTS ? 0 : state->column_half_norms[j]);
         most_error = own->head_error > most_error ? own->head_error : most_error;
         if (columns.index && depth) prefetch_bytes(state->heads[j], depth);
         if (fetches_bodies) prefetch_bytes(table->bodies + row * size, size);
@@ -95,46 +97,61 @@ void load_columns(screen_band *band, const screened_rows *table, selection colum
 
 // Sets a bit for each pair that passes the test of heads, column by column. `n_vecs` and
 // `both_ways` must be constants.
+//
+// A pair's score is its product less the column's half norm, so that H / 2 is the query's half norm
+// less the score. Sums of 32 bits start with that term, and short sums get it at the end.
 INLINE void meet_heads(int n_vecs, bool both_ways, screen_band *band, int64_t first) {
     band_state *state = band->state;
     const tile_shape shape = {TILE_ROWS, n_vecs};
     int64_t n_words = state->map->depth / 4;
     const float *panel = state->panels + first / PANEL * PANEL * n_words + first % PANEL;
     float errors = state->most_error + state->most_column_error;
+    // The padding of an unrotated head is zero, and adds nothing.
+    int64_t n_used = min_int(n_words, ceil_div(state->map->d, 4)), n_columns = state->n_columns;
+    // Without `volatile`, GCC gathers the masks in a vector, which is slower than storing each.
+    volatile lane_bits *out = state->passed;
     ivec limits[TILE_VECS], half_norms[TILE_VECS];
     FOR_UNROLLED(v, n_vecs) {
-        limits[v] = limits_of(state->map, vec_load(band->radii + first + v * LANES), errors);
         half_norms[v] = load_ints(state->half_norms + first + v * LANES);
+        limits[v] = limits_of(state->map, vec_load(band->radii + first + v * LANES), errors);
     }
-    for (int64_t j = 0; j < state->n_columns; j += TILE_ROWS) {
+    for (int64_t j = 0; j < n_columns; j += TILE_ROWS) {
         tile sums;
-        short_byte_tile(sums, shape, panel, state->heads + j, state->corrections + j, n_words);
+        short_byte_tile(sums, shape, panel, state->heads + j, state->first_scores + j, n_used);
         FOR_TILE(shape, r, v) {
-            ivec halved = half_norms[v] + state->column_half_norms[j + r] - short_total(sums[r][v]);
-            ivec limit = limits[v];
-            if (both_ways) limit = int_max(limit, splat_int(state->column_limits[j + r]));
-            state->passed[(j + r) * n_vecs + v] = (lane_bits)int_lanes_at_most(halved, limit);
+            ivec scores = short_total(sums[r][v]);
+            if (HAS_SHORT_PRODUCTS) scores -= state->column_half_norms[j + r];
+            unsigned passed = int_lanes_at_most(half_norms[v] - limits[v], scores);
+            if (both_ways)
+                passed =
+                    int_lanes_at_most(half_norms[v] - scores,
+                                      int_max(limits[v], splat_int(state->column_limits[j + r])));
+            out[(j + r) * n_vecs + v] = (lane_bits)passed;
         }
     }
 }
 
-// Lists the positions of the set bits. Most words have few, so four are always written, which
-// avoids an unpredictable branch.
+// Lists the positions of the set bits. Empty cache lines are skipped. Most other words have few
+// bits, so four are always written, which avoids an unpredictable branch.
 INLINE int64_t list_bits(lane_bits *bits, int64_t count, uint16_t *listed) {
     uint16_t *end = listed;
-    memset(bits + count, 0, 8);
-    for (int64_t at = 0; at < count * BITS_PER_VECTOR; at += 64) {
-        uint64_t word;
-        memcpy(&word, (const char *)bits + at / 8, sizeof word);
-        uint16_t *next = end + __builtin_popcountll(word);
-        do {
-            FOR_UNROLLED(i, 4) {
-                end[i] = (uint16_t)(at + __builtin_ctzll(word | 1ull << 63));
-                word &= word - 1;
-            }
-            end += 4;
-        } while (word);
-        end = next;
+    memset(bits + count, 0, CACHE_LINE);
+    for (int64_t line = 0; line < count * BITS_PER_VECTOR; line += 8 * CACHE_LINE) {
+        uint64_t words[CACHE_LINE / 8], any = 0;
+        memcpy(words, (const char *)bits + line / 8, sizeof words);
+        FOR_UNROLLED(w, CACHE_LINE / 8) any |= words[w];
+        for (int64_t w = 0; any && w < CACHE_LINE / 8; w++) {
+            uint64_t word = words[w];
+            uint16_t *next = end + __builtin_popcountll(word);
+            do {
+                FOR_UNROLLED(i, 4) {
+                    end[i] = (uint16_t)(line + 64 * w + __builtin_ctzll(word | 1ull << 63));
+                    word &= word - 1;
+                }
+                end += 4;
+            } while (word);
+            end = next;
+        }
     }
     return end - listed;
 }

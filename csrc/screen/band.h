@@ -33,10 +33,11 @@ typedef struct band_state {
     const float *heads[BLOCK_COLUMNS];
     int32_t corrections[BLOCK_COLUMNS], column_half_norms[BLOCK_COLUMNS];
     int32_t column_limits[BLOCK_COLUMNS];
+    int32_t first_scores[BLOCK_COLUMNS]; // The sums of `meet_heads` start from these.
     float most_column_error;
     bool columns_have_radii;
 
-    _Alignas(8) lane_bits passed[BLOCK_COLUMNS * TILE_VECS + 8];
+    _Alignas(CACHE_LINE) lane_bits passed[BLOCK_COLUMNS * TILE_VECS + CACHE_LINE];
     uint16_t listed[BLOCK_COLUMNS * PANEL + 8];
     // These are the pairs that passed the test of heads, as indices into the band and the block.
     int32_t left_queries[MOST_LEFT], left_columns[MOST_LEFT];

@@ -1,2 +1,1 @@
 float_kernels += files('band.c', 'bodies.c', 'cells.c', 'guesses.c', 'plan.c', 'rows.c')
-plain_sources += files('testing.c')

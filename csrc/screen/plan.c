@@ -2,25 +2,72 @@
 //
 // The depth is the one at which a trial on other rows costs least. Costs are in cycles of a CPU
 // that does 16 multiply-adds of floats in one. They decide nothing but speed.
+#include <stdlib.h>
+
 #include "containers/sort.h"
 #include "linalg/axes.h"
 #include "linalg/products.h"
 #include "screen/rounding.h"
 
-// Rows narrower than NARROWEST gain too little. Beyond WIDEST, products of bodies could overflow.
-#define NARROWEST 64
+// Narrower rows gain too little from a rotation, or from bytes at all.
+#define NARROWEST_ROTATED 64
+#define NARROWEST 12
+// Beyond this width, products of bodies could overflow.
 #define WIDEST 8192
-// One row in this many is sampled for the axes, within these bounds.
+// A depth is a multiple of this, which is a whole number of vectors on every instruction set.
+#define DEPTH_STEP 16
+// More axes than this cost more to find and to apply than they save.
+#define MOST_AXES 256
+
+// One row in this many is sampled for the axes, within these bounds. More rows give better axes.
 #define ROWS_PER_SAMPLE 8
 #define FEWEST_SAMPLED 768
 #define MOST_SAMPLED 4096
+// An origin and a scale need fewer rows than axes do, and the size of a step fewer still.
 #define SAMPLED_FOR_ORIGIN 256
-#define TRIAL_QUERIES 96
-#define TRIAL_COLUMNS 1024
+#define SAMPLED_FOR_STEP 192
 // A sampled row is left out if its norm is this many times the median norm.
 #define OUTLIER 8
-// Planning may find no useful screen, so it is tried only if the plain search would cost this many
-// times as much as the planning.
+// A sample with less variance than this, in units of its median norm, is nearly one repeated row.
+#define LEAST_VARIANCE 1e-6
+// One head in this many may be clipped. Clipping more makes the steps finer for all the others.
+#define HEADS_PER_CLIPPED 10
+// Tails below SHORT_TAIL barely tighten the bound, and their square roots magnify rounding. If most
+// are that short, all are raised to RAISED_TAIL, and otherwise to LEAST_TAIL.
+#define SHORT_TAIL 0.2f
+#define RAISED_TAIL 0.3f
+#define LEAST_TAIL 0.1f
+
+// A larger trial predicts better, but it runs on one thread.
+#define TRIAL_QUERIES 96
+#define TRIAL_COLUMNS 1024
+// The trial's rows lie this far between evenly spaced rows, so that they are not the sample's.
+#define QUERY_PHASE 0.37
+#define COLUMN_PHASE 0.61
+// The trial reads a row with a larger squared norm as the origin, so that its sums stay finite.
+#define LONGEST_TRIED 1e12f
+// The trial expects a head's largest coordinate to be this many standard deviations, and its norm
+// to be this many times that of its longer half.
+#define LARGEST_DEVIATION 3.3f
+#define NORM_PER_HALF 1.3f
+// Where few pairs of rows pass the test of heads, this share as many pairs with a mean do.
+#define PASSING_MEANS 0.3
+
+// A pair costs this much for each byte of its heads, and for testing their product.
+#define HEAD_BYTE_COST (1.0 / 64)
+#define HEAD_TEST_COST 0.2
+// A pair that passes costs this much for its bodies' bounds, and each feature of an exact distance.
+#define BODY_BOUNDS_COST 16
+#define EXACT_FEATURE_COST 0.5
+// Quantising a row costs a cycle for each feature, and this much more.
+#define ROUNDED_ROW_COST 300
+// Each pair of the trial costs this much, mostly to select the reaches.
+#define TRIAL_PAIR_COST 40
+// Finding an axis takes this many products with each sampled row, and with each other axis.
+#define PRODUCTS_PER_SAMPLED 6
+#define PRODUCTS_PER_AXIS 30
+// Planning may find no useful screen, so it is tried only if the search would otherwise cost this
+// many times as much as the planning.
 #define PLAN_SHARE 4
 // A screen is used if it is expected to take at most this share of the plain search's time.
 #define WORTHWHILE 0.8
@@ -30,12 +77,14 @@ typedef struct {
     const screen_job *job;
     screen *map;
     row_sample sample;
-    int64_t n_axes;
+    int64_t n_axes; // It is 0 if no rotation is considered.
     double *axes;
+    bool tries_unrotated;
+    // This is the best choice so far, with its cost for each pair.
+    int64_t depth;
+    bool is_rotated;
+    double cost;
 } plan;
-
-// A head takes at most half a byte per feature, so head and body together take at most 1.5.
-static int64_t deepest_head(int64_t d) { return min_int(DEEPEST_HEAD, d / 2 / 16 * 16); }
 
 // Returns evenly spaced rows. `phase`, from 0 to 1, shifts them by a fraction of the spacing.
 static selection spread_rows(const matrix *X, int64_t count, double phase, int32_t *rows) {
@@ -92,7 +141,7 @@ static status draw_sample(plan *p, arena *memory, const matrix *X, int64_t count
     if (n_kept == 0) return OK;
     for (int64_t j = 0; j < stride; j++) mean[j] /= (float)n_kept;
     double variance = squares / (double)n_kept - dot(mean, mean, stride);
-    if (!(variance > 1e-6)) return OK;
+    if (!(variance > LEAST_VARIANCE)) return OK;
     float stretch = (float)(1 / sqrt(variance));
     for (float *row = rows; row < rows + n_kept * stride; row += stride)
         for (int64_t j = 0; j < stride; j++) row[j] = (row[j] - mean[j]) * stretch;
@@ -111,21 +160,26 @@ typedef struct {
 } trial_rows;
 
 static status stage_trial(const plan *p, arena *memory, const matrix *X, int64_t count,
-                          double phase, const float *axes, trial_rows *out) {
-    int64_t stride = staged_stride(p->map), m = p->n_axes;
+                          double phase, trial_rows *out) {
+    int64_t stride = staged_stride(p->map);
     selection rows = spread_rows(X, count, phase, out->numbers);
     out->count = rows.count;
     ALLOCATE(memory, out->rows, rows.count * stride);
-    ALLOCATE(memory, out->scores, rows.count * m);
     stage_for_screen(p->map, X, rows, out->rows);
     for (int64_t i = 0; i < rows.count; i++) {
         float *row = out->rows + i * stride;
-        if (!(dot(row, row, stride) < 1e12f)) memset(row, 0, stride * sizeof *row);
+        if (!(dot(row, row, stride) < LONGEST_TRIED)) memset(row, 0, stride * sizeof *row);
         out->squared_norms[i] = dot(row, row, stride);
         out->head_norms[i] = 0;
     }
-    products terms = {axes, p->map->d, m, m, out->rows, 1, stride, rows.count};
-    return store_products_on_pool(p->ctx, &terms, out->scores, m);
+    return OK;
+}
+
+static status score_trial(const plan *p, arena *memory, const float *axes, trial_rows *rows) {
+    int64_t m = p->n_axes;
+    ALLOCATE(memory, rows->scores, rows->count * m);
+    products terms = {axes, p->map->d, m, m, rows->rows, 1, staged_stride(p->map), rows->count};
+    return store_products_on_pool(p->ctx, &terms, rows->scores, m);
 }
 
 static void deepen(trial_rows *rows, int64_t n_axes, int64_t from, int64_t to) {
@@ -144,12 +198,20 @@ typedef struct {
     float *by_feature; // The queries or their scores, transposed.
     // The share of pairs within reach is this many times larger in the trial than in the job.
     double excess;
+    double measured; // This share of the pairs would pass the test of bodies.
 } trial;
 
-// Finds each query's reach, and the share of the pairs that would pass the test of bodies.
-static status find_reaches(const plan *p, trial *t, double *share) {
+// Returns how much rounding `count` coordinates of each of two rows adds to their reach.
+static float rounding_margin(int64_t count, float steps_per_unit) {
+    return 2 * sqrtf((float)count / 12) / steps_per_unit;
+}
+
+// Finds each query's reach. `unrotated_share` gets the share of the pairs that would pass the test
+// of unrotated heads, which widens each reach by `margin`.
+static status find_reaches(const plan *p, trial *t, double margin, double *unrotated_share) {
     const screen_job *job = p->job;
-    int64_t d = p->map->d, stride = staged_stride(p->map), n = t->columns.count, n_left = 0;
+    int64_t d = p->map->d, stride = staged_stride(p->map), n = t->columns.count;
+    int64_t n_past_heads = 0, n_past_bodies = 0;
     transpose(t->queries.rows, stride, t->queries.count, d, t->by_feature, TRIAL_QUERIES);
     products terms = {t->by_feature,   d, TRIAL_QUERIES, TRIAL_QUERIES,
                       t->columns.rows, 1, stride,        n};
@@ -167,22 +229,26 @@ static status find_reaches(const plan *p, trial *t, double *share) {
         }
         double reach = job->n_nearest ? sqrt(fmax(0, select_rank(squared, n, rank - 1)))
                                       : fmin(job->radius * p->map->scale, 1e15);
-        double outer = reach + 2.0 / LARGEST_BYTE;
+        double past_heads = reach + margin, past_bodies = reach + 2.0 / LARGEST_BYTE;
         t->reaches[i] = (float)reach;
-        for (int64_t j = 0; j < n; j++) n_left += squared[j] <= outer * outer;
+        for (int64_t j = 0; j < n; j++) {
+            n_past_heads += squared[j] <= past_heads * past_heads;
+            n_past_bodies += squared[j] <= past_bodies * past_bodies;
+        }
     }
     // The column that defines the reach passes in a job of any size, so it is not part of the
     // share.
-    if (job->n_nearest) n_left -= t->queries.count;
-    *share = (double)n_left / (double)(n * t->queries.count);
+    if (job->n_nearest) n_past_bodies -= t->queries.count;
+    t->measured = (double)n_past_bodies / (double)(n * t->queries.count);
+    *unrotated_share = (double)n_past_heads / (double)(n * t->queries.count) / sqrt(t->excess);
     return OK;
 }
 
-// Returns the share of the pairs that would pass the test of heads at this depth.
+// Returns the share of the pairs that would pass the test of rotated heads at this depth.
 static double share_left(const trial *t, int64_t depth) {
-    float root = sqrtf((float)depth);
-    float steps_per_unit = fminf(LARGEST_BYTE * root / 3.3f, 1.3f * longest_half(depth));
-    float errors = 2 * root / sqrtf(12) / steps_per_unit;
+    float steps_per_unit = fminf(LARGEST_BYTE * sqrtf((float)depth) / LARGEST_DEVIATION,
+                                 NORM_PER_HALF * longest_half(depth));
+    float errors = rounding_margin(depth, steps_per_unit);
     int64_t n_left = 0;
     for (int64_t j = 0; j < t->columns.count; j++)
         for (int64_t i = 0; i < t->queries.count; i++) {
@@ -194,119 +260,164 @@ static double share_left(const trial *t, int64_t depth) {
     return (double)n_left / (double)(t->columns.count * t->queries.count) / sqrt(t->excess);
 }
 
-static status choose_depth(const plan *p, int64_t *chosen) {
-    SCOPED_ARENA(memory);
+// Keeps these heads if they are the cheapest so far. The share `left` of the pairs would pass them.
+static void consider_heads(plan *p, const trial *t, int64_t depth, bool is_rotated, double left) {
     const screen_job *job = p->job;
+    double d = (double)p->map->d;
+    // Means pass less often than rows do, but that gain vanishes as the share nears 1.
+    if (job->of_means) left *= PASSING_MEANS + (1 - PASSING_MEANS) * left;
+    double rotation = is_rotated ? d * COST_IN_FLOATS * job->n_rows / job->n_pairs : 0;
+    double cost = HEAD_TEST_COST + (double)depth * (HEAD_BYTE_COST + rotation) +
+                  left * (d * COST_IN_BYTES + BODY_BOUNDS_COST) +
+                  t->measured * d * EXACT_FEATURE_COST;
+    if (cost >= p->cost) return;
+    p->cost = cost;
+    p->depth = depth;
+    p->is_rotated = is_rotated;
+}
+
+static status try_each_depth(plan *p, arena *memory, trial *t) {
     int64_t d = p->map->d, m = p->n_axes;
-    trial *t;
     float *axes;
-    ALLOCATE(&memory, t, 1);
-    ALLOCATE_ZEROS(&memory, t->by_feature, d * TRIAL_QUERIES);
-    ALLOCATE(&memory, axes, d * m);
+    ALLOCATE(memory, axes, d * m);
     for (int64_t at = 0; at < d * m; at++) axes[at] = (float)p->axes[at];
-    TRY(stage_trial(p, &memory, job->queries, TRIAL_QUERIES, 0.37, axes, &t->queries));
-    TRY(stage_trial(p, &memory, job->columns, TRIAL_COLUMNS, 0.61, axes, &t->columns));
-    double measured, least = WORTHWHILE * job->plain_cost * (double)d;
-    TRY(find_reaches(p, t, &measured));
-    double body_cost = (double)d * COST_IN_BYTES + 16, exact_cost = (double)d / 2;
+    TRY(score_trial(p, memory, axes, &t->queries));
+    TRY(score_trial(p, memory, axes, &t->columns));
     transpose(t->queries.scores, m, t->queries.count, m, t->by_feature, TRIAL_QUERIES);
     memset(t->products, 0, sizeof t->products);
-    *chosen = 0;
-    for (int64_t depth = 16; depth <= m; depth += 16) {
-        int64_t from = depth - 16;
-        products terms = {t->by_feature + from * TRIAL_QUERIES,
-                          16,
-                          TRIAL_QUERIES,
-                          TRIAL_QUERIES,
-                          t->columns.scores + from,
-                          1,
-                          m,
-                          t->columns.count};
+    for (int64_t from = 0, depth = DEPTH_STEP; depth <= m; from = depth, depth += DEPTH_STEP) {
+        const float *queries = t->by_feature + from * TRIAL_QUERIES;
+        const float *columns = t->columns.scores + from;
+        products terms = {queries, DEPTH_STEP, TRIAL_QUERIES,   TRIAL_QUERIES, columns,
+                          1,       m,          t->columns.count};
         add_products(&terms, 1, t->products, TRIAL_QUERIES);
         deepen(&t->queries, m, from, depth);
         deepen(&t->columns, m, from, depth);
-        double left = share_left(t, depth);
-        // Means pass less often than rows do, but that gain vanishes as the share nears 1.
-        if (job->of_means) left *= 0.3 + 0.7 * left;
-        double rotation = (double)(d * depth) * COST_IN_FLOATS * job->n_rows / job->n_pairs;
-        double cost =
-            0.5 + (double)depth / 64 + rotation + left * body_cost + measured * exact_cost;
-        if (cost >= least) continue;
-        least = cost;
-        *chosen = depth;
+        consider_heads(p, t, depth, true, share_left(t, depth));
     }
     return OK;
 }
 
-// Sets the typical tail, and the finest step at which nine heads in ten need no clipping.
-static status choose_step(const plan *p) {
+// Sets the typical tail, and the finest step at which few heads need clipping.
+static status choose_step(const plan *p, screen *map) {
     SCOPED_ARENA(memory);
-    enum { COUNT = 192 };
-    screen *map = p->map;
-    int64_t depth = map->depth, count = min_int(COUNT, p->sample.count);
+    int64_t depth = map->depth, count = min_int(SAMPLED_FOR_STEP, p->sample.count);
     const float *rows = p->sample.rows + (p->sample.count - count) * p->sample.stride;
-    float *heads, errors[COUNT];
-    double values[COUNT];
+    float *heads, errors[SAMPLED_FOR_STEP];
+    double values[SAMPLED_FOR_STEP];
     ALLOCATE(&memory, heads, count * depth);
-    map->least_tail = 0.1f;
-    map->usual_tail = 0;
-    rotate_rows(map, rows, count, heads, errors);
-    for (int64_t i = 0; i < count; i++)
-        values[i] = dot(heads + i * depth, map->axes + map->d * depth, depth);
-    map->usual_tail = (float)select_rank(values, count, count / 2);
-    // Short tails barely tighten the bound, and taking their square roots magnifies rounding.
-    if (map->usual_tail < 0.2f) map->least_tail = map->usual_tail = 0.3f;
+    if (map->axes) {
+        map->least_tail = LEAST_TAIL;
+        rotate_rows(map, rows, count, heads, errors);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = dot(heads + i * depth, map->axes + map->d * depth, depth);
+        map->usual_tail = (float)select_rank(values, count, count / 2);
+        if (map->usual_tail < SHORT_TAIL) map->least_tail = map->usual_tail = RAISED_TAIL;
+    }
     rotate_rows(map, rows, count, heads, errors);
     for (int64_t i = 0; i < count; i++) {
-        float largest = 1e-3f, halves[2];
+        float largest = 1e-3f, halves[2]; // The floor keeps the step finite for a head of zeros.
         for (int64_t j = 0; j < depth; j++) largest = fmaxf(largest, fabsf(heads[i * depth + j]));
         measure_halves(heads + i * depth, depth, halves);
         values[i] =
             fminf(LARGEST_BYTE / largest, longest_half(depth) / sqrtf(fmaxf(halves[0], halves[1])));
     }
-    map->steps_per_unit = (float)select_rank(values, count, count / 10);
+    map->steps_per_unit = (float)select_rank(values, count, count / HEADS_PER_CLIPPED);
     return OK;
+}
+
+static status run_trial(plan *p) {
+    SCOPED_ARENA(memory);
+    trial *t;
+    ALLOCATE(&memory, t, 1);
+    ALLOCATE_ZEROS(&memory, t->by_feature, p->map->d * TRIAL_QUERIES);
+    TRY(stage_trial(p, &memory, p->job->queries, TRIAL_QUERIES, QUERY_PHASE, &t->queries));
+    TRY(stage_trial(p, &memory, p->job->columns, TRIAL_COLUMNS, COLUMN_PHASE, &t->columns));
+    screen unrotated = *p->map;
+    unrotated.depth = round_up(unrotated.d, DEPTH_STEP);
+    double margin = 0, left;
+    if (p->tries_unrotated) {
+        TRY(choose_step(p, &unrotated));
+        margin = rounding_margin(unrotated.d, unrotated.steps_per_unit);
+    }
+    TRY(find_reaches(p, t, margin, &left));
+    if (p->tries_unrotated) consider_heads(p, t, unrotated.depth, false, left);
+    return p->n_axes ? try_each_depth(p, &memory, t) : OK;
+}
+
+// Returns how many axes are worth finding from a sample of `count` rows.
+static int64_t count_axes(const screen_job *job, int64_t d, int64_t count, bool is_forced) {
+    // A head takes at most half a byte per feature, so head and body together take at most 1.5.
+    int64_t n_axes = min_int(MOST_AXES, d / 2 / DEPTH_STEP * DEPTH_STEP);
+    if (job->among_near_rows)
+        return max_int(n_axes, min_int(d / DEPTH_STEP * DEPTH_STEP, NARROWEST_ROTATED));
+    if (d < NARROWEST_ROTATED) return 0;
+    double n_products = (double)(PRODUCTS_PER_SAMPLED * count + PRODUCTS_PER_AXIS * n_axes);
+    double cost = (double)n_axes * (PLAN_SHARE * n_products + job->n_rows) * COST_IN_FLOATS;
+    double otherwise = fmin(job->plain_cost, job->may_skip_rotation ? COST_IN_FLOATS : INFINITY);
+    return is_forced || (has_byte_products() && job->n_pairs * otherwise > cost) ? n_axes : 0;
+}
+
+static bool unrotated_may_pay(const screen_job *job) {
+    double d = (double)job->columns->n_cols;
+    double trial_cost = TRIAL_QUERIES * TRIAL_COLUMNS * (d * COST_IN_FLOATS + TRIAL_PAIR_COST);
+    double saving = job->n_pairs * d * (job->plain_cost - COST_IN_BYTES);
+    return has_byte_products() && d >= NARROWEST &&
+           saving > trial_cost + job->n_rows * (d + ROUNDED_ROW_COST);
+}
+
+// Leaves the choice in `depth` and `is_rotated`. `forced` is the forced depth as text, or NULL.
+static status choose_heads(plan *p, arena *memory, arena *passing, const char *forced) {
+    const screen_job *job = p->job;
+    const matrix *X = job->queries->n_rows > job->columns->n_rows ? job->queries : job->columns;
+    int64_t d = p->map->d, forced_depth = forced ? round_up(atoi(forced), DEPTH_STEP) : 0;
+    int64_t count = clamp_int(X->n_rows / ROWS_PER_SAMPLE, FEWEST_SAMPLED, MOST_SAMPLED);
+    bool is_forced = forced || job->is_forced;
+    p->n_axes = forced && !forced_depth ? 0 : count_axes(job, d, count, is_forced);
+    p->tries_unrotated = job->may_skip_rotation && (is_forced || unrotated_may_pay(job));
+    p->cost = is_forced ? INFINITY : WORTHWHILE * job->plain_cost * (double)d;
+    if (!p->n_axes && !p->tries_unrotated) return OK;
+
+    ALLOCATE_ZEROS(memory, p->map->origin, p->map->body_size);
+    TRY(draw_sample(p, passing, X, p->n_axes ? count : SAMPLED_FOR_ORIGIN));
+    if (p->sample.count == 0) return OK;
+    bool has_axes = p->n_axes && p->sample.count >= p->n_axes;
+    ALLOCATE(passing, p->axes, d * p->n_axes);
+    if (has_axes) TRY(leading_axes(p->ctx, &p->sample, p->n_axes, p->axes, &has_axes));
+    if (!has_axes) p->n_axes = 0;
+    if (!has_axes || !(forced_depth || job->among_near_rows)) return run_trial(p);
+    p->depth = forced_depth ? min_int(forced_depth, p->n_axes) : p->n_axes;
+    p->is_rotated = true;
+    return OK;
+}
+
+static bool is_ruled_out(const context *ctx, const matrix *X) {
+    return is_sparse(X) || X->n_cols > WIDEST ||
+           (forced_route(ctx, "screen_depth") && !is_screen_forced(ctx));
 }
 
 status plan_screen(const context *ctx, arena *memory, const screen_job *job, screen *planned) {
     SCOPED_ARENA(passing);
-    const matrix *X = job->queries->n_rows > job->columns->n_rows ? job->queries : job->columns;
-    int64_t d = max_int(X->n_cols, 16), forced = forced_screen_depth;
+    int64_t d = max_int(job->columns->n_cols, DEPTH_STEP);
     *planned = (screen){d, .body_size = round_up(d, VEC_BYTES)};
-    if (is_sparse(X) || d > WIDEST || forced < 0) return OK;
-    if (d < NARROWEST && !job->among_near_rows) return OK;
-    int64_t count = clamp_int(X->n_rows / ROWS_PER_SAMPLE, FEWEST_SAMPLED, MOST_SAMPLED);
-    plan p = {ctx, job, planned, .n_axes = deepest_head(d)};
-    if (job->among_near_rows) p.n_axes = max_int(p.n_axes, min_int(d / 16 * 16, NARROWEST));
-    double plan_cost = (double)(d * p.n_axes) *
-                       ((double)(6 * count + 30 * p.n_axes) + job->n_rows / 4) * COST_IN_FLOATS;
-    bool may_pay =
-        has_byte_products() && job->n_pairs * (double)d * job->plain_cost > PLAN_SHARE * plan_cost;
-    if (!forced && !may_pay && !job->among_near_rows) return OK;
-
-    ALLOCATE_ZEROS(memory, planned->origin, planned->body_size);
-    TRY(draw_sample(&p, &passing, X, count));
-    if (p.sample.count < p.n_axes) return OK;
-    bool is_sound;
-    ALLOCATE(&passing, p.axes, d * p.n_axes);
-    TRY(leading_axes(ctx, &p.sample, p.n_axes, p.axes, &is_sound));
-    if (!is_sound) return OK;
-    int64_t depth = p.n_axes;
-    if (!job->among_near_rows) TRY(choose_depth(&p, &depth));
-    if (forced) depth = min_int(round_up(forced, 16), p.n_axes);
-    if (depth == 0) return OK;
-    ALLOCATE(memory, planned->axes, (d + 1) * depth);
-    TRY(even_out_axes(ctx, p.axes, d, p.n_axes, depth, planned->axes));
-    planned->depth = depth;
-    last_screen_depth = (int)depth;
-    return choose_step(&p);
+    if (is_ruled_out(ctx, job->queries) || is_ruled_out(ctx, job->columns)) return OK;
+    plan p = {ctx, job, planned};
+    TRY(choose_heads(&p, memory, &passing, forced_route(ctx, "screen_depth")));
+    if (p.depth == 0) return OK;
+    if (p.is_rotated) {
+        ALLOCATE(memory, planned->axes, (d + 1) * p.depth);
+        TRY(even_out_axes(ctx, p.axes, d, p.n_axes, p.depth, planned->axes));
+    }
+    planned->depth = p.depth;
+    if (p.is_rotated) note_route(ctx, "screen_depth", "%d", (int)p.depth);
+    else note_route(ctx, "screen_depth", "unrotated");
+    return choose_step(&p, planned);
 }
 
 status plan_bodies(const context *ctx, arena *memory, const matrix *X, screen *planned) {
     SCOPED_ARENA(passing);
     *planned = (screen){X->n_cols, .body_size = round_up(X->n_cols, VEC_BYTES)};
-    if (is_sparse(X) || X->n_cols > WIDEST || !has_byte_products() || forced_screen_depth < 0)
-        return OK;
+    if (is_ruled_out(ctx, X) || !has_byte_products()) return OK;
     plan p = {ctx, .map = planned};
     ALLOCATE_ZEROS(memory, planned->origin, planned->body_size);
     return draw_sample(&p, &passing, X, SAMPLED_FOR_ORIGIN);

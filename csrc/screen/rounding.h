@@ -5,7 +5,6 @@
 #include "simd/bytes.h"
 #include "simd/pack.h"
 
-#define DEEPEST_HEAD 256
 // This many rows are staged and rotated at a time.
 #define ROUNDED_ROWS 48
 

@@ -41,8 +41,23 @@ INLINE float squared_length(const float *values, int64_t count) {
     return sum_of_lanes(even + odd);
 }
 
+// An unrotated head errs only by the roundings of staging it and of converting it to steps.
+static void copy_rows(const screen *map, const float *staged, int64_t count, float *heads,
+                      float *errors) {
+    for (int64_t i = 0; i < count; i++, staged += staged_stride(map), heads += map->depth) {
+        float squared = squared_length(staged, map->depth);
+        bool has_bounds = squared < LONGEST_SQUARED;
+        for (int64_t j = 0; j < map->depth; j++) heads[j] = has_bounds ? staged[j] : 0;
+        errors[i] = has_bounds ? 4 * UNIT_ROUNDOFF * sqrtf(squared) : INFINITY;
+    }
+}
+
 void rotate_rows(const screen *map, const float *staged, int64_t count, float *heads,
                  float *errors) {
+    if (!map->axes) {
+        copy_rows(map, staged, count, heads, errors);
+        return;
+    }
     int64_t d = map->d, depth = map->depth, stride = staged_stride(map);
     store_products(&(products){map->axes, d, depth, depth, staged, 1, stride, count}, heads, depth);
     float g = (float)(PRODUCT_RUN + d / PRODUCT_RUN + 8) * UNIT_ROUNDOFF * sqrtf((float)depth);
@@ -72,6 +87,24 @@ void measure_halves(const float *head, int64_t depth, float *squares) {
     squares[1] = sum_of_lanes(vec_where(in_first_half(), splat(0), sums));
 }
 
+typedef struct {
+    vec sums;                  // The bytes' sums, for each lane.
+    float squared_norm, moved; // `moved` is an upper bound on how far rounding moved the point.
+} rounded_point;
+
+// Rounds x times `factors` to bytes. The products must lie within LARGEST_BYTE.
+INLINE rounded_point round_to_bytes(const float *x, vec factors, int64_t count, int8_t *bytes) {
+    vec moved = {0}, sums = {0}, norms = {0};
+    for (int64_t j = 0; j < count; j += LANES) {
+        vec steps = vec_load(x + j) * factors, rounded = vec_round(steps);
+        store_bytes(bytes + j, rounded);
+        moved = vec_fma(moved, steps - rounded, steps - rounded);
+        sums += rounded;
+        norms = vec_fma(norms, rounded, rounded);
+    }
+    return (rounded_point){sums, sum_of_lanes(norms), sqrtf(sum_of_lanes(moved)) * SAFETY};
+}
+
 // Clips the head to a box, and shrinks each half into a ball. Both are projections onto convex
 // sets, so they never increase a distance.
 float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
@@ -82,18 +115,11 @@ float round_head(int64_t depth, float *head, int8_t *bytes, rounded_row *row) {
     measure_halves(head, depth, squares);
     vec lengths = vec_sqrt(vec_where(in_first_half(), splat(squares[0]), splat(squares[1])));
     vec shrink = longest / vec_max(lengths, splat(longest));
-    vec moved = {0}, sums = {0}, norms = {0}; // The last two are whole numbers below 2^24.
-    for (int64_t j = 0; j < depth; j += LANES) {
-        vec x = vec_load(head + j) * shrink, rounded = vec_round(x);
-        store_bytes(bytes + j, rounded);
-        moved = vec_fma(moved, x - rounded, x - rounded);
-        sums += rounded;
-        norms = vec_fma(norms, rounded, rounded);
-    }
-    row->head_correction = short_correction_of(sums);
-    row->half_head_norm = (int32_t)sum_of_lanes(norms) / 2;
-    // The 0.01 covers the rounding error of the shrinking.
-    return sqrtf(sum_of_lanes(moved)) * SAFETY + 0.01f;
+    rounded_point rounded = round_to_bytes(head, shrink, depth, bytes);
+    row->head_correction = short_correction_of(rounded.sums);
+    row->half_head_norm = (int32_t)rounded.squared_norm / 2; // It is exact, being below 2^24.
+    // This covers the rounding error of the shrinking, which grows with the length of its sums.
+    return rounded.moved + 0.01f + (float)depth * longest * UNIT_ROUNDOFF / LANES;
 }
 
 void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) {
@@ -106,19 +132,11 @@ void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) {
     }
     vec largest = splat(TINY);
     for (int64_t j = 0; j < size; j += LANES) largest = vec_max(largest, vec_abs(vec_load(x + j)));
-    float step = max_of_lanes(largest) / LARGEST_BYTE, per_step = 1 / step;
-    vec moved = {0}, sums = {0}, norms = {0};
-    for (int64_t j = 0; j < size; j += LANES) {
-        vec steps = vec_load(x + j) * per_step, rounded = vec_round(steps);
-        store_bytes(bytes + j, rounded);
-        moved = vec_fma(moved, steps - rounded, steps - rounded);
-        sums += rounded;
-        norms = vec_fma(norms, rounded, rounded);
-    }
-    row->body_correction = offset_correction((int32_t)sum_of_lanes(sums));
-    float norm = sqrtf(squared);
-    float error = sqrtf(sum_of_lanes(moved)) * step * SAFETY + 8 * UNIT_ROUNDOFF * norm + TINY;
-    row->body = (body_sizes){step, error, norm, sum_of_lanes(norms) * step * step};
+    float step = max_of_lanes(largest) / LARGEST_BYTE, norm = sqrtf(squared);
+    rounded_point rounded = round_to_bytes(x, splat(1 / step), size, bytes);
+    row->body_correction = offset_correction((int32_t)sum_of_lanes(rounded.sums));
+    float error = rounded.moved * step + 8 * UNIT_ROUNDOFF * norm + TINY;
+    row->body = (body_sizes){step, error, norm, rounded.squared_norm * step * step};
 }
 
 static void round_heads(const screen *map, const float *staged, float *heads,

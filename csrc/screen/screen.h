@@ -9,6 +9,8 @@
 //   length of the remainder, D^2 >= |y - y'|^2 + (t - t')^2. The point (y, t) is turned so that its
 //   coordinates vary equally, moved into a convex region, and rounded. Turning and moving bring no
 //   pair farther apart, so D >= the distance between the heads, less each one's rounding.
+//   Where no axes lead, or the rows are narrow, a head may be unrotated: y is then all the
+//   features.
 //
 //   The body. All the features, as multiples of a step of the row's own. It gives the distance
 //   from below and above to about one per cent.
@@ -30,7 +32,7 @@ typedef struct {
     int64_t depth;
     int64_t body_size;
     double *origin, scale;
-    float *axes; // As `even_out_axes` writes them.
+    float *axes; // As `even_out_axes` writes them, or NULL for unrotated heads.
     float least_tail, usual_tail;
     float steps_per_unit; // This is the scale at which heads are quantised.
 } screen;
@@ -47,6 +49,8 @@ typedef struct {
     bool of_means;     // The columns will become means of rows, which heads describe much better.
     // Only near rows will be compared. They need deep heads, whatever a trial on all pairs says.
     bool among_near_rows;
+    bool is_forced;         // The best screen is wanted, even if it would not save time.
+    bool may_skip_rotation; // Unrotated heads are allowed. They take a byte for each feature.
 } screen_job;
 
 // These are the usual values of `plain_cost`.
@@ -63,11 +67,12 @@ status plan_screen(const context *ctx, arena *memory, const screen_job *job,
 status plan_bodies(const context *ctx, arena *memory, const matrix *X,
                    screen *planned) PER_ISA(plan_bodies);
 
-// For tests: a positive depth is used wherever a screen is possible at all, a negative one turns
-// the screen off, and 0 leaves the choice to `plan_screen`.
-extern _Atomic int forced_screen_depth;
-// For tests: the depth of the last screen that was chosen.
-extern _Atomic int last_screen_depth;
+// Tests and benchmarks can force the route "screen_depth": to a depth, to "unrotated", or to 0 for
+// no screen. This returns whether they ask for a screen.
+INLINE bool is_screen_forced(const context *ctx) {
+    const char *depth = forced_route(ctx, "screen_depth");
+    return depth && strcmp(depth, "0") != 0;
+}
 
 typedef struct {
     float step, error; // An infinite error means that the row has no bounds.

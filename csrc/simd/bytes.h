@@ -82,12 +82,6 @@ INLINE void offset_bytes(int8_t *bytes, int64_t count) {
 // Returns the correction to add to a product, given the sum of the bytes that were not offset.
 INLINE int32_t offset_correction(int32_t plain_sum) { return -BYTE_OFFSET * plain_sum; }
 
-// Adds the products of a panel of offset bytes with plain rows. The sums are 32-bit integers.
-INLINE void byte_tile(tile sums, tile_shape shape, const float *panel, const float *const *rows,
-                      int64_t n_words) {
-    tile_accumulate(sums, add_byte_products, NULL, shape, panel, rows, n_words);
-}
-
 // Stores the lanes as bytes. They must be integers from -128 to 127.
 INLINE void store_bytes(int8_t *to, vec x) {
 #if VEC_BYTES == 32 // GCC would convert lane by lane.
@@ -123,23 +117,6 @@ INLINE void load_fours(const float *const *from, vec *out) {
 #endif
     }
     vec_transpose(out, 4);
-}
-
-INLINE int32_t sum_of_int_lanes(ivec x) {
-#if VEC_BYTES == 64
-    return _mm512_reduce_add_epi32((__m512i)x);
-#elif VEC_BYTES == 32
-    __m128i four =
-        _mm_add_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
-    __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
-    return _mm_cvtsi128_si32(two) + _mm_extract_epi32(two, 1);
-#elif defined(__aarch64__)
-    return vaddvq_s32((int32x4_t)x);
-#else
-    int32_t sum = 0;
-    FOR_UNROLLED(lane, LANES) sum += x[lane];
-    return sum;
-#endif
 }
 
 INLINE vec add_as_ints(vec a, vec b) { return (vec)((ivec)a + (ivec)b); }
@@ -182,7 +159,8 @@ INLINE ivec short_total(vec sums) {
 }
 #else
 #define HAS_SHORT_PRODUCTS false
-#define SHORT_HALF 1e6f
+// Any row would do here. This limit keeps squared norms and products below 2^23, at any length.
+#define SHORT_HALF 1500.0f
 #define add_short_products add_byte_products
 
 INLINE int32_t short_correction(int32_t first_half_sum, int32_t second_half_sum) {

@@ -4,7 +4,6 @@
 // power -1 / power; duplicates add nothing to that mean. Under mutual reachability each cluster has
 // a spanning tree, whose "internal" rows have two edges or more. Sparseness is the longest edge
 // between those, and separation their least distance to another cluster's. Ties: the lowest row.
-#include "containers/sort.h"
 #include "hierarchy/frontier.h"
 #include "simd/exp_log.h"
 #include "validity/validity.h"
@@ -66,50 +65,16 @@ static status find_cores(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Prim's method. Which rows are internal depends on how its many ties fall.
-static status span_cluster(const dbcv_job *job, arena *memory, merge_list *edges) {
-    int64_t n = job->rows.count;
-    frontier outside;
-    double *keys;
-    int32_t *sources;
-    TRY(frontier_init(&outside, job->ctx, memory, job->source, job->scratch, n));
-    TRY(merges_init(edges, memory, n));
-    ALLOCATE(memory, keys, n);
-    ALLOCATE(memory, sources, n);
-    for (; outside.count < n - 1; outside.count++) {
-        outside.rows[outside.count] = job->rows.index[outside.count + 1];
-        keys[outside.count] = INFINITY;
-        sources[outside.count] = job->rows.index[0];
-    }
-    for (int32_t row = job->rows.index[0]; outside.count > 0;) {
-        const double *distances;
-        TRY(distances_from(&outside, row, keys, &distances));
-        int64_t next = 0, last = outside.count - 1;
-        for (int64_t i = 0; i <= last; i++) {
-            double weight =
-                larger(distances[i], larger(job->cores[row], job->cores[outside.rows[i]]));
-            if (comes_before(weight, row, keys[i], sources[i])) {
-                keys[i] = weight;
-                sources[i] = row;
-            }
-            if (comes_before(keys[i], outside.rows[i], keys[next], outside.rows[next])) next = i;
-        }
-        row = outside.rows[next];
-        record_merge(edges, sources[next], row, keys[next]);
-        keys[next] = keys[last];
-        sources[next] = sources[last];
-        remove_position(&outside, next);
-    }
-    return OK;
-}
-
 // Appends the cluster's internal rows. If its tree has no internal edge, all edges count. If it has
 // no internal row, its first row is used.
 static status measure_cluster(dbcv_job *job, double *sparseness, int32_t **internal) {
     SCOPED_ARENA(memory);
     merge_list edges;
     TRY(parallel_for(job->ctx, ceil_div(job->rows.count, ROWS_PER_TASK), find_cores, job));
-    TRY(span_cluster(job, &memory, &edges));
+    // Which rows are internal depends on how the tree's many ties fall.
+    context quiet = {.n_threads = job->ctx->n_threads, .root = job->ctx->root};
+    TRY(merges_init(&edges, &memory, job->rows.count));
+    TRY(prim(&quiet, job->source, job->scratch, job->rows, 1, job->cores, &edges));
     for (int64_t i = 0; i < edges.count; i++) {
         job->n_edges[edges.first[i]]++;
         job->n_edges[edges.second[i]]++;

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 
-from coterie import core, reference
+from coterie import NearestNeighbors, core, reference
+from coterie._common import watch_routes
 from helpers import (
     KINDS,
     assert_ctrl_c_stops,
@@ -70,17 +71,20 @@ def test_rows_against_themselves(isa, dtype, algorithm, metric, kind, n, d, k, s
 @pytest.mark.parametrize(
     ("d", "metric"), [(3, "euclidean"), (14, "euclidean"), (45, "cosine"), (14, "correlation")]
 )
-def test_filters_and_tree_agree_with_plain_blocks_at_size(isa, dtype, kind, d, metric):
-    X, queries = np.split(awkward(kind, 5300, d, dtype, d), [5000])
-    # Too few queries at a time for any filter.
-    plain = [
-        core.knn(X, few, 6, metric=metric, algorithm="brute") for few in np.split(queries[:30], 3)
-    ]
-    filtered, by_tree = (
-        core.knn(X, queries, 6, metric=metric, algorithm=route) for route in ROUTES
-    )
-    assert_array_equal(filtered, by_tree)
-    assert_array_equal(np.array(filtered)[:, :30], np.concatenate(plain, axis=1))
+def test_each_route_gives_the_bits_of_plain_blocks(isa, dtype, kind, d, metric):
+    X, queries = np.split(awkward(kind, 2100, d, dtype, d), [2000])
+    with watch_routes(neighbors="blocks") as taken:
+        expected = core.knn(X, queries, 6, metric=metric)
+    assert taken["neighbors"] == ["blocks"]
+    for route in ["tree", "filter", "screen", *["packets"] * (metric == "euclidean")]:
+        with watch_routes(neighbors=route) as taken:
+            assert_array_equal(core.knn(X, queries, 6, metric=metric), expected)
+        assert taken["neighbors"] == [route]
+
+
+def test_verbose_2_prints_the_route(capsys):
+    NearestNeighbors(verbose=2).fit(blobs(600, 2, 3)).kneighbors()
+    assert "kneighbors: neighbors route: packets" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -93,7 +97,9 @@ def test_queries_that_share_walks(isa, kind, d, k, metric):
     if metric == "haversine":
         X, queries = np.sin(X), np.sin(queries)
     for asked in (queries, None):
-        by_tree, plain = (core.knn(X, asked, k, metric=metric, algorithm=each) for each in ROUTES)
+        with watch_routes() as taken:
+            by_tree, plain = (core.knn(X, asked, k, metric=metric, algorithm=how) for how in ROUTES)
+        assert taken["neighbors"][0] == "packets"
         assert_array_equal(by_tree, plain)
 
 
@@ -217,7 +223,9 @@ def test_rows_too_long_for_short_byte_products(isa, rng, d):
     X[:600] = np.sign(X[:600]) * rng.uniform(0.97, 1, (600, d))
     X[600:900] = rng.uniform(0.9, 1, (300, d))
     queries = X[500:1100] * 0.99
-    found = core.knn(X, queries, 21, algorithm="brute")[0]
+    with watch_routes(neighbors="screen") as taken:
+        found = core.knn(X, queries, 21)[0]
+    assert taken["screen_depth"] == ["unrotated"]
     assert_array_equal(found, KDTree(X).query(queries, 21)[1])
 
 

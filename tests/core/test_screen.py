@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from wide_rows import KINDS, OFF, embedded, hostile, last_depth, screen
+from wide_rows import KINDS, OFF, embedded, hostile, screen
 
 import coterie
 from coterie import core, reference
+from coterie._common import watch_routes
 from coterie._native import extension
 from helpers import (
     assert_ctrl_c_stops,
@@ -71,25 +72,49 @@ def test_the_screen_changes_no_bit(isa, dtype, job, kind, n, d, depth, metric, s
     X = hostile(kind, n, d, dtype, seed)
     if kind == "zero rows" and job in ("single", "nearest", "step", "kmeans"):
         metric = "euclidean"  # Under cosine these refuse such rows, or such centers.
-    with screen(OFF):
+    with screen(OFF) as taken:
         expected = JOBS[job](X, metric)
+    assert "screen_depth" not in taken
     with screen(depth):
         assert_same(JOBS[job](X, metric), expected)
+
+
+@pytest.mark.parametrize("job", ["knn", "queries", "radius", "dbscan", "single", "hdbscan"])
+@given(
+    kind=st.sampled_from(KINDS),
+    n=st.sampled_from([100, 481]),
+    d=st.sampled_from([13, 16, 37, 300]),
+    metric=st.sampled_from(["euclidean", "cosine"]),
+    seed=seeds,
+)
+@settings(max_examples=settings().max_examples // 4)
+def test_unrotated_heads_change_no_bit(isa, dtype, job, kind, n, d, metric, seed):
+    X = hostile(kind, n, d, dtype, seed)
+    if kind == "zero rows" and job == "single":
+        metric = "euclidean"
+    with screen(OFF):
+        expected = JOBS[job](X, metric)
+    with screen("unrotated") as taken:
+        assert_same(JOBS[job](X, metric), expected)
+    # Rows that are mostly equal, or vanish in floats, can have no screen.
+    assert kind in ("pixels", "tiny") or taken["screen_depth"] == ["unrotated"]
 
 
 @pytest.mark.parametrize("job", JOBS)
 def test_each_job_goes_through_it_alike_at_any_thread_count(job):
     X = hostile("duplicates", 5000 if job == "seeds" else 1000, 96, np.float32, 0)
-    with screen(32):
+    with screen(32) as taken:
         at_any_thread_count(lambda n_jobs: tuple(JOBS[job](X, "euclidean", n_jobs=n_jobs)))
-        assert last_depth() == 32
+    assert taken["screen_depth"] == ["32"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_neighbours_are_those_of_brute_force_at_a_size_that_switches_it_on(kind):
     X = hostile(kind, 9000, 128, np.float64, 0)
     checked = np.r_[np.arange(0, len(X), 60), np.abs(X).max(axis=1).argsort()[-6:]]
-    indices, distances = core.knn(X, None, 6)
+    with watch_routes() as taken:
+        indices, distances = core.knn(X, None, 6)
+    assert "screen_depth" in taken or extension.current_isa() == "baseline"
     table = cdist(X[checked], X)
     table[np.arange(len(checked)), checked] = np.inf
     assert_allclose(distances[checked], np.sort(table)[:, :6], rtol=1e-13)
@@ -102,24 +127,31 @@ def test_near_blocks_and_guessed_radii_lose_no_neighbour(kind, metric):
     X = hostile(kind, 2650, 64, np.float32, 1)  # Twelve blocks, of which the last is nearly empty.
     with screen(OFF):
         expected = core.knn(X, None, 12, metric=metric)
-    with screen(32):
+    with screen(32) as taken:
         assert_same(core.knn(X, None, 12, metric=metric), expected)
+    assert taken["neighbors"] == ["screen_pairs"]
 
 
-def test_it_is_chosen_for_embeddings_and_not_for_noise_or_few_rows(rng):
+def test_embeddings_are_rotated_noise_is_not_and_few_rows_are_filtered(rng):
     if extension.current_isa() == "baseline":
         pytest.skip("without byte products the screen never pays")
+
+    def routes(rows):
+        with watch_routes() as taken:
+            core.knn(rows, None, 10)
+        return taken
+
     X = embedded(12_000, 256, rng).astype(np.float32)
-    for rows, pays in [(X, True), (X[:300], False), (rng.normal(size=(6000, 256)), False)]:
-        last_depth()
-        core.knn(rows, None, 10)
-        assert (last_depth() > 0) == pays
+    assert int(routes(X)["screen_depth"][0]) <= 128
+    assert routes(rng.normal(size=(6000, 256)))["screen_depth"] == ["unrotated"]
+    assert routes(X[:300]) == {"neighbors": ["filter"]}
 
 
 def test_wide_kmeans_is_the_reference_s(isa, dtype):
     X = hostile("plain", 800, 96, dtype, 0)
-    with screen(32):
+    with screen(32) as taken:
         found = core.kmeans(X, X[:60], max_iter=8)
+    assert taken["screen_depth"] == ["32"]
     assert_array_equal(found.labels, reference.kmeans(X, X[:60], max_iter=8).labels)
 
 
@@ -161,9 +193,10 @@ def test_ctrl_c(job, rng):
 def test_it_takes_a_byte_and_a_half_for_each_value():
     setup = """
         from coterie import core
-        from coterie._native import extension
+        from coterie._common import watch_routes
         X = np.random.default_rng(0).random((100_000, 256), np.float32).astype(np.float16)
-        extension.force_screen_depth(1024)
+        forcing = watch_routes(screen_depth=1024)
+        forcing.__enter__()
     """
     growth = peak_growth(setup, "core.kmeans(X, X[:64], max_iter=2, n_jobs=2)")
     assert growth < 100_000 * (1.5 * 256 + 64) + 25e6
@@ -177,9 +210,11 @@ def test_the_inverted_index_finds_what_the_dense_search_does(isa, dtype, rng, si
     X = (counts * rng.choice([-1, 1] if signed else [1], counts.shape)).astype(dtype)
     X[::7] = X[3]
     sparse = scipy.sparse.csr_array(X)
-    found = at_any_thread_count(
-        lambda n_jobs: tuple(core.knn(sparse, None, k, metric="cosine", n_jobs=n_jobs))
-    )
+    with watch_routes() as taken:
+        found = at_any_thread_count(
+            lambda n_jobs: tuple(core.knn(sparse, None, k, metric="cosine", n_jobs=n_jobs))
+        )
+    assert taken["neighbors"] == ["inverted"]
     assert_same(found, core.knn(X, None, k, metric="cosine"))
     assert_same(
         core.radius_neighbors(sparse, sparse[:900], 0.3, metric="cosine"),

@@ -22,7 +22,7 @@ from coterie.core._hierarchy import CondensedTree, SelectionRule
 from coterie.core._join import NearPairs
 from coterie.core._kernels import Gram
 from coterie.core._metric import Pairs
-from coterie.core._neighbors import Tree
+from coterie.core._neighbors import KdTree
 from coterie.core._prototypes import Comparison
 from coterie.core._tree import Tree as CartTree
 from coterie.core._tree import _cart as cart
@@ -62,10 +62,6 @@ def distance_matrix(
 def multiply(A: Rows, B: Rows, transposed: bool, out: _Doubles, n_threads: int) -> None: ...
 def inner_products(A: _Doubles, B: _Doubles, out: _Doubles, n_threads: int) -> None: ...
 def mirrors_itself(rows: Rows, n_threads: int) -> bool: ...
-
-# screen.pxi
-
-def force_screen_depth(depth: int) -> int: ...
 
 # cells.pxi
 
@@ -108,10 +104,10 @@ WIDEST_TREE: int
 
 def tree_pays(kind: str, n: int, d: int, n_queries: float, growth: float | None) -> bool: ...
 def tree_lengths(n: int) -> tuple[int, int]: ...
-def build_tree(rows: Rows, arrays: Tree, n_threads: int) -> None: ...
+def build_tree(rows: Rows, arrays: KdTree, n_threads: int) -> None: ...
 def knn(
     given: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     k: int,
     skip_self: bool,
     columns: Indices,
@@ -134,7 +130,7 @@ def kth_distances(
 ) -> None: ...
 def count_within(
     given: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     radius: float,
     skip_self: bool,
     counts: Indices,
@@ -143,7 +139,7 @@ def count_within(
 ) -> None: ...
 def list_within(
     given: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     radius: float,
     skip_self: bool,
     starts: Indices,
@@ -156,7 +152,7 @@ def list_within(
 # join.pxi
 def join_within(
     given: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     radius: float,
     arrays: NearPairs,
     n_threads: int,

@@ -43,7 +43,7 @@ from coterie.cluster._condensed import CondensedTreeMixin
 from coterie.core._data import MAX_LENGTH, Rows, as_rows, as_weights
 from coterie.core._density import NOISE
 from coterie.core._hierarchy import (
-    Reachability,
+    CoreOptions,
     density_pairs,
     joined_labels,
     membership_table,
@@ -208,7 +208,7 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
             rows = self._without_weightless(rows, np.searchsorted(finite, fitted))
         pairs = density_pairs(rows, self.metric, self.metric_params, n_threads)
         max_distance = (self.metric_params or {}).get("max_distance", 0)
-        search = Reachability(
+        search = CoreOptions(
             self._n_neighbors,
             self.alpha,
             self.algorithm,

@@ -17,6 +17,7 @@ from coterie._common import (
     RadiusNeighbors,
     Seed,
     Table,
+    forced_route,
     native_seed,
     part_of,
 )
@@ -31,7 +32,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _SAMPLED_QUERIES = 128
 
 
-class Tree(NamedTuple):
+class KdTree(NamedTuple):
     """The arrays of csrc/neighbors/kd_tree.h."""
 
     coordinates: Doubles
@@ -127,14 +128,16 @@ def suits_tree(
     possible = pairs.has_bounds if searching else pairs.has_geometry
     if algorithm == "brute" or not possible or d > extension.WIDEST_TREE:
         return False
+    if algorithm == "auto" and (forced := forced_route("neighbors")):
+        return forced in ("tree", "packets")
     return algorithm != "auto" or extension.tree_pays(pairs.metric.kind, n, d, n_queries, growth)
 
 
-def build_tree(rows: Rows, n_threads: int) -> Tree:
+def build_tree(rows: Rows, n_threads: int) -> KdTree:
     n, d = rows.shape
     stride, capacity = extension.tree_lengths(n)
     require_memory(8 * d * (stride + 2 * capacity), "The k-d tree", "use algorithm='brute'")
-    tree = Tree(
+    tree = KdTree(
         np.empty((d, stride)),
         np.empty(n, np.int32),
         np.zeros((capacity, 4), np.int32),
@@ -144,7 +147,7 @@ def build_tree(rows: Rows, n_threads: int) -> Tree:
     return tree
 
 
-def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> Tree | None:
+def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> KdTree | None:
     """Return a tree for this one search, or None if building it would not pay."""
     return (
         build_tree(pairs.columns, n_threads)
@@ -155,7 +158,7 @@ def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> Tree | None:
 
 def find_nearest(
     pairs: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     k: int,
     n_threads: int,
     progress: Progress = None,
@@ -217,7 +220,7 @@ def list_selves(indices: Indices, distances: Doubles) -> None:
 
 
 def core_distances(
-    pairs: Pairs, tree: Tree | None, count: int, n_threads: int, progress: Progress = None
+    pairs: Pairs, tree: KdTree | None, count: int, n_threads: int, progress: Progress = None
 ) -> Doubles:
     """Return the radius around each row of one set that holds `count` rows, itself included."""
     if (
@@ -286,7 +289,7 @@ def nearest_others(
 
 def find_within(
     pairs: Pairs,
-    tree: Tree | None,
+    tree: KdTree | None,
     radius: float,
     n_threads: int,
     progress: Progress = None,

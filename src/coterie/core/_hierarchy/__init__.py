@@ -39,7 +39,7 @@ from coterie.core._hierarchy._linkage import (
     split_rows,
 )
 from coterie.core._hierarchy._membership import membership_table
-from coterie.core._hierarchy._reachability import Reachability, reachability_tree
+from coterie.core._hierarchy._reachability import CoreOptions, reachability_tree
 from coterie.core._hierarchy._spanning import (
     genie,
     genie_labels,
@@ -52,8 +52,8 @@ __all__ = [
     "METHODS",
     "ON_MEANS",
     "CondensedTree",
+    "CoreOptions",
     "Hierarchy",
-    "Reachability",
     "SelectionRule",
     "as_linkage",
     "build_hierarchy",

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from coterie._common import DensityClusters, MetricLike, MetricParams, Progress, Seed, Table
 from coterie.core._data import Rows, as_weights, is_symmetric, thread_count
 from coterie.core._hierarchy._condensed import select_clusters, selection_rule
-from coterie.core._hierarchy._reachability import Reachability, reachability_tree
+from coterie.core._hierarchy._reachability import CoreOptions, reachability_tree
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 
@@ -47,7 +47,7 @@ def hdbscan(
         max_cluster_size,
         allow_single_cluster,
     )
-    search = Reachability(
+    search = CoreOptions(
         rule.min_size if min_samples is None else min_samples,
         alpha,
         algorithm,

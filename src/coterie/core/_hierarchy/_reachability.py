@@ -22,7 +22,7 @@ _NEIGHBORS_PER_BLOCK = 1 << 22
 _ENOUGH = 1 - 2.0**-40
 
 
-class Reachability(NamedTuple):
+class CoreOptions(NamedTuple):
     """The parameters of `coterie.HDBSCAN` that shape its tree."""
 
     min_samples: int
@@ -39,7 +39,7 @@ def check_alpha(alpha: float) -> None:
 
 
 def reachability_tree(
-    pairs: Pairs, weights: Doubles | None, options: Reachability, n_threads: int, progress: Progress
+    pairs: Pairs, weights: Doubles | None, options: CoreOptions, n_threads: int, progress: Progress
 ) -> tuple[Doubles, Doubles]:
     """Return the linkage matrix and the core distances. Weights must be positive."""
     min_samples, alpha, algorithm = options[:3]
@@ -115,7 +115,7 @@ def _tree_of_lists(
     pairs: Pairs,
     weights: Doubles | None,
     lists: tuple[Indices, Doubles],
-    options: Reachability,
+    options: CoreOptions,
     n_threads: int,
 ) -> tuple[Doubles, Doubles]:
     """Build the spanning tree on the listed edges.
@@ -166,7 +166,7 @@ def _delegates(pieces: Indices, n_pieces: int) -> Indices:
 
 
 def _tree_of_graph(
-    pairs: Pairs, weights: Doubles | None, options: Reachability, n_threads: int
+    pairs: Pairs, weights: Doubles | None, options: CoreOptions, n_threads: int
 ) -> tuple[Doubles, Doubles]:
     """Build the tree of a sparse distance graph.
 
