@@ -35,6 +35,7 @@ def test_topics_are_named_in_the_output_and_by_predict(report):
     facts = report(f"{TOPICS} -o out.csv --save-model model.npz")
     assert (facts["method"], facts["columns"], facts["embedder"]) == ("leiden", ["review"], "tfidf")
     assert facts["missing"] == {"review": 1}
+    assert [name.partition(",")[0] for name in facts["summary"]["names"]] == sorted(set(TRUTH))
     written = read("out.csv")
     assert [*written] == ["review", "stars", "cluster", "cluster_name"]
     assert written["review"] == [*TEXTS, ""]

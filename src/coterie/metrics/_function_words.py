@@ -12,8 +12,8 @@ _BY_LANGUAGE = {
         really rt same shall she should since so some someone something still such than that the
         their theirs them themselves then there these they thing things this those though through
         thus to too toward towards under until up upon us use used uses using usually very via was
-        we were what when where whether which while who whom whose why will with within would yet
-        you your yours yourself im ive""",
+        we well were what when where whether which while who whom whose why will with within would
+        yet you your yours yourself im ive""",
     "Dutch": """aan al alle als ben bij dan dat de deze die dit door dus een en er had heb hebben
         heeft heel het hij hoe hun ik in is je kan maar me meer met mij mijn na naar nog nu of om
         ons ook op over te toch tot u uit van veel voor waren was wat we wel werd wij wordt ze zeer

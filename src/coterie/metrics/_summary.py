@@ -1,6 +1,7 @@
 """A table that describes each cluster."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from coterie.metrics._features import Feature, distinctive, effects_of, features
 from coterie.metrics._profile import Profile, feature_values, profile
 from coterie.metrics._sample import sampled_rows
 from coterie.metrics._summary_table import ClusterSummary, Trait
+from coterie.metrics._topics import name_topics, sample_for_naming
 
 # A sample takes at least this many rows of each cluster, so that its figures are meaningful.
 _LEAST_SAMPLE = 20
@@ -39,6 +41,7 @@ def cluster_summary(
     feature_names: Sequence[str] | None = None,
     n_traits: int = 3,
     measured: Table | None = None,
+    texts: Iterable[str | None] | None = None,
     sample_size: int | None = 20_000,
     random_state: Seed = 0,
     n_jobs: int | None = None,
@@ -62,6 +65,9 @@ def cluster_summary(
         What was clustered, if that is not `X`: scaled features, or precomputed distances. Distances
         are then taken from it, while features are described in the units of `X`, which may hold
         categories and missing cells.
+    texts : list or column of str, optional
+        A document for each row. Each cluster is then named by its most distinctive words and
+        phrases. A missing document counts as empty.
     sample_size : int or None, default=20000
         Distances take quadratic time, so above this many rows they are those within a sample that
         has at least 20 rows of each cluster. Diameters can then be too small and separations too
@@ -95,8 +101,8 @@ def cluster_summary(
         How many standard deviations each of `means` is from the overall mean.
     features : list of (column, level, kind, overall, deviation, twin)
         For each of `feature_names`. `twin` is the index of the first that says the same thing.
-    names : list of str or None
-        The names of topics, if the rows are texts.
+    names, words : lists, or None without `texts`
+        Each cluster's name, which no other has, and up to ten distinctive words and phrases.
 
     The result is a named tuple that also has `to_frame()`.
 
@@ -121,6 +127,7 @@ def cluster_summary(
         as_partition(labels, described.shape[0])
     everything = as_partition(labels, rows.shape[0])
     kept = everything.names != -1
+    topics = [None, None] if texts is None else _topics(texts, everything)
     names, sizes = everything.names[kept], everything.sizes[kept]
     if metric == "precomputed" and measured is None:
         profiled = Profile([], np.empty((len(kept), 0)), np.empty(0), np.empty(0), np.empty((2, 0)))
@@ -173,7 +180,22 @@ def cluster_summary(
     ]
     n_noise = int(everything.sizes[~kept].sum())
     described_by = [traits, means, profiled.names, n_noise, len(chosen), typical, effects, features]
-    return ClusterSummary._make([names, sizes, *figures, *described_by, None])
+    return ClusterSummary._make([names, sizes, *figures, *described_by, *topics])
+
+
+def _topics(texts: Iterable[str | None], clusters: Partition) -> list[Any]:
+    """Return the summary's fields `names` and `words`."""
+    is_table = isinstance(texts, str) or len(getattr(texts, "shape", ())) > 1
+    documents = [] if is_table else [*getattr(texts, "to_pylist", lambda: texts)()]
+    if len(documents) != len(clusters.codes) or not any(isinstance(own, str) for own in documents):
+        raise ValueError(
+            f"texts must hold a string for each of the {len(clusters.codes)} rows; pass a list or "
+            "one column of documents"
+        )
+    rows = sample_for_naming(codes := clusters.codes.astype(np.int64))
+    sample = [own if isinstance(own := documents[row], str) else "" for row in rows]
+    (named,) = name_topics(sample, codes[rows, None])
+    return [[*itertools.compress(field, clusters.names != -1)] for field in named]
 
 
 def _as_described(X: Table, n_threads: int) -> Rows:

@@ -42,6 +42,7 @@ class ClusterSummary(NamedTuple):
     effects: Doubles
     features: list[Feature]
     names: list[str] | None = None
+    words: list[list[str]] | None = None
 
     @property
     def descriptions(self) -> list[list[str]]:

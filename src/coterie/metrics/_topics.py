@@ -17,6 +17,8 @@ from coterie.metrics._words import count_terms, function_words_of, parts_of_term
 
 _TERMS_IN_A_NAME, _MOST_WORDS, _LONGEST_PHRASE = 3, 10, 3
 _MOST_CANDIDATES = 200
+# Each count is lowered by this, because a few texts may share a word by chance.
+_DISCOUNT = 0.75
 # A phrase stands in for a word if it is in this share of the topic's texts that have the word.
 _LEAST_SHARE_OF_A_PHRASE = 0.5
 # Larger samples and longer excerpts cost time, and hardly change a name.
@@ -93,10 +95,10 @@ def _distinctive_terms(
         in_siblings = parent_counts[parent_indices.searchsorted(indices)] - counts
         elsewhere = (overall[indices] - counts) / max(total - size, 1)
         elsewhere += in_siblings / max(parent_sizes[parent] - size, 1)
-        shares = counts / size
+        shares = (counts - _DISCOUNT) / size
         scores = shares * np.log(shares / (elsewhere / 2 + 0.5 / total))
         best = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
-        best = best[: max(np.count_nonzero(scores > 0), _TERMS_IN_A_NAME)]
+        best = best[: np.count_nonzero(scores > 0) or _TERMS_IN_A_NAME]
         words.append(_without_repeats({terms[indices[at]]: counts[at] for at in best}))
     return words
 

@@ -68,9 +68,10 @@ def sample_of(
         own._replace(kind="date") if own.column in dataset.dates else own
         for own in sample.summary.features
     ]
-    return sample._replace(
-        summary=sample.summary._replace(typical_rows=typical, features=described)
-    )
+    summary = sample.summary._replace(typical_rows=typical, features=described)
+    if levels := fit.topics.get(group):
+        summary = summary._replace(names=levels[0].names, words=levels[0].words)
+    return sample._replace(summary=summary)
 
 
 def metric_for(sample: DescribedRows) -> tuple[Any, dict[str, Any]]:
