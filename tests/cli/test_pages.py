@@ -152,6 +152,44 @@ def test_the_roc_curves_enclose_the_reported_area():
     )
 
 
+def reviews():
+    subjects = [
+        "battery charger cable power hours",
+        "parcel courier late delivery box",
+        "茶 咖啡 牛奶 果汁 啤酒",
+    ]
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(subjects[row % 3].split(), 6)) for row in ROWS]
+    return pd.DataFrame(
+        {
+            "review": texts,
+            "stars": 1 + ROWS % 3 * 2,
+            "email": [f"p{row}@example.com" for row in ROWS],
+        }
+    )
+
+
+def test_the_page_of_topics(command):
+    table = reviews()
+    table.loc[0, "review"] = ""
+    table.to_csv("in.csv", index=False)
+    line = "cluster in.csv --text review --embedder tfidf -k 3 --report page.html"
+    command(f"{line} --save-model m.npz")
+    model = coterie.load("m.npz")
+    write_report(model, table, "own.html", quote="email")
+    for path in "page.html", "own.html":
+        text = text_of(path)
+        assert "The 239 texts in “review” fall into 3 topics" in text
+        assert "1 more row could not be used" in text
+        assert "Lower stars: 1.0 on average, against 3.0 overall." in text
+        assert all(name in text for names in model.level_names_ for name in names.values())
+        assert Path(path).read_text("utf-8").count('href="#topic-') == 3
+        assert ("@example.com" in text) == (path == "own.html")
+        rows = re.findall(r"(\S+ \S+) Row (\d+)", text)
+        assert len(rows) >= 9
+        assert all(table["review"][int(row) - 1].endswith(words) for words, row in rows)
+
+
 HOSTILE = (
     "<img src=x onerror=\"document.title='run'\"></table><script>document.title='run'</script>"
 )
@@ -176,6 +214,7 @@ onload = () => {
 _PAGES = [
     ("cluster in.csv -k 3 --method prototypes", "Clusters of", 1),
     ("cluster in.csv -k 3 --by shop", "Clusters of", 3),
+    ("cluster in.csv --text review --embedder tfidf -k 3", "Topics of", 1),
     ("train in.csv --target kind --method tree", "Predicting kind in", 1),
     ("compare in.csv --target kind --method tree", "Methods on", 0),
 ]
@@ -185,12 +224,13 @@ _PAGES = [
 def test_the_pages_in_a_browser_on_a_desktop_and_a_phone(command):
     table = TABLE.replace({"u": HOSTILE, "east": HOSTILE})
     table = table.rename(columns={"size": "<b>$\\size$</b>"})
+    table["review"] = reviews()["review"] + f" {HOSTILE} <b>$\\size$</b> {'w' * 99}"
     table.assign(weight=[f"{row % 7} kg" for row in ROWS]).to_csv("in.csv", index=False)
     frames, expected = "", []
     for index, (line, title, n_pictures) in enumerate(_PAGES):
         result = command(f"{line} --seed 0 --report {index}.html")
         notices = re.findall("Note: (.*)", re.sub(r"'\d kg'", "\u2026", result.stderr))
-        assert notices
+        assert notices or "--text" in line
         for width in 1200, 360:
             frames += f'<iframe src="{index}.html" width="{width}"></iframe>'
             expected.append((f"{title} in.csv", n_pictures, notices))

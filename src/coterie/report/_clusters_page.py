@@ -17,6 +17,8 @@ from coterie.report._map import map_of
 from coterie.report._profiles import Averages, ProfileColumn, outcome_sentences, profile_table
 from coterie.report._rendering import Picture, picture, render
 from coterie.report._sample import DescribedRows
+from coterie.report._topic_map import Pin, topic_map
+from coterie.report._topics import Topic, topic_tree
 from coterie.report._typical import quoted_rows
 
 _MOST_CLUSTERS = 100
@@ -48,6 +50,9 @@ class Section(NamedTuple):
     profiles: list[ProfileColumn]
     outcomes: list[ProfileColumn]
     map: Picture
+    # These two are empty unless the rows are texts.
+    pins: list[Pin]
+    topics: dict[int, Topic]
 
 
 def write_page(
@@ -58,21 +63,28 @@ def write_page(
     quoted: Sequence[int],
     report: Report,
 ) -> None:
-    others, estimator = OtherColumns(dataset, quoted), fit.features.estimator
-    given_count = getattr(estimator, tables.count_name(estimator) or "", None)
+    others, text = OtherColumns(dataset, quoted), dataset.schema.text
     sections = [
         _section(title, sample, dataset, fit, others, quoted) for title, sample in samples.items()
     ]
     render(
         path,
-        "clusters.html",
-        "Clusters of",
+        "clusters.html" if text is None else "topics.html",
+        "Clusters of" if text is None else "Topics of",
         report,
+        noun="cluster" if text is None else "topic",
+        text_column=text,
         sections=sections,
-        has_given_count=given_count is not None and not dataset.schema.by,
+        has_given_count="" in samples
+        and _was_given_count(fit.features.estimator, samples[""].estimator),
         fewest_rows=FEWEST_ROWS,
         n_refits=trust.N_REFITS,
     )
+
+
+def _was_given_count(unfitted: Any, fitted: Any) -> bool:
+    name = tables.count_name(unfitted) or ""
+    return (count := getattr(unfitted, name, None)) is not None and count == getattr(fitted, name)
 
 
 def _section(
@@ -86,16 +98,16 @@ def _section(
     summary, members = sample.summary, sample.members
     labels, n_rows = fit.labels[members], sum(sample.counts.values())
     weights = None if dataset.weights is None else dataset.weights[members]
-    stabilities = trust.stabilities(
-        fit.features.estimator, fit.features.X[members], labels, weights, seed=0
-    )
+    X = fit.features.X[members]
+    stabilities = trust.stabilities(fit.features.estimator, X, labels, weights, seed=0)
     borders = trust.borders(sample)
     shown = np.sort(np.argsort(-summary.sizes, kind="stable")[:_MOST_CLUSTERS])
     typical = np.array([row for c in shown for row in summary.typical_rows[c]], np.int64)
     quoted_columns, cells = quoted_rows(dataset, typical, quoted)
     outcomes = others.averages(members, labels, summary.labels)
     descriptions, sentences = summary.descriptions, outcome_sentences(outcomes)
-    names, colors = summary.names or _names(summary), palette(len(summary.labels))
+    levels, colors = fit.topics.get(sample.group), palette(len(summary.labels))
+    names = levels[0].names if levels else _names(summary)
     clusters = [
         Cluster(
             label=summary.labels.item(c),
@@ -111,6 +123,12 @@ def _section(
         )
         for c in shown.tolist()
     ]
+    if levels:
+        ranked = {own.label: own.name for own in sorted(clusters, key=lambda own: -own.size)}
+        drawn, pins = topic_map(X, labels, ranked, sample.estimator)
+        topics = topic_tree(dataset, levels, [*ranked], quoted)
+    else:
+        drawn, pins, topics = picture(map_of(sample), "The rows, colored by cluster"), [], {}
     return Section(
         title,
         n_rows,
@@ -120,7 +138,9 @@ def _section(
         quoted_columns,
         profile_table(Averages(summary.features, summary.means), summary.sizes, shown),
         profile_table(outcomes, summary.sizes, shown),
-        picture(map_of(sample), "The rows, colored by cluster"),
+        drawn,
+        pins,
+        topics,
     )
 
 

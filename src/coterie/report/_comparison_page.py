@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from coterie import _tables as tables
 from coterie import plot
 from coterie._common import Table
+from coterie.manifold._flat_map import flat_map
 from coterie.report._classifier_page import confusion_of
 from coterie.report._facts import Report, method_cells, recommendation
 from coterie.report._rendering import picture, render
@@ -22,12 +23,12 @@ def write_clusterers(
     path: Path, shown: tuple[Table, list[str]], labels: Mapping[str, NDArray[Any]], report: Report
 ) -> None:
     """`shown` has some rows and the names of their features, and `labels` is by method."""
-    from sklearn.decomposition import PCA
-
-    (points, features), maps = shown, {}
-    names = features if points.shape[1] <= 2 else None
-    if tables.is_sparse(points):
-        points = points.toarray() if names else PCA(2, random_state=0).fit_transform(points)
+    (rows, features), maps = shown, {}
+    if rows.shape[1] <= 2:
+        points, names = rows.toarray() if tables.is_sparse(rows) else rows, features
+    else:
+        flat = flat_map(rows)
+        points, names = flat.points, [*flat.axis_names]
     for method, own in labels.items():
         ax = (figure := Figure(figsize=_INCHES, layout="constrained")).subplots()
         plot.clusters(points, own, feature_names=names, ax=ax)

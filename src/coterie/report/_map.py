@@ -9,11 +9,19 @@ from coterie import _tables as tables
 from coterie import plot
 from coterie._common import replacing
 from coterie.plot._clusters import as_map
-from coterie.report._sample import DescribedRows
+from coterie.report._sample import DescribedRows, chosen_rows
+
+# More columns than two may need UMAP, which takes seconds for this many rows.
+_MOST_FLATTENED_ROWS = 20_000
 
 
 def map_of(sample: DescribedRows) -> Figure:
-    """A figure: two columns in their own units, or more by their scaled principal axes."""
+    """Draw two columns in their own units, or flatten more of them as they were scaled."""
+    if sample.raw.shape[1] > 2:
+        rows = chosen_rows(sample.labels, sample.counts, _MOST_FLATTENED_ROWS)
+        sample = sample._replace(
+            raw=sample.raw[rows], measured=sample.measured[rows], labels=sample.labels[rows]
+        )
     if tables.is_sparse(sample.raw):
         dense = sample.measured.toarray() if tables.is_sparse(sample.measured) else sample.measured
         sample = sample._replace(raw=sample.raw.toarray(), measured=dense)

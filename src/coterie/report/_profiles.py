@@ -42,18 +42,19 @@ def _shown_features(features: list[Feature]) -> dict[str, list[int]]:
     shown: dict[str, list[int]] = {}
     for twins in sets.values():
         column = features[twins[0]].column
-        # Of a column's two levels, "yes" is the one to show, or else the rarer.
-        shown.setdefault(column, []).append(
-            min(
-                (index for index in twins if features[index].column == column),
-                key=lambda at: (str(features[at].level).lower() not in YES, features[at].overall),
-            )
-        )
+        own = (index for index in twins if features[index].column == column)
+        shown.setdefault(column, []).append(min(own, key=lambda at: _dullness(features[at])))
     for column, indices in shown.items():
         # If a third level went to another column, "no" adds little to "yes".
         yes = [index for index in indices if str(features[index].level).lower() in YES]
         shown[column] = yes if yes and len(indices) == 2 else indices
     return shown
+
+
+def _dullness(feature: Feature) -> tuple[bool, bool, float]:
+    """Of a column's two levels, the one to show is "yes", or else the rarer, but never "no"."""
+    level = str(feature.level).lower()
+    return level not in YES, level in ("no", "none", "other", "(other)"), feature.overall
 
 
 def profile_table(averages: Averages, sizes: Indices, clusters: Indices) -> list[ProfileColumn]:

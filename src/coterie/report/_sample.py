@@ -30,7 +30,7 @@ class DescribedRows(NamedTuple):
     summary: Any = None
 
 
-def _chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
+def chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
     """A random sample, and the first rows of every cluster that it all but misses."""
     if len(labels) <= most:
         return np.arange(len(labels))
@@ -51,7 +51,7 @@ def sample_of(
     """Describe some rows of a fitted dataset: a slice of all, or the indices of a group's."""
     schema, features, labels = fit.features.schema, fit.features.X, fit.labels[members]
     counts, most = tables.count_labels(labels), _MOST_DESCRIBED_CELLS // features.shape[1]
-    rows = _chosen_rows(labels, counts, max(_MOST_MEASURED_ROWS, most))
+    rows = chosen_rows(labels, counts, max(_MOST_MEASURED_ROWS, most))
     rows = rows if isinstance(members, slice) else members[rows]
     if tables.is_sparse(dataset.X):
         raw, names = dataset.X[rows].multiply(schema.scale[group]).tocsr(), schema.columns

@@ -49,8 +49,7 @@ def refits(
         for name, (rounded, least) in _ROW_COUNTS.items()
         if isinstance(parameters.get(name), int) and parameters[name] >= least
     }
-    if "verbose" in parameters:
-        changes["verbose"] = 0
+    changes |= {name: own for name, own in [("verbose", 0), ("n_levels", 1)] if name in parameters}
     for _ in range(N_REFITS):
         rows = np.sort(rng.choice(X.shape[0], size, replace=False))
         if "random_state" in parameters:

@@ -126,6 +126,7 @@ def _write_clusters(
     report = _facts(
         model, dataset, fit.features, title or (f"Topics of {text}" if text else "Clusters")
     )
+    report["unlabelled"] = source.n_rows - sum(tables.count_labels(fit.labels).values())
     if model._schema.by:
         own, samples = describe_groups(model, dataset, fit)
         report |= own
