@@ -42,6 +42,7 @@ def cases():
         ),
         "minibatch": (c.MiniBatchKMeans(3, random_state=np.random.default_rng(0)), X, None),
         "bisecting": (c.BisectingKMeans(4, random_state=0), X, None),
+        "hierarchical": (c.HierarchicalKMeans(4, random_state=0), X, None),
         "kmeans-sized": (c.KMeans(4, min_size=12, random_state=0), X, None),
         "kmeans-places": (c.KMeans(3, metric="haversine", random_state=0), X[:, :2] / 9, None),
         "prototypes": (c.KPrototypes(3, random_state=0), MIXED, None),

@@ -76,16 +76,18 @@ static status fill_empty_children(split *s, selection rows) {
     return OK;
 }
 
+// It overwrites the child's sum of offsets.
 static void move_center(const split *s, int64_t child) {
     int64_t d = s->X->n_cols;
-    double *center = s->centers + child * d, *offsets = s->totals.offsets + child * d;
+    double *center = s->centers + child * d, *mean = s->totals.offsets + child * d;
     double weight = s->totals.weights[child], squared_norm = 0;
     for (int64_t j = 0; j < d; j++) {
-        center[j] += offsets[j] / weight;
-        squared_norm += center[j] * center[j];
+        mean[j] = center[j] + mean[j] / weight;
+        squared_norm += mean[j] * mean[j];
     }
-    double scale = s->X->row_scale && squared_norm > 0 ? 1 / sqrt(squared_norm) : 1;
-    for (int64_t j = 0; j < d; j++) center[j] *= scale;
+    if (s->X->row_scale && squared_norm < 1e-16) return; // Opposite rows have no mean direction.
+    double scale = s->X->row_scale ? 1 / sqrt(squared_norm) : 1;
+    for (int64_t j = 0; j < d; j++) center[j] = mean[j] * scale;
 }
 
 static status take_step(split *s, selection rows) {

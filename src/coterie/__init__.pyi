@@ -32,6 +32,7 @@ from .cluster import ConsensusClustering as ConsensusClustering
 from .cluster import DivisiveClustering as DivisiveClustering
 from .cluster import Genie as Genie
 from .cluster import GridClustering as GridClustering
+from .cluster import HierarchicalKMeans as HierarchicalKMeans
 from .cluster import KMeans as KMeans
 from .cluster import KMedians as KMedians
 from .cluster import KMedoids as KMedoids

@@ -26,6 +26,7 @@ _BY_CLUSTER = (
     "means_",
     "weights_",
     "mean_precision_",
+    "upper_labels_",
 )
 # These also have an entry for each cluster, unless the components share one covariance.
 _BY_COMPONENT = ("covariances_", "precisions_", "precisions_cholesky_", "degrees_of_freedom_")

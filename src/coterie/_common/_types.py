@@ -172,6 +172,16 @@ class CellTree(NamedTuple):
     parents: list[Labels]
 
 
+class HierarchicalResult(NamedTuple):
+    """A k-means fit whose centers are the leaves of a tree. The rest is as in `KMeansResult`."""
+
+    tree: CellTree
+    labels: Labels
+    inertia: float
+    n_iter: int
+    n_occupied: int
+
+
 class RunningMeans(NamedTuple):
     """The state of mini-batch k-means. `counts` is the weight that each center has been given."""
 

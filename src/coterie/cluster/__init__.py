@@ -15,6 +15,7 @@ from coterie.cluster._gap import gap_statistic
 from coterie.cluster._grid import GridClustering
 from coterie.cluster._groups import fit_groups
 from coterie.cluster._hdbscan import HDBSCAN
+from coterie.cluster._hierarchical_kmeans import HierarchicalKMeans
 from coterie.cluster._hierarchy import cut_tree, diana, linkage
 from coterie.cluster._isodata import ISODATA
 from coterie.cluster._kmeans import KMeans, kmeans_plusplus
@@ -43,6 +44,7 @@ __all__ = [
     "DivisiveClustering",
     "Genie",
     "GridClustering",
+    "HierarchicalKMeans",
     "KMeans",
     "KMedians",
     "KMedoids",

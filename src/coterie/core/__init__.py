@@ -28,6 +28,7 @@ from coterie.core._graph import leiden as leiden
 from coterie.core._graph import leiden_levels as leiden_levels
 from coterie.core._graph import merge_communities as merge_communities
 from coterie.core._graph import spectral_embedding as spectral_embedding
+from coterie.core._hierarchical_kmeans import hierarchical_kmeans as hierarchical_kmeans
 from coterie.core._hierarchy import diana as diana
 from coterie.core._hierarchy import genie as genie
 from coterie.core._hierarchy import hdbscan as hdbscan

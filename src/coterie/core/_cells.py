@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie._common import CellTree, Doubles, Floats, Labels
+from coterie._common import CellTree, Doubles, Flags, Floats, Labels
 from coterie._native import extension
 from coterie.core._data import Rows
 
+MOST_LEVELS = extension.MOST_CELL_LEVELS
 # Some of the rows of a table: consecutive ones, or those with the listed numbers.
 Chosen = range | Labels
 
@@ -26,6 +27,10 @@ class CellTotals(NamedTuple):
     offsets: Doubles  # The sum of row - center.
     weights: Doubles
     errors: Doubles  # The sum of squared distances to the center.
+
+    def shifts(self) -> Doubles:
+        """Return the offset of each cell's mean from its center, which is 0 for an empty cell."""
+        return self.offsets / np.where(self.weights > 0, self.weights, 1)[:, None]
 
 
 def grow_cells(
@@ -75,7 +80,7 @@ def nearest_cells(
     extension.nearest_cells(
         rows,
         chosen,
-        [_as_rows(centers) for centers in tree.centers],
+        [as_center_rows(centers) for centers in tree.centers],
         tree.parents,
         effort.n_ranks,
         effort.breadth,
@@ -85,6 +90,19 @@ def nearest_cells(
         n_threads,
     )
     return leaves
+
+
+def pruned(tree: CellTree, is_kept: Flags) -> CellTree:
+    """Return the tree of the kept leaves and their ancestors, which are numbered in their order."""
+    centers, parents = list(tree.centers), list(tree.parents)
+    for level in reversed(range(len(centers))):
+        if not is_kept.all():
+            centers[level] = centers[level][is_kept]
+        if level:
+            own = parents[level - 1][is_kept]
+            is_kept = np.bincount(own, minlength=len(centers[level - 1])) > 0
+            parents[level - 1] = (np.cumsum(is_kept, dtype=np.int32) - 1)[own]
+    return CellTree(centers, parents)
 
 
 def cell_totals(
@@ -97,9 +115,11 @@ def cell_totals(
 ) -> CellTotals:
     """Sum the chosen rows by their `labels`. `weights` has an entry for every row of the table."""
     totals = CellTotals(np.zeros(centers.shape), np.zeros(len(centers)), np.zeros(len(centers)))
-    extension.add_to_cells(rows, chosen, weights, labels, _as_rows(centers), totals, n_threads)
+    extension.add_to_cells(
+        rows, chosen, weights, labels, as_center_rows(centers), totals, n_threads
+    )
     return totals
 
 
-def _as_rows(centers: Floats) -> Rows:
+def as_center_rows(centers: Floats) -> Rows:
     return Rows(centers, (centers.shape[0], centers.shape[1]))

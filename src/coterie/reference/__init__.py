@@ -29,6 +29,7 @@ from coterie.reference._graph import merge_communities as merge_communities
 from coterie.reference._graph import spectral_embedding as spectral_embedding
 from coterie.reference._hdbscan import hdbscan as hdbscan
 from coterie.reference._hdbscan import hdbscan_predict as hdbscan_predict
+from coterie.reference._hierarchical_kmeans import hierarchical_kmeans as hierarchical_kmeans
 from coterie.reference._hierarchy import diana as diana
 from coterie.reference._hierarchy import linkage as linkage
 from coterie.reference._kmeans_variants import bisecting_kmeans as bisecting_kmeans
