@@ -18,6 +18,7 @@ CLUSTERERS = [
     KMeans(3, random_state=0),
     coterie.MiniBatchKMeans(3, random_state=0),
     coterie.BisectingKMeans(3, random_state=0),
+    coterie.HierarchicalKMeans(3, random_state=0),
     coterie.KMedoids(3, random_state=0),
     coterie.KPrototypes(3, random_state=0),
     coterie.GaussianMixture(3, random_state=0),

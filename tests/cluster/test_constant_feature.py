@@ -38,6 +38,7 @@ def assert_finds_the_blobs(model, X):
         coterie.KMeans(3, random_state=0, min_size=5),
         coterie.MiniBatchKMeans(3, random_state=0, batch_size=77, max_iter=3),
         coterie.BisectingKMeans(3, random_state=0),
+        coterie.HierarchicalKMeans(3, random_state=0),
         coterie.KMedians(3, random_state=0),
         coterie.GaussianMixture(3, random_state=0),
     ],

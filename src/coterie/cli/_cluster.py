@@ -92,7 +92,11 @@ _FOR_TOPICS = {"metric": "cosine", "n_levels": 2}
 @parameter("--n-neighbors", COUNT, "leiden, spectral: each row's neighbors in the graph.")
 @parameter("--resolution", float, "leiden: higher gives more clusters. [default: 1]")
 @parameter("--n-levels", COUNT, "leiden: also add finer clusters, as cluster_2 and so on.")
-@parameter("--recall", float, "leiden, spectral, hdbscan: the share of true neighbors to find.")
+@parameter(
+    "--recall",
+    float,
+    "leiden, spectral, hdbscan, hierarchical: the share of true neighbors to find.",
+)
 @parameter("--n-intervals", COUNT, "grid: cells along each column.")
 @parameter(
     "--linkage", str, "agglomerative, consensus: ward, average, complete, single and others."
