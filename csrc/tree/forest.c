@@ -1,5 +1,6 @@
 // Grows the trees of a forest (Breiman 2001; Geurts, Ernst and Wehenkel 2006), one to a task, on
 // columns that are prepared once. A tree is written out and freed before its thread takes the next.
+#include "tree/bootstrap.h"
 #include "tree/cart.h"
 
 // A node sorts the features that it draws if they are at most one in this many. Partitioning a
@@ -60,7 +61,8 @@ static status prepare_columns(forest_job *job, arena *memory) {
 }
 
 // Weights that are all 1 are dropped, and integer weights are flagged, since both scan faster.
-static void note_weights(training_set *data, const double *weights) {
+// Returns the total weight.
+static double note_weights(training_set *data, const double *weights) {
     bool are_ones = true, are_whole = true;
     double total = 0;
     for (int64_t row = 0; row < data->X.n_rows; row++) {
@@ -70,6 +72,7 @@ static void note_weights(training_set *data, const double *weights) {
     }
     data->weights = are_ones ? NULL : weights;
     data->has_whole_weights = are_whole && total < 0x1p26;
+    return total;
 }
 
 static status grow_one(void *argument, int64_t tree, __attribute__((unused)) int worker) {
@@ -80,8 +83,10 @@ static status grow_one(void *argument, int64_t tree, __attribute__((unused)) int
     growth_rules rules = *job->rules;
     double *weights;
     ALLOCATE(&memory, weights, data.X.n_rows);
-    TRY(job->plan->draw(job->plan->user, tree, weights, &rules));
-    note_weights(&data, weights);
+    uint32_t seed = (uint32_t)job->plan->seeds[tree];
+    TRY(draw_sample(&data, &job->plan->sampling, seed, weights));
+    rules.seed = growth_seed(seed);
+    rules.min_weight_leaf = job->plan->sampling.min_leaf_share * note_weights(&data, weights);
     if (data.entries) {
         ALLOCATE(&memory, data.entries, data.n_entries);
         data.n_entries = keep_weighted(job->data.entries, data.n_entries, weights, data.entries);

@@ -1,3 +1,4 @@
+plain_sources += files('bootstrap.c')
 double_kernels += files(
   'buckets.c',
   'c45.c',

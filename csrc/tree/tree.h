@@ -71,14 +71,22 @@ status flatten_cart(struct cart_node *root, flat_tree *flat) PER_ISA(flatten_car
 status find_leaves(const context *ctx, const flat_tree *tree, const matrix *X, int64_t *leaves,
                    bool *is_valid) PER_ISA(find_leaves);
 
-// Both functions may be called from any thread.
+// How the trees of a forest sample the rows.
+typedef struct {
+    int64_t n_draws;       // The size of a bootstrap sample, or 0 to take every row once.
+    const double *weights; // The rows' weights if each is taken once; NULL for all ones.
+    const double *cumulative_chances; // These end at 1. NULL draws the rows uniformly.
+    bool balances_classes;            // The classes of each sample are given equal weights.
+    double min_leaf_share;            // The least share of a sample's weight that a leaf holds.
+} sampling;
+
 typedef struct {
     int64_t n_trees;
-    void *user;
-    // Writes a tree's weight for each row, and sets the rules that are its own.
-    status (*draw)(void *user, int64_t tree, double *weights, growth_rules *rules);
-    // Given a grown tree's sizes, points `flat` at arrays for it.
+    const int32_t *seeds;
+    sampling sampling;
+    // Given a grown tree's sizes, points `flat` at arrays for it. Any thread may call it.
     status (*allocate)(void *user, int64_t tree, flat_tree *flat);
+    void *user;
 } forest_plan;
 
 status grow_forest(context *ctx, const training_set *data, const growth_rules *rules,

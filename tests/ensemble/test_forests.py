@@ -185,6 +185,18 @@ def test_categories_and_missing_cells(kind, rng):
     assert model.score(table[300:], y[300:]) > 0.85
 
 
+@pytest.mark.parametrize("n", [1, 2, 64, 65, 1500])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_each_tree_grows_on_the_rows_that_numpy_draws(rng, n, is_weighted):
+    X, weights = np.arange(n)[:, None], rng.random(n).round(1) + (np.arange(n) == 0)
+    model = RandomForestRegressor(3).fit(X, X[:, 0], weights if is_weighted else None)
+    for tree, rows in zip(model, model.estimators_samples_, strict=True):
+        is_leaf = tree.tree_.children_left < 0
+        drawn, counts = np.unique(rows, return_counts=True)
+        assert_allclose(tree.tree_.value[is_leaf].ravel(), drawn)
+        assert_array_equal(tree.tree_.weighted_n_node_samples[is_leaf], counts)
+
+
 def test_weights_and_constraints(rng):
     X, y = rng.normal(size=(300, 4)), np.arange(300) < 30
     model = RandomForestClassifier(3, class_weight="balanced_subsample").fit(X, y)

@@ -27,16 +27,11 @@ from coterie._base._estimator import (
     RANDOM_STATE,
     RECALL,
     Estimator,
-    HasMethods,
-    Interval,
-    RealNotInt,
-    StrOptions,
     as_configured,
     atomic_fit,
     is_fitted,
     public_estimators,
     tag_metric,
-    validate_params,
 )
 from coterie._base._fitted_metric import (
     effective_metric,
@@ -62,6 +57,16 @@ from coterie._base._saved_metric import (
     check_whitening,
 )
 from coterie._base._shapes import Shapes, class_counts, require
+from coterie._base._sklearn_internals import (
+    HasMethods,
+    Interval,
+    RealNotInt,
+    StrOptions,
+    sklearn_internal,
+    take_rows,
+    validate_parameter_constraints,
+    validate_params,
+)
 from coterie._base._targets import (
     class_weight_of_rows,
     decode_classes,
@@ -127,11 +132,14 @@ __all__ = [
     "renumbered",
     "require",
     "row_weights",
+    "sklearn_internal",
     "stored_rows",
     "tag_metric",
+    "take_rows",
     "text_categories",
     "training_pairs",
     "translated",
+    "validate_parameter_constraints",
     "validate_params",
     "warn_unconverged",
     "weighted_classes",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie._base._estimator import StrOptions
+from coterie._base._sklearn_internals import StrOptions
 from coterie.core._data import Rows
 
 CATEGORICAL_FEATURES = [StrOptions({"from_dtype"}), "array-like", None]

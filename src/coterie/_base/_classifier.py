@@ -12,8 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from coterie._base._estimator import Estimator, Interval, StrOptions, as_configured
+from coterie._base._estimator import Estimator, as_configured
 from coterie._base._shapes import Shapes, require
+from coterie._base._sklearn_internals import Interval, StrOptions
 from coterie._base._targets import encode_one_output, row_weights
 from coterie._common import Doubles, Labels, Table
 from coterie.core._data import Rows, by_blocks

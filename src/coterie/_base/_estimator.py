@@ -10,42 +10,15 @@ from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-
-# scikit-learn's own way to declare parameters, so that a bad one raises what its users catch.
-from sklearn.utils._param_validation import (
-    HasMethods,
-    Interval,
-    Options,
-    RealNotInt,
-    StrOptions,
-    validate_params,
-)
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import coterie
 from coterie._base._numbering import as_fitted, follow_numbering, is_renumbered, renumbered
 from coterie._base._shapes import Shapes
+from coterie._base._sklearn_internals import Interval
 from coterie._common import MetricLike, MetricParams, Table
 from coterie.core._data import Rows, as_rows, refuse_sparse, thread_count
 from coterie.core._metric import metric_rows, traits_of
-
-__all__ = [
-    "COUNT",
-    "METRIC",
-    "N_JOBS",
-    "RANDOM_STATE",
-    "RECALL",
-    "Estimator",
-    "HasMethods",
-    "Interval",
-    "Options",
-    "RealNotInt",
-    "StrOptions",
-    "as_configured",
-    "atomic_fit",
-    "tag_metric",
-    "validate_params",
-]
 
 COUNT = Interval(Integral, 1, None, closed="left")
 METRIC = [str, callable]  # The distance engine knows the names, and lists them in its error.

@@ -1,27 +1,6 @@
 """What every layer shares: types, seeds, progress and atomic writes. It needs NumPy alone."""
 
 from coterie._common._atomic import folder_beside, replacing
-from coterie._common._kernel_terms import (
-    PARAMETERS,
-    Factor,
-    KernelLike,
-    KernelParams,
-    Terms,
-    basic_kernel,
-    factors_of,
-    sole_factor,
-    takes_strings,
-    terms_of,
-)
-from coterie._common._mars_basis import (
-    FALLING,
-    LINEAR,
-    RISING,
-    Hinges,
-    basis_of,
-    default_terms,
-    extended,
-)
 from coterie._common._messages import Message, Option, Quote, TableError
 from coterie._common._progress import part_of, progress_bar
 from coterie._common._random import as_generator, native_seed, random_rows
@@ -50,6 +29,8 @@ from coterie._common._types import (
     Indices,
     Intervals,
     IsodataResult,
+    KernelLike,
+    KernelParams,
     KMeansBatch,
     KMeansResult,
     KMedoidsResult,
@@ -80,10 +61,6 @@ from coterie._common._types import (
 )
 
 __all__ = [
-    "FALLING",
-    "LINEAR",
-    "PARAMETERS",
-    "RISING",
     "Biclusters",
     "Bisection",
     "Boundaries",
@@ -98,13 +75,11 @@ __all__ = [
     "Descent",
     "DivergenceLike",
     "Doubles",
-    "Factor",
     "Flags",
     "Floats",
     "GridClusters",
     "GroupFits",
     "HierarchicalResult",
-    "Hinges",
     "Indices",
     "Intervals",
     "IsodataResult",
@@ -141,13 +116,7 @@ __all__ = [
     "StartFunction",
     "Table",
     "TableError",
-    "Terms",
     "as_generator",
-    "basic_kernel",
-    "basis_of",
-    "default_terms",
-    "extended",
-    "factors_of",
     "folder_beside",
     "forced_route",
     "native_seed",
@@ -156,9 +125,6 @@ __all__ = [
     "progress_bar",
     "random_rows",
     "replacing",
-    "sole_factor",
-    "takes_strings",
-    "terms_of",
     "text_table",
     "watch_routes",
 ]

@@ -19,6 +19,9 @@ Flags: TypeAlias = NDArray[np.bool_]
 Intervals: TypeAlias = NDArray[np.uint16]
 MetricLike: TypeAlias = str | Callable[..., float]
 MetricParams: TypeAlias = Mapping[str, Any] | None
+# A name, or an object from `coterie.kernels`.
+KernelLike: TypeAlias = Any
+KernelParams: TypeAlias = Mapping[str, Any] | None
 # Quoted, because importing numpy.random takes as long as importing all of `core`.
 Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 # Called now and then, on the calling thread, with the fraction of the work that is done.

@@ -1,5 +1,4 @@
 from libc.stdint cimport int8_t
-from libc.string cimport memcpy
 
 
 cdef extern from "tree/tree.h" nogil:
@@ -67,11 +66,19 @@ cdef extern from "tree/tree.h" nogil:
         int64_t n_candidates
         const int64_t *candidates
 
+    ctypedef struct sampling:
+        int64_t n_draws
+        const double *weights
+        const double *cumulative_chances
+        bint balances_classes
+        double min_leaf_share
+
     ctypedef struct forest_plan:
         int64_t n_trees
-        void *user
-        status (*draw)(void *, int64_t, double *, growth_rules *) noexcept nogil
+        const int32_t *seeds
+        sampling sampling
         status (*allocate)(void *, int64_t, flat_tree *) noexcept nogil
+        void *user
 
     ctypedef struct forest_query:
         const flat_tree *trees
@@ -203,22 +210,8 @@ def grow_cart(given, sparse, limits, make_tree, int n_threads, progress):
 
 
 cdef class ForestCall(Call):
-    cdef object draw, make_tree
+    cdef object make_tree
     cdef list trees
-    cdef int64_t n_rows
-
-
-cdef status draw_tree(
-    void *user, int64_t tree, double *weights, growth_rules *rules
-) noexcept with gil:
-    cdef ForestCall call = <ForestCall>user
-    try:
-        drawn, rules.seed, rules.min_weight_leaf = call.draw(tree)
-        memcpy(weights, doubles(drawn, call.n_rows), call.n_rows * sizeof(double))
-    except BaseException as error:
-        call.errors.append(error)
-        return INTERRUPTED
-    return OK
 
 
 cdef status allocate_tree(void *user, int64_t tree, flat_tree *flat) noexcept with gil:
@@ -233,13 +226,19 @@ cdef status allocate_tree(void *user, int64_t tree, flat_tree *flat) noexcept wi
     return OK
 
 
-def grow_forest(given, sparse, limits, int64_t n_trees, draw, make_tree, int n_threads, progress):
+def grow_forest(given, sparse, limits, seeds, how, make_tree, int n_threads, progress):
     cdef ForestCall call = ForestCall(n_threads, progress)
     cdef training_set data = training_set_of(given, sparse)
     cdef growth_rules rules = growth_rules_of(limits, data.X.n_cols)
-    cdef forest_plan plan = forest_plan(n_trees, <void *>call, draw_tree, allocate_tree)
-    call.draw, call.make_tree = draw, make_tree
-    call.trees, call.n_rows = [None] * n_trees, data.X.n_rows
+    cdef int64_t n_trees = len(seeds), n = data.X.n_rows
+    cdef sampling rows = sampling(
+        how.n_draws, doubles(how.weights, n), doubles(how.cumulative_chances, n),
+        how.balances_classes and data.classes != NULL, how.min_leaf_share,
+    )
+    cdef forest_plan plan = forest_plan(
+        n_trees, ints(seeds, n_trees), rows, allocate_tree, <void *>call
+    )
+    call.make_tree, call.trees = make_tree, [None] * n_trees
     with nogil:
         result = c_grow_forest(&call.ctx, &data, &rules, &plan)
     call.finish(result)

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import validate_parameter_constraints
 
+from coterie._base import validate_parameter_constraints
 from coterie._sklearn._hooks import check_hooks, check_settings
 from coterie._sklearn._namesakes import (
     NotAlike,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coterie._base import in_shown_order
+from coterie._base import in_shown_order, sklearn_internal
 from coterie._sklearn._namesakes import NotAlike, defaults, namesakes
 from coterie.cluster import (
     HDBSCAN,
@@ -34,7 +34,7 @@ def public_state(model: Any, *left_out: str) -> State:
 
 @singledispatch
 def their_state(ours: Any, theirs: Any) -> State:
-    """What scikit-learn's `fit` would have set on `theirs`. Arrays may be shared with `ours`."""
+    """Return what scikit-learn's `fit` would set on `theirs`. It may share arrays with `ours`."""
     return public_state(ours)
 
 
@@ -46,13 +46,11 @@ def restore(ours: Any, theirs: Any) -> Any:
 
 
 def _centers_state(ours: Any) -> State:
-    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
-
     if ours.metric != "euclidean":
         raise NotAlike(f"metric={ours.metric!r}")
     own = {
         "_n_features_out": len(ours.cluster_centers_),
-        "_n_threads": _openmp_effective_n_threads(),
+        "_n_threads": sklearn_internal("_openmp_effective_n_threads")(),
     }
     return public_state(ours) | own
 
@@ -75,7 +73,7 @@ def _(ours: KMeans, theirs: Any) -> State:
 
 @their_state.register
 def _(ours: MiniBatchKMeans, theirs: Any) -> State:
-    """With what its `partial_fit` goes on from."""
+    """Include the counts from which `partial_fit` continues."""
     size = max(theirs.init_size or 3 * ours._batch_size, ours.n_clusters)
     return _centers_state(ours) | {
         "_counts": in_shown_order(ours, ours._counts, 0).astype(ours.cluster_centers_.dtype),
@@ -88,14 +86,13 @@ def _(ours: MiniBatchKMeans, theirs: Any) -> State:
 
 @their_state.register
 def _(ours: BisectingKMeans, theirs: Any) -> State:
-    from sklearn.cluster._bisect_k_means import _BisectingTree
-
-    root = _BisectingTree(ours.cluster_centers_.mean(axis=0), None, 0)
+    new_node = sklearn_internal("_BisectingTree")
+    root = new_node(ours.cluster_centers_.mean(axis=0), None, 0)
     root.label, nodes = 0, {0: root}
     centers = ours._split_centers.astype(ours.cluster_centers_.dtype)
     for split, children in enumerate(ours._children.tolist()):
         parent = nodes[split]
-        parent.left, parent.right = (_BisectingTree(center, None, 0) for center in centers[split])
+        parent.left, parent.right = (new_node(center, None, 0) for center in centers[split])
         for child, node in zip(children, (parent.left, parent.right), strict=True):
             node.label, nodes[child] = -1 - child, node
     return _centers_state(ours) | {"_bisecting_tree": root}
@@ -109,14 +106,12 @@ def _(ours: AgglomerativeClustering, theirs: Any) -> State:
 
 @their_state.register
 def _(ours: HDBSCAN, theirs: Any) -> State:
-    """With the tree that its `dbscan_clustering` cuts."""
-    from sklearn.cluster._hdbscan._tree import HIERARCHY_dtype
-
+    """Include the tree that its `dbscan_clustering` cuts."""
     merges = ours._fit.linkage_matrix
     if len(merges) != len(ours.labels_) - 1 or ours.labels_.min() < -1:
         raise NotAlike("rows that hold NaN or infinity")
-    tree = np.empty(len(merges), HIERARCHY_dtype)
-    for name, column in zip(HIERARCHY_dtype.names, merges.T, strict=True):
+    tree = np.empty(len(merges), sklearn_internal("HIERARCHY_dtype"))
+    for name, column in zip(tree.dtype.names, merges.T, strict=True):
         tree[name] = column
     return public_state(ours) | {"_single_linkage_tree_": tree}
 

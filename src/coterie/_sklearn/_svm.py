@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 
 from coterie._base import as_configured
-from coterie._common import PARAMETERS, sole_factor
 from coterie._sklearn._namesakes import NotAlike
 from coterie._sklearn._state import State, public_state, restore, their_state
+from coterie.core._kernels import PARAMETERS, sole_factor
 from coterie.svm._machine import KernelMachine
 
 _KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn import tree as their_trees
 
+from coterie._base import sklearn_internal
 from coterie._common import Doubles
 from coterie._sklearn._namesakes import NotAlike, defaults
 from coterie._sklearn._state import State, public_state, restore, their_state
@@ -36,18 +37,16 @@ _NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
 
 
 def _their_tree(tree: Tree) -> Any:
-    from sklearn.tree import _tree
-
     if tree.has_fine_split:
         raise NotAlike("a split whose two sides float32 cannot tell apart")
-    nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
+    nodes = np.zeros(tree.node_count, sklearn_internal("NODE_DTYPE"))
     for field, name in _FIELDS.items():
         nodes[field] = getattr(tree, name)
     shape = [tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs]
     if _HAS_CATEGORIES:
         nodes["split_kind"][tree.children_left == LEAF] = -1
         shape.append(np.full(tree.n_features, -1, np.intp))
-    made = _tree.Tree(*shape)
+    made = sklearn_internal("Tree")(*shape)
     made.__setstate__(
         {
             "max_depth": tree.max_depth,

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
+from coterie._base import take_rows
 from coterie._common import Doubles, Indices, Seed, Table, progress_bar
 from coterie.cluster._auto import SeparationJudge
 from coterie.cluster._clusterers import as_k_values, clustered_rows, copy_for, draw_seed, metric_of
@@ -279,13 +279,13 @@ def _fit_and_score(
         return np.nan
     clusters, share = as_partition(labels[kept], None), len(kept) / len(labels)
     if share < 1:
-        X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, kept)
+        X = take_rows(X.tocsr() if hasattr(X, "tocsr") else X, kept)
     if not 1 < len(clusters.sizes) < len(clusters.codes):
         return np.nan
     if criterion in ("silhouette", "dbcv"):
         options = _metric_options(model, options)
         if share < 1 and options.get("metric") == "precomputed":
-            X = _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
+            X = take_rows(X if hasattr(X, "shape") else np.asarray(X), kept, axis=1)
         # Noise counts as 0, so that dropping rows cannot raise the score.
         if criterion == "dbcv":
             is_defined = (clusters.sizes > 1).sum() > 1

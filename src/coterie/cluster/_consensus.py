@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coterie import core
@@ -23,6 +23,7 @@ from coterie._base import (
     StrOptions,
     atomic_fit,
     check_linkage_matrix,
+    take_rows,
 )
 from coterie._common import (
     Doubles,
@@ -207,9 +208,9 @@ class ConsensusClustering(ClusterMixin, Estimator):
         ).labels
 
     def _run(self, model: Any, X: Table, seen: Indices, seed: int) -> ArrayLike:
-        part = _safe_indexing(X, seen)
+        part = take_rows(X, seen)
         if get_tags(model).input_tags.pairwise:
-            part = _safe_indexing(part, seen, axis=1)
+            part = take_rows(part, seen, axis=1)
         return seeded_copy(model, seed, self.n_jobs, reseed=True).fit_predict(part)
 
     def _models(self) -> list[Any]:

@@ -24,11 +24,10 @@ from coterie._common import (
     Seed,
     Table,
     as_generator,
-    native_seed,
     progress_bar,
 )
 from coterie.core._data import Rows, require_memory
-from coterie.core._tree import Draw, Tree, forest_leaves, grow_forest, summed_values
+from coterie.core._tree import Sampling, Tree, forest_leaves, grow_forest, summed_values
 from coterie.tree._cart import DecisionTree
 from coterie.tree._features import TreeEstimator
 
@@ -165,9 +164,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
         is_count = isinstance(self.max_samples, Integral)
         total = n if weights is None else weights.sum()
         count = max(int(self.max_samples * (1 if is_count else total)), 1)
-        require_memory(
-            _BYTES_PER_DRAW * count * self._n_threads(), "Each tree's sample", "lower max_samples"
-        )
+        require_memory(_BYTES_PER_DRAW * count, "A tree's sample", "lower max_samples")
         if not is_count and count < max(_FEWEST_DRAWS, n ** (1 / 3)):
             warnings.warn(
                 f"Using the fractional value max_samples={self.max_samples} results in a low "
@@ -183,10 +180,17 @@ class Forest(MultiOutputMixin, TreeEstimator):
         chances = None if weights is None else weights / weights.sum()
         return np.random.RandomState(seed).choice(n, self._n_draws, p=chances)
 
-    def _tree_weights(self, seed: int, y: Labels | Doubles) -> Doubles:
-        if self._n_draws or self._sample_weight is None:
-            return np.bincount(self._sample(seed), minlength=len(y)).astype(np.float64)
-        return np.ascontiguousarray(self._sample_weight)
+    def _balances_samples(self) -> bool:
+        return False
+
+    def _sampling(self) -> Sampling:
+        weights, cumulative = self._sample_weight, None
+        if weights is not None:
+            weights = np.ascontiguousarray(weights)
+            cumulative = np.cumsum(weights / weights.sum())
+            cumulative /= cumulative[-1]
+        share = self.min_weight_fraction_leaf
+        return Sampling(self._n_draws, weights, cumulative, self._balances_samples(), share)
 
     def _new_trees(
         self, rows: Rows, y: Labels | Doubles, n_classes: Indices, seeds: list[int]
@@ -204,16 +208,9 @@ class Forest(MultiOutputMixin, TreeEstimator):
         pattern.is_categorical_, pattern.categories_ = self.is_categorical_, self.categories_
         self._describe_targets(pattern, n_classes)
         data, limits = pattern._plan(rows, y, n_classes, None)
-
-        def draw(tree: int) -> Draw:
-            weights = self._tree_weights(seeds[tree], y)
-            return Draw(
-                weights, native_seed(seeds[tree]), self.min_weight_fraction_leaf * weights.sum()
-            )
-
         with progress_bar(self.verbose, type(self).__name__) as progress:
             grown = grow_forest(
-                data, limits, n_classes, len(seeds), draw, self._n_threads(), progress
+                data, limits, n_classes, seeds, self._sampling(), self._n_threads(), progress
             )
         trees = [copy.copy(pattern)._adopt(tree) for tree in grown]
         for tree, seed in zip(trees, seeds, strict=True):
@@ -342,7 +339,7 @@ def _seeds(random_state: Seed, count: int) -> list[int]:
 
 
 def _checksum(rows: Rows, weights: Doubles | None, n_draws: int) -> int:
-    """A number that changes with anything that decides which rows a seed draws."""
+    """Return a number that changes with anything that decides which rows a seed draws."""
     total = 0
     for part in (np.array([*rows.shape, n_draws]), rows.values, rows.starts, rows.columns, weights):
         if part is not None:

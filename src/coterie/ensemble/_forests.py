@@ -23,7 +23,7 @@ from coterie._base import (
     require,
     row_weights,
 )
-from coterie._common import Doubles, Indices, Labels, Seed, Table
+from coterie._common import Doubles, Indices, Seed, Table
 from coterie.core._data import as_weights, by_blocks
 from coterie.ensemble._base import Forest
 from coterie.tree._cart import DecisionTreeClassifier, DecisionTreeRegressor
@@ -76,11 +76,7 @@ class ForestClassifier(ClassifierMixin, Forest):
         return self._grow(rows, codes, counts, weights, given)
 
     def _balances_samples(self) -> bool:
-        return self.bootstrap and self.class_weight == "balanced_subsample"
-
-    def _tree_weights(self, seed: int, y: Labels | Doubles) -> Doubles:
-        weights = super()._tree_weights(seed, y)
-        return weights * _balancing(y, weights) if self._balances_samples() else weights
+        return bool(self.bootstrap) and self.class_weight == "balanced_subsample"
 
     def _describe_targets(self, tree: Any, n_classes: Indices) -> None:
         # As in scikit-learn, the trees know each class by its number.

@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from coterie._common import Floats, Table, Terms
-from coterie.core._kernels import kernel_matrix
+from coterie._common import Floats, Table
+from coterie.core._kernels import Terms, kernel_matrix
 
 
 class Kernel(BaseEstimator):

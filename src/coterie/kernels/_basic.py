@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from coterie._common import PARAMETERS, Terms, terms_of
+from coterie.core._kernels import PARAMETERS, Terms, terms_of
 from coterie.kernels._algebra import Kernel
 
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
+from coterie._base import take_rows
 from coterie._common import KernelLike, Seed, Table, as_generator
 from coterie.core._data import as_count, as_rows, serial_blas
 from coterie.core._kernels import kernel_matrix
@@ -36,7 +36,7 @@ def is_mercer(
     n = X.shape[0] if hasattr(X, "shape") else len(X)
     if n > as_count(sample_size, "sample_size"):
         chosen = np.sort(as_generator(random_state).choice(n, sample_size, replace=False))
-        X, n = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, chosen), sample_size
+        X, n = take_rows(X.tocsr() if hasattr(X, "tocsr") else X, chosen), sample_size
     values = kernel(X, X) if callable(kernel) else kernel_matrix(X, kernel=kernel)
     table = as_rows(values, "kernel(X, X)", 1)
     if table.shape != (n, n):

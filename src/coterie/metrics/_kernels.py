@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from coterie._common import PARAMETERS, Floats, KernelLike, Table, basic_kernel, progress_bar
+from coterie._common import Floats, KernelLike, Table, progress_bar
 from coterie.core._data import as_rows, require_memory
-from coterie.core._kernels import kernel_matrix
+from coterie.core._kernels import PARAMETERS, basic_kernel, kernel_matrix
 
 
 def _items(X: Table) -> Any:

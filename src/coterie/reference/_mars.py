@@ -3,20 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._common import (
-    FALLING,
-    LINEAR,
-    RISING,
-    Doubles,
-    Hinges,
-    MarsModel,
-    Progress,
-    Table,
-    basis_of,
-    default_terms,
-    extended,
-)
+from coterie._common import Doubles, MarsModel, Progress, Table
 from coterie.reference._distances import dense
+
+# A term is a product of hinges. Each is a feature, a knot and one of these directions.
+RISING, FALLING, LINEAR = 1, -1, 0
+Term = tuple[tuple[int, float, int], ...]
+
+
+def _basis(X: Doubles, term: Term) -> Doubles:
+    hinges = (
+        X[:, j] - knot if kind == LINEAR else np.maximum(0, kind * (X[:, j] - knot))
+        for j, knot, kind in term
+    )
+    return np.prod([np.ones(len(X)), *hinges], axis=0)
 
 
 def _friedman_spans(n_features: int, n_rows: int, alpha: float = 0.05) -> tuple[int, int]:
@@ -45,8 +45,8 @@ def mars(
     w = np.ones(n) * (1 if sample_weight is None else np.asarray(sample_weight))
     roots = np.sqrt(w / w.mean())[:, None]
 
-    def fit(terms: list[Hinges]) -> tuple[float, Doubles, int]:
-        B = np.column_stack([basis_of(X, term) for term in terms]) * roots
+    def fit(terms: list[Term]) -> tuple[float, Doubles, int]:
+        B = np.column_stack([_basis(X, term) for term in terms]) * roots
         scales = np.maximum(np.linalg.norm(B, axis=0), 1e-300)
         coefficients, _, rank, _ = np.linalg.lstsq(B / scales, Y * roots, rcond=1e-9)
         return (
@@ -55,20 +55,20 @@ def mars(
             int(rank),
         )
 
-    total, most = fit([()])[0], max_terms or default_terms(d)
+    total, most = fit([()])[0], max_terms or min(200, max(20, 2 * d)) + 1
     cost = (2 if max_degree == 1 else 3) if penalty is None else penalty
 
-    def gcv(terms: list[Hinges]) -> float:
+    def gcv(terms: list[Term]) -> float:
         n_knots = (len(terms) - 1) / 2
         n_parameters = len(terms) + cost * n_knots
         return n * fit(terms)[0] / (n - n_parameters) ** 2 if n_parameters < n else np.inf
 
-    def forward(terms: list[Hinges]) -> list[Hinges]:
+    def forward(terms: list[Term]) -> list[Term]:
         while len(terms) < most:
-            before, best_gain, best = fit(terms)[0], 0.0, list[Hinges]()
+            before, best_gain, best = fit(terms)[0], 0.0, list[Term]()
             for parent in (term for term in terms if len(term) < max_degree):
                 for feature in sorted(set(range(d)) - {used for used, _, _ in parent}):
-                    values = np.sort(X[basis_of(X, parent) != 0, feature])[::-1]
+                    values = np.sort(X[_basis(X, parent) != 0, feature])[::-1]
                     step, clear = _friedman_spans(d, len(values))
                     step, clear = min_span or step, (end_span or clear) * (3 if parent else 1)
                     last = len(values) - 1 - clear
@@ -90,7 +90,7 @@ def mars(
                     terms.append(term)
         return terms
 
-    def backward(terms: list[Hinges]) -> list[Hinges]:
+    def backward(terms: list[Term]) -> list[Term]:
         subsets = [terms]
         while len(last := subsets[-1]) > 1:
             smaller = ([term for term in last if term != dropped] for dropped in last[1:])
@@ -102,4 +102,16 @@ def mars(
     if len(grown) == most and gcv(again := backward(forward([*kept]))) < gcv(kept) * (1 - 1e-9):
         kept = again
     rss, coefficients, _ = fit(kept)
-    return MarsModel(*extended(kept), coefficients, gcv(kept), rss, 1 - rss / total)
+    degree = max(1, *map(len, kept))
+    features, knots, kinds = np.array(
+        [[*term, *[(-1, 0, LINEAR)] * (degree - len(term))] for term in kept], np.float64
+    ).transpose(2, 0, 1)
+    return MarsModel(
+        features.astype(int),
+        knots,
+        kinds.astype(int),
+        coefficients,
+        gcv(kept),
+        rss,
+        1 - rss / total,
+    )

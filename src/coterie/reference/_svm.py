@@ -2,24 +2,26 @@
 
 import math
 from collections import Counter
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie._common import (
     Doubles,
-    Factor,
     Floats,
     KernelLike,
     KernelParams,
     Progress,
     SmoResult,
     Table,
-    terms_of,
 )
 
+_DEFAULTS = {"gamma": None, "degree": 3, "coef0": 1.0, "length": 3, "decay": 0.5, "normalize": True}
 
-def _string_kernel(s: str, t: str, f: Factor) -> float:
+
+def _string_kernel(s: str, t: str, f: Any) -> float:
     if f.kind == "spectrum":
         in_s, in_t = (
             Counter(u[i : i + f.length] for i in range(len(u) - f.length + 1)) for u in (s, t)
@@ -38,18 +40,18 @@ def _string_kernel(s: str, t: str, f: Factor) -> float:
     return float(ending.sum())
 
 
-def _basic(A: Table, B: Table, f: Factor) -> Doubles:
-    if f.on_strings:
+def _basic(A: Table, B: Table, f: Any) -> Doubles:
+    if f.kind in ("spectrum", "subsequence"):
         K = np.array([[_string_kernel(s, t, f) for t in B] for s in A], np.float64)
         a, b = (np.sqrt([_string_kernel(s, s, f) or 1 for s in each]) for each in (A, B))
         return K / np.outer(a, b) if f.normalize else K
     A, B = (np.asarray(X.toarray() if hasattr(X, "toarray") else X, np.float64) for X in (A, B))
-    gamma = f.gamma_for(A.shape[1])
+    gamma = 1 / A.shape[1] if f.gamma is None else f.gamma
     if f.kind == "precomputed":
         return A
     if f.kind in ("rbf", "laplacian"):
         return np.exp(-gamma * (abs(A[:, None] - B) ** (2 if f.kind == "rbf" else 1)).sum(axis=2))
-    if f.kind == "poly":
+    if f.kind in ("poly", "polynomial"):
         return (gamma * (A @ B.T) + f.coef0) ** f.degree
     if f.kind == "sigmoid":
         return np.tanh(gamma * (A @ B.T) + f.coef0)
@@ -69,7 +71,9 @@ def kernel_matrix(
 ) -> Floats:
     """Return the kernel between each of X and each of Y."""
     Y = X if Y is None else Y
-    terms = terms_of(kernel, kernel_params)
+    if isinstance(kernel, str):
+        return _basic(X, Y, SimpleNamespace(kind=kernel, **{**_DEFAULTS, **(kernel_params or {})}))
+    terms = kernel._terms()
     return np.asarray(sum(w * math.prod(_basic(X, Y, f) for f in factors) for w, factors in terms))
 
 

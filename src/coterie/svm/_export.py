@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coterie._common import Doubles, Factor, Labels, factors_of, sole_factor
+from coterie._common import Doubles, Labels
 from coterie.core._data import require_memory
+from coterie.core._kernels import Factor, factors_of, sole_factor
 from coterie.core._svm import is_linear
 from coterie.svm._model import Model
 

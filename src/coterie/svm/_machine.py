@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import (
@@ -24,23 +24,20 @@ from coterie._base import (
     Shapes,
     StrOptions,
     require,
+    take_rows,
     warn_unconverged,
 )
-from coterie._common import (
+from coterie._common import Doubles, Indices, KernelLike, Progress, Table, replacing
+from coterie.core._data import Rows, as_rows, check_range
+from coterie.core._kernels import (
     PARAMETERS,
-    Doubles,
-    Indices,
-    KernelLike,
-    Progress,
-    Table,
+    Points,
     Terms,
+    as_strings,
     factors_of,
-    replacing,
     takes_strings,
     terms_of,
 )
-from coterie.core._data import Rows, as_rows, check_range
-from coterie.core._kernels import Points, as_strings
 from coterie.core._svm import (
     CAPPED,
     IMPRECISE,
@@ -186,7 +183,7 @@ class KernelMachine(Estimator):
 
     def _support_vectors(self, X: Table, points: Points) -> Any:
         if self._calls_python():
-            return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, self.support_)
+            return take_rows(X.tocsr() if hasattr(X, "tocsr") else X, self.support_)
         if not isinstance(points, Rows):
             return np.array(points, object)[self.support_]
         return np.empty((0, 0)) if self._kernel == "precomputed" else points.matrix()[self.support_]

@@ -4,9 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coterie._common import Doubles, Indices, Terms, sole_factor
+from coterie._common import Doubles, Indices
 from coterie.core._data import Rows, as_rows, require_memory, serial_blas
-from coterie.core._kernels import BoundFactor, Gram, Points, as_points, bind, count_points
+from coterie.core._kernels import (
+    BoundFactor,
+    Gram,
+    Points,
+    Terms,
+    as_points,
+    bind,
+    count_points,
+    sole_factor,
+)
 from coterie.core._linear import Design
 from coterie.core._svm import class_votes, is_linear, pair_decisions
 

@@ -7,18 +7,9 @@ and the pairs' probabilities are then coupled (Wu, Lin and Weng 2004, second met
 import numpy as np
 from scipy.special import expit
 
-from coterie._common import (
-    Doubles,
-    Floats,
-    Indices,
-    Seed,
-    Terms,
-    as_generator,
-    part_of,
-    sole_factor,
-)
+from coterie._common import Doubles, Floats, Indices, Seed, as_generator, part_of
 from coterie.core._data import Rows
-from coterie.core._kernels import Points
+from coterie.core._kernels import Points, Terms, sole_factor
 from coterie.core._svm import Solver, fit_machines
 from coterie.svm._model import Model, pair_number
 

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from coterie._common import Buffer, Buffers
 from coterie.core._data._compact import BFLOAT16, bfloat16_view, own_type, readable
 
-Layout: TypeAlias = tuple[tuple[int, ...], DTypeLike]
+OutputType: TypeAlias = tuple[tuple[int, ...], DTypeLike]
 
 
 def as_array(given: Any) -> NDArray[Any]:
@@ -53,15 +53,13 @@ def as_output(
     return array
 
 
-def as_outputs(out: Buffers, layouts: list[Layout], inputs: Iterable[Any]) -> list[NDArray[Any]]:
-    """Return the caller's `out` arrays after checking them, or else new ones of these layouts."""
+def as_outputs(out: Buffers, types: list[OutputType], inputs: Iterable[Any]) -> list[NDArray[Any]]:
+    """Check and return the caller's `out` arrays, or else make ones of these shapes and types."""
     if out is None:
-        return [np.empty(shape, dtype) for shape, dtype in layouts]
-    if not isinstance(out, tuple) or len(out) != len(layouts):
-        raise ValueError(
-            f"out must be a tuple of {len(layouts)} arrays, in the order of the result"
-        )
+        return [np.empty(shape, dtype) for shape, dtype in types]
+    if not isinstance(out, tuple) or len(out) != len(types):
+        raise ValueError(f"out must be a tuple of {len(types)} arrays, in the order of the result")
     arrays: list[NDArray[Any]] = []
-    for at, (shape, dtype) in enumerate(layouts):
+    for at, (shape, dtype) in enumerate(types):
         arrays.append(as_output(out[at], shape, [dtype], [*inputs, *arrays], f"out[{at}]"))
     return arrays

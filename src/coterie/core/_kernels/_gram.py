@@ -6,21 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from coterie._common import (
-    Doubles,
-    Factor,
-    Floats,
-    KernelLike,
-    KernelParams,
-    Progress,
-    Table,
-    Terms,
-    takes_strings,
-    terms_of,
-)
+from coterie._common import Doubles, Floats, KernelLike, KernelParams, Progress, Table
 from coterie._native import extension
 from coterie.core._data import Rows, as_rows, as_sparse, check_range, require_memory, thread_count
 from coterie.core._kernels._strings import as_strings, characters, sparse_range, substring_counts
+from coterie.core._kernels._terms import Factor, Terms, takes_strings, terms_of
 
 Points: TypeAlias = Rows | list[str]
 

@@ -20,7 +20,7 @@ from coterie._common import (
 )
 from coterie._native import extension
 from coterie.core._data import (
-    Layout,
+    OutputType,
     Rows,
     as_count,
     as_outputs,
@@ -172,7 +172,7 @@ def kmeans(
     weights = as_weights(sample_weight, rows.shape[0])
     if out is None:
         return run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress)
-    layouts: list[Layout] = [(start.shape, rows.dtype), (rows.shape[:1], np.int32)]
+    layouts: list[OutputType] = [(start.shape, rows.dtype), (rows.shape[:1], np.int32)]
     means, labels = as_outputs(out, layouts, (rows.values, start.values, weights))
     fit = run_lloyd(rows, start, weights, max_iter, tol, n_threads, progress, labels=labels)
     means[...] = fit.centers

@@ -12,8 +12,6 @@ from coterie._common import (
     Progress,
     SmoResult,
     Table,
-    Terms,
-    terms_of,
 )
 from coterie._native import extension
 from coterie.core._data import (
@@ -21,7 +19,15 @@ from coterie.core._data import (
     require_memory,
     thread_count,
 )
-from coterie.core._kernels import Gram, Points, as_points, count_points, explained_overflow
+from coterie.core._kernels import (
+    Gram,
+    Points,
+    Terms,
+    as_points,
+    count_points,
+    explained_overflow,
+    terms_of,
+)
 from coterie.core._linear import as_class_numbers, check_positive
 from coterie.core._svm._solver import (
     CONVERGED,

@@ -3,10 +3,19 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._common import Doubles, KernelLike, KernelParams, Table, Terms, terms_of
+from coterie._common import Doubles, KernelLike, KernelParams, Table
 from coterie._native import extension
 from coterie.core._data import as_rows, as_weights, check_range, check_tol, thread_count
-from coterie.core._kernels import Gram, Points, as_points, bind, count_points, explained_overflow
+from coterie.core._kernels import (
+    Gram,
+    Points,
+    Terms,
+    as_points,
+    bind,
+    count_points,
+    explained_overflow,
+    terms_of,
+)
 from coterie.core._linear import check_positive
 from coterie.core._svm._solver import (
     INSEPARABLE,

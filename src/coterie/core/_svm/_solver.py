@@ -4,14 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coterie._common import (
-    Doubles,
-    Labels,
-    Progress,
-    Terms,
-    factors_of,
-    sole_factor,
-)
+from coterie._common import Doubles, Labels, Progress
 from coterie.core._data import (
     Rows,
     as_count,
@@ -19,7 +12,7 @@ from coterie.core._data import (
     check_range,
     require_memory,
 )
-from coterie.core._kernels import Gram, Points, bind
+from coterie.core._kernels import Gram, Points, Terms, bind, factors_of, sole_factor
 from coterie.core._linear import Design, check_positive
 
 CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)

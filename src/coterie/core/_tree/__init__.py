@@ -11,18 +11,23 @@ from coterie.core._tree._cart import (
     grow_tree,
 )
 from coterie.core._tree._fitted_tree import LEAF, Tree, pruned, weakest_links
-from coterie.core._tree._forest import Draw, forest_leaves, grow_forest, summed_values
+from coterie.core._tree._forest import Sampling, forest_leaves, grow_forest, summed_values
 from coterie.core._tree._mars import mars
+from coterie.core._tree._mars_basis import FALLING, LINEAR, Hinges, basis_of
 
 __all__ = [
     "CLASS_CRITERIA",
+    "FALLING",
     "LEAF",
+    "LINEAR",
     "NO_LIMIT",
     "TARGET_CRITERIA",
-    "Draw",
+    "Hinges",
     "Limits",
+    "Sampling",
     "TrainingSet",
     "Tree",
+    "basis_of",
     "best_split",
     "c45",
     "class_shares",

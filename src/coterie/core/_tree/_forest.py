@@ -1,7 +1,6 @@
 """Growing many CART trees at once, and predicting with them."""
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,28 +13,30 @@ from coterie.core._tree._cart import Limits, TrainingSet, checked_columns, empty
 from coterie.core._tree._fitted_tree import Tree
 
 
-class Draw(NamedTuple):
-    """What differs between the trees of a forest: a weight for each row, and two `Limits`."""
+class Sampling(NamedTuple):
+    """The `sampling` of csrc/tree/tree.h."""
 
-    weights: Doubles
-    seed: int
-    min_weight_leaf: float
+    n_draws: int
+    weights: Doubles | None
+    cumulative_chances: Doubles | None
+    balances_classes: bool
+    min_leaf_share: float
 
 
 def grow_forest(
     data: TrainingSet,
     limits: Limits,
     n_classes: Indices,
-    n_trees: int,
-    draw: Callable[[int], Draw],
+    seeds: list[int],
+    sampling: Sampling,
     n_threads: int,
     progress: Progress,
 ) -> list[Tree]:
-    """Grow the trees. `draw` is called once for each, in any order and from any thread."""
+    """Grow a tree for each seed, on the rows that `RandomState(seed).choice` would draw."""
     sparse = checked_columns(data._replace(weights=None))
     make_tree = functools.partial(empty_tree, data, n_classes, is_lean=True)
     return extension.grow_forest(
-        data, sparse, limits, n_trees, draw, make_tree, n_threads, progress
+        data, sparse, limits, np.array(seeds, np.int32), sampling, make_tree, n_threads, progress
     )
 
 

@@ -5,20 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._common import (
-    FALLING,
-    LINEAR,
-    RISING,
-    Doubles,
-    Hinges,
-    MarsModel,
-    Progress,
-    Table,
-    basis_of,
-    default_terms,
-    extended,
-    part_of,
-)
+from coterie._common import Doubles, MarsModel, Progress, Table, part_of
 from coterie._native import extension
 from coterie.core._data import (
     Rows,
@@ -30,6 +17,15 @@ from coterie.core._data import (
     thread_count,
 )
 from coterie.core._linalg import product, squared_length
+from coterie.core._tree._mars_basis import (
+    FALLING,
+    LINEAR,
+    RISING,
+    Hinges,
+    basis_of,
+    default_terms,
+    extended,
+)
 
 # A term is left out if less than this fraction of it lies outside the span of the others.
 _DEPENDENT = 1e-9

@@ -1,10 +1,10 @@
-"""The definitions of MARS that `core`, `reference` and the estimators share."""
+"""The terms of a MARS model, which are products of hinge functions."""
 
 from typing import TypeAlias
 
 import numpy as np
 
-from coterie._common._types import Doubles, Floats, Indices
+from coterie._common import Doubles, Floats, Indices
 
 # max(0, x - knot), max(0, knot - x), and x - knot.
 RISING, FALLING, LINEAR = 1, -1, 0

@@ -1,13 +1,11 @@
 """The parsed form of a `kernel` parameter: a sum of weighted products of basic kernels."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
-# A name, or an object from `coterie.kernels`.
-KernelLike: TypeAlias = Any
-KernelParams: TypeAlias = Mapping[str, Any] | None
+from coterie._common import KernelLike, KernelParams
 
 PARAMETERS = {
     "linear": (),
