@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo test quick lint format bench clean dropin suites stress compare api manual
+.PHONY: demo dev test quick lint format bench clean dropin suites stress compare api manual
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -25,7 +25,9 @@ test: $(VENV)/.installed $(VENV)/.group-test
 QUICK_TESTS := tests/core tests/test_examples.py tests/test_outside_answers.py \
 	tests/saving/test_released_files.py --deselect tests/test_examples.py::test_pages
 
-quick: $(VENV)/.installed $(VENV)/.group-test
+dev: $(VENV)/.editable $(VENV)/.group-test
+
+quick: dev
 	$(BIN)/pytest -n auto --dist loadgroup -q --hypothesis-profile=brief $(QUICK_TESTS)
 
 lint: $(VENV)/.installed $(VENV)/.group-lint
@@ -34,6 +36,7 @@ lint: $(VENV)/.installed $(VENV)/.group-lint
 	$(BIN)/cython-lint $(CYTHON_FILES)
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	$(BIN)/mypy
+	$(BIN)/stubtest --ignore-missing-stub --mypy-config-file pyproject.toml coterie._native._coterie_native
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python tools/check_layers.py
 
@@ -85,8 +88,18 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	touch $@
 .PRECIOUS: $(VENV)/.group-%
 
-# A real wheel, so that the tests see what users get. The build folder stays, so rebuilds are quick.
+# Both ways to install share one build folder, so rebuilds and switches between them are quick.
+INSTALL = $(BIN)/pip install -q --no-build-isolation -Cbuild-dir=$(BUILD) \
+	$(addprefix -Csetup-args=,$(MESON_ARGS))
+
+# A real wheel, so that the tests see what users get.
 $(VENV)/.installed: $(SOURCES) $(VENV)/.group-build
-	$(BIN)/pip install -q --no-build-isolation -Cbuild-dir=$(BUILD) \
-		$(addprefix -Csetup-args=,$(MESON_ARGS)) '.[all]'
+	rm -f $(VENV)/.editable
+	$(INSTALL) '.[all]'
+	touch $@
+
+# Python is read from src/, and importing coterie recompiles any C that has changed.
+$(VENV)/.editable: $(VENV)/.group-build
+	rm -f $(VENV)/.installed
+	$(INSTALL) --editable '.[all]'
 	touch $@

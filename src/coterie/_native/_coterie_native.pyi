@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterable
 
 from numpy import float64, int32, uint8
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from coterie._common import (
     C45Tree,
@@ -383,8 +384,9 @@ def has_converged(earlier: float, bound: float, tol: float) -> bool: ...
 
 # batch.pxi
 
+@disjoint_base
 class Views:
-    def __init__(self, count: int) -> None: ...
+    def __new__(cls, count: int) -> Views: ...
     def of_tables(
         self,
         tables: Iterable[Table],
