@@ -1,12 +1,14 @@
 """Runs the tests in scikit-learn's installed wheel on our classes: `make dropin`.
 
-A case counts if it fits one of ours. Those that fail on a private name are counted apart, and a
-parameter that we refuse by name is a failure. Further arguments go to pytest.
+A case counts if it fits one of ours, and does not fail on a private name. The cases that fail
+must be exactly those in expected_failures.toml. Further arguments go to pytest.
 """
 
 import re
 import sys
-from collections import defaultdict
+import tomllib
+from collections import Counter
+from pathlib import Path
 
 import pytest
 import sklearn.tree
@@ -17,7 +19,6 @@ import coterie
 from coterie._base._estimator import Estimator
 from coterie.neighbors._search import NearestQueries
 
-LEAST_SHARE = 0.93
 MODULES = {
     "cluster": [
         "k_means",
@@ -39,14 +40,14 @@ MODULES = {
 PRIVATE = re.compile(
     r"object has no attribute '_|Cannot convert .* to sklearn\.|expected sklearn\."
 )
-REFUSED = re.compile(r"is not supported.* use scikit-learn's|is not supported.* or scikit-learn's")
 
 
 class Swap:
     """A pytest plugin."""
 
     def __init__(self):
-        self.has_fitted, self.outcomes = False, defaultdict(lambda: defaultdict(list))
+        self.has_fitted = False
+        self.errors = {}  # The error of each case that counts, or None if it passed.
         self.ours_for = {}
         for module, theirs, ours in list(namesakes()):
             setattr(module, ours.__name__, ours)
@@ -74,39 +75,29 @@ class Swap:
         fault = call.excinfo
         if call.when != "call" or not self.has_fitted or item.get_closest_marker("xfail"):
             return
-        if fault is None:
-            outcome = "passed"
-        elif fault.errisinstance(pytest.skip.Exception | pytest.xfail.Exception):
+        skipped = pytest.skip.Exception | pytest.xfail.Exception
+        if fault and (fault.errisinstance(skipped) or PRIVATE.search(str(fault.value))):
             return
-        else:
-            text = str(fault.value)
-            outcome = (
-                "private"
-                if PRIVATE.search(text)
-                else "refused"
-                if REFUSED.search(text)
-                else "failed"
-            )
-        reason = " ".join(fault.exconly().split())[:200] if fault else ""
-        self.outcomes[item.module.__name__][outcome].append((item.originalname, reason))
+        case = f"{item.module.__name__.rpartition('.')[2]}::{item.name}"
+        self.errors[case] = " ".join(fault.exconly().split())[:200] if fault else None
 
-    def report(self):
-        """Prints the failures and a table, and returns the share that passed."""
-        for module, found in self.outcomes.items():
-            reasons = defaultdict(list)
-            for name, reason in found["failed"] + found["refused"]:
-                reasons[name].append(reason)
-            for name, own in reasons.items():
-                print(f"{module.rpartition('.')[2]}::{name} x{len(own)}: {own[0]}")
-        kinds = ("passed", "failed", "refused", "private")
-        rows = {
-            module: [len(found[kind]) for kind in kinds] for module, found in self.outcomes.items()
-        }
-        rows["all"] = [sum(column) for column in zip(*rows.values(), strict=True)]
-        for title, counts in {"": kinds, **rows}.items():
-            print(f"{title:50}", *(f"{count:>8}" for count in counts))
-        passed, failed, refused, _ = rows["all"]
-        return passed / (passed + failed + refused)
+
+def surprises(errors):
+    """Print the count of failures by cause, and return a line for each outcome not expected."""
+    listed = tomllib.loads(Path(__file__).with_name("expected_failures.toml").read_text())
+    causes = {case: entry["cause"] for entry in listed["failures"] for case in entry["cases"]}
+    counts, lines = Counter(), []
+    for case, error in errors.items():
+        # A name without parameters stands for all the cases of that test.
+        cause = causes.get(case) or causes.get(case.partition("[")[0])
+        if error and cause:
+            counts[cause] += 1
+        elif error or cause:
+            lines.append(f"{case} fails: {error}" if error else f"{case} passes, but is listed")
+    for cause, count in counts.most_common():
+        print(f"{count:5} {cause}")
+    print(f"{[*errors.values()].count(None):,} of {len(errors):,} cases pass")
+    return lines
 
 
 if __name__ == "__main__":
@@ -116,8 +107,5 @@ if __name__ == "__main__":
     ]
     quiet = ["-c", "/dev/null", "-p", "no:cacheprovider", "-qq", "--tb=no", "-rE", "-W", "ignore"]
     status = pytest.main([*quiet, "--pyargs", *modules, *sys.argv[1:]], plugins=[swap])
-    share = swap.report()
-    print(f"{share:.1%} of the cases of public behaviour pass, with refusals as failures")
-    sys.exit(
-        status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or share < LEAST_SHARE
-    )
+    has_run = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    sys.exit("\n".join(surprises(swap.errors)) or not has_run)
