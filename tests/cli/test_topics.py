@@ -99,3 +99,20 @@ def test_compare_recommends_a_command_with_the_same_texts(report):
 def test_a_taken_name_is_refused_before_the_work(command):
     write("reviews.csv", review=TEXTS, cluster_name=TRUTH)
     assert "'cluster_name' already" in command(f"{TOPICS} -o out.csv", status=1).output
+
+
+def test_dedupe_by_tfidf_heeds_numbers_and_rare_words(report):
+    texts = [TEXTS[0], "Order 1234 is late", TEXTS[0].upper(), "Order 5678 is late", "", "", "Ann"]
+    write("reviews.csv", review=[*texts, "Bob", "Ann"], shop=[1, 1, 2, 1, 1, 1, 1, 1, 1])
+    line = "dedupe reviews.csv --text review --embedder tfidf --radius 0.05 -o out.csv"
+    assert report(line)["embedder"] == "tfidf"
+    assert "".join(read("out.csv")["duplicate_of"]) == "010345676"
+    assert report(f"{line} --columns shop")["equal"] == ["shop"]
+    assert "".join(read("out.csv")["duplicate_of"]) == "012345676"
+
+
+def test_dedupe_keeps_texts_that_differ_in_what_the_model_cannot_read(report, tmp_path):
+    write_model(tmp_path / "small")
+    write("reviews.csv", review=["late parcel", "parcel late", "👍", "👎", "👍", "cracked glass"])
+    report("dedupe reviews.csv --text review --embedder small --radius 0.01 -o out.csv")
+    assert "".join(read("out.csv")["duplicate_of"]) == "002325"

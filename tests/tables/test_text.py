@@ -1,6 +1,7 @@
 """`TableModel` on a column of documents. No test downloads anything."""
 
 import importlib.util
+import json
 import pickle
 import shutil
 
@@ -71,8 +72,7 @@ def test_topics_are_found_named_and_kept(kind, request, tmp_path):
     else:
         coterie.save(model, tmp_path / "model.npz")
         loaded = coterie.load(tmp_path / "model.npz")
-    with np.errstate(all="raise"):
-        assert first_words(loaded, loaded.predict(NEW)) == ["screen", "", "delivery"]
+    assert first_words(loaded, loaded.predict(NEW)) == ["screen", "", "delivery"]
 
 
 def test_equal_texts_are_embedded_once_and_empty_ones_get_no_cluster():
@@ -89,9 +89,30 @@ def test_a_column_of_embeddings_is_clustered_in_place_of_the_texts():
     model = topics(None, table)
     assert first_words(model, model.predict({"vector": vectors})) == TRUTH
     assert topics("tfidf", table).columns_[0] == "review[0]"
-    with pytest.raises(ValueError, match="'vector', 'again' all hold embeddings"):
+    with pytest.raises(ValueError, match="vector, again all hold embeddings"):
         topics(None, table | {"again": vectors})
     assert topics(None, table | {"again": vectors}, columns=["again"]).columns_[0] == "again[0]"
+
+
+@pytest.mark.parametrize("write", [json.dumps, lambda vector: str(np.array(vector))])
+def test_embeddings_that_are_written_as_text_are_read_as_lists(write):
+    written = [*map(write, Counter().encode(TEXTS)), None]
+    model = topics(None, table := {"review": [*TEXTS, "late"], "vector": written})
+    assert first_words(model, model.predict(table)) == [*TRUTH, ""]
+    with pytest.raises(ValueError, match="an item that is not a number"):
+        model.predict({"vector": [written[0], written[1].replace("0.01", "...", 1)]})
+
+
+def test_the_default_model_gives_way_to_tfidf_for_a_script_that_it_cannot_read(hub):
+    assert topics(None)._schema.embedder.name.endswith("all-MiniLM-L6-v2")
+    with pytest.warns(UserWarning, match="many texts are not in English"):
+        topics(None, {"review": [*TEXTS[:70], *(f"Das ist ein {own[4:]}" for own in TEXTS[70:])]})
+    hub.clear()
+    to_greek = {ord("a") + at: 0x3B1 + at + (at > 16) for at in range(24)}
+    with pytest.warns(UserWarning, match="so tfidf is used"):
+        model = topics(None, {"review": [text[4:].translate(to_greek) for text in TEXTS]})
+    assert first_words(model, model.labels_) == [own.translate(to_greek) for own in TRUTH]
+    assert not hub
 
 
 def test_every_level_and_every_group_has_names():

@@ -93,7 +93,7 @@ class NewRows:
     def notify_unlabelled(self, count: int) -> None:
         missing = self.missing(with_keys=True)
         notify_unlabelled(
-            self.source, count - len(self.cells.ignored), missing, "get no label", self.schema.needs
+            self.source, count - len(self.cells.ignored), missing, "get no label", self.schema
         )
 
     def _groups_of(self, codes: Floats) -> Indices:

@@ -39,6 +39,9 @@ _MOST_QUOTED = 60
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # A strip of this many rows stays in cache while its columns are written.
 _ROWS_PER_TRANSPOSE = 2048
+# A CSV file holds an embedding as text: in JSON, or with spaces, as NumPy prints it.
+_WRITTEN_LIST = re.compile(r"\[\s*([-+.\deE]++[,\s]++){15,}[-+.\deE]++\s*\]")
+_LIST_SEPARATOR, _AROUND_A_LIST = r"[,\s]+", "[] \t\r\n"
 
 # From a piece of a column, and the number of the piece's first row, to its values.
 _Decoder = Callable[[Any, int], Floats]
@@ -174,19 +177,27 @@ class Cells:
 
     def list_items(self, index: int) -> list[Column]:
         """Return a column for each item of a list of numbers, as many as the first list has."""
-        kind = self.source.types[index]
-        if self.kinds[index] != "list" or kind_of_type(kind.value_type) != "number":
-            return []
-        lengths = (pc.list_value_length(piece).drop_null() for piece in self.pieces(index))
-        length = next((own[0].as_py() for own in lengths if len(own)), 0)
+        kind, length = self.source.types[index], 0
+        if self.kinds[index] == "text" and _WRITTEN_LIST.fullmatch(cell := self.first_text(index)):
+            length = len(re.split(_LIST_SEPARATOR, cell.strip(_AROUND_A_LIST)))
+        elif self.kinds[index] == "list" and kind_of_type(kind.value_type) == "number":
+            lengths = (pc.list_value_length(piece).drop_null() for piece in self.pieces(index))
+            length = next((own[0].as_py() for own in lengths if len(own)), 0)
+        return self._items(index, length)
+
+    def _items(self, index: int, length: int) -> list[Column]:
         name = self.source.names[index]
         return [Column(f"{name}[{item}]", index, item=item) for item in range(length)]
 
+    def first_text(self, index: int) -> str:
+        """Return the first non-empty cell of a column of text."""
+        present = (trimmed(piece, self.na).drop_null() for piece in self.pieces(index))
+        return next((own[0].as_py() for own in present if len(own)), "")
+
     def as_embedded(self, index: int, embedder: Embedder) -> list[Column]:
         """Return a column for each feature of a column of documents, which is read as lists."""
-        self.embedders[index], name = embedder, self.source.names[index]
-        self._not_bare.add(index)
-        return [Column(f"{name}[{item}]", index, item=item) for item in range(embedder.width)]
+        self.embedders[index] = embedder
+        return self._items(index, embedder.width)
 
     def holds_numbers(self, index: int) -> bool:
         if self.kinds[index] != "text" or self.source.declared.get(index) in ("category", "text"):
@@ -227,8 +238,8 @@ class Cells:
 
     def dtype_of(self, columns: Sequence[Column]) -> type[np.floating[Any]]:
         def is_single(column: Column) -> bool:
-            if column.position in self.embedders:
-                return True
+            if column.item is not None and self.kinds[column.position] == "text":
+                return True  # It is an embedding.
             kind = self.source.types[column.position]
             kind = kind.value_type if self.kinds[column.position] == "list" else kind
             return column.levels is None and kind in (pa.float16(), pa.float32())
@@ -278,7 +289,7 @@ class Cells:
         yield from map_in_order(decode, self.batches([own.position for own in [*wholes, *keys]]))
         if source.is_text:
             source.bare_numbers |= {
-                own.position for own in wholes if own.levels is None
+                own.position for own in wholes if own.levels is None and own.item is None
             } - self._not_bare
 
     def _sparse_block(self, columns: Sequence[Column], keys: Sequence[Column]) -> RawRows:
@@ -325,13 +336,23 @@ class Cells:
         """A row of NaN stands for a missing list."""
         assert last.item is not None
         name, length = self.source.names[last.position], last.item + 1
+        if is_written := self.kinds[last.position] == "text":
+            inner = pc.utf8_trim(self._present(piece), _AROUND_A_LIST)
+            piece = pc.split_pattern_regex(inner, _LIST_SEPARATOR)
         lengths = pc.list_value_length(piece)
         if (row := pc.index(pc.not_equal(lengths, length), True).as_py()) >= 0:
             raise ValueError(
                 f"column {name!r} holds a list of {lengths[row].as_py()} numbers in row "
                 f"{first + row + 1}, where the first has {length}; make them equally long"
             )
-        values = _typed_numbers(piece.flatten()).reshape(-1, length)
+        try:
+            items = piece.flatten().cast(pa.float32()) if is_written else piece.flatten()
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f"column {name!r} holds a list with an item that is not a number; write each list "
+                "in full, as in [0.5, -0.25]"
+            ) from None
+        values = _typed_numbers(items).reshape(-1, length)
         if piece.null_count:
             present, values = values, np.full((len(piece), length), np.nan, values.dtype)
             values[as_flags(piece.is_valid())] = present

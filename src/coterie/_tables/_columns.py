@@ -208,6 +208,8 @@ def _examine(
     census = cells.census(index)
     if not census.n_values:
         return "empty"
+    if census.is_mostly(census.n_sentences) and (items := cells.list_items(index)):
+        return items if is_asked else "list"
     if cells.holds_written_dates(index):
         return [cells.as_numbers(name, index)] if is_asked else "date"
     if cells.holds_numbers(index) and (

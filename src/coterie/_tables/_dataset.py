@@ -98,7 +98,7 @@ def read_dataset(
     X, codes, kept, n_missing = _read_rows(cells, columns, keys, schema.needs, progress)
     fate = "get no label" if target is None else "are not used"
     notify_unlabelled(
-        source, source.n_rows - X.shape[0] - len(cells.ignored), n_missing, fate, schema.needs
+        source, source.n_rows - X.shape[0] - len(cells.ignored), n_missing, fate, schema
     )
     dataset = Dataset(source, columns, left_out, schema, X, kept, n_missing, has_own_space)
     dataset.may_identify = cells.may_identify
@@ -267,6 +267,8 @@ def _read_rows(
         if progress:
             progress(block.span.stop / source.n_rows)
     counts = missing_by_name([*columns, *keys], n_missing - len(cells.ignored))
+    if not n_kept and cells.embedders and not keys:
+        raise ValueError("the embedder gave every text a row of zeros; use another embedder")
     if not n_kept:
         worst = max(counts, key=counts.__getitem__)
         for_tabs = Message(", or ", Option("delimiter", WHITESPACE), " if tabs are doubled")

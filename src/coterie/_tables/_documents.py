@@ -13,7 +13,7 @@ from coterie._tables._embedders import Embedder
 from coterie.core._data import scratch_array
 
 # What follows in a longer text is not read.
-MOST_CHARACTERS = 100_000
+_MOST_CHARACTERS = 100_000
 _MOST_SAMPLED_TEXTS, _MOST_SAMPLED_CHARACTERS = 100_000, 30_000_000
 _TEXTS_PER_CALL = 512
 # For the progress bar: a sentence model's time stops growing at about this length.
@@ -25,7 +25,7 @@ class Documents:
 
     def __init__(self, source: Source, index: int, na: tuple[str, ...]) -> None:
         def cleaned(piece: Any) -> Any:
-            text = pc.utf8_slice_codeunits(trimmed(piece, na), 0, MOST_CHARACTERS)
+            text = pc.utf8_slice_codeunits(trimmed(piece, na), 0, _MOST_CHARACTERS)
             text = pc.utf8_trim_whitespace(text.cast(pa.large_string()))
             return pc.if_else(pc.equal(text, ""), None, text)
 
@@ -38,6 +38,9 @@ class Documents:
     def texts(self, rows: Indices) -> list[str]:
         codes = self.codes[rows]
         return list(self.distinct.take(pa.array(codes, mask=codes < 0)).fill_null("").to_pylist())
+
+    def has_letters(self) -> bool:
+        return bool(pc.match_substring_regex(self.distinct, r"\pL").true_count)
 
     def sample(self) -> list[str]:
         """Return distinct texts: all of them, or a fixed draw if they are many or long."""

@@ -12,13 +12,18 @@ from coterie._io import Source, as_strings, is_text_type
 from coterie._tables._cells import Cells
 from coterie._tables._columns import NoFeaturesError, named_indices
 from coterie._tables._dataset import Dataset, read_dataset, read_groups
+from coterie._tables._documents import documents_of
+from coterie._tables._duplicate_texts import ProjectedTfidf, unknown_part_codes
+from coterie._tables._embedders import default_embedder
 from coterie._tables._features import learn_features
 from coterie._tables._model import TableModel
+from coterie._tables._onnx import OnnxEmbedder
 from coterie._tables._schema import is_sparse, rows_by_group
+from coterie._tables._text_columns import embedding_column, holds_embeddings, text_index
 from coterie.core._data import as_rows, distinct_rows
 from coterie.neighbors import NearestNeighbors
 
-# A list or a row of floats with at least this many values is taken for an embedding.
+# A row of floats with at least this many values is taken for an embedding.
 _NARROWEST_EMBEDDING = 32
 # From this many wide rows on, the exact search takes longer than reading the file.
 _MOST_EXACT_ROWS, _USUAL_RECALL = 200_000, 0.99
@@ -38,6 +43,8 @@ class DuplicateSearch(NamedTuple):
     exclude: Sequence[str] = ()
     scale: str | None = None
     jobs: int | None = None
+    text: str | None = None
+    embedder: str | None = None
 
 
 class Compared(NamedTuple):
@@ -64,9 +71,9 @@ class Compared(NamedTuple):
 def read_compared(source: Source, search: DuplicateSearch, progress: Progress = None) -> Compared:
     """Choose the columns and the metric, and read the features."""
     search, is_embedding = _with_metric(source, search)
-    equal = _named_text(source, search.columns)
+    equal = _must_match(source, search)
     model = TableModel(
-        NearestNeighbors(metric=search.metric or "euclidean"),
+        NearestNeighbors(metric=search.metric or "euclidean", n_jobs=search.jobs),
         columns=[*search.columns] or None,
         exclude=[*search.exclude, *equal],
         scale=search.scale or "auto",
@@ -74,11 +81,19 @@ def read_compared(source: Source, search: DuplicateSearch, progress: Progress = 
         numeric_only=True,
         keep_totals=True,
     )
+    if search.text is not None and set(search.columns) <= {search.text, *equal}:
+        search, embedder = _with_embedder(source, search)
+        model.set_params(columns=None, text=search.text, embedder=embedder)
+    elif search.embedder is not None:
+        cause = " embeds the column of ", Option("text"), ", in place of any other"
+        raise TableError(Option("embedder"), *cause, "; name that column alone")
     try:
         dataset = read_dataset(model, source, progress=progress)
     except NoFeaturesError:
         raise TableError(
-            "there are no numbers to measure; add a column of embeddings, or name numbers with ",
+            "there are no numbers to measure; name a column of documents with ",
+            Option("text"),
+            ", add a column of embeddings, or name numbers with ",
             Option("columns"),
         ) from None
     dataset.has_own_space = True  # The radius is a length, so the scale must be a plain one.
@@ -95,6 +110,14 @@ def read_compared(source: Source, search: DuplicateSearch, progress: Progress = 
     return Compared(dataset, features.X, search, equal)
 
 
+def _with_embedder(source: Source, search: DuplicateSearch) -> tuple[DuplicateSearch, Any]:
+    """Return the search with its embedder named, and that embedder."""
+    assert search.text is not None
+    texts = documents_of(source, text_index(Cells(source), search.text)).sample()
+    name = search.embedder or default_embedder(texts, source.notify)
+    return search._replace(embedder=name), ProjectedTfidf(texts) if name == "tfidf" else name
+
+
 def _with_metric(source: Source, search: DuplicateSearch) -> tuple[DuplicateSearch, bool]:
     """Return the search with its metric and any embedding named, and whether it has one."""
     if (array := source.array) is not None:
@@ -103,17 +126,10 @@ def _with_metric(source: Source, search: DuplicateSearch) -> tuple[DuplicateSear
         is_embedding = True
     else:
         cells, named = Cells(source), named_indices(source, search.columns, "columns")
-        excluded = named_indices(source, search.exclude, "exclude")
-        lists = [
-            source.names[at]
-            for at in named or range(len(source.names))
-            if at not in excluded and len(cells.list_items(at)) >= _NARROWEST_EMBEDDING
-        ]
-        if len(lists) > 1 and not named:
-            cause = f"the columns {', '.join(lists)} all hold embeddings; choose one with "
-            raise TableError(cause, Option("columns"))
-        search = search._replace(columns=search.columns or lists)
-        is_embedding = bool(lists)
+        if not named and search.embedder is None:
+            named = embedding_column(cells, named_indices(source, search.exclude, "exclude"))
+        search = search._replace(columns=[source.names[at] for at in named])
+        is_embedding = search.text is not None or any(holds_embeddings(cells, at) for at in named)
     if search.metric is None and is_embedding and search.radius > _LARGEST_LIKELY_RADIUS:
         raise TableError(
             Option("radius", search.radius),
@@ -140,15 +156,21 @@ def _must_be_equal(source: Source, name: str, why_left_out: str) -> bool:
     return bool(np.bincount(codes[codes >= 0], minlength=1).max() > 1)
 
 
-def _named_text(source: Source, columns: Sequence[str]) -> list[str]:
-    """Return the named columns that hold text. As features, their rare values would be pooled."""
+def _must_match(source: Source, search: DuplicateSearch) -> list[str]:
+    """Return the named columns in which duplicates must have equal cells.
+
+    Those are the columns of text, whose rare values would be pooled in features. Beside documents,
+    they are also the columns of numbers.
+    """
     if source.sparse is not None:
         return []
     cells = Cells(source)
     return [
         source.names[at]
-        for at in named_indices(source, columns, "columns")
-        if cells.kinds[at] != "list" and not cells.holds_numbers(at)
+        for at in named_indices(source, search.columns, "columns")
+        if source.names[at] != search.text
+        and not (cells.kinds[at] == "list" or cells.list_items(at))
+        and (search.text is not None or not cells.holds_numbers(at))
     ]
 
 
@@ -167,10 +189,11 @@ def duplicates_in(compared: Compared, progress: Progress = None) -> Indices:
             progress=progress,
         )
 
-    if compared.equal_columns:
-        keys = [
-            read_groups(dataset.source, own, Option("columns")) for own in compared.equal_columns
-        ]
+    source, embedder = dataset.source, dataset.schema.embedder
+    keys = [read_groups(source, own, Option("columns")) for own in compared.equal_columns]
+    if isinstance(embedder, OnnxEmbedder):
+        keys.append(unknown_part_codes(documents_of(source, dataset.columns[0].position), embedder))
+    if keys:
         groups = np.unique(np.column_stack(keys)[dataset.kept], axis=0, return_inverse=True)[1]
         groups = groups.ravel()
         # A group whose rows are all equal, as most are, needs no search.
@@ -197,7 +220,9 @@ def farthest_pairs(compared: Compared, kept_as: Indices) -> list[dict[str, Any]]
     # Copies of one pair have one distance, and would fill the list.
     chosen = np.unique(distances, return_index=True)[1][::-1][:_N_EXAMPLES]
     pairs = np.column_stack([rows[chosen], kept_as[rows[chosen]]])
-    texts = _longest_texts(compared.dataset.source, pairs.ravel(), compared.equal_columns)
+    source, text = compared.dataset.source, compared.search.text
+    others = [name for name in source.names if text not in (None, name)]
+    texts = _longest_texts(source, pairs.ravel(), [*compared.equal_columns, *others])
     return [
         {"row": row, "duplicate_of": kept, "distance": distance}
         | ({"texts": [texts[row], texts[kept]]} if texts else {})
@@ -217,6 +242,8 @@ def _longest_texts(source: Source, rows: Indices, skipped: list[str]) -> dict[in
     cells, rows, columns = Cells(source), np.unique(rows), []
     for at, kind in enumerate(source.types):
         if not is_text_type(kind) or source.names[at] in skipped or cells.holds_numbers(at):
+            continue
+        if cells.list_items(at):
             continue
         texts, first = [], 0
         for piece in source.pieces(at):

@@ -8,6 +8,7 @@ import numpy as np
 from coterie._common import Indices, Labels, Message, Option, Table
 from coterie._tables._encoder import in_own_units
 from coterie._tables._schema import Schema, is_sparse
+from coterie._tables._tfidf import TfidfEmbedder
 
 if TYPE_CHECKING:
     from coterie._io import Source
@@ -22,10 +23,16 @@ _MOST_JUDGED_CELLS = 1 << 19
 
 
 def notify_unlabelled(
-    source: "Source", n_lost: int, missing: dict[str, int], fate: str, cells_needed: str
+    source: "Source", n_lost: int, missing: dict[str, int], fate: str, schema: Schema
 ) -> None:
     """Give a notice if missing cells cost over a tenth of the rows."""
     if n_lost <= _MOST_LOST_SHARE * source.n_rows or not missing:
+        return
+    if schema.embedder and [*missing] == [schema.text]:
+        source.notify(
+            f"{n_lost:,} of {source.n_rows:,} rows {fate}, because their {schema.text!r} is empty"
+            + " or has no word that the embedder knows" * isinstance(schema.embedder, TfidfEmbedder)
+        )
         return
     worst = sorted(missing, key=missing.__getitem__, reverse=True)
     named = ", ".join(f"{name!r} ({missing[name]:,})" for name in worst[:_MOST_COLUMNS_BLAMED])
@@ -33,7 +40,7 @@ def notify_unlabelled(
     source.notify(
         f"{n_lost:,} of {source.n_rows:,} rows {fate}, with cells missing in {named}; fill those "
         "cells in",
-        Message(", or fit with another ", Option("impute")) if cells_needed == "all" else "",
+        Message(", or fit with another ", Option("impute")) if schema.needs == "all" else "",
     )
 
 

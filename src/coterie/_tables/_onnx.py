@@ -9,7 +9,7 @@ import functools
 import importlib.util
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +31,7 @@ _PACKAGES = ("huggingface_hub", "onnxruntime", "tokenizers")
 _MOST_WINDOWS = 4
 # A larger batch is no quicker, and delays Ctrl-C.
 _TOKENS_PER_BATCH = 512
+_UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 _PROBE = "A saved model recognizes its embedder by the embedding of this sentence."
 _LEAST_PROBE_SIMILARITY = 0.999
 _OR_TFIDF = Message(", or use ", Option("embedder", "tfidf"), ", which needs no download")
@@ -76,6 +77,24 @@ class OnnxEmbedder:
         return len(self.probe)
 
     def encode(self, texts: Sequence[str], n_threads: int) -> Floats:
+        model = self._model()
+        self.require_same(model.encode([_PROBE], 1)[0], self.name)
+        return model.encode(texts, n_threads)
+
+    def unknown_parts(self, texts: Sequence[str]) -> list[str]:
+        """Return what the model cannot read in each text, such as emoji, which all look alike."""
+        tokenizer = self._model().tokenizer
+        unknown = set(map(tokenizer.token_to_id, _UNKNOWN_TOKENS))
+
+        def parts(text: str) -> Iterator[str]:
+            first = tokenizer.encode(text)
+            for window in [first, *first.overflowing]:
+                spans = zip(window.ids, window.offsets, strict=True)
+                yield from (text[start:end] for token, (start, end) in spans if token in unknown)
+
+        return ["".join(parts(text)) for text in texts]
+
+    def _model(self) -> "_SentenceModel":
         _require_packages()
         folder = _download(self.name, self.revision) if self.revision else Path(self.name)
         if not folder.is_dir():
@@ -84,9 +103,7 @@ class OnnxEmbedder:
                 "there, or give its new folder as ",
                 Option("embedder"),
             )
-        model = _load(folder, self.name)
-        self.require_same(model.encode([_PROBE], 1)[0], self.name)
-        return model.encode(texts, n_threads)
+        return _load(folder, self.name)
 
     def require_same(self, probe: Floats, name: str) -> None:
         """Refuse a model whose embeddings are not those of training."""

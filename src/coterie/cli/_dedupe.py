@@ -51,6 +51,7 @@ _METRICS = ("cosine", "euclidean", "manhattan", "chebyshev", "hamming", "jaccard
     help="For a recall below 1. [default: 0]",
 )
 @heading("Columns and cells")
+@options.documents
 @click.option("--columns", multiple=True, metavar="A,B", help="Compare just these. Repeatable.")
 @click.option("--exclude", multiple=True, metavar="A,B", help="Leave these out. Repeatable.")
 @click.option(
@@ -65,15 +66,17 @@ def dedupe(files: tuple[Path, ...], **given: Any) -> None:
 
     \b
     coterie dedupe documents.parquet --radius 0.05 -o marked.parquet
+    coterie dedupe reviews.csv --text review --radius 0.05 -o marked.csv
     coterie dedupe documents.parquet --radius 0.05 --drop -o clean.parquet
 
     Rows are taken in order, and one is kept unless a kept row lies within the radius. The output
     has a column `duplicate_of`: the number, from 0, of the row that is kept in each row's place. A
     kept row has its own number.
 
-    A column of embeddings is compared alone. In any other table, the numbers must lie within the
-    radius and the text must be equal; an identifier that never repeats is left out. A row with a
-    missing number is kept.
+    A column of embeddings is compared alone, and so are the documents of --text, except that any
+    other --columns must then be equal. In any other table, the numbers must lie within the radius
+    and the text must be equal; an identifier that never repeats is left out. A row with a missing
+    number or an empty document is kept.
     """
     if given["drop"] and given["label_column"]:
         raise click.UsageError("--drop adds no column; leave out --label-column")
@@ -86,7 +89,7 @@ def _dedupe_file(job: Job, source: Source, given: dict[str, Any]) -> Report:
     names = [] if given["drop"] else [name or "duplicate_of"]
     check_output(output, source, names, are_numbers=True)
     search = tables.DuplicateSearch(*(given[field] for field in tables.DuplicateSearch._fields))
-    with progress_bar(shows_progress(), "reading") as progress:
+    with progress_bar(shows_progress(), "embedding" if search.text else "reading") as progress:
         compared = tables.read_compared(source, search, progress)
     with progress_bar(shows_progress(), "searching") as progress:
         kept_as = tables.duplicates_in(compared, progress)
@@ -104,6 +107,7 @@ def _facts(compared: Any, kept_as: Indices) -> Report:
     return {
         "rows": n,
         "columns": compared.names,
+        **({"embedder": search.embedder} if search.embedder else {}),
         "equal": compared.equal_columns,
         "left_out": [{"column": name, "why": why} for name, why in compared.left_out],
         "not_compared": n - dataset.X.shape[0],

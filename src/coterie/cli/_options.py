@@ -49,7 +49,7 @@ documents = _together(
         "--text",
         metavar="COLUMN",
         help="A column of documents. They are embedded, unless the table has a column of "
-        "embeddings, and their words name the clusters.",
+        "embeddings, which is then used.",
     ),
     click.option(
         "--embedder",

@@ -18,6 +18,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3400-\u9fff\uf900-\ufaff"
 # Japanese writes its particles and endings in hiragana, and its loan words in katakana.
 _HIRAGANA, _KATAKANA = "\u3040-\u309f", "\u30a1-\u30fa\u30fc"
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_IS_LATIN = re.compile("[a-zA-Z\u00aa-\u024f\u1e00-\u1eff]").match
 _MARKUP_OR_ADDRESS = re.compile(
     r"</?[a-z][^<>]{0,300}>|\x1b\[[\d;]*m|(?:https?://|www\.)\S+|[\w.+-]{0,64}@[\w.-]+"
 )
@@ -51,11 +52,22 @@ def tokens_of(text: str) -> list[str]:
     return [_CLITIC.sub("", token) if "'" in token else token for token in tokens]
 
 
+def _excerpts(texts: Sequence[str]) -> list[str]:
+    step = 1 + len(texts) // _MOST_JUDGED_TEXTS
+    return [text[:_MOST_JUDGED_CHARACTERS] for text in texts[::step]]
+
+
+def share_in_other_scripts(texts: Sequence[str]) -> float:
+    """Return the share of the texts in which most letters are not Latin."""
+    letters = ([*filter(str.isalpha, text)] for text in _excerpts(texts))
+    return float(np.mean([2 * sum(map(bool, map(_IS_LATIN, own))) < len(own) for own in letters]))
+
+
 def language_shares(texts: Sequence[str]) -> dict[str, float]:
     """Return the share of the texts that function words show to be in each known language."""
-    sample, votes = texts[:: 1 + len(texts) // _MOST_JUDGED_TEXTS], Counter[str]()
+    sample, votes = _excerpts(texts), Counter[str]()
     for text in sample:
-        words = set(tokens_of(text[:_MOST_JUDGED_CHARACTERS]))
+        words = set(tokens_of(text))
         language = max(FUNCTION_WORDS, key=lambda name: len(words & FUNCTION_WORDS[name]))
         votes[language] += len(words & FUNCTION_WORDS[language]) >= 2
     return {language: count / len(sample) for language, count in votes.items()}
