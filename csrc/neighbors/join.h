@@ -52,3 +52,24 @@ INLINE bool buffer_pair(pair_buffer *buffer, int32_t row, int32_t column, double
 // direction, and no row with itself.
 status join_within(context *ctx, const neighbor_problem *problem, double radius,
                    pair_list *list) PER_ISA(join_within);
+
+// Each row and each column lists `n_ranks` cells, nearest first. The first is its home. A list may
+// end in entries of -1, and a row that has only those is left out.
+typedef struct {
+    const int32_t *of_rows, *of_columns;
+    int64_t n_ranks;
+    selection cells; // Only this range of cells is searched.
+    // Whether to leave out a pair if the row lists the column's home too, because a join of the
+    // columns with the rows has found it.
+    bool skips_mutual;
+} cell_lists;
+
+// Lists the pairs within `radius` whose column lists the home of their row. Of `same` pairs it
+// lists each once. The rows are dense, and the problem has no tree.
+status join_in_cells(context *ctx, const neighbor_problem *problem, double radius,
+                     const cell_lists *lists, pair_list *list) PER_ISA(join_in_cells);
+
+// Writes both directions of the `count` pairs of a list as a CSR graph of n rows, each ordered by
+// (distance, column). A pair of a row with itself is one entry.
+status pairs_as_graph(const context *ctx, const pair_list *list, int64_t n, int64_t *starts,
+                      int32_t *columns, double *distances) PER_ISA(pairs_as_graph);

@@ -6,6 +6,8 @@ double_kernels += files(
   'build.c',
   'inverted.c',
   'join.c',
+  'join_cells.c',
+  'join_graph.c',
   'knn.c',
   'knn_pairs.c',
   'packets.c',

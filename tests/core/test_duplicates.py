@@ -10,7 +10,8 @@ from wide_rows import hostile, screen
 
 import coterie
 from coterie import core, reference
-from coterie.core import _join
+from coterie._native import extension
+from coterie.core._join import _lists
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
@@ -32,8 +33,8 @@ jobs = st.sampled_from(["in order", "scores", "neighbors", "against"])
 def lists(request, monkeypatch):
     """With short lists, even small tables are settled by halves."""
     if request.param == "short lists":
-        monkeypatch.setattr(_join, "_FEWEST_PAIRS", 0)
-        monkeypatch.setattr(_join, "_PAIRS_PER_ROW", 2)
+        monkeypatch.setattr(_lists, "_FEWEST_PAIRS", 0)
+        monkeypatch.setattr(_lists, "_PAIRS_PER_ROW", 2)
 
 
 def assert_matches_reference(X, share, job, metric):
@@ -116,11 +117,9 @@ def test_the_kept_rows_are_the_centroids_of_rdkit():
 
 @pytest.mark.parametrize("noise", [0, 1e-3])
 def test_many_alike_rows_need_few_pairs(monkeypatch, rng, noise):
-    n, listed, join = 100_000, [], _join.extension.join_within
+    n, listed, join = 100_000, [], extension.join_within
     X = rng.normal(size=(3, 12))[np.arange(n) % 3] + noise * rng.normal(size=(n, 12))
-    monkeypatch.setattr(
-        _join.extension, "join_within", lambda *a: listed.append(join(*a)) or listed[-1]
-    )
+    monkeypatch.setattr(extension, "join_within", lambda *a: listed.append(join(*a)) or listed[-1])
     assert_array_equal(core.find_duplicates(X, 0.1), np.arange(n) % 3)
     assert sum(listed) < 10 * n
 

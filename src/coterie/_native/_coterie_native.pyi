@@ -15,6 +15,7 @@ from coterie._common import (
     Mixture,
     MixtureStep,
     Progress,
+    RadiusNeighbors,
     Table,
 )
 from coterie.core._batch import Batch, CenterJobs
@@ -159,6 +160,18 @@ def join_within(
     n_threads: int,
     progress: Progress,
 ) -> int: ...
+def join_in_cells(
+    given: Pairs,
+    radius: float,
+    of_rows: _Ints,
+    of_columns: _Ints,
+    cells: range,
+    skips_mutual: bool,
+    arrays: NearPairs,
+    n_threads: int,
+    progress: Progress,
+) -> int: ...
+def pairs_as_graph(arrays: NearPairs, graph: RadiusNeighbors, n_threads: int) -> None: ...
 
 # duplicates.pxi
 def keep_in_order(earlier: _Ints, later: _Ints, is_kept: Flags) -> None: ...

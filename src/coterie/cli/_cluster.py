@@ -95,7 +95,7 @@ _FOR_TOPICS = {"metric": "cosine", "n_levels": 2}
 @parameter(
     "--recall",
     float,
-    "leiden, spectral, hdbscan, hierarchical: the share of true neighbors to find.",
+    "leiden, spectral, dbscan, hdbscan, hierarchical: the share of true neighbors to find.",
 )
 @parameter("--n-intervals", COUNT, "grid: cells along each column.")
 @parameter(

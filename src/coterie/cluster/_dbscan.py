@@ -12,6 +12,8 @@ from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
+    RANDOM_STATE,
+    RECALL,
     Estimator,
     Interval,
     Shapes,
@@ -24,7 +26,7 @@ from coterie._base import (
     tag_metric,
     training_pairs,
 )
-from coterie._common import Indices, MetricLike, MetricParams, Table, progress_bar
+from coterie._common import Indices, MetricLike, MetricParams, Seed, Table, progress_bar
 from coterie.core._data import MAX_LENGTH
 from coterie.core._density import NOISE, run_dbscan
 from coterie.core._neighbors import ALGORITHMS
@@ -53,6 +55,12 @@ class DBSCAN(ClusterMixin, Estimator):
         Threads; None and -1 mean all usable cores.
     verbose : int, default=0
         Show a progress bar.
+    recall : float, default=1.0
+        The least share of the pairs within `eps` that the search must find. Below 1, a large table
+        of many features takes far less than quadratic time, and the pairs are stored. A missed
+        pair can make a row noise, or split a cluster.
+    random_state : int, RandomState, Generator or None
+        Seeds the search for a `recall` below 1.
 
     Attributes
     ----------
@@ -82,6 +90,8 @@ class DBSCAN(ClusterMixin, Estimator):
         "p": [Interval(Real, 0, None, closed="both"), None],
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
+        "recall": RECALL,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -96,6 +106,8 @@ class DBSCAN(ClusterMixin, Estimator):
         p: float | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        recall: float = 1.0,
+        random_state: Seed = None,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -106,6 +118,8 @@ class DBSCAN(ClusterMixin, Estimator):
         self.p = p
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.recall = recall
+        self.random_state = random_state
 
     @atomic_fit
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -124,6 +138,8 @@ class DBSCAN(ClusterMixin, Estimator):
                 self.algorithm,
                 n_threads,
                 progress,
+                recall=self.recall,
+                random_state=self.random_state,
             )
         self._metric = pairs.metric
         self.core_sample_indices_ = np.flatnonzero(is_core)

@@ -76,7 +76,7 @@ def native_solver(model: Any, n_features: int, is_weighted: bool) -> Solver | No
         )
         is_free = model.connectivity is None and model.compute_full_tree
         return _agglomeratives if is_cut and is_native and is_free else None
-    return _dbscans
+    return _dbscans if model.recall == 1 else None
 
 
 def _plain_metric(model: Any) -> Metric | None:

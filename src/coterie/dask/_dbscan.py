@@ -179,6 +179,8 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         The threads of one task; by default 1.
     verbose : int, default=0
         Has no effect.
+    recall, random_state
+        Have no effect, because the search of few features is exact.
 
     Examples
     --------

@@ -45,7 +45,7 @@ def find_duplicates(
     against : array, data frame or sparse matrix, default=None
         Another table. The result is then each row's nearest row of it within `radius`, or -1.
     random_state : int, RandomState, Generator or None
-        Draws the rows on which a `recall` below 1 is checked.
+        Seeds the search for a `recall` below 1.
     n_jobs : int, default=None
         The number of threads. None uses all cores.
     verbose : int, default=0

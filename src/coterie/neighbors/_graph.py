@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie._base import RANDOM_STATE, RECALL, StrOptions, atomic_fit
 from coterie._common import Doubles, Indices, MetricLike, MetricParams, Seed, Table, progress_bar
+from coterie.core._join import approximate_graph, join_with, rows_to_search
 from coterie.core._neighbors import check_recall, list_selves, nearly_nearest
 from coterie.neighbors._search import BYTES_IN_GRAPH, NearestNeighbors, NearestQueries, check_mode
 
@@ -120,10 +121,13 @@ def radius_neighbors_graph(
     metric_params: MetricParams = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    recall: float = 1.0,
+    random_state: Seed = None,
 ) -> Any:
     """Return a CSR matrix with an entry for each pair of rows within `radius`, nearest first.
 
-    The other parameters are those of `kneighbors_graph`.
+    The other parameters are those of `kneighbors_graph`. Here `recall` is the least share of the
+    pairs within `radius` that the graph must hold.
 
     Examples
     --------
@@ -134,9 +138,15 @@ def radius_neighbors_graph(
     """
     with_self = _counts_itself(include_self, mode)
     search = _search_of(X, metric, p, metric_params, n_jobs)
-    return search._graph(
-        *search._within(search._pairs, radius, BYTES_IN_GRAPH, skip_self=not with_self), mode
-    )
+    check_recall(recall)
+    pairs, found = search._pairs, None
+    if recall < 1:
+        join = join_with(radius, recall, random_state, search._n_threads())
+        rows = rows_to_search(pairs.rows, np.arange(pairs.shape[0]), radius)
+        found = approximate_graph(pairs, rows, join, with_self=with_self)
+    if found is None:
+        found = search._within(pairs, radius, BYTES_IN_GRAPH, skip_self=not with_self)
+    return search._graph(*found, mode)
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NearestQueries):

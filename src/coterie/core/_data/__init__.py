@@ -41,6 +41,7 @@ from coterie.core._data._rows import (
     describe_column,
     refuse_infinity,
     refuse_sparse,
+    stacked_rows,
     starts_of,
 )
 from coterie.core._data._scratch import scratch_array
@@ -93,6 +94,7 @@ __all__ = [
     "require_memory",
     "scratch_array",
     "serial_blas",
+    "stacked_rows",
     "starts_of",
     "steps_of",
     "thread_count",

@@ -74,6 +74,15 @@ class Rows(NamedTuple):
         taken = self.stored()[indices]
         return taken.toarray() if self.is_sparse else widened(taken)
 
+    def as_read(self, indices: Indices) -> Doubles:
+        """Return some dense rows as C reads them, which is after their shift and scale."""
+        values = self.take(indices).astype(np.float64)
+        if self.row_shift is not None:
+            values -= self.row_shift[indices, None]
+        if self.row_scale is not None:
+            values *= self.row_scale[indices, None]
+        return values
+
     def subset(self, indices: NDArray[np.integer[Any]]) -> "Rows":
         """Return a copy of some rows, which keeps their validation, shifts and scales."""
         if self.starts is None or self.columns is None:
@@ -97,6 +106,24 @@ class Rows(NamedTuple):
         if self.starts is None or self.columns is None:
             return divmod(offset, self.shape[1])
         return int(np.searchsorted(self.starts, offset, "right")) - 1, int(self.columns[offset])
+
+
+def stacked_rows(parts: Sequence[Rows]) -> Rows:
+    """Return the dense rows of several tables that were prepared alike, one below the other."""
+    first, values = parts[0], np.concatenate([part.values for part in parts])
+
+    def joined(name: str) -> Doubles | None:
+        arrays = [getattr(part, name) for part in parts]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    return first._replace(
+        values=values,
+        shape=(len(values), first.shape[1]),
+        magnitude=max(part.magnitude for part in parts),
+        row_shift=joined("row_shift"),
+        row_scale=joined("row_scale"),
+        has_zero_row=any(part.has_zero_row for part in parts),
+    )
 
 
 def starts_of(lengths: Indices) -> Indices:

@@ -8,21 +8,32 @@ from numpy.typing import ArrayLike
 
 from coterie._common import (
     Buffers,
+    Doubles,
     Flags,
     Indices,
     MetricLike,
     MetricParams,
     Progress,
+    Seed,
     Table,
 )
 from coterie._native import extension
 from coterie.core._data import (
+    Rows,
     as_count,
     as_outputs,
     as_weights,
     thread_count,
 )
-from coterie.core._metric import Pairs, make_pairs, metric_rows
+from coterie.core._join import (
+    Join,
+    Scope,
+    approximate_graph,
+    first_copies,
+    join_with,
+    rows_to_search,
+)
+from coterie.core._metric import Metric, Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import suits_tree
 
 NOISE = -1
@@ -67,11 +78,17 @@ def run_dbscan(
     n_threads: int,
     progress: Progress = None,
     out: Buffers = None,
+    *,
+    recall: float = 1.0,
+    random_state: Seed = None,
 ) -> tuple[Indices, Flags]:
     if not isinstance(eps, Real) or not 0 < eps < math.inf:
         raise ValueError(f"eps must be a positive, finite distance, not {eps!r}")
     n = pairs.shape[0]
     weights = as_weights(sample_weight, n, allow_negative=True)
+    join = join_with(eps, recall, random_state, n_threads)
+    if recall < 1 and (found := _on_approximate_graph(pairs, join, min_samples, weights, progress)):
+        return found
     labels, is_core = as_outputs(out, [((n,), np.int64), ((n,), np.bool_)], (*pairs.rows, weights))
     extension.dbscan(
         pairs,
@@ -85,3 +102,26 @@ def run_dbscan(
         progress,
     )
     return labels, is_core
+
+
+def _on_approximate_graph(
+    pairs: Pairs, join: Join, min_samples: int, weights: Doubles | None, progress: Progress
+) -> tuple[Indices, Flags] | None:
+    """Cluster the graph of the pairs that the join finds. Return None if it makes no graph."""
+    if not join.may_approximate(Scope.whole(pairs)):
+        return None
+    n, firsts = pairs.shape[0], first_copies(pairs, pairs.rows, join.n_threads)
+    graph = approximate_graph(
+        pairs, rows_to_search(pairs.rows, firsts, join.radius), join, progress
+    )
+    if graph is None:
+        return None
+    # The first copy of a row has the weight of all. The others have none, and no neighbors.
+    totals = np.zeros(n, np.longdouble)
+    np.add.at(totals, firsts, 1 if weights is None else weights)
+    table = Rows(graph.distances, (n, n), join.radius, graph.indptr, graph.indices)
+    edges = Pairs(Metric("precomputed", "precomputed"), table, table)
+    labels, is_core = run_dbscan(
+        edges, join.radius, min_samples, totals.astype(np.float64), "brute", join.n_threads
+    )
+    return labels[firsts], is_core[firsts]

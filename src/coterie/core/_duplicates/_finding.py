@@ -1,5 +1,7 @@
 """Near-duplicates within one table, and between two."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,11 +15,19 @@ from coterie._common import (
     part_of,
 )
 from coterie.core._data import as_array, thread_count
-from coterie.core._duplicates._distinct import first_copies, rows_to_search
 from coterie.core._duplicates._sweep import Sweep
-from coterie.core._join import Join, NearPairs, between, check_radius
+from coterie.core._join import (
+    Join,
+    NearPairs,
+    Scope,
+    concatenated,
+    first_copies,
+    join_with,
+    rows_to_search,
+    share_within,
+)
 from coterie.core._metric import Pairs, make_pairs, metric_rows
-from coterie.core._neighbors import check_recall, find_nearest, suits_tree, tree_for
+from coterie.core._neighbors import find_nearest, suits_tree, tree_for
 
 # If this share of all pairs is within the radius, a search for the nearest row beats listing them.
 _CROWDED = 1 / 256
@@ -43,23 +53,18 @@ def find_duplicates(
     >>> find_duplicates([[0], [1], [2], [3]], 1)
     array([0, 0, 2, 2])
     """
-    check_recall(recall)
-    join = Join(check_radius(radius), thread_count(n_jobs))
+    join = join_with(radius, recall, random_state, thread_count(n_jobs))
     rows = metric_rows(X, "X", metric, metric_params, join.n_threads)
     if against is not None:
-        if priority is not None:
-            raise ValueError(
-                "priority says which rows to keep, and with against no row is kept or dropped; "
-                "leave one of them out"
-            )
+        refuse_priority(priority)
         others = metric_rows(
             against, "against", metric, metric_params, join.n_threads, rows.categories
         )
         pairs = make_pairs(rows, others, metric, metric_params, join.n_threads, learn_from=others)
-        return _nearest_within(pairs, join, progress)
+        return columns_by_row(nearest_within(pairs, join, progress), rows.shape[0])
     order = order_by(priority, rows.shape[0])
     pairs = make_pairs(rows, None, metric, metric_params, join.n_threads)
-    firsts = first_copies(pairs, pairs.rows, join)
+    firsts = first_copies(pairs, pairs.rows, join.n_threads)
     if order is None:
         return _by_neighbors(pairs, firsts, join, progress)
     sweep = Sweep(order, firsts)
@@ -88,67 +93,80 @@ def order_by(priority: ArrayLike | str | None, n: int) -> Indices | None:
     return n - 1 - np.argsort(scores[::-1], kind="stable")[::-1]
 
 
-def order_by_counts(counts: Indices) -> Indices:
-    """Return the rows from most neighbors to fewest. As in RDKit, the later row wins a tie."""
-    return np.argsort(counts, kind="stable")[::-1]
+def refuse_priority(priority: object) -> None:
+    if priority is not None:
+        raise ValueError(
+            "priority says which rows to keep, and with against no row is kept or dropped; "
+            "leave one of them out"
+        )
+
+
+def sweep_by_neighbors(firsts: Indices, directed: Iterable[NearPairs]) -> Sweep:
+    """Start a sweep from most neighbors to fewest. As in RDKit, the later row wins a tie.
+
+    `directed` holds both directions of each near pair of first copies.
+    """
+    copies = np.bincount(firsts, minlength=len(firsts))
+    counts = copies.copy()
+    for found in directed:
+        np.add.at(counts, found.rows, copies[found.columns] * (found.rows != found.columns))
+    return Sweep(np.argsort(counts[firsts], kind="stable")[::-1], firsts)
 
 
 def _by_neighbors(pairs: Pairs, firsts: Indices, join: Join, progress: Progress) -> Indices:
-    n = len(firsts)
     rows = rows_to_search(pairs.rows, firsts, join.radius)
-    if len(rows) < 2:
-        return Sweep(np.arange(n)[::-1], firsts).finish()
-    distinct = pairs if len(rows) == n else pairs.among(rows)
-    counts = np.bincount(firsts, minlength=n)
-    copies = counts[rows]
-    found = join.all_at_once(distinct, progress)
-    if found is not None:
-        found = found if pairs.same else _undirected(found, n)
-        for own, others in (found.rows, found.columns), (found.columns, found.rows):
-            np.add.at(counts, rows[own], copies[others])
-    else:
-        for batch in join.in_batches(between(distinct, None, None), part_of(progress, 0, 0.8)):
-            batch = batch.where(batch.rows != batch.columns)
-            np.add.at(counts, rows[batch.rows], copies[batch.columns])
-    sweep = Sweep(order_by_counts(counts[firsts]), firsts)
-    if found is None:
+    if (found := join.all_at_once(Scope(pairs, rows, rows), progress)) is None:
+        batches = join.in_batches(Scope.between(pairs, rows, rows), part_of(progress, 0, 0.8))
+        sweep = sweep_by_neighbors(firsts, batches)
         return sweep.run(pairs, np.sort(sweep.stand_ins[rows]), join, part_of(progress, 0.8, 1))
-    sweep.settle_listed(sweep.stand_ins[rows], found)
+    found = found if pairs.same else _undirected(found, len(firsts))
+    sweep = sweep_by_neighbors(firsts, [found, found.swapped()])
+    sweep.settle_listed(found.renumbered(sweep.stand_ins, sweep.stand_ins))
     return sweep.finish()
 
 
 def _undirected(found: NearPairs, n: int) -> NearPairs:
     """Return each pair of a precomputed table once, at the lesser of its two distances."""
     found = found.where(np.argsort(found.distances))
-    found = found.where(found.rows != found.columns)
     keys = np.minimum(found.rows, found.columns).astype(np.int64) * n
     return found.where(np.unique(keys + np.maximum(found.rows, found.columns), True)[1])
 
 
-def _nearest_within(pairs: Pairs, join: Join, progress: Progress) -> Indices:
-    """Return each row's nearest column within the radius, or -1."""
-    n, m = pairs.shape
-    nearest = np.full(n, -1)
+def nearest_within(pairs: Pairs, join: Join, progress: Progress = None) -> NearPairs:
+    """Return the pair of each row with its nearest column, if that is within the radius."""
     if pairs.metric.kind == "precomputed":
-        for found in join.in_batches(pairs, progress):
-            found = nearest_of(found)
-            nearest[found.rows] = found.columns
-        return nearest
-    firsts = first_copies(pairs, pairs.rows, join)
-    rows = rows_to_search(pairs.rows, firsts, join.radius)
-    columns = rows_to_search(pairs.columns, first_copies(pairs, pairs.columns, join), join.radius)
-    if not len(rows) or not len(columns):
-        return nearest
-    pairs = between(pairs, None if len(rows) == n else rows, None if len(columns) == m else columns)
-    if suits_tree(pairs, "auto", len(rows), searching=True) or join.share_within(pairs) > _CROWDED:
-        tree = tree_for(pairs, "auto", join.n_threads)
-        best, distances = find_nearest(pairs, tree, 1, join.n_threads, progress, allow_fewer=True)
-        is_near = (distances <= join.radius) & (best >= 0)
-        nearest[rows] = np.where(is_near, columns[best], -1).ravel()
+        return nearest_of(concatenated(join.in_batches(Scope.whole(pairs), progress)))
+    radius, n_threads = join.radius, join.n_threads
+    firsts, others = (first_copies(pairs, own, n_threads) for own in (pairs.rows, pairs.columns))
+    rows = rows_to_search(pairs.rows, firsts, radius)
+    scope = Scope(pairs, rows, rows_to_search(pairs.columns, others, radius))
+    if scope.n_pairs and (
+        suits_tree(pairs, "auto", len(rows), searching=True)
+        or share_within(scope, radius, n_threads) > _CROWDED
+    ):
+        own = scope.copied()
+        tree = tree_for(own, "auto", n_threads)
+        best, distances = find_nearest(own, tree, 1, n_threads, progress, allow_fewer=True)
+        near = np.flatnonzero((distances <= radius) & (best >= 0)).astype(np.int32)
+        found = NearPairs(near, best[near, 0], distances[near, 0]).renumbered(*scope[1:])
     else:
-        for found in map(nearest_of, join.in_batches(pairs, progress)):
-            nearest[rows[found.rows]] = columns[found.columns]
-    return nearest[firsts]
+        found = concatenated(map(nearest_of, join.in_batches(scope, progress)))
+    return with_copies(found, firsts)
+
+
+def with_copies(found: NearPairs, firsts: Indices) -> NearPairs:
+    """Given at most one pair for each first copy, return it for all copies."""
+    places = np.full(len(firsts), -1)
+    places[found.rows] = np.arange(len(found.rows))
+    rows = np.flatnonzero(places[firsts] >= 0)
+    return found.where(places[firsts[rows]])._replace(rows=rows.astype(np.int32))
+
+
+def columns_by_row(found: NearPairs, n: int) -> Indices:
+    """Given at most one pair for each of n rows, return each row's column, or -1."""
+    columns = np.full(n, -1)
+    columns[found.rows] = found.columns
+    return columns
 
 
 def nearest_of(found: NearPairs) -> NearPairs:

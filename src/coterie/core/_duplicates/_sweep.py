@@ -7,9 +7,9 @@ the second half, and what is left of that is settled in turn.
 
 import numpy as np
 
-from coterie._common import Doubles, Indices, Progress, part_of
+from coterie._common import Indices, Progress, part_of
 from coterie._native import extension
-from coterie.core._join import Join, NearPairs, between
+from coterie.core._join import Join, NearPairs, Scope
 from coterie.core._metric import Pairs
 
 
@@ -33,61 +33,56 @@ class Sweep:
         """Settle the rows that have to be searched, and return every row's nearest kept row."""
         if not self._settle(pairs, rows, join, progress):
             # A row that was removed early has not met all kept rows yet.
-            is_kept = self.nearest[rows] == rows
-            self._meet(pairs, rows[~is_kept], rows[is_kept], join)
+            self._meet(pairs, self.dropped(rows), self.kept(rows), join)
         return self.finish()
-
-    def finish(self) -> Indices:
-        """Send the copies of kept rows to them, and return every row's nearest kept row."""
-        kept = np.flatnonzero((self.nearest == np.arange(len(self.turns))) & (self.next_copy >= 0))
-        kept = kept[self.stand_ins[kept] == kept]
-        self._offer(kept, kept, np.zeros(len(kept)))
-        return self.nearest
-
-    def settle_listed(self, rows: Indices, found: NearPairs) -> None:
-        """Settle these rows, given all their near pairs as positions in `rows`."""
-        in_turn = np.argsort(self.turns[rows], kind="stable")
-        places = np.empty(len(rows), np.int32)
-        places[in_turn] = np.arange(len(rows))
-        a, b = places[found.rows], places[found.columns]
-        earlier, later, distances = np.minimum(a, b), np.maximum(a, b), found.distances
-        is_kept = np.empty(len(rows), bool)
-        extension.keep_in_order(earlier, later, is_kept)
-        rows = rows[in_turn]
-        # The second direction matters for the copies of a row, whose turns come later.
-        for kept, others in (earlier, later), (later, earlier):
-            chosen = is_kept[kept]
-            self._offer(rows[kept[chosen]], rows[others[chosen]], distances[chosen])
 
     def _settle(self, pairs: Pairs, rows: Indices, join: Join, progress: Progress) -> bool:
         """Settle rows that no kept row is near to, and return whether one join was enough."""
-        if len(rows) < 2:
+        if (found := join.all_at_once(Scope(pairs, rows, rows), progress)) is not None:
+            self.settle_listed(found)
             return True
-        found = join.all_at_once(
-            pairs if len(rows) == pairs.shape[0] else pairs.among(rows), progress
-        )
-        if found is not None:
-            self.settle_listed(rows, found)
-            return True
-        first, second = map(np.sort, np.array_split(rows[np.argsort(self.turns[rows])], 2))
+        first, second = self.halves(rows)
         self._settle(pairs, first, join, part_of(progress, 0, 0.25))
-        self._meet(pairs, second, first[self.nearest[first] == first], join)
-        self._settle(
-            pairs, second[self.nearest[second] == second], join, part_of(progress, 0.5, 0.75)
-        )
+        self._meet(pairs, second, self.kept(first), join)
+        self._settle(pairs, self.kept(second), join, part_of(progress, 0.5, 0.75))
         return False
 
     def _meet(self, pairs: Pairs, rows: Indices, kept: Indices, join: Join) -> None:
-        for found in join.in_batches(between(pairs, rows, kept)) if len(rows) else ():
-            self._offer(kept[found.columns], rows[found.rows], found.distances)
+        for found in join.in_batches(Scope.between(pairs, rows, kept)):
+            self.offer(found)
 
-    def _offer(self, kept: Indices, rows: Indices, distances: Doubles) -> None:
-        extension.offer_kept_rows(
-            self.turns,
-            self.next_copy,
-            self.nearest,
-            self.distances,
-            kept.astype(np.int32),
-            rows.astype(np.int32),
-            distances,
-        )
+    def kept(self, rows: Indices) -> Indices:
+        """Return those of the rows that have no kept row before them so far."""
+        return rows[self.nearest[rows] == rows]
+
+    def dropped(self, rows: Indices) -> Indices:
+        return rows[self.nearest[rows] != rows]
+
+    def halves(self, rows: Indices) -> tuple[Indices, Indices]:
+        """Return the rows whose turns come first, and the others."""
+        is_early = self.turns[rows] < np.median(self.turns[rows])
+        return rows[is_early], rows[~is_early]
+
+    def settle_listed(self, found: NearPairs) -> None:
+        """Settle some rows that no kept row is near to, given all pairs among them."""
+        if not len(found.rows):
+            return
+        a, b = self.turns[found.rows], self.turns[found.columns]
+        first = min(a.min(), b.min())
+        a, b = a - first, b - first
+        is_kept = np.empty(max(a.max(), b.max()) + 1, bool)
+        extension.keep_in_order(np.minimum(a, b), np.maximum(a, b), is_kept)
+        self.offer(found.where(is_kept[b]))
+        self.offer(found.swapped().where(is_kept[a]))
+
+    def offer(self, found: NearPairs) -> None:
+        """Offer the columns, which are kept, to their rows and to those rows' copies."""
+        best = self.turns, self.next_copy, self.nearest, self.distances
+        extension.offer_kept_rows(*best, found.columns, found.rows, found.distances)
+
+    def finish(self) -> Indices:
+        """Send the copies of kept rows to them, and return every row's nearest kept row."""
+        rows = np.flatnonzero(self.next_copy >= 0)
+        kept = self.kept(rows[self.stand_ins[rows] == rows]).astype(np.int32)
+        self.offer(NearPairs(kept, kept, np.zeros(len(kept))))
+        return self.nearest

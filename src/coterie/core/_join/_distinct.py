@@ -1,10 +1,11 @@
-"""The rows that a search for duplicates has to compare: one of each large group of equal rows."""
+"""The rows that a join has to compare: one of each large group of equal rows."""
 
 import numpy as np
 
 from coterie._common import Flags, Indices
 from coterie.core._data import Rows, distinct_rows
-from coterie.core._join import Join, between
+from coterie.core._join._exact import exact_batches
+from coterie.core._join._lists import Scope
 from coterie.core._metric import Pairs
 
 # Smaller groups of equal rows give so few pairs that they are searched like any other rows.
@@ -12,7 +13,7 @@ _FEWEST_COPIES = 8
 _CHECKED_AT_ONCE = 128
 
 
-def first_copies(pairs: Pairs, rows: Rows, join: Join) -> Indices:
+def first_copies(pairs: Pairs, rows: Rows, n_threads: int) -> Indices:
     """Return, for each of one side's rows, the first row that is equal to it.
 
     A row is its own first copy if its group is small, or if the metric does not put the group at
@@ -21,21 +22,23 @@ def first_copies(pairs: Pairs, rows: Rows, join: Join) -> Indices:
     n = rows.shape[0]
     if pairs.metric.kind == "precomputed":
         return np.arange(n)
-    firsts, inverse, counts = distinct_rows(rows, join.n_threads)
+    firsts, inverse, counts = distinct_rows(rows, n_threads)
     collapses = counts >= _FEWEST_COPIES
     if (counts[collapses] ** 2).sum() <= 2 * n:
         return np.arange(n)
-    collapses[collapses] = _is_at_zero(Pairs(pairs.metric, rows, rows), firsts[collapses], join)
+    collapses[collapses] = _is_at_zero(
+        Pairs(pairs.metric, rows, rows), firsts[collapses], n_threads
+    )
     return np.where(collapses[inverse], firsts[inverse], np.arange(n))
 
 
-def _is_at_zero(pairs: Pairs, chosen: Indices, join: Join) -> Flags:
+def _is_at_zero(pairs: Pairs, chosen: Indices, n_threads: int) -> Flags:
     """Return whether each chosen row is at distance 0 from a copy, as zero rows may not be."""
     at_zero = np.zeros(len(chosen), bool)
     for start in range(0, len(chosen), _CHECKED_AT_ONCE):
         part = chosen[start : start + _CHECKED_AT_ONCE]
-        for found in Join(0.0, join.n_threads).in_batches(between(pairs, part, part)):
-            at_zero[start + found.rows[found.rows == found.columns]] = True
+        for found in exact_batches(Scope.between(pairs, part, part), 0.0, n_threads):
+            at_zero[chosen.searchsorted(found.rows[found.rows == found.columns])] = True
     return at_zero
 
 
