@@ -1,4 +1,4 @@
-"""Choosing a clustering for the user: the estimator, and its rule for other callers."""
+"""`AutoClustering`, and its way of ranking clusterings, for other modules to use."""
 
 from coterie.cluster._auto._estimator import AutoClustering
 from coterie.cluster._auto._ranking import Ranking, SeparationJudge, rank_clusterings

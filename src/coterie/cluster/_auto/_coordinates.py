@@ -1,7 +1,8 @@
-"""A few Euclidean coordinates for rows of any width and metric, so that every method applies.
+"""Mapping rows of any width and metric to a few Euclidean coordinates, which every method takes.
 
 Narrow Euclidean rows stay as they are. Wide and sparse ones are projected on their principal axes.
-Under other metrics, rows are placed by their distances to landmarks (de Silva and Tenenbaum 2004).
+Under other metrics, rows are embedded by their distances to landmarks (de Silva and Tenenbaum
+2004).
 """
 
 from typing import Any, NamedTuple
@@ -16,13 +17,14 @@ from coterie.core._distances import table_of
 from coterie.core._linalg import product
 from coterie.core._metric import Metric
 
-# Rows with more features get _N_AXES coordinates. More keep finer detail, and more of the noise.
+# Rows with more than _WIDEST_UNCHANGED features are reduced to _N_AXES coordinates. More axes would
+# keep finer detail, but also more noise.
 _WIDEST_UNCHANGED, _N_AXES = 64, 50
 # Each landmark costs a distance for each row that is labeled.
 _N_LANDMARKS = 500
 _HUGE = 1000
 _SPARE_AXES, _POWER_STEPS = 14, 4
-# Values that one block of rows may take while it is being placed.
+# The number of values that one block of rows may hold while it is mapped to coordinates.
 _BLOCK_VALUES = 1 << 22
 
 
@@ -71,13 +73,13 @@ class Coordinates(NamedTuple):
         return values.toarray() if rows.is_sparse and self.axes is None else values
 
     def blocks(self, rows: Rows) -> list[Indices]:
-        """The rows' indices, in blocks that are small enough for `points`."""
+        """Split the row indices into blocks that are small enough for `points`."""
         n = rows.shape[0]
         width = rows.values.size // n + (_N_AXES if self.landmark_indices is None else _N_LANDMARKS)
         return np.array_split(np.arange(n), min(n, 1 + n * width // _BLOCK_VALUES))
 
     def check_saved(self, state: Shapes) -> int:
-        """Returns the number of coordinates. `state` is that of the model which holds this."""
+        """Check a loaded map against its model's `state`, and return the number of coordinates."""
         metric, own = check_metric(state), Shapes(self, state.lengths)
         width = 3 if metric.traits.on_sphere else state.lengths["d"]
         if self.landmark_indices is None:
@@ -100,14 +102,15 @@ class Coordinates(NamedTuple):
 def learn_coordinates(
     rows: Rows, sample: Indices, metric: Metric, rng: np.random.Generator, n_threads: int
 ) -> Coordinates:
-    """Fit the map to the rows at `sample`."""
+    """Fit the map to the rows whose indices are in `sample`."""
     if not _is_euclidean(metric):
         return _from_landmarks(rows, rng.permutation(sample)[:_N_LANDMARKS], metric, n_threads)
     if rows.shape[1] <= _WIDEST_UNCHANGED:
         return Coordinates(metric)
     features = Coordinates(metric, axes=()).features(rows.subset(sample), n_threads)
-    # Unit rows, such as tf-idf, mean directions. A row that the axes miss must not fall to the
-    # origin, where all such rows would pass for a cluster.
+    # Rows of unit length, such as tf-idf vectors, are directions, so they are normalized again
+    # after the projection. Otherwise all rows that the axes miss would land near the origin, and
+    # look like a cluster.
     lengths = _lengths(features)
     on_sphere = bool(np.allclose(lengths[lengths > 0], 1, atol=1e-2))
     features = features[_are_usual(lengths)]
@@ -127,12 +130,15 @@ def learn_coordinates(
 
 
 def _is_euclidean(metric: Metric) -> bool:
-    """Whether its order of distances is the Euclidean one of its prepared rows."""
+    """Return whether the metric orders pairs as Euclidean distance does on its prepared rows."""
     return metric.kind in ("euclidean", "sqeuclidean", "cosine", "arc") and metric.weights is None
 
 
 def _are_usual(sizes: Doubles) -> Flags:
-    """Beside a row that is larger by far, rounding would hide the axes of all the others."""
+    """Return which sizes are not extreme.
+
+    One huge row would make the axes of all the others vanish in the rounding error.
+    """
     return sizes <= (_HUGE * np.quantile(sizes, 0.9) or np.inf)
 
 
@@ -143,7 +149,7 @@ def _lengths(matrix: Any) -> Doubles:
 def _principal_axes(
     features: Any, mean: Doubles, rng: np.random.Generator, n_threads: int
 ) -> Doubles:
-    """The leading right singular vectors of features - mean, by subspace iteration."""
+    """Return the leading right singular vectors of features - mean, by subspace iteration."""
     if not scipy.sparse.issparse(features):
         features, mean = features - mean, np.zeros_like(mean)
     features = features / (largest := abs(features).max() or 1)
@@ -166,7 +172,10 @@ def _orthonormal(columns: Doubles, n_threads: int) -> Doubles:
 
 
 def _eigenvectors(symmetric: Doubles) -> tuple[Doubles, Doubles]:
-    """Those with clearly positive eigenvalues, largest first, or one of zeros if there are none."""
+    """Return the clearly positive eigenvalues, largest first, and their eigenvectors.
+
+    If there are none, return the eigenvalue 1 and a zero vector.
+    """
     with serial_blas():
         values, vectors = np.linalg.eigh(symmetric)
     if not len(kept := np.flatnonzero(values > max(1e-12 * values[-1], 0))[::-1]):
@@ -175,7 +184,7 @@ def _eigenvectors(symmetric: Doubles) -> tuple[Doubles, Doubles]:
 
 
 def _from_landmarks(rows: Rows, chosen: Indices, metric: Metric, n_threads: int) -> Coordinates:
-    """Classical scaling of the landmarks, which places any other row by a linear map."""
+    """Run classical multidimensional scaling on the landmarks, and return its linear map."""
     landmarks = rows.subset(chosen)
     stored = None if metric.kind == "precomputed" else landmarks.stored()
     plain = Coordinates(metric, landmark_indices=chosen, landmarks=stored)

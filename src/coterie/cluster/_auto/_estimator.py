@@ -39,7 +39,10 @@ _N_VOTERS = 10
 
 
 def _commonest(votes: Indices, is_copy: Flags) -> Indices:
-    """Each row's commonest vote, or its first if they tie or the row is a copy of that voter."""
+    """Return each row's most common vote. Ties go to the nearest voter.
+
+    A row that is a copy of its nearest voter takes that voter's label.
+    """
     counts = (votes[:, :, None] == votes[:, None, :]).sum(axis=2, dtype=np.int8)
     return votes[np.arange(len(votes)), np.where(is_copy, 0, counts.argmax(axis=1))]
 
@@ -49,15 +52,17 @@ class AutoClustering(ClusterMixin, Estimator):
 
     The methods are k-means, Gaussian mixtures, Ward, spectral clustering, Leiden, `Genie`,
     `Lumbermark` and their consensus. They run on at most 5,000 sampled rows, or 10,000 with up to
-    three features, and then every row gets a label. Columns are taken as they are: `TableModel`
-    scales them.
+    three features, and then every row gets a label. The columns are not scaled here, but
+    `TableModel` scales them.
 
     Parameters
     ----------
     n_clusters : int, optional
-        By default it is chosen too, and it is 1 if the data shows no structure.
+        The number of clusters. By default it is chosen too, and is 1 if the data shows no
+        structure.
     max_clusters : int, default=100
-        The most that may be chosen. It has no effect if `n_clusters` is given.
+        The largest number of clusters that may be chosen. It has no effect if `n_clusters` is
+        given.
     metric : str or callable, default="euclidean"
         Any metric of `pairwise_distances`. Rows with over 64 features, and rows under a metric that
         is not Euclidean or cosine, are first mapped to at most 50 Euclidean coordinates.
@@ -70,7 +75,7 @@ class AutoClustering(ClusterMixin, Estimator):
     Attributes
     ----------
     labels_ : array of shape (n_samples,)
-        No row is called noise.
+        Each row's cluster. No row is labeled as noise.
     n_clusters_ : int
     reason_ : str
         One sentence on what was chosen, and why.
@@ -79,8 +84,9 @@ class AutoClustering(ClusterMixin, Estimator):
         consensus is a `KMeans` on the other methods' labels. Label new rows with this class's
         `predict`, not with that of `estimator_`.
     candidates_ : list of dict
-        What was tried, with the choice first; `pandas.DataFrame` takes it. The keys are "method",
-        "n_clusters", "chosen", "score", "separation", "cut", "stability" and "sizes".
+        The clusterings that were tried, with the chosen one first. The list can be passed to
+        `pandas.DataFrame`. The keys are "method", "n_clusters", "chosen", "score", "separation",
+        "cut", "stability" and "sizes".
     n_features_in_ : int
 
     Examples
@@ -145,7 +151,7 @@ class AutoClustering(ClusterMixin, Estimator):
         return self
 
     def predict(self, X: Table) -> Indices:
-        """The label that k-means or a mixture gives, or else that of the nearest sampled rows."""
+        """Label rows by the chosen k-means or mixture, or else by their nearest sampled rows."""
         return self._labels(self._read_for(self.metric, None, X, reset=False), None)
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,20 +11,22 @@ from coterie.cluster._auto._methods import Candidate
 from coterie.cluster._auto._sample import Sample
 from coterie.core._boundaries import measure_boundaries
 
-# Chance alone leaves a narrow neck with few edges. A cluster whose cuts hold c edges for each
-# neighbor must have a boundary that is exp(_CHANCE / sqrt(c)) times lighter to make up for that.
+# A thin cluster has few edges across any cut, so its boundary can be light by chance. Its neck
+# ratio is therefore multiplied by exp(_CHANCE / sqrt(c)), where c is the number of edges in a cut
+# through the cluster, divided by the number of neighbors per point.
 _CHANCE = 3.0
-# Between the values of any categorical or whole-numbered column the line is empty. So in many
-# dimensions, and where most rows repeat, no valley counts as deeper than this.
+# A categorical or integer column has empty gaps between its values, which look like valleys. So in
+# many dimensions, and where most rows repeat, the valley ratio is raised to at least this.
 _LOWEST_VALLEY = 0.3
-# With one feature the valley is the only evidence, so it must be this many times as deep.
+# With one feature the valley ratio is the only evidence, so it is multiplied by this to be safe.
 _LONE_VALLEY = 2.0
-# A cluster with under so many rows, or this share of them, is a handful of outliers.
+# A cluster with fewer than about this many rows, or this fraction of all rows, counts as outliers.
 HANDFUL, _HANDFUL_SHARE = 10, 0.005
-# A gap counts by its width alone from this many times a cluster's longest link.
+# A gap separates a cluster by its width alone if it is this many times as long as the cluster's
+# longest spanning-tree edge.
 _WIDE_GAP = 2.0
-# Few rows leave gaps by chance. For m rows, _FEW_ROWS / m is the lowest valley that counts, and is
-# added to _WIDE_GAP.
+# Small clusters have gaps by chance. For a cluster of m rows, _FEW_ROWS / m is a lower limit on a
+# nonzero valley ratio, and is added to _WIDE_GAP.
 _FEW_ROWS = 8.0
 _N_FOR_ENTROPY = 5
 
@@ -33,8 +35,13 @@ def measure(sample: Sample, candidates: list[Candidate]) -> None:
     """Set each candidate's `overlaps`.
 
     A cluster's overlap is 0 if a gap surrounds it, and 1 or more if its boundary runs through data
-    as dense as its inside. It is the geometric mean of two ratios, since each has a blind spot:
-    the graph is noisy in many dimensions, and the line between means misses curved gaps.
+    as dense as its inside. It is the geometric mean of two ratios.
+
+    The neck ratio is the weight of the graph's edges that leave the cluster, divided by the weight
+    of a typical cut through it, parallel to its boundary. The valley ratio comes from a histogram
+    along the line between two clusters' means: it is the height of the valley divided by that of
+    the peak. Both are needed, because the graph is noisy in many dimensions, and the line misses
+    curved gaps.
     """
     new: dict[bytes, list[Candidate]] = {}
     for each in candidates:
@@ -62,9 +69,11 @@ def measure(sample: Sample, candidates: list[Candidate]) -> None:
 
 
 def _gap_overlaps(sample: Sample, labels: Indices, sizes: Indices) -> Doubles:
-    """Low for a cluster whose distance to the rest is well above the longest link within it.
+    """Return overlaps that are low for clusters surrounded by a wide gap, and otherwise infinite.
 
-    The graph bridges such a gap if the rows are few, as between the arms of a thin spiral.
+    A gap is wide if it is much longer than any spanning-tree edge within the cluster.
+
+    The neighbor graph bridges such a gap if the rows are few, as between the arms of a thin spiral.
     """
     k, links = labels.max() + 1, sample.shortest_links
     gaps, spans = np.full(k, np.inf), np.zeros(k)
@@ -73,14 +82,14 @@ def _gap_overlaps(sample: Sample, labels: Indices, sizes: Indices) -> Doubles:
     np.maximum.at(spans, first[is_inner], links.data[is_inner])
     for ends in first, second:
         np.minimum.at(gaps, ends[~is_inner], links.data[~is_inner])
-    spans[spans == 0] = np.median(links.data)  # As for a cluster of equal rows.
+    spans[spans == 0] = np.median(links.data)  # A cluster of equal rows has no inner edge.
     spans *= _WIDE_GAP + _FEW_ROWS / sizes
     is_clear = (gaps > spans) & np.isfinite(gaps)
     return np.divide(spans, gaps, out=np.full(k, np.inf), where=is_clear) ** 2
 
 
 def cut(sample: Sample, labels: Indices) -> float:
-    """The normalized cut: the share of a cluster's edge weight that leaves it, on average."""
+    """Return the normalized cut: the mean fraction of a cluster's edge weight that leaves it."""
     edges = sample.close_edges
     own = labels[edges.row]
     leaving = np.bincount(own, edges.data * (own != labels[edges.col]))
@@ -88,22 +97,22 @@ def cut(sample: Sample, labels: Indices) -> float:
 
 
 def are_sizable(sample: Sample, labels: Indices) -> Flags:
-    """For each cluster, whether it is more than a handful of rows."""
+    """Return, for each cluster, whether it has too many rows to count as outliers."""
     n = sample.n_rows
     return sample.sizes(labels) >= max(min(HANDFUL, n // 8), 2, _HANDFUL_SHARE * n / 2)
 
 
 def is_clustering(sample: Sample, labels: Indices) -> bool:
-    """Whether the labels do more than set outliers apart from the rest."""
+    """Return whether the labels do more than set outliers apart from the rest."""
     sizes = sample.sizes(labels)[are_sizable(sample, labels)]
     return len(sizes) > 1 and bool(sizes.sum() - sizes.max() >= _HANDFUL_SHARE * sample.n_rows)
 
 
 def separation(sample: Sample, candidate: Candidate, tolerance: float) -> float:
-    """The entropy of the labels, with each cluster's part scaled by 1 - overlap / tolerance.
+    """Return the labels' entropy, with each cluster's term scaled by 1 - overlap / tolerance.
 
-    So a finer clustering gains if its new boundaries lie in gaps, and loses if they do not. One
-    cluster scores 0.
+    A finer clustering therefore scores higher if its new boundaries lie in gaps, and lower if they
+    do not. Labels that fail `is_clustering`, such as a single cluster, score minus infinity.
     """
     assert candidate.overlaps is not None
     shares = sample.sizes(candidate.labels) / sample.n_rows
@@ -115,7 +124,7 @@ def separation(sample: Sample, candidate: Candidate, tolerance: float) -> float:
 
 
 def agreement(first: Indices, second: Indices, counts: Indices) -> float:
-    """Normalized mutual information: 1 for equal clusterings, and near 0 for unrelated ones."""
+    """Return the normalized mutual information: 1 if the labels agree, and near 0 if unrelated."""
     cells = first * (second.max() + 1) + second
     if cells.max() > 16 * len(cells):
         cells = np.unique(cells, return_inverse=True)[1]
@@ -130,7 +139,7 @@ def _entropy(labels: Indices, counts: Indices) -> float:
 
 
 def misfit(sample: Sample, mixture: Any) -> float:
-    """The Kullback-Leibler divergence of a mixture from the data, in nats.
+    """Return the Kullback-Leibler divergence of a mixture from the data, in nats.
 
     The data's entropy is estimated from the distances to neighbors (Kozachenko and Leonenko 1987).
     """

@@ -1,4 +1,4 @@
-"""What `AutoClustering` tells of its choice: a sentence, and a table of the candidates."""
+"""How `AutoClustering` explains its choice: a sentence, and a table of the candidates."""
 
 import math
 from typing import Any
@@ -12,7 +12,8 @@ from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import Sample
 from coterie.cluster._auto._search import Verdict
 
-# Stability compares a fit with one on a random half of the points, or on so many if that is less.
+# Stability compares a fit with a refit on a random half of the points. The refit uses at most
+# _MOST_REFITTED points, or _REFITTED_PER_CLUSTER for each cluster if that is more.
 _MOST_REFITTED, _REFITTED_PER_CLUSTER = 1000, 15
 _TITLES = {
     "mixture": "a Gaussian mixture",
@@ -54,7 +55,11 @@ def reason(sample: Sample, verdict: Verdict) -> str:
 def candidate_table(
     sample: Sample, verdict: Verdict, labels: Indices, seed: int
 ) -> list[dict[str, Any]]:
-    """The choice, then its rivals at the same k, then the others, each by falling separation."""
+    """Return a record for each candidate.
+
+    The chosen one comes first, then those with the same k, and then the rest. Each group is sorted
+    by decreasing separation.
+    """
     chosen, is_compared = verdict.best, verdict.rule != "forced"
     if is_compared:
         measure(sample, verdict.tried)
@@ -83,7 +88,7 @@ def candidate_table(
 
 
 def _stabilities(sample: Sample, verdict: Verdict, seed: int) -> dict[Candidate, float]:
-    """How well each finalist agrees with its own method's fit to a part of the points."""
+    """Return how well each finalist agrees with a refit of its method on part of the points."""
     k = verdict.best.n_clusters
     if (size := min(len(sample) // 2, max(_MOST_REFITTED, _REFITTED_PER_CLUSTER * k))) <= k:
         return {}

@@ -1,4 +1,4 @@
-"""The methods that are tried, each run on what the sample shares between them."""
+"""The methods that are tried. They share the sample's neighbor lists and spanning tree."""
 
 import warnings
 from collections.abc import Callable
@@ -21,14 +21,15 @@ from coterie.core._graph import labels_by_pivots, listing_graph
 from coterie.core._hierarchy import genie_labels, lumbermark_labels, number_by_first_row, top_nodes
 from coterie.mixture import GaussianMixture
 
-# Eigenvectors cost time with the square of their number: so many while k is sought, and at most.
+# Eigenvectors take time quadratic in their number. The first limit applies during the search for k,
+# and the second once k is known.
 _SCANNED_EIGENVECTORS, _MOST_EIGENVECTORS = 12, 40
 # The largest k d^2 for a mixture with full covariances, which cost that much for each row.
 _MOST_COVARIANCE_VALUES = 100_000
-# The share of the variance within k-means's clusters that is added to a mixture's variances.
-# Tables have columns that are constant within a cluster, on which a mixture would collapse.
+# This fraction of the variance within the k-means clusters is added to a mixture's variances.
+# Without it, a mixture would collapse on a column that is constant within a cluster.
 _REGULARIZATION, _REGULARIZATION_IN_FEW_DIMENSIONS = 0.1, 0.01
-# Settings of k-means while k is sought, and once it is known.
+# The settings of k-means during the search for k, and once k is known.
 _ROUGH: dict[str, Any] = {"n_init": 1, "max_iter": 8, "tol": 1e-2}
 _THOROUGH: dict[str, Any] = {"n_init": 3, "max_iter": 50}
 
@@ -42,7 +43,7 @@ class Candidate:
     # Returns the fitted estimator that gives these clusters, with its labels for the points.
     build: Callable[[], Any] | None = field(default=None, repr=False)
     can_predict: bool = False  # Whether that estimator labels new points.
-    resolution: float | None = None  # Leiden's.
+    resolution: float | None = None  # Only Leiden's candidates have one.
     overlaps: Doubles | None = None
 
     @cached_property
@@ -60,12 +61,12 @@ class Methods:
         self._kmeans: dict[tuple[int, bool], KMeans] = {}
 
     def quick(self, k: int) -> list[Candidate]:
-        """The candidates that are cheap enough to try for many k."""
+        """Return the candidates that are cheap enough to try for many k."""
         found = [self.kmeans(k, rough=True), self.ward(k), self.lumbermark(k), self.genie(k)]
         return found + ([self._spectral_scan(k)] if k <= self._eigenvectors.shape[1] else [])
 
     def thorough(self, k: int) -> list[Candidate]:
-        """One candidate of each method, with those first that are simplest to explain and apply."""
+        """Return a candidate from each method, with the simplest to explain and apply first."""
         found = [self.kmeans(k), self.mixture(k, "tied"), self.mixture(k, "full"), self.ward(k)]
         found += [self.spectral(k), self.lumbermark(k), self.genie(k)]
         return [each for each in found if each is not None]
@@ -130,7 +131,7 @@ class Methods:
             eigen_tol=self._tol,
             **self.shared,
         )
-        with warnings.catch_warnings(action="ignore"):  # A graph in pieces is welcome here.
+        with warnings.catch_warnings(action="ignore"):  # A disconnected graph is fine here.
             model.fit(self._affinities)
         return _candidate("spectral", model.labels_, lambda: model)
 
@@ -140,7 +141,7 @@ class Methods:
         return _candidate("Leiden", labels, lambda: model, resolution=resolution)
 
     def consensus(self, k: int, voters: list[Candidate]) -> Candidate:
-        """k-means on the voters' one-hot labels, which keeps together what most of them do."""
+        """Run k-means on the voters' one-hot labels. Rows that most voters join stay together."""
         counts = [each.n_clusters for each in voters]
         columns = np.column_stack([each.labels for each in voters]) + np.cumsum(counts) - counts
         model = KMeans(k, refine=True, **_THOROUGH, **self.shared)
@@ -149,7 +150,7 @@ class Methods:
         return _candidate("consensus", model.labels_, lambda: model)
 
     def _spectral_scan(self, k: int) -> Candidate:
-        """`spectral`, but for rounding, from eigenvectors that all k share."""
+        """Return `spectral(k)`, up to rounding, from eigenvectors that are computed only once."""
         vectors = np.ascontiguousarray(self._eigenvectors[:, :k])
         return _candidate("spectral", labels_by_pivots(vectors, self.sample.n_threads), None)
 
@@ -166,7 +167,10 @@ class Methods:
 
     @cached_property
     def _affinities(self) -> Any:
-        """In many dimensions, more neighbors average out the noise, and the nearest count most."""
+        """Return the neighbor graph for spectral clustering and Leiden.
+
+        In many dimensions it has more neighbors, to average out the noise, weighted by 1 / rank.
+        """
         few = self.sample.has_few_dimensions
         neighbors = (
             self.sample.nearest(min(10, self.sample.n_joined))[0] if few else self.sample.lists[0]

@@ -1,4 +1,4 @@
-"""The rule of `AutoClustering`, for clusterings that were made elsewhere."""
+"""Ranking clusterings that were made elsewhere, by the criteria of `AutoClustering`."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,11 +27,11 @@ _MAX_CLUSTERS = 100
 class Ranking(NamedTuple):
     scores: Doubles  # From 0 to 1; higher is better.
     recommended: int | None  # None if no clustering does more than set outliers apart.
-    has_structure: bool  # If not, the scores only say which division is the least arbitrary.
+    has_structure: bool  # If False, the scores only say which split is the least arbitrary.
 
 
 class SeparationJudge:
-    """Scores clusterings of one table by their separation, on one sample and one graph."""
+    """A scorer of one table's clusterings by `separation`. They share one sample and one graph."""
 
     def __init__(
         self,
@@ -51,7 +51,10 @@ class SeparationJudge:
         self._rows, self._saw_gaps = chosen[self.sample.firsts], False
 
     def read(self, labels: ArrayLike) -> tuple[Candidate, float]:
-        """A candidate in which noise has joined its nearest cluster, and the share not noise."""
+        """Return the labels as a candidate, and the fraction of the rows that are not noise.
+
+        In the candidate, each noise row has the label of the nearest row that is not noise.
+        """
         given, sample = np.asarray(labels), self.sample
         codes = as_partition(given, self._n_rows).codes[self._rows].astype(np.int64)
         kept = clustered_rows(given.ravel()[self._rows])
@@ -62,7 +65,10 @@ class SeparationJudge:
         return Candidate("given", number_by_first_row(codes)), share
 
     def score(self, labels: Any) -> float:
-        """NaN for one cluster, and for one with a few outliers. Noise earns nothing."""
+        """Return the separation. If positive, it is scaled by the fraction that is not noise.
+
+        The score is NaN for a single cluster, with or without a few outliers.
+        """
         candidate, share = self.read(labels)
         if not is_clustering(self.sample, candidate.labels):
             return np.nan
@@ -74,7 +80,7 @@ class SeparationJudge:
         return min(score, share * score)
 
     def found_structure(self) -> bool:
-        """Whether the data, or any clustering that was scored, speaks against a single cluster."""
+        """Return whether the data, or any clustering scored so far, shows several clusters."""
         return self._saw_gaps or self._count.has_structure
 
     @cached_property

@@ -20,8 +20,9 @@ from coterie.core._metric import Metric, make_pairs
 _MOST_ROWS, _MOST_NARROW_ROWS, _ROWS_PER_CLUSTER = 5000, 10_000, 30
 # Up to this many dimensions, a sample is dense enough to show gaps of any shape.
 FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
-# Lists hold _N_LISTED neighbors. Boundaries are measured on up to _N_JOINED of them: fewer would
-# leave gaps by chance, and more would bridge real ones.
+# Each point lists _N_LISTED neighbors. The graph for boundaries uses up to _N_JOINED of them: fewer
+# would leave gaps by chance, and more would bridge real ones. The graph for cuts uses up to
+# _N_CLOSE, and core distances use up to _N_FOR_CORES.
 _N_LISTED, _N_JOINED, _N_CLOSE, _N_FOR_CORES = 30, 20, 10, 5
 _FEWEST_JOINED = 9
 
@@ -46,7 +47,7 @@ class Sample:
 
     @cached_property
     def lists(self) -> tuple[Indices, Doubles]:
-        """Each point's nearest others, and their distances."""
+        """The indices of each point's nearest neighbors, and their distances."""
         count = min(_N_LISTED, max(len(self) // 3, self.n_joined), len(self) - 1)
         return core.knn(self.points, None, count, n_jobs=self.n_threads)
 
@@ -60,12 +61,13 @@ class Sample:
 
     @cached_property
     def close_edges(self) -> Any:
-        """The graph in which cuts are compared: it bridges less, and follows the density more."""
+        """The graph in which cuts are compared. It has fewer neighbors and steeper weights."""
         return self._weighted_graph(min(self.n_joined, _N_CLOSE), 2).tocoo()
 
     def _weighted_graph(self, n_neighbors: int, power: int) -> Any:
         graph, counts = density_graph(*self.nearest(n_neighbors), power), self.counts
-        # The lesser count follows the density, and a heap of equal rows draws no others in.
+        # An edge is weighted by the smaller count of its two ends. That reflects the density, but
+        # does not let a point with many copies attract its neighbors.
         graph.data *= np.minimum(np.repeat(counts, np.diff(graph.indptr)), counts[graph.indices])
         return graph
 
@@ -83,7 +85,7 @@ class Sample:
 
     @cached_property
     def shortest_links(self) -> Any:
-        """The shortest of the listed edges that connect what all of them do, as a COO array."""
+        """The minimum spanning forest of the neighbor graph, as a COO array."""
         neighbors, distances = self.nearest(self.n_joined)
         graph = listing_graph(neighbors, len(self))
         graph.data = np.maximum(distances.ravel(), np.finfo(np.float64).tiny)
@@ -110,7 +112,7 @@ class Sample:
 def draw_sample(
     rows: Rows, metric: Metric, n_clusters: int, seed: int, n_threads: int
 ) -> tuple[Indices, Coordinates, Sample]:
-    """The indices of the sampled rows, the map that gives their points, and the sample."""
+    """Return the indices of the sampled rows, the map from rows to points, and the sample."""
     (n, d), rng = rows.shape, np.random.default_rng(seed)
     size = max(
         _MOST_NARROW_ROWS if d <= FEW_FEATURES else _MOST_ROWS, _ROWS_PER_CLUSTER * n_clusters

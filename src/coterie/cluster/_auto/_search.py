@@ -1,4 +1,4 @@
-"""The rule: first the number of clusters, by separation, and then the method."""
+"""The search: choose the number of clusters by `separation`, and then choose the method."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,25 +11,25 @@ from coterie.cluster._auto._evidence import agreement, cut, is_clustering, misfi
 from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import FEW_FEATURES, Sample
 
-# A mixture wins if it misses the density by under so many nats, and has under so many times the
-# least cut.
+# A mixture wins if its `misfit` is below _MIXTURE_MISFIT nats, and its cut is less than
+# _MIXTURE_CUT times the smallest cut of any finalist.
 _MIXTURE_MISFIT, _MIXTURE_CUT = 0.1, 10.0
-# From this agreement on, a single method serves in place of the consensus.
+# A single method is preferred to the consensus if their `agreement` is at least this.
 _SAME = 0.97
-# A model labels the rows outside the sample better than their neighbors do. So it needs only this
-# agreement, if no method has more by _NEARLY.
+# A method with its own `predict` labels unsampled rows better than a vote of their neighbors does.
+# So it needs only the agreement _CLOSE, provided that it is within _NEARLY of the best method's.
 _CLOSE, _NEARLY = 0.8, 0.05
 
 
 class Verdict(NamedTuple):
-    """The best division of a sample, and what it was chosen from."""
+    """The best clustering of a sample, and the candidates that it was chosen from."""
 
     best: Candidate
     rule: str  # "density", "cut", "consensus", or "forced" if k left no choice.
-    finalists: list[Candidate]  # Those that were compared at the chosen k.
+    finalists: list[Candidate]  # The candidates that were compared at the chosen k.
     tried: list[Candidate]
     has_structure: bool | None  # None if k was given.
-    tolerance: float  # That under which separations are compared.
+    tolerance: float  # The tolerance with which separations are computed.
 
     def score(self, sample: Sample, candidate: Candidate) -> float:
         return agreement(candidate.labels, self.best.labels, sample.counts)
@@ -42,7 +42,7 @@ def search(
     given: Sequence[Candidate] = (),
     progress: Progress = None,
 ) -> Verdict:
-    """The `given` candidates compete with those of the methods."""
+    """Choose a clustering. The `given` candidates compete with those that the methods find."""
     sample, has_structure = methods.sample, None
     if n_clusters is None and max_clusters > 1:
         early = part_of(progress, 0, 0.7)
@@ -67,7 +67,7 @@ def search(
 
 
 def _pick(methods: Methods, finalists: list[Candidate]) -> tuple[Candidate, str]:
-    """The best of some clusterings with one k, and the rule that says so. Ties go to the first."""
+    """Return the best finalist, and the name of the rule that chose it. Ties go to the first."""
     sample = methods.sample
     least_cut = min(finalists, key=lambda each: cut(sample, each.labels))
     for each in finalists:
@@ -85,7 +85,11 @@ def _pick(methods: Methods, finalists: list[Candidate]) -> tuple[Candidate, str]
 
 
 def _describes_the_data(sample: Sample, mixture: Candidate, least_cut: Candidate) -> bool:
-    """Between overlapping Gaussians the mixture's boundary is best, and the least cut is chance."""
+    """Return whether the mixture fits the data well enough to win despite a larger cut.
+
+    Between overlapping Gaussians the mixture's boundary is the best one, and the smallest cut is a
+    matter of chance.
+    """
     assert mixture.build is not None
     return (
         sample.points.shape[1] <= FEW_FEATURES
@@ -95,6 +99,9 @@ def _describes_the_data(sample: Sample, mixture: Candidate, least_cut: Candidate
 
 
 def _are_pieces(sample: Sample, candidate: Candidate) -> bool:
-    """Whether the graph falls into just these clusters. With more pieces, many cuts are empty."""
+    """Return whether the clusters are exactly the graph's connected components.
+
+    With more components than clusters, many clusterings have a cut of 0, so the cut cannot decide.
+    """
     n_pieces = connected_components(sample.graph, directed=False)[0]
     return n_pieces == candidate.n_clusters and cut(sample, candidate.labels) == 0

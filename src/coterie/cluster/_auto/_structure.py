@@ -9,28 +9,30 @@ from coterie.cluster._auto._sample import Sample
 from coterie.core._data import serial_blas
 from coterie.core._linalg import centered, principal_axes, product
 
-# The test's rows, the k that it tries, its draws of each kind of reference data,
-# and by what share, and how many standard deviations more, the data's clusters must be tighter.
+# The test uses up to _TESTED_ROWS rows, tries each k in _TESTED_COUNTS, and draws _N_REFERENCES
+# data sets of each kind. The data's log inertia must lie below the references' mean by _TIGHTER
+# plus _DEVIATIONS standard deviations.
 _TESTED_ROWS, _TESTED_COUNTS, _N_REFERENCES = 2000, (2, 4, 8, 32), 5
 _TIGHTER, _DEVIATIONS = 0.015, 4.0
 _ROWS_PER_CLUSTER = 12
 
 
 def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
-    """Whether k-means finds tighter clusters in these points than in structureless data.
+    """Return whether k-means finds tighter clusters in these points than in structureless data.
 
     This is the gap statistic against two kinds of reference data. One is a Gaussian with the
-    points' covariance. The other has their columns shuffled apart, which leaves uniform data as it
-    is.
+    points' covariance. In the other, each column is shuffled independently, so that uniform data
+    stays uniform.
     """
     rng, n_threads = np.random.default_rng(seed), sample.n_threads
-    # Copies count, unless the whole table is repeated.
+    # Repeated rows keep their weight, but a repetition of the whole table is divided out.
     rows = np.repeat(np.arange(len(sample))[members], sample.counts[members] // sample.counts.min())
     points = sample.points[rng.permutation(rows)[:_TESTED_ROWS]]
     n_distinct = len(np.unique(rows))
     if not (ks := [k for k in _TESTED_COUNTS if _ROWS_PER_CLUSTER * k <= n_distinct]):
         return False
-    # Outliers would pass the test by themselves: both far ones, and those beside a flat cloud.
+    # Outliers alone would pass the test, so they are dropped: first those far from the rest, and
+    # then those that are far only after whitening.
     points = centered(points[_are_near(points)])
     deviations, axes = principal_axes(points)
     points = centered(points[_are_near(product(points, axes.T, n_threads) / deviations)])
@@ -57,7 +59,7 @@ def has_structure(sample: Sample, members: Flags | slice, seed: int) -> bool:
 
 
 def _are_near(points: Doubles) -> Flags:
-    """Which are at most twice as far from the median as all but a few."""
+    """Return which points lie within twice the radius, about the median, that holds nearly all."""
     radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
     usual = np.sort(radii)[-1 - min(max(HANDFUL, len(radii) // 20), len(radii) // 2)]
     return radii <= (2 * usual or np.inf)
