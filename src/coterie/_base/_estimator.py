@@ -100,7 +100,8 @@ class Estimator(BaseEstimator):
         }
         plain = type(X) is np.ndarray and not hasattr(self, "feature_names_in_")
         if not plain and hasattr(X, "columns"):
-            # A misnamed column explains more than the NaN that it leads to.
+            # Check the names first: a wrong name is a more helpful error than the NaN that it
+            # causes.
             validate_data(self, X, reset=reset, skip_check_array=True)
             return as_rows(X, "X", self._n_threads(), **options)
         rows = as_rows(X, "X", self._n_threads(), **options)

@@ -81,7 +81,7 @@ def stored_rows(metric: Metric, stored: Any, n_threads: int) -> Rows:
         allow_inf=metric.kind == "callback",
         compact=True,
     )
-    if metric.is_mixed:  # Missing cells must not hide the size of the others.
+    if metric.is_mixed:  # The magnitude must come from the values that are not NaN.
         return rows._replace(magnitude=present_magnitude(rows.values))
     return rows
 

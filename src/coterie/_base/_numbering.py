@@ -108,7 +108,7 @@ def cluster_count(model: Any) -> int:
 
 
 def renumbered(model: Any, numbers: Indices) -> Any:
-    """Return a shallow copy in which the cluster c, as it was fitted, has the number numbers[c]."""
+    """Return a shallow copy in which cluster c of the original fit has the number `numbers[c]`."""
     shown, originals = as_fitted(model), dict[str, Any]()
     is_tied = getattr(model, "covariance_type", None) == "tied"
     for name in ("labels_", "levels_", *_BY_CLUSTER, *(() if is_tied else _BY_COMPONENT)):

@@ -36,7 +36,8 @@ def check_metric(state: Shapes, name: str = "_metric") -> Metric:
         if fields.has(vector):
             require((fields.array(vector, "doubles", "d") >= 0).all(), f"{vector} is negative")
     check_whitening(fields, "origin", "whitening")
-    # The parameter decides how new rows are read, and so whether they may hold NaN.
+    # The `metric` parameter decides whether new rows may hold NaN or categories, so it must agree
+    # with the fitted metric.
     asked = state.holder.metric
     wanted, fitted = traits_of(asked), own.traits
     require(

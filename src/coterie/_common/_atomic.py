@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise IsADirectoryError(f"{path} is a folder; name a file")
     if beside is not None and not beside.is_dir():
         raise FileNotFoundError(f"the folder {beside} does not exist; create it first")
-    # A folder of its own gives the draft the permissions of any new file, and hides it meanwhile.
+    # Writing in a temporary folder hides the unfinished file, yet gives it the usual permissions.
     with _naming(path), tempfile.TemporaryDirectory(dir=beside, prefix=".coterie-") as folder:
         draft = Path(folder, "draft" + path.suffix.lower()).absolute()
         yield draft
@@ -51,7 +51,8 @@ def replacing(path: Path) -> Iterator[Path]:
                 shutil.copyfileobj(source, target)
             return
         if path.exists():
-            with suppress(OSError, AttributeError):  # Only a Unix superuser may give a file away.
+            # Only a Unix superuser may change a file's owner.
+            with suppress(OSError, AttributeError):
                 os.chown(draft, path.stat().st_uid, path.stat().st_gid)
             shutil.copymode(path, draft)
         try:

@@ -80,7 +80,7 @@ class Levels(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """How UMAP moves its points. Two at a distance r have the similarity 1 / (1 + a r^2b)."""
+    """UMAP's optimizer settings. Points at the distance r have the similarity 1 / (1 + a r^2b)."""
 
     a: float
     b: float
@@ -113,7 +113,7 @@ class Split(NamedTuple):
 
 
 class C45Tree(NamedTuple):
-    """Nodes breadth first. `value` holds each one's weight of each class.
+    """A C4.5 tree, with its nodes in breadth-first order. `value` has each node's class weights.
 
     A categorical split has the threshold NaN and a child for each category.
     """
@@ -126,7 +126,7 @@ class C45Tree(NamedTuple):
 
 
 class MarsModel(NamedTuple):
-    """A row for each term, the intercept first: its factors, and a coefficient for each output."""
+    """A MARS model. Each term, the intercept first, has factors and a coefficient per output."""
 
     features: Indices
     knots: Doubles
@@ -195,14 +195,14 @@ class RunningMeans(NamedTuple):
 
 
 class MiniBatchResult(NamedTuple):
-    """`inertia` is an estimate, from the last batches."""
+    """A mini-batch k-means fit. `inertia` is an estimate from the last batches."""
 
     means: RunningMeans
     inertia: float
 
 
 class Bisection(NamedTuple):
-    """A bisecting k-means fit. A split's two `children` are later splits, or -1 - label."""
+    """A bisecting k-means fit. A child is the index of a later split, or -1 - label for a leaf."""
 
     centers: Floats
     labels: Labels
@@ -326,7 +326,7 @@ class Reachability(NamedTuple):
 class SmoResult(NamedTuple):
     """A two-class SVM, which decides by the sign of K(x, X) @ dual_coef + intercept.
 
-    `squared_norm` is that of the weights in the kernel's space; the margin is its inverse root.
+    `squared_norm` is |w|^2 in the kernel's feature space, and the margin is 1 / |w|.
     """
 
     dual_coef: Doubles

@@ -1,4 +1,4 @@
-"""From JSON values and named arrays to an estimator, trusting neither."""
+"""Rebuilding an estimator from JSON values and named arrays, neither of which is trusted."""
 
 import re
 from datetime import date, datetime
@@ -25,7 +25,7 @@ class Decoder:
             return value
         match kind := value["type"]:
             case "array":
-                # Each is used once, so that a small file cannot describe a huge model.
+                # Each array is used once, so that a small file cannot describe a huge model.
                 return self.arrays.pop(value["name"])
             case "scalar":
                 return self.decode(value["array"]).reshape(())[()]
@@ -93,7 +93,7 @@ def _renumbered(model: Any, numbers: Any) -> Any:
     require(
         len(np.unique(numbers[numbers >= 0])) == len(numbers), "numbers repeat, or are negative"
     )
-    # Each attribute is laid out again, with room for the numbers that no cluster has.
+    # Renumbering enlarges the arrays to cover unused cluster numbers, so check that they will fit.
     size = max(
         getattr(value, "nbytes", 0)
         for name, value in vars(model).items()

@@ -1,4 +1,4 @@
-"""From an estimator to JSON values and named arrays."""
+"""Encoding an estimator as JSON values and named arrays."""
 
 import dataclasses
 import math
@@ -114,7 +114,7 @@ class Encoder:
     def _estimator(self, model: Any, name: str, where: str) -> dict[str, Any]:
         params = self._named(model.get_params(deep=False), where)
         state = {key: value for key, value in vars(model).items() if is_state(key, classes()[name])}
-        # The format holds training rows as floats, however the model does.
+        # A file holds training rows as floats, even if the model keeps them in a compact dtype.
         state |= {
             key: widened(state[key]) for key in getattr(model, "_kept_rows", ()) if key in state
         }

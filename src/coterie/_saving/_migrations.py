@@ -1,4 +1,4 @@
-"""Files of format 1, as today's objects. No other module knows what an older file holds.
+"""Upgrading files of format 1. No other module knows what an older file holds.
 
 Each step gets an estimator with the file's parameters and attributes, before they are checked, and
 changes it in place.
@@ -23,7 +23,7 @@ def _upgrade_forest(model: Any) -> None:
 def _upgrade_hdbscan(model: Any) -> None:
     """Release 0.1.0 took no weights, and did not record the rule that selected its clusters.
 
-    Release 0.2.0 did not record which rows those of weight 0 had joined.
+    Release 0.2.0 did not record which row each row of weight 0 was attached to.
     """
     model._attached = np.empty((0, 2), np.int64)
     vars(model).setdefault("_sample_weight", None)
@@ -55,12 +55,15 @@ class _TableRecord(NamedTuple):
 
 
 def _table_record(fields: dict[str, Any]) -> _TableRecord:
-    """Such a model labels a row only if it is complete, unless it fills or takes missing cells."""
+    """Convert the fields of a format 1 "TableModel".
+
+    Such a model labels only complete rows, unless it imputes missing values or accepts them.
+    """
     takes_holes = fields.pop("takes_missing") or fields["fill"] is not None
     estimators, classes = fields.pop("estimators"), fields.pop("classes")
     schema = Schema(**fields, needs="none" if takes_holes else "all", keep_totals=True)
     is_scaled = schema.center.any() or (schema.scale != 1).any()
-    # The file does not say which of the linear scales it has.
+    # The file does not say which kind of linear scaling was used.
     schema.scaling = "quantile" if schema.knots is not None else "standard" if is_scaled else "none"
     return _TableRecord(schema, estimators, classes)
 

@@ -144,7 +144,8 @@ class AgglomerativeClustering(_CutHierarchy):
     memory : optional
         Has no effect: cut `linkage_matrix_` with `cut_tree` to try other counts.
     connectivity : matrix of shape (n_samples, n_samples), or a function from X to one, optional
-        Only clusters that a nonzero entry joins may merge. For ward, complete, average and single.
+        Two clusters may merge only if a nonzero entry joins them. It applies to ward, complete,
+        average and single linkage.
     compute_full_tree : "auto" or bool, default="auto"
         The whole tree is always built.
     linkage : str, default="ward"
@@ -152,7 +153,7 @@ class AgglomerativeClustering(_CutHierarchy):
     distance_threshold : float, optional
         In place of `n_clusters`: merges at or above this height are undone.
     compute_distances : bool, default=False
-        Has no effect: `distances_` is always there.
+        Has no effect: `distances_` is always computed.
     metric_params : dict, optional
     n_jobs : int or None
         Threads; None and -1 mean all usable cores.

@@ -22,7 +22,7 @@ class BisectingKMeans(MeansClusterer):
     n_clusters : int, default=8
     init : {"random", "k-means++"} or callable, default="random"
     n_init : int, default=1
-        Starts for each split.
+        The number of initializations for each split.
     random_state, max_iter, verbose, tol, copy_x, algorithm, metric, n_jobs
         As in `KMeans`; `tol` is relative to the variance of the cluster being split.
     bisecting_strategy : {"biggest_inertia", "largest_cluster"}, default="biggest_inertia"

@@ -25,8 +25,8 @@ from coterie.core._data import Rows, as_rows, as_weights, check_range
 from coterie.core._kmeans import check_cluster_count, overall_mean, weighted_total
 from coterie.core._prototypes import DIVERGENCES, Divergence, DivergenceSearch, resolve_divergence
 
-# Under KL a center with a zero is infinitely far from most rows, so drawn centers take this share
-# of the overall mean.
+# Under KL, a center with a zero is infinitely far from most rows. So randomly drawn centers are
+# moved this fraction of the way to the overall mean.
 _SMOOTHING = 0.01
 
 
@@ -45,8 +45,8 @@ class BregmanKMeans(StartedClusterer):
     init, n_init, max_iter, verbose, random_state, n_jobs
         As for `KMeans`.
     tol : float, default=0
-        As for `KMeans`. It measures Euclidean shifts, which most divergences do not, so it is off
-        by default.
+        As for `KMeans`. It measures Euclidean shifts, which suit few divergences, so it is off by
+        default.
 
     Attributes
     ----------
@@ -148,8 +148,8 @@ class BregmanKMeans(StartedClusterer):
     def _spread_centers(
         self, rows: Rows, weights: Doubles | None, rng: Seed, progress: Progress
     ) -> Table:
-        # Between close rows, each named divergence is a squared distance after a transformation of
-        # the values.
+        # For close rows, each named divergence is about a squared distance between transformed
+        # values, so k-means++ can run on those.
         divergence, n_threads = self._settled(rows), self._n_threads()
         mapped = divergence.prepare(rows, "X", n_threads)
         if flatten := {"kl": np.sqrt, "itakura-saito": np.log}.get(divergence.name):

@@ -58,8 +58,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _widen_centers(self, X: Table) -> Self:
         """Keep float32 centers only for the containers that scikit-learn reads as float32.
 
-        scikit-learn's `predict` needs centers of the type in which it reads the rows, after
-        `to_sklearn` too.
+        After `to_sklearn`, scikit-learn's `predict` needs the centers to have the dtype in which it
+        reads the rows.
         """
         types = X.dtypes if hasattr(X, "iloc") else [getattr(X, "dtype", None)]
         if not all(isinstance(each, np.dtype) and each.isnative for each in types):

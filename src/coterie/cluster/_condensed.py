@@ -39,7 +39,7 @@ class CondensedTreeMixin:
 
     @property
     def outlier_scores_(self) -> Doubles:
-        """GLOSH, from 0 to 1: how far each row's density falls short of the peak beside it.
+        """GLOSH, from 0 to 1: how far each row's density falls short of its last cluster's peak.
 
         It is NaN for a row with NaN or infinity, or of weight 0.
         """

@@ -14,7 +14,8 @@ from coterie.core._data import as_count, dense_rows, require_memory, thread_coun
 from coterie.core._linalg import centered, principal_axes, product
 from coterie.core._validity import as_partition, centers_and_errors
 
-# Values and labels that one batch may hold. More keep more threads busy, and take more memory.
+# The number of values and labels in one batch. Larger batches keep more threads busy, but take more
+# memory.
 _BATCH_VALUES = 1 << 22
 
 
@@ -64,7 +65,7 @@ def gap_statistic(
         In place of k-means: an estimator with `n_clusters` or `n_components`, or a function from k
         to an estimator.
     n_init : int, default=10
-        Starts of each k-means fit. A `clusterer` keeps its own.
+        The number of initializations of each k-means fit. It does not apply to a `clusterer`.
     n_jobs, verbose
         As for `KMeans`.
 

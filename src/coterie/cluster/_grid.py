@@ -34,12 +34,13 @@ class GridClustering(ClusterMixin, Estimator):
     Parameters
     ----------
     n_intervals : int, sequence of int or "auto", default="auto"
-        Equal intervals into which each feature's range is cut. A sequence fits several
-        resolutions, and `labels_` is the first one's. "auto" is the finest grid in which the median
-        row's cell still holds 0.45 times the cube root of `n_samples`, and at least 3. That grid
-        leaves out far outliers, which are noise.
+        The number of equal intervals into which each feature's range is cut. A sequence fits
+        several resolutions, and `labels_` is the first one's. "auto" is the finest grid in which
+        the median row's cell still holds 0.45 times the cube root of `n_samples`, and at least 3.
+        That grid leaves out far outliers, which are noise.
     min_samples : int or "auto", default="auto"
-        Rows that make a cell dense. "auto" is half of what the median row's cell holds.
+        The number of rows that make a cell dense. "auto" is half of what the median row's cell
+        holds.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores.
     verbose : int, default=0

@@ -58,7 +58,7 @@ def fit_groups(
         With either, each group gets its own k, as from `choose_k`; they default to 1 to 10 and
         "silhouette". A group tries the counts below its number of rows.
     sample_weight : array of shape (n_samples,), optional
-        For the fits. Among the criteria, only BIC counts a row by its weight.
+        The weights apply to the fits. Among the criteria, only BIC counts a row by its weight.
     verbose : int, default=0
         Show a progress bar.
 

@@ -47,8 +47,8 @@ def linkage(
         Any metric of `pairwise_distances`; ward, centroid and median take only euclidean. For
         bregman, a divergence of `BregmanKMeans`. It is not used with a condensed vector.
     optimal_ordering : bool, default=False
-        Pass the result through SciPy's `optimal_leaf_ordering`, which is slow, needs the table
-        and does not heed Ctrl-C.
+        Pass the result through SciPy's `optimal_leaf_ordering`, which is slow, needs the table and
+        cannot be interrupted by Ctrl-C.
     metric_params : dict, optional
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.

@@ -24,7 +24,7 @@ class ISODATA(CenterClusterer):
     Parameters
     ----------
     n_clusters : int, default=8
-        The number to start from and aim at. The result may have more or fewer.
+        The initial and the desired number of clusters. The result may have more or fewer.
     min_cluster_size : int, optional
         Smaller clusters are discarded. By default a twentieth of n_samples / n_clusters.
     max_std : float, optional
@@ -33,7 +33,7 @@ class ISODATA(CenterClusterer):
     merge_distance : float, optional
         Centers closer than this may be merged. By default 1.4 times `max_std`.
     max_merges : int, default=2
-        Pairs merged in one iteration.
+        The maximum number of pairs that one iteration merges.
     max_iter : int, default=100
     init : "k-means++" or array of shape (any, n_features)
     verbose, random_state, n_jobs

@@ -94,9 +94,10 @@ class KMeans(MeansClusterer):
     ----------
     n_clusters : int, default=8
     init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable
-        The first centers. A callable gets `(X, n_clusters, random_state=...)` and returns them.
+        The initial centers. A callable gets `(X, n_clusters, random_state=...)` and returns them.
     n_init : int or "auto", default="auto"
-        Starts to try; the lowest inertia wins. "auto" is 10 for "random" or a callable, else 1.
+        The number of initializations. The fit with the lowest inertia is kept. "auto" is 10 for
+        "random" or a callable, else 1.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop when the centers' squared shifts add up to at most this share of the features' mean
@@ -107,17 +108,18 @@ class KMeans(MeansClusterer):
     copy_x : bool, default=True
         Has no effect: `X` is never changed.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
-        Has no effect: the shape of the problem selects the bounds.
+        Has no effect: the algorithm is chosen from the shape of the problem.
     metric : {"euclidean", "cosine", "haversine"}, default="euclidean"
         "cosine" is spherical k-means: only a row's direction counts, and centers have unit length.
         "haversine" is the same for latitudes and longitudes, in radians.
     refine : bool, default=False
-        Go on from each start with breathing moves, which carry centers from where they are of
-        least use to where the error is largest. The inertia can only fall. With one feature, the
-        result is the proven optimum.
+        Improve each fit by breathing k-means, which moves centers from where they are of least use
+        to where the error is largest. The inertia can only fall. With one feature, the result is
+        the proven optimum.
     min_size, max_size : int, optional
-        Limits on the rows in a cluster, whatever their weights. Each assignment of the fit is the
-        cheapest that keeps them. `predict` ignores the limits: it gives the nearest center.
+        Limits on the number of rows in a cluster, whatever their weights. Each assignment step of
+        the fit is the cheapest one within these limits. `predict` ignores them, and gives the
+        nearest center.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores. The result does not depend on it.
 

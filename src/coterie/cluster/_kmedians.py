@@ -23,7 +23,7 @@ class KMedians(StartedClusterer):
     n_clusters, init, n_init, max_iter, verbose, random_state, n_jobs
         As for `KMeans`.
     tol : float, default=0
-        As for `KMeans`. Outliers inflate the variance that it is measured in, so it is off by
+        As for `KMeans`. Outliers inflate the variance that it is relative to, so it is off by
         default.
 
     Attributes

@@ -24,7 +24,8 @@ class MeanShift(ClusterMixin, Estimator):
     seeds : array of shape (n_seeds, n_features), optional
         By default, all rows.
     bin_seeding : bool, default=False
-        Start from the points of a grid as fine as the bandwidth, where they have rows.
+        Use as seeds the points of a grid with a spacing of `bandwidth`, where they have rows
+        nearby.
     min_bin_freq : int, default=1
         The number of rows that such a point needs.
     cluster_all : bool, default=True

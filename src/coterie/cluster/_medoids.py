@@ -48,9 +48,10 @@ class KMedoids(CenterClusterer):
     init : {"k-medoids++", "random", "build"} or row numbers, default="k-medoids++"
         "build" is PAM's greedy start.
     n_init : int, default=1
-        Starts to try; the lowest inertia wins. A start that is not random is tried once.
+        The number of initializations. The fit with the lowest inertia is kept. A start that is not
+        random is tried once.
     max_iter : int, default=300
-        Passes over the rows. With 0 the start is the result.
+        The maximum number of passes over the rows. With 0, the initial medoids are the result.
     metric_params : dict, optional
     verbose, random_state, n_jobs
         As for `KMeans`.
@@ -59,7 +60,7 @@ class KMedoids(CenterClusterer):
     ----------
     medoid_indices_ : array of shape (n_clusters,)
     cluster_centers_ : array of shape (n_clusters, n_features), or None if precomputed
-        Those rows. Under "gower", a category is given by its position in `categories_`.
+        The medoids. Under "gower", a category is given by its position in `categories_`.
     categories_ : list
         Under "gower": for each column None, or an array of its categories.
     labels_, n_iter_, n_features_in_, feature_names_in_

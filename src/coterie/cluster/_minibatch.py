@@ -49,7 +49,7 @@ class MiniBatchKMeans(MeansClusterer):
     n_clusters, init, verbose, random_state, metric, n_jobs
         As for `KMeans`.
     max_iter : int, default=100
-        Passes over the data.
+        The maximum number of passes over the data.
     batch_size : int, default=1024
     compute_labels : bool, default=True
         Whether to label all rows at the end. Without it `inertia_` is an estimate.
@@ -58,12 +58,12 @@ class MiniBatchKMeans(MeansClusterer):
     max_no_improvement : int or None, default=10
         Stop after this many batches in a row that do not lower the smoothed inertia.
     init_size : int, optional
-        Rows drawn to choose the first centers from; by default three batches.
+        The number of rows from which the initial centers are chosen; by default three batches.
     n_init : int or "auto", default="auto"
-        Sets of first centers to compare; only the best is run. "auto" is 3 for "random" or a
-        callable, else 1.
+        The number of initializations to compare; only the best is run. "auto" is 3 for "random" or
+        a callable, else 1.
     reassignment_ratio : float, default=0.01
-        A center with less than this share of the fullest one's weight moves to a random row.
+        A center with less than this fraction of the heaviest center's weight moves to a random row.
 
     Attributes
     ----------

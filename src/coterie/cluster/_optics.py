@@ -50,7 +50,7 @@ class OPTICS(ClusterMixin, Estimator):
     min_samples : int, or float for a share of the rows; default=5
         A row's core distance is the radius that holds this many rows, itself included.
     max_eps : float, default=inf
-        Rows further apart do not reach each other. A small one saves time.
+        Rows farther apart than this are not neighbors. A small value saves time.
     metric, p, metric_params, algorithm, leaf_size, n_jobs, verbose
         As in `DBSCAN`.
     cluster_method : {"xi", "dbscan"}, default="xi"

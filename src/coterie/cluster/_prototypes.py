@@ -63,7 +63,8 @@ class KPrototypes(CenterClusterer):
         Columns of a categorical type are categories, and so is text that is not all numbers. A
         list adds others.
     n_init : int, default=10
-        Starts to try, each by greedy k-means++; the lowest inertia wins.
+        The number of initializations, each by greedy k-means++. The fit with the lowest inertia is
+        kept.
     max_iter, random_state, n_jobs, verbose
         As for `KMeans`.
 
@@ -141,7 +142,7 @@ class KPrototypes(CenterClusterer):
         return self
 
     def predict(self, X: Table) -> Labels:
-        """Return the cheapest center of each row. Ties go to the lower index."""
+        """Return each row's center of lowest cost. Ties go to the lower index."""
         return self._coded(self._read_mixed(X, reset=False)).nearest(self._centers)[0]
 
     def transform(self, X: Table) -> Floats:
@@ -183,7 +184,7 @@ class KPrototypes(CenterClusterer):
         return float(np.mean(deviations or 0) / 2) or 1.0
 
     def _coded(self, rows: Rows) -> MixedRows:
-        """Encode the categories. A new category equals that of no center."""
+        """Encode the categories. An unseen category matches no center."""
         code_categories(rows, self.categories_)
         is_category = np.array([levels is not None for levels in self.categories_])
         return MixedRows(rows.values, is_category, self.gamma_, self._n_threads())

@@ -76,17 +76,18 @@ class SpectralClustering(ClusterMixin, Estimator):
     eigen_solver : {"arpack", "lobpcg", "amg"}, optional
         Has no effect: there is one solver.
     n_components : int, optional
-        Eigenvectors; by default `n_clusters`.
+        The number of eigenvectors; by default `n_clusters`.
     random_state : int, RandomState, Generator or None
     n_init : int, default=10
-        Starts of k-means.
+        The number of initializations of k-means.
     gamma, degree, coef0 : float
         For the kernels that have them.
     affinity : str or callable, default="rbf"
-        A kernel of `pairwise_kernels`, which takes two n x n tables; "nearest_neighbors", which
-        takes none; "precomputed" for weights; or "precomputed_nearest_neighbors" for distances.
+        A kernel of `pairwise_kernels`, which needs memory for two n x n tables;
+        "nearest_neighbors", which needs no such table; "precomputed" for weights; or
+        "precomputed_nearest_neighbors" for distances.
     n_neighbors : int, default=10
-        It counts the row itself. Equal rows are one weighted node.
+        The number of neighbors, including the row itself. Equal rows are one weighted node.
     eigen_tol : float or "auto", default="auto"
         The largest residual of an eigenvector. "auto" follows the gaps of the spectrum.
     assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"

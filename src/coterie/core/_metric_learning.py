@@ -140,7 +140,7 @@ def itml(
     Similar pairs must lie within `bounds[0]`, and dissimilar ones beyond `bounds[1]`. Both tables
     hold a pair's difference in each row.
 
-    `gamma` is the price of moving a pair's bound. It stops once a sweep changes the multipliers by
+    `gamma` is the cost of moving a pair's bound. It stops once a sweep changes the multipliers by
     at most the share `tol` of their sum.
 
     Examples
@@ -156,7 +156,7 @@ def itml(
     if not 0 < gamma < math.inf:
         raise ValueError(f"gamma must be positive and finite, not {gamma!r}")
     V, n_similar = _differences(similar, dissimilar, "ITML", n_threads)
-    V /= limits[1]  # The problem has no unit, and this keeps its fourth powers in range.
+    V /= limits[1]  # Scaling does not change the answer, and keeps fourth powers in range.
     targets = np.where(np.arange(len(V)) < n_similar, (limits[0] / limits[1]) ** 2, 1)
     A, rows = np.eye(V.shape[1]), Rows(V, (len(V), V.shape[1]))
     ending = extension.itml(rows, n_similar, targets, gamma, max_iter, tol, A, n_threads, progress)

@@ -66,7 +66,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
     verbose: int
     estimators_: list[Any]
     _checksum: int | None
-    # Those of the trees' parameters that the forest passes on.
+    # The parameters that the forest passes on to its trees.
     estimator_params = (
         "criterion",
         "max_depth",
@@ -86,7 +86,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     @property
     def estimator(self) -> DecisionTree:
-        """An unfitted tree of the kind that it grows."""
+        """An unfitted tree of the kind that this forest grows."""
         return self._tree_class(splitter=self._splitter)
 
     def _rebuild(self) -> None:
@@ -139,7 +139,8 @@ class Forest(MultiOutputMixin, TreeEstimator):
             )
         checksum = _checksum(rows, weights, self._n_draws)
         if not earlier or checksum != self._checksum:
-            # The earlier trees drew from other rows or by other chances, and may have seen any row.
+            # The earlier trees were grown on other rows or weights, so no row is known to be out of
+            # bag for them.
             self._checksum, self._n_older_trees = checksum, len(earlier)
         require_memory(_LEAST_TREE_BYTES * self.n_estimators, "The forest", "lower n_estimators")
         seeds = _seeds(self.random_state, self.n_estimators)[len(earlier) :]
@@ -289,7 +290,7 @@ class Forest(MultiOutputMixin, TreeEstimator):
 
     @property
     def estimators_samples_(self) -> list[Labels]:
-        """The rows that each tree drew, with their repeats; none if it grew on other data."""
+        """The rows that each tree drew, with repeats. A tree grown on other data lists none."""
         check_is_fitted(self)
         return [np.empty(0, np.int32)] * self._n_older_trees + [
             self._sample(tree.random_state).astype(np.int32)
@@ -348,7 +349,7 @@ def _checksum(rows: Rows, weights: Doubles | None, n_draws: int) -> int:
 
 
 def _read_alike(tree: Any, forest: Forest, n_classes: Indices) -> bool:
-    """Return whether an earlier tree means the same on the new rows and classes."""
+    """Return whether an earlier tree has the new fit's features, categories and class counts."""
     own, new = (each.categories_ or [None] * each.n_features_in_ for each in (tree, forest))
     return (
         len(own) == len(new)

@@ -166,7 +166,7 @@ def _refuse_sparse_targets(y: Table) -> None:
 
 
 class RandomForestClassifier(ForestClassifier):
-    """A random forest: trees on bootstrap samples, each split exact on a few random features.
+    """A random forest: trees on bootstrap samples, with exact splits on a few random features.
 
     `estimators_` holds `DecisionTreeClassifier`s, and like them the forest takes missing values and
     categories. The attributes are scikit-learn's.

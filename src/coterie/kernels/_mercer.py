@@ -11,7 +11,10 @@ from coterie.core._kernels import kernel_matrix
 
 
 class MercerReport(NamedTuple):
-    """True if the sample's Gram matrix is symmetric and positive semidefinite, up to rounding."""
+    """A result that is true if the Gram matrix is symmetric and positive semidefinite.
+
+    Both tests allow for rounding.
+    """
 
     symmetric: bool
     smallest_eigenvalue: float
@@ -26,7 +29,7 @@ def is_mercer(
 ) -> MercerReport:
     """Check a kernel, by name or as any `kernel(A, B)`, on at most `sample_size` of X.
 
-    A failure proves that it is not a Mercer kernel; a pass speaks only for the sample.
+    A failure proves that it is not a Mercer kernel; a pass proves nothing beyond the sample.
 
     >>> from coterie.kernels import RBF, Sigmoid
     >>> X = [[0.0], [1.0], [2.0]]

@@ -28,7 +28,7 @@ from coterie._base import (
 from coterie._common import Doubles, LinearFit, Seed, Table, progress_bar
 from coterie.core._linear import logistic_regression
 
-# Programs filter warnings by the words that scikit-learn has for the solver that they name.
+# Programs filter warnings by their text, so each solver name gets scikit-learn's wording.
 _UNCONVERGED = {
     "lbfgs": "lbfgs failed to converge after {} iteration(s)",
     "liblinear": "Liblinear failed to converge, increase the number of iterations from {}",
@@ -56,7 +56,8 @@ class LogisticRegression(LinearClassifier):
     l1_ratio : float or None, default=0.0
         The fraction of the penalty that is L1, which gives exact zeros.
     tol : float, default=1e-4
-        The fit ends after a step that promised to lower the objective by less than this fraction.
+        The fit ends after a step that was predicted to lower the objective by less than this
+        fraction.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
         With "liblinear", the intercept is penalised as the weight of a constant feature of this

@@ -55,7 +55,7 @@ class Perceptron(LinearClassifier):
         The fraction of "elasticnet" that is L1.
     fit_intercept : bool, default=True
     max_iter : int, default=1000
-        The most epochs.
+        The maximum number of epochs.
     tol, n_iter_no_change : float or None, and int; default 1e-3 and 5
         The rule for stopping, as described above.
     shuffle : bool, default=True

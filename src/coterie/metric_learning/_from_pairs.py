@@ -56,7 +56,7 @@ class PairLearner(MetricLearner):
     ) -> Self:
         """Learn from the classes `y`, or from two lists of pairs of row numbers.
 
-        Where pairs are given, `y` is left to the later steps of a pipeline.
+        Where pairs are given, `y` is ignored, so a pipeline can still pass it to its later steps.
         """
         values = self._rows(X, reset=True).values
         rng = np.random.default_rng(native_seed(self.random_state))
@@ -91,7 +91,7 @@ class MMC(PairLearner):
     Parameters
     ----------
     n_pairs : int, default=2000
-        The most pairs of each kind to draw from classes.
+        The maximum number of pairs of each kind to draw from classes.
     max_iter : int, default=1000
     tol : float, default=1e-4
         Stop once the objective is provably within this share of its maximum.
@@ -151,12 +151,12 @@ class ITML(PairLearner):
     Parameters
     ----------
     gamma : float, default=1.0
-        The price of missing a bound. Higher trusts the pairs more, and takes longer.
+        The penalty for violating a bound. Higher values trust the pairs more, and take longer.
     bounds : (float, float), optional
         The distances that similar pairs should be within and dissimilar ones beyond; by default
         the 5th and 95th percentiles of those between unequal rows.
     n_pairs : int, default=2000
-        The most pairs of each kind to draw from classes.
+        The maximum number of pairs of each kind to draw from classes.
     max_iter : int, default=1000
     tol : float, default=1e-3
         Stop once a sweep over the pairs changes their multipliers by this share of their sum.

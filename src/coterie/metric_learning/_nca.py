@@ -14,10 +14,10 @@ from coterie.core._linalg import principal_axes, product, scatter
 from coterie.core._metric_learning import NcaProblem
 from coterie.metric_learning._base import MetricLearner
 
-# The least variance within classes that the start assumes, as a share of the whole. With
+# The initial map assumes that at least this fraction of the variance lies within classes. With
 # less, other classes would be too far away to give a gradient.
 _LEAST_WITHIN = 1e-2
-# Vectors of the size of `components_` that L-BFGS-B keeps.
+# The number of vectors, each the size of `components_`, that L-BFGS-B keeps.
 _SOLVER_VECTORS = 32
 _ITERATION_LIMIT = 1  # SciPy's status.
 
@@ -40,7 +40,7 @@ class NCA(MetricLearner):
     tol : float, default=1e-5
         SciPy's tolerance for the objective's relative change and for the gradient.
     random_state, n_jobs, verbose
-        As for `KMeans`. Only `init="random"` draws.
+        As for `KMeans`. Only `init="random"` uses random numbers.
 
     Attributes
     ----------

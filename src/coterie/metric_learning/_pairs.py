@@ -10,7 +10,8 @@ def draw_pairs(labels: Labels, count: int, rng: np.random.Generator) -> tuple[In
     """Draw up to `count` distinct pairs within classes, and as many between them, uniformly."""
     order = np.argsort(labels, kind="stable")
     indices, class_ends = np.arange(len(order)), np.bincount(labels).cumsum()[labels[order]]
-    # In this order, a row's later partners of either kind are one range.
+    # With rows sorted by class, the later rows of the same class form one range, and so do the
+    # later rows of other classes.
     within = _draw_from_ranges(indices + 1, class_ends, count, rng)
     between = _draw_from_ranges(class_ends, np.full(len(order), len(order)), count, rng)
     return order[within], order[between]

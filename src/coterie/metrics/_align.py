@@ -32,7 +32,8 @@ def align_labels(labels: ArrayLike, reference: ArrayLike) -> Indices:
     shared = csr_array(
         (np.ones(counted.sum()), (new.codes[counted], old.codes[counted])), (k, k_old)
     )
-    # Each cluster may also take a spare partner. Absent edges are 0, so all edges are raised by 1.
+    # Each cluster also gets a dummy partner, so that it can stay unmatched. A weight of 0 means no
+    # edge, so 1 is added to all weights.
     shared.data += 1
     edges = hstack([shared, eye_array(k)], format="csr")
     partners = min_weight_full_bipartite_matching(edges, maximize=True)[1]

@@ -13,7 +13,8 @@ from coterie.core._data import as_count, dense_rows, require_memory, thread_coun
 from coterie.core._linalg import centered, principal_axes, product
 
 _AUTO_REPEATS = 99
-# In more dimensions, or with another reference or rank, the Beta law rejects far too often.
+# In more dimensions, or with another reference or rank, a p-value from the Beta distribution
+# rejects far too often.
 _MOST_BETA_DIMENSIONS = 2
 # It also rejects too often in a box whose short side is less than this many times the rows' mean
 # spacing.
@@ -42,25 +43,25 @@ def hopkins(
 ) -> HopkinsResult:
     """Test whether the rows are more clustered than a reference distribution.
 
-    The statistic is sum(u**d) / (sum(u**d) + sum(w**d)). u are the distances to the data from
-    points drawn from the reference, and w those from as many of its own rows to the others. It is
-    near 0.5 without structure, near 1 for clusters and near 0 for a grid. Directions in which the
-    data does not vary do not count in d.
+    The statistic is sum(u**d) / (sum(u**d) + sum(w**d)). Each u is the distance from a point drawn
+    from the reference to its nearest row, and each w is the distance from a sampled row to its
+    nearest other row. The statistic is near 0.5 without structure, near 1 for clusters and near 0
+    for a grid. Directions in which the data does not vary do not count in the dimension d.
 
     Parameters
     ----------
     X : array or data frame of shape (n_samples, n_features)
     sample_size : int, optional
-        Points of each kind; by default a tenth of the rows.
+        The number of reference points, and of sampled rows; by default a tenth of the rows.
     reference : {"uniform", "normal"}, default="uniform"
         Uniform in the bounding box, against which even one round blob counts as clustered, or the
         normal distribution with the data's mean and covariance.
     rank : int or list of int, default=1
-        Which neighbor the distances are to.
+        Which neighbor to measure the distances to; 1 is the nearest.
     n_repeats : int, optional
-        Data sets to draw from the reference for the p-value. With 0 it comes from the Beta law. The
-        default is 0 where that law holds (uniform, rank 1, at most 2 dimensions, a box that is not
-        thin), and else 99.
+        The number of data sets to simulate for the p-value. With 0 it comes from the Beta
+        distribution. The default is 0 where that distribution holds (uniform, rank 1, at most 2
+        dimensions, a box that is not thin), and otherwise 99.
     random_state, n_jobs, verbose
         As for `KMeans`.
 

@@ -65,7 +65,7 @@ def euclidean_distances(
 ) -> Floats:
     """Return Euclidean distances, or their squares.
 
-    They are computed from differences, so the norms are not read.
+    They are computed from differences, so the arguments that give norms are ignored.
 
     >>> euclidean_distances([[0, 0]], [[3, 4]])
     array([[5.]])

@@ -33,8 +33,8 @@ from coterie.core._mixture import (
 from coterie.mixture._base import MixtureEstimator
 from coterie.mixture._starts import checked_precisions, drawn_mixture
 
-# The start's own covariances are never inverted, so a temporary ridge of this fraction keeps
-# singular ones from being refused.
+# The initial covariances are never inverted, so they may be singular. A temporary ridge of this
+# fraction of the prior gets them past the check.
 _PASSING_RIDGE = 1e-6
 
 
@@ -49,7 +49,7 @@ class BayesianGaussianMixture(MixtureEstimator):
         Stop when the lower bound, a sum over all rows, changes by less.
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
     weight_concentration_prior : float, optional
-        Lower leaves fewer components. By default 1 / n_components.
+        Lower values leave fewer components. By default 1 / n_components.
     mean_precision_prior, mean_prior : float and array, optional
         Each mean is pulled towards `mean_prior` with the weight of `mean_precision_prior` rows. By
         default 1, and the mean of X.

@@ -48,14 +48,14 @@ class GaussianMixture(MixtureEstimator):
         Added to every variance, so that a component on equal rows keeps a density.
     max_iter : int, default=100
     n_init : int, default=1
-        Starts to try; the highest likelihood wins.
+        The number of initializations. The fit with the highest likelihood is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
         Start from k-means clusters, k-means++ seeds, random responsibilities or random rows.
     weights_init, means_init, precisions_init : arrays, optional
         Replace those parts of the start. Their shapes are those of the attributes.
     random_state : int, RandomState, Generator or None
     warm_start : bool, default=False
-        Let `fit` go on from the last fit.
+        Let `fit` continue from the last fit.
     verbose : int, default=0
         Show a progress bar.
     verbose_interval : int, default=10
@@ -73,7 +73,7 @@ class GaussianMixture(MixtureEstimator):
     converged_ : bool
     n_iter_ : int
     lower_bound_, lower_bounds_ : float, list of float
-        The mean log-likelihood that the last iteration started from, and that each did.
+        The mean log-likelihood at the start of the last iteration, and at the start of each one.
     n_features_in_, feature_names_in_
 
     Examples
@@ -199,7 +199,8 @@ class GaussianMixture(MixtureEstimator):
             given |= {"precisions_cholesky": factors, "covariances": covariances}
         if len(given) == 4:
             return Mixture(covariance_type=kind, **given)
-        # Drawn covariances that will be replaced must not fail the fit by being singular.
+        # If `precisions_init` will replace the initial covariances, a large ridge keeps them from
+        # being refused as singular.
         ridge = self.reg_covar if self.precisions_init is None else 1 + magnitude**2
         return draw(self.init_params, k, kind, ridge, rng, self._n_threads())._replace(**given)
 

@@ -33,7 +33,8 @@ def drawn_mixture(
 ) -> Mixture:
     """Draw an initial mixture.
 
-    Random numbers are used in scikit-learn's order, so that one seed starts both alike.
+    Random numbers are used in scikit-learn's order, so that a seed gives the same start in both
+    libraries.
     """
     n = rows.shape[0]
     if method == "random":

@@ -14,10 +14,10 @@ from coterie._common import Doubles, Floats, Indices, MetricLike, MetricParams, 
 from coterie.core._neighbors import find_nearest
 from coterie.neighbors._search import NearestQueries
 
-# This keeps densities finite, as in scikit-learn. In data of a tiny scale it is a fraction of that
-# scale.
+# _LEAST_REACH is added to distances to keep densities finite, as in scikit-learn. For data on a
+# tiny scale, it is lowered to _LEAST_SHARE times that scale.
 _LEAST_REACH, _LEAST_SHARE = 1e-10, 1e-4
-# Rounding leaves rows of one direction up to this cosine distance apart.
+# Rounding can leave rows with the same direction up to this cosine distance apart.
 _SAME_DIRECTION = 1e-14
 _USUAL_OFFSET = -1.5
 
@@ -37,8 +37,8 @@ def _only_if_novelty(wanted: bool, method: str) -> Any:
 def _kth_above(distances: Doubles, zero: float, k: int) -> Doubles:
     """Return the k-th distance above `zero` in each sorted list, or 0 if the list has none.
 
-    Fewer than k such rows are too few to set the scale, and may all be outliers. Then each of them
-    adds a k-th part of the least distance.
+    If a list has only m < k such distances, those rows may all be outliers, and should not set the
+    scale. The result is then m / k times the smallest of the distances.
     """
     is_other = (distances > zero) & np.isfinite(distances)
     rows, first, count = np.arange(len(distances)), is_other.argmax(axis=1), is_other.sum(axis=1)
@@ -55,8 +55,8 @@ def _least_reach(radii: Doubles) -> float:
 class LocalOutlierFactor(OutlierMixin, NearestQueries):
     """Outlier scores: how much sparser a row's surroundings are than those of its neighbors.
 
-    A row with `n_neighbors` or more copies would be infinitely dense. Its neighborhood reaches to
-    its `n_neighbors` nearest rows that differ from it.
+    A row with `n_neighbors` or more copies would be infinitely dense, so its neighborhood is
+    extended to the `n_neighbors` nearest rows that differ from it.
 
     Parameters
     ----------
@@ -146,14 +146,15 @@ class LocalOutlierFactor(OutlierMixin, NearestQueries):
         self._least_reach = _least_reach(self._radii)
 
     def _radii_of(self, indices: Indices, distances: Doubles) -> Doubles:
-        """Return each row's distance to its k-th neighbor; if that is 0, to the k-th not at 0."""
+        """Return each row's distance to its k-th neighbor, skipping its copies if that is 0."""
         radii, pairs = distances[:, -1].copy(), self._pairs
         zero = _SAME_DIRECTION if pairs.metric.kind == "cosine" else 0
         repeated = np.flatnonzero(radii <= zero)
         lowest = np.minimum(repeated, indices[repeated].min(axis=1))
         firsts, groups, counts = np.unique(lowest, return_inverse=True, return_counts=True)
-        # One copy searches for each group, with a list that passes all of its copies. Groups of
-        # about one size share a search. A list is doubled if rounding had split the group.
+        # Each group of equal rows needs one query, for enough neighbors to get past all of its
+        # copies. Groups of similar size are queried together. If rounding hid some copies, the
+        # query is repeated for twice as many neighbors.
         found, k, n = np.zeros(len(firsts)), self.n_neighbors_, len(radii)
         lengths = np.minimum(counts + k, n)
         while lengths.any():

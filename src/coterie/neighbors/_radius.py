@@ -25,7 +25,7 @@ from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 # Queries go in blocks that find about this many neighbors, so a wide radius needs no n x n table.
 _NEIGHBORS_PER_BLOCK = 1 << 22
 _FEWEST_QUERIES = 64
-_BYTES_FOR_A_VOTE = 40  # A neighbor, its query, and the steps to its weight.
+_BYTES_FOR_A_VOTE = 40  # This covers a neighbor, its query, and temporaries for its weight.
 
 
 class _RadiusVoter(RadiusQueries):

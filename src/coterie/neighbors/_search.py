@@ -84,7 +84,7 @@ class NeighborsEstimator(Estimator):
 
     def _index(self, rows: Rows, pairs: Pairs, n_threads: int) -> None:
         self._pairs = pairs
-        # Pairing may renumber sparse features, so queries are paired with the rows before that.
+        # `pairs` may have renumbered the sparse features, so later queries need the original rows.
         self._stored = (
             pairs.metric.prepare(rows, "X", n_threads) if rows.is_sparse else pairs.columns
         )

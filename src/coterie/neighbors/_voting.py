@@ -63,7 +63,7 @@ class _Voter(NearestQueries):
         if not weights.any(axis=1).all():
             raise ValueError(
                 "All neighbors of some sample is getting zero weights (first in row "
-                f"{weights.any(axis=1).argmin()}). Give the weights function a longer reach"
+                f"{weights.any(axis=1).argmin()}). Use a weights function that decays more slowly"
             )
         return indices, weights
 

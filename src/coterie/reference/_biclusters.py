@@ -8,7 +8,7 @@ TIE = 1e-9
 
 
 def scores(A: Doubles, rows: Flags, columns: Flags) -> tuple[float, list[Doubles]]:
-    """Return a submatrix's mean squared residue, and that of each row and column against it."""
+    """Return a submatrix's mean squared residue, and the score of every row and every column."""
     residues = A - A[:, columns].mean(axis=1, keepdims=True) - A[rows].mean(axis=0)
     squares = (residues + A[rows][:, columns].mean()) ** 2
     H = squares[rows][:, columns].mean() if min(rows.sum(), columns.sum()) > 1 else 0.0

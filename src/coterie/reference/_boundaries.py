@@ -22,7 +22,10 @@ def _cuts(W: Doubles, inside: Flags) -> tuple[float, float, float]:
 
 
 def _histogram(own: Doubles, target: Doubles) -> Doubles:
-    """Return a histogram of each row's position on the line from the others' mean to `target`."""
+    """Return a histogram of the rows' positions along the line from their mean to `target`.
+
+    Each row is left out of the mean that it is measured from.
+    """
     means = (own.sum(axis=0) - own) / (len(own) - 1) if len(own) > 1 else own
     with np.errstate(all="ignore"):
         along = ((own - means) * (target - means)).sum(axis=1) / ((target - means) ** 2).sum(axis=1)

@@ -27,7 +27,7 @@ def consensus(
     Z = link(apart[np.triu_indices(len(chosen), 1)], linkage)
     lifetimes = np.diff([0, *Z[:, 2], Z[-1, 2]])[::-1]
     k = n_clusters or 1 + int((lifetimes >= lifetimes.max() - 1e-12).argmax())
-    groups = np.arange(len(chosen))  # Each row's lowest companion.
+    groups = np.arange(len(chosen))  # The lowest index in each anchor's cluster.
     leaders = list(groups)
     for a, b in Z[: len(chosen) - k, :2].astype(int):
         leaders.append(min(leaders[a], leaders[b]))

@@ -85,7 +85,7 @@ def optics(
     algorithm: str = "auto",
     n_jobs: int | None = None,
 ) -> Reachability:
-    """Take the waiting row of least reachability, and update the others' reachability from it."""
+    """Visit the remaining row of least reachability, and update that of the others from it."""
     table = reachable_table(X, None, metric, metric_params)
     table = np.where(table <= max_eps, table, np.inf)
     np.fill_diagonal(table, 0)
@@ -108,7 +108,7 @@ def mean_shift(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> tuple[Doubles, int]:
-    """Move each seed to the mean of the rows within `bandwidth`, until it rests."""
+    """Move each seed to the mean of the rows within `bandwidth`, until it stops moving."""
     X, modes, most_steps = np.asarray(X, np.float64), [], 0
     for point in X if seeds is None else np.asarray(seeds, np.float64):
         for step in range(max_iter + 1):

@@ -90,7 +90,7 @@ def merge_communities(
     n_clusters: int | None = None,
     min_cluster_size: int = 1,
 ) -> Indices:
-    """Merge one pair at a time: first for the least size, and then for the count."""
+    """Merge one pair at a time, first to reach `min_cluster_size` and then `n_clusters`."""
     A = _dense(graph)
     while True:
         labels = np.unique(labels, return_inverse=True)[1]
@@ -124,7 +124,7 @@ def leiden_levels(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Levels:
-    """Scan the resolutions upward, where `core` searches, and split with fixed degrees."""
+    """Find nested communities. Where `core` searches for a resolution, this doubles it in turn."""
     A, rng = _dense(graph), as_generator(random_state)
 
     def clusters(A: Doubles, resolution: float, least: int) -> Indices:

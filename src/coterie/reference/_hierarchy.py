@@ -9,8 +9,8 @@ from coterie._common import DivergenceLike, Doubles, MetricLike, MetricParams, P
 from coterie.reference._distances import dense, exact_table
 from coterie.reference._prototypes import divergences
 
-# Each row of a cluster with its share of it: equal, or halved at each merge for weighted and
-# median.
+# A cluster maps each of its rows to a weight. The weights are equal, except under "weighted" and
+# "median" linkage, which halve them at each merge.
 Cluster = dict[int, float]
 Cost = Callable[[Cluster, Cluster], float]
 

@@ -85,7 +85,7 @@ def lloyd_step(
 
 
 def _refill(labels: Labels, squared: Doubles, centers: Doubles, pull: Doubles) -> bool:
-    """Give each empty cluster the farthest row that is off its center and not alone there."""
+    """Give each empty cluster the row farthest from its center, without emptying another."""
     noise = total((4 * np.finfo(np.float64).eps * centers) ** 2)[labels]
     farthest = (i for i in np.argsort(-squared, kind="stable") if squared[i] > noise[i] and pull[i])
     refilled = False

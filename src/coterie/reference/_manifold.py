@@ -84,7 +84,7 @@ def optimize_layout(
 
 
 def _neighbor(graph: Any, row: Any, share: float, is_new: bool) -> int:
-    """Return the neighbor at this share of the row's total weight."""
+    """Return the neighbor at which the row's cumulative edge weight passes the fraction `share`."""
     edges = slice(graph.indptr[row], graph.indptr[row + 1])
     sums = np.cumsum(graph.data[edges], dtype=np.float64)
     if not sums.any():

@@ -20,7 +20,7 @@ def _basis(X: Doubles, term: Term) -> Doubles:
 
 
 def _friedman_spans(n_features: int, n_rows: int, alpha: float = 0.05) -> tuple[int, int]:
-    """Return the rows between knots and clear of each end: Friedman (1991), eqs. 43 and 45."""
+    """Return the minimum span and the end span, in rows: Friedman (1991), equations 43 and 45."""
     between = -np.log2(-np.log(1 - alpha) / (n_features * n_rows)) / 2.5
     return max(1, int(between)), int(3 - np.log2(alpha / n_features))
 

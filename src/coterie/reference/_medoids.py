@@ -1,4 +1,4 @@
-"""k-medoids, pricing every move by summing the whole cost again."""
+"""k-medoids, in which every move is evaluated by summing the whole cost again."""
 
 import math
 from typing import Any

@@ -135,7 +135,7 @@ def bregman_kmeans(
 
 
 def _least_lacking(x: Doubles, centers: Doubles) -> int:
-    """The nearest center under KL, in the limit as the centers' zeros shrink from a small value."""
+    """Return the nearest center under KL, in the limit as the centers' zeros approach 0."""
     lacks = centers == 0
     rest = divergences(x[None], np.where(lacks, 1, centers), "kl", None)[0] - lacks.sum(axis=1)
     return int(np.lexsort((rest, total(x * lacks)))[0])
@@ -170,7 +170,10 @@ def isodata(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> IsodataResult:
-    """Discard, move, then split or merge; once a state comes back, only discard and move."""
+    """Discard small clusters, move the centers, and then split or merge.
+
+    Once a state repeats, splitting and merging stop.
+    """
     points, current = dense(X), dense(centers)
     n, target = len(points), n_clusters or len(current)
     least = min_cluster_size or max(1, int(0.05 * n / target))
@@ -324,7 +327,10 @@ def kprototypes(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Assign by squares and mismatches; move to means and to the lowest modes. NaN is skipped."""
+    """Assign by squared differences plus mismatches, and move the centers to means and modes.
+
+    Of tied modes the lowest wins. NaN is skipped.
+    """
     points, current = dense(X), dense(centers)
     weights = _weights(points, sample_weight)
     is_category = np.isin(np.arange(points.shape[1]), categorical)

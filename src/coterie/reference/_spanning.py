@@ -27,7 +27,10 @@ def _parts(n: int, edges: Edges) -> Indices:
 
 
 def _spanning_tree(table: Doubles, n_neighbors: int) -> Edges:
-    """Run Kruskal's method. Ties go by the end of greater core distance, then by distance."""
+    """Run Kruskal's method on mutual reachability.
+
+    Ties go by the index of the endpoint with the greater core distance, and then by distance.
+    """
     n = len(table)
     others = np.sort(table + np.diag(np.full(n, np.inf)), axis=1)
     cores = others[:, min(n_neighbors, n - 1) - 1] if n_neighbors else np.zeros(n)

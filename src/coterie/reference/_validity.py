@@ -41,7 +41,7 @@ def cluster_distances(
 
 
 def _spanning_edges(reach: Doubles) -> Indices:
-    """Run Prim's method. Of equal edges, take the one to the lowest row, then from the lowest."""
+    """Run Prim's method. Ties go to the lowest new row, and then to the lowest row in the tree."""
     inside, edges = np.arange(len(reach)) == 0, []
     while not inside.all():
         crossing = np.where(~inside[:, None] & inside, reach, np.inf)

@@ -187,8 +187,8 @@ def libsvm_text(model: Model, svm_type: str, classes: NDArray[Any] | None, suppo
     intercepts = model.intercepts
     if model.origin is not None:
         intercepts = intercepts - (model.weights() * model.origin).sum(axis=1)
-        # A pair's coefficients add up to 0, so moving all vectors changes no decision. It spares
-        # LIBSVM products that are as large as the offset squared, and that should cancel.
+        # A pair's coefficients add up to 0, so shifting all vectors changes no decision. Without
+        # the shift, LIBSVM would add huge products that should cancel, and lose precision.
         if _libsvm_error(model, model.origin) > _NEGLIGIBLE_ERROR:
             moved = model._replace(vectors=model.vectors - model.origin)
             if _libsvm_error(moved, model.origin) > _HARMFUL_ERROR:

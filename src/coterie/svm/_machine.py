@@ -66,7 +66,7 @@ NU = [Interval(Real, 0, 1, closed="right")]
 
 
 def refuse_negative_weights(sample_weight: ArrayLike | None, y: Table | None = None) -> None:
-    """Raise in scikit-learn's words where its dropping of such rows would leave nothing to fit."""
+    """Raise scikit-learn's error if too little is left without the rows of weight 0 or less."""
     weights = np.asarray(1 if sample_weight is None else sample_weight)
     if weights.dtype.kind not in "if" or (weights > 0).all():
         return
@@ -253,7 +253,7 @@ class KernelMachine(Estimator):
         weights: Any = self._sign() * (
             model.sparse_weights() if model.is_sparse else model.weights()
         )
-        # It is derived, so a change to it would be lost in silence.
+        # `coef_` is computed on each access, so a change to it would be silently lost.
         (weights.data if model.is_sparse else weights).setflags(write=False)
         return weights
 

@@ -43,8 +43,8 @@ def held_out_decisions(
 ) -> tuple[Indices, Doubles, Doubles]:
     """Return cross-validated decisions, as arrays of the pair, the decision and the truth.
 
-    There is an entry for each row with a cost and each pair that includes its class. Every class
-    must have such a row. The folds are stratified by class.
+    There is an entry for each row with a positive cost and each pair that includes its class. Every
+    class must have such a row. The folds are stratified by class.
     """
     rows = as_generator(random_state).permutation(np.flatnonzero(costs))
     rows = rows[np.argsort(labels[rows], kind="stable")]

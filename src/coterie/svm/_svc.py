@@ -103,7 +103,11 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _sign(self) -> int:
-        """Return -1 for two classes: scikit-learn decides for the second, a pair for the first."""
+        """Return -1 for two classes, and otherwise 1.
+
+        A pair's decision is positive for its first class, but scikit-learn's binary decision is
+        positive for the second.
+        """
         return -1 if len(self.classes_) == 2 else 1
 
     def _sides(self) -> tuple[Indices, Indices]:
@@ -209,8 +213,8 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):
 class SVC(PairwiseClassifier):
     """A kernel SVM for each pair of classes, with scikit-learn's parameters and attributes.
 
-    It has scikit-learn's attributes. A two-class model also has `margin_`, the distance from the
-    boundary to the margin in the kernel's space, and `primal_objective_` and `dual_objective_`.
+    A two-class model also has `margin_`, the distance from the boundary to the margin in the
+    kernel's space, and `primal_objective_` and `dual_objective_`.
 
     Parameters
     ----------
@@ -233,12 +237,12 @@ class SVC(PairwiseClassifier):
     tol : float, default=1e-3
         Stop when the KKT conditions hold within this tolerance on all rows.
     cache_size : float, default=200
-        The most memory for cached kernel values, in MiB.
+        The memory limit for cached kernel values, in MiB.
     class_weight : dict or "balanced", optional
         A factor on `C` for each class. "balanced" is inversely proportional to its number of rows.
     max_iter : int, default=-1
-        The most steps for each pair of classes. -1 allows 30 million, or 1,000 per row if that is
-        more.
+        The maximum number of steps for each pair of classes. -1 allows 30 million, or 1,000 per row
+        if that is more.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         With over two classes, whether `decision_function` has a column per class or per pair.
     break_ties : bool, default=False

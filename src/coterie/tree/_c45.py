@@ -139,7 +139,7 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
     def get_depth(self) -> int:
         """Return the number of splits on the longest path."""
         check_is_fitted(self)
-        # Breadth first, each level ends where the children of the one before do.
+        # Nodes are in breadth-first order, so a level ends with the last child of the level above.
         ends, depth, end = 1 + np.cumsum(self.tree_.n_children), 0, 1
         while end < len(ends):
             depth, end = depth + 1, ends[end - 1]

@@ -263,7 +263,8 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     min_samples_split, min_samples_leaf : int, or float for a share of the rows; default 2 and 1
     min_weight_fraction_leaf : float, default=0.0
     max_features : int, float, "sqrt" or "log2", optional
-        Features, not counting constant ones, that a node looks at; more only if none has a split.
+        The number of non-constant features that a node tries. It tries more only if none of them
+        gives a split.
     random_state : int, RandomState, Generator or None
         Draws each node's order of the features, which also breaks ties between them.
     max_leaf_nodes : int, optional

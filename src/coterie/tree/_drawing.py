@@ -9,7 +9,7 @@ import numpy as np
 from coterie.core._data import as_count
 from coterie.tree._reading import Reading, class_colors, node_color, node_lines
 
-# Inches for a leaf and for a level, and the points of text that fit in them.
+# The width of a leaf and the height of a level in inches, and a font size that fits them.
 _LEAF_WIDTH, _LEVEL_HEIGHT, _FONT_SIZE = 1.3, 1.2, 9
 _LARGEST_FIGURE = 40
 _EDGE_CHARACTERS, _EDGE_LINES = 16, 3
@@ -105,7 +105,7 @@ def draw_tree(
     for node, parent, depth, condition in steps:
         x, above = positions[node], positions[parent]
         if depth:
-            # Halfway down, straight edges are only half a leaf apart. A bent one has more room.
+            # Straight edges are only half a leaf apart at their labels. Bent edges leave more room.
             is_bent = parent in crowded
             bend = x if is_bent else (x + above) / 2
             ax.plot(

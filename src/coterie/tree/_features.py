@@ -35,8 +35,8 @@ class TreeEstimator(Estimator):
     """An estimator that codes categories by their indices in `categories_`, or -1 if unseen."""
 
     categorical_features: Any
-    # The names of its features and, by feature, of the categories that it knows as codes. A
-    # `TableModel` sets them for the exports, and they are no part of a saved tree.
+    # The feature names, and the category names of each feature that holds codes. A `TableModel`
+    # sets them for the exports. They are not saved with the tree.
     _table_names: tuple[list[str], dict[int, list[str]]] | None = None
 
     def _name_features(self, names: list[str], levels: dict[int, list[str]]) -> None:

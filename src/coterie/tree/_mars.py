@@ -159,15 +159,17 @@ class MARS(RegressorMixin, MultiOutputMixin, _Splines):
     Parameters
     ----------
     max_degree : int, default=1
-        The most features in one term; 1 is an additive model.
+        The maximum number of features in one term; 1 is an additive model.
     max_terms : int, optional
-        For the forward pass, with the intercept. By default min(200, max(20, 2 n_features)) + 1.
+        The maximum number of terms in the forward pass, including the intercept. By default
+        min(200, max(20, 2 n_features)) + 1.
     penalty : float, optional
         What a knot costs in GCV. By default 2, or 3 with interactions.
     min_span, end_span : int, optional
-        Rows between knots, and rows at each end with none. By default Friedman's rules.
+        The number of rows between knots, and the number at each end that may hold no knot. By
+        default they follow Friedman's rules.
     tol : float, default=1e-3
-        The forward pass ends when R^2 would rise by less, or is as near to 1.
+        The forward pass ends when R^2 would rise by less than this, or is within this of 1.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores.
     verbose : int, default=0

@@ -186,7 +186,11 @@ def class_colors(reading: Reading, given: Sequence[Any] | None) -> list[Any] | N
 
 
 def node_color(reading: Reading, node: int, parent: int, colors: list[Any] | None = None) -> str:
-    """Return a node's color: its class's hue, stronger with its lead or its regression value."""
+    """Return a node's color.
+
+    The hue shows its class. The color is stronger the further that class leads the next one, or in
+    a regression tree the higher the node's value is.
+    """
     if reading.classes is None:
         first = reading.tree.value[:, 0, 0]
         winner, count, strength = 0, 1, (first[node] - first.min()) / (np.ptp(first) or 1)

@@ -33,7 +33,7 @@ _MOST_ROWS_PER_BLOCK = 1 << 19
 _CELLS_IN_CACHE = 1 << 16
 # The labels, bounds and pending moves that k-means in memory keeps for each row.
 _BYTES_PER_ROW = 48
-# From this width on, it may also keep one and a half bytes a value for the screen.
+# With at least this many features, k-means may also keep 1.5 bytes per value for the screen.
 _NARROWEST_SCREENED = 64
 
 
@@ -52,7 +52,7 @@ class Blocks(ABC):
     def reduce(
         self, measure: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """Measure each block that has rows, and merge adjacent results in a fixed order."""
+        """Apply `measure` to each non-empty block, and merge adjacent results in a fixed order."""
 
     @abstractmethod
     def labels(self, label: Callable[[Block], Labels]) -> Any:
@@ -71,7 +71,7 @@ class Blocks(ABC):
 
 @contextmanager
 def naming_block(start: str) -> Iterator[None]:
-    """Errors count rows from the start of their block, so say which block that is."""
+    """Add the block's position to an error, whose row numbers count from the block's start."""
     try:
         yield
     except ValueError as error:
@@ -117,7 +117,7 @@ class ArrayBlocks(Blocks):
 
 
 def must_stream(X: Table) -> bool:
-    """Return whether X is a memory-mapped file that is too large to fit in one piece."""
+    """Return whether X is a memory-mapped file that is too large to cluster in memory."""
     if not isinstance(X, np.memmap) or X.ndim != 2:
         return False
     is_read = X.dtype in (np.float32, np.float64) or (

@@ -41,7 +41,8 @@ def _numbers_in(*paths: Path) -> list[int]:
 def _cgroups(controller: str) -> list[Path]:
     """Return the folders of this process's control groups (v1 and v2) and of their ancestors.
 
-    A container may see its own group as the root, and so has none of the folders below that.
+    In a container, the process's own group may be mounted as the root, so the deeper folders may
+    not exist.
     """
     folders = []
     for line in _text_of(_OWN_CGROUPS).splitlines() or ["0::/"]:
@@ -117,7 +118,8 @@ class _PoolController(threadpoolctl.LibController):
         return thread_count(None)
 
     def set_num_threads(self, num_threads: int) -> None:
-        # threadpoolctl ends a limit by setting the earlier count, which must not pin the default.
+        # threadpoolctl lifts a limit by setting the earlier count again. That must restore the
+        # default, rather than fix the count at its present value.
         restored = num_threads == default_thread_count()
         self.dynlib.coterie_set_thread_limit(0 if restored else max(num_threads, 1))
 

@@ -278,7 +278,7 @@ def _sparse_rows(X: Table, name: str) -> Rows:
     shape = check_shape(X.shape, name)
     dtype = _float_type(X.dtype, name)
     if X.format in ("csr", "csc"):
-        # A new object has no stale flags, and the check may tidy it without touching the caller's.
+        # A new object has no stale flags, and the check cannot modify the caller's matrix object.
         X = type(X)((X.data, X.indices, X.indptr), shape=shape)
         check_compressed(X, name)
     tidy = csr_array(X)

@@ -14,7 +14,7 @@ from coterie.core._linear._design import Design
 
 # The factorisation's time grows with the cube of the width.
 WIDEST, _QUICK_WIDTH = 2000, 300
-# The penalty rho follows the ratio of the two residuals, ever less often so that it settles.
+# The penalty rho is adjusted to balance the two residuals, at growing intervals so that it settles.
 _FIRST_REVIEW, _REVIEW_GROWTH, _IMBALANCE = 10, 1.3, 3.0
 
 

@@ -47,7 +47,8 @@ class Design(NamedTuple):
         if self.rows.is_sparse:
             return self
         mean = self.combine(weights / weights.sum())[:-1]
-        # One huge cell drags the mean so far that the other rows would lose all their digits.
+        # One huge value can move the mean so far that centering would cost the other rows their
+        # precision. Such a column is centered on the middle of a sample instead.
         used = np.flatnonzero(weights)
         sample = np.sort(self.rows.take(used[:: -(-len(used) // _SAMPLED_ROWS)]), axis=0)
         low, high = sample[[len(sample) // 8, -1 - len(sample) // 8]].astype(np.float64)

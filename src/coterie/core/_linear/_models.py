@@ -18,7 +18,7 @@ from coterie.core._linear._design import Design, as_class_numbers, check_positiv
 from coterie.core._linear._newton import Objective, minimize
 
 _SOLVERS = {"hinge": ("auto", "dual", "admm"), "squared_hinge": ("auto", "dual", "newton")}
-# The exponential of minus this is 0 in float64.
+# A class whose score leads by this much has probability 1, since exp(-750) is 0 in float64.
 _CERTAIN_LEAD = 750
 
 

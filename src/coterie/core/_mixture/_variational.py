@@ -20,7 +20,8 @@ from coterie._common import (
 from coterie.core._data import Rows, serial_blas
 from coterie.core._mixture._em import gather_moments, has_converged, refuse_collapse
 
-# A component without rows keeps this much of the ridge, in case the prior has no spread.
+# This is added to each count, so that an empty component keeps a little of the ridge even if the
+# prior's covariance is 0.
 _LEAST_COUNT = 2e-15
 
 

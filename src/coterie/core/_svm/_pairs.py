@@ -115,7 +115,7 @@ def pair_decisions(
 ) -> Doubles:
     """Return each query's decision for each pair.
 
-    `gram` runs from the support vectors to the queries.
+    `gram` has a row for each support vector and a column for each query.
     """
     require_memory(
         8 * gram.shape[1] * len(intercepts), "The table of decisions", "pass the rows in batches"

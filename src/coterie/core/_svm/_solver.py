@@ -19,7 +19,8 @@ CONVERGED, CAPPED, IMPRECISE, INSEPARABLE = range(4)
 N_FIGURES, ENDING = 7, 5  # The length of an `smo_outcome`, and the index of its ending.
 # The cap on steps when none is given. Scaled data needs a few for each row.
 _LEAST_CAP, _CAP_PER_ROW = 30_000_000, 1000
-# Rows within this many of their own spreads of the origin lose at most two digits to it.
+# Rows whose mean is within _NEAR times their spread of 0 lose at most two digits, so they are not
+# centered.
 _NEAR, _SPREAD_SAMPLE_CELLS = 10, 1 << 16
 # `cache_size` is only a bound, so a cache above this size shrinks to fit the free memory.
 _MODEST_CACHE = 64 << 20
@@ -57,8 +58,9 @@ def shifted(rows: Rows, origin: Doubles) -> Rows:
 def _linear_origin(rows: Rows, costs: Doubles, n_threads: int) -> Doubles | None:
     """Return an origin for a linear kernel, as products of rows with a large offset lose precision.
 
-    The dual is the same about any origin. Rows near zero get None, which saves a copy, unless a
-    hard margin has to be told from no margin at all.
+    The dual problem does not depend on the origin. Rows near zero get None, which saves a copy. A
+    hard margin always gets an origin, because it takes full precision to tell a tiny margin from
+    none.
     """
     check_range(rows.magnitude)
     origin = Design(rows, n_threads).centered((costs > 0).astype(float)).origin
@@ -128,7 +130,10 @@ def densified(terms: Terms, points: Points) -> Points:
 def centered_gram(
     terms: Terms, points: Points, costs: Doubles, n_threads: int
 ) -> tuple[Gram, Doubles | None]:
-    """Return the kernel of a dual whose coefficients add up to 0, and the origin of its rows."""
+    """Return the lazy kernel matrix, and the origin that was subtracted from the rows, if any.
+
+    Centering is valid only for a dual problem whose coefficients add up to 0.
+    """
     was_sparse = getattr(points, "is_sparse", False)
     origin, points = None, densified(terms, points)
     if is_linear(terms) and isinstance(points, Rows):

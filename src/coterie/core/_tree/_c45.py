@@ -96,7 +96,7 @@ def information_gains(tree: C45Tree, n_features: int) -> Doubles:
         weights.sum(axis=1, keepdims=True), weights, out=np.ones_like(weights), where=weights > 0
     )
     losses = (weights * np.log2(ratios)).sum(axis=1)
-    # Breadth first, all nodes but the root follow in the order of their parents.
+    # In breadth-first order, the nodes after the root are sorted by their parents.
     parents = np.repeat(splits, tree.n_children[splits])
     gains = losses - np.bincount(parents, losses[1:], len(losses))
     return np.bincount(tree.feature[splits], gains[splits], n_features).astype(np.float64)

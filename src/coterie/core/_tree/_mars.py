@@ -31,7 +31,7 @@ from coterie.core._tree._mars_basis import (
 _DEPENDENT = 1e-9
 # The normal equations lose precision, and each further solve on the residual recovers some.
 _SOLVES = 3
-# The widest vector, in doubles.
+# The number of doubles in the widest SIMD vector.
 _LANES = 8
 
 
@@ -215,7 +215,8 @@ class _ForwardPass:
                 slopes = self._times(misfit.T, columns)
                 coefficients += self._times(self._times(slopes, root), root.T).T
                 misfit = target - self._times(columns, coefficients)
-            # Fits that are exact but for rounding tie, and the smallest of them wins.
+            # Fits that are exact up to rounding get the same error, so the one with fewest terms
+            # wins.
             rss = max(floor + squared_length(misfit), 1e-24 * self.total)
             return gcv_of(rss, n, len(kept), penalty), len(kept), rss, [*kept], coefficients
 
@@ -258,7 +259,7 @@ def _without_term(root: Doubles, term: int) -> Doubles:
 def spans(
     n_features: int, n_support: int, parent_degree: int, min_span: int | None, end_span: int | None
 ) -> tuple[int, int]:
-    """Return the number of rows between knots, and kept clear at the ends, by Friedman's rules."""
+    """Return the number of rows between knots, and at each end with no knot (Friedman's rules)."""
     between = min_span or max(1, int((2.9702 + math.log(n_features * n_support)) / 1.7329))
     clear = end_span or int(7.32193 + math.log2(n_features))
     return between, clear * (3 if parent_degree else 1)
