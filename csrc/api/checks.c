@@ -1,4 +1,4 @@
-// From the caller's arguments to the checked views that kernels take.
+// Checks the caller's arguments, and turns them into the views that kernels take.
 #include "api/entries.h"
 
 static atomic_int default_threads = 1;

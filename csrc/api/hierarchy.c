@@ -1,4 +1,4 @@
-// The table's entries for linkage and HDBSCAN.
+// The C API's functions for linkage and HDBSCAN.
 #include "hierarchy/hierarchy.h"
 
 #include "api/entries.h"

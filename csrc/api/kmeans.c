@@ -1,4 +1,4 @@
-// The table's entries for k-means.
+// The C API's functions for k-means.
 #include "kmeans/kmeans.h"
 
 #include <float.h>

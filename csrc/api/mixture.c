@@ -1,9 +1,9 @@
-// The table's entry for Gaussian mixtures.
+// The C API's function for Gaussian mixtures.
 #include "mixture/mixture.h"
 
 #include "api/entries.h"
 
-// Finite and upper triangular, with positive diagonals.
+// Returns whether the factors are finite and upper triangular, with positive diagonals.
 static bool are_cholesky_factors(const mixture *model) {
     int64_t side = has_matrices(model->kind) ? model->d : 1;
     const double *value = model->factors, *end = value + covariance_size(model);

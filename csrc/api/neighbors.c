@@ -1,4 +1,4 @@
-// The table's neighbour queries. A query without an index builds a temporary one.
+// The C API's neighbor queries. A query without an index builds a temporary one.
 #include "neighbors/neighbors.h"
 
 #include "api/entries.h"

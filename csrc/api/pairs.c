@@ -1,4 +1,4 @@
-// The table's entries that take a metric: distances and DBSCAN.
+// The C API's functions that take a metric: distances and DBSCAN.
 #include "api/entries.h"
 #include "density/density.h"
 #include "neighbors/route.h"

@@ -1,4 +1,4 @@
-// The table's entry for two-class SVMs.
+// The C API's function for two-class SVMs.
 #include "svm/svm.h"
 
 #include <string.h>
@@ -58,7 +58,7 @@ static coterie_status check_gram_table(const context *ctx, const matrix *K, doub
     return COTERIE_OK;
 }
 
-// The solver's points are the rows that cost something, with the positive class first.
+// The solver's points are the rows with a positive cost, with the positive class first.
 static coterie_status list_points(const int32_t *classes, const double *weights, int64_t n,
                                   double C, int64_t starts[3], int32_t *rows, double *costs) {
     int64_t count = starts[0] = 0;

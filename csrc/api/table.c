@@ -1,4 +1,4 @@
-// The table that other libraries hold. Append only: see coterie.h.
+// The C API's table of functions, which other libraries hold. Only append to it: see coterie.h.
 #include "api/entries.h"
 
 static const char *status_message(coterie_status status) {

@@ -1,4 +1,4 @@
-// The table's entry for the best split: the root of a CART tree of depth one.
+// The C API's function for the best split: the root of a CART tree of depth one.
 #include "api/entries.h"
 #include "tree/node.h"
 
@@ -25,7 +25,7 @@ static coterie_status read_targets(const context *ctx, const double *targets, tr
     double magnitude = 0;
     PASS_ON(read_doubles(ctx, targets, data->X.n_rows, 1, &magnitude));
     REQUIRE_OF_DATA(can_be_squared(magnitude));
-    // Counts obey the rule for weights: none negative, and not all 0.
+    // Poisson targets have the same rule as weights: none is negative, and not all are 0.
     if (data->loss == POISSON) PASS_ON(check_weights(targets, data->X.n_rows, 0));
     data->targets = targets;
     return COTERIE_OK;

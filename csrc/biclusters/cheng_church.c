@@ -9,9 +9,11 @@
 #include "simd/vec.h"
 
 #define TIE 1e-9
-// The paper drops several rows, or several columns, at once only among this many.
+// As in the paper, several rows or columns are dropped at once only while there are at least this
+// many.
 #define MANY 100
-// Cells of one task. Fewer use more threads on a small table, and cost more to merge.
+// The number of cells in one task. Smaller tasks use more threads on a small table, but cost more
+// to merge.
 #define TASK_CELLS (1 << 15)
 #define LEAST_TASK_ROWS 64
 
@@ -168,7 +170,7 @@ static double highest(const double *scores, int64_t count) {
     return max_of_lanes(found);
 }
 
-// Among those that score at least `bar`, returns the position of the lowest number, or -1.
+// Returns the position of the lowest-numbered row or column that scores at least `bar`, or -1.
 static int64_t first_reaching(double bar, const double *scores, const int32_t *numbers,
                               int64_t count) {
     int64_t found = -1;
@@ -254,7 +256,8 @@ status find_bicluster(context *ctx, const bicluster_problem *problem, uint8_t *r
     memset(rows, 1, n);
     memset(columns, 1, d);
     TRY(shrink(&s, &problem->masked, rows, columns));
-    // Masking noise that fitted by chance may hide original values that do not fit.
+    // The noise that masks earlier biclusters may fit by chance where the original values do not,
+    // so shrink again on the original values.
     TRY(shrink(&s, &problem->original, rows, columns));
     TRY(grow(&s, rows, columns));
     *residue = s.residue;

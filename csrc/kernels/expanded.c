@@ -1,5 +1,5 @@
 // The Gaussian kernel of wide rows, from their dot products and squared norms. Unlike gaussian.c it
-// leaves the origin where it is, so it declines data that lies far from there.
+// leaves the origin where it is, so it is not used for data that lies far from the origin.
 #include "kernels/kernels.h"
 #include "simd/vec.h"
 

@@ -2,7 +2,7 @@
 #include "kernels/kernels.h"
 #include "simd/vec.h"
 
-// Strings are slow enough for a small table to be worth sharing out.
+// String kernels are so slow that even a small table is worth dividing among threads.
 #define STRING_BLOCK 48
 #define DIAGONAL_BLOCK 16
 
@@ -35,7 +35,8 @@ INLINE bool store_table(dtype type, const double *in, int64_t row_step, int64_t 
 static status fill_block(void *argument, int64_t task, int worker) {
     const gram_job *job = argument;
     kernel_scratch *own = &job->scratch[worker];
-    // Tasks go down the table, since threads in one band would contend for the same page faults.
+    // Consecutive tasks take different rows, since threads that write the same rows would contend
+    // for the same page faults.
     int64_t n_bands = job->n_tasks / job->n_across, band = task % n_bands, across = task / n_bands;
     if (job->symmetric && across < band) return OK;
     selection rows = block_of(job->kernel->n_rows, job->side, band);

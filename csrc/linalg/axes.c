@@ -66,7 +66,8 @@ status leading_axes(const context *ctx, const row_sample *sample, int64_t n_axes
     return OK;
 }
 
-// The rows of the discrete cosine transform are orthonormal, and each spreads over all coordinates.
+// Rotates the axes by a discrete cosine transform, which spreads their variance evenly over all
+// coordinates. The transform is orthonormal, so distances do not change.
 status even_out_axes(const context *ctx, const double *axes, int64_t d, int64_t n_axes,
                      int64_t depth, float *evened) {
     SCOPED_ARENA(memory);

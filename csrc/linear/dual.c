@@ -1,10 +1,10 @@
 // Dual coordinate descent with shrinking for linear SVMs (Hsieh et al. 2008): minimise
 //
-//     |w|^2 / 2 + sum of (ridge[i] a[i]^2 / 2 - a[i]),   w = sum of a[i] y[i] x[i],   0 <= a <=
-//     upper.
+//     |w|^2 / 2 + sum of (ridge[i] a[i]^2 / 2 - a[i]),
+//     where w = sum of a[i] y[i] x[i] and 0 <= a <= upper.
 //
 // The hinge has upper = cost and no ridge; its square has ridge = 1 / (2 cost) and no upper bound.
-// A machine is sequential, and machines run side by side.
+// Each machine is fitted on one thread, and several are fitted in parallel.
 #include "linear/linear.h"
 #include "linear/row.h"
 #include "runtime/memory.h"
@@ -12,7 +12,7 @@
 // Rows are visited in random order, so each is fetched this many visits early.
 #define LOOKAHEAD 4
 // A problem that is not solved in the first sweeps takes longer steps (successive over-relaxation),
-// which saves about a quarter of the rest on text and on embeddings.
+// which saves about a quarter of the remaining sweeps on text and on embeddings.
 #define PLAIN_SWEEPS 8
 #define LONGER_STEP 1.4
 

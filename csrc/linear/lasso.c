@@ -6,11 +6,11 @@
 #include "containers/sort.h"
 #include "linear/row.h"
 
-// Each step admits this many coefficients, or this multiple of those that are not 0.
+// Each step lets this many zero coefficients move, or this multiple of the number of nonzero ones.
 #define FEWEST_ADMITTED 1024
 #define ADMITTED_PER_NONZERO 1
-// Sweeps stop at these shares of the first sweep's gain. The first two are for an ordinary step and
-// for the last step. The other two are the same for a small problem.
+// Sweeps stop once their gain falls to a fraction of the first sweep's. That is ROUGH_SWEEP in an
+// ordinary step and LAST_SWEEP in the last. A small problem uses CLOSE_SWEEP and EXACT_SWEEP.
 #define ROUGH_SWEEP 0.1
 #define LAST_SWEEP 0.03
 #define CLOSE_SWEEP 1e-6
@@ -20,7 +20,8 @@
 // One coefficient's step may change a typical score by at most this. If its rows are classified
 // with near certainty, the curvature alone would allow any step.
 #define LONGEST_MOVE 4
-// A fit that takes more steps may be held up by what the thinning leaves out of the Hessian.
+// After this many steps the full Hessian is used, in case the entries that lasso_thin.c drops are
+// slowing the fit.
 #define MOST_THINNED_STEPS 20
 #define SAMPLED_VALUES 15
 #define ROWS_PER_TASK 256
@@ -31,7 +32,7 @@ typedef struct {
     feature_column *columns; // For each feature and the intercept. Values are NULL until copied.
     int32_t *fresh;          // The features that are being copied.
     int64_t n_fresh;
-    int64_t *n_filled; // Of a sparse column that is being copied, and otherwise -1.
+    int64_t *n_filled; // The entries so far of each sparse column being copied, or else -1.
     double *urges;
 } lasso_solver;
 
@@ -140,7 +141,8 @@ INLINE double urge_of(const newton_problem *problem, const newton_point *at, int
     return excess * excess / (at->diagonal[index] + problem->ridge[j] + LEAST_CURVATURE);
 }
 
-// `is_whole` says that no coefficient which wants to move was left out.
+// Chooses the coefficients that this step may move. `is_whole` is set if none that would gain by
+// moving was left out.
 static status choose_coordinates(lasso_solver *s, const newton_point *at, arena *memory,
                                  quadratic *model, bool *is_whole) {
     const newton_problem *problem = s->goal->problem;

@@ -17,7 +17,7 @@
 // its optimum (successive over-relaxation). Rare words that share their rows then settle sooner.
 #define OVERSHOOT 0.5
 
-// The Hessian's row for `x`, without the ridge, times the moves that `model` has recorded.
+// Returns the Hessian's row for `x`, without the ridge, times the moves that `model` has recorded.
 static double recorded_slope(const quadratic *model, const coordinate *x) {
     const feature_column column = *x->column;
     const double *changes = model->changes;
@@ -110,8 +110,8 @@ static status sweep(quadratic *model, int32_t *list, int64_t *count, double over
     return OK;
 }
 
-// Moves the listed coordinates that are not 0, until the gain of a sweep would be `enough`, or one
-// of them reaches 0.
+// Moves the listed coordinates that are not 0, by conjugate gradients, until a sweep would gain at
+// most `enough`, or one of them reaches 0.
 static status follow_gradients(quadratic *model, const int32_t *list, int64_t count, double enough,
                                int64_t *n_products) {
     SCOPED_ARENA(memory);

@@ -13,7 +13,7 @@
 typedef struct {
     const quadratic *model;
     feature_column *columns;
-    double *roots; // Of the rows' curvatures.
+    double *roots; // The square roots of the rows' curvatures.
 } thinning;
 
 static status take_roots(void *argument, int64_t task, __attribute__((unused)) int worker) {

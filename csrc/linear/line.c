@@ -1,9 +1,10 @@
-// The search along a step: Newton's method on the slope, within a bracket. Margins are linear in
-// the step's length, so those at its two ends give all others.
+// The line search: Newton's method on the slope, within a bracket. Margins are linear in the step's
+// length, so those at its two ends give all others.
 #include "linear/loss.h"
 #include "linear/newton.h"
 
-// The search ends at this share of the first slope. A smaller one saves steps but costs trials.
+// The search ends once the slope has fallen to this fraction of the initial slope. A smaller value
+// saves Newton steps, but needs more trial lengths.
 #define FLAT_ENOUGH 0.01
 #define MOST_TRIALS 20
 // While no upper bound is known, a trial is at most this many times the last.

@@ -10,7 +10,8 @@
 #define ROUGH_STEP 0.1
 #define EXACT_STEP 1e-6
 #define MOST_PRODUCTS 1000
-// With fewer outputs or features, reading the rows takes longer than the arithmetic.
+// Products in floats (rough.c) need this many outputs and features. With fewer, reading the rows
+// takes longer than the arithmetic, so floats save nothing.
 #define FEWEST_ROUGH_OUTPUTS 6
 #define NARROWEST_ROUGH 48
 // An exact preconditioner gives conjugate-gradient steps of length 1. A length below this shows
@@ -18,7 +19,7 @@
 #define SHORT_LENGTH 0.25
 // A step within this share of its best length is not worth another pass.
 #define NEAR_BEST 0.1
-// An outlier's curvature falls by a factor of e in each step, and so below this share.
+// A curvature that falls below this fraction in one step has faded. An outlier's falls to 1 / e.
 #define FADED 0.75
 
 typedef struct {
@@ -104,8 +105,9 @@ static double most_left(const solver *s, const double *slopes) {
     return sum / 2;
 }
 
-// Solves for the Newton step. A step that promises only `little` ends the fit, so it must not have
-// missed a larger gain. It gives up, with `is_done` false, once new factors would be much cheaper.
+// Solves for the Newton step. A predicted decrease of at most `little` ends the fit, so such a step
+// is solved more carefully. Returns early, with `is_done` false, if it would be much cheaper to
+// factor a new preconditioner.
 static status conjugate_gradients(solver *s, double little, bool *is_done) {
     const objective *goal = &s->goal;
     int64_t size = goal->size;
@@ -143,8 +145,8 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
         bool is_small = n_values * (is_last ? 1 : goal->problem->n_outputs) <= SMALL_PROBLEM;
         if (!(error > first_error * EXACT_STEP * EXACT_STEP)) break;
         if (!is_small && error <= first_error * ROUGH_STEP * ROUGH_STEP) {
-            // Without good, fresh factors, one steep direction of correlated or uncentred features
-            // dominates the residual, and hides all the others.
+            // Without a good, fresh preconditioner, one steep direction of correlated or uncentred
+            // features dominates the residual, and hides all the others.
             doubted |= is_last && !is_trusted;
             if (!doubted || most_left(s, residual) <= fmax(little, promised)) break;
         }
@@ -319,7 +321,7 @@ static status solve_machine(void *argument, int64_t machine, int worker) {
 status newton_descent(context *ctx, const newton_problem *given) {
     SCOPED_ARENA(memory);
     newton_problem problem = *given;
-    if (given->origin) { // A `frame` needs it padded.
+    if (given->origin) { // A `frame` reads the origin in whole vectors, so pad it.
         double *origin;
         ALLOCATE_ZEROS(&memory, origin, given->X.n_cols);
         problem.origin = memcpy(origin, given->origin, given->X.n_cols * sizeof *origin);

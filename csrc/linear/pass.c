@@ -4,13 +4,13 @@
 #include "linalg/products.h"
 #include "linear/row.h"
 
-// Rows that stay in the cache between their scores and their sums: at most CHUNK, and down to
-// LEAST_CHUNK where they would hold more than CHUNK_VALUES.
+// A chunk of rows stays in the cache from computing its scores to adding its sums. It has CHUNK
+// rows, or as few as LEAST_CHUNK if it would otherwise hold more than CHUNK_VALUES values.
 #define LEAST_CHUNK 16
 #define CHUNK_VALUES 2048
 // From this many outputs on, their weights and sums are larger than a chunk, so it is not shrunk.
 #define MANY_OUTPUTS 16
-// Rows that are searched at a time for those with any curvature.
+// This many rows at a time are scanned for nonzero curvature.
 #define SPAN 1024
 #define MOST_BLOCKS 128
 #define LEAST_BLOCK_VALUES 32768
@@ -124,7 +124,8 @@ static void run_chunk(const pass_job *job, selection rows, selection next, pass_
                  (lookahead){0});
 }
 
-// The rows that count. Under the squared hinge, those beyond the margin are not in the Hessian.
+// Returns the rows that contribute. Under the squared hinge, those beyond the margin are not in the
+// Hessian.
 static selection rows_to_read(const linear_pass *pass, selection rows, int32_t *list) {
     if (pass->kind != PASS_CURVATURE || pass->n_outputs > 1) return rows;
     int32_t *end = list;

@@ -25,7 +25,7 @@ typedef struct {
     const context *ctx;
     linear_pass *pass;
     int64_t width, n_groups, n_parts, wave_rows;
-    int n_kinds;     // Of sums: 2 if the diagonal is wanted.
+    int n_kinds;     // The kinds of sums: 2 if the diagonal is wanted, and otherwise 1.
     double *weights; // For each group and feature.
     double *factors; // For each kind, group and row of the wave.
     double *sums;    // For each kind, group, part and feature.

@@ -1,8 +1,8 @@
-// From the scores of a chunk of rows to their factors in a gradient or a Hessian's product.
+// Turns the scores of a chunk of rows into their factors in a gradient or a Hessian's product.
 #include "linear/loss.h"
 #include "linear/pass.h"
 
-// The losses are given consecutive rows.
+// The loss functions require `rows` to be a consecutive range.
 static void binary_loss(const linear_pass *pass, selection rows, pass_scratch *own, tally *found) {
     double *signs = own->h;
     for (int64_t i = 0; i < rows.count; i++)
@@ -63,7 +63,7 @@ static void softmax_loss(const linear_pass *pass, selection rows, pass_scratch *
     found->n_curved += rows.count;
 }
 
-// Only with one output may the rows be a list.
+// `rows` may be a list if there is one output. Otherwise it must be a consecutive range.
 static void apply_curvature(const linear_pass *pass, selection rows, double *z) {
     int64_t k = pass->n_outputs, n = pass->X.n_rows;
     if (k == 1) {

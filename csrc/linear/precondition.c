@@ -3,7 +3,8 @@
 #include "linear/newton.h"
 #include "simd/pack.h"
 
-// Factors are always allowed up to the width NARROW, and up to WIDEST if X is at least as large.
+// The Hessian may be factored for up to NARROW features, or for up to WIDEST if X has at least as
+// many values as the factors.
 #define NARROW 256
 #define WIDEST 1024
 // Rows that are sparser than this get only the diagonal preconditioner.
@@ -22,7 +23,7 @@
 #define DAMPING 1e-13
 #define DAMPING_IN_FLOATS 1e-6
 #define LEAST_CURVATURE 1e-290
-// Sampled rows that stay in the cache while their products are added.
+// The number of sampled rows that stay in the cache while their products are added.
 #define SLAB 64
 // A single output's sample is summed in up to this many parts, for the threads.
 #define MOST_PARTS 16
@@ -82,7 +83,7 @@ static void draw_sample(const factor_job *job, int64_t output, sample *drawn) {
     drawn->count = count;
 }
 
-// Each row as (x - origin, 1), times the root of its weight.
+// Writes each row as (x - origin, 1), times the root of its weight.
 static void fill_slab(const newton_problem *problem, selection rows, const double *weights,
                       double *slab) {
     const matrix *X = &problem->X;

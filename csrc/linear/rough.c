@@ -6,13 +6,13 @@
 #include "runtime/memory.h"
 #include "simd/pack.h"
 
-// Rows that stay in the cache between their scores and their sums.
+// This many rows stay in the cache from computing their scores to adding their sums.
 #define CHUNK (8 * TILE_ROWS)
 #define MOST_BLOCKS 64
 #define LEAST_BLOCK_ROWS (32 * CHUNK)
-// Sampled rows that stay in the cache while their products are added.
+// The number of sampled rows that stay in the cache while their products are added.
 #define SLAB 128
-// Outputs whose sums one task merges.
+// The number of outputs whose sums one task merges.
 #define MERGED_OUTPUTS 4
 
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
     frame coordinates;
     int64_t stride, width; // The features and the intercept, and the outputs, in whole vectors.
     int64_t block_rows, n_blocks;
-    float *by_feature; // The model over `scale`, transposed.
+    float *by_feature; // The model divided by `scale`, transposed.
     double scale;
     float *partials; // For each block, a row for each output.
     float *scratch;  // For each worker, a chunk of rows and of their scores.

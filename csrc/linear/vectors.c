@@ -3,7 +3,7 @@
 #include "linear/newton.h"
 #include "simd/vec.h"
 
-// A task has at least this many values, and a sum has at most so many parts.
+// A task has at least LEAST_STRETCH values, and a sum has at most MOST_STRETCHES parts.
 #define LEAST_STRETCH 16384
 #define MOST_STRETCHES 1024
 

@@ -32,7 +32,7 @@ typedef struct {
     double *gradient;
 } nca_job;
 
-// Where feature 0 of a point lies among the panels.
+// Returns the offset of a point's first feature in `panels`.
 INLINE int64_t offset_of(const nca_job *job, int64_t point) {
     return (point - point % PANEL) * job->d + point % PANEL;
 }

@@ -11,7 +11,8 @@
 
 INLINE int64_t packed_size(int64_t d) { return d * (d + 2 * TILE_ROWS) / 2; }
 
-// Copies each tile of a factor's columns together, as far down as `whitened_norms` reads.
+// Packs a factor so that each tile of columns is contiguous. Only the rows that `whitened_norms`
+// reads are copied.
 static status pack_factor(void *argument, int64_t c, __attribute__((unused)) int worker) {
     const density_terms *terms = argument;
     int64_t d = terms->model->d;

@@ -60,7 +60,7 @@ INLINE void add_narrow(int d, bool matrices, const mixture_block *block, const m
     }
 }
 
-// Vectors of features that are summed at a time; each takes three registers.
+// The number of vectors of features that are summed at a time; each takes three registers.
 #define STRIP 4
 
 // Adds the sums. With `matrices` it keeps e and r e for the products, and otherwise adds squares.

@@ -3,9 +3,10 @@
 // result.
 #include "svm/smo.h"
 
-// With fewer classes, a table would hold more rows than the solvers ask for.
+// From this many classes on, the solvers share each class's own kernel matrix, called its table.
+// With fewer, a table would hold more rows than the solvers ask for.
 #define FEWEST_SHARING_CLASSES 4
-// Missing rows that one task fills from the cached ones.
+// The number of uncached rows that one task fills from the cached ones.
 #define COPIED_ROWS 32
 
 INLINE int64_t class_size(const svm_problem *problem, int64_t c) {
@@ -16,7 +17,7 @@ typedef struct {
     const svm_problem *problem;
     kernel_scratch *scratch;
     double **tables;
-    int64_t *first_tasks; // For each class, and then the number of tasks.
+    int64_t *first_tasks; // The first task of each class, and then the number of tasks.
 } tables_job;
 
 static status fill_class_band(void *argument, int64_t task, int worker) {
@@ -64,7 +65,7 @@ status share_class_tables(const context *ctx, arena *memory, const svm_problem *
     return parallel_for(ctx, job.first_tasks[k], fill_class_band, &job);
 }
 
-// Missing rows, and the columns that no class table has for them.
+// The rows that are not cached yet, and the columns that no class table has for them.
 typedef struct {
     smo_solver *s;
     selection missing, computed, copied; // Lists of points.

@@ -14,7 +14,7 @@ typedef struct {
     double *tables; // For each thread, n_pairs x width.
 } decision_job;
 
-// The pair in which class c's coefficients in this row take part.
+// Returns the pair of classes that class c's coefficients in this row belong to.
 INLINE int64_t pair_of(int64_t k, int64_t c, int64_t row) {
     return row < c ? pair_number(k, row, c) : pair_number(k, c, row + 1);
 }

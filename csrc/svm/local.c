@@ -21,14 +21,15 @@ INLINE int64_t winner(leaders best, double *value) {
     return (int64_t)min_of_lanes(vec_where(behind, splat(INFINITY), best.positions));
 }
 
-// A side's largest g that can rise, which is that of point i, and its lowest that can fall.
+// The worst violation on one side: the highest g among the points that can rise, which is at point
+// i, and the lowest among those that can fall.
 typedef struct {
     int side;
     int64_t i;
     double highest, lowest;
 } violation;
 
-// Applies a step along row_i - row_j, and then looks at one side.
+// Applies a step along row_i - row_j, and returns the worst violation on one side.
 INLINE violation step_and_scan(working_set *set, int side, const double *row_i, const double *row_j,
                                double step) {
     const double *rise_bar = set->rise_bar[side], *fall_bar = set->fall_bar[side];

@@ -1,5 +1,5 @@
-// One against one. With many pairs of classes each thread takes whole problems, and otherwise all
-// threads share one problem at a time. The answer is the same.
+// One-vs-one classification. With many pairs of classes each thread takes whole problems, and
+// otherwise all threads share one problem at a time. The answer is the same.
 #include "svm/smo.h"
 
 #define PAIRS_PER_THREAD 4
@@ -79,7 +79,7 @@ status fit_pairs(context *ctx, const svm_problem *given) {
         TRY(share_class_tables(ctx, &memory, problem, &job.class_tables, &taken));
         cached_rows -= (int64_t)(taken / 8 / (double)n);
     }
-    // Threads share the cache only if that leaves the working sets as they are.
+    // Threads take whole problems only if dividing the cache among them shrinks no working set.
     bool across = n_pairs >= PAIRS_PER_THREAD * ctx->n_threads &&
                   (!cached_rows || cached_rows / ctx->n_threads >= working_set_size(n));
     int n_solvers = across ? ctx->n_threads : 1;

@@ -5,7 +5,7 @@
 
 #include "containers/sort.h"
 
-// A round ends once it has cut its own gap to this share.
+// A round ends once the working set's gap has fallen to this fraction of its initial value.
 #define ROUND_SHARE 0.25
 #define STEPS_PER_POINT 50
 // The gradients of points at rest are updated, at the latest, once the active points have cost this
@@ -117,7 +117,7 @@ static void choose_steepest(smo_solver *s, int side, double direction, double le
         if (key < cut) choose(s, point);
         else if (key == cut) s->spare[n_tied++] = point;
     }
-    // Spread over the ties, since neighbours in the input are often alike.
+    // Choose evenly spaced ties, since adjacent rows of the input are often alike.
     int64_t room = min_int(end - s->set.size, n_tied);
     for (int64_t i = 0; i < room; i++) choose(s, s->spare[i * n_tied / room]);
 }
@@ -187,9 +187,9 @@ static totals add_up(const smo_solver *s) {
     return sums;
 }
 
-// Without bounds every multiple of beta is feasible, so this takes the best. The margin is at most
-// |w| / sum(alpha), which then falls geometrically if the classes overlap. Returns false once the
-// margin has vanished.
+// Without bounds every multiple of beta is feasible, so this scales beta by the best factor. The
+// margin is at most |w| / sum(alpha), which then falls geometrically if the classes overlap.
+// Returns false once the margin has vanished.
 static bool stretch(smo_solver *s) {
     totals sums = add_up(s);
     if (!(sums.squared_norm / sums.alpha_sum >
@@ -203,7 +203,8 @@ static bool stretch(smo_solver *s) {
     return true;
 }
 
-// The mean g of a side's free points, or else the middle of what its other points allow.
+// Returns the mean g of a side's free points. If it has none, returns the middle of the range that
+// its other points allow.
 static double intercept_of(const smo_solver *s, extremes range, int side) {
     double sum = 0, n_free = 0, highest = range.highest[side], lowest = range.lowest[side];
     for (int64_t point = 0; point < s->n; point++)

@@ -1,9 +1,9 @@
-// A solver's memory and its start, and the fit of a single machine.
+// Allocating and initialising a solver, and fitting a single machine.
 #include "svm/smo.h"
 
 #include <float.h>
 
-// A cache that holds fewer rows than this is not worth its small working sets.
+// A cache of fewer rows than this is not used, because it would force very small working sets.
 #define LEAST_CACHED_ROWS 32
 // A decision that is computed again, by any route, differs by less than this share of its terms.
 #define DECISION_ERROR 1e-10

@@ -1,4 +1,4 @@
-// Two ways to find a drawn column's best split without sorting it.
+// Two ways to find the best split of a randomly drawn feature without sorting its column.
 //
 // With y centered on the node's mean, a split whose left side has the weight w and the sum s gains
 // s^2 W / (w (W - w)). Sums over buckets of neighbouring ranks give that exactly at the buckets'
@@ -8,7 +8,8 @@
 // A column with few distinct values needs only one bucket for each, for any number of classes.
 #include "tree/grower.h"
 
-// A bucket has about 2 to this power rows. Fewer rows give tighter bounds, but more to compute.
+// A bucket has about 2^ROWS_PER_BUCKET_BITS rows. Smaller buckets give tighter bounds, but there
+// are more of them to compute.
 #define ROWS_PER_BUCKET_BITS 2
 
 INLINE bool is_allowed(const growth_rules *rules, double left, double right, double n_left,
@@ -149,7 +150,8 @@ int64_t list_classes(const step *s) {
 typedef double weight_and_count __attribute__((vector_size(16)));
 
 split split_by_levels(const step *s, const drawn_column *values, int64_t n_classes) {
-    // Each level has its classes' weights, and then its whole weight and its number of rows.
+    // For each distinct value, the table holds the class weights, the total weight and the row
+    // count.
     int64_t stride = level_stride(n_classes), width = stride - LANES, count = s->node->count;
     int64_t n_levels = values->high - values->low + 1;
     double *restrict table = memset(s->own->level_sums, 0, n_levels * stride * sizeof *table);

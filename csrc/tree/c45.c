@@ -6,7 +6,8 @@
 #include "tree/c45.h"
 
 #define SHARED_VALUES (1 << 12)
-// A feature with this many categories for each row would inflate the average gain.
+// A feature with at least this many categories per row is left out of the average gain, which it
+// would inflate.
 #define MANY_LEVELS 0.3
 
 typedef struct {
@@ -101,7 +102,8 @@ INLINE void add_case(const grower *g, double *weights, int32_t row, double sign)
     weights[g->n_classes] += sign * g->row_weights[row];
 }
 
-// `parts` is the sum of x log x over the branches' weights; the missing rows count as one more.
+// Returns a test with its gain ratio. `parts` is the sum of x log x over the branches' weights.
+// Rows with a missing value count as one more branch.
 static test rate(const grower *g, double gain, double known, double parts) {
     double total = g->node->total,
            spread = (x_log_x(total) - parts - x_log_x(total - known)) / total * M_LOG2E;
@@ -177,7 +179,7 @@ static status for_features(grower *g, task_function run) {
     return parallel_for(g->count * g->d >= SHARED_VALUES ? g->ctx : &serial, g->d, run, g);
 }
 
-// -1 if no feature is worth a split.
+// Returns the feature to split on, or -1 if none is worth a split.
 static int64_t choose_feature(const grower *g) {
     bool all_have_many = true;
     for (int64_t j = 0; j < g->d; j++)
@@ -199,7 +201,7 @@ static int64_t choose_feature(const grower *g) {
     return best;
 }
 
-// The greatest training value that is not above the cut.
+// Returns the greatest training value that is not above the cut.
 static double snap_down(const grower *g, int64_t feature, double cut) {
     const int32_t *order = g->orders + feature * g->n;
     const matrix *X = &g->data->X;
@@ -249,7 +251,7 @@ static bool may_split(const grower *g, const c45_node *node) {
     return node->total >= 2 * g->rules->min_weight - SMALL && node->errors > SMALL;
 }
 
-// Overwrites `all` and the columns.
+// Grows the subtree of `node`. It overwrites `all` and the columns.
 static status grow(grower *g, c45_node *node, cases all, entry *columns, int64_t stride) {
     while (may_split(g, node)) {
         SCOPED_ARENA(memory);
@@ -290,7 +292,7 @@ static status grow(grower *g, c45_node *node, cases all, entry *columns, int64_t
     return OK;
 }
 
-// The nodes breadth first, so that each one's children follow each other.
+// Lists the nodes breadth first, so that each one's children are consecutive.
 static status list_nodes(c45_node *root, arena *memory, c45_node ***nodes, int64_t *count) {
     int64_t capacity = *count = 1;
     ALLOCATE(memory, *nodes, 1);
@@ -307,7 +309,7 @@ static status list_nodes(c45_node *root, arena *memory, c45_node ***nodes, int64
     return OK;
 }
 
-// A subtree that makes as many training errors as a leaf would becomes one.
+// Replaces a subtree by a leaf if that makes no more training errors.
 static status collapse(c45_node *root) {
     SCOPED_ARENA(memory);
     c45_node **nodes;

@@ -39,7 +39,7 @@ static int64_t heaviest_part(const cases *parts, int64_t count) {
     return heaviest;
 }
 
-// The estimate for a subtree if these cases went down it. Only the smaller parts recurse.
+// Estimates a subtree's errors if these cases went down it. It recurses only on the smaller parts.
 static status estimate_with(const pruner *p, const c45_node *node, cases all, double *errors) {
     SCOPED_ARENA(held);
     while (node->n_children && all.count) {
@@ -156,7 +156,7 @@ static status predict_rows(void *argument, int64_t task, int worker) {
                 branch =
                     branch_of(tree->thresholds[node],
                               stored_value(job->X, row * job->X->n_cols + tree->features[node]));
-                // An empty leaf answers as its parent would.
+                // An empty leaf takes its parent's prediction.
                 if (branch < 0 || job->totals[tree->first_children[node] + branch] < SMALL) break;
                 node = tree->first_children[node] + branch;
             }

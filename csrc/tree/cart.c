@@ -129,7 +129,7 @@ INLINE bool is_constant(const entry *entries, int64_t count) {
     return entries[0].key == entries[count - 1].key;
 }
 
-// The column of a node that starts at this entry.
+// Returns the node's sparse column that starts at the entry `at`.
 INLINE column sparse_column(const training_set *data, const cart_node *node, int64_t at) {
     column found = {data->key_features[data->entries[at].key], data->entries + at};
     int64_t end = node->first_entry + node->n_entries;
@@ -141,7 +141,7 @@ INLINE column sparse_column(const training_set *data, const cart_node *node, int
     return found;
 }
 
-// The column of the node's split. Its entries are in order of feature.
+// Returns the column that the node splits on. The node's entries are sorted by feature.
 static column find_sparse_column(const training_set *data, const cart_node *node) {
     int64_t first = node->first_entry, end = first + node->n_entries;
     while (first < end) {
@@ -346,7 +346,8 @@ static status route_unseen(step *s, const column *values) {
     return OK;
 }
 
-// Keeps the left and the right subtree on their own sides of the middle of the two values.
+// Enforces a monotonic constraint: the midpoint of the children's values becomes an upper bound for
+// one subtree and a lower bound for the other.
 static void bound_children(const grower *g, cart_node *node) {
     int direction = g->rules->monotonic[node->best.feature];
     int64_t last = g->n_sums - 1;

@@ -1,5 +1,5 @@
-// Sorts by a radix sort on each value's nearest float. Doubles that share one are then told apart
-// by comparison, so no precision is lost.
+// Sorts the columns by a radix sort on each value's nearest float. Doubles that round to the same
+// float are then ordered by comparison, so no precision is lost.
 #include "tree/columns.h"
 
 #include "containers/sort.h"
@@ -7,7 +7,7 @@
 #define DIGIT_BITS 11
 #define N_DIGITS 3
 #define ROWS_PER_TASK 512
-// Clearing the counters would outweigh sorting fewer rows.
+// Below this many rows, clearing the radix counters would take longer than a comparison sort.
 #define RADIX_ROWS 400
 
 typedef struct {

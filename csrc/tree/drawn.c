@@ -1,5 +1,6 @@
-// The search of a forest's tree that tries few features in each node. Keeping all columns sorted
-// would cost more than sorting the ranks of those few afresh. A random split needs no sort at all.
+// The split search for forests, where each node draws a few features at random. Sorting the ranks
+// of those few in each node costs less than keeping all columns sorted. A random split needs no
+// sort.
 #include "containers/sort.h"
 #include "tree/grower.h"
 
@@ -9,7 +10,7 @@
 #define FEWEST_BUCKETED 24
 // From this many rows on, a random threshold's rank is found by binary search.
 #define FEWEST_SEARCHED 48
-// A table of levels saves time while it has at most this many entries for each row.
+// Summing by distinct value saves time if the table of sums has at most this many entries per row.
 #define LEVEL_SUMS_PER_ROW 24
 
 // Puts the entries with the missing key last, and returns the number of the others.
@@ -23,7 +24,7 @@ static int64_t move_missing(entry *entries, int64_t count, entry *spare) {
     return n_present;
 }
 
-// The last rank from `low` on whose value is at most `threshold`.
+// Returns the last rank from `low` on whose value is at most `threshold`.
 static uint32_t rank_at(const double *values, uint32_t low, uint32_t high, double threshold) {
     for (uint32_t count = high - low + 1; count > 1; count -= count / 2)
         low += values[low + count / 2] <= threshold ? count / 2 : 0;
@@ -103,7 +104,7 @@ static status split_by_scan(const step *s, const drawn_column *drawn, split *fou
     return OK;
 }
 
-// Whether its sums alone decide a column's split.
+// A column is plain if it is numeric, has no missing value, and no monotonic constraint is set.
 static bool is_plain(const step *s, const drawn_column *values) {
     const int8_t *monotonic = s->g->rules->monotonic;
     return values->high != MISSING_KEY && !s->g->data->is_categorical[values->feature] &&
@@ -124,7 +125,8 @@ static uint32_t last_rank_within(const step *s, const drawn_column *values, doub
     return last;
 }
 
-// What `split_by_scan` finds for a plain column under random splits, in one pass over its ranks.
+// Returns the random split that `split_by_scan` would give for a plain column, in one pass over its
+// ranks.
 static split split_at_random(const step *s, const drawn_column *values) {
     const training_set *data = s->g->data;
     const double *by_rank = data->rank_values[values->feature];
@@ -155,7 +157,7 @@ static split split_at_random(const step *s, const drawn_column *values) {
                    .is_fine = (float)low == (float)high};
 }
 
-// Improves the node's split by these columns. Ties: the first.
+// Replaces the node's best split if one of these columns has a better one. Ties: the first.
 static status search_batch(step *s, drawn_column *batch, int64_t count) {
     const training_set *data = s->g->data;
     cart_node *node = s->node;
@@ -225,7 +227,7 @@ static status list_by_rank(const step *s, double low, double high, int64_t *coun
     return OK;
 }
 
-// Takes the features in the order that sorted columns would have, so the tree is the same.
+// Tries the features in the same order as `search_sorted_columns`, so both grow the same tree.
 status search_drawn_columns(step *s, cart_node *node) {
     int64_t d = s->g->data->X.n_cols, wanted = min_int(d, s->g->rules->max_features), count = 0;
     double high = (1.5 * (double)wanted + 2) / (double)d;

@@ -161,7 +161,7 @@ status find_leaves(const context *ctx, const flat_tree *tree, const matrix *X, i
 }
 
 typedef struct {
-    double own, below; // Its share of the impurity as a leaf, and that of the leaves under it.
+    double own, below; // The weighted impurity of the node as a leaf, and of its leaves.
     int64_t n_leaves, parent, end;
 } branch;
 
@@ -169,7 +169,8 @@ INLINE double strength(const branch *b) {
     return fmax(0, b->own - b->below) / (double)(b->n_leaves - 1);
 }
 
-// A tournament over the nodes' strengths, with the weakest on top. Ties: the lowest node.
+// Updates the tournament tree after a node's strength has changed. The weakest node is on top.
+// Ties: the lowest node.
 static void set_strength(const double *strengths, int64_t *winners, int64_t size, int64_t node) {
     for (int64_t at = (size + node) / 2; at >= 1; at /= 2)
         winners[at] =

@@ -3,8 +3,8 @@
 #include "tree/bootstrap.h"
 #include "tree/cart.h"
 
-// A node sorts the features that it draws if they are at most one in this many. Partitioning a
-// sorted column costs about that share of sorting it.
+// If a node draws at most 1 / FEATURES_PER_DRAW of the features, it sorts those itself. Otherwise
+// all columns are kept sorted, since partitioning one costs about that fraction of sorting it.
 #define FEATURES_PER_DRAW 3
 
 typedef struct {

@@ -5,7 +5,8 @@
 
 #define SUBTREES_PER_THREAD 16
 
-// Divides all nodes below `top` that have over `smallest` rows, and lists those that are left.
+// Splits all nodes from `top` down that have over `smallest` rows. Smaller nodes that can still be
+// split are listed in `left_over`.
 static status grow_depth_first(step *s, cart_node *top, int64_t smallest, cart_node **left_over,
                                int64_t *n_left_over) {
     // The smaller child goes first, so each pending node at least halves the rows, and 64 is
@@ -36,7 +37,7 @@ static status grow_subtree(void *argument, int64_t task, int worker) {
                             NULL);
 }
 
-// Always divides the leaf that gains most. Ties: the one made first.
+// Always splits the leaf that gains most. Ties: the one made first.
 static status grow_best_first(step *s, cart_node *root, arena *memory) {
     int64_t most = min_int(s->g->rules->max_leaves, s->g->n);
     int32_t n_made = 1;

@@ -9,7 +9,8 @@
 #include "simd/pack.h"
 #include "tree/tree.h"
 
-// A column of which less than this share lies outside the model adds nothing but rounding.
+// If less than this fraction of a column lies outside the model's span, it adds only rounding
+// error.
 #define DEPENDENT 1e-9
 #define PREFETCH_AHEAD 12
 
@@ -42,7 +43,7 @@ typedef struct {
     double *values; // For each: the knot, its sums of p c and c^2, and its products.
 } knot_list;
 
-// `linear` is b = p (x - middle).
+// Computes the gain of each knot, and keeps the best in `result`. `linear` is b = p (x - middle).
 static void weigh_knots(const knot_search *search, const knot_list *knots, const hinge *linear,
                         double middle, double *result) {
     int64_t n_outputs = search->n_outputs, n_basis = search->n_basis;
@@ -79,7 +80,7 @@ typedef struct {
     knot_list knots;
 } sweep;
 
-// Takes a hinge from the top (direction -1) or the bottom (1) to the middle.
+// Moves the knot from the highest value (direction -1) or the lowest (1) to the middle.
 static status run_sweep(const sweep *s, int direction, hinge *h) {
     const knot_search *search = s->job->search;
     int64_t n = search->n, passed = 0,

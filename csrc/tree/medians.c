@@ -54,7 +54,7 @@ static double error_of(const running_median *m) {
                        m->upper.sum);
 }
 
-// Where the halves weigh the same, the middle of the two values between them.
+// Returns the median. If both halves weigh the same, it is the midpoint of the two middle values.
 static double median_value(const running_median *m) {
     bool is_even =
         m->upper.rows.count && m->lower.weight - m->upper.weight <= 1e-12 * m->upper.weight;
@@ -62,7 +62,8 @@ static double median_value(const running_median *m) {
     return m->center + (is_even ? (below - top_value(&m->upper)) / 2 : below);
 }
 
-// A median of no rows, with room for `capacity`. A copy of it starts afresh in the same memory.
+// Sets up an empty running median with room for `capacity` rows. Each copy of it starts empty, and
+// uses the same memory.
 static status empty_median(arena *memory, const training_set *data, int64_t capacity,
                            running_median *m) {
     *m = (running_median){.weights = data->weights};
@@ -83,7 +84,7 @@ status median_of(const training_set *data, int64_t output, const int32_t *rows, 
     return OK;
 }
 
-// All of the node's rows in the order of the scan, sparse zeros included.
+// Lists all of the node's rows in the order of the scan, sparse zeros included.
 static status spell_out(const node_view *view, const column *values, int64_t n_ahead, arena *memory,
                         entry **order) {
     int64_t count = view->node->count,

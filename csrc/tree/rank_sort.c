@@ -1,7 +1,7 @@
 // Sorts the entries of a drawn column, whose keys are ranks. Equal keys keep their order.
 #include "tree/grower.h"
 
-// Up to 2 to this power entries are sorted by counting the smaller keys, in vectors.
+// Up to 2^COUNTED_BITS entries are sorted by counting the smaller keys, in vectors.
 #define COUNTED_BITS 6
 #define MOST_COUNTED (1 << COUNTED_BITS)
 #define MOST_DIGIT_BITS 11

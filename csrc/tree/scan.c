@@ -7,7 +7,7 @@
 
 #define CHUNK 256
 
-// Weight times impurity, less a part that no split changes.
+// Returns weight times impurity, without a term that is the same for all splits.
 static double side_loss(const node_view *view, const double *sums, double weight) {
     const training_set *data = view->data;
     double loss = 0;

@@ -37,7 +37,7 @@ static status split_numbers(const node_view *view, const column *values, double 
 
 typedef struct {
     int64_t count;
-    int64_t *starts; // Each level's entries; one more for the end.
+    int64_t *starts; // The first entry of each level, and then the end of the last.
     double *sums, *weights;
     bool *goes_left;
 } level_table;
