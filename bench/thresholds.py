@@ -1,25 +1,35 @@
-"""Times each method that `auto` chooses between, to check where the choice changes.
+"""Times each route that an engine chooses between, to check where the choice changes.
 
     python bench/thresholds.py [PREFIX...]
 
-A line gives each method's time over the best one's. The last lines give the worst of `auto`.
+A line gives each route's time over the best one's, or nan if the route cannot take that case. The
+last lines give the worst case of `auto`, and each route's largest lead over the next best. A route
+whose lead is below 1.3 on all real data should be removed.
 """
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.datasets import load_sample_images
 
 from coterie import core
-from coterie.core._data._resources import thread_count
-from coterie.core._data._rows import as_rows
-from coterie.core._kmeans._lloyd import run_lloyd
+from coterie._common import watch_routes
 
+# A case has a name, and a function of the route. That returns False if the route did not run.
 Case = tuple[str, Callable[[str], Any]]
+
+
+def forcing(engine: str, job: Callable[[], Any], route: str) -> bool:
+    """Run the job with a route forced on the engine, and return whether that route ran."""
+    with watch_routes(**{engine: None if route == "auto" else route}) as taken:
+        job()
+    return route == "auto" or route in taken[engine]
 
 
 def rows(kind: str, n: int, d: int) -> Any:
@@ -32,24 +42,48 @@ def rows(kind: str, n: int, d: int) -> Any:
     return (X if kind == "blobs" else X / np.sqrt(1 + np.arange(d))).astype(np.float32)
 
 
-def lloyd(X: Any, k: int, bounds: str) -> Any:
-    return run_lloyd(
-        as_rows(X, "X", 1),
-        as_rows(X[:k], "start", 1),
-        None,
-        25,
-        0,
-        thread_count(None),
-        None,
-        bounds,
-    )
+@cache
+def patches(n: int, side: int) -> Any:
+    """Real rows: squares of side x side pixels from two photographs, with 3 colors a pixel."""
+    picture = np.vstack(load_sample_images().images)
+    windows = np.lib.stride_tricks.sliding_window_view(picture, (side, side), (0, 1))
+    corners = np.random.default_rng(0).choice(math.prod(windows.shape[:2]), n, replace=False)
+    chosen = windows[np.unravel_index(corners, windows.shape[:2])]
+    return chosen.reshape(n, -1).astype(np.float32) / 255
+
+
+def kmeans_tables() -> Iterator[tuple[str, Any]]:
+    for side in (1, 2, 4, 8, 16):
+        yield f"photos d={3 * side**2}", patches(80_000 // max(side, 2), side)
+    for d in (4, 32, 256):
+        yield f"blobs d={d}", rows("blobs", 10_000, d)
 
 
 def kmeans_cases() -> Iterator[Case]:
-    for kind, d, k in product(
-        ("blobs", "skewed"), (4, 16, 64, 128, 256, 512), (8, 16, 64, 128, 256, 1024)
-    ):
-        yield f"{kind} d={d} k={k}", partial(lloyd, rows(kind, 20_000, d), k)
+    for (name, X), k in product(kmeans_tables(), (8, 32, 128, 1024)):
+        job = partial(core.kmeans, X, X[:k], max_iter=25, tol=0)
+        yield f"{name} k={k}", partial(forcing, "kmeans", job)
+
+
+def labelling_cases() -> Iterator[Case]:
+    for side, n, k in product((2, 16), (1, 4, 16, 10_000), (32, 1024)):
+        X = patches(10_000, side)
+        job = partial(core.nearest_center, X[:n], X[-k:])
+        yield f"photos n={n} d={X.shape[1]} k={k}", partial(forcing, "kmeans", job)
+
+
+def seeding_cases() -> Iterator[Case]:
+    for (name, X), k in product(kmeans_tables(), (8, 32, 256)):
+        job = partial(core.kmeans_seeds, X, k, random_state=0)
+        yield f"{name} k={k}", partial(forcing, "seeding", job)
+
+
+def batch_cases() -> Iterator[Case]:
+    """These run on one thread, because each problem takes the GIL to report its route."""
+    for side, n, k in product((1, 2), (50, 500, 5000), (4, 16)):
+        problems = patches(40_000, side).reshape(-1, n, 3 * side**2)
+        job = partial(core.kmeans_batch, problems, k, random_state=0, n_jobs=1)
+        yield f"photos n={n} d={3 * side**2} k={k}", partial(forcing, "kmeans_batch", job)
 
 
 def search_cases(job: Callable[[Any, str], Any], sizes: tuple[int, ...]) -> Iterator[Case]:
@@ -57,10 +91,12 @@ def search_cases(job: Callable[[Any, str], Any], sizes: tuple[int, ...]) -> Iter
         yield f"{kind} n={n} d={d}", partial(job, rows(kind, n, d))
 
 
-BOUNDS = ("auto", "hamerly", "yinyang", "elkan", "bundles")
 ROUTES = ("auto", "kd_tree", "brute")
 CHOICES = {
-    "kmeans": (BOUNDS, kmeans_cases()),
+    "kmeans-fit": (("auto", "hamerly", "bundles", "elkan", "screen"), kmeans_cases()),
+    "kmeans-labels": (("auto", "direct", "scan", "screen"), labelling_cases()),
+    "kmeans-seeding": (("auto", "exact", "tile", "bodies", "screen"), seeding_cases()),
+    "kmeans-batch": (("auto", "small", "lloyd"), batch_cases()),
     "knn": (
         ROUTES,
         search_cases(lambda X, how: core.knn(X, None, 10, algorithm=how), (500, 5000, 50_000)),
@@ -72,29 +108,39 @@ CHOICES = {
 }
 
 
-def best_times(run: Callable[[str], Any], methods: tuple[str, ...]) -> list[float]:
-    """The methods take turns, so that a slow spell of the machine hits them all."""
-    times: list[float] = []
-    while not times or (sum(times) < 0.3 and len(times) < 40):
-        for method in methods:
+def best_times(run: Callable[[str], Any], routes: tuple[str, ...]) -> dict[str, float]:
+    """The routes take turns, so that a slow spell of the machine hits them all."""
+    best, deadline = dict.fromkeys(routes, math.inf), time.perf_counter() + 0.2
+    for _ in range(10):
+        for route in list(best):
             started = time.perf_counter()
-            run(method)
-            times.append(time.perf_counter() - started)
-    return [min(times[place :: len(methods)]) for place in range(len(methods))]
+            if run(route) is False:
+                del best[route]
+            else:
+                best[route] = min(best[route], time.perf_counter() - started)
+        if time.perf_counter() > deadline:
+            break
+    return best
+
+
+def measure(name: str, routes: tuple[str, ...], cases: Iterator[Case]) -> None:
+    losses, leads = [], dict.fromkeys(routes[1:], (0.0, "no case"))
+    for case, run in cases:
+        times = best_times(run, routes)
+        least = min(times.values())
+        shares = (f"{route} {times.get(route, math.nan) / least:5.2f}" for route in routes)
+        print(f"{name} {case:28}{least * 1e3:8.2f} ms", *shares, sep="   ", flush=True)
+        losses.append((times.pop("auto") / least, case))
+        first, *others = sorted(times, key=times.__getitem__)
+        if others:
+            leads[first] = max(leads[first], (times[others[0]] / times[first], case))
+    print("{}: auto takes at most {:.2f} times the best, at {}".format(name, *max(losses)))
+    for route, (lead, case) in leads.items():
+        print(f"{name}: {route} is up to {lead:.2f} times as fast as the next best, at {case}")
+    print()
 
 
 if __name__ == "__main__":
-    for name, (methods, cases) in CHOICES.items():
-        if not name.startswith(tuple(sys.argv[1:]) or ""):
-            continue
-        losses = {}
-        for case, run in cases:
-            times = best_times(run, methods)
-            losses[case] = times[0] / min(times)
-            shares = (
-                f"{method} {seconds / min(times):5.2f}"
-                for method, seconds in zip(methods, times, strict=True)
-            )
-            print(f"{name} {case:24}{min(times) * 1e3:8.1f} ms", *shares, sep="   ", flush=True)
-        worst = max(losses, key=losses.__getitem__)
-        print(f"{name}: auto takes at most {losses[worst]:.2f} times the best, at {worst}\n")
+    for name, (routes, cases) in CHOICES.items():
+        if name.startswith(tuple(sys.argv[1:]) or ""):
+            measure(name, routes, cases)

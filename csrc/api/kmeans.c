@@ -55,7 +55,7 @@ coterie_status api_kmeans(const coterie_context *given, const coterie_matrix *X,
     REQUIRE_OF_DATA(problem.X.type != FLOAT32 || problem.magnitude <= FLT_MAX);
     PASS_ON(check_weights(weights, X->n_rows, 0));
     problem.weights = weights;
-    lloyd_options options = {max_iter, tol, BOUNDS_AUTO};
+    lloyd_options options = {max_iter, tol};
     lloyd_result result;
     PASS_ON(DISPATCH(lloyd)(&ctx, &problem, &options, centers, labels, &result));
     *inertia = result.inertia;
@@ -125,9 +125,8 @@ coterie_status api_kmeans_batch(const coterie_context *given, const coterie_matr
         }
     }
     PASS_ON(draw_uniforms(&memory, seed, n_init * uniforms_per_start(n_clusters), &uniforms));
-    kmeans_jobs jobs = {counts,  center_starts, {max_iter, tol, BOUNDS_AUTO},
-                        n_init,  uniforms,      centers,
-                        inertia, n_iter};
+    kmeans_jobs jobs = {counts,   center_starts, {max_iter, tol}, n_init,
+                        uniforms, centers,       inertia,         n_iter};
     PASS_ON(DISPATCH(kmeans_batch)(&ctx, &(batch){n_problems, views, row_starts, labels, statuses},
                                    &jobs));
     for (int64_t at = 0; at < n_problems; at++)

@@ -262,12 +262,23 @@ static bool descend(small_problem *p, const lloyd_options *options, const int32_
     return true;
 }
 
+// The routes of the engine "kmeans_batch" are "small", which is this file's, and "lloyd".
+static bool plans_small(const context *ctx, const kmeans_problem *problem) {
+    static const char *const names[] = {"lloyd", "small"};
+    int64_t n = problem->X.n_rows, n_pairs = n * problem->n_clusters * problem->X.n_cols;
+    int forced = forced_route_index(ctx, "kmeans_batch", names, 2);
+    bool is_small =
+        !problem->weights && n <= MOST_ROWS && (forced < 0 ? n_pairs <= MOST_PAIRS : forced);
+    note_route(ctx, "kmeans_batch", "%s", names[is_small]);
+    return is_small;
+}
+
 status seeded_kmeans(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
                      int64_t n_init, const double *uniforms, double *centers, int32_t *labels,
                      lloyd_result *result) {
     SCOPED_ARENA(memory);
     int64_t n = problem->X.n_rows, d = problem->X.n_cols, k = problem->n_clusters;
-    bool is_small = !problem->weights && n <= MOST_ROWS && n * k * d <= MOST_PAIRS;
+    bool is_small = plans_small(ctx, problem);
     small_problem small;
     int32_t *seeds, *own_labels = labels;
     double *own_centers = centers;

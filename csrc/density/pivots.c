@@ -82,8 +82,7 @@ status split_by_pivots(const context *ctx, arena *memory, const neighbor_problem
         for (int64_t j = 0; j < d; j++) pivots[cell * d + j] = dense_value(X, cell * (n / k), j);
     context quiet = {.n_threads = ctx->n_threads, .root = ctx->root};
     kmeans_problem means = {*X, NULL, k, problem->magnitude, false};
-    TRY(lloyd(&quiet, &means, &(lloyd_options){.max_iter = 2, .bounds = BOUNDS_HAMERLY}, pivots,
-              labels, &(lloyd_result){0}));
+    TRY(lloyd(&quiet, &means, &(lloyd_options){.max_iter = 2}, pivots, labels, &(lloyd_result){0}));
     group_by_label(labels, n, cells->n_cells, cells->rows, cells->starts);
 
     gap_job job = {

@@ -2,7 +2,8 @@
 // margin: a lower bound on how much farther that center is from any of the rows than the row's own
 // center. In each iteration a margin shrinks by its center's drift plus the largest drift among the
 // rows' own centers. A bundle is scored only against the centers with no margin left, called its
-// candidates. These always include its rows' own centers.
+// candidates. These always include its rows' own centers. Among very many centers, each few near
+// ones form a group that shares one margin, so that the margins take a bounded size for each row.
 //
 // Coordinates are measured from the bundle's home, which is where one of its centers once stood.
 // A row x, rounded to q, has the score |c|^2 / 2 - q.c for the center c. With D = |q - c|, R the
@@ -12,6 +13,8 @@
 
 // Rounding to float may move a center by this many steps. More would leave many rows undecided.
 #define TOLERATED_STEPS 16
+// More margins give tighter bounds, but take memory, and time in every iteration.
+#define MOST_MARGINS 1024
 
 // A workspace holds one bundle and its candidate centers. The arrays are padded to whole vectors.
 typedef struct {
@@ -31,9 +34,11 @@ typedef struct {
     bundled_rows rows;
     workspace *workspaces; // For each worker.
     int32_t *labels;       // These are in the order of the bundles' rows.
-    int64_t stride;
-    float *margins; // n_bundles x stride; infinite in the padding.
-    float *drift;
+    int64_t group_size, n_groups, stride;
+    int32_t *members; // These are the centers, one group after another.
+    int32_t *group_of;
+    float *margins;              // n_bundles x stride; infinite in the padding.
+    float *center_drift, *drift; // `drift` has the largest in each group.
     // These are the homes in the search's coordinates, and bounds on the rounding error of a center
     // that is measured from each.
     float *homes, *roundings;
@@ -42,18 +47,35 @@ typedef struct {
     bool is_stale, renews;
 } bundle_state;
 
+// Bundles the rows, and groups the centers. Where each group is one center, it has that number.
+static status make_groups(const lloyd_state *km, arena *memory, bundle_state *bounds) {
+    bounds->group_size = ceil_div(km->k, MOST_MARGINS);
+    bounds->n_groups = ceil_div(km->k, bounds->group_size);
+    bounds->stride = round_up(bounds->n_groups, LANES);
+    TRY(bundle_rows(km, memory, bounds->group_size, &bounds->rows));
+    ALLOCATE(memory, bounds->members, km->k);
+    ALLOCATE(memory, bounds->group_of, km->k);
+    for (int32_t i = 0; i < km->k; i++) {
+        bounds->members[i] = bounds->group_size > 1 ? bounds->rows.ranked_centers[i] : i;
+        bounds->group_of[bounds->members[i]] = (int32_t)(i / bounds->group_size);
+    }
+    return OK;
+}
+
 static status init(lloyd_state *km, arena *memory) {
     bundle_state *bounds;
     ALLOCATE(memory, bounds, 1);
     km->bounds = bounds;
-    *bounds = (bundle_state){.stride = round_up(km->k, LANES), .is_stale = true};
+    *bounds = (bundle_state){.is_stale = true};
+    TRY(make_groups(km, memory, bounds));
     ALLOCATE(memory, bounds->labels, round_up(km->n, BUNDLE_ROWS));
     ALLOCATE(memory, bounds->margins, ceil_div(km->n, BUNDLE_ROWS) * bounds->stride);
+    ALLOCATE(memory, bounds->center_drift, km->k);
     ALLOCATE_ZEROS(memory, bounds->drift, bounds->stride);
     ALLOCATE_ZEROS(memory, bounds->homes, km->k * km->search.stride);
     ALLOCATE(memory, bounds->roundings, km->k);
     ALLOCATE(memory, bounds->workspaces, km->search.n_workers);
-    int64_t most_listed = bounds->stride + 16;
+    int64_t most_listed = round_up(km->k, LANES) + 16;
     for (workspace *work = bounds->workspaces; work < bounds->workspaces + km->search.n_workers;
          work++) {
         ALLOCATE(memory, work->listed, most_listed);
@@ -64,13 +86,18 @@ static status init(lloyd_state *km, arena *memory) {
         ALLOCATE(memory, work->gaps, most_listed);
         ALLOCATE(memory, work->margins, most_listed);
     }
-    return bundle_rows(km, memory, &bounds->rows);
+    return OK;
 }
 
 static status loosen(lloyd_state *km) {
     bundle_state *bounds = km->bounds;
-    for (int64_t c = 0; c < km->k; c++)
-        bounds->drift[c] = km->drift[c] > 0 ? bound_above(&km->search, km->drift[c]) * ROUND_UP : 0;
+    memset(bounds->drift, 0, bounds->n_groups * sizeof *bounds->drift);
+    for (int64_t c = 0; c < km->k; c++) {
+        float *largest = &bounds->drift[bounds->group_of[c]];
+        float drift = km->drift[c] > 0 ? bound_above(&km->search, km->drift[c]) * ROUND_UP : 0;
+        bounds->center_drift[c] = drift;
+        if (drift > *largest) *largest = drift;
+    }
     int64_t stride = km->search.stride;
     matrix homes = dense_matrix(bounds->rows.homes, FLOAT64, km->k, stride);
     stage_rows(&homes, row_range(0, km->k), all_features(&homes), &km->search.coordinates,
@@ -89,23 +116,50 @@ static void renew(const lloyd_state *km, workspace *work) {
     for (int64_t position = work->bundle * BUNDLE_ROWS; position < (work->bundle + 1) * BUNDLE_ROWS;
          position++)
         bounds->labels[position] = km->labels[bounds->rows.order[position]];
-    for (int64_t c = km->k; c < bounds->stride; c++)
-        bounds->margins[work->bundle * bounds->stride + c] = INFINITY;
-    for (int32_t c = 0; c < km->k; c++) work->listed[c] = c;
+    for (int64_t group = bounds->n_groups; group < bounds->stride; group++)
+        bounds->margins[work->bundle * bounds->stride + group] = INFINITY;
+    memcpy(work->listed, bounds->members, km->k * sizeof *work->listed);
     work->count = km->k;
+}
+
+// Replaces the listed groups by their centers, in place. Only the last of all groups can be short.
+static void list_members(const bundle_state *bounds, int64_t k, workspace *work) {
+    int64_t size = bounds->group_size, n_listed = work->count;
+    work->count = 0;
+    for (int64_t i = n_listed - 1; i >= 0; i--) {
+        selection group = block_of(k, size, work->listed[i]);
+        memcpy(work->listed + i * size, bounds->members + group.first,
+               group.count * sizeof *work->listed);
+        work->count += group.count;
+    }
+}
+
+// Bounds the drift of the centers that a bundle's rows belong to. They are among those with no
+// margin, which are quicker to find than the rows' labels are to look up, unless they are in
+// groups.
+INLINE float largest_own_drift(const bundle_state *bounds, int64_t bundle) {
+    const float *margins = bounds->margins + bundle * bounds->stride;
+    const int32_t *labels = bounds->labels + bundle * BUNDLE_ROWS;
+    vec zero = {0}, largest = zero;
+    if (bounds->group_size > 1) {
+        FOR_UNROLLED(v, BUNDLE_VECS)
+            largest = vec_max(largest, vec_lookup(bounds->center_drift, labels + v * LANES));
+        return max_of_lanes(largest);
+    }
+    for (int64_t c = 0; c < bounds->stride; c += LANES)
+        largest = vec_max(largest, vec_where(lanes_less(zero, vec_load(margins + c)), zero,
+                                             vec_load(bounds->drift + c)));
+    return max_of_lanes(largest);
 }
 
 // Subtracts the drift from the margins, and lists the centers that have none left. Returns false if
 // no label can have changed.
-static bool list_candidates(const bundle_state *bounds, workspace *work) {
+static bool list_candidates(const bundle_state *bounds, int64_t k, workspace *work) {
     float *margins = bounds->margins + work->bundle * bounds->stride;
     const float *drift = bounds->drift;
     int64_t stride = bounds->stride;
-    vec zero = {0}, fastest = zero;
-    for (int64_t c = 0; c < stride; c += LANES)
-        fastest = vec_max(
-            fastest, vec_where(lanes_less(zero, vec_load(margins + c)), zero, vec_load(drift + c)));
-    float own_drift = max_of_lanes(fastest);
+    vec zero = {0};
+    float own_drift = largest_own_drift(bounds, work->bundle);
     int32_t *listed = work->listed, count = 0;
     bool any_moved = false;
     for (int64_t first = 0; first < stride; first += 64) {
@@ -121,7 +175,8 @@ static bool list_candidates(const bundle_state *bounds, workspace *work) {
         }
     }
     work->count = count;
-    return count > 1 && any_moved;
+    if (bounds->group_size > 1 && any_moved) list_members(bounds, k, work);
+    return work->count > 1 && any_moved;
 }
 
 // Stages the listed centers relative to the bundle's home. The search's float copies are accurate
@@ -211,6 +266,15 @@ static void find_gaps(workspace *work) {
     }
 }
 
+static void store_group_margins(const bundle_state *bounds, const workspace *work, float *margins) {
+    for (int64_t first = 0; first < work->count; first += bounds->group_size) {
+        float least = work->margins[first];
+        for (int64_t i = first + 1; i < min_int(first + bounds->group_size, work->count); i++)
+            least = work->margins[i] < least ? work->margins[i] : least;
+        margins[bounds->group_of[work->listed[first]]] = least;
+    }
+}
+
 // Stores the listed centers' margins. Returns the gap in score beyond which a center must lose.
 static float store_margins(const lloyd_state *km, workspace *work) {
     const bundle_state *bounds = km->bounds;
@@ -234,7 +298,9 @@ static float store_margins(const lloyd_state *km, workspace *work) {
         vec apart = lead / (vec_sqrt(squared_reach + lead) + reach + grid.step) * (1 - 4 * g);
         vec_store(work->margins + first, (apart - errors) * ROUND_DOWN);
     }
-    for (int64_t i = 0; i < work->count; i++) margins[work->listed[i]] = work->margins[i];
+    if (bounds->group_size == 1)
+        for (int64_t i = 0; i < work->count; i++) margins[work->listed[i]] = work->margins[i];
+    else store_group_margins(bounds, work, margins);
     return (doubt + errors * (2 * reach + errors)) * 0.501f;
 }
 
@@ -308,7 +374,7 @@ static status assign(lloyd_state *km, selection positions, int worker, move **mo
     for (int64_t first = 0; first < positions.count; first += BUNDLE_ROWS) {
         work->bundle = (positions.first + first) / BUNDLE_ROWS;
         if (bounds->renews) renew(km, work);
-        else if (!list_candidates(bounds, work)) continue;
+        else if (!list_candidates(bounds, km->k, work)) continue;
         stage_listed(km, work);
         unpack_bundle(&bounds->rows, work->bundle, work->panels, work->squared_norms);
         // A constant width unrolls the loop over features.

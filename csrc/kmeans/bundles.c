@@ -17,6 +17,38 @@ typedef struct {
     int32_t *ranks;
 } bundling;
 
+static int32_t farthest_from(const matrix *centers, const int32_t *among, int64_t count,
+                             int32_t from) {
+    int32_t farthest = from;
+    double longest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double distance = exact_squared_distance(centers, among[i], centers, from);
+        if (distance > longest) {
+            longest = distance;
+            farthest = among[i];
+        }
+    }
+    return farthest;
+}
+
+// Bisects the centers again and again along the line between two distant ones. Until a part is a
+// single group, it is cut between whole groups.
+static status order_centers(const center_search *search, int32_t *among, double *keys,
+                            int64_t count, int64_t group_size) {
+    if (count <= 1) return OK;
+    const matrix *centers = &search->centers;
+    if (count >= SEARCH_ROWS) TRY(checkpoint(search->ctx));
+    int32_t a = farthest_from(centers, among, count, among[0]);
+    int32_t b = farthest_from(centers, among, count, a);
+    for (int64_t i = 0; i < count; i++)
+        keys[i] = exact_squared_distance(centers, among[i], centers, a) -
+                  exact_squared_distance(centers, among[i], centers, b);
+    TRY(sort_by_key(search->ctx, keys, among, count));
+    int64_t half = count > group_size ? ceil_div(count, group_size) / 2 * group_size : count / 2;
+    TRY(order_centers(search, among, keys, half, group_size));
+    return order_centers(search, among + half, keys, count - half, group_size);
+}
+
 static status sort_part(void *argument, int64_t part, __attribute__((unused)) int worker) {
     SCOPED_ARENA(memory);
     const bundling *job = argument;
@@ -94,7 +126,8 @@ static status round_bundles(void *argument, int64_t task, __attribute__((unused)
     return OK;
 }
 
-status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled) {
+status bundle_rows(const lloyd_state *km, arena *memory, int64_t group_size,
+                   bundled_rows *bundled) {
     int64_t n_positions = round_up(km->n, BUNDLE_ROWS), stride = km->search.stride;
     bundled->n_words = ceil_div(km->d, 2);
     ALLOCATE(memory, bundled->order, n_positions);
@@ -104,11 +137,13 @@ status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled) 
     for (int64_t c = 0; c < km->k; c++)
         memcpy(bundled->homes + c * stride, km->centers + c * km->d, km->d * sizeof(double));
     bundling job = {km, bundled};
-    int32_t *by_rank;
-    ALLOCATE(memory, by_rank, km->k);
+    double *keys;
+    ALLOCATE(memory, keys, km->k);
+    ALLOCATE(memory, bundled->ranked_centers, km->k);
     ALLOCATE(memory, job.ranks, km->k);
-    TRY(order_centers(&km->search.centers, 1, by_rank));
-    for (int32_t rank = 0; rank < km->k; rank++) job.ranks[by_rank[rank]] = rank;
+    for (int32_t c = 0; c < km->k; c++) bundled->ranked_centers[c] = c;
+    TRY(order_centers(&km->search, bundled->ranked_centers, keys, km->k, group_size));
+    for (int32_t rank = 0; rank < km->k; rank++) job.ranks[bundled->ranked_centers[rank]] = rank;
     TRY(parallel_for(km->ctx, km->sums.n_parts, sort_part, &job));
     return parallel_for(km->ctx, km->search.n_tasks, round_bundles, &job);
 }

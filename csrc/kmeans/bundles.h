@@ -8,6 +8,8 @@
 // would have fewer candidate centers, but would need more bounds.
 #define BUNDLE_ROWS 48
 #define BUNDLE_VECS (BUNDLE_ROWS / LANES)
+// Labels are added up as floats, so they must stay well below 2^24.
+#define MOST_BUNDLE_CLUSTERS (1 << 22)
 #define BUNDLES_AHEAD 2
 // Rounding moves a coordinate by at most this many steps.
 #define ROUNDING_STEPS 0.51f
@@ -21,15 +23,17 @@ typedef struct {
 typedef struct {
     // This is the row at each position. The last bundle is padded with its last row.
     int32_t *order;
+    int32_t *ranked_centers; // Near centers come together here, and so do their rows in `order`.
     double *homes; // The centers as they were when the rows were bundled, `search.stride` apart.
     bundle_grid *grids;
     int64_t n_words; // A row has this many words, and a word holds two features.
     int32_t *words;  // A bundle stores the first word of all its rows, then the second, and so on.
 } bundled_rows;
 
-// Bundles the rows by their current labels. A row stays within its part (see sums.c).
-status bundle_rows(const lloyd_state *km, arena *memory, bundled_rows *bundled)
-    PER_ISA(bundle_rows);
+// Bundles the rows by their current labels. A row stays within its part (see sums.c). Each run
+// of `group_size` entries in `ranked_centers` is a compact group.
+status bundle_rows(const lloyd_state *km, arena *memory, int64_t group_size,
+                   bundled_rows *bundled) PER_ISA(bundle_rows);
 
 // Returns the offset, in a bundle's panels, of one feature of one vector of rows.
 INLINE int64_t panel_offset(int64_t n_words, int vector, int64_t feature) {

@@ -90,20 +90,21 @@ INLINE void score_tile(tile scores, method how, tile_shape shape, const center_s
 }
 
 INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const center_search *search,
-                           const float *panel, selection positions, search_result *found,
-                           float *floors, int64_t first_row) {
+                           const float *panel, search_result *found, float *floors,
+                           int64_t first_row) {
+    int64_t k = search->centers.n_rows;
     ranking top;
     error_bound errors[TILE_VECS];
     FOR_TILE_VECS(v)
         if (v < n_vecs) {
             top.best[v] = top.second[v] = splat(INFINITY);
-            top.position[v] = (vec)splat_int((int32_t)positions.first);
+            top.position[v] = splat(0);
             errors[v] = bound_for(how, squared_norms_of(panel + v * LANES, n_features), n_features);
         }
     // DIRECT's short sums need fewer rows to hide their latency, which frees registers for ranking.
     const tile_shape shape = {how == DIRECT ? TILE_VECS - 1 : TILE_ROWS, n_vecs};
-    ivec here = splat_int((int32_t)positions.first);
-    for (int64_t at = positions.first; at < positions.first + positions.count; at += shape.rows) {
+    ivec here = splat_int(0);
+    for (int64_t at = 0; at < k; at += shape.rows) {
         tile scores;
         score_tile(scores, how, shape, search, panel, at, n_features);
         if (floors)
@@ -123,48 +124,40 @@ INLINE void filter_vectors(method how, int n_vecs, int64_t n_features, const cen
             int64_t i = first_row + v * LANES;
             memcpy(found->label + i, &top.position[v], sizeof(vec));
             vec_store(found->upper + i, at_most(how, errors[v], top.best[v]));
-            vec_store(found->floor + i, at_least(how, errors[v], top.best[v]));
             vec_store(found->lower + i, at_least(how, errors[v], top.second[v]));
-            for (int64_t p = 0; floors && p < positions.count; p++) {
-                float *scores = floors + (positions.first + p) * SEARCH_ROWS + i;
+            for (int64_t p = 0; floors && p < k; p++) {
+                float *scores = floors + p * SEARCH_ROWS + i;
                 vec_store(scores, at_least(how, errors[v], vec_load(scores)));
             }
         }
 }
 
 INLINE void filter_panels(method how, int64_t n_features, const center_search *search, float *panel,
-                          selection rows, selection positions, search_result *found,
-                          float *floors) {
+                          selection rows, search_result *found, float *floors) {
     for (int64_t first = 0; first < rows.count; first += PANEL) {
         selection points = slice(rows, first, PANEL);
         pack_panel(search->X, points, all_features(search->X), &search->coordinates, panel);
         prefetch_rows(search->X, slice(rows, first + points.count, PANEL));
         if (points.count > PANEL - LANES)
-            filter_vectors(how, TILE_VECS, n_features, search, panel, positions, found, floors,
-                           first);
+            filter_vectors(how, TILE_VECS, n_features, search, panel, found, floors, first);
         else
             for (int64_t i = 0; i < points.count; i += LANES)
-                filter_vectors(how, 1, n_features, search, panel + i, positions, found, floors,
-                               first + i);
+                filter_vectors(how, 1, n_features, search, panel + i, found, floors, first + i);
     }
 }
 
-void filter_rows(const center_search *search, int worker, selection rows, selection positions,
-                 search_result *found, float *floors) {
+void filter_rows(const center_search *search, int worker, selection rows, search_result *found,
+                 float *floors) {
     float *panel = search->panels + worker * search->panel_size;
     int64_t d = search->X->n_cols;
     // A constant width unrolls the loop over features, which matters most for maps and pixels.
-    if (d == 2 && !floors) filter_panels(DIRECT, 2, search, panel, rows, positions, found, NULL);
-    else if (d == 3 && !floors)
-        filter_panels(DIRECT, 3, search, panel, rows, positions, found, NULL);
-    else if (d <= WIDEST_DIRECT)
-        filter_panels(DIRECT, d, search, panel, rows, positions, found, floors);
-    else if (d <= RUN) filter_panels(EXPANDED, d, search, panel, rows, positions, found, floors);
-    else filter_panels(EXPANDED_IN_RUNS, d, search, panel, rows, positions, found, floors);
+    if (d == 2 && !floors) filter_panels(DIRECT, 2, search, panel, rows, found, NULL);
+    else if (d == 3 && !floors) filter_panels(DIRECT, 3, search, panel, rows, found, NULL);
+    else if (d <= WIDEST_DIRECT) filter_panels(DIRECT, d, search, panel, rows, found, floors);
+    else if (d <= RUN) filter_panels(EXPANDED, d, search, panel, rows, found, floors);
+    else filter_panels(EXPANDED_IN_RUNS, d, search, panel, rows, found, floors);
     // A padding position wins only where scores overflowed, and such a label is never certain.
     int32_t last = (int32_t)search->centers.n_rows - 1;
     for (int64_t i = 0; i < rows.count; i++)
         found->label[i] = found->label[i] < last ? found->label[i] : last;
-    if (search->order)
-        for (int64_t i = 0; i < rows.count; i++) found->label[i] = search->order[found->label[i]];
 }

@@ -13,20 +13,10 @@ typedef struct {
     bool spherical;   // Rows are unit vectors through X.row_scale, and centers are kept so.
 } kmeans_problem;
 
-// This chooses the bounds that skip rows whose label cannot change. It never affects the result.
-typedef enum {
-    BOUNDS_AUTO,
-    BOUNDS_HAMERLY,
-    BOUNDS_YINYANG,
-    BOUNDS_ELKAN,
-    BOUNDS_BUNDLES
-} bounds_kind;
-
 typedef struct {
     int64_t max_iter;
     // It limits the centers' total squared shift, relative to the features' mean variance.
     double tol;
-    bounds_kind bounds;
 } lloyd_options;
 
 typedef struct {

@@ -1,58 +1,45 @@
 // Lloyd's algorithm: assign each row to its nearest center, move each center to its rows' mean.
 // Bounds only skip rows whose label provably holds, so every iteration is the plain one's.
-#include "kmeans/bundles.h"
+#include "kmeans/lloyd.h"
 
-// Each kind of bounds starts to save time at these sizes. bench/thresholds.py measures them.
-#define ELKAN_FEATURES 160
-#define ELKAN_CLUSTERS 16
-#define ELKAN_COORDINATES 8192
-#define ELKAN_BEATS_SCREEN 160 // This is a number of clusters.
-#define YINYANG_CLUSTERS(d) ((d) <= 8 ? 512 : 256)
-#define BUNDLE_CLUSTERS 48
-#define MOST_BUNDLE_CLUSTERS 1024 // A bundle's scores have to stay in the cache.
-#define BUNDLE_ITERATIONS 3
-// However narrow a row is, its quantised copy may take this many bytes, and so may its bounds.
-#define FREE_BYTES 48
+// A scan is the first assignment under Hamerly's bounds, which skips nothing.
+static const bounds_method *const METHODS[N_KMEANS_ROUTES] = {[KMEANS_SCAN] = &hamerly_bounds,
+                                                              [KMEANS_HAMERLY] = &hamerly_bounds,
+                                                              [KMEANS_BUNDLES] = &bundle_bounds,
+                                                              [KMEANS_ELKAN] = &elkan_bounds,
+                                                              [KMEANS_SCREEN] = &screen_bounds};
 
-static bool suits_bundles(const kmeans_problem *problem) {
-    int64_t k = problem->n_clusters, d = problem->X.n_cols, size = d * item_size(problem->X.type);
-    return k >= BUNDLE_CLUSTERS && k <= MOST_BUNDLE_CLUSTERS &&
-           2 * d <= max_int(FREE_BYTES, size) &&
-           k * (int64_t)sizeof(float) <= BUNDLE_ROWS * max_int(FREE_BYTES, size / 2);
+static status take_route(lloyd_state *km, arena *memory, kmeans_route route) {
+    note_kmeans_route(km->ctx, route);
+    km->method = METHODS[route];
+    return km->method->init(km, memory);
 }
 
-static const bounds_method *choose_bounds(const kmeans_problem *problem, bounds_kind wanted) {
-    const matrix *X = &problem->X;
-    int64_t k = problem->n_clusters;
-    if (is_sparse(X) || wanted == BOUNDS_HAMERLY || wanted == BOUNDS_BUNDLES)
-        return &hamerly_bounds;
-    if (wanted != BOUNDS_AUTO) return wanted == BOUNDS_ELKAN ? &elkan_bounds : &yinyang_bounds;
-    bool no_larger_than_x =
-        round_up(k, LANES) * (int64_t)sizeof(float) <= X->n_cols * item_size(X->type);
-    if (X->n_cols >= ELKAN_FEATURES && k >= ELKAN_CLUSTERS && k * X->n_cols >= ELKAN_COORDINATES &&
-        no_larger_than_x)
-        return &elkan_bounds;
-    return k >= YINYANG_CLUSTERS(X->n_cols) && !suits_bundles(problem) ? &yinyang_bounds
-                                                                       : &hamerly_bounds;
+// Copies the centers. Those of a spherical problem are scaled to unit length.
+static status copy_centers(arena *memory, const kmeans_problem *problem, const double *centers,
+                           double **copy) {
+    int64_t k = problem->n_clusters, d = problem->X.n_cols;
+    ALLOCATE(memory, *copy, k * d);
+    memcpy(*copy, centers, k * d * sizeof *centers);
+    for (int64_t c = 0; problem->spherical && c < k; c++) make_unit(*copy + c * d, d);
+    return OK;
 }
 
-// The caller sets the context, problem, centers, labels and method of `km`. The screen replaces
-// that method if it would save time over `n_screened` assignments, which may be 0.
-static status start(lloyd_state *km, arena *memory, arena *changing, int64_t n_screened) {
+// The caller sets the context, problem and labels of `km`.
+static status start(lloyd_state *km, arena *memory, arena *changing, const double *centers,
+                    int64_t n_assignments) {
     km->n = km->problem->X.n_rows;
     km->d = km->problem->X.n_cols;
     km->k = km->problem->n_clusters;
-    for (int64_t c = 0; km->problem->spherical && c < km->k; c++)
-        make_unit(km->centers + c * km->d, km->d);
-    if (n_screened)
-        TRY(plan_center_screen(km->ctx, memory, km->problem, km->centers, n_screened, &km->wide));
-    if (km->wide.map.depth) km->method = &screen_bounds;
+    km->is_one_step = n_assignments == 1;
+    TRY(copy_centers(memory, km->problem, centers, &km->centers));
+    TRY(plan_kmeans(km->ctx, memory, km->problem, km->centers, n_assignments, &km->plan));
     TRY(search_init(&km->search, km->ctx, memory, changing, km->problem, km->centers));
     TRY(sums_init(km, memory));
     ALLOCATE(memory, km->moves, km->n);
     ALLOCATE(memory, km->n_moves, km->search.n_tasks);
     ALLOCATE_ZEROS(memory, km->drift, km->k);
-    TRY(km->method->init(km, memory));
+    TRY(take_route(km, memory, km->plan.route == KMEANS_BUNDLES ? KMEANS_HAMERLY : km->plan.route));
     return search_update(&km->search);
 }
 
@@ -105,12 +92,10 @@ static double total_shift(const lloyd_state *km) {
     return shift;
 }
 
-// Bundles take over from Hamerly's bounds once those prove weak, unless the end is near.
-static bool turns_to_bundles(const lloyd_state *km, const lloyd_options *options) {
-    if (km->method != &hamerly_bounds || is_sparse(&km->problem->X)) return false;
-    if (options->bounds != BOUNDS_AUTO) return options->bounds == BOUNDS_BUNDLES;
-    return suits_bundles(km->problem) &&
-           options->max_iter - km->n_assignments >= BUNDLE_ITERATIONS && margins_are_thin(km);
+static bool is_time_to_bundle(const lloyd_state *km) {
+    if (km->plan.route != KMEANS_BUNDLES || km->method == &bundle_bounds) return false;
+    return km->plan.is_forced ||
+           (km->n_assignments <= km->plan.last_chance && margins_are_thin(km));
 }
 
 static status iterate(lloyd_state *km, arena *memory, const lloyd_options *options,
@@ -125,10 +110,7 @@ static status iterate(lloyd_state *km, arena *memory, const lloyd_options *optio
         if (*n_iter == 1 && options->tol > 0) TRY(mean_variance(km, &variance));
         if (*n_iter == options->max_iter) return OK;
         if (has_settled(n_refilled, total_shift(km), options->tol * variance)) return OK;
-        if (turns_to_bundles(km, options)) {
-            km->method = &bundle_bounds;
-            TRY(km->method->init(km, memory));
-        }
+        if (is_time_to_bundle(km)) TRY(take_route(km, memory, KMEANS_BUNDLES));
         report_progress(km->ctx, (double)*n_iter / (double)options->max_iter);
     }
 }
@@ -149,25 +131,12 @@ static status publish_centers(lloyd_state *km, double *published) {
     return search_update(&km->search);
 }
 
-static status copy_centers(arena *memory, const kmeans_problem *problem, const double *centers,
-                           double **copy) {
-    int64_t size = problem->n_clusters * problem->X.n_cols;
-    ALLOCATE(memory, *copy, size);
-    memcpy(*copy, centers, size * sizeof *centers);
-    return OK;
-}
-
 status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
              double *centers, int32_t *labels, lloyd_result *result) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
-    lloyd_state km = {ctx, problem, .labels = labels,
-                      .method = choose_bounds(problem, options->bounds)};
-    TRY(copy_centers(&memory, problem, centers, &km.centers));
-    bool keeps_bounds = options->bounds != BOUNDS_AUTO ||
-                        (km.method == &elkan_bounds && problem->n_clusters < ELKAN_BEATS_SCREEN &&
-                         !is_screen_forced(ctx));
-    TRY(start(&km, &memory, &changing, keeps_bounds ? 0 : options->max_iter + 1));
+    lloyd_state km = {ctx, problem, .labels = labels};
+    TRY(start(&km, &memory, &changing, centers, min_int(options->max_iter, INT32_MAX) + 1));
     TRY(iterate(&km, &memory, options, &result->n_iter));
     TRY(publish_centers(&km, centers));
     TRY(assign_rows(&km));
@@ -180,16 +149,15 @@ status lloyd_step(context *ctx, const kmeans_problem *problem, const double *cen
                   int32_t *labels, const cluster_totals *totals, double *inertia) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
-    lloyd_state km = {ctx, problem, .labels = labels, .method = &hamerly_bounds,
-                      .is_one_step = true};
-    TRY(copy_centers(&memory, problem, centers, &km.centers));
-    TRY(start(&km, &memory, &changing, 1));
+    lloyd_state km = {ctx, problem, .labels = labels};
+    TRY(start(&km, &memory, &changing, centers, 1));
     TRY(assign_rows(&km));
     read_totals(&km, totals);
     return total_error(&km.search, labels, problem->weights, NULL, inertia);
 }
 
 typedef struct {
+    kmeans_route route;
     center_search search;
     center_screen wide;
     int32_t *labels;
@@ -202,7 +170,7 @@ static status label_rows(void *argument, int64_t task, int worker) {
     for (int64_t first = 0; first < all.count; first += SEARCH_ROWS) {
         selection rows = slice(all, first, SEARCH_ROWS);
         search_result found;
-        if (job->wide.map.depth) {
+        if (job->route == KMEANS_SCREEN) {
             found.label[0] = NO_CLUSTER;
             round_queries(&job->wide.bands[worker], job->search.X, rows);
             TRY(search_by_screen(&job->search, &job->wide, worker, rows,
@@ -217,31 +185,26 @@ static status label_rows(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-// Up to so many rows, and so many coordinates of centers, a direct search beats the filter.
-#define FEW_ROWS 4
-#define FEW_COORDINATES (1 << 20)
-
 status nearest_center(context *ctx, const kmeans_problem *problem, const double *centers,
                       int32_t *labels, double *squared) {
-    const matrix *X = &problem->X;
-    if (X->n_rows <= FEW_ROWS && problem->n_clusters * X->n_cols <= FEW_COORDINATES &&
-        !is_sparse(X) && !is_compact(X->type) && !problem->spherical) {
-        label_few_rows(X, centers, problem->n_clusters, labels, squared);
-        return OK;
-    }
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
-    nearest_job job = {.labels = labels, .squared = squared};
     if (problem->spherical) {
         double *units;
-        int64_t d = problem->X.n_cols;
         TRY(copy_centers(&memory, problem, centers, &units));
-        for (int64_t c = 0; c < problem->n_clusters; c++) make_unit(units + c * d, d);
         centers = units;
     }
+    kmeans_plan plan;
+    TRY(plan_kmeans(ctx, &memory, problem, centers, LABELS_ONLY, &plan));
+    note_kmeans_route(ctx, plan.route);
+    if (plan.route == KMEANS_DIRECT) {
+        label_few_rows(&problem->X, centers, problem->n_clusters, labels, squared);
+        return OK;
+    }
+    nearest_job job = {.route = plan.route, .labels = labels, .squared = squared};
     TRY(search_init(&job.search, ctx, &memory, &changing, problem, centers));
     TRY(search_update(&job.search));
-    TRY(plan_center_screen(ctx, &memory, problem, centers, 1, &job.wide));
-    if (job.wide.map.depth) TRY(open_center_screen(&job.search, &memory, &job.wide));
+    if (plan.route == KMEANS_SCREEN)
+        TRY(open_center_screen(&job.search, &memory, &plan.map, &job.wide));
     return parallel_for(ctx, job.search.n_tasks, label_rows, &job);
 }

@@ -1,7 +1,7 @@
 // The state that the steps of Lloyd's algorithm share.
 #pragma once
 
-#include "kmeans/search.h"
+#include "kmeans/plan.h"
 
 typedef struct {
     int32_t row, from; // `from` is NO_CLUSTER at first.
@@ -48,23 +48,17 @@ struct lloyd_state {
     int32_t *n_moves; // For each task.
     double *drift;    // How far each center has moved since the last assignment.
     int64_t n_assignments;
+    kmeans_plan plan;
     const bounds_method *method;
     void *bounds;
-    center_screen wide; // For `screen_bounds`.
     bool is_one_step;
 };
 
 extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
-extern const bounds_method yinyang_bounds PER_ISA(yinyang_bounds);
 // Bundles need labels, so `bundle_bounds` takes over from Hamerly's after an assignment.
 extern const bounds_method bundle_bounds PER_ISA(bundle_bounds);
 extern const bounds_method screen_bounds PER_ISA(screen_bounds);
 extern const bounds_method elkan_bounds PER_ISA(elkan_bounds);
-
-// Orders the centers so that each run of `group_size` holds near centers, and neighboring runs are
-// near each other too.
-status order_centers(const matrix *centers, int64_t group_size,
-                     int32_t *order) PER_ISA(order_centers);
 
 // Returns whether the last drift is likely to use up the Hamerly margins of many rows.
 bool margins_are_thin(const lloyd_state *km) PER_ISA(margins_are_thin);

@@ -179,8 +179,7 @@ static status weigh_trials(seeding *s, selection trials, double *best_gain) {
     s->trials = trials;
     TRY(parallel_for(s->ctx, ceil_div(s->n_seeds, BLOCK_ROWS), bound_seeds, s));
     s->favorite = -1;
-    if (s->bands || fits_the_tile_for(s->distances.rows.type)(s))
-        return weigh_by_bounds(s, best_gain);
+    if (s->route != SEEDING_EXACT) return weigh_by_bounds(s, best_gain);
     TRY(parallel_for(s->ctx, s->n_tasks, weigh_rows, s));
     *best_gain = -1;
     for (int t = 0; t < trials.count; t++) {
@@ -257,7 +256,7 @@ static status pick_seeds(context *ctx, const kmeans_problem *problem, metric_kin
     int32_t *trials;
     ALLOCATE(&memory, trials, n_trials);
     TRY(allocate(&s, &memory, k));
-    if (kind == SQEUCLIDEAN) TRY(seeding_screen_init(&s, &memory, k, n_trials));
+    TRY(plan_seeding(&s, &memory, k, n_trials));
 
     TRY(parallel_for(ctx, s.n_tasks, reset_rows, &s));
     chosen[s.n_seeds++] = draw_row(&s, *uniforms++ * total_mass(&s));

@@ -18,11 +18,21 @@ typedef struct {
     uint32_t trials; // This has a bit for each trial that is nearer than the row's seed.
 } contested_row;
 
+// A route finds the rows that each trial may win. It can be forced on the engine "seeding".
+typedef enum {
+    SEEDING_EXACT,  // By exact distances.
+    SEEDING_TILE,   // By bounds from distances in the rows' own precision (plusplus_tile.c).
+    SEEDING_BODIES, // By bounds from the rows as bytes.
+    SEEDING_SCREEN, // By the whole screen.
+    N_SEEDING_ROUTES
+} seeding_route;
+
 typedef struct {
     context *ctx;
     int64_t n, n_tasks;
     const double *weights;
     double magnitude;
+    seeding_route route;
     pairs distances;
     block_scratch *scratch;
 
@@ -70,16 +80,16 @@ INLINE double total_gain(const seeding *s, int trial) {
     return gain;
 }
 
-// Prepares a screen if one pays, and otherwise leaves `bands` NULL.
-status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters,
-                           int64_t n_trials) PER_ISA(seeding_screen_init);
+// Sets `route`, and prepares the screen if that needs one.
+status plan_seeding(seeding *s, arena *memory, int64_t n_clusters,
+                    int64_t n_trials) PER_ISA(plan_seeding);
 
-// Returns whether `bound_gains_on_tile` supports these rows and trials.
+// Returns whether `bound_gains_on_tile` supports these rows.
 bool fits_the_tile(const seeding *s) PER_BUILD(fits_the_tile);
 
 // This task fills `gains` with upper bounds, and `contested` with all rows that a trial may win.
 status bound_gains_on_tile(void *seeding, int64_t task, int worker) PER_BUILD(bound_gains_on_tile);
 
-// Sets `winner` and `contested` just as measuring every trial would. It needs a screen, or rows
-// that fit the tile.
+// Sets `winner` and `contested` just as measuring every trial would, on any route but the exact
+// one.
 status weigh_by_bounds(seeding *s, double *best_gain) PER_ISA(weigh_by_bounds);

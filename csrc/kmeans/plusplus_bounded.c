@@ -10,18 +10,43 @@
 // From this many features and seeds on, a screen of bodies saves time even if heads do not.
 #define FEWEST_BYTES 96
 #define FEWEST_SEEDS 12
+// Up to this width the triangle inequality skips most rows, and measuring the rest is faster.
+#define WIDEST_MEASURED 3
 
-status seeding_screen_init(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
+static const char *const NAMES[N_SEEDING_ROUTES] = {"exact", "tile", "bodies", "screen"};
+
+// Sets `route` to the first that is possible and wanted, from the screen downwards.
+static status choose_route(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
     const matrix *X = &s->distances.rows;
-    double n = (double)s->n, k = (double)n_clusters;
-    // Halfway through, a trial wins about 2 / k of the rows.
-    screen_job job = {X, X, n * k * (double)n_trials, n, 2 * n / k, .plain_cost = COST_IN_BYTES};
-    TRY(plan_screen(s->ctx, memory, &job, &s->map));
-    if (!s->map.depth) {
-        if (X->n_cols < FEWEST_BYTES || n_clusters < FEWEST_SEEDS || s->n_tasks == 1) return OK;
-        TRY(plan_bodies(s->ctx, memory, X, &s->map));
-        if (!s->map.scale) return OK;
+    int forced = forced_route_index(s->ctx, "seeding", NAMES, N_SEEDING_ROUTES);
+    bool is_free = forced < 0, is_long = s->n_tasks > 1;
+    if (is_free || forced == SEEDING_SCREEN) {
+        double n = (double)s->n, k = (double)n_clusters;
+        // Halfway through, a trial wins about 2 / k of the rows.
+        screen_job job = {X, X,         n * k * (double)n_trials,
+                          n, 2 * n / k, .plain_cost = COST_IN_BYTES};
+        job.is_forced = !is_free;
+        TRY(plan_screen(s->ctx, memory, &job, &s->map));
+        s->route = SEEDING_SCREEN;
+        if (s->map.depth) return OK;
     }
+    bool bodies_pay = is_long && X->n_cols >= FEWEST_BYTES && n_clusters >= FEWEST_SEEDS;
+    if (is_free ? bodies_pay : forced == SEEDING_BODIES) {
+        TRY(plan_bodies(s->ctx, memory, X, &s->map));
+        s->route = SEEDING_BODIES;
+        if (s->map.scale) return OK;
+    }
+    bool wants_tile = is_free ? is_long && X->n_cols > WIDEST_MEASURED : forced == SEEDING_TILE;
+    s->route = wants_tile && fits_the_tile_for(X->type)(s) ? SEEDING_TILE : SEEDING_EXACT;
+    return OK;
+}
+
+status plan_seeding(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
+    const matrix *X = &s->distances.rows;
+    s->route = SEEDING_EXACT;
+    if (s->distances.kind == SQEUCLIDEAN) TRY(choose_route(s, memory, n_clusters, n_trials));
+    note_route(s->ctx, "seeding", "%s", NAMES[s->route]);
+    if (s->route == SEEDING_EXACT || s->route == SEEDING_TILE) return OK;
     ALLOCATE(memory, s->radii, s->n);
     TRY(allocate_bands(memory, &s->map, workers_for(s->ctx, s->n_tasks), MOST_TRIALS, &s->bands));
     return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);
@@ -110,8 +135,9 @@ static int highest_gain(const seeding *s, uint32_t among, double *highest) {
 }
 
 status weigh_by_bounds(seeding *s, double *best_gain) {
-    task_function bound_gains =
-        s->bands ? bound_gains_by_screen : bound_gains_on_tile_for(s->distances.rows.type);
+    task_function bound_gains = s->route == SEEDING_TILE
+                                    ? bound_gains_on_tile_for(s->distances.rows.type)
+                                    : bound_gains_by_screen;
     TRY(parallel_for(s->ctx, s->n_tasks, bound_gains, s));
     int favorite = s->favorite = highest_gain(s, UINT32_MAX, best_gain);
     s->measured = 1u << favorite;

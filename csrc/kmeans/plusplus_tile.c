@@ -7,8 +7,6 @@
 #include "kmeans/plusplus.h"
 #include "simd/pack.h"
 
-// Up to this width the triangle inequality skips most rows, and measuring the rest is faster.
-#define WIDEST_MEASURED 3
 // The slack grows with the width, and beyond this it would make the bounds too loose to use.
 #define WIDEST 8192
 // Sums of squares of such values stay far within the range of floats.
@@ -22,9 +20,8 @@
 
 bool fits_the_tile(const seeding *s) {
     const matrix *X = &s->distances.rows;
-    return s->distances.kind == SQEUCLIDEAN && X->type == REAL_TYPE && !is_sparse(X) &&
-           !X->row_scale && !s->weights && X->n_cols > WIDEST_MEASURED && X->n_cols <= WIDEST &&
-           s->magnitude > SMALLEST_MAGNITUDE && s->magnitude < LARGEST_VALUE && s->n_tasks > 1;
+    return X->type == REAL_TYPE && !is_sparse(X) && !X->row_scale && !s->weights &&
+           X->n_cols <= WIDEST && s->magnitude > SMALLEST_MAGNITUDE && s->magnitude < LARGEST_VALUE;
 }
 
 // A panel of rows, and what is known of them.

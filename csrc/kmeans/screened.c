@@ -6,32 +6,15 @@
 // with the centers that did.
 #include "kmeans/lloyd.h"
 
-// With fewer centers, the work for each row outweighs that for each pair.
-#define FEWEST_CLUSTERS 48
 // A row with no center takes its first radius from the best guess among this many.
 #define GUESSED_AMONG (2 * BLOCK_COLUMNS)
-// Other bounds also make later assignments cheap, so each of those counts as half an assignment,
-// and all together as at most this many.
-#define MOST_LATER_WORTH 8
 #define MOST_CANDIDATES (SCREEN_STRIP * BLOCK_COLUMNS + 8 * SCREEN_QUERIES)
 #define END -1
 
-status plan_center_screen(const context *ctx, arena *memory, const kmeans_problem *problem,
-                          const double *centers, int64_t n_assignments, center_screen *wide) {
-    const matrix *X = &problem->X;
-    wide->map.depth = 0;
-    if (problem->n_clusters < FEWEST_CLUSTERS && !is_screen_forced(ctx)) return OK;
-    matrix given = dense_matrix(centers, FLOAT64, problem->n_clusters, X->n_cols);
-    double n = (double)X->n_rows, k = (double)problem->n_clusters;
-    double n_passes = 1 + fmin((double)(n_assignments - 1) / 2, MOST_LATER_WORTH);
-    screen_job job = {X, &given, n * k * n_passes, n + k * n_passes,
-                      1, 0,      COST_IN_FLOATS,   n_assignments > 1};
-    return plan_screen(ctx, memory, &job, &wide->map);
-}
-
-status open_center_screen(const center_search *search, arena *memory, center_screen *wide) {
-    TRY(allocate_bands(memory, &wide->map, search->n_workers, SCREEN_QUERIES, &wide->bands));
-    return screen_matrix(search->ctx, memory, &wide->map, &search->centers, &wide->centers);
+status open_center_screen(const center_search *search, arena *memory, const screen *map,
+                          center_screen *wide) {
+    TRY(allocate_bands(memory, map, search->n_workers, SCREEN_QUERIES, &wide->bands));
+    return screen_matrix(search->ctx, memory, map, &search->centers, &wide->centers);
 }
 
 typedef struct {
@@ -137,6 +120,7 @@ status search_by_screen(const center_search *search, const center_screen *wide, 
 
 // The rest of this file is the `bounds_method` for Lloyd's algorithm.
 typedef struct {
+    center_screen wide;
     screened_rows rows; // A single assignment leaves this empty, and quantises the rows as it goes.
     bool *is_displaced; // This marks the rows that were moved to another cluster outside `assign`.
     int32_t *moved;
@@ -148,10 +132,10 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE_ZEROS(memory, bounds, 1);
     ALLOCATE(memory, bounds->moved, km->k);
     km->bounds = bounds;
-    TRY(open_center_screen(&km->search, memory, &km->wide));
+    TRY(open_center_screen(&km->search, memory, &km->plan.map, &bounds->wide));
     if (km->is_one_step) return OK;
     ALLOCATE_ZEROS(memory, bounds->is_displaced, km->n);
-    return screen_matrix(km->ctx, memory, &km->wide.map, &km->problem->X, &bounds->rows);
+    return screen_matrix(km->ctx, memory, &km->plan.map, &km->problem->X, &bounds->rows);
 }
 
 static status loosen(lloyd_state *km) {
@@ -159,22 +143,22 @@ static status loosen(lloyd_state *km) {
     bounds->n_moved = 0;
     for (int32_t c = 0; c < km->k; c++)
         if (km->drift[c] > 0) bounds->moved[bounds->n_moved++] = c;
-    return screen_rows(km->ctx, &km->wide.map, &km->search.centers,
-                       row_list(bounds->moved, bounds->n_moved), &km->wide.centers);
+    return screen_rows(km->ctx, &km->plan.map, &km->search.centers,
+                       row_list(bounds->moved, bounds->n_moved), &bounds->wide.centers);
 }
 
 // `labels` starts at `first_row`, the task's first row.
 static status search_listed_rows(lloyd_state *km, int worker, selection rows, selection searched,
                                  int64_t first_row, int32_t *labels) {
     const screened_bounds *bounds = km->bounds;
-    screen_band *band = &km->wide.bands[worker];
+    screen_band *band = &bounds->wide.bands[worker];
     for (int64_t first = 0; first < rows.count && searched.count; first += SCREEN_QUERIES) {
         selection part = slice(rows, first, SCREEN_QUERIES);
         int32_t own[SCREEN_QUERIES];
         for (int64_t i = 0; i < part.count; i++) own[i] = labels[selected(part, i) - first_row];
         if (km->is_one_step) round_queries(band, &km->problem->X, part);
         else load_queries(band, &bounds->rows, part);
-        TRY(search_by_screen(&km->search, &km->wide, worker, part, searched, own));
+        TRY(search_by_screen(&km->search, &bounds->wide, worker, part, searched, own));
         for (int64_t i = 0; i < part.count; i++) labels[selected(part, i) - first_row] = own[i];
     }
     return OK;

@@ -86,13 +86,11 @@ static int64_t centers_per_staging_task(const center_search *search) {
 static status stage_centers(void *argument, int64_t task, int worker) {
     (void)worker;
     center_search *search = argument;
-    selection positions = block_of(search->centers.n_rows, centers_per_staging_task(search), task);
-    selection centers =
-        search->order ? row_list(search->order + positions.first, positions.count) : positions;
-    float *staged = search->staged + positions.first * search->stride;
+    selection centers = block_of(search->centers.n_rows, centers_per_staging_task(search), task);
+    float *staged = search->staged + centers.first * search->stride;
     stage_rows(&search->centers, centers, all_features(search->X), &search->coordinates, staged,
                search->stride);
-    for (int64_t i = 0; i < positions.count; i++, staged += search->stride) {
+    for (int64_t i = 0; i < centers.count; i++, staged += search->stride) {
         wide sums = {0};
         for (int64_t j = 0; j < search->X->n_cols; j += WIDE_LANES) {
             wide x = wide_load_as(FLOAT32, staged, j);
@@ -100,8 +98,8 @@ static status stage_centers(void *argument, int64_t task, int worker) {
         }
         double sum = 0;
         for (int lane = 0; lane < WIDE_LANES; lane++) sum += sums[lane];
-        search->squared_norms[positions.first + i] = (float)sum;
-        search->roundings[positions.first + i] = 3 * 0x1p-24f * sqrtf((float)sum) + UNDERFLOW_SLACK;
+        search->squared_norms[centers.first + i] = (float)sum;
+        search->roundings[centers.first + i] = 3 * 0x1p-24f * sqrtf((float)sum) + UNDERFLOW_SLACK;
     }
     return OK;
 }
@@ -113,15 +111,15 @@ status search_update(center_search *search) {
     return parallel_for(search->ctx, n_tasks, stage_centers, search);
 }
 
-status settle_rows(const center_search *search, int worker, selection rows,
-                   const int32_t *positions, search_result *found) {
+// Searches dense rows in double precision. It writes row i's result at positions[i] of `found`.
+static status settle_rows(const center_search *search, int worker, selection rows,
+                          const int32_t *positions, search_result *found) {
     nearest_two exact[SEARCH_ROWS];
     TRY(nearest_in_blocks(&search->exact, rows, row_range(0, search->centers.n_rows),
                           &search->exact_scratch[worker], exact));
     for (int64_t i = 0; i < rows.count; i++) {
         found->label[positions[i]] = exact[i].column;
         found->upper[positions[i]] = bound_above(search, sqrt(exact[i].distance));
-        found->floor[positions[i]] = bound_below(search, sqrt(exact[i].distance));
         found->lower[positions[i]] = bound_below(search, sqrt(exact[i].runner_up));
     }
     return OK;
@@ -133,7 +131,7 @@ status search_rows(const center_search *search, int worker, selection rows, sear
         sparse_search_rows(search, worker, rows, found);
         return checkpoint(search->ctx);
     }
-    filter_rows(search, worker, rows, row_range(0, search->centers.n_rows), found, floors);
+    filter_rows(search, worker, rows, found, floors);
     int32_t positions[SEARCH_ROWS + 16], doubtful[SEARCH_ROWS], *end = positions;
     for (int64_t i = 0; i < rows.count; i += LANES) {
         unsigned certain =

@@ -19,8 +19,7 @@
 typedef struct {
     int32_t label[SEARCH_ROWS];
     float upper[SEARCH_ROWS]; // This is an upper bound on the distance to that center.
-    float floor[SEARCH_ROWS]; // This is a lower bound on the same distance.
-    float lower[SEARCH_ROWS]; // This is a lower bound on the distance to any other center searched.
+    float lower[SEARCH_ROWS]; // This is a lower bound on the distance to any other center.
 } search_result;
 
 // This holds the centers in the forms that a search of sparse rows needs.
@@ -42,8 +41,7 @@ typedef struct {
     int n_workers;
     frame coordinates;
 
-    // For dense rows, the filter holds center order[p] at position p. NULL means the natural order.
-    int32_t *order;
+    // These serve the filter of dense rows.
     double *origin, *spreads;
     float *staged, *squared_norms; // Padded to whole tiles, with infinite norms.
     float *roundings;              // How far rounding to float can move a distance to each center.
@@ -68,14 +66,9 @@ status search_update(center_search *search) PER_ISA(search_update);
 status search_rows(const center_search *search, int worker, selection rows, search_result *found,
                    float *floors) PER_ISA(search_rows);
 
-// Runs only the float filter, on the centers at `positions`, which start at a multiple of
-// TILE_ROWS. A label is certain only where upper < lower.
-void filter_rows(const center_search *search, int worker, selection rows, selection positions,
-                 search_result *found, float *floors) PER_ISA(filter_rows);
-
-// Searches dense rows in double precision. It writes row i's result at positions[i] of `found`.
-status settle_rows(const center_search *search, int worker, selection rows,
-                   const int32_t *positions, search_result *found) PER_ISA(settle_rows);
+// Runs only the float filter, on dense rows. A label is certain only where upper < lower.
+void filter_rows(const center_search *search, int worker, selection rows, search_result *found,
+                 float *floors) PER_ISA(filter_rows);
 
 // Finds the nearest of a few listed centers, for a dense row that is `staged` in the filter's
 // coordinates. It fills in `distances` from index `n_known` on, and returns the winner's index in
@@ -86,18 +79,12 @@ int64_t nearest_listed(const center_search *search, int64_t row, const float *st
 
 // This is the state for searching wide rows through the screen.
 typedef struct {
-    screen map;
     screened_rows centers;
     screen_band *bands; // For each worker.
 } center_screen;
 
-// Sets `map`, whose depth is 0 unless a screen would save time over this many assignments.
-status plan_center_screen(const context *ctx, arena *memory, const kmeans_problem *problem,
-                          const double *centers, int64_t n_assignments,
-                          center_screen *wide) PER_ISA(plan_center_screen);
-
-// Allocates the other fields, and quantises all centers.
-status open_center_screen(const center_search *search, arena *memory,
+// Allocates the bands, and quantises all centers.
+status open_center_screen(const center_search *search, arena *memory, const screen *map,
                           center_screen *wide) PER_ISA(open_center_screen);
 
 // Finds the exact nearest center of each row in the worker's band, among the `searched` centers and

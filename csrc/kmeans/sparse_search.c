@@ -142,7 +142,6 @@ static void search_row(const center_search *search, int64_t row, double *scores,
     double second = n_contenders > 1 ? best : min_of_lanes(others);
     found->label[position] = (int32_t)label;
     found->upper[position] = bound_above(search, sqrt(fmax(0, norm + best + 3 * error)));
-    found->floor[position] = 0;
     found->lower[position] =
         bound_below(search, sqrt(fmax(0, (norm + second - error) * (1 - 4 * g))));
 }

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from coterie import core, reference
+from coterie import KMeans, core, reference
+from coterie._common import watch_routes
 from coterie._native import extension
-from coterie.core._data._rows import as_rows
-from coterie.core._kmeans._lloyd import run_lloyd
 from helpers import (
     KINDS,
     assert_ctrl_c_stops,
@@ -22,7 +21,7 @@ from helpers import (
     widths,
 )
 
-BOUNDS = ["hamerly", "yinyang", "elkan", "bundles"]
+BOUNDS = ["hamerly", "elkan", "bundles"]
 cluster_counts = st.sampled_from([1, 2, 5, 9, 17, 50])
 
 
@@ -34,9 +33,13 @@ def problem(kind, n, d, k, dtype, seed):
 
 
 def with_bounds(bounds, X, start, weights=None, max_iter=300, n_jobs=2):
-    return run_lloyd(
-        as_rows(X, "X", 1), as_rows(start, "start", 1), weights, max_iter, 0, n_jobs, None, bounds
-    )
+    """Fit with these bounds forced, and check that they ran."""
+    with watch_routes(kmeans=bounds) as taken:
+        fit = core.kmeans(X, start, sample_weight=weights, max_iter=max_iter, tol=0, n_jobs=n_jobs)
+    # Bundles are made after the first iteration, and sparse rows have only Hamerly's bounds.
+    ran = ["hamerly", "bundles"][: fit.n_iter] if bounds == "bundles" else [bounds]
+    assert taken["kmeans"] == (["hamerly"] if scipy.sparse.issparse(X) else ran)
+    return fit
 
 
 def assert_same_fit(found, expected):
@@ -93,8 +96,67 @@ def test_bundles_take_over_in_the_course_of_a_fit(kind):
     """Several parts, a last bundle that is not full, and a start that leaves clusters empty."""
     X, start, weights = problem(kind, 40_007, 5, 50, np.float32, seed=1)
     start[1::10] = start[0]
-    found = at_any_thread_count(lambda n_jobs: with_bounds("auto", X, start, weights, 12, n_jobs))
+    options = {"sample_weight": weights, "max_iter": 12, "tol": 0}
+    with watch_routes() as taken:
+        found = at_any_thread_count(lambda n_jobs: core.kmeans(X, start, n_jobs=n_jobs, **options))
+    assert taken["kmeans"] == ["hamerly", "bundles"]
     assert_same_fit(found, with_bounds("hamerly", X, start, weights, 12))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("d", "k"), [(2, 1025), (5, 2101)])
+def test_bundles_whose_centers_share_margins(isa, kind, d, k):
+    """The last group of centers is short."""
+    X, start, weights = problem(kind, 6001, d, k, np.float32, seed=d)
+    assert_same_fit(
+        *(with_bounds(bounds, X, start, weights, 10) for bounds in ("bundles", "hamerly"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype", "max_iter", "routes"),
+    [
+        (3000, 8, 47, np.float32, 9, ["hamerly"]),
+        (3000, 8, 48, np.float32, 9, ["hamerly", "bundles"]),
+        (3000, 8, 48, np.float32, 3, ["hamerly"]),
+        (3000, 40, 48, np.uint8, 9, ["hamerly"]),
+        (3000, 40, 256, np.uint8, 9, ["hamerly", "bundles"]),
+        (300, 256, 32, np.float32, 9, ["elkan"]),
+    ],
+)
+def test_the_shape_of_a_problem_chooses_the_route(rng, n, d, k, dtype, max_iter, routes):
+    X = rng.integers(256, size=(n, d)).astype(dtype)
+    with watch_routes() as taken:
+        core.kmeans(X, X[:k], max_iter=max_iter, tol=0)
+    assert taken["kmeans"] == routes
+
+
+@pytest.mark.parametrize(
+    ("n", "forced", "route"),
+    [(4, None, "direct"), (5, None, "scan"), (4, "scan", "scan"), (99, "direct", "direct")],
+)
+def test_few_rows_are_labelled_directly(isa, dtype, n, forced, route):
+    X = awkward("duplicates", 200, 7, dtype, seed=0)
+    with watch_routes(kmeans=forced) as taken:
+        labels, _ = core.nearest_center(X[:n], X[-20:])
+    assert taken["kmeans"] == [route]
+    assert_array_equal(labels, reference.nearest_center(X[:n], X[-20:])[0])
+
+
+def test_verbose_2_prints_the_routes(capsys):
+    KMeans(3, verbose=2, random_state=0).fit(blobs(100, 2, 3))
+    printed = capsys.readouterr().err
+    assert "KMeans: seeding route: exact\n" in printed
+    assert "KMeans: kmeans route: hamerly\n" in printed
+
+
+def test_the_screen_can_be_forced_on_a_fit_and_on_its_seeding(isa):
+    X = awkward("blobs", 700, 70, np.float32, seed=0)
+    with watch_routes(seeding="screen") as taken:
+        chosen = core.kmeans_seeds(X, 9, random_state=0)
+    assert taken["seeding"] == ["screen"]
+    assert_array_equal(chosen, reference.kmeans_seeds(X, 9, random_state=0))
+    assert_same_fit(*(with_bounds(bounds, X, X[chosen]) for bounds in ("screen", "hamerly")))
 
 
 @pytest.mark.parametrize("gap", [1e3, 1e7])
@@ -163,9 +225,13 @@ def test_seeds_of_many_rows_on_the_tile_and_by_bytes(isa, dtype, d, trials):
     X = awkward("blobs", 4101, d, dtype, seed=d)
     X[7] *= 1e6
     options = {"n_local_trials": trials, "random_state": 0}
-    assert_array_equal(
-        core.kmeans_seeds(X, 12, **options), reference.kmeans_seeds(X, 12, **options)
-    )
+    with watch_routes() as taken:
+        found = core.kmeans_seeds(X, 12, **options)
+    assert_array_equal(found, reference.kmeans_seeds(X, 12, **options))
+    # Bodies need products of bytes, which only some CPUs with AVX-512 have.
+    for_wide_rows = {"baseline": ["tile"], "avx512": ["bodies", "tile"]}.get(isa, ["bodies"])
+    [route] = taken["seeding"]
+    assert route in (["tile"] if d < 96 else for_wide_rows)
 
 
 def test_steps_add_up_across_blocks():

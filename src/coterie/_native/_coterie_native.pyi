@@ -285,7 +285,6 @@ def lloyd(
     magnitude: float,
     max_iter: int,
     tol: float,
-    bounds: str,
     labels: _Ints,
     n_threads: int,
     progress: Progress,

@@ -40,6 +40,8 @@ cdef coterie_matrix plain_matrix(array) except *:
 
 def try_nearest_center(X, centers, labels, squared):
     """Label a few rows without Python's costly checks. Return False if C refuses the input."""
+    if current_watch.get() is not None:  # The public table's context carries no routes.
+        return False
     cdef coterie_matrix rows = plain_matrix(X), given = plain_matrix(centers)
     if not rows.dtype or given.dtype != COTERIE_FLOAT64 or given.n_cols != rows.n_cols:
         return False

@@ -174,7 +174,7 @@ cdef kmeans_jobs kmeans_jobs_of(given, const batch *problems) except *:
     cdef kmeans_jobs jobs
     jobs.n_clusters = longs(given.n_clusters, problems.count)
     jobs.center_starts = longs(given.starts, problems.count + 1)
-    jobs.options = lloyd_options(given.max_iter, given.tol, BOUNDS_AUTO)
+    jobs.options = lloyd_options(given.max_iter, given.tol)
     jobs.n_init, jobs.uniforms = given.n_init, doubles(given.uniforms, len(given.uniforms))
     jobs.centers = out_doubles(given.centers, jobs.center_starts[problems.count])
     jobs.inertia = out_doubles(given.inertia, problems.count)

@@ -6,13 +6,9 @@ cdef extern from "kmeans/kmeans.h" nogil:
         double magnitude
         bint spherical
 
-    ctypedef enum bounds_kind:
-        BOUNDS_AUTO, BOUNDS_HAMERLY, BOUNDS_YINYANG, BOUNDS_ELKAN, BOUNDS_BUNDLES
-
     ctypedef struct lloyd_options:
         int64_t max_iter
         double tol
-        bounds_kind bounds
 
     ctypedef struct lloyd_result:
         double inertia
@@ -59,15 +55,6 @@ cdef extern from "kmeans/kmeans.h" nogil:
     status c_kmeans_plusplus "DISPATCH(kmeans_plusplus)"(
         context *, const kmeans_problem *, int64_t, const double *, int32_t *
     )
-
-
-cdef dict BOUNDS_KINDS = {
-    "auto": BOUNDS_AUTO,
-    "hamerly": BOUNDS_HAMERLY,
-    "yinyang": BOUNDS_YINYANG,
-    "elkan": BOUNDS_ELKAN,
-    "bundles": BOUNDS_BUNDLES,
-}
 
 
 cdef kmeans_problem problem_of(rows, weights, int64_t n_clusters, double magnitude) except *:
@@ -117,12 +104,12 @@ def lloyd_step(rows, weights, centers, double magnitude, labels, totals, int n_t
 
 
 def lloyd(
-    rows, weights, centers, double magnitude, int64_t max_iter, double tol, bounds, labels,
-    int n_threads, progress,
+    rows, weights, centers, double magnitude, int64_t max_iter, double tol, labels, int n_threads,
+    progress,
 ):
     cdef Call call = Call(n_threads, progress)
     cdef kmeans_problem problem = problem_of(rows, weights, len(centers), magnitude)
-    cdef lloyd_options options = lloyd_options(max_iter, tol, BOUNDS_KINDS[bounds])
+    cdef lloyd_options options = lloyd_options(max_iter, tol)
     cdef double *c_centers = out_doubles(centers, problem.n_clusters * problem.X.n_cols)
     cdef int32_t *c_labels = out_ints(labels, problem.X.n_rows)
     cdef lloyd_result fitted

@@ -290,7 +290,6 @@ def run_lloyd(
     tol: float,
     n_threads: int,
     progress: Progress = None,
-    bounds: str = "auto",
     labels: Labels | None = None,
 ) -> KMeansResult:
     centers = start.values.astype(np.float64)
@@ -303,7 +302,6 @@ def run_lloyd(
         _magnitude(rows, start),
         as_count(max_iter, "max_iter"),
         tol,
-        bounds,
         labels,
         n_threads,
         progress,
