@@ -119,6 +119,21 @@ def test_weights_go_to_each_group(model, rng):
     assert chosen.labels[groups == 0].max() == 1
 
 
+def test_a_subclass_keeps_its_own_fit_and_predict(rng):
+    class Reversed(KMeans):
+        def fit(self, X, y=None, sample_weight=None):
+            self.labels_ = 1 - super().fit(X).labels_
+            return self
+
+        def predict(self, X):
+            return 1 - super().predict(X)
+
+    X, groups = grouped(rng)
+    plain, own = (fit_groups(kind(2, random_state=0), X, groups) for kind in (KMeans, Reversed))
+    assert_array_equal(own.labels, 1 - plain.labels)
+    assert_array_equal(own.predict(X, groups), own.labels)
+
+
 def test_what_cannot_be_asked_is_refused(rng):
     X, groups = grouped(rng)
     with pytest.raises(TypeError, match="takes no sample_weight"):

@@ -1,5 +1,6 @@
 """What estimators share: input checks, an all-or-nothing fit, and checks of saved state."""
 
+from coterie._base._batches import BatchMixin, Fill, StackedGroups, runs_in_batches
 from coterie._base._borrowed import borrowing, public_names
 from coterie._base._categories import (
     CATEGORICAL_FEATURES,
@@ -90,13 +91,16 @@ __all__ = [
     "RANDOM_STATE",
     "RECALL",
     "WHOLE",
+    "BatchMixin",
     "ClassWeight",
     "Estimator",
+    "Fill",
     "HasMethods",
     "Interval",
     "LinearClassifier",
     "RealNotInt",
     "Shapes",
+    "StackedGroups",
     "StrOptions",
     "as_configured",
     "as_fitted",
@@ -132,6 +136,7 @@ __all__ = [
     "renumbered",
     "require",
     "row_weights",
+    "runs_in_batches",
     "sklearn_internal",
     "stored_rows",
     "tag_metric",

@@ -11,9 +11,12 @@ from coterie._base import (
     COUNT,
     METRIC,
     N_JOBS,
+    BatchMixin,
     Estimator,
+    Fill,
     Interval,
     Shapes,
+    StackedGroups,
     StrOptions,
     atomic_fit,
     check_divergence,
@@ -30,9 +33,11 @@ from coterie._common import (
     Indices,
     MetricLike,
     MetricParams,
+    Progress,
     Table,
     progress_bar,
 )
+from coterie.core._batch import LabelledPoints, solve_hierarchies
 from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._hierarchy import (
     METHODS,
@@ -133,7 +138,7 @@ class _CutHierarchy(ClusterMixin, Estimator):
             check_stored_rows(state, "_training_rows", "n", check_metric(state, "_measure"))
 
 
-class AgglomerativeClustering(_CutHierarchy):
+class AgglomerativeClustering(BatchMixin, _CutHierarchy):
     """Bottom-up clustering: repeatedly merge the two closest clusters.
 
     Parameters
@@ -244,6 +249,26 @@ class AgglomerativeClustering(_CutHierarchy):
 
     def _metric_read(self) -> MetricLike:
         return measured_by(self.linkage, self.metric)
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        has_one_cut = (self.n_clusters is None) != (self.distance_threshold is None)
+        has_kernel = self.linkage in ("single", "complete", "average", "weighted") or (
+            self.linkage == "ward" and self.metric == "euclidean"
+        )
+        is_whole = self.connectivity is None and bool(self.compute_full_tree)
+        return has_one_cut and has_kernel and is_whole and self._has_plain_metric()
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        cut = int(self.n_clusters) if self.n_clusters else float(self.distance_threshold or 0)
+        metric, n_threads = self._plain_metric(), self._n_threads()
+        solve_hierarchies(groups.batch, metric, self.linkage, cut, n_threads, progress)
+        return groups.refitter()
+
+    def _batch_model(self) -> LabelledPoints | None:
+        if self.linkage == "bregman" or not self._has_plain_metric():
+            return None
+        rows: Any = self._training_rows
+        return LabelledPoints(self._plain_metric().kind, rows, self.labels_)
 
 
 class DivisiveClustering(_CutHierarchy):

@@ -17,8 +17,10 @@ from coterie._base import (
     N_JOBS,
     RANDOM_STATE,
     Estimator,
+    Fill,
     Interval,
     Shapes,
+    StackedGroups,
     StrOptions,
     require,
 )
@@ -36,6 +38,7 @@ from coterie._common import (
     progress_bar,
     random_rows,
 )
+from coterie.core._batch import Batch, CenterJobs, LabelledPoints, center_jobs
 from coterie.core._data import Rows
 from coterie.core._kmeans import checked_start, drawing_weights, is_better
 
@@ -75,6 +78,20 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                 stacklevel=stacklevel + 1,
             )
 
+    @staticmethod
+    def _center_filler(groups: StackedGroups, jobs: CenterJobs) -> Fill:
+        centers, inertia, n_iter = jobs.results(groups.batch)
+
+        def fill(model: Any, number: int) -> None:
+            model.cluster_centers_ = centers[number].copy()
+            model.labels_ = groups.batch.labels[groups.span(number)].copy()
+            model.inertia_, model.n_iter_ = float(inertia[number]), int(n_iter[number])
+
+        return fill
+
+    def _labelled_centers(self, kind: str) -> LabelledPoints:
+        return LabelledPoints(kind, self.cluster_centers_, np.arange(len(self.cluster_centers_)))
+
     def _check_state(self, state: Shapes) -> None:
         k = len(state.array("cluster_centers_", "floats", "kd"))
         require(k, "there are no centers")
@@ -88,6 +105,8 @@ class StartedClusterer(CenterClusterer):
     n_clusters: int
     init: Any
     n_init: int | str
+    max_iter: int
+    tol: float
     verbose: int
     random_state: Seed
     metric = "euclidean"
@@ -166,6 +185,15 @@ class StartedClusterer(CenterClusterer):
             random_state=rng,
             n_jobs=self.n_jobs,
             progress=progress,
+        )
+
+    def _is_seeded(self) -> bool:
+        return isinstance(self.init, str) and self.init == "k-means++"
+
+    def _center_jobs(self, batch: Batch) -> CenterJobs:
+        n_init = self._count_starts()
+        return center_jobs(
+            batch, self.n_clusters, n_init, self.max_iter, self.tol, self.random_state
         )
 
     def _has_fixed_start(self) -> bool:

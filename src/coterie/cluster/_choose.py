@@ -251,10 +251,7 @@ def _metric_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def _can_hold(model: Any, X: Table) -> bool:
     """Return whether the model's limits on sizes, if it has any, allow its number of clusters."""
-    if not isinstance(model, KMeans):
-        return True
-    n, k = _n_rows(X), model.n_clusters
-    return (model.min_size or 0) * k <= n <= (model.max_size or n) * k
+    return not hasattr(model, "_can_hold") or model._can_hold(_n_rows(X))
 
 
 def _fit_and_score(

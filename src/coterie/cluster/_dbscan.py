@@ -14,9 +14,12 @@ from coterie._base import (
     N_JOBS,
     RANDOM_STATE,
     RECALL,
+    BatchMixin,
     Estimator,
+    Fill,
     Interval,
     Shapes,
+    StackedGroups,
     StrOptions,
     atomic_fit,
     check_metric,
@@ -26,13 +29,14 @@ from coterie._base import (
     tag_metric,
     training_pairs,
 )
-from coterie._common import Indices, MetricLike, MetricParams, Seed, Table, progress_bar
+from coterie._common import Indices, MetricLike, MetricParams, Progress, Seed, Table, progress_bar
+from coterie.core._batch import LabelledPoints, solve_dbscans
 from coterie.core._data import MAX_LENGTH
 from coterie.core._density import NOISE, run_dbscan
 from coterie.core._neighbors import ALGORITHMS
 
 
-class DBSCAN(ClusterMixin, Estimator):
+class DBSCAN(BatchMixin, ClusterMixin, Estimator):
     """Density-based clustering, in memory that does not depend on `eps`.
 
     Parameters
@@ -169,6 +173,29 @@ class DBSCAN(ClusterMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         return tag_metric(super().__sklearn_tags__(), self.metric)
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        return not is_weighted and self.recall == 1 and self._has_plain_metric()
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        batch, metric = groups.batch, self._plain_metric()
+        is_core = solve_dbscans(
+            batch, metric, self.eps, self.min_samples, self.algorithm, self._n_threads(), progress
+        )
+
+        def fill(model: DBSCAN, number: int) -> None:
+            own = groups.span(number)
+            model.labels_, model._metric = batch.labels[own].astype(np.int64), metric
+            model.core_sample_indices_ = np.flatnonzero(is_core[own])
+            model.components_ = groups.rows[own][is_core[own]]
+
+        return fill
+
+    def _batch_model(self) -> LabelledPoints | None:
+        if not self._has_plain_metric():
+            return None
+        labels = self.labels_[self.core_sample_indices_]
+        return LabelledPoints(self._metric.kind, self.components_, labels, self.eps)
 
     def _check_state(self, state: Shapes) -> None:
         n = len(state.indices("labels_", "n", -1, MAX_LENGTH))

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from coterie._base import Estimator
+from coterie._base import Estimator, StackedGroups
 from coterie._common import Doubles, Indices, Labels, Progress, Table, progress_bar
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._choose import check_criterion, fitted_labels, weighted_choice
@@ -120,12 +120,13 @@ def solve_groups(
     weights, labels = as_weights(sample_weight, n), np.full(n, -1, np.int32)
     solver = None if hasattr(X, "tocsr") else native_solver(template, d, weights is not None)
     if solver and counts:
-        solver = choosing_solver(solver, template, *counts)
+        solver = choosing_solver(template, *counts)
     outcomes, names = np.full(len(keys), DECLINED), column_names(X)
     if solver:
         stack = as_dense(X, "X").values.take(order, axis=0)
         batch = stacked_batch(stack, starts)
-        fill = solver(template, batch, stack, None if weights is None else weights[order], progress)
+        stacked = StackedGroups(batch, stack, None if weights is None else weights[order])
+        fill = solver(stacked, progress)
         labels[order], outcomes = batch.labels, batch.outcomes
     statuses = [STATUSES[outcome] for outcome in outcomes.tolist()]
     pairwise = get_tags(template).input_tags.pairwise

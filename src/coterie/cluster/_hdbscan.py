@@ -16,9 +16,12 @@ from coterie._base import (
     N_JOBS,
     RANDOM_STATE,
     RECALL,
+    BatchMixin,
     Estimator,
+    Fill,
     Interval,
     Shapes,
+    StackedGroups,
     StrOptions,
     atomic_fit,
     check_linkage_matrix,
@@ -35,11 +38,13 @@ from coterie._common import (
     Indices,
     MetricLike,
     MetricParams,
+    Progress,
     Seed,
     Table,
     progress_bar,
 )
 from coterie.cluster._condensed import CondensedTreeMixin
+from coterie.core._batch import solve_hierarchies
 from coterie.core._data import MAX_LENGTH, Rows, as_rows, as_weights
 from coterie.core._density import NOISE
 from coterie.core._hierarchy import (
@@ -60,7 +65,7 @@ from coterie.core._neighbors import ALGORITHMS
 INFINITE, MISSING = -2, -3
 
 
-class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
+class HDBSCAN(BatchMixin, ClusterMixin, CondensedTreeMixin, Estimator):
     """Density clusters of varying density, from a spanning tree built in linear memory.
 
     Parameters
@@ -373,6 +378,23 @@ class HDBSCAN(ClusterMixin, CondensedTreeMixin, Estimator):
                 for members in clusters
             ]
             self.medoids_ = rows.take(np.array(medoids, int)).astype(np.float64)
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        return not is_weighted and self.recall == 1 and self._has_plain_metric()
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        solve_hierarchies(
+            groups.batch,
+            self._plain_metric(),
+            "single",
+            self._rule_of_parameters(),
+            self._n_threads(),
+            progress,
+            self.min_samples or self.min_cluster_size,
+            self.alpha,
+            self.algorithm,
+        )
+        return groups.refitter()
 
     def _check_state(self, state: Shapes) -> None:
         labels = state.indices("labels_", "*", -3, MAX_LENGTH)

@@ -14,6 +14,9 @@ from coterie._base import (
     N_JOBS,
     RANDOM_STATE,
     WHOLE,
+    BatchMixin,
+    Fill,
+    StackedGroups,
     StrOptions,
     atomic_fit,
     validate_params,
@@ -30,6 +33,7 @@ from coterie._common import (
     part_of,
 )
 from coterie.cluster._centers import StartedClusterer
+from coterie.core._batch import DECLINED, LabelledPoints, solve_kmeans
 from coterie.core._blockwise import (
     ArrayBlocks,
     Blocks,
@@ -87,7 +91,7 @@ class MeansClusterer(StartedClusterer):
         return tags
 
 
-class KMeans(MeansClusterer):
+class KMeans(BatchMixin, MeansClusterer):
     """k-means by exact Lloyd iterations.
 
     Parameters
@@ -226,6 +230,28 @@ class KMeans(MeansClusterer):
 
     def _limits_sizes(self) -> bool:
         return self.min_size is not None or self.max_size is not None
+
+    def _can_hold(self, n_rows: int) -> bool:
+        """Return whether the limits on sizes allow this many rows in `n_clusters` clusters."""
+        k = self.n_clusters
+        return (self.min_size or 0) * k <= n_rows <= (self.max_size or n_rows) * k
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        is_plain = self.metric == "euclidean" and not self._limits_sizes()
+        return is_plain and self._is_seeded() and (n_features == 1 or not self.refine)
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        batch, _, weights = groups
+        jobs, weightless = self._center_jobs(batch), np.zeros(len(batch.widths), bool)
+        if weights is not None:  # C needs a positive weight in each group.
+            weightless = np.maximum.reduceat(weights, batch.starts[:-1]) == 0
+            weights = np.where(weightless.repeat(batch.lengths), 1.0, weights)
+        solve_kmeans(batch, jobs, weights, self.refine, self._n_threads(), progress)
+        batch.outcomes[weightless] = DECLINED
+        return self._center_filler(groups, jobs)
+
+    def _batch_model(self) -> LabelledPoints | None:
+        return self._labelled_centers("sqeuclidean") if self.metric == "euclidean" else None
 
     def _nearest_place(self, rows: Rows) -> tuple[Labels, Doubles]:
         n_threads = self._n_threads()

@@ -6,14 +6,15 @@ from typing import Self
 from numpy.typing import ArrayLike
 
 from coterie import core
-from coterie._base import atomic_fit
+from coterie._base import BatchMixin, Fill, StackedGroups, atomic_fit
 from coterie._common import Doubles, Floats, KMeansResult, Labels, Progress, Seed, Table
 from coterie.cluster._centers import StartedClusterer
+from coterie.core._batch import LabelledPoints, solve_kmedians
 from coterie.core._data import Rows, as_weights
 from coterie.core._kmeans import as_centers, check_cluster_count, two_nearest, weighted_total
 
 
-class KMedians(StartedClusterer):
+class KMedians(BatchMixin, StartedClusterer):
     """Clusters under Manhattan distance, with coordinate-wise medians as centers.
 
     A few far rows do not move a median, as they do a mean.
@@ -104,3 +105,14 @@ class KMedians(StartedClusterer):
             n_jobs=self.n_jobs,
             progress=progress,
         )
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        return self._is_seeded() and not (is_weighted or self.tol)
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        jobs = self._center_jobs(groups.batch)
+        solve_kmedians(groups.batch, jobs, self._n_threads(), progress)
+        return self._center_filler(groups, jobs)
+
+    def _batch_model(self) -> LabelledPoints:
+        return self._labelled_centers(self.metric)

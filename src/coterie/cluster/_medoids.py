@@ -15,16 +15,29 @@ from coterie._base import (
     METRIC,
     N_JOBS,
     RANDOM_STATE,
+    BatchMixin,
+    Fill,
     Interval,
     Shapes,
+    StackedGroups,
     StrOptions,
     atomic_fit,
     check_metric,
     check_stored_rows,
     require,
 )
-from coterie._common import Floats, Labels, MetricLike, MetricParams, Seed, Table, progress_bar
+from coterie._common import (
+    Floats,
+    Labels,
+    MetricLike,
+    MetricParams,
+    Progress,
+    Seed,
+    Table,
+    progress_bar,
+)
 from coterie.cluster._centers import CenterClusterer
+from coterie.core._batch import LabelledPoints, center_jobs, solve_kmedoids
 from coterie.core._data import as_rows, as_sparse, as_weights
 from coterie.core._distances import table_of
 from coterie.core._kmeans import weighted_total
@@ -32,7 +45,7 @@ from coterie.core._medoids import INITS, METHODS, fit_medoids, nearest_of, table
 from coterie.core._metric import Pairs, make_pairs, pair_up, traits_of
 
 
-class KMedoids(CenterClusterer):
+class KMedoids(BatchMixin, CenterClusterer):
     """Clusters around rows of the data itself, under any metric.
 
     Parameters
@@ -192,6 +205,26 @@ class KMedoids(CenterClusterer):
         medoids = as_rows(self.cluster_centers_, "the medoids", n_threads, allow_nan=True)
         medoids = metric.prepare(as_sparse(medoids) if rows.is_sparse else medoids, "X", n_threads)
         return pair_up(metric, prepared, medoids), np.result_type(rows.dtype, self.cluster_centers_)
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        is_seeded = isinstance(self.init, str) and self.init == "k-medoids++"
+        is_searched = self.method != "clara" and self.max_iter > 0
+        return is_seeded and is_searched and not is_weighted and self._has_plain_metric()
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        batch, metric = groups.batch, self._plain_metric()
+        jobs = center_jobs(batch, self.n_clusters, self.n_init, self.max_iter, 0, self.random_state)
+        medoids = solve_kmedoids(batch, jobs, metric, self.method, self._n_threads(), progress)
+        fill_centers = self._center_filler(groups, jobs)
+
+        def fill(model: KMedoids, number: int) -> None:
+            fill_centers(model, number)
+            model.medoid_indices_, model._metric = medoids[number].astype(np.int64), metric
+
+        return fill
+
+    def _batch_model(self) -> LabelledPoints | None:
+        return self._labelled_centers(self._metric.kind) if self._has_plain_metric() else None
 
     def _check_state(self, state: Shapes) -> None:
         measure = check_metric(state)

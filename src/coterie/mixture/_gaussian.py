@@ -5,10 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie import core
 from coterie._base import (
+    BatchMixin,
+    Fill,
+    StackedGroups,
     atomic_fit,
 )
 from coterie._common import (
@@ -18,6 +22,7 @@ from coterie._common import (
     Seed,
     Table,
 )
+from coterie.core._batch import solve_mixtures
 from coterie.core._blockwise import (
     ArrayBlocks,
     Blocks,
@@ -33,8 +38,11 @@ from coterie.core._mixture import (
 from coterie.mixture._base import MixtureEstimator
 from coterie.mixture._starts import checked_precisions, checked_weights, drawn_mixture
 
+# In a batch, each group has room for the lower bound of every iteration that it might take.
+_MOST_BATCH_ITERATIONS = 10_000
 
-class GaussianMixture(MixtureEstimator):
+
+class GaussianMixture(BatchMixin, MixtureEstimator):
     """A mixture of Gaussians, fitted by expectation-maximisation.
 
     Parameters
@@ -186,6 +194,38 @@ class GaussianMixture(MixtureEstimator):
     def _mixture(self) -> Mixture:
         given = Mixture(self.weights_, self.means_, self.precisions_cholesky_, self.covariance_type)
         return as_mixture(given, self.n_features_in_, scan_once=True)
+
+    def _fits_in_batch(self, n_features: int, is_weighted: bool) -> bool:
+        given = self.weights_init, self.means_init, self.precisions_init
+        is_seeded = self.init_params == "kmeans" and all(part is None for part in given)
+        return is_seeded and not is_weighted and 0 < self.max_iter <= _MOST_BATCH_ITERATIONS
+
+    def _fit_batch(self, groups: StackedGroups, progress: Progress) -> Fill:
+        (weights, means, factors, kind, covariances), history, n_iter = solve_mixtures(
+            groups.batch,
+            self.n_components,
+            self.covariance_type,
+            self.n_init,
+            self.max_iter,
+            self.tol,
+            self.reg_covar,
+            self.random_state,
+            self._n_threads(),
+            progress,
+        )
+
+        def fill(model: GaussianMixture, at: int) -> None:
+            assert covariances is not None
+            own = Mixture(
+                weights[at], means[at], np.array(factors[at]), kind, np.array(covariances[at])
+            )
+            converged = not groups.batch.outcomes[at]
+            model._publish(MixtureResult(own, history[at, : n_iter[at]], converged))
+
+        return fill
+
+    def _batch_model(self) -> Mixture:
+        return self._mixture()
 
     def _first_mixture(self, draw: Callable[..., Mixture], magnitude: float, rng: Seed) -> Mixture:
         k, d, kind = self.n_components, self.n_features_in_, self.covariance_type

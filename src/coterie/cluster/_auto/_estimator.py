@@ -27,11 +27,9 @@ from coterie.cluster._auto._methods import Candidate, Methods
 from coterie.cluster._auto._sample import Sample, draw_sample
 from coterie.cluster._auto._search import search
 from coterie.cluster._clusterers import draw_seed
-from coterie.cluster._kmeans import KMeans
 from coterie.cluster._spanning import warn_of_fewer_clusters
 from coterie.core._data import Rows
 from coterie.core._hierarchy import check_distance_table
-from coterie.mixture import GaussianMixture
 
 _MAP_FIELDS = tuple(f"_{name}" for name in Coordinates._fields)
 # In many dimensions the nearest row is often from another cluster, so several vote.
@@ -199,7 +197,8 @@ class AutoClustering(ClusterMixin, Estimator):
         require(isinstance(inner, Estimator) and is_fitted(inner), "estimator_ is not fitted")
         if self._point_labels is None:
             require(
-                isinstance(inner, KMeans | GaussianMixture)
+                hasattr(inner, "fit_predict")
+                and hasattr(inner, "predict")
                 and inner.n_features_in_ == state.lengths["r"],
                 "estimator_ cannot label the coordinates",
             )

@@ -10,12 +10,7 @@ from coterie.core._batch._centers import (
 )
 from coterie.core._batch._models import solve_dbscans, solve_hierarchies, solve_mixtures
 from coterie.core._batch._problems import DECLINED, N_SOLVED, STATUSES, Batch, stacked_batch
-from coterie.core._batch._scoring import (
-    LabelledPoints,
-    batch_silhouettes,
-    label_by_mixtures,
-    label_by_points,
-)
+from coterie.core._batch._scoring import LabelledPoints, batch_labeller, batch_silhouettes
 
 __all__ = [
     "DECLINED",
@@ -24,11 +19,10 @@ __all__ = [
     "Batch",
     "CenterJobs",
     "LabelledPoints",
+    "batch_labeller",
     "batch_silhouettes",
     "center_jobs",
     "kmeans_batch",
-    "label_by_mixtures",
-    "label_by_points",
     "solve_dbscans",
     "solve_hierarchies",
     "solve_kmeans",

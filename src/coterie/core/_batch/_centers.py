@@ -22,7 +22,6 @@ from coterie.core._batch._problems import (
     N_SOLVED,
     Batch,
     as_batch,
-    shared_uniforms,
     split_at,
 )
 from coterie.core._data import (
@@ -33,7 +32,13 @@ from coterie.core._data import (
     starts_of,
     thread_count,
 )
-from coterie.core._kmeans import check_optimum_fits, is_better, kmeans_seeds, refined_kmeans
+from coterie.core._kmeans import (
+    check_optimum_fits,
+    is_better,
+    kmeans_seeds,
+    refined_kmeans,
+    seeding_draws,
+)
 from coterie.core._metric import Metric
 
 
@@ -76,7 +81,8 @@ def center_jobs(
     n_bytes = int(12 * (ks.astype(np.float64) * batch.widths).sum())
     require_memory(n_bytes, "Holding the centers", "ask for fewer clusters")
     starts = starts_of(ks * batch.widths)
-    uniforms = shared_uniforms(int(ks[ks <= batch.lengths].max(initial=1)), n_init, random_state)
+    most = int(ks[ks <= batch.lengths].max(initial=1))
+    _, uniforms = seeding_draws(most, random_state, n_starts=n_init)
     centers, inertia = np.full(starts[-1], np.nan), np.full(count, np.nan)
     n_iter = np.zeros(count, np.int64)
     return CenterJobs(ks, starts, max_iter, tol, n_init, uniforms, centers, inertia, n_iter)

@@ -16,13 +16,13 @@ from coterie._native import extension
 from coterie.core._batch._problems import (
     Batch,
     for_each_length,
-    shared_uniforms,
 )
 from coterie.core._data import (
     as_count,
     require_memory,
 )
 from coterie.core._hierarchy import SelectionRule, linkage_route
+from coterie.core._kmeans import seeding_draws
 from coterie.core._metric import Metric, Pairs
 from coterie.core._mixture import covariance_shape, empty_mixture
 from coterie.core._neighbors import suits_tree
@@ -51,7 +51,8 @@ def solve_mixtures(
     require_memory(8 * count * words, f"Holding {count:,} mixtures", "fit fewer groups at a time")
     models = empty_mixture(kind, np.broadcast_to(0.0, (count, k, d)))
     history, n_iter = np.zeros((count, max_iter)), np.zeros(count, np.int64)
-    least, uniforms = np.full(count, max(k, 2)), shared_uniforms(k, n_init, random_state)
+    least = np.full(count, max(k, 2))
+    _, uniforms = seeding_draws(k, random_state, n_starts=n_init)
     extension.mixture_batch(
         batch, least, models, tol, reg_covar, n_init, uniforms, history, n_iter, n_threads, progress
     )

@@ -1,7 +1,6 @@
 """Many small problems, as C reads them."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -9,19 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coterie._common import (
-    Doubles,
     Floats,
     Indices,
     Labels,
-    Seed,
     Table,
-    as_generator,
 )
 from coterie._native import extension
 from coterie.core._data import (
     Rows,
     as_dense,
-    require_memory,
     starts_of,
 )
 from coterie.core._metric import Metric, Pairs
@@ -104,16 +99,6 @@ def as_batch(problems: Iterable[Table]) -> Batch:
     shapes[widthless, 1] = shapes[:, 1].max(initial=1)
     dtype = np.float32 if (shapes[:, 2] == 4).all() else np.float64
     return _new_batch(views, starts_of(shapes[:, 0]), shapes[:, 1], dtype)
-
-
-def shared_uniforms(k: int, n_init: int, random_state: Seed) -> Doubles:
-    """Draw the uniform numbers that seed the largest problem.
-
-    A smaller problem reads a prefix of them, which is what it would have drawn alone.
-    """
-    count = n_init * (1 + (k - 1) * (2 + int(math.log(k))))
-    require_memory(8 * count, f"Seeding {n_init:,} starts", "lower n_init")
-    return as_generator(random_state).random(count)
 
 
 def split_at(values: NDArray[Any], starts: Indices) -> list[NDArray[Any]]:

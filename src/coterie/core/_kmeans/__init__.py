@@ -18,6 +18,7 @@ from coterie.core._kmeans._lloyd import (
     points_of,
     pulling_weights,
     run_lloyd,
+    seeding_draws,
 )
 from coterie.core._kmeans._means import (
     cluster_means,
@@ -71,6 +72,7 @@ __all__ = [
     "refill_targets",
     "refined_kmeans",
     "run_lloyd",
+    "seeding_draws",
     "sized_kmeans",
     "two_nearest",
     "weighted_total",

@@ -206,16 +206,28 @@ def kmeans_seeds(
     check_cluster_count(n_clusters, rows)
     check_range(rows.magnitude)
     weights = pulling_weights(rows, as_weights(sample_weight, rows.shape[0]))
-    if n_local_trials is None:
-        n_local_trials = 2 + int(math.log(n_clusters))
-    n_trials = as_count(n_local_trials, "n_local_trials")
-    # Drawn in scikit-learn's order, so that one seed starts both libraries from the same rows.
-    uniforms = as_generator(random_state).random(1 + (n_clusters - 1) * n_trials)
+    n_trials, uniforms = seeding_draws(n_clusters, random_state, n_local_trials)
     chosen = np.empty(n_clusters, np.int32)
     extension.kmeans_plusplus(
         rows, weights, manhattan, n_trials, uniforms, chosen, n_threads, progress
     )
     return chosen.astype(np.int64)
+
+
+def seeding_draws(
+    n_clusters: int, random_state: Seed, n_trials: int | None = None, n_starts: int = 1
+) -> tuple[int, Doubles]:
+    """Return the trials for each seed of greedy k-means++, and the uniform numbers that it reads.
+
+    They are drawn in scikit-learn's order, so that one seed starts both libraries from the same
+    rows. Fewer clusters read a prefix of them, which is what they would have drawn alone.
+    """
+    if n_trials is None:
+        n_trials = 2 + int(math.log(n_clusters))  # This is `default_trials` in csrc/batch/batch.h.
+    n_trials = as_count(n_trials, "n_local_trials")
+    count = n_starts * (1 + (int(n_clusters) - 1) * n_trials)
+    require_memory(8 * count, f"Seeding {n_starts:,} starts", "lower n_init or n_local_trials")
+    return n_trials, as_generator(random_state).random(count)
 
 
 def kmeans_rows(X: Table, metric: str, n_threads: int) -> Rows:

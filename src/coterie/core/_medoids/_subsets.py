@@ -1,11 +1,10 @@
 """Distances from some rows of a table, and k-means++ seeding by those distances."""
 
-import math
-
 import numpy as np
 
-from coterie._common import Doubles, Flags, Indices, Seed, as_generator
+from coterie._common import Doubles, Flags, Indices, Seed
 from coterie._native import extension
+from coterie.core._kmeans import seeding_draws
 from coterie.core._metric import Pairs
 
 SAME_COST = 2.0**-40  # As in csrc/medoids/state.h.
@@ -36,8 +35,8 @@ def spread_rows(
     weights: Doubles | None = None,
 ) -> Indices:
     """Choose distinct rows by greedy k-means++, with plain distances in place of squared ones."""
-    n_trials, chosen = 2 + int(math.log(count)), np.empty(count, np.int32)
-    uniforms = as_generator(random_state).random(1 + (count - 1) * n_trials)
+    n_trials, uniforms = seeding_draws(count, random_state)
+    chosen = np.empty(count, np.int32)
     n_chosen = extension.spread_rows(pairs, barred, weights, n_trials, uniforms, chosen, n_threads)
     if n_chosen < count:  # Every other row lies on a chosen one.
         free = np.ones(pairs.shape[0], bool) if barred is None else ~barred
