@@ -14,8 +14,8 @@ CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
 demo: $(VENV)/.installed
 	mkdir -p build
-	$(BIN)/python examples/write_digits.py build/digits.csv
-	$(BIN)/coterie cluster build/digits.csv -k 10 --scale none --seed 0 -o build/digits-clustered.csv
+	$(BIN)/python examples/write_wines.py build/wines.csv
+	$(BIN)/coterie cluster build/wines.csv --exclude grape --report build/wines.html
 
 test: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -n auto --dist loadgroup -q $(TESTS)

@@ -17,6 +17,7 @@ nav:
       - Glossary: glossary.md
   - Recipes:
       - Segments that last: segments.md
+      - Reports: reports.md
       - Train, explain, deploy: deploying.md
       - Places on a map: places.md
       - Many groups: batches.md

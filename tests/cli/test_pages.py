@@ -124,6 +124,13 @@ def test_other_rows_are_predicted_or_refused():
             write_report(model, table, "page.html")
 
 
+def test_a_model_with_a_radius_keeps_its_columns_in_a_wider_table():
+    model = coterie.DBSCAN(eps=5).fit(TABLE[["share"]])
+    write_report(model, TABLE, "page.html")
+    assert "columns share left out size (not in the model)" in text_of()
+    assert "found 2 clusters" in text_of()
+
+
 def test_the_page_of_a_classifier(report):
     table = TABLE.assign(churn=CHURN)
     table.to_csv("in.csv", index=False)
@@ -179,7 +186,7 @@ def test_the_page_of_topics(command):
     write_report(model, table, "own.html", quote="email")
     for path in "page.html", "own.html":
         text = text_of(path)
-        assert "The 239 texts in “review” fall into 3 topics" in text
+        assert "found 3 topics among 239 texts in “review”" in text
         assert "1 more row could not be used" in text
         assert "Lower stars: 1.0 on average, against 3.0 overall." in text
         assert all(name in text for names in model.level_names_ for name in names.values())

@@ -36,7 +36,7 @@ def describe(labels=LABELS, **columns):
         (
             "Year",
             1990 + 20 * flag(50, 200),
-            "Higher year: 2010.0 on average, against 1995.0 overall.",
+            "Later year: 2010.0 on average, against 1995.0 overall.",
         ),
         ("Pay", 2e4 + 6e4 * flag(50, 0), "Higher pay: 80,000 on average, against 23,000 overall."),
         ("mass", 2e-30 * flag(50, 0), "Higher mass: 2.00e-30 on average, against 1.0e-31 overall."),
@@ -63,5 +63,7 @@ def test_columns_that_say_the_same_thing_appear_once(rng):
 def test_no_description_is_blank(rng):
     assert describe(x=flag(25, 475))[0][0].startswith("No single column sets it apart")
     assert describe(np.zeros(1000, int), x=flag(25, 475)) == [["It holds all the rows."]]
+    middle = describe(np.arange(900) % 3, age=20.0 + 20 * (np.arange(900) % 3))[1]
+    assert middle == ["Mid-range age: 40 on average, against 40 overall."]
     embedding = {f"emb[{item}]": rng.normal(LABELS) for item in range(40)}
     assert "no named column" in describe(**embedding)[0][0]

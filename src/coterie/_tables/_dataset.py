@@ -67,12 +67,14 @@ def read_dataset(
     weights: str | ArrayLike | None = None,
     given: Collection[str] = (),
     like: Schema | None = None,
+    is_fitted: bool = False,
     progress: Progress = None,
 ) -> Dataset:
     """Choose and read the columns that an unfitted `TableModel` asks for.
 
     `target` and `weights` are a column's name, or the values themselves. `given` are the parameters
     of the estimator that the user is known to have set. `like` is a schema whose columns to use.
+    If the model `is_fitted` and that schema is its own, its options do not choose columns again.
     """
     if model.text is None and model.embedder is not None:
         raise TableError(Option("embedder"), " needs a column of documents; give ", Option("text"))
@@ -84,9 +86,11 @@ def read_dataset(
         if isinstance(name, str):
             roles[source.index_of(name, Option(role))] = role
     has_own_space = _has_own_space(model, given)
-    columns, left_out, like = _select(
-        cells, _column_options(model, source, has_own_space), roles, like
-    )
+    if is_fitted:
+        options = ColumnOptions(keep_totals=model.keep_totals, text=model.text)
+    else:
+        options = _column_options(model, source, has_own_space)
+    columns, left_out, like = _select(cells, options, roles, like)
     if needs.metric_traits(estimator).on_sphere and needs.are_places(
         [c.name for c in columns[::-1]]
     ):

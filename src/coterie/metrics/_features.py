@@ -10,6 +10,7 @@ from coterie._common import Doubles, Flags, Indices, Labels
 
 # A mean nearer than this many standard deviations to the overall one sets no cluster apart.
 LEAST_EFFECT = 0.1
+_CLEAR_EFFECT = 0.4
 _LEAST_CORRELATION = 0.95
 # A list of numbers that is longer than this is an embedding, whose items mean nothing alone.
 _LONGEST_PLAIN_LIST = 32
@@ -119,3 +120,14 @@ def distinctive(
         return chosen
 
     return [choose(own) for own in effects]
+
+
+def widest_spread(features: Sequence[Feature], effects: Doubles) -> list[int]:
+    """Return the number in which clusters lie farthest on both sides of the mean, if there is one.
+
+    It describes a cluster that has no trait, because that cluster lies between the others.
+    """
+    known = np.nan_to_num(effects)
+    spreads = np.minimum(known.max(axis=0, initial=0), -known.min(axis=0, initial=0))
+    spreads *= [feature.kind in ("number", "date") for feature in features]
+    return [int(spreads.argmax())] if (spreads >= _CLEAR_EFFECT).any() else []

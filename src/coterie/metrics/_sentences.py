@@ -12,7 +12,7 @@ _LONGEST_NAME = 60
 # A share this near to 0 or 1 differs from it only by rounding.
 _ROUNDING = 1e-7
 _MOST_DECIMALS, _LARGEST_PLAIN = 8, 1e15
-_YEARS = (1500, 2100)
+_YEAR, _YEARS = re.compile("year|yr|born|built", re.IGNORECASE), (1500, 2100)
 _WORD_BOUNDARY = re.compile(
     r"_+|(?<=[a-z]{2})(?=[A-Z])|(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Za-z]{2})\.(?=[A-Za-z]{2})"
 )
@@ -31,7 +31,7 @@ def shortened(text: str, length: int = _LONGEST_NAME) -> str:
 
 def as_words(name: str) -> str:
     """Return "monthly charges" for MonthlyCharges or monthly_charges."""
-    if re.fullmatch(r"[\w.]+", name):
+    if re.fullmatch(r"\S+", name):
         words = _WORD_BOUNDARY.sub(" ", name).split()
         name = (
             " ".join(own.lower() if own.istitle() and own[1:].islower() else own for own in words)
@@ -64,8 +64,7 @@ def formatted(feature: Feature, mean: float) -> str:
     decimals = min(max(decimals, 1 - math.floor(math.log10(abs(mean)))), decimals + 2)
     if decimals > _MOST_DECIMALS or abs(mean) >= _LARGEST_PLAIN:
         return f"{mean:.{max(1, decimals + math.floor(math.log10(abs(mean))))}e}"
-    is_year = _YEARS[0] < feature.overall < _YEARS[1] and feature.deviation < 100
-    return f"{mean:{'' if is_year else ','}.{max(decimals, 0)}f}"
+    return f"{mean:{'' if _is_year(feature) else ','}.{max(decimals, 0)}f}"
 
 
 def sentence(feature: Feature, mean: float) -> str:
@@ -92,9 +91,14 @@ def headline(feature: Feature, mean: float) -> str:
             often = "not " if mean < _ROUNDING else "rarely " if mean < 0.15 else "less often "
         return _capitalized(f"{name}: {often}{_level(feature)}")
     if abs(gap) < LEAST_EFFECT * feature.deviation:
-        return f"Typical {name}"
-    lower, higher = ("Earlier", "Later") if feature.kind == "date" else ("Lower", "Higher")
+        return f"Mid-range {name}"
+    is_time = feature.kind == "date" or _is_year(feature)
+    lower, higher = ("Earlier", "Later") if is_time else ("Lower", "Higher")
     return f"{higher if gap > 0 else lower} {name}"
+
+
+def _is_year(feature: Feature) -> bool:
+    return _YEARS[0] < feature.overall < _YEARS[1] and bool(_YEAR.search(feature.column))
 
 
 def _means_yes(feature: Feature) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coterie._common import Doubles, Indices, text_table
-from coterie.metrics._features import Feature
-from coterie.metrics._sentences import sentence
+from coterie.metrics._features import Feature, widest_spread
+from coterie.metrics._sentences import headline, sentence
 
 _DISTANCES = ("within", "diameter", "between", "separation")
 
@@ -47,16 +47,31 @@ class ClusterSummary(NamedTuple):
     @property
     def descriptions(self) -> list[list[str]]:
         """For each cluster, its traits as sentences. There is always at least one sentence."""
-        features = dict(zip(self.feature_names, self.features, strict=True))
         if len(self.labels) == 1 and not self.n_noise:
             plain = "It holds all the rows."
         elif not self.features or any(own.kind == "coordinate" for own in self.features):
             plain = "Its rows are close to each other, but no named column sets it apart."
         else:
             plain = "No single column sets it apart: its averages are close to those of all rows."
+        return [[sentence(*own) for own in traits] or [plain] for traits in self._worded_traits()]
+
+    def _headlines(self) -> list[str]:
+        """Name each cluster after its two strongest traits."""
         return [
-            [sentence(features[trait.feature], trait.mean) for trait in traits] or [plain]
-            for traits in self.traits
+            " \u00b7 ".join(headline(*own) for own in traits[:2])
+            for traits in self._worded_traits()
+        ]
+
+    def _worded_traits(self) -> list[list[tuple[Feature, float]]]:
+        indices = {name: index for index, name in enumerate(self.feature_names)}
+        spread = widest_spread(self.features, self.effects)
+        return [
+            [
+                (self.features[index], self.means.item(c, index))
+                for index in [indices[trait.feature] for trait in traits] or spread
+                if np.isfinite(self.means.item(c, index))
+            ]
+            for c, traits in enumerate(self.traits)
         ]
 
     def to_frame(self) -> Any:

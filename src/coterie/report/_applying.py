@@ -20,9 +20,7 @@ _MOST_CHECKED_ROWS, _FEWEST_CHECKED_ROWS = 5000, 50
 
 def read_as_fitted(model: Any, source: Any, target: Any = None) -> Any:
     """Return a dataset of the columns that the model chose when it was fitted."""
-    choices = dict.fromkeys(["columns", "include", "exclude", "embedder"])
-    reader = tables.copy_with(model, **choices, numeric_only=False)
-    dataset = tables.read_dataset(reader, source, target=target, like=model._schema)
+    dataset = tables.read_dataset(model, source, target=target, like=model._schema, is_fitted=True)
     reasons = getattr(model, "left_out_", {})
     dataset.left_out = [
         (name, reasons.get(name, "not in the model")) for name, _ in dataset.left_out

@@ -4,17 +4,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from coterie.metrics._sentences import shortened
-from coterie.plot._style import GUIDE_LINE, palette, plain_text
+from coterie.plot._style import GUIDE_LINE, palette
 from coterie.report._facts import Report
 from coterie.report._rendering import Picture, picture, render
 
 _MOST_CLASSES, _MOST_MISTAKES, _MOST_CURVES = 12, 10, 9
-_LONGEST_NAME = 20
 
 
 class Confusion(NamedTuple):
@@ -38,6 +37,7 @@ def confusion_of(classes: NDArray[Any], truth: NDArray[Any], predicted: NDArray[
 
 
 def write_page(path: Path, target: str, validation: Any, report: Report) -> None:
+    curves, legend = _roc_curves(validation) if validation.roc_curves else (None, {})
     render(
         path,
         "classifier.html",
@@ -45,24 +45,27 @@ def write_page(path: Path, target: str, validation: Any, report: Report) -> None
         report,
         target=target,
         confusion=confusion_of(validation.classes, validation.truth, validation.predicted),
-        curves=_roc_curves(validation) if validation.roc_curves else None,
+        curves=curves,
+        legend=legend,
     )
 
 
-def _roc_curves(validation: Any) -> Picture:
-    """Draw the curve of the rarer of two classes, or else those of the largest classes."""
-    sizes = np.bincount(validation.truth)
+def _roc_curves(validation: Any) -> tuple[Picture, dict[str, str]]:
+    """Draw the curve of the rarer of two classes, or else those of the largest classes.
+
+    Also return the color of each class. The page writes the legend, since it can in any script.
+    """
+    sizes, legend = np.bincount(validation.truth), {}
     drawn = sorted(validation.roc_curves, key=lambda index: -sizes[index])[:_MOST_CURVES]
     drawn = drawn[-1:] if len(sizes) == 2 else drawn
     ax = (figure := Figure(figsize=(4.6, 4.4), layout="constrained")).subplots()
-    lines = ax.plot([0, 1], [0, 1], **GUIDE_LINE)
+    ax.plot([0, 1], [0, 1], **GUIDE_LINE)
     for index, color in zip(drawn, palette(len(drawn)), strict=True):
         curve = validation.roc_curves[index]
-        lines += ax.plot(np.r_[0, np.linspace(0, 1, len(curve))], np.r_[0, curve], color=color)
-    names = (shortened(str(validation.classes[index]), _LONGEST_NAME) for index in drawn)
-    ax.legend(lines, ["guessing", *map(plain_text, names)], loc="lower right", frameon=False)
+        ax.plot(np.r_[0, np.linspace(0, 1, len(curve))], np.r_[0, curve], color=color)
+        legend[str(validation.classes[index])] = to_hex(color)
     ax.set(xlabel="false alarms, among the other rows", ylabel="rows of the class that are found")
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
-    return picture(figure, "ROC curves")
+    return picture(figure, "ROC curves"), legend

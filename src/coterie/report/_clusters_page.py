@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.colors import to_hex
 
 from coterie import _tables as tables
-from coterie.metrics._sentences import headline
 from coterie.plot._style import palette
 from coterie.report import _trust as trust
 from coterie.report._aggregates import FEWEST_ROWS, OtherColumns
@@ -22,7 +21,6 @@ from coterie.report._topics import Topic, topic_tree
 from coterie.report._typical import quoted_rows
 
 _MOST_CLUSTERS = 100
-_TRAITS_IN_A_NAME = 2
 
 
 class Cluster(NamedTuple):
@@ -107,7 +105,7 @@ def _section(
     outcomes = others.averages(members, labels, summary.labels)
     descriptions, sentences = summary.descriptions, outcome_sentences(outcomes)
     levels, colors = fit.topics.get(sample.group), palette(len(summary.labels))
-    names = levels[0].names if levels else _names(summary)
+    names = levels[0].names if levels else summary._headlines()
     clusters = [
         Cluster(
             label=summary.labels.item(c),
@@ -142,14 +140,3 @@ def _section(
         pins,
         topics,
     )
-
-
-def _names(summary: Any) -> list[str]:
-    """Name each cluster after its strongest traits."""
-    features = dict(zip(summary.feature_names, summary.features, strict=True))
-    return [
-        " \u00b7 ".join(
-            headline(features[own.feature], own.mean) for own in traits[:_TRAITS_IN_A_NAME]
-        )
-        for traits in summary.traits
-    ]

@@ -48,5 +48,8 @@ def _as_indices(pairs: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArra
 
 
 def _write(path: Path, report: Report, **results: Any) -> None:
-    cells, advice = method_cells(report["methods"]), recommendation(report)[0]
+    rows, advice = report["methods"], recommendation(report)[0]
+    # The table must fit the page, so it has only what a reader needs.
+    hidden = ["peak_bytes", *["status"] * all(row["status"] == "ok" for row in rows)]
+    cells = method_cells([row | dict.fromkeys(hidden) for row in rows])
     render(path, "comparison.html", "Methods on", report, cells=cells, advice=advice, **results)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from coterie import _tables as tables
 from coterie import core
 from coterie._common import Doubles, Labels, Table
 from coterie.manifold._flat_map import flat_map
@@ -14,6 +15,7 @@ from coterie.metrics._sentences import shortened
 from coterie.plot._clusters import draw_points
 from coterie.plot._style import cluster_colors
 from coterie.report._rendering import Picture, picture
+from coterie.report._sample import chosen_rows
 
 _MOST_ROWS = 20_000
 _INCHES = (10.6, 7.6)
@@ -40,14 +42,14 @@ def topic_map(
     X: Table, labels: Labels, names: Mapping[int, str], estimator: Any
 ) -> tuple[Picture, list[Pin]]:
     """Draw the rows, and place the names. Where there is no room for all, the first ones win."""
+    rows = chosen_rows(labels, tables.count_labels(labels), _MOST_ROWS)
     flat = flat_map(
-        np.nan_to_num(X) if np.isnan(X).any() else X,
+        np.nan_to_num(X[rows]),
         metric="cosine" if getattr(estimator, "metric", None) == "cosine" else "euclidean",
-        most_rows=_MOST_ROWS,
         n_jobs=getattr(estimator, "n_jobs", None),
     )
-    distinct, codes = np.unique(np.maximum(labels, -1), return_inverse=True)
-    points, codes = _in_unit_square(flat.points), codes[flat.rows]
+    distinct, codes = np.unique(np.maximum(labels[rows], -1), return_inverse=True)
+    points = _in_unit_square(flat.points)
     ax = (figure := Figure(figsize=_INCHES)).add_axes((0, 0, 1, 1))
     colors = 0.25 + 0.75 * cluster_colors(distinct)  # They are paler, to let the names stand out.
     draw_points(ax, points, codes.astype(np.int32), colors, distinct[codes] == -1)
@@ -68,19 +70,19 @@ def _in_unit_square(points: Doubles) -> Doubles:
     )
 
 
-def _densest(points: Doubles) -> Doubles | None:
+def _densest(points: Doubles) -> Doubles:
     """A topic may lie in several islands, and then its mean is in none of them."""
     if len(points := points[:: 1 + len(points) // _MOST_COMPARED]) < 2:
-        return points[0] if len(points) else None
+        return np.asarray(points[0])
     _, distances = core.knn(points, None, max(1, len(points) // 3), n_jobs=1)
     return np.asarray(points[distances.mean(axis=1).argmin()])
 
 
-def _pins(centers: Mapping[int, Doubles | None], names: Mapping[int, str]) -> list[Pin]:
+def _pins(centers: Mapping[int, Doubles], names: Mapping[int, str]) -> list[Pin]:
     pins, taken = [], np.empty((0, 2, 2))  # The center and half the size of each box.
     for label, center in centers.items():
         terms = [shortened(term, _LONGEST_TERM) for term in names[label].split(", ")[:_MOST_TERMS]]
-        for lines in () if center is None else (terms, terms[:1], []):
+        for lines in terms, terms[:1], []:
             widths = [*map(_width, [f"{label} {''.join(lines[:1])}", *lines[1:]])]
             half = _CHARACTER * (max(widths) + 1, len(widths) + 0.2) / 2
             places = (center + _SHIFTS * half).clip(half, 1 - half)

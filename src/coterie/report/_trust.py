@@ -28,6 +28,8 @@ _ROW_COUNTS: dict[str, tuple[Callable[[float], int], int]] = {
     "max_size": (math.ceil, 1),
     "min_cluster_size": (round, 2),
 }
+# A row or two alone would always come back.
+_FEWEST_ROWS = 3
 _N_NEIGHBORS, _MOST_SEARCHED_ROWS = 5, 5000
 
 
@@ -98,7 +100,8 @@ def _best_matches(labels: Labels, others: Labels) -> dict[int, float]:
     similarities = shared.data / (sizes[shared.row] + other_sizes[shared.col] - shared.data)
     best = np.zeros(len(names))
     np.maximum.at(best, shared.row, similarities * (other_names[shared.col] >= 0))
-    return dict(zip(names.tolist(), best.tolist(), strict=True))
+    is_measured = sizes >= _FEWEST_ROWS
+    return dict(zip(names[is_measured].tolist(), best[is_measured].tolist(), strict=True))
 
 
 def borders(sample: DescribedRows) -> dict[int, Border]:

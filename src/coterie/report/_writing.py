@@ -63,6 +63,8 @@ def write_report(
         raise ImportError(
             f"write_report needs {missing}; install it with: pip install 'coterie[cli,plot]'"
         )
+    if not (is_classifier(model) or hasattr(model, "fit_predict")):
+        raise TypeError(f"model must be a clusterer or a classifier, not {model!r}")
     check_is_fitted(model)
     if is_classifier(model) and target is None:
         raise ValueError(
@@ -83,7 +85,8 @@ def write_report(
             _write_clusters(path, fitted, getattr(model, "labels_", None), source, names, title)
         else:
             column = target if isinstance(target, str) else reader._target(target, source.n_rows)
-            _write_classifier(path, fitted, source, column, title)
+            name = target if isinstance(target, str) else getattr(target, "name", None) or "class"
+            _write_classifier(path, fitted, source, column, str(name), title)
 
 
 def _facts(model: Any, dataset: Any, features: Any, title: str) -> Report:
@@ -95,13 +98,15 @@ def _facts(model: Any, dataset: Any, features: Any, title: str) -> Report:
     return report | {"title": title, "notices": [*dict.fromkeys(notices)]}
 
 
-def _write_classifier(path: Path, model: Any, source: Any, target: Any, title: str | None) -> None:
+def _write_classifier(
+    path: Path, model: Any, source: Any, target: Any, name: str, title: str | None
+) -> None:
     from coterie.report._classifier_page import write_page
 
     if model.by is not None:
         raise ValueError("A page judges one classifier, and `by` fits many; pass one group's model")
-    name, unfitted = target if isinstance(target, str) else "the class", tables.copy_with(model)
-    if name in model.columns_:
+    unfitted = tables.copy_with(model)
+    if isinstance(target, str) and target in model.columns_:
         raise ValueError(f"The model reads {name!r}, its own target; fit it without that column")
     dataset = read_as_fitted(model, source, target)
     validation = tables.cross_validate([unfitted], dataset, _N_FOLDS, 0, permutes=True)
