@@ -60,6 +60,11 @@ def test_columns_that_say_the_same_thing_appear_once(rng):
     ]
 
 
+def test_a_share_of_few_values_says_so():
+    (found,), _ = describe(left=np.where(np.arange(1000) % 2, np.nan, flag(50, 0)))
+    assert found == "Left is yes for 100%, against 5% overall, among the rows that have a value."
+
+
 def test_no_description_is_blank(rng):
     assert describe(x=flag(25, 475))[0][0].startswith("No single column sets it apart")
     assert describe(np.zeros(1000, int), x=flag(25, 475)) == [["It holds all the rows."]]

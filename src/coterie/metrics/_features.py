@@ -10,6 +10,8 @@ from coterie._common import Doubles, Flags, Indices, Labels
 
 # A mean nearer than this many standard deviations to the overall one sets no cluster apart.
 LEAST_EFFECT = 0.1
+# A column in which more than this share of the cells is missing has gaps.
+_MOST_UNMENTIONED_GAPS = 0.1
 _CLEAR_EFFECT = 0.4
 _LEAST_CORRELATION = 0.95
 # A list of numbers that is longer than this is an embedding, whose items mean nothing alone.
@@ -32,6 +34,8 @@ class Feature(NamedTuple):
     deviation: float
     # The index of the first feature that says the same thing, which is usually its own index.
     twin: int
+    # Whether so many cells are missing that a reader must be told. Means leave those rows out.
+    has_gaps: bool = False
 
 
 def features_of(names: Sequence[str], overall: Doubles, variances: Doubles) -> list[Feature]:
@@ -54,10 +58,10 @@ def features_of(names: Sequence[str], overall: Doubles, variances: Doubles) -> l
     return features
 
 
-def with_twins(
+def with_twins_and_gaps(
     features: Sequence[Feature], compared: Indices, values: Doubles, codes: Labels | Indices
 ) -> list[Feature]:
-    """Return the features with their twins filled in.
+    """Return the features with `twin` and `has_gaps` filled in.
 
     `values` has some rows of the `compared` features, and `codes` has the clusters of those rows.
     Twins are almost perfectly correlated. Numbers must be so within the clusters too, because any
@@ -72,6 +76,8 @@ def with_twins(
     are_same = _correlated(gaps - gaps.mean(axis=0)) & (are_shares[:, None] == are_shares)
     are_same &= are_shares | _correlated(within)
     found, is_free = list(features), np.ones(len(compared), bool)
+    for index in compared[np.isnan(values).mean(axis=0) > _MOST_UNMENTIONED_GAPS].tolist():
+        found[index] = found[index]._replace(has_gaps=True)
     for at, first in enumerate(compared.tolist()):
         if is_free[at]:
             for index in compared[are_same[at] & is_free].tolist():

@@ -70,7 +70,8 @@ def formatted(feature: Feature, mean: float) -> str:
 def sentence(feature: Feature, mean: float) -> str:
     """Return a sentence such as "94% accepted offer, against 7% overall."."""
     name, own = as_words(feature.column), formatted(feature, mean)
-    against = f"against {formatted(feature, feature.overall)} overall."
+    among = ", among the rows that have a value" * feature.has_gaps
+    against = f"against {formatted(feature, feature.overall)} overall{among}."
     if feature.kind != "share":
         return f"{headline(feature, mean)}: {own} on average, {against}"
     if _ROUNDING < mean < min(0.5, feature.overall - LEAST_EFFECT * feature.deviation):

@@ -20,7 +20,13 @@ from coterie._common import (
 from coterie.core._data import Rows, as_count, column_names, require_memory, thread_count
 from coterie.core._metric import metric_rows, traits_of
 from coterie.core._validity import Partition, as_partition, silhouettes
-from coterie.metrics._features import Feature, distinctive, effects_of, features_of, with_twins
+from coterie.metrics._features import (
+    Feature,
+    distinctive,
+    effects_of,
+    features_of,
+    with_twins_and_gaps,
+)
 from coterie.metrics._profile import Profile, feature_values, profile
 from coterie.metrics._sample import sampled_rows
 from coterie.metrics._summary_table import ClusterSummary, Trait
@@ -99,7 +105,7 @@ def cluster_summary(
         average, the closest first. Rows with missing cells come last.
     effects
         How many standard deviations each of `means` is from the overall mean.
-    features : list of (column, level, kind, overall, deviation, twin)
+    features : list of (column, level, kind, overall, deviation, twin, has_gaps)
         For each of `feature_names`. `twin` is the index of the first that says the same thing.
     names, words : lists, or None without `texts`
         Each cluster's name, which no other has, and up to ten distinctive words and phrases.
@@ -239,11 +245,11 @@ def _by_cluster(found: ClusterDistances, clusters: Partition, names: NDArray[Any
 def _features(profiled: Profile, rows: Rows, clusters: Partition) -> list[Feature]:
     """Return the features, with twins among those that differ most between the clusters."""
     features = features_of(profiled.names, profiled.overall, profiled.variances)
-    if len(features) < 2:
+    if not features:
         return features
     strengths = np.nan_to_num(np.abs(effects_of(profiled.means, features))).max(axis=0)
     compared = np.sort(np.argsort(-strengths, kind="stable")[:_MOST_COMPARED_FEATURES])
     n = rows.shape[0]
     chosen = np.sort(np.random.default_rng(0).choice(n, min(n, _MOST_COMPARED_ROWS), replace=False))
     values = feature_values(rows, chosen, profiled.origins[:, compared])
-    return with_twins(features, compared, values, clusters.codes[chosen])
+    return with_twins_and_gaps(features, compared, values, clusters.codes[chosen])

@@ -16,7 +16,7 @@ from coterie._common import Doubles, Indices, Labels
 from coterie._tables._cells import Cells, Column
 from coterie._tables._columns import ColumnOptions, choose_columns
 from coterie._tables._identifiers import is_named_code
-from coterie.metrics._features import Feature, with_twins
+from coterie.metrics._features import Feature, with_twins_and_gaps
 from coterie.metrics._sentences import YES, as_words
 from coterie.report._profiles import Averages
 
@@ -85,7 +85,9 @@ class OtherColumns:
         if not features:
             return Averages([], np.empty((len(clusters), 0)))
         used = np.unique(codes[compared], return_inverse=True)[1]
-        features = with_twins(features, np.arange(len(features)), np.transpose(samples), used)
+        features = with_twins_and_gaps(
+            features, np.arange(len(features)), np.transpose(samples), used
+        )
         return Averages(features, np.transpose(means))
 
     def _features(self, members: Any) -> Iterator[tuple[str, str | None, Doubles]]:

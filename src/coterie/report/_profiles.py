@@ -30,6 +30,7 @@ class ProfileLine(NamedTuple):
 class ProfileColumn(NamedTuple):
     name: str
     lines: list[ProfileLine]
+    has_gaps: bool
     n_unlisted: int  # Levels that differ less between the clusters.
 
 
@@ -77,7 +78,14 @@ def profile_table(averages: Averages, sizes: Indices, clusters: Indices) -> list
     table, shown = [], _shown_features(features)
     for name in sorted(shown, key=lambda name: -strengths[shown[name]].max()):
         indices = sorted(sorted(shown[name], key=lambda at: -strengths[at])[:_MOST_LEVELS])
-        table.append(ProfileColumn(name, [*map(line, indices)], len(shown[name]) - len(indices)))
+        table.append(
+            ProfileColumn(
+                name,
+                [*map(line, indices)],
+                features[indices[0]].has_gaps,
+                len(shown[name]) - len(indices),
+            )
+        )
     return table
 
 
