@@ -57,7 +57,9 @@ def test_scores_and_a_failure_beside_them(report, moons):
 
 def test_the_methods_suit_the_file(command, report, in_process, rng):
     table = command("compare in.csv --exclude side --max-k 3").stdout.split("\n\n")[1].splitlines()
-    assert {line.split()[0] for line in table[1:]} == {*_compare._CLUSTERERS}
+    assert {line.split()[0] for line in table[1:]} == {
+        *["kmeans", "mixture", "kmedoids", "agglomerative", "spectral", "hdbscan", "leiden"]
+    }
     np.save("wide.npy", rng.normal(size=(25, 60)))
     names = [row["method"] for row in report("compare wide.npy -k 2")["methods"]]
     assert sorted(names) == ["agglomerative", "kmeans", "kmedoids"]

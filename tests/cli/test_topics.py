@@ -92,7 +92,7 @@ def test_like_takes_over_the_texts_and_the_numbers_of_the_topics(report):
 
 def test_compare_recommends_a_command_with_the_same_texts(report):
     facts = report("compare reviews.csv --text review --embedder tfidf --method leiden")
-    assert facts["recommended"]["clusters"] == 3
+    assert facts["recommended"]["clusters"] == report(f"{TOPICS} -o out.csv")["clusters"]
     assert "--text review --embedder tfidf" in facts["recommended"]["command"]
 
 

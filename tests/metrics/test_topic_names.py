@@ -53,11 +53,25 @@ def test_a_name_holds_no_address_code_or_word_of_a_single_text():
 
 
 def test_names_are_unique_and_stay_text_in_a_spreadsheet():
-    topics = [["=cmd|'/c'!a1"], ["TRUE"], ["null"], ["sept2"], ["-1", "👍"], [""], ["ok"], ["OK"]]
+    topics = [
+        ["=cmd|'/c'!a1"],
+        ["TRUE"],
+        ["null"],
+        ["sept2"],
+        ["-1", "555-0100"],
+        [""],
+        ["ok"],
+        ["OK"],
+    ]
     assert summary_of(*topics).names == [
         *["cmd, a1", "(true)", "(null)", "(sept2)"],
-        *["(no words)", "(no words) (2)", "ok", "ok (2)"],
+        *["(miscellaneous)", "(miscellaneous) (2)", "ok", "ok (2)"],
     ]
+
+
+def test_a_short_answer_without_words_is_quoted():
+    summary = summary_of(["N/A"] * 20 + ["good coffee"] * 2, ["👍", "👍", "+", "+"], ["No", "no"])
+    assert summary.names == ["“n/a”, good coffee", "“👍”, “+”", "“no”"]
 
 
 def test_a_sample_of_many_texts_misses_no_small_topic(monkeypatch):

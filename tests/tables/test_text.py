@@ -122,11 +122,20 @@ def test_every_level_and_every_group_has_names():
         assert [*names] == np.unique(labels).tolist()
         assert len(set(names.values())) == len(names)
     assert len(model.level_names_[1]) > 3
+    assert np.bincount(labels).min() >= 5
 
     shops = ["a", "b"] * 45
     table = {"review": TEXTS, "shop": shops}
     model = topics(Counter(), table, KMeans(3, random_state=0), by="shop")
     assert first_words(model, zip(shops, model.labels_, strict=True)) == TRUTH
+
+
+def test_a_few_distinct_texts_are_not_merged_into_one_topic():
+    texts, truth = reviews((5, 5, 5))
+    model = topics(Counter(), {"review": texts * 2}, Leiden(random_state=0))
+    assert first_words(model, model.labels_) == truth * 2
+    assert model.estimators_[0].n_neighbors == 4
+    assert topics(Counter(), {"review": texts}, Leiden(14)).estimators_[0].n_neighbors == 14
 
 
 def test_names_follow_their_clusters_when_those_are_renumbered():

@@ -47,6 +47,11 @@ class Estimator(BaseEstimator):
     _method: ClassVar[str | None] = None
     # The parameters that have another default on the command line.
     _flag_defaults: ClassVar[dict[str, Any]] = {}
+    # The same, for a column of documents.
+    _topic_defaults: ClassVar[dict[str, Any]] = {}
+    # If `coterie compare` tries this class by default: its rank, which decides ties, and a function
+    # that says whether it suits n rows of d features, which are dense or sparse.
+    _comparison: ClassVar[tuple[int, Callable[[int, int, bool], bool]] | None] = None
     # Under metadata routing, scikit-learn 1.10 then sends weights as it does to its own classes.
     _auto_request_sample_weight = True
 

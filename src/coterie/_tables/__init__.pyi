@@ -34,6 +34,7 @@ from ._model import TableModel as TableModel
 from ._needs import are_places as are_places
 from ._needs import copy_with as copy_with
 from ._needs import count_name as count_name
+from ._needs import finds_biclusters as finds_biclusters
 from ._needs import has_own_length as has_own_length
 from ._needs import level_count as level_count
 from ._needs import limits_sizes as limits_sizes
@@ -51,6 +52,7 @@ from ._starts import well_started as well_started
 from ._tfidf import TfidfEmbedder as TfidfEmbedder
 from ._topics import Topics as Topics
 from ._topics import describe_topics as describe_topics
+from ._topics import suited_to_texts as suited_to_texts
 from ._validating import MOST_PERMUTED_COLUMNS as MOST_PERMUTED_COLUMNS
 from ._validating import Validation as Validation
 from ._validating import choose_candidate as choose_candidate

@@ -18,7 +18,7 @@ from coterie._tables._holes import anchors_for, centers_of, choose_anchors, comp
 from coterie._tables._labels import UNLABELLED, count_labels
 from coterie._tables._notices import extreme_notices
 from coterie._tables._schema import Schema, parts_of
-from coterie._tables._topics import Topics, describe_topics
+from coterie._tables._topics import Topics, describe_topics, suited_to_texts
 from coterie.core._blockwise import must_stream, spans_of
 
 
@@ -64,6 +64,9 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
         earlier = Earlier(estimators, NewRows(like, dataset.source).labels()[dataset.kept])
     features = learn_features(model, dataset, like._schema if is_alike else None)
     schema, groups = features.schema, dataset.groups
+    if schema.text is not None:
+        suited = suited_to_texts(features.estimator, features.X, groups, plan.given)
+        features = features._replace(estimator=suited)
     if features.incomplete is not None or needs.level_count(model.estimator) > 1:
         plan = plan._replace(keeps_groups=True)
     fitted, labels, status, choice = _cluster(features, dataset, plan, earlier)

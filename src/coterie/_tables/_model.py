@@ -83,7 +83,8 @@ class TableModel(Estimator):
     text : str, optional
         The column of documents, whose words name the clusters. The features are then the `columns`
         if those are given, or else the table's column of embeddings, or else the embedded texts.
-        An empty text gets no cluster.
+        An empty text gets no cluster. If `Leiden`'s `n_neighbors` and `min_cluster_size` are the
+        defaults, they are suited to the number of texts.
     embedder : str, path or object with `encode`, optional
         How to embed the texts: a sentence model in the ONNX format, by its folder or its name on
         the Hugging Face hub; "tfidf", which needs no download; or an object whose `encode` gives a

@@ -1,16 +1,21 @@
 """The clusters of a table's documents as topics: their names, words and typical documents."""
 
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from coterie._common import Indices, Labels, Table
 from coterie._io import Source
 from coterie._tables._documents import documents_of
+from coterie._tables._needs import copy_with, is_default
 from coterie._tables._schema import rows_by_group
+from coterie.core._data import as_rows, distinct_rows
 from coterie.metrics._topics import name_topics, sample_for_naming
 
 _N_TYPICAL, _MOST_COMPARED = 3, 2000
+_FEWEST_NEIGHBORS, _TEXTS_PER_NEIGHBOR = 4, 10
+_SMALLEST_TOPIC, _TEXTS_PER_SMALLEST_TOPIC = 10, 40
 
 
 class Topics(NamedTuple):
@@ -25,6 +30,31 @@ class Topics(NamedTuple):
 
     def names_by_label(self) -> dict[int, str]:
         return dict(zip(self.labels.tolist(), self.names, strict=True))
+
+
+def suited_to_texts(
+    estimator: Any, X: Table, groups: Indices | None, given: Collection[str]
+) -> Any:
+    """Return a method for topics, with its defaults adjusted to the number of distinct texts.
+
+    A few texts get fewer neighbors, since each would otherwise be linked to most of the others.
+    Tiny clusters are merged, since their names would only quote single texts. `given` are the
+    parameters that the user is known to have set.
+    """
+    if not getattr(estimator, "_topic_defaults", None) or np.isnan(X.min()):
+        return estimator
+    n = len(distinct_rows(as_rows(X, "X", 1), 1).firsts)
+    if groups is not None:
+        n = min(n, int(np.median(np.bincount(groups))))
+    least: int | None = min(_SMALLEST_TOPIC, n // _TEXTS_PER_SMALLEST_TOPIC)
+    if k := estimator.n_clusters:  # The limit must not put that count out of reach.
+        least = n // (10 * k) if groups is None else None
+    suited = {
+        "n_neighbors": min(max(_FEWEST_NEIGHBORS, n // _TEXTS_PER_NEIGHBOR), estimator.n_neighbors),
+        "min_cluster_size": least if least and least > 1 else None,
+    }
+    is_open = (name for name in suited if name not in given and is_default(estimator, name))
+    return copy_with(estimator, **{name: suited[name] for name in is_open})
 
 
 def describe_topics(

@@ -15,14 +15,12 @@ from coterie.cli._help import CommandWithHeadings, heading
 from coterie.cli._loading import load_labeller
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator, given_parameters, settle_count, table_model
-from coterie.cli._remote import DISTRIBUTED, Scheduler
+from coterie.cli._remote import Scheduler, distributed_methods
 from coterie.cli._running import check_picture, plan, run_jobs
 
 _KM_PER_UNIT = {"km": 1, "m": 0.001}
 # These belong to one run, or were set for the old table's columns.
 _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_features")
-# The page shows the second level.
-_FOR_TOPICS = {"metric": "cosine", "n_levels": 2}
 
 
 @click.command(cls=CommandWithHeadings)
@@ -140,11 +138,10 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     given["flags"]["eps"], given["eps_has_unit"] = _radius(given["eps"])
     if given["like"]:
         _take_over(given)
-    if given["text"] is not None:
-        _suit_texts(given)
-    given["method"] = given["method"] or ("kmeans" if given["k"] else "auto")
-    if given["method"] == "auto" and given["seed"] is None:
-        given["seed"] = 0  # Where candidates are about as good, the seed would decide.
+    given["method"] = given["method"] or _default_method(given)
+    # A second run should choose the same method, and give the same topics under the same names.
+    if given["seed"] is None and (given["method"] == "auto" or given["text"] is not None):
+        given["seed"] = 0
     estimator = build_estimator(methods.known_methods(classifying=False), given)
     counting = settle_count(estimator, given)
     _check_combination(estimator, given)
@@ -167,6 +164,10 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     run_jobs(jobs, partial(cluster_file, template=template, plan=fitting, given=given), given)
 
 
+def _default_method(given: dict[str, Any]) -> str:
+    return "leiden" if given["text"] is not None else "kmeans" if given["k"] else "auto"
+
+
 def _take_over(given: dict[str, Any]) -> None:
     """Load the model of --like, and repeat its job wherever no flag says otherwise."""
     like = given["like"] = load_labeller(given["like"], given["jobs"])
@@ -186,8 +187,9 @@ def _take_over(given: dict[str, Any]) -> None:
             given["weights"] = given["weights"] or next(weights, None)
         if hasattr(old, "reason_") and not given["by"]:  # It keeps the k that it chose.
             given["k"] = old.n_clusters_
-    if (given["method"] or "kmeans") == old._method:
-        params = old.get_params(deep=False).items()
+    if (given["method"] or _default_method(given)) == old._method:
+        # The parameters that were suited to the old texts are suited to the new ones again.
+        params = (like.estimator if is_table and like._schema.text else old).get_params(False).items()
         given["inherited"] = {
             name: value
             for name, value in params
@@ -196,16 +198,6 @@ def _take_over(given: dict[str, Any]) -> None:
         if given["k"]:
             given["inherited"].pop("distance_threshold", None)
         given["eps_has_unit"] |= not given["eps"] and tables.metric_traits(old).on_sphere
-
-
-def _suit_texts(given: dict[str, Any]) -> None:
-    """Choose the method and the parameters that suit topics, wherever no flag says otherwise."""
-    given["method"] = given["method"] or "leiden"
-    if given["method"] == "leiden":
-        given["inherited"] = _FOR_TOPICS | given.get("inherited", {})
-        given["k"] = None if given["k"] == "auto" else given["k"]
-    if given["seed"] is None:
-        given["seed"] = 0  # A second run should give the same topics under the same names.
 
 
 def _radius(text: str | None) -> tuple[float | None, bool]:
@@ -230,11 +222,11 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             f"--method {method} cannot label new rows; leave out --save-model",
         ),
         (
-            method == "biclusters" and (by or is_auto),
+            tables.finds_biclusters(template) and (by or is_auto),
             "--method biclusters takes neither --by nor -k auto",
         ),
         (
-            given["criterion"] == "bic" and method != "mixture",
+            given["criterion"] == "bic" and not hasattr(template, "bic"),
             "--criterion bic is for --method mixture",
         ),
         (
@@ -256,17 +248,20 @@ def _check_combination(template: Any, given: dict[str, Any]) -> None:
             "name a file for the result with -o, --report, --plot or --save-model",
         ),
         (given["quote"] and not given["report"], "--quote is for --report"),
-        (given["like"] and method == "biclusters", "biclusters overlap, so they take no --like"),
+        (
+            given["like"] and tables.finds_biclusters(template),
+            "biclusters overlap, so they take no --like",
+        ),
         (
             given["eps_has_unit"] and not tables.metric_traits(template).on_sphere,
             "--eps takes a length only under --metric haversine; give it a bare number",
         ),
         (given["plot"] and by, "--plot draws one clustering, and --by makes many; leave one out"),
-        (
-            given["scheduler"] and not by and method not in DISTRIBUTED,
-            f"--scheduler runs {', '.join(DISTRIBUTED)}, or any method with --by; not {method}",
-        ),
         (given["scheduler"] and by and is_auto, "--scheduler with --by needs a number for -k"),
     ]:
         if clash:
             raise click.UsageError(message)
+    if given["scheduler"] and not by and method not in (distributed := distributed_methods()):
+        raise click.UsageError(
+            f"--scheduler runs {', '.join(distributed)}, or any method with --by; not {method}"
+        )

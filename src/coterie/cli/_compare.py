@@ -28,28 +28,6 @@ from coterie.cli._scores import check_classes
 from coterie.cli._trials import scored_rows, try_classifier, try_clusterer
 from coterie.report._facts import Report, preparation_facts
 
-# Whether a method is worth trying unasked on n rows of d features, which are dense or not.
-Suits = dict[str, Callable[[int, int, bool], bool]]
-_CLUSTERERS: Suits = {
-    "kmeans": lambda n, d, dense: True,
-    "mixture": lambda n, d, dense: dense and d <= min(100, n / 10),
-    "kmedoids": lambda n, d, dense: n <= 20_000,
-    "agglomerative": lambda n, d, dense: dense and n <= 50_000,
-    "spectral": lambda n, d, dense: 30 <= n <= 50_000,
-    "hdbscan": lambda n, d, dense: dense and d <= 50 and n >= 10 and (n <= 100_000 or d <= 8),
-    "leiden": lambda n, d, dense: 30 <= n <= 1_000_000,
-}
-_CLASSIFIERS: Suits = {
-    "logistic": lambda n, d, dense: True,
-    "linear-svm": lambda n, d, dense: True,
-    "tree": lambda n, d, dense: True,
-    "forest": lambda n, d, dense: n <= 1_000_000,
-    "knn": lambda n, d, dense: n >= 10 and (n <= 200_000 or d <= 8),
-    "svm": lambda n, d, dense: n <= 50_000,
-}
-# These do not cluster the same columns as the others, so their scores would not compare.
-_UNLIKE = ("biclusters", "prototypes")
-
 
 @click.command(cls=CommandWithHeadings)
 @click.argument("file", type=options.SOURCE)
@@ -58,8 +36,8 @@ _UNLIKE = ("biclusters", "prototypes")
     "chosen",
     multiple=True,
     metavar="A,B",
-    help="Any of `cluster` or `train`. Repeatable. [default: those that suit the file's size, of "
-    f"{', '.join(_CLUSTERERS)}; or with --target, of {', '.join(_CLASSIFIERS)}]",
+    help="Any of `cluster` or `train`. Repeatable. [default: the common methods that suit the "
+    "file's size]",
 )
 @options.counting
 @click.option("--truth", metavar="COLUMN", help="Known groups, to score the clusters against.")
@@ -91,12 +69,13 @@ def compare(file: Path, **given: Any) -> None:
         raise click.UsageError("few methods take missing cells; use --impute auto, mean or median")
     known = methods.known_methods(classifying=classifying)
     given["chosen"] = [name.strip() for names in given["chosen"] for name in names.split(",")]
-    if unknown := set(given["chosen"]) - (offered := known.keys() - set(_UNLIKE)):
+    offered = {name for name, kind in known.items() if classifying or _takes_shared_columns(kind())}
+    if unknown := set(given["chosen"]) - offered:
         raise click.UsageError(
             f"--method {min(unknown)!r} is not one of {', '.join(sorted(offered))}"
             + "; classifiers need --target" * (not classifying)
         )
-    names = given["chosen"] or (_CLASSIFIERS if classifying else _CLUSTERERS)
+    names = given["chosen"] or methods.compared_by_default(known)
     templates = {name: _template(known, name, given) for name in names}
     for setting in given["settings"]:
         if not any(setting.partition("=")[0] in own.get_params() for own in templates.values()):
@@ -109,6 +88,11 @@ def compare(file: Path, **given: Any) -> None:
     if given["report"]:
         check_picture(jobs[0].targets["--report"], "--report", (".html", ".htm"))
     run_jobs(jobs, partial(_compare_on, templates=templates, given=given), given)
+
+
+def _takes_shared_columns(clusterer: Any) -> bool:
+    """Return whether it clusters the same features as the others, so that their scores compare."""
+    return not (tables.finds_biclusters(clusterer) or tables.takes_categories(clusterer))
 
 
 def _template(known: dict[str, Any], name: str, given: dict[str, Any]) -> Any:
@@ -165,10 +149,12 @@ def _compare_on(
 _Plan = tuple[Report, dict[str, Callable[[], Trial]], Any]
 
 
-def _suited(templates: dict[str, Any], suits: Suits, X: Any, given: dict[str, Any]) -> list[str]:
+def _suited(templates: dict[str, Any], X: Any, given: dict[str, Any]) -> list[str]:
     n, d = X.shape
     return [
-        name for name in templates if given["chosen"] or suits[name](n, d, not tables.is_sparse(X))
+        name
+        for name in templates
+        if given["chosen"] or templates[name]._comparison[1](n, d, not tables.is_sparse(X))
     ]
 
 
@@ -191,6 +177,8 @@ def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[st
 
     def trial(name: str) -> Trial:
         template = templates[name]
+        if given["text"] is not None:
+            template = tables.suited_to_texts(template, X, None, parameters)
         is_cut = getattr(template, "distance_threshold", None) is not None
         counting = None
         finds_count = hasattr(template, "resolution") and not isinstance(given["k"], int)
@@ -200,7 +188,7 @@ def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[st
             try_clusterer, template, X, truth, tables.Plan(parameters, counting), given["seed"]
         )
 
-    names = _suited(templates, _CLUSTERERS, X, given)
+    names = _suited(templates, X, given)
     shown = X[scored_rows(X.shape[0], given["seed"])], features.schema.feature_names()
     return report, {name: partial(trial, name) for name in names}, shown
 
@@ -224,5 +212,5 @@ def _classifying_trials(source: Source, templates: dict[str, Any], given: dict[s
             try_classifier, candidates, dataset.detached(), given["folds"], given["seed"]
         )
 
-    names = _suited(templates, _CLASSIFIERS, first.X, given)
+    names = _suited(templates, first.X, given)
     return report, {name: partial(trial, name) for name in names}, None

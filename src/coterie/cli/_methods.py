@@ -22,6 +22,14 @@ def known_methods(*, classifying: bool) -> dict[str, Any]:
     }
 
 
+def compared_by_default(known: Mapping[str, Any]) -> list[str]:
+    """Return the methods that `compare` tries unless it is told otherwise, in their order."""
+    ranks = {
+        name: kind._comparison[0] for name, kind in known.items() if vars(kind).get("_comparison")
+    }
+    return sorted(ranks, key=ranks.__getitem__)
+
+
 class MethodOption(click.Option):
     """--method. It looks the estimators up on use, so that other commands do not import them."""
 

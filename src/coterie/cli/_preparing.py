@@ -39,13 +39,14 @@ def shared_parameters(options: dict[str, Any]) -> dict[str, Any]:
 
 def build_estimator(known: Mapping[str, Any], options: dict[str, Any]) -> Any:
     shared = shared_parameters(options)
+    defaults = {} if options.get("text") is None else known[options["method"]]._topic_defaults
     estimator = methods.build(
         known,
         options["method"],
         options["flags"],
         options["settings"],
         shared,
-        options.get("inherited", {}),
+        defaults | options.get("inherited", {}),
     )
     if options["impute"] == "method" and not tables.takes_holes(estimator):
         raise click.UsageError(
@@ -84,6 +85,8 @@ def settle_count(estimator: Any, given: Mapping[str, Any]) -> Any:
             raise click.UsageError(f"--method {method} has its own rule; leave out --criterion")
     elif k is None and getattr(estimator, name) is not None:
         raise click.UsageError(f"--method {method} needs -k: a number of clusters, or auto")
+    elif k == "auto" and hasattr(estimator, "resolution"):
+        pass  # The resolution decides the number of clusters.
     elif k == "auto":
         return tables.Counting(given["max_k"], given["criterion"], given["seed"])
     else:

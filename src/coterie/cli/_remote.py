@@ -4,14 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import click
 import numpy as np
 
 import coterie
 from coterie import _tables as tables
 from coterie._common import GroupFits, Indices, Labels, Table
+from coterie.cli._methods import known_methods
 from coterie.core._blockwise import spans_of
 
-DISTRIBUTED = ("kmeans", "mixture", "dbscan")
 _CONNECTION_SECONDS = 10
 
 
@@ -34,14 +35,28 @@ class Scheduler(NamedTuple):
             return GroupFits(lazy.labels.compute(), models, lazy.status)
 
 
-@contextlib.contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def distributed_methods() -> list[str]:
+    """Return the methods that have a class of the same name in `coterie.dask`."""
+    _require_dask()
+    known = known_methods(classifying=False)
+    return [name for name, kind in known.items() if kind.__name__ in coterie.dask.__all__]
+
+
+def _require_dask() -> None:
     try:
-        from distributed import Client
+        import distributed  # noqa: F401
 
         import coterie.dask  # noqa: F401
     except ImportError:
-        raise ValueError("--scheduler needs Dask: install coterie with its [dask] extra") from None
+        cause = "--scheduler needs Dask: install coterie with its [dask] extra"
+        raise click.ClickException(cause) from None
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    _require_dask()
+    from distributed import Client
+
     try:
         client = Client(address, timeout=_CONNECTION_SECONDS)
     except OSError:

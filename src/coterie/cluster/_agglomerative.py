@@ -180,6 +180,7 @@ class AgglomerativeClustering(BatchMixin, _CutHierarchy):
     """
 
     _method = "agglomerative"
+    _comparison = (4, lambda n, d, dense: dense and n <= 50_000)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_CutHierarchy._parameter_constraints,
         "metric": [*METRIC, tuple],

@@ -121,6 +121,10 @@ class HDBSCAN(BatchMixin, ClusterMixin, CondensedTreeMixin, Estimator):
     """
 
     _method = "hdbscan"
+    _comparison = (
+        6,
+        lambda n, d, dense: dense and d <= 50 and n >= 10 and (n <= 100_000 or d <= 8),
+    )
     _kept_rows = ("_training_rows",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "min_cluster_size": [Interval(Integral, 2, None, closed="left")],

@@ -151,6 +151,7 @@ class KMeans(BatchMixin, MeansClusterer):
     """
 
     _method = "kmeans"
+    _comparison = (1, lambda n, d, dense: True)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **StartedClusterer._parameter_constraints,
         "copy_x": ["boolean"],

@@ -111,6 +111,9 @@ class Leiden(ClusterMixin, Estimator):
     _firsts: Indices | None
     _counts: Indices | None
     _method = "leiden"
+    _comparison = (7, lambda n, d, dense: 30 <= n <= 1_000_000)
+    # The page of a report shows the second level.
+    _topic_defaults: ClassVar[dict[str, Any]] = {"metric": "cosine", "n_levels": 2}
     _kept_rows = ("_training_rows",)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_neighbors": [Interval(Integral, 2, None, closed="left")],

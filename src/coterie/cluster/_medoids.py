@@ -90,6 +90,7 @@ class KMedoids(BatchMixin, CenterClusterer):
     """
 
     _method = "kmedoids"
+    _comparison = (3, lambda n, d, dense: n <= 20_000)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "metric": METRIC,

@@ -114,6 +114,7 @@ class SpectralClustering(ClusterMixin, Estimator):
     """
 
     _method = "spectral"
+    _comparison = (5, lambda n, d, dense: 30 <= n <= 50_000)
     # A file can have too many rows for an n x n table.
     _flag_defaults: ClassVar[dict[str, Any]] = {"affinity": "nearest_neighbors"}
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -211,6 +211,7 @@ class RandomForestClassifier(ForestClassifier):
     """
 
     _method, _splitter = "forest", "best"
+    _comparison = (4, lambda n, d, dense: n <= 1_000_000)
 
     def __init__(
         self,

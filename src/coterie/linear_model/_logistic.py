@@ -86,6 +86,7 @@ class LogisticRegression(LinearClassifier):
     """
 
     _method = "logistic"
+    _comparison = (1, lambda n, d, dense: True)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"l1", "l2", "elasticnet"}), _UNSET, None],
         "alpha": [NOT_NEGATIVE],

@@ -18,7 +18,9 @@ from coterie.metrics._words import count_terms, function_words_of, parts_of_term
 _TERMS_IN_A_NAME, _MOST_WORDS, _LONGEST_PHRASE = 3, 10, 3
 _MOST_CANDIDATES = 200
 # Each count is lowered by this, because a few texts may share a word by chance.
-_DISCOUNT = 0.75
+_DISCOUNT = 0.45
+# A text that mentions a term only once is less likely to be about it.
+_WEIGHT_OF_ONE_MENTION = 0.6
 # A phrase stands in for a word if it is in this share of the topic's texts that have the word.
 _LEAST_SHARE_OF_A_PHRASE = 0.5
 # Larger samples and longer excerpts cost time, and hardly change a name.
@@ -26,7 +28,8 @@ _MOST_TEXTS, _LEAST_OF_A_TOPIC = 100_000, 100
 _MOST_CHARACTERS, _SHORTEST_EXCERPT = 20_000_000, 500
 _STEM_LENGTH = 5
 _ENDING = re.compile("(?<=...)(ies?|e?s|ing|ed|[aeiouyаеиоуыья])$")  # noqa: RUF001
-_NO_WORDS = "(no words)"
+_IS_SHORT_ANSWER = re.compile(r"[^\d@\x00-\x1f]{1,16}|\d\d?").fullmatch
+_NO_WORDS = "(miscellaneous)"
 # A spreadsheet or a CSV reader would take such a name for a boolean, a missing value or a date.
 _LOOKS_TYPED = re.compile(r"true|false|null|none|nan?|inf(inity)?|[a-z]{3,9}-?\d+").fullmatch
 
@@ -57,14 +60,20 @@ def name_topics(texts: Sequence[str], levels: Indices) -> list[TopicNames]:
     # A text that is repeated counts for more, but does not drown out the rest of its topic.
     weights = np.sqrt(np.fromiter(copies.values(), np.float64))
     skipped = function_words_of(distinct)
-    counts, terms = count_terms(terms_of(text, skipped, _LONGEST_PHRASE) for text in distinct)
-    counts.data[:] = 1
+    counts, terms = count_terms(_terms(text, skipped) for text in distinct)
+    counts.data = np.where(counts.data > 1, 1, _WEIGHT_OF_ONE_MENTION)
     found, parents = [], np.zeros(len(distinct), np.int64)
     for topics in levels.T:
         words = _distinctive_terms(counts, terms, weights, topics, parents)
         found.append(TopicNames(_unique_names(words), words))
         parents = topics
     return found
+
+
+def _terms(text: str, skipped: frozenset[str]) -> list[str]:
+    """A short answer that has no terms, such as "N/A", "no" or an emoji, is quoted whole."""
+    terms, whole = [*terms_of(text, skipped, _LONGEST_PHRASE)], " ".join(text.lower().split())
+    return [f"\u201c{whole}\u201d"] if not terms and _IS_SHORT_ANSWER(whole) else terms
 
 
 def _totals(has_term: Any, weights: Doubles, groups: Indices) -> tuple[Any, Doubles]:
@@ -89,7 +98,8 @@ def _distinctive_terms(
     overall, total, words = by_topic.sum(axis=0), weights.sum(), []
     for topic, parent in enumerate(parents[np.unique(topics, return_index=True)[1]]):
         (indices, counts), size = _row(by_topic, topic), sizes[topic]
-        if (is_shared := counts > 1).any():  # A word of a single text does not describe a topic.
+        # A word of a single text does not describe a topic. It is a last resort at the first level.
+        if (is_shared := counts > 1).any() or len(parent_sizes) > 1:
             indices, counts = indices[is_shared], counts[is_shared]
         parent_indices, parent_counts = _row(by_parent, parent)
         in_siblings = parent_counts[parent_indices.searchsorted(indices)] - counts

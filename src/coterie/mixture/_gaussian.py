@@ -92,6 +92,7 @@ class GaussianMixture(BatchMixin, MixtureEstimator):
     """
 
     _method = "mixture"
+    _comparison = (2, lambda n, d, dense: dense and d <= min(100, n / 10))
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **MixtureEstimator._parameter_constraints,
         "weights_init": ["array-like", None],

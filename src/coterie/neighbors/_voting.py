@@ -115,6 +115,7 @@ class KNeighborsClassifier(_Voter, StoredClasses):
     """
 
     _method = "knn"
+    _comparison = (5, lambda n, d, dense: n >= 10 and (n <= 200_000 or d <= 8))
 
     def predict(self, X: Table | None) -> NDArray[Any]:
         """Predict each row's class. With None, predict each training row from the others."""

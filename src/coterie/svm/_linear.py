@@ -65,6 +65,7 @@ class LinearSVC(LinearClassifier):
     """
 
     _method = "linear-svm"
+    _comparison = (2, lambda n, d, dense: True)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "penalty": [StrOptions({"l1", "l2"})],
         "loss": [StrOptions({"hinge", "squared_hinge"})],

@@ -262,6 +262,7 @@ class SVC(PairwiseClassifier):
     """
 
     _method = "svm"
+    _comparison = (6, lambda n, d, dense: n <= 50_000)
     _libsvm_type = "c_svc"
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **PairwiseClassifier._parameter_constraints,

@@ -298,6 +298,7 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     """
 
     _method = "tree"
+    _comparison = (3, lambda n, d, dense: True)
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **DecisionTree._parameter_constraints,
         "criterion": [StrOptions(set(CLASS_CRITERIA))],
