@@ -71,7 +71,7 @@ def test_names_are_unique_and_stay_text_in_a_spreadsheet():
 
 def test_a_short_answer_without_words_is_quoted():
     summary = summary_of(["N/A"] * 20 + ["good coffee"] * 2, ["👍", "👍", "+", "+"], ["No", "no"])
-    assert summary.names == ["“n/a”, good coffee", "“👍”, “+”", "“no”"]
+    assert summary.names == ["“n/a”", "“👍”, “+”", "“no”"]
 
 
 def test_a_sample_of_many_texts_misses_no_small_topic(monkeypatch):

@@ -1,4 +1,4 @@
-"""Weka's ARFF: typed names above rows that become CSV with a change of quotes."""
+"""Reading Weka's ARFF format: typed column names, and rows that are converted to CSV."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -56,7 +56,7 @@ def is_arff(lines: list[str]) -> bool:
 
 
 def read_attributes(lines: Iterator[str], title: str) -> list[_Attribute]:
-    """Takes the lines up to and with @data."""
+    """Read the lines up to and including @data, and return the columns that they declare."""
     attributes: list[_Attribute] = []
     for line in map(str.strip, lines):
         if line.lower().startswith("@data") and attributes:
@@ -106,7 +106,10 @@ def _unquoted(text: str) -> str:
 
 
 def _for_strptime(pattern: str) -> str:
-    """An unknown field stays as it is, so that reading such a date fails with a message."""
+    """Convert a Java date pattern for `strptime`.
+
+    An unknown field stays as it is, so that reading such a date fails with a message.
+    """
 
     def translate(found: re.Match[str]) -> str:
         if found[1] is not None:
@@ -133,7 +136,7 @@ def _as_csv(text: str, defaults: list[str], title: str) -> str:
         return ",".join(cells)
 
     def with_commas(line: re.Match[str]) -> str:
-        """Any white space separates values, unless that would give the row too many."""
+        """Return a row as CSV. White space separates values too, unless that gives too many."""
         values = [token for token in _TOKEN.findall(line[0]) if token[0] != "%"]
         return ",".join(values) if len(values) == len(defaults) else line[0]
 

@@ -29,7 +29,7 @@ _WORD_OR_LINE_END = re.compile(_QUOTED + rb"[^ \t\r\n]*|[^ \t\r\n]+|\r\n|[\r\n]"
 
 class Layout(NamedTuple):
     delimiter: str
-    n_lines_above: int  # Above the data, with the header.
+    n_lines_above: int  # The rows above the data, including the header.
     names: list[str]
     usual_width: int  # Rows may end in a delimiter that the header lacks.
     has_row_names: bool = False
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """Parsed rows, or else the index of the first bad one and the end of a sentence about it."""
+    """Parsed rows, or else the index of the first bad row and a phrase for its fault."""
 
     batch: Any = None
     bad_row: int = 0
@@ -63,7 +63,7 @@ def rows_of(text: str, delimiter: str) -> list[list[str]]:
 
 
 def read_batches(pieces: Iterable[bytes], layout: Layout, title: str) -> Iterator[Any]:
-    """Record batches without blank rows, from pieces of text that each end at a line's end."""
+    """Yield record batches without blank rows. Each piece of text must end with a whole line."""
     n_rows = 0
     parse = functools.partial(_parse_block, layout=layout)
     for block in map_in_order(parse, _whole_rows(pieces, layout.delimiter)):
@@ -85,7 +85,7 @@ def remedy_for_extra_cells(delimiter: str) -> Message:
 
 
 def _whole_rows(pieces: Iterable[bytes], delimiter: str) -> Iterator[bytes | None]:
-    """Blocks of rows in which every quote closes, and then None if one does not."""
+    """Yield blocks of rows in which every quote closes, and then None if one does not."""
     marks = rb" \t" if delimiter == WHITESPACE else re.escape(delimiter.encode())
     padding = b"" if delimiter in (WHITESPACE, " ") else b" *+"
     cell = rb'%b(?>%b%b|(?!")[^%b\r\n]*+)' % (padding, _QUOTED, padding, marks)
@@ -105,7 +105,7 @@ def _whole_rows(pieces: Iterable[bytes], delimiter: str) -> Iterator[bytes | Non
 
 
 def _with_single_tabs(block: bytes) -> bytes:
-    """Runs of spaces and tabs as one tab, and as nothing at the ends of a line."""
+    """Replace each run of spaces and tabs by one tab, and remove those at the ends of a line."""
     if b'"' not in block:
         return b"".join(b"\t".join(line.split()) + b"\n" for line in block.splitlines())
     lines: list[list[bytes]] = [[]]
@@ -118,7 +118,7 @@ def _with_single_tabs(block: bytes) -> bytes:
 
 
 def _without_padded_quotes(block: bytes, delimiter: str) -> bytes:
-    """After a space, PyArrow would take an opening quote for part of the cell."""
+    """Remove spaces before an opening quote, which PyArrow would take for part of the cell."""
     if delimiter == " " or b'"' not in block or b' "' not in block:
         return block
     start_of_cell = rb"(?<![^%b\r\n])" % re.escape(delimiter.encode())
@@ -126,7 +126,7 @@ def _without_padded_quotes(block: bytes, delimiter: str) -> bytes:
 
 
 def _parse(block: bytes, delimiter: str, width: int, other_rows: list[Any]) -> Any:
-    """The rows that have `width` cells. The others are added to `other_rows`."""
+    """Return the rows that have `width` cells, and add the others to `other_rows`."""
 
     def set_aside(row: Any) -> str:
         other_rows.append(row)
@@ -208,7 +208,7 @@ def _resized(batch: Any, width: int) -> Any:
 
 
 def _misfits(indices: Indices, batch: Any, layout: Layout) -> Iterator[tuple[int, Message]]:
-    """Yield the rows with a cell beyond the header, and those that do not show which they lack."""
+    """Yield the rows with too many cells, and the short rows whose missing cells are ambiguous."""
     width, delimiter = len(layout.names), layout.delimiter
     for cells in batch.columns[width:] if batch.num_columns > width else ():
         if (row := pc.index(is_blank(cells), False).as_py()) >= 0:

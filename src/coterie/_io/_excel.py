@@ -49,5 +49,5 @@ def _index_of(sheet: str, names: list[str]) -> int:
 
 
 def _as_text(cell: Any) -> Any:
-    """Excel keeps a plain date as its midnight."""
+    """Return a cell as text. Excel stores a plain date as midnight of that day."""
     return cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell

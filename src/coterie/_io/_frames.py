@@ -15,7 +15,7 @@ _ROWS_PER_BATCH = 1 << 17
 
 
 def array_source(rows: NDArray[Any]) -> Source:
-    """The columns are called x0, x1 and so on."""
+    """Return an array as a source with the columns x0, x1 and so on."""
     # Arrow has no long double, and few of its functions take half floats.
     is_float = rows.dtype.kind == "f"
     dtype = np.dtype(
@@ -59,7 +59,7 @@ def _is_category(cells: Any) -> bool:
 
 
 def _as_arrow(name: object, cells: Any) -> Any:
-    """Categories become text, and so does a column of objects of several types."""
+    """Convert a column to Arrow. Categories and objects of mixed types become text."""
     if not isinstance(cells, pa.Array | pa.ChunkedArray):
         try:
             cells = pa.array(cells, from_pandas=True)

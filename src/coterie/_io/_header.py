@@ -50,7 +50,10 @@ def _holds_numbers(column: list[str]) -> bool:
 
 
 def may_be_data(row: Row, below: list[Row]) -> bool:
-    """Return whether it has numbers where the rows below do, and no even series, as of years."""
+    """Return whether the row has numbers where the rows below do.
+
+    An evenly spaced series, such as years, counts as a header.
+    """
     cells = [cell for cell, column in _columns(row, below) if cell and _holds_numbers(column)]
     if not cells or not all(map(is_number, cells)):
         return False
@@ -61,9 +64,9 @@ def may_be_data(row: Row, below: list[Row]) -> bool:
 
 
 def is_data(written: Row, row: Row, below: list[Row]) -> bool:
-    """Return whether it is all numbers, or its text comes again in the same column.
+    """Return whether the row is all numbers, or its text is repeated in the same column.
 
-    `row` is the `written` one without its missing marks.
+    `row` is the `written` row without its marks for missing cells.
     """
     filled = [cell for cell in row if cell]
     if all(map(is_number, filled)):
@@ -93,7 +96,7 @@ def count_subheaders(rows: list[Row]) -> int:
 
 
 def _is_subheader(row: Row, below: list[Row]) -> bool:
-    """Return whether none of its cells is like those below, and enough show that they differ."""
+    """Return whether no cell of the row resembles those below it, and enough clearly differ."""
     units, n_questions, n_gaps, has_own_name = [], 0, 0, False
     for cell, column in _columns(row, below):
         holds_numbers = _holds_numbers(column)

@@ -25,7 +25,7 @@ _MOST_QUOTED = 60
 
 
 def find_layout(lines: list[str], form: FileFormat, title: str) -> tuple[Layout, list[Message]]:
-    """Return the layout and its notices. `lines` are the first, less any that the user skips."""
+    """Return the layout and its notices. `lines` are the first lines that are not skipped."""
     n_comments = _count_comments(lines, form)
     lines = lines[n_comments:][:_MOST_SAMPLED_LINES]
     delimiter = form.delimiter or _find_delimiter(lines, form)
@@ -91,7 +91,7 @@ def find_layout(lines: list[str], form: FileFormat, title: str) -> tuple[Layout,
 
 
 def _count_comments(lines: list[str], form: FileFormat) -> int:
-    """Return the number of lines that start with # above the header, which may start so too."""
+    """Return the number of comment lines above the header, which may itself start with #."""
     is_other = (line.strip()[:1] not in ("", "#") for line in lines)
     count = next(itertools.compress(itertools.count(), is_other), 0)
     last = next((at for at in reversed(range(count)) if lines[at].strip()), None)
@@ -118,7 +118,7 @@ def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
 
 
 def _used_width(rows: list[Row]) -> int:
-    """Return the usual width, less the empty cells in which all rows end."""
+    """Return the usual width, not counting the empty cells at the end of every row."""
     last = (next(at for at in reversed(range(len(row))) if row[at].strip()) for row in rows)
     return min(_usual_width(rows)[0], max(last) + 1)
 
@@ -167,7 +167,10 @@ def _count_titles(rows: list[Row], used: int) -> int:
     fullest = min(used, max(map(count_values, rows)))
 
     def is_title(row: Row) -> bool:
-        """A header may leave some columns unnamed, as pandas does the first, but not most."""
+        """Return whether a row is a title, and so leaves most columns unnamed.
+
+        A header may leave a few unnamed, as pandas does the first.
+        """
         alone = count_values(row) == 1 < fullest and bool(row[0].strip())
         return alone or len(row) < used or 2 * count_values(row) < fullest
 

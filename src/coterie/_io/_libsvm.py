@@ -27,7 +27,7 @@ def is_libsvm(lines: list[str]) -> bool:
 
 
 def read_libsvm(pieces: Iterable[str], title: str, scratch: Path) -> Source:
-    """The cells are the label and the rest of the row as it is written."""
+    """Read the file as two columns: the label, and the rest of the row as it is written."""
     from scipy.sparse import csr_array
 
     batches = map_in_order(_split_labels, pieces)
@@ -54,7 +54,7 @@ def _split_labels(text: str) -> Any:
 
 
 def _entries(source: Source, title: str) -> Iterator[tuple[Any, Any, Any]]:
-    """For each batch: the number of entries in each row, their indices and their values."""
+    """Yield, for each batch, the number of entries in each row, their indices and their values."""
     first = 0
     for written in source.pieces(1):
         words = pc.ascii_split_whitespace(pc.replace_substring_regex(written, r"^qid:\S+|#.*", ""))

@@ -1,4 +1,4 @@
-"""A Parquet file, whose rows stay on disk and are decoded for each pass, or a folder of parts."""
+"""Reading a Parquet file or a folder of parts. The rows stay on disk between passes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -95,7 +95,7 @@ def _declared(schema: Any) -> dict[int, str]:
 
 
 def _rows_per_batch(metadata: Any) -> int:
-    """The largest row group shows the size of a decoded row. A list has many values in a row."""
+    """Return a batch size, from the size of a decoded row in the largest row group."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     group = max(groups, key=lambda group: group.num_rows)
     n_values = sum(group.column(leaf).num_values for leaf in range(group.num_columns))

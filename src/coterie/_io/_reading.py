@@ -1,4 +1,4 @@
-"""From a file of any format that we read to a source of its cells."""
+"""Opening a file of any supported format as a `Source`."""
 
 import io
 import itertools
@@ -36,7 +36,7 @@ _PIECE_BYTES_PER_COLUMN = 1 << 14
 
 
 def read_file(path: Path, title: str, form: FileFormat, scratch: Path) -> Source:
-    """`title` names the file in messages. What memory cannot hold goes into `scratch`."""
+    """Open a file. `title` names it in messages, and `scratch` takes what memory cannot hold."""
     suffix = path.suffix.lower()
     if form.sheet is not None and suffix not in _excel.SUFFIXES:
         raise TableError(f"{title} is no .xlsx workbook; leave out ", Option("sheet"))

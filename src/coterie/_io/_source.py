@@ -128,7 +128,7 @@ def check_width(n_columns: int, title: str) -> None:
 
 
 def batch_bytes(wanted: int) -> int:
-    """The size for a batch: `wanted`, or less where memory is short."""
+    """Return the size for a batch: `wanted`, or less where memory is short."""
     room = available_memory() // (_BATCHES_IN_MEMORY_PER_THREAD * pa.cpu_count())
     return max(1 << 16, min(wanted, room))
 
@@ -158,7 +158,7 @@ def is_text_type(kind: Any) -> bool:
 
 
 def is_blank(cells: Any) -> Any:
-    """Which cells are null, or hold nothing but spaces."""
+    """Return which cells are null, or hold nothing but spaces."""
     if not is_text_type(cells.type):
         return cells.is_null()
     lengths = pc.binary_length(pc.ascii_trim(cells.cast(pa.large_string()), " \t"))

@@ -16,7 +16,7 @@ _CELLS_TRIED_FIRST = 16
 
 
 def matches(cells: Any, pattern: str) -> Any:
-    """Which cells the pattern matches in full."""
+    """Return which cells the pattern matches in full."""
     return pc.match_substring_regex(cells, f"^({pattern})$")
 
 
@@ -25,14 +25,14 @@ def as_flags(flags: Any) -> Flags:
 
 
 def stored_cells(cells: Any) -> Any:
-    """The values behind a dictionary or an extension type."""
+    """Return the values behind a dictionary or an extension type."""
     if isinstance(cells, pa.ExtensionArray):
         cells = cells.storage
     return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
 
 
 def as_strings(cells: Any) -> Any:
-    """Any column as it goes into a text file."""
+    """Return a column of any type as it is written to a text file."""
     if cells.type == pa.uuid():
         return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
     cells = stored_cells(cells)
@@ -58,7 +58,7 @@ def _spelled_out(cells: Any, spell: Any) -> Any:
 
 
 def trimmed(cells: Any, na: tuple[str, ...]) -> Any:
-    """A column as text without spaces around it, and null where a cell is missing."""
+    """Return a column as text without surrounding spaces, and null where a cell is missing."""
     text = pc.utf8_trim(as_strings(cells), " \t\u00a0\0")
     return pc.if_else(pc.is_in(text, pa.array([*na, ""])), None, text)
 
@@ -68,7 +68,7 @@ def is_missing_word(text: Any) -> Any:
 
 
 def bare_numbers(cells: Any) -> Doubles | None:
-    """The numbers, if every cell is null or a number with nothing around it."""
+    """Return the numbers if every cell is null or a plain number, and otherwise None."""
     try:
         cells[:_CELLS_TRIED_FIRST].cast(pa.float64())
         return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -77,7 +77,7 @@ def bare_numbers(cells: Any) -> Doubles | None:
 
 
 def plain_numbers(cells: Any) -> Doubles:
-    """As `bare_numbers`, but with NaN for any other cell."""
+    """Return the plain numbers, with NaN for any other cell."""
     if (values := bare_numbers(cells)) is None:
         readable = pc.if_else(matches(cells, _PLAIN_NUMBER), cells, None)
         values = readable.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -48,7 +48,7 @@ class AddedColumn(NamedTuple):
 
 
 def check_output(output: Output, source: Source, names: Sequence[str], are_numbers: bool) -> None:
-    """Refuse before the work what could not be written after it. `names` are the new columns'."""
+    """Raise now if the output could not be written later. `names` are those of the new columns."""
     takes_array = source.array is not None and are_numbers and len(names) <= 1
     suffixes = (*TEXT_SUFFIXES, *PARQUET_SUFFIXES, *[".npy"] * takes_array)
     if output.path != STANDARD and output.path.suffix.lower() not in suffixes:
@@ -93,7 +93,7 @@ def _write(source: Source, added: Sequence[AddedColumn], output: Output, draft: 
 
 
 def _write_array(array: NDArray[Any], added: AddedColumn, draft: Path) -> None:
-    """NaN stands for a missing value."""
+    """Write a .npy file with one more column, in which NaN stands for a missing value."""
     # float32 holds any whole number below 2^24, and need not double the file.
     values = np.array([added.values.max()]) if added.levels is None else added.levels
     exact = array.dtype == np.float32 and (values.astype(np.float32) == values).all()
@@ -143,7 +143,7 @@ def _row_groups(batches: Iterator[list[Any]], schema: Any) -> Iterator[Any]:
 
 
 def _with_text_names(schema: Any) -> Any:
-    """pandas turns all column names back into the input's type, and the added ones are text."""
+    """Declare the column names to be text, or pandas would cast the added ones to the old type."""
     if not (described := schema.pandas_metadata) or not described.get("column_indexes"):
         return schema
     levels = described["column_indexes"]
@@ -185,7 +185,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _write_text(source: Source, added: Sequence[AddedColumn], output: Output, draft: Path) -> int:
-    """Return the number of cells that were marked as text."""
+    """Write delimited text, and return the number of formulas that were marked as text."""
     # Tabs go only where the name says so, or says nothing.
     suffix, own = draft.suffix, "\t" if source.delimiter == WHITESPACE else source.delimiter
     delimiter = "\t" if suffix == ".tsv" else "," if own == "\t" and suffix == ".csv" else own

@@ -1,4 +1,4 @@
-"""A table's clusters under the numbers of a previous model."""
+"""Renumbering a table's clusters to match those of a previous model."""
 
 from collections.abc import Mapping
 from typing import Any

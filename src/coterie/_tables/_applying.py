@@ -1,4 +1,4 @@
-"""New rows, read as a fitted `TableModel` knows them."""
+"""Reading new rows with the schema of a fitted `TableModel`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,7 +40,7 @@ def with_documents(schema: Schema, text: str | None, embedder: str | None) -> Sc
 
 
 class NewRows:
-    """A pass over the rows adds its notices to the source's."""
+    """The rows of a source, as a model's features. Reading them adds notices to the source."""
 
     def __init__(self, model: Any, source: Source) -> None:
         self.schema: Schema = model._schema
@@ -80,7 +80,7 @@ class NewRows:
             )
 
     def labels(self) -> Labels:
-        """Return those of a clusterer."""
+        """Return a clusterer's label for each row."""
         labels = np.full(self.source.n_rows, UNLABELLED, np.int32)
         for rows, group, X in self.parts():
             labels[rows] = self.estimators[group].predict(X)

@@ -98,14 +98,17 @@ def _centered(values: Doubles) -> Doubles:
 
 
 def _middle(ordered: Doubles, n_skipped: int | np.ndarray) -> Doubles:
-    """Return each row's median, less its first values. Its NaN are sorted last."""
+    """Return each row's median, not counting its first values. NaN must be sorted last."""
     n_values = np.count_nonzero(~np.isnan(ordered), axis=1)
     middle = np.minimum((n_skipped + n_values) // 2, ordered.shape[1] - 1)
     return np.nan_to_num(ordered[np.arange(len(ordered)), middle])
 
 
 def _has_long_tail(gaps: Doubles, distances: Doubles, rows_per_sampled: float) -> Flags:
-    """`gaps` are the values less their median, and `distances` their sorted sizes."""
+    """Return whether a column has a long tail.
+
+    `gaps` are its values minus their median, and `distances` are the sorted absolute gaps.
+    """
     typical = _middle(distances, np.count_nonzero(distances == 0, axis=1))[:, None]
     is_jump = (distances[:, 1:] > _DETACHED * distances[:, :-1]) & (distances[:, :-1] >= typical)
     limit = np.where(is_jump, distances[:, :-1], np.inf).min(axis=1, initial=np.inf, keepdims=True)

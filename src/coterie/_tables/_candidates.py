@@ -50,7 +50,7 @@ def candidates_for(model: Any, given: Collection[str]) -> list[Any]:
 
 
 def with_probabilities(model: Any) -> Any:
-    """An SVM's probabilities cost five more fits, so only the winner gets them."""
+    """Turn on an SVM's probabilities. They cost five more fits, so only the winner gets them."""
     if not isinstance(model.estimator, SVC):
         return model
     return copy_with(model, estimator=copy_with(model.estimator, probability=True))

@@ -1,4 +1,4 @@
-"""The one decoder of cells: NaN for a missing one, and for a category the index of its level."""
+"""The one decoder of cells: a missing cell becomes NaN, and a category the index of its level."""
 
 import contextlib
 import functools
@@ -293,7 +293,7 @@ class Cells:
             } - self._not_bare
 
     def _sparse_block(self, columns: Sequence[Column], keys: Sequence[Column]) -> RawRows:
-        """An index that no row has is a column of zeros."""
+        """Return all rows of a sparse source. An index that no row has is a column of zeros."""
         from scipy.sparse import csr_array
 
         rows, wanted = self.source.sparse, np.array([column.item for column in columns])
@@ -333,7 +333,7 @@ class Cells:
         return codes.cast(pa.float64()).take(encoded.indices).to_numpy(zero_copy_only=False)
 
     def _lists(self, last: Column, piece: Any, first: int) -> Floats:
-        """A row of NaN stands for a missing list."""
+        """Decode a column of lists. A row of NaN stands for a missing list."""
         assert last.item is not None
         name, length = self.source.names[last.position], last.item + 1
         if is_written := self.kinds[last.position] == "text":
@@ -384,7 +384,7 @@ class Cells:
         return values
 
     def _without_marks(self, values: Floats, decimal: str = ".") -> Floats:
-        """If -999 marks a missing cell, so does -999.0."""
+        """Replace numbers that mark a missing cell by NaN. If -999 does so, so does -999.0."""
         for mark in self.given_na:
             with contextlib.suppress(ValueError):
                 number = values.dtype.type(mark.replace(decimal, "."))
@@ -392,7 +392,7 @@ class Cells:
         return values
 
     def _checked(self, columns: Sequence[Column], first: int, values: Floats) -> Floats:
-        """For numbers that were stored as such, in one column or in several."""
+        """Return typed numbers with NaN for the marks of missing cells, and refuse infinity."""
         values = self._without_marks(values, self.source.form.decimal or ".")
         if (infinite := np.isinf(values)).any():
             at = int(infinite.argmax())
@@ -434,23 +434,26 @@ class Cells:
                 Option("header_rows"),
                 " if it holds units",
             )
-        excluding = Message(", mend the cell, or give ", Option("exclude", column.name))
+        excluding = Message(", correct the cell, or give ", Option("exclude", column.name))
         return TableError(
             f"column {column.name!r} holds {text!r}, which {fault}, in row {row + 1}; ",
             remedy,
-            ", or mend the cell" if self.known_marks is not None else excluding,
+            ", or correct the cell" if self.known_marks is not None else excluding,
         )
 
 
 def _kind_of_field(field: Any) -> str:
-    """A dictionary is only how Parquet stores a column, so its values decide."""
+    """Return a column's kind. A dictionary is only a form of storage, so its values decide."""
     if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
         return "time"  # Unless pandas is imported, a period passes for an integer.
     return kind_of_type(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
 
 
 def _typed_numbers(cells: Any, factor: float = 1) -> Floats:
-    """Dates count days since 1970. Durations, periods and times of day count their own unit."""
+    """Return typed cells as numbers.
+
+    Dates count days since 1970. Durations, periods and times of day count their own unit.
+    """
     cells = stored_cells(cells)
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("s"))

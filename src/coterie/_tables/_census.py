@@ -47,7 +47,7 @@ class Census(NamedTuple):
 
 
 def take_census(pieces: Iterable[Any], na: tuple[str, ...], *, thorough: bool = False) -> Census:
-    """Bare numbers are only counted, which is much quicker, unless the census is `thorough`."""
+    """Count the kinds of cells. Plain numbers are examined further only if it is `thorough`."""
     n_bare, others, n_wanted = 0, list[Any](), SAMPLED_ROWS
     for piece in pieces:
         cells = as_strings(piece).drop_null()[:n_wanted]

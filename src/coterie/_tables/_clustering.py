@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 
 
 def fit_and_label(estimator: Any, X: Table, weights: Doubles | None) -> Labels:
-    """Fit in place."""
+    """Fit the estimator in place, and return the labels."""
     weighing = {} if weights is None else {"sample_weight": weights}
     if finds_biclusters(estimator):  # Biclusters overlap, and a row gets its first.
         members = estimator.fit(X).rows_
@@ -91,7 +91,7 @@ def cluster_groups(
     plan: Plan,
     earlier: Earlier | None,
 ) -> GroupFits:
-    """A group that fails gets its status, and its rows no label."""
+    """Cluster each group. A group that fails gets a status, and its rows get no label."""
     sizes = np.bincount(groups)
     # The batch engine takes one start and one range of k for all groups, and samples no rows.
     is_alone = np.full(len(sizes), not isinstance(estimator, Estimator))

@@ -59,7 +59,7 @@ class Selection(NamedTuple):
 
 
 def named_indices(source: Source, given: Sequence[str], option: str) -> list[int]:
-    """Each value is a column's name or, failing that, several with commas between."""
+    """Return the positions of named columns. A value is a name, or several joined by commas."""
     names = [
         name
         for value in given
@@ -74,7 +74,7 @@ def sparse_column(index: int) -> Column:
 
 
 def choose_columns(cells: Cells, options: ColumnOptions, roles: Mapping[int, str]) -> Selection:
-    """A column that is meant as numbers is never left out in silence: it is used or refused.
+    """Choose the features. A column that is meant as numbers is used or refused, never dropped.
 
     `roles` has the columns of groups, classes and weights. Any rows of totals become ignored.
     """
@@ -240,7 +240,7 @@ def _is_free_text(census: Census) -> bool:
 
 
 def _holds_known_classes(cells: Cells, index: int) -> bool:
-    """Public data sets are written so: no header, the measurements, and then each row's class."""
+    """Return whether it is the last column of a headerless file of numbers, and so the class."""
     if cells.source.has_header or not 0 < index == len(cells.source.names) - 1:
         return False
     return all(map(cells.holds_numbers, range(index)))
@@ -363,7 +363,7 @@ def _examine_numbers(
 
 
 def _is_nearly_empty(cells: Cells, column: Column, first_values: Floats) -> bool:
-    """A sorted file may have all of a column's values below its first rows."""
+    """Return whether few cells have a value. A sorted file may have none in its first rows."""
     if np.count_nonzero(~np.isnan(first_values)) >= 0.5 * len(first_values):
         return False
     n_values = sum(np.count_nonzero(~np.isnan(block.X)) for block in cells.blocks([column]))
@@ -376,7 +376,7 @@ def _embeddings(
     options: ColumnOptions,
     asked: Mapping[int, str],
 ) -> dict[int, list[Column] | str]:
-    """Use the lists of a table that has no other numbers. They are a space of their own."""
+    """Return the list columns, if the table has no other numbers. They are then used alone."""
     used = {index: own for index, own in found.items() if not isinstance(own, str)}
     if any(_is_number(own[0]) for index, own in used.items() if index not in asked):
         return {}

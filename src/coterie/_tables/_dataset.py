@@ -25,7 +25,7 @@ _MOST_LEVELS_TO_CLUSTER = 30
 
 @dataclass
 class Dataset:
-    """Raw rows. All that has an entry for each row has only those that are `kept`."""
+    """Raw rows. Every field with an entry for each row has only the rows that are `kept`."""
 
     source: Source
     columns: list[Column]
@@ -171,7 +171,7 @@ def _select(
 
 
 def _names(given: Any, source: Source) -> list[str]:
-    """In an array, a number stands for its column."""
+    """Return an option's columns as a list of names. In an array, the number 3 stands for x3."""
     names = [] if given is None else [given] if isinstance(given, str) else list(given)
     is_name = (isinstance(name, str) or str(name) in source.indices for name in names)
     return [str(name) if own else f"x{name}" for name, own in zip(names, is_name, strict=True)]
@@ -354,7 +354,7 @@ def _weights(cells: Cells, weights: str | ArrayLike, kept: Flags) -> Doubles:
 
 
 def _check_places(dataset: Dataset) -> None:
-    """The estimator's own message would speak of radians."""
+    """Refuse what is no latitude and longitude. The estimator's message would speak of radians."""
     remedy = Message("name the latitude and the longitude with ", Option("columns"))
     if is_sparse(dataset.X) or len(dataset.columns) != 2 or dataset.schema.categorical():
         raise TableError(Option("metric", "haversine"), " takes two columns of numbers; ", remedy)

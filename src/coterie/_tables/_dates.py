@@ -31,7 +31,7 @@ _SHORT_FORMS = [
     rf"\d\d?\.?[- ]?{_MONTH_NAME}[- ]?\d\d",
 ]
 _PARSERS = [re.compile(form + _TIME, re.IGNORECASE) for form in _FORMS]
-# For Arrow, which takes no name twice.
+# This form is for Arrow, which does not allow two groups with the same name.
 DATE_PATTERN = re.sub(r"\?P<\w+>", "", f"(?i:({'|'.join(_FORMS + _SHORT_FORMS)}){_TIME})")
 
 
@@ -79,7 +79,7 @@ def days_of(text: str, is_day_first: bool | None = None) -> float:
 
 
 def days_by_format(text: str, declared: str) -> float:
-    """As `days_of`, for a file that declares its format."""
+    """Return the days since the start of 1970, or NaN, for a date in a declared format."""
     try:
         moment = datetime.strptime(text, declared)
     except (ValueError, re.error):

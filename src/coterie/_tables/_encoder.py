@@ -48,13 +48,13 @@ def scale_rows(schema: Schema, X: Table, groups: Indices | int) -> None:
 
 
 def _bent(curve: Any, z: Floats, knees: Doubles) -> Doubles:
-    """A knee of 0 leaves its column straight."""
+    """Apply a curve to the tails of the columns. A column whose knee is 0 stays linear."""
     is_bent = knees > 0
     return np.where(is_bent, knees * curve(z * is_bent / np.where(is_bent, knees, 1)), z)
 
 
 def _ranked(schema: Schema, X: Floats, knots: Doubles) -> Floats:
-    """Equal values get the middle of their ranks."""
+    """Replace numbers by their ranks from 0 to 1. Equal values get the middle of their ranks."""
     ranks = np.linspace(0, 1, len(knots))
     for at in schema.numeric():
         cells, own = X[:, at].astype(np.float64), knots[:, at]

@@ -109,7 +109,7 @@ def _scaled_like(schema: Schema, like: Schema) -> Schema:
 
 
 def _completed(features: Features, dataset: Dataset) -> Features:
-    """Return the features with cells from donors in their holes. The dataset keeps its holes."""
+    """Return the features with missing cells filled from donors. The dataset is not changed."""
     X, incomplete = features.X, incomplete_rows(features.X)
     if X is dataset.X:
         X = scratch_array(X.shape, X.dtype, dataset.source.scratch)

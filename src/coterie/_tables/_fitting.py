@@ -90,7 +90,7 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
 
 
 def _finer_levels(features: Features, dataset: Dataset, fitted: Mapping[int, Any]) -> Labels:
-    """A row that was no part of the fit gets the levels that the estimator predicts."""
+    """Return the labels of the finer levels. Those of held-out rows are predicted."""
     n_rows, held_out = features.X.shape[0], features.held_out
     finer = np.full((n_rows, needs.level_count(features.estimator) - 1), UNLABELLED, np.int32)
     for group, part in enumerate(parts_of(dataset.groups)) if finer.size else ():

@@ -20,7 +20,7 @@ from coterie.core._medoids import MixedRows
 _MOST_DONORS, _FEWEST_DONORS = 1000, 50
 _MOST_SAMPLED_CELLS = 1 << 20
 _MOST_ANCHORS, _MOST_ANCHOR_CELLS, _LEAST_ANCHORS_OF_A_CLUSTER = 2000, 1 << 18, 3
-# Rows that have only categories are equally near to many donors. They are dealt into so many
+# Rows that have only categories are equally near to many donors. They are split into this many
 # parts, each with its own order of the donors, so that they do not all get the same.
 _DONOR_ORDERS = 16
 _DRAWS_FOR_A_HOLE = 100

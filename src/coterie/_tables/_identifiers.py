@@ -1,4 +1,4 @@
-"""Columns that name a row, a place or a day, and measure nothing."""
+"""Recognising identifiers, codes and serial dates, which are not measurements."""
 
 import re
 
@@ -51,8 +51,8 @@ _PERSONAL = re.compile(
 _FEW_KINDS = 5
 _FEW_NAMES = 30
 _LONG_CODE, _LONG_IDENTIFIER = 10**6, 10**8
-# Were the values measured, this many pairs of rows would be expected to agree: none does by a
-# chance of a thousandth.
+# If measurements would give this many pairs of equal values on average, the chance that there is
+# none is about one in a thousand.
 _EXPECTED_REPEATS = 7
 _FEWEST_IN_A_COUNT = 5
 _LONG_NUMBER = 10_000
@@ -66,7 +66,7 @@ def _has(pattern: re.Pattern[str], name: str) -> bool:
 
 
 def is_named_identifier(name: str) -> bool:
-    """True of "id", "Customer ID" and "customerId", but not of "acid" or "COVID"."""
+    """Return True for names such as "id", "Customer ID" and "customerId", but not "acid"."""
     return _has(_IDENTIFIER, name) and not _has(_FLAG, name)
 
 
@@ -111,7 +111,7 @@ def _are_equally_long(values: Floats) -> bool:
 
 
 def never_repeats(cells: Cells, index: int, values: Floats) -> bool:
-    """`values` are the column's first whole numbers."""
+    """Return whether a column has no value twice. `values` are its first whole numbers."""
     if np.abs(values).max() < _INEXACT:
         return len(np.unique(values)) == len(values)
     text = cells.text_of(index, next(cells.pieces(index))).drop_null()

@@ -1,4 +1,4 @@
-"""Which marks the numbers of a text column use. Where they could be read two ways, it refuses."""
+"""Finding the decimal mark and the thousands separator of a column, or refusing if ambiguous."""
 
 import functools
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _POINT_CURRENCIES = frozenset(
 
 
 class MarkFinder:
-    """`census(index, thorough)` gives the census of a column."""
+    """A finder of each column's marks. `census(index, thorough)` gives a column's census."""
 
     def __init__(self, source: Source, census: Callable[[int, bool], Census]) -> None:
         self.source, self.census, form = source, census, source.form
@@ -30,7 +30,7 @@ class MarkFinder:
             )
 
     def marks_of(self, index: int, known: Marks | None) -> Marks:
-        """`known` are the marks of training, which serve where the column shows none."""
+        """Return a column's marks. Those `known` from training apply if the column shows none."""
         census, name = self.census(index, False), self.source.names[index]
         if len(census.units) > 1:
             raise ValueError(
@@ -59,7 +59,7 @@ class MarkFinder:
 
     @functools.cached_property
     def _shown_in_file(self) -> set[str]:
-        """The decimal marks that any column shows."""
+        """Return the decimal marks that any column of the file shows."""
         # Bare numbers have no comma, and their points matter only beside commas.
         texts = range(len(self.source.names)) if self.source.is_text else ()
         if not any(self.census(index, False).has_commas for index in texts):
@@ -67,7 +67,7 @@ class MarkFinder:
         return {mark for index in texts for mark in self.census(index, True).decimals}
 
     def _decimal_of(self, index: int, census: Census) -> str | None:
-        """Return None if a point is the decimal mark, and no comma can be read."""
+        """Return a column's decimal mark, or None if it is a point and commas must be refused."""
         delimiter, is_money = self.source.delimiter, census.units not in ((), ("%",))
         if census.decimals:
             # Between commas, "1,2" is more often a list than a number.
@@ -84,7 +84,7 @@ class MarkFinder:
         return None
 
     def _refuse_ambiguous_points(self, index: int, is_money: bool) -> None:
-        """Beside 950, or in a file with 1,5, the number 1.200 may well be over a thousand."""
+        """Refuse a number such as 1.200 beside 950, or in a file with 1,5: it may mean 1200."""
         first, has_whole, example = 0, False, None
         for piece in self.source.pieces(index):
             text = trimmed(piece, self.source.form.na)

@@ -1,4 +1,4 @@
-"""Any clusterer or classifier, on a table as people keep it."""
+"""`TableModel`: any clusterer or classifier, applied to a table with mixed columns."""
 
 import contextlib
 import os
@@ -385,7 +385,7 @@ class TableModel(Estimator):
         return source.n_rows, parts
 
     def _table_of(self, method: str, X: Table, absent: float) -> Doubles:
-        """`absent` stands for a cluster or class that a row's group does not have."""
+        """Return a method's scores. `absent` is that of a cluster or class that a group lacks."""
         (n, parts), classes = self._inputs(X), getattr(self, "classes_", None)
         if (
             classes is not None

@@ -1,4 +1,4 @@
-"""What an estimator needs of a table's columns: their scale, their categories and their holes."""
+"""What an estimator needs of a table: its scale, its categories and its missing cells."""
 
 import inspect
 import re
@@ -42,7 +42,7 @@ def classifies(estimator: Any) -> bool:
 
 
 def metric_traits(estimator: Any) -> Traits:
-    """Return those of its metric or its divergence. One that has neither counts as Euclidean."""
+    """Return the traits of its metric or divergence. If it has neither, it is Euclidean."""
     return traits_of(getattr(estimator, "metric", getattr(estimator, "divergence", "euclidean")))
 
 
@@ -86,7 +86,7 @@ def takes_holes(estimator: Any) -> bool:
 
 
 def measures_density(estimator: Any) -> bool:
-    """Return whether it goes by density or by a graph, which filled cells would distort."""
+    """Return whether it clusters by density or by a graph, which filled cells would distort."""
     return count_name(estimator) is None or hasattr(estimator, "affinity")
 
 

@@ -71,7 +71,7 @@ def unfamiliar_notices(schema: Schema, counts: Indices) -> Iterator[Message]:
 def extreme_notices(
     schema: Schema, X: Table, labels: Labels, sizes: dict[int, int]
 ) -> Iterator[Message]:
-    """Yield one for each column whose extreme cells make a tiny cluster. `X` has scaled rows."""
+    """Yield a notice for each column whose outliers form a tiny cluster. `X` has scaled rows."""
     most = _TINY_SHARE * sum(sizes.values())
     tiny = [label for label, size in sizes.items() if label >= 0 and size <= most]
     if is_sparse(X) or not tiny or 2 * sum(map(sizes.__getitem__, tiny)) > len(labels):

@@ -69,7 +69,7 @@ class OnnxEmbedder:
 
     @property
     def title(self) -> str:
-        """A page for others should not show the path of a folder."""
+        """The name to show. A page for others should not have the path of a folder."""
         return self.name if self.revision else Path(self.name).name
 
     @property
@@ -256,7 +256,7 @@ class _SentenceModel:
 
 
 def _most_tokens(folder: Path) -> int:
-    """A tokenizer with no limit of its own states an enormous one."""
+    """Return the maximum length. A tokenizer with no limit of its own states an enormous one."""
     stated = _settings(folder / "tokenizer_config.json", {}).get("model_max_length")
     positions = _settings(folder / "config.json", {}).get("max_position_embeddings")
     if not stated or stated > 1e6:

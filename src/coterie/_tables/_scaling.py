@@ -62,7 +62,7 @@ def _sparse_deviations(X: Table) -> Doubles:
 
 
 def _quantiles(X: Floats, shares: ArrayLike) -> Doubles:
-    """Return those of the cells that are there, by share and column, or 0 if there are none."""
+    """Return each column's quantiles, ignoring missing cells. An empty column gets 0."""
     found = np.zeros((np.size(shares), X.shape[1]))
     for at, cells in enumerate(X.T):
         if len(present := np.sort(cells[~np.isnan(cells)]).astype(np.float64)):

@@ -191,6 +191,6 @@ def is_sparse(X: Table) -> bool:
 
 
 def split_item(name: str) -> tuple[str, int | None]:
-    """The feature vector[3] is the item 3 of the lists in the column vector."""
+    """Return ("vector", 3) for the feature "vector[3]", and (name, None) for a plain name."""
     found = re.fullmatch(r"(.*)\[(\d+)\]", name, re.DOTALL)
     return (found[1], int(found[2])) if found else (name, None)

@@ -37,7 +37,7 @@ def work_of(n_rows: int, n_centers: float, n_features: float) -> float:
 
 
 def best_centers(kmeans: Any, X: Table, weights: Doubles | None) -> Floats | None:
-    """Return None if even one start of the search would cost much of what the fit itself does."""
+    """Return the best centers of a search, or None if the search would cost too much."""
     n, k = X.shape[0], kmeans.n_clusters
     size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * k)
     size = size if n > 2 * size else n
@@ -45,7 +45,7 @@ def best_centers(kmeans: Any, X: Table, weights: Doubles | None) -> Floats | Non
     if not 1 < k < n or (n_iterations < USUAL_ITERATIONS and n < 10 * size):
         return None
     kmeans = copy_with(kmeans, n_init=1, verbose=0, tol=min(kmeans.tol, _TOLERANCE))
-    with warnings.catch_warnings(action="ignore"):  # Those that matter come again in the fit.
+    with warnings.catch_warnings(action="ignore"):  # The fit repeats any that matter.
         if size < n:
             X, weights = _weighted_sample(kmeans, X, weights, size)
         own = copy_with(kmeans).fit(X, sample_weight=weights)

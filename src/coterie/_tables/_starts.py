@@ -18,7 +18,7 @@ _MOST_STARTS = 10
 
 
 def with_more_starts(estimator: Any, X: Table, given: Collection[str]) -> Any:
-    """Return it with as many starts as the work allows, unless the user chose their number."""
+    """Return a copy with as many starts as the budget allows, unless the user set their number."""
     if not _leaves_starts_open(estimator, given) or not (name := count_name(estimator)):
         return estimator
     (n_rows, n_features), size = X.shape, getattr(estimator, name) or 1

@@ -56,7 +56,7 @@ class TfidfEmbedder:
         return int(self.vectors.shape[1])
 
     def encode(self, texts: Sequence[str], n_threads: int) -> Floats:
-        """A text that has no known word gets a row of zeros."""
+        """Return a row for each text. A text that has no known word gets zeros."""
         counts, checksums = _count_stems(texts, ())
         at = self.checksums.searchsorted(checksums).clip(max=len(self.checksums) - 1)
         known = np.flatnonzero(self.checksums[at] == checksums)

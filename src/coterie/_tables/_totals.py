@@ -57,7 +57,7 @@ def _numbers(cells: Cells, indices: list[int], pieces: list[object]) -> Doubles:
 
 
 def _labelled_rows(cells: Cells) -> Flags:
-    """The label may stand in a column of numbers, such as years, if that is the first."""
+    """Return the rows with a label such as "Total". A first column of numbers may hold it too."""
     is_labelled = np.zeros(cells.source.n_rows, bool)
     texts = [at for at, kind in enumerate(cells.kinds[:_MOST_NUMBER_COLUMNS]) if kind == "text"]
     texts = [at for at in texts if cells.census(at).n_distinct][:_MOST_LABEL_COLUMNS]
@@ -85,7 +85,7 @@ def _has_large_end(cells: Cells, indices: list[int]) -> bool:
 
 
 def _adds_up(total: Doubles, rows: Doubles, is_labelled: bool) -> bool:
-    """Some columns may hold means, or nothing that adds up."""
+    """Return whether a row is the sum of others. Some of its cells may be means, or unrelated."""
     if len(rows) < 2:
         return bool(is_labelled and len(rows) and total.any() and (rows[0] == total).all())
     tolerance = _TOLERANCE_WITH_LABEL if is_labelled else _TOLERANCE

@@ -15,7 +15,7 @@ from coterie._tables._fitting import fit_classifier
 from coterie._tables._needs import copy_with
 from coterie._tables._schema import is_sparse, split_item
 
-# Candidates are compared on a sample. A small table is dealt into folds several times, because one
+# Candidates are compared on a sample. A small table is split into folds several times, because one
 # row more or less would otherwise decide.
 _MOST_ROWS_FOR_CHOOSING, _ROWS_TO_TELL_APART, _MOST_DEALS = 5000, 1500, 3
 _FOLDS_FOR_CHOOSING, _TREES_FOR_CHOOSING = 3, 50
@@ -47,7 +47,7 @@ def _deal(truth: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
 
 
 def _fitted(model: Any, dataset: Dataset, rows: Indices) -> Any:
-    """Scaling and filling are learned anew, so that held-out rows have no part in them."""
+    """Fit a copy to some rows. Scaling and filling are learned without the held-out rows."""
     estimator = copy_with(model.estimator, verbose=0)
     if isinstance(weights := getattr(estimator, "class_weight", None), dict):
         present = set(np.unique(np.asarray(dataset.y)[rows]).tolist())
@@ -87,7 +87,7 @@ def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices,
         if len(np.unique(truth[~held])) < 2 or is_running.sum() == 1:
             continue
         for index in np.flatnonzero(is_running).tolist():
-            with warnings.catch_warnings(action="ignore"):  # The winner's come again.
+            with warnings.catch_warnings(action="ignore"):  # The final fit repeats them.
                 fitted = _fitted(_quicker(candidates[index]), dataset, rows[~held])
             is_right = _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
             scores[index, held] += is_right * worth[truth[held]]
@@ -105,7 +105,7 @@ def _leads(scores: Doubles, other: Doubles, n_errors: float) -> Doubles:
 
 
 def _quicker(model: Any) -> Any:
-    """A smaller forest is enough to show whether a forest suits the table."""
+    """Return the model with a smaller forest, which is enough to compare it with others."""
     if getattr(model.estimator, "n_estimators", 0) <= _TREES_FOR_CHOOSING:
         return model
     return copy_with(model, estimator=copy_with(model.estimator, n_estimators=_TREES_FOR_CHOOSING))

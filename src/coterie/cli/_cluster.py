@@ -83,7 +83,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
     "such as 100m or 2km; there a bare number is in radians. [default: 0.5]",
 )
 @parameter(
-    "--min-samples", COUNT, "dbscan, hdbscan, optics, grid: the rows that make a place dense."
+    "--min-samples", COUNT, "dbscan, hdbscan, optics, grid: the rows in a dense neighborhood."
 )
 @parameter("--min-cluster-size", COUNT, "hdbscan, optics, isodata, leiden.")
 @parameter("--bandwidth", float, "meanshift: the radius of each mean, after scaling.")
@@ -189,7 +189,9 @@ def _take_over(given: dict[str, Any]) -> None:
             given["k"] = old.n_clusters_
     if (given["method"] or _default_method(given)) == old._method:
         # The parameters that were suited to the old texts are suited to the new ones again.
-        params = (like.estimator if is_table and like._schema.text else old).get_params(False).items()
+        params = (
+            (like.estimator if is_table and like._schema.text else old).get_params(False).items()
+        )
         given["inherited"] = {
             name: value
             for name, value in params
@@ -201,7 +203,7 @@ def _take_over(given: dict[str, Any]) -> None:
 
 
 def _radius(text: str | None) -> tuple[float | None, bool]:
-    """The value of --eps, with a length in radians, and whether it was a length."""
+    """Return the value of --eps, with a length in radians, and whether it was a length."""
     if text is None:
         return None, False
     unit = next((unit for unit in _KM_PER_UNIT if text.lower().endswith(unit)), "")

@@ -87,7 +87,7 @@ def _for_all_rows(values: Labels, dataset: Any, absent: int) -> Labels:
 
 
 def _drop_labels(estimator: Any) -> None:
-    """Centers are all that such a model needs, while its labels grow with the file."""
+    """Remove the labels of a model with centers. It needs none, and they grow with the file."""
     if hasattr(estimator, "cluster_centers_") and not hasattr(estimator, "medoid_indices_"):
         vars(estimator).pop("labels_", None)
         if numbering := vars(estimator).get("_numbering"):

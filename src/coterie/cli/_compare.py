@@ -159,7 +159,7 @@ def _suited(templates: dict[str, Any], X: Any, given: dict[str, Any]) -> list[st
 
 
 def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[str, Any]) -> _Plan:
-    """All methods get the features of k-means, or those of a method that has its own length."""
+    """Plan the trials. All get the features of k-means, or of a method with a given length."""
     name, truth, parameters = given["truth"], None, given_parameters(given)
     if name is not None:
         truth = tables.read_groups(source, name, Option("truth"))
@@ -194,7 +194,7 @@ def _clustering_trials(source: Source, templates: dict[str, Any], given: dict[st
 
 
 def _classifying_trials(source: Source, templates: dict[str, Any], given: dict[str, Any]) -> _Plan:
-    """Each method reads the file as `train` would."""
+    """Plan the trials. Each method reads the file as `train` would."""
     models = {name: table_model(template, given) for name, template in templates.items()}
     read = partial(read_dataset, source=source, options=given, target=given["target"])
     first = read(model := next(iter(models.values())))

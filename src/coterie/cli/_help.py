@@ -7,7 +7,7 @@ import click
 
 
 class _Heading(click.Option):
-    """It stands among a command's options only until the command is built."""
+    """A placeholder among a command's options, which is removed when the command is built."""
 
 
 def heading(title: str) -> Callable[[Any], Any]:
@@ -27,7 +27,7 @@ class CommandWithHeadings(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
-        last_title = [*self.titles.values()][-1]  # That of --help, which click adds itself.
+        last_title = [*self.titles.values()][-1]  # The heading of --help, which click adds.
         for param in self.get_params(ctx):
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
                 sections.setdefault(self.titles.get(param, last_title), []).append(record)

@@ -1,4 +1,4 @@
-"""Running a method in a process of its own, which can be weighed, and stopped when time is up."""
+"""Running a method in its own process, to measure its memory and to enforce a time limit."""
 
 import multiprocessing
 import os
@@ -14,13 +14,13 @@ import psutil
 
 from coterie.report._facts import Report
 
-# A trial yields its findings in parts. It is weighed until the part that has "seconds".
+# A trial yields its findings in parts. Its memory is measured until the part that has "seconds".
 Trial = Callable[[], Iterator[Report]]
 _SECONDS_BETWEEN_WEIGHINGS = 0.002
 
 
 def run_isolated(trial: Trial, time_limit: float) -> Report:
-    """All that the trial found in time, with its `status`, `peak_bytes` and `notices`."""
+    """Return what the trial found in time, with its `status`, `peak_bytes` and `notices`."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(trial, sender), daemon=True)
@@ -57,7 +57,7 @@ def _watch(process: psutil.Process, receiver: Any, time_limit: float, found: Rep
 
 
 def _end_with_parent() -> None:
-    """A parent that is killed cannot end this process, so this one watches it."""
+    """Exit when the parent process ends, since a parent that is killed cannot end this one."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

@@ -19,7 +19,10 @@ def label_headers(name: str, n_levels: int, has_names: bool) -> list[str]:
 def label_columns(
     name: str, model: Any, levels: Sequence[Labels], groups: Indices | None
 ) -> Iterator[AddedColumn]:
-    """`levels` has each level's labels of all rows, and `groups` each row's index in `groups_`."""
+    """Yield the new columns.
+
+    `levels` has each level's labels of all rows, and `groups` has each row's index in `groups_`.
+    """
     has_names = model._names is not None
     headers = iter(label_headers(name, len(levels), has_names))
     for level, labels in enumerate(levels):
@@ -32,7 +35,7 @@ def label_columns(
 def _name_column(
     header: str, names: list[dict[int, str]], labels: Labels, groups: Indices | None
 ) -> AddedColumn:
-    """A row of noise has no name, and neither has a cluster that was empty in training."""
+    """Return each row's name. Noise has none, nor has a cluster that was empty in training."""
     texts, indices = [""], np.zeros(len(labels), np.int32)
     for own, rows in zip(names, tables.parts_of(groups), strict=False):
         # The last entry serves the negative labels.

@@ -10,7 +10,7 @@ from coterie import _tables as tables
 
 
 def known_methods(*, classifying: bool) -> dict[str, Any]:
-    """The classifiers or the clusterers, by the name that each declares for --method."""
+    """Return the classifiers or the clusterers, by the name that each declares for --method."""
     from sklearn.base import ClassifierMixin
 
     from coterie._base import public_estimators
@@ -56,7 +56,7 @@ def build(
     shared: Mapping[str, Any],
     inherited: Mapping[str, Any],
 ) -> Any:
-    """`flags` must apply to the method, while `shared` parameters are set where they exist.
+    """Build an estimator. `flags` must apply to it, and `shared` parameters are set if they do.
 
     `inherited` parameters replace the method's defaults.
     """
@@ -94,7 +94,7 @@ def build(
 
 
 def parsed(text: str) -> Any:
-    """A JSON value, one of Python's words for the same, or else the text itself."""
+    """Return the text as a JSON value or a Python constant if it is one, and otherwise as is."""
     try:
         return json.loads(
             {"None": "null", "True": "true", "False": "false", "inf": "Infinity"}.get(text, text)

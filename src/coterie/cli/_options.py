@@ -35,7 +35,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def parameter(flag: str, kind: Any, text: str) -> Callable[[Any], Any]:
-    """A flag that sets the estimator's parameter of the same name."""
+    """Return a flag that sets the estimator's parameter of the same name."""
 
     def collect(context: click.Context, _: click.Parameter, value: Any) -> None:
         context.params.setdefault("flags", {})[flag.lstrip("-").replace("-", "_")] = value
@@ -152,7 +152,7 @@ reading = _together(
         "--skip-rows",
         type=click.IntRange(0),
         metavar="N",
-        help="Lines above the header, if they are not found unaided.",
+        help="Lines above the header, if they are not detected.",
     ),
     click.option(
         "--header-rows",

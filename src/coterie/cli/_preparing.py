@@ -27,7 +27,7 @@ TABLE_OPTIONS = (
 
 
 def shared_parameters(options: dict[str, Any]) -> dict[str, Any]:
-    """Return those that every estimator gets if it has them. This also settles the seed."""
+    """Return the parameters that every estimator gets if it has them. This also sets the seed."""
     if options["seed"] is None:
         options["seed"] = int(np.random.default_rng().integers(2**31))
     return {

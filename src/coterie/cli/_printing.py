@@ -30,7 +30,7 @@ def as_flag(option: Option) -> str:
 
 
 def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> None:
-    """Notices and errors go to standard error, as does everything that must stand `aside`."""
+    """Print a report. Notices and errors go to standard error, as does the rest if `aside`."""
     origin = f"{report['file']}: " if among_others else ""
     for notice in report.get("notices", ()):
         click.echo(_printable(f"Note: {origin}{notice}"), err=True)
@@ -45,14 +45,14 @@ def show(report: Report, as_json: bool, *, aside: bool, among_others: bool) -> N
 
 
 def has_failed(report: Report) -> bool:
-    """One method's failure is a result of a comparison, unless none is left to compare."""
+    """Return whether the job failed. A comparison fails only if every method does."""
     if "methods" in report:
         return not any("seconds" in row for row in report["methods"])
     return "error" in report or bool(report.get("failed_groups"))
 
 
 def _printable(text: str) -> str:
-    """A cell or a name must not steer the terminal."""
+    """Escape control characters, so that a cell or a name cannot control the terminal."""
     return "".join(
         each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text
     )

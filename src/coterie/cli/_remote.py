@@ -72,7 +72,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _scattered(client: Any, X: Table) -> Any:
-    """The rows go to the workers a block at a time, so that they need not share a disk with us."""
+    """Send the rows to the workers in blocks, so that they need no shared disk."""
     from dask import delayed
 
     from coterie.dask._partitions import as_array

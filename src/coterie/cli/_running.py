@@ -1,4 +1,4 @@
-"""Taking files one by one, so that a bad one gets a message and stops no other."""
+"""Processing files one by one, so that a bad file gets a message and does not stop the rest."""
 
 import shutil
 import sys
@@ -46,7 +46,7 @@ def plan(
     targets: Mapping[str, tuple[Path | None, str | None]],
     also_read: Sequence[Path] = (),
 ) -> list[Job]:
-    """Refuse before the work what could not be written after it.
+    """Return a job for each file, and raise now for a target that could not be written later.
 
     A target comes with the suffix that its files get in a folder, or None for the input's.
     """
@@ -83,7 +83,7 @@ def plan(
 
 
 def _identity(path: Path) -> object:
-    """The same for two names of one file."""
+    """Return a value that is equal for two names of the same file."""
     return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
 
@@ -100,7 +100,7 @@ def _name_for(source: Path, suffix: str | None) -> str:
 def run_jobs(
     jobs: Sequence[Job], work: Callable[[Job, Source], Report], options: Mapping[str, Any]
 ) -> None:
-    """The exit status is 1 if a file or a group has failed."""
+    """Run and report each job. The exit status is 1 if a file or a group has failed."""
     failed = False
     for job in jobs:
         title, started = (

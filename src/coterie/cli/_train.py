@@ -149,7 +149,7 @@ def _choice_facts(estimator: Any, n_candidates: int) -> Report:
 
 
 def _by_class(weights: dict[str, Any], dataset: Any, target: str) -> dict[Any, Any]:
-    """JSON's keys are text, and the classes may not be."""
+    """Return the weights by class. JSON's keys are text, and the classes may not be."""
     classes = {str(name): name for name in np.unique(dataset.y).tolist()}
     given = dict(zip(tables.respelled(list(weights), list(classes)), weights.values(), strict=True))
     if unknown := given.keys() - classes.keys():

@@ -62,7 +62,7 @@ def _inner_scores(X: Table, labels: Labels, n_jobs: int | None) -> Report:
 
 
 def _stability(estimator: Any, X: Table, labels: Labels, plan: Any, seed: int) -> float:
-    """How well fits to most of the rows, from other seeds, agree with the fit to all."""
+    """Return how well fits to most of the rows, from other seeds, agree with the fit to all."""
     from sklearn.metrics import adjusted_rand_score
 
     again = refits(estimator, X, None, plan, seed, round(REFITTED_SHARE * len(labels)))

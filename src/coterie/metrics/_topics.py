@@ -71,7 +71,7 @@ def name_topics(texts: Sequence[str], levels: Indices) -> list[TopicNames]:
 
 
 def _terms(text: str, skipped: frozenset[str]) -> list[str]:
-    """A short answer that has no terms, such as "N/A", "no" or an emoji, is quoted whole."""
+    """Return a text's terms. A short answer with none, such as "N/A" or "no", is quoted whole."""
     terms, whole = [*terms_of(text, skipped, _LONGEST_PHRASE)], " ".join(text.lower().split())
     return [f"\u201c{whole}\u201d"] if not terms and _IS_SHORT_ANSWER(whole) else terms
 
@@ -92,7 +92,7 @@ def _row(table: Any, row: int) -> tuple[Indices, Doubles]:
 def _distinctive_terms(
     has_term: Any, terms: list[str], weights: Doubles, topics: Indices, parents: Indices
 ) -> list[list[str]]:
-    """A subtopic is compared with its siblings as much as with all other texts."""
+    """Return each topic's terms. A subtopic's siblings weigh as much as all other texts."""
     by_topic, sizes = _totals(has_term, weights, topics)
     by_parent, parent_sizes = _totals(has_term, weights, parents)
     overall, total, words = by_topic.sum(axis=0), weights.sum(), []
@@ -141,7 +141,7 @@ def _without_repeats(counts: dict[str, float]) -> list[str]:
 
 
 def _unique_names(words: list[list[str]]) -> list[str]:
-    """A name that is taken gets more terms, or else a number."""
+    """Join each topic's first terms. A name that is taken gets more terms, or else a number."""
     names, n_uses = [], Counter[str]()
     for own in words:
         lengths = range(_TERMS_IN_A_NAME, _TERMS_IN_A_NAME + 3)
