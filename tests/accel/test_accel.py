@@ -26,6 +26,7 @@ import coterie
 from containers import CONTAINERS
 from coterie import accel
 from coterie._sklearn import namesakes
+from coterie._sklearn._releases import logistic_params
 from coterie.accel import _calls
 from helpers import blobs, run_command, run_python
 
@@ -273,7 +274,7 @@ def test_what_only_we_refuse_falls_back_without_a_warning():
         (KMeans(), X * np.nan),
         (KMeans(-1), X),
         (SVC(kernel="laplacian"), X),
-        (LogisticRegression(l1_ratio=1, solver="lbfgs"), X),
+        (LogisticRegression(**logistic_params("liblinear", 1, 1) | {"solver": "lbfgs"}), X),
         (RandomForestClassifier(), np.full(X.shape, "a")),
     ],
 )

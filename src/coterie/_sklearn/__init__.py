@@ -1,23 +1,18 @@
-"""From our fitted models to scikit-learn's, and back. Its private names stand here alone.
+"""Converts fitted models to and from scikit-learn's classes.
 
-Those that serve one class are imported where they are used, so that a release which moves one
-affects only that class.
+In this package, `ours` is one of coterie's estimators and `theirs` is one of scikit-learn's. A
+namesake is scikit-learn's class with the name of one of ours. A twin is our estimator with the
+parameters of theirs, and for predictions with its fitted state too.
 """
 
 from coterie._sklearn._alike import NATIVE_METRICS, twin_to_ask, twin_to_fit
 from coterie._sklearn._conversion import to_sklearn
 from coterie._sklearn._draws import drawing_as, rewinding
 from coterie._sklearn._inputs import fitted_rows, function_rows, query_rows
-from coterie._sklearn._namesakes import (
-    TESTED_RELEASES,
-    NotAlike,
-    defaults,
-    differs,
-    is_tested_release,
-    namesakes,
-)
+from coterie._sklearn._namesakes import NotAlike, defaults, differs, namesakes
 from coterie._sklearn._neighbors import deferred_tree_patches, finish_trees, their_tree
 from coterie._sklearn._refit import fill_in
+from coterie._sklearn._releases import TESTED_RELEASES, is_tested_release
 from coterie._sklearn._trial import answer_alike, passes, trial_data, trial_model
 
 __all__ = [

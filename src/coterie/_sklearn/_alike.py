@@ -1,4 +1,4 @@
-"""Whether a call to one of scikit-learn's objects would go alike on ours. If not: `NotAlike`."""
+"""Makes our twin of a scikit-learn object, or raises `NotAlike` if its result could differ."""
 
 from typing import Any
 
@@ -17,8 +17,10 @@ from coterie._sklearn._namesakes import (
     our_twin,
     params_of,
 )
+from coterie._sklearn._releases import FORESTS_DRAW_BY_WEIGHT, has_consistent_penalty
 from coterie._sklearn._state import restore
 from coterie.cluster import HDBSCAN
+from coterie.ensemble._base import Forest
 from coterie.linear_model import LogisticRegression
 from coterie.neighbors._search import NeighborsEstimator
 
@@ -36,19 +38,19 @@ _ESTIMATOR_METRICS = (
 )
 
 
-def twin_to_fit(theirs: Any, kind: Any, method: str, X: Any) -> Any:
+def twin_to_fit(theirs: Any, kind: Any, method: str, X: Any, *, is_weighted: bool) -> Any:
     """Return our estimator, unfitted, with the checked parameters of `theirs`."""
     base = namesakes()[kind]
     check_hooks(theirs, base, method)
     check_settings(theirs, base)
     ours, params = our_twin(theirs, kind), params_of(theirs, base)
-    # A class's own defaults need no check, which spares small fits.
+    # A class's own defaults need no check, and skipping it saves time in small fits.
     for model, owner in ((theirs, base), (ours, kind)):
         chosen = chosen_among(params_of(model, owner), defaults(owner))
         validate_parameter_constraints(model._parameter_constraints, chosen, base.__name__)
     if scipy.sparse.issparse(X) and not get_tags(theirs).input_tags.sparse:
         raise NotAlike("sparse rows")
-    if params.get("warm_start"):  # Its later fits could not go on from ours alike.
+    if params.get("warm_start"):  # A later fit in scikit-learn could not continue from ours.
         raise NotAlike("warm_start")
     for name in ("categorical_features", "memory"):
         if params.get(name) is not None:
@@ -72,6 +74,9 @@ def twin_to_fit(theirs: Any, kind: Any, method: str, X: Any) -> Any:
         raise NotAlike(f"algorithm={theirs.algorithm!r} with these rows or this metric")
     if isinstance(ours, LogisticRegression):
         _check_solver(theirs, ours)
+    is_weighted |= params.get("class_weight") not in (None, "balanced_subsample")
+    if isinstance(ours, Forest) and ours.bootstrap and is_weighted and not FORESTS_DRAW_BY_WEIGHT:
+        raise NotAlike("weights in a forest, whose rows this release draws uniformly")
     return ours
 
 
@@ -111,11 +116,9 @@ def _check_search(theirs: Any, X: Any) -> None:
 def _check_solver(theirs: Any, ours: LogisticRegression) -> None:
     """Each of scikit-learn's solvers takes only some penalties."""
     C, l1_ratio = ours._penalty()
-    if getattr(theirs, "penalty", None) == "l2" and l1_ratio:
-        raise NotAlike("penalty='l2' with an l1_ratio")
     if theirs.solver == "liblinear":
         is_allowed = np.inf > C and (l1_ratio == 0 or (l1_ratio == 1 and theirs.dual is not True))
     else:
         is_allowed = theirs.dual is not True and (not l1_ratio or theirs.solver in _LASSO_SOLVERS)
-    if not is_allowed or theirs.l1_ratio is None:
+    if not is_allowed or not has_consistent_penalty(theirs):
         raise NotAlike(f"solver={theirs.solver!r} with this penalty")

@@ -16,11 +16,11 @@ from coterie._sklearn._namesakes import (
     chosen_among,
     defaults,
     differs,
-    is_tested_release,
     namesakes,
     params_of,
 )
 from coterie._sklearn._neighbors import their_tree
+from coterie._sklearn._releases import is_tested_release, logistic_params
 from coterie._sklearn._state import their_state
 from coterie._sklearn._svm import kernel_params
 from coterie._sklearn._table_steps import table_steps
@@ -34,16 +34,16 @@ from coterie.svm._machine import KernelMachine
 
 
 def to_sklearn(model: Any, X: Table | None = None) -> Any:
-    """A fitted copy of `model` in scikit-learn's class of the same name. Nothing is fitted again.
+    """Return a fitted copy of `model` in scikit-learn's class of the same name, with no refit.
 
-    It predicts the same, works with tools such as SHAP and skl2onnx, and its pickle opens without
-    coterie. Trees there cast X to float32, so they agree on rows that float32 holds. A `Pipeline`
-    is converted step by step. What scikit-learn cannot hold raises a `ValueError` that names it,
-    and a class without a namesake a `TypeError`.
+    The copy predicts the same, works with tools such as SHAP and skl2onnx, and its pickle opens
+    without coterie. scikit-learn's trees cast X to float32, so they agree with ours on values that
+    float32 can hold. A `Pipeline` is converted step by step. A setting that scikit-learn lacks
+    raises a `ValueError` that names it, and a class that it lacks raises a `TypeError`.
 
-    A `TableModel` becomes a `Pipeline` that takes the same table. A classifier's has scikit-learn's
-    steps alone, which read plain numbers and categories. Give the table as `X` to have them
-    checked on it: if they cannot read it alike, as with "$1,200", the first step is coterie's.
+    A `TableModel` becomes a `Pipeline` that takes the same table. For a classifier, all its steps
+    are scikit-learn's, and they read plain numbers and categories. Pass the table as `X` to check
+    them on it: if they would read it differently, as with "$1,200", the first step is coterie's.
 
     Examples
     --------
@@ -98,7 +98,7 @@ def _converted(model: Any, kind: Any) -> Any:
             f"scikit-learn's {kind.__name__} cannot hold {cause}; fit without that, or keep the "
             "model with coterie.save"
         ) from None
-    # Its trees are new already, and are the bulk of a forest.
+    # The converted trees are copies already, and copying them again would double the time.
     made = {name: state.pop(name) for name in ("estimators_", "tree_") if name in state}
     vars(theirs).update(copy.deepcopy(state), **made)
     for tree in made.get("estimators_", [theirs] if made else []):
@@ -124,7 +124,7 @@ def _converted_step(step: Any) -> Any:
 
 
 def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
-    # A tree of splits, and a Bayesian mixture's weights, depend on the order of the clusters.
+    # A bisecting tree and a Bayesian mixture's weights depend on the order of the clusters.
     needs_own_order = hasattr(ours, "_children") or hasattr(ours, "weight_concentration_")
     if is_renumbered(ours) and (
         needs_own_order or max(ours._numbering.numbers) >= len(ours._numbering.numbers)
@@ -138,7 +138,9 @@ def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
     if isinstance(ours, KernelMachine):
         chosen |= kernel_params(ours)
     if isinstance(ours, LogisticRegression):
-        chosen = _logistic_params(ours, chosen, has_alpha="alpha" in defaults(theirs))
+        for name in ("penalty", "C", "alpha", "l1_ratio"):
+            del chosen[name]
+        chosen |= logistic_params(ours.solver, *ours._penalty())
     chosen.pop("categorical_features", None)
     shared = {name: chosen[name] for name in chosen.keys() & defaults(theirs).keys()}
     chosen = chosen_among(shared, defaults(theirs))
@@ -150,18 +152,3 @@ def _their_params(ours: Any, kind: Any) -> dict[str, Any]:
                 raise NotAlike(f"{name}={value!r}") from None
             del chosen[name]  # A placeholder such as "deprecated", which this release has dropped.
     return copy.deepcopy(chosen)
-
-
-def _logistic_params(
-    ours: LogisticRegression, chosen: dict[str, Any], *, has_alpha: bool
-) -> dict[str, Any]:
-    """In the words that this release of scikit-learn has not deprecated."""
-    C, l1_ratio = ours._penalty()
-    chosen = {
-        name: value for name, value in chosen.items() if name not in ("penalty", "C", "alpha")
-    }
-    if not has_alpha and ours.solver in ("auto", "newton-cd", "newton-cd-gram"):
-        del chosen["solver"]
-    if l1_ratio and chosen.get("solver") != "liblinear":
-        chosen["solver"] = "auto" if has_alpha else "saga"
-    return chosen | {"l1_ratio": l1_ratio} | ({"alpha": 1 / C} if has_alpha else {"C": C})

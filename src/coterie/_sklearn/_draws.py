@@ -32,7 +32,7 @@ Arguments = dict[str, Any]
 
 _MOST_SEED = np.iinfo(np.int32).max
 _UNKNOWN = "a shared random generator, from which scikit-learn draws an unknown count"
-# Without it, fits in two threads could copy the same state.
+# Without this lock, fits in two threads could copy the same state.
 _lock = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -57,7 +57,7 @@ def rewinding(random_state: Any) -> Iterator[Generator | None]:
 
 @contextmanager
 def drawing_as(theirs: Any, ours: Any, n_rows: int, given: Arguments) -> Iterator[None]:
-    """Surround a fit of `ours` that stands for one of `theirs`, with the arguments `given`."""
+    """Draw as `theirs.fit(**given)` would, and give `ours` a copy of the earlier generator."""
     with rewinding(getattr(theirs, "random_state", 0)) as rng:
         if rng is not None:
             with _lock:
@@ -105,7 +105,7 @@ def _(ours: Perceptron, rng: Generator, n_rows: int, given: Arguments) -> None:
 
 
 def _draw_seedings(rng: Generator, n_clusters: int, n_starts: int) -> None:
-    """Greedy k-means++ draws the first center, and then several candidates for each other."""
+    """Greedy k-means++ draws the first center, and then several candidates for each later one."""
     rng.random_sample(n_starts * (1 + (n_clusters - 1) * (2 + int(np.log(n_clusters)))))
 
 
@@ -124,7 +124,7 @@ def _(ours: KMeans, rng: Generator, n_rows: int, given: Arguments) -> None:
 
 @_draw.register
 def _(ours: BisectingKMeans, rng: Generator, *_: Any) -> None:
-    if ours.init != "k-means++":  # It draws again when it draws one row of a cluster twice.
+    if ours.init != "k-means++":  # A random start is redrawn whenever it repeats a row.
         raise NotAlike(_UNKNOWN)
     _draw_seedings(rng, 2, int(ours.n_init) * (ours.n_clusters - 1))
 

@@ -1,4 +1,4 @@
-"""Finds the changes to scikit-learn's classes and objects that our code would not run."""
+"""Finds overridden or monkeypatched methods and settings, which our code would ignore."""
 
 import functools
 import inspect
@@ -27,14 +27,14 @@ def _methods(base: Any) -> frozenset[str]:
 
 
 def check_hooks(theirs: Any, base: Any, method: str) -> None:
-    """Refuse an object in which a method that `method` may call is not that of the class `base`.
+    """Raise `NotAlike` if `method` may call a method that is no longer scikit-learn's own.
 
     It may have been replaced in a subclass, on the object, or on scikit-learn's class itself.
     """
     if get_config()["array_api_dispatch"]:
         raise NotAlike("array_api_dispatch")
     steps = _methods(base) - {method, "fit"}
-    if "fit" in method and not getattr(theirs, "early_stopping", False):  # That calls `score`.
+    if "fit" in method and not getattr(theirs, "early_stopping", False):  # Stopping calls `score`.
         # Only a mixture's `fit` calls its `fit_predict`.
         steps -= _AFTER_FIT if hasattr(base, "_e_step") else _AFTER_FIT | {"fit_predict"}
     for subclass in type(theirs).__mro__:

@@ -32,7 +32,7 @@ def _as_numbers(X: Any, dtype: Any) -> Any:
     if X.dtype.kind not in "biuf":
         raise NotAlike("X that is not a table of numbers")
     if dtype is not np.float32:
-        # Both libraries keep float32 and read other types as float64, but only we swap bytes.
+        # scikit-learn reads float32 in a foreign byte order as float64, where we would keep it.
         return X if X.dtype.isnative else X.astype(np.float64)
     with np.errstate(over="ignore"):  # What overflows becomes infinite, and is then refused.
         return X.astype(np.float32, copy=False)
@@ -80,7 +80,7 @@ def query_rows(theirs: Any, ours: Any, X: Any) -> Any:
 def function_rows(function: Any, X: Any) -> Any:
     """Return the rows for one of the functions that we mirror."""
     if function.__name__ == "kmeans_plusplus":
-        if getattr(X, "dtype", object) not in _FLOATS:  # scikit-learn's does not convert them.
+        if getattr(X, "dtype", object) not in _FLOATS:  # scikit-learn does not convert these.
             raise NotAlike("rows that are not an array of floats")
         return _as_numbers(X, _FLOATS)
     if function.__name__ == "linkage":  # It takes a vector of distances too.

@@ -1,4 +1,4 @@
-"""Which of scikit-learn's classes goes with each of ours, and their parameters."""
+"""Pairs each of our classes with its namesake in scikit-learn, and translates parameters."""
 
 import functools
 import importlib
@@ -9,20 +9,14 @@ import sklearn
 
 from coterie._base import public_estimators
 
-TESTED_RELEASES = ("1.9", "1.10")
-
 
 class NotAlike(ValueError):
-    """The two libraries cannot do this alike. The message names the cause."""
-
-
-def is_tested_release() -> bool:
-    return ".".join(sklearn.__version__.split(".")[:2]) in TESTED_RELEASES
+    """The two libraries would give different results here. The message names the cause."""
 
 
 @functools.cache
 def namesakes() -> dict[Any, Any]:
-    """scikit-learn's class for each of ours that has one: of the same name, in the same module."""
+    """Map each of our classes to scikit-learn's of the same name and module, if there is one."""
     found = {}
     for ours in public_estimators():
         home = ours.__module__.split(".")[1]
@@ -72,7 +66,7 @@ def our_twin(theirs: Any, kind: Any) -> Any:
     for name in params.keys() - defaults(kind).keys():
         if differs(params.pop(name), defaults(base)[name]):
             raise NotAlike(f"the parameter {name}")
-    # These mark a default that is about to change or to go, and until then mean ours.
+    # scikit-learn gives these values to a parameter that it is retiring. They mean our default.
     for name, value in list(params.items()):
         if isinstance(value, str) and value in ("warn", "deprecated"):
             params[name] = defaults(kind)[name]

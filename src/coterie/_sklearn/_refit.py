@@ -47,7 +47,7 @@ def fill_in(theirs: Any, ours: Any, rows: Any, names: State) -> None:
             if isinstance(value, np.ndarray) and value.dtype == np.float64 and name not in kept
         }
     if isinstance(ours, DBSCAN) and hasattr(rows, "tocsr") and len(ours.core_sample_indices_):
-        state["components_"] = rows.tocsr()[ours.core_sample_indices_]  # An array or a matrix.
+        state["components_"] = rows.tocsr()[ours.core_sample_indices_]
     for kind in type(ours).__mro__:
         for name in _LEFT_BY_A_FIT.get(kind, ()):
             vars(theirs).pop(name, None)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from coterie._base import in_shown_order, sklearn_internal
-from coterie._sklearn._namesakes import NotAlike, defaults, namesakes
+from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._releases import LATER_ATTRIBUTES, LOGISTIC_HAS_ALPHA
 from coterie.cluster import (
     HDBSCAN,
     AgglomerativeClustering,
@@ -28,7 +29,7 @@ def public_state(model: Any, *left_out: str) -> State:
         for name, value in vars(model).items()
         if name.endswith("_")
         and not name.startswith("_")
-        and name not in (*left_out, "categories_")
+        and name not in (*left_out, *LATER_ATTRIBUTES, "categories_")
     }
 
 
@@ -119,7 +120,7 @@ def _(ours: HDBSCAN, theirs: Any) -> State:
 @their_state.register
 def _(ours: LogisticRegression, theirs: Any) -> State:
     state = public_state(ours, "solver_")
-    if "alpha" not in defaults(namesakes()[LogisticRegression]):
+    if not LOGISTIC_HAS_ALPHA:
         return state
     return state | {"solver_": ours.solver_ if theirs.solver == "auto" else theirs.solver}
 

@@ -16,7 +16,7 @@ _OURS_ALONE = ("margin_", "primal_objective_", "dual_objective_", "n_support_", 
 
 
 def kernel_params(ours: KernelMachine) -> dict[str, Any]:
-    """scikit-learn's parameters for the kernel that was fitted, which may be an object."""
+    """Return scikit-learn's parameters for the kernel that was fitted, which may be an object."""
     factor = None if ours._calls_python() else sole_factor(ours._terms())
     if factor is None or factor.kind not in _KERNELS or factor.degree % 1:
         raise NotAlike(f"the kernel {getattr(ours._kernel, '__name__', ours._kernel)!r}")

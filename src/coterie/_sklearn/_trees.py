@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn import tree as their_trees
 
 from coterie._base import sklearn_internal
 from coterie._common import Doubles
-from coterie._sklearn._namesakes import NotAlike, defaults
+from coterie._sklearn._namesakes import NotAlike
+from coterie._sklearn._releases import NO_CATEGORIES, TREES_HAVE_CATEGORIES
 from coterie._sklearn._state import State, public_state, restore, their_state
 from coterie.core._tree import LEAF, Tree
 from coterie.ensemble._base import Forest
@@ -28,10 +28,6 @@ _FIELDS = {
         )
     },
 }
-# Release 1.10 has categories. These are its marks of a model without them.
-_HAS_CATEGORIES = "categorical_features" in defaults(their_trees.DecisionTreeClassifier)
-_UNCODED = ("is_categorical_", "_categorical_counts", "_categorical_encoder", "_preprocessor")
-_NO_CATEGORIES = dict.fromkeys(_UNCODED if _HAS_CATEGORIES else ())
 _FLOAT32_DIGITS, _MIDPOINT_ERROR = 7, 1e-13
 _NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
 
@@ -43,7 +39,7 @@ def _their_tree(tree: Tree) -> Any:
     for field, name in _FIELDS.items():
         nodes[field] = getattr(tree, name)
     shape = [tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs]
-    if _HAS_CATEGORIES:
+    if TREES_HAVE_CATEGORIES:
         nodes["split_kind"][tree.children_left == LEAF] = -1
         shape.append(np.full(tree.n_features, -1, np.intp))
     made = sklearn_internal("Tree")(*shape)
@@ -59,7 +55,7 @@ def _their_tree(tree: Tree) -> Any:
 
 
 def follow_decimals(thresholds: Doubles) -> None:
-    """Move thresholds, in place, so that a decimal on one keeps its side when cast to float32.
+    """Move thresholds, in place, so that a decimal equal to one goes the same way as float32.
 
     Between 0.1 and 0.3 the threshold is 0.2. A row with 0.2 goes left, but as float32 it is larger.
     """
@@ -93,7 +89,7 @@ def _numeric_state(ours: Any) -> State:
             f"splits on the categories of feature {names[ours.is_categorical_].tolist()[0]!r} "
             "(with categorical_features=None, a TableModel gives each level a feature)"
         )
-    return public_state(ours, "is_categorical_") | _NO_CATEGORIES
+    return public_state(ours, "is_categorical_") | NO_CATEGORIES
 
 
 @their_state.register

@@ -1,4 +1,4 @@
-"""A small problem on which both libraries must agree, to try a release that was not tested."""
+"""A small problem on which both libraries must agree, to check a release that was not tested."""
 
 import warnings
 from collections.abc import Callable

@@ -48,7 +48,7 @@ def _named(names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> d
 
 
 def fitter(kind: Any, method: str, original: Function) -> Function:
-    """Return the attempt at `fit`, or at a `fit_predict` that does not call it."""
+    """Return a function that tries `fit`, or a mixture's `fit_predict`, on coterie."""
     fit, names = inspect.unwrap(kind.fit), list(defaults(original))[1:]
     known = {*names} & {*defaults(fit), "check_input"}
 
@@ -61,7 +61,9 @@ def fitter(kind: Any, method: str, original: Function) -> Function:
         X = given.pop("X")
         if scipy.sparse.issparse(given.get("y")):
             raise NotAlike("a sparse y")
-        ours = twin_to_fit(theirs, kind, method, X)
+        ours = twin_to_fit(
+            theirs, kind, method, X, is_weighted=given.get("sample_weight") is not None
+        )
         rows, columns = fitted_rows(ours, X)
         with drawing_as(theirs, ours, rows.shape[0], given):
             fit(ours, rows, **given)
@@ -80,7 +82,7 @@ def _is_small_for_trees(theirs: Any, X: Any) -> bool:
 
 
 def asker(kind: Any, method: str) -> Function:
-    """Return the attempt at a prediction or a neighbor query.
+    """Return a function that tries a prediction or a neighbor query on coterie.
 
     The libraries round differently, so the size of a batch must not choose between them: a row on
     a boundary would change sides. Trees are the exception, because both give the same bits.
@@ -107,7 +109,7 @@ def asker(kind: Any, method: str) -> Function:
 
 
 def caller(ours: Function, original: Function) -> Function:
-    """Return the attempt at a function whose first argument holds the rows."""
+    """Return a function that tries a call on coterie. Its first argument holds the rows."""
     parameters = inspect.signature(original).parameters.values()
     names = [each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD]
     passes_on = any(each.kind == each.VAR_KEYWORD for each in parameters)
@@ -121,7 +123,7 @@ def caller(ours: Function, original: Function) -> Function:
     is_linkage = original.__name__ == "linkage"
 
     def attempt(*args: Any, **kwargs: Any) -> Any:
-        # A vector of distances has about the square of the rows.
+        # The length of a vector of distances is about the square of the number of rows.
         if is_linkage and args and len(args[0]) < _FEWEST_LINKED_ROWS ** (3 - np.ndim(args[0])):
             return _TOO_SMALL
         given = changed | _named(names, args, kwargs)

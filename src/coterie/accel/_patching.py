@@ -64,7 +64,7 @@ def _class_patches(kind: Any, base: Any) -> Iterator[Patch]:
         name, original = f"{kind.__name__}.{method}", getattr(found, "fn", found)
         attempt = fitter(kind, method, original) if "fit" in method else asker(kind, method)
         made = stand_in(name, original, attempt)
-        # pickle finds a function by these, and an inherited method's are those of its parent.
+        # pickle finds a function by module and name, which must not be a parent class's.
         made.__module__, made.__qualname__ = base.__module__, name
         yield base, method, made if original is found else available_if(found.check)(made)
     if home == "neighbors":

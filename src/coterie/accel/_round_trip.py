@@ -13,7 +13,7 @@ _STALE = object()
 
 
 def class_agrees(kind: Any, base: Any, queries: list[str]) -> bool:
-    """Return whether our refit replaces all of scikit-learn's fit, with equal draws and results."""
+    """Return whether our fit sets all scikit-learn's attributes, with equal draws and results."""
     X, y = trial_data()
     fit, plain, patched = fitter(kind, "fit", base.fit), trial_model(base), trial_model(base)
     fitted_names = vars(plain.fit(X, y)).keys() - vars(patched).keys()
@@ -40,7 +40,7 @@ def class_agrees(kind: Any, base: Any, queries: list[str]) -> bool:
 
 
 def function_agrees(attempt: Function, original: Function) -> bool:
-    """Return whether a function gives the same result, on rows that are valid coordinates too."""
+    """Return whether a function gives the same result. The rows are valid for haversine too."""
     X = np.random.default_rng(0).uniform(-1, 1, (180, 2))
     values = {"labels": X[:, 0] > 0, "Y": X[:7], "n_clusters": 2, "random_state": 0}
     given = {name: values[name] for name in values.keys() & defaults(original).keys()}
