@@ -51,6 +51,11 @@ def cases():
             MIXED[:41],
             None,
         ),
+        "table-topics": (
+            c.TableModel(c.Leiden(n_levels=2, random_state=0), text="review", embedder="tfidf"),
+            pd.DataFrame({"review": [f"{own} {own}{row % 5}" for row, own in enumerate(NAMES)]}),
+            None,
+        ),
         "table-classes": (
             c.TableModel(c.LogisticRegression(), columns=["size", "kind"], impute="mean"),
             MIXED,

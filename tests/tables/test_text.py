@@ -164,6 +164,18 @@ def test_a_saved_model_holds_no_words_but_those_of_its_names(tmp_path):
     assert len(held) == 3 * len(THEMES)
 
 
+def test_a_saved_model_holds_no_embedding_of_a_single_text(tmp_path):
+    vectors = Counter().encode(TEXTS) + np.random.default_rng(0).normal(0, 0.1, (90, 21))
+    table = {"review": TEXTS, "vector": vectors.tolist()}
+    coterie.save(topics(None, table), tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as arrays:
+        rows = np.vstack([own for own in arrays.values() if own.shape[1:] == (21,)])
+    assert len(rows) <= 2 + len(TEXTS) / 10  # Two are the columns' centers and scales.
+    assert coterie.pairwise_distances(rows, vectors).min() > 0.3
+    loaded = coterie.load(tmp_path / "model.npz")
+    assert first_words(loaded, loaded.predict(table)) == TRUTH
+
+
 @pytest.mark.parametrize(
     ("pooling", "pool"),
     [

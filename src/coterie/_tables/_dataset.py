@@ -215,7 +215,8 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
     # A place needs both of its coordinates.
     is_place = needs.are_places(names) or needs.are_places(names[::-1])
     # A document has all of its features or none. Only a classifier must answer for an empty one.
-    is_whole = is_place or (bool(cells.embedders) and not needs.classifies(model.estimator))
+    is_embedding = model.text is not None and all(column.item is not None for column in columns)
+    is_whole = is_place or (is_embedding and not needs.classifies(model.estimator))
     if model.impute in ("none", None):
         is_mixed = needs.takes_categories(model.estimator) and not needs.classifies(model.estimator)
         cells_needed: Any = "none" if is_mixed else "all"

@@ -17,6 +17,7 @@ from coterie._tables._features import Features, learn_features, scaling_for
 from coterie._tables._holes import anchors_for, centers_of, choose_anchors, complete_from
 from coterie._tables._labels import UNLABELLED, count_labels
 from coterie._tables._notices import extreme_notices
+from coterie._tables._pooling import pool_kept_rows
 from coterie._tables._schema import Schema, parts_of
 from coterie._tables._topics import Topics, describe_topics, suited_to_texts
 from coterie.core._blockwise import must_stream, spans_of
@@ -74,6 +75,9 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
         fitted = dict.fromkeys(fitted)
     elif schema.anchors is not None:
         _place_incomplete_rows(features, dataset, fitted, labels)
+    if schema.text is not None and all(column.item is not None for column in dataset.columns):
+        for group, rows in enumerate(parts_of(groups)):
+            pool_kept_rows(fitted.get(group), features.X[rows])
     if earlier:
         taken = numbers_taken(like, schema.by, schema.keys)
         labels = labels.copy()  # They may be the estimator's own.

@@ -31,6 +31,7 @@ from coterie._base import (
 )
 from coterie._common import (
     Doubles,
+    Floats,
     Indices,
     Levels,
     MetricLike,
@@ -254,6 +255,12 @@ class Leiden(ClusterMixin, Estimator):
         if self._counts is None:
             return listing_graph(neighbors, len(self.labels_))
         return collapsed_votes(neighbors, distances, self._counts, k)
+
+    def _predict_from_means(self, means: Floats, groups: list[Indices]) -> None:
+        """Forget the fitted rows. A new row then gets the labels of the nearest group's mean."""
+        self._training_rows, self._n_voters = means, 1
+        self._firsts = np.array([rows[0] for rows in groups], np.int64)
+        self._counts = np.array([len(rows) for rows in groups], np.int64)
 
     def __sklearn_tags__(self) -> Tags:
         is_graph = self.affinity == "precomputed"
