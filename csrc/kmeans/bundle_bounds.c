@@ -42,9 +42,10 @@ typedef struct {
     // These are the homes in the search's coordinates, and bounds on the rounding error of a center
     // that is measured from each.
     float *homes, *roundings;
-    // The margins are stale if a label was changed outside `assign`, or none is known yet. The next
-    // assignment then renews them, by scoring every center.
-    bool is_stale, renews;
+    // A bundle is renewed by scoring every center. All need that in the assignment `first`. Later,
+    // only those do in which a label was changed outside `assign`, which sets `is_stale`.
+    int64_t first;
+    bool is_stale, seeks_stale;
 } bundle_state;
 
 // Bundles the rows, and groups the centers. Where each group is one center, it has that number.
@@ -66,7 +67,7 @@ static status init(lloyd_state *km, arena *memory) {
     bundle_state *bounds;
     ALLOCATE(memory, bounds, 1);
     km->bounds = bounds;
-    *bounds = (bundle_state){.is_stale = true};
+    *bounds = (bundle_state){.first = km->n_assignments};
     TRY(make_groups(km, memory, bounds));
     ALLOCATE(memory, bounds->labels, round_up(km->n, BUNDLE_ROWS));
     ALLOCATE(memory, bounds->margins, ceil_div(km->n, BUNDLE_ROWS) * bounds->stride);
@@ -106,9 +107,18 @@ static status loosen(lloyd_state *km) {
         const float *home = bounds->homes + c * stride;
         bounds->roundings[c] = 3 * 0x1p-24f * sqrtf(dot(home, home, stride));
     }
-    bounds->renews = bounds->is_stale;
+    bounds->seeks_stale = bounds->is_stale;
     bounds->is_stale = false;
     return OK;
+}
+
+static bool needs_renewal(const lloyd_state *km, int64_t bundle) {
+    const bundle_state *bounds = km->bounds;
+    if (km->n_assignments == bounds->first) return true;
+    if (!bounds->seeks_stale) return false;
+    for (int64_t position = bundle * BUNDLE_ROWS; position < (bundle + 1) * BUNDLE_ROWS; position++)
+        if (bounds->labels[position] != km->labels[bounds->rows.order[position]]) return true;
+    return false;
 }
 
 static void renew(const lloyd_state *km, workspace *work) {
@@ -373,7 +383,7 @@ static status assign(lloyd_state *km, selection positions, int worker, move **mo
     doubtful_rows doubtful = {.count = 0};
     for (int64_t first = 0; first < positions.count; first += BUNDLE_ROWS) {
         work->bundle = (positions.first + first) / BUNDLE_ROWS;
-        if (bounds->renews) renew(km, work);
+        if (needs_renewal(km, work->bundle)) renew(km, work);
         else if (!list_candidates(bounds, km->k, work)) continue;
         stage_listed(km, work);
         unpack_bundle(&bounds->rows, work->bundle, work->panels, work->squared_norms);

@@ -16,7 +16,7 @@
 // Elkan's bounds measure single distances, which only pays when those are long and many.
 #define ELKAN_FEATURES 160
 #define ELKAN_CLUSTERS 16
-#define ELKAN_COORDINATES 8192
+#define ELKAN_COORDINATES 4096
 // With fewer clusters than this, they are also faster than the screen.
 #define ELKAN_BEATS_SCREEN 160
 
