@@ -1,6 +1,9 @@
 // k-means for a problem that fits in cache, where setting up filters and bounds would cost more
 // than they save. It computes every exact distance, and takes the same steps as kmeans/plusplus.c
 // and kmeans/lloyd.c. Those take over for large problems, and once a cluster is empty.
+//
+// This copy of the two methods is 2 to 4 times as fast as they are on problems of tens or hundreds
+// of rows and a few centers (`bench/thresholds.py kmeans-batch`).
 #include "batch/batch.h"
 #include "simd/pack.h"
 #include "simd/two_sum.h"
@@ -8,7 +11,6 @@
 // From this many coordinate pairs in one assignment on, bounds save time.
 #define MOST_PAIRS (1 << 18)
 #define MOST_ROWS 8192
-#define SAME_INERTIA 1e-12
 
 typedef struct {
     const matrix *X;

@@ -2,8 +2,7 @@
 // A row's center is the nearest by `exact_squared_distance`. Ties: the lowest center.
 #pragma once
 
-#include "runtime/dispatch.h"
-#include "runtime/pool.h"
+#include "distances/pairs.h"
 
 typedef struct {
     matrix X;
@@ -57,6 +56,13 @@ status kmeans_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_tr
 // This is the same seeding for k-medians, with Manhattan distances instead of squared Euclidean.
 status kmedians_plusplus(context *ctx, const kmeans_problem *problem, int64_t n_trials,
                          const double *uniforms, int32_t *chosen) PER_ISA(kmedians_plusplus);
+
+// This is the same seeding under any symmetric metric, for k-medoids and k-prototypes. The seeds
+// are k distinct columns, none of them `barred`. It stops short if every row that is left has no
+// weight or lies on a seed, or if a distance is not finite.
+status spread_rows(context *ctx, const pairs *source, const uint8_t *barred, const double *weights,
+                   int64_t k, int64_t n_trials, const double *uniforms, int32_t *chosen,
+                   int64_t *n_chosen) PER_ISA(spread_rows);
 
 // The rest of this file has the rules of Lloyd's loop, for drivers that do not call `lloyd`.
 

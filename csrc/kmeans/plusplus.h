@@ -36,7 +36,11 @@ typedef struct {
     pairs distances;
     block_scratch *scratch;
 
-    const int32_t *seeds;
+    // These two serve `spread_rows` alone. The first replaces `weights` in the draws, and is 0 for
+    // the seeds and the barred rows. Gains within this share of the total cost count as tied.
+    double *chances, tied_share;
+
+    int32_t *seeds;
     int64_t n_seeds;
     double *closest; // Each row's squared distance to its seed,
     int32_t *owner;  // and that seed's number.

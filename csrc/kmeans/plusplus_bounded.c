@@ -44,7 +44,9 @@ static status choose_route(seeding *s, arena *memory, int64_t n_clusters, int64_
 status plan_seeding(seeding *s, arena *memory, int64_t n_clusters, int64_t n_trials) {
     const matrix *X = &s->distances.rows;
     s->route = SEEDING_EXACT;
-    if (s->distances.kind == SQEUCLIDEAN) TRY(choose_route(s, memory, n_clusters, n_trials));
+    // Bounds are for k-means alone, and they allow no tolerance in ties.
+    if (s->distances.kind == SQEUCLIDEAN && !s->tied_share)
+        TRY(choose_route(s, memory, n_clusters, n_trials));
     note_route(s->ctx, "seeding", "%s", NAMES[s->route]);
     if (s->route == SEEDING_EXACT || s->route == SEEDING_TILE) return OK;
     ALLOCATE(memory, s->radii, s->n);

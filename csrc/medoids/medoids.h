@@ -24,14 +24,6 @@ status kmedoids(context *ctx, const pairs *source, medoid_method method, bool bu
                 int64_t max_iter, int64_t k, const uint8_t *barred, const double *weights,
                 int32_t *medoids, medoid_result *result) PER_ISA(kmedoids);
 
-#define MOST_SPREAD_TRIALS 32
-
-// Picks k distinct rows that are spread out, given 1 + (k - 1) * n_trials uniform numbers. It stops
-// short if every row that is left has no weight, or lies on a chosen one.
-status spread_rows(const context *ctx, const pairs *source, const uint8_t *barred,
-                   const double *weights, int64_t k, int64_t n_trials, const double *uniforms,
-                   int32_t *chosen, int64_t *n_chosen) PER_ISA(spread_rows);
-
 // Row j of `out` becomes column medoids[j] of a dense table.
 status medoid_columns(context *ctx, const matrix *table, const int32_t *medoids, int64_t k,
                       double *out) PER_ISA(medoid_columns);

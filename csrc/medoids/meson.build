@@ -1,2 +1,2 @@
 generic_kernels += files('tally.c')
-double_kernels += files('alternate.c', 'columns.c', 'pam.c', 'seeding.c', 'standings.c')
+double_kernels += files('alternate.c', 'columns.c', 'pam.c', 'standings.c')

@@ -52,6 +52,10 @@ cdef extern from "kmeans/kmeans.h" nogil:
     status c_kmedians_plusplus "DISPATCH(kmedians_plusplus)"(
         context *, const kmeans_problem *, int64_t, const double *, int32_t *
     )
+    status c_spread_rows "DISPATCH(spread_rows)"(
+        context *, const pairs *, const uint8_t *, const double *, int64_t, int64_t,
+        const double *, int32_t *, int64_t *
+    )
     status c_kmeans_plusplus "DISPATCH(kmeans_plusplus)"(
         context *, const kmeans_problem *, int64_t, const double *, int32_t *
     )

@@ -11,11 +11,6 @@ cdef extern from "medoids/medoids.h" nogil:
         context *, const pairs *, medoid_method, bint, int64_t, int64_t, const uint8_t *,
         const double *, int32_t *, medoid_result *
     )
-    int MOST_SPREAD_TRIALS
-    status c_spread_rows "DISPATCH(spread_rows)"(
-        const context *, const pairs *, const uint8_t *, const double *, int64_t, int64_t,
-        const double *, int32_t *, int64_t *
-    )
     status c_medoid_columns "DISPATCH(medoid_columns)"(
         context *, const matrix *, const int32_t *, int64_t, double *
     )
@@ -46,8 +41,6 @@ def kmedoids(
 def spread_rows(given, barred, weights, int64_t n_trials, uniforms, chosen, int n_threads):
     cdef PairsCall call = PairsCall(n_threads, None).on(given)
     cdef int64_t k = len(chosen), n_chosen = 0
-    if not 1 <= n_trials <= MOST_SPREAD_TRIALS:
-        raise ValueError("the number of trials is out of range")
     cdef const uint8_t *c_barred = <const uint8_t *>address(barred, 1, call.source.rows.n_rows, 0)
     cdef const double *c_weights = doubles(weights, call.source.rows.n_rows)
     cdef const double *c_uniforms = doubles(uniforms, 1 + (k - 1) * n_trials)

@@ -1,6 +1,7 @@
 """Lloyd's loop and its refill of empty clusters, for every method whose steps Python drives.
 
-The rules are those that csrc/kmeans/lloyd.c follows, and are called from there.
+The rules are those that csrc/kmeans/lloyd.c follows, and are called from there. That file has
+its own loop, so that a fit keeps its bounds between iterations and never takes the GIL.
 """
 
 from collections.abc import Callable

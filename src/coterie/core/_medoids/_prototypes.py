@@ -73,7 +73,7 @@ class MixedRows:
         if (missing := np.isnan(values)).any():
             overall = self.prototypes(np.zeros(n, np.int32), np.zeros((1, d)), weights)
             values = np.where(missing, overall, values)
-        pairs = Pairs(self.metric, _rows_of(values), self.rows)
+        pairs = Pairs(self.metric, self.rows, _rows_of(values))
         return values[spread_rows(pairs, k, random_state, self.n_threads, weights=weights)]
 
     def descend(
