@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_sample_images
 
+import coterie
 from coterie import core
 from coterie._common import watch_routes
 
@@ -73,7 +74,8 @@ def labelling_cases() -> Iterator[Case]:
 
 
 def seeding_cases() -> Iterator[Case]:
-    for (name, X), k in product(kmeans_tables(), (8, 32, 256)):
+    largest = ("photos d=768", patches(20_000, 16)), 2048
+    for (name, X), k in (*product(kmeans_tables(), (8, 32, 256)), largest):
         job = partial(core.kmeans_seeds, X, k, random_state=0)
         yield f"{name} k={k}", partial(forcing, "seeding", job)
 
@@ -84,6 +86,21 @@ def batch_cases() -> Iterator[Case]:
         problems = patches(40_000, side).reshape(-1, n, 3 * side**2)
         job = partial(core.kmeans_batch, problems, k, random_state=0, n_jobs=1)
         yield f"photos n={n} d={3 * side**2} k={k}", partial(forcing, "kmeans_batch", job)
+
+
+def group_cases() -> Iterator[Case]:
+    """These run on one thread too."""
+    seeded, X = {"random_state": 0, "n_jobs": 1}, patches(10_000, 2)
+    fits = {
+        "KMedians": partial(coterie.fit_groups, coterie.KMedians(3, **seeded)),
+        "KMedoids": partial(coterie.fit_groups, coterie.KMedoids(3, **seeded)),
+        "HDBSCAN": partial(coterie.fit_groups, coterie.HDBSCAN(n_jobs=1)),
+        "Ward": partial(coterie.fit_groups, coterie.AgglomerativeClustering(3, n_jobs=1)),
+        "choice of k": partial(coterie.fit_groups, coterie.KMeans(**seeded), k_values=range(2, 7)),
+    }
+    for (name, fit), n in product(fits.items(), (50, 500)):
+        job = partial(fit, X, np.arange(len(X)) // n)
+        yield f"{name} n={n}", partial(forcing, "groups", job)
 
 
 def search_cases(job: Callable[[Any, str], Any], sizes: tuple[int, ...]) -> Iterator[Case]:
@@ -97,6 +114,7 @@ CHOICES = {
     "kmeans-labels": (("auto", "direct", "scan", "screen"), labelling_cases()),
     "kmeans-seeding": (("auto", "exact", "tile", "bodies", "screen"), seeding_cases()),
     "kmeans-batch": (("auto", "small", "lloyd"), batch_cases()),
+    "groups": (("auto", "batch", "loop"), group_cases()),
     "knn": (
         ROUTES,
         search_cases(lambda X, how: core.knn(X, None, 10, algorithm=how), (500, 5000, 50_000)),

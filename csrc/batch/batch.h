@@ -55,7 +55,8 @@ status solve_each(context *ctx, const batch *all, const int64_t *least_rows, pro
 INLINE int64_t default_trials(int64_t k) { return 2 + (int64_t)__builtin_log((double)k); }
 INLINE int64_t uniforms_per_start(int64_t k) { return 1 + (k - 1) * default_trials(k); }
 
-// A later start must beat an earlier one by this share of the inertia, as in core/_kmeans/_starts.py.
+// A later start must beat an earlier one by this share of the inertia, as in
+// core/_kmeans/_starts.py.
 #define SAME_INERTIA 1e-12
 
 // The best of `n_init` runs of `kmeans_plusplus` and `lloyd`, with the labels of the best.

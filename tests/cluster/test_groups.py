@@ -21,7 +21,8 @@ from coterie import (
     choose_k,
     fit_groups,
 )
-from coterie.cluster._native_groups import native_labeller, native_solver
+from coterie._common import watch_routes
+from coterie.cluster._native_groups import native_labeller
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
@@ -60,8 +61,9 @@ def grouped(rng, sizes=(60, 25, 130, 300), d=2):
 def test_native_fits_are_those_of_each_group_alone(isa, dtype, model, kind, seed):
     groups = np.random.default_rng(seed).permutation(np.repeat(range(5), [1, 3, 9, 70, 261]))
     X = awkward(kind, len(groups), 3, dtype, seed)
-    assert native_solver(model, 3, False)
-    fits = fit_groups(model, X, groups)
+    with watch_routes() as taken:
+        fits = fit_groups(model, X, groups)
+    assert taken["groups"] == ["batch"]
     predicted = fits.predict(X, groups)
     for key in range(5):
         own = groups == key

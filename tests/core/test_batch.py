@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from coterie import core, reference
+from coterie._common import watch_routes
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
@@ -37,3 +38,14 @@ def test_threads_failed_allocations_and_ctrl_c():
     few = [problems[0], np.zeros((9, 2))]
     assert_survives_failed_allocations(lambda: core.kmeans_batch(few, 3, n_init=2))
     assert_ctrl_c_stops(lambda: core.kmeans_batch(problems, 4, n_init=100_000), after=0.1)
+
+
+def test_both_routes_of_a_batch_give_the_same_fits(isa, rng):
+    problems, fits = rng.normal(size=(5, 90, 3)), []
+    for route in ("small", "lloyd"):
+        with watch_routes(kmeans_batch=route) as taken:
+            fits.append(core.kmeans_batch(problems, 4, n_init=2, random_state=0))
+        assert taken["kmeans_batch"] == [route]
+        assert ("kmeans" in taken) == (route == "lloyd")
+    assert_array_equal(fits[0].labels, fits[1].labels)
+    assert_array_equal(fits[0].centers, fits[1].centers)

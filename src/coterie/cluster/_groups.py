@@ -13,13 +13,22 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from coterie._base import Estimator, StackedGroups
-from coterie._common import Doubles, Indices, Labels, Progress, Table, progress_bar
+from coterie._common import (
+    Doubles,
+    Indices,
+    Labels,
+    Progress,
+    Table,
+    forced_route,
+    note_route,
+    progress_bar,
+)
 from coterie.cluster._batch import warn_of_trouble
 from coterie.cluster._choose import check_criterion, fitted_labels, weighted_choice
 from coterie.cluster._clusterers import as_k_values, copy_for
 from coterie.cluster._group_fits import GroupFits, LazyModels
 from coterie.cluster._group_keys import indexable, partition, take_rows
-from coterie.cluster._native_groups import choosing_solver, native_solver
+from coterie.cluster._native_groups import Solver, choosing_solver, native_solver
 from coterie.core._batch import DECLINED, N_SOLVED, STATUSES, stacked_batch
 from coterie.core._data import MAX_LENGTH, as_dense, as_weights, check_shape, column_names
 
@@ -60,7 +69,7 @@ def fit_groups(
     sample_weight : array of shape (n_samples,), optional
         The weights apply to the fits. Among the criteria, only BIC counts a row by its weight.
     verbose : int, default=0
-        Show a progress bar.
+        1 shows a progress bar, and 2 also prints whether the groups run as one batch.
 
     Returns
     -------
@@ -106,6 +115,18 @@ def checked_clusterer(estimator: Any) -> Any:
     return template
 
 
+def _plan_groups(
+    template: Any, X: Table, is_weighted: bool, counts: Counts | None
+) -> Solver | None:
+    """Return the solver of the route "batch", or None for the route "loop", which calls `fit`."""
+    may_batch = not hasattr(X, "tocsr") and forced_route("groups") != "loop"
+    solver = native_solver(template, X.shape[1], is_weighted) if may_batch else None
+    if solver and counts:
+        solver = choosing_solver(template, *counts)
+    note_route("groups", "batch" if solver else "loop")
+    return solver
+
+
 def solve_groups(
     template: Any,
     X: Table,
@@ -118,9 +139,7 @@ def solve_groups(
     n, d = check_shape(X.shape, "X")
     keys, order, starts = partition(groups, n)
     weights, labels = as_weights(sample_weight, n), np.full(n, -1, np.int32)
-    solver = None if hasattr(X, "tocsr") else native_solver(template, d, weights is not None)
-    if solver and counts:
-        solver = choosing_solver(template, *counts)
+    solver = _plan_groups(template, X, weights is not None, counts)
     outcomes, names = np.full(len(keys), DECLINED), column_names(X)
     if solver:
         stack = as_dense(X, "X").values.take(order, axis=0)

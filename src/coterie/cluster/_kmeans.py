@@ -107,7 +107,7 @@ class KMeans(BatchMixin, MeansClusterer):
         Stop when the centers' squared shifts add up to at most this share of the features' mean
         variance.
     verbose : int, default=0
-        Show a progress bar.
+        1 shows a progress bar, and 2 also prints the routes that the computation takes.
     random_state : int, RandomState, Generator or None
     copy_x : bool, default=True
         Has no effect: `X` is never changed.
