@@ -25,6 +25,10 @@ def screen(depth):
     return watch_routes(screen_depth=depth)
 
 
+def approximate():
+    return watch_routes(neighbors="approximate")
+
+
 def embedded(n, d, rng):
     """Rows in topics, with a falling spectrum that is not aligned with the features."""
     rows = rng.normal(size=(n, d)) + rng.normal(size=(40, d))[rng.integers(40, size=n)]

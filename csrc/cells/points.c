@@ -3,9 +3,9 @@
 #include "containers/sort.h"
 
 #define SAMPLED_ROWS 31
-// Narrower rows gain little from bytes, and the products of wider ones could overflow.
+// Narrower rows gain little from bytes, and a wider one would not fit the staging buffer.
 #define NARROWEST_IN_BYTES 24
-#define WIDEST_IN_BYTES 32768
+#define WIDEST_IN_BYTES 8192
 // Coordinates are clipped to this many times the typical size, so that no estimate overflows.
 #define LARGEST_COORDINATE 1e12f
 #define STAGED_ROWS 16
@@ -48,26 +48,25 @@ static void stage_points(const point_format *format, const matrix *X, selection 
                                     vec_min(vec_load(out + at), splat(LARGEST_COORDINATE))));
 }
 
-status round_points(const matrix *X, selection rows, const points *table, int64_t first) {
-    SCOPED_ARENA(memory);
+void round_points(const matrix *X, selection rows, const points *table, int64_t first) {
+    _Alignas(VEC_BYTES) float buffer[WIDEST_IN_BYTES];
     const point_format *format = table->format;
     int64_t length = staged_length(format), stride = point_stride(format);
-    float *staged = NULL;
-    if (format->in_bytes) ALLOCATE(&memory, staged, STAGED_ROWS * length);
-    for (int64_t done = 0; done < rows.count; done += STAGED_ROWS) {
-        selection some = slice(rows, done, STAGED_ROWS);
+    int64_t n_staged = clamp_int(WIDEST_IN_BYTES / length, 1, STAGED_ROWS);
+    float *staged = format->in_bytes ? buffer : NULL;
+    for (int64_t done = 0; done < rows.count; done += n_staged) {
+        selection some = slice(rows, done, n_staged);
         float *words = table->words + (first + done) * stride;
         stage_points(format, X, some, staged ? staged : words);
         for (int64_t i = 0; staged && i < some.count; i++) {
             // The next rows arrive while these are rounded.
-            if (done + STAGED_ROWS + i < rows.count)
-                prefetch_bytes(dense_row(X, selected(rows, done + STAGED_ROWS + i)),
+            if (done + n_staged + i < rows.count)
+                prefetch_bytes(dense_row(X, selected(rows, done + n_staged + i)),
                                min_int(X->n_cols * item_size(X->type), 1024));
             round_body(staged + i * length, length, (int8_t *)(words + i * stride),
                        &table->sizes[first + done + i]);
         }
     }
-    return OK;
 }
 
 // Packs at most LANES points into one vector of a panel.

@@ -38,12 +38,18 @@ status allocate_points(arena *memory, const point_format *format, int64_t count,
                        points *table) PER_ISA(allocate_points);
 
 // Stores the i-th selected row as the point first + i.
-status round_points(const matrix *X, selection rows, const points *table,
-                    int64_t first) PER_ISA(round_points);
+void round_points(const matrix *X, selection rows, const points *table,
+                  int64_t first) PER_ISA(round_points);
 
 // Rounding moved the point by at most this distance.
 INLINE float rounding_error(const points *table, int64_t point) {
     return table->format->in_bytes ? table->sizes[point].body.error : 0;
+}
+
+INLINE bool are_equal_points(const points *table, int64_t a, int64_t b) {
+    int64_t stride = point_stride(table->format);
+    return memcmp(table->words + a * stride, table->words + b * stride, 4 * stride) == 0 &&
+           (!table->sizes || table->sizes[a].body.step == table->sizes[b].body.step);
 }
 
 // Estimates order distances well if these are at least this many times the rounding error.

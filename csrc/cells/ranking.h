@@ -1,5 +1,5 @@
-// Short lists of the items with the least keys, kept in order in whole vectors. Of equal keys, the
-// one that was offered first stays ahead. For the float build.
+// Short lists of the items with the least keys, kept in order in whole vectors. Ties: the lower
+// item. For the float build.
 #pragma once
 
 #include "simd/vec.h"
@@ -14,21 +14,46 @@ typedef struct {
 
 INLINE int64_t ranking_stride(int64_t length) { return length == 1 ? 1 : round_up(length, LANES); }
 
+INLINE void clear_ranked(float *keys, int32_t *items, int64_t count) {
+    for (int64_t at = 0; at < count; at++) {
+        keys[at] = INFINITY;
+        items[at] = -1;
+    }
+}
+
+// Entries that have been pushed beyond the list's length, but not beyond its room, count too.
+INLINE bool is_ranked(ranking list, int32_t item) {
+    unsigned found = 0;
+    for (int64_t at = 0; at < list.length; at += LANES) {
+        ivec items = load_ints(list.items + at);
+        found |=
+            int_lanes_at_most(items, splat_int(item)) & int_lanes_at_most(splat_int(item), items);
+    }
+    return found;
+}
+
+INLINE ivec comes_earlier(float key, int32_t item, vec keys, ivec items) {
+    return (splat(key) < keys) | ((splat(key) == keys) & (splat_int(item) < items));
+}
+
 // The insertion point is unpredictable, so later entries are shifted without a branch.
 INLINE void insert_ranked(ranking list, float key, int32_t item) {
     vec earlier_keys = splat(-INFINITY), earlier_items = {0};
     for (int64_t at = 0; at < list.length; at += LANES) {
-        vec keys = vec_load(list.keys + at), items = (vec)load_ints(list.items + at);
-        vec shifted = shift_in(earlier_keys, keys);
-        vec arriving = vec_where(lanes_less(splat(key), shifted), shift_in(earlier_items, items),
-                                 (vec)splat_int(item));
-        vec_store(list.keys + at, vec_min(keys, vec_max(splat(key), shifted)));
-        store_ints(list.items + at, (ivec)vec_where(lanes_less(splat(key), keys), arriving, items));
+        vec keys = vec_load(list.keys + at), shifted_keys = shift_in(earlier_keys, keys);
+        ivec items = load_ints(list.items + at),
+             shifted = (ivec)shift_in(earlier_items, (vec)items);
+        ivec moves = comes_earlier(key, item, keys, items);
+        ivec follows = comes_earlier(key, item, shifted_keys, shifted);
+        ivec arriving = (follows & shifted) | (~follows & item);
+        vec_store(list.keys + at, vec_min(keys, vec_max(splat(key), shifted_keys)));
+        store_ints(list.items + at, (moves & arriving) | (~moves & items));
         earlier_keys = keys;
-        earlier_items = items;
+        earlier_items = (vec)items;
     }
 }
 
+// Of equal keys, this keeps the one that was offered first.
 INLINE void offer_least(ranking list, const float *keys, const int32_t *items, int64_t count) {
     vec minima = vec_load(keys);
     for (int64_t at = LANES; at < count; at += LANES) minima = vec_min(minima, vec_load(keys + at));
@@ -42,11 +67,11 @@ INLINE void offer_least(ranking list, const float *keys, const int32_t *items, i
 
 #define MOST_MINIMA 256
 
-// Returns a number that at least `rank` of the keys do not exceed, and usually few more. It is the
-// minimum of that rank, among the minima of about 2 * rank groups of keys.
+// Returns a finite number that at least `rank` of the keys do not exceed, and usually few more. It
+// is the minimum of that rank, among the minima of about 2 * rank groups of keys.
 INLINE float rough_quantile(const float *keys, int64_t count, int64_t rank) {
     int64_t n_minima = round_up(2 * rank, LANES);
-    if (n_minima > min_int(count, MOST_MINIMA)) return INFINITY;
+    if (n_minima > min_int(count, MOST_MINIMA)) return FLT_MAX;
     _Alignas(VEC_BYTES) float minima[MOST_MINIMA];
     for (int64_t first = 0; first < n_minima; first += LANES) {
         vec least = vec_load(keys + first);
@@ -54,7 +79,7 @@ INLINE float rough_quantile(const float *keys, int64_t count, int64_t rank) {
             least = vec_min(least, vec_load(keys + at));
         vec_store(minima + first, least);
     }
-    vec bounds = splat(INFINITY);
+    vec bounds = splat(FLT_MAX);
     for (int64_t first = 0; first < n_minima; first += LANES) {
         vec own = vec_load(minima + first);
         ivec n_below = {0};
@@ -65,15 +90,22 @@ INLINE float rough_quantile(const float *keys, int64_t count, int64_t rank) {
     return min_of_lanes(bounds);
 }
 
-// Offers `count` items. Their keys are padded with infinities to a whole vector. `positions` is
-// scratch space for count + 16 numbers.
+// Lists the positions of the keys that are at most `limit`, and returns their number. The keys are
+// padded with infinities to a whole vector, and `positions` has room for count + 16 numbers.
+INLINE int64_t list_at_most(const float *keys, int64_t count, float limit, int32_t *positions) {
+    int32_t *end = positions;
+    for (int64_t at = 0; at < count; at += LANES)
+        end = append_lanes(end, mask_bits(lanes_at_most(vec_load(keys + at), splat(limit))), at);
+    return end - positions;
+}
+
+// Offers `count` items. `keys` and the scratch space `positions` are as for `list_at_most`.
 INLINE void offer_ranked(ranking list, const float *keys, const int32_t *items, int64_t count,
                          int32_t *positions) {
     if (list.length == 1) return offer_least(list, keys, items, count);
     float limit = list.keys[list.length - 1];
-    if (limit == INFINITY) limit = fminf(FLT_MAX, rough_quantile(keys, count, list.length));
-    int32_t *end = positions;
-    for (int64_t at = 0; at < count; at += LANES)
-        end = append_lanes(end, mask_bits(lanes_at_most(vec_load(keys + at), splat(limit))), at);
-    for (; positions < end; positions++) insert_ranked(list, keys[*positions], items[*positions]);
+    if (limit == INFINITY) limit = rough_quantile(keys, count, list.length);
+    int64_t n_near = list_at_most(keys, count, limit, positions);
+    for (int64_t i = 0; i < n_near; i++)
+        insert_ranked(list, keys[positions[i]], items[positions[i]]);
 }

@@ -12,6 +12,7 @@
 #define VISITORS_PER_CELL 64
 #define LEAST_TASK_ROWS 256
 #define MOST_TASK_BYTES (16 << 20)
+#define LEAST_STAGED_LIST 8
 #define TRIED_LEAVES 16
 #define TRIED_SIBLINGS 64
 
@@ -48,11 +49,11 @@ static status bytes_resolve(const packed_tree *packed, const cell_level *leaves,
         selection siblings =
             slice(children_of(&packed->levels[packed->n_levels - 1], parent), 0, TRIED_SIBLINGS);
         if (parent != last_parent) {
-            TRY(round_points(&leaves->centers, siblings, &table, 1));
+            round_points(&leaves->centers, siblings, &table, 1);
             pack_points(&table, row_range(1, siblings.count), panels);
             last_parent = parent;
         }
-        TRY(round_points(&leaves->centers, row_range(leaf, 1), &table, 0));
+        round_points(&leaves->centers, row_range(leaf, 1), &table, 0);
         estimate_distances(&table, row_range(0, 1), panels, siblings.count, estimates,
                            TRIED_SIBLINGS);
         float nearest = INFINITY;
@@ -78,7 +79,7 @@ static status pack_children(void *argument, int64_t parent, __attribute__((unuse
     TRY(allocate_points(&memory, job->format, PANEL, &table));
     for (int64_t first = 0; first < children.count; first += PANEL) {
         selection some = slice(children, first, PANEL);
-        TRY(round_points(job->centers, some, &table, 0));
+        round_points(job->centers, some, &table, 0);
         pack_points(&table, row_range(0, some.count),
                     job->level->panels + job->level->offsets[parent] +
                         packed_size(job->format, first));
@@ -120,10 +121,7 @@ static status open_beams(arena *memory, int64_t n_rows, int64_t length, beams *o
     *out = (beams){.length = length, .stride = ranking_stride(length)};
     ALLOCATE(memory, out->keys, n_rows * out->stride);
     ALLOCATE(memory, out->cells, n_rows * out->stride);
-    for (int64_t at = 0; at < n_rows * out->stride; at++) {
-        out->keys[at] = INFINITY;
-        out->cells[at] = -1;
-    }
+    clear_ranked(out->keys, out->cells, n_rows * out->stride);
     return OK;
 }
 
@@ -155,27 +153,40 @@ static status visit_cell(const context *ctx, const points *table, selection visi
     return OK;
 }
 
-static status descend_level(const context *ctx, const points *table, selection rows,
-                            const beams *followed, const packed_level *level, const beams *found) {
+// Each row visits the cells that it follows at these ranks.
+static status visit_ranks(const context *ctx, const points *table, selection rows,
+                          const beams *followed, selection ranks, const packed_level *level,
+                          const beams *found) {
     SCOPED_ARENA(memory);
     int32_t *visitors, *starts;
     int64_t unchecked = 0;
-    ALLOCATE(&memory, visitors, rows.count * followed->length);
+    ALLOCATE(&memory, visitors, rows.count * ranks.count);
     ALLOCATE_ZEROS(&memory, starts, level->n_parents + 3);
     // This is a counting sort, in which the unused entries form a group of their own.
     for (int64_t row = 0; row < rows.count; row++)
-        for (int64_t rank = 0; rank < followed->length; rank++)
+        for (int64_t rank = ranks.first; rank < ranks.first + ranks.count; rank++)
             starts[followed->cells[row * followed->stride + rank] + 3]++;
     for (int64_t parent = 0; parent < level->n_parents; parent++)
         starts[parent + 3] += starts[parent + 2];
     for (int32_t row = 0; row < rows.count; row++)
-        for (int64_t rank = 0; rank < followed->length; rank++)
+        for (int64_t rank = ranks.first; rank < ranks.first + ranks.count; rank++)
             visitors[starts[followed->cells[row * followed->stride + rank] + 2]++] = row;
     for (int64_t parent = 0; parent < level->n_parents; parent++)
         TRY(visit_cell(
             ctx, table,
             row_list(visitors + starts[parent + 1], starts[parent + 2] - starts[parent + 1]), level,
             parent, found, &unchecked));
+    return OK;
+}
+
+// The nearest cells are visited first if lists are long, since fewer later children then enter
+// them.
+static status descend_level(const context *ctx, const points *table, selection rows,
+                            const beams *followed, const packed_level *level, const beams *found) {
+    selection ranks = row_range(0, followed->length);
+    int64_t size = found->length < LEAST_STAGED_LIST ? ranks.count : 2;
+    for (int64_t first = 0; first < ranks.count; first += size, size = 2 * first)
+        TRY(visit_ranks(ctx, table, rows, followed, slice(ranks, first, size), level, found));
     return OK;
 }
 
@@ -216,7 +227,7 @@ static status search_rows(void *argument, int64_t task, int worker) {
     const points *table = &job->tables[worker];
     selection rows = slice(job->rows, task * job->task_rows, job->task_rows);
     int64_t n_ranks = job->query.n_ranks, first = task * job->task_rows * n_ranks, unchecked = 0;
-    TRY(round_points(job->X, rows, table, 0));
+    round_points(job->X, rows, table, 0);
     beams found = {0};
     for (int l = 0; l < packed->n_levels; l++) {
         const packed_level *level = &packed->levels[l];

@@ -1,97 +1,145 @@
-// The state of an approximate search, which its files share.
+// The state of an approximate search, which its files share. For the float build.
+//
+// The rows are numbered anew, cell by cell, so that near rows are near in memory. Such a number is
+// a "point". Zero rows have no direction, and so no point.
 #pragma once
 
+#include "cells/cells.h"
+#include "cells/points.h"
+#include "cells/ranking.h"
 #include "neighbors/neighbors.h"
-#include "simd/vec.h"
 
-// A list has at most this many entries, because one block must be able to fill it.
-#define LONGEST_LIST (BLOCK_ROWS - 8)
+// Points are compared with this many others at a time, which is a multiple of every PANEL.
+#define BLOCK_POINTS 480
+#define LONGEST_LIST 232
+
+// Each point has a `ranking` of other points by their estimated distances, which any thread may
+// update. Estimates depend only on the pair, so the order of the updates does not matter.
+typedef struct {
+    int64_t length, stride;
+    float *entries;       // Each point has `stride` keys, and then as many items.
+    _Atomic float *radii; // This is a copy of each list's last key.
+    atomic_bool *locks;
+} shared_lists;
 
 typedef struct {
     context *ctx;
-    searcher search;
-    int64_t n, k;
+    const pairs *source;
+    int64_t k, length, n_points; // A list has `length` entries.
+    int32_t *rows;               // The row of each point.
+    int32_t *points;             // The point of each row, or -1.
+    point_format format;
+    points rounded;
+    shared_lists lists;
+    float *workspace; // Each worker has room to pack BLOCK_POINTS, and for their estimates.
 
-    // Each row has a sorted list of the `length` rows with the smallest keys seen so far. A key is
-    // an upper bound on the distance, in the screen's units, and depends only on the pair.
-    int64_t length, stride;
-    double *entries;
-    _Atomic float *radii; // Each list's last key.
-    atomic_bool *locks;
-
+    cell_tree tree;
     int64_t n_cells, n_ranks;
-    screened_rows centers;
-    uint16_t *ranked; // These are each row's nearest cells. The row is a member of the first.
-    int32_t *members; // These are the rows in order of their cell, except those that are set aside.
-    int64_t *starts;  // These index each cell's first member, and end with the total.
-    // Zero rows are set aside, and so are rows whose list is full of lower-numbered duplicates.
-    // Such rows would tie with all others of their kind.
-    bool *is_set_aside;
+    int32_t *ranked; // The `n_ranks` nearest cells of each row, or -1. The first is its home.
+    // The members are the points that take part in the rounds, in order. A point whose list is full
+    // of earlier copies of itself is left out, because it would tie with all others of its kind.
+    int32_t *members;
+    int64_t *starts;     // These index each cell's first member, and end with the total.
     double n_pairs_left; // After this many more pairs, the exact search would have been faster.
 } approximate_search;
 
-// An entry has a key in its high bits and a row in its low bits. Read as doubles, entries sort by
-// (key, row).
-typedef union {
-    double whole;
-    struct {
-        int32_t row;
-        float key;
-    };
-} entry;
-
-INLINE entry entry_at(const approximate_search *a, int64_t row, int64_t rank) {
-    return (entry){a->entries[row * a->stride + rank]};
+INLINE ranking list_of(const shared_lists *lists, int64_t point) {
+    float *keys = lists->entries + 2 * lists->stride * point;
+    return (ranking){keys, (int32_t *)(keys + lists->stride), lists->length};
 }
 
-// Returns whether `other` is among the first `count` entries of the row's list.
-INLINE bool lists_row(const approximate_search *a, int64_t row, int64_t count, int32_t other) {
-    int found = 0;
-    for (int64_t rank = 0; rank < count; rank++) found |= entry_at(a, row, rank).row == other;
-    return found;
-}
-
-INLINE int32_t cell_at_rank(const approximate_search *a, int64_t row, int64_t rank) {
-    return a->ranked[row * a->n_ranks + rank];
+INLINE const int32_t *cells_of(const approximate_search *a, int64_t point) {
+    return a->ranked + a->rows[point] * a->n_ranks;
 }
 
 INLINE selection all_members(const approximate_search *a) {
     return row_list(a->members, a->starts[a->n_cells]);
 }
 
-// These functions maintain the lists.
+// approximate_lists.c maintains the lists.
 
-status open_entries(approximate_search *a, arena *memory) PER_ISA(open_entries);
+status open_lists(const context *ctx, arena *memory, int64_t n_points, int64_t length,
+                  shared_lists *lists) PER_ISA(open_lists);
 
-// Inserts `other` into the row's list if its key is small enough. Any thread may call it.
-void offer_entry(const approximate_search *a, int32_t row, int32_t other,
+// Inserts `other` into the point's list, if its key is small enough and it is not there yet.
+void offer_entry(const shared_lists *lists, int32_t point, int32_t other,
                  float key) PER_ISA(offer_entry);
 
-// Compares the queries, which must be loaded into the band, with at most BLOCK_COLUMNS columns, and
-// updates the lists of both. `is_own` says that the two are the same rows.
-status meet_rows(const approximate_search *a, screen_band *band, selection queries,
-                 selection columns, bool is_own) PER_ISA(meet_rows);
+INLINE int64_t workspace_size(const point_format *format) {
+    return packed_size(format, BLOCK_POINTS) + TILE_ROWS * BLOCK_POINTS;
+}
 
-// Writes a row's list with its exact distances, ordered by (distance, row).
-void measure_list(const approximate_search *a, int32_t row, int32_t *others,
+// Offers at most BLOCK_POINTS `hosts` to the lists of the `visitors` and, with `both_ways`, the
+// visitors to the lists of the hosts.
+status meet_points(const approximate_search *a, int worker, selection visitors, selection hosts,
+                   bool both_ways) PER_ISA(meet_points);
+
+// Writes a point's list as rows with their exact distances, ordered by (distance, row).
+void measure_list(const approximate_search *a, int32_t point, int32_t *others,
                   double *distances) PER_ISA(measure_list);
 
-status write_entries(const approximate_search *a, const knn_output *out) PER_ISA(write_entries);
+status write_lists(const approximate_search *a, const knn_output *out) PER_ISA(write_lists);
 
-// These functions run the rounds of the search.
+// approximate_rounds.c has the rounds. Each subtracts its cost from `n_pairs_left`, and does
+// nothing more if that becomes negative.
 
-// Lists the members, and fills each one's list from a block of rows in or beside its cell.
-status meet_first_blocks(approximate_search *a) PER_ISA(meet_first_blocks);
+// Fills each point's list from its own cell, and then drops the surplus copies from the members.
+status search_homes(approximate_search *a) PER_ISA(search_homes);
 
-// Compares each row with the members of its cells of these ranks. Like `join_neighbors`, it
-// subtracts its cost from `n_pairs_left`, and does nothing more if that becomes negative.
+// Compares each member with the members of its cells of these ranks.
 status probe_cells(approximate_search *a, selection ranks) PER_ISA(probe_cells);
 
-// For each row, compares its neighbors and its reverse neighbors with each other.
-status join_neighbors(approximate_search *a) PER_ISA(join_neighbors);
+// A member's circle is its k nearest points so far, and the nearest of those that list it.
+typedef struct {
+    int32_t *nearest;
+    shared_lists reverse;
+} circles;
 
-// Returns the cost of a join for each row, in units of one pair in a probe.
-INLINE double cost_of_join(int64_t k) { return 600 + 6 * (double)(k * k); }
+status draw_circles(const approximate_search *a, arena *memory, circles *out) PER_ISA(draw_circles);
 
-// Fills the lists of the rows that were set aside.
-void serve_rows_set_aside(approximate_search *a) PER_ISA(serve_rows_set_aside);
+// A join is done in this many parts, so that it can stop once the recall is met.
+#define JOIN_PARTS 8
+
+// Compares the points of a circle with each other, for one part of the members.
+status join_circles(approximate_search *a, const circles *drawn, int64_t part)
+    PER_ISA(join_circles);
+
+INLINE int64_t reverse_length(int64_t k) { return round_up(k, 16); }
+
+// Ranking a cell for a point, and fetching the point for it, cost as much as this many pairs.
+#define COST_OF_VISIT 150
+
+// These return a round's cost for each point, in units of one pair on the tile.
+INLINE double cost_of_probe(const approximate_search *a) {
+    return COST_OF_VISIT + (double)a->n_points / (double)a->n_cells;
+}
+INLINE double cost_of_join(int64_t k) { return (double)(1000 + 100 * k + 4 * k * k); }
+
+// approximate_sample.c checks the lists against the exact neighbors of a random sample of rows.
+
+#define SAMPLED_ROWS 960
+
+typedef struct {
+    const approximate_search *a;
+    int32_t rows[SAMPLED_ROWS];
+    int64_t length; // Each row has this many true neighbors here, which is more than a list holds.
+    int32_t *nearest; // They are rows, nearest first.
+    double *distances;
+    int32_t n_missed[SAMPLED_ROWS];
+} checked_sample;
+
+status draw_checked_sample(const approximate_search *a, const neighbor_problem *problem,
+                           arena *memory, uint64_t seed,
+                           checked_sample *s) PER_ISA(draw_checked_sample);
+
+// Finds the share of the true neighbors that the estimates of a format would keep out of the lists.
+status find_blurred(const checked_sample *s, const point_format *format,
+                    double *share) PER_ISA(find_blurred);
+
+// Finds an upper confidence bound on the share of all true neighbors that is still missed.
+status find_missed(checked_sample *s, double *share) PER_ISA(find_missed);
+
+// Finds the shares of all true neighbors that would be added by a join, and by probing the first 1,
+// 2, ... of these ranks.
+void predict_gains(const checked_sample *s, selection ranks, double *by_join,
+                   double *by_probes) PER_ISA(predict_gains);

@@ -1,117 +1,139 @@
-// The lists of the approximate search. A pair's key is the screen's upper bound if that is tight,
-// and otherwise its exact distance. So most pairs are never measured, and no pair that the screen
-// rules out could have entered a list. The lists do not depend on the order of the comparisons.
+// The lists of the approximate search. Only the pairs that end up in them are measured exactly.
 #include "runtime/system.h"
 
 #include "containers/sort.h"
 #include "neighbors/approximate.h"
-#include "neighbors/pending.h"
 
-// Bounds that are farther apart than this factor would misorder too many neighbours.
-#define CLOSE_BOUNDS 1.12f
-#define ROWS_PER_TASK 256
+#define POINTS_PER_TASK 256
 
-static status clear_lists(void *argument, int64_t task, int worker) {
-    (void)worker;
-    const approximate_search *a = argument;
-    selection rows = block_of(a->n, ROWS_PER_TASK, task);
-    entry none = {.row = NO_COLUMN, .key = FLT_MAX};
-    for (int64_t at = 0; at < rows.count * a->stride; at++)
-        a->entries[rows.first * a->stride + at] = none.whole;
-    for (int64_t i = 0; i < rows.count; i++)
-        atomic_store_explicit(&a->radii[rows.first + i], none.key, memory_order_relaxed);
+typedef struct {
+    const shared_lists *lists;
+    int64_t n_points;
+} clearing;
+
+static status clear_lists(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const clearing *job = argument;
+    selection some = block_of(job->n_points, POINTS_PER_TASK, task);
+    for (int64_t point = some.first; point < some.first + some.count; point++) {
+        ranking list = list_of(job->lists, point);
+        clear_ranked(list.keys, list.items, job->lists->stride);
+        atomic_store_explicit(&job->lists->radii[point], FLT_MAX, memory_order_relaxed);
+    }
     return OK;
 }
 
-status open_entries(approximate_search *a, arena *memory) {
-    a->stride = round_up(a->length, LANES);
-    ALLOCATE(memory, a->entries, a->n * a->stride);
-    ALLOCATE(memory, a->radii, a->n);
-    ALLOCATE_ZEROS(memory, a->locks, a->n);
-    return parallel_for(a->ctx, ceil_div(a->n, ROWS_PER_TASK), clear_lists, a);
+status open_lists(const context *ctx, arena *memory, int64_t n_points, int64_t length,
+                  shared_lists *lists) {
+    *lists = (shared_lists){length, round_up(length, LANES)};
+    ALLOCATE(memory, lists->entries, 2 * n_points * lists->stride);
+    ALLOCATE(memory, lists->radii, n_points);
+    ALLOCATE_ZEROS(memory, lists->locks, n_points);
+    return parallel_for(ctx, ceil_div(n_points, POINTS_PER_TASK), clear_lists,
+                        &(clearing){lists, n_points});
 }
 
-// The insertion point is unpredictable, so later entries are shifted without a branch.
-void offer_entry(const approximate_search *a, int32_t row, int32_t other, float key) {
-    double *list = a->entries + row * a->stride;
-    vec offered = splat((entry){.row = other, .key = key}.whole), earlier = {0};
-    while (atomic_exchange_explicit(&a->locks[row], true, memory_order_acquire)) yield_core();
-    unsigned is_listed = 0;
-    for (int64_t at = 0; at < a->stride; at += LANES)
-        is_listed |= mask_bits(lanes_equal(vec_load(list + at), offered));
-    if (is_listed) offered = splat(INFINITY);
-    for (int64_t at = 0; at < a->stride; at += LANES) {
-        vec own = vec_load(list + at);
-        vec_store(list + at, vec_min(own, vec_max(offered, shift_in(earlier, own))));
-        earlier = own;
+INLINE float radius_of(const shared_lists *lists, int64_t point) {
+    return atomic_load_explicit(&lists->radii[point], memory_order_relaxed);
+}
+
+INLINE ranking lock_list(const shared_lists *lists, int64_t point) {
+    while (atomic_exchange_explicit(&lists->locks[point], true, memory_order_acquire)) yield_core();
+    return list_of(lists, point);
+}
+
+// Returns the list's new radius. It is finite, so that it rules out the padding of estimates.
+INLINE float unlock_list(const shared_lists *lists, int64_t point) {
+    float last = list_of(lists, point).keys[lists->length - 1];
+    float radius = last < FLT_MAX ? last : FLT_MAX;
+    atomic_store_explicit(&lists->radii[point], radius, memory_order_relaxed);
+    atomic_store_explicit(&lists->locks[point], false, memory_order_release);
+    return radius;
+}
+
+INLINE void prefetch_list(const shared_lists *lists, int64_t point) {
+    prefetch_bytes(list_of(lists, point).keys, 8 * lists->stride);
+    __builtin_prefetch(&lists->locks[point], 1);
+}
+
+void offer_entry(const shared_lists *lists, int32_t point, int32_t other, float key) {
+    if (key > radius_of(lists, point)) return;
+    ranking list = lock_list(lists, point);
+    if (!is_ranked(list, other)) insert_ranked(list, key, other);
+    unlock_list(lists, point);
+}
+
+static void offer_hosts(const shared_lists *lists, int32_t visitor, selection hosts,
+                        const float *estimates) {
+    int32_t near[BLOCK_POINTS + 16];
+    float limit = radius_of(lists, visitor);
+    // The visitor may be one of the hosts.
+    if (limit == FLT_MAX) limit = rough_quantile(estimates, hosts.count, lists->length + 1);
+    int64_t count = list_at_most(estimates, hosts.count, limit, near);
+    if (count == 0) return;
+    ranking list = lock_list(lists, visitor);
+    // Most hosts of a join are listed already. They are dropped first, without a branch.
+    int64_t n_new = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int32_t host = hosts.index[near[i]];
+        near[n_new] = near[i];
+        n_new += (host != visitor) & !is_ranked(list, host);
     }
-    atomic_store_explicit(&a->radii[row], entry_at(a, row, a->length - 1).key,
-                          memory_order_relaxed);
-    atomic_store_explicit(&a->locks[row], false, memory_order_release);
+    for (int64_t i = 0; i < n_new; i++)
+        insert_ranked(list, estimates[near[i]], hosts.index[near[i]]);
+    unlock_list(lists, visitor);
 }
 
-INLINE float radius_of(const approximate_search *a, int64_t row) {
-    return atomic_load_explicit(&a->radii[row], memory_order_relaxed);
-}
-
-// `radius` points to the band's copy of the row's radius.
-INLINE void offer_within(const approximate_search *a, float *radius, int32_t row, int32_t other,
-                         float key) {
-    if (key > *radius) return;
-    offer_entry(a, row, other, key);
-    *radius = radius_of(a, row);
-}
-
-static void offer_pending(const approximate_search *a, screen_band *band, pending_pairs *pending) {
-    int64_t count = measure_pending_pairs(pending, &a->search.problem->source);
-    for (int64_t p = 0; p < count; p++) {
-        float key = radius_of_reach(&a->search, pending->distances[p]);
-        offer_within(a, &band->radii[pending->queries[p]], pending->rows[p], pending->columns[p],
-                     key);
-        offer_within(a, &band->column_radii[pending->positions[p]], pending->columns[p],
-                     pending->rows[p], key);
+// `radii` is the caller's copy of the hosts' radii.
+static void offer_visitor(const shared_lists *lists, int32_t visitor, selection hosts,
+                          const float *estimates, float *radii) {
+    int32_t near[BLOCK_POINTS + 16], *end = near;
+    for (int64_t at = 0; at < hosts.count; at += LANES)
+        end = append_lanes(
+            end, mask_bits(lanes_at_most(vec_load(estimates + at), vec_load(radii + at))), at);
+    for (const int32_t *at = near; at < end; at++) {
+        ranking list = lock_list(lists, hosts.index[*at]);
+        if (!is_ranked(list, visitor)) insert_ranked(list, estimates[*at], visitor);
+        radii[*at] = unlock_list(lists, hosts.index[*at]);
     }
 }
 
-status meet_rows(const approximate_search *a, screen_band *band, selection queries,
-                 selection columns, bool is_own) {
-    pending_pairs pending = {0};
-    for (int64_t i = 0; i < queries.count; i++) band->radii[i] = radius_of(a, queries.index[i]);
-    for (int64_t j = 0; j < columns.count; j++) {
-        band->column_radii[j] = radius_of(a, columns.index[j]);
-        __builtin_prefetch(a->entries + columns.index[j] * a->stride);
-    }
-    load_columns(band, &a->search.screened, columns, true);
-    for (int64_t first = 0; first < queries.count; first += SCREEN_STRIP) {
-        int64_t count = screen_strip(band, first);
-        for (const open_pair *pair = band->pairs; pair < band->pairs + count; pair++) {
-            int32_t row = queries.index[pair->query], column = columns.index[pair->column];
-            float *radius = &band->radii[pair->query],
-                  *column_radius = &band->column_radii[pair->column];
-            if ((is_own & (pair->query < pair->column)) | (row == column)) continue;
-            if (pair->ceiling < pair->floor * CLOSE_BOUNDS) {
-                offer_within(a, radius, row, column, pair->ceiling);
-                offer_within(a, column_radius, column, row, pair->ceiling);
-            } else if ((pair->floor <= *radius || pair->floor <= *column_radius) &&
-                       add_pending(&pending, &a->search.problem->source, *pair, queries, columns)) {
-                offer_pending(a, band, &pending);
-            }
+status meet_points(const approximate_search *a, int worker, selection visitors, selection hosts,
+                   bool both_ways) {
+    const shared_lists *lists = &a->lists;
+    float *estimates = a->workspace + worker * workspace_size(&a->format);
+    float *packed = estimates + TILE_ROWS * BLOCK_POINTS, radii[BLOCK_POINTS];
+    int64_t stride = round_up(hosts.count, LANES), unchecked = 0;
+    pack_points(&a->rounded, hosts, packed);
+    for (int64_t j = 0; both_ways && j < stride; j++)
+        radii[j] = j < hosts.count ? radius_of(lists, hosts.index[j]) : 0;
+    for (int64_t first = 0; first < visitors.count; first += TILE_ROWS) {
+        selection strip = slice(visitors, first, TILE_ROWS);
+        if (both_ways) prefetch_points(&a->rounded, slice(visitors, first + TILE_ROWS, TILE_ROWS));
+        for (int64_t i = 0; i < strip.count; i++) {
+            prefetch_list(lists, selected(strip, i));
+            __builtin_prefetch(&lists->radii[selected(strip, i)]);
         }
-        if (count > 8 * BLOCK_COLUMNS || columns.count == BLOCK_COLUMNS) TRY(checkpoint(a->ctx));
+        estimate_distances(&a->rounded, strip, packed, hosts.count, estimates, stride);
+        for (int64_t i = 0; i < strip.count; i++) {
+            int32_t visitor = (int32_t)selected(strip, i);
+            offer_hosts(lists, visitor, hosts, estimates + i * stride);
+            if (both_ways) offer_visitor(lists, visitor, hosts, estimates + i * stride, radii);
+        }
+        TRY(check_after(a->ctx, hosts.count * words_of(&a->format) / 8, &unchecked));
     }
-    offer_pending(a, band, &pending);
     return OK;
 }
 
-void measure_list(const approximate_search *a, int32_t row, int32_t *others, double *distances) {
-    int32_t rows[LONGEST_LIST];
-    for (int64_t rank = 0; rank < a->length; rank++) {
-        rows[rank] = row;
-        others[rank] = entry_at(a, row, rank).row;
+void measure_list(const approximate_search *a, int32_t point, int32_t *others, double *distances) {
+    ranking list = list_of(&a->lists, point);
+    int32_t rows[LONGEST_LIST] = {0};
+    for (int64_t rank = 0; rank < list.length; rank++) {
+        rows[rank] = a->rows[point];
+        others[rank] = a->rows[list.items[rank]];
     }
-    exact_distances(&a->search.problem->source, rows, others, a->length, distances);
+    exact_distances(a->source, rows, others, list.length, distances);
     // Insertion sort is enough, because the keys have put the entries nearly in order.
-    for (int64_t rank = 1; rank < a->length; rank++) {
+    for (int64_t rank = 1; rank < list.length; rank++) {
         double distance = distances[rank];
         int32_t other = others[rank];
         int64_t at = rank;
@@ -129,35 +151,37 @@ typedef struct {
     const knn_output *out;
 } writing;
 
-static void write_row(const writing *job, int32_t row) {
-    int32_t others[LONGEST_LIST];
-    double distances[LONGEST_LIST];
-    measure_list(job->a, row, others, distances);
-    write_nearest(job->out, row, others, distances);
-}
-
-// Rows are written cell by cell, because the members of a cell share many neighbours.
-static status write_rows(void *argument, int64_t task, int worker) {
-    (void)worker;
+// Lists are written in the order of the points, because those of one cell share many neighbors.
+static status write_some_lists(void *argument, int64_t task, __attribute__((unused)) int worker) {
     const writing *job = argument;
     const approximate_search *a = job->a;
-    selection members = slice(all_members(a), task * ROWS_PER_TASK, ROWS_PER_TASK);
-    selection rows = block_of(a->n, ROWS_PER_TASK, task);
-    for (int64_t i = 0; i < members.count; i++) {
-        for (int64_t rank = 0; i + 1 < members.count && rank < a->length; rank++)
-            prefetch_rows(&a->search.problem->source.rows,
-                          row_range(entry_at(a, members.index[i + 1], rank).row, 1));
-        if (i + 2 < members.count)
-            prefetch_bytes(a->entries + members.index[i + 2] * a->stride, 8 * a->length);
-        write_row(job, members.index[i]);
+    const matrix *X = &a->source->rows;
+    int32_t others[LONGEST_LIST];
+    double distances[LONGEST_LIST];
+    selection some = block_of(a->n_points, POINTS_PER_TASK, task);
+    for (int32_t point = (int32_t)some.first; point < some.first + some.count; point++) {
+        ranking next = list_of(&a->lists, min_int(point + 1, a->n_points - 1));
+        for (int64_t rank = 0; rank < next.length; rank++)
+            prefetch_rows(X, row_range(a->rows[next.items[rank]], 1));
+        measure_list(a, point, others, distances);
+        write_nearest(job->out, a->rows[point], others, distances);
     }
-    for (int32_t row = (int32_t)rows.first; row < rows.first + rows.count; row++)
-        if (a->is_set_aside[row]) write_row(job, row);
+    // A zero row is at distance 1 from all others.
+    selection rows = block_of(X->n_rows, POINTS_PER_TASK, task);
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        if (a->points[row] >= 0) continue;
+        for (int32_t rank = 0; rank < a->k; rank++) {
+            others[rank] = rank + (rank >= row);
+            distances[rank] = 1;
+        }
+        write_nearest(job->out, row, others, distances);
+    }
     return OK;
 }
 
-status write_entries(const approximate_search *a, const knn_output *out) {
-    TRY(touch_pages(a->ctx, out->columns, a->n * a->k * sizeof *out->columns));
-    TRY(touch_pages(a->ctx, out->distances, a->n * a->k * sizeof *out->distances));
-    return parallel_for(a->ctx, ceil_div(a->n, ROWS_PER_TASK), write_rows, &(writing){a, out});
+status write_lists(const approximate_search *a, const knn_output *out) {
+    int64_t n = a->source->rows.n_rows;
+    TRY(touch_pages(a->ctx, out->columns, n * a->k * sizeof *out->columns));
+    TRY(touch_pages(a->ctx, out->distances, n * a->k * sizeof *out->distances));
+    return parallel_for(a->ctx, ceil_div(n, POINTS_PER_TASK), write_some_lists, &(writing){a, out});
 }

@@ -2,183 +2,198 @@
 // so the lists after a round do not depend on the threads.
 #include "neighbors/approximate.h"
 
-#define JOINS_PER_TASK 64
+#define POINTS_PER_TASK 512
+#define CIRCLES_PER_TASK 64
 
-static void list_members(approximate_search *a) {
-    memset(a->starts, 0, (a->n_cells + 2) * sizeof *a->starts);
-    for (int64_t row = 0; row < a->n; row++)
-        a->starts[cell_at_rank(a, row, 0) + 2] += !a->is_set_aside[row];
-    for (int64_t cell = 0; cell < a->n_cells; cell++) a->starts[cell + 2] += a->starts[cell + 1];
-    for (int32_t row = 0; row < a->n; row++)
-        if (!a->is_set_aside[row]) a->members[a->starts[cell_at_rank(a, row, 0) + 1]++] = row;
+INLINE selection members_of(const approximate_search *a, int64_t cell) {
+    return row_list(a->members + a->starts[cell], a->starts[cell + 1] - a->starts[cell]);
 }
 
-static status meet_each_other(const approximate_search *a, int worker, selection rows) {
-    screen_band *band = &a->search.bands[worker];
-    load_queries(band, &a->search.screened, rows);
-    return meet_rows(a, band, rows, rows, true);
+// Returns whether the point's list is full of earlier points that round to the same values.
+static bool is_surplus_copy(const approximate_search *a, int32_t point) {
+    ranking list = list_of(&a->lists, point);
+    int32_t last = list.items[list.length - 1];
+    return last >= 0 && last < point && list.keys[0] == list.keys[list.length - 1] &&
+           are_equal_points(&a->rounded, point, last);
 }
 
-// The first blocks have just enough rows to fill the lists, since no pair can be ruled out yet.
-INLINE int64_t first_block_rows(const approximate_search *a) { return round_up(a->length + 1, 8); }
+typedef struct {
+    const approximate_search *a;
+    bool *is_surplus;
+    _Atomic int64_t n_pairs;
+} home_job;
 
-static status meet_first_block(void *argument, int64_t task, int worker) {
-    const approximate_search *a = argument;
-    selection rows = all_members(a);
-    int64_t size = first_block_rows(a);
-    // The last block overlaps the previous one, so that it is full too.
-    return meet_each_other(a, worker, slice(rows, min_int(task * size, rows.count - size), size));
-}
-
-INLINE bool is_duplicate(const approximate_search *a, entry listed) {
-    return listed.key <= radius_of_reach(&a->search, 0);
-}
-
-static status meet_in_blocks(void *argument, int64_t task, int worker) {
-    const approximate_search *a = argument;
-    return meet_each_other(a, worker, slice(all_members(a), task * BLOCK_ROWS, BLOCK_ROWS));
-}
-
-status meet_first_blocks(approximate_search *a) {
-    for (int64_t row = 0; row < a->n; row++)
-        a->is_set_aside[row] = is_zero_row(&a->search.problem->source.rows, row);
-    list_members(a);
-    int64_t count = all_members(a).count;
-    if (count < first_block_rows(a)) {
-        a->n_pairs_left = -1;
-        return OK;
-    }
-    TRY(parallel_for(a->ctx, ceil_div(count, first_block_rows(a)), meet_first_block, a));
-    // Large groups of duplicates are set aside block by block, in rounds, until few are left.
-    int64_t n_thinned = 0;
-    for (int64_t row = 0; row < a->n; row++) n_thinned += is_duplicate(a, entry_at(a, row, 0));
-    while (n_thinned > 4 * BLOCK_ROWS) {
-        TRY(parallel_for(a->ctx, ceil_div(all_members(a).count, BLOCK_ROWS), meet_in_blocks, a));
-        n_thinned = 0;
-        for (int64_t row = 0; row < a->n; row++) {
-            entry last = entry_at(a, row, a->length - 1);
-            if (a->is_set_aside[row] || !is_duplicate(a, last) || last.row > row) continue;
-            a->is_set_aside[row] = true;
-            n_thinned++;
+// Searches the cells of some points, which are also the members of the same numbers. A small cell
+// is widened with the points after it, so that every list fills.
+static status search_some_homes(void *argument, int64_t task, int worker) {
+    home_job *job = argument;
+    const approximate_search *a = job->a;
+    selection some = block_of(a->n_points, POINTS_PER_TASK, task);
+    for (int64_t first = some.first, end = first + some.count, n_own; first < end; first += n_own) {
+        int64_t cell = cells_of(a, first)[0],
+                size = max_int(members_of(a, cell).count, a->lists.length + 1);
+        selection hosts = slice(all_members(a), min_int(a->starts[cell], a->n_points - size), size);
+        int32_t open[POINTS_PER_TASK];
+        int64_t n_open = n_own = min_int(end, a->starts[cell + 1]) - first;
+        memcpy(open, a->members + first, n_own * sizeof *open);
+        for (int64_t done = 0; done < hosts.count && n_open; done += BLOCK_POINTS) {
+            selection block = slice(hosts, done, BLOCK_POINTS);
+            TRY(meet_points(a, worker, row_list(open, n_open), block, false));
+            if ((job->n_pairs += n_open * block.count) > a->n_pairs_left) return OK;
+            int64_t n_left = 0;
+            for (int64_t i = 0; i < n_open; i++)
+                if (!(job->is_surplus[open[i]] = is_surplus_copy(a, open[i])))
+                    open[n_left++] = open[i];
+            n_open = n_left;
         }
-        list_members(a);
     }
     return OK;
 }
 
-void serve_rows_set_aside(approximate_search *a) {
-    for (int32_t row = 0; row < a->n; row++) {
-        if (!a->is_set_aside[row]) continue;
-        // A zero row is equally far from all rows. Any other row takes the list of its lowest
-        // duplicate, which keeps a group of equal rows connected.
-        bool is_alone = is_zero_row(&a->search.problem->source.rows, row);
-        int32_t lowest = entry_at(a, row, 0).row;
-        for (int32_t rank = 0; rank < a->length + is_alone; rank++) {
-            entry other = is_alone ? (entry){.row = rank, .key = 1} : entry_at(a, lowest, rank);
-            if (other.row != row) offer_entry(a, row, other.row, other.key);
-        }
+status search_homes(approximate_search *a) {
+    SCOPED_ARENA(memory);
+    home_job job = {a};
+    ALLOCATE_ZEROS(&memory, job.is_surplus, a->n_points);
+    TRY(parallel_for(a->ctx, ceil_div(a->n_points, POINTS_PER_TASK), search_some_homes, &job));
+    a->n_pairs_left -= (double)job.n_pairs;
+    int64_t count = 0;
+    for (int32_t cell = 0, point = 0; cell < a->n_cells; cell++) {
+        for (; point < a->starts[cell + 1]; point++)
+            if (!job.is_surplus[point]) a->members[count++] = point;
+        a->starts[cell + 1] = count;
     }
+    return OK;
 }
 
+// The visitors are sorted by cell, by a counting sort in which each part of the members is a task.
 typedef struct {
-    selection visitors, members;
-} visit;
-
-typedef struct {
-    approximate_search *a;
-    visit *visits;
+    const approximate_search *a;
+    selection ranks;
+    int64_t part_size;
+    int64_t *counts;   // For each part and cell. They then become the indices of the next visitors.
+    int32_t *visitors; // It is NULL while they are counted.
+    int64_t *starts;
 } probe_job;
 
-static status pay_visit(void *argument, int64_t task, int worker) {
+static status sort_visitors(void *argument, int64_t part, __attribute__((unused)) int worker) {
     const probe_job *job = argument;
-    approximate_search *a = job->a;
-    screen_band *band = &a->search.bands[worker];
-    visit v = job->visits[task];
-    selection members = v.members;
-    load_queries(band, &a->search.screened, v.visitors);
-    for (int64_t first = 0; first < members.count; first += BLOCK_COLUMNS)
-        TRY(meet_rows(a, band, v.visitors, slice(members, first, BLOCK_COLUMNS), false));
+    const approximate_search *a = job->a;
+    selection members = slice(all_members(a), part * job->part_size, job->part_size);
+    int64_t *counts = job->counts + part * a->n_cells, unchecked = 0;
+    for (int64_t i = 0; i < members.count; i++) {
+        int32_t point = members.index[i];
+        const int32_t *cells = cells_of(a, point) + job->ranks.first;
+        if (i + 8 < members.count)
+            __builtin_prefetch(cells_of(a, members.index[i + 8]) + job->ranks.first);
+        for (int64_t r = 0; r < job->ranks.count; r++) {
+            if (cells[r] < 0) continue;
+            if (job->visitors) job->visitors[counts[cells[r]]] = point;
+            counts[cells[r]]++;
+        }
+        TRY(check_after(a->ctx, job->ranks.count, &unchecked));
+    }
+    return OK;
+}
+
+static status visit_cell(void *argument, int64_t cell, int worker) {
+    const probe_job *job = argument;
+    selection hosts = members_of(job->a, cell);
+    selection visitors =
+        row_list(job->visitors + job->starts[cell], job->starts[cell + 1] - job->starts[cell]);
+    for (int64_t first = 0; visitors.count && first < hosts.count; first += BLOCK_POINTS)
+        TRY(meet_points(job->a, worker, visitors, slice(hosts, first, BLOCK_POINTS), true));
     return OK;
 }
 
 status probe_cells(approximate_search *a, selection ranks) {
     SCOPED_ARENA(memory);
-    selection rows = all_members(a);
-    int64_t *starts, n_visits = 0, unchecked = 0;
-    // At rank 0 a cell's visitors are its own members, so each needs only the earlier ones.
-    bool is_home = ranks.first == 0 && ranks.count == 1;
-    int64_t step = is_home ? SCREEN_STRIP : SCREEN_QUERIES;
-    int32_t *visitors;
-    probe_job job = {a};
-    ALLOCATE_ZEROS(&memory, starts, a->n_cells + 2);
-    ALLOCATE(&memory, visitors, rows.count * ranks.count);
-    ALLOCATE(&memory, job.visits, a->n_cells + rows.count * ranks.count / step);
-    for (int64_t row = 0; row < a->n; row++) {
-        TRY(check_after(a->ctx, ranks.count, &unchecked));
-        for (int64_t r = 0; r < ranks.count; r++)
-            starts[cell_at_rank(a, row, ranks.first + r) + 2] += !a->is_set_aside[row];
-    }
+    int64_t n_members = all_members(a).count, n_visits = 0;
+    probe_job job = {a, ranks, ceil_div(n_members, min_int(a->ctx->n_threads, 16))};
+    int64_t n_parts = ceil_div(n_members, job.part_size);
+    ALLOCATE_ZEROS(&memory, job.counts, n_parts * a->n_cells);
+    ALLOCATE_ZEROS(&memory, job.starts, a->n_cells + 1);
+    TRY(parallel_for(a->ctx, n_parts, sort_visitors, &job));
     for (int64_t cell = 0; cell < a->n_cells; cell++) {
-        int64_t count = starts[cell + 2], n_members = a->starts[cell + 1] - a->starts[cell];
-        a->n_pairs_left -= (double)(count * n_members);
-        for (int64_t first = 0; n_members && first < count; first += step)
-            job.visits[n_visits++] =
-                (visit){slice(row_list(visitors + starts[cell + 1], count), first, step),
-                        slice(row_list(a->members + a->starts[cell], n_members), 0,
-                              is_home ? first + step : n_members)};
-        starts[cell + 2] += starts[cell + 1];
+        for (int64_t part = 0; part < n_parts; part++) {
+            int64_t count = job.counts[part * a->n_cells + cell];
+            job.counts[part * a->n_cells + cell] = n_visits;
+            n_visits += count;
+        }
+        job.starts[cell + 1] = n_visits;
+        a->n_pairs_left -=
+            (double)((n_visits - job.starts[cell]) * (COST_OF_VISIT + members_of(a, cell).count));
     }
     if (a->n_pairs_left < 0) return OK;
-    for (int32_t row = 0; row < a->n; row++) {
-        TRY(check_after(a->ctx, ranks.count, &unchecked));
-        for (int64_t r = 0; r < ranks.count && !a->is_set_aside[row]; r++)
-            visitors[starts[cell_at_rank(a, row, ranks.first + r) + 1]++] = row;
-    }
-    return parallel_for(a->ctx, n_visits, pay_visit, &job);
+    ALLOCATE(&memory, job.visitors, n_visits);
+    TRY(parallel_for(a->ctx, n_parts, sort_visitors, &job));
+    return parallel_for(a->ctx, a->n_cells, visit_cell, &job);
 }
 
 typedef struct {
-    approximate_search *a;
-    int64_t width;
-    // For each row, this holds its neighbors and then some of its reverse neighbors.
-    int32_t *circles;
-    uint8_t *sizes;
+    const approximate_search *a;
+    const circles *drawn;
+    int64_t part;
 } join_job;
 
-static status join_circles(void *argument, int64_t task, int worker) {
+static status draw_some_circles(void *argument, int64_t task, __attribute__((unused)) int worker) {
     const join_job *job = argument;
-    selection rows = slice(all_members(job->a), task * JOINS_PER_TASK, JOINS_PER_TASK);
-    for (int64_t i = 0; i < rows.count; i++) {
-        int64_t row = rows.index[i];
-        TRY(meet_each_other(job->a, worker,
-                            row_list(job->circles + row * job->width, job->sizes[row])));
+    const approximate_search *a = job->a;
+    selection members = slice(all_members(a), task * POINTS_PER_TASK, POINTS_PER_TASK);
+    for (int64_t i = 0; i < members.count; i++) {
+        int32_t point = members.index[i];
+        ranking list = list_of(&a->lists, point);
+        memcpy(job->drawn->nearest + point * a->k, list.items, a->k * sizeof *list.items);
+        for (int64_t rank = 0; rank < a->k; rank++) {
+            prefetch_bytes(list_of(&a->lists, list.items[rank]).keys, 8 * a->k);
+            prefetch_bytes(list_of(&job->drawn->reverse, list.items[rank]).keys, 8 * a->k);
+        }
+        for (int64_t rank = 0; rank < a->k; rank++) {
+            // If this point is among the other's k nearest, that circle has it already.
+            if (list.keys[rank] > list_of(&a->lists, list.items[rank]).keys[a->k - 1])
+                offer_entry(&job->drawn->reverse, list.items[rank], point, list.keys[rank]);
+        }
     }
     return OK;
 }
 
-status join_neighbors(approximate_search *a) {
-    SCOPED_ARENA(memory);
-    selection rows = all_members(a);
-    int64_t k = a->k, unchecked = 0;
-    if ((a->n_pairs_left -= (double)rows.count * cost_of_join(k)) < 0) return OK;
-    join_job job = {a, min_int(BLOCK_COLUMNS, round_up(2 * k, 16))};
-    ALLOCATE(&memory, job.circles, a->n * job.width);
-    ALLOCATE(&memory, job.sizes, a->n);
-    for (int64_t row = 0; row < a->n; row++) {
-        TRY(check_after(a->ctx, k, &unchecked));
-        for (int64_t rank = 0; rank < k; rank++)
-            job.circles[row * job.width + rank] = entry_at(a, row, rank).row;
-        job.sizes[row] = (uint8_t)k;
+status draw_circles(const approximate_search *a, arena *memory, circles *out) {
+    ALLOCATE(memory, out->nearest, a->n_points * a->k);
+    TRY(open_lists(a->ctx, memory, a->n_points, reverse_length(a->k), &out->reverse));
+    return parallel_for(a->ctx, ceil_div(all_members(a).count, POINTS_PER_TASK), draw_some_circles,
+                        &(join_job){a, out});
+}
+
+static selection circle_of(const join_job *job, int32_t point, int32_t *circle) {
+    int64_t count = job->a->k;
+    ranking reverse = list_of(&job->drawn->reverse, point);
+    memcpy(circle, job->drawn->nearest + point * count, count * sizeof *circle);
+    for (int64_t rank = 0; rank < reverse.length && reverse.items[rank] >= 0; rank++)
+        circle[count++] = reverse.items[rank];
+    return row_list(circle, count);
+}
+
+// The parts take turns by task, since that keeps near circles together.
+static status join_some_circles(void *argument, int64_t task, int worker) {
+    const join_job *job = argument;
+    const approximate_search *a = job->a;
+    int64_t first = (task * JOIN_PARTS + job->part) * CIRCLES_PER_TASK;
+    selection members = slice(all_members(a), first, CIRCLES_PER_TASK);
+    int32_t listed[2][BLOCK_POINTS];
+    selection circle = {0};
+    // Each circle is fetched while the one before it is joined.
+    for (int64_t i = 0; i <= members.count; i++) {
+        selection next =
+            i < members.count ? circle_of(job, members.index[i], listed[i % 2]) : circle;
+        prefetch_points(&a->rounded, next);
+        if (i) TRY(meet_points(a, worker, circle, circle, false));
+        circle = next;
     }
-    for (int64_t i = 0; i < rows.count; i++) {
-        int32_t row = rows.index[i];
-        TRY(check_after(a->ctx, 8 * k, &unchecked));
-        for (int64_t at = 0; at < k; at++) {
-            int64_t listed = entry_at(a, row, at).row;
-            int32_t *circle = job.circles + listed * job.width;
-            if (job.sizes[listed] < job.width && !lists_row(a, listed, k, row))
-                circle[job.sizes[listed]++] = row;
-        }
-    }
-    return parallel_for(a->ctx, ceil_div(rows.count, JOINS_PER_TASK), join_circles, &job);
+    return OK;
+}
+
+status join_circles(approximate_search *a, const circles *drawn, int64_t part) {
+    int64_t n_members = all_members(a).count;
+    if ((a->n_pairs_left -= (double)n_members * cost_of_join(a->k) / JOIN_PARTS) < 0) return OK;
+    return parallel_for(a->ctx, ceil_div(n_members, JOIN_PARTS * CIRCLES_PER_TASK),
+                        join_some_circles, &(join_job){a, drawn, part});
 }

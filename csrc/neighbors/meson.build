@@ -1,8 +1,11 @@
-float_kernels += files('filter.c')
-double_kernels += files(
+float_kernels += files(
   'approximate.c',
   'approximate_lists.c',
   'approximate_rounds.c',
+  'approximate_sample.c',
+  'filter.c',
+)
+double_kernels += files(
   'build.c',
   'inverted.c',
   'join.c',

@@ -54,10 +54,9 @@ status screen_init(searcher *search, arena *memory, search_goal goal, int n_work
         .n_nearest = (double)goal.n_nearest * (by_pairs ? MEAN_RANK_OF_PAIRS : MEAN_RANK),
         .radius = sqrt(reduced_bound(source, goal.radius, 1)),
         .plain_cost = (goal.replaces_doubles ? COST_IN_DOUBLES : COST_IN_FLOATS) * visits_per_pair,
-        .among_near_rows = goal.among_near_rows,
         .is_forced =
             takes(search, SEARCH_SCREEN, false) || takes(search, SEARCH_SCREEN_PAIRS, false),
-        .may_skip_rotation = !goal.among_near_rows,
+        .may_skip_rotation = true,
     };
     TRY(plan_screen(search->ctx, memory, &job, &search->map));
     if (!search->map.depth) return OK;

@@ -81,7 +81,6 @@ typedef struct {
     int64_t n_nearest; // If it is 0, the search wants all columns within the radius.
     double radius;
     bool replaces_doubles; // Without a screen, the caller would compute every distance.
-    bool among_near_rows;  // As in a `screen_job`.
 } search_goal;
 
 // Chooses the route, and prepares it.

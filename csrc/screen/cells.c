@@ -4,6 +4,8 @@
 #include "containers/sort.h"
 #include "screen/rounding.h"
 
+// A typical cell has about as many rows as a block.
+#define USUAL_CELL_ROWS 200
 #define MOST_ORDERED_CELLS 2048
 #define STEPS 3
 // The centers are computed from a sample of this many rows for each cell.
@@ -60,33 +62,6 @@ static status move_centers(cell_job *job) {
     return OK;
 }
 
-status find_cells(const context *ctx, arena *memory, const screen *map, const screened_rows *table,
-                  int64_t n, int64_t n_cells, screened_rows *centers) {
-    SCOPED_ARENA(passing);
-    int64_t n_sampled = min_int(n, SAMPLED_PER_CELL * n_cells);
-    int32_t *sample;
-    ALLOCATE(memory, centers->heads, n_cells * map->depth);
-    ALLOCATE_ZEROS(memory, centers->rows, n_cells);
-    cell_job job = {map, table, n_cells, *centers};
-    ALLOCATE(&passing, sample, n_sampled);
-    ALLOCATE(&passing, job.cells, n_sampled);
-    TRY(prepare_bands(ctx, &passing, n_sampled, &job));
-
-    // Each center starts as one row.
-    for (int32_t cell = 0; cell < n_cells; cell++) {
-        sample[cell] = (int32_t)(cell * n / n_cells);
-        job.cells[cell] = cell;
-    }
-    job.rows = row_list(sample, n_cells);
-    TRY(move_centers(&job));
-    for (int64_t i = 0; i < n_sampled; i++) sample[i] = (int32_t)(i * n / n_sampled);
-    for (int step = 0; step < STEPS; step++) {
-        TRY(assign_rows(ctx, &job, row_list(sample, n_sampled)));
-        TRY(move_centers(&job));
-    }
-    return OK;
-}
-
 static status rank_band(void *argument, int64_t task, int worker) {
     SCOPED_ARENA(memory);
     const cell_job *job = argument;
@@ -107,32 +82,33 @@ static status rank_band(void *argument, int64_t task, int worker) {
     return OK;
 }
 
-status rank_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
-                  const screened_rows *centers, int64_t n_cells, int64_t n_ranks,
-                  uint16_t *ranked) {
-    SCOPED_ARENA(memory);
-    cell_job job = {map,
-                    table,
-                    n_cells,
-                    *centers,
-                    .rows = row_range(0, n),
-                    .n_ranks = n_ranks,
-                    .ranked = ranked};
-    TRY(prepare_bands(ctx, &memory, n, &job));
-    return parallel_for(ctx, ceil_div(n, SCREEN_QUERIES), rank_band, &job);
-}
-
 status order_by_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
                       int32_t *order) {
     SCOPED_ARENA(memory);
-    cell_job job = {map, table, clamp_int(n / USUAL_CELL_ROWS, 1, MOST_ORDERED_CELLS)};
-    int64_t *starts;
+    int64_t n_cells = clamp_int(n / USUAL_CELL_ROWS, 1, MOST_ORDERED_CELLS), *starts;
+    int64_t n_sampled = min_int(n, SAMPLED_PER_CELL * n_cells);
+    cell_job job = {map, table, n_cells};
+    int32_t *sample = order;
+    ALLOCATE(&memory, job.centers.heads, n_cells * map->depth);
+    ALLOCATE_ZEROS(&memory, job.centers.rows, n_cells);
     ALLOCATE(&memory, job.cells, n);
-    ALLOCATE(&memory, starts, job.n_cells + 1);
-    TRY(find_cells(ctx, &memory, map, table, n, job.n_cells, &job.centers));
+    ALLOCATE(&memory, starts, n_cells + 1);
     TRY(prepare_bands(ctx, &memory, n, &job));
+
+    // Each center starts as one row.
+    for (int32_t cell = 0; cell < n_cells; cell++) {
+        sample[cell] = (int32_t)(cell * n / n_cells);
+        job.cells[cell] = cell;
+    }
+    job.rows = row_list(sample, n_cells);
+    TRY(move_centers(&job));
+    for (int64_t i = 0; i < n_sampled; i++) sample[i] = (int32_t)(i * n / n_sampled);
+    for (int step = 0; step < STEPS; step++) {
+        TRY(assign_rows(ctx, &job, row_list(sample, n_sampled)));
+        TRY(move_centers(&job));
+    }
     TRY(assign_rows(ctx, &job, row_range(0, n)));
-    group_by_label(job.cells, n, job.n_cells, order, starts);
+    group_by_label(job.cells, n, n_cells, order, starts);
     return OK;
 }
 
@@ -140,12 +116,15 @@ status rank_near_blocks(const context *ctx, const screen *map, const screened_ro
                         selection rows, int64_t n_ranks, uint16_t *ranked) {
     SCOPED_ARENA(memory);
     int64_t n_blocks = ceil_div(rows.count, BLOCK_ROWS);
-    cell_job job = {map, table, n_blocks, .rows = rows};
+    cell_job job = {map, table, n_blocks, .rows = rows, .n_ranks = n_ranks, .ranked = ranked};
     TRY(allocate_screened(&memory, map, n_blocks, &job.centers));
     memset(job.centers.bodies, 0, n_blocks * map->body_size);
     memset(job.centers.rows, 0, n_blocks * sizeof *job.centers.rows);
     ALLOCATE(&memory, job.cells, rows.count);
     for (int64_t i = 0; i < rows.count; i++) job.cells[i] = (int32_t)(i / BLOCK_ROWS);
     TRY(move_centers(&job));
-    return rank_cells(ctx, map, &job.centers, n_blocks, &job.centers, n_blocks, n_ranks, ranked);
+    job.table = &job.centers;
+    job.rows = row_range(0, n_blocks);
+    TRY(prepare_bands(ctx, &memory, n_blocks, &job));
+    return parallel_for(ctx, ceil_div(n_blocks, SCREEN_QUERIES), rank_band, &job);
 }

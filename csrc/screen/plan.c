@@ -349,8 +349,6 @@ static status run_trial(plan *p) {
 static int64_t count_axes(const screen_job *job, int64_t d, int64_t count, bool is_forced) {
     // A head takes at most half a byte per feature, so head and body together take at most 1.5.
     int64_t n_axes = min_int(MOST_AXES, d / 2 / DEPTH_STEP * DEPTH_STEP);
-    if (job->among_near_rows)
-        return max_int(n_axes, min_int(d / DEPTH_STEP * DEPTH_STEP, NARROWEST_ROTATED));
     if (d < NARROWEST_ROTATED) return 0;
     double n_products = (double)(PRODUCTS_PER_SAMPLED * count + PRODUCTS_PER_AXIS * n_axes);
     double cost = (double)n_axes * (PLAN_SHARE * n_products + job->n_rows) * COST_IN_FLOATS;
@@ -385,8 +383,8 @@ static status choose_heads(plan *p, arena *memory, arena *passing, const char *f
     ALLOCATE(passing, p->axes, d * p->n_axes);
     if (has_axes) TRY(leading_axes(p->ctx, &p->sample, p->n_axes, p->axes, &has_axes));
     if (!has_axes) p->n_axes = 0;
-    if (!has_axes || !(forced_depth || job->among_near_rows)) return run_trial(p);
-    p->depth = forced_depth ? min_int(forced_depth, p->n_axes) : p->n_axes;
+    if (!has_axes || !forced_depth) return run_trial(p);
+    p->depth = min_int(forced_depth, p->n_axes);
     p->is_rotated = true;
     return OK;
 }

@@ -47,9 +47,7 @@ typedef struct {
     double n_nearest, radius;
     double plain_cost; // A pair costs this many cycles per feature without a screen.
     bool of_means;     // The columns will become means of rows, which heads describe much better.
-    // Only near rows will be compared. They need deep heads, whatever a trial on all pairs says.
-    bool among_near_rows;
-    bool is_forced;         // The best screen is wanted, even if it would not save time.
+    bool is_forced;    // The best screen is wanted, even if it would not save time.
     bool may_skip_rotation; // Unrotated heads are allowed. They take a byte for each feature.
 } screen_job;
 
@@ -112,19 +110,6 @@ void offset_bodies(const screen *map, const screened_rows *table,
 void bound_listed_bodies(const screen *map, const screened_rows *offset_table,
                          selection offset_rows, const screened_rows *table, const int32_t *rows,
                          float *floors, float *ceilings) PER_ISA(bound_listed_bodies);
-
-// A typical cell has about as many rows as a block.
-#define USUAL_CELL_ROWS 200
-
-// Runs a few steps of k-means on the heads of a table's n rows. It sets only the heads of
-// `centers`.
-status find_cells(const context *ctx, arena *memory, const screen *map, const screened_rows *table,
-                  int64_t n, int64_t n_cells, screened_rows *centers) PER_ISA(find_cells);
-
-// Writes each row's `n_ranks` nearest cells, nearest first. There are at most 65,536 cells.
-status rank_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,
-                  const screened_rows *centers, int64_t n_cells, int64_t n_ranks,
-                  uint16_t *ranked) PER_ISA(rank_cells);
 
 // Writes an order of the table's rows in which near rows come together.
 status order_by_cells(const context *ctx, const screen *map, const screened_rows *table, int64_t n,

@@ -6,7 +6,7 @@ from sklearn import cluster
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from wide_rows import screen
+from wide_rows import approximate
 
 from coterie import KNeighborsClassifier, Leiden, SpectralClustering, kneighbors_graph
 from helpers import peak_growth
@@ -106,7 +106,7 @@ def test_pieces_stay_whole(assign_labels, n_pieces):
 def test_two_moons_with_an_approximate_graph():
     X, moons = make_moons(3000, noise=0.05, random_state=0)
     X = np.tile(X, 10)
-    with screen(16):
+    with approximate():
         model = SpectralClustering(2, affinity="nearest_neighbors", recall=0.9, random_state=0).fit(
             X
         )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import normalize
-from wide_rows import screen
+from wide_rows import approximate, screen
 
 import coterie
 from coterie import HDBSCAN, core, dbcv_score, reference
@@ -208,7 +208,7 @@ def test_a_recall_below_one_gives_nearly_the_same_clusters(weighted, spread):
         model = HDBSCAN(25, 5, recall=0.95, random_state=0, n_jobs=n_jobs)
         return model.fit(X, sample_weight=weights)._fit
 
-    with screen(16):
+    with approximate():
         found = at_any_thread_count(fit)
     # A missed neighbour can only lengthen an edge.
     ratios = found.linkage_matrix[:, 2] / exact._fit.linkage_matrix[:, 2]

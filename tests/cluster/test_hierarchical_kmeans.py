@@ -79,7 +79,9 @@ def test_more_passes_come_near_scikit_learns_inertia():
     theirs = sklearn.cluster.KMeans(300, init="random", n_init=1, max_iter=30, random_state=0).fit(
         X
     )
-    assert HierarchicalKMeans(300, random_state=0).fit(X).inertia_ < 1.01 * theirs.inertia_
+    assert (
+        HierarchicalKMeans(300, max_iter=2, random_state=0).fit(X).inertia_ < 1.01 * theirs.inertia_
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_more_passes_come_near_scikit_learns_inertia():
 def test_the_recall_is_met(kind, d, metric, recall, route):
     X, new = np.split(awkward(kind, 22_000, d, np.float64, 0), 2)
     with watch_routes() as taken:
-        model = HierarchicalKMeans(600, metric=metric, recall=recall, max_iter=1, random_state=0)
+        model = HierarchicalKMeans(600, metric=metric, recall=recall, random_state=0)
         labels = model.fit_predict(X)
     assert taken["leaves"] == [route]
     centers = model.cluster_centers_
@@ -109,7 +111,7 @@ def test_the_recall_is_met(kind, d, metric, recall, route):
 def test_balanced_sizes(kind, rng):
     X = rng.normal(size=(6000, 4)) * rng.lognormal(size=(6000, 1))
     X[: {"skewed": 0, "half equal": 3000, "all equal": 6000}[kind]] = 1
-    model = HierarchicalKMeans(300, balanced=True, max_iter=1, random_state=0).fit(X)
+    model = HierarchicalKMeans(300, balanced=True, random_state=0).fit(X)
     sizes = np.bincount(model.labels_, minlength=300)
     assert 10 <= sizes.min() <= sizes.max() <= 40
     costs = costs_of(X, model.cluster_centers_, model.labels_)
@@ -136,7 +138,7 @@ def test_a_float16_memory_map_gives_the_fit_of_a_copy(tmp_path):
     X = blobs(3000, 32, 9).astype(np.float16)
     np.save(tmp_path / "rows.npy", X)
     mapped, copied = (
-        HierarchicalKMeans(260, max_iter=1, random_state=0).fit(each)
+        HierarchicalKMeans(260, random_state=0).fit(each)
         for each in (np.load(tmp_path / "rows.npy", mmap_mode="r"), X.astype(float))
     )
     assert_array_equal(mapped.cluster_centers_, copied.cluster_centers_)
@@ -145,14 +147,14 @@ def test_a_float16_memory_map_gives_the_fit_of_a_copy(tmp_path):
 def test_float16_rows_are_not_copied():
     setup = """
         X = np.tile(np.random.default_rng(0).normal(size=(1000, 512)).astype(np.float16), (100, 1))
-        model = coterie.HierarchicalKMeans(300, max_iter=1, n_jobs=2)
+        model = coterie.HierarchicalKMeans(300, n_jobs=2)
     """
     assert peak_growth(setup, "model.fit(X)") < 50e6  # That is half of X.
 
 
 def test_upper_levels_survive_saving(tmp_path):
     X = blobs(9000, 3, 9)
-    model = HierarchicalKMeans(500, max_iter=1, random_state=0).fit(X)
+    model = HierarchicalKMeans(500, random_state=0).fit(X)
     (upper,) = model.upper_centers_
     assert share_nearest(model.cluster_centers_, upper, model.upper_labels_[:, 0]) > 0.9
     coterie.save(model, tmp_path / "model.npz")

@@ -7,7 +7,7 @@ from sklearn import neighbors
 from sklearn.manifold import TSNE, Isomap
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from wide_rows import KINDS, embedded, hostile, screen
+from wide_rows import KINDS, approximate, embedded, hostile
 
 from coterie import (
     KNeighborsTransformer,
@@ -71,7 +71,7 @@ def test_a_fitted_search_stands_for_its_rows():
 @pytest.mark.parametrize("recall", [1, 0.9])
 def test_it_feeds_isomap_and_tsne(recall):
     X = blobs(300, 20, 1)
-    with screen(16):
+    with approximate():
         graph = KNeighborsTransformer(n_neighbors=16, recall=recall, random_state=0)
         chained = make_pipeline(graph, Isomap(n_neighbors=16, metric="precomputed")).fit_transform(
             X
@@ -107,7 +107,7 @@ def recall_of(X, found, metric="euclidean"):
 @pytest.mark.parametrize(("d", "metric"), [(13, "euclidean"), (70, "cosine")])
 def test_the_recall_is_reached_on_hostile_rows(isa, dtype, kind, d, metric):
     X = hostile(kind, 1700, d, dtype, 0)
-    with screen(32):
+    with approximate():
         found = at_any_thread_count(lambda n_jobs: nearly(X, 9, 0.9, metric, n_jobs=n_jobs), (1, 3))
     assert recall_of(X, found, metric) >= 0.9
 
@@ -121,7 +121,7 @@ def test_the_recall_is_reached_at_a_size_where_the_search_is_not_exact(rng, k, r
 
 def test_joins_give_the_same_bits_at_any_thread_count(rng):
     X = rng.normal(size=(20_000, 16))
-    with screen(16):
+    with approximate():
         found = at_any_thread_count(lambda n_jobs: nearly(X, 10, 0.97, n_jobs=n_jobs))
     assert 0.97 <= recall_of(X, found) < 1
 
@@ -160,6 +160,6 @@ def test_a_bad_recall(recall):
 
 def test_failed_allocations_and_ctrl_c(rng):
     X = embedded(300_000, 64, rng).astype(np.float32)
-    with screen(16):
-        assert_survives_failed_allocations(lambda: nearly(X[:900], 5, 0.99, n_jobs=1))
+    with approximate():
+        assert_survives_failed_allocations(lambda: nearly(X[:600], 5, 0.99, n_jobs=1))
     assert_ctrl_c_stops(lambda: nearly(X, 14, 0.99), after=1.5)

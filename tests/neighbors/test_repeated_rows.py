@@ -6,7 +6,7 @@ import scipy.sparse
 import sklearn.neighbors
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
-from wide_rows import screen
+from wide_rows import approximate
 
 import coterie
 from coterie import LocalOutlierFactor, core, reference
@@ -67,7 +67,7 @@ def test_results_among_heaps_are_the_reference_s(rng):
 
 def test_an_approximate_graph_among_heaps_keeps_its_recall(rng):
     X = with_heaps(rng, 4000, 24)
-    with screen(16):
+    with approximate():
         graph = coterie.kneighbors_graph(X, 5, mode="distance", recall=0.9, random_state=0)
     found, rows = graph.data.reshape(-1, 5), np.arange(4000).repeat(5)
     assert (found <= core.knn(X, None, 5)[1][:, -1:]).mean() >= 0.9

@@ -37,9 +37,10 @@ class HierarchicalKMeans(CenterClusterer):
         No cluster is left empty, unless there are fewer distinct rows than clusters.
     metric : {"euclidean", "cosine"}, default="euclidean"
         Under "cosine" the centers are unit vectors, as in `KMeans`.
-    max_iter : int, default=2
+    max_iter : int, default=1
         The number of passes over the rows that the Lloyd steps may take. The first steps use
-        samples, so one pass can hold several. More passes give a lower inertia.
+        samples, so one pass can hold several. More passes give a lower inertia: about 20 bring
+        it within 1% of that of `KMeans`.
     recall : float, default=0.95
         The least share of rows that get their truly nearest center, in `labels_` and `predict`.
         Each search checks that on a sample of its rows. At 1 all labels are exact.
@@ -94,7 +95,7 @@ class HierarchicalKMeans(CenterClusterer):
         n_clusters: int = 8,
         *,
         metric: str = "euclidean",
-        max_iter: int = 2,
+        max_iter: int = 1,
         recall: float = 0.95,
         balanced: bool = False,
         random_state: Seed = None,

@@ -261,9 +261,6 @@ def nearly_nearest(
         return None
     require_memory(32 * n * int(k), f"A graph of {n:,} x {k:,} neighbors", "ask for fewer")
     indices, distances = np.empty((n, k), np.int64), np.empty((n, k))
-    if thinned := without_spare_copies(pairs, k, n_threads):
-        found = nearly_nearest(thinned.pairs, k, recall, random_state, n_threads, progress, "brute")
-        return found and thinned.expand(*found, indices, distances)
     seed = native_seed(random_state)
     is_done = extension.approximate_knn(
         pairs, k, recall, seed, indices, distances, n_threads, progress

@@ -22,7 +22,7 @@ def hierarchical_kmeans(
     *,
     sample_weight: ArrayLike | None = None,
     metric: str = "euclidean",
-    max_iter: int = 2,
+    max_iter: int = 1,
     recall: float = 0.95,
     balanced: bool = False,
     random_state: Seed = None,
