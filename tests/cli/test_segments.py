@@ -155,3 +155,13 @@ def test_like_alone_repeats_the_job(command, report, flags):
     command(f"cluster in.csv {flags} --save-model old.npz -o old.csv")
     report("cluster in.csv --like old.npz -o out.csv")
     assert_array_equal(labels(), labels("old.csv"))
+
+
+@pytest.mark.parametrize("flags", ["--method dbscan --eps 0.8", "-k 3 --metric cosine"])
+def test_like_keeps_its_columns_in_a_wider_file(command, report, rng, flags):
+    table = pd.DataFrame(rng.normal(size=(60, 3)), columns=[*"abc"])
+    table[["a", "b"]].to_csv("in.csv", index=False)
+    command(f"cluster in.csv {flags} --seed 0 --save-model old.npz")
+    table.to_csv("in.csv", index=False)
+    found = report("cluster in.csv --like old.npz -o out.csv")
+    assert (found["columns"], found["kept"]) == (["a", "b"], 1)

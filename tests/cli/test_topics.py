@@ -119,3 +119,13 @@ def test_dedupe_keeps_texts_that_differ_in_what_the_model_cannot_read(report, tm
     write("reviews.csv", review=["late parcel", "parcel late", "👍", "👎", "👍", "cracked glass"])
     report("dedupe reviews.csv --text review --embedder small --radius 0.01 -o out.csv")
     assert "".join(read("out.csv")["duplicate_of"]) == "002325"
+
+
+def test_a_file_of_one_column_keeps_its_empty_texts(command):
+    Path("reviews.csv").write_text('review\ngood tea\n""\n\nbad tea\n')
+    command(f"{TOPICS} -o out.csv")
+    assert read("out.csv")["cluster_name"] == ["tea", "", "tea"]
+    Path("reviews.csv").write_text("review\ngood tea\nbad tea, sadly\nmore tea\n")
+    assert "give --delimiter tab" in command(f"{TOPICS} -o out.csv", status=1).output
+    command(f"{TOPICS} --delimiter tab -o out.csv")
+    assert read("out.csv")["review"][1] == "bad tea, sadly"

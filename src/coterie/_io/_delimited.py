@@ -147,6 +147,7 @@ def _parse(block: bytes, delimiter: str, width: int, other_rows: list[Any]) -> A
             column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
+            quoted_strings_can_be_null=width > 1,
         ),
     )
     batches = table.combine_chunks().to_batches()
@@ -196,6 +197,9 @@ def _parse_block(block: bytes | None, layout: Layout) -> _Block:
     if faults := [fault for group in groups for fault in _misfits(*group, layout)]:
         row, fault = min(faults, key=lambda each: each[0])
         return _Block(None, without_blank_rows(batch[:row]).num_rows, fault)
+    if len(layout.names) == 1:  # A missing cell is written as "" there, and is not a blank line.
+        cells = batch.column(0)
+        return _Block(batch.filter(pc.or_kleene(pc.invert(is_blank(cells)), pc.equal(cells, ""))))
     return _Block(without_blank_rows(batch))
 
 
@@ -214,6 +218,10 @@ def _misfits(indices: Indices, batch: Any, layout: Layout) -> Iterator[tuple[int
         if (row := pc.index(is_blank(cells), False).as_py()) >= 0:
             cell, remedy = Quote(cells[row].as_py().strip()), remedy_for_extra_cells(delimiter)
             beyond = f" beyond the header's {width} columns; "
+            if width == 1 and delimiter != "\t":
+                remedy = Message(
+                    remedy, "; if each line is a text, give ", Option("delimiter", "tab")
+                )
             yield int(indices[row]), Message("has the cell ", cell, beyond, remedy)
     if delimiter == WHITESPACE and batch.num_columns < width:
         row = pc.index(is_blank(batch.column(0)), False).as_py()

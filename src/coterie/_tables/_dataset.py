@@ -148,13 +148,12 @@ def _select(
         like = None
     elif like is not None:
         options = options._replace(embedder=like.embedder)
-    if (
-        like is None
-        or options.columns
-        or options.include
-        or options.exclude
-        or options.numeric_only
-    ):
+    # A length or a metric rules out only categories, so an old model's numeric columns stay.
+    drops_categories = options.numeric_only and like is not None and like.categorical()
+    is_asked = (
+        options.columns or options.include or options.exclude or options.numeric_only == "text"
+    )
+    if like is None or is_asked or drops_categories:
         choose = choose_columns if options.text is None else choose_for_text
         columns, left_out = choose(cells, options, roles)
         if like is None or {column.name for column in columns} != set(like.columns):

@@ -75,14 +75,15 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
         fitted = dict.fromkeys(fitted)
     elif schema.anchors is not None:
         _place_incomplete_rows(features, dataset, fitted, labels)
-    if schema.text is not None and all(column.item is not None for column in dataset.columns):
+    is_embedding = schema.text is not None and all(own.item is not None for own in dataset.columns)
+    if is_embedding:
         for group, rows in enumerate(parts_of(groups)):
             pool_kept_rows(fitted.get(group), features.X[rows])
     if earlier:
         taken = numbers_taken(like, schema.by, schema.keys)
         labels = labels.copy()  # They may be the estimator's own.
         fitted = align_groups(fitted, labels, groups, earlier.labels, taken)
-    if groups is None:
+    if groups is None and not is_embedding:
         dataset.source.notices += extreme_notices(schema, dataset.X, labels, count_labels(labels))
     solved = sorted(fitted)
     _publish(model, dataset, schema.of_groups(solved), [fitted[group] for group in solved])

@@ -81,7 +81,7 @@ def extreme_notices(
     means, deviations, blamed = others.mean(axis=0), others.std(axis=0), dict[int, list[int]]()
     # A flag or a category is never extreme, however rare.
     is_judged = np.ma.filled(deviations > 0, False)
-    is_judged[schema.categorical()] = is_judged[schema.embedded()] = False
+    is_judged[schema.categorical()] = False
     members = np.flatnonzero(np.isin(labels, tiny))
     X, labels = X[members], labels[members]
     for label in tiny:

@@ -161,7 +161,7 @@ def _graph_in(folder: Path) -> Path | None:
 def _load(folder: Path, name: str) -> "_SentenceModel":
     if (graph := _graph_in(folder)) is None:
         raise TableError(
-            f"{name} lacks tokenizer.json, or {' and '.join(_GRAPHS)}; give ",
+            f"{name} needs both tokenizer.json and {_GRAPHS[0]}; give ",
             Option("embedder"),
             " a model that has been exported to ONNX",
         )

@@ -48,7 +48,10 @@ def choose_for_text(cells: Cells, options: ColumnOptions, roles: Mapping[int, st
         texts, given = documents_of(source, index, cells.na).sample(), options.embedder
         given = default_embedder(texts, source.notify) if given is None else given
         columns = [*cells.as_embedded(index, make_embedder(given, texts)), *columns]
-    reasons = {index: "it names the topics", **dict.fromkeys(excluded, "excluded"), **roles}
+    unused = "the text, which only names the clusters"
+    if options.classifies:
+        unused = "the text, which other columns stand for"
+    reasons = {index: unused, **dict.fromkeys(excluded, "excluded"), **roles}
     left_out = [
         (name or "unnamed", reasons.get(at, "not the text"))
         for at, name in enumerate(source.names)

@@ -28,6 +28,8 @@ def check_classes(name: str, dataset: Any) -> None:
 def explanation_of(model: Any) -> Report:
     """Return a tree's rules or a linear model's coefficients, in the table's names and units."""
     (estimator,), schema = model.estimators_, model._schema
+    if schema.text is not None:  # The features of an embedding mean nothing to a reader.
+        return {}
     if hasattr(estimator, "tree_") and schema.scaling == "none":
         # A threshold should show at least three digits of its column's range.
         narrowest = np.min((schema.high - schema.low)[schema.high > schema.low], initial=1)
