@@ -40,7 +40,7 @@ def test_rows_keep_their_cells_and_order(run, tmp_path):
         "columns:   height, weight",
         "left out:  code (identifier: text that hardly repeats)",
         "scale:     auto",
-        "height 9.25 (5.44)",
+        "Lower height: 1.6 on average, against 5.4 overall",
         "inertia:",
         "time:",
     ]:
@@ -136,7 +136,7 @@ def test_a_row_of_data_never_becomes_the_header_in_silence(
 
 
 def test_one_column_with_decimal_commas(run):
-    assert "a 1.75 (4.33)" in run("a\n1,5\n2\n9,5\n", "--decimal", ",").stdout
+    assert "a: 1.8 on average" in run("a\n1,5\n2\n9,5\n", "--decimal", ",").stdout
     assert "columns:   a, b" in run("a,b\n1,5\n2,4\n9,5\n", "--decimal", ",").stdout
 
 
