@@ -63,3 +63,11 @@ def hostile(kind, n, d, dtype, seed):
     elif kind == "low rank":
         X = X[:, :3] @ rng.normal(size=(3, d))
     return X.astype(dtype)
+
+
+def with_duplicates(n, share, dtype=np.float32):
+    """Unit rows, of which this share lie at a cosine distance of up to about 0.02 from another."""
+    rng = np.random.default_rng(0)
+    X, count = embedded(n, 40, rng), int(share * n)
+    X[:count] = X[-count:] + rng.uniform(0, 0.2, (count, 1)) * embedded(count, 40, rng)
+    return rng.permutation(X / np.linalg.norm(X, axis=1, keepdims=True)).astype(dtype)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from wide_rows import KINDS, embedded, hostile
+from wide_rows import KINDS, hostile, with_duplicates
 
 import coterie
 from coterie import core
@@ -21,14 +21,6 @@ def efforts(monkeypatch):
         _by_cells, "choose_effort", lambda *a: chosen.append(choose(*a)) or chosen[-1]
     )
     return chosen
-
-
-def with_duplicates(n, share, dtype=np.float32):
-    """Unit rows, of which this share lie at a cosine distance of up to about 0.02 from another."""
-    rng = np.random.default_rng(0)
-    X, count = embedded(n, 40, rng), int(share * n)
-    X[:count] = X[-count:] + rng.uniform(0, 0.2, (count, 1)) * embedded(count, 40, rng)
-    return rng.permutation(X / np.linalg.norm(X, axis=1, keepdims=True)).astype(dtype)
 
 
 @pytest.mark.parametrize(

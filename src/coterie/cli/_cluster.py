@@ -68,7 +68,7 @@ _NOT_INHERITED = ("init", "random_state", "n_jobs", "verbose", "categorical_feat
 @click.option(
     "--scheduler",
     metavar="ADDRESS",
-    help="Fit on a running Dask cluster: kmeans, mixture, dbscan, or any method with --by.",
+    help="Fit on a running Dask cluster: kmeans, hierarchical, mixture, dbscan, or any with --by.",
 )
 @heading("Parameters of the methods")
 @parameter(

@@ -29,9 +29,9 @@ def _size_of_block(block: Block) -> int:
     return block.rows.values.nbytes
 
 
-def _read(number: int, X: Any, weights: Any, n_threads: int) -> Block | None:
+def _read(number: int, X: Any, weights: Any, n_threads: int, compact: bool) -> Block | None:
     with naming_block(f"the start of block {number}"):
-        return read_block(number, X, weights, n_threads) if X.shape[0] else None
+        return read_block(number, X, weights, n_threads, compact=compact) if X.shape[0] else None
 
 
 def _label(job: Sealed, block: Block | None) -> Labels:
@@ -39,12 +39,12 @@ def _label(job: Sealed, block: Block | None) -> Labels:
 
 
 class DaskBlocks(Blocks):
-    def __init__(self, X: Any, sample_weight: Any, n_jobs: int | None) -> None:
+    def __init__(self, X: Any, sample_weight: Any, n_jobs: int | None, *, compact: bool = False) -> None:
         self.n_features = width_of(X)
         pairs = zip(*paired_blocks(X, sample_weight, "sample_weight"), strict=True)
         self.blocks = on_workers(
             [
-                delayed(_read)(number, *pair, task_threads(n_jobs))
+                delayed(_read)(number, *pair, task_threads(n_jobs), compact)
                 for number, pair in enumerate(pairs)
             ]
         )

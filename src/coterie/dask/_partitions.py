@@ -9,9 +9,11 @@ from typing import Any
 
 import dask
 import dask.array as da
+import numpy as np
 from dask.delayed import Delayed, delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from coterie._common import Progress
 from coterie.core._data import thread_count
 
 # Results merged by one task: more make fewer tasks, and a longer wait in each.
@@ -59,6 +61,40 @@ def width_of(X: Any) -> int:
     return int(width)
 
 
+def with_lists_stacked(X: Any) -> Any:
+    """Return a series of lists, or a frame of one such column, as an array. Others stay as they are."""
+    if not (dask.is_dask_collection(X) and is_frame(X)) or (X.ndim == 2 and len(X.columns) != 1):
+        return X
+    series = X if X.ndim == 1 else X[X.columns[0]]
+    if series.dtype != object and "list" not in str(series.dtype):
+        return X
+    blocks = blocks_of(series)
+    heads = (own.dropna().head(1).compute() for own in blocks)
+    if (head := next(filter(len, heads), None)) is None or np.ndim(first := head.iloc[0]) != 1:
+        return X
+    meta = np.empty((0, len(first)), _flat_lists(head).dtype)
+    parts = [delayed(_stack_lists)(*numbered, meta) for numbered in enumerate(blocks)]
+    return as_array(parts, [math.nan] * len(parts), meta)
+
+
+def _flat_lists(series: Any) -> Any:
+    if series.dtype == object:
+        return np.concatenate(series.to_numpy())
+    return series.list.flatten().to_numpy()
+
+
+def _stack_lists(number: int, series: Any, meta: Any) -> Any:
+    if not len(series):
+        return meta
+    lengths = series.str.len() if series.dtype == object else series.list.len()
+    if (is_odd := lengths.fillna(0).to_numpy() != meta.shape[1]).any():
+        raise ValueError(
+            f"Row {is_odd.argmax()} of block {number} has no list of {meta.shape[1]} numbers in "
+            f"{series.name!r}, as the first row has; drop such rows"
+        )
+    return _flat_lists(series).reshape(len(series), -1)
+
+
 def _by_name(names: Sealed, number: int, frame: Any) -> Any:
     """Put a partition's columns, which keep their file's order, in the frame's order."""
     wanted, own = names.value, frame.columns
@@ -92,8 +128,12 @@ def known_lengths(X: Any, blocks: Sequence[Delayed]) -> list[float]:
 
 def on_workers(blocks: Sequence[Delayed]) -> list[Delayed]:
     """Keep blocks in a cluster's memory. Without a cluster they are read anew on every pass."""
+    return persisted(blocks) if has_cluster(blocks) else list(blocks)
+
+
+def has_cluster(blocks: Sequence[Delayed]) -> bool:
     scheduler = getattr(dask.base.get_scheduler(collections=blocks), "__self__", None)
-    return persisted(blocks) if hasattr(scheduler, "scheduler_info") else list(blocks)
+    return hasattr(scheduler, "scheduler_info")
 
 
 def persisted(blocks: Sequence[Delayed]) -> list[Delayed]:
@@ -106,6 +146,18 @@ def persisted(blocks: Sequence[Delayed]) -> list[Delayed]:
     graph = HighLevelGraph.from_collections(name, aliases, dependencies=blocks)
     together = da.Array(graph, name, ((1,) * len(blocks),), object)
     return list(together.persist(optimize_graph=False).to_delayed(optimize_graph=False))
+
+
+def persisted_with_progress(blocks: Sequence[Delayed], progress: Progress) -> list[Delayed]:
+    """Do what `persisted` does. On a cluster, wait and report the share of the blocks that is done."""
+    kept = persisted(blocks)
+    if progress and has_cluster(blocks):
+        from distributed import as_completed, futures_of
+
+        futures = futures_of(kept[0])
+        for n_done, _ in enumerate(as_completed(futures, raise_errors=False), 1):
+            progress(n_done / len(futures))
+    return kept
 
 
 def computed(parts: Sequence[Any]) -> list[Any]:
@@ -122,18 +174,22 @@ def _merge(merge: Sealed, *parts: Sealed | None) -> Sealed | None:
     return Sealed(functools.reduce(merge.value, present)) if present else None
 
 
+def merged_in_a_tree(level: Sequence[Delayed], merge: Callable[..., Any], *first: Any) -> Delayed:
+    """Merge adjacent results, a few at a time, by `merge(*first, *results)`."""
+    while True:
+        starts = range(0, len(level), _FAN_IN)
+        level = [delayed(merge)(*first, *level[at : at + _FAN_IN]) for at in starts]
+        if len(level) == 1:
+            return level[0]
+
+
 def tree_reduce(
     blocks: Sequence[Delayed], measure: Callable[[Any], Any], merge: Callable[[Any, Any], Any]
 ) -> Any:
     """Measure each block and merge the results in a tree. Blocks that are None have no rows."""
     job, merger = shared(measure), shared(merge)
     level = [delayed(_measure)(job, block) for block in blocks]
-    while len(level) > 1:
-        level = [
-            delayed(_merge)(merger, *level[at : at + _FAN_IN])
-            for at in range(0, len(level), _FAN_IN)
-        ]
-    result = level[0].compute()
+    result = merged_in_a_tree(level, _merge, merger).compute()
     if result is None:
         raise ValueError(
             "Found array with 0 sample(s) while a minimum of 1 is required; check the step that "

@@ -11,6 +11,7 @@ import pyarrow
 from dask.delayed import Delayed, delayed
 
 from coterie._common import Indices
+from coterie.dask._partitions import has_cluster
 
 # A row's number is its block's, followed by 32 bits for its index there; so numbers keep row order.
 _INDEX_BITS = 32
@@ -39,16 +40,18 @@ def _unpacked(frame: pandas.DataFrame) -> list[Any]:
     return [pickle.loads(piece) for piece in frame.sort_values("source")["piece"]]
 
 
-def shuffled(splits: Sequence[Delayed], n_parts: int) -> list[Delayed]:
+def shuffled(splits: Sequence[Delayed], n_parts: int, *, are_large: bool = False) -> list[Delayed]:
     """Return, for each part, the list of its pieces in the order of `splits`.
 
     Each split is a dict from a part's number to a piece. Dask's shuffle moves them, with no task
-    for each pair of a block and a part.
+    for each pair of a block and a part. On a cluster, pieces that `are_large` go straight to their
+    worker's disk, so that they move once and need not fit in memory.
     """
     packed = dask.bag.from_delayed([delayed(_packed)(*numbered) for numbered in enumerate(splits)])
     frame = packed.to_dataframe(meta=_PIECES, optimize_graph=False)
     # Unlike a hash, these divisions give each part a partition of its own.
-    parts = frame.set_index("part", divisions=[*range(n_parts + 1)], **_IN_STAGES)
+    method = {"shuffle_method": "p2p"} if are_large and has_cluster(splits) else _IN_STAGES
+    parts = frame.set_index("part", divisions=[*range(n_parts + 1)], **method)
     return [delayed(_unpacked)(part) for part in parts.to_delayed()]
 
 

@@ -1,5 +1,15 @@
 """Finding near-duplicate rows."""
 
-from coterie.core._duplicates._finding import find_duplicates
+from coterie.core._duplicates._finding import (
+    columns_by_row,
+    find_duplicates,
+    nearest_of,
+    nearest_within,
+    order_by,
+    refuse_priority,
+    sweep_by_neighbors,
+    with_copies,
+)
+from coterie.core._duplicates._sweep import Sweep
 
-__all__ = ["find_duplicates"]
+__all__ = ["Sweep", "columns_by_row", "find_duplicates", "nearest_of", "nearest_within", "order_by", "refuse_priority", "sweep_by_neighbors", "with_copies"]

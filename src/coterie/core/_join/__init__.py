@@ -11,11 +11,11 @@ from coterie.core._join._by_cells import (
     split_leaves,
 )
 from coterie.core._join._distinct import first_copies, rows_to_search
-from coterie.core._join._exact import exact_batches, join_exactly, share_within
+from coterie.core._join._exact import share_within
 from coterie.core._join._graph import approximate_graph
-from coterie.core._join._join import Join, check_radius, join_with
-from coterie.core._join._lists import NearPairs, Scope, capacity_for, concatenated
-from coterie.core._join._recall import Partners, choose_effort, partners_of, sample_size
+from coterie.core._join._join import Join, join_with
+from coterie.core._join._lists import NearPairs, Scope, concatenated, linear_capacity
+from coterie.core._join._recall import Partners, choose_effort, find_partners, sample_size
 
 __all__ = [
     "CellLists",
@@ -24,19 +24,16 @@ __all__ = [
     "Partners",
     "Scope",
     "approximate_graph",
-    "capacity_for",
-    "check_radius",
+    "linear_capacity",
     "choose_effort",
     "concatenated",
-    "exact_batches",
     "first_copies",
     "grow_leaves",
-    "join_exactly",
     "join_in_cells",
     "join_with",
     "leaf_count",
     "leaves_for",
-    "partners_of",
+    "find_partners",
     "pays_to_approximate",
     "rows_by_part",
     "rows_to_search",

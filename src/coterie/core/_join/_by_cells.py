@@ -15,9 +15,8 @@ from coterie._common import CellTree, Indices, Labels, Progress, part_of
 from coterie._native import extension
 from coterie.core._cells import Effort, grow_cells, nearest_cells
 from coterie.core._data import Rows, scratch_array
-from coterie.core._join._exact import exact_batches
 from coterie.core._join._lists import NearPairs, Scope, Step, empty_list, in_steps, rows_at_once
-from coterie.core._join._recall import choose_effort, partners_of, sample_size
+from coterie.core._join._recall import choose_effort, find_partners, sample_size
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import suits_tree
 
@@ -101,13 +100,12 @@ def split_leaves(sampled: Labels, n_leaves: int, share: float) -> Indices:
 
 def rows_by_part(leaves: Labels, bounds: Indices) -> Iterator[tuple[int, Indices]]:
     """Yield the number of each range of leaves that some rows list, with those rows."""
-    # The last entry serves the leaf -1.
-    part_of_leaf = np.r_[np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), len(bounds) - 1]
-    is_listed = np.zeros((len(bounds), len(leaves)), bool)
-    for own in leaves.T:
-        is_listed[part_of_leaf[own], np.arange(len(leaves))] = True
-    for part in np.flatnonzero(is_listed[:-1].any(axis=1)).tolist():
-        yield part, np.flatnonzero(is_listed[part])
+    # The leaf -1 falls before the first bound, and so gets the number 0.
+    numbers = bounds.searchsorted(np.arange(-1, bounds[-1]), "right")[leaves.ravel() + 1]
+    order = np.argsort(numbers.astype(np.min_scalar_type(len(bounds))), kind="stable")
+    for part, own in enumerate(np.split(order, np.bincount(numbers).cumsum()[:-1])[1:]):
+        if len(rows := own // leaves.shape[1]):
+            yield part, rows[np.diff(rows, prepend=-1) > 0]
 
 
 def join_in_cells(
@@ -159,18 +157,8 @@ def plan_cells(
     tree = grow_leaves(pairs.columns.subset(grown), n_leaves, seed, n_threads)
     n_sampled = sample_size(recall, len(scope.rows))
     sample = pairs.rows.subset(np.sort(rng.choice(scope.rows, n_sampled, replace=False)))
-    # Searching a few columns too many is cheaper than a copy of the others.
-    is_wanted = np.zeros(pairs.shape[1], bool)
-    is_wanted[scope.columns] = True
-    columns = (
-        np.arange(len(is_wanted)) if 2 * len(scope.columns) > len(is_wanted) else scope.columns
-    )
-    checked = Scope.between(pairs._replace(rows=sample), np.arange(n_sampled), columns)
-    partners = None
-    for found in exact_batches(checked, radius, n_threads, progress):
-        own = partners_of(found.where(is_wanted[found.columns]), pairs.columns, n_sampled)
-        partners = own if partners is None else partners.merged(own)
-    assert partners is not None
+    checked = Scope.between(pairs._replace(rows=sample), np.arange(n_sampled), scope.columns)
+    partners = find_partners(checked, radius, n_threads, progress)
     effort = choose_effort(tree, sample, partners, pairs.metric, radius, recall, n_threads)
     return effort and CellPlan(tree, effort, sample)
 

@@ -13,18 +13,18 @@ _FEWEST_COPIES = 8
 _CHECKED_AT_ONCE = 128
 
 
-def first_copies(pairs: Pairs, rows: Rows, n_threads: int) -> Indices:
+def first_copies(pairs: Pairs, rows: Rows, n_threads: int, *, of_every_group: bool = False) -> Indices:
     """Return, for each of one side's rows, the first row that is equal to it.
 
-    A row is its own first copy if its group is small, or if the metric does not put the group at
-    distance 0. So are all rows, if collapsing them would not repay the copy of the table.
+    A row is its own first copy if the metric does not put its group at distance 0. Without
+    `of_every_group` it is also if its group is small, or if collapsing would save few pairs.
     """
     n = rows.shape[0]
     if pairs.metric.kind == "precomputed":
         return np.arange(n)
     firsts, inverse, counts = distinct_rows(rows, n_threads)
-    collapses = counts >= _FEWEST_COPIES
-    if (counts[collapses] ** 2).sum() <= 2 * n:
+    collapses = counts >= (2 if of_every_group else _FEWEST_COPIES)
+    if not of_every_group and (counts[collapses] ** 2).sum() <= 2 * n:
         return np.arange(n)
     collapses[collapses] = _is_at_zero(
         Pairs(pairs.metric, rows, rows), firsts[collapses], n_threads

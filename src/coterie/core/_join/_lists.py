@@ -93,6 +93,10 @@ class Scope(NamedTuple):
         )
 
 
+def linear_capacity(n_rows: int) -> int:
+    return max(_FEWEST_PAIRS, _PAIRS_PER_ROW * n_rows)
+
+
 def capacity_for(scope: Scope, factor: int = 1) -> int:
     """Return the length of a list that memory holds, and that is linear in the rows."""
     if scope.pairs.metric.kind == "precomputed":  # The input is as large as the longest list.

@@ -9,16 +9,18 @@ Where near pairs are rare, a sample holds too few of them to show a recall. It i
 with made-up pairs at the full radius, which are the hardest to find.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coterie._common import CellTree, Doubles, Flags, Indices
+from coterie._common import CellTree, Doubles, Flags, Indices, Progress
 from coterie.core._cells import Effort, nearest_cells
 from coterie.core._data import Rows, stacked_rows
-from coterie.core._join._lists import NearPairs
+from coterie.core._join._exact import exact_batches
+from coterie.core._join._lists import NearPairs, Scope
 from coterie.core._metric import Metric
 
 # There are enough checked rows to expect this many misses at exactly the recall. With fewer, the
@@ -60,8 +62,22 @@ def _checked_count(recall: float) -> int:
     return math.ceil(_EXPECTED_MISSES / (1 - recall))
 
 
-def partners_of(found: NearPairs, columns: Rows, n_sampled: int) -> Partners:
-    """Summarize the exact pairs between a sample, numbered from 0, and these columns."""
+def find_partners(scope: Scope, radius: float, n_threads: int, progress: Progress = None) -> Partners:
+    """Search the columns exactly for all rows, which are a sample."""
+    columns = scope.pairs.columns
+    is_wanted = np.zeros(columns.shape[0], bool)
+    is_wanted[scope.columns] = True
+    # Searching a few columns too many is cheaper than a copy of the others.
+    if 2 * len(scope.columns) > len(is_wanted):
+        scope = scope._replace(columns=np.arange(len(is_wanted)))
+    batches = (
+        _partners_of(found.where(is_wanted[found.columns]), columns, len(scope.rows))
+        for found in exact_batches(scope, radius, n_threads, progress)
+    )
+    return functools.reduce(Partners.merged, batches)
+
+
+def _partners_of(found: NearPairs, columns: Rows, n_sampled: int) -> Partners:
     found = found.where(found.distances > 0)
     keys = (found.distances.view(np.uint64) * _MIXER + found.columns.astype(np.uint64)) * _MIXER
     held = _lowest(found.rows, keys)
