@@ -95,3 +95,18 @@ def test_refusals(command, documents):
     failed = command("dedupe in.parquet --radius 0 --columns body -o out.csv", status=1)
     assert "no numbers to measure" in failed.stderr
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("line", ["dedupe --radius 0.05", "cluster --method hierarchical -k 3"])
+def test_parts_of_float16_are_not_widened(command, monkeypatch, vectors, line):
+    Path("parts").mkdir()
+    for number, part in enumerate(np.split(vectors, 2)):
+        lists = pa.FixedSizeListArray.from_arrays(part.ravel(), part.shape[1])
+        pq.write_table(pa.table({"vector": lists}), f"parts/{number}.parquet")
+    name, seen = "find_duplicates" if "dedupe" in line else "hierarchical_kmeans", []
+    function = getattr(coterie.core, name)
+    monkeypatch.setattr(
+        coterie.core, name, lambda X, *a, **k: seen.append(X) or function(X, *a, **k)
+    )
+    command(f"{line} parts -o out.parquet")
+    assert_array_equal(getattr(seen[0], "values", seen[0]), vectors, strict=True)

@@ -12,11 +12,14 @@ from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
+from wide_rows import with_duplicates
 
 import coterie
 import coterie.dask
 from coterie.cli import main
 from coterie.core._blockwise import _lloyd
+from coterie.core._join import _by_cells
+from coterie.dask import _hierarchical, _join
 from helpers import blobs
 
 # Dask leaves sockets to the garbage collector when a worker dies.
@@ -59,7 +62,14 @@ def test_every_method_gives_the_answer_of_one_machine(client):
 
 
 @pytest.mark.parametrize(
-    "flags", ["-k 2", "-k 2 --method mixture", "--method dbscan", "-k 2 --by x0"]
+    "flags",
+    [
+        "-k 2",
+        "-k 2 --method mixture",
+        "--method dbscan",
+        "-k 2 --method hierarchical",
+        "-k 2 --by x0",
+    ],
 )
 def test_the_command_line_uses_a_running_cluster(client, tmp_path, flags):
     np.save(
@@ -80,6 +90,15 @@ def test_the_command_line_uses_a_running_cluster(client, tmp_path, flags):
         assert result.exit_code == 0, result.output
         found.append(np.load(tmp_path / "out.npy")[:, -1])
     assert adjusted_rand_score(*found) == 1
+
+
+def test_dedupe_uses_a_running_cluster(client, tmp_path):
+    np.save(tmp_path / "in.npy", rows := with_duplicates(300, 0.4, np.float16))
+    words = ["dedupe", tmp_path / "in.npy", "--radius", 0.02, "-o", tmp_path / "out.npy"]
+    result = CliRunner().invoke(main, [*map(str, words), "--scheduler", client.scheduler.address])
+    assert result.exit_code == 0, result.output
+    wanted = coterie.find_duplicates(rows, 0.02, metric="cosine")
+    assert_array_equal(np.load(tmp_path / "out.npy")[:, -1], wanted)
 
 
 def test_a_task_starts_no_threads_of_its_own(client):
@@ -113,5 +132,36 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
     assert len(n_passes) > 3
     assert_array_equal(model.labels_.compute(), whole.labels_)
     assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
+    client.wait_for_workers(2)
+    assert client.run(os.getpid) != workers
+
+
+@pytest.mark.parametrize("module", [_join, _hierarchical], ids=["duplicates", "k-means"])
+def test_a_worker_dies_after_a_shuffle(client, monkeypatch, module):
+    """The dead worker's cells are lost, and the answer is that of an undisturbed run."""
+    rows = da.from_array(with_duplicates(6000, 0.4, np.float16), (1000, -1))
+    monkeypatch.setattr(_by_cells, "_PAIRS_PER_ROW", 0)
+    monkeypatch.setattr(_by_cells, "_ROWS_PER_LEAF", 32)
+
+    def run():
+        if module is _join:
+            return coterie.dask.find_duplicates(rows, 0.2, recall=0.8, random_state=0).compute()
+        model = coterie.dask.HierarchicalKMeans(60, max_iter=1, random_state=0)
+        return model.fit_predict(rows).compute()
+
+    with dask.config.set(scheduler="sync"):
+        wanted = run()
+    client.wait_for_workers(2)
+    workers, shuffle, n_shuffles = client.run(os.getpid), module.shuffled, []
+
+    def shuffle_then_kill(*arguments, **options):
+        parts = _hierarchical.persisted(shuffle(*arguments, **options))
+        n_shuffles.append(len(_hierarchical.computed([*map(dask.delayed(len), parts)])))
+        os.kill(max(workers.values()), signal.SIGKILL)
+        return parts
+
+    monkeypatch.setattr(module, "shuffled", shuffle_then_kill)
+    assert_array_equal(run(), wanted)
+    assert len(n_shuffles) == 1
     client.wait_for_workers(2)
     assert client.run(os.getpid) != workers

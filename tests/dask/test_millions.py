@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from wide_rows import with_duplicates
 
 import coterie
 import coterie.dask
 from coterie.core._join import _by_cells, _lists
 from coterie.dask import _join
 from helpers import blobs
-from wide_rows import with_duplicates
 
 CHUNKS = ((150, 0, 100, 50), -1)
 
@@ -72,7 +72,9 @@ def test_centers_are_as_good_as_on_one_machine(rng, k, metric):
     lazy = da.from_array(X, ((1500, 0, 1000, 500), -1))
     model = coterie.dask.HierarchicalKMeans(**options).fit(lazy, sample_weight=weights)
     labels = model.labels_.compute()
-    assert model.inertia_ < 1.1 * coterie.HierarchicalKMeans(**options).fit(X, None, weights).inertia_
+    assert (
+        model.inertia_ < 1.1 * coterie.HierarchicalKMeans(**options).fit(X, None, weights).inertia_
+    )
     assert np.bincount(labels, weights, k).all()
     assert_array_equal(labels, model.predict(X))
     assert_array_equal(labels, model.predict(lazy).compute())

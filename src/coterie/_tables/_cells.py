@@ -236,6 +236,15 @@ class Cells:
         is_counted = pa.types.is_duration(kind) or pa.types.is_time(kind)
         return 1 / _TICKS_PER_SECOND[kind.unit] if is_counted and column.levels is None else None
 
+    def holds_halves(self, columns: Sequence[Column]) -> bool:
+        """Return whether these are the features of a float16 array, or of lists of float16."""
+        if self.source.array is not None:
+            return self.source.array.dtype == np.float16 and all(c.levels is None for c in columns)
+        return all(
+            self.kinds[at] == "list" and self.source.types[at].value_type == pa.float16()
+            for at in {column.position for column in columns}
+        )
+
     def dtype_of(self, columns: Sequence[Column]) -> type[np.floating[Any]]:
         def is_single(column: Column) -> bool:
             if column.item is not None and self.kinds[column.position] == "text":

@@ -13,6 +13,7 @@ from coterie._tables import _needs as needs
 from coterie._tables._cells import Cells, Column, RawRows
 from coterie._tables._columns import MOST_LEVELS, ColumnOptions, choose_columns, named_indices
 from coterie._tables._encoder import has_enough_cells
+from coterie._tables._holes import incomplete_rows
 from coterie._tables._locating import locate_columns
 from coterie._tables._notices import notify_unlabelled
 from coterie._tables._schema import Schema, is_sparse, split_item
@@ -68,6 +69,7 @@ def read_dataset(
     given: Collection[str] = (),
     like: Schema | None = None,
     is_fitted: bool = False,
+    compact: bool = False,
     progress: Progress = None,
 ) -> Dataset:
     """Choose and read the columns that an unfitted `TableModel` asks for.
@@ -75,6 +77,7 @@ def read_dataset(
     `target` and `weights` are a column's name, or the values themselves. `given` are the parameters
     of the estimator that the user is known to have set. `like` is a schema whose columns to use.
     If the model `is_fitted` and that schema is its own, its options do not choose columns again.
+    With `compact`, an embedding of float16 stays float16, unless it is to be scaled or filled in.
     """
     if model.text is None and model.embedder is not None:
         raise TableError(Option("embedder"), " needs a column of documents; give ", Option("text"))
@@ -99,7 +102,12 @@ def read_dataset(
     if like is not None:
         schema.pooled, schema.ticks = like.pooled, like.ticks
     keys = [cells.as_key(name) for name in [*by, *([target] if isinstance(target, str) else [])]]
-    X, codes, kept, n_missing = _read_rows(cells, columns, keys, schema.needs, progress)
+    is_compact = compact and model.scale in ("auto", "none") and cells.holds_halves(columns)
+    dtype = np.float16 if is_compact else cells.dtype_of(columns)
+    X, codes, kept, n_missing = _read_rows(cells, columns, keys, dtype, schema.needs, progress)
+    if is_compact and n_missing and schema.needs != "all" and incomplete_rows(X).any():
+        X, halves = scratch_array(X.shape, np.float32, source.scratch), X
+        X[:] = halves
     fate = "get no label" if target is None else "are not used"
     notify_unlabelled(
         source, source.n_rows - X.shape[0] - len(cells.ignored), n_missing, fate, schema
@@ -246,12 +254,17 @@ def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
 
 
 def _read_rows(
-    cells: Cells, columns: list[Column], keys: list[Column], cells_needed: str, progress: Progress
+    cells: Cells,
+    columns: list[Column],
+    keys: list[Column],
+    dtype: Any,
+    cells_needed: str,
+    progress: Progress,
 ) -> tuple[Any, Indices, Flags, dict[str, int]]:
     """Return the usable rows, their keys, which rows those are, and the missing cells by column."""
     source, is_dense = cells.source, cells.source.sparse is None
     shape = (source.n_rows * is_dense, len(columns))
-    X: Any = scratch_array(shape, cells.dtype_of(columns), source.scratch)
+    X: Any = scratch_array(shape, dtype, source.scratch)
     codes = scratch_array((source.n_rows, len(keys)), np.int64, source.scratch)
     kept = scratch_array((source.n_rows,), bool, source.scratch)
     n_missing, n_kept = np.zeros(len(columns) + len(keys), np.int64), 0

@@ -1,6 +1,7 @@
 """Near-duplicate rows of a table: which columns to compare, and under which metric."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ def read_compared(source: Source, search: DuplicateSearch, progress: Progress = 
         cause = " embeds the column of ", Option("text"), ", in place of any other"
         raise TableError(Option("embedder"), *cause, "; name that column alone")
     try:
-        dataset = read_dataset(model, source, progress=progress)
+        dataset = read_dataset(model, source, compact=True, progress=progress)
     except NoFeaturesError:
         raise TableError(
             "there are no numbers to measure; name a column of documents with ",
@@ -174,19 +175,25 @@ def _must_match(source: Source, search: DuplicateSearch) -> list[str]:
     ]
 
 
-def duplicates_in(compared: Compared, progress: Progress = None) -> Indices:
-    """Return, for each row of the source, the row that is kept in its place."""
+def duplicates_in(
+    compared: Compared, progress: Progress = None, remote: Callable[..., Indices] | None = None
+) -> Indices:
+    """Return, for each row of the source, the row that is kept in its place.
+
+    `remote` is a `find_duplicates` that runs elsewhere. Small groups of rows are searched here.
+    """
     dataset, X, search = compared.dataset, compared.X, compared.search
 
     def find(part: Table, progress: Progress = None) -> Indices:
-        return core.find_duplicates(
+        is_small = part is not X and part.shape[0] <= _MOST_EXACT_ROWS
+        here = partial(core.find_duplicates, progress=progress)
+        return (here if is_small or remote is None else remote)(
             part,
             search.radius,
             metric=search.metric or "euclidean",
             recall=search.recall or 1.0,
             random_state=search.seed,
             n_jobs=search.jobs,
-            progress=progress,
         )
 
     source, embedder = dataset.source, dataset.schema.embedder
@@ -198,7 +205,7 @@ def duplicates_in(compared: Compared, progress: Progress = None) -> Indices:
         groups = groups.ravel()
         # A group whose rows are all equal, as most are, needs no search.
         _, firsts = np.unique(groups, return_index=True)
-        found, kinds = firsts[groups], distinct_rows(as_rows(X, "X", 1), 1).inverse
+        found, kinds = firsts[groups], distinct_rows(as_rows(X, "X", 1, compact=True), 1).inverse
         members = rows_by_group(groups)
         for group in np.unique(groups[kinds != kinds[found]]):
             found[members[group]] = members[group][find(X[members[group]])]

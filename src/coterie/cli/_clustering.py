@@ -32,7 +32,10 @@ def cluster_file(
     like = given["like"] and tables.as_table_model(given["like"], source)
     # A plain estimator has no preparation to take over.
     schema = like._schema if like is given["like"] and like else None
-    dataset = read_dataset(model, source, given, weights=given["weights"], like=schema)
+    compact = getattr(model.estimator, "_is_for_millions", False) and not (like or given["by"])
+    dataset = read_dataset(
+        model, source, given, weights=given["weights"], like=schema, compact=compact
+    )
     fit = tables.fit_clusterer(model, dataset, plan, like)
     report = preparation_facts(dataset, fit.features, given)
     for column in dataset.dates:

@@ -12,6 +12,7 @@ from coterie._common import Indices, progress_bar
 from coterie._io import AddedColumn, Output, Source, check_output, write_table
 from coterie.cli import _options as options
 from coterie.cli._help import CommandWithHeadings, heading
+from coterie.cli._remote import Scheduler
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 from coterie.report._facts import Report
 
@@ -50,6 +51,7 @@ _METRICS = ("cosine", "euclidean", "manhattan", "chebyshev", "hamming", "jaccard
     metavar="S",
     help="For a recall below 1. [default: 0]",
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Search on a running Dask cluster.")
 @heading("Columns and cells")
 @options.documents
 @click.option("--columns", multiple=True, metavar="A,B", help="Compare just these. Repeatable.")
@@ -91,8 +93,9 @@ def _dedupe_file(job: Job, source: Source, given: dict[str, Any]) -> Report:
     search = tables.DuplicateSearch(*(given[field] for field in tables.DuplicateSearch._fields))
     with progress_bar(shows_progress(), "embedding" if search.text else "reading") as progress:
         compared = tables.read_compared(source, search, progress)
-    with progress_bar(shows_progress(), "searching") as progress:
-        kept_as = tables.duplicates_in(compared, progress)
+    remote = Scheduler(given["scheduler"]).find_duplicates if given["scheduler"] else None
+    with progress_bar(shows_progress() and not remote, "searching") as progress:
+        kept_as = tables.duplicates_in(compared, progress, remote)
     is_kept = kept_as == np.arange(len(kept_as))
     report = _facts(compared, kept_as)
     added = [AddedColumn(own, kept_as) for own in names]

@@ -11,9 +11,10 @@ import coterie
 from coterie import _tables as tables
 from coterie._common import GroupFits, Indices, Labels, Table
 from coterie.cli._methods import known_methods
-from coterie.core._blockwise import spans_of
+from coterie.cli._running import shows_progress
 
 _CONNECTION_SECONDS = 10
+_BLOCK_BYTES = 1 << 25
 
 
 class Scheduler(NamedTuple):
@@ -33,6 +34,13 @@ class Scheduler(NamedTuple):
             lazy: Any = coterie.dask.fit_groups(estimator, rows, groups)
             models = dict(lazy.models) if keeps else dict.fromkeys(lazy.models)
             return GroupFits(lazy.labels.compute(), models, lazy.status)
+
+    def find_duplicates(self, X: Table, radius: float, **options: Any) -> Indices:
+        with _connected(self.address) as client:
+            rows = _scattered(client, X)
+            return coterie.dask.find_duplicates(
+                rows, radius, **options, verbose=shows_progress()
+            ).compute()
 
 
 def distributed_methods() -> list[str]:
@@ -80,7 +88,9 @@ def _scattered(client: Any, X: Table) -> Any:
     if tables.is_sparse(X):
         raise ValueError("--scheduler takes dense rows, and LIBSVM text is sparse; leave it out")
     n_cores = sum(client.nthreads().values())
-    blocks = np.array_split(np.asarray(X), min(X.shape[0], max(n_cores, len(spans_of(*X.shape)))))
+    blocks = np.array_split(
+        np.asarray(X), min(X.shape[0], max(n_cores, -(-X.nbytes // _BLOCK_BYTES)))
+    )
     return as_array(
         [delayed(client.scatter(block, hash=False)) for block in blocks],
         [*map(len, blocks)],

@@ -79,6 +79,7 @@ class HierarchicalKMeans(CenterClusterer):
 
     _method = "hierarchical"
     _reads_compact = True
+    _is_for_millions = True  # The command line gives it float16 embeddings as they are.
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_clusters": [COUNT],
         "metric": [StrOptions({"euclidean", "cosine"})],

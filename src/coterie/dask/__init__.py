@@ -12,4 +12,12 @@ from coterie.dask._groups import fit_groups
 from coterie.dask._hierarchical import HierarchicalKMeans
 from coterie.dask._predict import predict
 
-__all__ = ["DBSCAN", "GaussianMixture", "HierarchicalKMeans", "KMeans", "find_duplicates", "fit_groups", "predict"]
+__all__ = [
+    "DBSCAN",
+    "GaussianMixture",
+    "HierarchicalKMeans",
+    "KMeans",
+    "find_duplicates",
+    "fit_groups",
+    "predict",
+]

@@ -39,7 +39,9 @@ def _label(job: Sealed, block: Block | None) -> Labels:
 
 
 class DaskBlocks(Blocks):
-    def __init__(self, X: Any, sample_weight: Any, n_jobs: int | None, *, compact: bool = False) -> None:
+    def __init__(
+        self, X: Any, sample_weight: Any, n_jobs: int | None, *, compact: bool = False
+    ) -> None:
         self.n_features = width_of(X)
         pairs = zip(*paired_blocks(X, sample_weight, "sample_weight"), strict=True)
         self.blocks = on_workers(

@@ -1,7 +1,7 @@
 """Near-duplicates of a Dask collection.
 
-The workers find the near pairs. One task then takes the rows in order, on a few numbers for each row
-and each pair. Rows that are too dense for one list are settled by halves, as on one machine.
+The workers find the near pairs. One task then takes the rows in order, on a few numbers for each
+row and each pair. Rows that are too dense for one list are settled by halves, as on one machine.
 """
 
 import copy

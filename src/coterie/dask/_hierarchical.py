@@ -1,8 +1,8 @@
 """Hierarchical k-means on the workers.
 
-A sample gives a few large cells. Each cell's rows are shuffled to one worker, which splits them into
-its share of the clusters. Lloyd steps over all cells then mend the borders. A cell's rows meet few
-centers, so each task returns sums for only a small part of them.
+A sample gives a few large cells. Each cell's rows are shuffled to one worker, which splits them
+into its share of the clusters. Lloyd steps over all cells then mend the borders. A cell's rows meet
+few centers, so each task returns sums for only a small part of them.
 """
 
 import functools
@@ -48,7 +48,7 @@ from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled
 
 # With fewer clusters in a cell, its share could not follow its size.
 _LEAST_CLUSTERS_PER_CELL = 8
-# The sample has this many rows for each center that is found from it, and serves to check the recall.
+# The sample has this many rows for each center that it gives. It also checks the recall.
 _SAMPLED_PER_CENTER, _LEAST_SAMPLED = 64, 50_000
 _CHILDREN, _MOST_WITHOUT_PARENTS = 32, 256
 _MOST_REFILLS = 8
@@ -109,7 +109,9 @@ def _stacked(parts: list[_Part]) -> _Part:
 def _as_part(job: Sealed, block: Block) -> _Part:
     refuse_sparse(block.rows, "hierarchical k-means")
     rows = kmeans_rows(block.rows, job.value.metric, block.n_threads)
-    return _Part(rows, pulling_weights(rows, block.weights), row_numbers(block.number, rows.shape[0]))
+    return _Part(
+        rows, pulling_weights(rows, block.weights), row_numbers(block.number, rows.shape[0])
+    )
 
 
 def _count_pulling(part: _Part) -> int:
@@ -126,8 +128,12 @@ def _tree_of_sample(job: Sealed, sample: _Part, n_centers: int) -> Sealed:
     return Sealed(job.value.fit(sample, n_centers, balanced=job.value.balanced).tree)
 
 
-def _nearest(job: Sealed, part: _Part, tree: CellTree, effort: Effort | None) -> tuple[Labels, Doubles]:
-    return steps.nearest_leaves(part.rows, range(len(part.numbers)), tree, effort, job.value.n_threads)
+def _nearest(
+    job: Sealed, part: _Part, tree: CellTree, effort: Effort | None
+) -> tuple[Labels, Doubles]:
+    return steps.nearest_leaves(
+        part.rows, range(len(part.numbers)), tree, effort, job.value.n_threads
+    )
 
 
 def _large_cells(job: Sealed, sample: _Part, n_cells: int) -> Sealed:
@@ -204,10 +210,12 @@ def _own_labels(fit: Sealed, first: int) -> Labels:
 
 def _add_up(job: Sealed, part: _Part, labels: Labels, tree: Sealed) -> Sealed:
     """Return the clusters that have rows here, and their sums."""
-    used, places = np.unique(labels, return_inverse=True)
+    used, inverse = np.unique(labels, return_inverse=True)
     centers = tree.value.centers[-1][used].astype(np.float64)
-    every, places = range(len(labels)), places.astype(np.int32)
-    return Sealed((used, cell_totals(part.rows, every, part.weights, places, centers, job.value.n_threads)))
+    every, places = range(len(labels)), inverse.astype(np.int32)
+    return Sealed(
+        (used, cell_totals(part.rows, every, part.weights, places, centers, job.value.n_threads))
+    )
 
 
 def _merge_totals(*found: Sealed) -> Sealed:
@@ -242,7 +250,10 @@ def _far_rows(job: Sealed, part: _Part, tree: Sealed, effort: Sealed, count: int
 
 def _farthest(count: int, *offers: Sealed) -> Sealed:
     """Return at most `count` distinct rows that add most to the error, and what they add."""
-    part, costs = _stacked([own.value[0] for own in offers]), np.hstack([own.value[1] for own in offers])
+    part, costs = (
+        _stacked([own.value[0] for own in offers]),
+        np.hstack([own.value[1] for own in offers]),
+    )
     rows = distinct_rows(part.rows, 1).firsts
     rows = rows[np.argsort(-costs[rows], kind="stable")[:count]]
     return Sealed((part.some(rows), costs[rows]))
@@ -297,7 +308,9 @@ class _Fit:
         self.parts = persisted([*map(delayed(_stacked), shuffled(splits, n_cells, are_large=True))])
         claims = computed([delayed(_claim)(job, part) for part in self.parts])
         shares = _shares(self.settings.n_clusters, claims)
-        fits = persisted([delayed(_fit_cell)(job, *own) for own in zip(self.parts, shares, strict=True)])
+        fits = persisted(
+            [delayed(_fit_cell)(job, *own) for own in zip(self.parts, shares, strict=True)]
+        )
         self.tree = delayed(_tree_of_cells)(job, self.sample, *fits).persist()
         firsts = np.cumsum([0, *shares[:-1]]).tolist()
         self.labels = [delayed(_own_labels)(*own) for own in zip(fits, firsts, strict=True)]
@@ -308,7 +321,9 @@ class _Fit:
         if not self.settings.balanced:
             self.effort = delayed(_effort)(job, self.sample, tree)
             self.labels = [delayed(_label)(job, own, tree, self.effort) for own in self.parts]
-        sums = [delayed(_add_up)(job, *own, tree) for own in zip(self.parts, self.labels, strict=True)]
+        sums = [
+            delayed(_add_up)(job, *own, tree) for own in zip(self.parts, self.labels, strict=True)
+        ]
         self.totals, *self.labels = persisted([merged_in_a_tree(sums, _merge_totals), *self.labels])
         return delayed(_summary)(self.totals).compute()
 
@@ -323,7 +338,9 @@ class _Fit:
             if not (n_empty := self.settings.n_clusters - n_occupied) or not error:
                 break
             job, tree = self.job, self.tree
-            offers = [delayed(_far_rows)(job, own, tree, self.effort, n_empty) for own in self.parts]
+            offers = [
+                delayed(_far_rows)(job, own, tree, self.effort, n_empty) for own in self.parts
+            ]
             offer = merged_in_a_tree(offers, functools.partial(_farthest, n_empty))
             self.tree = delayed(_refilled)(job, self.sample, tree, self.totals, offer).persist()
             n_occupied, error = self.add_up()
@@ -377,7 +394,9 @@ class HierarchicalKMeans(Distributed, cluster.HierarchicalKMeans):
         blocks = DaskBlocks(X, sample_weight, self.n_jobs, compact=True)
         self._read_columns(X, reset=True)
         seed, n_threads = native_seed(self.random_state), task_threads(self.n_jobs)
-        settings = _Settings(self.n_clusters, self.metric, self.recall, self.balanced, seed, n_threads)
+        settings = _Settings(
+            self.n_clusters, self.metric, self.recall, self.balanced, seed, n_threads
+        )
         with progress_bar(self.verbose, type(self).__name__) as progress:
             fit = _Fit(settings, blocks)
             self.n_iter_ = 1 if self.balanced else self.max_iter

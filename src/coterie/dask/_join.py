@@ -116,9 +116,14 @@ def _merge_lists(limit: float, keeps_nearest: bool, *lists: Sealed) -> Sealed:
     return Sealed(nearest_of(found) if keeps_nearest else found)
 
 
-def _join_pieces(job: Sealed, is_limited: bool, first: Piece, second: Piece | None = None) -> Sealed:
+def _join_pieces(
+    job: Sealed, is_limited: bool, first: Piece, second: Piece | None = None
+) -> Sealed:
     search: Search = job.value
-    pairs, join = search.pairs(first.values, second and second.values), search.join._replace(recall=1)
+    pairs, join = (
+        search.pairs(first.values, second and second.values),
+        search.join._replace(recall=1),
+    )
     found: NearPairs | None
     if search.keeps_nearest:
         found = nearest_within(pairs, join)
@@ -210,7 +215,9 @@ def _count_parts(plan: _Plan | None) -> int:
 
 def _split(job: Sealed, plan: _Plan, side: int, piece: Piece) -> dict[int, tuple[int, Piece]]:
     rows, n_threads = job.value.pairs(piece.values).rows, job.value.join.n_threads
-    leaves = joins.leaves_for(rows, np.arange(rows.shape[0]), plan.tree, plan.effort, n_threads, None)
+    leaves = joins.leaves_for(
+        rows, np.arange(rows.shape[0]), plan.tree, plan.effort, n_threads, None
+    )
     piece = Piece(piece.values, piece.numbers, leaves)
     return {part: (side, piece.some(own)) for part, own in joins.rows_by_part(leaves, plan.bounds)}
 

@@ -62,7 +62,7 @@ def width_of(X: Any) -> int:
 
 
 def with_lists_stacked(X: Any) -> Any:
-    """Return a series of lists, or a frame of one such column, as an array. Others stay as they are."""
+    """Return a series of lists, or a frame of one such column, as an array, and else X."""
     if not (dask.is_dask_collection(X) and is_frame(X)) or (X.ndim == 2 and len(X.columns) != 1):
         return X
     series = X if X.ndim == 1 else X[X.columns[0]]
@@ -149,7 +149,7 @@ def persisted(blocks: Sequence[Delayed]) -> list[Delayed]:
 
 
 def persisted_with_progress(blocks: Sequence[Delayed], progress: Progress) -> list[Delayed]:
-    """Do what `persisted` does. On a cluster, wait and report the share of the blocks that is done."""
+    """Do what `persisted` does. On a cluster, wait and report the share that is done."""
     kept = persisted(blocks)
     if progress and has_cluster(blocks):
         from distributed import as_completed, futures_of

@@ -78,7 +78,9 @@ def naming_block(start: str) -> Iterator[None]:
         raise ValueError(f"{error} (rows are counted from {start})") from None
 
 
-def read_block(number: int, X: Table, weights: ArrayLike | None, n_threads: int, *, compact: bool = False) -> Block:
+def read_block(
+    number: int, X: Table, weights: ArrayLike | None, n_threads: int, *, compact: bool = False
+) -> Block:
     rows = as_rows(X, "X", n_threads, compact=compact)
     return Block(number, rows, as_weights(weights, rows.shape[0], allow_all_zero=True), n_threads)
 

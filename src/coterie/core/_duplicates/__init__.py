@@ -12,4 +12,14 @@ from coterie.core._duplicates._finding import (
 )
 from coterie.core._duplicates._sweep import Sweep
 
-__all__ = ["Sweep", "columns_by_row", "find_duplicates", "nearest_of", "nearest_within", "order_by", "refuse_priority", "sweep_by_neighbors", "with_copies"]
+__all__ = [
+    "Sweep",
+    "columns_by_row",
+    "find_duplicates",
+    "nearest_of",
+    "nearest_within",
+    "order_by",
+    "refuse_priority",
+    "sweep_by_neighbors",
+    "with_copies",
+]

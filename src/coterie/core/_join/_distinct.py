@@ -13,7 +13,9 @@ _FEWEST_COPIES = 8
 _CHECKED_AT_ONCE = 128
 
 
-def first_copies(pairs: Pairs, rows: Rows, n_threads: int, *, of_every_group: bool = False) -> Indices:
+def first_copies(
+    pairs: Pairs, rows: Rows, n_threads: int, *, of_every_group: bool = False
+) -> Indices:
     """Return, for each of one side's rows, the first row that is equal to it.
 
     A row is its own first copy if the metric does not put its group at distance 0. Without

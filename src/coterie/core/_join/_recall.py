@@ -62,7 +62,9 @@ def _checked_count(recall: float) -> int:
     return math.ceil(_EXPECTED_MISSES / (1 - recall))
 
 
-def find_partners(scope: Scope, radius: float, n_threads: int, progress: Progress = None) -> Partners:
+def find_partners(
+    scope: Scope, radius: float, n_threads: int, progress: Progress = None
+) -> Partners:
     """Search the columns exactly for all rows, which are a sample."""
     columns = scope.pairs.columns
     is_wanted = np.zeros(columns.shape[0], bool)
