@@ -17,11 +17,10 @@
 #define SHARING_ROWS 16
 #define N_SHARES (BLOCK_ROWS / SHARING_ROWS)
 // In a round, a row is pulled twice, as by an edge from each of its ends, and then pushed.
-#ifndef ROUNDS_PER_EPOCH
 #define ROUNDS_PER_EPOCH 4
-#endif
-// Each row has this many slots, which its neighbors share in proportion to their weights. Draws go
-// through the slots with an odd stride, and the slots are filled anew every few epochs.
+#define PULLS_PER_EPOCH (2 * ROUNDS_PER_EPOCH)
+// Each row has this many slots, which its neighbors share in proportion to their weights. The slots
+// are filled with an odd stride, which mixes them, are drawn in order, and are refilled at times.
 #define N_SLOTS 64
 #define SLOT_STRIDE 27
 #define EPOCHS_PER_FILL 32
@@ -86,7 +85,7 @@ static void fill_slots(const layout_job *job, selection rows, int32_t *slots) {
         int32_t n_passed = 0;
         for (int slot = 0; slot < N_SLOTS; slot++) {
             n_passed = passed[slot] > n_passed ? passed[slot] : n_passed;
-            slots[slot * BLOCK_ROWS + i] = p->neighbors[first + n_passed];
+            slots[slot * SLOT_STRIDE % N_SLOTS * BLOCK_ROWS + i] = p->neighbors[first + n_passed];
         }
     }
 }
@@ -139,26 +138,36 @@ INLINE void push(int64_t n_dims, const layout_job *job, const int64_t *drawn, in
     }
 }
 
+// The points are fetched now, so that they have arrived when they are needed.
+INLINE void draw_negatives(int64_t n_dims, const layout_job *job, generator *rng, int64_t *drawn) {
+    for (int share = 0; share < N_SHARES; share++) {
+        drawn[share] = job->problem.anchors && share ? drawn[0] : random_below(rng, job->n_others);
+        __builtin_prefetch(job->others + drawn[share] * n_dims);
+    }
+}
+
 INLINE void move_block(int64_t n_dims, const layout_job *job, int64_t block, vec *own) {
     const layout_problem *p = &job->problem;
     selection rows = block_of(p->n_rows, BLOCK_ROWS, block);
     int32_t *slots = job->slots + block * N_SLOTS * BLOCK_ROWS;
     if (job->epoch % EPOCHS_PER_FILL == 0) fill_slots(job, rows, slots);
+    slots += job->epoch * PULLS_PER_EPOCH % N_SLOTS * BLOCK_ROWS;
+    for (size_t at = 0; at < PULLS_PER_EPOCH * BLOCK_ROWS; at += CACHE_LINE / sizeof *slots)
+        __builtin_prefetch(slots + at);
     for (int64_t i = 0; i < BLOCK_ROWS; i++)
         for (int64_t c = 0; c < n_dims; c++)
             ((float *)own)[c * BLOCK_ROWS + i] =
                 job->current[(rows.first + min_int(i, rows.count - 1)) * n_dims + c];
     // New rows all have the same draws.
     generator rng = seeded_generator(p->seed + job->epoch, p->anchors ? 0 : block);
-    uint64_t slot = (uint64_t)job->epoch * 2 * ROUNDS_PER_EPOCH * SLOT_STRIDE;
+    int64_t drawn[2][N_SHARES], n_pushes = 0;
+    draw_negatives(n_dims, job, &rng, drawn[0]);
     for (int round = 0; round < ROUNDS_PER_EPOCH; round++) {
-        for (int end = 0; end < 2; end++, slot += SLOT_STRIDE)
-            pull(n_dims, job, slots + slot % N_SLOTS * BLOCK_ROWS, own, own + n_dims * BLOCK_VECS);
-        for (int64_t negative = 0; negative < p->n_negatives; negative++) {
-            int64_t drawn[N_SHARES];
-            for (int share = 0; share < N_SHARES; share++)
-                drawn[share] = p->anchors && share ? drawn[0] : random_below(&rng, job->n_others);
-            push(n_dims, job, drawn, p->anchors ? -BLOCK_ROWS : rows.first, own);
+        for (int end = 0; end < 2; end++, slots += BLOCK_ROWS)
+            pull(n_dims, job, slots, own, own + n_dims * BLOCK_VECS);
+        for (int64_t negative = 0; negative < p->n_negatives; negative++, n_pushes++) {
+            draw_negatives(n_dims, job, &rng, drawn[1 - n_pushes % 2]);
+            push(n_dims, job, drawn[n_pushes % 2], p->anchors ? -BLOCK_ROWS : rows.first, own);
         }
     }
     for (int64_t i = 0; i < rows.count; i++)

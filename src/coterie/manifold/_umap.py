@@ -51,11 +51,11 @@ from coterie.core._manifold import (
     weighted_lists,
     with_classes,
 )
-from coterie.core._metric import Metric, Pairs
+from coterie.core._metric import Metric, Pairs, pair_up
 from coterie.core._neighbors import find_nearest, nearest_others, tree_for
 
-# The default number of epochs is the larger one up to this many distinct rows.
-_FEW_ROWS, _EPOCHS_FOR_FEW, _EPOCHS_FOR_MANY = 10_000, 500, 200
+# Up to this many distinct rows, a fit can afford more epochs and the spectral start by default.
+_FEW_ROWS, _EPOCHS_FOR_FEW, _EPOCHS_FOR_MANY = 10_000, 500, 300
 # New rows start near their place, so they take fewer and shorter steps.
 _NEW_EPOCHS, _NEW_RATE = 64, 0.25
 # These limits lie far above real use. They keep the arithmetic within float32.
@@ -87,12 +87,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     metric_kwds : dict or None
         The metric's parameters.
     n_epochs : int or None
-        None means 500 up to 10,000 rows, and 200 above.
+        None means 500 up to 10,000 rows, and 300 above.
     learning_rate : float, default=1.0
     init : {"auto", "pca", "spectral", "random"} or array, default="auto"
-        "pca" estimates the principal axes under the metric. "auto" is "pca", or "spectral" for a
-        sparse precomputed graph. Where "spectral" meets a graph in pieces, "pca" takes its place,
-        or "random" if there are no distances. An array has a row for each row of `X`.
+        "pca" estimates the principal axes under the metric. "auto" is "spectral" up to 10,000 rows
+        and for a sparse precomputed graph, and else "pca". Where "spectral" meets a graph in
+        pieces, "pca" takes its place, or "random" if there are no distances. An array has a row for
+        each row of `X`.
     min_dist : float, default=0.1
         About the least distance between points. Use 0 before clustering.
     spread : float, default=1.0
@@ -377,14 +378,18 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _keep_distinct(self, rows: Rows, pairs: Pairs) -> tuple[Pairs, DistinctRows | None]:
         """Store the distinct rows, and return their pairs. Copies would only list each other."""
-        distinct = None if _is_graph(pairs) else distinct_rows(rows, self._n_threads())
-        self._metric, self._firsts, self._training_rows = pairs.metric, None, None
-        if distinct is not None and distinct.has_repeats:
-            self._firsts, pairs = distinct.firsts, pairs.among(distinct.firsts)
-        if self.metric != "precomputed":
-            kept = rows if self._firsts is None else rows.subset(self._firsts)
-            self._training_rows = kept.stored()
-        return pairs, None if self._firsts is None else distinct
+        n_threads, is_table = self._n_threads(), pairs.metric.kind == "precomputed"
+        distinct = None if _is_graph(pairs) else distinct_rows(rows, n_threads)
+        if distinct is None or not distinct.has_repeats:
+            distinct = None
+        elif is_table:
+            pairs = pairs.among(distinct.firsts)
+        else:
+            rows = rows.subset(distinct.firsts)
+            pairs = pair_up(pairs.metric, pairs.metric.prepare(rows, "X", n_threads), None)
+        self._metric, self._training_rows = pairs.metric, None if is_table else rows.stored()
+        self._firsts = None if distinct is None else distinct.firsts
+        return pairs, distinct
 
     def _graph(self, pairs: Pairs, rng: Seed, progress: Progress) -> Any:
         n, n_threads = pairs.shape[0], self._n_threads()
@@ -403,7 +408,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _start(self, pairs: Pairs, graph: Any, rng: Seed) -> Floats:
         size, n_threads = self.n_components, self._n_threads()
-        if self.init == "spectral" or (self.init == "auto" and _is_graph(pairs)):
+        suits_spectral = pairs.shape[0] <= _FEW_ROWS or _is_graph(pairs)
+        if self.init == "spectral" or (self.init == "auto" and suits_spectral):
             start = spectral_start(graph, size, rng, n_threads)
             if start is not None:
                 return start

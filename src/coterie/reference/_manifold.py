@@ -64,7 +64,7 @@ def optimize_layout(
         offset = next(_random_bits(~seed, epoch - epoch % _EPOCHS_PER_FILL)) / 2**64
         streams = [_random_bits(seed + epoch, block) for block in range(len(rows))]
         for step in range(2 * _ROUNDS_PER_EPOCH * epoch, 2 * _ROUNDS_PER_EPOCH * (epoch + 1)):
-            share = (step * _SLOT_STRIDE % _N_SLOTS + offset) / _N_SLOTS
+            share = (step * pow(_SLOT_STRIDE, -1, _N_SLOTS) % _N_SLOTS + offset) / _N_SLOTS
             apart = others[[_neighbor(graph, row, share, is_new) for row in rows]] - points
             squared = (apart**2).sum(axis=1, keepdims=True) + 1e-12
             pull = 2 * a * b * squared ** (b - 1) / (1 + a * squared**b)
