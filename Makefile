@@ -10,7 +10,7 @@ LINTED := $(SOURCES) $(wildcard examples/*/* tests/api/* bench/*)
 C_FILES := $(filter %.c %.h,$(LINTED))
 CYTHON_FILES := $(filter %.pyx %.pxi %.pxd,$(LINTED))
 
-.PHONY: demo dev test quick lint format bench clean dropin suites stress compare api manual
+.PHONY: demo dev test quick lint format bench clean dropin suites hosts stress compare api manual
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -54,6 +54,16 @@ suites: $(VENV)/.installed $(VENV)/.group-test $(VENV)/.group-suites
 	$(BIN)/python tests/dropin/under_accel.py
 	$(BIN)/python tests/dropin/under_accel.py imblearn
 	$(BIN)/python bench/accel.py libraries
+
+# The recipes in docs/hosts. Their packages limit the versions of others, so they get an environment
+# of their own.
+hosts:
+	$(MAKE) VENV=build/hosts/venv BUILD=build/hosts/wheel test-hosts
+
+.PHONY: test-hosts
+test-hosts: $(VENV)/.installed $(VENV)/.group-hosts
+	$(BIN)/pip install -q --no-deps 'bertopic>=0.17'
+	MPLBACKEND=agg $(BIN)/pytest -q -m hosts tests/hosts
 
 # `make test` runs these too, on fewer random cases.
 stress: $(VENV)/.installed $(VENV)/.group-test

@@ -24,6 +24,11 @@ nav:
       - Embeddings: embeddings.md
       - Near-duplicates: duplicates.md
       - Speeding up a script: accel.md
+      - Inside other libraries:
+          - Overview: hosts/index.md
+          - scanpy: hosts/scanpy.md
+          - BERTopic: hosts/bertopic.md
+          - umap-learn and t-SNE: hosts/other-maps.md
       - Scaling out: scaling-out.md
       - Judging a clustering: judging.md
   - Methods:
@@ -35,6 +40,7 @@ nav:
       - Density: density.md
       - Hierarchies: hierarchies.md
       - Graphs: graphs.md
+      - Maps: maps.md
       - Consensus and biclusters: consensus-and-biclusters.md
       - Neighbors: neighbors.md
       - SVMs and kernels: svm.md

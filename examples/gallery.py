@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from PIL import Image
-from sklearn.datasets import load_iris, load_wine, make_blobs, make_moons
+from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs, make_moons
 
 import coterie
 from coterie import plot
@@ -27,6 +27,7 @@ def pictures() -> Iterator[tuple[str, Axes]]:
     yield "k-distances", plot.k_distances(noisy, min_samples=5, eps=0.12)
     mixture = coterie.GaussianMixture(3, random_state=0).fit(iris.data)
     yield "mixture", plot.clusters(iris.data, model=mixture)
+    yield "umap", plot.clusters(*load_digits(return_X_y=True))
     yield "million", plot.clusters(many, model=coterie.KMeans(8, random_state=0).fit(many))
 
     towns = make_blobs(3000, centers=40, cluster_std=0.02, center_box=(0, 0.3), random_state=0)[0]

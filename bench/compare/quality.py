@@ -88,3 +88,11 @@ def spread_in_file(output: Path, *_: Any) -> float:
     table = pyarrow.dataset.dataset(output, format=output.suffix[1:]).to_table()
     X = np.column_stack(table.drop_columns("cluster").columns)
     return spread_within(table["cluster"].to_numpy(), X)
+
+
+def lost_neighbors(points: Any, X: Any, *_: Any) -> float:
+    """The share of 1,000 rows' 15 nearest that is not among their 100 nearest on the map."""
+    rows = np.arange(0, len(X), len(X) // 1000)
+    true = np.argpartition((X * X).sum(axis=1) - 2 * X[rows] @ X.T, 16)[:, :16]
+    shown = np.argpartition(cdist(points[rows], points), 101)[:, :101]
+    return 1 - np.mean([np.isin(a, b).sum() - 1 for a, b in zip(true, shown, strict=True)]) / 15

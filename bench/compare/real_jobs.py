@@ -74,6 +74,10 @@ def leiden(lib: Any, graph: Any) -> Any:
     return lib.Leiden(affinity="precomputed", random_state=0).fit_predict(graph)
 
 
+def umap(lib: Any, X: Any, _: Any) -> Any:
+    return lib.UMAP(metric="cosine").fit_transform(X)
+
+
 def igraph_leiden(lib: Any, graph: Any) -> Any:
     edges = np.column_stack(scipy.sparse.triu(graph).nonzero())
     found = lib.Graph(graph.shape[0], edges).community_leiden("modularity", n_iterations=2)

@@ -179,6 +179,15 @@ def graph() -> list[Workload]:
             True,
         ),
         Workload(
+            "graph-umap",
+            "UMAP, 45,000 embeddings",
+            lambda r: embeddings(r, 45_000),
+            {"umap": real_jobs.umap, OURS: real_jobs.umap},
+            quality.lost_neighbors,
+            3e-2,
+            True,
+        ),
+        Workload(
             "graph-spectral",
             "Spectral clustering, 15,000 embeddings, k = 20",
             lambda r: embeddings(r, 15_000),

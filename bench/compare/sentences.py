@@ -70,6 +70,17 @@ def embeddings(rng: Rng, n: int) -> tuple[Any, Any]:
     return _sample(rng, np.load(_KEPT), n)
 
 
+def few_embeddings(n: int) -> tuple[list[str], Any, Any]:
+    """A fixed sample of sentences, their embeddings and their topics. It embeds only these."""
+    all_texts, topics = _sentences()
+    chosen = np.linspace(0, len(all_texts) - 1, n).astype(int)
+    texts, kept = [all_texts[at] for at in chosen], _KEPT.with_stem(f"sentences-{n}")
+    if not kept.exists():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        np.save(kept, _embed(texts))
+    return texts, np.load(kept), topics[chosen]
+
+
 def tf_idf(rng: Rng, n: int) -> tuple[Any, Any]:
     """Sparse unit rows, and their topics."""
     from sklearn.feature_extraction.text import TfidfVectorizer

@@ -132,8 +132,8 @@ static status discount_moves(void *argument, int64_t task, int worker) {
 // Returns whether the move still gains, and so was made.
 static bool make_move(mover *m, proposal move) {
     community_sums *home = &m->sums[move.home];
-    double growth = (move.target == ALONE ? 0 : m->sums[move.target].degree) -
-                    (home->degree - move.degree);
+    double growth =
+        (move.target == ALONE ? 0 : m->sums[move.target].degree) - (home->degree - move.degree);
     double gain = move.lead - m->state->penalty * move.degree * growth;
     if (!(gain > LEAST_GAIN * move.degree / 2)) return false;
     // An empty community is in `unused`, and only a node that goes ALONE may take it from there.
@@ -251,8 +251,8 @@ static status plan_sweep(mover *m) {
     m->offset = random_below(rng, size);
     m->stride = 1;
     if (size <= MOST_SHUFFLED) shuffle_rows(rng, m->listed, size);
-    else
-        do m->stride = size / 4 + random_below(rng, size / 2);
+    else do
+            m->stride = size / 4 + random_below(rng, size / 2);
         while (common_divisor(size, m->stride) > 1);
     return for_nodes(m, size, assign_turns);
 }
