@@ -12,6 +12,19 @@ typedef struct {
     const double *weights; // NULL if all are 1.
 } graph;
 
+typedef struct {
+    int64_t *starts;
+    int32_t *neighbors;
+    double *weights; // NULL if they are not wanted.
+} graph_output;
+
+// Makes a graph, with sorted lists, from lists in any order that hold each edge in one direction or
+// both. With p and q the weights of the two, an edge has the weight max(p, q) if `mix_ratio` is
+// negative, and else mix_ratio (p + q - p q) + (1 - mix_ratio) p q. Edges of weight 0 are left out.
+// The output needs room for twice the given edges.
+status join_directions(const context *ctx, const graph *directed, double mix_ratio,
+                       const graph_output *out) PER_ISA(join_directions);
+
 // Connected communities of high modularity, each labelled by its lowest node.
 status leiden(context *ctx, const graph *g, double resolution, uint64_t seed, int32_t *labels,
               double *modularity) PER_ISA(leiden);

@@ -10,6 +10,8 @@
 
 // A gain below this share of a node's degree may be rounding, and could move it back and forth.
 #define LEAST_GAIN 1e-11
+// The labels of up to this many nodes stay in the cache.
+#define CACHED_NODES 200000
 
 // The weights from one node or group to each label. They are all 0 between uses.
 typedef struct {
@@ -60,6 +62,13 @@ INLINE void prefetch_edges(const graph *g, int64_t node) {
     __builtin_prefetch(g->neighbors + g->starts[node]);
     __builtin_prefetch(g->neighbors + g->starts[node] + 16);
     if (g->weights) __builtin_prefetch(g->weights + g->starts[node]);
+}
+
+// Fetches the labels of a node's neighbors, whose list should have been fetched before.
+INLINE void prefetch_labels(const graph *g, int64_t node, const int32_t *labels) {
+    if (g->n < CACHED_NODES) return;
+    for (int64_t at = g->starts[node], end = g->starts[node + 1]; at < end; at++)
+        __builtin_prefetch(labels + g->neighbors[at]);
 }
 
 // Renumbers labels below n from 0, by their first node, and groups the nodes by them.

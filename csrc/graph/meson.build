@@ -1,1 +1,1 @@
-double_kernels += files('aggregate.c', 'leiden.c', 'moves.c', 'refine.c', 'spectral.c')
+double_kernels += files('aggregate.c', 'directions.c', 'leiden.c', 'moves.c', 'refine.c', 'spectral.c')

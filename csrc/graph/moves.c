@@ -104,6 +104,7 @@ static status propose_moves(void *argument, int64_t task, int worker) {
             __builtin_prefetch(m->at.degrees + nodes[i + 8]);
         }
         if (i + 4 < m->batch.count) prefetch_edges(&m->at.g, nodes[i + 4]);
+        if (i + 2 < m->batch.count) prefetch_labels(&m->at.g, nodes[i + 2], m->at.communities);
         m->proposals[i] = best_move(m, nodes[i], &m->state->tallies[worker]);
     }
     return OK;

@@ -58,6 +58,13 @@ static void join_best_part(const refiner *r, int32_t node, double whole, tally *
     clear_tally(&t);
 }
 
+INLINE void prefetch_node(const refiner *r, int32_t node) {
+    __builtin_prefetch(r->at.g.starts + node);
+    __builtin_prefetch(r->at.degrees + node);
+    __builtin_prefetch(r->totals + node);
+    __builtin_prefetch(r->outward + node);
+}
+
 static status refine_community(void *argument, int64_t community, int worker) {
     const refiner *r = argument;
     selection nodes = group_of(r->communities, community);
@@ -66,6 +73,7 @@ static status refine_community(void *argument, int64_t community, int worker) {
     double whole = 0;
     for (int64_t i = 0; i < nodes.count; i++) {
         int32_t node = order[i] = nodes.index[i];
+        if (i + 8 < nodes.count) prefetch_node(r, nodes.index[i + 8]);
         if (i + 4 < nodes.count) prefetch_edges(&r->at.g, nodes.index[i + 4]);
         r->parts[node] = node;
         r->is_joined[node] = false;
@@ -76,7 +84,12 @@ static status refine_community(void *argument, int64_t community, int worker) {
     generator rng = seeded_generator(r->seed, community);
     shuffle_rows(&rng, order, nodes.count);
     for (int64_t i = 0; i < nodes.count; i++) {
+        if (i + 8 < nodes.count) prefetch_node(r, order[i + 8]);
         if (i + 4 < nodes.count) prefetch_edges(&r->at.g, order[i + 4]);
+        if (i + 2 < nodes.count && !r->is_joined[order[i + 2]]) {
+            prefetch_labels(&r->at.g, order[i + 2], r->at.communities);
+            prefetch_labels(&r->at.g, order[i + 2], r->parts);
+        }
         if (!r->is_joined[order[i]] && is_well_connected(r, order[i], whole))
             join_best_part(r, order[i], whole, &r->state->tallies[worker]);
         TRY(check_after(r->state->ctx, mean_degree, &unchecked));

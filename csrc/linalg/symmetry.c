@@ -3,6 +3,7 @@
 #include "linalg/linalg.h"
 
 #define ROWS_PER_TASK 512
+#define LOOKAHEAD 16
 
 typedef struct {
     const context *ctx;
@@ -19,6 +20,20 @@ static bool holds_entry(const matrix *A, int64_t row, int64_t column, double val
     return A->columns[at] == column && stored_value(A, at) == value;
 }
 
+// Each search reads a random row, so its start and then its entries are fetched ahead of time.
+INLINE void prefetch_mirrors(const matrix *A, int64_t at, int64_t row) {
+    if (at + 2 * LOOKAHEAD >= A->starts[A->n_rows]) return;
+    __builtin_prefetch(A->starts + A->columns[at + 2 * LOOKAHEAD]);
+    int64_t column = A->columns[at + LOOKAHEAD];
+    if (column < row) return;
+    // Where the columns are spread evenly, the mirror image lies about here.
+    int64_t first = A->starts[column], count = A->starts[column + 1] - first;
+    int64_t likely = first + (int64_t)((double)count * (double)row / (double)A->n_rows);
+    __builtin_prefetch(A->columns + first + count / 2);
+    __builtin_prefetch(A->columns + likely);
+    __builtin_prefetch((const char *)A->values + likely * item_size(A->type));
+}
+
 static status mirror_rows(void *argument, int64_t task, __attribute__((unused)) int worker) {
     mirror_job *job = argument;
     const matrix *A = job->A;
@@ -28,6 +43,7 @@ static status mirror_rows(void *argument, int64_t task, __attribute__((unused)) 
         bool is_mirrored = true;
         for (int64_t at = A->starts[row]; at < A->starts[row + 1]; at++) {
             int64_t column = A->columns[at];
+            prefetch_mirrors(A, at, row);
             excess += (column > row) - (column < row);
             if (column > row) is_mirrored &= holds_entry(A, column, row, stored_value(A, at));
         }

@@ -22,7 +22,7 @@ def test_scikit_learn_s_checks(estimator, check):
 
 def test_leiden_clusters_the_graph_in_which_either_row_lists_the_other():
     X, digits = load_digits(return_X_y=True)
-    model, listed = Leiden(random_state=0).fit(X), kneighbors_graph(X, 14)
+    model, listed = Leiden(recall=1, random_state=0).fit(X), kneighbors_graph(X, 14)
     given = Leiden(affinity="precomputed", random_state=0).fit(listed.maximum(listed.T))
     assert_array_equal(model.labels_, given.labels_)
     assert model.modularity_ == given.modularity_

@@ -10,6 +10,7 @@ from sklearn.manifold import spectral_embedding
 
 from coterie import core, kneighbors_graph, reference
 from coterie.core._data import as_rows, is_symmetric
+from coterie.core._graph import join_directions, listing_graph
 from coterie.core._graph._eigenvectors import _inner_products
 from coterie.reference._graph import modularity
 from helpers import (
@@ -108,6 +109,23 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
     A = graph_of(blobs(200, 2, 3, spread=9))
     found, expected = core.leiden(A * scale, random_state=0), core.leiden(A, random_state=0)
     assert found.modularity == pytest.approx(expected.modularity, abs=0.002)
+
+
+@pytest.mark.parametrize("n", [1, 2, 1023, 2500])
+@pytest.mark.parametrize("kind", [bool, float])
+def test_joining_the_directions_gives_scipy_s_maximum(isa, rng, n, kind):
+    # The lists are in no order. They hold loops, zeros, and one node that all others list.
+    lists = (np.arange(n)[:, None] + rng.permutation(n)[:6]) % n
+    lists[(lists != 0).all(axis=1), 0] = 0
+    directed = listing_graph(lists, n, kind)
+    if kind is float:
+        directed.data = rng.integers(3, size=directed.nnz) / 3
+    expected = directed.maximum(directed.T).sorted_indices()
+    found = at_any_thread_count(lambda n_threads: join_directions(directed, n_threads))
+    assert_array_equal(found.starts, expected.indptr)
+    assert_array_equal(found.neighbors, expected.indices)
+    assert_array_equal(1 if found.weights is None else found.weights, expected.data)
+    assert_survives_failed_allocations(lambda: join_directions(directed, 1))
 
 
 def test_odd_graphs():

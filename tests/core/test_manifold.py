@@ -52,7 +52,7 @@ def test_the_union_of_the_two_directions(rng, ratio):
     directed = random_graph(30, 30, rng)
     p = directed.toarray()
     expected = ratio * (p + p.T - p * p.T) + (1 - ratio) * p * p.T
-    joined = fuzzy_union(directed, ratio)
+    joined = fuzzy_union(directed, ratio, 2)
     assert_allclose(joined.toarray(), expected, atol=1e-6)
     assert (joined != joined.T).nnz == 0
 

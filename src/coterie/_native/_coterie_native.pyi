@@ -227,6 +227,14 @@ def first_equal_rows(intervals: Intervals, firsts: _Ints, n_threads: int) -> Non
 
 # graph.pxi
 
+def join_directions(
+    starts: Indices,
+    neighbors: Labels,
+    weights: _Doubles | None,
+    mix_ratio: float,
+    outputs: tuple[Indices, Labels, _Doubles | None],
+    n_threads: int,
+) -> None: ...
 def leiden(
     starts: Indices,
     neighbors: Labels,

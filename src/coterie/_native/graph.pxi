@@ -5,12 +5,35 @@ cdef extern from "graph/graph.h" nogil:
         const int32_t *neighbors
         const double *weights
 
+    ctypedef struct graph_output:
+        int64_t *starts
+        int32_t *neighbors
+        double *weights
+
+    status c_join_directions "DISPATCH(join_directions)"(
+        const context *, const graph *, double, const graph_output *
+    )
     status c_leiden "DISPATCH(leiden)"(
         context *, const graph *, double, uint64_t, int32_t *, double *
     )
     status c_recurrence_step "DISPATCH(recurrence_step)"(
         const context *, const matrix *, const double *, int64_t, const double *, double *
     )
+
+
+def join_directions(starts, neighbors, weights, double mix_ratio, outputs, int n_threads):
+    cdef Call call = Call(n_threads)
+    cdef int64_t n = len(starts) - 1
+    cdef const int64_t *c_starts = longs(starts, n + 1)
+    cdef int64_t count = c_starts[n]
+    cdef graph g = graph(n, c_starts, ints(neighbors, count), doubles(weights, count))
+    cdef graph_output out
+    out.starts = out_longs(outputs[0], n + 1)
+    out.neighbors = out_ints(outputs[1], 2 * count)
+    out.weights = out_doubles(outputs[2], 2 * count)
+    with nogil:
+        result = c_join_directions(&call.ctx, &g, mix_ratio, &out)
+    call.finish(result)
 
 
 def leiden(

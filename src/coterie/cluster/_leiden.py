@@ -45,11 +45,11 @@ from coterie._common import (
 from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._density import NOISE
 from coterie.core._graph import (
-    Graph,
     Wanted,
     check_wanted,
     collapsed_graph,
     collapsed_votes,
+    join_directions,
     levels_of,
     listing_graph,
 )
@@ -192,16 +192,13 @@ class Leiden(ClusterMixin, Estimator):
             self._training_rows = kept.stored()
         if collapsed is not None:
             self._firsts, inverse, self._counts = collapsed.distinct
-            edges = collapsed.listed.maximum(collapsed.listed.T)
-            graph = Graph(edges.indptr, edges.indices, edges.data, self._counts)
+            graph = join_directions(collapsed.listed, n_threads)._replace(counts=self._counts)
         else:
             neighbors = np.empty((1, 0), np.int64)
             if n > 1:
                 neighbors = nearest_others(pairs, k, self.recall, rng, n_threads, early)[0]
-            edges = listing_graph(neighbors, n, bool)
+            graph = join_directions(listing_graph(neighbors, n, bool), n_threads)
             del neighbors
-            edges = edges + edges.T
-            graph = Graph(edges.indptr, edges.indices)
 
         def search(nodes: Indices, count: int) -> tuple[Indices, Doubles]:
             among = pairs.among(nodes if self._firsts is None else self._firsts[nodes])

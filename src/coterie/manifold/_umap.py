@@ -276,7 +276,9 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         with progress_bar(self.verbose, type(self).__name__) as progress:
             graph = self._graph(pairs, rng, part_of(progress, 0, 0.6))
             if classes is not None:
-                graph = with_classes(graph, _agreed(classes, distinct), self.target_weight)
+                graph = with_classes(
+                    graph, _agreed(classes, distinct), self.target_weight, n_threads
+                )
             if given_start is None:
                 start = self._start(pairs, graph, rng)
             else:
@@ -404,7 +406,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             neighbors, distances = nearest_others(pairs, k, self.recall, rng, n_threads, progress)
         weights = core.neighbor_weights(distances, self.local_connectivity, n_jobs=n_threads)
         del distances
-        return fuzzy_union(weighted_lists(neighbors, weights, n), self.set_op_mix_ratio)
+        return fuzzy_union(weighted_lists(neighbors, weights, n), self.set_op_mix_ratio, n_threads)
 
     def _start(self, pairs: Pairs, graph: Any, rng: Seed) -> Floats:
         size, n_threads = self.n_components, self._n_threads()

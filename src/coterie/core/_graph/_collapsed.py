@@ -60,11 +60,15 @@ def collapsed_graph(
 
 
 def _weighted_lists(neighbors: Indices, counts: Indices, k: int) -> Any:
-    from scipy.sparse import diags_array
-
     m, length = neighbors.shape
-    own = counts[:, None]
-    others = counts[neighbors] * _is_listed(counts[neighbors], k + 1 - own, m)
+    # The last column of each list is the row's loop.
+    listed = listing_graph(np.c_[neighbors, np.arange(m)], m)
+    weights = listed.data.reshape(m, length + 1)
+    weights[:, -1] = 0
+    # A row with no copy has the plain weights, unless there are so few rows that lists are cut.
+    rows = np.flatnonzero(counts > 1) if length < math.sqrt(m) else np.arange(m)
+    own, sizes = counts[rows, None], counts[neighbors[rows]]
+    others = sizes * _is_listed(sizes, k + 1 - own, m)
     # Copies that outnumber all the listed rows together form a self-loop. So a large group of
     # copies, such as all-zero embeddings, is a cluster of its own and does not pull its few
     # neighbors in.
@@ -73,9 +77,9 @@ def _weighted_lists(neighbors: Indices, counts: Indices, k: int) -> Any:
     loops = _LOOP_WEIGHT * (own - outward) + own * np.minimum(own - 1, k - length)
     # The geometric mean follows the density. A row gives no more than its own count, so that a
     # group of copies does not draw in all the rows that list it.
-    listed = listing_graph(neighbors, m)
-    listed.data = np.sqrt(outward * np.minimum(outward, others, dtype=np.float64)).ravel()
-    return listed + diags_array(loops[:, 0].astype(np.float64))
+    weights[rows] = np.c_[np.sqrt(outward * np.minimum(outward, others, dtype=np.float64)), loops]
+    listed.eliminate_zeros()
+    return listed
 
 
 def _is_listed(counts: Indices, n_wanted: Indices | int, n_distinct: int) -> Flags:

@@ -2,13 +2,11 @@
 
 import math
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 
 from coterie._common import (
     Communities,
-    Doubles,
     Indices,
     Labels,
     Progress,
@@ -18,35 +16,7 @@ from coterie._common import (
 )
 from coterie._native import extension
 from coterie.core._data import Rows, as_rows, as_sparse, require_memory, thread_count
-from coterie.core._graph._adjacency import as_graph, symmetrized
-
-
-class Graph(NamedTuple):
-    """The arrays of a valid, symmetric CSR matrix with positive weights."""
-
-    starts: Indices
-    neighbors: Labels
-    weights: Doubles | None = None  # None if all edges are equal.
-    counts: Indices | None = None  # The rows that each node stands for, or None if each is one.
-
-    @property
-    def n_nodes(self) -> int:
-        return len(self.starts) - 1
-
-    @property
-    def n_rows(self) -> int:
-        return self.n_nodes if self.counts is None else int(self.counts.sum())
-
-    def labels_at_ends(self, labels: Indices) -> tuple[Labels, Labels]:
-        """Return the label at the start of each edge, and at its end."""
-        narrow = labels.astype(np.int32)
-        return narrow.repeat(np.diff(self.starts)), narrow[self.neighbors]
-
-    def within(self, labels: Indices) -> "Graph":
-        """Turn each edge between two labels into loops, which keeps the degrees."""
-        own, others = self.labels_at_ends(labels)
-        nodes = np.arange(self.n_nodes, dtype=np.int32).repeat(np.diff(self.starts))
-        return self._replace(neighbors=np.where(own == others, self.neighbors, nodes))
+from coterie.core._graph._adjacency import Graph, as_graph
 
 
 def leiden(
@@ -72,10 +42,8 @@ def leiden(
 
 
 def checked_graph(graph: Table, n_threads: int) -> Graph:
-    edges = _positive_edges(as_graph(graph, n_threads))
     # Even an asymmetry from rounding lets nodes chase each other between communities.
-    if not extension.mirrors_itself(edges, n_threads):
-        edges = symmetrized(edges, n_threads)
+    edges = _positive_edges(as_graph(graph, n_threads, exactly=True))
     assert edges.starts is not None
     assert edges.columns is not None
     is_plain = edges.values.min(initial=edges.magnitude) == edges.magnitude

@@ -7,7 +7,8 @@ import numpy as np
 
 from coterie._common import Indices, Levels, Progress, Seed, Table, as_generator, part_of
 from coterie.core._data import as_count, require_memory, thread_count
-from coterie.core._graph._leiden import Graph, checked_graph, communities_of, numbered_by_size
+from coterie.core._graph._adjacency import Graph
+from coterie.core._graph._leiden import checked_graph, communities_of, numbered_by_size
 from coterie.core._graph._merging import Merger, Search
 
 # A finer level raises the resolution by this factor, until it has twice as many clusters as the

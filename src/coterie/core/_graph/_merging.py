@@ -12,7 +12,8 @@ import numpy as np
 
 from coterie._common import Doubles, Indices, Table
 from coterie.core._data import as_count
-from coterie.core._graph._leiden import Graph, checked_graph, numbered_by_size
+from coterie.core._graph._adjacency import Graph
+from coterie.core._graph._leiden import checked_graph, numbered_by_size
 
 # From some nodes and k to each one's k nearest among them, as positions, and their distances.
 Search = Callable[[Indices, int], tuple[Indices, Doubles]]

@@ -8,7 +8,7 @@ import numpy as np
 from coterie._common import Doubles, Floats, Indices
 from coterie._native import extension
 from coterie.core._data import thread_count
-from coterie.core._graph import listing_graph
+from coterie.core._graph import join_directions, listing_graph
 
 # An edge to a row with no class is weakened by exp(-1), and one between two classes by
 # exp(-2.5 / (1 - target_weight)), as in umap-learn.
@@ -53,21 +53,22 @@ def weighted_lists(neighbors: Indices, weights: Floats, n_columns: int) -> Any:
     return listed
 
 
-def fuzzy_union(directed: Any, mix_ratio: float = 1.0) -> Any:
+def fuzzy_union(directed: Any, mix_ratio: float, n_threads: int) -> Any:
     """Join the weights p and q of each edge's two directions into p + q - p q.
 
     A `mix_ratio` below 1 blends that with the intersection p q.
     """
-    directed = directed.sorted_indices()
-    # One sum of complex matrices lines p up with q.
-    joined = directed.astype(np.complex64) + (directed * np.complex64(1j)).T
-    p, q, ratio = joined.data.real, joined.data.imag, np.float32(mix_ratio)
-    joined.data = np.minimum(ratio * (p + q) + (1 - 2 * ratio) * (p * q), 1)
-    joined.eliminate_zeros()
+    from scipy.sparse import csr_array
+
+    starts, neighbors, weights, _ = join_directions(directed, n_threads, mix_ratio)
+    # SciPy would widen the neighbors to the type of the starts.
+    narrow: Any = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    joined = csr_array((weights, neighbors, narrow), directed.shape, dtype=np.float32)
+    joined.eliminate_zeros()  # Float32 rounds the least weights to 0.
     return joined
 
 
-def with_classes(graph: Any, classes: Indices, target_weight: float) -> Any:
+def with_classes(graph: Any, classes: Indices, target_weight: float, n_threads: int) -> Any:
     """Weaken the edges between different classes. The class -1 is unknown."""
     own, others = classes.repeat(np.diff(graph.indptr)), classes[graph.indices]
     far = _CLASS_DISTANCE / (1 - target_weight) if target_weight < 1 else np.inf
@@ -77,4 +78,4 @@ def with_classes(graph: Any, classes: Indices, target_weight: float) -> Any:
     weakened.eliminate_zeros()
     # Each row is again sure of its best neighbor.
     weakened.data /= weakened.max(axis=1).toarray().ravel().repeat(np.diff(weakened.indptr))
-    return fuzzy_union(weakened.astype(np.float32))
+    return fuzzy_union(weakened, 1.0, n_threads)
