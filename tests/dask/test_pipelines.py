@@ -13,6 +13,8 @@ import coterie.dask
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::ResourceWarning"),
+    # The cases for threads run while the module's cluster is still up.
+    pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler"),
     pytest.mark.xdist_group("pipelines"),
 ]
 
