@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier, is_regressor
@@ -130,7 +131,8 @@ def assert_alike(found, wanted, tolerance, *, typed=True):
         return
     found, wanted = as_array(found), as_array(wanted)
     assert found.shape == wanted.shape
-    assert found.dtype == wanted.dtype or not typed
+    if typed and not (wanted.ndim == 0 and sklearn.__version__.startswith("1.6.")):
+        assert found.dtype == wanted.dtype  # Release 1.6 gave a score as a NumPy float32.
     if tolerance is not None and wanted.dtype.kind == "f":
         assert_allclose(found, wanted, rtol=tolerance, atol=tolerance)
     elif tolerance is not None:

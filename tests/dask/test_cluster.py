@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 
 import dask
 import dask.array as da
@@ -115,6 +116,14 @@ def test_a_task_starts_no_threads_of_its_own(client):
     assert client.run(count_threads) == before
 
 
+def wait_for_replacement(client, workers):
+    killed, deadline = max(workers, key=workers.get), time.monotonic() + 60
+    while killed in client.nthreads():
+        assert time.monotonic() < deadline, "the worker was not killed"
+        time.sleep(0.05)
+    client.wait_for_workers(2)
+
+
 def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
     workers, add_rows, n_passes = client.run(os.getpid), _lloyd.add_rows, []
 
@@ -132,8 +141,7 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
     assert len(n_passes) > 3
     assert_array_equal(model.labels_.compute(), whole.labels_)
     assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
-    client.wait_for_workers(2)
-    assert client.run(os.getpid) != workers
+    wait_for_replacement(client, workers)
 
 
 @pytest.mark.parametrize("module", [_join, _hierarchical], ids=["duplicates", "k-means"])
@@ -163,5 +171,4 @@ def test_a_worker_dies_after_a_shuffle(client, monkeypatch, module):
     monkeypatch.setattr(module, "shuffled", shuffle_then_kill)
     assert_array_equal(run(), wanted)
     assert len(n_shuffles) == 1
-    client.wait_for_workers(2)
-    assert client.run(os.getpid) != workers
+    wait_for_replacement(client, workers)

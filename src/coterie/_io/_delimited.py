@@ -193,7 +193,7 @@ def _parse_block(block: bytes | None, layout: Layout) -> _Block:
     batch = parts[0]
     if len(parts) > 1:
         order = np.concatenate([indices for indices, _ in groups]).argsort()
-        batch = pa.concat_batches(parts).take(order)
+        (batch,) = pa.Table.from_batches(parts).take(order).combine_chunks().to_batches()
     if faults := [fault for group in groups for fault in _misfits(*group, layout)]:
         row, fault = min(faults, key=lambda each: each[0])
         return _Block(None, without_blank_rows(batch[:row]).num_rows, fault)

@@ -12,10 +12,11 @@ from coterie._sklearn._inputs import fitted_rows, function_rows, query_rows
 from coterie._sklearn._namesakes import NotAlike, defaults, differs, namesakes
 from coterie._sklearn._neighbors import deferred_tree_patches, finish_trees, their_tree
 from coterie._sklearn._refit import fill_in
-from coterie._sklearn._releases import TESTED_RELEASES, is_tested_release
+from coterie._sklearn._releases import FINITE_BY_DEFAULT, TESTED_RELEASES, is_tested_release
 from coterie._sklearn._trial import answer_alike, passes, trial_data, trial_model
 
 __all__ = [
+    "FINITE_BY_DEFAULT",
     "NATIVE_METRICS",
     "TESTED_RELEASES",
     "NotAlike",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from coterie._sklearn._neighbors import remember_index
+from coterie._sklearn._releases import MIXTURES_KEEP_FLOAT32
 from coterie._sklearn._state import State, their_state
 from coterie.cluster import (
     DBSCAN,
@@ -38,7 +39,8 @@ _LEFT_BY_A_FIT: dict[Any, tuple[str, ...]] = {
 def fill_in(theirs: Any, ours: Any, rows: Any, names: State) -> None:
     """Make `theirs` fitted as `ours` is, on these rows. It takes over the arrays."""
     state = their_state(ours, theirs) | names
-    if rows.dtype == np.float32 and isinstance(ours, Perceptron | GaussianMixture):
+    narrowed = (Perceptron, GaussianMixture) if MIXTURES_KEEP_FLOAT32 else Perceptron
+    if rows.dtype == np.float32 and isinstance(ours, narrowed):
         # We keep float64 where scikit-learn keeps the type of the rows.
         kept = ["classes_", *(["intercept_"] if len(state.get("classes_", ())) == 2 else [])]
         state |= {

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from coterie._sklearn import (
+    FINITE_BY_DEFAULT,
     NATIVE_METRICS,
     NotAlike,
     defaults,
@@ -120,6 +121,8 @@ def caller(ours: Function, original: Function) -> Function:
         for name, value in their_defaults.items()
         if differs(value, our_defaults.get(name, value)) and value is not inspect.Parameter.empty
     }
+    if changed.get("ensure_all_finite", False) in FINITE_BY_DEFAULT:
+        del changed["ensure_all_finite"]
     is_linkage = original.__name__ == "linkage"
 
     def attempt(*args: Any, **kwargs: Any) -> Any:

@@ -108,7 +108,7 @@ def _patches() -> list[Patch]:
             left.append(function.__name__)
     if not is_tested:
         warnings.warn(
-            f"coterie.accel was tested with scikit-learn {' and '.join(TESTED_RELEASES)}, not "
+            f"coterie.accel was tested with scikit-learn {', '.join(TESTED_RELEASES)}, not "
             f"{sklearn.__version__}. It patches what gave the same answers in a quick check"
             + f", and leaves {', '.join(sorted(left))}" * bool(left)
             + "; upgrade coterie",
