@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from coterie._sklearn._neighbors import remember_index
-from coterie._sklearn._releases import MIXTURES_KEEP_FLOAT32
+from coterie._sklearn._releases import LBFGS_KEEPS_FLOAT32, MIXTURES_KEEP_FLOAT32
 from coterie._sklearn._state import State, their_state
 from coterie.cluster import (
     DBSCAN,
@@ -17,7 +17,7 @@ from coterie.cluster import (
     MiniBatchKMeans,
 )
 from coterie.ensemble._base import Forest
-from coterie.linear_model import Perceptron
+from coterie.linear_model import LogisticRegression, Perceptron
 from coterie.mixture import GaussianMixture
 from coterie.neighbors._search import NeighborsEstimator
 
@@ -48,6 +48,8 @@ def fill_in(theirs: Any, ours: Any, rows: Any, names: State) -> None:
             for name, value in state.items()
             if isinstance(value, np.ndarray) and value.dtype == np.float64 and name not in kept
         }
+    if isinstance(ours, LogisticRegression) and ours.solver == "lbfgs" and not LBFGS_KEEPS_FLOAT32:
+        state |= {name: state[name].astype(np.float64) for name in ("coef_", "intercept_")}
     if isinstance(ours, DBSCAN) and hasattr(rows, "tocsr") and len(ours.core_sample_indices_):
         state["components_"] = rows.tocsr()[ours.core_sample_indices_]
     for kind in type(ours).__mro__:
