@@ -91,6 +91,14 @@ def test_k_auto(report, flags):
     assert adjusted_rand_score(TRUTH, column()) == 1
 
 
+@pytest.mark.parametrize(
+    "flags", ["hdbscan", "leiden", "leiden -k auto", "agglomerative --distance-threshold 1"]
+)
+def test_a_max_k_that_cannot_be_kept_is_refused(command, flags):
+    refusal = command(f"cluster in.csv --max-k 2 --method {flags}", status=2)
+    assert "leave out --max-k" in refusal.output
+
+
 def test_with_no_method_and_no_k_both_are_chosen(report, rng):
     found = report("cluster in.csv --seed 0 -o out.csv")
     assert (found["method"], found["clusters"]) == ("auto", 3)

@@ -76,6 +76,20 @@ def test_the_recommended_command_gives_the_best_clustering(command, report, in_p
     assert adjusted_rand_score(moons[1], pd.read_csv("labelled.csv")["cluster"]) == 1
 
 
+def test_the_recommendation_keeps_to_max_k(command, report, in_process, rng):
+    centers = 15 * np.argwhere(np.ones((4, 2))) + np.repeat([[0, 0], [100, 100]], 4, axis=0)
+    np.save("eight.npy", rng.normal(size=(240, 2)) + np.tile(centers, (30, 1)))
+    line = "compare eight.npy --seed 0 --method hdbscan"
+    assert report(f"{line},kmeans")["recommended"]["clusters"] == 8
+    found = report(f"{line},auto --max-k 3")
+    auto, hdbscan = found["methods"]
+    assert (auto["score"], hdbscan["clusters"], "score" in hdbscan) == (1, 8, False)
+    assert "hdbscan is not ranked" in found["notices"][0]
+    again = report(found["recommended"]["command"].removeprefix("coterie "))
+    assert again["clusters"] == auto["clusters"] <= 3
+    assert "can be ranked" in command(f"{line} --max-k 3 --report out.html").stdout
+
+
 def test_the_truth_changes_no_cluster(report, in_process):
     Path("few.csv").write_text("x,t\n0.5,a\n0.6,a\n5.5,b\n5.6,b\n9.5,\n9.6,\n,b\n")
     found = report("compare few.csv --truth t --method kmeans")
@@ -120,6 +134,7 @@ def test_a_slow_or_dying_process_gets_a_row(report):
     [
         ("--method tree", "classifiers need --target"),
         ("--target name -k 2", "leave out"),
+        ("--target name --max-k 2", "leave out"),
         ("--set colour=red", "suits no method"),
         ("--set metric=haversine", "use `cluster`"),
         ("--time-limit nan", "number of seconds"),

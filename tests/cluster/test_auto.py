@@ -40,6 +40,15 @@ def test_it_counts_separate_groups(n, d, k):
     assert f"Found {k} well separated clusters" in model.reason_
 
 
+@pytest.mark.parametrize(
+    ("d", "gap", "words"), [(2, 5, "round or oval clouds"), (8, 5, "most of the other methods")]
+)
+def test_the_reason_is_one_plain_sentence(d, gap, words):
+    reason = fit(groups(300, d, 2, gap)[0], 2).reason_
+    assert reason.startswith("Made the 2 clusters asked for, with ")
+    assert words in reason
+
+
 @pytest.mark.parametrize("k", [None, 2])
 @pytest.mark.parametrize("n_features", [2, 9])
 def test_it_follows_rings(rng, k, n_features):

@@ -143,6 +143,17 @@ def test_the_default_range_widens_and_a_given_one_does_not(criterion):
     assert choose_k(rows, [2, 3], criterion, random_state=0).k_values.tolist() == [2, 3]
 
 
+def test_the_default_range_passes_a_coarse_division_of_many_clusters():
+    centers = 10 * np.argwhere(np.ones((4, 4)))
+    centers[8:, 0] += 500
+    assert choose_k(blobs(480, 2, 1) + np.tile(centers, (30, 1)), random_state=0).best_k == 16
+
+
+def test_the_default_range_does_not_widen_without_structure(rng):
+    choice = choose_k(rng.normal(size=(400, 3)), random_state=0)
+    assert (choice.best_k, choice.k_values[-1]) == (1, 10)
+
+
 def test_ctrl_c():
     assert_ctrl_c_stops(lambda: gap_statistic(blobs(20_000, 8, 3), range(1, 30)), 0.2)
 

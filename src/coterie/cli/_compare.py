@@ -61,8 +61,11 @@ def compare(file: Path, **given: Any) -> None:
     has the parameter. The exit status is 1 only if no method could be fitted.
     """
     classifying = given["target"] is not None
-    if classifying and (given["truth"] is not None or given["k"] or given["criterion"]):
-        raise click.UsageError("--target compares classifiers; leave out --truth, -k, --criterion")
+    counting = given["k"] or given["max_k"] or given["criterion"]
+    if classifying and (given["truth"] is not None or counting):
+        raise click.UsageError(
+            "--target compares classifiers; leave out --truth, -k, --max-k and --criterion"
+        )
     if math.isnan(given["time_limit"]):
         raise click.UsageError("--time-limit takes a number of seconds")
     if given["impute"] == "method":
@@ -127,7 +130,8 @@ def _compare_on(
                 progress(len(rows) / len(trials))
     del report["method"]
     if given["target"] is None:
-        best = rank_clusterers(rows, drawn, subject[0], given)
+        ranked = _within_max_k(rows, drawn, given["max_k"], source)
+        best = rank_clusterers(rows, ranked, subject[0], given)
     else:
         best = rank_classifiers(rows)
     if best:
@@ -143,6 +147,19 @@ def _compare_on(
             report["page"] = partial(write_classifiers, page, drawn)
         report["report"] = str(page)
     return report
+
+
+def _within_max_k(
+    rows: list[Report], labels: dict[str, Any], max_k: int | None, source: Source
+) -> dict[str, Any]:
+    """Return the labels of the methods that kept to --max-k, and name those that did not."""
+    kept = dict(labels)
+    for row in rows:
+        if max_k and row.get("clusters", 0) > max_k:
+            del kept[row["method"]]
+            found = f"{row['method']} is not ranked, since its {row['clusters']:,} clusters exceed "
+            source.notify(found, Option("max_k"))
+    return kept
 
 
 # The report's first facts, a maker of each method's trial, and what the pictures need.

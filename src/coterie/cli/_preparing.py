@@ -93,6 +93,9 @@ def settle_count(estimator: Any, given: Mapping[str, Any]) -> Any:
         estimator.set_params(**{name: k})
     if given["criterion"]:
         raise click.UsageError("--criterion is for -k auto")
+    if given["max_k"] and not (isinstance(k, int) or hasattr(estimator, "max_clusters")):
+        cause = "--distance-threshold" if is_cut else f"--method {method}"
+        raise click.UsageError(f"{cause} finds the number of clusters itself; leave out --max-k")
     return None
 
 

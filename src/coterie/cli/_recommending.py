@@ -17,7 +17,7 @@ def rank_clusterers(
 ) -> Report | None:
     """Score and sort the rows by the rule of `AutoClustering`, and return the best, if any.
 
-    `labels` has each method's labels of the rows `X`.
+    `labels` has the labels of the rows `X` for each method that is to be ranked.
     """
     from coterie.cluster._auto import rank_clusterings
 
@@ -25,7 +25,12 @@ def rank_clusterers(
         return None
     k = given["k"] if isinstance(given["k"], int) else None
     ranking = rank_clusterings(
-        X, [*labels.values()], n_clusters=k, random_state=given["seed"], n_jobs=given["jobs"]
+        X,
+        [*labels.values()],
+        n_clusters=k,
+        max_clusters=given["max_k"],
+        random_state=given["seed"],
+        n_jobs=given["jobs"],
     )
     scores = dict(zip(labels, ranking.scores.tolist(), strict=True))
     for row in rows:
@@ -54,6 +59,8 @@ def command_for(best: Report, estimator: Any, file: Path, given: Mapping[str, An
     options["exclude"] = (*given["exclude"], *filter(None, [given["truth"]]))
     known = estimator.get_params()
     options["set"] = tuple(own for own in given["settings"] if own.partition("=")[0] in known)
+    if "max_clusters" in known:
+        options["max_k"] = given["max_k"]
     options = {"method": best["method"], "k": best.get("k"), **options, "seed": given["seed"]}
     flags = [
         as_flag(Option(name, value))

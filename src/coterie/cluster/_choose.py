@@ -34,8 +34,7 @@ _SIGNS = {
     "bic": -1,
 }
 _N_INIT = 10
-# The default range grows to at most _MOST_K, and to _MOST_K_UNSEEN while no structure is found.
-_MOST_K, _MOST_K_UNSEEN = 100, 40
+_MOST_K = 100  # The default range grows no further.
 
 
 class Choice(NamedTuple):
@@ -68,7 +67,8 @@ def choose_k(
         Only the separation, the silhouette and DBCV take sparse rows.
     k_values : list of int, optional
         The counts to try, each below n_samples. By default they run from 1 to 10, and then on to
-        twice the best so far, up to 100.
+        twice the best so far, up to 100. For the separation they also run to twice the number of
+        clusters that `AutoClustering` finds.
     criterion : str, optional
         By default "separation", or "silhouette" if k is not the number of clusters.
         "separation" is the score by which `AutoClustering` chooses k: it rises with each boundary
@@ -174,18 +174,20 @@ def _n_rows(X: Table) -> int:
 
 
 def _over_range(
-    choose: Callable[[Indices], Choice], k_values: ArrayLike | None, n_rows: int
+    choose: Callable[[Indices], Choice],
+    k_values: ArrayLike | None,
+    n_rows: int,
+    judge: SeparationJudge | None = None,
 ) -> Choice:
-    """Choose among `k_values`, or widen the default range until the best k lies well inside."""
+    """Choose among `k_values`, or widen the default range until the best k lies well inside.
+
+    So must the `judge`'s own count, because many clusters side by side score poorly until k comes
+    near their number.
+    """
     choice = choose(as_k_values(k_values, n_rows))
     while k_values is None:
-        end, wanted = int(choice.k_values[-1]), 2 * choice.best_k
-        # Many equal clusters side by side show no gap until k comes near their number.
-        if choice.criterion == "separation" and (
-            choice.best_k == 1 or np.nanmax(choice.scores) <= 0
-        ):
-            wanted = max(wanted, min(2 * end, _MOST_K_UNSEEN, n_rows // 10))
-        if (wanted := min(wanted, _MOST_K, n_rows - 1)) <= end:
+        likely = max(choice.best_k, judge.expected_count() if judge else 1)
+        if (wanted := min(2 * likely, _MOST_K, n_rows - 1)) <= choice.k_values[-1]:
             break
         choice = choose(np.arange(1, wanted + 1))
     return choice
@@ -240,7 +242,7 @@ def _best_count(
             )
         return Choice(best[0], table, best[1], ks, criterion)
 
-    return _over_range(choose, k_values, _n_rows(X))
+    return _over_range(choose, k_values, _n_rows(X), judge)
 
 
 def _metric_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:

@@ -151,6 +151,8 @@ def _sizes(sizes: list[int]) -> str:
 
 def recommendation(report: Report) -> tuple[str, str]:
     """Return the sentence with which `compare` ends, and any command."""
+    if not any("score" in row or "accuracy" in row for row in report["methods"]):
+        return "No method gave a result that can be ranked.", ""
     if not (best := report["recommended"]):
         return "No method found clusters that stand apart; -k N will still divide the rows.", ""
     count = f" with {best['clusters']:,} clusters" if "clusters" in best else ""

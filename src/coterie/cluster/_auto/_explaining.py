@@ -17,10 +17,18 @@ from coterie.cluster._auto._search import Verdict
 _MOST_REFITTED, _REFITTED_PER_CLUSTER = 1000, 15
 _TITLES = {
     "mixture": "a Gaussian mixture",
-    "tied mixture": "a Gaussian mixture with one covariance",
+    "tied mixture": "a Gaussian mixture",
     "Ward": "Ward's method",
     "spectral": "spectral clustering",
-    "consensus": "the consensus of the methods",
+    "Leiden": "the Leiden method",
+    "Genie": "the Genie method",
+    "Lumbermark": "the Lumbermark method",
+}
+# Why each rule picks a method. Reports show these words to readers who know no statistics.
+_CAUSES = {
+    "density": "the rows form round or oval clouds, which suit that method",
+    "cut": "no other method keeps similar rows together better",
+    "consensus": "it groups the rows much as most of the other methods do",
 }
 
 
@@ -37,19 +45,17 @@ def reason(sample: Sample, verdict: Verdict) -> str:
         return "Only one cluster was allowed, so all rows form one cluster."
     if verdict.rule == "forced":
         return f"The data has only {k} distinct rows, so each is a cluster."
-    if verdict.rule == "density":
-        why = "its Gaussians describe the data's density"
-    elif verdict.rule == "cut":
-        why = f"it cuts the fewest links between neighboring rows ({cut(sample, best.labels):.1%})"
-    elif best.method == "consensus":
-        why = "no single method's clusters stand out"
-    else:
-        why = "it is close to the consensus of the methods"
-    chose = f"chose {_TITLES.get(best.method, best.method)}, because {why}"
     if verdict.has_structure is None:
-        return f"For the {k} clusters asked for, {chose}."
+        return f"Made the {k} clusters asked for, {_how(verdict)}."
     kind = "well separated" if separation(sample, best, STRICT / 2) > 0 else "overlapping"
-    return f"Found {k} {kind} clusters, the number with the best separation, and {chose}."
+    return f"Found {k} {kind} clusters, the clearest division of those tried, {_how(verdict)}."
+
+
+def _how(verdict: Verdict) -> str:
+    if verdict.best.method == "consensus":
+        return "by a vote among the methods, because they differ on where some rows belong"
+    title = _TITLES.get(verdict.best.method, verdict.best.method)
+    return f"with {title}, because {_CAUSES[verdict.rule]}"
 
 
 def candidate_table(

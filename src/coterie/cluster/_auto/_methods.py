@@ -172,9 +172,7 @@ class Methods:
         In many dimensions it has more neighbors, to average out the noise, weighted by 1 / rank.
         """
         few = self.sample.has_few_dimensions
-        neighbors = (
-            self.sample.nearest(min(10, self.sample.n_joined))[0] if few else self.sample.lists[0]
-        )
+        neighbors = self.sample.nearest(self.sample.n_close)[0] if few else self.sample.lists[0]
         listed = listing_graph(neighbors, len(neighbors))
         if not few:
             listed.data /= np.tile(np.arange(1, neighbors.shape[1] + 1), len(neighbors))

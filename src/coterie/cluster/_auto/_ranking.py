@@ -83,6 +83,10 @@ class SeparationJudge:
         """Return whether the data, or any clustering scored so far, shows several clusters."""
         return self._saw_gaps or self._count.has_structure
 
+    def expected_count(self) -> int:
+        """Return the number of clusters that `AutoClustering` finds in the data."""
+        return self._count.k if self._count.has_structure else 1
+
     @cached_property
     def _count(self) -> Count:
         return count_clusters(Methods(self.sample, self.seed), _MAX_CLUSTERS)
@@ -95,18 +99,21 @@ def rank_clusterings(
     metric: MetricLike = "euclidean",
     metric_params: MetricParams = None,
     n_clusters: int | None = None,
+    max_clusters: int | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
 ) -> Ranking:
     """Score clusterings of `X`, with any numbers of clusters and negative labels for noise.
 
-    They compete with the candidates of `AutoClustering(n_clusters)`. Each one's score is its
-    agreement with the winner, times the share of its rows that is not noise. Ties go to the first.
+    They compete with the candidates of `AutoClustering` with the same `n_clusters` and
+    `max_clusters`. Each one's score is its agreement with the winner, times the share of its rows
+    that is not noise. Ties go to the first.
     """
     seed = draw_seed(random_state)
     judge = SeparationJudge(X, metric, metric_params, seed, n_jobs, n_clusters or 1)
     sample, given = judge.sample, [judge.read(labels) for labels in labelings]
-    verdict = search(Methods(sample, seed), n_clusters, _MAX_CLUSTERS, [each for each, _ in given])
+    most = max_clusters or _MAX_CLUSTERS
+    verdict = search(Methods(sample, seed), n_clusters, most, [each for each, _ in given])
     scores = np.array(
         [
             share * verdict.score(sample, each) if is_clustering(sample, each.labels) else 0.0

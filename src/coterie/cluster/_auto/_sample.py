@@ -21,8 +21,8 @@ _MOST_ROWS, _MOST_NARROW_ROWS, _ROWS_PER_CLUSTER = 5000, 10_000, 30
 # Up to this many dimensions, a sample is dense enough to show gaps of any shape.
 FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
 # Each point lists _N_LISTED neighbors. The graph for boundaries uses up to _N_JOINED of them: fewer
-# would leave gaps by chance, and more would bridge real ones. The graph for cuts uses up to
-# _N_CLOSE, and core distances use up to _N_FOR_CORES.
+# would leave gaps by chance, and more would bridge real ones. The graphs in which cuts are sought
+# and compared use up to _N_CLOSE, and core distances use up to _N_FOR_CORES.
 _N_LISTED, _N_JOINED, _N_CLOSE, _N_FOR_CORES = 30, 20, 10, 5
 _FEWEST_JOINED = 9
 
@@ -41,6 +41,7 @@ class Sample:
         self.n_features, self.n_threads = min(n_features, points.shape[1]), n_threads
         fewest = min(max(len(self) // 3, 2), _FEWEST_JOINED)
         self.n_joined = min(max(math.isqrt(len(self)), fewest), _N_JOINED)
+        self.n_close = min(self.n_joined, _N_CLOSE)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -62,7 +63,7 @@ class Sample:
     @cached_property
     def close_edges(self) -> Any:
         """The graph in which cuts are compared. It has fewer neighbors and steeper weights."""
-        return self._weighted_graph(min(self.n_joined, _N_CLOSE), 2).tocoo()
+        return self._weighted_graph(self.n_close, 2).tocoo()
 
     def _weighted_graph(self, n_neighbors: int, power: int) -> Any:
         graph, counts = density_graph(*self.nearest(n_neighbors), power), self.counts
