@@ -41,7 +41,7 @@ def test_it_counts_separate_groups(n, d, k):
 
 
 @pytest.mark.parametrize(
-    ("d", "gap", "words"), [(2, 5, "round or oval clouds"), (8, 5, "most of the other methods")]
+    ("d", "gap", "words"), [(2, 5, "round or oval clouds"), (8, 3, "most of the other methods")]
 )
 def test_the_reason_is_one_plain_sentence(d, gap, words):
     reason = fit(groups(300, d, 2, gap)[0], 2).reason_
@@ -67,6 +67,13 @@ def test_structureless_rows_are_one_cluster(rng, law, shape):
     assert model.n_clusters_ == 1
     assert not model.labels_.any()
     assert "no structure" in model.reason_
+
+
+def test_a_thin_strip_is_divided_only_at_a_real_gap():
+    rng = np.random.default_rng(5)
+    strips = [rng.uniform(size=(300, 2)) * [1, 20] for _ in range(4)]
+    assert [fit(X).n_clusters_ for X in strips] == [1] * 4
+    assert fit(np.r_[strips[0][:150], strips[0][150:] + np.array([0, 30])]).n_clusters_ == 2
 
 
 @pytest.mark.parametrize("d", [2, 6])

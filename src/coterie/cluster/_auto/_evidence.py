@@ -18,7 +18,7 @@ _CHANCE = 3.0
 # A categorical or integer column has empty gaps between its values, which look like valleys. So in
 # many dimensions, and where most rows repeat, the valley ratio is raised to at least this.
 _LOWEST_VALLEY = 0.3
-# With one feature the valley ratio is the only evidence, so it is multiplied by this to be safe.
+# Where the valley ratio is the only evidence, it is multiplied by this to be safe.
 _LONE_VALLEY = 2.0
 # A cluster with fewer than about this many rows, or this fraction of all rows, counts as outliers.
 HANDFUL, _HANDFUL_SHARE = 10, 0.005
@@ -59,7 +59,10 @@ def measure(sample: Sample, candidates: list[Candidate]) -> None:
         k, sizes = equal[0].n_clusters, sample.sizes(labels)
         neck, valley = necks[at, :k], found.valley[at, :k]
         valley = np.where(valley > 0, np.maximum(valley, _FEW_ROWS / sizes), 0)
-        if sample.n_features == 1:  # The line shows everything, and the graph only adds noise.
+        # Along a line the graph has light cuts by chance. With one feature it is ignored, and in a
+        # strip it counts only if it falls apart or some valley confirms it.
+        is_unconfirmed = sample.is_strip and neck.all() and _LONE_VALLEY * valley.min() >= 1
+        if sample.n_features == 1 or is_unconfirmed:
             overlaps = _LONE_VALLEY * valley
         else:
             overlaps = np.sqrt(neck * np.maximum(valley, 0 if is_continuous else _LOWEST_VALLEY))

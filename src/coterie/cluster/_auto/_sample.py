@@ -14,6 +14,7 @@ from coterie.core._boundaries import density_graph
 from coterie.core._data import Rows, as_rows, check_range, distinct_rows
 from coterie.core._graph import listing_graph
 from coterie.core._hierarchy import tree_edges
+from coterie.core._linalg import centered, principal_axes
 from coterie.core._metric import Metric, make_pairs
 
 # A larger sample finds smaller clusters. With few features a k-d tree makes it cheap.
@@ -25,6 +26,8 @@ FEW_FEATURES, _FEW_INTRINSIC_DIMENSIONS = 3, 2.5
 # and compared use up to _N_CLOSE, and core distances use up to _N_FOR_CORES.
 _N_LISTED, _N_JOINED, _N_CLOSE, _N_FOR_CORES = 30, 20, 10, 5
 _FEWEST_JOINED = 9
+# Points form a strip if one direction holds this share of their variance.
+_STRIP_SHARE = 0.99
 
 
 class Sample:
@@ -105,6 +108,14 @@ class Sample:
         distances = self.lists[1]
         growth = np.median(distances[:, -1] / np.maximum(distances[:, _N_LISTED // 2 - 1], 1e-300))
         return bool(growth >= 2 ** (1 / _FEW_INTRINSIC_DIMENSIONS))
+
+    @cached_property
+    def is_strip(self) -> bool:
+        """Whether the points lie close to one straight line."""
+        if not self.has_few_dimensions:
+            return False
+        variances = principal_axes(centered(self.points))[0] ** 2
+        return bool(variances.max() >= _STRIP_SHARE * variances.sum())
 
     def sizes(self, labels: Indices) -> Indices:
         return np.bincount(labels, self.counts).astype(np.int64)
