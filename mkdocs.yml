@@ -23,6 +23,7 @@ nav:
       - Many groups: batches.md
       - Embeddings: embeddings.md
       - Near-duplicates: duplicates.md
+      - Molecules: molecules.md
       - Speeding up a script: accel.md
       - Inside other libraries:
           - Overview: hosts/index.md

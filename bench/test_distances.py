@@ -14,3 +14,8 @@ def test_table(benchmark, blobs, metric, dtype):
 def test_argmin(benchmark, blobs, metric):
     X = blobs(100_000, 32, 20)
     benchmark(pairwise_distances_argmin_min, X, X[:500], metric=metric)
+
+
+@pytest.mark.parametrize(("metric", "d"), [("hamming", 256), ("jaccard", 2048)])
+def test_table_of_bits(benchmark, blobs, metric, d):
+    benchmark(pairwise_distances, *np.split(blobs(8000, d, 20) > 0, 2), metric)

@@ -22,3 +22,15 @@ def test_outliers_and_radius_votes(benchmark, blobs):
     benchmark(
         lambda: RadiusNeighborsClassifier(2).fit(X, LocalOutlierFactor().fit_predict(X)).predict(X)
     )
+
+
+@pytest.mark.parametrize(("metric", "d"), [("hamming", 256), ("jaccard", 2048)])
+def test_nearest_bits(benchmark, blobs, metric, d):
+    X = blobs(25_600_000 // d, d, 20, dtype=np.float32) > 0
+    benchmark(lambda: NearestNeighbors(n_neighbors=10, metric=metric).fit(X).kneighbors(X[:5000]))
+
+
+def test_radius_among_packed_bits(benchmark):
+    rng = np.random.default_rng(0)
+    X = np.packbits(rng.random((20_000, 1024)) < rng.uniform(0.02, 0.2, (20_000, 1)), axis=1)
+    benchmark(NearestNeighbors(radius=0.3, metric="packed_jaccard").fit(X).radius_neighbors_graph)

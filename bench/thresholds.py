@@ -13,10 +13,12 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import product
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_sample_images
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import coterie
 from coterie import core
@@ -103,26 +105,72 @@ def group_cases() -> Iterator[Case]:
         yield f"{name} n={n}", partial(forcing, "groups", job)
 
 
-def search_cases(job: Callable[[Any, str], Any], sizes: tuple[int, ...]) -> Iterator[Case]:
-    for kind, n, d in product(("blobs", "skewed"), sizes, (3, 5, 7, 9, 12)):
-        yield f"{kind} n={n} d={d}", partial(job, rows(kind, n, d))
+@cache
+def hashes(n: int, n_bits: int) -> Any:
+    """Real rows with a flat spectrum: which of two random pixels of a patch is the brighter."""
+    first, second = np.random.default_rng(0).integers(768, size=(2, n_bits))
+    return np.ascontiguousarray(patches(n, 16)[:, first] > patches(n, 16)[:, second])
 
 
-ROUTES = ("auto", "kd_tree", "brute")
+def search_tables(n: int) -> Iterator[tuple[str, Any, str]]:
+    for side in (1, 2, 4, 16):
+        yield f"photos d={3 * side**2}", patches(n // (1 + side // 8), side), "euclidean"
+    yield "photos d=48 manhattan", patches(n // 2, 4), "manhattan"
+    yield "hashes d=64 as floats", hashes(n, 64).astype(np.float32), "euclidean"
+    yield "hashes d=256", hashes(n, 256), "jaccard"
+    lines = " ".join(topics.values()).split(". ")[:n]  # These are sentences of Python's manual.
+    yield "tf-idf", TfidfVectorizer().fit_transform(lines), "cosine"
+    for d in (6, 9):
+        yield f"blobs d={d}", rows("blobs", n, d), "euclidean"
+
+
+def nearest_cases() -> Iterator[Case]:
+    for name, X, metric in search_tables(10_000):
+        for n_queries in (100, 3000, None):
+            queries = None if n_queries is None else X[:n_queries]
+            job = partial(core.knn, X, queries, 10, metric=metric)
+            yield f"{name} q={n_queries or 'all'}", partial(forcing, "neighbors", job)
+
+
+def radius_cases() -> Iterator[Case]:
+    for name, X, metric in search_tables(6000):
+        radius = np.quantile(core.knn(X, X[:99], 5, metric=metric)[1][:, -1], 0.2)
+        job = partial(core.radius_neighbors, X, None, radius, metric=metric)
+        yield name, partial(forcing, "neighbors", job)
+
+
+def screen_cases() -> Iterator[Case]:
+    for name, X, metric in search_tables(30_000):
+        if metric == "euclidean" and X.shape[1] >= 64:
+            yield name, partial(forcing, "screen_depth", partial(core.knn, X, None, 10))
+
+
+def spanning(X: Any, route: str) -> bool:
+    """The route of a spanning tree follows from that of its neighbor search."""
+    search = {"boruvka": "tree", "screened_prim": "screen_pairs"}.get(route)
+    with watch_routes(neighbors=search, screen_depth=0 if route == "prim" else None) as taken:
+        core.hdbscan(X, 10, algorithm="brute" if route == "prim" else "auto")
+    return route == "auto" or route in taken["spanning_tree"]
+
+
+def spanning_cases() -> Iterator[Case]:
+    for n in (500, 6000):
+        for name, X, metric in search_tables(n):
+            if metric == "euclidean":
+                yield f"{name} n={len(X)}", partial(spanning, X)
+
+
+SEARCHES = ("auto", "blocks", "tree", "inverted", "filter", "screen", "screen_pairs", "bits")
 CHOICES = {
     "kmeans-fit": (("auto", "hamerly", "bundles", "elkan", "screen"), kmeans_cases()),
     "kmeans-labels": (("auto", "direct", "scan", "screen"), labelling_cases()),
     "kmeans-seeding": (("auto", "exact", "tile", "bodies", "screen"), seeding_cases()),
     "kmeans-batch": (("auto", "small", "lloyd"), batch_cases()),
     "groups": (("auto", "batch", "loop"), group_cases()),
-    "knn": (
-        ROUTES,
-        search_cases(lambda X, how: core.knn(X, None, 10, algorithm=how), (500, 5000, 50_000)),
-    ),
-    "hdbscan": (
-        ROUTES,
-        search_cases(lambda X, how: core.hdbscan(X, 10, algorithm=how), (500, 3000, 20_000)),
-    ),
+    "neighbors-nearest": ((*SEARCHES, "packets"), nearest_cases()),
+    "neighbors-radius": ((*SEARCHES, "bit_pairs"), radius_cases()),
+    "neighbors-screen": (("auto", "unrotated", "32"), screen_cases()),
+    "neighbors-spanning": (("auto", "boruvka", "screened_prim", "prim"), spanning_cases()),
 }
 
 

@@ -234,8 +234,9 @@ status dbscan_on_tiles(const dbscan_task *task) {
     bool is_done = false;
     TRY(searcher_init(&c.search, task->ctx, &memory, task->problem, (search_goal){0, task->eps},
                       n_workers));
-    bool is_wide = task->problem->source.rows.n_cols > WIDEST_SEPARATED;
-    if ((can_search_pairs(&c.search) && is_wide) || c.search.index)
+    const pairs *source = &task->problem->source;
+    bool has_gaps = norm_of(source) == SQUARES && source->rows.n_cols <= WIDEST_SEPARATED;
+    if ((can_search_pairs(&c.search) && !has_gaps) || c.search.index)
         TRY(dbscan_on_edges(task, &c.search, n_workers, &is_done));
     if (is_done) return OK;
     context team = {.n_threads = n_workers, .root = task->ctx->root};

@@ -66,6 +66,11 @@ status sum_terms(const pairs *source, pass_function pass, selection rows, select
 void sum_sparse_terms(const pairs *source, selection rows, selection columns,
                       block_scratch *scratch) PER_ISA(sum_sparse_terms);
 
+// Fills the scratch's doubles with the distances between rows of packed bits. It overwrites the
+// scratch's floats.
+status fill_bit_distances(const pairs *source, selection rows, selection columns,
+                          block_scratch *scratch) PER_ISA(fill_bit_distances);
+
 // Returns whether float arithmetic is accurate enough for most entries. If it is not, a block of
 // floats is computed in double and rounded.
 INLINE bool has_float_route(const pairs *source) {

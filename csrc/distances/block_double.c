@@ -1,5 +1,5 @@
-// A block of distances in double: the definition of every native metric. Each is a sum of terms
-// over the features, sometimes a second sum to divide by, and a last step on each entry.
+// A block of distances in double: the definition of every native metric on numbers. Each is a sum
+// of terms over the features, sometimes a second sum to divide by, and a last step on each entry.
 #include "distances/block.h"
 #include "simd/exp_log.h"
 
@@ -36,8 +36,6 @@ TERM(add_relative_difference) {
 }
 TERM(add_absolute_sum) { return sum + vec_abs(a + b); }
 TERM(count_unequal) { return sum + one_unless(lanes_equal(a, b)); }
-TERM(count_one_nonzero) { return sum + vec_abs(one_unless(is_zero(a)) - one_unless(is_zero(b))); }
-TERM(count_any_nonzero) { return sum + one_unless(is_zero(a) & is_zero(b)); }
 
 INLINE vec if_both_present(vec a, vec b, vec term) {
     return vec_where(lanes_equal(a - b, a - b), term, splat(0));
@@ -69,8 +67,6 @@ DEFINE_PASS(exact_product_pass, add_rounded_product)
 DEFINE_PASS(canberra_pass, add_relative_difference)
 DEFINE_PASS(absolute_sum_pass, add_absolute_sum)
 DEFINE_PASS(unequal_pass, count_unequal)
-DEFINE_PASS(one_nonzero_pass, count_one_nonzero)
-DEFINE_PASS(any_nonzero_pass, count_any_nonzero)
 
 // With few features the loop is limited by its stores, so unfused arithmetic costs nothing. A
 // radius taken from such a table then selects the same pairs in a later search.
@@ -89,7 +85,6 @@ static pass_function numerator_pass(const pairs *source) {
     case HAMMING: return unequal_pass;
     case GOWER: return gower_pass;
     case MISMATCH: return mismatch_pass;
-    case JACCARD: return one_nonzero_pass;
     default:
         return source->weights ? weighted_squared_pass : exact ? exact_squared_pass : squared_pass;
     }
@@ -97,7 +92,7 @@ static pass_function numerator_pass(const pairs *source) {
 
 static pass_function denominator_pass(metric_kind kind) {
     if (kind == GOWER) return shared_weight_pass;
-    return kind == BRAYCURTIS ? absolute_sum_pass : kind == JACCARD ? any_nonzero_pass : NULL;
+    return kind == BRAYCURTIS ? absolute_sum_pass : NULL;
 }
 
 static status sum_dense_terms(const pairs *source, selection rows, selection columns,
@@ -188,7 +183,6 @@ static status finish(const pairs *source, selection rows, selection columns,
         for (int64_t at = 0; at < size; at++) values[at] /= (double)source->rows.n_cols;
         return OK;
     case BRAYCURTIS:
-    case JACCARD:
         for (int64_t at = 0; at < size; at += LANES)
             vec_store(values + at,
                       ratio_or_zero(vec_load(values + at), vec_load(scratch->denominators + at)));
@@ -228,6 +222,8 @@ status distance_block(const pairs *source, selection rows, selection columns,
     } else if (source->kind == CALLBACK) {
         if (source->callback(source->user, rows, columns, scratch->doubles, scratch->stride))
             return INTERRUPTED;
+    } else if (source->n_bits) {
+        TRY(fill_bit_distances(source, rows, columns, scratch));
     } else {
         if (is_sparse(&source->rows)) sum_sparse_terms(source, rows, columns, scratch);
         else TRY(sum_dense_terms(source, rows, columns, scratch));

@@ -1,5 +1,5 @@
-// The distance engine as other families see it: any metric, on dense, sparse or precomputed input,
-// one cache-sized block of the table at a time.
+// The distance engine as other families see it: any metric, on dense, sparse, packed or precomputed
+// input, one cache-sized block of the table at a time.
 #pragma once
 
 #include <math.h>
@@ -17,8 +17,13 @@ typedef enum {
     COSINE, // Rows carry their inverse norm as row_scale; with a row_shift it is correlation.
     CANBERRA,
     BRAYCURTIS,
-    HAMMING,
+    HAMMING, // The rows may be packed bits. For JACCARD to YULE they must be.
     JACCARD,
+    DICE,
+    ROGERS_TANIMOTO,
+    RUSSELL_RAO,
+    SOKAL_SNEATH,
+    YULE,
     ARC, // The angle between unit vectors: haversine, once rows are mapped to the sphere.
     DOT,
     GOWER,       // The weighted mean of min(|a - b| * scale, 1) over features where neither is NaN.
@@ -44,6 +49,9 @@ typedef struct {
     bool deciding; // Values will be compared: see `distance_block`.
     // For each feature, this is GOWER's scale, or MISMATCH's cost (-1 for a numeric feature).
     const double *scales;
+    // If this is positive, both sides are dense UINT8, and hold this many bits in each row, eight
+    // to a byte. Any other bits are 0.
+    int64_t n_bits;
 } pairs;
 
 // Both are multiples of every tile shape. A block of doubles fills half of a typical L2 cache.

@@ -3,6 +3,7 @@ float_kernels += files(
   'approximate_lists.c',
   'approximate_rounds.c',
   'approximate_sample.c',
+  'bit_search.c',
   'filter.c',
 )
 double_kernels += files(

@@ -12,8 +12,6 @@
 #define DENSEST_INDEXED 0.1
 // Fewer queries than this cannot fill the lanes of a filter or a screen.
 #define FILTER_QUERIES 12
-// The filter's error bound, and its scratch memory, grow with the width.
-#define WIDEST_FILTERED 8192
 // The k-th distance falls only as a search goes on, so on average the reach is the distance to a
 // neighbor of this many times the rank k. It falls sooner if near blocks are compared first.
 #define MEAN_RANK 3
@@ -24,6 +22,7 @@ static const char *const route_names[N_SEARCH_ROUTES] = {
     [SEARCH_TREE] = "tree",         [SEARCH_PACKETS] = "packets",
     [SEARCH_INVERTED] = "inverted", [SEARCH_FILTER] = "filter",
     [SEARCH_SCREEN] = "screen",     [SEARCH_SCREEN_PAIRS] = "screen_pairs",
+    [SEARCH_BITS] = "bits",         [SEARCH_BIT_PAIRS] = "bit_pairs",
 };
 
 // Returns whether to take a route that is possible: if it is forced, or if none is and it pays.
@@ -90,8 +89,16 @@ static status choose_route(searcher *search, arena *memory, search_goal goal, in
         search->route = SEARCH_INVERTED;
         return index_init(search, memory, n_workers);
     }
-    if (norm_of(source) != SQUARES || X->n_cols > WIDEST_FILTERED) return OK;
+    if (X->n_cols > WIDEST_FILTERED) return OK;
     bool fills_lanes = n_queries >= FILTER_QUERIES;
+    if (has_bit_bound(source)) {
+        // The k nearest need both visits of a pair, since their reaches differ.
+        if (source->same && !goal.n_nearest && takes(search, SEARCH_BIT_PAIRS, fills_lanes))
+            search->route = SEARCH_BIT_PAIRS;
+        else if (takes(search, SEARCH_BITS, fills_lanes)) search->route = SEARCH_BITS;
+        return search->route == SEARCH_BLOCKS ? OK : bits_init(search, memory, n_workers);
+    }
+    if (norm_of(source) != SQUARES) return OK;
     if (takes(search, SEARCH_SCREEN, fills_lanes) || takes(search, SEARCH_SCREEN_PAIRS, false))
         TRY(screen_init(search, memory, goal, n_workers));
     if (search->map.depth || !takes(search, SEARCH_FILTER, fills_lanes)) return OK;

@@ -170,6 +170,7 @@ static status meet_blocks(void *argument, int64_t task, int worker) {
 }
 
 status search_pairs(context *ctx, const searcher *search, int n_workers, pair_collector *found) {
+    if (search->bits) return search_bit_pairs(ctx, search, n_workers, found);
     SCOPED_ARENA(memory);
     int64_t n = search->problem->source.columns.n_rows;
     pairs_job job = {ctx, search, found, row_range(0, n), ceil_div(n, BLOCK_ROWS)};

@@ -1,6 +1,8 @@
 // Cuts a search into tasks, and sends each by its route. The two simplest routes are here.
 #include "neighbors/search.h"
 
+// A band is made of whole packets of this size for a tree, and otherwise of whole panels.
+#define PACKET_UNIT 8
 // A task is worth another thread if it compares at least this many pairs of coordinates.
 #define SMALLEST_TASK (1 << 16)
 
@@ -67,6 +69,8 @@ static status search_by_route(const searcher *search, int worker, selection quer
     case SEARCH_PACKETS: return search_tree(search, worker, queries, found);
     case SEARCH_SCREEN:
     case SEARCH_SCREEN_PAIRS: return search_screened(search, worker, queries, order, found);
+    case SEARCH_BITS:
+    case SEARCH_BIT_PAIRS: return search_bits(search, worker, queries, order, found);
     case SEARCH_GRAPH: search_graph(&source->rows, queries, found); return OK;
     case SEARCH_INVERTED:
         if (columns.index || columns.count < source->columns.n_rows) break;
@@ -129,10 +133,18 @@ status isolate_zero_rows(arena *memory, const matrix *X, matrix *out) {
 }
 
 // Nearby queries visit the same nodes, so the queries are sorted by a k-d tree of their own.
+// Queries of packed bits are sorted by popcount, so that a band can skip columns by theirs.
 static status order_queries(search_plan *plan, const context *ctx, arena *memory,
                             const neighbor_problem *problem) {
     const matrix *queries = &problem->source.rows;
     plan->queries = row_range(0, queries->n_rows);
+    if (has_bit_bound(&problem->source) && queries->n_rows >= SORTED_QUERIES &&
+        queries->n_cols <= WIDEST_FILTERED) {
+        int32_t *order;
+        ALLOCATE(memory, order, queries->n_rows);
+        plan->queries.index = order;
+        return order_by_popcount(ctx, queries, order);
+    }
     if (!problem->tree) return OK;
     if (problem->source.same) {
         plan->queries.index = problem->tree->rows;
@@ -153,11 +165,12 @@ status plan_search(search_plan *plan, const context *ctx, arena *memory,
     int64_t n_queries = source->rows.n_rows, n_columns = source->columns.n_rows;
     bool by_query = problem->tree || is_graph(source);
     TRY(order_queries(plan, ctx, memory, problem));
-    // Brute force needs equal bands of whole panels. The other routes only need enough bands.
-    int64_t n_bands = round_up(ceil_div(n_queries, most_band_rows), ctx->n_threads);
-    plan->band_rows =
-        min_int(most_band_rows, round_up(ceil_div(n_queries, n_bands), by_query ? 8 : 48));
-    plan->n_bands = ceil_div(n_queries, plan->band_rows);
+    // The threads get equally many bands, of nearly equal sizes.
+    plan->unit = min_int(most_band_rows, by_query ? PACKET_UNIT : SCREEN_STRIP);
+    int64_t n_units = ceil_div(n_queries, plan->unit);
+    int64_t n_bands = ceil_div(n_units, most_band_rows / plan->unit);
+    plan->n_bands = min_int(n_units, round_up(n_bands, ctx->n_threads));
+    plan->band_rows = ceil_div(n_units, plan->n_bands) * plan->unit;
     // With few queries, the columns must be divided too, to keep all threads busy.
     int64_t affordable = 1 + n_columns * mean_row_length(&source->columns) / SMALLEST_TASK;
     int64_t n_shares = by_query ? 1 : clamp_int(ctx->n_threads / plan->n_bands, 1, affordable);

@@ -56,12 +56,17 @@ typedef enum {
     SEARCH_SCREEN,   // Products of bytes do.
     SEARCH_SCREEN_PAIRS, // As SEARCH_SCREEN, and `search_pairs` may visit each pair of one set
                          // once.
+    SEARCH_BITS,         // Counts of shared bits rule out most pairs.
+    SEARCH_BIT_PAIRS,    // As SEARCH_BITS, and `search_pairs` may visit each pair of one set once.
     N_SEARCH_ROUTES,
 } search_route;
 
 // Sorted queries share their traversals of a tree, or at least the caches. Fewer than this do not
 // repay the sort.
 #define SORTED_QUERIES 512
+// The error bounds of floats, and the scratch memory for a band, grow with the width. Wider rows,
+// in features or in bytes of packed bits, go by blocks.
+#define WIDEST_FILTERED 8192
 
 typedef struct {
     const context *ctx;
@@ -74,6 +79,7 @@ typedef struct {
     bool is_among_columns;        // The queries are the columns.
     struct inverted_index *index; // It is NULL on other routes.
     search_route route;
+    struct bit_index *bits; // It is NULL on other routes.
 } searcher;
 
 // A goal describes what will be searched for. It only decides what is worth preparing.
@@ -97,7 +103,8 @@ status search_band(const searcher *search, int worker, selection queries, select
 typedef struct {
     searcher search;
     selection queries; // In the order that suits the route.
-    int64_t band_rows, n_bands, share, n_shares, n_tasks;
+    // A band has at most `band_rows` queries. All but the last have a multiple of `unit`.
+    int64_t unit, band_rows, n_bands, share, n_shares, n_tasks;
     int n_workers;
 } search_plan;
 
@@ -106,7 +113,9 @@ status plan_search(search_plan *plan, const context *ctx, arena *memory,
                    int64_t most_band_rows) PER_ISA(plan_search);
 
 INLINE selection queries_of(const search_plan *plan, int64_t task) {
-    return slice(plan->queries, task / plan->n_shares * plan->band_rows, plan->band_rows);
+    int64_t band = task / plan->n_shares, n_units = ceil_div(plan->queries.count, plan->unit);
+    int64_t first = band * n_units / plan->n_bands, end = (band + 1) * n_units / plan->n_bands;
+    return slice(plan->queries, first * plan->unit, (end - first) * plan->unit);
 }
 
 INLINE selection columns_of(const search_plan *plan, int64_t task) {
@@ -151,8 +160,10 @@ status screen_init(searcher *search, arena *memory, search_goal goal,
 status search_screened(const searcher *search, int worker, selection queries,
                        column_block_order order, collector *found) PER_ISA(search_screened);
 
-// Converts a distance under the problem's metric to a radius for its screen.
+// Converts a distance under the problem's metric to a radius for its screen. For packed bits a
+// radius is the distance itself, rounded up.
 INLINE float radius_of_reach(const searcher *search, double reach) {
+    if (search->bits) return (float)fmin(reach, 2) * (1 + 0x1p-22f);
     double reduced = reduced_bound(&search->problem->source, reach, 1);
     return screen_radius(&search->map, reduced < 0 ? -1 : sqrt(reduced));
 }
@@ -180,7 +191,7 @@ INLINE void shrink_radius(pair_collector *found, int64_t row, float radius) {
 }
 
 INLINE bool can_search_pairs(const searcher *search) {
-    return search->route == SEARCH_SCREEN_PAIRS;
+    return search->route == SEARCH_SCREEN_PAIRS || search->route == SEARCH_BIT_PAIRS;
 }
 
 status search_pairs(context *ctx, const searcher *search, int n_workers,
@@ -191,6 +202,24 @@ status search_pairs(context *ctx, const searcher *search, int n_workers,
 status search_block_pairs(const searcher *search, screen_band *band, selection queries,
                           selection columns, bool is_own,
                           pair_collector *found) PER_ISA(search_block_pairs);
+
+// Returns whether `search_bits` can rule pairs out under this metric.
+INLINE bool has_bit_bound(const pairs *source) {
+    return source->n_bits && source->kind != RUSSELL_RAO && source->kind != YULE;
+}
+
+status bits_init(searcher *search, arena *memory, int n_workers) PER_ISA(bits_init);
+
+// Writes the order of packed rows by the number of bits that are set, and then by row.
+status order_by_popcount(const context *ctx, const matrix *X,
+                         int32_t *order) PER_ISA(order_by_popcount);
+
+status search_bits(const searcher *search, int worker, selection queries, column_block_order order,
+                   collector *found) PER_ISA(search_bits);
+
+// This is `search_pairs` for packed bits. All rows must have one radius.
+status search_bit_pairs(context *ctx, const searcher *search, int n_workers,
+                        pair_collector *found) PER_ISA(search_bit_pairs);
 
 status index_init(searcher *search, arena *memory, int n_workers) PER_ISA(index_init);
 

@@ -5,6 +5,7 @@
 #include <cpuid.h>
 #endif
 
+#include "runtime/cpu.h"
 #include "runtime/dispatch.h"
 #include "runtime/system.h"
 
@@ -15,7 +16,7 @@ const char *isa_name(isa which) {
     return names[which];
 }
 
-static bool runs[N_ISAS] = {[ISA_BASELINE] = true}, has_vnni;
+static bool runs[N_ISAS] = {[ISA_BASELINE] = true}, has_vnni, has_lane_popcount;
 
 #ifdef __x86_64__
 // The registers that the operating system must save, as bits of XCR0.
@@ -38,6 +39,7 @@ static void ask_cpu(void) {
     runs[ISA_AVX512] = runs[ISA_AVX2] && has_all(state, AVX512_STATE) &&
                        has_all(ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512DQ | bit_AVX512BW);
     has_vnni = ecx & bit_AVX512VNNI;
+    has_lane_popcount = ecx & bit_AVX512VPOPCNTDQ;
 }
 #else
 static void ask_cpu(void) { runs[ISA_DOTPROD] = system_reports_dot_products(); }
@@ -54,3 +56,4 @@ bool isa_usable(isa which) {
 }
 
 bool cpu_has_vnni(void) { return has_vnni; }
+bool cpu_has_lane_popcount(void) { return has_lane_popcount; }

@@ -4,7 +4,8 @@ from libc.string cimport memcpy, memset
 cdef extern from "distances/distances.h" nogil:
     ctypedef enum metric_kind:
         SQEUCLIDEAN, EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, CANBERRA, BRAYCURTIS
-        HAMMING, JACCARD, ARC, DOT, GOWER, MISMATCH, PRECOMPUTED, CALLBACK
+        HAMMING, JACCARD, DICE, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE
+        ARC, DOT, GOWER, MISMATCH, PRECOMPUTED, CALLBACK
 
     ctypedef struct pairs:
         metric_kind kind
@@ -15,6 +16,7 @@ cdef extern from "distances/distances.h" nogil:
         void *user
         matrix rows, columns
         bint same, deciding
+        int64_t n_bits
 
     ctypedef status (*distance_matrix_build)(context *, const pairs *, void *) noexcept nogil
     ctypedef status (*magnitude_build)(const context *, const matrix *, double *) noexcept nogil
@@ -36,6 +38,11 @@ cdef dict METRIC_KINDS = {
     "braycurtis": BRAYCURTIS,
     "hamming": HAMMING,
     "jaccard": JACCARD,
+    "dice": DICE,
+    "rogerstanimoto": ROGERS_TANIMOTO,
+    "russellrao": RUSSELL_RAO,
+    "sokalsneath": SOKAL_SNEATH,
+    "yule": YULE,
     "arc": ARC,
     "gower": GOWER,
     "mismatch": MISMATCH,
@@ -61,6 +68,11 @@ cdef class PairsCall(Call):
         source.scales = doubles(given.metric.scales, source.rows.n_cols)
         source.same = given.same
         source.deciding = True
+        source.n_bits = given.rows.n_bits
+        if given.columns.n_bits != source.n_bits or (
+            JACCARD <= source.kind <= YULE and not source.n_bits
+        ):
+            raise ValueError("expected packed bits on both sides")
         if source.kind == PRECOMPUTED:
             # Only the number of columns is used, and sparse offsets exist only for the rows.
             source.columns.n_rows, source.columns.starts = source.rows.n_cols, NULL

@@ -167,7 +167,7 @@ cdef void *values_address(array, dtype type, int64_t count, int flags) except? N
     """Return the address of a matrix's values. bfloat16 is a NumPy record, with format T."""
     cdef const char *codes = "fdeT"
     if type == INT8 or type == UINT8:
-        codes = "bB"
+        codes = "bB?"
     return typed_address(array, codes, item_size(type), count, flags)
 
 
@@ -195,7 +195,7 @@ cdef int64_t *out_longs(array, int64_t count) except? NULL:
     return <int64_t *>typed_address(array, "lq", 8, count, PyBUF_WRITABLE)
 
 
-cdef dict COMPACT_TYPES = {"e": FLOAT16, "V": BFLOAT16, "b": INT8, "B": UINT8}
+cdef dict COMPACT_TYPES = {"e": FLOAT16, "V": BFLOAT16, "b": INT8, "B": UINT8, "?": UINT8}
 
 
 cdef dtype dtype_of(array) except *:

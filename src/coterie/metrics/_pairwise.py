@@ -33,8 +33,10 @@ def pairwise_distances(
         symmetric with a zero diagonal.
     metric : str or callable, default="euclidean"
         Native: euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine, correlation,
-        seuclidean, mahalanobis, canberra, braycurtis, hamming, jaccard, haversine, precomputed,
-        and gower for tables of numbers, categories and missing cells.
+        seuclidean, mahalanobis, canberra, braycurtis, hamming, haversine and precomputed; gower for
+        tables of numbers, categories and missing cells; jaccard, dice, rogerstanimoto, russellrao,
+        sokalsneath and yule for booleans; and packed_hamming and packed_jaccard for the bytes that
+        `numpy.packbits` writes.
         A function of two rows, or another name that SciPy knows, runs slowly on one thread.
     n_jobs : int or None
         Threads; None and -1 mean all usable cores.

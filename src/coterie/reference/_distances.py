@@ -63,6 +63,21 @@ def _haversine(x: Doubles, y: Doubles) -> Doubles:
     )
 
 
+def _boolean(X: Any, Y: Any, metric: str) -> Doubles:
+    """Count the features that are set in both rows, in only one of them, and in neither."""
+    both, only_x, only_y, neither = (1.0 * x @ y.T for x in (X, ~X) for y in (Y, ~Y))
+    unequal, n = only_x + only_y, X.shape[1]
+    top, bottom = {
+        "jaccard": (unequal, unequal + both),
+        "dice": (unequal, unequal + 2 * both),
+        "rogerstanimoto": (2 * unequal, n + unequal),
+        "russellrao": (n - both, n),
+        "sokalsneath": (2 * unequal, 2 * unequal + both),
+        "yule": (2 * only_x * only_y, both * neither + only_x * only_y),
+    }[metric]
+    return _ratio(top, bottom)
+
+
 def _table(X: Doubles, Y: Doubles, metric: MetricLike, params: dict[str, Any]) -> Doubles:
     if callable(metric):
         return np.array([[metric(x, y, **params) for y in Y] for x in X], np.float64)
@@ -103,8 +118,11 @@ def _table(X: Doubles, Y: Doubles, metric: MetricLike, params: dict[str, Any]) -
             return _ratio(total(gap), total(np.abs(x + y)))
         case "hamming":
             return total(x != y) / X.shape[1]
-        case "jaccard":
-            return _ratio(total((x != 0) ^ (y != 0)), total((x != 0) | (y != 0)))
+        case "jaccard" | "dice" | "rogerstanimoto" | "russellrao" | "sokalsneath" | "yule":
+            return _boolean(X != 0, Y != 0, metric)
+        case "packed_hamming" | "packed_jaccard":
+            A, B = (dense(np.unpackbits(side.astype(np.uint8), axis=1)) for side in (X, Y))
+            return _table(A, B, metric.removeprefix("packed_"), params)
         case "haversine":
             return _haversine(x, y)
     from scipy.spatial.distance import cdist

@@ -1,4 +1,4 @@
-"""The compact types, which C reads in place: float16, bfloat16, int8 and uint8.
+"""The compact types, which C reads in place: float16, bfloat16, int8, uint8 and bool.
 
 Results equal those on a float64 copy, which holds each of their values exactly.
 """
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 # NumPy has no bfloat16, so its bits are held as a record, which prevents accidental arithmetic.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
-_COMPACT_TYPES = (np.dtype(np.float16), BFLOAT16, np.dtype(np.int8), np.dtype(np.uint8))
+_COMPACT_TYPES = (BFLOAT16, *map(np.dtype, (np.float16, np.int8, np.uint8, np.bool_)))
 # Narrower rows do not fill a vector, and their copy is about as small as a fit's own per-row state.
 NARROWEST_COMPACT = 8
 

@@ -38,6 +38,7 @@ class Rows(NamedTuple):
     has_zero_row: bool = False  # Whether some row has the scale 0.
     categories: Sequence[Any] | None = None  # The categories of a mixed table: see _gower.py.
     names: Sequence[Any] | None = None  # The column names of a mixed table.
+    n_bits: int = 0  # If positive, the values are bytes that hold this many packed bits a row.
 
     @property
     def is_sparse(self) -> bool:

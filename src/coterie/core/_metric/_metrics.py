@@ -9,6 +9,7 @@ import numpy as np
 from coterie._common import Doubles, Indices, Labels, MetricLike, MetricParams, Table
 from coterie.core._data import Rows, as_rows, as_sparse, as_unit_rows, check_range, serial_blas
 from coterie.core._linalg import product
+from coterie.core._metric._bits import as_packed, is_binary, packed, unpacked
 from coterie.core._metric._gower import Categories, extremes, mixed_rows, weights_by_column
 from coterie.core._metric._slow_metrics import BlockFunction, slow_metric
 from coterie.core._metric._traits import NAMED_METRICS, Traits, main_name, traits_of
@@ -90,6 +91,12 @@ class Metric(NamedTuple):
             rows = rows.wide()
         if self.kind == "precomputed":
             check_precomputed(rows, name)
+        elif self.traits.is_packed:
+            return as_packed(rows, name, self.name)
+        elif (self.traits.on_booleans and self.kind != "callback") or (
+            self.kind == "hamming" and is_binary(rows)
+        ):
+            return packed(rows)
         elif self.traits.on_sphere:
             return _on_sphere(rows, name)
         elif self.kind == "cosine":
@@ -167,6 +174,8 @@ def pair_up(metric: Metric, rows: Rows, columns: Rows | None) -> Pairs:
         heaviest = 1.0 if metric.weights is None else float(metric.weights.max()) or 1.0
         check_range(rows.magnitude, columns.magnitude)
         check_range(max(rows.magnitude, columns.magnitude) * math.sqrt(heaviest))
+        if rows.n_bits != columns.n_bits:  # Under Hamming's metric, only one side may be binary.
+            rows, columns = unpacked(rows), unpacked(columns)
         if rows.is_sparse or columns.is_sparse:
             rows, columns = _narrowed(as_sparse(rows), as_sparse(columns))
     return Pairs(metric, rows, columns, same)
@@ -269,7 +278,8 @@ def resolve_metric(
     name, traits = main_name(metric), traits_of(metric)
     kind, covered = traits.kind, set(traits.parameters)
     extra = given.keys() - covered
-    if kind == "callback" or extra == {"w"} or not (finite or kind == "precomputed"):
+    is_slow = kind == "callback" or extra == {"w"} or not (finite or kind == "precomputed")
+    if is_slow and not traits.is_packed:
         return Metric(name, "callback", function=slow_metric(name, given, list(NAMED_METRICS)))
     if extra:
         takes = f"only {', '.join(sorted(covered))}" if covered else "none"

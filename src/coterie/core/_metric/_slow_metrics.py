@@ -10,11 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from coterie._common import Doubles, MetricLike, Table
+from coterie.core._metric._traits import traits_of
 
 # Distances between two blocks of rows or, with None, within one.
 BlockFunction: TypeAlias = Callable[[Table, Table | None], Doubles]
-
-_ON_BOOLEANS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class _InSciPy:
     def __call__(self, A: Table, B: Table | None) -> Doubles:
         from scipy.spatial.distance import cdist, pdist, squareform
 
-        dtype = bool if self.name in _ON_BOOLEANS else np.float64
+        dtype = bool if traits_of(self.name).on_booleans else np.float64
         if B is None:
             return squareform(pdist(A.astype(dtype), self.name, **self.params))
         return cdist(A.astype(dtype), B.astype(dtype), self.name, **self.params)

@@ -15,6 +15,8 @@ class Traits(NamedTuple):
     takes_holes: bool = False  # It compares two rows only where both have values.
     takes_categories: bool = False
     on_sphere: bool = False  # Rows are latitudes and longitudes, in radians.
+    on_booleans: bool = False  # It asks only whether each value is nonzero.
+    is_packed: bool = False  # Rows are bytes, and each bit is a feature.
 
     @property
     def takes_compact(self) -> bool:
@@ -36,7 +38,12 @@ NAMED_METRICS = {
     "canberra": Traits("canberra"),
     "braycurtis": Traits("braycurtis"),
     "hamming": Traits("hamming"),
-    "jaccard": Traits("jaccard"),
+    **{
+        name: Traits(name, on_booleans=True)
+        for name in ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+    },
+    "packed_hamming": Traits("hamming", is_packed=True),
+    "packed_jaccard": Traits("jaccard", is_packed=True),
     "haversine": Traits("arc", on_sphere=True),
     "gower": Traits(
         "gower",
