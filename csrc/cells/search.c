@@ -12,7 +12,6 @@
 #define VISITORS_PER_CELL 64
 #define LEAST_TASK_ROWS 256
 #define MOST_TASK_BYTES (16 << 20)
-#define LEAST_STAGED_LIST 8
 #define TRIED_LEAVES 16
 #define TRIED_SIBLINGS 64
 
@@ -153,40 +152,27 @@ static status visit_cell(const context *ctx, const points *table, selection visi
     return OK;
 }
 
-// Each row visits the cells that it follows at these ranks.
-static status visit_ranks(const context *ctx, const points *table, selection rows,
-                          const beams *followed, selection ranks, const packed_level *level,
-                          const beams *found) {
+static status descend_level(const context *ctx, const points *table, selection rows,
+                            const beams *followed, const packed_level *level, const beams *found) {
     SCOPED_ARENA(memory);
     int32_t *visitors, *starts;
     int64_t unchecked = 0;
-    ALLOCATE(&memory, visitors, rows.count * ranks.count);
+    ALLOCATE(&memory, visitors, rows.count * followed->length);
     ALLOCATE_ZEROS(&memory, starts, level->n_parents + 3);
     // This is a counting sort, in which the unused entries form a group of their own.
     for (int64_t row = 0; row < rows.count; row++)
-        for (int64_t rank = ranks.first; rank < ranks.first + ranks.count; rank++)
+        for (int64_t rank = 0; rank < followed->length; rank++)
             starts[followed->cells[row * followed->stride + rank] + 3]++;
     for (int64_t parent = 0; parent < level->n_parents; parent++)
         starts[parent + 3] += starts[parent + 2];
     for (int32_t row = 0; row < rows.count; row++)
-        for (int64_t rank = ranks.first; rank < ranks.first + ranks.count; rank++)
+        for (int64_t rank = 0; rank < followed->length; rank++)
             visitors[starts[followed->cells[row * followed->stride + rank] + 2]++] = row;
     for (int64_t parent = 0; parent < level->n_parents; parent++)
         TRY(visit_cell(
             ctx, table,
             row_list(visitors + starts[parent + 1], starts[parent + 2] - starts[parent + 1]), level,
             parent, found, &unchecked));
-    return OK;
-}
-
-// The nearest cells are visited first if lists are long, since fewer later children then enter
-// them.
-static status descend_level(const context *ctx, const points *table, selection rows,
-                            const beams *followed, const packed_level *level, const beams *found) {
-    selection ranks = row_range(0, followed->length);
-    int64_t size = found->length < LEAST_STAGED_LIST ? ranks.count : 2;
-    for (int64_t first = 0; first < ranks.count; first += size, size = 2 * first)
-        TRY(visit_ranks(ctx, table, rows, followed, slice(ranks, first, size), level, found));
     return OK;
 }
 

@@ -24,12 +24,13 @@
 #define FIRST_RANKS 16
 #define LEAST_PROBED 4
 #define WIDEST_PROBE 16
-// A row follows as many upper cells as this share of the cells that are ranked for it.
-#define BREADTH_PER_RANK 0.5
+// A row follows so many upper cells, and one more for so many ranks. Each costs a third of a probe.
+#define LEAST_BREADTH 12
+#define RANKS_PER_BREADTH 4
 // A join finds more the later it comes, so one that cannot finish the search must be far better.
 #define EARLY_JOIN_DISCOUNT 0.3
 // A join follows another only if that left less than this share of the missed neighbors.
-#define REPEATED_JOIN_GAIN 0.7
+#define REPEATED_JOIN_GAIN 0.85
 #define LUCKY_PAIRS 5
 // Before more cells are ranked, a join is tried if it would find this share of what is needed.
 #define NEARLY_ENOUGH 0.8
@@ -105,7 +106,7 @@ static status rank_more_cells(approximate_search *a, arena *ranks) {
     reranking job = {a, a->ranked, a->n_ranks};
     a->n_ranks = min_int(a->n_cells, max_int(FIRST_RANKS, 3 * a->n_ranks));
     ALLOCATE(ranks, a->ranked, n * a->n_ranks);
-    int64_t breadth = (int64_t)ceil(BREADTH_PER_RANK * (double)a->n_ranks);
+    int64_t breadth = LEAST_BREADTH + a->n_ranks / RANKS_PER_BREADTH;
     TRY(nearest_cells(a->ctx, &a->tree, &a->source->rows, row_range(0, n),
                       (cell_query){a->n_ranks, breadth, !a->format.in_bytes}, a->ranked, NULL));
     if (job.n_probed == 0) return OK;

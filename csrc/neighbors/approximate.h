@@ -48,6 +48,10 @@ INLINE ranking list_of(const shared_lists *lists, int64_t point) {
     return (ranking){keys, (int32_t *)(keys + lists->stride), lists->length};
 }
 
+INLINE float radius_of(const shared_lists *lists, int64_t point) {
+    return atomic_load_explicit(&lists->radii[point], memory_order_relaxed);
+}
+
 INLINE const int32_t *cells_of(const approximate_search *a, int64_t point) {
     return a->ranked + a->rows[point] * a->n_ranks;
 }
@@ -89,7 +93,7 @@ status search_homes(approximate_search *a) PER_ISA(search_homes);
 // Compares each member with the members of its cells of these ranks.
 status probe_cells(approximate_search *a, selection ranks) PER_ISA(probe_cells);
 
-// A member's circle is its k nearest points so far, and the nearest of those that list it.
+// A member's circle is the points that it lists, and the nearest of those that list it.
 typedef struct {
     int32_t *nearest;
     shared_lists reverse;

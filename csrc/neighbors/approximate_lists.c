@@ -32,10 +32,6 @@ status open_lists(const context *ctx, arena *memory, int64_t n_points, int64_t l
                         &(clearing){lists, n_points});
 }
 
-INLINE float radius_of(const shared_lists *lists, int64_t point) {
-    return atomic_load_explicit(&lists->radii[point], memory_order_relaxed);
-}
-
 INLINE ranking lock_list(const shared_lists *lists, int64_t point) {
     while (atomic_exchange_explicit(&lists->locks[point], true, memory_order_acquire)) yield_core();
     return list_of(lists, point);
@@ -53,6 +49,7 @@ INLINE float unlock_list(const shared_lists *lists, int64_t point) {
 INLINE void prefetch_list(const shared_lists *lists, int64_t point) {
     prefetch_bytes(list_of(lists, point).keys, 8 * lists->stride);
     __builtin_prefetch(&lists->locks[point], 1);
+    __builtin_prefetch(&lists->radii[point], 1);
 }
 
 void offer_entry(const shared_lists *lists, int32_t point, int32_t other, float key) {
@@ -103,16 +100,15 @@ status meet_points(const approximate_search *a, int worker, selection visitors, 
     float *estimates = a->workspace + worker * workspace_size(&a->format);
     float *packed = estimates + TILE_ROWS * BLOCK_POINTS, radii[BLOCK_POINTS];
     int64_t stride = round_up(hosts.count, LANES), unchecked = 0;
+    for (int64_t j = 0; j < hosts.count; j++) prefetch_list(lists, hosts.index[j]);
     pack_points(&a->rounded, hosts, packed);
     for (int64_t j = 0; both_ways && j < stride; j++)
         radii[j] = j < hosts.count ? radius_of(lists, hosts.index[j]) : 0;
     for (int64_t first = 0; first < visitors.count; first += TILE_ROWS) {
         selection strip = slice(visitors, first, TILE_ROWS);
         if (both_ways) prefetch_points(&a->rounded, slice(visitors, first + TILE_ROWS, TILE_ROWS));
-        for (int64_t i = 0; i < strip.count; i++) {
+        for (int64_t i = 0; both_ways && i < strip.count; i++)
             prefetch_list(lists, selected(strip, i));
-            __builtin_prefetch(&lists->radii[selected(strip, i)]);
-        }
         estimate_distances(&a->rounded, strip, packed, hosts.count, estimates, stride);
         for (int64_t i = 0; i < strip.count; i++) {
             int32_t visitor = (int32_t)selected(strip, i);

@@ -142,14 +142,14 @@ static status draw_some_circles(void *argument, int64_t task, __attribute__((unu
     for (int64_t i = 0; i < members.count; i++) {
         int32_t point = members.index[i];
         ranking list = list_of(&a->lists, point);
-        memcpy(job->drawn->nearest + point * a->k, list.items, a->k * sizeof *list.items);
-        for (int64_t rank = 0; rank < a->k; rank++) {
-            prefetch_bytes(list_of(&a->lists, list.items[rank]).keys, 8 * a->k);
-            prefetch_bytes(list_of(&job->drawn->reverse, list.items[rank]).keys, 8 * a->k);
+        memcpy(job->drawn->nearest + point * a->length, list.items, a->length * sizeof *list.items);
+        for (int64_t rank = 0; rank < a->length; rank++) {
+            __builtin_prefetch(&a->lists.radii[list.items[rank]]);
+            prefetch_bytes(list_of(&job->drawn->reverse, list.items[rank]).keys, 8 * a->length);
         }
-        for (int64_t rank = 0; rank < a->k; rank++) {
-            // If this point is among the other's k nearest, that circle has it already.
-            if (list.keys[rank] > list_of(&a->lists, list.items[rank]).keys[a->k - 1])
+        for (int64_t rank = 0; rank < a->length; rank++) {
+            // If the other lists this point too, its circle has it already.
+            if (list.keys[rank] > radius_of(&a->lists, list.items[rank]))
                 offer_entry(&job->drawn->reverse, list.items[rank], point, list.keys[rank]);
         }
     }
@@ -157,14 +157,14 @@ static status draw_some_circles(void *argument, int64_t task, __attribute__((unu
 }
 
 status draw_circles(const approximate_search *a, arena *memory, circles *out) {
-    ALLOCATE(memory, out->nearest, a->n_points * a->k);
+    ALLOCATE(memory, out->nearest, a->n_points * a->length);
     TRY(open_lists(a->ctx, memory, a->n_points, reverse_length(a->k), &out->reverse));
     return parallel_for(a->ctx, ceil_div(all_members(a).count, POINTS_PER_TASK), draw_some_circles,
                         &(join_job){a, out});
 }
 
 static selection circle_of(const join_job *job, int32_t point, int32_t *circle) {
-    int64_t count = job->a->k;
+    int64_t count = job->a->length;
     ranking reverse = list_of(&job->drawn->reverse, point);
     memcpy(circle, job->drawn->nearest + point * count, count * sizeof *circle);
     for (int64_t rank = 0; rank < reverse.length && reverse.items[rank] >= 0; rank++)
