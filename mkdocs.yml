@@ -22,6 +22,7 @@ nav:
       - Places on a map: places.md
       - Many groups: batches.md
       - Embeddings: embeddings.md
+      - Millions of rows: millions.md
       - Near-duplicates: duplicates.md
       - Molecules: molecules.md
       - Speeding up a script: accel.md

@@ -70,7 +70,7 @@ def measure_faiss(X: np.ndarray, k: int = 1024) -> None:
         return index
 
     print("| Centers | Seconds | Recall and rows scanned, at nprobe 1, 8 and 32 |")
-    for options in (None, {}, {"balanced": True}):
+    for options in (None, {}, {"max_iter": 5}, {"balanced": True}):
         index, seconds = timed(train, options)
         index.add(rows)
         cells = [f"{'faiss' if options is None else options}", f"{seconds:.1f}"]

@@ -1,8 +1,8 @@
 // Grows a tree top-down. Each cell has a quota of leaves. A few Lloyd steps split its rows among
 // its children, which then share its quota.
 #include "cells/search.h"
+#include "cells/seeding.h"
 #include "containers/heap.h"
-#include "runtime/random.h"
 
 // A typical cell has this many children, which fill two vectors.
 #define FAN_OUT 32
@@ -13,7 +13,12 @@
 #define ROWS_PER_LEAF 32
 #define ROWS_PER_CHILD 128
 #define LEAST_SAMPLE 8192
-#define STEPS 4
+// A split takes this many Lloyd steps from random rows, and from those of k-means++.
+#define RANDOM_STEPS 4
+#define SEEDED_STEPS 3
+// k-means++ chooses among this many rows for each child, and a few more.
+#define SEEDING_ROWS_PER_CHILD 12
+#define LEAST_SEEDING_ROWS 256
 
 // A cell's rows are a range of the sample, and its children a range of the next level.
 typedef struct {
@@ -57,6 +62,21 @@ static selection draw_rows(generator *rng, selection rows, int64_t count, int32_
 static void center_on_row(const split *s, int64_t child, int64_t row) {
     for (int64_t j = 0; j < s->X->n_cols; j++)
         s->centers[child * s->X->n_cols + j] = dense_value(s->X, row, j);
+}
+
+// Random rows lead to children of even sizes, and spread ones to a lower error.
+static status place_first_centers(split *s, selection rows, bool by_size) {
+    SCOPED_ARENA(memory);
+    int64_t count = by_size ? s->k : LEAST_SEEDING_ROWS + SEEDING_ROWS_PER_CHILD * s->k;
+    int32_t *drawn, *seeds;
+    ALLOCATE(&memory, drawn, count);
+    ALLOCATE(&memory, seeds, s->k);
+    selection some = draw_rows(&s->rng, rows, min_int(count, rows.count), drawn);
+    if (!by_size)
+        TRY(spread_seeds(s->ctx, &s->format, s->X, some, s->weights, &s->rng, s->k, seeds));
+    for (int64_t child = 0; child < s->k; child++)
+        center_on_row(s, child, (by_size ? drawn : seeds)[child]);
+    return OK;
 }
 
 // Gives each empty child a random row of a child that has others.
@@ -165,10 +185,10 @@ static status split_cell(const context *ctx, const growth *g, int64_t number) {
     ALLOCATE(&memory, s.totals.errors, k);
     TRY(choose_format(&memory, g->X, rows, &s.format));
 
-    draw_rows(&s.rng, rows, k, drawn);
-    for (int64_t child = 0; child < k; child++) center_on_row(&s, child, drawn[child]);
+    TRY(place_first_centers(&s, rows, g->goal.by_size));
     selection some = draw_rows(&s.rng, rows, n_drawn, drawn);
-    for (int step = 1; step < STEPS; step++) TRY(take_step(&s, some));
+    for (int step = 1; step < (g->goal.by_size ? RANDOM_STEPS : SEEDED_STEPS); step++)
+        TRY(take_step(&s, some));
     TRY(take_step(&s, rows));
     return g->children ? hand_down_rows(g, parent, &s) : OK;
 }

@@ -1,6 +1,6 @@
 // The shift and scale that make each row a unit vector, for cosine and correlation.
 #include "distances/distances.h"
-#include "simd/vec.h"
+#include "simd/pack.h"
 
 #define VALUES_PER_TASK (1 << 15)
 
@@ -16,15 +16,17 @@ typedef struct {
 
 static void dense_sums(const matrix *X, selection rows, const double *about, bool squared,
                        double sums[CHAINS]) {
-    int64_t starts[CHAINS];
-    double totals[CHAINS] = {0};
-    for (int r = 0; r < CHAINS; r++)
-        starts[r] = selected(rows, min_int(r, rows.count - 1)) * X->n_cols;
-    for (int64_t j = 0; j < X->n_cols; j++)
-        FOR_UNROLLED(r, CHAINS) {
-            double value = stored_value(X, starts[r] + j) - about[r];
-            totals[r] += squared ? value * value : value;
-        }
+    double totals[CHAINS] = {0}, staged[CHAINS][PACK_FEATURES];
+    // Staging converts a vector at a time, which is many times faster for compact types.
+    for (int64_t first = 0; first < X->n_cols; first += PACK_FEATURES) {
+        selection features = slice(all_features(X), first, PACK_FEATURES);
+        stage_rows(X, rows, features, NULL, staged[0], PACK_FEATURES);
+        for (int64_t j = 0; j < features.count; j++)
+            FOR_UNROLLED(r, CHAINS) {
+                double value = staged[min_int(r, rows.count - 1)][j] - about[r];
+                totals[r] += squared ? value * value : value;
+            }
+    }
     memcpy(sums, totals, sizeof totals);
 }
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import coterie
@@ -94,7 +95,7 @@ def test_more_passes_come_near_scikit_learns_inertia():
     ],
 )
 def test_the_recall_is_met(kind, d, metric, recall, route):
-    X, new = np.split(awkward(kind, 22_000, d, np.float64, 0), 2)
+    X, new = np.split(awkward(kind, 22_000, d, np.float32 if metric == "cosine" else np.float64, 0), 2)
     with watch_routes() as taken:
         model = HierarchicalKMeans(600, metric=metric, recall=recall, random_state=0)
         labels = model.fit_predict(X)
@@ -103,8 +104,8 @@ def test_the_recall_is_met(kind, d, metric, recall, route):
     assert len(np.unique(labels)) == 600
     assert share_nearest(X, centers, labels, metric) >= recall
     assert share_nearest(new, centers, model.predict(new), metric) >= recall
-    assert_allclose(model.inertia_, costs_of(X, centers, labels, metric).sum())
-    assert_allclose(-model.score(new), costs_of(new, centers, model.predict(new), metric).sum())
+    assert_allclose(model.inertia_, costs_of(X, centers, labels, metric).sum(), 1e-5)
+    assert_allclose(-model.score(new), costs_of(new, centers, model.predict(new), metric).sum(), 1e-5)
 
 
 @pytest.mark.parametrize("kind", ["skewed", "half equal", "all equal"])
@@ -117,6 +118,13 @@ def test_balanced_sizes(kind, rng):
     costs = costs_of(X, model.cluster_centers_, model.labels_)
     assert_allclose(model.inertia_, costs.sum())
     assert np.mean(costs <= core.nearest_center(X, model.cluster_centers_)[1] + 1e-12) > 0.9
+
+
+def test_small_and_distant_clusters_get_their_own_centers(isa, rng):
+    topics = np.r_[rng.integers(5, size=3000), np.arange(5, 20).repeat(100)]
+    X = rng.normal(size=(len(topics), 24)) + 30 * rng.normal(size=(20, 24))[topics]
+    labels = HierarchicalKMeans(20, random_state=0).fit_predict(X)
+    assert adjusted_rand_score(topics, labels) == 1
 
 
 def test_few_distinct_rows_warn():

@@ -50,12 +50,12 @@ def choose_effort(
     if len(chosen) <= 2 * count:
         return None
     sample = rows.subset(draw_rows(chosen, count, np.random.default_rng(0)))
-    _, least = nearest_leaves(sample, range(count), tree, None, n_threads)
+    nearest, least = nearest_leaves(sample, range(count), tree, None, n_threads)
     allowed = count * (1 - recall) - _STANDARD_ERRORS * math.sqrt(count * recall * (1 - recall))
     squared = np.empty((count, _MEASURED_RANKS))
     for effort in _rising_efforts(len(tree.centers[-2]) if tree.parents else 1):
-        nearest_cells(sample, range(count), tree, effort, n_threads, squared)
-        is_missed = squared > least[:, None] * (1 + _TIE)
+        found = nearest_cells(sample, range(count), tree, effort, n_threads, squared)
+        is_missed = (found != nearest[:, None]) & (squared > least[:, None] * (1 + _TIE))
         n_missed, n_always_missed = is_missed[:, 0].sum(), is_missed.all(axis=1).sum()
         if n_missed <= allowed:
             return effort._replace(n_ranks=1)
