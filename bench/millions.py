@@ -14,11 +14,17 @@ import coterie
 from coterie import HierarchicalKMeans, core
 
 N_QUERIES = 1000
+SHORT_SECONDS = 3
 
 
 def timed(job: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return job(*arguments, **options), time.perf_counter() - start
+    """Return the result and the seconds. A short job runs twice, and the faster run counts."""
+    times: list[float] = []
+    while len(times) < 2 and sum(times) < SHORT_SECONDS:
+        start = time.perf_counter()
+        result = job(*arguments, **options)
+        times.append(time.perf_counter() - start)
+    return result, min(times)
 
 
 def measure_kmeans(X: np.ndarray) -> None:
@@ -70,7 +76,7 @@ def measure_faiss(X: np.ndarray, k: int = 1024) -> None:
         return index
 
     print("| Centers | Seconds | Recall and rows scanned, at nprobe 1, 8 and 32 |")
-    for options in (None, {}, {"max_iter": 5}, {"balanced": True}):
+    for options in (None, {"max_iter": 5}):
         index, seconds = timed(train, options)
         index.add(rows)
         cells = [f"{'faiss' if options is None else options}", f"{seconds:.1f}"]

@@ -142,6 +142,12 @@ def test_rows_without_weight_or_direction_move_no_center():
     assert (model.labels_[0], model.inertia_) == (0, 3)
 
 
+def test_a_zero_row_never_becomes_a_center():
+    with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(1\)"):
+        model = HierarchicalKMeans(3, metric="cosine").fit([[0], [1], [2], [3]])
+    assert_array_equal(model.cluster_centers_, 1)
+
+
 def test_a_float16_memory_map_gives_the_fit_of_a_copy(tmp_path):
     X = blobs(3000, 32, 9).astype(np.float16)
     np.save(tmp_path / "rows.npy", X)

@@ -39,8 +39,8 @@ class HierarchicalKMeans(CenterClusterer):
         Under "cosine" the centers are unit vectors, as in `KMeans`.
     max_iter : int, default=1
         The number of passes over the rows that the Lloyd steps may take. The first steps use
-        samples, so one pass can hold several. More passes give a lower inertia: about 20 bring
-        it within 1% of that of `KMeans`.
+        samples, so one pass can hold several. More passes give a lower inertia: after 20 it is
+        about 1% above that of `KMeans`.
     recall : float, default=0.95
         The least share of rows that get their truly nearest center, in `labels_` and `predict`.
         Each search checks that on a sample of its rows. At 1 all labels are exact.

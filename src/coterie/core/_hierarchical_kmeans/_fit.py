@@ -125,7 +125,9 @@ def _nearest_labels(
     labels, squared = label_rows(rows, tree, recall, n_threads, progress)
     leaves, has_moved = tree.centers[-1], False
     while len(empty := np.flatnonzero(np.bincount(labels, weights, len(leaves)) == 0)):
-        offered = _costliest_rows(rows, _costs(squared, weights), len(empty), n_threads)
+        if not (costs := _costs(squared, weights)).any():
+            break
+        offered = _costliest_rows(rows, costs, len(empty), n_threads)
         points, empty = points_of(rows, offered).astype(rows.dtype), empty[: len(offered)]
         found, to_new = nearest_leaves(
             rows, range(len(labels)), CellTree([points], []), None, n_threads
@@ -149,11 +151,11 @@ def _costs(squared: Doubles | Flags, weights: Doubles | None) -> Doubles:
 
 
 def _costliest_rows(rows: Rows, costs: Doubles, count: int, n_threads: int) -> Indices:
-    """Return from 1 to `count` distinct rows, costliest first."""
+    """Return at most `count` distinct rows of positive cost, costliest first."""
     n_offered = min(len(costs), max(_LEAST_OFFERED, 4 * count))
     offered = np.argpartition(-costs, n_offered - 1)[:n_offered]
     offered = offered[np.lexsort((offered, -costs[offered]))]
-    offered = offered[: max(1, np.count_nonzero(costs[offered]))]
+    offered = offered[: np.count_nonzero(costs[offered])]
     return offered[distinct_rows(rows.subset(offered), n_threads).firsts[:count]]
 
 

@@ -19,7 +19,7 @@ from coterie.core._hierarchical_kmeans._sizes import Partition
 
 # In one pass, this share of the rows may miss their nearest center and join one that is almost as
 # near. That limits how low the inertia can get, so a fit of more passes allows fewer misses.
-_STEP_MISSES, _LEAST_STEP_MISSES = 0.12, 0.02
+_STEP_MISSES, _LEAST_STEP_MISSES = 0.2, 0.02
 # The first step takes this many rows for each center, and each later one this many times more.
 _FIRST_ROWS_PER_CENTER = 32
 _SAMPLE_GROWTH = 1.5
@@ -47,7 +47,7 @@ def take_steps(
 ) -> tuple[CellTree, int]:
     """Return the tree after the Lloyd steps, and the number of passes that they began."""
     chosen, rng = weighted_rows(rows, weights), np.random.default_rng(seed)
-    misses = max(_STEP_MISSES / max_iter**0.5, _LEAST_STEP_MISSES)
+    misses = max(_STEP_MISSES / max_iter**0.7, _LEAST_STEP_MISSES)
     effort = choose_effort(rows, chosen, tree, 1 - misses, n_threads)
     # Uneven weights make a sample worth fewer rows (Kish's effective size).
     worth = 1 if weights is None else weights.sum() ** 2 / np.square(weights).sum() / len(chosen)
