@@ -2,9 +2,9 @@
 
     python bench/beyond_memory.py FOLDER --rows 10000000
 
-It writes float16 rows like embeddings to FOLDER, as one .npy file and as Parquet parts, unless they
-are there. That takes 1 kB a row, and Dask's shuffle needs three times as much again. Each job runs
-in a process of its own: on the memory map under `ulimit -d`, or on the parts with two Dask workers.
+It writes float16 rows like embeddings to a .npy file in FOLDER, unless that is there. They take 512
+bytes each, and Dask needs about eight times as much disk again. Each job runs in a process of its
+own: on the memory map under `ulimit -d`, or in blocks on two Dask workers that share the cap.
 The peak counts private memory, and not the file's pages, which the system may drop. It needs Linux.
 """
 
@@ -31,9 +31,6 @@ JOBS = ("map-kmeans", "map-duplicates", "dask-kmeans", "dask-duplicates")
 
 def write_rows(folder: Path, n_rows: int) -> None:
     """Write rows in nested topics. Each part starts with altered copies from the part before."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     rng = np.random.default_rng(0)
     spectrum = np.exp(-np.arange(WIDTH, dtype=np.float32) / 160)
 
@@ -44,7 +41,7 @@ def write_rows(folder: Path, n_rows: int) -> None:
         return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
 
     themes = 0.5 * noise(100).repeat(200, axis=0) + 0.7 * noise(20_000)
-    (folder / "parts").mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     draft = folder / "draft.npy"
     whole = np.lib.format.open_memmap(draft, "w+", np.float16, (n_rows, WIDTH))
     for start in range(0, n_rows, PART_ROWS):
@@ -52,12 +49,7 @@ def write_rows(folder: Path, n_rows: int) -> None:
         if start:
             moves = unit(noise(COPIED_ROWS)) * rng.uniform(0, 0.42, (COPIED_ROWS, 1))
             rows[:COPIED_ROWS] = unit(whole[start - COPIED_ROWS : start] + moves)
-        whole[start : start + PART_ROWS] = rows = rows.astype(np.float16)
-        table = pa.table({"embedding": pa.FixedSizeListArray.from_arrays(rows.ravel(), WIDTH)})
-        path = folder / "parts" / f"{start:010}.parquet"
-        pq.write_table(
-            table, path, use_dictionary=False, compression="none", write_statistics=False
-        )
+        whole[start : start + PART_ROWS] = rows
     whole.flush()
     draft.rename(folder / "rows.npy")
 
@@ -82,22 +74,27 @@ def peaks_of(*groups: list[int]) -> Iterator[list[int]]:
         watcher.join()
 
 
+def cpu_seconds(*groups: list[int]) -> float:
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for group in groups for pid in group)
+
+
 def measure(package: Any, method: str, X: Any, *groups: list[int]) -> str:
     kmeans, duplicates = package.HierarchicalKMeans, package.find_duplicates
     with peaks_of(*groups) as peaks:
-        started = time.perf_counter()
+        started, busy = time.perf_counter(), -cpu_seconds(*groups)
         if method == "kmeans":
             model = kmeans(N_CLUSTERS, random_state=0).fit(X)
         else:
             kept_as = duplicates(X, RADIUS, metric="cosine", recall=RECALL, random_state=0)
-        seconds = time.perf_counter() - started
+        seconds, busy = time.perf_counter() - started, busy + cpu_seconds(*groups)
     if method == "kmeans":
         quality = f"squared error {model.inertia_ / len(model.labels_):.4f} a row"
     else:
         rows = np.arange(len(kept_as))
         is_copy = (rows >= PART_ROWS) & (rows % PART_ROWS < COPIED_ROWS)
         quality = f"{(np.asarray(kept_as) != rows)[is_copy].mean():.2%} of the copies found"
-    return f"{seconds:.1f} s, peak {' + '.join(f'{own / 1e9:.2f}' for own in peaks)} GB, {quality}"
+    sizes = " + ".join(f"{own / 1e9:.2f}" for own in peaks)
+    return f"{seconds:.1f} s, {busy:.0f} s of CPU, peak {sizes} GB, {quality}"
 
 
 def on_a_map(folder: Path, method: str, cap: int) -> str:
@@ -106,13 +103,22 @@ def on_a_map(folder: Path, method: str, cap: int) -> str:
     return measure(coterie, method, X, [psutil.Process().pid])
 
 
+def read_part(folder: Path, block_id: tuple[int, int] = (0, 0)) -> Any:
+    start = block_id[0] * PART_ROWS
+    return np.array(np.load(folder / "rows.npy", mmap_mode="r")[start : start + PART_ROWS])
+
+
 def on_dask(folder: Path, method: str, cap: int) -> str:
     """The two peaks are those of both workers together, and of the client with the scheduler."""
-    import dask.dataframe as dd
+    import dask.array
     from distributed import Client, LocalCluster
 
     import coterie.dask
 
+    # Workers move blocks to disk early, to leave room for a task's own memory.
+    dask.config.set(
+        {"distributed.worker.memory.target": 0.2, "distributed.worker.memory.spill": 0.5}
+    )
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with (
         LocalCluster(
@@ -121,7 +127,10 @@ def on_dask(folder: Path, method: str, cap: int) -> str:
         Client(cluster) as client,
     ):
         workers = client.run(lambda: coterie.dask and psutil.Process().pid)
-        X = dd.read_parquet(folder / "parts")
+        chunks = ((PART_ROWS,) * (int(folder.name) // PART_ROWS), (WIDTH,))
+        X = dask.array.map_blocks(
+            read_part, folder, chunks=chunks, meta=np.empty((0, 0), np.float16)
+        )
         return measure(coterie.dask, method, X, [*workers.values()], [psutil.Process().pid])
 
 

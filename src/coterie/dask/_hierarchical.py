@@ -51,6 +51,7 @@ _LEAST_CLUSTERS_PER_CELL = 8
 # The sample has this many rows for each center that it gives. It also checks the recall.
 _SAMPLED_PER_CENTER, _LEAST_SAMPLED = 64, 50_000
 _CHILDREN, _MOST_WITHOUT_PARENTS = 32, 256
+_LEAVES_PER_CELL, _EFFORT_FOR_CELLS = 32, Effort(8)
 _MOST_REFILLS = 8
 
 
@@ -137,15 +138,27 @@ def _nearest(
 
 
 def _large_cells(job: Sealed, sample: _Part, n_cells: int) -> Sealed:
-    """Return cells of similar numbers of rows. A small one could not fill its clusters."""
-    even = _Part(sample.rows, None, sample.numbers)
-    centers = job.value.fit(even, min(n_cells, len(even.numbers)), balanced=True).tree.centers[-1]
-    sizes = np.bincount(_nearest(job, sample, CellTree([centers], []), None)[0], None, len(centers))
-    return Sealed(CellTree([centers[sizes >= sizes.mean() / 2]], []))
+    """Return a tree, and for each of its leaves one of at most `n_cells` cells of similar size.
+
+    A few centers alone would cut through the clusters, and would give cells of uneven sizes.
+    """
+    n, (seed, n_threads) = len(sample.numbers), (job.value.seed, job.value.n_threads)
+    tree = grow_cells(sample.rows, min(n, _LEAVES_PER_CELL * n_cells), seed, n_threads)
+    leaves = _nearest(job, sample, tree, _EFFORT_FOR_CELLS)[0]
+    sizes = np.bincount(leaves, minlength=len(tree.centers[-1]))
+    # Near leaves have near numbers. A leaf without sampled rows joins the one before it.
+    cells = ((sizes.cumsum() - sizes / 2) * n_cells // n)[sizes > 0]
+    numbers = np.unique(cells, return_inverse=True)[1]
+    return Sealed((tree, numbers[np.maximum(0, (sizes > 0).cumsum() - 1)]))
+
+
+def _count_cells(cells: Sealed) -> int:
+    return int(cells.value[1].max()) + 1
 
 
 def _split(job: Sealed, cells: Sealed, part: _Part) -> dict[int, _Part]:
-    labels = _nearest(job, part, cells.value, None)[0]
+    tree, cell_of_leaf = cells.value
+    labels = cell_of_leaf[_nearest(job, part, tree, _EFFORT_FOR_CELLS)[0]]
     order = np.argsort(labels, kind="stable")
     found, starts = np.unique(labels[order], return_index=True)
     return dict(zip(found.tolist(), map(part.some, np.split(order, starts[1:])), strict=True))
@@ -292,7 +305,10 @@ class _Fit:
         n_cells = min(len(filled), max(1, k // _LEAST_CLUSTERS_PER_CELL))
         # Few centers are found from the sample, and their sums are small, so the rows stay put.
         self.is_shuffled = settings.balanced or n_cells == len(filled)
-        wanted = max(_LEAST_SAMPLED, _SAMPLED_PER_CENTER * (n_cells if self.is_shuffled else k))
+        wanted = max(
+            _LEAST_SAMPLED,
+            _SAMPLED_PER_CENTER * (_LEAST_CLUSTERS_PER_CELL * n_cells if self.is_shuffled else k),
+        )
         drawn = [delayed(_draw)(self.job, part, wanted / n_rows) for part in self.parts]
         self.sample = delayed(_stacked)(drawn).persist()
         self.labels: list[Delayed] = []
@@ -303,7 +319,7 @@ class _Fit:
 
     def _split_cells(self, n_cells: int) -> None:
         job, cells = self.job, delayed(_large_cells)(self.job, self.sample, n_cells).persist()
-        n_cells = delayed(len)(cells.value.centers[0]).compute()
+        n_cells = delayed(_count_cells)(cells).compute()
         splits = [delayed(_split)(job, cells, part) for part in self.parts]
         self.parts = persisted([*map(delayed(_stacked), shuffled(splits, n_cells, are_large=True))])
         claims = computed([delayed(_claim)(job, part) for part in self.parts])
@@ -362,14 +378,14 @@ class HierarchicalKMeans(Distributed, cluster.HierarchicalKMeans):
     """`coterie.HierarchicalKMeans` for a Dask array or data frame, with the same parameters.
 
     The rows form about as many cells as `X` has blocks, and each cell goes to one worker. A frame
-    may have one column of lists, such as embeddings. `labels_` is a Dask array. The centers are as
-    good as on one machine, but not the same.
+    may have one column of lists, such as embeddings. `labels_` is a Dask array. The centers differ
+    from those of one machine.
 
     Parameters
     ----------
     n_clusters, metric, recall, random_state, verbose
         As in `coterie.HierarchicalKMeans`.
-    max_iter : int, default=2
+    max_iter : int, default=1
         The number of Lloyd steps over all cells.
     balanced : bool, default=False
         Whether to keep every cluster between about half and twice the mean number of rows. A row

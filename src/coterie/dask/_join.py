@@ -28,6 +28,8 @@ from coterie.dask._shuffle import shuffled
 
 # A worker searches the rows of about this many blocks at once. With more, fewer copies are sent.
 _BLOCKS_PER_PART = 4
+# A task sends at most this many blocks' worth of rows. The shuffle holds several copies of them.
+_BLOCKS_PER_SLICE = 2
 _SAMPLED_PER_BLOCK = 256
 
 
@@ -140,6 +142,7 @@ class _Plan:
     tree: CellTree
     effort: Effort
     bounds: Indices  # Of the ranges of leaves, each of which is one worker's task.
+    n_slices: int  # A block is sent in this many slices, because its rows have several copies.
 
 
 def _lists_by_cells(
@@ -154,12 +157,14 @@ def _lists_by_cells(
     )
     n_blocks = sum(len(side.pieces) for side in sides)
     plan = delayed(_plan)(job, grown, n_leaves, sample, partners, n_blocks).persist()
-    if not (n_parts := delayed(_count_parts)(plan).compute()):
+    n_parts, n_slices = delayed(_counts)(plan).compute()
+    if not n_parts:
         return None
     splits = [
-        delayed(_split)(job, plan, number, piece)
+        delayed(_split)(job, plan, number, piece, at)
         for number, side in enumerate(sides)
         for piece in side.pieces
+        for at in range(n_slices)
     ]
     return [
         delayed(_join_part)(job, plan, is_limited, len(sides), part, pieces)
@@ -206,14 +211,20 @@ def _plan(
     some = rows.subset(np.arange(0, n, -(-n // (_SAMPLED_PER_BLOCK * n_blocks))))
     leaves = joins.leaves_for(some, np.arange(some.shape[0]), tree, effort, n_threads, None)
     bounds = joins.split_leaves(leaves, len(tree.centers[-1]), _BLOCKS_PER_PART / n_blocks)
-    return _Plan(tree, effort, bounds)
+    n_copies = sum(len(own) for _, own in joins.rows_by_part(leaves, bounds)) / len(leaves)
+    return _Plan(tree, effort, bounds, math.ceil(n_copies / _BLOCKS_PER_SLICE))
 
 
-def _count_parts(plan: _Plan | None) -> int:
-    return 0 if plan is None else len(plan.bounds) - 1
+def _counts(plan: _Plan | None) -> tuple[int, int]:
+    return (0, 0) if plan is None else (len(plan.bounds) - 1, plan.n_slices)
 
 
-def _split(job: Sealed, plan: _Plan, side: int, piece: Piece) -> dict[int, tuple[int, Piece]]:
+def _split(
+    job: Sealed, plan: _Plan, side: int, piece: Piece, at: int
+) -> dict[int, tuple[int, Piece]]:
+    piece = piece.some(np.array_split(np.arange(len(piece.numbers)), plan.n_slices)[at])
+    if not len(piece.numbers):
+        return {}
     rows, n_threads = job.value.pairs(piece.values).rows, job.value.join.n_threads
     leaves = joins.leaves_for(
         rows, np.arange(rows.shape[0]), plan.tree, plan.effort, n_threads, None

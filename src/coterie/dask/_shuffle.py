@@ -37,7 +37,9 @@ def _packed(source: int, pieces: Mapping[int, Any]) -> list[tuple[int, int, byte
 
 
 def _unpacked(frame: pandas.DataFrame) -> list[Any]:
-    return [pickle.loads(piece) for piece in frame.sort_values("source")["piece"]]
+    # Sorting the frame, or reading its cells as bytes, would copy the pieces once more.
+    pieces, order = pyarrow.array(frame["piece"]), np.argsort(frame["source"].to_numpy())
+    return [pickle.loads(pieces[at].as_buffer()) for at in order.tolist()]
 
 
 def shuffled(splits: Sequence[Delayed], n_parts: int, *, are_large: bool = False) -> list[Delayed]:
