@@ -2,7 +2,8 @@
 
     make hosts && build/hosts/venv/bin/python bench/compare/hosts.py
 
-Each job first runs on a few rows, so that compiling is not timed.
+The figures are CPU seconds on one thread. Each job first runs on fewer rows, so that compiling is
+not timed.
 """
 
 import time
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 import scanpy as sc
 import umap
@@ -19,6 +21,7 @@ from sentences import few_embeddings
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.metrics import adjusted_mutual_info_score
+from threadpoolctl import threadpool_limits
 
 import coterie
 
@@ -29,7 +32,7 @@ _WARMING_ROWS = 4200
 
 def scanpy_default(X: Any, _: list[str]) -> dict[str, Any]:
     cells = sc.AnnData(X)
-    sc.pp.neighbors(cells, use_rep="X", metric="cosine")
+    sc.pp.neighbors(cells, use_rep="X")
     sc.tl.leiden(cells, flavor="igraph", n_iterations=2)
     sc.tl.umap(cells)
     return {"labels": cells.obs["leiden"].to_numpy(), "points": cells.obsm["X_umap"]}
@@ -37,12 +40,12 @@ def scanpy_default(X: Any, _: list[str]) -> dict[str, Any]:
 
 def scanpy_recipe(X: Any, _: list[str]) -> dict[str, Any]:
     cells = sc.AnnData(X)
-    search = coterie.KNeighborsTransformer(n_neighbors=15, metric="cosine", recall=0.95)
+    search = coterie.KNeighborsTransformer(n_neighbors=15, recall=0.95)
     sc.pp.neighbors(cells, use_rep="X", transformer=search)
     labels = coterie.Leiden(affinity="precomputed").fit_predict(cells.obsp["connectivities"])
     return {
         "labels": labels,
-        "points": coterie.UMAP(metric="cosine", min_dist=0.5).fit_transform(X),
+        "points": coterie.UMAP(min_dist=0.5).fit_transform(X),
     }
 
 
@@ -90,9 +93,9 @@ def compare(default: Job, *recipes: Job, every: int = 1, warm: bool = True) -> N
     for job in (default, *recipes):
         if warm:
             job(X[:_WARMING_ROWS], texts[:_WARMING_ROWS])
-        started = time.perf_counter()
+        started = time.process_time()
         found = job(X, texts)
-        facts = [f"{job.__name__}: {time.perf_counter() - started:.2f} s"]
+        facts = [f"{job.__name__}: {time.process_time() - started:.2f} CPU s"]
         if "points" in found:
             facts.append(f"neighbors kept {1 - lost_neighbors(found['points'], X):.2f}")
         if "labels" in found:
@@ -107,7 +110,9 @@ def compare(default: Job, *recipes: Job, every: int = 1, warm: bool = True) -> N
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    numba.set_num_threads(1)
+    threadpool_limits(1)
     compare(scanpy_default, scanpy_recipe)
-    compare(bertopic_default, bertopic_recipe)
     compare(umap_default, umap_recipe, our_umap)
-    compare(t_sne_default, t_sne_recipe, every=2, warm=False)
+    compare(bertopic_default, bertopic_recipe)
+    compare(t_sne_default, t_sne_recipe, every=4, warm=False)
