@@ -1,6 +1,7 @@
 """Keeping to the host's limits, and leaving them as they were."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -56,6 +57,8 @@ def test_the_host_and_we_can_both_limit_blas_from_any_thread():
             return blas_threads()
 
     before = blas_threads()
+    if not before:
+        pytest.skip("threadpoolctl finds no BLAS, as when NumPy uses Apple's Accelerate")
     with ThreadPoolExecutor(1) as pool:
         assert limited(_resources.serial_blas) == {1}
         assert pool.submit(limited, lambda: threadpoolctl.threadpool_limits(1)).result() == {1}
@@ -63,6 +66,33 @@ def test_the_host_and_we_can_both_limit_blas_from_any_thread():
             assert pool.submit(limited, _resources.serial_blas).result() == {1}
             assert blas_threads() == {2}
     assert blas_threads() == before
+
+
+class ImitatedAccelerate(threading.local):
+    """Apple's documented switch: one value for each thread, where 0 is threaded and 1 is serial."""
+
+    model = 0
+
+    def BLASGetThreading(self):
+        return self.model
+
+    def BLASSetThreading(self, model):
+        self.model = model
+
+
+def test_accelerate_is_serial_in_each_thread_that_asks(monkeypatch):
+    library = _resources._accelerate() or ImitatedAccelerate()
+    monkeypatch.setattr(_resources, "_accelerate", lambda: library)
+
+    def models():
+        with _resources.serial_blas():
+            inside = library.BLASGetThreading()
+        return inside, library.BLASGetThreading()
+
+    with _resources.serial_blas(), ThreadPoolExecutor(1) as pool:
+        assert models() == (1, 1)
+        assert pool.submit(models).result() == (1, 0)
+    assert library.BLASGetThreading() == 0
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """How many threads and how much memory a call may use."""
 
+import ctypes
 import functools
 import math
 import os
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +21,8 @@ _CGROUP = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 # For a job up to this size, looking up the free memory is not worth its time.
 _ALWAYS_FITS = 64 << 20
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_BLAS_THREADING_SINGLE_THREADED = 1
 
 
 def _text_of(path: Path) -> str:
@@ -183,9 +187,23 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: setattr(_blas, "lock", threading.Lock()))
 
 
+@functools.cache
+def _accelerate() -> Any:
+    """Return Apple's BLAS if its threads can be turned off, as they can from macOS 15 on."""
+    library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
+    return library if hasattr(library, "BLASSetThreading") else None
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Run NumPy's linear algebra on one thread, so that results never depend on the count."""
+    """Run NumPy's linear algebra on one thread, so that results never depend on the count.
+
+    threadpoolctl does not know Accelerate, which has a setting for each calling thread. Before
+    macOS 15 it has none, and chooses its own count whatever our `n_jobs` is.
+    """
+    if accelerate := _accelerate():
+        threading_before = accelerate.BLASGetThreading()
+        accelerate.BLASSetThreading(_BLAS_THREADING_SINGLE_THREADED)
     with _blas.lock:
         if _blas.n_users == 0:
             _blas.earlier = [library.num_threads for library in _blas.libraries]
@@ -194,6 +212,8 @@ def serial_blas() -> Iterator[None]:
     try:
         yield
     finally:
+        if accelerate:
+            accelerate.BLASSetThreading(threading_before)
         with _blas.lock:
             _blas.n_users -= 1
             if _blas.n_users == 0:
