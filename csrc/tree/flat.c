@@ -53,8 +53,10 @@ typedef struct {
 
 // Returns whether a row goes right, for a missing value or at a categorical split. The result is -1
 // if the tree's arrays are invalid.
-static int goes_right_otherwise(const flat_tree *tree, int64_t node, double value) {
-    if (isnan(value)) return !tree->missing_left[node];
+static int goes_right_otherwise(const flat_tree *tree, int64_t record_bytes, int64_t node,
+                                double value) {
+    if (isnan(value)) return !tree->missing_left[record_bytes ? node * record_bytes : node];
+    if (record_bytes) return 1; // Records have no categories, and no value is below a NaN.
     int64_t first = tree->level_starts ? tree->level_starts[node] : 0;
     int64_t end = tree->level_starts ? tree->level_starts[node + 1] : 0;
     int64_t left = tree->lefts[node], right = tree->rights[node];
@@ -82,14 +84,16 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, const flat_tree 
     const flat_tree tree = *given;
     matrix X = job->query->X;
     X.type = type;
+    int64_t record_bytes = job->query->record_bytes, stride = record_bytes ? record_bytes / 8 : 1;
     int64_t nodes[ABREAST] = {0}, walkers[ABREAST], next = rows.first,
             end = rows.first + rows.count, n_walking = 0;
     for (; n_walking < ABREAST && next < end; n_walking++) walkers[n_walking] = next++;
     for (int64_t n_rounds = 1; n_walking > 0; n_rounds++) {
         if (n_rounds % 65536 == 0) TRY(checkpoint(job->ctx));
         for (int64_t i = 0; i < n_walking; i++) {
-            int64_t node = nodes[i], row = walkers[i], feature = tree.features[node];
-            if (tree.lefts[node] == LEAF) {
+            int64_t node = nodes[i], row = walkers[i], at = node * stride;
+            int64_t feature = tree.features[at], left = tree.lefts[at];
+            if (left == LEAF) {
                 leaves[row - rows.first] = node;
                 if (next < end) {
                     nodes[i] = 0;
@@ -103,12 +107,12 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, const flat_tree 
             if ((uint64_t)feature >= (uint64_t)X.n_cols) return give_up(job);
             double value = sparse ? sparse_value(&X, row, feature)
                                   : stored_value(&X, row * X.n_cols + feature),
-                   threshold = tree.thresholds[node];
+                   threshold = tree.thresholds[at];
             int right = __builtin_expect(isunordered(value, threshold), 0)
-                            ? goes_right_otherwise(&tree, node, value)
+                            ? goes_right_otherwise(&tree, record_bytes, node, value)
                             : value > threshold;
             nodes[i] =
-                tree.lefts[node] + ((tree.rights[node] - tree.lefts[node]) & -(int64_t)right);
+                left + ((tree.rights[at] - left) & -(int64_t)right);
             if (right < 0 || nodes[i] <= node || nodes[i] >= tree.n_nodes) return give_up(job);
         }
     }

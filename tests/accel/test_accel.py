@@ -20,7 +20,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
 from sklearn.svm import SVC, OneClassSVM
-from sklearn.tree import ExtraTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import coterie
 from containers import CONTAINERS
@@ -106,7 +106,7 @@ def test_functions_that_were_imported_earlier():
             "DecisionTreeRegressor.fit",
             "a private call from an ensemble",
         ),
-        (RandomForestClassifier(2), "RandomForestClassifier.predict", "too small to gain"),
+        (DecisionTreeClassifier(), "DecisionTreeClassifier.predict", "too small to gain"),
         (
             KNeighborsClassifier(metric="braycurtis"),
             "KNeighborsClassifier.fit",
@@ -133,6 +133,24 @@ def test_subclasses():
     assert len(Plain(3).fit(X).cluster_centers_) == 3
     Meddling().fit(X)
     assert accel.report()["KMeans.fit"] == (1, {"a subclass with its own _init_centroids": 1})
+
+
+@pytest.mark.parametrize("n_rows", [1, 200])
+def test_a_forest_predicts_from_the_nodes_as_they_are_now(n_rows):
+    holed = np.where(np.arange(X.size).reshape(X.shape) % 7, X, np.nan)
+    forest = RandomForestClassifier(5, random_state=0).fit(holed, np.c_[y, np.arange(200) % 3])
+    before = forest.apply(holed)
+    forest[0].tree_.threshold[0] = np.nan
+    forest[1].tree_.missing_go_to_left[:] ^= 1
+    forest[2].tree_.value[:] /= 2
+    del forest.estimators_[3]
+    assert (forest.apply(holed)[:, :2] != before[:, :2]).any(axis=0).all()
+    patched = [forest.apply(holed[:n_rows]), *forest.predict_proba(holed[:n_rows])]
+    assert accel.report()["RandomForestClassifier.predict_proba"] == (1, {})
+    accel.uninstall()
+    plain = [forest.apply(holed[:n_rows]), *forest.predict_proba(holed[:n_rows])]
+    for found, wanted in zip(patched, plain, strict=True):
+        assert_array_equal(found, wanted, strict=True)
 
 
 def test_a_mixtures_own_fit_predict_and_a_forests_own_trees():

@@ -724,7 +724,8 @@ def grow_forest(
     progress: Progress,
 ) -> list[CartTree]: ...
 def ask_forest(
-    trees: list[CartTree],
+    trees: list[Any],
+    layout: tuple[int, ...] | None,
     rows: Rows,
     skipped: NDArray[uint8] | None,
     sums: _Doubles | None,

@@ -87,6 +87,7 @@ cdef extern from "tree/tree.h" nogil:
         const uint8_t *skipped
         double *sums
         int64_t *leaves
+        int64_t record_bytes
 
     struct cart_node
     struct c45_node
@@ -174,6 +175,21 @@ cdef flat_tree flat_tree_of(tree) except *:
     )
 
 
+cdef flat_tree flat_tree_in_records(tree, layout) except *:
+    """Point at the fields that a prediction reads. `layout` is a `RecordLayout`."""
+    cdef int64_t n = len(tree.nodes), size, left, right, feature, threshold, missing_left
+    size, left, right, feature, threshold, missing_left = layout
+    cdef uint8_t *first = <uint8_t *>address(tree.nodes.view("u1"), 1, n * size, 0)
+    cdef flat_tree flat
+    memset(&flat, 0, sizeof(flat))
+    flat.n_nodes, flat.n_values = n, tree.value.size // n
+    flat.lefts, flat.rights = <int64_t *>(first + left), <int64_t *>(first + right)
+    flat.features, flat.thresholds = <int64_t *>(first + feature), <double *>(first + threshold)
+    flat.missing_left = first + missing_left
+    flat.values = <double *>doubles(tree.value, n * flat.n_values)
+    return flat
+
+
 cdef c45_tree c45_tree_of(tree) except *:
     cdef int64_t n = tree.value.shape[0], n_classes = tree.value.shape[1]
     return c45_tree(
@@ -245,19 +261,20 @@ def grow_forest(given, sparse, limits, seeds, how, make_tree, int n_threads, pro
     return call.trees
 
 
-def ask_forest(list trees, rows, skipped, sums, leaves, int n_threads):
+def ask_forest(list trees, layout, rows, skipped, sums, leaves, int n_threads):
     cdef Call call = Call(n_threads)
     cdef bytearray storage = bytearray(len(trees) * sizeof(flat_tree))
     cdef flat_tree *flat = <flat_tree *><char *>storage
     cdef int64_t t, n_trees = len(trees), n = rows.shape[0]
     for t in range(n_trees):
-        flat[t] = flat_tree_of(trees[t])
+        flat[t] = flat_tree_in_records(trees[t], layout) if layout else flat_tree_of(trees[t])
         if flat[t].n_values != flat[0].n_values:
             return False
     cdef forest_query query = forest_query(
         flat, n_trees, view_of(rows),
         <const uint8_t *>address(skipped, 1, n_trees * ((n + 7) // 8), 0),
         out_doubles(sums, n * flat[0].n_values), out_longs(leaves, n * n_trees),
+        layout.size if layout else 0,
     )
     cdef c_bool is_valid = False
     with nogil:

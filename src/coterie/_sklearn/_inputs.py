@@ -1,5 +1,6 @@
 """Reads any container of rows as scikit-learn does, so that results get its float type."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,17 @@ from coterie.tree._features import TreeEstimator
 _FLOATS = [np.float64, np.float32]
 
 
+def _is_plain_frame(X: Any) -> bool:
+    """Return whether this is a pandas data frame whose columns all hold NumPy's numbers."""
+    return type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None) and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in X.dtypes.tolist()
+    )
+
+
 def _as_numbers(X: Any, dtype: Any) -> Any:
     """Return an array or a sparse matrix. `dtype` is what scikit-learn gives to `check_array`."""
+    if _is_plain_frame(X):  # `check_array` takes longer to inspect one than a small fit takes.
+        X = X.to_numpy()
     if scipy.sparse.issparse(X):
         if X.format in ("csr", "csc") and X.indices.dtype != np.int32:
             raise NotAlike("sparse rows with 64-bit indices")

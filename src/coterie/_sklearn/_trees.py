@@ -1,5 +1,6 @@
 """Trees and forests, as scikit-learn's records of nodes."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from coterie._common import Doubles
 from coterie._sklearn._namesakes import NotAlike
 from coterie._sklearn._releases import NO_CATEGORIES, TREES_HAVE_CATEGORIES
 from coterie._sklearn._state import State, public_state, restore, their_state
-from coterie.core._tree import LEAF, Tree
+from coterie.core._tree import LEAF, NodeRecords, Tree
 from coterie.ensemble._base import Forest
 from coterie.tree._cart import DecisionTree
 
@@ -29,29 +30,27 @@ _FIELDS = {
     },
 }
 _FLOAT32_DIGITS, _MIDPOINT_ERROR = 7, 1e-13
-_NO_LEVELS, _NO_STARTS = np.empty(0), np.empty(0, np.int64)
 
 
-def _their_tree(tree: Tree) -> Any:
-    if tree.has_fine_split:
+def _their_trees(trees: list[Tree]) -> list[Any]:
+    """Convert trees that have the same features and classes."""
+    if any(tree.has_fine_split for tree in trees):
         raise NotAlike("a split whose two sides float32 cannot tell apart")
-    nodes = np.zeros(tree.node_count, sklearn_internal("NODE_DTYPE"))
-    for field, name in _FIELDS.items():
-        nodes[field] = getattr(tree, name)
-    shape = [tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs]
+    kind, record, first = sklearn_internal("Tree"), sklearn_internal("NODE_DTYPE"), trees[0]
+    shape = [first.n_features, first.n_classes.astype(np.intp), first.n_outputs]
     if TREES_HAVE_CATEGORIES:
-        nodes["split_kind"][tree.children_left == LEAF] = -1
-        shape.append(np.full(tree.n_features, -1, np.intp))
-    made = sklearn_internal("Tree")(*shape)
-    made.__setstate__(
-        {
-            "max_depth": tree.max_depth,
-            "node_count": tree.node_count,
-            "nodes": nodes,
-            "values": tree.value,
-        }
-    )
-    return made
+        shape.append(np.full(first.n_features, -1, np.intp))
+    converted = []
+    for tree in trees:
+        nodes = np.zeros(tree.node_count, record)
+        for field, name in _FIELDS.items():
+            nodes[field] = getattr(tree, name)
+        if TREES_HAVE_CATEGORIES:
+            nodes["split_kind"][tree.children_left == LEAF] = -1
+        state = {"max_depth": tree.max_depth, "node_count": len(nodes)}
+        converted.append(kind(*shape))
+        converted[-1].__setstate__(state | {"nodes": nodes, "values": tree.value})
+    return converted
 
 
 def follow_decimals(thresholds: Doubles) -> None:
@@ -69,17 +68,10 @@ def follow_decimals(thresholds: Doubles) -> None:
     np.copyto(thresholds, moved, where=is_decimal & is_crossing & np.isfinite(singles))
 
 
-def _our_tree(tree: Any) -> Tree:
-    arrays: State = {name: np.ascontiguousarray(getattr(tree, name)) for name in _FIELDS.values()}
-    return Tree(
-        tree.n_features,
-        tree.n_classes,
-        tree.max_depth,
-        **arrays,
-        value=tree.value,
-        level_starts=_NO_STARTS,
-        levels=_NO_LEVELS,
-    )
+def _records_of(tree: Any) -> NodeRecords:
+    """Return views of the nodes, so that a later edit of them shows in the next prediction."""
+    state = tree.__getstate__()
+    return NodeRecords(state["nodes"], state["values"], tree.n_classes)
 
 
 def _numeric_state(ours: Any) -> State:
@@ -94,17 +86,18 @@ def _numeric_state(ours: Any) -> State:
 
 @their_state.register
 def _(ours: DecisionTree, theirs: Any) -> State:
-    return _numeric_state(ours) | {"tree_": _their_tree(ours.tree_)}
+    return _numeric_state(ours) | {"tree_": _their_trees([ours.tree_])[0]}
 
 
 @their_state.register
 def _(ours: Forest, theirs: Any) -> State:
     state, kind = _numeric_state(ours), type(theirs.estimator)
     params = {name: getattr(theirs, name) for name in theirs.estimator_params}
-    pattern, trees = vars(kind(**params)), []
-    for tree in ours.estimators_:
+    pattern, trees = vars(kind(**params)) | NO_CATEGORIES, []
+    names = ["random_state", *public_state(ours.estimators_[0], "is_categorical_", "tree_")]
+    for tree, nodes in zip(ours.estimators_, _their_trees(ours._trees()), strict=True):
         trees.append(made := object.__new__(kind))
-        vars(made).update(pattern, random_state=tree.random_state, **their_state(tree, made))
+        made.__dict__ = pattern | {name: getattr(tree, name) for name in names} | {"tree_": nodes}
     own = {
         "_n_samples": ours._n_samples,
         "_n_samples_bootstrap": ours._n_draws or None,
@@ -122,16 +115,17 @@ def _restore_features(ours: Any, theirs: Any) -> None:
 @restore.register
 def _(ours: DecisionTree, theirs: Any) -> Any:
     _restore_features(ours, theirs)
-    ours.tree_ = _our_tree(theirs.tree_)
+    vars(ours)["tree_"] = _records_of(theirs.tree_)
     return ours
 
 
 @restore.register
 def _(ours: Forest, theirs: Any) -> Any:
     _restore_features(ours, theirs)
-    if not all(type(tree).__module__.startswith("sklearn.tree.") for tree in theirs.estimators_):
+    kinds = {*map(type, theirs.estimators_)}
+    if not all(kind.__module__.startswith("sklearn.tree.") for kind in kinds):
         raise NotAlike("estimators_ that are not scikit-learn's own trees")
-    ours.estimators_ = [ours._tree_class.__new__(ours._tree_class) for _ in theirs.estimators_]
-    for own, tree in zip(ours.estimators_, theirs.estimators_, strict=True):
-        own.tree_ = _our_tree(tree.tree_)
+    ours.estimators_ = [
+        SimpleNamespace(tree_=_records_of(tree.tree_)) for tree in theirs.estimators_
+    ]
     return ours

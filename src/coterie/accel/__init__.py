@@ -17,7 +17,7 @@ __all__ = ["install", "report", "uninstall"]
 
 
 def install() -> None:
-    """Patch scikit-learn's methods and functions, and SciPy's `linkage`, until `uninstall`.
+    """Patch scikit-learn's methods and functions, and a few of SciPy's, until `uninstall`.
 
     Objects stay instances of scikit-learn's classes, whatever was imported first. A call that
     coterie cannot do alike runs scikit-learn's own code.

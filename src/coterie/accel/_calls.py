@@ -22,14 +22,14 @@ from coterie._sklearn import (
     twin_to_fit,
 )
 from coterie.accel._stand_in import Function
+from coterie.tree._cart import DecisionTree
 from coterie.tree._features import TreeEstimator
 
-# Converting a tree takes a pass over its nodes. Each predicted row pays for about `_NODES_PER_ROW`
-# of them.
-_FEWEST_TREE_ROWS, _NODES_PER_ROW = 500, 4
+# A single tree gains only on a batch this large. A forest gains even on one row.
+_FEWEST_TREE_ROWS = 500
 _FEWEST_LINKED_ROWS = 150
 # These are returned, not raised: raising would cost a tenth of a small call.
-_TOO_SMALL, _PRIVATE = NotAlike("too small to gain"), NotAlike("a private call from an ensemble")
+TOO_SMALL, _PRIVATE = NotAlike("too small to gain"), NotAlike("a private call from an ensemble")
 # The metrics and kernels for which scikit-learn neither converts the rows nor warns.
 _NATIVE_NAMES = (*NATIVE_METRICS, "linear", "poly", "polynomial", "rbf", "laplacian", "sigmoid")
 # The metrics that SciPy's `linkage` defines as we do.
@@ -74,12 +74,8 @@ def fitter(kind: Any, method: str, original: Function) -> Function:
     return attempt
 
 
-def _is_small_for_trees(theirs: Any, X: Any) -> bool:
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X) if hasattr(X, "__len__") else 0
-    if n_rows < _FEWEST_TREE_ROWS:
-        return True
-    tree = theirs.estimators_[0] if hasattr(theirs, "estimators_") else theirs
-    return hasattr(tree, "tree_") and n_rows < tree.tree_.node_count // _NODES_PER_ROW
+def _count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X) if hasattr(X, "__len__") else 0
 
 
 def asker(kind: Any, method: str) -> Function:
@@ -88,13 +84,13 @@ def asker(kind: Any, method: str) -> Function:
     The libraries round differently, so the size of a batch must not choose between them: a row on
     a boundary would change sides. Trees are the exception, because both give the same bits.
     """
-    is_tree = issubclass(kind, TreeEstimator)
+    is_tree, is_single_tree = issubclass(kind, TreeEstimator), issubclass(kind, DecisionTree)
 
     def attempt(theirs: Any, X: Any = None, *args: Any, **kwargs: Any) -> Any:
         if is_tree and (args or kwargs):
             return _PRIVATE
-        if is_tree and _is_small_for_trees(theirs, X):
-            return _TOO_SMALL
+        if is_single_tree and _count_rows(X) < _FEWEST_TREE_ROWS:
+            return TOO_SMALL
         ours = twin_to_ask(theirs, kind, method)
         rows = None if X is None else query_rows(theirs, ours, X)
         result = getattr(ours, method)(rows, *args, **kwargs)
@@ -128,7 +124,7 @@ def caller(ours: Function, original: Function) -> Function:
     def attempt(*args: Any, **kwargs: Any) -> Any:
         # The length of a vector of distances is about the square of the number of rows.
         if is_linkage and args and len(args[0]) < _FEWEST_LINKED_ROWS ** (3 - np.ndim(args[0])):
-            return _TOO_SMALL
+            return TOO_SMALL
         given = changed | _named(names, args, kwargs)
         for name in given:
             is_known = name in our_defaults

@@ -22,6 +22,7 @@ from coterie._sklearn import (
 from coterie.accel._calls import asker, caller, fitter
 from coterie.accel._in_place import Patch, copy_of, redirection
 from coterie.accel._round_trip import class_agrees, function_agrees
+from coterie.accel._scipy import SCIPY_ATTEMPTS
 from coterie.accel._stand_in import Function, Switch, stand_in
 from coterie.accel._tally import tally
 from coterie.accel._workers import worker_patches
@@ -106,6 +107,8 @@ def _patches() -> list[Patch]:
             patches += redirection(function, stand_in(function.__name__, original, attempt))
         else:
             left.append(function.__name__)
+    for function, attempt in SCIPY_ATTEMPTS.items():
+        patches += redirection(function, stand_in(function.__name__, copy_of(function), attempt))
     if not is_tested:
         warnings.warn(
             f"coterie.accel was tested with scikit-learn {', '.join(TESTED_RELEASES)}, not "

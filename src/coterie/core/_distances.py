@@ -69,6 +69,15 @@ def table_of(
     return table
 
 
+def direct_distances(X: Doubles, Y: Doubles, metric: str, n_threads: int) -> Doubles:
+    """Return the table of distances from float64 differences, added in feature order."""
+    rows, columns = _both(X, Y, metric, None, n_threads)
+    pairs = make_pairs(rows, columns, metric, None, n_threads)
+    table = np.empty(pairs.shape)
+    extension.distance_matrix(pairs, table, True, n_threads, None)
+    return table
+
+
 def nearest_row(
     X: Table,
     Y: Table,

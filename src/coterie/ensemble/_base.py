@@ -1,6 +1,5 @@
 """What all forests share: each tree's sample, one native fit, and out-of-bag predictions."""
 
-import copy
 import inspect
 import warnings
 import zlib
@@ -213,9 +212,11 @@ class Forest(MultiOutputMixin, TreeEstimator):
             grown = grow_forest(
                 data, limits, n_classes, seeds, self._sampling(), self._n_threads(), progress
             )
-        trees = [copy.copy(pattern)._adopt(tree) for tree in grown]
-        for tree, seed in zip(trees, seeds, strict=True):
-            tree.random_state = seed
+        # `copy.copy` goes through the pickle protocol, which is slow beside a small tree.
+        trees = [object.__new__(self._tree_class) for _ in grown]
+        for tree, nodes, seed in zip(trees, grown, seeds, strict=True):
+            tree.__dict__ = vars(pattern) | {"random_state": seed}
+            tree._adopt(nodes)
         return trees
 
     def _describe_targets(self, tree: Any, n_classes: Indices) -> None:
