@@ -31,6 +31,7 @@ nav:
           - scanpy: hosts/scanpy.md
           - BERTopic: hosts/bertopic.md
           - umap-learn and t-SNE: hosts/other-maps.md
+          - Groups in Polars and Spark: hosts/groups.md
       - Scaling out: scaling-out.md
       - Judging a clustering: judging.md
   - Methods:

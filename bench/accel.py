@@ -1,4 +1,10 @@
-"""What coterie.accel costs and gains: python bench/accel.py small | scripts | libraries."""
+"""What coterie.accel costs and gains.
+
+    python bench/accel.py scripts [FOLDER [NAME ...]]
+    python bench/accel.py small | scipy | libraries
+
+FOLDER is that of bench/quality. Without it, the scripts that read a table are left out.
+"""
 
 import importlib
 import subprocess
@@ -15,6 +21,8 @@ from coterie import accel
 from coterie._sklearn import namesakes
 
 SCRIPTS = Path(__file__).parents[1] / "examples" / "unedited"
+# The scripts that take a table, and its name in the folder.
+TABLES = {"rank_features": "spambase.parquet", "textbook_chapter": "satellite.parquet"}
 
 
 def with_and_without(job):
@@ -57,14 +65,38 @@ def small():
         print(f"{name:40} {1e6 * plain:9,.0f} us {patched / plain:6.2f}")
 
 
-def scripts():
+def scipy():
+    """SciPy's own functions, on the 1,797 digits of 64 features."""
+    from scipy.cluster.vq import kmeans2, vq
+    from scipy.spatial.distance import cdist, pdist
+    from sklearn.datasets import load_digits
+
+    X = load_digits().data
+    calls = {
+        "cdist": partial(cdist, X, X),
+        "pdist": partial(pdist, X),
+        "vq": partial(vq, X, X[:50]),
+        "kmeans2": partial(kmeans2, X, 10, minit="++", rng=0),
+    }
+    for name, call in calls.items():
+        patched, plain = with_and_without(partial(least_time, lambda call=call: call))
+        print(f"{name:8} {1e3 * plain:6.2f} ms, {1e3 * patched:6.2f} ms: {plain / patched:.1f}")
+
+
+def scripts(folder=None, *names):
     """Whole programs, start-up included."""
-    for script in sorted(SCRIPTS.glob("*.py")):
+    for name in names or sorted(script.stem for script in SCRIPTS.glob("*.py")):
+        if name in TABLES and folder is None:
+            continue
+        table = [Path(folder, TABLES[name])] if name in TABLES else []
         for way_in in ([], ["-m", "coterie.accel"]):
+            command = [sys.executable, *way_in, SCRIPTS / f"{name}.py", *table]
             start = time.perf_counter()
-            said = subprocess.check_output([sys.executable, *way_in, script], text=True).strip()
+            said = subprocess.check_output(command, text=True).strip()
             seconds = time.perf_counter() - start
-            print(f"{script.name:18} {'accel' if way_in else 'plain'} {seconds:5.1f} s  {said}")
+            print(
+                f"{name:18} {'accel' if way_in else 'plain'} {seconds:5.2f} s  {said}", flush=True
+            )
 
 
 def libraries():
@@ -104,4 +136,5 @@ def libraries():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    {"small": small, "scripts": scripts, "libraries": libraries}[sys.argv[1]]()
+    commands = {"small": small, "scipy": scipy, "scripts": scripts, "libraries": libraries}
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -54,7 +54,9 @@ if host_machine.cpu_family() == 'x86_64'
   avx512 = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mprefer-vector-width=512']
   isa_args += {'avx2': ['-DVEC_BYTES=32', avx2], 'avx512': ['-DVEC_BYTES=64', avx2, avx512]}
 elif host_machine.cpu_family() == 'aarch64'
-  isa_args += {'dotprod': ['-DVEC_BYTES=16', '-march=armv8.2-a+dotprod']}
+  # Every Mac on Arm has the dot products, so its compilers use them by default.
+  dotprod = host_machine.system() == 'darwin' ? [] : ['-march=armv8.2-a+dotprod']
+  isa_args += {'dotprod': ['-DVEC_BYTES=16', dotprod]}
 endif
 if get_option('isa') != 'all'
   isa_args = {get_option('isa'): isa_args[get_option('isa')]}

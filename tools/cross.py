@@ -1,8 +1,10 @@
 """Builds the wheel for another platform, and runs the tests there: `make arm`, `make windows`.
 
     python tools/cross.py arm|windows ISA [pytest's arguments]
+    python tools/cross.py macos ISA
 
-Arm runs under qemu and Windows under Wine. Each gets a Python from conda-forge, in build/<target>.
+Arm runs under qemu and Windows under Wine. Nothing here can run macOS's code, so for it the
+extension is only compiled and linked. Each gets a Python from conda-forge, in build/<target>.
 """
 
 import json
@@ -39,6 +41,13 @@ TARGETS = {
         "run": ["wine"],
         "python": "python.exe",
     },
+    "macos": {
+        "conda": "osx-arm64",
+        "cross_file": "macos.ini",
+        "platform": "macosx-12.0-arm64",
+        "suffix": ".cpython-312-darwin.so",
+        "headers": f"include/python{VERSION}",
+    },
 }
 
 
@@ -62,10 +71,14 @@ def install(target, prefix, *packages):
     )
 
 
-def set_up(target, prefix):
+def create_python(target, prefix):
     shutil.rmtree(prefix, ignore_errors=True)
     where = ["--platform", target["conda"], "-p", prefix, "-c", "conda-forge"]
     run("micromamba", "create", "-qy", *where, f"python={VERSION}")
+
+
+def set_up(target, prefix):
+    create_python(target, prefix)
     # Wine has no service for this module to ask, and Python does without it.
     (prefix / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -96,19 +109,34 @@ def build_details(target, prefix):
     }
     if target["conda"] == "win-64":
         details["libpython"] = {"dynamic": str(prefix / "python312.dll"), "link_extensions": True}
+    if target["conda"] == "osx-arm64":  # For macOS, Meson finds the headers only in this way.
+        details["c_api"]["pkgconfig_path"] = str(prefix / "lib" / "pkgconfig")
     return details
 
 
-def build(target, folder, isa):
+def meson_options(target, folder, isa):
     prefix, details = folder / "python", folder / "build-details.json"
     details.write_text(json.dumps(build_details(target, prefix)))
-    options = [
+    return [
         f"--cross-file={ROOT / 'tools' / target['cross_file']}",
         f"-Dpython.build_config={details}",
         f"-Disa={isa}",
         "-Dwerror=true",
         *os.environ.get("MESON_ARGS", "").split(),
     ]
+
+
+def link(target, folder, isa):
+    if not (folder / "python" / target["headers"]).exists():
+        create_python(target, folder / "python")
+    options = ["-Dchecks=true", "-Ddebug=false", *meson_options(target, folder, isa)]
+    # zig leaves a file in the working folder when Meson probes it.
+    run("meson", "setup", "--reconfigure", *options, "meson", ROOT, cwd=folder)
+    run("meson", "compile", "-C", folder / "meson")
+
+
+def build(target, folder, isa):
+    prefix, options = folder / "python", meson_options(target, folder, isa)
     settings = [f"-Cbuild-dir={folder / 'meson'}", *(f"-Csetup-args={each}" for each in options)]
     for old in folder.glob("*.whl"):
         old.unlink()
@@ -127,6 +155,8 @@ def build(target, folder, isa):
 if __name__ == "__main__":
     name, isa, *tests = sys.argv[1:]
     target, folder = TARGETS[name], ROOT / "build" / name
+    if "run" not in target:
+        sys.exit(link(target, folder, isa))
     ready = folder / "python" / "ready"
     if not ready.exists() or ready.stat().st_mtime < (ROOT / "pyproject.toml").stat().st_mtime:
         set_up(target, folder / "python")

@@ -1,13 +1,13 @@
 # Checks that need a build, an interpreter or a CPU of their own. Each works in build/<target>.
 
-.PHONY: proofs asan tsan arm windows large downstream packages matrix oldest clang newest free
+.PHONY: proofs asan tsan arm windows macos large downstream packages matrix oldest clang newest free
 
 # One instruction set keeps these builds short: AVX2 where there is one. ISA=all checks each.
 ISA ?= $(if $(filter x86_64,$(shell uname -m)),avx2,baseline)
 PYTEST := $(BIN)/pytest -n auto --dist loadgroup -q
 
 # Run before a release. The other platforms need the Debian packages that are named below.
-proofs: asan tsan arm windows
+proofs: asan tsan arm windows macos
 
 # Sanitizers, with GCC on Linux. Python is not built with them, so their libraries are preloaded.
 # A report ends its process, and is left in build/<target>/report.* in case a test hides that.
@@ -40,7 +40,7 @@ tsan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
 		COTERIE_NUM_THREADS=8 LD_PRELOAD=$(call runtime,tsan),$(or $(TESTS),$(THREADED_TESTS)))
 
-# Other platforms, with their own Pythons: see tools/cross.py. Both need micromamba.
+# Other platforms, with their own Pythons: see tools/cross.py. All need micromamba.
 
 FAMILIES := $(addprefix tests/,core saving ensemble cluster/test_optics_and_mean_shift.py \
 	linear_model/test_lasso.py svm/test_relatives.py)
@@ -58,6 +58,10 @@ endif
 # Needs Debian's clang-19, lld-19, llvm-19, gcc-mingw-w64-x86-64-win32 and wine.
 windows: $(VENV)/.group-cross
 	$(call cross,$(or $(WINDOWS_ISA),all),$(FAMILIES) tests/cli tests/native tests/stress)
+
+# Compiles and links only. zig brings Clang, a linker and macOS's headers. Needs pkg-config.
+macos: $(VENV)/.group-macos
+	$(call cross,$(or $(ARM_ISA),all))
 
 large: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -q -m large

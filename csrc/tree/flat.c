@@ -111,8 +111,7 @@ INLINE status walk_rows(bool sparse, dtype type, walk_job *job, const flat_tree 
             int right = __builtin_expect(isunordered(value, threshold), 0)
                             ? goes_right_otherwise(&tree, record_bytes, node, value)
                             : value > threshold;
-            nodes[i] =
-                left + ((tree.rights[at] - left) & -(int64_t)right);
+            nodes[i] = left + ((tree.rights[at] - left) & -(int64_t)right);
             if (right < 0 || nodes[i] <= node || nodes[i] >= tree.n_nodes) return give_up(job);
         }
     }

@@ -99,8 +99,8 @@ typedef struct {
     const uint8_t *skipped; // Unless NULL, each tree has a bit for each row that it must skip.
     double *sums;           // This gets the sum of each row's leaf values, added in tree order.
     int64_t *leaves;        // Or else the leaves themselves, n x n_trees.
-    // Unless 0, each node is a record of this many bytes, a multiple of 8, and a tree's arrays other
-    // than `values` point at the fields of its first record.
+    // Unless 0, each node is a record of this many bytes, a multiple of 8, and a tree's arrays
+    // other than `values` point at the fields of its first record.
     int64_t record_bytes;
 } forest_query;
 

@@ -1,9 +1,5 @@
 """The recipes in docs/hosts, against the real packages. `make hosts` installs those."""
 
-import doctest
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,18 +8,10 @@ from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics import adjusted_rand_score
 
 import coterie
+from recipes import run_recipe
 
-PAGES = Path(__file__).parents[2] / "docs" / "hosts"
 # The hosts' own warnings are not ours to mend.
 pytestmark = [pytest.mark.hosts, pytest.mark.filterwarnings("ignore")]
-
-
-def run_recipe(name):
-    """Run the page's examples, and return their variables."""
-    blocks = re.findall(r"^```python\n(.*?)^```", (PAGES / name).read_text(), re.M | re.S)
-    test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, name, name, 0)
-    assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
-    return test.globs
 
 
 def test_scanpy():

@@ -26,6 +26,7 @@ from coterie.core._kernels import Gram
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import KdTree
 from coterie.core._prototypes import Comparison
+from coterie.core._tree import NodeRecords
 from coterie.core._tree import Tree as CartTree
 from coterie.core._tree import _cart as cart
 
@@ -724,7 +725,7 @@ def grow_forest(
     progress: Progress,
 ) -> list[CartTree]: ...
 def ask_forest(
-    trees: list[Any],
+    trees: list[CartTree] | list[NodeRecords],
     layout: tuple[int, ...] | None,
     rows: Rows,
     skipped: NDArray[uint8] | None,

@@ -115,7 +115,7 @@ def _restore_features(ours: Any, theirs: Any) -> None:
 @restore.register
 def _(ours: DecisionTree, theirs: Any) -> Any:
     _restore_features(ours, theirs)
-    vars(ours)["tree_"] = _records_of(theirs.tree_)
+    ours.__dict__["tree_"] = _records_of(theirs.tree_)
     return ours
 
 

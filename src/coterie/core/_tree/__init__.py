@@ -11,7 +11,13 @@ from coterie.core._tree._cart import (
     grow_tree,
 )
 from coterie.core._tree._fitted_tree import LEAF, Tree, pruned, weakest_links
-from coterie.core._tree._forest import NodeRecords, Sampling, forest_leaves, grow_forest, summed_values
+from coterie.core._tree._forest import (
+    NodeRecords,
+    Sampling,
+    forest_leaves,
+    grow_forest,
+    summed_values,
+)
 from coterie.core._tree._mars import mars
 from coterie.core._tree._mars_basis import FALLING, LINEAR, Hinges, basis_of
 

@@ -1,7 +1,7 @@
 """Growing many CART trees at once, and predicting with them."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +88,8 @@ def forest_leaves(trees: Trees, rows: Rows, n_threads: int) -> Indices:
 
 @functools.cache
 def _layout_of(record: np.dtype[np.void]) -> RecordLayout:
-    names, fields = RecordLayout._fields[1:], record.fields or {}
+    names = RecordLayout._fields[1:]
+    fields: Any = record.fields
     types = [fields[name][0] for name in names]
     if record.itemsize % 8 or types != [np.int64, np.int64, np.int64, np.float64, np.uint8]:
         raise TypeError(f"The nodes have an unknown layout, {record}; upgrade coterie")
