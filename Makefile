@@ -55,7 +55,7 @@ suites: $(VENV)/.installed $(VENV)/.group-test $(VENV)/.group-suites
 	$(BIN)/python tests/dropin/under_accel.py imblearn
 	$(BIN)/python bench/accel.py libraries
 
-# The recipes in docs/hosts. Their packages limit the versions of others, so they get an environment
+# The recipes in docs/hosts.md. Their packages limit the versions of others, so they get an environment
 # of their own.
 hosts:
 	$(MAKE) VENV=build/hosts/venv BUILD=build/hosts/wheel test-hosts

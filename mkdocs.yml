@@ -14,55 +14,37 @@ nav:
       - Which algorithm: choosing.md
       - Command line: command-line.md
       - Tables: tables.md
-      - Glossary: glossary.md
   - Recipes:
-      - Segments that last: segments.md
-      - Reports: reports.md
+      - Segments: segments.md
+      - Texts: embeddings.md
       - Train, explain, deploy: deploying.md
-      - Places on a map: places.md
-      - Many groups: batches.md
-      - Embeddings: embeddings.md
-      - Millions of rows: millions.md
       - Near-duplicates: duplicates.md
-      - Molecules: molecules.md
-      - Speeding up a script: accel.md
-      - Inside other libraries:
-          - Overview: hosts/index.md
-          - scanpy: hosts/scanpy.md
-          - BERTopic: hosts/bertopic.md
-          - umap-learn and t-SNE: hosts/other-maps.md
-          - Groups in Polars and Spark: hosts/groups.md
-      - Scaling out: scaling-out.md
       - Judging a clustering: judging.md
+      - Reports and plots: reports.md
+      - Many groups: batches.md
+      - Large data: scaling-out.md
+      - Speeding up a script: accel.md
+      - Inside other libraries: hosts.md
   - Methods:
       - Automatic clustering: automatic.md
-      - k-means: kmeans.md
-      - Relatives of k-means: prototypes.md
-      - Medoids: medoids.md
-      - Mixtures: mixtures.md
+      - k-means, medoids and mixtures: kmeans.md
       - Density: density.md
-      - Hierarchies: hierarchies.md
-      - Graphs: graphs.md
-      - Maps: maps.md
-      - Consensus and biclusters: consensus-and-biclusters.md
-      - Neighbors: neighbors.md
-      - SVMs and kernels: svm.md
-      - Linear models: linear-models.md
+      - Hierarchies, consensus and biclusters: hierarchies.md
+      - Neighbors, graphs and maps: graphs.md
+      - SVMs and linear models: svm.md
       - Trees: trees.md
-      - Learned metrics: metric-learning.md
   - Reference:
       - API: api.md
-      - Which names are ours: names.md
       - Differences from scikit-learn: differences.md
       - Input, threads and limits: input.md
       - Distances: distances.md
-      - Wide and sparse rows: wide.md
-      - Gallery: gallery.md
       - Saving models: saving.md
       - A backend for other libraries: backend.md
       - Quality: quality.md
       - Performance: performance.md
   - Contributing:
       - Architecture: architecture.md
+      - Engines: engines.md
+      - Rules and formats: methods.md
       - Adding a kernel: adding-a-kernel.md
       - Platforms and packages: platforms.md

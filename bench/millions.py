@@ -1,4 +1,4 @@
-"""Measure the figures of docs/millions.md, on a .npy file of float32 embeddings of unit length.
+"""Measure the million-row figures of docs/performance.md, on a .npy file of float32 unit rows.
 
 python bench/millions.py ROWS.npy kmeans graph faiss
 """

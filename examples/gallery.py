@@ -1,4 +1,4 @@
-"""Draws the pictures of docs/gallery.md: python examples/gallery.py docs/gallery"""
+"""Draws the pictures of docs/reports.md: python examples/gallery.py docs/gallery"""
 
 import io
 import sys

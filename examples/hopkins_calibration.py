@@ -1,4 +1,4 @@
-"""Prints how often Hopkins' test rejects data with no structure, for docs/judging.md."""
+"""Prints how often Hopkins' test rejects data with no structure, for docs/methods.md."""
 
 import numpy as np
 

@@ -1,15 +1,16 @@
-"""Runs the pages of docs/hosts."""
+"""Runs the sections of docs/hosts.md."""
 
 import doctest
 import re
 from pathlib import Path
 
-PAGES = Path(__file__).parents[1] / "docs" / "hosts"
+PAGE = Path(__file__).parents[1] / "docs" / "hosts.md"
 
 
 def run_recipe(name):
-    """Run the page's examples, and return their variables."""
-    blocks = re.findall(r"^```python\n(.*?)^```", (PAGES / name).read_text(), re.M | re.S)
+    """Run the examples under the heading `name`, and return their variables."""
+    section = PAGE.read_text().split(f"\n## {name}\n")[1].split("\n## ")[0]
+    blocks = re.findall(r"^```python\n(.*?)^```", section, re.M | re.S)
     test = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, name, name, 0)
     assert doctest.DocTestRunner().run(test, clear_globs=False).failed == 0
     return test.globs

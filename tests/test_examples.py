@@ -17,7 +17,8 @@ from coterie.cli import main
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(coterie.__path__, "coterie.")]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# hosts.md needs other packages, so tests/hosts runs it.
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/hosts.md"})]
 # These write the files that their commands read.
 PAGES_WITH_FILES = ("tutorial.md", "deploying.md")
 
@@ -60,15 +61,11 @@ def test_every_estimator_and_kernel_documents_its_parameters(home):
 
 def test_the_api_reference_is_current():
     built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["page"]()
-    assert built == (ROOT / "docs" / "api.md").read_text(), "run make api"
-
-
-@pytest.mark.skipif(
-    not sklearn.__version__.startswith("1.9."), reason="it lists that release's names"
-)
-def test_the_table_of_names_is_current():
-    built = runpy.run_path(str(ROOT / "tools" / "write_api.py"))["names_page"]()
-    assert built == (ROOT / "docs" / "names.md").read_text(), "run make api"
+    pages = [built, (ROOT / "docs" / "api.md").read_text()]
+    if not sklearn.__version__.startswith("1.9."):
+        # The last section lists the names of that release.
+        pages = [page.partition("## Which names are ours")[0] for page in pages]
+    assert pages[0] == pages[1], "run make api"
 
 
 def test_the_backend_page_quotes_the_examples_that_are_built():

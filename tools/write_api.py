@@ -1,4 +1,4 @@
-"""Builds docs/api.md and docs/names.md: `make api`. A test fails if either is out of date."""
+"""Builds docs/api.md: `make api`. A test fails if it is out of date."""
 
 import importlib
 import inspect
@@ -32,12 +32,12 @@ OPENING = """# API reference
 `cluster` to `metric_learning` can be imported from `coterie` itself, except scikit-learn's short
 forms. `coterie.reference` has the functions of `coterie.core` in plain NumPy.
 """
-NAMES_OPENING = """# Which names are ours
+NAMES_OPENING = """## Which names are ours
 
 Every public name of these modules of scikit-learn imports from coterie's module of the same name.
 Those in the last column are scikit-learn's own objects: they run its code at its speed, `save` does
-not take them, and `from coterie.cluster import *` leaves them out. `make api` builds this table,
-under scikit-learn 1.9.
+not take them, and `from coterie.cluster import *` leaves them out. The table is that of
+scikit-learn 1.9.
 
 | Module | Runs on coterie | Only in coterie | scikit-learn's own |
 | --- | --- | --- | --- |"""
@@ -94,10 +94,10 @@ def page() -> str:
         own = [name for name, thing in things.items() if callable(thing) and thing not in seen]
         seen.update(things.values())
         parts += [f"## `{home}`\n", *(describe(name, things[name]) for name in own)]
-    return "\n".join(parts)
+    return "\n".join([*parts, names_table()])
 
 
-def names_page() -> str:
+def names_table() -> str:
     def listed(names: Any) -> str:
         return " ".join(f"`{name}`" for name in sorted(sorted(names), key=str.lower))
 
@@ -112,4 +112,3 @@ def names_page() -> str:
 
 if __name__ == "__main__":
     Path(sys.argv[1]).write_text(page())
-    Path(sys.argv[1]).with_name("names.md").write_text(names_page())

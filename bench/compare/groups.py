@@ -1,4 +1,4 @@
-"""Times the recipe of docs/hosts/groups.md beside a call to scikit-learn for each group.
+"""Times the Polars and Spark recipes of docs/hosts.md beside a scikit-learn call for each group.
 
     make hosts && build/hosts/venv/bin/python bench/compare/groups.py
 

@@ -1,4 +1,4 @@
-"""Times the recipes of docs/hosts beside each host's default, on 8,000 WordNet sentences.
+"""Times the recipes of docs/hosts.md beside each host's default, on 8,000 WordNet sentences.
 
     make hosts && build/hosts/venv/bin/python bench/compare/hosts.py
 

@@ -19,7 +19,7 @@ def recipe():
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         for name in ("OMP_NUM_THREADS", "COTERIE_NUM_THREADS"):
             patch.delenv(name, raising=False)
-        variables = run_recipe("groups.md")
+        variables = run_recipe("Polars and Spark")
         yield variables
         variables["spark"].stop()
 

@@ -1,4 +1,4 @@
-"""The recipes in docs/hosts, against the real packages. `make hosts` installs those."""
+"""The recipes in docs/hosts.md, against the real packages. `make hosts` installs those."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.hosts, pytest.mark.filterwarnings("ignore")]
 
 
 def test_scanpy():
-    recipe = run_recipe("scanpy.md")
+    recipe = run_recipe("scanpy")
     sc, ours = recipe["sc"], recipe["cells"]
     theirs = ours.copy()
     sc.pp.neighbors(theirs, use_rep="X_pca")
@@ -38,7 +38,7 @@ def test_scanpy():
     ],
 )
 def test_bertopic(clusterer, is_guided, tmp_path):
-    recipe = run_recipe("bertopic.md")
+    recipe = run_recipe("BERTopic")
     texts, embeddings, themes = (recipe[name] for name in ("texts", "embeddings", "themes"))
     classes = np.where(np.arange(len(themes)) % 5, -1, themes) if is_guided else None
     model = recipe["BERTopic"](umap_model=recipe["reducer"], hdbscan_model=clusterer)
@@ -50,7 +50,7 @@ def test_bertopic(clusterer, is_guided, tmp_path):
 
 
 def test_umap_learn_and_t_sne_on_our_graph():
-    recipe = run_recipe("other-maps.md")
+    recipe = run_recipe("umap-learn and t-SNE")
     X, umap, start = recipe["X"], recipe["umap"], recipe["start"]
     maps = [
         umap.UMAP(precomputed_knn=recipe["lists"]).fit_transform(X),

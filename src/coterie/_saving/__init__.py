@@ -1,4 +1,4 @@
-"""Models as files that hold only data. docs/saving.md describes the format."""
+"""Models as files that hold only data. docs/methods.md describes the format."""
 
 import os
 from pathlib import Path
