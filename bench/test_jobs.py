@@ -1,4 +1,4 @@
-"""Whole jobs beside the usual way to do them: a file to a labelled file, and k-means on Dask."""
+"""Whole jobs beside the usual way to do them: a file to a labeled file, and k-means on Dask."""
 
 import subprocess
 import sys
@@ -29,7 +29,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_parquet_to_labelled_parquet(benchmark, blobs, tmp_path, way):
+def test_parquet_to_labeled_parquet(benchmark, blobs, tmp_path, way):
     X = blobs(N_ROWS, N_FEATURES, K, dtype=np.float32)
     pd.DataFrame(X).add_prefix("f").to_parquet(tmp_path / "in.parquet")
     del X

@@ -68,7 +68,7 @@ def kmeans_cases() -> Iterator[Case]:
         yield f"{name} k={k}", partial(forcing, "kmeans", job)
 
 
-def labelling_cases() -> Iterator[Case]:
+def labeling_cases() -> Iterator[Case]:
     for side, n, k in product((2, 16), (1, 4, 16, 10_000), (32, 1024)):
         X = patches(10_000, side)
         job = partial(core.nearest_center, X[:n], X[-k:])
@@ -163,7 +163,7 @@ def spanning_cases() -> Iterator[Case]:
 SEARCHES = ("auto", "blocks", "tree", "inverted", "filter", "screen", "screen_pairs", "bits")
 CHOICES = {
     "kmeans-fit": (("auto", "hamerly", "bundles", "elkan", "screen"), kmeans_cases()),
-    "kmeans-labels": (("auto", "direct", "scan", "screen"), labelling_cases()),
+    "kmeans-labels": (("auto", "direct", "scan", "screen"), labeling_cases()),
     "kmeans-seeding": (("auto", "exact", "tile", "bodies", "screen"), seeding_cases()),
     "kmeans-batch": (("auto", "small", "lloyd"), batch_cases()),
     "groups": (("auto", "batch", "loop"), group_cases()),

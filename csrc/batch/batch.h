@@ -113,18 +113,18 @@ status hierarchy_batch(context *ctx, const batch *all,
 status silhouette_batch(context *ctx, const batch *all, metric_kind metric, int64_t n_labelings,
                         const int32_t *labelings, double *scores) PER_ISA(silhouette_batch);
 
-// Problem i is labelled by the points from starts[2 i] up to starts[2 i + 1].
+// Problem i is labeled by the points from starts[2 i] up to starts[2 i + 1].
 typedef struct {
     metric_kind metric;
     matrix points;
     const int64_t *starts;
     const int32_t *labels;
     double reach;
-} labelled_points;
+} labeled_points;
 
 // Gives each row the label of its nearest point, or -1 if that is beyond reach. Ties: the first.
 status nearest_batch(context *ctx, const batch *all,
-                     const labelled_points *known) PER_ISA(nearest_batch);
+                     const labeled_points *known) PER_ISA(nearest_batch);
 
 // Gives each row of problem i its likeliest component in the mixture numbers[i] of a stack.
 status likeliest_batch(context *ctx, const batch *all, const mixture *first,

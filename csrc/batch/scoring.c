@@ -106,7 +106,7 @@ static status label_problem(void *argument, context *ctx, int64_t at, double mag
     (void)magnitude;
     SCOPED_ARENA(memory);
     const batch *all = ((solver_input *)argument)->all;
-    const labelled_points *known = ((solver_input *)argument)->jobs;
+    const labeled_points *known = ((solver_input *)argument)->jobs;
     const matrix *X = &all->problems[at];
     int64_t first = known->starts[2 * at], count = known->starts[2 * at + 1] - first;
     int32_t *labels = all->labels + all->row_starts[at];
@@ -123,6 +123,6 @@ static status label_problem(void *argument, context *ctx, int64_t at, double mag
     return OK;
 }
 
-status nearest_batch(context *ctx, const batch *all, const labelled_points *known) {
+status nearest_batch(context *ctx, const batch *all, const labeled_points *known) {
     return solve_each(ctx, all, NULL, label_problem, &(solver_input){all, known});
 }

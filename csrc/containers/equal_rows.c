@@ -18,7 +18,7 @@ typedef struct {
     uint32_t *slot_of_row;
 } row_table;
 
-// Returns the bits of a stored value, normalised so that equal values match. Only zeros give 0.
+// Returns the bits of a stored value, normalized so that equal values match. Only zeros give 0.
 INLINE uint64_t value_bits(dtype type, const void *values, int64_t offset) {
     if (item_size(type) == 1) return ((const uint8_t *)values)[offset];
     if (item_size(type) == 2) {

@@ -12,7 +12,7 @@ typedef struct {
 } interval_job;
 
 // The highest value belongs to the last interval, and a constant feature has just one.
-static status quantise_rows(void *argument, int64_t task, int worker) {
+static status quantize_rows(void *argument, int64_t task, int worker) {
     (void)worker;
     const interval_job job = *(interval_job *)argument;
     const matrix X = *job.X;
@@ -32,7 +32,7 @@ status find_intervals(const context *ctx, const matrix *X, const double *low, co
                       int64_t n_intervals, uint16_t *intervals) {
     interval_job job = {X, low, high, (double)n_intervals, intervals};
     return parallel_for(ctx, ceil_div(X->n_rows, ceil_div(VALUES_PER_TASK, X->n_cols)),
-                        quantise_rows, &job);
+                        quantize_rows, &job);
 }
 
 typedef struct {

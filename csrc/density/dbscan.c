@@ -6,7 +6,7 @@
 // A precomputed table need not be symmetric, as a k-nearest graph is not. Clusters therefore grow
 // along its rows from the lowest core row on, as in the original method.
 
-// Runs the body for each column within eps of `row`. In a graph, a row is its own neighbour unless
+// Runs the body for each column within eps of `row`. In a graph, a row is its own neighbor unless
 // the diagonal says otherwise.
 #define FOR_EACH_NEIGHBOR(task, row, column)                                                       \
     for (int64_t at_ = row_start(task, row), end_ = row_start(task, (row) + 1), column;            \

@@ -17,7 +17,7 @@ typedef struct {
     uint8_t *is_core;
 } dbscan_task;
 
-// This is a neighbourhood's weight, with its rounding error. The order of the rows must not decide
+// This is a neighborhood's weight, with its rounding error. The order of the rows must not decide
 // whether ten weights of 0.1 add up to 1.
 typedef struct {
     double sum, lost;
@@ -32,7 +32,7 @@ INLINE bool is_dense(const dbscan_task *task, mass total) {
 status dbscan_on_tree(const dbscan_task *task) PER_ISA(dbscan_on_tree);
 status dbscan_on_tiles(const dbscan_task *task) PER_ISA(dbscan_on_tiles);
 
-// Gives up, with `is_done` false, if the rows have too many neighbours to list.
+// Gives up, with `is_done` false, if the rows have too many neighbors to list.
 status dbscan_on_edges(const dbscan_task *task, const searcher *search, int n_workers,
                        bool *is_done) PER_ISA(dbscan_on_edges);
 

@@ -1,4 +1,4 @@
-// DBSCAN where neighbours are few, as in a search for near duplicates: one search lists every pair
+// DBSCAN where neighbors are few, as in a search for near duplicates: one search lists every pair
 // within eps, and the rest is a few passes over that list.
 #include "density/dbscan.h"
 

@@ -1,7 +1,7 @@
-// DBSCAN for wide rows and for any metric, by the neighbour engine's brute force.
+// DBSCAN for wide rows and for any metric, by the neighbor engine's brute force.
 //
 // Rows are sorted into cells, and cells are cut into blocks. Three passes compare each block with
-// the cells that it may reach. The first counts neighbours until there are enough, the second joins
+// the cells that it may reach. The first counts neighbors until there are enough, the second joins
 // core rows that are not joined yet, and the third labels the border rows.
 #include "density/dbscan.h"
 
@@ -26,7 +26,7 @@ typedef struct {
     block *blocks;
     int64_t n_blocks, *first_blocks; // For each cell, and one more.
     union_find sets;
-    int32_t *witnesses; // Some neighbour of each row, or the row itself.
+    int32_t *witnesses; // Some neighbor of each row, or the row itself.
     int pass;
 } clustering;
 
@@ -111,7 +111,7 @@ static status find_cores(clustering *c, block *own, int worker) {
     return flush(&b);
 }
 
-// The neighbours found while counting join most of a dense cluster at no extra cost.
+// The neighbors found while counting join most of a dense cluster at no extra cost.
 static status follow_witnesses(clustering *c, block *own, int worker) {
     (void)worker;
     const uint8_t *is_core = c->task->is_core;

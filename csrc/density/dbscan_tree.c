@@ -2,7 +2,7 @@
 // the grid's lines indexes it, so empty cells cost nothing, and sparsely filled cells share a leaf.
 //
 // A cell with min_samples rows is all core and all one cluster, with no distance computed. Other
-// rows count neighbours until they have enough. Core rows are then joined node against node, and
+// rows count neighbors until they have enough. Core rows are then joined node against node, and
 // two nodes that are known to be one cluster are never compared.
 #include "density/dbscan.h"
 
@@ -77,7 +77,7 @@ INLINE bool is_one_cell(const clustering *c, int32_t node) {
     return greatest_distance(space_of(c), box, box, box + c->tree.d) <= c->inner;
 }
 
-// The lowest node under `scope` that holds all neighbours of `node`'s points.
+// The lowest node under `scope` that holds all neighbors of `node`'s points.
 static int32_t narrow_scope(const clustering *c, int32_t scope, int32_t node) {
     while (scope != node) {
         int32_t left = c->tree.nodes[scope].left;
@@ -105,7 +105,7 @@ static void add_node(const clustering *c, mass *total, kd_node node) {
             add_points(c, total, node.first + i, 1);
 }
 
-// Adds the neighbours outside the point's own leaf, and returns the number of leaves visited.
+// Adds the neighbors outside the point's own leaf, and returns the number of leaves visited.
 INLINE int64_t count_neighbors(space in, const clustering *c, int32_t scope, int32_t own,
                                int64_t position, const double *point, mass *total) {
     int32_t pending[DEEPEST_TREE + 1];
@@ -305,11 +305,11 @@ static status run_phase(void *argument, int64_t number, int worker) {
 }
 
 // Sets the delegates above the tasks. Cells that span several tasks are joined here.
-static void summarise(const clustering *c, int32_t id) {
+static void summarize(const clustering *c, int32_t id) {
     kd_node node = c->tree.nodes[id];
     if (node.count <= POINTS_PER_TASK) return;
-    summarise(c, node.left);
-    summarise(c, node.left + 1);
+    summarize(c, node.left);
+    summarize(c, node.left + 1);
     int32_t a = c->delegates[node.left], b = c->delegates[node.left + 1];
     if (a >= 0 && b >= 0 && is_one_cell(c, id)) join_sets(c->sets, a, b);
     c->delegates[id] = common_delegate(c, node.left);
@@ -336,7 +336,7 @@ status dbscan_on_tree(const dbscan_task *task) {
     TRY(touch_pages(task->ctx, task->labels, task->n * sizeof *task->labels));
     for (job.now = SETTLE; job.now < N_PHASES; job.now++) {
         TRY(parallel_for(task->ctx, c->n_subtrees, run_phase, &job));
-        if (job.now != LABEL) summarise(c, TREE_ROOT);
+        if (job.now != LABEL) summarize(c, TREE_ROOT);
     }
     return OK;
 }

@@ -6,7 +6,7 @@
 #define NOISE -1
 
 typedef struct {
-    double eps; // A row at exactly this distance is a neighbour, and so is the row itself.
+    double eps; // A row at exactly this distance is a neighbor, and so is the row itself.
     double min_samples;
     const double *weights; // NULL for all ones. They may be negative.
     bool use_tree;         // Needs a metric with a norm, and at most WIDEST_TREE features.

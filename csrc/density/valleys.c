@@ -65,7 +65,7 @@ status find_valleys(const context *ctx, const reachability_plot *plot, int64_t *
     SCOPED_ARENA(memory);
     slope *falls;
     ALLOCATE(&memory, falls, plot->n);
-    int64_t n_falls = 0, n_labels = 0, last_labelled = -1, unchecked = 0;
+    int64_t n_falls = 0, n_labels = 0, last_labeled = -1, unchecked = 0;
     double highest = 0; // Since the last slope.
     *count = 0;
     for (int64_t at = 0; at < plot->n; at++) {
@@ -86,11 +86,11 @@ status find_valleys(const context *ctx, const reachability_plot *plot, int64_t *
             if (plot->clusters)
                 memcpy(plot->clusters + 2 * *count, (int64_t[]){first, last}, 2 * sizeof first);
             ++*count;
-            if (first <= last_labelled) continue;
+            if (first <= last_labeled) continue;
             for (int64_t position = first; position <= last; position++)
                 plot->labels[position] = n_labels;
             n_labels++;
-            last_labelled = last;
+            last_labeled = last;
         }
         if (falling) falls[n_falls++] = found;
         at = found.last;

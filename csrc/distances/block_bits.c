@@ -81,7 +81,7 @@ static status count_shared_bits(const pairs *source, selection rows, selection c
     return OK;
 }
 
-// With a constant `kind`, the compiler vectorises the inner loop.
+// With a constant `kind`, the compiler vectorizes the inner loop.
 INLINE void finish_as(metric_kind kind, const pairs *source, selection rows, selection columns,
                       const int32_t *counts, block_scratch *scratch) {
     double n_bits = (double)source->n_bits, popcounts[BLOCK_COLUMNS] = {0};

@@ -88,13 +88,13 @@ void sum_sparse_terms(const pairs *source, selection rows, selection columns,
 
             // Every term can add a rounding error of one unit in the last place of |b|.
             double n_terms = (double)(longest + A.starts[a + 1] - A.starts[a]);
-            double cancelled = fmax(1e-3, 4 * n_terms * DBL_EPSILON / SPARSE_SLACK);
+            double canceled = fmax(1e-3, 4 * n_terms * DBL_EPSILON / SPARSE_SLACK);
             double *out = scratch->doubles + i * scratch->stride + first;
             FOR_TILE_VECS(v)
                 if (v * LANES < points.count) {
                     vec_store(out + v * LANES, sums[v]);
                     if (products) continue;
-                    mask close = lanes_less(sums[v], vec_load(norms + v * LANES) * cancelled);
+                    mask close = lanes_less(sums[v], vec_load(norms + v * LANES) * canceled);
                     FOR_EACH_BIT(lane, mask_bits(close) & first_lanes(points.count - v * LANES)) {
                         int64_t j = v * LANES + lane;
                         out[j] = sparse_difference(&A, a, &B, selected(points, j), squared);

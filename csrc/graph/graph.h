@@ -25,7 +25,7 @@ typedef struct {
 status join_directions(const context *ctx, const graph *directed, double mix_ratio,
                        const graph_output *out) PER_ISA(join_directions);
 
-// Connected communities of high modularity, each labelled by its lowest node.
+// Connected communities of high modularity, each labeled by its lowest node.
 status leiden(context *ctx, const graph *g, double resolution, uint64_t seed, int32_t *labels,
               double *modularity) PER_ISA(leiden);
 

@@ -1,5 +1,5 @@
 // Leiden's method (Traag, Waltman and van Eck 2019). With A the graph, k its row sums and S their
-// total, it maximises the modularity
+// total, it maximizes the modularity
 //
 //     the sum over pairs (i, j) in one community of A[i, j] / S - resolution k[i] k[j] / S^2.
 //

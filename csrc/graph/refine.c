@@ -1,10 +1,10 @@
 // Refinement. Within a community each node starts as a part of its own. In random order, a node
-// that is still alone joins the neighbouring part that gains most, if both are well connected to
+// that is still alone joins the neighboring part that gains most, if both are well connected to
 // the rest of the community. So parts are connected. Communities do not affect each other, and run
 // in parallel.
 #include "graph/leiden.h"
 
-// Parts are labelled by one of their nodes, and these arrays by that label.
+// Parts are labeled by one of their nodes, and these arrays by that label.
 typedef struct {
     leiden_state *state;
     level at;

@@ -8,7 +8,7 @@
 #define REGION_GROWTH 12
 
 // Gives each node the component of all its points, or MIXED. With `above_tasks`, it stops at the
-// subtrees that the tasks have labelled.
+// subtrees that the tasks have labeled.
 static int32_t label_node(boruvka_state *state, int32_t id, bool above_tasks) {
     kd_node node = state->tree.nodes[id];
     if (above_tasks && node.count <= POINTS_PER_TASK) return state->node_components[id];

@@ -1,6 +1,6 @@
 // Finds each component's cheapest outgoing edge.
 //
-// A point looks for its edge in its list of nearest neighbours first. It searches the tree only if
+// A point looks for its edge in its list of nearest neighbors first. It searches the tree only if
 // a point beyond the list could beat its component's best edge. Threads share that best weight, but
 // prune only what is strictly worse. So each point that ties for it finds the same partner whatever
 // the timing, and the lowest such point wins.

@@ -24,7 +24,7 @@ static double find_least_core(boruvka_state *state, int32_t id, bool above_tasks
     return state->least_cores[id] = least;
 }
 
-// Renumbers the tree's rows by position, so that neighbours lie together in every array.
+// Renumbers the tree's rows by position, so that neighbors lie together in every array.
 static void renumber(kd_tree *tree, int32_t id, bool above_tasks) {
     kd_node *node = &tree->nodes[id];
     if (above_tasks && node->count <= POINTS_PER_TASK) return;

@@ -8,7 +8,7 @@
 
 #define VALUES_PER_TASK (1 << 14)
 // If cancellation shrinks the right-hand form below this share of its terms, the left is used.
-#define CANCELLED 1e-4
+#define CANCELED 1e-4
 
 typedef struct {
     cost_model model;
@@ -70,7 +70,7 @@ static status logarithmic_costs(cost_model *model, int64_t slot, selection other
         vec costs = sizes * vec_load(c.potentials + j) + c.sizes[slot] * c.potentials[slot] -
                     total * merged;
         vec noise =
-            (sizes * vec_load(c.magnitudes + j) + c.sizes[slot] * c.magnitudes[slot]) * CANCELLED;
+            (sizes * vec_load(c.magnitudes + j) + c.sizes[slot] * c.magnitudes[slot]) * CANCELED;
         vec_store_first(out + j, costs, min_int(LANES, end - j));
         FOR_EACH_BIT(lane, mask_bits(lanes_at_most(costs, noise)) & open)
             out[j + lane] = careful_cost(&c, slot, j + lane);

@@ -4,7 +4,7 @@
 //
 // Each member's two sums are kept up to date, so a split of m rows costs O(m^2) distances, and none
 // is stored. A cluster's split does not depend on the others, so they are made in any order and
-// sorted by diameter afterwards.
+// sorted by diameter afterward.
 #include "containers/sort.h"
 #include "hierarchy/frontier.h"
 

@@ -16,7 +16,7 @@ typedef struct {
     int64_t size;
 } tree_row;
 
-// Removes leaves until only row 0 is left. Afterwards `others` is each row's parent, and `order`
+// Removes leaves until only row 0 is left. Afterward `others` is each row's parent, and `order`
 // lists every row before its parent.
 static void peel_leaves(tree_row *rows, int64_t n, int32_t *order) {
     for (int32_t start = 1; start < n; start++)

@@ -3,7 +3,7 @@
 // Walking down a column of such a table misses the cache at every step. So, for the methods in
 // which a merge brings no cluster nearer to a third, all reciprocal nearest pairs merge at once,
 // and one sweep along the rows updates the table, closes its gaps and finds the next nearest
-// neighbours. When a sweep yields too few pairs, the greedy method takes over. Ties: the lowest
+// neighbors. When a sweep yields too few pairs, the greedy method takes over. Ties: the lowest
 // slot.
 #include "hierarchy/merges.h"
 #include "simd/compress.h"
@@ -13,7 +13,7 @@
 // Rows of a task read the same cache lines of the rows that are merged away.
 #define ROWS_PER_TASK 32
 #define PAIRS_AHEAD 24
-// This many rows are filled at a time, so that they are still cached when their nearest neighbours
+// This many rows are filled at a time, so that they are still cached when their nearest neighbors
 // are sought. Wide rows take a whole block, since packing the columns costs more than the misses.
 #define ROWS_PER_FILL 48
 #define WIDE_ROWS 64
@@ -78,7 +78,7 @@ INLINE double *cell(const table *t, int64_t a, int64_t b) {
     return a < b ? &t->starts[a][b - a - 1] : &t->starts[b][a - b - 1];
 }
 
-// Updates the nearest neighbours with the `count` distances from `slot` to the slots after it.
+// Updates the nearest neighbors with the `count` distances from `slot` to the slots after it.
 static void note_row(table *t, int worker, int64_t slot, const double *distances, int64_t count) {
     double *lowest = t->minima[worker].distances + slot + 1,
            *owners = t->minima[worker].slots + slot + 1;

@@ -3,7 +3,7 @@
 //
 // No merge makes a third cluster's best cost lower, so a cluster's nearest stays so until that one
 // merges, and all reciprocal nearest pairs can merge in one round. Where rounds yield few pairs, as
-// on a line with growing gaps, a nearest-neighbour chain does the next stretch.
+// on a line with growing gaps, a nearest-neighbor chain does the next stretch.
 //
 // Ties: the cluster whose number has the least exclusive-or with the searcher's. Equal rows
 // merge before any search, in the order of the rows.

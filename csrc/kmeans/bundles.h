@@ -1,4 +1,4 @@
-// A bundle is a group of near rows, quantised to 16 bits and stored together, so that the tile can
+// A bundle is a group of near rows, quantized to 16 bits and stored together, so that the tile can
 // score it against a few centers without gathering rows. It takes 2 bytes per value and 4 per row.
 #pragma once
 

@@ -1,5 +1,5 @@
 // Keeps one lower bound for each row and center (Elkan 2003, without the distances between
-// centers), for wide rows. Each bound is stored plus the distance that its center had travelled by
+// centers), for wide rows. Each bound is stored plus the distance that its center had traveled by
 // then, so drift needs no pass over the table. A candidate is a center that a row's bounds do not
 // rule out. If the CPU has byte products, candidates are first tested with the screen's bodies.
 #include "kmeans/lloyd.h"
@@ -21,7 +21,7 @@ typedef struct {
     int64_t stride;
     float *upper;
     float *lower; // n x stride; infinite for a row's own center, and in the padding.
-    float *drift, *travelled;
+    float *drift, *traveled;
     // These are the bodies of a screen, unless `map.scale` is 0. The centers' bodies are offset.
     screen map;
     screened_rows rows, centers;
@@ -35,7 +35,7 @@ static status init(lloyd_state *km, arena *memory) {
     ALLOCATE(memory, bounds->upper, km->n);
     ALLOCATE(memory, bounds->lower, km->n * bounds->stride);
     ALLOCATE(memory, bounds->drift, km->k);
-    ALLOCATE_ZEROS(memory, bounds->travelled, bounds->stride);
+    ALLOCATE_ZEROS(memory, bounds->traveled, bounds->stride);
     TRY(plan_bodies(km->ctx, memory, km->search.X, &bounds->map));
     double unit = km->search.coordinates.scale / bounds->map.scale;
     if (!(unit > FINEST_UNIT && unit < 1 / FINEST_UNIT)) bounds->map.scale = 0;
@@ -54,7 +54,7 @@ static status loosen(lloyd_state *km) {
     for (int64_t c = 0; c < km->k; c++) {
         bounds->drift[c] = bound_above(&km->search, km->drift[c]);
         if (km->drift[c] > 0)
-            bounds->travelled[c] = (bounds->travelled[c] + bounds->drift[c]) * ROUND_UP;
+            bounds->traveled[c] = (bounds->traveled[c] + bounds->drift[c]) * ROUND_UP;
     }
     return OK;
 }
@@ -73,11 +73,11 @@ typedef struct {
 } workspace;
 
 static int64_t list_candidates(const elkan *bounds, int64_t k, int64_t row, int32_t *candidates) {
-    const float *lower = bounds->lower + row * bounds->stride, *travelled = bounds->travelled;
+    const float *lower = bounds->lower + row * bounds->stride, *traveled = bounds->traveled;
     vec upper = splat(bounds->upper[row]);
     int32_t *end = candidates;
     for (int64_t c = 0; c < k; c += LANES) {
-        vec reach = vec_min((upper + vec_load(travelled + c)) * ROUND_UP, splat(FLT_MAX));
+        vec reach = vec_min((upper + vec_load(traveled + c)) * ROUND_UP, splat(FLT_MAX));
         end = append_lanes(end, mask_bits(lanes_at_most(vec_load(lower + c), reach)), c);
     }
     return end - candidates;
@@ -95,7 +95,7 @@ static int32_t choose(const lloyd_state *km, int64_t row, const workspace *work,
     int64_t winner = nearest_listed(&km->search, row, work->row, centers, count, 1, distances);
     for (int64_t i = 0; i < count; i++) {
         float floor = distances[i] - listed_error(&km->search, centers[i], distances[i]);
-        lower[centers[i]] = (floor + bounds->travelled[centers[i]]) * ROUND_DOWN;
+        lower[centers[i]] = (floor + bounds->traveled[centers[i]]) * ROUND_DOWN;
     }
     lower[centers[winner]] = INFINITY;
     bounds->upper[row] = at_most(km, centers[winner], distances[winner]);
@@ -116,7 +116,7 @@ static status search_afresh(lloyd_state *km, selection rows, int worker, float *
             float *lower = bounds->lower + row * bounds->stride;
             const float *fresh = by_row + i * bounds->stride;
             for (int64_t c = 0; c < km->k; c++)
-                lower[c] = (fresh[c] + bounds->travelled[c]) * ROUND_DOWN;
+                lower[c] = (fresh[c] + bounds->traveled[c]) * ROUND_DOWN;
             for (int64_t c = km->k; c < bounds->stride; c++) lower[c] = INFINITY;
             lower[found.label[first + i]] = INFINITY;
             bounds->upper[row] = found.upper[first + i];
@@ -139,7 +139,7 @@ static bool settle_by_bytes(lloyd_state *km, workspace *work, int64_t first, int
     for (int64_t i = 1; i < count; i++) least = ceilings[i] < least ? ceilings[i] : least;
     for (int64_t i = 0; i < count; i++) {
         float floor = floors[i] * unit * ROUND_DOWN - UNDERFLOW_SLACK;
-        lower[centers[i]] = (floor + bounds->travelled[centers[i]]) * ROUND_DOWN;
+        lower[centers[i]] = (floor + bounds->traveled[centers[i]]) * ROUND_DOWN;
         winner = floors[i] <= least ? centers[i] : winner;
         n_left += floors[i] <= least;
     }

@@ -1,8 +1,8 @@
 // Squared distances from rows to their own centers, in double.
 #include "kmeans/search.h"
 
-// Where less than this share of |c|^2 is left, the sparse shortcut has cancelled too many digits.
-#define CANCELLED 1e-3
+// Where less than this share of |c|^2 is left, the sparse shortcut has canceled too many digits.
+#define CANCELED 1e-3
 
 INLINE void dense_errors(dtype type, matrix X, const double *centers, const int32_t *labels,
                          selection rows, double *out) {
@@ -30,7 +30,7 @@ static double sparse_error(const center_search *search, int64_t row, int64_t lab
         double value = stored_value(X, at) * scale_of(X, row);
         excess += value * (value - 2 * center[X->columns[at]]);
     }
-    if (norm + excess >= CANCELLED * norm) return norm + excess;
+    if (norm + excess >= CANCELED * norm) return norm + excess;
     return sparse_difference(X, row, &search->sparse.compressed, label, true);
 }
 

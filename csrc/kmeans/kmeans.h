@@ -1,4 +1,4 @@
-// k-means: minimise the sum over rows of w[i] |x[i] - center[label[i]]|^2.
+// k-means: minimize the sum over rows of w[i] |x[i] - center[label[i]]|^2.
 // A row's center is the nearest by `exact_squared_distance`. Ties: the lowest center.
 #pragma once
 

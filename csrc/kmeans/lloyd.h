@@ -79,7 +79,7 @@ double read_cluster(const lloyd_state *km, int64_t cluster, double *mean) PER_IS
 void read_totals(const lloyd_state *km, const cluster_totals *out) PER_ISA(read_totals);
 // Puts each occupied cluster's center at its mean, and sets `drift`.
 status move_centers(lloyd_state *km) PER_ISA(move_centers);
-// Normalises a center. For a zero vector it returns false and changes nothing.
+// Normalizes a center. For a zero vector it returns false and changes nothing.
 bool make_unit(double *center, int64_t d) PER_ISA(make_unit);
 
 // Gives each empty cluster one of the rows farthest from their centers, while there are any.

@@ -121,7 +121,7 @@ status search_by_screen(const center_search *search, const center_screen *wide, 
 // The rest of this file is the `bounds_method` for Lloyd's algorithm.
 typedef struct {
     center_screen wide;
-    screened_rows rows; // A single assignment leaves this empty, and quantises the rows as it goes.
+    screened_rows rows; // A single assignment leaves this empty, and quantizes the rows as it goes.
     bool *is_displaced; // This marks the rows that were moved to another cluster outside `assign`.
     int32_t *moved;
     int64_t n_moved;

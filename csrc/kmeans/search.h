@@ -83,7 +83,7 @@ typedef struct {
     screen_band *bands; // For each worker.
 } center_screen;
 
-// Allocates the bands, and quantises all centers.
+// Allocates the bands, and quantizes all centers.
 status open_center_screen(const center_search *search, arena *memory, const screen *map,
                           center_screen *wide) PER_ISA(open_center_screen);
 

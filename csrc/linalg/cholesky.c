@@ -2,7 +2,7 @@
 // earlier rows, and then each of the new rows is finished in turn.
 #include "linalg/cholesky.h"
 
-// From this many rows on, a factorisation takes long enough that it must check the stop flag.
+// From this many rows on, a factorization takes long enough that it must check the stop flag.
 #define SLOW_SIZE 256
 
 status cholesky(const context *ctx, double *U, int64_t size, int64_t stride, bool *is_singular) {

@@ -1,4 +1,4 @@
-// Cholesky's factorisation U'U of a symmetric matrix, for the double build.
+// Cholesky's factorization U'U of a symmetric matrix, for the double build.
 //
 // A factor has `size` + 1 rows, `stride` apart, and the stride is a multiple of LANES. The first
 // rows hold the part of U above its diagonal, and zeros. The last holds the inverses of U's
@@ -11,7 +11,7 @@
 INLINE int64_t cholesky_stride(int64_t size) { return round_up(size, LANES); }
 INLINE int64_t cholesky_size(int64_t size) { return (size + 1) * cholesky_stride(size); }
 
-// Factorises in place. On entry the first rows hold the matrix's upper triangle, and the last row
+// Factorizes in place. On entry the first rows hold the matrix's upper triangle, and the last row
 // holds a minimum for each pivot. A pivot that does not exceed its minimum is replaced by it, and
 // sets `is_singular`.
 status cholesky(const context *ctx, double *factor, int64_t size, int64_t stride,

@@ -1,4 +1,4 @@
-// Dual coordinate descent with shrinking for linear SVMs (Hsieh et al. 2008): minimise
+// Dual coordinate descent with shrinking for linear SVMs (Hsieh et al. 2008): minimize
 //
 //     |w|^2 / 2 + sum of (ridge[i] a[i]^2 / 2 - a[i]),
 //     where w = sum of a[i] y[i] x[i] and 0 <= a <= upper.

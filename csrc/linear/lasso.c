@@ -1,4 +1,4 @@
-// Proximal Newton (Yuan, Ho and Lin 2012): each step minimises a quadratic model of the loss, plus
+// Proximal Newton (Yuan, Ho and Lin 2012): each step minimizes a quadratic model of the loss, plus
 // the lasso, over the nonzero coefficients and the zero ones that would gain most by moving. A
 // column is copied when a step first needs it.
 #include "linear/lasso.h"

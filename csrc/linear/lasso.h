@@ -37,7 +37,7 @@ typedef struct {
 // that add next to nothing to the Hessian. Their share of its diagonal joins the ridge.
 status thin_columns(quadratic *model, arena *memory) PER_ISA(thin_columns);
 
-// Minimises the model plus the lasso, until a sweep gains only `share` of what the first did. If
+// Minimizes the model plus the lasso, until a sweep gains only `share` of what the first did. If
 // the whole step gains only `little`, it continues until `last_share`.
 status solve_quadratic(quadratic *model, double share, double little,
                        double last_share) PER_ISA(solve_quadratic);

@@ -1,4 +1,4 @@
-// Truncated Newton: minimise the sum of ridge * model^2 / 2 and of each row's cost times its loss.
+// Truncated Newton: minimize the sum of ridge * model^2 / 2 and of each row's cost times its loss.
 // Steps come from preconditioned conjugate gradients, and every product with X is one pass.
 #include "linear/newton.h"
 
@@ -145,7 +145,7 @@ static status conjugate_gradients(solver *s, double little, bool *is_done) {
         bool is_small = n_values * (is_last ? 1 : goal->problem->n_outputs) <= SMALL_PROBLEM;
         if (!(error > first_error * EXACT_STEP * EXACT_STEP)) break;
         if (!is_small && error <= first_error * ROUGH_STEP * ROUGH_STEP) {
-            // Without a good, fresh preconditioner, one steep direction of correlated or uncentred
+            // Without a good, fresh preconditioner, one steep direction of correlated or uncentered
             // features dominates the residual, and hides all the others.
             doubted |= is_last && !is_trusted;
             if (!doubted || most_left(s, residual) <= fmax(little, promised)) break;

@@ -58,7 +58,7 @@ INLINE status check_between_outputs(const objective *goal) {
 }
 
 // The preconditioner starts as the Hessian's diagonal. Once Hessian products have cost as much as a
-// factorisation would, it becomes the Cholesky factor of each output's own Hessian on a sample of
+// factorization would, it becomes the Cholesky factor of each output's own Hessian on a sample of
 // rows, which also handles correlated features.
 typedef struct {
     arena *memory;
@@ -76,7 +76,7 @@ status update_preconditioner(const objective *goal, const newton_point *at,
 status precondition(const objective *goal, const newton_point *at, const preconditioner *helper,
                     const double *residual, double *out) PER_ISA(precondition);
 
-// Finds the multiple of `step`, at least 1, that roughly minimises the objective of one output.
+// Finds the multiple of `step`, at least 1, that roughly minimizes the objective of one output.
 // `to` is `from` plus the step, whose slope is `-promised`. It reads only the margins, not the
 // rows.
 status best_length(const objective *goal, const newton_point *from, const newton_point *to,

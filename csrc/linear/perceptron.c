@@ -13,7 +13,7 @@ static void multiply_out(double *w, int64_t d, double *scale) {
     *scale = 1;
 }
 
-static void pull_towards_zero(perceptron_state *state, int64_t row, double scale) {
+static void pull_toward_zero(perceptron_state *state, int64_t row, double scale) {
     const matrix *X = &state->X;
     double *w = state->model, *applied = state->l1_applied;
     double due = applied[X->n_cols] += state->l1_step;
@@ -56,7 +56,7 @@ status perceptron_epoch(const context *ctx, perceptron_state *state) {
             state->loss -= margin;
             state->n_mistakes++;
         }
-        if (state->l1_applied) pull_towards_zero(state, row, scale);
+        if (state->l1_applied) pull_toward_zero(state, row, scale);
     }
     multiply_out(w, d, &scale);
     return OK;

@@ -1,4 +1,4 @@
-// Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007): minimise
+// Information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon 2007): minimize
 // D(A, prior) + gamma sum D(xi[c], target[c]), with D the LogDet divergence, subject to
 // v' A v <= xi[c] for the difference v of each similar pair and >= xi[c] for each dissimilar one.
 //

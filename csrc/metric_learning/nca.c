@@ -1,4 +1,4 @@
-// Neighbourhood components analysis (Goldberger, Roweis, Hinton and Salakhutdinov 2004). Row i
+// Neighborhood components analysis (Goldberger, Roweis, Hinton and Salakhutdinov 2004). Row i
 // picks j != i with chance p[i][j], the softmax of -|z[i] - z[j]|^2, and so one of its own class
 // with chance p[i]. The objective is the sum of p[i]. With w[i][j] = p[i][j] (same class - p[i]),
 // each pair adds 2 w[i][j] (z[j] - z[i]) to the gradient at z[i], and takes as much from that at

@@ -13,7 +13,7 @@
 // What a pass derives from the model.
 typedef struct {
     const mixture *model;
-    double *constants; // log weight + log of the density's normalising factor.
+    double *constants; // log weight + log of the density's normalizing factor.
     double *scales;    // k x d precisions, unless the model has matrices.
     double *packed;    // Wide factors, in the order in which they are read; or NULL.
 } density_terms;

@@ -113,7 +113,7 @@ status maximize(const context *ctx, const moments *found, double ridge, mixture 
     return factor_covariances(ctx, model, collapsed);
 }
 
-static bool has_cancelled(const moments *found, const mixture *model, double ridge) {
+static bool has_canceled(const moments *found, const mixture *model, double ridge) {
     double total = total_weight(found, model->k);
     for (int64_t at = 0, d = model->d; at < model->k * d; at++) {
         if (!is_alive(found, at / d, total)) continue;
@@ -125,7 +125,7 @@ static bool has_cancelled(const moments *found, const mixture *model, double rid
 }
 
 bool find_safer_means(const moments *found, const mixture *model, double ridge, double *means) {
-    if (!has_cancelled(found, model, ridge)) return false;
+    if (!has_canceled(found, model, ridge)) return false;
     memcpy(means, model->means, model->k * model->d * sizeof *means);
     shift_means(found, model, means);
     return true;

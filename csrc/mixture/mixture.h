@@ -1,4 +1,4 @@
-// Gaussian mixtures by expectation-maximisation (Dempster, Laird and Rubin 1977). All arithmetic
+// Gaussian mixtures by expectation-maximization (Dempster, Laird and Rubin 1977). All arithmetic
 // is in double, on direct differences from the means. Ties: the lowest component.
 #pragma once
 

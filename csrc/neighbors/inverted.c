@@ -1,4 +1,4 @@
-// Cosine neighbours of sparse rows through an inverted index, which lists the rows of each feature.
+// Cosine neighbors of sparse rows through an inverted index, which lists the rows of each feature.
 //
 // A query takes its features from the rarest to the most common, and adds up each column's score in
 // floats. Common features have long lists and little weight, so it stops once they cannot matter
@@ -16,7 +16,7 @@
 
 typedef struct {
     int32_t column;
-    float value; // The value is that of the normalised row.
+    float value; // The value is that of the normalized row.
 } posting;
 
 typedef struct {

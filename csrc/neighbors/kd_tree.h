@@ -53,7 +53,7 @@ status list_subtrees(arena *memory, const kd_tree *tree, int64_t size, int32_t *
 #if defined(KERNEL_BITS) && KERNEL_BITS == 64
 #include "simd/vec.h"
 
-// A search is specialised for a norm and a width. Callers pass constants where speed matters.
+// A search is specialized for a norm and a width. Callers pass constants where speed matters.
 typedef struct {
     norm how;
     int64_t d;

@@ -1,4 +1,4 @@
-// Exact neighbour queries. Results are ordered by (distance, column).
+// Exact neighbor queries. Results are ordered by (distance, column).
 #pragma once
 
 #include "neighbors/search.h"

@@ -1,4 +1,4 @@
-// The neighbour engine. It hands a collector every pair that is within a query's reach, with the
+// The neighbor engine. It hands a collector every pair that is within a query's reach, with the
 // exact distance, and the collector may shorten that reach as it goes. k nearest, radius queries
 // and DBSCAN are collectors; the tree, the screen, the filter, the inverted index and plain blocks
 // are routes, and every route offers the same pairs with the same bits.

@@ -59,7 +59,7 @@
 // A pair that passes costs this much for its bodies' bounds, and each feature of an exact distance.
 #define BODY_BOUNDS_COST 16
 #define EXACT_FEATURE_COST 0.5
-// Quantising a row costs a cycle for each feature, and this much more.
+// Quantizing a row costs a cycle for each feature, and this much more.
 #define ROUNDED_ROW_COST 300
 // Each pair of the trial costs this much, mostly to select the reaches.
 #define TRIAL_PAIR_COST 40

@@ -1,4 +1,4 @@
-// Quantises rows to bytes, for the screen's own files.
+// Quantizes rows to bytes, for the screen's own files.
 #pragma once
 
 #include "screen/screen.h"
@@ -41,6 +41,6 @@ void round_body(const float *x, int64_t size, int8_t *bytes, rounded_row *row) P
 // Writes the squared norms of a head's two halves.
 void measure_halves(const float *head, int64_t depth, float *squares) PER_ISA(measure_halves);
 
-// Quantises at most ROUNDED_ROWS rows of X, and stores them at these `positions` of the table.
+// Quantizes at most ROUNDED_ROWS rows of X, and stores them at these `positions` of the table.
 void round_rows(const screen *map, const matrix *X, selection rows, float *space,
                 const screened_rows *table, selection positions) PER_ISA(round_rows);

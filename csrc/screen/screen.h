@@ -34,14 +34,14 @@ typedef struct {
     double *origin, scale;
     float *axes; // As `even_out_axes` writes them, or NULL for unrotated heads.
     float least_tail, usual_tail;
-    float steps_per_unit; // This is the scale at which heads are quantised.
+    float steps_per_unit; // This is the scale at which heads are quantized.
 } screen;
 
 // This describes the search that a screen is planned for.
 typedef struct {
     const matrix *queries, *columns; // Both are dense.
     double n_pairs;                  // This many pairs will be screened.
-    double n_rows;                   // This many rows will be quantised.
+    double n_rows;                   // This many rows will be quantized.
     // A query's reach is the distance to its n_nearest-th column or, if n_nearest is 0, the
     // Euclidean distance `radius`.
     double n_nearest, radius;
@@ -93,7 +93,7 @@ typedef struct {
 status allocate_screened(arena *memory, const screen *map, int64_t count,
                          screened_rows *table) PER_ISA(allocate_screened);
 
-// Quantises the selected rows of X on the pool. Row i of X becomes row i of the table.
+// Quantizes the selected rows of X on the pool. Row i of X becomes row i of the table.
 status screen_rows(const context *ctx, const screen *map, const matrix *X, selection rows,
                    const screened_rows *table) PER_ISA(screen_rows);
 
@@ -147,7 +147,7 @@ typedef struct {
 status allocate_bands(arena *memory, const screen *map, int count, int64_t most_queries,
                       screen_band **bands) PER_ISA(allocate_bands);
 
-// `load_queries` copies quantised queries from a table, and `round_queries` quantises them from X.
+// `load_queries` copies quantized queries from a table, and `round_queries` quantizes them from X.
 // All radii start out negative.
 void load_queries(screen_band *band, const screened_rows *table,
                   selection queries) PER_ISA(load_queries);

@@ -1,4 +1,4 @@
-// Vectorised exp and log, within 2 units in the last place of the true value.
+// Vectorized exp and log, within 2 units in the last place of the true value.
 #pragma once
 
 #include "simd/vec.h"

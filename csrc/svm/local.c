@@ -1,4 +1,4 @@
-// Sequential minimal optimisation on a working set whose kernel table is in memory. Point i has the
+// Sequential minimal optimization on a working set whose kernel table is in memory. Point i has the
 // largest gradient of those that can rise, and j gains most with it, to second order (Fan, Chen and
 // Lin 2005). Ties: the earlier position in the set.
 #include "svm/smo.h"

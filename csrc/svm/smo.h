@@ -1,6 +1,6 @@
 // The dual of every kernel SVM (Chang and Lin 2011):
 //
-//     maximise target.beta - beta' K beta / 2,   beta[i] between 0 and bound[i],
+//     maximize target.beta - beta' K beta / 2,   beta[i] between 0 and bound[i],
 //
 // where the sum of beta stays that of the start. The gradient is g = target - K beta, and beta is
 // optimal when no point that can rise has a larger g than a point that can fall. The largest such

@@ -1,4 +1,4 @@
-// Allocating and initialising a solver, and fitting a single machine.
+// Allocating and initializing a solver, and fitting a single machine.
 #include "svm/smo.h"
 
 #include <float.h>

@@ -44,7 +44,7 @@ status fit_pairs(context *ctx, const svm_problem *problem) PER_ISA(fit_pairs);
 typedef struct {
     smo_settings settings;
     int64_t n;
-    const int32_t *rows; // Points that share a row of the kernel should be neighbours.
+    const int32_t *rows; // Points that share a row of the kernel should be neighbors.
     const double *targets, *bounds;
     double side_total; // The sum of |beta| at the start, on each side that has points.
     bool keeps_sides;

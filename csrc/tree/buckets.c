@@ -1,7 +1,7 @@
 // Two ways to find the best split of a randomly drawn feature without sorting its column.
 //
 // With y centered on the node's mean, a split whose left side has the weight w and the sum s gains
-// s^2 W / (w (W - w)). Sums over buckets of neighbouring ranks give that exactly at the buckets'
+// s^2 W / (w (W - w)). Sums over buckets of neighboring ranks give that exactly at the buckets'
 // ends, and bound it inside them. A bucket is examined only if its bound reaches the best gain at
 // any bucket's end, in any column.
 //

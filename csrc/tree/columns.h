@@ -47,7 +47,7 @@ INLINE int64_t count_present(const entry *column, int64_t count) {
     return count;
 }
 
-// Returns a threshold between two neighbouring values. It is below the upper one even if they are
+// Returns a threshold between two neighboring values. It is below the upper one even if they are
 // adjacent doubles.
 INLINE double midpoint(double lower, double upper) {
     double middle = lower / 2 + upper / 2;

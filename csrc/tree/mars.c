@@ -132,7 +132,7 @@ static status search_candidate(void *argument, int64_t task, int worker) {
     while (low < high && s.parents[s.order[low]] == 0) low++;
     while (low < high && s.parents[s.order[high]] == 0) high--;
     s.middle = s.values[low] / 2 + s.values[high] / 2;
-    // Knots are min_span rows apart, and centred between the two ends that are kept clear. A row
+    // Knots are min_span rows apart, and centered between the two ends that are kept clear. A row
     // that is left over goes to the upper end, as in R's earth.
     int64_t room = s.n_support - 1 - end_span - end_span;
     s.first_knot = end_span + (max_int(0, room) % s.min_span + 1) / 2;

@@ -73,7 +73,7 @@ def test_the_recommended_command_gives_the_best_clustering(command, report, in_p
     recommended = found["recommended"]["command"]
     assert command(line).stdout.rstrip().endswith(recommended)
     command(recommended.removeprefix("coterie "))
-    assert adjusted_rand_score(moons[1], pd.read_csv("labelled.csv")["cluster"]) == 1
+    assert adjusted_rand_score(moons[1], pd.read_csv("labeled.csv")["cluster"]) == 1
 
 
 def test_the_recommendation_keeps_to_max_k(command, report, in_process, rng):

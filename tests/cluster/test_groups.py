@@ -22,7 +22,7 @@ from coterie import (
     fit_groups,
 )
 from coterie._common import watch_routes
-from coterie.cluster._native_groups import native_labeller
+from coterie.cluster._native_groups import native_labeler
 from helpers import (
     assert_ctrl_c_stops,
     assert_survives_failed_allocations,
@@ -166,7 +166,7 @@ def test_the_result_predicts_and_is_saved(model, rng, tmp_path):
     months = pd.Series(pd.date_range("2024-01-01", periods=5, freq="MS"))
     frame, keys = pd.DataFrame(X, columns=["a", "b"]), months[groups]
     fits = fit_groups(model, frame, keys)
-    assert bool(native_labeller(list(fits.models.values()))) != isinstance(model, HDBSCAN)
+    assert bool(native_labeler(list(fits.models.values()))) != isinstance(model, HDBSCAN)
     coterie.save(fits, tmp_path / "groups.npz")
     expected = np.full(len(X), -1)
     for key in range(3):

@@ -95,7 +95,9 @@ def test_more_passes_come_near_scikit_learns_inertia():
     ],
 )
 def test_the_recall_is_met(kind, d, metric, recall, route):
-    X, new = np.split(awkward(kind, 22_000, d, np.float32 if metric == "cosine" else np.float64, 0), 2)
+    X, new = np.split(
+        awkward(kind, 22_000, d, np.float32 if metric == "cosine" else np.float64, 0), 2
+    )
     with watch_routes() as taken:
         model = HierarchicalKMeans(600, metric=metric, recall=recall, random_state=0)
         labels = model.fit_predict(X)
@@ -105,7 +107,9 @@ def test_the_recall_is_met(kind, d, metric, recall, route):
     assert share_nearest(X, centers, labels, metric) >= recall
     assert share_nearest(new, centers, model.predict(new), metric) >= recall
     assert_allclose(model.inertia_, costs_of(X, centers, labels, metric).sum(), 1e-5)
-    assert_allclose(-model.score(new), costs_of(new, centers, model.predict(new), metric).sum(), 1e-5)
+    assert_allclose(
+        -model.score(new), costs_of(new, centers, model.predict(new), metric).sum(), 1e-5
+    )
 
 
 @pytest.mark.parametrize("kind", ["skewed", "half equal", "all equal"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie._base._fitted_metric import effective_metric
 from coterie._common import Doubles, Floats, Mixture, Progress
-from coterie.core._batch import DECLINED, N_SOLVED, Batch, LabelledPoints
+from coterie.core._batch import DECLINED, N_SOLVED, Batch, LabeledPoints
 from coterie.core._data import Rows
 from coterie.core._metric import Metric, resolve_metric, traits_of
 
@@ -47,7 +47,7 @@ class BatchMixin:
         """Write the batch's labels and outcomes, and leave this estimator unfitted."""
         raise NotImplementedError
 
-    def _batch_model(self) -> LabelledPoints | Mixture | None:
+    def _batch_model(self) -> LabeledPoints | Mixture | None:
         """Return the fitted model as arrays by which a batch can label rows as `predict` does."""
         return None
 

@@ -39,7 +39,7 @@ cdef extern from "batch/batch.h" nogil:
         double threshold
         selection_rule rule
 
-    ctypedef struct labelled_points:
+    ctypedef struct labeled_points:
         metric_kind metric
         matrix points
         const int64_t *starts
@@ -76,7 +76,7 @@ cdef extern from "batch/batch.h" nogil:
         context *, const batch *, metric_kind, int64_t, const int32_t *, double *
     )
     status c_nearest_batch "DISPATCH(nearest_batch)"(
-        context *, const batch *, const labelled_points *
+        context *, const batch *, const labeled_points *
     )
     status c_likeliest_batch "DISPATCH(likeliest_batch)"(
         context *, const batch *, const mixture *, const int64_t *
@@ -249,7 +249,7 @@ def silhouette_batch(given, kind, labelings, scores, int n_threads):
 def nearest_batch(given, kind, points, spans, labels, double reach, int n_threads):
     cdef Call call = Call(n_threads)
     cdef batch problems = batch_of(given)
-    cdef labelled_points known = labelled_points(
+    cdef labeled_points known = labeled_points(
         METRIC_KINDS[kind],
         view_of(points),
         longs(spans, 2 * problems.count),

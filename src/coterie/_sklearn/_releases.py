@@ -26,7 +26,7 @@ NO_CATEGORIES = dict.fromkeys(_UNCODED if TREES_HAVE_CATEGORIES else ())
 # We set these fitted attributes, which the installed release does not have.
 LATER_ATTRIBUTES = ("lower_bounds_",) if _RELEASE < (1, 7) else ()
 
-# `LogisticRegression` took its penalty from `penalty` until 1.8, and from `l1_ratio` afterwards.
+# `LogisticRegression` took its penalty from `penalty` until 1.8, and from `l1_ratio` afterward.
 _HAS_NAMED_PENALTY = _RELEASE < (1, 8)
 # In 1.10 it gained `alpha` in place of `C`, more solvers, and `solver_`.
 LOGISTIC_HAS_ALPHA = _RELEASE >= (1, 10)

@@ -28,7 +28,7 @@ from ._fitting import Clustering as Clustering
 from ._fitting import fit_classifier as fit_classifier
 from ._fitting import fit_clusterer as fit_clusterer
 from ._holes import centers_of as centers_of
-from ._labels import UNLABELLED as UNLABELLED
+from ._labels import UNLABELED as UNLABELED
 from ._labels import count_labels as count_labels
 from ._model import TableModel as TableModel
 from ._needs import are_places as are_places

@@ -11,10 +11,10 @@ from coterie._io import Source
 from coterie._tables._cells import Cells
 from coterie._tables._dataset import count_missing, group_keys, missing_by_name
 from coterie._tables._encoder import encode
-from coterie._tables._labels import UNLABELLED
+from coterie._tables._labels import UNLABELED
 from coterie._tables._locating import locate_columns
 from coterie._tables._needs import n_jobs_of
-from coterie._tables._notices import count_unfamiliar, notify_unlabelled, unfamiliar_notices
+from coterie._tables._notices import count_unfamiliar, notify_unlabeled, unfamiliar_notices
 from coterie._tables._onnx import OnnxEmbedder
 from coterie._tables._schema import Schema
 
@@ -81,7 +81,7 @@ class NewRows:
 
     def labels(self) -> Labels:
         """Return a clusterer's label for each row."""
-        labels = np.full(self.source.n_rows, UNLABELLED, np.int32)
+        labels = np.full(self.source.n_rows, UNLABELED, np.int32)
         for rows, group, X in self.parts():
             labels[rows] = self.estimators[group].predict(X)
         return labels
@@ -90,9 +90,9 @@ class NewRows:
         columns = [*self.columns, *self.by * with_keys]
         return missing_by_name(columns, self.n_missing[: len(columns)] - len(self.cells.ignored))
 
-    def notify_unlabelled(self, count: int) -> None:
+    def notify_unlabeled(self, count: int) -> None:
         missing = self.missing(with_keys=True)
-        notify_unlabelled(
+        notify_unlabeled(
             self.source, count - len(self.cells.ignored), missing, "get no label", self.schema
         )
 

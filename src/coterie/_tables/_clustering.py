@@ -16,7 +16,7 @@ from coterie._tables._counting import (
     choose_count,
     criterion_for,
 )
-from coterie._tables._labels import UNLABELLED
+from coterie._tables._labels import UNLABELED
 from coterie._tables._needs import copy_with, finds_biclusters
 from coterie._tables._schema import rows_by_group
 from coterie._tables._starts import started_like, well_started, with_more_starts
@@ -113,7 +113,7 @@ def cluster_groups(
             if is_alone[group]:
                 own = earlier and Earlier({0: earlier.estimators.get(group)}, earlier.labels[rows])
                 _fit_alone(fits, group, rows, estimator, X[rows], _some(weights, rows), plan, own)
-    fits.labels[~np.isin(groups, list(fits.models))] = UNLABELLED
+    fits.labels[~np.isin(groups, list(fits.models))] = UNLABELED
     return fits
 
 

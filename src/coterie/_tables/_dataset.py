@@ -15,7 +15,7 @@ from coterie._tables._columns import MOST_LEVELS, ColumnOptions, choose_columns,
 from coterie._tables._encoder import has_enough_cells
 from coterie._tables._holes import incomplete_rows
 from coterie._tables._locating import locate_columns
-from coterie._tables._notices import notify_unlabelled
+from coterie._tables._notices import notify_unlabeled
 from coterie._tables._schema import Schema, is_sparse, split_item
 from coterie._tables._text_columns import choose_for_text
 from coterie.core._data import as_weights, scratch_array
@@ -109,7 +109,7 @@ def read_dataset(
         X, halves = scratch_array(X.shape, np.float32, source.scratch), X
         X[:] = halves
     fate = "get no label" if target is None else "are not used"
-    notify_unlabelled(
+    notify_unlabeled(
         source, source.n_rows - X.shape[0] - len(cells.ignored), n_missing, fate, schema
     )
     dataset = Dataset(source, columns, left_out, schema, X, kept, n_missing, has_own_space)

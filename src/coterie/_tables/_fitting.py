@@ -15,7 +15,7 @@ from coterie._tables._dataset import Dataset
 from coterie._tables._encoder import one_hot
 from coterie._tables._features import Features, learn_features, scaling_for
 from coterie._tables._holes import anchors_for, centers_of, choose_anchors, complete_from
-from coterie._tables._labels import UNLABELLED, count_labels
+from coterie._tables._labels import UNLABELED, count_labels
 from coterie._tables._notices import extreme_notices
 from coterie._tables._pooling import pool_kept_rows
 from coterie._tables._schema import Schema, parts_of
@@ -97,7 +97,7 @@ def fit_clusterer(model: Any, dataset: Dataset, plan: Plan, like: Any = None) ->
 def _finer_levels(features: Features, dataset: Dataset, fitted: Mapping[int, Any]) -> Labels:
     """Return the labels of the finer levels. Those of held-out rows are predicted."""
     n_rows, held_out = features.X.shape[0], features.held_out
-    finer = np.full((n_rows, needs.level_count(features.estimator) - 1), UNLABELLED, np.int32)
+    finer = np.full((n_rows, needs.level_count(features.estimator) - 1), UNLABELED, np.int32)
     for group, part in enumerate(parts_of(dataset.groups)) if finer.size else ():
         if (estimator := fitted.get(group)) is None:
             continue
@@ -163,7 +163,7 @@ def _cluster(
         whole, labels, choice = cluster_whole(estimator, X, weights, plan, earlier)
         fitted, status = {0: whole}, {0: "ok"}
     if held_out is not None:
-        labels, found = np.full(len(held_out), UNLABELLED, np.int32), labels
+        labels, found = np.full(len(held_out), UNLABELED, np.int32), labels
         labels[~held_out] = found
     return fitted, labels, status, choice
 
@@ -182,7 +182,7 @@ def _place_incomplete_rows(
             continue
         rows = np.arange(len(labels))[rows]
         if not has_centers:
-            seen = rows[labels[rows] != UNLABELLED]
+            seen = rows[labels[rows] != UNLABELED]
             chosen = seen[choose_anchors(labels[seen], X.shape[1])]
             schema.anchors[group] = np.array(X[chosen])
         can_predict = hasattr(estimator, "predict") and not needs.limits_sizes(estimator)

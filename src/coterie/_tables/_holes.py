@@ -2,7 +2,7 @@
 
 A mean would put all such rows on one value, where they might pass for a cluster. So a row takes
 its missing cells from the complete row that is nearest in the cells that it has. Before the fit
-that is a donor from the table, and afterwards an anchor: a center, or a row of a cluster.
+that is a donor from the table, and afterward an anchor: a center, or a row of a cluster.
 """
 
 from typing import Any

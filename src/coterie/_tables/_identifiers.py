@@ -1,4 +1,4 @@
-"""Recognising identifiers, codes and serial dates, which are not measurements."""
+"""Recognizing identifiers, codes and serial dates, which are not measurements."""
 
 import re
 

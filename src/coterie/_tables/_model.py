@@ -214,7 +214,7 @@ class TableModel(Estimator):
             )
         self.labels_ = np.full(len(dataset.kept), -1, np.int32)
         self.labels_[dataset.kept] = np.where(
-            clustering.labels == tables.UNLABELLED, -1, clustering.labels
+            clustering.labels == tables.UNLABELED, -1, clustering.labels
         )
         # Each row's index into `groups_`. Any will do for a row that has no label.
         self._groups = np.zeros(len(dataset.kept), np.int32)
@@ -324,7 +324,7 @@ class TableModel(Estimator):
 
     @contextlib.contextmanager
     def _reading(self, X: Table, *, reset: bool) -> Iterator["Source"]:
-        """Give the table as a source, and afterwards its notices as warnings."""
+        """Give the table as a source, and afterward its notices as warnings."""
         from coterie._io import frame_source
 
         if lazy := next((name for name in ("collect", "compute") if hasattr(type(X), name)), None):
@@ -370,13 +370,13 @@ class TableModel(Estimator):
                 (rows, self.estimators_[group], features)
                 for rows, group, features in new.parts(progress, every_row=classifies)
             ]
-        is_labelled = np.zeros(source.n_rows, bool)
+        is_labeled = np.zeros(source.n_rows, bool)
         for rows, *_ in parts:
-            is_labelled[rows] = True
-        if classifies and not is_labelled.all():
+            is_labeled[rows] = True
+        if classifies and not is_labeled.all():
             lost = (
-                f"{np.count_nonzero(~is_labelled):,} row(s) of X can have no class (first: row "
-                f"{is_labelled.argmin()}), because of "
+                f"{np.count_nonzero(~is_labeled):,} row(s) of X can have no class (first: row "
+                f"{is_labeled.argmin()}), because of "
             )
             if holed := ", ".join(map(repr, new.missing(with_keys=True))):
                 cause = f"missing cells (NaN) in {holed}; set "

@@ -22,7 +22,7 @@ _EXTREME_DEVIATIONS = 8
 _MOST_JUDGED_CELLS = 1 << 19
 
 
-def notify_unlabelled(
+def notify_unlabeled(
     source: "Source", n_lost: int, missing: dict[str, int], fate: str, schema: Schema
 ) -> None:
     """Give a notice if missing cells cost over a tenth of the rows."""

@@ -37,7 +37,7 @@ _LEAST_PROBE_SIMILARITY = 0.999
 _OR_TFIDF = Message(", or use ", Option("embedder", "tfidf"), ", which needs no download")
 
 # Each takes an array of windows x tokens x features. A factor does not matter, because the result
-# is normalised.
+# is normalized.
 _POOLINGS: dict[str, Callable[[Floats], Floats]] = {
     "cls": lambda tokens: tokens[:, 0],
     "max": lambda tokens: tokens.max(axis=1),

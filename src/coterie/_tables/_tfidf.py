@@ -1,6 +1,6 @@
 """The embedder "tfidf": latent semantic analysis (Deerwester et al. 1990) of tf-idf rows.
 
-The rows are projected on their leading singular vectors, which a randomised SVD finds (Halko et al.
+The rows are projected on their leading singular vectors, which a randomized SVD finds (Halko et al.
 2011). Texts then become similar through words that often occur together.
 """
 

@@ -15,9 +15,9 @@ def main() -> None:
     """Exact clustering and classification of tables.
 
     \b
-    coterie cluster customers.csv --report segments.html -o labelled.csv
+    coterie cluster customers.csv --report segments.html -o labeled.csv
     coterie train customers.csv --target churn --save-model model.npz
-    coterie predict model.npz new.csv -o new-labelled.csv
+    coterie predict model.npz new.csv -o new-labeled.csv
     coterie compare customers.csv --report methods.html
     coterie dedupe documents.parquet --radius 0.05 --drop -o clean.parquet
     """

@@ -12,7 +12,7 @@ from coterie.cli import _methods as methods
 from coterie.cli import _options as options
 from coterie.cli._clustering import EARTH_RADIUS_KM, cluster_file
 from coterie.cli._help import CommandWithHeadings, heading
-from coterie.cli._loading import load_labeller
+from coterie.cli._loading import load_labeler
 from coterie.cli._options import COUNT, parameter
 from coterie.cli._preparing import build_estimator, given_parameters, settle_count, table_model
 from coterie.cli._remote import Scheduler, distributed_methods
@@ -121,10 +121,10 @@ def cluster(files: tuple[Path, ...], **given: Any) -> None:
     """Cluster the rows of each FILE, or of - for standard input.
 
     \b
-    coterie cluster customers.csv --report segments.html -o labelled.csv
+    coterie cluster customers.csv --report segments.html -o labeled.csv
     coterie cluster customers.csv -k 5 --exclude churn --save-model model.npz
-    coterie cluster reviews.csv --text review --report topics.html -o labelled.csv
-    coterie cluster next-month.csv --like model.npz -o labelled.csv
+    coterie cluster reviews.csv --text review --report topics.html -o labeled.csv
+    coterie cluster next-month.csv --like model.npz -o labeled.csv
     coterie cluster stops.csv --method dbscan --metric haversine --eps 100m -o out.csv
 
     FILE is .xlsx, .npy, Parquet or a folder of its parts, or text: CSV and its like, ARFF or
@@ -170,7 +170,7 @@ def _default_method(given: dict[str, Any]) -> str:
 
 def _take_over(given: dict[str, Any]) -> None:
     """Load the model of --like, and repeat its job wherever no flag says otherwise."""
-    like = given["like"] = load_labeller(given["like"], given["jobs"])
+    like = given["like"] = load_labeler(given["like"], given["jobs"])
     if hasattr(like, "classes_"):
         raise click.UsageError("--like takes a model of clusters, not a classifier")
     is_table = isinstance(like, tables.TableModel)

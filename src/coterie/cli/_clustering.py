@@ -75,7 +75,7 @@ def _added_columns(
         groups = np.maximum(model._schema.groups_of(dataset.schema.keys), 0)[groups]
         groups = _for_all_rows(groups, dataset, 0)
     levels = [fit.labels, *fit.finer_levels.T[: n_levels - 1]]
-    levels = [_for_all_rows(labels, dataset, tables.UNLABELLED) for labels in levels]
+    levels = [_for_all_rows(labels, dataset, tables.UNLABELED) for labels in levels]
     return [*label_columns(name, model, levels, groups)]
 
 
@@ -103,7 +103,7 @@ def _share_kept(fit: Any, like: Any, source: Source) -> float:
             "the old model gives each row its nearest center, with no limits on sizes; so the "
             "share that is kept can be below 100% even on the old rows"
         )
-    compared = (fit.labels != tables.UNLABELLED) & (fit.earlier_labels != tables.UNLABELLED)
+    compared = (fit.labels != tables.UNLABELED) & (fit.earlier_labels != tables.UNLABELED)
     return float(np.mean((fit.labels == fit.earlier_labels)[compared])) if compared.any() else 0.0
 
 

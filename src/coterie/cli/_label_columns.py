@@ -26,7 +26,7 @@ def label_columns(
     has_names = model._names is not None
     headers = iter(label_headers(name, len(levels), has_names))
     for level, labels in enumerate(levels):
-        yield AddedColumn(next(headers), labels, labels == tables.UNLABELLED)
+        yield AddedColumn(next(headers), labels, labels == tables.UNLABELED)
         if has_names:
             names = [own[level] for own in model._names]
             yield _name_column(next(headers), names, labels, groups)

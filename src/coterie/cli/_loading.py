@@ -9,7 +9,7 @@ import coterie
 from coterie.cli._running import MISTAKES
 
 
-def load_labeller(path: Path, n_jobs: int | None) -> Any:
+def load_labeler(path: Path, n_jobs: int | None) -> Any:
     """Return a `TableModel`, or another estimator that Python saved."""
     try:
         loaded = coterie.load(path)

@@ -14,7 +14,7 @@ from coterie._io import AddedColumn, Output, Source, check_output, write_table
 from coterie.cli import _options as options
 from coterie.cli._help import CommandWithHeadings
 from coterie.cli._label_columns import label_columns, label_headers
-from coterie.cli._loading import load_labeller
+from coterie.cli._loading import load_labeler
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 from coterie.core._data import scratch_array
 from coterie.report._facts import Report
@@ -56,7 +56,7 @@ def predict(model: Path, files: tuple[Path, ...], **given: Any) -> None:
     matched by name, and scaled as they were in training. A model of topics embeds the texts as it
     did in training, and adds `cluster_name` too.
     """
-    loaded = load_labeller(model, given["jobs"])
+    loaded = load_labeler(model, given["jobs"])
     if given["probabilities"] and not hasattr(loaded, "predict_proba"):
         raise click.UsageError(
             "this model gives no probabilities; use --scores, or train one with --method auto, "
@@ -90,7 +90,7 @@ def _predict_file(job: Job, source: Source, loaded: Any, given: dict[str, Any]) 
     levels = scratch_array((n_levels, source.n_rows), np.int32, source.scratch)
     labels, groups = levels[0], np.zeros(source.n_rows, np.int64) if model._schema.by else None
     scores = scratch_array((len(names), source.n_rows), np.float64, source.scratch)
-    levels.fill(tables.UNLABELLED)
+    levels.fill(tables.UNLABELED)
     scores.fill(np.nan)
     new = tables.NewRows(model, source)
     with progress_bar(shows_progress(), "predicting") as progress:
@@ -117,16 +117,16 @@ def _predict_file(job: Job, source: Source, loaded: Any, given: dict[str, Any]) 
     if classes is None:
         added = [*label_columns(name, model, [*levels], groups)]
     else:
-        added = [AddedColumn(name, labels, labels == tables.UNLABELLED, classes)]
+        added = [AddedColumn(name, labels, labels == tables.UNLABELED, classes)]
     write_table(source, [*added, *map(AddedColumn, names, scores)], output)
     counts: dict[Any, int] = tables.count_labels(labels)
-    n_unlabelled = source.n_rows - sum(counts.values())
-    new.notify_unlabelled(n_unlabelled)
+    n_unlabeled = source.n_rows - sum(counts.values())
+    new.notify_unlabeled(n_unlabeled)
     return {
         "rows": source.n_rows,
         "columns": model._schema.inputs(),
         "missing": new.missing(with_keys=False),
-        "unlabelled": n_unlabelled,
+        "unlabelled": n_unlabeled,
         "counts": counts if classes is None else {classes.item(at): n for at, n in counts.items()},
         "output": str(output.path),
     }

@@ -71,5 +71,5 @@ def command_for(best: Report, estimator: Any, file: Path, given: Mapping[str, An
     name = shlex.quote(str(file) if file == STANDARD or str(file)[0] != "-" else f"./{file}")
     if given["target"] is not None:
         return " ".join(["coterie train", name, *flags, "--save-model model.npz"])
-    output = "clustered.csv" if file.name == "labelled.csv" else "labelled.csv"
+    output = "clustered.csv" if file.name == "labeled.csv" else "labeled.csv"
     return " ".join(["coterie cluster", name, *flags, "-o", output])

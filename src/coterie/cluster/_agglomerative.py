@@ -37,7 +37,7 @@ from coterie._common import (
     Table,
     progress_bar,
 )
-from coterie.core._batch import LabelledPoints, solve_hierarchies
+from coterie.core._batch import LabeledPoints, solve_hierarchies
 from coterie.core._data import MAX_LENGTH, Rows
 from coterie.core._hierarchy import (
     METHODS,
@@ -265,11 +265,11 @@ class AgglomerativeClustering(BatchMixin, _CutHierarchy):
         solve_hierarchies(groups.batch, metric, self.linkage, cut, n_threads, progress)
         return groups.refitter()
 
-    def _batch_model(self) -> LabelledPoints | None:
+    def _batch_model(self) -> LabeledPoints | None:
         if self.linkage == "bregman" or not self._has_plain_metric():
             return None
         rows: Any = self._training_rows
-        return LabelledPoints(self._plain_metric().kind, rows, self.labels_)
+        return LabeledPoints(self._plain_metric().kind, rows, self.labels_)
 
 
 class DivisiveClustering(_CutHierarchy):

@@ -37,7 +37,7 @@ class BregmanKMeans(StartedClusterer):
     ----------
     n_clusters : int, default=8
     divergence : str or pair of callables, default="sqeuclidean"
-        "sqeuclidean", "mahalanobis", "kl" (generalised Kullback-Leibler, for values of at least 0)
+        "sqeuclidean", "mahalanobis", "kl" (generalized Kullback-Leibler, for values of at least 0)
         or "itakura-saito" (for positive values). A pair is a convex function and its gradient: each
         gets a table, and returns a result for each row.
     divergence_params : dict, optional

@@ -38,7 +38,7 @@ from coterie._common import (
     progress_bar,
     random_rows,
 )
-from coterie.core._batch import Batch, CenterJobs, LabelledPoints, center_jobs
+from coterie.core._batch import Batch, CenterJobs, LabeledPoints, center_jobs
 from coterie.core._data import Rows
 from coterie.core._kmeans import checked_start, drawing_weights, is_better
 
@@ -89,8 +89,8 @@ class CenterClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
         return fill
 
-    def _labelled_centers(self, kind: str) -> LabelledPoints:
-        return LabelledPoints(kind, self.cluster_centers_, np.arange(len(self.cluster_centers_)))
+    def _labeled_centers(self, kind: str) -> LabeledPoints:
+        return LabeledPoints(kind, self.cluster_centers_, np.arange(len(self.cluster_centers_)))
 
     def _check_state(self, state: Shapes) -> None:
         k = len(state.array("cluster_centers_", "floats", "kd"))

@@ -30,7 +30,7 @@ from coterie._base import (
     training_pairs,
 )
 from coterie._common import Indices, MetricLike, MetricParams, Progress, Seed, Table, progress_bar
-from coterie.core._batch import LabelledPoints, solve_dbscans
+from coterie.core._batch import LabeledPoints, solve_dbscans
 from coterie.core._data import MAX_LENGTH
 from coterie.core._density import NOISE, run_dbscan
 from coterie.core._neighbors import ALGORITHMS
@@ -191,11 +191,11 @@ class DBSCAN(BatchMixin, ClusterMixin, Estimator):
 
         return fill
 
-    def _batch_model(self) -> LabelledPoints | None:
+    def _batch_model(self) -> LabeledPoints | None:
         if not self._has_plain_metric():
             return None
         labels = self.labels_[self.core_sample_indices_]
-        return LabelledPoints(self._metric.kind, self.components_, labels, self.eps)
+        return LabeledPoints(self._metric.kind, self.components_, labels, self.eps)
 
     def _check_state(self, state: Shapes) -> None:
         n = len(state.indices("labels_", "n", -1, MAX_LENGTH))

@@ -12,7 +12,7 @@ from coterie import _common
 from coterie._base import Estimator, Shapes, is_fitted, require
 from coterie._common import Labels, Table
 from coterie.cluster._group_keys import comparable, indexable, partition, take_rows
-from coterie.cluster._native_groups import native_labeller
+from coterie.cluster._native_groups import native_labeler
 from coterie.core._batch import N_SOLVED, stacked_batch
 from coterie.core._data import as_dense, check_shape, starts_of
 
@@ -69,7 +69,7 @@ class GroupFits(_common.GroupFits):
         validate_data(first, X, reset=False, skip_check_array=True)
         models = [self.models[known[comparable(keys[group])]] for group in present.tolist()]
         left = list(range(len(models)))
-        if not hasattr(X, "tocsr") and (label := native_labeller(models)):
+        if not hasattr(X, "tocsr") and (label := native_labeler(models)):
             lengths = np.diff(starts)
             rows = order[np.isin(np.arange(len(keys)), present).repeat(lengths)]
             stack = as_dense(X, "X").values.take(rows, axis=0)

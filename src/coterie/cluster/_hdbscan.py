@@ -189,7 +189,7 @@ class HDBSCAN(BatchMixin, ClusterMixin, CondensedTreeMixin, Estimator):
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of `X`, which are kept for `predict`. `y` is ignored.
 
-        An integer weight acts as that many copies. A row of weight 0 is labelled as a new row would
+        An integer weight acts as that many copies. A row of weight 0 is labeled as a new row would
         be.
         """
         if self.store_centers and self.metric == "precomputed":

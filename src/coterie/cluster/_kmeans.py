@@ -33,7 +33,7 @@ from coterie._common import (
     part_of,
 )
 from coterie.cluster._centers import StartedClusterer
-from coterie.core._batch import DECLINED, LabelledPoints, solve_kmeans
+from coterie.core._batch import DECLINED, LabeledPoints, solve_kmeans
 from coterie.core._blockwise import (
     ArrayBlocks,
     Blocks,
@@ -251,8 +251,8 @@ class KMeans(BatchMixin, MeansClusterer):
         batch.outcomes[weightless] = DECLINED
         return self._center_filler(groups, jobs)
 
-    def _batch_model(self) -> LabelledPoints | None:
-        return self._labelled_centers("sqeuclidean") if self.metric == "euclidean" else None
+    def _batch_model(self) -> LabeledPoints | None:
+        return self._labeled_centers("sqeuclidean") if self.metric == "euclidean" else None
 
     def _nearest_place(self, rows: Rows) -> tuple[Labels, Doubles]:
         n_threads = self._n_threads()

@@ -9,7 +9,7 @@ from coterie import core
 from coterie._base import BatchMixin, Fill, StackedGroups, atomic_fit
 from coterie._common import Doubles, Floats, KMeansResult, Labels, Progress, Seed, Table
 from coterie.cluster._centers import StartedClusterer
-from coterie.core._batch import LabelledPoints, solve_kmedians
+from coterie.core._batch import LabeledPoints, solve_kmedians
 from coterie.core._data import Rows, as_weights
 from coterie.core._kmeans import as_centers, check_cluster_count, two_nearest, weighted_total
 
@@ -114,5 +114,5 @@ class KMedians(BatchMixin, StartedClusterer):
         solve_kmedians(groups.batch, jobs, self._n_threads(), progress)
         return self._center_filler(groups, jobs)
 
-    def _batch_model(self) -> LabelledPoints:
-        return self._labelled_centers(self.metric)
+    def _batch_model(self) -> LabeledPoints:
+        return self._labeled_centers(self.metric)

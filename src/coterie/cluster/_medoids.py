@@ -37,7 +37,7 @@ from coterie._common import (
     progress_bar,
 )
 from coterie.cluster._centers import CenterClusterer
-from coterie.core._batch import LabelledPoints, center_jobs, solve_kmedoids
+from coterie.core._batch import LabeledPoints, center_jobs, solve_kmedoids
 from coterie.core._data import as_rows, as_sparse, as_weights
 from coterie.core._distances import table_of
 from coterie.core._kmeans import weighted_total
@@ -224,8 +224,8 @@ class KMedoids(BatchMixin, CenterClusterer):
 
         return fill
 
-    def _batch_model(self) -> LabelledPoints | None:
-        return self._labelled_centers(self._metric.kind) if self._has_plain_metric() else None
+    def _batch_model(self) -> LabeledPoints | None:
+        return self._labeled_centers(self._metric.kind) if self._has_plain_metric() else None
 
     def _check_state(self, state: Shapes) -> None:
         measure = check_metric(state)

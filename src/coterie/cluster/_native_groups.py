@@ -1,4 +1,4 @@
-"""Fitting and labelling all groups in one native call, for the estimators that offer it."""
+"""Fitting and labeling all groups in one native call, for the estimators that offer it."""
 
 import copy
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie._base import Fill, StackedGroups, is_renumbered, runs_in_batches
 from coterie._common import Indices, Progress, part_of
-from coterie.core._batch import DECLINED, Batch, batch_labeller, batch_silhouettes
+from coterie.core._batch import DECLINED, Batch, batch_labeler, batch_silhouettes
 
 # This is an estimator's `_fit_batch`, or a function with the same contract.
 Solver: TypeAlias = Callable[[StackedGroups, Progress], Fill]
@@ -53,8 +53,8 @@ def choosing_solver(template: Any, ks: Indices, criterion: str) -> Solver | None
     return solve
 
 
-def native_labeller(models: list[Any]) -> Callable[[Batch], None] | None:
+def native_labeler(models: list[Any]) -> Callable[[Batch], None] | None:
     """Return a function that labels a batch with a problem for each of these models, or None."""
     if not all(runs_in_batches(model) and not is_renumbered(model) for model in models):
         return None
-    return batch_labeller([model._batch_model() for model in models], models[0]._n_threads())
+    return batch_labeler([model._batch_model() for model in models], models[0]._n_threads())

@@ -68,7 +68,7 @@ def _mean_with_transpose(listed: Any) -> Any:
 
 
 class SpectralClustering(ClusterMixin, Estimator):
-    """Clusters of the leading eigenvectors of a graph: a relaxed normalised cut.
+    """Clusters of the leading eigenvectors of a graph: a relaxed normalized cut.
 
     Parameters
     ----------

@@ -88,7 +88,7 @@ def mmc(
 ) -> LearnedMetric:
     """Learn Xing's metric.
 
-    It maximises the mean distance of dissimilar pairs, while the mean squared distance of similar
+    It maximizes the mean distance of dissimilar pairs, while the mean squared distance of similar
     pairs is 1. Both tables hold a pair's difference in each row.
 
     It stops once the objective is provably within the share `tol` of its maximum.

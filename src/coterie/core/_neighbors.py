@@ -27,7 +27,7 @@ from coterie.core._data import Rows, as_count, as_outputs, require_memory, threa
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
-# Queries whose neighbours are counted first, to refuse a result too large for memory before the
+# Queries whose neighbors are counted first, to refuse a result too large for memory before the
 # long count.
 _SAMPLED_QUERIES = 128
 
@@ -296,7 +296,7 @@ def find_within(
 ) -> RadiusNeighbors:
     """Find the columns within `radius`.
 
-    `bytes_each` is a neighbour's size in the caller's result.
+    `bytes_each` is a neighbor's size in the caller's result.
     """
     if not isinstance(radius, Real) or not radius >= 0:
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")

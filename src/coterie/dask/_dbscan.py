@@ -210,8 +210,8 @@ class DBSCAN(Distributed, cluster.DBSCAN):
         splits = [delayed(_split)(job, block) for block in blocks.blocks]
         boxes = persisted([delayed(_cluster)(job, own) for own in shuffled(splits, n_blocks)])
         final = delayed(_join)(*map(delayed(_links), boxes)).persist()
-        relabelled = [delayed(_relabel)(job, box, final[at]) for at, box in enumerate(boxes)]
-        marks = persisted(in_row_order(relabelled, n_blocks, np.int64))
+        relabeled = [delayed(_relabel)(job, box, final[at]) for at, box in enumerate(boxes)]
+        marks = persisted(in_row_order(relabeled, n_blocks, np.int64))
         # Waiting here makes `fit` itself raise any failure.
         n_cores = computed([*map(delayed(_count_cores), marks)])
 

@@ -1,7 +1,7 @@
 """Keeping each row of X with its weight or its group, and in one place for a whole fit.
 
 Dask's shuffles, which merges and sorts use too, give a partition's rows in a new order each time
-they run. And Dask optimises two selections from one frame into two shuffles. So what has been
+they run. And Dask optimizes two selections from one frame into two shuffles. So what has been
 shuffled is taken as it was written, computed once with its companion, and kept. A companion that
 has not been through the same shuffles is refused.
 """

@@ -111,7 +111,7 @@ def _by_name(names: Sealed, number: int, frame: Any) -> Any:
 def blocks_of(X: Any, *, as_written: bool = False) -> list[Delayed]:
     """Return delayed blocks of X. `as_written` keeps the names of tasks shared with others."""
     if is_frame(X):
-        # Dask's full optimisation would also fuse partitions, by how many columns are read.
+        # Dask's full optimization would also fuse partitions, by how many columns are read.
         parts = (X if as_written else X.simplify()).to_delayed(optimize_graph=False)
         if X.ndim == 1:
             return list(parts)

@@ -1,4 +1,4 @@
-"""Random forests and extremely randomised trees."""
+"""Random forests and extremely randomized trees."""
 
 import warnings
 from typing import Any, ClassVar, Self

@@ -91,7 +91,7 @@ enum {
     COTERIE_WARD = 5
 };
 
-// Rows that have been prepared for neighbour queries.
+// Rows that have been prepared for neighbor queries.
 typedef struct coterie_index coterie_index;
 
 // Dense rows; each length is from 1 to 2^31 - 1. Where distances are taken, the largest absolute

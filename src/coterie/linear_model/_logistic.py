@@ -43,7 +43,7 @@ _UNSET = StrOptions({"deprecated"})
 
 
 class LogisticRegression(LinearClassifier):
-    """Penalised logistic regression, binary or multinomial, by Newton's method.
+    """Penalized logistic regression, binary or multinomial, by Newton's method.
 
     Parameters
     ----------
@@ -60,12 +60,12 @@ class LogisticRegression(LinearClassifier):
         fraction.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
-        With "liblinear", the intercept is penalised as the weight of a constant feature of this
-        value. Other solvers leave it unpenalised.
+        With "liblinear", the intercept is penalized as the weight of a constant feature of this
+        value. Other solvers leave it unpenalized.
     class_weight : dict or "balanced", optional
         Factors on the rows' weights. "balanced" gives all classes the same total weight.
     solver : str, default="lbfgs"
-        Any of scikit-learn's names. All run the same method, but "liblinear" penalises the
+        Any of scikit-learn's names. All run the same method, but "liblinear" penalizes the
         intercept and takes only two classes.
     max_iter : int, default=100
     warm_start : bool, default=False

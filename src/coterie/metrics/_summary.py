@@ -54,7 +54,7 @@ def cluster_summary(
     verbose: int = 0,
     **kwds: Any,
 ) -> ClusterSummary:
-    """Summarise each cluster's size, distances and distinctive features, as a printable table.
+    """Summarize each cluster's size, distances and distinctive features, as a printable table.
 
     Parameters
     ----------

@@ -51,7 +51,7 @@ class BayesianGaussianMixture(MixtureEstimator):
     weight_concentration_prior : float, optional
         Lower values leave fewer components. By default 1 / n_components.
     mean_precision_prior, mean_prior : float and array, optional
-        Each mean is pulled towards `mean_prior` with the weight of `mean_precision_prior` rows. By
+        Each mean is pulled toward `mean_prior` with the weight of `mean_precision_prior` rows. By
         default 1, and the mean of X.
     degrees_of_freedom_prior, covariance_prior : float and array, optional
         The same for the covariances. By default n_features, and the covariance of X.

@@ -43,7 +43,7 @@ _MOST_BATCH_ITERATIONS = 10_000
 
 
 class GaussianMixture(BatchMixin, MixtureEstimator):
-    """A mixture of Gaussians, fitted by expectation-maximisation.
+    """A mixture of Gaussians, fitted by expectation-maximization.
 
     Parameters
     ----------

@@ -45,7 +45,7 @@ def clusters(
     feature_names: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the rows in two dimensions, with a color for each cluster and noise (-1) in grey.
+    """Draw the rows in two dimensions, with a color for each cluster and noise (-1) in gray.
 
     More than two features are projected on their first two principal axes. Where those would hide
     most of the variance of 100 rows or more, `UMAP` draws the map, from a random 200,000 rows at

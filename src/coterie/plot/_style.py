@@ -15,7 +15,7 @@ from coterie._common import Doubles, Table
 NOISE_COLOR = (0.75, 0.75, 0.75)
 GUIDE_LINE: dict[str, Any] = {"color": "0.3", "linestyle": "--", "linewidth": 1}
 _MOST_LEGEND_ENTRIES = 12
-_GREY_IN_TAB10 = 7
+_GRAY_IN_TAB10 = 7
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
@@ -27,15 +27,15 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] | None = None) -> Axe
 
 
 def palette(count: int) -> Doubles:
-    """Return RGB colors, none of them grey. Past the first nine, hues step by the golden angle."""
-    first = np.delete(colormaps["tab10"](np.arange(10))[:, :3], _GREY_IN_TAB10, axis=0)
+    """Return RGB colors, none of them gray. Past the first nine, hues step by the golden angle."""
+    first = np.delete(colormaps["tab10"](np.arange(10))[:, :3], _GRAY_IN_TAB10, axis=0)
     steps = np.arange(count)
     hsv = np.c_[steps * 0.618034 % 1, 0.5 + 0.4 * (steps % 2), 0.95 - 0.15 * (steps % 3)]
     return np.vstack([first, hsv_to_rgb(hsv)])[:count]
 
 
 def cluster_colors(names: NDArray[Any]) -> Doubles:
-    """Return a color for each distinct label; grey for -1."""
+    """Return a color for each distinct label; gray for -1."""
     colors, is_cluster = np.tile(NOISE_COLOR, (len(names), 1)), names != -1
     colors[is_cluster] = palette(int(is_cluster.sum()))
     return colors

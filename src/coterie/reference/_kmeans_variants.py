@@ -45,7 +45,7 @@ def minibatch_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> MiniBatchResult:
-    """Move each drawn row's center towards it, by 1 / (the number of rows it has been given)."""
+    """Move each drawn row's center toward it, by 1 / (the number of rows it has been given)."""
     points, means, rng = (
         _points(X, metric),
         _points(centers, metric).copy(),

@@ -1,4 +1,4 @@
-"""Neighbours by sorting the whole table of distances."""
+"""Neighbors by sorting the whole table of distances."""
 
 import numpy as np
 

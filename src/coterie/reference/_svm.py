@@ -1,4 +1,4 @@
-"""Kernels and sequential minimal optimisation."""
+"""Kernels and sequential minimal optimization."""
 
 import math
 from collections import Counter
@@ -80,7 +80,7 @@ def kernel_matrix(
 def _climb(
     K: Floats, target: Doubles, bound: Doubles, side_total: float, tol: float, max_iter: int | None
 ) -> tuple[Doubles, float, int, bool]:
-    """Maximise target.beta - beta' K beta / 2 with beta between 0 and `bound`, pair by pair.
+    """Maximize target.beta - beta' K beta / 2 with beta between 0 and `bound`, pair by pair.
 
     The sum of beta stays 0. With a `side_total`, each sign of the bounds keeps that sum instead.
     """
@@ -131,7 +131,7 @@ def smo(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> SmoResult:
-    """Maximise y.beta - beta' K beta / 2 with sum(beta) = 0 and 0 <= y beta <= C, pair by pair."""
+    """Maximize y.beta - beta' K beta / 2 with sum(beta) = 0 and 0 <= y beta <= C, pair by pair."""
     K, signs = kernel_matrix(X, kernel=kernel, kernel_params=kernel_params), np.where(y, 1.0, -1.0)
     weights = np.ones(len(K)) if sample_weight is None else np.asarray(sample_weight)
     costs = np.where(weights > 0, C, 0) * weights

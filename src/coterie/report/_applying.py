@@ -32,7 +32,7 @@ def clustering_of(model: Any, fitted_labels: Labels | None, dataset: Any) -> Any
     """Return a `Clustering`. `fitted_labels` are those of the model's fit, if it kept them."""
     features = tables.learn_features(model, dataset, model._schema)
     labels = _labels(model, fitted_labels, dataset, features)
-    finer = np.full((len(labels), level_count(model.estimator) - 1), tables.UNLABELLED, np.int32)
+    finer = np.full((len(labels), level_count(model.estimator) - 1), tables.UNLABELED, np.int32)
     status, topics = {}, {}
     known = model._schema.groups_of(dataset.schema.keys).tolist()
     for group, (at, rows) in enumerate(zip(known, parts_of(dataset.groups), strict=True)):

@@ -38,17 +38,17 @@ class LinearSVC(LinearClassifier):
     tol : float, default=1e-4
         The solver's stopping tolerance.
     C : float, default=1.0
-        The weight of the loss against the penalty. Smaller values regularise more.
+        The weight of the loss against the penalty. Smaller values regularize more.
     multi_class : "ovr"
         scikit-learn's "crammer_singer" is refused.
     fit_intercept : bool, default=True
     intercept_scaling : float, default=1
-        The intercept is penalised as the weight of a constant feature of this value.
+        The intercept is penalized as the weight of a constant feature of this value.
     class_weight : dict or "balanced", optional
         A factor on `C` for each class. "balanced" gives all classes the same total weight.
     max_iter : int, default=1000
     solver : {"auto", "admm"}, default="auto"
-        "admm" needs `loss="hinge"` and an intercept, which it leaves unpenalised, as
+        "admm" needs `loss="hinge"` and an intercept, which it leaves unpenalized, as
         `SVC(kernel="linear")` does.
     random_state : int, RandomState, Generator or None
         Orders the rows in dual coordinate descent.

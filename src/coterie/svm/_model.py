@@ -122,7 +122,7 @@ class Model(NamedTuple):
         )
 
     def votes(self, queries: Points, n_threads: int) -> tuple[Doubles, Doubles]:
-        """Return each class's votes, and the sum of the decisions in its favour."""
+        """Return each class's votes, and the sum of the decisions in its favor."""
         if self.starts[-1] and not self._decides_by_weights():
             return class_votes(
                 self._gram(queries, n_threads),

@@ -128,7 +128,7 @@ def fit_sigmoids(pairs: Indices, decisions: Doubles, truths: Doubles) -> tuple[D
 
 
 def coupled_probabilities(log_odds: Doubles, k: int) -> Doubles:
-    """Return the probabilities p that minimise the sum of (r[j, i] p[i] - r[i, j] p[j])^2."""
+    """Return the probabilities p that minimize the sum of (r[j, i] p[i] - r[i, j] p[j])^2."""
     step = max(1, _CELLS_PER_BLOCK // k**2)
     return np.vstack([_couple(log_odds[at : at + step], k) for at in range(0, len(log_odds), step)])
 

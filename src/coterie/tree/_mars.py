@@ -24,7 +24,7 @@ from coterie._common import Doubles, Floats, MarsModel, Table, progress_bar
 from coterie.core._data import Rows, as_weights
 from coterie.core._tree import FALLING, LINEAR, Hinges, basis_of
 
-# On standardised terms, this keeps coefficients finite where the classes can be separated.
+# On standardized terms, this keeps coefficients finite where the classes can be separated.
 _LOGISTIC_C = 100.0
 
 

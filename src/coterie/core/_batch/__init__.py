@@ -10,7 +10,7 @@ from coterie.core._batch._centers import (
 )
 from coterie.core._batch._models import solve_dbscans, solve_hierarchies, solve_mixtures
 from coterie.core._batch._problems import DECLINED, N_SOLVED, STATUSES, Batch, stacked_batch
-from coterie.core._batch._scoring import LabelledPoints, batch_labeller, batch_silhouettes
+from coterie.core._batch._scoring import LabeledPoints, batch_labeler, batch_silhouettes
 
 __all__ = [
     "DECLINED",
@@ -18,8 +18,8 @@ __all__ = [
     "STATUSES",
     "Batch",
     "CenterJobs",
-    "LabelledPoints",
-    "batch_labeller",
+    "LabeledPoints",
+    "batch_labeler",
     "batch_silhouettes",
     "center_jobs",
     "kmeans_batch",

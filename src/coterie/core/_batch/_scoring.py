@@ -28,7 +28,7 @@ from coterie.core._metric import Metric
 _MOST_SCANNED_POINTS = 2048
 
 
-class LabelledPoints(NamedTuple):
+class LabeledPoints(NamedTuple):
     """A model that gives a row the label of its nearest point, if that is within `reach`."""
 
     kind: str
@@ -44,10 +44,10 @@ def batch_silhouettes(batch: Batch, metric: Metric, labelings: Labels, n_threads
     return scores
 
 
-def batch_labeller(models: Sequence[Any], n_threads: int) -> Callable[[Batch], None] | None:
+def batch_labeler(models: Sequence[Any], n_threads: int) -> Callable[[Batch], None] | None:
     """Return a function that labels each problem by its own model, and fills the batch's outputs.
 
-    It returns None unless the models are all mixtures of one shape, or all small sets of labelled
+    It returns None unless the models are all mixtures of one shape, or all small sets of labeled
     points with one metric and reach.
     """
     if all(isinstance(model, Mixture) for model in models):
@@ -60,13 +60,13 @@ def batch_labeller(models: Sequence[Any], n_threads: int) -> Callable[[Batch], N
 
 def _can_be_scanned(model: object) -> bool:
     return (
-        isinstance(model, LabelledPoints)
+        isinstance(model, LabeledPoints)
         and type(model.points) is np.ndarray
         and len(model.labels) <= _MOST_SCANNED_POINTS
     )
 
 
-def _label_by_points(batch: Batch, models: Sequence[LabelledPoints], n_threads: int) -> None:
+def _label_by_points(batch: Batch, models: Sequence[LabeledPoints], n_threads: int) -> None:
     points = np.concatenate([model.points for model in models], dtype=np.float64)
     labels = np.concatenate([model.labels for model in models]).astype(np.int32)
     starts = starts_of(np.array([len(model.labels) for model in models]))

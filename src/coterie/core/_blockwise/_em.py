@@ -1,4 +1,4 @@
-"""Expectation-maximisation with one pass per iteration, using the steps of csrc/mixture/em.c."""
+"""Expectation-maximization with one pass per iteration, using the steps of csrc/mixture/em.c."""
 
 from collections.abc import Callable
 from functools import partial

@@ -18,7 +18,7 @@ _MEMORY_SHARE = 1 / 3
 def scratch_array(
     shape: tuple[int, ...], dtype: DTypeLike, folder: Path | None = None
 ) -> NDArray[Any]:
-    """Return an uninitialised array, in memory or mapped from a self-deleting temporary file."""
+    """Return an uninitialized array, in memory or mapped from a self-deleting temporary file."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     # NumPy 2.0 cannot map an empty file.
     if size == 0 or fits_in_memory(int(size / _MEMORY_SHARE)):

@@ -1,4 +1,4 @@
-"""Graphs as square matrices: from lists of neighbours, or checked as a user gives them."""
+"""Graphs as square matrices: from lists of neighbors, or checked as a user gives them."""
 
 import warnings
 from typing import Any, NamedTuple

@@ -27,7 +27,7 @@ def spectral_embedding(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> Doubles:
-    """Return a column for each of the normalised Laplacian's lowest eigenvalues, including 0.
+    """Return a column for each of the normalized Laplacian's lowest eigenvalues, including 0.
 
     `graph` is a symmetric matrix of weights, dense or sparse. `tol` bounds the eigenvectors'
     residuals; at 0 it follows the gaps of the spectrum.
@@ -84,7 +84,7 @@ def embed_graph(
 def _normalized(graph: Rows, keep_loops: bool, n_threads: int) -> tuple[Operator, Doubles]:
     """Return the operator D^-1/2 A D^-1/2, and D."""
     n = graph.shape[0]
-    require_memory(8 * graph.values.size, "The normalised graph", "use a sparse affinity")
+    require_memory(8 * graph.values.size, "The normalized graph", "use a sparse affinity")
     A: Any = graph.matrix().astype(np.float64)
     if graph.is_sparse:
         if not keep_loops:

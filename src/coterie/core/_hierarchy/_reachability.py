@@ -16,7 +16,7 @@ from coterie.core._neighbors import find_nearest, nearly_nearest, tree_for
 _SHORTEST_LIST = 14
 # The number of rows that represent a graph's components when those are joined.
 _DELEGATES = 8192
-# The number of neighbours held at a time in the search for weighted core distances.
+# The number of neighbors held at a time in the search for weighted core distances.
 _NEIGHBORS_PER_BLOCK = 1 << 22
 # A sum of weights that falls short by less than this share does so by rounding.
 _ENOUGH = 1 - 2.0**-40
@@ -67,7 +67,7 @@ def reachability_tree(
 
 
 def core_ranks(neighbors: Indices, weights: Doubles, needed: Doubles | float) -> Indices:
-    """Return the rank at which each row's neighbours reach the `needed` weight, or their count."""
+    """Return the rank at which each row's neighbors reach the `needed` weight, or their count."""
     sums = np.where(neighbors < 0, 0, weights[neighbors]).cumsum(axis=1)
     return (sums < np.reshape(needed, (-1, 1))).sum(axis=1)
 
@@ -80,10 +80,10 @@ def weighted_cores(
     rows: Indices,
     n_threads: int,
 ) -> tuple[Indices, Doubles]:
-    """Return the neighbour that brings each row's weight to `min_samples`, and its distance.
+    """Return the neighbor that brings each row's weight to `min_samples`, and its distance.
 
     With `own_weights`, a row is at distance 0 from the column with its own index. A row whose
-    neighbours never reach that weight gets itself and infinity.
+    neighbors never reach that weight gets itself and infinity.
     """
     n = pairs.shape[1]
     needed = min_samples * _ENOUGH - (

@@ -78,7 +78,7 @@ def _string_operands(
             200 * n_threads * length * longest, "The subsequence kernel", "use shorter strings"
         )
         rows = characters(both)
-    # gamma carries the subsequence kernel's common factor, which normalising would cancel.
+    # gamma carries the subsequence kernel's common factor, which normalizing would cancel.
     factor = factor._replace(
         length=length, gamma=1.0 if factor.normalize else factor.decay ** (2 * length)
     )

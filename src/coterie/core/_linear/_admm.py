@@ -1,6 +1,6 @@
 """The hinge-loss SVM with a free intercept, by the alternating direction method of multipliers.
 
-With A the rows y (x, 1), it minimises |w|^2 / 2 + costs . max(z, 0) subject to A (w, b) + z = 1.
+With A the rows y (x, 1), it minimizes |w|^2 / 2 + costs . max(z, 0) subject to A (w, b) + z = 1.
 """
 
 import math
@@ -12,7 +12,7 @@ from coterie.core._data import interruptibly, serial_blas
 from coterie.core._linalg import product, squared_length
 from coterie.core._linear._design import Design
 
-# The factorisation's time grows with the cube of the width.
+# The factorization's time grows with the cube of the width.
 WIDEST, _QUICK_WIDTH = 2000, 300
 # The penalty rho is adjusted to balance the two residuals, at growing intervals so that it settles.
 _FIRST_REVIEW, _REVIEW_GROWTH, _IMBALANCE = 10, 1.3, 3.0

@@ -51,11 +51,11 @@ def logistic_regression(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LinearFit:
-    """Minimise |coef|^2 / 2 + C times the weighted log-loss, for classes numbered from 0.
+    """Minimize |coef|^2 / 2 + C times the weighted log-loss, for classes numbered from 0.
 
     The fraction `l1_ratio` of the penalty is the sum of |coef| instead. With more than two classes
     the model is multinomial. The intercept is free unless `intercept_scaling` is given, which makes
-    it the penalised weight of a feature of that value.
+    it the penalized weight of a feature of that value.
 
     >>> logistic_regression([[-1.0], [1.0]], [0, 1]).coef.round(3)
     array([[0.675]])
@@ -128,10 +128,10 @@ def linear_svm(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> LinearFit:
-    """Minimise |coef|^2 / 2 + C times the weighted loss, for each class against the rest.
+    """Minimize |coef|^2 / 2 + C times the weighted loss, for each class against the rest.
 
     Under `penalty="l1"` the sum of |coef| replaces the first term. Classes are numbered from 0. The
-    intercept is the penalised weight of a feature of value `intercept_scaling`, and 0 leaves it
+    intercept is the penalized weight of a feature of value `intercept_scaling`, and 0 leaves it
     out; under "admm" it is free. With more than two classes, `class_weight[c]` applies only in
     class c's own machine.
 

@@ -9,7 +9,7 @@ from coterie._native import extension
 from coterie.core._data import require_memory
 from coterie.core._linear._design import Design
 
-# Up to this many values, classes are fitted in parallel. That saves synchronising the threads after
+# Up to this many values, classes are fitted in parallel. That saves synchronizing the threads after
 # each short pass, but takes one class's working memory per thread.
 _SHORT_PASS = 1 << 21
 

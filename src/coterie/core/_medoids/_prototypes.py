@@ -110,7 +110,7 @@ def kprototypes(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Minimise squared differences plus `gamma` per unequal category, starting from `centers`.
+    """Minimize squared differences plus `gamma` per unequal category, starting from `centers`.
 
     The `categorical` columns hold whole numbers from 0 to n_samples - 1. NaN cells add nothing.
 

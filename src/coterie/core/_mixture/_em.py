@@ -275,7 +275,7 @@ def mixture_from_labels(
     reg_covar: float,
     n_threads: int,
 ) -> Mixture:
-    """Fill and return `model`, whose means must lie near those of the labelled clusters."""
+    """Fill and return `model`, whose means must lie near those of the labeled clusters."""
     refuse_collapse(
         extension.mixture_from_labels(rows, weights, labels, reg_covar, model, n_threads)
     )

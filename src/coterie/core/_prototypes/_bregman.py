@@ -230,7 +230,7 @@ def bregman_kmeans(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Minimise the sum of D(row, center) from the given centers. The rest is as in `kmeans`.
+    """Minimize the sum of D(row, center) from the given centers. The rest is as in `kmeans`.
 
     `divergence` is "sqeuclidean", "mahalanobis", "kl", "itakura-saito", or a pair of functions
     that give a convex function's value and its gradient for each row of a table.

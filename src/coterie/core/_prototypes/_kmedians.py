@@ -18,7 +18,7 @@ def kmedians(
     n_jobs: int | None = None,
     progress: Progress = None,
 ) -> KMeansResult:
-    """Minimise the sum of Manhattan distances from the given centers. The rest is as in `kmeans`.
+    """Minimize the sum of Manhattan distances from the given centers. The rest is as in `kmeans`.
 
     Examples
     --------

@@ -131,7 +131,7 @@ def pair_decisions(
 def class_votes(
     gram: Gram, starts: Indices, coefficients: Doubles, intercepts: Doubles, n_threads: int
 ) -> tuple[Doubles, Doubles]:
-    """Return each query's votes for each class, and the sum of the decisions in its favour."""
+    """Return each query's votes for each class, and the sum of the decisions in its favor."""
     require_memory(
         16 * gram.shape[1] * len(starts), "The table of votes", "pass the rows in batches"
     )

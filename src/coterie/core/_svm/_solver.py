@@ -51,7 +51,7 @@ def is_linear(terms: Terms) -> bool:
 
 
 def shifted(rows: Rows, origin: Doubles) -> Rows:
-    require_memory(8 * rows.values.size, "A centred copy of X", "use LinearSVC")
+    require_memory(8 * rows.values.size, "A centered copy of X", "use LinearSVC")
     return Rows(rows.values - origin, rows.shape, rows.magnitude)
 
 
