@@ -5,6 +5,7 @@ import scipy.sparse
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import RFE
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -145,6 +146,21 @@ def test_a_boundary_is_not_drawn_over_swapped_columns(ax):
     frame = pd.DataFrame(X, columns=["a", "b"])
     with pytest.raises(ValueError, match="same order"):
         plot.decision_boundary(coterie.SVC().fit(frame, y), frame[["b", "a"]], y, ax=ax)
+
+
+@pytest.mark.parametrize(
+    ("model", "levels"),
+    [
+        (type("Renamed", (coterie.SVC,), {})(), [-1, 0, 1]),
+        (coterie.LinearSVC(), [-1, 0, 1]),
+        (coterie.LogisticRegression(), [0]),
+        (coterie.OneClassSVM(), [0]),
+        (RFE(coterie.LogisticRegression(), n_features_to_select=2), [0]),
+    ],
+)
+def test_only_an_svm_for_classes_has_margins(ax, model, levels):
+    plot.decision_boundary(model.fit(X, y == 0), X, resolution=20, ax=ax)
+    assert list(ax.collections[0].levels) == levels
 
 
 def test_heat_maps_name_the_model_that_they_need(ax):

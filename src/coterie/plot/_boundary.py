@@ -74,14 +74,20 @@ def decision_boundary(
     last = model.steps[-1][1] if hasattr(model, "steps") else model
     # A model of outliers has no classes, and tells two kinds of row apart.
     if hasattr(model, "decision_function") and len(getattr(model, "classes_", (-1, 1))) == 2:
-        levels = [-1, 0, 1] if type(last).__name__.endswith("SVC") else [0]
+        levels = [-1, 0, 1] if _has_margins(last) else [0]
         values = model.decision_function(grid).reshape(resolution, resolution)
         styles = ["--" if level else "-" for level in levels]
         ax.contour(xs, ys, values, levels, colors="0.2", linewidths=1, linestyles=styles)
     draw_points(ax, points, codes[given.codes], colors, behind=False)
-    if hasattr(last, "support_") and last.shape_fit_[0] == len(points):
+    if hasattr(last, "shape_fit_") and last.shape_fit_[0] == len(points):
         ringed = points[last.support_]
         ax.scatter(ringed[:, 0], ringed[:, 1], s=60, facecolors="none", edgecolors="0.2", lw=0.7)
     add_legend(ax, list(map(plain_text, names)), colors)
     ax.set(xlabel=titles[0], ylabel=titles[1], xlim=extent[:2], ylim=extent[2:])
     return ax
+
+
+def _has_margins(model: Any) -> bool:
+    """Return whether this is a classifier with support vectors or a hinge loss, of any library."""
+    has_hinge_loss = getattr(model, "loss", None) in ("hinge", "squared_hinge")
+    return hasattr(model, "classes_") and (has_hinge_loss or hasattr(model, "support_vectors_"))
