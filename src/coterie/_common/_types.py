@@ -314,7 +314,7 @@ class LinearFit(NamedTuple):
     converged: bool
 
 
-class Reachability(NamedTuple):
+class OpticsResult(NamedTuple):
     """The order in which OPTICS visits the rows. The other fields are indexed by row."""
 
     ordering: Indices

@@ -24,7 +24,7 @@ from coterie.core._hierarchy import CondensedTree, SelectionRule
 from coterie.core._join import NearPairs
 from coterie.core._kernels import Gram
 from coterie.core._metric import Pairs
-from coterie.core._neighbors import KdTree
+from coterie.core._neighbors import KdTreeArrays
 from coterie.core._prototypes import Comparison
 from coterie.core._tree import NodeRecords
 from coterie.core._tree import Tree as CartTree
@@ -107,10 +107,10 @@ WIDEST_TREE: int
 
 def tree_pays(kind: str, n: int, d: int, n_queries: float, growth: float | None) -> bool: ...
 def tree_lengths(n: int) -> tuple[int, int]: ...
-def build_tree(rows: Rows, arrays: KdTree, n_threads: int) -> None: ...
+def build_tree(rows: Rows, arrays: KdTreeArrays, n_threads: int) -> None: ...
 def knn(
     given: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     k: int,
     skip_self: bool,
     columns: Indices,
@@ -133,7 +133,7 @@ def kth_distances(
 ) -> None: ...
 def count_within(
     given: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     radius: float,
     skip_self: bool,
     counts: Indices,
@@ -142,7 +142,7 @@ def count_within(
 ) -> None: ...
 def list_within(
     given: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     radius: float,
     skip_self: bool,
     starts: Indices,
@@ -155,7 +155,7 @@ def list_within(
 # join.pxi
 def join_within(
     given: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     radius: float,
     arrays: NearPairs,
     n_threads: int,

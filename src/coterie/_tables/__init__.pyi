@@ -7,11 +7,9 @@ from ._choices import IMPUTATIONS as IMPUTATIONS
 from ._choices import SCALES as SCALES
 from ._clustering import Plan as Plan
 from ._clustering import cluster_whole as cluster_whole
-from ._clustering import fit_and_label as fit_and_label
 from ._columns import named_indices as named_indices
 from ._counting import Counting as Counting
 from ._counting import choose_count as choose_count
-from ._dataset import Dataset as Dataset
 from ._dataset import check_names as check_names
 from ._dataset import read_dataset as read_dataset
 from ._dataset import read_groups as read_groups
@@ -27,7 +25,6 @@ from ._features import learn_features as learn_features
 from ._fitting import Clustering as Clustering
 from ._fitting import fit_classifier as fit_classifier
 from ._fitting import fit_clusterer as fit_clusterer
-from ._holes import centers_of as centers_of
 from ._labels import UNLABELED as UNLABELED
 from ._labels import count_labels as count_labels
 from ._model import TableModel as TableModel
@@ -48,7 +45,6 @@ from ._schema import is_sparse as is_sparse
 from ._schema import parts_of as parts_of
 from ._schema import rows_by_group as rows_by_group
 from ._spelling import respelled as respelled
-from ._starts import well_started as well_started
 from ._tfidf import TfidfEmbedder as TfidfEmbedder
 from ._topics import Topics as Topics
 from ._topics import describe_topics as describe_topics

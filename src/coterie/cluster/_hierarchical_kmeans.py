@@ -21,7 +21,7 @@ from coterie.cluster._centers import CenterClusterer
 from coterie.core._cells import MOST_LEVELS
 from coterie.core._data import as_weights
 from coterie.core._hierarchical_kmeans import label_rows
-from coterie.core._kmeans import kmeans_rows, weighted_total
+from coterie.core._kmeans import costs_in_metric, kmeans_rows, weighted_total
 
 
 class HierarchicalKMeans(CenterClusterer):
@@ -161,9 +161,7 @@ class HierarchicalKMeans(CenterClusterer):
         rows = kmeans_rows(self._read(X, reset=False, accept_sparse=False), self.metric, n_threads)
         with progress_bar(self.verbose, type(self).__name__) as progress:
             labels, squared = label_rows(rows, self._tree(), self.recall, n_threads, progress)
-        if rows.row_scale is None:
-            return labels, squared
-        return labels, np.where(rows.row_scale == 0, 1, squared / 2)
+        return labels, costs_in_metric(squared, rows)
 
     def _store_tree(self, tree: CellTree) -> None:
         *self.upper_centers_, self.cluster_centers_ = tree.centers

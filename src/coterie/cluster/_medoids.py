@@ -38,7 +38,7 @@ from coterie._common import (
 )
 from coterie.cluster._centers import CenterClusterer
 from coterie.core._batch import LabeledPoints, center_jobs, solve_kmedoids
-from coterie.core._data import as_rows, as_sparse, as_weights
+from coterie.core._data import as_rows, as_sparse, as_weights, refuse_sparse_distances
 from coterie.core._distances import table_of
 from coterie.core._kmeans import weighted_total
 from coterie.core._medoids import INITS, METHODS, fit_medoids, nearest_of, table_pairs
@@ -197,10 +197,7 @@ class KMedoids(BatchMixin, CenterClusterer):
         metric = self._metric
         prepared = metric.prepare(rows, "X", n_threads)
         if self.cluster_centers_ is None:
-            if rows.is_sparse:
-                raise TypeError(
-                    "Sparse data was passed, but k-medoids needs every distance; make X dense"
-                )
+            refuse_sparse_distances(rows)
             table = as_rows(rows.values.take(self.medoid_indices_, axis=1), "X", n_threads)
             return pair_up(metric, table, None), rows.dtype
         medoids = as_rows(self.cluster_centers_, "the medoids", n_threads, allow_nan=True)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coterie._common import Consensus, Doubles, Floats, Indices, Labels, Progress, Table
-from coterie.core._data import Rows, as_count, as_rows, require_memory, thread_count
+from coterie.core._data import Rows, as_count, as_rows, refuse_sparse, require_memory, thread_count
 from coterie.core._distances import distance_matrix
 from coterie.core._hierarchy import linkage as link
 from coterie.core._hierarchy import number_by_first_row, top_nodes
@@ -45,8 +45,7 @@ def consensus(
     if linkage not in LINKAGES:
         raise ValueError(f"linkage must be one of {', '.join(LINKAGES)}, not {linkage!r}")
     table = as_rows(labelings, "labelings", thread_count(n_jobs), allow_nan=True)
-    if table.is_sparse:
-        raise TypeError("Sparse data was passed, but labelings must be dense; use toarray()")
+    refuse_sparse(table, "consensus clustering", "labelings")
     n, runs = table.shape[0], _encode(table.values)
     chosen = np.arange(n) if anchors is None else np.unique(np.arange(n)[np.asarray(anchors)])
     chosen = chosen[runs.max(axis=0)[chosen] >= 0]

@@ -15,7 +15,13 @@ from coterie._common import (
     Table,
 )
 from coterie._native import extension
-from coterie.core._data import Rows, as_output, require_memory, thread_count
+from coterie.core._data import (
+    Rows,
+    as_output,
+    refuse_sparse_distances,
+    require_memory,
+    thread_count,
+)
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 
@@ -106,8 +112,8 @@ def nearest_row(
 def _both(
     X: Table, Y: Table | None, metric: MetricLike, params: MetricParams, n_threads: int
 ) -> tuple[Rows, Rows | None]:
-    if metric == "precomputed" and (hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse)):
-        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    if metric == "precomputed":
+        refuse_sparse_distances(X)
     rows = metric_rows(X, "X", metric, params, n_threads)
     if Y is None:
         return rows, None

@@ -32,7 +32,7 @@ ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
 _SAMPLED_QUERIES = 128
 
 
-class KdTree(NamedTuple):
+class KdTreeArrays(NamedTuple):
     """The arrays of csrc/neighbors/kd_tree.h."""
 
     coordinates: Doubles
@@ -133,11 +133,11 @@ def suits_tree(
     return algorithm != "auto" or extension.tree_pays(pairs.metric.kind, n, d, n_queries, growth)
 
 
-def build_tree(rows: Rows, n_threads: int) -> KdTree:
+def build_tree(rows: Rows, n_threads: int) -> KdTreeArrays:
     n, d = rows.shape
     stride, capacity = extension.tree_lengths(n)
     require_memory(8 * d * (stride + 2 * capacity), "The k-d tree", "use algorithm='brute'")
-    tree = KdTree(
+    tree = KdTreeArrays(
         np.empty((d, stride)),
         np.empty(n, np.int32),
         np.zeros((capacity, 4), np.int32),
@@ -147,7 +147,7 @@ def build_tree(rows: Rows, n_threads: int) -> KdTree:
     return tree
 
 
-def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> KdTree | None:
+def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> KdTreeArrays | None:
     """Return a tree for this one search, or None if building it would not pay."""
     return (
         build_tree(pairs.columns, n_threads)
@@ -158,7 +158,7 @@ def tree_for(pairs: Pairs, algorithm: str, n_threads: int) -> KdTree | None:
 
 def find_nearest(
     pairs: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     k: int,
     n_threads: int,
     progress: Progress = None,
@@ -220,7 +220,7 @@ def list_selves(indices: Indices, distances: Doubles) -> None:
 
 
 def core_distances(
-    pairs: Pairs, tree: KdTree | None, count: int, n_threads: int, progress: Progress = None
+    pairs: Pairs, tree: KdTreeArrays | None, count: int, n_threads: int, progress: Progress = None
 ) -> Doubles:
     """Return the radius around each row of one set that holds `count` rows, itself included."""
     if (
@@ -233,6 +233,11 @@ def core_distances(
     if count > 1:
         extension.kth_distances(pairs, tree, count - 1, distances, n_threads, progress)
     return distances
+
+
+def check_radius(radius: float) -> None:
+    if not isinstance(radius, Real) or not radius >= 0:
+        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
 
 
 def check_recall(recall: float) -> None:
@@ -286,7 +291,7 @@ def nearest_others(
 
 def find_within(
     pairs: Pairs,
-    tree: KdTree | None,
+    tree: KdTreeArrays | None,
     radius: float,
     n_threads: int,
     progress: Progress = None,
@@ -298,8 +303,7 @@ def find_within(
 
     `bytes_each` is a neighbor's size in the caller's result.
     """
-    if not isinstance(radius, Real) or not radius >= 0:
-        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+    check_radius(radius)
     n_queries, n_indexed = pairs.shape
     tree = tree if pairs.has_bounds else None
 

@@ -22,7 +22,7 @@ from coterie import cluster
 from coterie._base import atomic_fit, effective_metric
 from coterie._common import Doubles, Flags, Floats, Indices
 from coterie.core._blockwise import Block
-from coterie.core._data import Rows, as_rows
+from coterie.core._data import Rows, as_rows, refuse_sparse
 from coterie.core._density import NOISE, run_dbscan
 from coterie.core._metric import Metric, pair_up, resolve_metric, traits_of
 from coterie.core._neighbors import find_within, tree_for
@@ -30,7 +30,7 @@ from coterie.dask._blocks import DaskBlocks
 from coterie.dask._boxes import Cut, cut_space, rows_by_box
 from coterie.dask._estimators import Distributed
 from coterie.dask._partitions import Sealed, as_array, computed, persisted, shared, task_threads
-from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled
+from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled, stacked_fields
 
 _SAMPLED_PER_BOX = 200
 # Rounding in a distance must not leave a neighbor outside the halo.
@@ -66,10 +66,7 @@ def _size_of_box(box: _Box) -> int:
 
 
 def _points(block: Block, metric: Metric) -> Floats:
-    if block.rows.is_sparse:
-        raise TypeError(
-            "Sparse data was passed for X, and boxes need dense rows; use coterie.DBSCAN"
-        )
+    refuse_sparse(block.rows, "DBSCAN on Dask, unlike coterie.DBSCAN")
     return metric.prepare(block.rows, "X", block.n_threads).values
 
 
@@ -95,9 +92,7 @@ def _cluster(job: Sealed, pieces: list[_Box]) -> _Box | None:
     plan: _Plan = job.value
     if not pieces:
         return None
-    fields: Any = zip(*(vars(piece).values() for piece in pieces), strict=True)
-    joined: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in fields]
-    box = _Box(*joined)
+    box = stacked_fields(pieces)
     if box.weights is not None and not box.weights.any():
         box.labels, box.is_core = np.full(len(box.points), NOISE), np.zeros(len(box.points), bool)
         return box

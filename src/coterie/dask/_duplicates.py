@@ -21,7 +21,7 @@ from coterie.core._duplicates import (
     columns_by_row,
     order_by,
     refuse_priority,
-    sweep_by_neighbors,
+    settle_by_neighbors,
     with_copies,
 )
 from coterie.core._join import first_copies, join_with, rows_to_search
@@ -90,7 +90,7 @@ def find_duplicates(
     if against is not None:
         refuse_priority(priority)
     elif isinstance(priority, str):
-        order_by(priority, 0)
+        order_by(priority, 0)  # This refuses an unknown name before any work starts.
     with progress_bar(verbose, "find_duplicates") as progress:
         table = _Table(search, X, None if isinstance(priority, str) else priority)
         if against is not None:
@@ -198,9 +198,7 @@ def _by_neighbors(table: _Table, progress: Progress) -> Delayed:
 
 
 def _settle_by_neighbors(found: Sealed, firsts: Indices) -> Indices:
-    sweep = sweep_by_neighbors(firsts, [found.value, found.value.swapped()])
-    sweep.settle_listed(found.value.renumbered(sweep.stand_ins, sweep.stand_ins))
-    return sweep.finish()
+    return settle_by_neighbors(found.value, firsts)
 
 
 def _in_order(table: _Table, progress: Progress) -> Delayed:

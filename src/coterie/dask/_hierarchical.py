@@ -1,8 +1,8 @@
 """Hierarchical k-means on the workers.
 
 A sample gives a few large cells. Each cell's rows are shuffled to one worker, which splits them
-into its share of the clusters. Lloyd steps over all cells then mend the borders. A cell's rows meet
-few centers, so each task returns sums for only a small part of them.
+into its share of the clusters. Lloyd steps over all cells then mend the borders. A cell's rows are
+near few centers, so each task returns sums for only a small part of them.
 """
 
 import functools
@@ -19,7 +19,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from coterie import cluster, core
 from coterie._base import atomic_fit
-from coterie._common import CellTree, Doubles, Indices, Labels, Progress, native_seed, progress_bar
+from coterie._common import (
+    CellTree,
+    Doubles,
+    Floats,
+    Indices,
+    Labels,
+    Progress,
+    native_seed,
+    progress_bar,
+)
 from coterie.core import _hierarchical_kmeans as steps
 from coterie.core._blockwise import Block
 from coterie.core._cells import (
@@ -31,7 +40,7 @@ from coterie.core._cells import (
     weighted_rows,
 )
 from coterie.core._data import Rows, distinct_rows, refuse_sparse, stacked_rows
-from coterie.core._kmeans import kmeans_rows, pulling_weights
+from coterie.core._kmeans import costs_in_metric, kmeans_rows, label_zero_rows, pulling_weights
 from coterie.dask._blocks import DaskBlocks
 from coterie.dask._estimators import Distributed
 from coterie.dask._partitions import (
@@ -50,8 +59,11 @@ from coterie.dask._shuffle import by_block, in_row_order, row_numbers, shuffled
 _LEAST_CLUSTERS_PER_CELL = 8
 # The sample has this many rows for each center that it gives. It also checks the recall.
 _SAMPLED_PER_CENTER, _LEAST_SAMPLED = 64, 50_000
+# An upper cell has about this many children, and a tree of few leaves needs no upper level.
 _CHILDREN, _MOST_WITHOUT_PARENTS = 32, 256
+# A large cell is made of this many leaves of a rough tree. More give cells of more even sizes.
 _LEAVES_PER_CELL, _EFFORT_FOR_CELLS = 32, Effort(8)
+# Empty clusters are moved at most this often, because each time costs a pass over the rows.
 _MOST_REFILLS = 8
 
 
@@ -90,6 +102,7 @@ class _Part:
         return _Part(self.rows.subset(chosen), weights, self.numbers[chosen])
 
     def pulling(self) -> Indices:
+        """Return the positions of the rows that have weight."""
         return np.asarray(weighted_rows(self.rows, self.weights))
 
 
@@ -165,7 +178,7 @@ def _split(job: Sealed, cells: Sealed, part: _Part) -> dict[int, _Part]:
 
 
 def _claim(job: Sealed, part: _Part) -> tuple[float, int]:
-    """Return a cell's claim to clusters, and the most that its rows can fill."""
+    """Return a cell's size or error, which sets its share of the clusters, and its row count."""
     rows = part.pulling()
     if job.value.balanced or not len(rows):
         return len(rows), len(rows)
@@ -212,8 +225,7 @@ def _effort(job: Sealed, sample: _Part, tree: Sealed) -> Sealed:
 
 def _label(job: Sealed, part: _Part, tree: Sealed, effort: Sealed) -> Labels:
     labels = _nearest(job, part, tree.value, effort.value)[0]
-    if part.rows.row_scale is not None:
-        labels[part.rows.row_scale == 0] = 0  # A zero row is equally far from all centers.
+    label_zero_rows(part.rows, labels)
     return labels
 
 
@@ -225,10 +237,9 @@ def _add_up(job: Sealed, part: _Part, labels: Labels, tree: Sealed) -> Sealed:
     """Return the clusters that have rows here, and their sums."""
     used, inverse = np.unique(labels, return_inverse=True)
     centers = tree.value.centers[-1][used].astype(np.float64)
-    every, places = range(len(labels)), inverse.astype(np.int32)
-    return Sealed(
-        (used, cell_totals(part.rows, every, part.weights, places, centers, job.value.n_threads))
-    )
+    every, renumbered = range(len(labels)), inverse.astype(np.int32)
+    totals = cell_totals(part.rows, every, part.weights, renumbered, centers, job.value.n_threads)
+    return Sealed((used, totals))
 
 
 def _merge_totals(*found: Sealed) -> Sealed:
@@ -244,11 +255,12 @@ def _merge_totals(*found: Sealed) -> Sealed:
 def _moved(job: Sealed, sample: _Part, tree: Sealed, totals: Sealed) -> Sealed:
     (used, sums), leaves = totals.value, tree.value.centers[-1].astype(np.float64)
     leaves[used] = steps.shifted(sample.rows, leaves[used], sums.shifts())
-    return _rounded(sample, steps.moved_tree(tree.value, leaves, sample.rows, job.value.n_threads))
+    return _with_leaves(job, sample, tree, leaves)
 
 
-def _rounded(sample: _Part, tree: CellTree) -> Sealed:
-    return Sealed(tree._replace(centers=[own.astype(sample.rows.dtype) for own in tree.centers]))
+def _with_leaves(job: Sealed, sample: _Part, tree: Sealed, leaves: Floats) -> Sealed:
+    moved = steps.moved_tree(tree.value, leaves, sample.rows, job.value.n_threads)
+    return Sealed(steps.rounded_tree(moved, sample.rows))
 
 
 def _summary(totals: Sealed) -> tuple[int, float]:
@@ -277,7 +289,7 @@ def _refilled(job: Sealed, sample: _Part, tree: Sealed, totals: Sealed, offer: S
     (used, sums), (part, costs), leaves = totals.value, offer.value, tree.value.centers[-1].copy()
     empty = np.setdiff1d(np.arange(len(leaves)), used[sums.weights > 0])[: np.count_nonzero(costs)]
     leaves[empty] = part.rows.as_read(np.arange(len(empty)))
-    return _rounded(sample, steps.moved_tree(tree.value, leaves, sample.rows, job.value.n_threads))
+    return _with_leaves(job, sample, tree, leaves)
 
 
 def _by_block(part: _Part, labels: Labels) -> dict[int, Indices]:
@@ -445,7 +457,6 @@ class HierarchicalKMeans(Distributed, cluster.HierarchicalKMeans):
 
 def _score(model: Any, block: Block) -> float:
     rows = kmeans_rows(block.rows, model.metric, block.n_threads)
-    costs = steps.label_rows(rows, model._tree(), model.recall, block.n_threads)[1]
-    if rows.row_scale is not None:
-        costs = np.where(rows.row_scale == 0, 1, costs / 2)
+    squared = steps.label_rows(rows, model._tree(), model.recall, block.n_threads)[1]
+    costs = costs_in_metric(squared, rows)
     return -float(np.sum(costs if block.weights is None else costs * block.weights))

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,13 @@ from coterie.core._duplicates import nearest_of, nearest_within
 from coterie.core._join import CellLists, Join, NearPairs, Partners, Scope
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 from coterie.dask._partitions import Sealed, merged_in_a_tree, persisted_with_progress, shared
-from coterie.dask._shuffle import shuffled
+from coterie.dask._shuffle import shuffled, stacked_fields
 
 # A worker searches the rows of about this many blocks at once. With more, fewer copies are sent.
 _BLOCKS_PER_PART = 4
 # A task sends at most this many blocks' worth of rows. The shuffle holds several copies of them.
 _BLOCKS_PER_SLICE = 2
+# The ranges of leaves are chosen from this many rows for each block.
 _SAMPLED_PER_BLOCK = 256
 
 
@@ -64,12 +65,6 @@ class Piece:
 @sizeof.register(Piece)
 def _size_of_piece(piece: Piece) -> int:
     return sum(map(sizeof, vars(piece).values()))
-
-
-def _stacked(pieces: Sequence[Piece]) -> Piece:
-    fields: Any = zip(*(vars(piece).values() for piece in pieces), strict=True)
-    joined: list[Any] = [None if own[0] is None else np.concatenate(own) for own in fields]
-    return Piece(*joined)
 
 
 @dataclass
@@ -122,10 +117,8 @@ def _join_pieces(
     job: Sealed, is_limited: bool, first: Piece, second: Piece | None = None
 ) -> Sealed:
     search: Search = job.value
-    pairs, join = (
-        search.pairs(first.values, second and second.values),
-        search.join._replace(recall=1),
-    )
+    pairs = search.pairs(first.values, second and second.values)
+    join = search.join._replace(recall=1)
     found: NearPairs | None
     if search.keeps_nearest:
         found = nearest_within(pairs, join)
@@ -174,7 +167,7 @@ def _lists_by_cells(
 
 def _sample(job: Delayed, side: Side, count: int, stream: int) -> Delayed:
     numbered = enumerate(side.pieces)
-    return delayed(_stacked)(
+    return delayed(stacked_fields)(
         [delayed(_draw)(job, own, count / side.n_rows, (stream, at)) for at, own in numbered]
     )
 
@@ -189,11 +182,8 @@ def _partners(job: Sealed, sample: Piece, piece: Piece) -> Sealed:
     return Sealed(joins.find_partners(Scope.whole(pairs), join.radius, join.n_threads))
 
 
-def _merge_partners(first: Sealed, *others: Sealed) -> Sealed:
-    partners: Partners = first.value
-    for other in others:
-        partners = partners.merged(other.value)
-    return Sealed(partners)
+def _merge_partners(*found: Sealed) -> Sealed:
+    return Sealed(reduce(Partners.merged, (own.value for own in found)))
 
 
 def _plan(
@@ -240,7 +230,7 @@ def _join_part(
     for side in range(n_sides):
         if not (own := [piece for number, piece in pieces if number == side]):
             return Sealed(joins.concatenated([]))
-        whole = _stacked(own)
+        whole = stacked_fields(own)
         pairs = search.pairs(whole.values)
         assert whole.leaves is not None
         sides.append(CellLists(pairs.rows, whole.numbers, whole.leaves))

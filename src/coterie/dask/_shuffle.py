@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import dask.bag
 import numpy as np
@@ -12,6 +12,8 @@ from dask.delayed import Delayed, delayed
 
 from coterie._common import Indices
 from coterie.dask._partitions import has_cluster
+
+_Piece = TypeVar("_Piece")
 
 # A row's number is its block's, followed by 32 bits for its index there; so numbers keep row order.
 _INDEX_BITS = 32
@@ -74,3 +76,9 @@ def _assemble(pieces: list[Indices], dtype: Any) -> Any:
 def in_row_order(splits: Sequence[Delayed], n_blocks: int, dtype: Any) -> list[Delayed]:
     """Return each block's labels, from those that each part has split with `by_block`."""
     return [delayed(_assemble)(pieces, dtype) for pieces in shuffled(splits, n_blocks)]
+
+
+def stacked_fields(pieces: Sequence[_Piece]) -> _Piece:
+    """Concatenate dataclasses of arrays field by field. A field that is None stays None."""
+    fields: Any = zip(*(vars(piece).values() for piece in pieces), strict=True)
+    return type(pieces[0])(*(None if own[0] is None else np.concatenate(own) for own in fields))

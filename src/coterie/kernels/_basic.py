@@ -14,8 +14,10 @@ class _Basic(Kernel):
 
 
 class Linear(_Basic):
-    """The dot product.
+    """The dot product. It has no parameters.
 
+    Examples
+    --------
     >>> Linear()([[1, 2]], [[3, 4]])
     array([[11.]])
     """

@@ -13,8 +13,8 @@ from coterie._common import (
     Indices,
     MetricLike,
     MetricParams,
+    OpticsResult,
     Progress,
-    Reachability,
     Table,
 )
 from coterie.reference._distances import dense, written
@@ -84,7 +84,7 @@ def optics(
     metric_params: MetricParams = None,
     algorithm: str = "auto",
     n_jobs: int | None = None,
-) -> Reachability:
+) -> OpticsResult:
     """Visit the remaining row of least reachability, and update that of the others from it."""
     table = reachable_table(X, None, metric, metric_params)
     table = np.where(table <= max_eps, table, np.inf)
@@ -96,7 +96,7 @@ def optics(
         offers = np.maximum(table[row], cores[row])
         lowered = np.array(waiting, int)[offers[waiting] < reaches[waiting]]
         reaches[lowered], predecessors[lowered] = offers[lowered], row
-    return Reachability(np.array(order), cores, reaches, predecessors)
+    return OpticsResult(np.array(order), cores, reaches, predecessors)
 
 
 def mean_shift(

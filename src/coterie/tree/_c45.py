@@ -19,7 +19,7 @@ from coterie._base import (
     require,
 )
 from coterie._common import C45Tree, Doubles, Table, progress_bar
-from coterie.core._data import Rows, as_weights, by_blocks
+from coterie.core._data import Rows, as_weights, by_blocks, refuse_sparse
 from coterie.core._tree import class_shares, information_gains
 from coterie.tree._features import TreeEstimator
 
@@ -118,8 +118,7 @@ class C45Classifier(ClassifierMixin, TreeEstimator):
         return self.classes_.take(by_blocks(lambda block: self._shares(block).argmax(1), rows, k))
 
     def _shares(self, rows: Rows) -> Doubles:
-        if rows.is_sparse:
-            raise TypeError("C4.5 needs dense rows, not sparse ones; use X.toarray()")
+        refuse_sparse(rows, "C4.5")
         for j in np.flatnonzero(self.is_categorical_):
             rows.values[rows.values[:, j] < 0, j] = np.nan
         return class_shares(self.tree_, rows, self._n_threads())

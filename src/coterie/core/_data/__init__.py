@@ -8,7 +8,6 @@ from coterie.core._data._column_kinds import (
     column_types,
     exceeds_float64,
     kind_of_type,
-    read_column,
     read_columns,
 )
 from coterie.core._data._compact import NARROWEST_COMPACT, is_compact, readable, widened
@@ -41,6 +40,7 @@ from coterie.core._data._rows import (
     describe_column,
     refuse_infinity,
     refuse_sparse,
+    refuse_sparse_distances,
     stacked_rows,
     starts_of,
 )
@@ -86,11 +86,11 @@ __all__ = [
     "is_compact",
     "is_symmetric",
     "kind_of_type",
-    "read_column",
     "read_columns",
     "readable",
     "refuse_infinity",
     "refuse_sparse",
+    "refuse_sparse_distances",
     "require_memory",
     "scratch_array",
     "serial_blas",

@@ -159,11 +159,23 @@ def as_rows(
     return rows._replace(magnitude=magnitude)
 
 
-def refuse_sparse(X: Table, method: str) -> None:
-    if hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse):
+def refuse_sparse(X: Table, method: str, name: str = "X") -> None:
+    """Raise if `X` is sparse. `method` is what needs dense rows, and `name` the argument."""
+    if _is_sparse(X):
         raise TypeError(
-            f"Sparse data was passed for X, but dense data is required by {method}; use X.toarray()"
+            f"Sparse data was passed for {name}, but dense data is required by {method}; "
+            f"use {name}.toarray()"
         )
+
+
+def refuse_sparse_distances(X: Table) -> None:
+    """Raise if a precomputed table that must hold every distance is sparse."""
+    if _is_sparse(X):
+        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+
+
+def _is_sparse(X: Table) -> bool:
+    return hasattr(X, "tocsr") or (isinstance(X, Rows) and X.is_sparse)
 
 
 def refuse_infinity(rows: Rows, X: Table, name: str) -> None:

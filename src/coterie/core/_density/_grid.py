@@ -17,6 +17,7 @@ from coterie.core._data import (
     Rows,
     as_count,
     as_rows,
+    refuse_sparse,
     thread_count,
 )
 from coterie.core._density._dbscan import NOISE, dbscan
@@ -56,8 +57,7 @@ def grid_clusters(
 
 
 def grid_bounds(rows: Rows) -> tuple[Doubles, Doubles]:
-    if rows.is_sparse:
-        raise TypeError("A grid needs dense rows, not sparse ones; use X.toarray()")
+    refuse_sparse(rows, "a grid")
     if rows.magnitude > LARGEST_VALUE:
         raise ValueError(
             f"The value {rows.magnitude:.3g} would overflow the grid; rescale X to within "

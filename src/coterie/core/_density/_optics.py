@@ -9,8 +9,8 @@ from coterie._common import (
     Indices,
     MetricLike,
     MetricParams,
+    OpticsResult,
     Progress,
-    Reachability,
     Table,
     part_of,
 )
@@ -30,7 +30,7 @@ def optics(
     metric_params: MetricParams = None,
     algorithm: str = "auto",
     n_jobs: int | None = None,
-) -> Reachability:
+) -> OpticsResult:
     """Order the rows by least reachability. Ties go to the lowest row.
 
     >>> optics([[0], [7], [1], [9]], 2).ordering
@@ -49,7 +49,7 @@ def run_optics(
     algorithm: str,
     n_threads: int,
     progress: Progress = None,
-) -> Reachability:
+) -> OpticsResult:
     n = pairs.shape[0]
     if not isinstance(max_eps, Real) or not max_eps >= 0:
         raise ValueError(f"max_eps must be a distance of at least 0, not {max_eps!r}")
@@ -60,7 +60,7 @@ def run_optics(
     tree = tree_for(pairs, algorithm, n_threads)
     cores = core_distances(pairs, tree, min_samples, n_threads, part_of(progress, 0, 0.2))
     cores[cores > max_eps] = np.inf
-    found = Reachability(np.empty(n, np.int64), cores, np.empty(n), np.empty(n, np.int64))
+    found = OpticsResult(np.empty(n, np.int64), cores, np.empty(n), np.empty(n, np.int64))
     # The walk on a tree needs each distance to follow from the tree's own sum.
     walks_tree = pairs.has_geometry and pairs.metric.kind != "cosine"
     extension.optics(
@@ -69,7 +69,7 @@ def run_optics(
     return found
 
 
-def cut_reachability(found: Reachability, eps: float) -> Indices:
+def cut_reachability(found: OpticsResult, eps: float) -> Indices:
     """Return DBSCAN's labels at `eps`, but a border row ordered before its core is noise."""
     is_reached = (found.reachability <= eps) & (found.predecessors >= 0)
     opens = ~is_reached & (found.core_distances <= eps) & np.isfinite(found.core_distances)
@@ -79,7 +79,7 @@ def cut_reachability(found: Reachability, eps: float) -> Indices:
 
 
 def valleys(
-    found: Reachability, xi: float, min_samples: int, min_size: int, *, correct_ends: bool
+    found: OpticsResult, xi: float, min_samples: int, min_size: int, *, correct_ends: bool
 ) -> tuple[Indices, Indices]:
     """Return each row's innermost cluster, and each cluster's first and last ordering index."""
     order = found.ordering

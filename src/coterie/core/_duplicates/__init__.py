@@ -7,7 +7,7 @@ from coterie.core._duplicates._finding import (
     nearest_within,
     order_by,
     refuse_priority,
-    sweep_by_neighbors,
+    settle_by_neighbors,
     with_copies,
 )
 from coterie.core._duplicates._sweep import Sweep
@@ -20,6 +20,6 @@ __all__ = [
     "nearest_within",
     "order_by",
     "refuse_priority",
-    "sweep_by_neighbors",
+    "settle_by_neighbors",
     "with_copies",
 ]

@@ -101,7 +101,7 @@ def refuse_priority(priority: object) -> None:
         )
 
 
-def sweep_by_neighbors(firsts: Indices, directed: Iterable[NearPairs]) -> Sweep:
+def _sweep_by_neighbors(firsts: Indices, directed: Iterable[NearPairs]) -> Sweep:
     """Start a sweep from most neighbors to fewest. As in RDKit, the later row wins a tie.
 
     `directed` holds both directions of each near pair of first copies.
@@ -117,10 +117,14 @@ def _by_neighbors(pairs: Pairs, firsts: Indices, join: Join, progress: Progress)
     rows = rows_to_search(pairs.rows, firsts, join.radius)
     if (found := join.all_at_once(Scope(pairs, rows, rows), progress)) is None:
         batches = join.in_batches(Scope.between(pairs, rows, rows), part_of(progress, 0, 0.8))
-        sweep = sweep_by_neighbors(firsts, batches)
+        sweep = _sweep_by_neighbors(firsts, batches)
         return sweep.run(pairs, np.sort(sweep.stand_ins[rows]), join, part_of(progress, 0.8, 1))
-    found = found if pairs.same else _undirected(found, len(firsts))
-    sweep = sweep_by_neighbors(firsts, [found, found.swapped()])
+    return settle_by_neighbors(found if pairs.same else _undirected(found, len(firsts)), firsts)
+
+
+def settle_by_neighbors(found: NearPairs, firsts: Indices) -> Indices:
+    """Return each row's kept row, given every near pair of first copies once."""
+    sweep = _sweep_by_neighbors(firsts, [found, found.swapped()])
     sweep.settle_listed(found.renumbered(sweep.stand_ins, sweep.stand_ins))
     return sweep.finish()
 
@@ -156,10 +160,10 @@ def nearest_within(pairs: Pairs, join: Join, progress: Progress = None) -> NearP
 
 def with_copies(found: NearPairs, firsts: Indices) -> NearPairs:
     """Given at most one pair for each first copy, return it for all copies."""
-    places = np.full(len(firsts), -1)
-    places[found.rows] = np.arange(len(found.rows))
-    rows = np.flatnonzero(places[firsts] >= 0)
-    return found.where(places[firsts[rows]])._replace(rows=rows.astype(np.int32))
+    pair_of_row = np.full(len(firsts), -1)
+    pair_of_row[found.rows] = np.arange(len(found.rows))
+    rows = np.flatnonzero(pair_of_row[firsts] >= 0)
+    return found.where(pair_of_row[firsts[rows]])._replace(rows=rows.astype(np.int32))
 
 
 def columns_by_row(found: NearPairs, n: int) -> Indices:

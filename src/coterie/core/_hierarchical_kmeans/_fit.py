@@ -27,10 +27,19 @@ from coterie.core._data import (
     thread_count,
 )
 from coterie.core._hierarchical_kmeans._search import choose_effort, label_rows, nearest_leaves
-from coterie.core._hierarchical_kmeans._sizes import Partition
-from coterie.core._hierarchical_kmeans._steps import moved_tree, shifted, take_steps
-from coterie.core._kmeans import check_cluster_count, kmeans_rows, points_of, pulling_weights
+from coterie.core._hierarchical_kmeans._sizes import Assignment
+from coterie.core._hierarchical_kmeans._steps import moved_tree, rounded_tree, shifted, take_steps
+from coterie.core._kmeans import (
+    check_cluster_count,
+    inertia_in_metric,
+    kmeans_rows,
+    label_zero_rows,
+    points_of,
+    pulling_weights,
+)
+from coterie.core._neighbors import check_recall
 
+# Balanced clusters have between the mean size divided by this and multiplied by it.
 _IMBALANCE = 2
 # Empty leaves choose among at least this many of the costliest rows, since many may be equal.
 _LEAST_OFFERED = 2**14
@@ -67,8 +76,7 @@ def hierarchical_kmeans(
     check_cluster_count(n_clusters, rows)
     check_range(rows.magnitude)
     max_iter = as_count(max_iter, "max_iter")
-    if not 0 < recall <= 1:
-        raise ValueError(f"recall must be above 0 and at most 1, not {recall!r}")
+    check_recall(recall)
     given = as_weights(sample_weight, rows.shape[0])
     weights = pulling_weights(rows, given)
     chosen = weighted_rows(rows, weights)
@@ -86,21 +94,13 @@ def hierarchical_kmeans(
     tree, n_iter = take_steps(rows, weights, tree, max_iter, balanced, seed, n_threads, stage)
     finish = _balanced_labels if balanced else _nearest_labels
     tree, labels, error = finish(
-        rows, weights, _rounded(tree, rows), recall, n_threads, part_of(progress, steps_end, 1)
+        rows, weights, rounded_tree(tree, rows), recall, n_threads, part_of(progress, steps_end, 1)
     )
-    inertia = error * heaviest
-    if rows.row_scale is not None:
-        # Cosine distance is half the squared one, but a zero row is at 1 from every center.
-        is_zero = rows.row_scale == 0
-        labels[is_zero] = 0
-        inertia = inertia / 2 + float(is_zero.sum() if given is None else given[is_zero].sum())
+    label_zero_rows(rows, labels)
+    inertia = inertia_in_metric(error * heaviest, rows, given)
     n_occupied = int(np.count_nonzero(np.bincount(labels, weights)))
-    tree = _repeat_last_leaf(_rounded(tree, rows), int(n_clusters) - n_leaves)
+    tree = _repeat_last_leaf(rounded_tree(tree, rows), int(n_clusters) - n_leaves)
     return HierarchicalResult(tree, labels, inertia, n_iter, n_occupied)
-
-
-def _rounded(tree: CellTree, rows: Rows) -> CellTree:
-    return tree._replace(centers=[each.astype(rows.dtype, copy=False) for each in tree.centers])
 
 
 def _repeat_last_leaf(tree: CellTree, count: int) -> CellTree:
@@ -170,9 +170,9 @@ def _balanced_labels(
     """Label the rows within the limits on sizes. The parts of a split cluster get new centers."""
     chosen = weighted_rows(rows, weights)
     effort = choose_effort(rows, chosen, tree, recall, n_threads)
-    partition = Partition(rows, chosen, tree, effort, n_threads, progress)
-    partition.balance(_IMBALANCE)
-    own, leaves, is_split = partition.labels, partition.centers, partition.is_split
+    assignment = Assignment(rows, chosen, tree, effort, n_threads, progress)
+    assignment.balance(_IMBALANCE)
+    own, leaves, is_split = assignment.labels, assignment.centers, assignment.is_split
     totals = cell_totals(rows, chosen, weights, own, leaves, n_threads)
     if is_split.any():
         leaves[is_split] = shifted(rows, leaves, totals.shifts())[is_split].astype(rows.dtype)

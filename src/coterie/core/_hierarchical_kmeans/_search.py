@@ -8,7 +8,7 @@ import numpy as np
 from coterie._common import CellTree, Doubles, Labels, Progress, note_route
 from coterie.core._cells import Chosen, Effort, nearest_cells, weighted_rows
 from coterie.core._data import Rows, check_range
-from coterie.core._kmeans import as_centers, assign, pulling_weights
+from coterie.core._kmeans import as_centers, assign, label_zero_rows, pulling_weights
 
 # The checked sample is so large that about this many of its rows may miss their nearest leaf.
 _ALLOWED_MISSES = 200
@@ -32,8 +32,7 @@ def label_rows(
     effort = choose_effort(rows, directed, tree, recall if tree.parents else 1, n_threads)
     note_route("leaves", "exact" if effort is None else "floats" if effort.in_floats else "beam")
     labels, squared = nearest_leaves(rows, everything, tree, effort, n_threads, progress)
-    if rows.row_scale is not None:
-        labels[rows.row_scale == 0] = 0  # A zero row is equally far from all centers.
+    label_zero_rows(rows, labels)
     return labels, squared
 
 

@@ -11,7 +11,7 @@ from coterie.core._hierarchical_kmeans._search import nearest_leaves
 from coterie.core._kmeans import points_of
 
 
-class Partition:
+class Assignment:
     """The clusters of some rows, and each row's squared distance to its center."""
 
     def __init__(

@@ -15,7 +15,7 @@ from coterie.core._cells import (
 )
 from coterie.core._data import Rows
 from coterie.core._hierarchical_kmeans._search import choose_effort, draw_rows
-from coterie.core._hierarchical_kmeans._sizes import Partition
+from coterie.core._hierarchical_kmeans._sizes import Assignment
 
 # In one pass, this share of the rows may miss their nearest center and join one that is almost as
 # near. That limits how low the inertia can get, so a fit of more passes allows fewer misses.
@@ -57,13 +57,13 @@ def take_steps(
     for count, is_last in _step_sizes(first, len(chosen), max_iter * pass_length):
         is_whole = count == len(chosen)
         sample = chosen if is_whole else draw_rows(chosen, count, rng)
-        partition = Partition(rows, sample, tree, effort, n_threads)
+        assignment = Assignment(rows, sample, tree, effort, n_threads)
         if balanced:
-            partition.balance(_STEP_IMBALANCE)
+            assignment.balance(_STEP_IMBALANCE)
         else:
-            partition.fill_empty_clusters(weights)
-        centers = partition.centers
-        totals = cell_totals(rows, sample, weights, partition.labels, centers, n_threads)
+            assignment.fill_empty_clusters(weights)
+        centers = assignment.centers
+        totals = cell_totals(rows, sample, weights, assignment.labels, centers, n_threads)
         shifts = totals.shifts()
         if is_whole:
             error = totals.errors.sum() - np.einsum("ij,ij->", shifts, totals.offsets)
@@ -113,3 +113,8 @@ def moved_tree(tree: CellTree, leaves: Floats, rows: Rows, n_threads: int) -> Ce
         totals = cell_totals(children, every, None, parents[level], own, n_threads)
         centers[level] = shifted(rows, own, totals.shifts())
     return pruned(CellTree(centers, parents), np.ones(len(leaves), bool))
+
+
+def rounded_tree(tree: CellTree, rows: Rows) -> CellTree:
+    """Return the tree with its centers in the type of the rows."""
+    return tree._replace(centers=[level.astype(rows.dtype, copy=False) for level in tree.centers])

@@ -21,6 +21,7 @@ from coterie.core._data import (
     check_range,
     is_symmetric,
     refuse_sparse,
+    refuse_sparse_distances,
     require_memory,
     thread_count,
 )
@@ -140,8 +141,8 @@ def measured_by(method: str, metric: MetricLike | DivergenceLike) -> MetricLike:
 
 def pairs_within(rows: Rows, metric: MetricLike, params: MetricParams, n_threads: int) -> Pairs:
     _check_two_rows(rows)
-    if metric == "precomputed" and rows.is_sparse:
-        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    if metric == "precomputed":
+        refuse_sparse_distances(rows)
     pairs = make_pairs(rows, None, metric, params, n_threads)
     if pairs.rows.row_scale is not None and pairs.rows.has_zero_row:
         raise ValueError(
@@ -267,8 +268,7 @@ def check_distance_table(pairs: Pairs, n_threads: int) -> None:
     """Precomputed distances must be complete and symmetric."""
     if pairs.metric.kind != "precomputed":
         return
-    if pairs.rows.is_sparse:
-        raise TypeError("A sparse matrix leaves precomputed distances out; pass a dense table")
+    refuse_sparse_distances(pairs.rows)
     if not is_symmetric(pairs.rows, n_threads):
         raise ValueError(
             "The precomputed distances are not symmetric; take the greater of D and D.T"

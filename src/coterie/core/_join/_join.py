@@ -1,14 +1,13 @@
 """The choice between the exact and the approximate join."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import NamedTuple
 
 from coterie._common import Progress, Seed, native_seed, part_of
 from coterie.core._join._by_cells import join_by_cells, pays_to_approximate, plan_cells
 from coterie.core._join._exact import join_exactly, share_within
 from coterie.core._join._lists import NearPairs, Scope, capacity_for, in_batches
-from coterie.core._neighbors import check_recall
+from coterie.core._neighbors import check_radius, check_recall
 
 
 class Join(NamedTuple):
@@ -49,11 +48,6 @@ class Join(NamedTuple):
 def join_with(radius: float, recall: float, random_state: Seed, n_threads: int) -> Join:
     """Check the settings. An exact join draws no random number."""
     check_recall(recall)
+    check_radius(radius)
     seed = native_seed(random_state) if recall < 1 else 0
-    return Join(check_radius(radius), n_threads, recall, seed)
-
-
-def check_radius(radius: float) -> float:
-    if not isinstance(radius, Real) or not radius >= 0:
-        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
-    return float(radius)
+    return Join(float(radius), n_threads, recall, seed)

@@ -69,10 +69,7 @@ def nearest_center(
     given = as_centers(centers, rows, n_threads)
     labels, costs = _labels_and_costs(out, rows.shape[0], (rows.values, given.values))
     assign(rows, given, n_threads, costs, labels)
-    if rows.row_scale is not None:
-        costs /= 2
-        costs[rows.row_scale == 0] = 1
-    return labels, costs
+    return labels, costs_in_metric(costs, rows)
 
 
 def _are_small(X: Table, centers: Table) -> bool:
@@ -137,8 +134,8 @@ def sum_clusters(
     inertia = extension.lloyd_step(
         rows, pulling, _doubles(centers), magnitude, labels, totals, n_threads
     )
-    _label_zero_rows(rows, labels)
-    return _in_metric(inertia, rows, weights)
+    label_zero_rows(rows, labels)
+    return inertia_in_metric(inertia, rows, weights)
 
 
 def kmeans(
@@ -290,7 +287,7 @@ def assign(
     extension.nearest_center(
         rows, _doubles(centers), _magnitude(rows, centers), labels, squared, n_threads
     )
-    _label_zero_rows(rows, labels)
+    label_zero_rows(rows, labels)
     return labels
 
 
@@ -318,11 +315,11 @@ def run_lloyd(
         n_threads,
         progress,
     )
-    _label_zero_rows(rows, labels)
+    label_zero_rows(rows, labels)
     return KMeansResult(
         centers.astype(rows.dtype, copy=False),
         labels,
-        _in_metric(inertia, rows, weights),
+        inertia_in_metric(inertia, rows, weights),
         n_iter,
         n_occupied,
     )
@@ -351,13 +348,21 @@ def _magnitude(rows: Rows, centers: Rows) -> float:
     return 1.0 if rows.row_scale is not None else check_range(rows.magnitude, centers.magnitude)
 
 
-def _label_zero_rows(rows: Rows, labels: Labels) -> None:
+def label_zero_rows(rows: Rows, labels: Labels) -> None:
     """Give zero rows the label 0, because they tie at cosine distance 1 from every center."""
     if rows.row_scale is not None:
         labels[rows.row_scale == 0] = 0
 
 
-def _in_metric(inertia: float, rows: Rows, weights: Doubles | None) -> float:
+def costs_in_metric(squared: Doubles, rows: Rows) -> Doubles:
+    """Convert each row's squared distance to the metric, in place."""
+    if rows.row_scale is not None:
+        squared /= 2
+        squared[rows.row_scale == 0] = 1
+    return squared
+
+
+def inertia_in_metric(inertia: float, rows: Rows, weights: Doubles | None) -> float:
     """Convert the inertia to the metric.
 
     For unit vectors, cosine distance is half the squared one.

@@ -32,6 +32,7 @@ from coterie.core._data import (
     as_weights,
     available_memory,
     distinct_rows,
+    refuse_sparse_distances,
     thread_count,
 )
 from coterie.core._kmeans import weighted_total
@@ -108,8 +109,7 @@ def kmedoids(
 
 def table_pairs(X: Table) -> Pairs:
     """Wrap a precomputed matrix without checking its entries, which would cost a pass of PAM."""
-    if hasattr(X, "tocsr"):
-        raise TypeError("Sparse data was passed, but k-medoids needs every distance; make X dense")
+    refuse_sparse_distances(X)
     values = X.to_numpy() if hasattr(X, "to_numpy") else X
     if isinstance(values, np.ndarray) and values.flags.fnc and values.shape == values.shape[::-1]:
         values = values.T  # The same table, as it is symmetric.

@@ -16,6 +16,7 @@ from coterie.core._data import (
     exceeds_float64,
     read_columns,
     refuse_infinity,
+    refuse_sparse,
 )
 
 # For each column: None if it is numeric, or else the names of its codes. Categories that are
@@ -27,8 +28,7 @@ def mixed_rows(X: Table, name: str, params: MetricParams, known: Categories | No
     """Encode categories as codes and missing values as NaN. `known` are the training categories."""
     if isinstance(X, Rows):
         return X
-    if hasattr(X, "tocsr"):
-        raise TypeError(f"Sparse data was passed for {name}, and gower needs dense; use toarray()")
+    refuse_sparse(X, "the metric 'gower'", name)
     framed = column_names(X) is not None
     table = X if framed or isinstance(X, np.ndarray) else np.array(X, object)
     n, d = check_shape(table.shape, name)

@@ -5,7 +5,14 @@ from numpy.typing import ArrayLike
 
 from coterie._common import C45Tree, Doubles, Progress, Table
 from coterie._native import extension
-from coterie.core._data import Rows, as_rows, as_weights, require_memory, thread_count
+from coterie.core._data import (
+    Rows,
+    as_rows,
+    as_weights,
+    refuse_sparse,
+    require_memory,
+    thread_count,
+)
 from coterie.core._tree._cart import TrainingSet
 
 
@@ -35,8 +42,7 @@ def c45(
     n_threads = thread_count(n_jobs)
     rows = as_rows(X, "X", n_threads, allow_nan=True)
     (n, d), classes = rows.shape, np.asarray(y)
-    if rows.is_sparse:
-        raise TypeError("C4.5 needs dense rows, not sparse ones; use X.toarray()")
+    refuse_sparse(rows, "C4.5")
     if (
         classes.shape != (n,)
         or classes.dtype.kind not in "iu"

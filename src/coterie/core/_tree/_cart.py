@@ -27,6 +27,7 @@ from coterie.core._data import (
     as_weights,
     check_range,
     encode_values,
+    refuse_sparse,
     require_memory,
     thread_count,
 )
@@ -143,8 +144,8 @@ def checked_columns(data: TrainingSet) -> SparseColumns | None:
         )
     if data.criterion == "poisson" and data.y.sum() <= 0:
         raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
-    if rows.is_sparse and data.is_categorical.any():
-        raise TypeError("Categorical features need dense rows, not sparse ones; use X.toarray()")
+    if data.is_categorical.any():
+        refuse_sparse(rows, "categorical features")
     require_memory(8 * rows.values.size, "Sorting the columns", "use fewer rows or features")
     return _sparse_columns(rows, data.weights) if rows.is_sparse else None
 

@@ -13,6 +13,7 @@ from coterie.core._data import (
     as_rows,
     as_weights,
     check_range,
+    refuse_sparse,
     require_memory,
     thread_count,
 )
@@ -59,8 +60,7 @@ def mars(
     """
     n_threads = thread_count(n_jobs)
     rows = as_rows(X, "X", n_threads)
-    if rows.is_sparse:
-        raise TypeError("MARS needs dense rows, not sparse ones; use X.toarray()")
+    refuse_sparse(rows, "MARS")
     (n, d), targets = rows.shape, np.asarray(y)
     if targets.shape[:1] != (n,):
         raise ValueError(f"y has the shape {targets.shape}; give targets for each of the {n} rows")
