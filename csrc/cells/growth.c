@@ -6,14 +6,14 @@
 
 // A typical cell has this many children, which fill two vectors.
 #define FAN_OUT 32
-// A tree has one level up to MOST_FLAT leaves, and never much more than MOST_ON_TOP cells on top.
+// A tree of at most MOST_FLAT leaves has one level. The top has about MOST_ON_TOP cells at most.
 #define MOST_FLAT 256
 #define MOST_ON_TOP 1024
 // The tree grows on this many rows for each leaf, and a split on this many for each child.
 #define ROWS_PER_LEAF 32
 #define ROWS_PER_CHILD 128
 #define LEAST_SAMPLE 8192
-// A split takes this many Lloyd steps from random rows, and from those of k-means++.
+// A split takes this many Lloyd steps from random seeds, and this many from those of k-means++.
 #define RANDOM_STEPS 4
 #define SEEDED_STEPS 3
 // k-means++ chooses among this many rows for each child, and a few more.

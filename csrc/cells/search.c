@@ -1,12 +1,12 @@
 // Finds each row's nearest leaves by a beam search down the tree. A task takes a few thousand rows
 // through one level at a time, and sorts them by the cells that they follow, so that each cell's
-// children meet all of its visitors on the tile.
+// children are compared with all of those rows, its visitors, on the tile.
 #include "cells/search.h"
 
 #include "cells/ranking.h"
 #include "containers/sort.h"
 
-// A strip of rows meets this many children at a time.
+// A strip of rows is compared with this many children at a time.
 #define CHILDREN_PER_BLOCK (20 * PANEL)
 // Tasks of more rows fill the tile better, and smaller ones stay in the cache.
 #define VISITORS_PER_CELL 64
@@ -42,7 +42,7 @@ static status bytes_resolve(const packed_tree *packed, const cell_level *leaves,
     float *panels, estimates[TILE_ROWS * TRIED_SIBLINGS];
     TRY(allocate_points(&memory, &packed->format, TRIED_SIBLINGS + 1, &table));
     ALLOCATE(&memory, panels, packed_size(&packed->format, TRIED_SIBLINGS));
-    int64_t n = leaves->centers.n_rows, n_tried = min_int(n, TRIED_LEAVES), n_blurred = 0;
+    int64_t n = leaves->centers.n_rows, n_tried = min_int(n, TRIED_LEAVES), n_unresolved = 0;
     for (int64_t i = 0, last_parent = -1; i < n_tried; i++) {
         int64_t leaf = i * n / n_tried, parent = leaves->parents ? leaves->parents[leaf] : 0;
         selection siblings =
@@ -58,9 +58,9 @@ static status bytes_resolve(const packed_tree *packed, const cell_level *leaves,
         float nearest = INFINITY;
         for (int64_t j = 0; j < siblings.count; j++)
             if (siblings.index[j] != leaf) nearest = fminf(nearest, estimates[j]);
-        n_blurred += sqrtf(nearest) < RESOLVED_ERRORS * rounding_error(&table, 0);
+        n_unresolved += sqrtf(nearest) < RESOLVED_ERRORS * rounding_error(&table, 0);
     }
-    *result = 4 * n_blurred <= n_tried;
+    *result = 4 * n_unresolved <= n_tried;
     return OK;
 }
 

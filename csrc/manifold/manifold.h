@@ -6,7 +6,7 @@
 #include "runtime/pool.h"
 
 // Each of n rows has k distances d, and an offset. Writes exp(-max(0, d - offset) / sigma), where
-// the row's sigma makes these add up to `total`, if any does that is not too small.
+// the row's sigma makes these add up to `total`, unless it would have to be too small.
 status neighbor_weights(const context *ctx, const double *distances, const double *offsets,
                         int64_t n, int64_t k, double total,
                         float *weights) PER_ISA(neighbor_weights);

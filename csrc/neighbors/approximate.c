@@ -13,10 +13,10 @@
 // If n_rows * sqrt(n_features) is below this, the exact search is as fast.
 #define LEAST_SIZE 250000
 #define LEAST_ROWS_PER_NEIGHBOR 500
-// The search gives up at the cost of this share of all pairs, about which the exact search costs.
+// The exact search costs about as much as this share of all pairs, so the rounds give up there.
 #define SHARE_OF_PAIRS 0.25
 // Estimates may lose this share of the neighbors that the recall allows to be missed.
-#define BLURRED_SHARE 0.25
+#define SHARE_LOST_TO_ROUNDING 0.25
 // Smaller cells waste fewer pairs, but cost more to find and to visit.
 #define ROWS_PER_CELL 128
 // At first FIRST_RANKS cells are ranked for each row, of which LEAST_PROBED are always probed.
@@ -24,7 +24,8 @@
 #define FIRST_RANKS 16
 #define LEAST_PROBED 4
 #define WIDEST_PROBE 16
-// A row follows so many upper cells, and one more for so many ranks. Each costs a third of a probe.
+// A row follows a least number of upper cells, and one more for every few ranks. Each of them costs
+// a third of a probe.
 #define LEAST_BREADTH 12
 #define RANKS_PER_BREADTH 4
 // A join finds more the later it comes, so one that cannot finish the search must be far better.
@@ -47,15 +48,15 @@ static status list_directed_rows(approximate_search *a, arena *memory) {
     return OK;
 }
 
-// Chooses bytes or else floats. `is_sharp` says whether either orders near rows well enough.
+// Chooses bytes or else floats. `is_precise` says whether either orders near rows well enough.
 static status choose_precision(approximate_search *a, arena *memory, const checked_sample *truth,
-                               double recall, bool *is_sharp) {
+                               double recall, bool *is_precise) {
     TRY(choose_format(memory, &a->source->rows, row_list(a->rows, a->n_points), &a->format));
     for (;; a->format.in_bytes = false) {
-        double blurred;
-        TRY(find_blurred(truth, &a->format, &blurred));
-        *is_sharp = blurred <= BLURRED_SHARE * (1 - recall);
-        if (*is_sharp || !a->format.in_bytes) return OK;
+        double lost;
+        TRY(find_lost_to_rounding(truth, &a->format, &lost));
+        *is_precise = lost <= SHARE_LOST_TO_ROUNDING * (1 - recall);
+        if (*is_precise || !a->format.in_bytes) return OK;
     }
 }
 
@@ -114,7 +115,7 @@ static status rank_more_cells(approximate_search *a, arena *ranks) {
 }
 
 // Grows the tree, and numbers the points cell by cell.
-static status place_points(approximate_search *a, arena *memory, arena *ranks, uint64_t seed) {
+static status number_points(approximate_search *a, arena *memory, arena *ranks, uint64_t seed) {
     SCOPED_ARENA(passing);
     int64_t n = a->n_points;
     int32_t *homes, *order;
@@ -138,10 +139,10 @@ static status place_points(approximate_search *a, arena *memory, arena *ranks, u
 static status join_neighbors(approximate_search *a, checked_sample *truth, double allowed,
                              double *missed) {
     SCOPED_ARENA(memory);
-    circles drawn;
-    TRY(draw_circles(a, &memory, &drawn));
+    neighborhoods around;
+    TRY(gather_neighborhoods(a, &memory, &around));
     for (int64_t part = 0; part < JOIN_PARTS && *missed > allowed; part++) {
-        TRY(join_circles(a, &drawn, part));
+        TRY(join_neighborhoods(a, &around, part));
         TRY(find_missed(truth, missed));
     }
     return OK;
@@ -181,7 +182,7 @@ static status run_rounds(approximate_search *a, arena *ranks, checked_sample *tr
     double missed;
     TRY(search_homes(a));
     if (a->n_pairs_left < 0) return OK;
-    // Homes alone may meet the recall, but their graph would have a component for each cell.
+    // Each row's own cell may meet the recall, but the graph would have a component for each cell.
     int64_t n_probed = min_int(LEAST_PROBED, a->n_cells);
     TRY(probe_cells(a, row_range(1, n_probed - 1)));
     if (a->n_pairs_left < 0) return OK;
@@ -242,11 +243,11 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
     a.n_pairs_left = is_forced(ctx) ? INFINITY : SHARE_OF_PAIRS * n * n;
 
     checked_sample truth;
-    bool is_sharp;
+    bool is_precise;
     TRY(draw_checked_sample(&a, problem, &memory, seed, &truth));
-    TRY(choose_precision(&a, &memory, &truth, recall, &is_sharp));
-    if (!is_sharp) return OK;
-    TRY(place_points(&a, &memory, &ranks, seed));
+    TRY(choose_precision(&a, &memory, &truth, recall, &is_precise));
+    if (!is_precise) return OK;
+    TRY(number_points(&a, &memory, &ranks, seed));
     TRY(open_lists(ctx, &memory, a.n_points, a.length, &a.lists));
     ALLOCATE(&memory, a.workspace, ctx->n_threads * workspace_size(&a.format));
     TRY(run_rounds(&a, &ranks, &truth, 1 - recall, is_done));

@@ -75,8 +75,8 @@ INLINE int64_t workspace_size(const point_format *format) {
 
 // Offers at most BLOCK_POINTS `hosts` to the lists of the `visitors` and, with `both_ways`, the
 // visitors to the lists of the hosts.
-status meet_points(const approximate_search *a, int worker, selection visitors, selection hosts,
-                   bool both_ways) PER_ISA(meet_points);
+status compare_points(const approximate_search *a, int worker, selection visitors, selection hosts,
+                      bool both_ways) PER_ISA(compare_points);
 
 // Writes a point's list as rows with their exact distances, ordered by (distance, row).
 void measure_list(const approximate_search *a, int32_t point, int32_t *others,
@@ -93,20 +93,21 @@ status search_homes(approximate_search *a) PER_ISA(search_homes);
 // Compares each member with the members of its cells of these ranks.
 status probe_cells(approximate_search *a, selection ranks) PER_ISA(probe_cells);
 
-// A member's circle is the points that it lists, and the nearest of those that list it.
+// A member's neighborhood is the points that it lists, and the nearest of those that list it.
 typedef struct {
     int32_t *nearest;
     shared_lists reverse;
-} circles;
+} neighborhoods;
 
-status draw_circles(const approximate_search *a, arena *memory, circles *out) PER_ISA(draw_circles);
+status gather_neighborhoods(const approximate_search *a, arena *memory,
+                            neighborhoods *out) PER_ISA(gather_neighborhoods);
 
 // A join is done in this many parts, so that it can stop once the recall is met.
 #define JOIN_PARTS 8
 
-// Compares the points of a circle with each other, for one part of the members.
-status join_circles(approximate_search *a, const circles *drawn, int64_t part)
-    PER_ISA(join_circles);
+// Compares the points of a neighborhood with each other, for one part of the members.
+status join_neighborhoods(approximate_search *a, const neighborhoods *around,
+                          int64_t part) PER_ISA(join_neighborhoods);
 
 INLINE int64_t reverse_length(int64_t k) { return round_up(k, 16); }
 
@@ -137,8 +138,8 @@ status draw_checked_sample(const approximate_search *a, const neighbor_problem *
                            checked_sample *s) PER_ISA(draw_checked_sample);
 
 // Finds the share of the true neighbors that the estimates of a format would keep out of the lists.
-status find_blurred(const checked_sample *s, const point_format *format,
-                    double *share) PER_ISA(find_blurred);
+status find_lost_to_rounding(const checked_sample *s, const point_format *format,
+                             double *share) PER_ISA(find_lost_to_rounding);
 
 // Finds an upper confidence bound on the share of all true neighbors that is still missed.
 status find_missed(checked_sample *s, double *share) PER_ISA(find_missed);

@@ -94,8 +94,8 @@ static void offer_visitor(const shared_lists *lists, int32_t visitor, selection 
     }
 }
 
-status meet_points(const approximate_search *a, int worker, selection visitors, selection hosts,
-                   bool both_ways) {
+status compare_points(const approximate_search *a, int worker, selection visitors, selection hosts,
+                      bool both_ways) {
     const shared_lists *lists = &a->lists;
     float *estimates = a->workspace + worker * workspace_size(&a->format);
     float *packed = estimates + TILE_ROWS * BLOCK_POINTS, radii[BLOCK_POINTS];

@@ -3,7 +3,7 @@
 #include "neighbors/approximate.h"
 
 #define POINTS_PER_TASK 512
-#define CIRCLES_PER_TASK 64
+#define JOINED_PER_TASK 64
 
 INLINE selection members_of(const approximate_search *a, int64_t cell) {
     return row_list(a->members + a->starts[cell], a->starts[cell + 1] - a->starts[cell]);
@@ -38,7 +38,7 @@ static status search_some_homes(void *argument, int64_t task, int worker) {
         memcpy(open, a->members + first, n_own * sizeof *open);
         for (int64_t done = 0; done < hosts.count && n_open; done += BLOCK_POINTS) {
             selection block = slice(hosts, done, BLOCK_POINTS);
-            TRY(meet_points(a, worker, row_list(open, n_open), block, false));
+            TRY(compare_points(a, worker, row_list(open, n_open), block, false));
             if ((job->n_pairs += n_open * block.count) > a->n_pairs_left) return OK;
             int64_t n_left = 0;
             for (int64_t i = 0; i < n_open; i++)
@@ -101,7 +101,7 @@ static status visit_cell(void *argument, int64_t cell, int worker) {
     selection visitors =
         row_list(job->visitors + job->starts[cell], job->starts[cell + 1] - job->starts[cell]);
     for (int64_t first = 0; visitors.count && first < hosts.count; first += BLOCK_POINTS)
-        TRY(meet_points(job->a, worker, visitors, slice(hosts, first, BLOCK_POINTS), true));
+        TRY(compare_points(job->a, worker, visitors, slice(hosts, first, BLOCK_POINTS), true));
     return OK;
 }
 
@@ -131,69 +131,71 @@ status probe_cells(approximate_search *a, selection ranks) {
 
 typedef struct {
     const approximate_search *a;
-    const circles *drawn;
+    const neighborhoods *around;
     int64_t part;
 } join_job;
 
-static status draw_some_circles(void *argument, int64_t task, __attribute__((unused)) int worker) {
+static status gather_some_neighborhoods(void *argument, int64_t task,
+                                        __attribute__((unused)) int worker) {
     const join_job *job = argument;
     const approximate_search *a = job->a;
     selection members = slice(all_members(a), task * POINTS_PER_TASK, POINTS_PER_TASK);
     for (int64_t i = 0; i < members.count; i++) {
         int32_t point = members.index[i];
         ranking list = list_of(&a->lists, point);
-        memcpy(job->drawn->nearest + point * a->length, list.items, a->length * sizeof *list.items);
+        memcpy(job->around->nearest + point * a->length, list.items,
+               a->length * sizeof *list.items);
         for (int64_t rank = 0; rank < a->length; rank++) {
             __builtin_prefetch(&a->lists.radii[list.items[rank]]);
-            prefetch_bytes(list_of(&job->drawn->reverse, list.items[rank]).keys, 8 * a->length);
+            prefetch_bytes(list_of(&job->around->reverse, list.items[rank]).keys, 8 * a->length);
         }
         for (int64_t rank = 0; rank < a->length; rank++) {
-            // If the other lists this point too, its circle has it already.
+            // If the other lists this point too, its neighborhood has it already.
             if (list.keys[rank] > radius_of(&a->lists, list.items[rank]))
-                offer_entry(&job->drawn->reverse, list.items[rank], point, list.keys[rank]);
+                offer_entry(&job->around->reverse, list.items[rank], point, list.keys[rank]);
         }
     }
     return OK;
 }
 
-status draw_circles(const approximate_search *a, arena *memory, circles *out) {
+status gather_neighborhoods(const approximate_search *a, arena *memory, neighborhoods *out) {
     ALLOCATE(memory, out->nearest, a->n_points * a->length);
     TRY(open_lists(a->ctx, memory, a->n_points, reverse_length(a->k), &out->reverse));
-    return parallel_for(a->ctx, ceil_div(all_members(a).count, POINTS_PER_TASK), draw_some_circles,
-                        &(join_job){a, out});
+    return parallel_for(a->ctx, ceil_div(all_members(a).count, POINTS_PER_TASK),
+                        gather_some_neighborhoods, &(join_job){a, out});
 }
 
-static selection circle_of(const join_job *job, int32_t point, int32_t *circle) {
+static selection neighborhood_of(const join_job *job, int32_t point, int32_t *neighborhood) {
     int64_t count = job->a->length;
-    ranking reverse = list_of(&job->drawn->reverse, point);
-    memcpy(circle, job->drawn->nearest + point * count, count * sizeof *circle);
+    ranking reverse = list_of(&job->around->reverse, point);
+    memcpy(neighborhood, job->around->nearest + point * count, count * sizeof *neighborhood);
     for (int64_t rank = 0; rank < reverse.length && reverse.items[rank] >= 0; rank++)
-        circle[count++] = reverse.items[rank];
-    return row_list(circle, count);
+        neighborhood[count++] = reverse.items[rank];
+    return row_list(neighborhood, count);
 }
 
-// The parts take turns by task, since that keeps near circles together.
-static status join_some_circles(void *argument, int64_t task, int worker) {
+// The parts take turns by task, since that keeps near neighborhoods together.
+static status join_some_neighborhoods(void *argument, int64_t task, int worker) {
     const join_job *job = argument;
     const approximate_search *a = job->a;
-    int64_t first = (task * JOIN_PARTS + job->part) * CIRCLES_PER_TASK;
-    selection members = slice(all_members(a), first, CIRCLES_PER_TASK);
+    int64_t first = (task * JOIN_PARTS + job->part) * JOINED_PER_TASK;
+    selection members = slice(all_members(a), first, JOINED_PER_TASK);
     int32_t listed[2][BLOCK_POINTS];
-    selection circle = {0};
-    // Each circle is fetched while the one before it is joined.
+    selection neighborhood = {0};
+    // Each neighborhood is fetched while the one before it is joined.
     for (int64_t i = 0; i <= members.count; i++) {
-        selection next =
-            i < members.count ? circle_of(job, members.index[i], listed[i % 2]) : circle;
+        selection next = i < members.count ? neighborhood_of(job, members.index[i], listed[i % 2])
+                                           : neighborhood;
         prefetch_points(&a->rounded, next);
-        if (i) TRY(meet_points(a, worker, circle, circle, false));
-        circle = next;
+        if (i) TRY(compare_points(a, worker, neighborhood, neighborhood, false));
+        neighborhood = next;
     }
     return OK;
 }
 
-status join_circles(approximate_search *a, const circles *drawn, int64_t part) {
+status join_neighborhoods(approximate_search *a, const neighborhoods *around, int64_t part) {
     int64_t n_members = all_members(a).count;
     if ((a->n_pairs_left -= (double)n_members * cost_of_join(a->k) / JOIN_PARTS) < 0) return OK;
-    return parallel_for(a->ctx, ceil_div(n_members, JOIN_PARTS * CIRCLES_PER_TASK),
-                        join_some_circles, &(join_job){a, drawn, part});
+    return parallel_for(a->ctx, ceil_div(n_members, JOIN_PARTS * JOINED_PER_TASK),
+                        join_some_neighborhoods, &(join_job){a, around, part});
 }

@@ -61,7 +61,7 @@ INLINE double true_reach(const checked_sample *s, int64_t i) {
     return s->distances[i * s->length + s->a->k - 1];
 }
 
-status find_blurred(const checked_sample *s, const point_format *format, double *share) {
+status find_lost_to_rounding(const checked_sample *s, const point_format *format, double *share) {
     SCOPED_ARENA(memory);
     const approximate_search *a = s->a;
     int64_t count = s->length, stride = round_up(count, LANES), n_lost = 0;

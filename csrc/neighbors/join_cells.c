@@ -1,5 +1,5 @@
-// The approximate radius join. The rows whose home is a cell meet the columns that list it, through
-// the neighbor engine, so distances are exact and only pairs across distant cells are missed.
+// The approximate radius join. The neighbor engine compares the rows whose home is a cell with the
+// columns that list it, so distances are exact and only pairs across distant cells are missed.
 #include "neighbors/join.h"
 
 // For each cell, this holds the rows that list it among their first few.
@@ -79,7 +79,7 @@ static void list_visitor(collector *found, int64_t i, int32_t column, double dis
     cell_band *band = (cell_band *)found;
     const cells_job *job = band->job;
     int32_t row = (int32_t)selected(band->queries, i);
-    // In one set, a mutual pair is met twice, and is listed by the higher of its rows.
+    // In one set, a mutual pair is found twice, and is listed by the higher of its rows.
     bool yields = job->search.problem->source.same ? row <= column : job->lists->skips_mutual;
     if (yields && is_mutual(job->lists, row, column)) return;
     if (!buffer_pair(&band->buffer, row, column, distance))

@@ -32,7 +32,7 @@ class Census(NamedTuple):
     n_measures: int = 0  # Numbers with a unit that we do not read, such as 20 kg.
     n_addresses: int = 0  # Of e-mail, web pages, networks, telephones or bank accounts.
     n_sentences: int = 0
-    example: str = ""  # A cell that is no number.
+    example: str = ""  # A cell that is not a number.
     units: tuple[str, ...] = ()  # Currencies and percent signs, the commonest first.
     decimals: str = ""  # Those of "." and "," that some number shows to be its decimal mark.
     has_commas: bool = False

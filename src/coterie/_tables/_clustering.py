@@ -150,7 +150,8 @@ def _in_one_batch(
         first = 1 if criterion in ("gap", "bic") else 2
         counts = {"k_values": range(first, (plan.counting.most or 10) + 1), "criterion": criterion}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* groups are not 'ok'")  # It would give no keys.
+        # This warning does not name the groups by their keys.
+        warnings.filterwarnings("ignore", ".* groups are not 'ok'")
         if plan.remote:
             return plan.remote.fit_groups(estimator, X, groups, plan.keeps_groups)
         fits = fit_groups(

@@ -51,7 +51,7 @@ def choose_count(
     if getattr(trial, "_starts_decide", False) and trial.n_init == "auto":
         trial.n_init = _STARTS
     counts, criterion = counts_for(counting, X.shape[0]), criterion_for(estimator, counting)
-    with warnings.catch_warnings(action="ignore"):  # The final fit repeats those that matter.
+    with warnings.catch_warnings(action="ignore"):  # The final fit repeats warnings that matter.
         choice = weighted_choice(
             X,
             weights,

@@ -20,7 +20,7 @@ from coterie._tables._schema import Schema, is_sparse, split_item
 from coterie._tables._text_columns import choose_for_text
 from coterie.core._data import as_weights, scratch_array
 
-# A clusterer's distances are not helped by more levels, and each is a feature.
+# A clusterer keeps this many levels of a category. Each is a feature, and more do not help.
 _MOST_LEVELS_TO_CLUSTER = 30
 
 
@@ -219,7 +219,7 @@ def _column_options(model: Any, source: Source, has_own_space: bool) -> ColumnOp
 
 def _schema_for(cells: Cells, columns: list[Column], model: Any) -> Schema:
     names, source = [column.name for column in columns], cells.source
-    # A place needs both of its coordinates.
+    # A location needs both of its coordinates.
     is_place = needs.are_places(names) or needs.are_places(names[::-1])
     # A document has all of its features or none. Only a classifier must answer for an empty one.
     is_embedding = model.text is not None and all(column.item is not None for column in columns)
@@ -367,7 +367,7 @@ def _weights(cells: Cells, weights: str | ArrayLike, kept: Flags) -> Doubles:
 
 
 def _check_places(dataset: Dataset) -> None:
-    """Refuse what is no latitude and longitude. The estimator's message would speak of radians."""
+    """Refuse invalid latitudes and longitudes. The estimator's message would speak of radians."""
     remedy = Message("name the latitude and the longitude with ", Option("columns"))
     if is_sparse(dataset.X) or len(dataset.columns) != 2 or dataset.schema.categorical():
         raise TableError(Option("metric", "haversine"), " takes two columns of numbers; ", remedy)

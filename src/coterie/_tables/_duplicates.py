@@ -143,7 +143,7 @@ def _with_metric(source: Source, search: DuplicateSearch) -> tuple[DuplicateSear
 
 
 def _must_be_equal(source: Source, name: str, why_left_out: str) -> bool:
-    """Return whether a column that is no feature tells rows apart.
+    """Return whether a column that is not a feature tells rows apart.
 
     An identifier that repeats does: it names a customer or a product, and not the row.
     """

@@ -40,17 +40,19 @@ def scale_rows(schema: Schema, X: Table, groups: Indices | int) -> None:
         if is_scaled:
             np.divide(block - schema.center[own], schema.scale[own], out=block, casting="same_kind")
         if schema.knees is not None and len(tails):
-            block[:, tails] = _bent(np.arcsinh, block[:, tails], schema.knees[own][..., tails])
+            block[:, tails] = _with_curved_tails(
+                np.arcsinh, block[:, tails], schema.knees[own][..., tails]
+            )
         if schema.knots is not None:
             parts = [(own, slice(None))] if isinstance(own, int) else enumerate(rows_by_group(own))
             for group, rows in parts:
                 block[rows] = _ranked(schema, block[rows], schema.knots[group])
 
 
-def _bent(curve: Any, z: Floats, knees: Doubles) -> Doubles:
+def _with_curved_tails(curve: Any, z: Floats, knees: Doubles) -> Doubles:
     """Apply a curve to the tails of the columns. A column whose knee is 0 stays linear."""
-    is_bent = knees > 0
-    return np.where(is_bent, knees * curve(z * is_bent / np.where(is_bent, knees, 1)), z)
+    has_tail = knees > 0
+    return np.where(has_tail, knees * curve(z * has_tail / np.where(has_tail, knees, 1)), z)
 
 
 def _ranked(schema: Schema, X: Floats, knots: Doubles) -> Floats:
@@ -64,7 +66,7 @@ def _ranked(schema: Schema, X: Floats, knots: Doubles) -> Floats:
 
 def in_own_units(schema: Schema, X: Floats, group: int) -> Doubles:
     """Return dense scaled rows as the table had them."""
-    straight = X if schema.knees is None else _bent(np.sinh, X, schema.knees[group])
+    straight = X if schema.knees is None else _with_curved_tails(np.sinh, X, schema.knees[group])
     raw = straight * schema.scale[group] + schema.center[group]
     if schema.knots is not None:
         ranks = np.linspace(0, 1, schema.knots.shape[1])

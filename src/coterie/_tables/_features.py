@@ -51,7 +51,7 @@ def _imputing_for(model: Any, dataset: Dataset) -> str:
         )
     if dataset.schema.needs == "all":
         return "none"
-    # A tree that is given one-hot categories is meant for export, and ONNX misroutes its holes.
+    # A tree that is given one-hot categories is for export, and ONNX misroutes missing values.
     is_for_export = (
         needs.classifies(estimator) and getattr(estimator, "categorical_features", "") is None
     )

@@ -51,7 +51,7 @@ def fill_from_donors(X: Floats, n_jobs: int | None) -> None:
     size = min(len(X), max(_MOST_DONORS, _MOST_SAMPLED_CELLS // X.shape[1]))
     sample = np.asarray(X[rng.choice(len(X), size, replace=False)], np.float64)
     n_missing = np.isnan(sample).sum(axis=1)
-    # If few rows are complete, the fullest serve too, with cells from random rows for their holes.
+    # If few rows are complete, the fullest serve too, filled in from random rows.
     count = np.clip(
         np.count_nonzero(n_missing == 0), min(_FEWEST_DONORS, size // 2 + 1), _MOST_DONORS
     )

@@ -230,7 +230,7 @@ class TableModel(Estimator):
 
     @available_if(_wraps("predict"))
     def predict(self, X: Table) -> NDArray[Any]:
-        """Each row's cluster or class."""
+        """Return each row's cluster or class."""
         n, parts = self._inputs(X)
         classes = getattr(self, "classes_", None)
         labels = np.full(n, -1, np.int32) if classes is None else np.empty(n, classes.dtype)
@@ -240,17 +240,17 @@ class TableModel(Estimator):
 
     @available_if(_wraps("predict_proba"))
     def predict_proba(self, X: Table) -> Doubles:
-        """Each row's probability of each cluster or class. A row with no label has NaN."""
+        """Return each row's probability of each cluster or class. A row with no label has NaN."""
         return self._table_of("predict_proba", X, 0)
 
     @available_if(_wraps("decision_function"))
     def decision_function(self, X: Table) -> Doubles:
-        """The classifier's scores."""
+        """Return the classifier's scores."""
         return self._table_of("decision_function", X, -np.inf)
 
     @available_if(_wraps("transform"))
     def transform(self, X: Table) -> Doubles:
-        """The distance from each scaled row to each center. A row with no label has NaN."""
+        """Return the distance from each scaled row to each center. A row with no label has NaN."""
         return self._table_of("transform", X, np.inf)
 
     @available_if(_wraps("transform"))
@@ -264,7 +264,7 @@ class TableModel(Estimator):
     def score(
         self, X: Table, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """A classifier's accuracy, or a clusterer's own score of the rows that it can label."""
+        """Return a classifier's accuracy, or a clusterer's score of the rows that it can label."""
         if is_classifier(self):
             from sklearn.metrics import accuracy_score
 

@@ -45,7 +45,7 @@ def best_centers(kmeans: Any, X: Table, weights: Doubles | None) -> Floats | Non
     if not 1 < k < n or (n_iterations < USUAL_ITERATIONS and n < 10 * size):
         return None
     kmeans = copy_with(kmeans, n_init=1, verbose=0, tol=min(kmeans.tol, _TOLERANCE))
-    with warnings.catch_warnings(action="ignore"):  # The fit repeats any that matter.
+    with warnings.catch_warnings(action="ignore"):  # The fit repeats warnings that matter.
         if size < n:
             X, weights = _weighted_sample(kmeans, X, weights, size)
         own = copy_with(kmeans).fit(X, sample_weight=weights)

@@ -1,4 +1,4 @@
-"""Rows that hold the totals of other rows, and so are no data."""
+"""Rows that hold the totals of other rows, and so are not data."""
 
 import numpy as np
 import pyarrow.compute as pc

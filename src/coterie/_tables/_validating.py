@@ -39,8 +39,8 @@ class Validation(NamedTuple):
     roc_curves: dict[int, Doubles]
 
 
-def _deal(truth: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
-    """Return each row's fold. Dealing class by class gives each fold its share of each."""
+def _stratified_folds(truth: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
+    """Return each row's fold. Each fold gets its share of each class."""
     order, folds = rng.permutation(len(truth)), np.empty(len(truth), np.int64)
     folds[order[np.argsort(truth[order], kind="stable")]] = np.arange(len(truth)) % n_folds
     return folds
@@ -82,12 +82,14 @@ def choose_candidate(candidates: Sequence[Any], dataset: Dataset, rows: Indices,
     scores, n_held = np.zeros((len(candidates), len(rows))), np.zeros(len(rows))
     is_running = np.ones(len(candidates), bool)
     n_deals = int(np.clip(_ROWS_TO_TELL_APART // len(rows), 1, _MOST_DEALS))
-    deals = [_deal(truth, _FOLDS_FOR_CHOOSING, rng) for _ in range(n_deals)]
+    deals = [_stratified_folds(truth, _FOLDS_FOR_CHOOSING, rng) for _ in range(n_deals)]
     for held in (folds == fold for folds in deals for fold in np.unique(folds)):
         if len(np.unique(truth[~held])) < 2 or is_running.sum() == 1:
             continue
         for index in np.flatnonzero(is_running).tolist():
-            with warnings.catch_warnings(action="ignore"):  # The final fit repeats them.
+            with warnings.catch_warnings(
+                action="ignore"
+            ):  # The final fit gives any warnings again.
                 fitted = _fitted(_quicker(candidates[index]), dataset, rows[~held])
             is_right = _answers(fitted, "predict", dataset.X[rows[held]]) == y[held]
             scores[index, held] += is_right * worth[truth[held]]
@@ -123,7 +125,7 @@ def cross_validate(
     """Score the choice among the candidates. Each fold chooses anew, without its held-out rows."""
     classes, truth = np.unique(np.asarray(dataset.y), return_inverse=True)
     rng, n_folds = np.random.default_rng(seed), min(n_folds, len(truth))
-    folds, predicted = _deal(truth, n_folds, rng), np.empty_like(truth)
+    folds, predicted = _stratified_folds(truth, n_folds, rng), np.empty_like(truth)
     inputs = input_columns(dataset) if permutes else {}
     accuracies, areas, losses = [], [], []
     curves: dict[int, list[Doubles]] = {}

@@ -20,7 +20,7 @@ def install() -> None:
     """Patch scikit-learn's methods and functions, and a few of SciPy's, until `uninstall`.
 
     Objects stay instances of scikit-learn's classes, whatever was imported first. A call that
-    coterie cannot do alike runs scikit-learn's own code.
+    coterie cannot reproduce runs scikit-learn's own code.
 
     Examples
     --------

@@ -70,7 +70,7 @@ def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
 
 
 def _vq(obs: Any, code_book: Any, check_finite: bool = True) -> Any:
-    """The libraries round differently here, so even the smallest call runs on coterie."""
+    """Run `vq` on coterie at any size, because the libraries round differently here."""
     if type(obs) is not np.ndarray or type(code_book) is not np.ndarray:
         return NotAlike("rows that are not NumPy arrays")
     dtype = np.result_type(obs, code_book)

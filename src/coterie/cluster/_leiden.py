@@ -242,10 +242,8 @@ class Leiden(ClusterMixin, Estimator):
         return np.where(chosen[:, None] < 0, NOISE, self.levels_[voters, :n_levels][chosen])
 
     def _votes_for(self, rows: Rows, metric: Metric) -> Any:
-        n_threads, indices = (
-            self._n_threads(),
-            self._firsts if self._training_rows is None else None,
-        )
+        n_threads = self._n_threads()
+        indices = self._firsts if self._training_rows is None else None
         pairs = pairs_with_stored(metric, rows, self._training_rows, indices, n_threads)
         tree, k = tree_for(pairs, "auto", n_threads), self._n_voters
         neighbors, distances = find_nearest(pairs, tree, min(k, pairs.shape[1]), n_threads)

@@ -73,8 +73,8 @@ def nearest_cells(
 ) -> Labels:
     """Return `effort.n_ranks` leaves for each chosen row, nearest first by an estimate.
 
-    A list ends in -1 if the search met too few leaves. `squared`, of the same shape as the result,
-    gets the exact squared distances.
+    A list ends in -1 if the search visited too few leaves. `squared`, of the same shape as the
+    result, gets the exact squared distances.
     """
     leaves = np.empty((len(chosen), effort.n_ranks), np.int32)
     extension.nearest_cells(

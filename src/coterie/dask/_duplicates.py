@@ -206,7 +206,7 @@ def _in_order(table: _Table, progress: Progress) -> Delayed:
     rows = delayed(_stand_ins)(sweep, table.searched).persist()
     sweep, was_one_list = _settle(table, sweep, rows, progress)
     if not was_one_list:
-        sweep = _meet(table, sweep, sweep.dropped(rows), sweep.kept(rows))
+        sweep = _offer_kept(table, sweep, sweep.dropped(rows), sweep.kept(rows))
     return delayed(_finish)(sweep)
 
 
@@ -226,11 +226,11 @@ def _settle(table: _Table, sweep: Delayed, rows: Delayed, progress: Progress) ->
         return delayed(_changed)(sweep, Sweep.settle_listed, found).persist(), True
     halves = sweep.halves(rows).persist()
     sweep, _ = _settle(table, sweep, halves[0], None)
-    sweep = _meet(table, sweep, halves[1], sweep.kept(halves[0]))
+    sweep = _offer_kept(table, sweep, halves[1], sweep.kept(halves[0]))
     return _settle(table, sweep, sweep.kept(halves[1]), None)[0], False
 
 
-def _meet(table: _Table, sweep: Delayed, rows: Delayed, kept: Delayed) -> Any:
+def _offer_kept(table: _Table, sweep: Delayed, rows: Delayed, kept: Delayed) -> Any:
     return delayed(_changed)(sweep, Sweep.offer, table.pairs(rows, kept)).persist()
 
 

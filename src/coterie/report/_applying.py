@@ -69,7 +69,7 @@ def _labels(model: Any, fitted: Labels | None, dataset: Any, features: Any) -> L
     if hasattr(model, "predict"):
         predicted = tables.NewRows(model, dataset.source).labels()[dataset.kept]
         return fitted if fitted is not None and _agree(fitted, predicted, _SAME_ROWS) else predicted
-    if fitted is None or not _suit_rows(fitted, features.X, dataset.groups):
+    if fitted is None or not _labels_match_rows(fitted, features.X, dataset.groups):
         raise ValueError(
             f"{type(model.estimator).__name__} cannot label new rows; pass the table of its fit, "
             "in the same order"
@@ -81,7 +81,7 @@ def _agree(labels: Labels, others: Labels, least: float) -> bool:
     return bool(adjusted_rand_score(np.maximum(labels, -1), np.maximum(others, -1)) >= least)
 
 
-def _suit_rows(labels: Labels, X: Table, groups: Indices | None) -> bool:
+def _labels_match_rows(labels: Labels, X: Table, groups: Indices | None) -> bool:
     """Return whether neighbors share their labels more than they would in shuffled rows."""
     rows = np.flatnonzero((labels >= 0) & (groups is None or groups == 0))
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_CHECKED_ROWS])

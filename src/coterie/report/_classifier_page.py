@@ -25,7 +25,7 @@ class Confusion(NamedTuple):
 
 
 def confusion_of(classes: NDArray[Any], truth: NDArray[Any], predicted: NDArray[Any]) -> Confusion:
-    """`truth` and `predicted` are indices into `classes`."""
+    """Count the mistakes. `truth` and `predicted` are indices into `classes`."""
     names, k = [*map(str, classes.tolist())], len(classes)
     if k <= _MOST_CLASSES:
         counts = np.bincount(truth * k + predicted, minlength=k * k)
@@ -53,7 +53,7 @@ def write_page(path: Path, target: str, validation: Any, report: Report) -> None
 def _roc_curves(validation: Any) -> tuple[Picture, dict[str, str]]:
     """Draw the curve of the rarer of two classes, or else those of the largest classes.
 
-    Also return the color of each class. The page writes the legend, since it can in any script.
+    Also return the color of each class. The page writes the legend, since HTML can show any script.
     """
     sizes, legend = np.bincount(validation.truth), {}
     drawn = sorted(validation.roc_curves, key=lambda index: -sizes[index])[:_MOST_CURVES]

@@ -22,7 +22,7 @@ _INCHES = (4.6, 3.6)
 def write_clusterers(
     path: Path, shown: tuple[Table, list[str]], labels: Mapping[str, NDArray[Any]], report: Report
 ) -> None:
-    """`shown` has some rows and the names of their features, and `labels` is by method."""
+    """Write the page. `shown` has some rows and their features' names. `labels` is by method."""
     (rows, features), maps = shown, {}
     if rows.shape[1] <= 2:
         points, names = rows.toarray() if tables.is_sparse(rows) else rows, features
@@ -37,7 +37,7 @@ def write_clusterers(
 
 
 def write_classifiers(path: Path, answers: Mapping[str, NDArray[Any]], report: Report) -> None:
-    """`answers` has, by method, each row's true class and its predicted one."""
+    """Write the page. `answers` has, by method, each row's true class and its predicted one."""
     confusions = {method: confusion_of(*_as_indices(pairs)) for method, pairs in answers.items()}
     _write(path, report, maps={}, confusions=confusions)
 

@@ -18,7 +18,7 @@ _MOST_CONFUSED_CLASSES = 1000
 
 
 def failures(report: Report) -> list[str]:
-    """A line for each of a few failed groups, or else for each of the commonest causes."""
+    """Return a line for each of a few failed groups, or else for each of the commonest causes."""
     failed, by_cause = report.get("failed_groups", []), dict[str, list[str]]()
     if len(failed) <= _MOST_FAILURES_SHOWN:
         return [f"group {key_of(group)} has no labels: {group['status']}" for group in failed]
@@ -133,7 +133,7 @@ _LINES: dict[str, tuple[str, Any]] = {
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
-    """The title and the text of each entry that takes one line."""
+    """Return the title and the text of each entry that takes one line."""
     for name, (title, describe) in _LINES.items():
         if name == "impute" and not report.get("missing"):
             continue
@@ -181,7 +181,7 @@ _METHOD_COLUMNS: dict[str, tuple[str, Any]] = {
 
 
 def method_cells(rows: list[Report]) -> list[list[str]]:
-    """The table of `compare`, header first, with the columns that any row fills."""
+    """Return the table of `compare`, header first, with the columns that any row fills."""
     columns = [
         [title, *("-" if row.get(name) is None else describe(row[name]) for row in rows)]
         for name, (title, describe) in _METHOD_COLUMNS.items()
@@ -210,7 +210,7 @@ def preparation_facts(dataset: Any, features: Any, options: Mapping[str, Any]) -
 
 
 def scores_of(found: Any) -> Report:
-    """`found` is a `Validation`. A class that was never predicted has no precision."""
+    """Return the scores of a `Validation`. A class that was never predicted has no precision."""
     classes, truth, predicted = found.classes.tolist(), found.truth, found.predicted
     k = len(classes)
     n_true, n_said, n_right = (

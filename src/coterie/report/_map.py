@@ -36,7 +36,7 @@ def map_of(sample: DescribedRows) -> Figure:
     if on_sphere:
         points, names = points[:, ::-1], names[::-1]
     labels, is_named = np.maximum(sample.labels, -1), len(names) == points.shape[1]
-    if points.shape[1] <= 2:  # A row that lacks a coordinate has no place.
+    if points.shape[1] <= 2:  # A row that lacks a coordinate is not drawn.
         has_place = ~np.isnan(points).any(axis=1)
         points, labels = points[has_place], labels[has_place]
     plot.clusters(points, labels, feature_names=names if is_named else None, ax=ax)

@@ -44,7 +44,7 @@ def _shown_features(features: list[Feature]) -> dict[str, list[int]]:
     for twins in sets.values():
         column = features[twins[0]].column
         own = (index for index in twins if features[index].column == column)
-        shown.setdefault(column, []).append(min(own, key=lambda at: _dullness(features[at])))
+        shown.setdefault(column, []).append(min(own, key=lambda at: _display_rank(features[at])))
     for column, indices in shown.items():
         # If a third level went to another column, "no" adds little to "yes".
         yes = [index for index in indices if str(features[index].level).lower() in YES]
@@ -52,8 +52,8 @@ def _shown_features(features: list[Feature]) -> dict[str, list[int]]:
     return shown
 
 
-def _dullness(feature: Feature) -> tuple[bool, bool, float]:
-    """Of a column's two levels, the one to show is "yes", or else the rarer, but never "no"."""
+def _display_rank(feature: Feature) -> tuple[bool, bool, float]:
+    """Return a key that is least for the level to show: "yes", or else the rarer, never "no"."""
     level = str(feature.level).lower()
     return level not in YES, level in ("no", "none", "other", "(other)"), feature.overall
 

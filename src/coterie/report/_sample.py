@@ -31,7 +31,7 @@ class DescribedRows(NamedTuple):
 
 
 def chosen_rows(labels: Labels, counts: dict[int, int], most: int) -> Indices:
-    """A random sample, and the first rows of every cluster that it all but misses."""
+    """Return a random sample, and the first rows of each cluster that has too few in it."""
     if len(labels) <= most:
         return np.arange(len(labels))
     chosen = [np.random.default_rng(0).integers(len(labels), size=most)]

@@ -71,7 +71,7 @@ def _in_unit_square(points: Doubles) -> Doubles:
 
 
 def _densest(points: Doubles) -> Doubles:
-    """A topic may lie in several islands, and then its mean is in none of them."""
+    """Return where the points are densest. The mean of several islands is in none of them."""
     if len(points := points[:: 1 + len(points) // _MOST_COMPARED]) < 2:
         return np.asarray(points[0])
     _, distances = core.knn(points, None, max(1, len(points) // 3), n_jobs=1)

@@ -34,7 +34,7 @@ _N_NEIGHBORS, _MOST_SEARCHED_ROWS = 5, 5000
 
 
 class Border(NamedTuple):
-    """The share of a cluster's rows with a near neighbor in another, and the commonest such one."""
+    """The share of a cluster's rows that are near another cluster, and the commonest of those."""
 
     share: float
     neighbor: int

@@ -1,5 +1,7 @@
 """Keeping rows in order, unless a kept row is near.
 
+A row's turn is its position in that order. To settle rows is to decide which of them are kept.
+
 Usually one join lists all near pairs. Where rows are too dense for that, the first half is settled
 alone. Its kept rows, which are far apart and so have few pairs, then remove their neighbors from
 the second half, and what is left of that is settled in turn.
@@ -32,8 +34,8 @@ class Sweep:
     def run(self, pairs: Pairs, rows: Indices, join: Join, progress: Progress) -> Indices:
         """Settle the rows that have to be searched, and return every row's nearest kept row."""
         if not self._settle(pairs, rows, join, progress):
-            # A row that was removed early has not met all kept rows yet.
-            self._meet(pairs, self.dropped(rows), self.kept(rows), join)
+            # A row that was removed early has not been compared with all kept rows yet.
+            self._offer_kept(pairs, self.dropped(rows), self.kept(rows), join)
         return self.finish()
 
     def _settle(self, pairs: Pairs, rows: Indices, join: Join, progress: Progress) -> bool:
@@ -43,11 +45,11 @@ class Sweep:
             return True
         first, second = self.halves(rows)
         self._settle(pairs, first, join, part_of(progress, 0, 0.25))
-        self._meet(pairs, second, self.kept(first), join)
+        self._offer_kept(pairs, second, self.kept(first), join)
         self._settle(pairs, self.kept(second), join, part_of(progress, 0.5, 0.75))
         return False
 
-    def _meet(self, pairs: Pairs, rows: Indices, kept: Indices, join: Join) -> None:
+    def _offer_kept(self, pairs: Pairs, rows: Indices, kept: Indices, join: Join) -> None:
         for found in join.in_batches(Scope.between(pairs, rows, kept)):
             self.offer(found)
 

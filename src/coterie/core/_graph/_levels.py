@@ -93,18 +93,18 @@ def levels_of(
     n_threads: int,
     progress: Progress,
 ) -> Levels:
-    """Run `leiden_levels`. `search` finds the nearest cluster of one that has no edge to any."""
+    """Run `leiden_levels`. `search` finds the nearest other cluster for one that has no edges."""
     check_wanted(wanted, graph.n_rows, graph.n_nodes)
     runs = _Runs(as_generator(random_state), n_threads, search)
     resolution, least_size = wanted.resolution, wanted.min_cluster_size or 1
     runs.progress = part_of(progress, 0, 1 / wanted.n_levels)
-    if wanted[1:] == (None, None, 1):
+    if wanted.n_clusters is None and wanted.min_cluster_size is None and wanted.n_levels == 1:
         labels, modularity = communities_of(graph, resolution, runs.rng, n_threads, runs.progress)
         return Levels(labels[:, None], modularity, float(resolution))
     if wanted.n_clusters is None:
         merger = runs.clusters(graph, resolution, least_size)
     else:
-        merger, resolution = _exactly(runs, graph, wanted.n_clusters, wanted)
+        merger, resolution = _with_count(runs, graph, wanted.n_clusters, wanted)
     levels = np.empty((graph.n_nodes, wanted.n_levels), np.int64)
     levels[:] = numbered_by_size(merger.labels(), graph.counts)[:, None]
     result = Levels(levels, merger.modularity(), float(resolution))
@@ -133,11 +133,11 @@ class _Runs:
         return merger
 
 
-def _exactly(runs: _Runs, graph: Graph, k: int, wanted: Wanted) -> tuple[Merger, float]:
+def _with_count(runs: _Runs, graph: Graph, k: int, wanted: Wanted) -> tuple[Merger, float]:
     """Return k clusters, and the resolution that gave them."""
     given = wanted.min_cluster_size
     for least_size in [given] if given else [_SMALL_SHARE * graph.n_rows / k, 1]:
-        if found := _at_least(runs, graph, k, least_size, wanted.resolution):
+        if found := _search_resolution(runs, graph, k, least_size, wanted.resolution):
             found[0].reduce_to(k)
             return found
     if given and given > 1:
@@ -150,7 +150,7 @@ def _exactly(runs: _Runs, graph: Graph, k: int, wanted: Wanted) -> tuple[Merger,
     return merger, wanted.resolution
 
 
-def _at_least(
+def _search_resolution(
     runs: _Runs, graph: Graph, k: int, least_size: float, resolution: float
 ) -> tuple[Merger, float] | None:
     """Search for about the lowest resolution that gives k clusters or more."""

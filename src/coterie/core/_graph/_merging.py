@@ -15,7 +15,7 @@ from coterie.core._data import as_count
 from coterie.core._graph._adjacency import Graph
 from coterie.core._graph._leiden import checked_graph, numbered_by_size
 
-# From some nodes and k to each one's k nearest among them, as positions, and their distances.
+# Given some nodes and k, this returns the positions of each one's k nearest, and their distances.
 Search = Callable[[Indices, int], tuple[Indices, Doubles]]
 
 # The distance between two clusters with no edge between them is judged by a sample of their nodes.

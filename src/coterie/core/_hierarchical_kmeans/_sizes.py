@@ -98,7 +98,10 @@ class Assignment:
 
 
 def _share_spare_parts(parts: Indices, claims: Doubles, sizes: Indices) -> Indices:
-    """Add parts until there is one for each cluster, each time where a part's claim is largest."""
+    """Return the number of parts of each cluster, raised until they add up to the cluster count.
+
+    Each new part goes to the cluster with the largest claim (its size or its error) per part.
+    """
     n_spare = len(parts) - parts.sum()
     shares = np.where(parts < sizes, claims / np.maximum(parts, 1), 0)
     largest = np.argsort(-shares, kind="stable")[:n_spare]

@@ -1,4 +1,4 @@
-"""Lloyd steps on growing samples, in which each row meets only nearby centers."""
+"""Lloyd steps on growing samples, in which each row is compared only with nearby centers."""
 
 from collections.abc import Iterator
 

@@ -1,7 +1,8 @@
-"""The approximate join: each row meets the rows of its few nearest cells, in a tree of cells.
+"""The approximate join: each row is compared with the rows of its few nearest cells.
 
-Ranges of cells can be searched apart, each on a copy of the rows that list them. The pairs are the
-same, so this serves tables beyond memory and Dask's workers.
+A row lists those cells, and the nearest is its home. Ranges of cells can be searched separately,
+each on a copy of the rows that list them. The pairs are the same, so this serves tables beyond
+memory and Dask's workers.
 """
 
 from collections.abc import Iterator
@@ -28,6 +29,7 @@ _MOST_CENTER_VALUES, _SAMPLED_PER_LEAF = 1 << 23, 16
 _PAIRS_PER_ROW = 40_000
 # A sample cannot show a higher recall.
 _HIGHEST_RECALL = 0.9995
+# Rows are ranked in blocks of this size, which limits the scratch memory.
 _RANKED_AT_ONCE = 1 << 18
 
 
@@ -80,7 +82,7 @@ def leaves_for(
 
 
 def split_leaves(sampled: Labels, n_leaves: int, share: float) -> Indices:
-    """Return the bounds of ranges of leaves that each at most `share` of the rows list.
+    """Return the bounds of ranges of leaves, each listed by at most `share` of the rows.
 
     `sampled` has the leaves of a random sample. Near leaves have near numbers, so a row lists far
     fewer ranges than leaves.
@@ -150,7 +152,7 @@ class CellPlan(NamedTuple):
 def plan_cells(
     scope: Scope, radius: float, recall: float, seed: int, n_threads: int, progress: Progress
 ) -> CellPlan | None:
-    """Return None if the exact search is as fast."""
+    """Grow the cells and choose the effort, or return None if the exact search is as fast."""
     pairs, rng = scope.pairs, np.random.default_rng(seed)
     n_leaves, n_grown = leaf_count(len(scope.columns), pairs.columns.shape[1])
     grown = np.sort(rng.choice(scope.columns, n_grown, replace=False))

@@ -18,8 +18,9 @@ def first_copies(
 ) -> Indices:
     """Return, for each of one side's rows, the first row that is equal to it.
 
-    A row is its own first copy if the metric does not put its group at distance 0. Without
-    `of_every_group` it is also if its group is small, or if collapsing would save few pairs.
+    A group of equal rows is not collapsed if the metric does not put them at distance 0. Without
+    `of_every_group`, neither is a small group, nor any group if that would save few pairs. Each row
+    of such a group is its own first copy.
     """
     n = rows.shape[0]
     if pairs.metric.kind == "precomputed":

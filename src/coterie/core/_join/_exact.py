@@ -20,6 +20,9 @@ from coterie.core._join._lists import (
 )
 from coterie.core._neighbors import tree_for
 
+# A copy of at most this many rows is too small to count against the memory.
+_FEW_ROWS = 8192
+
 
 def join_exactly(
     scope: Scope, radius: float, n_threads: int, capacity: int, progress: Progress = None
@@ -58,7 +61,8 @@ def _blocks(scope: Scope) -> list[Scope]:
         return []
     if pairs.metric.kind == "precomputed":
         return [scope]
-    is_whole = len(scope.columns) == pairs.shape[1] and (pairs.same or len(scope.rows) <= 8192)
+    has_all_columns = len(scope.columns) == pairs.shape[1]
+    is_whole = has_all_columns and (pairs.same or len(scope.rows) <= _FEW_ROWS)
     if rows_at_once(pairs.columns, scope.n_rows, are_copied=not is_whole) >= scope.n_rows:
         return [scope]
     size = max(1, rows_at_once(pairs.columns, scope.n_rows) // 2)

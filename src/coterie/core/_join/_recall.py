@@ -29,12 +29,15 @@ _EXPECTED_MISSES = 6
 _STANDARD_ERRORS = 2
 # Each sampled row is compared with all rows, so the sample has a limit.
 _SAMPLED_PER_CHECKED, _MOST_SAMPLED, _ROWS_PER_SAMPLED = 8, 8192, 32
+# This many of a sampled row's neighbors are checked.
 _PARTNERS_PER_ROW = 8
+# These numbers of cells for each row are tried in turn.
 _RANKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 # In the upper levels a row follows this many more cells than it lists in the end.
 _EXTRA_BREADTH = 4
 # Visiting a larger share of the cells is no faster than the exact search.
 _MOST_VISITED = 1 / 6
+# Multiplying by this odd number hashes a pair, to choose partners independently of the threads.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -92,6 +95,7 @@ def _partners_of(found: NearPairs, columns: Rows, n_sampled: int) -> Partners:
 
 
 def _lowest(owners: NDArray[np.integer], keys: NDArray[np.uint64]) -> Indices:
+    """Return the positions of each owner's few lowest keys."""
     order = np.lexsort((keys, owners))
     ranks = np.arange(len(order)) - np.searchsorted(owners[order], owners[order])
     return order[ranks < _PARTNERS_PER_ROW]
@@ -107,7 +111,7 @@ def choose_effort(
     n_threads: int,
 ) -> Effort | None:
     """Return the least effort that reaches the recall, or None if the exact search is as fast."""
-    owners, places = np.unique(partners.owners, return_inverse=True)
+    owners, inverse = np.unique(partners.owners, return_inverse=True)
     n_made_up = max(0, _checked_count(recall) - len(owners))
     made_up = _pairs_at_radius(sample, n_made_up, metric, radius)
     firsts, counts = sample.subset(partners.owners), partners.counts[owners]
@@ -116,7 +120,7 @@ def choose_effort(
             break
         effort = Effort(n_ranks + _EXTRA_BREADTH, n_ranks)
         is_missed = _is_missed(firsts, partners.rows, tree, effort, n_threads)
-        missed = np.bincount(places, is_missed) / np.bincount(places)
+        missed = np.bincount(inverse, is_missed) / np.bincount(inverse)
         if any(own @ missed > (1 - recall) * own.sum() for own in (np.ones(len(counts)), counts)):
             continue
         missed = np.r_[missed, _is_missed(*made_up, tree, effort, n_threads)]

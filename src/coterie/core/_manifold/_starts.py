@@ -15,6 +15,7 @@ from coterie.core._metric import Pairs
 _LANDMARKS, _SAMPLED_ROWS = 64, 2000
 # Distances beyond twice this quantile are cut, so that outliers do not choose the axes.
 _USUAL_SHARE = 0.99
+# Each axis of a start spans this range, as in umap-learn.
 _SIDE = 10.0
 # Noise of this size separates points that start at one place.
 _JITTER = 1e-3
@@ -23,7 +24,7 @@ _SPECTRAL_TOL = 1e-4
 
 
 def landmark_start(pairs: Pairs, n_components: int, rng: Seed, n_threads: int) -> Doubles:
-    """Return about the principal coordinates, under any metric, from the distances to a few rows.
+    """Estimate the principal coordinates, under any metric, from the distances to a few rows.
 
     This is pivot MDS (Brandes and Pich 2007). An axis along which the rows do not vary is 0.
     """

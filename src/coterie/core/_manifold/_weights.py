@@ -1,4 +1,4 @@
-"""UMAP's graph, whose weights say how surely two rows are neighbors."""
+"""UMAP's graph, whose weights say how likely two rows are to be neighbors."""
 
 import math
 from typing import Any
@@ -76,6 +76,6 @@ def with_classes(graph: Any, classes: Indices, target_weight: float, n_threads: 
     weakened = graph.copy()
     weakened.data = graph.data * np.exp(-apart)
     weakened.eliminate_zeros()
-    # Each row is again sure of its best neighbor.
+    # Each row's heaviest edge gets the weight 1 again.
     weakened.data /= weakened.max(axis=1).toarray().ravel().repeat(np.diff(weakened.indptr))
     return fuzzy_union(weakened, 1.0, n_threads)
