@@ -6,6 +6,7 @@ length and default prompt. No code of the model's author is run.
 
 import contextlib
 import functools
+import importlib.metadata
 import importlib.util
 import json
 from collections import defaultdict
@@ -121,10 +122,11 @@ class OnnxEmbedder:
 
 
 def _require_packages() -> None:
-    if not all(map(importlib.util.find_spec, _PACKAGES)):
+    is_installed = all(map(importlib.util.find_spec, _PACKAGES))
+    if not (is_installed and importlib.metadata.version("tokenizers").startswith("0.")):
         raise TableError(
-            "a sentence model needs ONNX Runtime, tokenizers and huggingface_hub; install coterie "
-            "with its [text] extra",
+            "a sentence model needs ONNX Runtime, huggingface_hub and tokenizers below 1.0; "
+            "install coterie with its [text] extra",
             _OR_TFIDF,
         )
 
