@@ -78,10 +78,10 @@ static status describe_targets(step *s, cart_node *node) {
         double mean = node->values[k] = s->own->centers[k] + s->own->sums[k] / node->weight,
                error = 0;
         double first = data->targets[s->view.rows[0] * data->n_outputs + k];
-        bool is_constant = true;
+        bool is_pure = true;
         for (int64_t i = 0; i < node->count; i++) {
             double y = data->targets[s->view.rows[i] * data->n_outputs + k];
-            is_constant &= y == first;
+            is_pure &= y == first;
             error += weight_of(data->weights, s->view.rows[i]) * (data->loss != POISSON
                                                                       ? (y - mean) * (y - mean)
                                                                   : y > 0 ? y * log(y / mean)
@@ -89,7 +89,7 @@ static status describe_targets(step *s, cart_node *node) {
         }
         if (data->loss == ABSOLUTE_ERROR)
             TRY(median_of(data, k, s->view.rows, node->count, &node->values[k], &error));
-        if (is_constant) node->values[k] = first;
+        if (is_pure) node->values[k] = first;
         else node->impurity += fmax(error / node->weight, DBL_MIN);
     }
     return OK;
@@ -123,24 +123,6 @@ INLINE entry *dense_column(const grower *g, const cart_node *node, int64_t featu
     return g->columns + feature * g->n + node->first;
 }
 
-// A constant column is not partitioned, so its entries may belong to another node. Their keys still
-// show that it is constant.
-INLINE bool is_constant(const entry *entries, int64_t count) {
-    return entries[0].key == entries[count - 1].key;
-}
-
-// Returns the node's sparse column that starts at the entry `at`.
-INLINE column sparse_column(const training_set *data, const cart_node *node, int64_t at) {
-    column found = {data->key_features[data->entries[at].key], data->entries + at};
-    int64_t end = node->first_entry + node->n_entries;
-    for (; at < end && data->key_features[data->entries[at].key] == found.feature; at++) {
-        found.n_present++;
-        found.zeros_at += data->key_values[data->entries[at].key] < 0;
-    }
-    found.n_zeros = node->count - found.n_present;
-    return found;
-}
-
 // Returns the column that the node splits on. The node's entries are sorted by feature.
 static column find_sparse_column(const training_set *data, const cart_node *node) {
     int64_t first = node->first_entry, end = first + node->n_entries;
@@ -149,7 +131,8 @@ static column find_sparse_column(const training_set *data, const cart_node *node
         if (data->key_features[data->entries[middle].key] < node->best.feature) first = middle + 1;
         else end = middle;
     }
-    return sparse_column(data, node, first);
+    return sparse_column(data, data->entries + first,
+                         data->entries + node->first_entry + node->n_entries, node->count);
 }
 
 static void list_columns(step *s) {
@@ -158,14 +141,14 @@ static void list_columns(step *s) {
     column *out = s->own->columns;
     for (int32_t j = 0; !data->entries && j < data->X.n_cols; j++) {
         const entry *entries = dense_column(s->g, node, j);
-        if (is_constant(entries, node->count)) continue;
+        if (is_constant(&(column){j, entries, node->count})) continue;
         int64_t n_present = count_present(entries, node->count);
         *out++ = (column){j, entries, n_present, node->count - n_present};
     }
     for (int64_t at = node->first_entry, end = at + node->n_entries; at < end;) {
-        column found = sparse_column(data, node, at);
+        column found = sparse_column(data, data->entries + at, data->entries + end, node->count);
         at += found.n_present;
-        if (found.n_zeros || !is_constant(found.entries, node->count)) *out++ = found;
+        if (!is_constant(&found)) *out++ = found;
     }
     s->n_columns = out - s->own->columns;
 }
@@ -188,7 +171,6 @@ static void open_view(step *s) {
     double weight = s->node->weight,
            terms = fabs(s->view.loss) + (loss == ENTROPY ? weight * fabs(log(weight)) : 0);
     s->view.tie = TIE * (s->node->impurity * weight + terms);
-    if (!s->g->data->ranks) list_columns(s);
 }
 
 static status split_column(void *argument, int64_t task, int worker) {
@@ -245,12 +227,25 @@ static status search_sorted_columns(step *s, cart_node *node) {
     return OK;
 }
 
+static status search_columns(step *s, cart_node *node) {
+    if (s->g->data->ranks) return search_drawn_columns(s, node);
+    if (!node->is_on_spine) {
+        list_columns(s);
+        return search_sorted_columns(s, node);
+    }
+    bool has_all = draw_spine_columns(s, s->g->rules->max_features);
+    TRY(search_sorted_columns(s, node));
+    if (has_all || node->best.gain > -INFINITY) return OK;
+    draw_spine_columns(s, s->g->data->X.n_cols);
+    return search_sorted_columns(s, node);
+}
+
 status find_split(step *s, cart_node *node) {
     node->best.gain = -INFINITY;
     if (!may_split(s->g, node)) return OK;
     s->node = node;
     open_view(s);
-    TRY(s->g->data->ranks ? search_drawn_columns(s, node) : search_sorted_columns(s, node));
+    TRY(search_columns(s, node));
     if (node->best.gain + s->view.tie < s->g->rules->min_decrease * s->g->total_weight)
         node->best.gain = -INFINITY;
     return OK;
@@ -366,6 +361,7 @@ status divide(step *s, cart_node *node) {
     s->node = node;
     s->view.rows = g->rows + node->first;
     if (isnan(node->best.threshold)) open_view(s);
+    if (node->is_on_spine) s->own->columns[0] = find_spine_column(s);
     else if (g->data->entries) s->own->columns[0] = find_sparse_column(g->data, node);
     else if (!g->data->ranks) list_columns(s);
     column *values = s->own->columns;
@@ -390,7 +386,9 @@ status divide(step *s, cart_node *node) {
     }
     TRY(route_unseen(s, values));
     cart_node *left = node->children[0], *right = node->children[1];
-    if (!g->data->ranks && (may_split(g, left) || may_split(g, right))) {
+    if (node->is_on_spine) {
+        extend_spine(s);
+    } else if (!g->data->ranks && (may_split(g, left) || may_split(g, right))) {
         if (!g->data->entries) TRY(for_columns(s, s->n_columns, partition_column));
         else
             left->n_entries = partition_entries(g->data->entries + node->first_entry,

@@ -20,6 +20,26 @@ typedef struct {
     int64_t zeros_at, n_zeros;
 } column;
 
+// A constant dense column is not partitioned, so its entries may belong to another node. Their keys
+// still show that it is constant.
+INLINE bool is_constant(const column *values) {
+    const entry *last = values->entries + values->n_present + values->n_missing - 1;
+    return !values->n_zeros && values->entries->key == last->key;
+}
+
+// Returns the sparse column that starts at `first`, in a node of `n_rows` whose entries end at
+// `end`.
+INLINE column sparse_column(const training_set *data, const entry *first, const entry *end,
+                            int64_t n_rows) {
+    column found = {data->key_features[first->key], first};
+    for (const entry *at = first; at < end && data->key_features[at->key] == found.feature; at++) {
+        found.n_present++;
+        found.zeros_at += data->key_values[at->key] < 0;
+    }
+    found.n_zeros = n_rows - found.n_present;
+    return found;
+}
+
 // What a scan needs to know of the node.
 typedef struct {
     const context *ctx;

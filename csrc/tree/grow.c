@@ -104,6 +104,7 @@ static status grow(grower *g, cart_node **root, flat_tree *flat) {
                          .highest = INFINITY};
     TRY(describe(&s, *root));
     g->total_weight = (*root)->weight;
+    TRY(start_spine(&s, &memory, *root));
     TRY(find_split(&s, *root));
     if (g->rules->max_leaves) {
         TRY(grow_best_first(&s, *root, &memory));

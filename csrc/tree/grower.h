@@ -56,6 +56,7 @@ typedef struct {
     workspace *spaces;
     arena *arenas;
     cart_node **subtrees;
+    struct spine *spine; // It is NULL unless spine.c serves this tree.
 } grower;
 
 // The work on one node, by the whole pool or by one worker.
@@ -82,6 +83,16 @@ status divide(step *s, cart_node *node) PER_ISA(divide);
 status prepare_drawing(const grower *g, arena *memory) PER_ISA(prepare_drawing);
 status search_drawn_columns(step *s, cart_node *node) PER_ISA(search_drawn_columns);
 status mark_drawn_sides(step *s, column *values) PER_ISA(mark_drawn_sides);
+
+// Puts the root on a spine, if that pays.
+status start_spine(step *s, arena *memory, cart_node *root) PER_ISA(start_spine);
+// Lists the node's non-constant columns of the lowest random ranks: at least `wanted`, if it has so
+// many. Returns whether they are all of its columns.
+bool draw_spine_columns(step *s, int64_t wanted) PER_ISA(draw_spine_columns);
+// Returns the column that the node splits on.
+column find_spine_column(const step *s) PER_ISA(find_spine_column);
+// Gives the node's smaller child its entries. The larger one gets them too if the spine ends here.
+void extend_spine(const step *s) PER_ISA(extend_spine);
 
 INLINE int bit_length(uint64_t x) { return 64 - __builtin_clzll(x | 1); }
 

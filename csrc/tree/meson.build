@@ -13,5 +13,6 @@ double_kernels += files(
   'medians.c',
   'rank_sort.c',
   'scan.c',
+  'spine.c',
   'split.c',
 )

@@ -21,6 +21,7 @@ typedef struct cart_node {
     struct cart_node *children[2];
     int32_t first, count, depth;    // Its range of `rows`, and of each dense column.
     int64_t first_entry, n_entries; // Its range of the sparse entries.
+    bool is_on_spine;               // Such a node has no range of its own: see spine.c.
     uint64_t seed;
     double weight, impurity, lowest, highest; // The last two bound its value, for monotonic trees.
     split best;

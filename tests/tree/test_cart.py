@@ -96,6 +96,22 @@ def test_sparse_rows_give_the_dense_tree(criterion):
     assert_array_equal(sparse.apply(scipy.sparse.csr_array(rows)), dense.apply(rows))
 
 
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("limits", [{}, {"min_samples_leaf": 3}, {"max_leaf_nodes": 40}])
+@pytest.mark.parametrize("n_drawn", [1, 20])
+def test_deep_trees_on_rare_features_are_the_dense_trees(rng, splitter, limits, n_drawn):
+    rows = rng.poisson(0.02, (700, 400)) * rng.choice([-1.0, 1.0], 400)
+    rows[::9] = rows[1]
+    y, weights = rng.integers(3, size=700), rng.integers(3, size=700)
+    options = {"splitter": splitter, "max_features": n_drawn, "random_state": 0, **limits}
+    dense, sparse = (
+        DecisionTreeClassifier(**options).fit(form, y, weights)
+        for form in (rows, scipy.sparse.csr_array(rows))
+    )
+    for name in ("children_left", "feature", "threshold", "value"):
+        assert_array_equal(getattr(sparse.tree_, name), getattr(dense.tree_, name))
+
+
 def test_missing_values_learn_their_side():
     rows = np.where((RNG.random(X.shape) < 0.2) & (SIGNAL[:, None] > -0.5), np.nan, X)
     ours, theirs = both("Regressor", rows, SIGNAL)
