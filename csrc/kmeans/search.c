@@ -6,6 +6,8 @@
 #define VALUES_PER_STAGING_TASK (1 << 14)
 // This many listed centers are measured at once, and share the loads of the row.
 #define ABREAST 4
+// With at most ABREAST centers, rows of this many features do not repay packing them for the tile.
+#define NARROWEST_UNPACKED 64
 
 static int64_t choose_rows_per_task(const matrix *X, int64_t n_clusters) {
     int64_t rows = min_int(PAIRS_PER_TASK / (n_clusters * mean_row_length(X)), X->n_rows / 64);
@@ -125,11 +127,38 @@ static status settle_rows(const center_search *search, int worker, selection row
     return OK;
 }
 
+// Measures each row against all of a few centers, without transposing it into a panel.
+static void search_few_centers(const center_search *search, int worker, selection rows,
+                               search_result *found) {
+    static const int32_t all[ABREAST] = {0, 1, 2, 3};
+    float *staged = search->panels + worker * search->panel_size, distances[ABREAST];
+    int64_t k = search->centers.n_rows;
+    memset(staged, 0, search->stride * sizeof *staged);
+    for (int64_t i = 0; i < rows.count; i++) {
+        if (rows.index) prefetch_rows(search->X, slice(rows, min_int(i + 2, rows.count - 1), 1));
+        stage_rows(search->X, slice(rows, i, 1), all_features(search->X), &search->coordinates,
+                   staged, 0);
+        int32_t label =
+            (int32_t)nearest_listed(search, selected(rows, i), staged, all, k, 0, distances);
+        float lower = FLT_MAX;
+        for (int32_t c = 0; c < k; c++)
+            if (c != label)
+                lower = fminf(lower, distances[c] - listed_error(search, c, distances[c]));
+        found->label[i] = label;
+        found->upper[i] = distances[label] + listed_error(search, label, distances[label]);
+        found->lower[i] = fmaxf(lower, 0);
+    }
+}
+
 status search_rows(const center_search *search, int worker, selection rows, search_result *found,
                    float *floors) {
     if (is_sparse(search->X)) {
         sparse_search_rows(search, worker, rows, found);
         return checkpoint(search->ctx);
+    }
+    if (!floors && search->centers.n_rows <= ABREAST && search->X->n_cols >= NARROWEST_UNPACKED) {
+        search_few_centers(search, worker, rows, found);
+        return OK;
     }
     filter_rows(search, worker, rows, found, floors);
     int32_t positions[SEARCH_ROWS + 16], doubtful[SEARCH_ROWS], *end = positions;
