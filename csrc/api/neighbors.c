@@ -95,7 +95,7 @@ coterie_status api_index_radius_neighbors(const coterie_context *given, const co
     PASS_ON(read_queries(&ctx, &memory, index, queries, &problem));
     int64_t n = problem.source.rows.n_rows;
     memset(indptr, 0, (size_t)(n + 1) * sizeof *indptr);
-    PASS_ON(DISPATCH(count_within)(&ctx, &problem, radius, !queries, indptr + 1));
+    PASS_ON(DISPATCH(count_within)(&ctx, &problem, radius, !queries, NULL, 1, indptr + 1));
     for (int64_t i = 0; i < n; i++) indptr[i + 1] += indptr[i];
     if (indptr[n] > capacity) return COTERIE_NO_ROOM;
     if (indptr[n] == 0) return COTERIE_OK;

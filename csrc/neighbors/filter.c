@@ -5,6 +5,8 @@
 //
 //     D^2 >= |q|^2 - 2 score - g (|q|^2 + |x|^2),   with g = 2 (d + 8) 2^-24.
 //
+// The same error bounds D^2 from above, which settles most pairs for a collector that only counts.
+//
 // Unlike the screen it needs no preparation and no products of bytes, so it serves small searches,
 // narrow rows and any CPU. kmeans/filter.c has the same tile, but it ranks a few staged centers and
 // keeps bounds for each row, where this streams any number of columns past a threshold.
@@ -14,7 +16,7 @@
 // This many pairs are measured together. More would delay the updates of the reach.
 #define PENDING_PAIRS 64
 #define MOST_PENDING (PENDING_PAIRS + TILE_ROWS * PANEL)
-// The filter is dropped when more than one pair in this many is a false positive.
+// The filter is dropped when more than one pair in this many is measured without reducing a reach.
 #define TOLERABLE_WASTE 12
 // Underflow can change a distance by at most this.
 #define UNDERFLOW_SLACK 1e-16f
@@ -47,7 +49,8 @@ typedef struct {
     frame coordinates;
     float shrink; // 1 - g
     float squared_norms[BAND_ROWS];
-    float radii[BAND_ROWS]; // A radius is negative for no reach.
+    float radii[BAND_ROWS];       // A radius is negative for no reach.
+    float inner_radii[BAND_ROWS]; // Pairs within these are within reach.
 
     selection columns; // This is the current block.
     const float *values[BLOCK_COLUMNS];
@@ -61,6 +64,9 @@ static void follow_reach(band *b, int64_t i) {
     double reduced = reduced_bound(b->source, b->found->reach[i], 1);
     b->radii[i] =
         reduced < 0 ? -1 : (float)(sqrt(reduced) * b->coordinates.scale) + UNDERFLOW_SLACK;
+    if (!b->found->only_counts) return;
+    double inner = sqrt(fmax(reduced_bound(b->source, b->found->reach[i], -1), 0));
+    b->inner_radii[i] = (float)(inner * b->coordinates.scale) * (1 - 0x1p-20f) - UNDERFLOW_SLACK;
 }
 
 static void pack_queries(band *b, double magnitude) {
@@ -105,9 +111,9 @@ static void measure_pending(band *b) {
     exact_distances(b->source, rows, b->partners, b->n_pending, distances);
     for (int64_t p = 0; p < b->n_pending; p++) {
         double reach = b->found->reach[b->positions[p]];
-        if (!offer(b->found, b->positions[p], b->partners[p], distances[p]))
-            b->n_wasted += reach >= 0;
-        else if (b->found->reach[b->positions[p]] != reach) follow_reach(b, b->positions[p]);
+        offer(b->found, b->positions[p], b->partners[p], distances[p]);
+        if (b->found->reach[b->positions[p]] != reach) follow_reach(b, b->positions[p]);
+        else b->n_wasted += reach >= 0;
     }
     b->n_pending = 0;
 }
@@ -121,6 +127,14 @@ INLINE vec passing_scores(const band *b, int64_t first) {
                      (norms * (1 - 0x1p-20f) - outer * outer) * 0.5f);
 }
 
+// Returns whether the score proves that the block's column j is within the reach of query i.
+INLINE bool is_certain(const band *b, int64_t i, int64_t j, double score) {
+    double norm = b->squared_norms[i], radius = b->inner_radii[i];
+    double error = 3 * (1 - (double)b->shrink) * (norm - 2 * (double)b->biases[j]);
+    return radius > 0 && norm - 2 * score + error < radius * radius &&
+           !is_zero_row(&b->source->columns, selected(b->columns, j));
+}
+
 __attribute__((noinline)) static void note_pairs(band *b, const float *scores, vec passing,
                                                  int64_t first, int64_t j) {
     // The pairs are listed first, so that the loop's end is the only unpredictable branch.
@@ -130,7 +144,12 @@ __attribute__((noinline)) static void note_pairs(band *b, const float *scores, v
                            r * LANES);
     for (const int32_t *at = passed; at < end; at++) {
         int32_t partner = (int32_t)selected(b->columns, j + *at / LANES);
-        b->positions[b->n_pending] = (int32_t)(first + *at % LANES);
+        int64_t i = first + *at % LANES;
+        if (b->found->only_counts && is_certain(b, i, j + *at / LANES, scores[*at])) {
+            offer(b->found, i, partner, 0);
+            continue;
+        }
+        b->positions[b->n_pending] = (int32_t)i;
         b->partners[b->n_pending++] = partner;
         prefetch_rows(&b->source->columns, row_range(partner, 1));
     }

@@ -47,8 +47,10 @@ status approximate_knn(context *ctx, const neighbor_problem *problem, int64_t k,
                        uint64_t seed, const knn_output *out, bool *is_done)
     PER_ISA(approximate_knn);
 
-// Counts the columns within `radius` of each query, inclusive.
+// Counts the columns within `radius` of each query, inclusive, in a table of queries x n_classes.
+// `classes` has each column's class. It may be NULL if there is only one.
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
+                    const int32_t *classes, int64_t n_classes,
                     int64_t *counts) PER_ISA(count_within);
 
 // Lists the columns that `count_within` counted. `starts` holds the running sums of the counts,

@@ -14,14 +14,20 @@ typedef struct {
     const int64_t *starts;   // NULL while counting.
     int32_t *columns;
     double *distances;
+    const int32_t *classes; // Unless NULL, a query has one count for each class.
+    int64_t n_classes;
 } radius_job;
 
 typedef struct {
     collector found;
     const radius_job *job;
     selection queries;
-    int64_t counts[BAND_ROWS];
+    int64_t *counts; // The task adds these to the job's counts when it ends.
 } radius_lists;
+
+INLINE int64_t count_index(const radius_job *job, int64_t query, int32_t column) {
+    return job->classes ? query * job->n_classes + job->classes[column] : query;
+}
 
 static void store_neighbor(const radius_job *job, int64_t row, int64_t position, int32_t column,
                            double distance) {
@@ -36,9 +42,15 @@ static void keep_column(collector *found, int64_t i, int32_t column, double dist
     const radius_job *job = lists->job;
     int64_t row = selected(lists->queries, i);
     if (job->skip_self && column == row) return;
-    int64_t position =
-        job->starts && job->plan.n_shares > 1 ? job->counts[row]++ : lists->counts[i]++;
+    int64_t position = job->plan.n_shares > 1 ? job->counts[row]++ : lists->counts[i]++;
     store_neighbor(job, row, position, column, distance);
+}
+
+static void count_column(collector *found, int64_t i, int32_t column, double distance) {
+    (void)distance;
+    radius_lists *lists = (radius_lists *)found;
+    if (lists->job->skip_self && column == selected(lists->queries, i)) return;
+    lists->counts[count_index(lists->job, i, column)]++;
 }
 
 typedef struct {
@@ -49,8 +61,8 @@ typedef struct {
 static bool keep_pair(pair_collector *found, int32_t a, int32_t b, double distance) {
     const radius_job *job = ((radius_pairs *)found)->job;
     if (distance > job->radius) return true;
-    store_neighbor(job, a, job->counts[a]++, b, distance);
-    if (a != b) store_neighbor(job, b, job->counts[b]++, a, distance);
+    store_neighbor(job, a, job->counts[count_index(job, a, b)]++, b, distance);
+    if (a != b) store_neighbor(job, b, job->counts[count_index(job, b, a)]++, a, distance);
     return true;
 }
 
@@ -64,13 +76,20 @@ static status search_each_pair_once(const radius_job *job) {
 }
 
 static status search_lists(void *argument, int64_t task, int worker) {
+    SCOPED_ARENA(memory);
     radius_job *job = argument;
-    radius_lists lists = {
-        .found.take = keep_column, .job = job, .queries = queries_of(&job->plan, task)};
+    int64_t width = job->n_classes;
+    radius_lists lists = {.found.take = job->starts ? keep_column : count_column,
+                          .job = job,
+                          .queries = queries_of(&job->plan, task)};
+    ALLOCATE_ZEROS(&memory, lists.counts, lists.queries.count * width);
     open_collector(&lists.found, lists.queries.count, job->radius, 0);
+    lists.found.only_counts = !job->starts;
     TRY(search_task(&job->plan, task, worker, &lists.found));
     for (int64_t i = 0; i < lists.queries.count; i++)
-        job->counts[selected(lists.queries, i)] += lists.counts[i];
+        for (int64_t c = 0; c < width; c++)
+            if (lists.counts[i * width + c])
+                job->counts[selected(lists.queries, i) * width + c] += lists.counts[i * width + c];
     report_progress(job->ctx, (double)task / (double)job->plan.n_tasks);
     return OK;
 }
@@ -89,7 +108,7 @@ static status sort_lists(void *argument, int64_t task, int worker) {
 }
 
 static status run(radius_job *job, arena *memory, const neighbor_problem *problem) {
-    ALLOCATE_ZEROS(memory, job->counts, problem->source.rows.n_rows);
+    ALLOCATE_ZEROS(memory, job->counts, problem->source.rows.n_rows * job->n_classes);
     TRY(plan_search(&job->plan, job->ctx, memory, problem, (search_goal){0, job->radius},
                     BAND_ROWS));
     if (can_search_pairs(&job->plan.search)) return search_each_pair_once(job);
@@ -97,11 +116,13 @@ static status run(radius_job *job, arena *memory, const neighbor_problem *proble
 }
 
 status count_within(context *ctx, const neighbor_problem *problem, double radius, bool skip_self,
-                    int64_t *counts) {
+                    const int32_t *classes, int64_t n_classes, int64_t *counts) {
     SCOPED_ARENA(memory);
-    radius_job job = {ctx, .radius = radius, .skip_self = skip_self};
+    radius_job job = {ctx, .radius = radius, .skip_self = skip_self, .classes = classes,
+                      .n_classes = n_classes};
     TRY(run(&job, &memory, problem));
-    for (int64_t row = 0; row < problem->source.rows.n_rows; row++) counts[row] = job.counts[row];
+    for (int64_t at = 0; at < problem->source.rows.n_rows * n_classes; at++)
+        counts[at] = job.counts[at];
     return OK;
 }
 
@@ -111,6 +132,7 @@ status list_within(context *ctx, const neighbor_problem *problem, double radius,
     radius_job job = {ctx,
                       .radius = radius,
                       .skip_self = skip_self,
+                      .n_classes = 1,
                       .starts = starts,
                       .columns = columns,
                       .distances = distances};

@@ -22,8 +22,9 @@ static void offer_row(const pairs *source, int64_t row, selection columns, const
         FOR_EACH_BIT(lane, mask_bits(near) & first_lanes(columns.count - j)) {
             int64_t column = selected(columns, j + lane);
             double distance = values[j + lane];
-            offer(found, i, (int32_t)column,
-                  tolerance > 1 ? exact_distance(source, row, column, distance) : distance);
+            if (found->only_counts && distance * tolerance < found->reach[i]) distance = 0;
+            else if (tolerance > 1) distance = exact_distance(source, row, column, distance);
+            offer(found, i, (int32_t)column, distance);
         }
     }
 }

@@ -26,10 +26,12 @@ typedef struct collector {
     double reach[BAND_ROWS];     // It is negative once a query needs no more neighbors.
     int32_t last_tie[BAND_ROWS]; // At exactly the reach, higher columns are not wanted.
     int64_t n_nearest;           // If positive, only so many of the nearest pairs matter.
+    bool only_counts; // If so, a pair that is certainly within reach may come with the distance 0.
 } collector;
 
 INLINE void open_collector(collector *found, int64_t n_queries, double reach, int64_t n_nearest) {
     found->n_nearest = n_nearest;
+    found->only_counts = false;
     for (int64_t i = 0; i < n_queries; i++) {
         found->reach[i] = reach;
         found->last_tie[i] = INT32_MAX;

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from coterie import NearestNeighbors, core, reference
 from coterie._common import watch_routes
+from coterie.core._neighbors import query_pairs, tally_within
 from helpers import (
     KINDS,
     assert_ctrl_c_stops,
@@ -80,6 +81,22 @@ def test_each_route_gives_the_bits_of_plain_blocks(isa, dtype, kind, d, metric):
         with watch_routes(neighbors=route) as taken:
             assert_array_equal(core.knn(X, queries, 6, metric=metric), expected)
         assert taken["neighbors"] == [route]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("d", "metric"), [(3, "euclidean"), (45, "euclidean"), (45, "cosine")])
+def test_each_route_tallies_the_classes_of_the_listed_neighbors(isa, dtype, kind, d, metric):
+    X, queries = np.split(awkward(kind, 560, d, dtype, d), [500])
+    classes = np.arange(500) % 3
+    radius = reference.knn(X, queries[:1], 200, metric=metric)[1][0, -1]
+    found = reference.radius_neighbors(X, queries, radius, metric=metric)
+    lists = np.split(classes[found.indices], found.indptr[1:-1])
+    expected = [np.bincount(each, minlength=3) for each in lists]
+    pairs = query_pairs(X, queries, metric, None, 2)
+    for route in ["blocks", "filter", "screen"]:
+        with watch_routes(neighbors=route):
+            tally = tally_within(pairs, None, radius, classes, 3, 2)
+        assert_array_equal(tally, expected)
 
 
 def test_verbose_2_prints_the_route(capsys):

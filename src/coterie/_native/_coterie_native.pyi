@@ -139,6 +139,7 @@ def count_within(
     counts: Indices,
     n_threads: int,
     progress: Progress,
+    classes: Labels | None = None,
 ) -> None: ...
 def list_within(
     given: Pairs,

@@ -32,7 +32,7 @@ cdef extern from "neighbors/neighbors.h" nogil:
         context *, const neighbor_problem *, int64_t, double, uint64_t, const knn_output *, c_bool *
     )
     status c_count_within "DISPATCH(count_within)"(
-        context *, const neighbor_problem *, double, bint, int64_t *
+        context *, const neighbor_problem *, double, bint, const int32_t *, int64_t, int64_t *
     )
     status c_list_within "DISPATCH(list_within)"(
         context *, const neighbor_problem *, double, bint, const int64_t *, int32_t *, double *
@@ -117,11 +117,19 @@ def approximate_knn(
     return is_done
 
 
-def count_within(given, tree, double radius, bint skip_self, counts, int n_threads, progress):
+def count_within(
+    given, tree, double radius, bint skip_self, counts, int n_threads, progress, classes=None
+):
     cdef NeighborCall call = NeighborCall(n_threads, progress).among(given, tree)
-    cdef int64_t *c_counts = out_longs(counts, call.source.rows.n_rows)
+    cdef int64_t n_classes = 1 if classes is None else counts.shape[1]
+    cdef int64_t *c_counts = out_longs(counts, call.source.rows.n_rows * n_classes)
+    cdef const int32_t *c_classes = NULL
+    if classes is not None:
+        c_classes = ints(classes, call.source.columns.n_rows)
     with nogil:
-        result = c_count_within(&call.ctx, &call.problem, radius, skip_self, c_counts)
+        result = c_count_within(
+            &call.ctx, &call.problem, radius, skip_self, c_classes, n_classes, c_counts
+        )
     call.finish(result)
 
 

@@ -11,6 +11,7 @@ from coterie._common import (
     Buffers,
     Doubles,
     Indices,
+    Labels,
     MetricLike,
     MetricParams,
     Progress,
@@ -287,6 +288,24 @@ def nearest_others(
         return found
     tree = tree_for(pairs, "auto", n_threads)
     return find_nearest(pairs, tree, k, n_threads, progress, skip_self=True)
+
+
+def tally_within(
+    pairs: Pairs,
+    tree: KdTreeArrays | None,
+    radius: float,
+    classes: Labels,
+    n_classes: int,
+    n_threads: int,
+    progress: Progress = None,
+) -> Indices:
+    """Return, for each row and class, the number of columns of that class within `radius`."""
+    check_radius(radius)
+    counts = np.empty((pairs.shape[0], n_classes), np.int64)
+    tree = tree if pairs.has_bounds else None
+    classes = np.ascontiguousarray(classes, np.int32)
+    extension.count_within(pairs, tree, radius, False, counts, n_threads, progress, classes)
+    return counts
 
 
 def find_within(

@@ -18,7 +18,10 @@ from coterie._common import (
     MetricParams,
     RadiusNeighbors,
     Table,
+    progress_bar,
 )
+from coterie.core._metric import Pairs
+from coterie.core._neighbors import tally_within
 from coterie.neighbors._search import RadiusQueries, kept_neighbors, split_by_query
 from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 
@@ -26,6 +29,14 @@ from coterie.neighbors._supervised import WEIGHTS, StoredClasses, StoredTargets
 _NEIGHBORS_PER_BLOCK = 1 << 22
 _FEWEST_QUERIES = 64
 _BYTES_FOR_A_VOTE = 40  # This covers a neighbor, its query, and temporaries for its weight.
+# Equal votes for at most this many classes are counted during the search, and never listed.
+_MOST_TALLIED_CLASSES = 64
+
+
+def _some_rows(pairs: Pairs, block: Indices) -> Pairs:
+    if len(block) == pairs.shape[0]:
+        return pairs
+    return pairs._replace(rows=pairs.rows.subset(block), same=False)
 
 
 class _RadiusVoter(RadiusQueries):
@@ -57,12 +68,7 @@ class _RadiusVoter(RadiusQueries):
         size = max(_FEWEST_QUERIES, _NEIGHBORS_PER_BLOCK // n_fitted)
         while first < n:
             block = np.arange(first, min(n, first + size))
-            part = (
-                pairs
-                if len(block) == n
-                else pairs._replace(rows=pairs.rows.subset(block), same=False)
-            )
-            found = self._within(part, None, _BYTES_FOR_A_VOTE, skip_self=False)
+            found = self._within(_some_rows(pairs, block), None, _BYTES_FOR_A_VOTE, skip_self=False)
             queries = np.repeat(np.arange(len(block)), np.diff(found.indptr))
             if X is None:
                 kept = found.indices != block[queries]
@@ -164,9 +170,26 @@ class RadiusNeighborsClassifier(_RadiusVoter, StoredClasses):
                 )
         return labels
 
+    def _tallies(self, X: Table) -> Iterator[Indices]:
+        """Yield, for each block of queries, the number of neighbors in each class."""
+        pairs, (classes, codes) = self._pairs_for(X), self._outputs()[0]
+        n, size = pairs.shape[0], _NEIGHBORS_PER_BLOCK // _MOST_TALLIED_CLASSES + 1
+        for first in range(0, n, size):
+            part = _some_rows(pairs, np.arange(first, min(n, first + size)))
+            with progress_bar(self.verbose, "radius_neighbors") as progress:
+                counts = tally_within(
+                    part, self._tree, self.radius, codes, len(classes), self._n_threads(), progress
+                )
+            yield counts
+
     def _votes(self, X: Table | None) -> Iterator[list[Any]]:
         """Yield, for each block of queries, a CSR array of class votes for each output."""
         check_is_fitted(self)
+        has_few_classes = not self.outputs_2d_ and len(self.classes_) <= _MOST_TALLIED_CLASSES
+        if X is not None and has_few_classes and self.weights in (None, "uniform"):
+            for counts in self._tallies(X):
+                yield [scipy.sparse.csr_array(counts, dtype=np.float64)]
+            return
         n = self.n_samples_fit_
         members = [
             scipy.sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, len(classes)))
