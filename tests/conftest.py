@@ -1,5 +1,8 @@
 import os
 
+# Idle BLAS threads spin on the cores that the other test workers need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import hypothesis
 import numpy as np
 import pytest

@@ -1,5 +1,7 @@
 """Rows like embeddings, and the switch that forces the screen on or off."""
 
+import functools
+
 import numpy as np
 
 from coterie._common import watch_routes
@@ -29,12 +31,15 @@ def approximate():
     return watch_routes(neighbors="approximate")
 
 
+@functools.cache
+def rotation(d):
+    return np.linalg.qr(np.random.default_rng(1).normal(size=(d, d)))[0]
+
+
 def embedded(n, d, rng):
     """Rows in topics, with a falling spectrum that is not aligned with the features."""
     rows = rng.normal(size=(n, d)) + rng.normal(size=(40, d))[rng.integers(40, size=n)]
-    return (
-        rows / np.arange(3, d + 3) @ np.linalg.qr(np.random.default_rng(1).normal(size=(d, d)))[0]
-    )
+    return rows / np.arange(3, d + 3) @ rotation(d)
 
 
 def hostile(kind, n, d, dtype, seed):

@@ -13,7 +13,6 @@ import coterie
 from coterie import HierarchicalKMeans, core, reference
 from coterie._common import watch_routes
 from helpers import (
-    DRAWN_BY_POSITION,
     assert_ctrl_c_stops,
     at_any_thread_count,
     awkward,
@@ -25,12 +24,7 @@ from helpers import (
 metrics = st.sampled_from(["euclidean", "cosine"])
 
 
-@parametrize_with_checks(
-    [HierarchicalKMeans(3)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": DRAWN_BY_POSITION
-    },
-)
+@parametrize_with_checks([HierarchicalKMeans(3)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

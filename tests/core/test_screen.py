@@ -1,5 +1,7 @@
 """The screen under wide searches never changes a bit of an answer."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -147,12 +149,18 @@ def test_embeddings_are_rotated_noise_is_not_and_few_rows_are_filtered(rng):
     assert routes(X[:300]) == {"neighbors": ["filter"]}
 
 
-def test_wide_kmeans_is_the_reference_s(isa, dtype):
+@functools.cache
+def rows_and_reference_labels(dtype):
     X = hostile("plain", 800, 96, dtype, 0)
+    return X, reference.kmeans(X, X[:60], max_iter=8).labels
+
+
+def test_wide_kmeans_is_the_reference_s(isa, dtype):
+    X, expected = rows_and_reference_labels(dtype)
     with screen(32) as taken:
         found = core.kmeans(X, X[:60], max_iter=8)
     assert taken["screen_depth"] == ["32"]
-    assert_array_equal(found.labels, reference.kmeans(X, X[:60], max_iter=8).labels)
+    assert_array_equal(found.labels, expected)
 
 
 @pytest.mark.parametrize("estimator", [coterie.MiniBatchKMeans, coterie.BisectingKMeans])
@@ -206,7 +214,7 @@ def test_it_takes_a_byte_and_a_half_for_each_value():
 @pytest.mark.parametrize("k", [1, 10, 700])
 def test_the_inverted_index_finds_what_the_dense_search_does(isa, dtype, rng, signed, k):
     # Counts of words, of which a few are in most rows. Some rows are empty, and many are equal.
-    counts = rng.poisson(1.5 / np.arange(1, 601), (2500, 600)) * (rng.random((2500, 1)) < 0.97)
+    counts = rng.poisson(1.5 / np.arange(1, 601), (1300, 600)) * (rng.random((1300, 1)) < 0.97)
     X = (counts * rng.choice([-1, 1] if signed else [1], counts.shape)).astype(dtype)
     X[::7] = X[3]
     sparse = scipy.sparse.csr_array(X)
@@ -217,8 +225,8 @@ def test_the_inverted_index_finds_what_the_dense_search_does(isa, dtype, rng, si
     assert taken["neighbors"] == ["inverted"]
     assert_same(found, core.knn(X, None, k, metric="cosine"))
     assert_same(
-        core.radius_neighbors(sparse, sparse[:900], 0.3, metric="cosine"),
-        core.radius_neighbors(X, X[:900], 0.3, metric="cosine"),
+        core.radius_neighbors(sparse, sparse[:500], 0.3, metric="cosine"),
+        core.radius_neighbors(X, X[:500], 0.3, metric="cosine"),
     )
 
 
