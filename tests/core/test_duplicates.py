@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from hypothesis import given
@@ -132,8 +133,25 @@ def test_zero_rows_have_no_direction_so_none_is_a_duplicate():
 
 def test_dates_and_unsigned_scores_are_priorities():
     dates = np.array(["2020", "2024", "2024"], "M8[D]")
-    for priority in dates, np.uint8([0, 200, 200]), [False, True, True]:
+    zoned = pd.Series(dates).dt.tz_localize("UTC")
+    for priority in dates, zoned, zoned.dt.date, np.uint8([0, 200, 200]), [False, True, True]:
         assert coterie.find_duplicates([[0]] * 3, 0, priority=priority).tolist() == [1, 1, 1]
+    with pytest.raises(ValueError, match="missing in row 0"):
+        coterie.find_duplicates([[0]] * 3, 0, priority=zoned.shift())
+
+
+def test_a_column_of_lists_is_refused_with_the_remedy():
+    frame = pd.DataFrame({"embedding": [*np.eye(3)]})
+    for X in frame, frame["embedding"]:
+        with pytest.raises(ValueError, match=r"column of lists as X; pass numpy\.stack"):
+            coterie.find_duplicates(X, 0.1)
+
+
+def test_columns_in_another_order_are_refused():
+    frame = pd.DataFrame({"a": [0, 1], "b": [5, 6]})
+    assert coterie.find_duplicates(frame, 0, against=frame).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="different orders"):
+        coterie.find_duplicates(frame, 0, against=frame[["b", "a"]])
 
 
 @pytest.mark.parametrize(
@@ -143,10 +161,11 @@ def test_dates_and_unsigned_scores_are_priorities():
         ({"radius": np.nan}, "radius must be"),
         ({"recall": 0}, "recall must be"),
         ({"priority": "most"}, "priority must be 'neighbors'"),
+        ({"priority": np.array(["a", "b"], object)}, "not object of shape"),
         ({"priority": [1]}, "each of the 2 rows"),
         ({"priority": [1, np.nan]}, "missing in row 1"),
         ({"priority": [1, 2], "against": [[0]]}, "leave one of them out"),
-        ({"against": [[0, 1]]}, "the same features"),
+        ({"against": [[0, 1]]}, "X and against matrices"),
         ({"against": [[np.nan]]}, "against contains NaN"),
     ],
 )

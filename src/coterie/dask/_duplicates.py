@@ -21,6 +21,7 @@ from coterie.core._duplicates import (
     columns_by_row,
     order_by,
     refuse_priority,
+    refuse_reordered_columns,
     settle_by_neighbors,
     with_copies,
 )
@@ -31,6 +32,7 @@ from coterie.dask._pairing import paired_blocks
 from coterie.dask._partitions import (
     Sealed,
     as_array,
+    as_collection,
     computed,
     on_workers,
     persisted,
@@ -89,6 +91,7 @@ def find_duplicates(
     search = Search(join, metric, metric_params, keeps_nearest=against is not None)
     if against is not None:
         refuse_priority(priority)
+        refuse_reordered_columns(X, as_collection(against, "against"))
     elif isinstance(priority, str):
         order_by(priority, 0)  # This refuses an unknown name before any work starts.
     with progress_bar(verbose, "find_duplicates") as progress:

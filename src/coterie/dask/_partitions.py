@@ -41,11 +41,12 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "npartitions") and not isinstance(X, da.Array)
 
 
-def as_collection(X: Any) -> Any:
+def as_collection(X: Any, name: str = "X") -> Any:
     if not dask.is_dask_collection(X) or not hasattr(X, "ndim"):
         raise TypeError(
-            f"X is a {type(X).__name__}, not a Dask array or data frame; wrap it with "
-            "dask.array.from_array or dask.dataframe.from_pandas, or use coterie's own estimator"
+            f"{name} is a {type(X).__name__}, not a Dask array or data frame; wrap it with "
+            "dask.array.from_array or dask.dataframe.from_pandas, or use coterie in place of "
+            "coterie.dask"
         )
     return X
 

@@ -231,6 +231,7 @@ def _float_type(dtype: np.dtype[Any], name: str) -> type[np.floating[Any]]:
 
 def as_dense(X: Table, name: str, *, compact: bool = False) -> Rows:
     values = _frame_values(X, name) if column_names(X) is not None else as_stored(X)
+    _refuse_lists(values, name)
     shape = check_shape(values.shape, name)
     dtype: Any = np.float64 if values.dtype == BFLOAT16 else _float_type(values.dtype, name)
     if compact and is_compact(values) and shape[1] >= NARROWEST_COMPACT and not hasattr(X, "_mask"):
@@ -245,6 +246,15 @@ def as_dense(X: Table, name: str, *, compact: bool = False) -> Rows:
     if (mask := getattr(X, "_mask", None)) is not None and isinstance(X, np.ndarray) and mask.any():
         values = np.where(mask, dtype(np.nan), values)
     return Rows(values, shape)
+
+
+def _refuse_lists(values: NDArray[Any], name: str) -> None:
+    """Refuse one column of lists, which is how a data frame holds embeddings."""
+    is_column = values.ndim in (1, 2) and values.size == len(values) > 0
+    if values.dtype == object and is_column and isinstance(values.flat[0], list | np.ndarray):
+        raise ValueError(
+            f"Expected 2D array, got a column of lists as {name}; pass numpy.stack(column)"
+        )
 
 
 def _frame_values(frame: Table, name: str) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from coterie.core._duplicates._finding import (
     nearest_within,
     order_by,
     refuse_priority,
+    refuse_reordered_columns,
     settle_by_neighbors,
     with_copies,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "nearest_within",
     "order_by",
     "refuse_priority",
+    "refuse_reordered_columns",
     "settle_by_neighbors",
     "with_copies",
 ]

@@ -1,9 +1,13 @@
 """Near-duplicates within one table, and between two."""
 
 from collections.abc import Iterable
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from coterie._common import (
     Indices,
@@ -14,7 +18,7 @@ from coterie._common import (
     Table,
     part_of,
 )
-from coterie.core._data import as_array, thread_count
+from coterie.core._data import as_array, column_names, thread_count
 from coterie.core._duplicates._sweep import Sweep
 from coterie.core._join import (
     Join,
@@ -26,7 +30,7 @@ from coterie.core._join import (
     rows_to_search,
     share_within,
 )
-from coterie.core._metric import Pairs, make_pairs, metric_rows
+from coterie.core._metric import Pairs, check_same_width, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest, suits_tree, tree_for
 
 # If this share of all pairs is within the radius, a search for the nearest row beats listing them.
@@ -57,9 +61,12 @@ def find_duplicates(
     rows = metric_rows(X, "X", metric, metric_params, join.n_threads)
     if against is not None:
         refuse_priority(priority)
+        refuse_reordered_columns(X, against)
         others = metric_rows(
             against, "against", metric, metric_params, join.n_threads, rows.categories
         )
+        if metric != "precomputed":
+            check_same_width(rows, others, "against")
         pairs = make_pairs(rows, others, metric, metric_params, join.n_threads, learn_from=others)
         return columns_by_row(nearest_within(pairs, join, progress), rows.shape[0])
     order = order_by(priority, rows.shape[0])
@@ -78,6 +85,8 @@ def order_by(priority: ArrayLike | str | None, n: int) -> Indices | None:
     if isinstance(priority, str) and priority == "neighbors":
         return None
     scores = np.asarray(priority if isinstance(priority, str) else as_array(priority))
+    if scores.dtype == object and scores.ndim == 1:
+        scores = _ranks_of(scores)
     if scores.shape != (n,) or scores.dtype.kind not in "biufmM":
         given = repr(priority) if scores.ndim == 0 else f"{scores.dtype} of shape {scores.shape}"
         raise ValueError(
@@ -91,6 +100,31 @@ def order_by(priority: ArrayLike | str | None, n: int) -> Indices | None:
         )
     # Negating the scores would overflow, or fail for dates.
     return n - 1 - np.argsort(scores[::-1], kind="stable")[::-1]
+
+
+def _ranks_of(cells: NDArray[Any]) -> NDArray[Any]:
+    """Rank dates or numbers that are Python objects, such as times with a zone. Missing is NaN.
+
+    Cells that hold no date or number at all are returned as they are.
+    """
+    present = np.array(
+        [isinstance(cell, date | Real | Decimal) and cell == cell for cell in cells], bool
+    )
+    if not present.any():
+        return cells
+    ranks = np.full(len(cells), np.nan)
+    ranks[present] = np.unique(cells[present], return_inverse=True)[1]
+    return ranks
+
+
+def refuse_reordered_columns(X: Table, against: Table) -> None:
+    """Columns are compared by position, so two orders of the same names would hide every match."""
+    names, others = column_names(X), column_names(against)
+    if names and others and names != others and set(names) == set(others):
+        raise ValueError(
+            "X and against have the same columns in different orders; select those of against in "
+            "the order of X, as in against[X.columns]"
+        )
 
 
 def refuse_priority(priority: object) -> None:
