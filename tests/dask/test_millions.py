@@ -12,6 +12,7 @@ from wide_rows import with_duplicates
 
 import coterie
 import coterie.dask
+from coterie.core._hierarchical_kmeans import _steps
 from coterie.core._join import _by_cells, _lists
 from coterie.dask import _join
 from helpers import blobs
@@ -90,6 +91,16 @@ def test_balanced_sizes():
     assert_allclose(model.inertia_, ((X - model.cluster_centers_[labels]) ** 2).sum())
 
 
+def test_more_passes_improve_balanced_clusters(monkeypatch, rng):
+    monkeypatch.setattr(_steps, "_LEAST_PASS", 1)
+    X = da.from_array(rng.normal(size=(1000, 4)), (500, 4))
+    short, long = (
+        coterie.dask.HierarchicalKMeans(40, max_iter=n, balanced=True, random_state=0).fit(X)
+        for n in (1, 10)
+    )
+    assert long.inertia_ < short.inertia_
+
+
 def test_many_equal_rows_leave_no_cluster_empty(rng):
     X = rng.permutation(np.vstack([np.zeros((900, 2)), 100 + rng.normal(size=(100, 2))]))
     model = coterie.dask.HierarchicalKMeans(90, random_state=0).fit(da.from_array(X, (300, 2)))
@@ -106,6 +117,8 @@ def test_parquet_parts_with_a_column_of_lists(tmp_path):
     assert_array_equal(found.compute(), coterie.find_duplicates(X, 0.2))
     model = coterie.dask.HierarchicalKMeans(4, random_state=0).fit(frame)
     assert_array_equal(model.predict(frame).compute(), model.predict(X))
+    local = coterie.KMeans(4, random_state=0).fit(X)
+    assert_array_equal(coterie.dask.predict(local, frame["vector"]).compute(), local.predict(X))
     pq.write_table(pa.table({"vector": pa.nulls(1, lists.type)}), tmp_path / "2.parquet")
     with pytest.raises(ValueError, match="Row 0 of block 2 has no list of 40 numbers"):
         coterie.dask.find_duplicates(dd.read_parquet(tmp_path), 0.2)
@@ -117,5 +130,10 @@ def test_refusals():
         coterie.dask.find_duplicates(X, 1)
     with pytest.raises(ValueError, match="needs all rows at once"):
         coterie.dask.find_duplicates(X[:2], 1, metric="mahalanobis")
+    with pytest.raises(TypeError, match="against is a ndarray"):
+        coterie.dask.find_duplicates(X[:2], 1, against=np.zeros((1, 1)))
+    frame = dd.from_dict({"a": [0, 1], "b": [5, 6]}, 1)
+    with pytest.raises(ValueError, match="different orders"):
+        coterie.dask.find_duplicates(frame, 1, against=frame[["b", "a"]])
     with pytest.raises(ValueError, match="Ask for fewer clusters"):
         coterie.dask.HierarchicalKMeans(3).fit(X[:2])

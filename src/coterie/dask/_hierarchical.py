@@ -1,7 +1,7 @@
 """Hierarchical k-means on the workers.
 
 A sample gives a few large cells. Each cell's rows are shuffled to one worker, which splits them
-into its share of the clusters. Lloyd steps over all cells then mend the borders. A cell's rows are
+into its share of the clusters. Lloyd steps over all cells then fix the borders. A cell's rows are
 near few centers, so each task returns sums for only a small part of them.
 """
 
@@ -71,19 +71,22 @@ _MOST_REFILLS = 8
 class _Settings:
     n_clusters: int
     metric: str
+    max_iter: int
     recall: float
     balanced: bool
     seed: int
     n_threads: int
 
-    def fit(self, part: "_Part", n_clusters: int, *, balanced: bool) -> Any:
+    def fit(self, part: "_Part", n_clusters: int) -> Any:
         return core.hierarchical_kmeans(
             part.rows,
             n_clusters,
             sample_weight=part.weights,
             metric=self.metric,
+            # Balanced clusters take their steps here, because their rows never change cells.
+            max_iter=self.max_iter if self.balanced else 1,
             recall=self.recall,
-            balanced=balanced,
+            balanced=self.balanced,
             random_state=np.random.default_rng(self.seed),
             n_jobs=self.n_threads,
         )
@@ -139,7 +142,7 @@ def _draw(job: Sealed, part: _Part, share: float) -> _Part:
 
 def _tree_of_sample(job: Sealed, sample: _Part, n_centers: int) -> Sealed:
     n_centers = min(n_centers, len(sample.numbers))
-    return Sealed(job.value.fit(sample, n_centers, balanced=job.value.balanced).tree)
+    return Sealed(job.value.fit(sample, n_centers).tree)
 
 
 def _nearest(
@@ -204,7 +207,7 @@ def _shares(n_clusters: int, claims: list[tuple[float, int]]) -> list[int]:
 
 def _fit_cell(job: Sealed, part: _Part, n_clusters: int) -> Sealed:
     """Return a cell's centers, and its rows' labels among them."""
-    fit = job.value.fit(part, n_clusters, balanced=job.value.balanced)
+    fit = job.value.fit(part, n_clusters)
     return Sealed((fit.tree.centers[-1], fit.labels))
 
 
@@ -398,7 +401,7 @@ class HierarchicalKMeans(Distributed, cluster.HierarchicalKMeans):
     n_clusters, metric, recall, random_state, verbose
         As in `coterie.HierarchicalKMeans`.
     max_iter : int, default=1
-        The number of Lloyd steps over all cells.
+        The number of Lloyd steps over all cells, or with `balanced` of passes within each cell.
     balanced : bool, default=False
         Whether to keep every cluster between about half and twice the mean number of rows. A row
         then stays in its cell, and a worker's memory must hold the rows of 16 clusters.
@@ -423,22 +426,18 @@ class HierarchicalKMeans(Distributed, cluster.HierarchicalKMeans):
         self._read_columns(X, reset=True)
         seed, n_threads = native_seed(self.random_state), task_threads(self.n_jobs)
         settings = _Settings(
-            self.n_clusters, self.metric, self.recall, self.balanced, seed, n_threads
+            self.n_clusters, self.metric, self.max_iter, self.recall, self.balanced, seed, n_threads
         )
         with progress_bar(self.verbose, type(self).__name__) as progress:
             fit = _Fit(settings, blocks)
-            self.n_iter_ = 1 if self.balanced else self.max_iter
-            n_occupied, error = fit.run(self.n_iter_, progress)
+            n_occupied, error = fit.run(1 if self.balanced else self.max_iter, progress)
             self.labels_ = fit.labels_in_row_order()
         if self.metric == "cosine":  # A zero row is at 1 from every center.
             error = error / 2 + blocks.reduce(_weight_of_zero_rows, operator.add)
         self._warn_if_fewer(n_occupied, self.n_clusters, stacklevel=3)
-        self.inertia_ = error
+        self.inertia_, self.n_iter_ = error, self.max_iter
         self._store_tree(fit.tree.compute().value)
         return self
-
-    def _each_row(self, method: str, X: Any) -> Any:
-        return super()._each_row(method, with_lists_stacked(X))
 
     def transform(self, X: Any) -> Any:
         """Return each row's distance to each center."""

@@ -17,6 +17,7 @@ from coterie.dask._partitions import (
     known_lengths,
     shared,
     task_threads,
+    with_lists_stacked,
 )
 
 
@@ -48,6 +49,12 @@ def _for_a_task(estimator: Any) -> Any:
     return local
 
 
+def _takes_arrays(estimator: Any) -> bool:
+    """Return whether the estimator was fitted to features without names."""
+    has_names = isinstance(estimator, TableModel) or hasattr(estimator, "feature_names_in_")
+    return hasattr(estimator, "n_features_in_") and not has_names
+
+
 def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     """Return a fitted estimator's predictions as a Dask array, a block for each block of `X`.
 
@@ -58,6 +65,7 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     estimator : fitted estimator, such as a `TableModel` that the command line saved
         It is sent to each worker, and runs on one thread a task unless its `n_jobs` is positive.
     X : Dask array or data frame
+        For an estimator that was fitted to an array, it may be a column of lists.
     method : str, default="predict"
         Or another method with a result for each row, such as "predict_proba" or "transform".
 
@@ -69,6 +77,8 @@ def predict(estimator: Any, X: Any, *, method: str = "predict") -> Any:
     array([0, 1, 0], dtype=int32)
     """
     job = shared(getattr(_for_a_task(estimator), method))
+    if _takes_arrays(estimator):
+        X = with_lists_stacked(X)
     blocks = blocks_of(as_collection(X))
     tries = (delayed(_empty_answer)(job, *numbered).compute() for numbered in enumerate(blocks))
     meta = next((result for result in tries if result is not None), None)
