@@ -47,6 +47,18 @@ def test_an_array_keeps_its_type(command, vectors):
     assert_array_equal(np.load("out.npy")[:, -1], [*range(40), *range(20)])
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "packed_hamming", "packed_jaccard"])
+def test_bits(command, vectors, metric):
+    X = np.packbits(vectors > 0, axis=1) if "packed" in metric else vectors > 0
+    np.save("in.npy", X)
+    kept = np.unique(coterie.find_duplicates(X, 0.2, metric=metric))
+    command(f"dedupe in.npy --metric {metric} --radius 0.2 --drop -o out.npy")
+    assert 40 <= len(kept) < 50
+    assert_array_equal(np.load("out.npy"), X[kept], strict=True)
+    failed = command(f"dedupe in.npy --metric {metric} --radius 6 -o out.csv", status=1)
+    assert "a share from 0 to 1" in failed.stderr
+
+
 RECORDS = """id,city,day,amount
 1,Oslo,2024-01-05,10.0
 2,Rome,2024-01-05,10.0
@@ -110,3 +122,10 @@ def test_parts_of_float16_are_not_widened(command, monkeypatch, vectors, line):
     )
     command(f"{line} parts -o out.parquet")
     assert_array_equal(getattr(seen[0], "values", seen[0]), vectors, strict=True)
+
+
+def test_hundreds_of_clusters_are_summed_up_in_one_line(command, rng):
+    np.save("in.npy", rng.normal(size=(600, 2)))
+    printed = command("cluster in.npy --method hierarchical -k 300 -o out.csv").stdout
+    assert "The 300 clusters have 1 to" in printed
+    assert len(printed.splitlines()) < 20

@@ -1,6 +1,7 @@
 """Near-duplicate rows of a table: which columns to compare, and under which metric."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from coterie import core
 from coterie._common import Doubles, Indices, Option, Progress, Table, TableError
-from coterie._io import Source, as_strings, is_text_type
+from coterie._io import Source, as_strings, frame_source, is_text_type
 from coterie._tables._cells import Cells
 from coterie._tables._columns import NoFeaturesError, named_indices
 from coterie._tables._dataset import Dataset, read_dataset, read_groups
@@ -22,6 +23,7 @@ from coterie._tables._onnx import OnnxEmbedder
 from coterie._tables._schema import is_sparse, rows_by_group
 from coterie._tables._text_columns import embedding_column, holds_embeddings, text_index
 from coterie.core._data import as_rows, distinct_rows
+from coterie.core._metric import traits_of
 from coterie.neighbors import NearestNeighbors
 
 # A row of floats with at least this many values is taken for an embedding.
@@ -71,6 +73,7 @@ class Compared(NamedTuple):
 
 def read_compared(source: Source, search: DuplicateSearch, progress: Progress = None) -> Compared:
     """Choose the columns and the metric, and read the features."""
+    source = _with_booleans_as_numbers(source)
     search, is_embedding = _with_metric(source, search)
     equal = _must_match(source, search)
     model = TableModel(
@@ -111,6 +114,14 @@ def read_compared(source: Source, search: DuplicateSearch, progress: Progress = 
     return Compared(dataset, features.X, search, equal)
 
 
+def _with_booleans_as_numbers(source: Source) -> Source:
+    """Return a boolean array as 0 and 1, so that it is measured. Other sources stay as they are."""
+    if source.array is None or source.array.dtype != bool:
+        return source
+    numbers = frame_source(source.array.view(np.uint8))
+    return replace(source, schema=numbers.schema, batches=numbers.batches, array=numbers.array)
+
+
 def _with_embedder(source: Source, search: DuplicateSearch) -> tuple[DuplicateSearch, Any]:
     """Return the search with its embedder named, and that embedder."""
     assert search.text is not None
@@ -137,6 +148,12 @@ def _with_metric(source: Source, search: DuplicateSearch) -> tuple[DuplicateSear
             " is a cosine distance, and would make unrelated rows duplicates; for a similarity of "
             "0.9, write 0.1. If you mean it, or another metric, give ",
             Option("metric"),
+        )
+    if traits_of(search.metric).kind in ("hamming", "jaccard") and search.radius >= 1:
+        raise TableError(
+            Option("radius", search.radius),
+            " would make all rows duplicates, because this distance is a share from 0 to 1; for "
+            "6 bits of 64, write 0.094",
         )
     metric = search.metric or ("cosine" if is_embedding else "euclidean")
     return search._replace(metric=metric), is_embedding

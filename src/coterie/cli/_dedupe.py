@@ -16,7 +16,16 @@ from coterie.cli._remote import Scheduler
 from coterie.cli._running import Job, plan, run_jobs, shows_progress
 from coterie.report._facts import Report
 
-_METRICS = ("cosine", "euclidean", "manhattan", "chebyshev", "hamming", "jaccard")
+_METRICS = (
+    "cosine",
+    "euclidean",
+    "manhattan",
+    "chebyshev",
+    "hamming",
+    "jaccard",
+    "packed_hamming",
+    "packed_jaccard",
+)
 
 
 @click.command(cls=CommandWithHeadings)

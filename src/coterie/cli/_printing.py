@@ -22,6 +22,9 @@ from coterie.report._facts import (
     recommendation,
 )
 
+# The table of more clusters than this would scroll everything else off the screen.
+_MOST_CLUSTERS_SHOWN = 256
+
 
 def as_flag(option: Option) -> str:
     flag = "-k" if option.name == "k" else "--" + option.name.replace("_", "-")
@@ -77,6 +80,17 @@ def _example_lines(pairs: list[Report]) -> Iterator[str]:
         yield from (f"    {text}" for text in pair.get("texts", ()))
 
 
+def _summary_text(summary: Any) -> str:
+    sizes = summary.sizes
+    if len(sizes) <= _MOST_CLUSTERS_SHOWN or summary.names is not None:
+        return str(summary)
+    noise = f" Noise: {summary.n_noise:,} rows." if summary.n_noise else ""
+    return (
+        f"The {len(sizes):,} clusters have {sizes.min():,} to {sizes.max():,} rows, with a median "
+        f"of {np.median(sizes):,.0f}; --json lists them.{noise}"
+    )
+
+
 def _lines(report: Report) -> Iterator[str]:
     for title, text in facts(report):
         yield textwrap.fill(
@@ -97,7 +111,7 @@ def _lines(report: Report) -> Iterator[str]:
     if report.get("examples"):
         yield from _example_lines(report["examples"])
     if "summary" in report:
-        yield f"\n{report['summary']}"
+        yield "\n" + _summary_text(report["summary"])
     groups = report.get("groups", [])
     for group in groups[:MOST_GROUPS_SHOWN]:
         yield f"\n{key_of(group)}: {group['rows']:,} row(s), {group['status']}"
