@@ -85,6 +85,14 @@ def test_values_that_we_refuse(rng, value):
     assert_same_distances(lambda: cdist(X, X[:, 1:]))
 
 
+def test_the_report_gives_no_remedy_for_a_call_that_worked(rng):
+    X = rng.normal(size=(490, 16))
+    X[5, 3] = np.nan
+    both(lambda: cdist(X, X))
+    (reason,) = accel.report()["cdist"].fell_back
+    assert reason.endswith("NaN in column 3 (first in row 5)")
+
+
 def test_out_is_filled(rng):
     X, out = rng.normal(size=(400, 9)), np.zeros((400, 400))
     assert both(lambda: cdist(X, X, out=out))[1] is out

@@ -76,7 +76,9 @@ def _vq(obs: Any, code_book: Any, check_finite: bool = True) -> Any:
     dtype = np.result_type(obs, code_book)
     if dtype not in (np.float32, np.float64) or obs.ndim != 2 or code_book.ndim != 2:
         return NotAlike("rows that are not a table of floats")
-    codes, squares = nearest_center(*(each.astype(dtype, copy=False) for each in (obs, code_book)))
+    # Any other layout takes the full check of the input, which costs more than a small call.
+    X, centers = (np.ascontiguousarray(rows, dtype) for rows in (obs, code_book))
+    codes, squares = nearest_center(X, centers)
     return codes, np.sqrt(squares).astype(dtype, copy=False)
 
 

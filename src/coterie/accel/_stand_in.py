@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import textwrap
 import traceback
 import warnings
 from collections.abc import Callable
@@ -36,7 +37,7 @@ def stand_in(name: str, original: Function, attempt: Function) -> Function:
         except NotAlike as cause:
             reason = str(cause)
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}".splitlines()[0][:_LONGEST_REASON]
+            reason = _summary(error)
             fault = None if _is_refusal(error) else traceback.format_exc()
         else:
             if type(result) is not NotAlike:
@@ -61,6 +62,12 @@ def stand_in(name: str, original: Function, attempt: Function) -> Function:
         return result
 
     return run
+
+
+def _summary(error: Exception) -> str:
+    """Return the error in one line. Its remedy is left out, because the original needs none."""
+    fact = f"{type(error).__name__}: {error}".splitlines()[0].partition("; ")[0]
+    return textwrap.shorten(fact, _LONGEST_REASON, placeholder="...")
 
 
 def _is_refusal(error: Exception) -> bool:
