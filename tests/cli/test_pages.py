@@ -187,7 +187,9 @@ def test_the_page_of_topics(command):
     for path in "page.html", "own.html":
         text = text_of(path)
         assert "found 3 topics among 239 texts in “review”" in text
-        assert "1 more row could not be used" in text
+        assert "It left out 1 row with no usable text." in text
+        assert "It links each row to those most like it" in text
+        assert "impute" not in text
         assert "Lower stars: 1.0 on average, against 3.0 overall." in text
         assert all(name in text for names in model.level_names_ for name in names.values())
         assert Path(path).read_text("utf-8").count('href="#topic-') == 3
@@ -195,6 +197,16 @@ def test_the_page_of_topics(command):
         rows = re.findall(r"(\S+ \S+) Row (\d+)", text)
         assert len(rows) >= 9
         assert all(table["review"][int(row) - 1].endswith(words) for words, row in rows)
+
+
+def test_the_page_of_topics_shows_the_values_that_differ_most(rng):
+    table = reviews()[["review"]].assign(**{f"x{at}": rng.normal(size=240) for at in range(7)})
+    table["shop"] = np.where(ROWS % 3, rng.choice(["east", "north", "south"], 240), "west")
+    model = TableModel(KMeans(3, random_state=0), text="review", embedder="tfidf").fit(table)
+    write_report(model, table, "page.html")
+    figures = text_of().partition("the other columns")[2]
+    assert "Topic shop west x" in figures
+    assert "There is room only for" in figures
 
 
 HOSTILE = (

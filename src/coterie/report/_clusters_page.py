@@ -21,6 +21,8 @@ from coterie.report._topics import Topic, topic_tree
 from coterie.report._typical import quoted_rows
 
 _MOST_CLUSTERS = 100
+# A page of topics sets the figures of the other columns side by side, and has room for this many.
+_MOST_TOPIC_FIGURES = 12
 
 
 class Cluster(NamedTuple):
@@ -76,6 +78,7 @@ def write_page(
         has_given_count="" in samples
         and _was_given_count(fit.features.estimator, samples[""].estimator),
         fewest_rows=FEWEST_ROWS,
+        most_figures=_MOST_TOPIC_FIGURES,
         n_refits=trust.N_REFITS,
     )
 
@@ -135,7 +138,7 @@ def _section(
         clusters,
         quoted_columns,
         profile_table(Averages(summary.features, summary.means), summary.sizes, shown),
-        profile_table(outcomes, summary.sizes, shown),
+        profile_table(outcomes, summary.sizes, shown, _MOST_TOPIC_FIGURES if levels else None),
         drawn,
         pins,
         topics,

@@ -134,8 +134,11 @@ _LINES: dict[str, tuple[str, Any]] = {
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
     """Return the title and the text of each entry that takes one line."""
+    # A missing text is never filled in. The embedded column comes first.
+    texts = report["columns"][:1] if "embedder" in report else []
+    imputes = any(column not in texts for column in report.get("missing") or ())
     for name, (title, describe) in _LINES.items():
-        if name == "impute" and not report.get("missing"):
+        if name == "impute" and not imputes:
             continue
         if report.get(name) or (name in _SHOWN_AT_ZERO and name in report):
             yield title, describe(report[name])

@@ -58,8 +58,13 @@ def _display_rank(feature: Feature) -> tuple[bool, bool, float]:
     return level not in YES, level in ("no", "none", "other", "(other)"), feature.overall
 
 
-def profile_table(averages: Averages, sizes: Indices, clusters: Indices) -> list[ProfileColumn]:
-    """Return the figures of some `clusters`, first in the columns that differ most."""
+def profile_table(
+    averages: Averages, sizes: Indices, clusters: Indices, n_lines: int | None = None
+) -> list[ProfileColumn]:
+    """Return the figures of some `clusters`, first in the columns that differ most.
+
+    If `n_lines` is given, the columns share that many lines, and each has at least one.
+    """
     features, means = averages
     effects = np.nan_to_num(effects_of(means, features))
     # The square root lets a small cluster's columns rank high too.
@@ -76,8 +81,9 @@ def profile_table(averages: Averages, sizes: Indices, clusters: Indices) -> list
         return ProfileLine(feature.level, twins, _cell(feature, feature.overall), cells)
 
     table, shown = [], _shown_features(features)
+    most_levels = max(1, n_lines // len(shown)) if n_lines and shown else _MOST_LEVELS
     for name in sorted(shown, key=lambda name: -strengths[shown[name]].max()):
-        indices = sorted(sorted(shown[name], key=lambda at: -strengths[at])[:_MOST_LEVELS])
+        indices = sorted(sorted(shown[name], key=lambda at: -strengths[at])[:most_levels])
         table.append(
             ProfileColumn(
                 name,
