@@ -269,3 +269,16 @@ def test_a_table_that_is_mostly_free_text_points_to_the_option():
         TableModel(KMeans(2)).fit({"review": TEXTS, "stars": np.arange(90) % 5})
     with pytest.raises(ValueError, match=r"only content is the free text.*give text='review'"):
         TableModel(KMeans(2)).fit({"review": TEXTS, "id": range(90)})
+
+
+def test_new_texts_need_no_table():
+    model, texts = topics("tfidf"), NEW["review"]
+    found = [model.predict(own) for own in (NEW, texts, tuple(texts), np.array(texts, object))]
+    assert (np.array(found) == found[0]).all()
+
+
+def test_a_missing_folder_is_not_sought_on_the_hub(hub, tmp_path):
+    for name in tmp_path / "absent", "./absent":
+        with pytest.raises(ValueError, match="is not a folder; name the folder"):
+            topics(name)
+    assert not hub

@@ -230,7 +230,7 @@ class TableModel(Estimator):
 
     @available_if(_wraps("predict"))
     def predict(self, X: Table) -> NDArray[Any]:
-        """Return each row's cluster or class."""
+        """Return each row's cluster or class. A model of texts also takes a list of them."""
         n, parts = self._inputs(X)
         classes = getattr(self, "classes_", None)
         labels = np.full(n, -1, np.int32) if classes is None else np.empty(n, classes.dtype)
@@ -363,6 +363,8 @@ class TableModel(Estimator):
         """Return the number of rows, and in parts: rows, their estimator and their features."""
         check_is_fitted(self)
         classifies = hasattr(self, "classes_")
+        if self._schema.embedder and _is_one_column(X):
+            X = {self._schema.text: X}
         with self._reading(X, reset=False) as source, self._embedding_bar() as progress:
             new = tables.NewRows(self, source)
             # An array of classes cannot say that a row has none.
@@ -482,6 +484,13 @@ class TableModel(Estimator):
         if state.has("labels_"):
             state.array("labels_", "integers", "n")
             state.indices("_groups", "n", 0, len(schema.keys))
+
+
+def _is_one_column(X: Table) -> bool:
+    """Return whether `X` is a series, a vector, or a list of texts."""
+    if isinstance(X, list | tuple):
+        return any(isinstance(cell, str) for cell in X)
+    return len(getattr(X, "shape", ())) == 1
 
 
 def _has_names(X: Table) -> bool:

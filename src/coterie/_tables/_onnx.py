@@ -63,6 +63,10 @@ class OnnxEmbedder:
         _require_packages()
         if (folder := Path(name).expanduser()).is_dir():
             name, revision = str(folder := folder.resolve()), None
+        elif folder.is_absolute() or name.startswith("."):  # No name on the hub looks like this.
+            raise TableError(
+                Option("embedder", name), " is not a folder; name the folder that holds the model"
+            )
         else:
             folder = _download(name, None)
             revision = folder.name
