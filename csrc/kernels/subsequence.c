@@ -48,7 +48,10 @@ INLINE status compare_string(int n_vecs, const kernel_factor *factor, int64_t ro
     int64_t size = (width + 1) * PANEL, top = factor->length - 1;
     double *levels = scratch->strings; // Level i starts at i * size; the text stands for level 0.
     vec decay = splat(factor->decay), totals[TILE_VECS] = {0};
-    memset(levels + size, 0, top * size * sizeof *levels);
+    for (int64_t i = 1; i <= top; i++) {
+        memset(levels + i * size, 0, size * sizeof *levels);
+        TRY(check_after(scratch->ctx, size, unchecked));
+    }
     for (int64_t a = strings->starts[row]; a < strings->starts[row + 1]; a++) {
         vec character = splat(strings->columns[a]);
         for (int64_t b = 0; b < width; b++)

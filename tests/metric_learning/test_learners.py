@@ -107,7 +107,7 @@ def test_few_rows_give_every_pair_once(rng):
         (X, {"similar": [(0, 1)]}, "One kind"),
         (X, {"y": np.zeros(150)}, "1 class"),
         (X[:3], {"y": [0, 1, 2]}, "class of its own"),
-        (0 * X, {"y": y}, "no metric can part"),
+        (0 * X, {"y": y}, "no metric can separate"),
     ],
 )
 def test_bad_pairs(learner, rows, given, message):

@@ -7,6 +7,7 @@ from sklearn import neighbors
 from sklearn.manifold import TSNE, Isomap
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 from wide_rows import KINDS, approximate, embedded, hostile
 
 from coterie import (
@@ -71,7 +72,7 @@ def test_a_fitted_search_stands_for_its_rows():
 @pytest.mark.parametrize("recall", [1, 0.9])
 def test_it_feeds_isomap_and_tsne(recall):
     X = blobs(300, 20, 1)
-    with approximate():
+    with approximate(), threadpool_limits(1, "openmp"):
         graph = KNeighborsTransformer(n_neighbors=16, recall=recall, random_state=0)
         chained = make_pipeline(graph, Isomap(n_neighbors=16, metric="precomputed")).fit_transform(
             X

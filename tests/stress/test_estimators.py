@@ -129,6 +129,10 @@ def test_a_fork_while_another_thread_is_fitting():
     assert printed == "{0} True"
 
 
+# These cases repeat the calls of others, which are tested at every allocation.
+_COMPOSITION_STRIDES = {"auto": 97, "table-topics": 23, "table-classes": 7, "leiden-levels": 7}
+
+
 @pytest.mark.parametrize("name", zoo.CASES)
 def test_every_allocation_may_fail(name):
     template, rows, y = zoo.cases()[name]
@@ -138,8 +142,7 @@ def test_every_allocation_may_fail(name):
         template.set_params(max_terms=3)
     before = extension.live_allocations()
     try:
-        # AutoClustering calls the others, which are tested at every allocation.
-        for successes in range(0, 10**5, 97 if name == "auto" else 1):
+        for successes in range(0, 10**5, _COMPOSITION_STRIDES.get(name, 1)):
             model = clone(template)
             extension.fail_allocation_after(successes)
             try:
@@ -226,7 +229,8 @@ def test_far_from_the_origin(kind, dtype):
         agree = np.isclose(near.predict(X), far.predict((X + FAR[dtype]).astype(dtype)), atol=1e-3)
         assert agree.mean() >= (0.99 if dtype == np.float32 else 1)  # float32 centers are rounded.
     else:
-        name = next(name for name in ("labels_", "rows_", "kneighbors") if hasattr(near, name))
+        results = ("labels_", "rows_", "kneighbors", "embedding_")
+        name = next(name for name in results if hasattr(near, name))
         assert_array_equal(
             *(
                 model.kneighbors() if name == "kneighbors" else getattr(model, name)

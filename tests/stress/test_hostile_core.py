@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from coterie import core, reference
+from coterie._common import Descent
 from helpers import CORE_FUNCTIONS, blobs
 
 X = blobs(14, 3, 2)
@@ -26,6 +27,7 @@ SOUND = {
     "clusters": tuple(core.hdbscan(X, 3)),
     "components": X[:2],
     "dissimilar": X[7:],
+    "distances": np.sort(np.abs(X)),
     "eps": 2.0,
     "gamma": 0.5,
     "graph": np.abs(X @ X.T),
@@ -50,6 +52,12 @@ SOUND = {
     "y": CLASSES,
     "anchors": np.arange(9),
     "step": (np.ones(2), np.zeros((2, 3)), MIXTURE[2], 0.0),
+}
+MAP_ARGUMENTS = {
+    "graph": scipy.sparse.csr_array(SOUND["graph"]),
+    "start": X[:, :2],
+    "descent": Descent(1.6, 0.9, 5),
+    "anchors": X[:, 1:],
 }
 OPTIONS = [
     *("manhattan", "cosine", "hamming", "mahalanobis", "haversine", "gower", "precomputed", "kl"),
@@ -139,13 +147,18 @@ LAYOUTS = [
 
 def sound_arguments(name):
     parameters = inspect.signature(getattr(core, name)).parameters
+    sound = SOUND | (MAP_ARGUMENTS if name == "optimize_layout" else {})
     return {
-        key: SOUND.get(key, each.default) for key, each in parameters.items() if key != "progress"
+        key: sound.get(key, each.default) for key, each in parameters.items() if key != "progress"
     }
 
 
+def rebuilt(sequence, parts):
+    return sequence._make(parts) if hasattr(sequence, "_make") else type(sequence)(parts)
+
+
 def spoiled(key, value, draw):
-    if isinstance(value, list | tuple) and value:
+    if isinstance(value, list | tuple) and value and not isinstance(value, Descent):
         place = draw(st.integers(0, len(value) - 1))
         return type(value)([*value[:place], spoiled(key, value[place], draw), *value[place + 1 :]])
     if (
@@ -222,7 +235,7 @@ def test_any_strides_give_the_same_answer(name):
 
     def relaid(value, layout):
         if isinstance(value, list | tuple):
-            return type(value)(relaid(part, layout) for part in value)
+            return rebuilt(value, [relaid(part, layout) for part in value])
         return layout(value) if isinstance(value, np.ndarray) else value
 
     for layout in LAYOUTS:

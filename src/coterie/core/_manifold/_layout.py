@@ -53,7 +53,7 @@ def optimize_layout(
     >>> bool(abs(x[0] - x[1]) < abs(x[0] - x[2]))
     True
     """
-    n, n_dims = start.shape
+    n, n_dims = (start := np.asarray(start)).shape
     others = start if anchors is None else (anchors := np.ascontiguousarray(anchors, np.float32))
     if graph.shape != (n, len(others)) or others.shape[1] != n_dims:
         raise ValueError(
