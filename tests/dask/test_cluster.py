@@ -1,7 +1,8 @@
 """On a real cluster of two worker processes."""
 
 import os
-import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -116,21 +117,29 @@ def test_a_task_starts_no_threads_of_its_own(client):
     assert client.run(count_threads) == before
 
 
-def wait_for_replacement(client, workers):
-    killed, deadline = max(workers, key=workers.get), time.monotonic() + 60
-    while killed in client.nthreads():
-        assert time.monotonic() < deadline, "the worker was not killed"
-        time.sleep(0.05)
-    client.wait_for_workers(2)
+@pytest.fixture
+def kill_a_worker(client):
+    """Adds a third worker, which nothing restarts, and returns the function that kills it."""
+    command = [sys.executable, "-m", "dask", "worker", client.scheduler.address, "--nthreads=1"]
+    with subprocess.Popen([*command, "--host=127.0.0.1", "--no-nanny", "--no-dashboard"]) as worker:
+        try:
+            client.wait_for_workers(3, timeout=120)
+            yield worker.kill
+            deadline = time.monotonic() + 60
+            while len(client.nthreads()) == 3:
+                assert time.monotonic() < deadline, "the worker was not killed"
+                time.sleep(0.05)
+        finally:
+            worker.kill()
 
 
-def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
-    workers, add_rows, n_passes = client.run(os.getpid), _lloyd.add_rows, []
+def test_a_worker_dies_in_the_middle_of_a_fit(kill_a_worker, monkeypatch):
+    add_rows, n_passes = _lloyd.add_rows, []
 
     def kill_then_add(*arguments):
         n_passes.append(1)
         if len(n_passes) == 3:
-            os.kill(max(workers.values()), signal.SIGKILL)
+            kill_a_worker()
         return add_rows(*arguments)
 
     monkeypatch.setattr(_lloyd, "add_rows", kill_then_add)
@@ -141,11 +150,10 @@ def test_a_worker_dies_in_the_middle_of_a_fit(client, monkeypatch):
     assert len(n_passes) > 3
     assert_array_equal(model.labels_.compute(), whole.labels_)
     assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
-    wait_for_replacement(client, workers)
 
 
 @pytest.mark.parametrize("module", [_join, _hierarchical], ids=["duplicates", "k-means"])
-def test_a_worker_dies_after_a_shuffle(client, monkeypatch, module):
+def test_a_worker_dies_after_a_shuffle(kill_a_worker, monkeypatch, module):
     """The dead worker's cells are lost, and the answer is that of an undisturbed run."""
     rows = da.from_array(with_duplicates(6000, 0.4, np.float16), (1000, -1))
     monkeypatch.setattr(_by_cells, "_PAIRS_PER_ROW", 0)
@@ -159,16 +167,14 @@ def test_a_worker_dies_after_a_shuffle(client, monkeypatch, module):
 
     with dask.config.set(scheduler="sync"):
         wanted = run()
-    client.wait_for_workers(2)
-    workers, shuffle, n_shuffles = client.run(os.getpid), module.shuffled, []
+    shuffle, n_shuffles = module.shuffled, []
 
     def shuffle_then_kill(*arguments, **options):
         parts = _hierarchical.persisted(shuffle(*arguments, **options))
         n_shuffles.append(len(_hierarchical.computed([*map(dask.delayed(len), parts)])))
-        os.kill(max(workers.values()), signal.SIGKILL)
+        kill_a_worker()
         return parts
 
     monkeypatch.setattr(module, "shuffled", shuffle_then_kill)
     assert_array_equal(run(), wanted)
     assert len(n_shuffles) == 1
-    wait_for_replacement(client, workers)
