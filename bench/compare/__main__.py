@@ -16,6 +16,7 @@ from pathlib import Path
 
 from limits import DEMANDS, measure_peaks
 from measuring import machine, measure
+from million_workloads import bits, million
 from real_workloads import files, graph, sparse, wide
 from reporting import draw_chart, markdown_table, ratio, scaling_table
 from workloads import for_file, narrow
@@ -46,6 +47,8 @@ def main() -> int:
                 "Wide": wide(),
                 "Sparse": sparse(),
                 "Graphs": graph(),
+                "Million": million(),
+                "Bits": bits(),
                 "Files": files(),
             }
         )

@@ -122,6 +122,26 @@ def ydf_tree(lib: Any, X: Any, y: Any, test: Any, _: Any) -> Any:
     return learner.train(known | {"y": y}, verbose=0).predict(new) > 0.5
 
 
+def faiss_codebooks(lib: Any, parts: Any) -> Any:
+    """It also encodes the rows, because `kmeans_batch` labels them."""
+    n_books, n, width = parts.shape
+    X, quantizer = (
+        parts.swapaxes(0, 1).reshape(n, -1),
+        lib.ProductQuantizer(n_books * width, n_books, 8),
+    )
+    quantizer.train(X)
+    quantizer.compute_codes(X)
+    return lib.vector_to_array(quantizer.centroids).reshape(n_books, -1, width)
+
+
+def codebooks(lib: Any, parts: Any) -> Any:
+    return lib.kmeans_batch(parts, 256, max_iter=_ITERATIONS, random_state=0).centers
+
+
+def outlier_factors(lib: Any, X: Any) -> Any:
+    return lib.LocalOutlierFactor(n_jobs=-1).fit(X).negative_outlier_factor_
+
+
 def linear_svm(lib: Any, X: Any, y: Any) -> Any:
     model = lib.LinearSVC(random_state=0).fit(X, y)
     return model.coef_[0], model.intercept_[0]

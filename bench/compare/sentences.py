@@ -2,20 +2,26 @@
 
 WordNet is Princeton University's; Debian's wordnet-base installs it, and WNSEARCHDIR names any
 other copy. The model comes from the Hugging Face hub. Embedding takes two minutes, once.
+A million phrases come from the GNU Collaborative International Dictionary of English (dict-gcide).
 """
 
+import gzip
 import os
 import re
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from inputs import Rng
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 _KEPT = Path("build/compare/sentences.npy")
 _SENTENCES_PER_RUN = 64
+_DICTIONARY = Path("/usr/share/dictd/gcide.dict.dz")
+_VOCABULARY, _PHRASE_WORDS, _PHRASE_FEATURES = 40_000, 4, 256
 
 
 @cache
@@ -86,3 +92,32 @@ def tf_idf(rng: Rng, n: int) -> tuple[Any, Any]:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     return _sample(rng, TfidfVectorizer().fit_transform(_sentences()[0]), n)
+
+
+def _phrase_rows() -> Any:
+    """Cut the dictionary into runs of four common words, and sum the words' centered embeddings."""
+    if not _DICTIONARY.exists():
+        raise FileNotFoundError(f"{_DICTIONARY} is missing; install dict-gcide")
+    text = gzip.decompress(_DICTIONARY.read_bytes()).decode("latin-1").lower()
+    words = re.findall(r"[a-z]{2,}", text + " ".join(_sentences()[0]).lower())
+    counts = dict(Counter(words).most_common(_VOCABULARY))
+    numbers = {word: number for number, word in enumerate(sorted(counts, key=len))}
+    vectors = _embed([*numbers])
+    vectors -= vectors.mean(axis=0)
+    vectors = vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:_PHRASE_FEATURES].T
+    vectors *= np.log([len(words) / counts[word] for word in numbers], dtype=np.float32)[:, None]
+    known = np.array([numbers[word] for word in words if word in numbers])
+    ends = np.arange(0, len(known), _PHRASE_WORDS)
+    runs = scipy.sparse.csr_array((np.ones(ends[-1], np.float32), known[: ends[-1]], ends))
+    return (runs @ vectors[: runs.shape[1]]).astype(np.float16)
+
+
+def phrases(rng: Rng, n: int) -> Any:
+    """Unit rows of 256 float32, with the repeats that real text has."""
+    kept = _KEPT.with_stem("phrases")
+    if not kept.exists():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        np.save(kept, _phrase_rows())
+    rows = np.load(kept)
+    X = rows[rng.choice(len(rows), n, replace=False)].astype(np.float32)
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
