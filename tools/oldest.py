@@ -13,7 +13,7 @@ groups = [
 ]
 for group in groups:
     for requirement in group:
-        if bound := re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement):
+        if bound := re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)(?:,.*)?", requirement):
             print(f"{bound[1]}=={bound[2]}")
 # Later releases of these test packages do not work with the oldest scikit-learn and Dask.
 print("pandas<3", "polars<2", sep="\n")
