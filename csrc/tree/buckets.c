@@ -126,9 +126,8 @@ split split_by_buckets(const step *s, const drawn_column *values, double floor) 
         best = is_better ? i : best;
         best_gain = is_better ? gain : best_gain;
     }
-    const double *by_rank = s->g->data->rank_values[values->feature];
-    return cut_between((split){best_gain, values->feature, (int32_t)found[best].key},
-                       by_rank[found[best].key], by_rank[found[best + 1].key]);
+    return (split){best_gain, values->feature, (int32_t)found[best].key,
+                   .first_right = found[best + 1].key};
 }
 
 int64_t list_classes(const step *s) {
@@ -137,55 +136,86 @@ int64_t list_classes(const step *s) {
     int64_t n_classes = 0;
     for (int64_t k = 0; k < s->g->n_sums; k++) {
         positions[k] = (double)n_classes;
+        s->own->class_weights[n_classes] = s->view.sums[k];
         n_classes += s->view.sums[k] > 0;
     }
     for (int64_t i = 0; i < s->node->count; i++) {
         int32_t row = s->view.rows[i];
         s->own->class_positions[i] = (int32_t)positions[data->classes[row]];
-        s->own->terms[i] = (row_terms){weight_of(data->weights, row), 1};
+        s->own->row_weights[i] = weight_of(data->weights, row);
     }
     return n_classes;
 }
 
-typedef double weight_and_count __attribute__((vector_size(16)));
+// Returns the running sums of a vector of entries, from `first` on, and leaves the last of them in
+// the last entry. They are added in order, so they round alike on every instruction set.
+INLINE vec running_sums(double *entries, int64_t first) {
+    vec sums = splat(first ? entries[first - 1] : 0);
+    FOR_UNROLLED(lane, LANES) {
+        vec counts = vec_where(lanes_at_most(splat(lane), real_lane_numbers()), splat(1), splat(0));
+        sums = vec_fma(sums, counts, splat(entries[first + lane]));
+    }
+    entries[first + LANES - 1] = sums[LANES - 1];
+    return sums;
+}
+
+// Writes the gain of the split after each level, or -infinity where the rules forbid it. Returns
+// the highest.
+static double weigh_levels(const step *s, double *table, int64_t n_levels, int64_t n_classes,
+                           double *gains) {
+    const growth_rules *rules = s->g->rules;
+    int64_t stride = round_up(n_levels, LANES);
+    double parent = s->view.squares / s->node->weight;
+    vec highest = splat(-INFINITY);
+    for (int64_t first = 0; first + 1 < n_levels; first += LANES) {
+        vec weight = {0}, rest = {0}, left_squares = {0}, right_squares = {0};
+        for (int64_t k = 0; k < n_classes; k++) {
+            vec left = running_sums(table + k * stride, first);
+            vec right = s->own->class_weights[k] - left;
+            weight += left;
+            rest += right;
+            left_squares += left * left;
+            right_squares += right * right;
+        }
+        mask may_split =
+            lanes_less(real_lane_numbers(), splat((double)(n_levels - 1 - first))) &
+            lanes_at_most(splat(rules->min_weight_leaf + DBL_MIN), vec_min(weight, rest));
+        if (rules->min_samples_leaf > 1) {
+            vec n_left = running_sums(table + n_classes * stride, first);
+            may_split &= lanes_at_most(splat((double)rules->min_samples_leaf),
+                                       vec_min(n_left, (double)s->node->count - n_left));
+        }
+        vec gain = (left_squares * rest + right_squares * weight) / (weight * rest) - parent;
+        gain = vec_where(may_split, gain, splat(-INFINITY));
+        vec_store(gains + first, gain);
+        highest = vec_max(highest, gain);
+    }
+    return max_of_lanes(highest);
+}
 
 split split_by_levels(const step *s, const drawn_column *values, int64_t n_classes) {
-    // For each distinct value, the table holds the class weights, the total weight and the row
-    // count.
-    int64_t stride = level_stride(n_classes), width = stride - LANES, count = s->node->count;
-    int64_t n_levels = values->high - values->low + 1;
-    double *restrict table = memset(s->own->level_sums, 0, n_levels * stride * sizeof *table);
+    // The table has each level's weight for one class after another, then its number of rows, and
+    // then its gain.
+    int64_t n_levels = values->high - values->low + 1, stride = round_up(n_levels, LANES);
+    int64_t count = s->node->count;
+    double *restrict table =
+        memset(s->own->level_sums, 0, (n_classes + 1) * stride * sizeof *table);
+    double *gains = table + (n_classes + 1) * stride;
+    const uint32_t *ranks = values->ranks, low = values->low;
+    for (int64_t i = 0; i < count; i++)
+        table[s->own->class_positions[i] * stride + (ranks[i] - low)] += s->own->row_weights[i];
+    for (int64_t i = 0; s->g->rules->min_samples_leaf > 1 && i < count; i++)
+        table[n_classes * stride + (ranks[i] - low)]++;
+    double highest = weigh_levels(s, table, n_levels, n_classes, gains);
+    if (!(highest > s->node->best.gain + s->view.tie)) return (split){-INFINITY};
+    // An empty level repeats the gain of the one before it, so the first of the best is not empty.
+    uint32_t best = 0, next = UINT32_MAX;
+    while (gains[best] < highest - s->view.tie) best++;
+    // The subtraction wraps around for the ranks on the left, so it leaves them out of the minimum.
     for (int64_t i = 0; i < count; i++) {
-        double *level = table + (values->ranks[i] - values->low) * stride;
-        level[s->own->class_positions[i]] += s->own->terms[i][0];
-        *(weight_and_count *)(level + width) += (weight_and_count){s->own->terms[i][0], 1};
+        uint32_t beyond = ranks[i] - (low + best + 1);
+        next = beyond < next ? beyond : next;
     }
-    for (int64_t at = stride; at < n_levels * stride; at += LANES)
-        vec_store(table + at, vec_load(table + at) + vec_load(table + at - stride));
-    const double *all = table + (n_levels - 1) * stride;
-    const growth_rules *rules = s->g->rules;
-    double parent = s->view.squares / s->node->weight;
-    double best_gain = -INFINITY;
-    int64_t best = 0;
-    for (int64_t level = 0; level + 1 < n_levels; level++) {
-        const double *left = table + level * stride;
-        double weight = left[width], rest = all[width] - weight, n_left = left[width + 1];
-        vec squares = {0};
-        for (int64_t k = 0; k < width; k += LANES) {
-            vec a = vec_load(left + k), b = vec_load(all + k) - a;
-            squares += a * a * rest + b * b * weight;
-        }
-        double gain = sum_of_lanes(squares) / (weight * rest) - parent;
-        bool is_better =
-            (gain > best_gain + s->view.tie) & is_allowed(rules, weight, rest, n_left, count);
-        best = is_better ? level : best;
-        best_gain = is_better ? gain : best_gain;
-    }
-    int64_t next = best + 1;
-    while (next + 1 < n_levels &&
-           table[next * stride + width + 1] == table[best * stride + width + 1])
-        next++;
-    const double *by_rank = s->g->data->rank_values[values->feature] + values->low;
-    return cut_between((split){best_gain, values->feature, (int32_t)(values->low + best)},
-                       by_rank[best], by_rank[next]);
+    return (split){gains[best], values->feature, (int32_t)(low + best),
+                   .first_right = low + best + 1 + next};
 }

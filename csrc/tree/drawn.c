@@ -48,12 +48,12 @@ static void arrange_for_random_split(const step *s, int32_t feature, const entry
 }
 
 static void gather_ranks(const step *s, int32_t feature, drawn_column *values) {
-    const uint32_t *all = s->g->data->ranks + feature * s->g->data->X.n_rows;
+    const uint32_t *all = s->g->data->ranks + feature;
     const int32_t *rows = s->view.rows;
     uint32_t *restrict ranks = values->ranks, low = MISSING_KEY, high = 0;
-    int64_t count = s->node->count;
+    int64_t count = s->node->count, d = s->g->data->X.n_cols;
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++) ranks[i] = all[rows[i]];
+    for (int64_t i = 0; i < count; i++) ranks[i] = all[rows[i] * d];
     for (int64_t i = 0; i < count; i++) {
         low = ranks[i] < low ? ranks[i] : low;
         high = ranks[i] > high ? ranks[i] : high;
@@ -98,7 +98,7 @@ static status split_by_scan(const step *s, const drawn_column *drawn, split *fou
         last = rank_at(by_rank, drawn->low, values.entries[values.n_present - 1].key,
                        found->threshold);
     } else {
-        *found = cut_between(*found, by_rank[last], by_rank[values.entries[found->n_left].key]);
+        found->first_right = values.entries[found->n_left].key;
     }
     found->n_left = (int32_t)last;
     return OK;
@@ -162,7 +162,7 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
     const training_set *data = s->g->data;
     cart_node *node = s->node;
     bool is_exhaustive = data->n_outputs == 1 && !s->g->rules->random_splits;
-    bool by_levels = is_exhaustive && data->loss == GINI && data->n_classes > 2;
+    bool by_levels = is_exhaustive && data->loss == GINI;
     bool by_buckets = is_exhaustive && node->count >= FEWEST_BUCKETED &&
                       (data->loss == SQUARED_ERROR || (data->loss == GINI && data->n_classes == 2));
     double largest_y = by_buckets ? list_terms(s) : 0, floor = -INFINITY;
@@ -174,12 +174,12 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
         if (values->n_buckets && values->ceiling < floor) continue;
         if (node->count >= SHARED_VALUES) TRY(checkpoint(s->ctx));
         int64_t n_levels = (int64_t)values->high - values->low + 1;
-        bool has_few_levels =
-            by_levels && is_plain(s, values) && n_levels * level_stride(2) <= affordable;
+        bool has_few_levels = by_levels && !values->n_buckets && is_plain(s, values) &&
+                              count_level_sums(n_levels, 2) <= affordable;
         if (has_few_levels && !n_classes) n_classes = list_classes(s);
         split found;
         if (values->n_buckets) found = split_by_buckets(s, values, floor);
-        else if (has_few_levels && n_levels * level_stride(n_classes) <= affordable)
+        else if (has_few_levels && count_level_sums(n_levels, n_classes) <= affordable)
             found = split_by_levels(s, values, n_classes);
         else if (s->g->rules->random_splits && data->loss != ABSOLUTE_ERROR && is_plain(s, values))
             found = split_at_random(s, values);
@@ -194,10 +194,9 @@ static status search_batch(step *s, drawn_column *batch, int64_t count) {
 static void order_few(const double *given_ranks, int32_t *order, int64_t count) {
     int32_t features[MOST_DRAWN];
     double ranks[MOST_DRAWN];
-    for (int64_t i = 0; i < MOST_DRAWN; i++) ranks[i] = INFINITY;
-    for (int64_t i = 0; i < count; i++) {
-        features[i] = order[i];
-        ranks[i] = given_ranks[i];
+    for (int64_t i = 0; i < MOST_DRAWN; i++) {
+        features[i] = i < count ? order[i] : 0;
+        ranks[i] = i < count ? given_ranks[i] : INFINITY;
     }
     uint32_t taken = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -256,11 +255,14 @@ status mark_drawn_sides(step *s, column *values) {
         *values = arranged(s, s->own->drawn);
         return split_feature(&s->view, values, s->own->scratch, &(split){0}, sides);
     }
-    const uint32_t *ranks = s->g->data->ranks + best.feature * s->g->data->X.n_rows;
+    const double *by_rank = s->g->data->rank_values[best.feature];
+    if (best.first_right)
+        s->node->best = cut_between(best, by_rank[best.n_left], by_rank[best.first_right]);
+    const uint32_t *ranks = s->g->data->ranks + best.feature;
     const int32_t *rows = s->view.rows;
-    int64_t n_missing = 0;
+    int64_t n_missing = 0, d = s->g->data->X.n_cols;
     for (int64_t i = 0, count = s->node->count; i < count; i++) {
-        uint32_t rank = ranks[rows[i]];
+        uint32_t rank = ranks[rows[i] * d];
         sides[rows[i]] =
             (rank <= (uint32_t)best.n_left) | ((rank == MISSING_KEY) & best.missing_left);
         n_missing += rank == MISSING_KEY;
@@ -275,6 +277,8 @@ status prepare_drawing(const grower *g, arena *memory) {
     ALLOCATE(memory, own->gathered, g->n);
     ALLOCATE(memory, own->terms, g->n);
     ALLOCATE(memory, own->class_positions, g->n);
+    ALLOCATE(memory, own->class_weights, g->n_sums);
+    ALLOCATE(memory, own->row_weights, g->n);
     ALLOCATE(memory, own->level_sums, MOST_LEVEL_SUMS);
     ALLOCATE(memory, own->drawn, count);
     for (drawn_column *values = own->drawn; values < own->drawn + count; values++) {

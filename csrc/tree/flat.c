@@ -8,6 +8,8 @@
 #define FEWEST_BLOCK_ROWS 64
 // This many rows descend the tree at once, so that their cache misses overlap.
 #define ABREAST 16
+// A leaf's values are prefetched this many rows before they are added.
+#define LEAVES_AHEAD 8
 
 status flatten_cart(cart_node *root, flat_tree *flat) {
     SCOPED_ARENA(memory);
@@ -123,6 +125,10 @@ static void add_leaves(const forest_query *query, int64_t t, selection rows,
     int64_t n_values = query->trees[t].n_values, n_bytes = ceil_div(query->X.n_rows, 8);
     for (int64_t i = 0; i < rows.count; i++) {
         int64_t row = rows.first + i;
+        if (query->sums && i + LEAVES_AHEAD < rows.count)
+            for (int64_t k = 0; k < n_values; k += CACHE_LINE / sizeof(double))
+                __builtin_prefetch(query->trees[t].values + leaves[i + LEAVES_AHEAD] * n_values +
+                                   k);
         if (query->leaves) query->leaves[row * query->n_trees + t] = leaves[i];
         if (!query->sums ||
             (query->skipped && query->skipped[t * n_bytes + row / 8] >> row % 8 & 1))

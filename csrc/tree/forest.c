@@ -25,17 +25,17 @@ typedef struct {
 // Each column's distinct values overwrite its entries, which have the same size.
 static status rank_column(void *argument, int64_t feature, __attribute__((unused)) int worker) {
     const ranking_job *job = argument;
-    int64_t n = job->X->n_rows, rank = -1;
+    int64_t n = job->X->n_rows, d = job->X->n_cols, rank = -1;
     entry *column = job->columns + feature * n;
-    uint32_t *ranks = job->ranks + feature * n, previous = MISSING_KEY;
+    uint32_t *ranks = job->ranks + feature, previous = MISSING_KEY;
     for (int64_t i = 0; i < n; i++) {
         entry one = column[i];
         if (one.key != previous && one.key != MISSING_KEY) {
-            double value = stored_value(job->X, one.row * job->X->n_cols + feature);
+            double value = stored_value(job->X, one.row * d + feature);
             memcpy(column + ++rank, &value, sizeof value);
         }
         previous = one.key;
-        ranks[one.row] = one.key == MISSING_KEY ? MISSING_KEY : (uint32_t)rank;
+        ranks[one.row * d] = one.key == MISSING_KEY ? MISSING_KEY : (uint32_t)rank;
     }
     job->values[feature] = (double *)column;
     return OK;

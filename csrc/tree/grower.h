@@ -41,6 +41,7 @@ typedef struct {
     row_terms *terms; // There is one for each of the node's rows.
     int32_t
         *class_positions; // This is the index of each row's class among the classes in the node.
+    double *class_weights, *row_weights; // These are those of the node's classes, and of its rows.
     double *level_sums;
 } workspace;
 
@@ -110,11 +111,15 @@ double fill_buckets(const step *s, drawn_column *values, double largest_y) PER_I
 split split_by_buckets(const step *s, const drawn_column *values,
                        double floor) PER_ISA(split_by_buckets);
 
-// Sets `class_positions`, and returns the number of the node's classes.
+// Sets `class_positions`, `class_weights` and `row_weights`, and returns the number of the node's
+// classes.
 int64_t list_classes(const step *s) PER_ISA(list_classes);
 
-// The best split under Gini's loss, from a table of each rank's weight of each class.
+// The best split under Gini's loss, from a table of each rank's weight of each class. It may
+// return no split if its best would not replace the node's.
 #define MOST_LEVEL_SUMS 4096
-INLINE int64_t level_stride(int64_t n_classes) { return round_up(n_classes, LANES) + LANES; }
+INLINE int64_t count_level_sums(int64_t n_levels, int64_t n_classes) {
+    return round_up(n_levels, LANES) * (n_classes + 2);
+}
 split split_by_levels(const step *s, const drawn_column *values,
                       int64_t n_classes) PER_ISA(split_by_levels);

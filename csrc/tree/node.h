@@ -15,6 +15,9 @@ typedef struct {
     bool missing_left;
     double threshold;
     bool is_fine; // The values on its two sides round to one float.
+    // Unless it is 0, this is the first rank that goes right, and the threshold is not yet set.
+    // Looking up the two values misses the cache, so only the chosen split does that.
+    uint32_t first_right;
 } split;
 
 typedef struct cart_node {

@@ -32,8 +32,9 @@ typedef struct {
     const double *weights;        // NULL for all ones. Rows of weight 0 take no part.
     bool has_whole_weights;       // The weights are integers, so running sums of squares are exact.
 
-    // A forest prepares dense columns once, d x n, as one of these: sorted, for trees that try most
-    // features, or as each row's rank, for trees that sort only those which they draw.
+    // A forest prepares dense columns once, in one of two forms. Trees that try most features get
+    // them sorted, d x n. Trees that sort only the features which they draw get the ranks, n x d,
+    // so that a small node finds all of its features in a few cache lines.
     const entry *sorted_columns;
     const uint32_t *ranks;
     const double *const *rank_values; // For each feature, the value of each rank.
