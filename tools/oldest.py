@@ -16,4 +16,4 @@ for group in groups:
         if bound := re.fullmatch(r"([\w-]+)(?:\[.*\])?>=([\d.]+)(?:,.*)?", requirement):
             print(f"{bound[1]}=={bound[2]}")
 # Later releases of these test packages do not work with the oldest scikit-learn and Dask.
-print("pandas<3", "polars<2", sep="\n")
+print("pandas<3", "polars<1.40", sep="\n")

@@ -145,7 +145,7 @@ def test_onnx(name):
     table = NEW[model.columns_].fillna({"town": "", "plan": ""})
     table = table.astype({"member": "str"}).astype(object)
     table = table.astype(dict.fromkeys(["age", "spend", "zip"], np.float32))
-    exported = skl2onnx.to_onnx(pipeline, table[:1], options={"zipmap": False})
+    exported = skl2onnx.to_onnx(pipeline, table[:1], target_opset=21, options={"zipmap": False})
     session = runtime.InferenceSession(exported.SerializeToString())
     labels, shares = session.run(None, {column: table[[column]].to_numpy() for column in table})
     assert_allclose(shares, model.predict_proba(NEW), atol=5e-3 if name == "SVC" else 1e-5)

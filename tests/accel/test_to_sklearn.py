@@ -175,7 +175,7 @@ def test_onnx(name):
     skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
     ours = getattr(coterie, name)().fit(X, y)
     session = runtime.InferenceSession(
-        skl2onnx.to_onnx(to_sklearn(ours), X[:1]).SerializeToString()
+        skl2onnx.to_onnx(to_sklearn(ours), X[:1], target_opset=21).SerializeToString()
     )
     assert_allclose(np.ravel(session.run(None, {"X": X})[0]), ours.predict(X), atol=1e-4)
 

@@ -152,6 +152,7 @@ def test_a_worker_dies_in_the_middle_of_a_fit(kill_a_worker, monkeypatch):
     assert_allclose(model.cluster_centers_, whole.cluster_centers_, 1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 @pytest.mark.parametrize("module", [_join, _hierarchical], ids=["duplicates", "k-means"])
 def test_a_worker_dies_after_a_shuffle(kill_a_worker, monkeypatch, module):
     """The dead worker's cells are lost, and the answer is that of an undisturbed run."""
