@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
@@ -21,6 +22,7 @@ from coterie._native import extension
 
 # Those that are not public too.
 CORE_FUNCTIONS = [name for name, _ in inspect.getmembers(core, inspect.isfunction)]
+SKLEARN_RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 IS_EMULATED = "COTERIE_TEST_EMULATED" in os.environ
 # Map coordinates in metres, and Unix time in seconds.
 FAR = {np.float32: 1e5, np.float64: 1.7e9}
@@ -77,6 +79,12 @@ def data_file(name):
     if not folder:
         pytest.skip("COTERIE_TEST_DATA is not set")
     return Path(folder) / name
+
+
+def skip_before_sklearn_1_9(reason):
+    """Our estimators follow release 1.9, whichever is installed."""
+    if SKLEARN_RELEASE < (1, 9):
+        pytest.skip(f"older releases of scikit-learn {reason}")
 
 
 def at_any_thread_count(job, counts=(1, 2, 5)):

@@ -92,10 +92,12 @@ test_with = $(MAKE) test PYTHON=$(1) VENV=build/$@/venv BUILD=build/$@/meson \
 
 matrix: oldest clang newest free
 
+# Some estimator checks that we are expected to fail are easier in the oldest scikit-learn.
 oldest:
 	mkdir -p build/$@
 	$(PYTHON_OLDEST) tools/oldest.py > build/$@/constraints.txt
-	PIP_CONSTRAINT=$(abspath build/$@/constraints.txt) $(call test_with,$(PYTHON_OLDEST))
+	PIP_CONSTRAINT=$(abspath build/$@/constraints.txt) $(call test_with,$(PYTHON_OLDEST)) \
+		TESTS='-o xfail_strict=false $(TESTS)'
 
 clang:
 	CC=clang $(call test_with,$(PYTHON_CLANG))

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from wide_rows import approximate
 
 from coterie import KNeighborsClassifier, Leiden, SpectralClustering, kneighbors_graph
-from helpers import peak_growth
+from helpers import peak_growth, skip_before_sklearn_1_9
 
 pytestmark = pytest.mark.filterwarnings("ignore:Graph is not fully connected")
 
@@ -71,6 +71,8 @@ AFFINITIES = [
 @pytest.mark.parametrize("assign_labels", ["kmeans", "discretize", "cluster_qr"])
 @pytest.mark.parametrize("affinity", AFFINITIES)
 def test_spectral_clustering_is_scikit_learn_s(affinity, assign_labels):
+    if "neighbors" in affinity:
+        skip_before_sklearn_1_9("miss the clusters of a graph in pieces")
     X = make_blobs(180, centers=5 * np.eye(3) + 3, cluster_std=0.8, random_state=0)[0]
     if affinity.startswith("precomputed"):
         X = np.exp(-pairwise_distances(X)) if affinity == "precomputed" else pairwise_distances(X)

@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from coterie import ISODATA, BregmanKMeans, KMeans, KMedians, MiniBatchKMeans
-from helpers import DRAWN_BY_POSITION, blobs, data_file
+from helpers import DRAWN_BY_POSITION, blobs, data_file, skip_before_sklearn_1_9
 
 BURG = (lambda X: -np.log(X).sum(axis=1), lambda X: -1 / X)
 
@@ -151,6 +151,7 @@ def test_isodata_ends_when_splits_and_merges_undo_each_other(rng):
     [{}, {"init": "random"}, {"tol": 1e-3}, {"compute_labels": False}, {"reassignment_ratio": 0.3}],
 )
 def test_one_seed_gives_scikit_learns_mini_batches(container, options, rng):
+    skip_before_sklearn_1_9("draw their batches in another way")
     X, weights = container(blobs(2000, 5, 6)), rng.random(2000) if not options else None
     ours, theirs = (
         model(9, batch_size=128, random_state=3, **options).fit(X, sample_weight=weights)

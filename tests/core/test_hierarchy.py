@@ -287,6 +287,6 @@ def test_boruvka_joins_across_regions_of_many_subtrees(rng):
 def test_wards_ties_fall_alike_on_every_instruction_set(isa, rng, n, d, n_values):
     X = rng.integers(n_values, size=(n, d)).astype(float)[rng.integers(n, size=n)]
     found = core.linkage(X, "ward")
-    extension.use_isa("baseline")
+    extension.use_isa(extension.usable_isas()[0])
     assert_array_equal(found, core.linkage(X, "ward"))
     assert (found[:, 2] == 0).sum() == n - len(np.unique(X, axis=0))

@@ -305,7 +305,7 @@ def test_an_empty_cluster_takes_the_row_that_is_farthest_in_feature_order(isa, r
         assert_array_equal(core.kmeans(X, np.zeros((2, d)), max_iter=1).centers[1], farthest)
         options = {"divergence": "mahalanobis", "divergence_params": {"VI": np.eye(d)}}
         fit = core.bregman_kmeans(np.vstack([X, -X]), np.zeros((2, d)), max_iter=1, **options)
-        extension.use_isa("baseline")
+        extension.use_isa(extension.usable_isas()[0])
         plain = core.bregman_kmeans(np.vstack([X, -X]), np.zeros((2, d)), max_iter=1, **options)
         extension.use_isa(isa)
         assert_array_equal(fit.centers, plain.centers)

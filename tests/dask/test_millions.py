@@ -120,7 +120,8 @@ def test_parquet_parts_with_a_column_of_lists(tmp_path):
     local = coterie.KMeans(4, random_state=0).fit(X)
     assert_array_equal(coterie.dask.predict(local, frame["vector"]).compute(), local.predict(X))
     pq.write_table(pa.table({"vector": pa.nulls(1, lists.type)}), tmp_path / "2.parquet")
-    with pytest.raises(ValueError, match="Row 0 of block 2 has no list of 40 numbers"):
+    # Older releases of PyArrow refuse the file themselves.
+    with pytest.raises(ValueError, match=r"Row 0 of block 2 has no list of 40 numbers|size=40"):
         coterie.dask.find_duplicates(dd.read_parquet(tmp_path), 0.2)
 
 

@@ -20,6 +20,7 @@ import coterie
 import zoo
 from coterie._base import public_names
 from dropin.namesakes import HOMES, namesakes
+from helpers import SKLEARN_RELEASE, skip_before_sklearn_1_9
 
 PAIRS = [pytest.param(theirs, ours, id=ours.__name__) for _, theirs, ours in namesakes()]
 MODULES = [
@@ -42,8 +43,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def has_changed(theirs, name):
-    is_later = not sklearn.__version__.startswith("1.9.")
-    return is_later and name in CHANGED_IN_1_10
+    return SKLEARN_RELEASE > (1, 9) and name in CHANGED_IN_1_10
 
 
 def assert_takes_the_same_calls(theirs, ours):
@@ -73,11 +73,13 @@ def assert_takes_the_same_calls(theirs, ours):
 
 @pytest.mark.parametrize(("theirs", "ours"), FUNCTIONS, ids=lambda function: function.__name__)
 def test_functions(theirs, ours):
+    skip_before_sklearn_1_9("have other defaults")
     assert_takes_the_same_calls(theirs, ours)
 
 
 @pytest.mark.parametrize(("theirs", "ours"), PAIRS)
 def test_parameters_methods_and_fitted_attributes(theirs, ours):
+    skip_before_sklearn_1_9("have other defaults")
     assert_takes_the_same_calls(theirs, ours)
     with warnings.catch_warnings(action="ignore"):
         expected, model = (kind().fit(FRAME, zoo.CLASSES) for kind in (theirs, ours))
@@ -140,7 +142,7 @@ def test_short_forms_of_clusterers(name, options):
         assert_allclose(found, wanted)
 
 
-@pytest.mark.skipif(sklearn.__version__.startswith("1.9."), reason="new in scikit-learn 1.10")
+@pytest.mark.skipif(SKLEARN_RELEASE < (1, 10), reason="new in scikit-learn 1.10")
 def test_weights_are_asked_for_unbidden():
     with sklearn.config_context(enable_metadata_routing=True, enable_metadata_auto_requests=True):
         steps = make_pipeline(coterie.SVR()).fit(zoo.X, zoo.X[:, 0], sample_weight=zoo.CLASSES)
@@ -250,6 +252,7 @@ def test_a_truncated_tree_prints_as_in_scikit_learn():
     ("interface", "name"), [("spmatrix", "csr_matrix"), ("sparray", "csr_array")]
 )
 def test_sparse_results_follow_the_configured_interface(interface, name):
+    skip_before_sklearn_1_9("lack this setting")
     X, y = [[0], [1]], [0, 1]
     with sklearn.config_context(sparse_interface=interface):
         results = [

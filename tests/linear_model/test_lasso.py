@@ -21,6 +21,7 @@ from helpers import (
     awkward,
     blobs,
     seeds,
+    skip_before_sklearn_1_9,
 )
 
 WINE, CULTIVARS = scale(load_wine().data), load_wine().target
@@ -60,6 +61,7 @@ def test_against_the_reference(isa, dtype, seed, kind, n, k, ratio):
     [(2, 1, "liblinear"), (2, 0.5, "saga"), (3, 1, "saga"), (3, 0.3, "saga")],
 )
 def test_against_scikit_learn(form, n_classes, ratio, solver):
+    skip_before_sklearn_1_9("ignore l1_ratio by default")
     options = {"C": 0.2, "l1_ratio": ratio, "solver": solver, "tol": 1e-9, "max_iter": 9999}
     theirs = sklearn.linear_model.LogisticRegression(**options).fit(WINE, CULTIVARS % n_classes)
     ours = LogisticRegression(**theirs.get_params()).fit(form(WINE), CULTIVARS % n_classes)

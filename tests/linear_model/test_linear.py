@@ -10,6 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from coterie import LinearSVC, LogisticRegression, Perceptron
+from helpers import skip_before_sklearn_1_9
 
 
 def expected_failures(model):
@@ -45,6 +46,8 @@ def assert_same_model(ours, theirs, atol):
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"class_weight": "balanced", "fit_intercept": False}])
 def test_logistic_matches_scikit_learn(form, n_classes, options):
+    if options.get("class_weight") == "balanced":
+        skip_before_sklearn_1_9("balance classes without the sample weights")
     X, y, weights = wine(n_classes)
     ours = LogisticRegression(tol=1e-10, **options).fit(form(X), y, weights)
     theirs = sklearn.linear_model.LogisticRegression(solver="newton-cg", tol=1e-10, **options).fit(
@@ -111,6 +114,8 @@ def test_warm_start_resumes():
     ],
 )
 def test_linear_svc_matches_scikit_learn(n_classes, options):
+    if options.get("class_weight") == "balanced":
+        skip_before_sklearn_1_9("balance classes without the sample weights")
     X, y, weights = wine(n_classes)
     options = {"tol": 1e-9, "max_iter": 100_000, "C": 0.1, "random_state": 0, **options}
     theirs = sklearn.svm.LinearSVC(**options).fit(X, y, weights)

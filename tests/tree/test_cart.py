@@ -19,6 +19,7 @@ from helpers import (
     at_any_thread_count,
     data_file,
     peak_growth,
+    skip_before_sklearn_1_9,
 )
 
 RNG = np.random.default_rng(0)
@@ -80,6 +81,8 @@ def assert_same_tree(ours, theirs):
     ],
 )
 def test_grows_scikit_learns_tree(name, y, options):
+    if options.get("criterion") == "absolute_error":
+        skip_before_sklearn_1_9("report another weighted absolute error")
     assert_same_tree(*both(name, X, y, WEIGHTS, **options))
 
 
@@ -113,6 +116,7 @@ def test_deep_trees_on_rare_features_are_the_dense_trees(rng, splitter, limits, 
 
 
 def test_missing_values_learn_their_side():
+    skip_before_sklearn_1_9("grow another tree on missing values")
     rows = np.where((RNG.random(X.shape) < 0.2) & (SIGNAL[:, None] > -0.5), np.nan, X)
     ours, theirs = both("Regressor", rows, SIGNAL)
     assert_allclose(ours.predict(rows), theirs.predict(rows))

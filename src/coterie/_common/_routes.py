@@ -16,6 +16,10 @@ class RouteWatch(NamedTuple):
     forced: dict[str, str]
     listeners: tuple[Callable[[str, str], None], ...]
 
+    def forced_for_c(self) -> bytes:
+        """Return each engine's name and then its route, as consecutive C strings."""
+        return "".join(f"{engine}\0{route}\0" for engine, route in self.forced.items()).encode()
+
 
 current_watch: ContextVar[RouteWatch | None] = ContextVar("current_watch", default=None)
 

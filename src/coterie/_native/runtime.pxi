@@ -87,8 +87,7 @@ cdef class Call:
         context_init(&self.ctx, n_threads, poll, <void *>self)
         watch = current_watch.get()
         if watch is not None:
-            pairs = [f"{engine}\0{route}\0" for engine, route in watch.forced.items()]
-            self.forced_routes, self.route_listeners = "".join(pairs).encode(), watch.listeners
+            self.forced_routes, self.route_listeners = watch.forced_for_c(), watch.listeners
             self.ctx.forced_routes, self.ctx.on_route = self.forced_routes, on_route
 
     cdef finish(self, status result):

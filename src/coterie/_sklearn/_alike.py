@@ -17,7 +17,11 @@ from coterie._sklearn._namesakes import (
     our_twin,
     params_of,
 )
-from coterie._sklearn._releases import FORESTS_DRAW_BY_WEIGHT, has_consistent_penalty
+from coterie._sklearn._releases import (
+    BALANCING_COUNTS_WEIGHTS,
+    FORESTS_DRAW_BY_WEIGHT,
+    has_consistent_penalty,
+)
 from coterie._sklearn._state import restore
 from coterie.cluster import HDBSCAN
 from coterie.ensemble._base import Forest
@@ -74,6 +78,8 @@ def twin_to_fit(theirs: Any, kind: Any, method: str, X: Any, *, is_weighted: boo
         raise NotAlike(f"algorithm={theirs.algorithm!r} with these rows or this metric")
     if isinstance(ours, LogisticRegression):
         _check_solver(theirs, ours)
+    if is_weighted and params.get("class_weight") == "balanced" and not BALANCING_COUNTS_WEIGHTS:
+        raise NotAlike("balanced classes of weighted rows, which this release counts unweighted")
     is_weighted |= params.get("class_weight") not in (None, "balanced_subsample")
     if isinstance(ours, Forest) and ours.bootstrap and is_weighted and not FORESTS_DRAW_BY_WEIGHT:
         raise NotAlike("weights in a forest, whose rows this release draws uniformly")

@@ -13,6 +13,8 @@ _RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 # Before 1.9, a forest drew its rows uniformly and then multiplied the counts by their weights.
 FORESTS_DRAW_BY_WEIGHT = _RELEASE >= (1, 9)
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
+# Before 1.7, a linear model's `class_weight="balanced"` counted rows, and not their weights.
+BALANCING_COUNTS_WEIGHTS = _RELEASE >= (1, 7)
 MIXTURES_KEEP_FLOAT32 = _RELEASE >= (1, 7)
 # While `force_all_finite` was being renamed, its successor had the default None, meaning True.
 FINITE_BY_DEFAULT = (True, None) if _RELEASE < (1, 8) else (True,)
