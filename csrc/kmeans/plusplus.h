@@ -59,6 +59,8 @@ typedef struct {
     // For each task, this says whether `list_exposed` last listed most of its rows.
     bool *is_crowded;
 
+    void *panels; // For the tile: all rows as panels, or NULL if each pass must transpose them.
+
     // The remaining fields are used only for wide rows.
     screen map;
     screened_rows screened;
@@ -90,6 +92,9 @@ status plan_seeding(seeding *s, arena *memory, int64_t n_clusters,
 
 // Returns whether `bound_gains_on_tile` supports these rows.
 bool fits_the_tile(const seeding *s) PER_BUILD(fits_the_tile);
+
+// Sets `panels`, if keeping them pays.
+status keep_panels(seeding *s, arena *memory, int64_t n_clusters) PER_BUILD(keep_panels);
 
 // This task fills `gains` with upper bounds, and `contested` with all rows that a trial may win.
 status bound_gains_on_tile(void *seeding, int64_t task, int worker) PER_BUILD(bound_gains_on_tile);

@@ -48,7 +48,8 @@ status plan_seeding(seeding *s, arena *memory, int64_t n_clusters, int64_t n_tri
     if (s->distances.kind == SQEUCLIDEAN && !s->tied_share)
         TRY(choose_route(s, memory, n_clusters, n_trials));
     note_route(s->ctx, "seeding", "%s", NAMES[s->route]);
-    if (s->route == SEEDING_EXACT || s->route == SEEDING_TILE) return OK;
+    if (s->route == SEEDING_EXACT) return OK;
+    if (s->route == SEEDING_TILE) return keep_panels_for(X->type)(s, memory, n_clusters);
     ALLOCATE(memory, s->radii, s->n);
     TRY(allocate_bands(memory, &s->map, workers_for(s->ctx, s->n_tasks), MOST_TRIALS, &s->bands));
     return screen_matrix(s->ctx, memory, &s->map, X, &s->screened);

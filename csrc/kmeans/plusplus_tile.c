@@ -17,6 +17,10 @@
 // The tile compares a panel with this many trials at a time.
 #define ABREAST 4
 #define ABSOLUTE_SLACK (4 * WIDEST * FLT_MIN)
+// Transposing the rows takes half of a pass. So a table of at most this many bytes is transposed
+// only once, if there are enough seeds to repay the copy.
+#define MOST_KEPT_BYTES (16 << 20)
+#define FEWEST_SEEDS_TO_KEEP 32
 
 bool fits_the_tile(const seeding *s) {
     const matrix *X = &s->distances.rows;
@@ -26,7 +30,7 @@ bool fits_the_tile(const seeding *s) {
 
 // A panel of rows, and what is known of them.
 typedef struct {
-    real *panel;
+    const real *panel;
     vec raised[TILE_VECS];
     ivec may_win[TILE_VECS]; // A bit for each trial.
 } row_panel;
@@ -49,6 +53,25 @@ INLINE void load_panel(const matrix *X, selection rows, int64_t d, real *panel) 
             FOR_UNROLLED(i, LANES) vec_store(panel + (j + i) * PANEL + v * LANES, x[i]);
         }
     }
+}
+
+static status pack_task(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const seeding *s = argument;
+    const matrix *X = &s->distances.rows;
+    selection rows = block_of(s->n, TASK_ROWS, task);
+    real *panels = (real *)s->panels + rows.first * X->n_cols;
+    for (int64_t first = 0; first + PANEL <= rows.count; first += PANEL)
+        pack_panel(X, slice(rows, first, PANEL), all_features(X), NULL, panels + first * X->n_cols);
+    return OK;
+}
+
+status keep_panels(seeding *s, arena *memory, int64_t n_clusters) {
+    int64_t size = s->n * s->distances.rows.n_cols;
+    if (n_clusters < FEWEST_SEEDS_TO_KEEP || size * sizeof(real) > MOST_KEPT_BYTES) return OK;
+    real *panels;
+    ALLOCATE(memory, panels, size);
+    s->panels = panels;
+    return parallel_for(s->ctx, s->n_tasks, pack_task, s);
 }
 
 INLINE void meet_trials(int n_trials, row_panel *rows, int64_t d, const real *const *trials,
@@ -81,6 +104,7 @@ INLINE void bound_panel(const seeding *s, selection exposed, int64_t first, int6
     int32_t filled[PANEL];
     double gathered[PANEL];
     const double *closest = s->closest + rows.first;
+    row_panel met = {panel};
     if (rows.index || rows.count < PANEL) {
         for (int64_t i = 0; i < PANEL; i++) {
             filled[i] = (int32_t)selected(rows, min_int(i, rows.count - 1));
@@ -88,10 +112,11 @@ INLINE void bound_panel(const seeding *s, selection exposed, int64_t first, int6
         }
         closest = gathered;
         load_panel(&s->distances.rows, row_list(filled, PANEL), d, panel);
+    } else if (s->panels) {
+        met.panel = (const real *)s->panels + rows.first * d;
     } else {
         load_panel(&s->distances.rows, row_range(rows.first, PANEL), d, panel);
     }
-    row_panel met = {panel};
     FOR_TILE_VECS(v) {
         vec rounded = {0};
         FOR_UNROLLED(lane, LANES) rounded[lane] = (real)closest[v * LANES + lane];

@@ -236,5 +236,5 @@ def test_seeds_from_bounded_gains_are_those_from_measured_ones(isa, dtype, kind,
     X = hostile(kind, 4500, d, dtype, 0)
     options = {"n_local_trials": n_trials, "random_state": 0}
     # Weighted rows are all measured, and a power of two changes no comparison.
-    measured = core.kmeans_seeds(X, 25, sample_weight=np.full(len(X), 2.0), **options)
-    assert_array_equal(core.kmeans_seeds(X, 25, **options), measured)
+    measured = core.kmeans_seeds(X, 33, sample_weight=np.full(len(X), 2.0), **options)
+    assert_array_equal(core.kmeans_seeds(X, 33, **options), measured)
