@@ -68,6 +68,14 @@ def kmeans_cases() -> Iterator[Case]:
         yield f"{name} k={k}", partial(forcing, "kmeans", job)
 
 
+def collapsing_cases() -> Iterator[Case]:
+    for n, k in product((70_000, 500_000), (16, 64, 256)):
+        X = patches(n, 1)
+        start = np.random.default_rng(0).permutation(np.unique(X[:5000], axis=0))[:k]
+        job = partial(core.kmeans, X, start, max_iter=25, tol=0)
+        yield f"photos n={n} k={k}", partial(forcing, "kmeans_rows", job)
+
+
 def labeling_cases() -> Iterator[Case]:
     for side, n, k in product((2, 16), (1, 4, 16, 10_000), (32, 1024)):
         X = patches(10_000, side)
@@ -163,6 +171,7 @@ def spanning_cases() -> Iterator[Case]:
 SEARCHES = ("auto", "blocks", "tree", "inverted", "filter", "screen", "screen_pairs", "bits")
 CHOICES = {
     "kmeans-fit": (("auto", "hamerly", "bundles", "elkan", "screen"), kmeans_cases()),
+    "kmeans-rows": (("auto", "all", "distinct"), collapsing_cases()),
     "kmeans-labels": (("auto", "direct", "scan", "screen"), labeling_cases()),
     "kmeans-seeding": (("auto", "exact", "tile", "bodies", "screen"), seeding_cases()),
     "kmeans-batch": (("auto", "small", "lloyd"), batch_cases()),

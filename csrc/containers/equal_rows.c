@@ -6,6 +6,8 @@
 #include "runtime/random.h"
 
 #define VALUES_PER_TASK (1 << 15)
+#define ROWS_PER_NUMBERING (1 << 14)
+#define ROWS_ABREAST 32
 #define EMPTY 0
 
 // A slot holds the high half of a row's hash in its upper 32 bits, and the row's number plus one in
@@ -15,7 +17,8 @@ typedef struct {
     int64_t rows_per_task;
     _Atomic uint64_t *slots;
     uint64_t mask;
-    uint32_t *slot_of_row;
+    int32_t *numbers;       // These hold each row's slot, then its first copy, and then its number.
+    int32_t *first_numbers; // For each task of the numbering.
 } row_table;
 
 // Returns the bits of a stored value, normalized so that equal values match. Only zeros give 0.
@@ -67,12 +70,12 @@ INLINE bool rows_are_equal(dtype type, const matrix *X, int64_t row, int64_t oth
 
 INLINE int64_t row_in_slot(uint64_t entry) { return (int64_t)(uint32_t)entry - 1; }
 
-INLINE void insert_row(dtype type, const row_table *table, int64_t row) {
-    uint64_t hash = hash_row(type, table->X, row), entry = hash >> 32 << 32 | (uint64_t)(row + 1);
+INLINE void insert_row(dtype type, const row_table *table, int64_t row, uint64_t hash) {
+    uint64_t entry = hash >> 32 << 32 | (uint64_t)(row + 1);
     for (uint64_t at = hash & table->mask;; at = (at + 1) & table->mask) {
         _Atomic uint64_t *slot = &table->slots[at];
         uint64_t held = *slot;
-        table->slot_of_row[row] = (uint32_t)at;
+        table->numbers[row] = (int32_t)at;
         if (held == EMPTY && atomic_compare_exchange_strong(slot, &held, entry)) return;
         if (held >> 32 != hash >> 32 || !rows_are_equal(type, table->X, row, row_in_slot(held)))
             continue;
@@ -81,29 +84,76 @@ INLINE void insert_row(dtype type, const row_table *table, int64_t row) {
     }
 }
 
+// A few rows are hashed before any is inserted, so that the cache misses of their slots overlap.
+INLINE void insert_few(dtype type, const row_table *table, selection rows) {
+    uint64_t hashes[ROWS_ABREAST];
+    for (int64_t i = 0; i < rows.count; i++) {
+        hashes[i] = hash_row(type, table->X, rows.first + i);
+        __builtin_prefetch(&table->slots[hashes[i] & table->mask]);
+    }
+    for (int64_t i = 0; i < rows.count; i++) insert_row(type, table, rows.first + i, hashes[i]);
+}
+
 static status insert_rows(void *argument, int64_t task, __attribute__((unused)) int worker) {
     const row_table *table = argument;
     selection rows = block_of(table->X->n_rows, table->rows_per_task, task);
+    for (int64_t first = 0; first < rows.count; first += ROWS_ABREAST)
+        WITH_TYPE(table->X->type, type, insert_few(type, table, slice(rows, first, ROWS_ABREAST)));
+    return OK;
+}
+
+// Replaces each row's slot by its first copy, and counts the task's first copies.
+static status find_first_copies(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const row_table *table = argument;
+    selection rows = block_of(table->X->n_rows, ROWS_PER_NUMBERING, task);
+    int32_t count = 0;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        table->numbers[row] = (int32_t)row_in_slot(table->slots[(uint32_t)table->numbers[row]]);
+        count += table->numbers[row] == row;
+    }
+    table->first_numbers[task] = count;
+    return OK;
+}
+
+// The slots are no longer needed, so slot i now receives the number of row i if it is a first copy.
+static status number_first_copies(void *argument, int64_t task,
+                                  __attribute__((unused)) int worker) {
+    const row_table *table = argument;
+    selection rows = block_of(table->X->n_rows, ROWS_PER_NUMBERING, task);
+    uint64_t next = table->first_numbers[task];
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        atomic_store_explicit(&table->slots[row], next, memory_order_relaxed);
+        next += table->numbers[row] == row;
+    }
+    return OK;
+}
+
+static status number_all_copies(void *argument, int64_t task, __attribute__((unused)) int worker) {
+    const row_table *table = argument;
+    selection rows = block_of(table->X->n_rows, ROWS_PER_NUMBERING, task);
     for (int64_t row = rows.first; row < rows.first + rows.count; row++)
-        WITH_TYPE(table->X->type, type, insert_row(type, table, row));
+        table->numbers[row] = (int32_t)table->slots[table->numbers[row]];
     return OK;
 }
 
 status number_distinct_rows(const context *ctx, const matrix *X, int32_t *numbers,
                             int64_t *n_distinct) {
     SCOPED_ARENA(memory);
-    int64_t n = X->n_rows, n_slots = 2, unchecked = 0;
+    int64_t n = X->n_rows, n_slots = 2, n_tasks = ceil_div(n, ROWS_PER_NUMBERING);
     while (n_slots < n + n / 2 + 1) n_slots *= 2;
     row_table table = {X, ceil_div(VALUES_PER_TASK, mean_row_length(X)), .mask = n_slots - 1,
-                       .slot_of_row = (uint32_t *)numbers};
+                       .numbers = numbers};
     ALLOCATE_ZEROS(&memory, table.slots, n_slots);
+    ALLOCATE(&memory, table.first_numbers, n_tasks);
     TRY(touch_pages(ctx, (void *)table.slots, n_slots * sizeof *table.slots));
     TRY(parallel_for(ctx, ceil_div(n, table.rows_per_task), insert_rows, &table));
+    TRY(parallel_for(ctx, n_tasks, find_first_copies, &table));
     *n_distinct = 0;
-    for (int64_t row = 0; row < n; row++) {
-        int64_t first = row_in_slot(table.slots[table.slot_of_row[row]]);
-        numbers[row] = first == row ? (int32_t)(*n_distinct)++ : numbers[first];
-        TRY(check_after(ctx, 4, &unchecked));
+    for (int64_t task = 0; task < n_tasks; task++) {
+        int32_t count = table.first_numbers[task];
+        table.first_numbers[task] = (int32_t)*n_distinct;
+        *n_distinct += count;
     }
-    return OK;
+    TRY(parallel_for(ctx, n_tasks, number_first_copies, &table));
+    return parallel_for(ctx, n_tasks, number_all_copies, &table);
 }

@@ -98,12 +98,20 @@ static bool is_time_to_bundle(const lloyd_state *km) {
            (km->n_assignments <= km->plan.last_chance && margins_are_thin(km));
 }
 
+static int64_t count_occupied(const lloyd_state *km) {
+    int64_t count = 0;
+    for (int64_t c = 0; c < km->k; c++) count += count_members(km, c) > 0;
+    return count;
+}
+
 static status iterate(lloyd_state *km, arena *memory, const lloyd_options *options,
                       int64_t *n_iter) {
     double variance = 0;
     for (*n_iter = 1;; ++*n_iter) {
         int64_t n_refilled;
         TRY(assign_rows(km));
+        km->has_given_up = km->may_not_refill && count_occupied(km) < km->k;
+        if (km->has_given_up) return OK;
         TRY(refill_empty_clusters(km, &n_refilled));
         TRY(move_centers(km));
         TRY(search_update(&km->search));
@@ -131,18 +139,29 @@ static status publish_centers(lloyd_state *km, double *published) {
     return search_update(&km->search);
 }
 
-status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
-             double *centers, int32_t *labels, lloyd_result *result) {
+status run_lloyd(lloyd_state *km, const lloyd_options *options, double *centers,
+                 lloyd_result *result) {
     SCOPED_ARENA(memory);
     SCOPED_ARENA(changing);
-    lloyd_state km = {ctx, problem, .labels = labels};
-    TRY(start(&km, &memory, &changing, centers, min_int(options->max_iter, INT32_MAX) + 1));
-    TRY(iterate(&km, &memory, options, &result->n_iter));
-    TRY(publish_centers(&km, centers));
-    TRY(assign_rows(&km));
-    result->n_occupied = 0;
-    for (int64_t c = 0; c < km.k; c++) result->n_occupied += count_members(&km, c) > 0;
-    return total_error(&km.search, labels, problem->weights, NULL, &result->inertia);
+    TRY(start(km, &memory, &changing, centers, min_int(options->max_iter, INT32_MAX) + 1));
+    TRY(iterate(km, &memory, options, &result->n_iter));
+    if (km->has_given_up) return OK;
+    TRY(publish_centers(km, centers));
+    TRY(assign_rows(km));
+    result->n_occupied = count_occupied(km);
+    return total_error(&km->search, km->labels, km->problem->weights, NULL, &result->inertia);
+}
+
+status lloyd(context *ctx, const kmeans_problem *problem, const lloyd_options *options,
+             double *centers, int32_t *labels, lloyd_result *result) {
+    bool may_collapse, is_done = false;
+    TRY(plan_collapsing(ctx, problem, options->max_iter, &may_collapse));
+    if (may_collapse) {
+        TRY(lloyd_on_distinct_rows(ctx, problem, options, centers, labels, result, &is_done));
+        note_route(ctx, "kmeans_rows", is_done ? "distinct" : "all");
+    }
+    if (is_done) return OK;
+    return run_lloyd(&(lloyd_state){ctx, problem, .labels = labels}, options, centers, result);
 }
 
 status lloyd_step(context *ctx, const kmeans_problem *problem, const double *centers,

@@ -52,7 +52,17 @@ struct lloyd_state {
     const bounds_method *method;
     void *bounds;
     bool is_one_step;
+    bool may_not_refill, has_given_up; // With the first, an empty cluster ends the fit.
 };
+
+// This is `lloyd` on all rows. The caller sets the context, problem and labels of `km`.
+status run_lloyd(lloyd_state *km, const lloyd_options *options, double *centers,
+                 lloyd_result *result) PER_ISA(run_lloyd);
+
+// This is `lloyd` on one copy of each row. Unless `is_done` is set, `centers` are unchanged.
+status lloyd_on_distinct_rows(context *ctx, const kmeans_problem *problem,
+                              const lloyd_options *options, double *centers, int32_t *labels,
+                              lloyd_result *result, bool *is_done) PER_ISA(lloyd_on_distinct_rows);
 
 extern const bounds_method hamerly_bounds PER_ISA(hamerly_bounds);
 // Bundles need labels, so `bundle_bounds` takes over from Hamerly's after an assignment.

@@ -1,6 +1,7 @@
 // Every size at which k-means changes its route is in this file. bench/thresholds.py measures them.
 #include "kmeans/plan.h"
 
+#include "containers/equal_rows.h"
 #include "kmeans/bundles.h"
 
 // Up to so many rows, and so many coordinates of centers, preparing the filter does not pay.
@@ -30,6 +31,19 @@
 
 // Elkan's bounds and bundles need this many further assignments to repay setting them up.
 #define ASSIGNMENTS_TO_REPAY 4
+
+// Finding equal rows costs about as much as six assignments among 64 centers. So it needs many
+// rows, iterations and centers. The distinct rows are copied, so they must be short, and few
+// enough.
+#define COLLAPSED_ROWS 65536
+#define COLLAPSED_ITERATIONS 20
+#define COLLAPSED_CLUSTERS 16
+#define LONGEST_COLLAPSED_BYTES 32
+#define MOST_DISTINCT_SHARE 0.6
+// Rows repeat enough if, among so many of them, so many repeat an earlier one that was not yet
+// repeated, or half are repeats. A single common row does not count for much.
+#define SAMPLED_ROWS 4096
+#define FEWEST_REPEATED 64
 
 static const char *const NAMES[N_KMEANS_ROUTES] = {"direct",  "scan",  "hamerly",
                                                    "bundles", "elkan", "screen"};
@@ -107,4 +121,40 @@ status plan_kmeans(const context *ctx, arena *memory, const kmeans_problem *prob
     TRY(plan_screen(ctx, memory, &job, &plan->map));
     if (plan->map.depth) plan->route = KMEANS_SCREEN;
     return OK;
+}
+
+static status sample_has_repeats(const context *ctx, const matrix *X, bool *has_repeats) {
+    SCOPED_ARENA(memory);
+    int64_t size = X->n_cols * item_size(X->type), n_distinct, n_repeated = 0;
+    char *values;
+    int32_t *numbers, *counts;
+    ALLOCATE(&memory, values, SAMPLED_ROWS * size);
+    ALLOCATE(&memory, numbers, SAMPLED_ROWS);
+    ALLOCATE_ZEROS(&memory, counts, SAMPLED_ROWS);
+    for (int64_t i = 0; i < SAMPLED_ROWS; i++)
+        memcpy(values + i * size, dense_row(X, i * X->n_rows / SAMPLED_ROWS), size);
+    matrix sample = dense_matrix(values, X->type, SAMPLED_ROWS, X->n_cols);
+    TRY(number_distinct_rows(ctx, &sample, numbers, &n_distinct));
+    for (int64_t i = 0; i < SAMPLED_ROWS; i++) n_repeated += ++counts[numbers[i]] == 2;
+    *has_repeats = n_repeated >= FEWEST_REPEATED || n_distinct <= SAMPLED_ROWS / 2;
+    return OK;
+}
+
+status plan_collapsing(const context *ctx, const kmeans_problem *problem, int64_t max_iter,
+                       bool *may_collapse) {
+    static const char *const ROUTES[] = {"all", "distinct"};
+    const matrix *X = &problem->X;
+    int forced = forced_route_index(ctx, "kmeans_rows", ROUTES, 2);
+    *may_collapse = !is_sparse(X) && !X->row_scale && !problem->weights && forced != 0;
+    if (forced == 0) note_route(ctx, "kmeans_rows", "all");
+    if (!*may_collapse || forced > 0) return OK;
+    *may_collapse = X->n_rows >= COLLAPSED_ROWS && max_iter >= COLLAPSED_ITERATIONS &&
+                    problem->n_clusters >= COLLAPSED_CLUSTERS &&
+                    X->n_cols * item_size(X->type) <= LONGEST_COLLAPSED_BYTES;
+    return *may_collapse ? sample_has_repeats(ctx, X, may_collapse) : OK;
+}
+
+bool collapsing_pays(const kmeans_problem *problem, int64_t n_distinct) {
+    return n_distinct >= problem->n_clusters &&
+           (double)n_distinct <= MOST_DISTINCT_SHARE * (double)problem->X.n_rows;
 }

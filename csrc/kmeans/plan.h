@@ -34,5 +34,11 @@ status plan_kmeans(const context *ctx, arena *memory, const kmeans_problem *prob
                    const double *centers, int64_t n_assignments,
                    kmeans_plan *plan) PER_ISA(plan_kmeans);
 
+// Decides, from a sample, whether to look for equal rows before a fit (distinct.c). The routes
+// "all" and "distinct" can be forced on the engine "kmeans_rows".
+status plan_collapsing(const context *ctx, const kmeans_problem *problem, int64_t max_iter,
+                       bool *may_collapse) PER_ISA(plan_collapsing);
+bool collapsing_pays(const kmeans_problem *problem, int64_t n_distinct) PER_ISA(collapsing_pays);
+
 // Reports that this route has begun to run.
 void note_kmeans_route(const context *ctx, kmeans_route route) PER_ISA(note_kmeans_route);

@@ -143,6 +143,31 @@ def test_few_rows_are_labelled_directly(isa, dtype, n, forced, route):
     assert_array_equal(labels, reference.nearest_center(X[:n], X[-20:])[0])
 
 
+@given(kinds, lengths, st.sampled_from([1, 3, 9]), cluster_counts, seeds)
+def test_a_fit_on_the_distinct_rows_is_the_fit_on_all(isa, dtype, kind, n, d, k, seed):
+    X, start, _ = problem(kind, n, d, k, dtype, seed)
+    X = X[np.random.default_rng(seed).integers(n, size=3 * n)]
+    fits = []
+    for route in ("distinct", "all"):
+        with watch_routes(kmeans_rows=route):
+            fits.append(core.kmeans(X, start, max_iter=8))
+    assert_same_fit(*fits)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32])
+def test_pixels_are_collapsed_unless_a_cluster_must_take_one_copy(rng, kind):
+    X = rng.binomial(60, 0.5, (70_000, 3)).astype(kind)
+    start = rng.permutation(np.unique(X, axis=0))[:20].astype(float)
+    for centers, route in [(start, "distinct"), (start[[0, *range(20)]], "all")]:
+        with watch_routes() as taken:
+            fit = at_any_thread_count(lambda n_jobs, c=centers: core.kmeans(X, c, n_jobs=n_jobs))
+        assert taken["kmeans_rows"] == [route]
+        with watch_routes(kmeans_rows="all"):
+            assert_same_fit(fit, core.kmeans(X, centers))
+    with watch_routes(kmeans_rows="distinct"):
+        assert_survives_failed_allocations(lambda: core.kmeans(X[:50].repeat(3, 0), X[:4]))
+
+
 def test_verbose_2_prints_the_routes(capsys):
     KMeans(3, verbose=2, random_state=0).fit(blobs(100, 2, 3))
     printed = capsys.readouterr().err

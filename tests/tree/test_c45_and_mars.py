@@ -21,18 +21,11 @@ from coterie import (
 from helpers import at_any_thread_count, data_file
 
 
-def expected_failures(estimator):
-    reason = "GCV and the spans between knots count rows, not weight"
-    is_mars = not isinstance(estimator, C45Classifier)
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_mars else {}
-
-
-@parametrize_with_checks(
-    [C45Classifier(), MARS(), MARSClassifier()],
-    expected_failed_checks=expected_failures,
-    xfail_strict=False,
-)
+@parametrize_with_checks([C45Classifier(), MARS(), MARSClassifier()])
 def test_estimator_checks(estimator, check):
+    is_mars = not isinstance(estimator, C45Classifier)
+    if is_mars and check.func.__name__ == "check_sample_weight_equivalence_on_dense_data":
+        pytest.xfail("GCV and the spans between knots count rows, not weight")
     check(estimator)
 
 
