@@ -140,7 +140,9 @@ def test_what_a_pipeline_cannot_hold():
 @pytest.mark.xdist_group("onnx")
 @pytest.mark.parametrize("name", CANDIDATES)
 def test_onnx(name):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx cannot be imported beside a scikit-learn that is newer than itself.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     pipeline = to_sklearn(model := fitted(name))
     table = NEW[model.columns_].fillna({"town": "", "plan": ""})
     table = table.astype({"member": "str"}).astype(object)

@@ -172,7 +172,9 @@ def test_a_pipeline_opens_without_coterie(tmp_path):
     ],
 )
 def test_onnx(name):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    # skl2onnx cannot be imported beside a scikit-learn that is newer than itself.
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
+    runtime = pytest.importorskip("onnxruntime")
     ours = getattr(coterie, name)().fit(X, y)
     session = runtime.InferenceSession(
         skl2onnx.to_onnx(to_sklearn(ours), X[:1], target_opset=21).SerializeToString()

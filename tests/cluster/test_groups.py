@@ -194,7 +194,7 @@ def test_counts_that_break_the_size_limits_are_skipped(rng):
     assert [model.n_clusters for model in fits.models.values()] == [2, 4]
 
 
-TICKS = np.datetime64("2024-05-06T07:08:09.000001", "ns") + np.array([0, 1, 2, 0, 1, 2])
+TICKS = np.datetime64("2024-05-06T07:08:09.000001", "ns") + np.array([0, 1, 2, 0, 1, 2], "m8[ns]")
 TIMES = {
     "array": TICKS,
     "series": pd.Series(TICKS),

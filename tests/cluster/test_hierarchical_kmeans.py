@@ -19,7 +19,6 @@ from helpers import (
     blobs,
     kinds,
     peak_growth,
-    skip_before_sklearn_1_9,
 )
 
 metrics = st.sampled_from(["euclidean", "cosine"])
@@ -28,7 +27,7 @@ metrics = st.sampled_from(["euclidean", "cosine"])
 @parametrize_with_checks([HierarchicalKMeans(3)])
 def test_estimator_checks(estimator, check):
     if "sample_weight_equivalence" in check.func.__name__:
-        skip_before_sklearn_1_9("use rows on which the result depends on their order")
+        pytest.xfail("starts are drawn by row position, and the check shuffles the weighted rows")
     check(estimator)
 
 

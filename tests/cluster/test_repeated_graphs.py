@@ -88,7 +88,8 @@ def test_fewer_distinct_rows_than_clusters(n_distinct, assign_labels):
 def directed_ring(weight):
     """A ring whose edges weigh more one way than the other, beside one edge of weight 1."""
     ring = np.roll(np.eye(25), 1, axis=1)
-    return scipy.sparse.block_diag([[[0, 1], [1, 0]], weight * (4 * ring + ring.T)], "csr")
+    pair = scipy.sparse.csr_array([[0, 1], [1, 0]])
+    return scipy.sparse.block_diag([pair, weight * (4 * ring + ring.T)], "csr")
 
 
 def test_one_heavy_edge_does_not_hide_that_a_graph_is_directed():

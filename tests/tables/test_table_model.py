@@ -19,6 +19,7 @@ import coterie
 from containers import polars_case
 from coterie import GaussianMixture, KMeans, KPrototypes, LogisticRegression, TableModel
 from coterie.cli import main
+from helpers import SKLEARN_RELEASE
 
 TRUTH = np.arange(180) % 3
 _NOISE = np.random.default_rng(0).normal(size=(180, 2))
@@ -80,6 +81,8 @@ def test_it_does_what_the_command_line_does(form, tmp_path):
     ],
 )
 def test_the_scales_are_scikit_learn_s(scale, scaler, rng):
+    if scale == "quantile" and SKLEARN_RELEASE > (1, 9):
+        pytest.skip("later releases of scikit-learn interpolate quantiles in another way")
     table = pd.DataFrame(
         {"a": rng.lognormal(size=3000), "b": rng.integers(1, 30, 3000).clip(9, 20) + 0.5}
     )
