@@ -1,6 +1,8 @@
-"""Measure the million-row figures of docs/performance.md, on a .npy file of float32 unit rows.
+"""Measure the million-row figures of docs/performance.md, on a million rows of a .npy file.
 
-python bench/millions.py ROWS.npy kmeans graph faiss
+python bench/millions.py build/compare/phrases.npy kmeans graph faiss
+
+`bench/compare million` writes that file. The rows are shuffled, and scaled to unit length.
 """
 
 import argparse
@@ -94,6 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("rows")
     parser.add_argument("jobs", nargs="+", choices=jobs)
     given = parser.parse_args()
-    table = np.load(given.rows)
+    table = np.random.default_rng(0).permutation(np.load(given.rows))[: 10**6].astype(np.float32)
+    table /= np.linalg.norm(table, axis=1, keepdims=True)
     for name in given.jobs:
         jobs[name](table)

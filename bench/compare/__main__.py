@@ -62,7 +62,8 @@ def main() -> int:
     results, failures = [], []
     for kind, workload in chosen:
         print(workload.name, file=sys.stderr, flush=True)
-        scaling = options.scaling and kind != "Files"  # Those run in processes of their own.
+        # Jobs on files run in processes of their own, and those on a million rows take too long.
+        scaling = options.scaling and kind not in ("Files", "Million")
         try:
             result = measure(workload, options.seed, options.time_limit, scaling)
         except Exception as error:  # One missing input must not lose the rest of a long run.

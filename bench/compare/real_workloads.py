@@ -56,6 +56,15 @@ def wide() -> list[Workload]:
             1e-2,
             **quantizers,
         ),
+        Workload(
+            "wide-codebooks",
+            "48 codebooks of 256, 45,000 embeddings",
+            lambda r: (np.stack(np.hsplit(embeddings(r, 45_000)[0], 48)),),
+            {"faiss": jobs.faiss_codebooks, OURS: jobs.codebooks},
+            quality.summed_inertia,
+            5e-3,
+            True,
+        ),
         nearest(
             "wide-nearest",
             "10,000 queries in 35,000 embeddings",
@@ -216,15 +225,15 @@ def files() -> list[Workload]:
     libraries = {"sklearn": real_jobs.file_by_script, OURS: real_jobs.file_by_command}
     cases = {
         "file-pixels": (
-            "CSV to labelled CSV, 546,560 pixels, k = 64",
+            "CSV to labeled CSV, 546,560 pixels, k = 64",
             lambda r: (_written("pixels.csv", inputs.pixels(r)), 64),
         ),
         "file-patches": (
-            "CSV to labelled CSV, 20,000 x 768 patches, k = 64",
+            "CSV to labeled CSV, 20,000 x 768 patches, k = 64",
             lambda r: (_written("patches.csv", inputs.patches(r, 20_000)), 64),
         ),
         "file-embeddings": (
-            "Parquet to labelled Parquet, 45,000 embeddings, k = 100",
+            "Parquet to labeled Parquet, 45,000 embeddings, k = 100",
             lambda r: (_written("embeddings.parquet", embeddings(r, 45_000)[0]), 100),
         ),
     }

@@ -103,6 +103,11 @@ TREES = {
 TABLES = dict.fromkeys(["scipy.cluster.hierarchy", "fastcluster"], jobs.heights)
 SVC = alike(partial(jobs.classify, name="SVC", C=10.0), "sklearn.svm", "sklearnex.svm")
 CART = alike(partial(jobs.classify, name="DecisionTreeClassifier", random_state=0), "sklearn.tree")
+FOREST = alike(
+    partial(jobs.classify, name="RandomForestClassifier", n_jobs=-1, random_state=0),
+    "sklearn.ensemble",
+    "sklearnex.ensemble",
+)
 
 
 def narrow() -> list[Workload]:
@@ -245,6 +250,23 @@ def narrow() -> list[Workload]:
             quality.error_rate,
             0.04,
             True,
+        ),
+        Workload(
+            "forest",
+            "Random forest, 40,000 x 32",
+            lambda r: held_out(*two_classes(r, 50_000, 32, SINGLE), 10_000),
+            FOREST,
+            quality.error_rate,
+            0.04,
+            True,
+        ),
+        Workload(
+            "outliers",
+            "Local outlier factors, 50,000 x 24",
+            lambda r: (blobs(r, 50_000, 24, 20),),
+            alike(jobs.outlier_factors, "sklearn.neighbors", "sklearnex.neighbors"),
+            quality.total,
+            1e-6,
         ),
     ]
 
