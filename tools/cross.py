@@ -41,13 +41,6 @@ TARGETS = {
         "run": ["wine"],
         "python": "python.exe",
     },
-    "macos": {
-        "conda": "osx-arm64",
-        "cross_file": "macos.ini",
-        "platform": "macosx-12.0-arm64",
-        "suffix": ".cpython-312-darwin.so",
-        "headers": f"include/python{VERSION}",
-    },
 }
 
 
@@ -109,8 +102,6 @@ def build_details(target, prefix):
     }
     if target["conda"] == "win-64":
         details["libpython"] = {"dynamic": str(prefix / "python312.dll"), "link_extensions": True}
-    if target["conda"] == "osx-arm64":  # For macOS, Meson finds the headers only in this way.
-        details["c_api"]["pkgconfig_path"] = str(prefix / "lib" / "pkgconfig")
     return details
 
 
@@ -124,15 +115,6 @@ def meson_options(target, folder, isa):
         "-Dwerror=true",
         *os.environ.get("MESON_ARGS", "").split(),
     ]
-
-
-def link(target, folder, isa):
-    if not (folder / "python" / target["headers"]).exists():
-        create_python(target, folder / "python")
-    options = ["-Dchecks=true", "-Ddebug=false", *meson_options(target, folder, isa)]
-    # zig leaves a file in the working folder when Meson probes it.
-    run("meson", "setup", "--reconfigure", *options, "meson", ROOT, cwd=folder)
-    run("meson", "compile", "-C", folder / "meson")
 
 
 def build(target, folder, isa):

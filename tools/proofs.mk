@@ -40,7 +40,7 @@ tsan: $(VENV)/.installed $(VENV)/.group-test
 	$(call sanitize,thread,TSAN_OPTIONS=$(REPORT):die_after_fork=0 OPENBLAS_NUM_THREADS=1 \
 		COTERIE_NUM_THREADS=8 LD_PRELOAD=$(call runtime,tsan),$(or $(TESTS),$(THREADED_TESTS)))
 
-# Other platforms, with their own Pythons: see tools/cross.py. All need micromamba.
+# Other platforms, with their own Pythons: see tools/cross.py. These two need micromamba.
 
 FAMILIES := $(addprefix tests/,core saving ensemble cluster/test_optics_and_mean_shift.py \
 	linear_model/test_lasso.py svm/test_relatives.py)
@@ -59,9 +59,13 @@ endif
 windows: $(VENV)/.group-cross
 	$(call cross,$(or $(WINDOWS_ISA),all),$(FAMILIES) tests/cli tests/native tests/stress)
 
-# Compiles and links only. zig brings Clang, a linker and macOS's headers. Needs pkg-config.
+# Compiles and links the C, but not the bindings: Meson cannot use a Python for macOS that it cannot
+# run. zig brings Clang, a linker and macOS's headers, and leaves a file in the working folder.
 macos: $(VENV)/.group-macos
-	$(call cross,$(or $(ARM_ISA),all))
+	mkdir -p build/$@
+	cd build/$@ && $(BIN)/meson setup --reconfigure --cross-file=$(CURDIR)/tools/macos.ini \
+		-Dextension=false -Dchecks=true -Dwerror=true -Disa=$(or $(ARM_ISA),all) meson $(CURDIR)
+	$(BIN)/meson compile -C build/$@/meson
 
 large: $(VENV)/.installed $(VENV)/.group-test
 	$(BIN)/pytest -q -m large
