@@ -1,10 +1,8 @@
 """Builds the wheel for another platform, and runs the tests there: `make arm`, `make windows`.
 
     python tools/cross.py arm|windows ISA [pytest's arguments]
-    python tools/cross.py macos ISA
 
-Arm runs under qemu and Windows under Wine. Nothing here can run macOS's code, so for it the
-extension is only compiled and linked. Each gets a Python from conda-forge, in build/<target>.
+Arm runs under qemu and Windows under Wine. Each gets a Python from conda-forge, in build/<target>.
 """
 
 import json
@@ -137,8 +135,6 @@ def build(target, folder, isa):
 if __name__ == "__main__":
     name, isa, *tests = sys.argv[1:]
     target, folder = TARGETS[name], ROOT / "build" / name
-    if "run" not in target:
-        sys.exit(link(target, folder, isa))
     ready = folder / "python" / "ready"
     if not ready.exists() or ready.stat().st_mtime < (ROOT / "pyproject.toml").stat().st_mtime:
         set_up(target, folder / "python")
