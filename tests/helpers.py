@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import os
+import pickletools
 import shutil
 import signal
 import subprocess
@@ -79,6 +80,13 @@ def data_file(name):
     if not folder:
         pytest.skip("COTERIE_TEST_DATA is not set")
     return Path(folder) / name
+
+
+def needs_coterie(pickled):
+    """Only names are searched, because the padding in a copied array of records holds any bytes."""
+    return any(
+        isinstance(part, str) and "coterie" in part for _, part, _ in pickletools.genops(pickled)
+    )
 
 
 def skip_before_sklearn_1_9(reason):

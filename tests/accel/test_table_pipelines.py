@@ -14,6 +14,7 @@ from sklearn.base import clone
 import coterie
 from coterie import TableModel, to_sklearn
 from coterie._tables import automatic_candidates, with_probabilities
+from helpers import needs_coterie
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -69,7 +70,7 @@ def test_each_automatic_candidate_answers_the_same_without_coterie(name):
     assert "town" in model._schema.pooled
     assert model._schema.levels[model.columns_.index("zip")] is not None
     pickled = pickle.dumps(copy.deepcopy(to_sklearn(model)))
-    assert b"coterie" not in pickled
+    assert not needs_coterie(pickled)
     pipeline = pickle.loads(pickled)
     for table in (KNOWN, NEW, NEW.iloc[:, :0:-1]):
         assert_same_answers(pipeline, model, table)
@@ -106,7 +107,7 @@ def test_the_types_of_the_columns_do_not_matter(retyped):
 def test_other_models(model, is_plain):
     pipeline = to_sklearn(model.fit(KNOWN, Y))
     assert_same_answers(pickle.loads(pickled := pickle.dumps(pipeline)), model, NEW)
-    assert (b"coterie" not in pickled) == is_plain
+    assert needs_coterie(pickled) != is_plain
 
 
 def test_arrays():
@@ -121,7 +122,7 @@ def test_cells_that_only_we_can_read():
     assert_same_answers(to_sklearn(model), model, table)
     padded = KNOWN.assign(town="   " + KNOWN.town)
     assert_same_answers(to_sklearn(model.fit(padded, Y)), model, padded)
-    assert b"coterie" not in pickle.dumps(to_sklearn(model.fit(KNOWN, Y)))
+    assert not needs_coterie(pickle.dumps(to_sklearn(model.fit(KNOWN, Y))))
     assert_same_answers(to_sklearn(model, padded), model, padded)
     bands = KNOWN.assign(age=pd.cut(KNOWN.age, 3))
     assert_same_answers(to_sklearn(model.fit(bands, Y)), model, bands)

@@ -20,7 +20,7 @@ import zoo
 from containers import CONTAINERS
 from coterie import to_sklearn
 from coterie._sklearn import namesakes
-from helpers import run_python
+from helpers import needs_coterie, run_python
 
 X, y = scale(load_wine().data).astype(np.float32), load_wine().target
 REFUSED = {
@@ -54,7 +54,7 @@ def test_it_answers_the_same_and_can_be_fitted_again(name):
     ours, rows = zoo.fitted(name)
     theirs = pickle.loads(pickled := pickle.dumps(to_sklearn(ours)))
     assert type(theirs) is namesakes()[type(ours)]
-    assert b"coterie" not in pickled
+    assert not needs_coterie(pickled)
     for method in ("predict", "predict_proba", "decision_function", "transform", "score_samples"):
         if hasattr(theirs, method):
             found, wanted = (getattr(each, method)(rows) for each in (theirs, ours))
