@@ -19,7 +19,7 @@
 #define LEAST_CURVATURE 1e-100
 // One coefficient's step may change a typical score by at most this. If its rows are classified
 // with near certainty, the curvature alone would allow any step.
-#define LONGEST_MOVE 4
+#define LONGEST_MOVE 2
 // After this many steps the full Hessian is used, in case the entries that lasso_thin.c drops are
 // slowing the fit.
 #define MOST_THINNED_STEPS 20

@@ -13,9 +13,16 @@
 #define COORDINATES_PER_SWEEP 256
 #define MOST_PRODUCTS 500
 #define LOOKAHEAD 2
-// In a large sparse problem, a coefficient that keeps its sign goes this share of its move beyond
-// its optimum (successive over-relaxation). Rare words that share their rows then settle sooner.
-#define OVERSHOOT 0.5
+// With thinned columns, a sweep starts beyond the end of the last one, by up to this share of that
+// sweep's move. Rare words that share their rows then settle in half as many sweeps.
+#define MOST_MOMENTUM 0.9
+
+// The end of the last sweep.
+typedef struct {
+    double *values, *changes;
+    double decrease; // Of the quadratic model plus the lasso.
+    int64_t age;     // The number of sweeps since the momentum was zero.
+} momentum;
 
 // Returns the Hessian's row for `x`, without the ridge, times the moves that `model` has recorded.
 static double recorded_slope(const quadratic *model, const coordinate *x) {
@@ -88,8 +95,7 @@ INLINE void fetch_ahead(const quadratic *model, const int32_t *list) {
 }
 
 // Moves each listed coordinate to its optimum, and drops from the list those that rest at 0.
-static status sweep(quadratic *model, int32_t *list, int64_t *count, double overshoot,
-                    double *gain) {
+static status sweep(quadratic *model, int32_t *list, int64_t *count, double *gain) {
     int64_t n_kept = 0, unchecked = 0;
     *gain = 0;
     for (int64_t i = 0; i < *count; i++) {
@@ -97,8 +103,6 @@ static status sweep(quadratic *model, int32_t *list, int64_t *count, double over
         coordinate *x = &model->coordinates[list[i]];
         double free = x->value * x->curvature - slope_of(model, x);
         double value = fabs(free) > x->lasso ? (free - copysign(x->lasso, free)) / x->curvature : 0;
-        double beyond = value + overshoot * (value - x->value);
-        if (value * x->value > 0 && value * beyond > 0) value = beyond;
         double amount = value - x->value;
         if (amount != 0) record_move(model, x, amount);
         if (value != 0 || amount != 0) list[n_kept++] = list[i];
@@ -181,10 +185,51 @@ double promise_of(const quadratic *model) {
     return promise;
 }
 
+// Repeats a growing share of the last sweep's move, as in Nesterov's method, but stops each
+// coordinate at 0.
+static void extrapolate(quadratic *model, momentum *last) {
+    double share = fmin(MOST_MOMENTUM, (double)last->age / (double)(last->age + 1));
+    last->age++;
+    for (int64_t row = 0, n = model->goal->problem->X.n_rows; row < n; row++) {
+        double change = model->changes[row];
+        model->changes[row] += share * (change - last->changes[row]);
+        last->changes[row] = change;
+    }
+    for (int64_t i = 0; i < model->count; i++) {
+        coordinate *x = &model->coordinates[i];
+        double beyond = x->value + share * (x->value - last->values[i]);
+        last->values[i] = x->value;
+        x->value = x->lasso && beyond * x->value <= 0 ? 0 : beyond;
+        if (x->value != beyond) record_move(model, x, -beyond);
+    }
+}
+
+// If momentum made this sweep end worse than the last one, goes back there and returns true.
+static bool undo_if_worse(quadratic *model, momentum *last) {
+    int64_t n = model->goal->problem->X.n_rows;
+    double curved = dot(model->changes, model->changes, n);
+    for (const coordinate *x = model->coordinates; x < model->coordinates + model->count; x++)
+        curved += x->ridge * (x->value - x->start) * (x->value - x->start);
+    double decrease = promise_of(model) - curved / 2;
+    if (last->age <= 1 || decrease >= last->decrease) {
+        last->decrease = decrease;
+        return false;
+    }
+    memcpy(model->changes, last->changes, n * sizeof *last->changes);
+    for (int64_t i = 0; i < model->count; i++) model->coordinates[i].value = last->values[i];
+    last->age = 0;
+    return true;
+}
+
 status solve_quadratic(quadratic *model, double share, double little, double last_share) {
     SCOPED_ARENA(memory);
     int32_t *list;
     ALLOCATE(&memory, list, model->count);
+    momentum last = {0};
+    if (model->is_thinned) {
+        ALLOCATE_ZEROS(&memory, last.values, model->count);
+        ALLOCATE_ZEROS(&memory, last.changes, model->goal->problem->X.n_rows);
+    }
     generator rng = seeded_generator(0, 0);
     int64_t count = 0, pause = SWEEPS_BEFORE_GRADIENTS,
             next_try = pause + model->count / COORDINATES_PER_SWEEP;
@@ -194,8 +239,14 @@ status solve_quadratic(quadratic *model, double share, double little, double las
     for (int n_sweeps = 1; n_sweeps <= MOST_SWEEPS; n_sweeps++) {
         if (takes_all)
             for (count = 0; count < model->count; count++) list[count] = (int32_t)count;
-        shuffle_rows(&rng, list, count);
-        TRY(sweep(model, list, &count, model->is_thinned && n_sweeps > 1 ? OVERSHOOT : 0, &gain));
+        // Momentum would amplify the noise of a new order.
+        if (takes_all || !model->is_thinned) shuffle_rows(&rng, list, count);
+        if (model->is_thinned && n_sweeps > 1) extrapolate(model, &last);
+        TRY(sweep(model, list, &count, &gain));
+        if (model->is_thinned && undo_if_worse(model, &last)) {
+            takes_all = true;
+            continue;
+        }
         if (n_sweeps == 1) first_gain = gain;
         bool is_last = promise_of(model) <= little;
         double enough = fmax(first_gain * (is_last ? last_share : share), negligible);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "linear/lasso.h"
+#include "simd/vec.h"
 
 // An entry is dropped if its square is below this share of the mean square in its column.
 #define SLIGHT 0.05
@@ -27,7 +28,7 @@ static status take_roots(void *argument, int64_t task, __attribute__((unused)) i
 
 static void thin_column(coordinate *x, const double *roots, feature_column *thin) {
     const feature_column whole = *x->column;
-    double squares = 0, dropped = 0;
+    double squares = 0;
     for (int64_t i = 0; i < whole.count; i++) {
         double value = thin->values[i] = whole.values[i] * roots[whole.rows ? whole.rows[i] : i];
         squares += value * value;
@@ -38,11 +39,10 @@ static void thin_column(coordinate *x, const double *roots, feature_column *thin
         double value = thin->values[n_kept] = thin->values[i];
         thin->rows[n_kept] = whole.rows ? whole.rows[i] : (int32_t)i;
         bool is_kept = value * value > least;
-        dropped += value * value * !is_kept;
         n_kept += is_kept;
     }
     thin->count = n_kept;
-    x->ridge += dropped;
+    x->ridge += fmax(0, squares - dot(thin->values, thin->values, n_kept));
     x->column = thin;
 }
 
