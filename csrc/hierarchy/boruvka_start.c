@@ -2,13 +2,19 @@
 #include "hierarchy/boruvka.h"
 #include "neighbors/neighbors.h"
 
-// A longer list costs more to find than the searches that it saves.
+// A longer list costs more to find than the searches that it saves. Those are quicker without core
+// distances.
 #define LIST_LENGTH 10
+#define LIST_LENGTH_WITHOUT_CORES 6
 
 typedef struct {
     boruvka_state *state;
     double *points; // Row by row, as queries.
 } planting;
+
+INLINE bool has_cores(const boruvka_state *state) {
+    return state->options->min_samples > 1 || state->options->core_rows;
+}
 
 // Computes each node's least core distance. With `above_tasks`, it stops at the tasks' subtrees.
 static double find_least_core(boruvka_state *state, int32_t id, bool above_tasks) {
@@ -75,6 +81,9 @@ static status settle_cores(void *argument, int64_t task, int worker) {
         state->cores[point] *= reduced_alpha(state);
         state->unseen[point] = larger(distance_between(in, &state->tree, point, list[length - 1]),
                                       state->cores[point]);
+        if (has_cores(state)) continue;
+        state->partners[point] = list[0];
+        state->weights[point] = distance_between(in, &state->tree, point, list[0]);
     }
     find_least_core(state, state->subtrees[task], false);
     return OK;
@@ -83,7 +92,8 @@ static status settle_cores(void *argument, int64_t task, int worker) {
 static status find_lists(boruvka_state *state, arena *memory) {
     SCOPED_ARENA(passing);
     int64_t n = state->tree.n, n_others = state->options->min_samples - 1;
-    int64_t length = state->list_length = min_int(LIST_LENGTH, n - 1);
+    int64_t length = min_int(has_cores(state) ? LIST_LENGTH : LIST_LENGTH_WITHOUT_CORES, n - 1);
+    state->list_length = length;
     planting job = {state};
     ALLOCATE(&passing, job.points, n * state->tree.d);
     ALLOCATE(memory, state->lists, n * length);

@@ -4,7 +4,7 @@
 #include "hierarchy/merges.h"
 
 #define MERGES_PER_CHECK (1 << 16)
-#define PREFETCH_AHEAD 16
+#define PREFETCH_AHEAD 32
 
 status merges_init(merge_list *merges, arena *memory, int64_t n) {
     *merges = (merge_list){.n = n};
@@ -69,8 +69,11 @@ status write_linkage(const context *ctx, merge_list *merges, bool by_height, dou
     for (int64_t i = 0; i < n - 1; i++) {
         if (i % MERGES_PER_CHECK == 0) TRY(checkpoint(ctx));
         double *merge = Z + 4 * i, *later = Z + 4 * min_int(i + PREFETCH_AHEAD, n - 2);
-        __builtin_prefetch(&sets[(int64_t)later[0]]);
-        __builtin_prefetch(&sets[(int64_t)later[1]]);
+        const double *sooner = Z + 4 * min_int(i + PREFETCH_AHEAD / 2, n - 2);
+        FOR_UNROLLED(side, 2) {
+            __builtin_prefetch(&sets[(int64_t)later[side]]);
+            __builtin_prefetch(&sets[sets[(int64_t)sooner[side]].parent]);
+        }
         row_set *a = root_of(sets, (int32_t)merge[0]), *b = root_of(sets, (int32_t)merge[1]);
         row_set *large = a->size > b->size ? a : b, *small = a->size > b->size ? b : a;
         merge[0] = (double)min_int(a->node, b->node);

@@ -11,7 +11,7 @@
 // The search visits this many leaves between two checks of the stop flag.
 #define LEAVES_PER_CHECK 1024
 // This many ranks of the lists stay in registers while a leaf's keys are inserted.
-#define RANKS_HELD 6
+#define RANKS_HELD 4
 // Once more than this many queries, and more than half, are undecided, ties are evidently common.
 // The band's remaining queries are then left undecided without a search.
 #define FEWEST_TO_GIVE_UP 16
