@@ -46,3 +46,7 @@ def test_any_subpackage_can_be_the_first_import():
                 print(name, error)
     """)
     assert not failed
+
+
+def test_the_command_line_starts_without_scikit_learn():
+    assert run_python("import sys, coterie.cli; print('sklearn' in sys.modules)") == "False"

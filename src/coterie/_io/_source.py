@@ -25,6 +25,9 @@ MAX_COLUMNS = 200_000
 _MOST_LISTED = 30
 # Cells beyond this share of the memory go to disk; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.2
+# The allocator may take several times a batch's own size. The system is asked for the truth, which
+# is slow, once this multiple of the new batches would fill their share.
+_MOST_OVERHEAD = 16
 # Each thread has a batch, in several forms, and a few more batches wait their turn.
 _BATCHES_IN_MEMORY_PER_THREAD = 40
 
@@ -176,11 +179,14 @@ def without_blank_rows(batch: Any) -> Any:
 
 def stored_source(batches: Iterable[Any], schema: Any, scratch: Path, **details: Any) -> Source:
     """Hold the record batches in memory as far as they fit, and map the rest from files."""
-    # The allocator takes much more than the batches' own size, so the system is asked each time.
-    reserve, kept = (1 - _MEMORY_SHARE) * available_memory(), []
+    available, n_unchecked, kept = available_memory(), 0, []
+    reserve = (1 - _MEMORY_SHARE) * available
     filled = (batch for batch in batches if batch.num_rows)
     for batch in filled:
-        if available_memory() - batch.get_total_buffer_size() < reserve:
+        n_unchecked += (size := batch.get_total_buffer_size())
+        if _MOST_OVERHEAD * n_unchecked > available - reserve:
+            available, n_unchecked = available_memory(), 0
+        if available - size < reserve:
             kept += _spilled(itertools.chain([batch], filled), scratch / "cells.arrow")
         else:
             kept.append(batch)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -266,9 +267,16 @@ class Cells:
         return self._without_marks(values)
 
     def blocks(
-        self, columns: Sequence[Column], keys: Sequence[Column] = (), progress: Progress = None
+        self,
+        columns: Sequence[Column],
+        keys: Sequence[Column] = (),
+        progress: Progress = None,
+        room: Floats | None = None,
     ) -> Iterator[RawRows]:
-        """Yield all rows, in order. `progress` follows the embedding, which comes first."""
+        """Yield all rows, in order. `progress` follows the embedding, which comes first.
+
+        If there is `room` for all rows, the threads may decode each block into its own part of it.
+        """
         source, dtype = self.source, self.dtype_of(columns)
         if source.sparse is not None:
             yield self._sparse_block(columns, keys)
@@ -290,10 +298,9 @@ class Cells:
             first, pieces = numbered
             values = [own(piece, first) for own, piece in zip(decoders, pieces, strict=True)]
             n, n_wholes = len(pieces[0]), len(wholes)
-            X = _side_by_side(values[:n_wholes], n, dtype)
-            return RawRows(
-                slice(first, first + n), X, _side_by_side(values[n_wholes:], n, np.float64)
-            )
+            span = slice(first, first + n)
+            X = _side_by_side(values[:n_wholes], n, dtype, None if room is None else room[span])
+            return RawRows(span, X, _side_by_side(values[n_wholes:], n, np.float64))
 
         yield from map_in_order(decode, self.batches([own.position for own in [*wholes, *keys]]))
         if source.is_text:
@@ -479,14 +486,15 @@ def _typed_numbers(cells: Any, factor: float = 1) -> Floats:
     return values if factor == 1 else values * factor
 
 
-def _side_by_side(parts: Sequence[Floats], n_rows: int, dtype: Any) -> Floats:
-    """Return a new table of these columns, some of which may be tables themselves."""
-    if not parts:
-        return np.empty((n_rows, 0), dtype)
+def _side_by_side(
+    parts: Sequence[Floats], n_rows: int, dtype: Any, out: Floats | None = None
+) -> Floats:
+    """Return a table of these columns, some of which may be tables themselves."""
+    if out is None:
+        out = np.empty((n_rows, sum(math.prod(part.shape[1:]) for part in parts)), dtype)
     if any(part.ndim == 2 for part in parts):
-        return np.hstack([part.reshape(n_rows, -1) for part in parts], dtype=dtype)
-    out = np.empty((n_rows, len(parts)), dtype)
-    for first in range(0, n_rows, _ROWS_PER_TRANSPOSE):
+        return np.concatenate([part.reshape(n_rows, -1) for part in parts], axis=1, out=out)
+    for first in range(0, n_rows if parts else 0, _ROWS_PER_TRANSPOSE):
         strip = slice(first, first + _ROWS_PER_TRANSPOSE)
         out[strip] = np.array([part[strip] for part in parts]).T
     return out

@@ -268,7 +268,7 @@ def _read_rows(
     codes = scratch_array((source.n_rows, len(keys)), np.int64, source.scratch)
     kept = scratch_array((source.n_rows,), bool, source.scratch)
     n_missing, n_kept = np.zeros(len(columns) + len(keys), np.int64), 0
-    for block in cells.blocks(columns, keys, progress):
+    for block in cells.blocks(columns, keys, progress, room=X):
         n_missing += (own := count_missing(block))
         usable = ~np.isnan(block.keys).any(axis=1) & ~cells.is_ignored(block.span)
         if own.any():
@@ -278,7 +278,7 @@ def _read_rows(
         filled = slice(n_kept, n_kept := n_kept + int(usable.sum()))
         codes[filled] = block.keys[rows]
         if is_dense:
-            X[filled] = block.X[rows]
+            X[filled] = block.X[rows]  # NumPy copies nothing if the rows are there already.
         else:
             X = block.X[rows]
         if progress:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics.cluster import contingency_matrix
 
 from coterie import _tables as tables
 from coterie import core
@@ -94,12 +93,12 @@ def stabilities(
 
 def _best_matches(labels: Labels, others: Labels) -> dict[int, float]:
     """Return each cluster's greatest Jaccard similarity to another, which is not noise."""
-    names, sizes = np.unique(labels, return_counts=True)
-    other_names, other_sizes = np.unique(others, return_counts=True)
-    shared = contingency_matrix(labels, others, sparse=True).tocoo()
-    similarities = shared.data / (sizes[shared.row] + other_sizes[shared.col] - shared.data)
+    names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    other_names, matches, other_sizes = np.unique(others, return_inverse=True, return_counts=True)
+    (own, other), shared = np.unique([codes, matches], axis=1, return_counts=True)
+    similarities = shared / (sizes[own] + other_sizes[other] - shared)
     best = np.zeros(len(names))
-    np.maximum.at(best, shared.row, similarities * (other_names[shared.col] >= 0))
+    np.maximum.at(best, own, similarities * (other_names[other] >= 0))
     is_measured = sizes >= _FEWEST_ROWS
     return dict(zip(names[is_measured].tolist(), best[is_measured].tolist(), strict=True))
 
