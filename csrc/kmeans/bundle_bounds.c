@@ -170,21 +170,17 @@ static bool list_candidates(const bundle_state *bounds, int64_t k, workspace *wo
     int64_t stride = bounds->stride;
     vec zero = {0};
     float own_drift = largest_own_drift(bounds, work->bundle);
-    int32_t *listed = work->listed, count = 0;
-    bool any_moved = false;
-    for (int64_t first = 0; first < stride; first += 64) {
-        uint64_t candidates = 0;
-        for (int64_t c = first; c < min_int(first + 64, stride); c += LANES) {
-            vec left = (vec_load(margins + c) - (vec_load(drift + c) + own_drift)) * ROUND_DOWN;
-            vec_store(margins + c, left);
-            candidates |= (uint64_t)mask_bits(lanes_at_most(left, zero)) << (c - first);
-        }
-        for (; candidates; candidates &= candidates - 1) {
-            listed[count] = (int32_t)first + __builtin_ctzll(candidates);
-            any_moved |= drift[listed[count++]] > 0;
-        }
+    int32_t *end = work->listed;
+    unsigned any_moved = 0;
+    for (int64_t c = 0; c < stride; c += LANES) {
+        vec moved = vec_load(drift + c);
+        vec left = (vec_load(margins + c) - (moved + own_drift)) * ROUND_DOWN;
+        vec_store(margins + c, left);
+        unsigned candidates = mask_bits(lanes_at_most(left, zero));
+        any_moved |= candidates & mask_bits(lanes_less(zero, moved));
+        end = append_lanes(end, candidates, c);
     }
-    work->count = count;
+    work->count = end - work->listed;
     if (bounds->group_size > 1 && any_moved) list_members(bounds, k, work);
     return work->count > 1 && any_moved;
 }

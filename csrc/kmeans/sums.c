@@ -87,11 +87,10 @@ INLINE void apply_task(layout how, const lloyd_state *km, int64_t task, selectio
     const move *moves = km->moves + task * km->search.rows_per_task;
     const int32_t *labels = km->labels;
     int64_t n_moves = km->n_moves[task];
-    bool all_wanted = clusters.count == km->k;
     for (int64_t i = 0; i < n_moves; i++) {
-        if (how != SPARSE && all_wanted && i + PREFETCH_AHEAD < n_moves)
-            prefetch_rows(&table.X, row_range(moves[i + PREFETCH_AHEAD].row, 1));
-        move moved = moves[i];
+        move moved = moves[i], later = moves[min_int(i + PREFETCH_AHEAD, n_moves - 1)];
+        if (how != SPARSE && (holds(clusters, later.from) || holds(clusters, labels[later.row])))
+            prefetch_rows(&table.X, row_range(later.row, 1));
         if (holds(clusters, moved.from)) add_row(how, &table, moved.from, moved.row, -1);
         if (holds(clusters, labels[moved.row]))
             add_row(how, &table, labels[moved.row], moved.row, 1);
