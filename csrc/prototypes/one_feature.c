@@ -17,6 +17,9 @@
 #define STRETCH 4
 // Far more than rounding can add to a cost, as a share of the running sums of squares.
 #define SUMS_SLACK 1e-5
+// Halving stops at this step. The values in between share their few possible starts, and lie across
+// the lanes.
+#define LAST_STEP 8
 
 typedef struct {
     const context *ctx;
@@ -24,7 +27,7 @@ typedef struct {
     double *values, *weights;
     int32_t *piece_starts; // For each value.
     // For each value: the running weight, sum and sum of squares before it, and after it.
-    double *before[3], (*after)[3];
+    double *before[3], *after[3];
     double limit; // No part of the optimum costs more, even as the running sums round it.
 } line;
 
@@ -34,7 +37,7 @@ static status sort_values(line *l, arena *memory, const matrix *X, const double 
     int32_t *rows;
     ALLOCATE(&passing, rows, X->n_rows);
     ALLOCATE(memory, l->values, X->n_rows);
-    ALLOCATE(memory, l->weights, X->n_rows);
+    ALLOCATE_ZEROS(memory, l->weights, X->n_rows + LANES);
     for (int32_t row = 0; row < X->n_rows; row++) {
         l->values[count] = stored_value(X, row);
         rows[count] = row;
@@ -110,7 +113,7 @@ static double cost_of_even_cuts(const line *l, double *spare) {
 
 INLINE void store_sums(const line *l, int64_t at, bool is_before, const double *sums) {
     for (int power = 0; power < 3; power++)
-        *(is_before ? &l->before[power][at] : &l->after[at][power]) = sums[power];
+        (is_before ? l->before : l->after)[power][at] = sums[power];
 }
 
 static void sum_piece(const line *l, int64_t first, int64_t end) {
@@ -129,17 +132,21 @@ static void sum_piece(const line *l, int64_t first, int64_t end) {
     }
 }
 
+// Takes differences of running sums. `lightest` is the weight of one of the cluster's values.
+INLINE vec cost_of_cluster(vec weight, vec sum, vec squares, vec lightest) {
+    return squares - sum * (sum / vec_max(weight, lightest));
+}
+
 // Returns the best start, from `low` to `high`, of the last cluster of the values up to and
 // including `last`.
 INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, int64_t low,
                           int64_t high, double *least) {
-    const double *to = l->after[last];
     vec best = splat(INFINITY), starts = splat((double)low), lightest = splat(l->weights[last]);
     vec positions = starts + real_lane_numbers();
     for (int64_t j = low; j <= high; j += LANES) {
-        vec weight = to[0] - vec_load(l->before[0] + j), sum = to[1] - vec_load(l->before[1] + j);
-        vec cost = vec_load(earlier + j) +
-                   ((to[2] - vec_load(l->before[2] + j)) - sum * (sum / vec_max(weight, lightest)));
+        vec sums[3];
+        FOR_UNROLLED(power, 3) sums[power] = l->after[power][last] - vec_load(l->before[power] + j);
+        vec cost = vec_load(earlier + j) + cost_of_cluster(sums[0], sums[1], sums[2], lightest);
         cost = vec_where(lanes_at_most(positions, splat((double)high)), cost, splat(INFINITY));
         starts = vec_where(lanes_less(cost, best), positions, starts);
         best = vec_min(best, cost);
@@ -150,12 +157,34 @@ INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, in
         vec_where(lanes_equal(best, splat(*least)), starts, splat((double)high)));
 }
 
+// Does as `best_start` for each of the values `lasts`, which are at most a vector.
+INLINE void best_starts(const line *l, const double *earlier, selection lasts, int64_t low,
+                        int64_t high, double *costs, int32_t *starts) {
+    vec ends = splat((double)lasts.first) + real_lane_numbers(), best = splat(INFINITY), to[3];
+    vec lightest = vec_load(l->weights + lasts.first), lowest = {0};
+    FOR_UNROLLED(lane, LANES) lowest[lane] = l->piece_starts[lasts.first + lane];
+    FOR_UNROLLED(power, 3) to[power] = vec_load(l->after[power] + lasts.first);
+    vec found = vec_max(lowest, splat((double)low)), start = splat((double)low);
+    for (int64_t j = low; j <= high; j++, start += 1) {
+        vec cost = earlier[j] + cost_of_cluster(to[0] - l->before[0][j], to[1] - l->before[1][j],
+                                                to[2] - l->before[2][j], lightest);
+        cost = vec_where(lanes_at_most(lowest, start) & lanes_at_most(start, ends), cost,
+                         splat(INFINITY));
+        found = vec_where(lanes_less(cost, best), start, found);
+        best = vec_min(best, cost);
+    }
+    for (int64_t lane = 0; lane < lasts.count; lane++) {
+        costs[lasts.first + lane + 1] = best[lane];
+        starts[lasts.first + lane] = (int32_t)found[lane];
+    }
+}
+
 // costs[i] is F[c][i]. starts[i] is the start of the last cluster of the values up to and including
 // i, and `floors` has the previous layer's starts. Costs above the limit are set to infinity.
 static status fill_layer(const line *l, const double *earlier, const int32_t *floors, double *costs,
                          int32_t *starts, int64_t *unchecked) {
     int64_t m = l->m;
-    for (int64_t step = 1ll << (63 - __builtin_clzll(m)); step > 0; step /= 2)
+    for (int64_t step = 1ll << (63 - __builtin_clzll(m)); step >= LAST_STEP; step /= 2)
         for (int64_t i = step - 1; i < m; i += 2 * step) {
             int64_t low =
                 max_int(max_int(floors[i], l->piece_starts[i]), i >= step ? starts[i - step] : 0);
@@ -164,6 +193,16 @@ static status fill_layer(const line *l, const double *earlier, const int32_t *fl
             if (costs[i + 1] > l->limit) m = i + 1;
             TRY(check_after(l->ctx, max_int(high - low, 0) + 4, unchecked));
         }
+    for (int64_t first = 0; first < m; first += LAST_STEP) {
+        selection between = slice(row_range(0, m), first, LAST_STEP - 1);
+        int64_t low = max_int(floors[first], first ? starts[first - 1] : 0);
+        int64_t end = first + between.count, high = end < m ? starts[end] : end - 1;
+        for (int64_t i = 0; i < between.count; i += LANES)
+            best_starts(l, earlier, slice(between, i, LANES), low, max_int(low, high), costs,
+                        starts);
+        for (int64_t i = end; i > first && costs[i] > l->limit; i--) m = i;
+        TRY(check_after(l->ctx, max_int(high - low, 0) + LAST_STEP, unchecked));
+    }
     // The last entry is itself above the limit, so its start may not be valid for a later layer.
     for (int64_t i = m - (costs[m] > l->limit); i < l->m; i++) {
         costs[i + 1] = INFINITY;
@@ -184,16 +223,18 @@ status optimal_centers(const context *ctx, const matrix *X, const double *weight
     int32_t *starts;
     ALLOCATE_ZEROS(&memory, costs, 2 * (m + 1) + LANES);
     ALLOCATE(&memory, starts, k * m);
-    ALLOCATE(&memory, l.piece_starts, m);
-    for (int power = 0; power < 3; power++) ALLOCATE_ZEROS(&memory, l.before[power], m + LANES);
-    ALLOCATE(&memory, l.after, m);
+    ALLOCATE_ZEROS(&memory, l.piece_starts, m + LANES);
+    for (int power = 0; power < 3; power++) {
+        ALLOCATE_ZEROS(&memory, l.before[power], m + LANES);
+        ALLOCATE_ZEROS(&memory, l.after[power], m + LANES);
+    }
     double ceiling = cost_of_plain_cuts(&l, costs);
     if (!isfinite(ceiling)) return OVERFLOWED;
     l.limit = fmin(ceiling, cost_of_even_cuts(&l, costs)) * (1 + SUMS_SLACK);
     for (int64_t first = 0, end = 1; end <= m; end++) {
         if (end < m && cost_of_gap(&l, end) <= 2 * ceiling) continue;
         sum_piece(&l, first, end);
-        l.limit += SUMS_SLACK * (l.after[end - 1][2] - l.before[2][first]);
+        l.limit += SUMS_SLACK * (l.after[2][end - 1] - l.before[2][first]);
         first = end;
     }
     double *earlier = costs + m + 1;
