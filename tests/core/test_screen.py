@@ -89,7 +89,7 @@ def test_the_screen_changes_no_bit(isa, dtype, job, kind, n, d, depth, metric, s
     metric=st.sampled_from(["euclidean", "cosine"]),
     seed=seeds,
 )
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=settings().max_examples // 4 + 1)
 def test_unrotated_heads_change_no_bit(isa, dtype, job, kind, n, d, metric, seed):
     X = hostile(kind, n, d, dtype, seed)
     if kind == "zero rows" and job == "single":
