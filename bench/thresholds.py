@@ -156,8 +156,9 @@ def screen_cases() -> Iterator[Case]:
 def spanning(X: Any, route: str) -> bool:
     """The route of a spanning tree follows from that of its neighbor search."""
     search = {"boruvka": "tree", "screened_prim": "screen_pairs"}.get(route)
-    with watch_routes(neighbors=search, screen_depth=0 if route == "prim" else None) as taken:
-        core.hdbscan(X, 10, algorithm="brute" if route == "prim" else "auto")
+    depth = 0 if route == "prim" else None
+    with watch_routes(neighbors=search, screen_depth=depth, spanning_tree=route) as taken:
+        core.hdbscan(X, 10, algorithm="brute" if route in ("prim", "table") else "auto")
     return route == "auto" or route in taken["spanning_tree"]
 
 
@@ -179,7 +180,7 @@ CHOICES = {
     "neighbors-nearest": ((*SEARCHES, "packets"), nearest_cases()),
     "neighbors-radius": ((*SEARCHES, "bit_pairs"), radius_cases()),
     "neighbors-screen": (("auto", "unrotated", "32"), screen_cases()),
-    "neighbors-spanning": (("auto", "boruvka", "screened_prim", "prim"), spanning_cases()),
+    "neighbors-spanning": (("auto", "boruvka", "screened_prim", "prim", "table"), spanning_cases()),
 }
 
 

@@ -31,6 +31,12 @@ TERM(add_weighted_square) { return sum + (a - b) * (a - b) * feature_weight(at);
 TERM(add_weighted_power) {
     return sum + power(vec_abs(a - b), ((const panel_pass *)at.parameters)->p) * feature_weight(at);
 }
+// With p = 1 this is a plain sum. The product moves it off the adders, which are the limit with
+// AVX-512.
+TERM(add_first_power) {
+    if (VEC_BYTES < 64) return add_absolute_difference(sum, a, b, at);
+    return vec_fma(sum, vec_abs(a - b), splat(((const panel_pass *)at.parameters)->p));
+}
 TERM(add_relative_difference) {
     return sum + ratio_or_zero(vec_abs(a - b), vec_abs(a) + vec_abs(b));
 }
@@ -59,7 +65,7 @@ DEFINE_PASS(shared_weight_pass, add_shared_weight)
 DEFINE_PASS(squared_pass, add_squared_difference)
 DEFINE_PASS(exact_squared_pass, add_rounded_squared_difference)
 DEFINE_PASS(weighted_squared_pass, add_weighted_square)
-DEFINE_PASS(manhattan_pass, add_absolute_difference)
+DEFINE_PASS(manhattan_pass, add_first_power)
 DEFINE_PASS(chebyshev_pass, keep_largest_difference)
 DEFINE_PASS(power_pass, add_weighted_power)
 DEFINE_PASS(product_pass, add_product)
@@ -100,7 +106,7 @@ static status sum_dense_terms(const pairs *source, selection rows, selection col
     pairs summed = *source;
     // Multiplying unscaled rows keeps orthogonal pairs at exactly 1, and ties between counts exact.
     if (source->kind == COSINE) summed.rows.row_scale = summed.columns.row_scale = NULL;
-    if (source->kind == MANHATTAN) summed.p = 1;
+    if (source->kind == MANHATTAN || source->kind == BRAYCURTIS) summed.p = 1;
     TRY(sum_terms(&summed, numerator_pass(source), rows, columns, scratch, scratch->doubles));
     pass_function second = denominator_pass(source->kind);
     return second ? sum_terms(&summed, second, rows, columns, scratch, scratch->denominators) : OK;

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 
 from coterie import core, reference
+from coterie._common import watch_routes
 from coterie._native import extension
 from coterie.reference._hdbscan import flat_clusters
 from coterie.reference._hierarchy import merge_cost, merged
@@ -226,6 +227,21 @@ def test_hdbscan(isa, dtype, algorithm, kind, n, d, size, min_samples, alpha, se
         == len({*expected.labels})
     )
     assert_allclose(found[1:3], expected[1:3], rtol=1e-14)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_a_table_of_few_wide_rows_gives_prims_tree(isa, dtype, kind, metric):
+    X = awkward(kind, 260, 40, dtype, 0)
+    X[[3, 7]] = 0
+    fits = []
+    for depth, route in [(None, "table"), (0, "prim")]:
+        with watch_routes(screen_depth=depth) as taken:
+            fits.append(core.hdbscan(X, 5, metric=metric, alpha=1.5))
+        assert route in taken["spanning_tree"]
+    assert_array_equal(fits[0].core_distances, fits[1].core_distances)
+    assert_array_equal(fits[0].linkage_matrix[:, 2], fits[1].linkage_matrix[:, 2])
+    assert_array_equal(fits[0].labels, fits[1].labels)
 
 
 @pytest.mark.parametrize("kind", KINDS)

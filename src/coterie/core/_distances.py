@@ -22,8 +22,10 @@ from coterie.core._data import (
     require_memory,
     thread_count,
 )
-from coterie.core._metric import Pairs, make_pairs, metric_rows
+from coterie.core._metric import Metric, Pairs, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
+
+TABULATED = Metric("precomputed", "precomputed")
 
 
 def distance_matrix(
@@ -78,10 +80,20 @@ def table_of(
 def direct_distances(X: Doubles, Y: Doubles, metric: str, n_threads: int) -> Doubles:
     """Return the table of distances from float64 differences, added in feature order."""
     rows, columns = _both(X, Y, metric, None, n_threads)
-    pairs = make_pairs(rows, columns, metric, None, n_threads)
+    return exact_table(make_pairs(rows, columns, metric, None, n_threads), n_threads)
+
+
+def exact_table(pairs: Pairs, n_threads: int) -> Doubles:
+    """Return the float64 distances by which decisions are made."""
     table = np.empty(pairs.shape)
     extension.distance_matrix(pairs, table, True, n_threads, None)
     return table
+
+
+def tabulated(pairs: Pairs, n_threads: int) -> Pairs:
+    """Return the same pairs as a precomputed table, from which the same decisions follow."""
+    table = Rows(exact_table(pairs, n_threads), pairs.shape)
+    return Pairs(TABULATED, table, table)
 
 
 def nearest_row(

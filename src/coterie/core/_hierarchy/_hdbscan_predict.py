@@ -3,9 +3,9 @@
 import numpy as np
 
 from coterie._common import DensityClusters, Doubles, Indices, MetricLike, MetricParams, Table
-from coterie._native import extension
 from coterie.core._data import thread_count
 from coterie.core._density import NOISE
+from coterie.core._distances import exact_table
 from coterie.core._hierarchy._reachability import check_alpha, weighted_cores
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, query_pairs, tree_for
@@ -85,7 +85,5 @@ def weighted_medoid(pairs: Pairs, members: Indices, weights: Doubles, n_threads:
     totals = []
     for first in range(0, len(members), step):
         block = Pairs(pairs.metric, pairs.rows.subset(members[first : first + step]), everyone)
-        distances = np.empty(block.shape)
-        extension.distance_matrix(block, distances, True, n_threads, None)
-        totals.append(np.einsum("ij,j->i", distances, weights))
+        totals.append(np.einsum("ij,j->i", exact_table(block, n_threads), weights))
     return int(members[np.concatenate(totals).argmin()])

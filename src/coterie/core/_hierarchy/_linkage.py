@@ -13,6 +13,8 @@ from coterie._common import (
     MetricParams,
     Progress,
     Table,
+    forced_route,
+    note_route,
 )
 from coterie._native import extension
 from coterie.core._copies import Thinned, without_spare_copies
@@ -25,6 +27,7 @@ from coterie.core._data import (
     require_memory,
     thread_count,
 )
+from coterie.core._distances import tabulated
 from coterie.core._hierarchy._connectivity import graph_linkage, link_edges
 from coterie.core._hierarchy._dendrogram import rows_under
 from coterie.core._metric import Pairs, make_pairs, metric_rows
@@ -35,6 +38,9 @@ METHODS = ("single", "complete", "average", "weighted", "ward", "centroid", "med
 ON_MEANS = ("ward", "centroid", "median")
 # The alternatives to a tree have no filter here, so it wins up to more features than for k-NN.
 _TREE_GROWTH = 0.9
+# On few wide rows, one table of distances costs less than a search for the core distances and then
+# another for the edges.
+_MOST_TABULATED_ROWS, _FEWEST_TABULATED_FEATURES = 512, 32
 
 
 class Hierarchy(NamedTuple):
@@ -212,6 +218,14 @@ def spans_by_tree(pairs: Pairs, algorithm: str) -> bool:
     return suits_tree(pairs, algorithm, growth=_TREE_GROWTH)
 
 
+def _spans_by_table(pairs: Pairs) -> bool:
+    if not pairs.has_geometry or forced_route("screen_depth") or forced_route("neighbors"):
+        return False
+    is_small = pairs.shape[0] <= _MOST_TABULATED_ROWS
+    is_wide = pairs.rows.shape[1] >= _FEWEST_TABULATED_FEATURES
+    return (is_small and is_wide) or forced_route("spanning_tree") == "table"
+
+
 def spanning_tree(
     pairs: Pairs,
     min_samples: int,
@@ -229,6 +243,9 @@ def spanning_tree(
     n = pairs.shape[0]
     # The tree compares chords, and an arc is no multiple of its chord.
     use_tree = spans_by_tree(pairs, algorithm) and (alpha == 1 or pairs.metric.kind != "arc")
+    if not use_tree and _spans_by_table(pairs):
+        note_route("spanning_tree", "table")
+        pairs = tabulated(pairs, n_threads)
     if (
         not use_tree
         and pairs.metric.has_geometry

@@ -19,8 +19,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from coterie._common import Doubles, Indices
-from coterie._native import extension
 from coterie.core._data import require_memory, starts_of
+from coterie.core._distances import exact_table
 from coterie.core._hierarchy._condensed import CondensedTree, exemplar_rows
 from coterie.core._metric import Pairs
 from coterie.core._neighbors import find_nearest, tree_for
@@ -105,10 +105,8 @@ def _measure_exemplars(
         block = pairs._replace(
             rows=pairs.rows.subset(np.arange(first, min(first + step, len(out))))
         )
-        distances = np.empty(block.shape)
-        extension.distance_matrix(block, distances, True, n_threads, None)
         out[first : first + step, small] = np.minimum.reduceat(
-            distances, starts_of(counts[small])[:-1], 1
+            exact_table(block, n_threads), starts_of(counts[small])[:-1], 1
         )
 
 

@@ -35,14 +35,14 @@ from coterie.core._data import (
     refuse_sparse_distances,
     thread_count,
 )
+from coterie.core._distances import TABULATED, tabulated
 from coterie.core._kmeans import weighted_total
-from coterie.core._medoids._subsets import SAME_COST, exact_table, spread_rows
-from coterie.core._metric import Metric, Pairs, check_precomputed, make_pairs, metric_rows
+from coterie.core._medoids._subsets import SAME_COST, spread_rows
+from coterie.core._metric import Pairs, check_precomputed, make_pairs, metric_rows
 from coterie.core._neighbors import find_nearest
 
 METHODS = ("fasterpam", "pam", "alternate", "clara")
 INITS = ("k-medoids++", "random", "build")
-_PRECOMPUTED = Metric("precomputed", "precomputed")
 # CLARA's samples for each start, and their size for k clusters (Schubert and Rousseeuw 2021).
 _CLARA_SAMPLES = 5
 _CLARA_ROWS, _CLARA_ROWS_PER_CLUSTER = 80, 4
@@ -120,7 +120,7 @@ def table_pairs(X: Table) -> Pairs:
             f"Precomputed metric requires a square matrix, and X has the shape {table.shape}; pass "
             "a table of distances, or name the metric to compute"
         )
-    return Pairs(_PRECOMPUTED, table, table)
+    return Pairs(TABULATED, table, table)
 
 
 def fit_medoids(
@@ -135,7 +135,7 @@ def fit_medoids(
     n_threads: int,
     progress: Progress,
 ) -> KMedoidsResult:
-    n, rng, is_table = pairs.shape[0], as_generator(random_state), pairs.metric is _PRECOMPUTED
+    n, rng, is_table = pairs.shape[0], as_generator(random_state), pairs.metric is TABULATED
     n_init, max_iter = as_count(n_init, "n_init"), as_count(max_iter, "max_iter", 0)
     if n < as_count(k, "n_clusters"):
         raise ValueError(f"n_samples={n} should be >= n_clusters={k}. Ask for fewer clusters")
@@ -155,7 +155,7 @@ def fit_medoids(
         drawn = isinstance(start, str) and start != "build"
         best, count = None, n_init if drawn else 1
         brief = count == 1 and method != "pam" and (drawn or not isinstance(start, str))
-        searched = _tabulated(pairs, n_threads) if _wants_table(pairs, method, brief) else pairs
+        searched = tabulated(pairs, n_threads) if _wants_table(pairs, method, brief) else pairs
         for turn in range(count):
             stage = part_of(progress, turn / count, (turn + 1) / count)
             run = _search(
@@ -270,11 +270,6 @@ def _wants_table(pairs: Pairs, method: str, brief: bool) -> bool:
     return method != "alternate" and not cheap and 2 * n_bytes <= available_memory()
 
 
-def _tabulated(pairs: Pairs, n_threads: int) -> Pairs:
-    table = Rows(exact_table(pairs, n_threads), pairs.shape)
-    return Pairs(_PRECOMPUTED, table, table)
-
-
 def _better(best: _Run | None, run: _Run) -> _Run:
     return run if best is None or run.cost < best.cost - abs(best.cost) * SAME_COST else best
 
@@ -343,7 +338,7 @@ def _clara(
         else:
             rows = pairs.rows.subset(sample)
         among = Pairs(pairs.metric, rows, rows, pairs.same)
-        among = _tabulated(among, n_threads) if _wants_table(among, "fasterpam", True) else among
+        among = tabulated(among, n_threads) if _wants_table(among, "fasterpam", True) else among
         own = start if isinstance(start, str) else np.arange(k)
         pull = None if weights is None else weights[sample]
         run = _search(among, k, "fasterpam", own, None, pull, max_iter, rng, n_threads, None)

@@ -4,17 +4,11 @@ import numpy as np
 
 from coterie._common import Doubles, Flags, Indices, Seed
 from coterie._native import extension
+from coterie.core._distances import exact_table
 from coterie.core._kmeans import seeding_draws
 from coterie.core._metric import Pairs
 
 SAME_COST = 2.0**-40  # As in csrc/medoids/state.h.
-
-
-def exact_table(pairs: Pairs, n_threads: int) -> Doubles:
-    """Return the float64 distances by which decisions are made."""
-    table = np.empty(pairs.shape)
-    extension.distance_matrix(pairs, table, True, n_threads, None)
-    return table
 
 
 def distances_from(pairs: Pairs, indices: Indices, n_threads: int) -> Doubles:
