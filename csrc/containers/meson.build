@@ -1,1 +1,1 @@
-plain_sources += files('equal_rows.c', 'sort.c')
+plain_sources += files('equal_rows.c', 'sort.c', 'sparse_order.c')

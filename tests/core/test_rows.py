@@ -73,6 +73,23 @@ def test_untidy_sparse_rows_are_read_and_left_alone(index_type):
     assert (table.data.tolist(), table.indices.tolist()) == ([1, 3, 3, 5], [1, 0, 1, 2])
 
 
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("has_repeats", [False, True])
+def test_shuffled_sparse_rows_are_sorted_as_scipy_sorts_them(dtype, n_threads, has_repeats, rng):
+    lengths = np.r_[rng.integers(70, size=700), 64, 65, 9000]
+    columns = np.concatenate([rng.choice(9000, length, replace=False) for length in lengths])
+    if has_repeats:
+        columns[-1] = columns[-2]
+    values, starts = rng.normal(size=len(columns)).astype(dtype), np.r_[0, lengths.cumsum()]
+    table = scipy.sparse.csr_array((values, columns, starts), shape=(len(lengths), 9000))
+    rows = as_rows(table, "X", n_threads)
+    assert_array_equal(table.indices, columns)
+    table.sum_duplicates()
+    assert_array_equal(rows.starts, table.indptr)
+    assert_array_equal(rows.columns, table.indices)
+    assert_array_equal(rows.values, table.data)
+
+
 def test_sparse_indices_out_of_range_never_reach_c():
     table = scipy.sparse.csr_array(X)
     table.indices[0] = 99

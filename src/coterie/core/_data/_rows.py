@@ -147,7 +147,11 @@ def as_rows(
     """
     if isinstance(X, Rows):
         return X if compact else X.wide()
-    rows = _sparse_rows(X, name) if hasattr(X, "tocsr") else as_dense(X, name, compact=compact)
+    rows = (
+        _sparse_rows(X, name, n_threads)
+        if hasattr(X, "tocsr")
+        else as_dense(X, name, compact=compact)
+    )
     magnitude = extension.largest_magnitude(rows, n_threads)
     if not math.isfinite(magnitude):
         cells = rows._replace(values=readable(rows.values))
@@ -295,7 +299,7 @@ def check_compressed(matrix: Any, name: str) -> None:
         )
 
 
-def _sparse_rows(X: Table, name: str) -> Rows:
+def _sparse_rows(X: Table, name: str, n_threads: int) -> Rows:
     from scipy.sparse import csr_array
 
     shape = check_shape(X.shape, name)
@@ -305,14 +309,24 @@ def _sparse_rows(X: Table, name: str) -> Rows:
         X = type(X)((X.data, X.indices, X.indptr), shape=shape)
         check_compressed(X, name)
     tidy = csr_array(X)
-    if not tidy.has_canonical_format:
-        tidy = tidy.copy()
-        tidy.sum_duplicates()
+    rows = _compressed_rows(tidy, dtype)
+    if tidy.has_canonical_format:
+        return rows
+    # Products of sparse matrices and tf-idf rows come unsorted, and SciPy sorts on one thread.
+    columns, values = np.empty(len(rows.values), np.int32), np.empty_like(rows.values)
+    if not extension.sort_sparse_rows(rows, columns, values, n_threads):
+        return rows._replace(columns=columns, values=values)
+    tidy = tidy.copy()
+    tidy.sum_duplicates()
+    return _compressed_rows(tidy, dtype)
+
+
+def _compressed_rows(matrix: Any, dtype: Any) -> Rows:
     return Rows(
-        np.require(tidy.data, dtype, ["C", "A"]),
-        shape,
-        starts=np.require(tidy.indptr, np.int64, ["C", "A"]),
-        columns=np.require(tidy.indices, np.int32, ["C", "A"]),
+        np.require(matrix.data, dtype, ["C", "A"]),
+        (int(matrix.shape[0]), int(matrix.shape[1])),
+        starts=np.require(matrix.indptr, np.int64, ["C", "A"]),
+        columns=np.require(matrix.indices, np.int32, ["C", "A"]),
     )
 
 
@@ -321,7 +335,7 @@ def as_sparse(rows: Rows) -> Rows:
         return rows
     from scipy.sparse import csr_array
 
-    sparse = _sparse_rows(csr_array(rows.matrix()), "")
+    sparse = _sparse_rows(csr_array(rows.matrix()), "", 1)
     return rows._replace(values=sparse.values, starts=sparse.starts, columns=sparse.columns)
 
 
