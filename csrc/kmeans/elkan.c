@@ -156,6 +156,7 @@ static bool settle_by_bytes(lloyd_state *km, workspace *work, int64_t first, int
 static selection sift_batch(lloyd_state *km, selection *rows, workspace *work, int32_t *doubtful,
                             move **moves) {
     const elkan *bounds = km->bounds;
+    const matrix *X = km->search.X;
     int64_t n_rows = 0, n_pairs = 0, n_doubtful = 0, size = bounds->map.body_size;
     int64_t ahead = ROWS_AHEAD * bounds->stride * (int64_t)sizeof(float);
     bool sifting = bounds->map.scale &&
@@ -183,6 +184,9 @@ static selection sift_batch(lloyd_state *km, selection *rows, workspace *work, i
                             &bounds->rows, work->pair_rows, work->pair_floors, work->pair_ceilings);
     for (const int32_t *start = work->starts; start < work->starts + n_rows; start++) {
         if (sifting && settle_by_bytes(km, work, *start, start[1] - *start, moves)) continue;
+        // A batch leaves few rows in doubt, and the hardware cannot foresee which.
+        if (sifting)
+            prefetch_bytes(dense_row(X, work->pair_rows[*start]), X->n_cols * item_size(X->type));
         doubtful[n_doubtful++] = work->pair_rows[*start];
     }
     return row_list(doubtful, n_doubtful);
