@@ -10,7 +10,7 @@ import numpy as np
 Rng = np.random.Generator
 
 
-def labelled_blobs(
+def labeled_blobs(
     rng: Rng, n: int, d: int, k: int, spread: float = 2.0, dtype: Any = np.float64
 ) -> tuple[Any, Any]:
     """Unit Gaussians about k centers. At the default spread they overlap when d is low."""
@@ -21,7 +21,7 @@ def labelled_blobs(
 
 
 def blobs(rng: Rng, n: int, d: int, k: int, spread: float = 2.0, dtype: Any = np.float64) -> Any:
-    return labelled_blobs(rng, n, d, k, spread, dtype)[0]
+    return labeled_blobs(rng, n, d, k, spread, dtype)[0]
 
 
 def pixels(rng: Rng) -> Any:

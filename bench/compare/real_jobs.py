@@ -101,12 +101,12 @@ def _python(*words: Any) -> None:
 
 
 def file_by_script(_: Any, source: Path, k: int) -> Path:
-    output = source.with_stem("labelled")
+    output = source.with_stem("labeled")
     _python("-c", _CLUSTER_A_FILE, source, output, k)
     return output
 
 
 def file_by_command(_: Any, source: Path, k: int) -> Path:
-    output = source.with_stem("labelled")
+    output = source.with_stem("labeled")
     _python("-m", "coterie", "cluster", source, "-k", k, "--scale=none", "--seed=0", "-o", output)
     return output

@@ -12,7 +12,7 @@ import inputs
 import jobs
 import numpy as np
 import quality
-from inputs import blobs, held_out, labelled_blobs, two_classes, with_start
+from inputs import blobs, held_out, labeled_blobs, two_classes, with_start
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -191,7 +191,7 @@ def narrow() -> list[Workload]:
             lambda r: np.split(blobs(r, 210_000, 32, 20, 0.5, SINGLE), [200_000]),
             FAISS,
         ),
-        silhouette("20,000 x 16", lambda r: labelled_blobs(r, 20_000, 16, 26)),
+        silhouette("20,000 x 16", lambda r: labeled_blobs(r, 20_000, 16, 26)),
         dbscan(
             "dbscan-2d",
             "300,000 x 2",
@@ -228,7 +228,7 @@ def narrow() -> list[Workload]:
         Workload(
             "svc-classes",
             "SVC, 16,000 x 16, 26 classes",
-            lambda r: held_out(*labelled_blobs(r, 20_000, 16, 26, 1), 4000),
+            lambda r: held_out(*labeled_blobs(r, 20_000, 16, 26, 1), 4000),
             SVC,
             quality.error_rate,
             0.03,

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define K 7 // Centers, components and neighbours.
+#define K 7 // Centers, components and neighbors.
 #define MOST_ROWS 1001
 #define MOST_FEATURES 37
 

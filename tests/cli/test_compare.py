@@ -135,7 +135,7 @@ def test_a_slow_or_dying_process_gets_a_row(report):
         ("--method tree", "classifiers need --target"),
         ("--target name -k 2", "leave out"),
         ("--target name --max-k 2", "leave out"),
-        ("--set colour=red", "suits no method"),
+        ("--set color=red", "suits no method"),
         ("--set metric=haversine", "use `cluster`"),
         ("--time-limit nan", "number of seconds"),
         ("--method dbscan -k 3", "leave out -k"),

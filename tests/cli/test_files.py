@@ -18,7 +18,7 @@ import coterie
 from helpers import blobs
 
 CLEAN = "code,height,weight\nA,1.5,007\nB,1.75,8\nC,9,1200\nD,9.5,1300\n"
-LABELLED = "code,height,weight,cluster\nA,1.5,007,1\nB,1.75,8,1\nC,9,1200,0\nD,9.5,1300,0\n"
+LABELED = "code,height,weight,cluster\nA,1.5,007,1\nB,1.75,8,1\nC,9,1200,0\nD,9.5,1300,0\n"
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def run(tmp_path, command):
 
 def test_rows_keep_their_cells_and_order(run, tmp_path):
     printed = run(CLEAN).stdout
-    assert (tmp_path / "out.csv").read_text() == LABELLED
+    assert (tmp_path / "out.csv").read_text() == LABELED
     for line in [
         "columns:   height, weight",
         "left out:  code (identifier: text that hardly repeats)",
@@ -64,13 +64,13 @@ def test_rows_keep_their_cells_and_order(run, tmp_path):
 )
 def test_files_as_people_save_them(run, tmp_path, content, flags):
     assert run(content, *flags).exit_code == 0
-    assert (tmp_path / "out.csv").read_text() == LABELLED
+    assert (tmp_path / "out.csv").read_text() == LABELED
 
 
 def test_the_encoding_in_which_excel_saves(run):
     content = CLEAN.replace("A", "\u20ac").encode("cp1252")
     assert run(content, "--encoding", "cp1252").exit_code == 0
-    assert Path("out.csv").read_text("utf-8") == LABELLED.replace("A", "\u20ac")
+    assert Path("out.csv").read_text("utf-8") == LABELED.replace("A", "\u20ac")
     assert "is unknown" in run(content, "--encoding", "excel").stderr
 
 
@@ -191,7 +191,7 @@ def test_formulas_stay_text(run, tmp_path):
         ("", {}, "no rows"),
         ("a,b\n", {}, "no rows"),
         (b"a,b\n\xe9,1\n", {}, "--encoding"),
-        (LABELLED, {}, "'cluster' already"),
+        (LABELED, {}, "'cluster' already"),
         (CLEAN, {"k": 5}, "more than the 4 usable rows"),
         (CLEAN, {"output": "in.csv"}, "is an input"),
         (CLEAN, {"output": "out.xlsx"}, "in that format"),
@@ -221,7 +221,7 @@ def test_a_separator_must_group_digits(run):
 def test_missing_cells_keep_their_place_and_blank_rows_go(run, report):
     content = CLEAN.replace("B,1.75", "X,n/a,3\n,,\nY,-999,\nZ,?,4\nB,1.75")
     assert "no label:  3 row(s)" in run(content, "--na", "-999", "--impute", "none").stdout
-    assert Path("out.csv").read_text() == LABELLED.replace("B,", "X,n/a,3,\nY,-999,,\nZ,?,4,\nB,")
+    assert Path("out.csv").read_text() == LABELED.replace("B,", "X,n/a,3,\nY,-999,,\nZ,?,4,\nB,")
     found = report("cluster in.csv -k 2 -o out.csv --na ? --na -999 --impute median --save-model m")
     assert (found["missing"], found["unlabelled"]) == ({"height": 3, "weight": 1}, 0)
     assert_array_equal(coterie.load("m")._schema.fill, [5.375, 7.5])
@@ -249,7 +249,7 @@ def test_npy_with_a_missing_cell(run):
 
 def test_standard_input_and_output(command):
     result = command("cluster - -k 2 --seed 0 -o -", input=CLEAN)
-    assert result.stdout == LABELLED
+    assert result.stdout == LABELED
     assert "standard input" in result.stderr
 
 
@@ -266,7 +266,7 @@ def test_a_bad_file_stops_no_other(command):
     assert "bad.csv has no rows" in result.stderr
     assert "gone.csv does not exist" in result.stderr
     assert sorted(path.name for path in Path().glob("*/*")) == ["a.csv", "a.npz", "b.npz", "b.tsv"]
-    assert Path("out/a.csv").read_text() == LABELLED
+    assert Path("out/a.csv").read_text() == LABELED
     assert "is an input" in command("cluster a.csv b.tsv -k 2 -o .", status=2).stderr
     assert "already" in command("cluster a.csv out/a.csv -k 2 -o new", status=2).stderr
 

@@ -186,8 +186,8 @@ def test_times_and_an_index_are_features_only_if_named(report, rng):
         "period",
         "the index of a data frame",
     ]
-    labelled = pd.read_parquet("out.parquet").drop(columns="cluster")
-    pd.testing.assert_frame_equal(labelled, pd.read_parquet("in.parquet"))
+    labeled = pd.read_parquet("out.parquet").drop(columns="cluster")
+    pd.testing.assert_frame_equal(labeled, pd.read_parquet("in.parquet"))
     frame.to_csv("in.csv", index=False)
     for name in ("in.parquet", "in.csv"):
         found = report(f"cluster {name} -k 1 --columns day --save-model m -o out.csv")

@@ -210,7 +210,7 @@ def test_a_recall_below_one_gives_nearly_the_same_clusters(weighted, spread):
 
     with approximate():
         found = at_any_thread_count(fit)
-    # A missed neighbour can only lengthen an edge.
+    # A missed neighbor can only lengthen an edge.
     ratios = found.linkage_matrix[:, 2] / exact._fit.linkage_matrix[:, 2]
     assert ratios.min() >= 1 - 1e-12
     assert ratios.mean() < 1.01

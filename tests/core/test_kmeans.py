@@ -135,7 +135,7 @@ def test_the_shape_of_a_problem_chooses_the_route(rng, n, d, k, dtype, max_iter,
     ("n", "forced", "route"),
     [(4, None, "direct"), (5, None, "scan"), (4, "scan", "scan"), (99, "direct", "direct")],
 )
-def test_few_rows_are_labelled_directly(isa, dtype, n, forced, route):
+def test_few_rows_are_labeled_directly(isa, dtype, n, forced, route):
     X = awkward("duplicates", 200, 7, dtype, seed=0)
     with watch_routes(kmeans=forced) as taken:
         labels, _ = core.nearest_center(X[:n], X[-20:])

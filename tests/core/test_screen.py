@@ -111,7 +111,7 @@ def test_each_job_goes_through_it_alike_at_any_thread_count(job):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_neighbours_are_those_of_brute_force_at_a_size_that_switches_it_on(kind):
+def test_neighbors_are_those_of_brute_force_at_a_size_that_switches_it_on(kind):
     X = hostile(kind, 9000, 128, np.float64, 0)
     checked = np.r_[np.arange(0, len(X), 60), np.abs(X).max(axis=1).argsort()[-6:]]
     with watch_routes() as taken:
@@ -125,7 +125,7 @@ def test_neighbours_are_those_of_brute_force_at_a_size_that_switches_it_on(kind)
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_near_blocks_and_guessed_radii_lose_no_neighbour(kind, metric):
+def test_near_blocks_and_guessed_radii_lose_no_neighbor(kind, metric):
     X = hostile(kind, 2650, 64, np.float32, 1)  # Twelve blocks, of which the last is nearly empty.
     with screen(OFF):
         expected = core.knn(X, None, 12, metric=metric)

@@ -104,7 +104,7 @@ def test_a_duplicated_float32_column(rng):
 
 
 @each_type
-def test_collapse_is_regularised_or_refused(kind):
+def test_collapse_is_regularized_or_refused(kind):
     X = np.repeat([[0.1, 0.7], [3.3, 0.2], [1.9, 5.1]], 30, axis=0)
     model = GaussianMixture(5, covariance_type=kind, random_state=0).fit(X)
     assert all(np.isfinite(getattr(model, name)).all() for name in FITTED)

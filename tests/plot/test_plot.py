@@ -22,7 +22,7 @@ def ax():
     return Figure(figsize=(3, 2), dpi=40).subplots()
 
 
-def test_noise_is_grey_and_behind_and_names_are_not_formulas(ax):
+def test_noise_is_gray_and_behind_and_names_are_not_formulas(ax):
     frame = pd.DataFrame(X, columns=["$\\in$ or $\\out$", "b"])
     assert plot.clusters(frame, y[::-1] - 1, ax=ax) is ax
     colors = ax.collections[0].get_facecolors()[:, :3]

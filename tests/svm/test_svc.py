@@ -194,7 +194,7 @@ def test_only_support_vectors_are_kept():
 )
 def test_to_c(kernel, n_classes, tmp_path):
     X, y = wine(n_classes)
-    X += 100 * (kernel == "linear")  # Far enough to be centred.
+    X += 100 * (kernel == "linear")  # Far enough to be centered.
     model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
     (tmp_path / "model.c").write_text(model.to_c("grape"))
     flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
@@ -214,7 +214,7 @@ def test_to_libsvm(kernel, n_classes, tmp_path):
     from libsvm import svmutil
 
     X, y = wine(n_classes)
-    X += 100 * (kernel == "linear")  # Far enough to be centred.
+    X += 100 * (kernel == "linear")  # Far enough to be centered.
     model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, 5 * y - 1)
     model.to_libsvm(tmp_path / "model")
     labels, _, decisions = svmutil.svm_predict(
