@@ -287,6 +287,13 @@ def test_a_tree_keeps_the_names_of_columns_and_categories(table, estimator, tmp_
         assert "plan in {u}" in rules or "plan = u" in rules
 
 
+@pytest.mark.parametrize("other", ["CAF\u00c9", "caf\u00e9.", "cafe\u0301", "\uff43af\u00e9"])
+def test_two_spellings_of_a_level_are_pointed_out(table, other):
+    table["plan"] = [other, *(["caf\u00e9", "tea"][row % 2] for row in range(1, N))]
+    with pytest.warns(UserWarning, match="'plan' has both .* count as two values"):
+        TableModel(means()).fit(table)
+
+
 def test_a_null_character_makes_no_level(table):
     table.loc[0, "plan"] += "\0"
     assert TableModel(means()).fit(table)._schema.level_names(2) == ["u", "v", "w"]

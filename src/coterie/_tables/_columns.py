@@ -13,6 +13,7 @@ from coterie._tables import _identifiers as identifiers
 from coterie._tables._cells import Cells, Column
 from coterie._tables._census import SAMPLED_ROWS, Census
 from coterie._tables._schema import split_item
+from coterie._tables._spelling import look_alikes
 from coterie._tables._totals import find_totals
 
 _MOST_SAMPLED_CELLS = 1 << 22
@@ -26,6 +27,8 @@ _LEAST_COMMON_SHARE = 0.25
 # Each level that is kept may become a feature, and takes the room of the longest.
 MOST_LEVELS = 100
 _LONGEST_LEVEL = 1000
+# Spellings are compared in Python, so only among this many levels.
+_MOST_COMPARED_LEVELS = 10_000
 # A column of names or sentences with no more values than this is a category all the same.
 _FEW_LEVELS = 30
 _FREE_TEXT = "free text"
@@ -286,6 +289,10 @@ def _as_category(
         return "identifier: text that hardly repeats"
     elif identifiers.holds_personal_text(name, len(counts)):
         return "identifier, by its name"
+    if alike := look_alikes(texts.filter(is_short)[:_MOST_COMPARED_LEVELS].to_pylist()):
+        both = Message(Quote(alike[0]), " and ", Quote(alike[1]))
+        remedy = ", which count as two values; if they are one, spell them alike"
+        cells.source.notify(f"column {name!r} has both ", both, remedy)
     commonest = np.argsort(-counts * is_kept, kind="stable")[: min(most, is_kept.sum())]
     return [Column(name, index, np.array(texts.take(np.sort(commonest)).to_pylist(), str))]
 

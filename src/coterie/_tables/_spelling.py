@@ -1,7 +1,8 @@
 """Texts that mean the same value. Parquet, pandas and spreadsheets each spell it their own way."""
 
 import math
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 
 from coterie._tables._dates import days_of
@@ -19,6 +20,16 @@ def _meaning(text: str) -> object:
     except InvalidOperation:
         return text
     return number if number.is_finite() and "_" not in text else text
+
+
+def look_alikes(texts: Iterable[str]) -> tuple[str, str] | None:
+    """Return two texts that differ only in capitals, a final period or the form of a letter."""
+    seen: dict[str, str] = {}
+    for text in texts:
+        key = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+        if (first := seen.setdefault(key, text)) != text:
+            return first, text
+    return None
 
 
 def respelled(texts: Sequence[str], known: Sequence[str]) -> list[str]:
