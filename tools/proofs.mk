@@ -49,7 +49,7 @@ cross = MAKEFLAGS= $(BIN)/python tools/cross.py $@ $(1) $(or $(TESTS),$(2))
 # Needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, libstdc++6-arm64-cross and qemu-user.
 ifeq ($(shell uname -m),x86_64)
 arm: $(VENV)/.group-cross
-	$(call cross,$(or $(ARM_ISA),all),$(FAMILIES) -k '(hypothesis and not edited) or format_1')
+	$(call cross,$(or $(ARM_ISA),all),$(FAMILIES) -k '(hypothesis and not edited) or released_model')
 else
 arm: $(VENV)/.installed $(VENV)/.group-test
 	$(PYTEST) $(or $(TESTS),$(FAMILIES))
