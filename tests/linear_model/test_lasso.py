@@ -8,6 +8,7 @@ import sklearn.svm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
@@ -93,6 +94,20 @@ def test_the_optimum_on_rare_and_on_unscaled_features(job):
     slopes, w = 10 * (model.predict_proba(X)[:, 1] - y) @ X, model.coef_[0]
     assert_allclose(slopes[w != 0], -np.sign(w[w != 0]), atol=1e-3)
     assert np.abs(slopes[w == 0]).max() < 1 + 1e-3
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_year_beside_sparse_words_changes_only_the_intercept(l1_ratio, rng):
+    words = scipy.sparse.random_array((1500, 900), density=0.04, rng=rng)
+    numbers, offsets = rng.normal(size=(1500, 2)), np.array([2020, -1e5])
+    y = words @ rng.normal(size=900) + numbers[:, 0] + rng.logistic(size=1500) > 0
+    tables = [scipy.sparse.hstack([words, numbers + own], "csr") for own in (0, offsets)]
+    model = LogisticRegression(C=10, l1_ratio=l1_ratio, tol=1e-8, warm_start=True)
+    plain = clone(model).fit(tables[0], y)
+    assert_allclose(model.fit(tables[1], y).coef_, plain.coef_, atol=1e-3)
+    assert_allclose(model.predict_proba(tables[1]), plain.predict_proba(tables[0]), atol=1e-3)
+    assert model.n_iter_[0] <= plain.n_iter_[0] + 2
+    assert model.fit(tables[1], y).n_iter_[0] <= 2
 
 
 def test_an_offset_and_a_far_row_change_nothing():

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coterie._common import Doubles, Flags, Labels
+from coterie._common import Doubles, Flags, Indices, Labels
 from coterie._native import extension
-from coterie.core._data import Rows, as_array, readable, require_memory
+from coterie.core._data import Rows, as_array, as_rows, readable, require_memory
 from coterie.core._linalg import scatter
 
 # Cells that are copied at a time for a product of the design with itself.
@@ -16,17 +16,24 @@ _GRAM_CELLS = 1 << 19
 # sample.
 _SAMPLED_ROWS, _FARTHEST_MEAN = 32, 100
 _FAR_CELL = 1e6
+# Centering sparse rows takes a copy, so a column must lie this many times its spread from 0.
+_FAR_OFFSET = 10
 
 
 class Design(NamedTuple):
     """A design matrix.
 
-    Models have the shape (n_outputs, d + 1) and apply to rows minus `origin`.
+    Models have the shape (n_outputs, d + 1) and apply to the given rows minus `offset`.
     """
 
     rows: Rows
     n_threads: int
-    origin: Doubles | None = None  # Dense rows only.
+    origin: Doubles | None = None  # It is subtracted from dense rows as they are read.
+    shift: Doubles | None = None  # It has already been subtracted from sparse rows.
+
+    @property
+    def offset(self) -> Doubles | None:
+        return self.shift if self.origin is None else self.origin
 
     def scores(self, model: Doubles) -> Doubles:
         n = self.rows.shape[0]
@@ -43,18 +50,35 @@ class Design(NamedTuple):
         return sums
 
     def centered(self, weights: Doubles) -> "Design":
-        """Return the design with dense rows centered, so that an offset costs no precision."""
+        """Return the design with its rows centered, so that an offset costs no precision."""
+        used = np.flatnonzero(weights)
+        sampled = used[:: -(-len(used) // _SAMPLED_ROWS)]
         if self.rows.is_sparse:
-            return self
+            return self._with_full_columns_centered(sampled)
         mean = self.combine(weights / weights.sum())[:-1]
         # One huge value can move the mean so far that centering would cost the other rows their
         # precision. Such a column is centered on the middle of a sample instead.
-        used = np.flatnonzero(weights)
-        sample = np.sort(self.rows.take(used[:: -(-len(used) // _SAMPLED_ROWS)]), axis=0)
+        sample = np.sort(self.rows.take(sampled), axis=0)
         low, high = sample[[len(sample) // 8, -1 - len(sample) // 8]].astype(np.float64)
         reach = _FARTHEST_MEAN * np.maximum(high - low, 1)
         is_far = (mean < low - reach) | (mean > high + reach)
         return self._replace(origin=np.where(is_far, (low + high) / 2, mean))
+
+    def _with_full_columns_centered(self, sampled: Indices) -> "Design":
+        """Center the sparse columns, such as a year, that are nearly full and lie far from 0."""
+        from scipy.sparse import csr_array
+
+        (n, d), sample = self.rows.shape, self.rows.subset(sampled).matrix()
+        full = np.flatnonzero(np.bincount(sample.indices, minlength=d) == len(sampled))
+        low, middle, high = np.quantile(sample[:, full].toarray(), [0.125, 0.5, 0.875], axis=0)
+        shift = np.zeros(d)
+        shift[full] = middle * (np.abs(middle) > _FAR_OFFSET * (high - low))
+        if not shift.any():
+            return self
+        X = self.rows.matrix()
+        shift[2 * np.bincount(X.indices, minlength=d) <= n] = 0
+        moved = X - csr_array(np.ones((n, 1))) @ csr_array(shift[None])
+        return self._replace(rows=as_rows(moved, "X", self.n_threads), shift=shift)
 
     def far_rows(self) -> Flags:
         """Return which dense rows have a value far larger than those of a typical row."""
@@ -83,9 +107,9 @@ class Design(NamedTuple):
     def split(self, model: Doubles) -> tuple[Doubles, Doubles]:
         """Return the weights, and the intercepts for the rows as they were given."""
         coef, intercept = model[:, :-1].copy(), model[:, -1].copy()
-        return coef, intercept if self.origin is None else intercept - (coef * self.origin).sum(
-            axis=1
-        )
+        if self.offset is not None:
+            intercept -= (coef * self.offset).sum(axis=1)
+        return coef, intercept
 
 
 def as_class_numbers(y: ArrayLike, n_rows: int) -> tuple[Labels, int]:

@@ -79,8 +79,8 @@ def logistic_regression(
                 f"problem needs {(len(model), d)}; fit afresh"
             )
         model[:, :d], model[:, d] = start.coef, start.intercept * fit_intercept
-        if design.origin is not None:
-            model[:, d] += (start.coef * design.origin).sum(axis=1)
+        if design.offset is not None:
+            model[:, d] += (start.coef * design.offset).sum(axis=1)
         if len(model) > 1 and lasso is None:
             model -= model.mean(axis=0)
     loss = "logistic" if n_classes == 2 else "softmax"

@@ -29,7 +29,7 @@ def minimize(
     goal: Objective, model: Doubles, tol: float, max_iter: int, progress: Progress
 ) -> tuple[Doubles, int, bool]:
     """Update `model` in place. Return it, the number of steps, and whether they converged."""
-    rows, n_threads, origin = goal.design
+    rows, n_threads, origin, _ = goal.design
     n, d = rows.shape
     n_machines, n_outputs = (1, len(model)) if goal.loss == "softmax" else (len(model), 1)
     side_by_side = n_machines > 1 and rows.values.size + n + d <= _SHORT_PASS
