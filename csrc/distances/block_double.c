@@ -31,8 +31,8 @@ TERM(add_weighted_square) { return sum + (a - b) * (a - b) * feature_weight(at);
 TERM(add_weighted_power) {
     return sum + power(vec_abs(a - b), ((const panel_pass *)at.parameters)->p) * feature_weight(at);
 }
-// With p = 1 this is a plain sum. The product moves it off the adders, which are the limit with
-// AVX-512.
+// `p` is always 1 here, so the fused product rounds like a plain sum. It is read at run time to
+// keep the sum on the multiply-add unit, because with AVX-512 the adders are the limit.
 TERM(add_first_power) {
     if (VEC_BYTES < 64) return add_absolute_difference(sum, a, b, at);
     return vec_fma(sum, vec_abs(a - b), splat(((const panel_pass *)at.parameters)->p));

@@ -2,8 +2,8 @@
 #include "hierarchy/boruvka.h"
 #include "neighbors/neighbors.h"
 
-// A longer list costs more to find than the searches that it saves. Those are quicker without core
-// distances.
+// A longer list costs more to find than the tree searches that it saves. Without core distances
+// a search is cheaper, so a shorter list is best.
 #define LIST_LENGTH 10
 #define LIST_LENGTH_WITHOUT_CORES 6
 
@@ -82,6 +82,7 @@ static status settle_cores(void *argument, int64_t task, int worker) {
         state->unseen[point] = larger(distance_between(in, &state->tree, point, list[length - 1]),
                                       state->cores[point]);
         if (has_cores(state)) continue;
+        // Without core distances, a point's nearest neighbor is its cheapest edge.
         state->partners[point] = list[0];
         state->weights[point] = distance_between(in, &state->tree, point, list[0]);
     }

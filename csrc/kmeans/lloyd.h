@@ -52,7 +52,8 @@ struct lloyd_state {
     const bounds_method *method;
     void *bounds;
     bool is_one_step;
-    bool may_not_refill, has_given_up; // With the first, an empty cluster ends the fit.
+    bool may_not_refill; // If this is set, an empty cluster ends the fit and sets `has_given_up`.
+    bool has_given_up;
 };
 
 // This is `lloyd` on all rows. The caller sets the context, problem and labels of `km`.

@@ -40,8 +40,8 @@
 #define COLLAPSED_CLUSTERS 16
 #define LONGEST_COLLAPSED_BYTES 32
 #define MOST_DISTINCT_SHARE 0.6
-// Rows repeat enough if, among so many of them, so many repeat an earlier one that was not yet
-// repeated, or half are repeats. A single common row does not count for much.
+// Rows repeat enough if FEWEST_REPEATED different rows occur twice or more in a sample, or at most
+// half of the sample is distinct. So one common row does not count for much.
 #define SAMPLED_ROWS 4096
 #define FEWEST_REPEATED 64
 

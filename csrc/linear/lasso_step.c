@@ -1,6 +1,6 @@
 // One step under a lasso: coordinate descent on the quadratic model, in shuffled order. It
 // converges slowly where features are correlated, so conjugate gradients take over while no
-// coefficient changes sign.
+// coefficient changes sign. On thinned columns, the sweeps also have momentum.
 #include "linear/lasso.h"
 
 #include "runtime/random.h"
@@ -239,7 +239,7 @@ status solve_quadratic(quadratic *model, double share, double little, double las
     for (int n_sweeps = 1; n_sweeps <= MOST_SWEEPS; n_sweeps++) {
         if (takes_all)
             for (count = 0; count < model->count; count++) list[count] = (int32_t)count;
-        // Momentum would amplify the noise of a new order.
+        // Under momentum the order is kept, because a sweep's move must resemble the last one's.
         if (takes_all || !model->is_thinned) shuffle_rows(&rng, list, count);
         if (model->is_thinned && n_sweeps > 1) extrapolate(model, &last);
         TRY(sweep(model, list, &count, &gain));

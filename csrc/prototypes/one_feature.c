@@ -132,7 +132,8 @@ static void sum_piece(const line *l, int64_t first, int64_t end) {
     }
 }
 
-// Takes differences of running sums. `lightest` is the weight of one of the cluster's values.
+// Returns a cluster's sum of squares about its mean. Rounding can make `weight` too small, so it is
+// raised to `lightest`, the weight of one of the cluster's values.
 INLINE vec cost_of_cluster(vec weight, vec sum, vec squares, vec lightest) {
     return squares - sum * (sum / vec_max(weight, lightest));
 }
@@ -157,7 +158,7 @@ INLINE int32_t best_start(const line *l, const double *earlier, int64_t last, in
         vec_where(lanes_equal(best, splat(*least)), starts, splat((double)high)));
 }
 
-// Does as `best_start` for each of the values `lasts`, which are at most a vector.
+// Does what `best_start` does, for up to LANES consecutive values.
 INLINE void best_starts(const line *l, const double *earlier, selection lasts, int64_t low,
                         int64_t high, double *costs, int32_t *starts) {
     vec ends = splat((double)lasts.first) + real_lane_numbers(), best = splat(INFINITY), to[3];

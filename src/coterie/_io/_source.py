@@ -25,8 +25,8 @@ MAX_COLUMNS = 200_000
 _MOST_LISTED = 30
 # Cells beyond this share of the memory go to disk; the rest is for the features and the fit.
 _MEMORY_SHARE = 0.2
-# The allocator may take several times a batch's own size. The system is asked for the truth, which
-# is slow, once this multiple of the new batches would fill their share.
+# A batch may take several times its own size. Measuring the free memory is slow, so it is measured
+# again only when this multiple of the batches since then would use up the cells' share.
 _MOST_OVERHEAD = 16
 # Each thread has a batch, in several forms, and a few more batches wait their turn.
 _BATCHES_IN_MEMORY_PER_THREAD = 40

@@ -276,6 +276,7 @@ class Cells:
         """Yield all rows, in order. `progress` follows the embedding, which comes first.
 
         If there is `room` for all rows, the threads may decode each block into its own part of it.
+        They work ahead, so the caller may write there only up to the end of the latest block.
         """
         source, dtype = self.source, self.dtype_of(columns)
         if source.sparse is not None:
