@@ -1,7 +1,7 @@
 project(
   'coterie',
   'c',
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>=1.4',
   default_options: ['c_std=gnu11', 'optimization=3', 'warning_level=2', 'b_ndebug=if-release'],
 )
