@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from coterie._common import replacing
@@ -17,7 +17,8 @@ _PRIVATE = ("file", "output", "model", "plot", "report")
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 150, 96
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("coterie.report"),
+    # PackageLoader cannot find the folder in an editable install.
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
