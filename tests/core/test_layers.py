@@ -31,7 +31,7 @@ def test_reference_does_not_load_the_extension():
 
 
 def test_any_subpackage_can_be_the_first_import():
-    pytest.importorskip("dask")
+    pytest.importorskip("dask.dataframe")
     failed = run_python("""
         import importlib, pkgutil, sys, coterie
         found = pkgutil.iter_modules(coterie.__path__, "coterie.")

@@ -129,7 +129,7 @@ def test_long_vectors_are_encoded_as_numpy_would(rng, kind):
 
 
 def test_the_subpackages_with_extras_are_attributes_but_not_in_all():
-    pytest.importorskip("dask")
+    pytest.importorskip("dask.dataframe")
     found = run_python(
         "import coterie as c; print(c.plot.__name__, c.dask.__name__, 'plot' in c.__all__)"
     )

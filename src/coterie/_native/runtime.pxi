@@ -135,6 +135,7 @@ cdef void *typed_address(
     """Return the address of a C-ordered array, which the caller keeps alive, or NULL for None.
 
     Its items must be in the machine's byte order, and have one of these `struct` format codes.
+    On Windows and Apple's Arm a long double, "g", has 8 bytes, and NumPy takes it for a float64.
     """
     cdef Py_buffer view
     if array is None:
@@ -164,14 +165,14 @@ cdef void *address(array, int64_t item_bytes, int64_t count, int flags) except? 
 
 cdef void *values_address(array, dtype type, int64_t count, int flags) except? NULL:
     """Return the address of a matrix's values. bfloat16 is a NumPy record, with format T."""
-    cdef const char *codes = "fdeT"
+    cdef const char *codes = "fdgeT"
     if type == INT8 or type == UINT8:
         codes = "bB?"
     return typed_address(array, codes, item_size(type), count, flags)
 
 
 cdef const double *doubles(array, int64_t count) except? NULL:
-    return <const double *>typed_address(array, "d", 8, count, 0)
+    return <const double *>typed_address(array, "dg", 8, count, 0)
 
 
 cdef const int32_t *ints(array, int64_t count) except? NULL:
@@ -183,7 +184,7 @@ cdef const int64_t *longs(array, int64_t count) except? NULL:
 
 
 cdef double *out_doubles(array, int64_t count) except? NULL:
-    return <double *>typed_address(array, "d", 8, count, PyBUF_WRITABLE)
+    return <double *>typed_address(array, "dg", 8, count, PyBUF_WRITABLE)
 
 
 cdef int32_t *out_ints(array, int64_t count) except? NULL:
