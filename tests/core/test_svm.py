@@ -198,6 +198,7 @@ def test_ctrl_c_does_not_wait_for_numpy():
     release, finished = threading.Event(), threading.Event()
 
     def deaf():
+        release.wait(0.5)  # Python's own Thread.start() is not safe to interrupt.
         signal.raise_signal(signal.SIGINT)
         assert threading.current_thread() is not threading.main_thread()
         release.wait(60)

@@ -1,7 +1,8 @@
 """Ctrl-C during one long call to NumPy, which releases the GIL but never looks for signals."""
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -15,6 +16,10 @@ def interruptibly(job: Callable[[], Result], *, is_long: bool) -> Result:
     pool = ThreadPoolExecutor(1)
     future = pool.submit(job)
     pool.shutdown(wait=False)
-    while not future.done():
-        wait([future], _POLL_SECONDS)
+    # Ctrl-C during `future.result(timeout)` can come out as a RuntimeError about its lock.
+    running = threading.Lock()
+    running.acquire()
+    future.add_done_callback(lambda _: running.release())
+    while not running.acquire(timeout=_POLL_SECONDS):
+        pass
     return future.result()
