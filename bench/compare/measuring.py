@@ -32,7 +32,7 @@ def _peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _run(module: str, job: Job, input_file: Path) -> tuple[float, int, Any]:
+def _run(module: str, job: Job, input_file: Path, least_runs: int) -> tuple[float, int, Any]:
     """The best time, the growth of peak memory beyond the input, and the answer."""
     warnings.simplefilter("ignore")
     library = importlib.import_module(module)
@@ -42,7 +42,7 @@ def _run(module: str, job: Job, input_file: Path) -> tuple[float, int, Any]:
         data = pickle.load(file)
     before, times = _peak_bytes(), list[float]()
     # The first call may compile, so it stands alone only if it is long.
-    while (
+    while len(times) < least_runs or (
         len(times) < _MOST_REPEATS
         and sum(times[1:]) < _ENOUGH_SECONDS
         and min(times, default=0) < _LONG_SECONDS
@@ -65,7 +65,7 @@ def _apart(time_limit: float, function: Callable[..., Any], *arguments: Any) -> 
 
 def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> dict[str, Any]:
     data, runs, scaled = workload.make(np.random.default_rng(seed)), {}, {}
-    absent = []
+    absent, least_runs = [], 2 if workload.compiles_long else 1
     with tempfile.NamedTemporaryFile() as file:
         pickle.dump(data, file, protocol=5)
         file.flush()
@@ -75,7 +75,9 @@ def measure(workload: Workload, seed: int, time_limit: float, scaling: bool) -> 
                 absent.append(name)
                 continue
             try:
-                seconds, grown, answer = _apart(time_limit, _run, module, job, Path(file.name))
+                seconds, grown, answer = _apart(
+                    time_limit, _run, module, job, Path(file.name), least_runs
+                )
                 quality = float(workload.quality(answer, *data))
                 runs[name] = {"seconds": seconds, "megabytes": grown / 1e6, "quality": quality}
             except Exception as error:

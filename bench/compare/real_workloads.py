@@ -195,6 +195,7 @@ def graph() -> list[Workload]:
             quality.lost_neighbors,
             3e-2,
             True,
+            compiles_long=True,
         ),
         Workload(
             "graph-spectral",

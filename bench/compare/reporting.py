@@ -113,6 +113,8 @@ def scaling_table(report: Result, demands: dict[str, tuple[str, float]]) -> str:
         kind, amount = demands.get(result["name"], ("", 0))
         share = f"{100 * amount / peaks[kind] / seconds:,.{int(kind == 'bytes')}f}%" if kind else ""
         rows.append([result["name"], f"{gain:.2f}", f"{serial:.1%}", avx2, kind, share])
+    if not any("avx2" in result["scaling"] for result in report["results"]):
+        rows = [row[:3] + row[4:] for row in rows]
     limits = ", ".join(f"{peak / 1e9:.0f} for {kind}" for kind, peak in peaks.items())
     return "\n".join([*_table_lines(rows), f"Limits, in 1e9 a second: {limits}", ""])
 

@@ -32,6 +32,7 @@ class Workload(NamedTuple):
     quality: Callable[..., float]
     slack: float  # Relative.
     lower_is_better: bool = False  # Otherwise the qualities must agree.
+    compiles_long: bool = False  # A peer's first run is mostly compiling, so it never stands alone.
 
 
 def alike(job: Job, *modules: str) -> dict[str, Job]:
