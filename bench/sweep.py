@@ -242,7 +242,8 @@ def cases(allows: Callable[[int, int, int], bool]) -> Iterator[tuple[str, Any, A
 
 def best_time(run: Callable[[], Any]) -> tuple[float, Any]:
     times: list[float] = []
-    while len(times) < 20 and sum(times) < 0.1:
+    # A first run may import a module, so it stands alone only if it takes a second.
+    while len(times) < 20 and sum(times) < (0.1 if len(times) > 1 else 1):
         started, result = time.perf_counter(), run()
         times.append(time.perf_counter() - started)
     return min(times), result

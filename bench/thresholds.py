@@ -128,6 +128,7 @@ def search_tables(n: int) -> Iterator[tuple[str, Any, str]]:
     yield "hashes d=256", hashes(n, 256), "jaccard"
     lines = " ".join(topics.values()).split(". ")[:n]  # These are sentences of Python's manual.
     yield "tf-idf", TfidfVectorizer().fit_transform(lines), "cosine"
+    yield "tf-idf of word pairs", TfidfVectorizer(ngram_range=(2, 2)).fit_transform(lines), "cosine"
     for d in (6, 9):
         yield f"blobs d={d}", rows("blobs", n, d), "euclidean"
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -13,6 +12,8 @@ def interruptibly(job: Callable[[], Result], *, is_long: bool) -> Result:
     """Run `job` on its own thread and wait. After Ctrl-C it finishes there and is discarded."""
     if not is_long:
         return job()
+    from concurrent.futures import ThreadPoolExecutor  # It would slow the import of `core`.
+
     pool = ThreadPoolExecutor(1)
     future = pool.submit(job)
     pool.shutdown(wait=False)

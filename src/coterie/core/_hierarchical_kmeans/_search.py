@@ -72,7 +72,7 @@ def _rising_efforts(n_parents: int) -> Iterator[Effort]:
             breadth += max(1, breadth // 4)
 
 
-def draw_rows(chosen: Chosen, count: int, rng: np.random.Generator) -> Labels:
+def draw_rows(chosen: Chosen, count: int, rng: "np.random.Generator") -> Labels:
     """Cut the chosen rows into `count` equal ranges, and draw one row from each."""
     ends = np.arange(count + 1) * len(chosen) // count
     drawn = rng.integers(ends[:-1], ends[1:], dtype=np.int32)
