@@ -132,10 +132,11 @@ static void search_few_centers(const center_search *search, int worker, selectio
                                search_result *found) {
     static const int32_t all[ABREAST] = {0, 1, 2, 3};
     float *staged = search->panels + worker * search->panel_size, distances[ABREAST];
-    int64_t k = search->centers.n_rows;
+    int64_t k = search->centers.n_rows, row_size = search->X->n_cols * item_size(search->X->type);
     memset(staged, 0, search->stride * sizeof *staged);
     for (int64_t i = 0; i < rows.count; i++) {
-        if (rows.index) prefetch_rows(search->X, slice(rows, min_int(i + 2, rows.count - 1), 1));
+        if (i + 2 < rows.count)
+            prefetch_bytes(dense_row(search->X, selected(rows, i + 2)), row_size);
         stage_rows(search->X, slice(rows, i, 1), all_features(search->X), &search->coordinates,
                    staged, 0);
         int32_t label =
