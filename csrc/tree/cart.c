@@ -1,10 +1,17 @@
 // One node of a CART tree (Breiman and others 1984): its values, its best split, and its children.
 // A node's random numbers follow from its path alone, and of tied features the first in its random
 // order wins.
+//
+// A node draws max_features features at random. As in scikit-learn, those that are constant in the
+// node count too. On sparse rows most are, and drawing others in their place would make a forest's
+// trees too much alike. If no drawn feature has a split, the node takes the first feature in its
+// random order that has one.
 #include "containers/sort.h"
 #include "tree/grower.h"
 
 #define NODES_PER_CHUNK 256
+// A node's streams -1 and -2 seed its children, and those from 0 on belong to the features.
+#define DRAWING_STREAM (-3)
 
 static workspace *space_of(const step *s, int worker) { return s->own + worker; }
 
@@ -175,15 +182,15 @@ static void open_view(step *s) {
 
 static status split_column(void *argument, int64_t task, int worker) {
     step *s = argument;
-    int64_t position = s->own->order[s->first_column + task];
+    int64_t position = s->own->order[task];
     return split_feature(&s->view, &s->own->columns[position], space_of(s, worker)->scratch,
                          &s->own->splits[position], NULL);
 }
 
-// Sorts the columns from `first` on by their random ranks, at least up to `wanted`, and sets
-// `n_ordered`. Ranks are uniform, so sorting those below a bound is nearly always enough.
-static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t *n_ordered) {
-    double *ranks = s->own->ranks, bound = (1.5 * (double)wanted + 8) / (double)s->n_columns;
+// Sorts the columns from `first` on by their random ranks, and sets `n_ordered`. A search seldom
+// needs more than the first few, so the first call sorts only those below a bound.
+static status order_lowest(const step *s, int64_t first, int64_t *n_ordered) {
+    double *ranks = s->own->ranks, bound = FURTHER_FEATURES / (double)s->n_columns;
     int32_t *order = s->own->order;
     int64_t end = first;
     for (int64_t i = first; i < s->n_columns && bound < 1; i++) {
@@ -195,49 +202,78 @@ static status order_lowest(const step *s, int64_t first, int64_t wanted, int64_t
         ranks[end] = rank;
         order[end++] = position;
     }
-    *n_ordered = end >= wanted ? end : s->n_columns;
+    *n_ordered = end > first ? end : s->n_columns;
     return sort_by_key(s->ctx, ranks + first, order + first, *n_ordered - first);
 }
 
-// Looks at max_features features, and at more only while none has a split.
-static status search_sorted_columns(step *s, cart_node *node) {
+// Lists the positions and the random ranks of the columns, and counts them. Unless `is_wanted` is
+// NULL, it says which features to list.
+static int64_t rank_columns(const step *s, const bool *is_wanted) {
     workspace *own = s->own;
+    int64_t count = 0;
     for (int32_t position = 0; position < s->n_columns; position++) {
-        generator rng = generator_for(node, own->columns[position].feature);
-        own->ranks[position] = random_uniform(&rng);
-        own->order[position] = position;
+        int32_t feature = own->columns[position].feature;
+        if (is_wanted && !is_wanted[feature]) continue;
+        own->ranks[count] = random_rank(s->node, feature);
+        own->order[count++] = position;
     }
-    int64_t batch = min_int(s->g->rules->max_features, s->n_columns);
-    int64_t n_ordered = batch;
-    if (batch < s->n_columns) TRY(order_lowest(s, 0, batch, &n_ordered));
-    for (s->first_column = 0; s->first_column < s->n_columns && node->best.gain == -INFINITY;
-         s->first_column += batch, batch = 1) {
-        if (s->first_column == n_ordered) TRY(order_lowest(s, n_ordered, s->n_columns, &n_ordered));
-        TRY(for_columns(s, batch, split_column));
-        double highest = -INFINITY, first_rank = INFINITY;
-        for (int64_t i = s->first_column; i < s->first_column + batch; i++)
-            highest = fmax(highest, own->splits[own->order[i]].gain);
-        for (int64_t i = s->first_column; i < s->first_column + batch; i++)
-            if (own->splits[own->order[i]].gain >= highest - s->view.tie &&
-                own->ranks[i] < first_rank) {
-                first_rank = own->ranks[i];
-                node->best = own->splits[own->order[i]];
-            }
+    return count;
+}
+
+static status take_best_drawn(step *s, cart_node *node) {
+    workspace *own = s->own;
+    int64_t count = rank_columns(s, own->is_drawn);
+    TRY(for_columns(s, count, split_column));
+    double highest = -INFINITY, first_rank = INFINITY;
+    for (int64_t i = 0; i < count; i++) highest = fmax(highest, own->splits[own->order[i]].gain);
+    for (int64_t i = 0; i < count; i++)
+        if (own->splits[own->order[i]].gain >= highest - s->view.tie &&
+            own->ranks[i] < first_rank) {
+            first_rank = own->ranks[i];
+            node->best = own->splits[own->order[i]];
+        }
+    return OK;
+}
+
+static status take_first_split(step *s, cart_node *node) {
+    int64_t count = rank_columns(s, NULL), n_ordered = 0;
+    for (int64_t i = 0; i < count && !has_split(node); i++) {
+        if (i == n_ordered) TRY(order_lowest(s, i, &n_ordered));
+        if (node->count >= SHARED_VALUES) TRY(checkpoint(s->ctx));
+        TRY(split_column(s, i, 0));
+        node->best = s->own->splits[s->own->order[i]];
     }
     return OK;
 }
 
-static status search_columns(step *s, cart_node *node) {
-    if (s->g->data->ranks) return search_drawn_columns(s, node);
-    if (!node->is_on_spine) {
-        list_columns(s);
-        return search_sorted_columns(s, node);
+// Replaces the workspace's drawn features by the node's (Bentley and Floyd 1987).
+static void draw_features(const step *s) {
+    workspace *own = s->own;
+    int64_t d = s->g->data->X.n_cols, count = s->g->n_drawn;
+    generator rng = generator_for(s->node, DRAWING_STREAM);
+    for (int64_t i = 0; i < count; i++) own->is_drawn[own->features[i]] = false;
+    for (int64_t i = 0, last = d - count; i < count; i++, last++) {
+        int64_t feature = random_below(&rng, last + 1);
+        own->features[i] = (int32_t)(own->is_drawn[feature] ? last : feature);
+        own->is_drawn[own->features[i]] = true;
     }
-    bool has_all = draw_spine_columns(s, s->g->rules->max_features);
-    TRY(search_sorted_columns(s, node));
-    if (has_all || node->best.gain > -INFINITY) return OK;
-    draw_spine_columns(s, s->g->data->X.n_cols);
-    return search_sorted_columns(s, node);
+}
+
+static status search_columns(step *s, cart_node *node) {
+    bool draws_all = s->g->n_drawn == s->g->data->X.n_cols;
+    if (!draws_all) draw_features(s);
+    if (!draws_all && s->g->n_drawn >= SHARED_VALUES) TRY(checkpoint(s->ctx));
+    if (s->g->data->ranks) return search_drawn_columns(s, node);
+    if (node->is_on_spine) list_drawn_spine_columns(s);
+    else list_columns(s);
+    TRY(take_best_drawn(s, node));
+    if (draws_all || has_split(node)) return OK;
+    if (!node->is_on_spine) return take_first_split(s, node);
+    for (int64_t count = FURTHER_FEATURES;; count *= FURTHER_FEATURES) {
+        bool has_all = list_lowest_spine_columns(s, count);
+        TRY(take_first_split(s, node));
+        if (has_all || has_split(node)) return OK;
+    }
 }
 
 status find_split(step *s, cart_node *node) {

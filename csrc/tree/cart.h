@@ -102,6 +102,14 @@ INLINE generator generator_for(const cart_node *node, int64_t feature) {
     return seeded_generator(node->seed, (uint64_t)feature);
 }
 
+// A node orders the features by this number, which is uniform in [0, 1).
+INLINE double random_rank(const cart_node *node, int64_t feature) {
+    generator rng = generator_for(node, feature);
+    return random_uniform(&rng);
+}
+
+INLINE bool has_split(const cart_node *node) { return node->best.gain > -INFINITY; }
+
 // Draws a threshold in [low, high), from the generator of a node and a feature.
 INLINE double random_threshold(generator *rng, double low, double high) {
     random_bits(rng); // The first number ranks the feature.

@@ -210,41 +210,47 @@ static void order_few(const double *given_ranks, int32_t *order, int64_t count) 
     }
 }
 
-// Lists the features whose random rank lies from `low` to below `high`, lowest first.
-static status list_by_rank(const step *s, double low, double high, int64_t *count) {
+// Searches the `count` features in `order`, from the lowest of their `ranks` on.
+static status search_features(step *s, int64_t count, bool stops_at_first) {
     workspace *own = s->own;
-    int64_t n_found = 0;
-    for (int32_t j = 0; j < s->g->data->X.n_cols; j++) {
-        generator rng = generator_for(s->node, j);
-        double rank = own->ranks[n_found] = random_uniform(&rng);
-        own->order[n_found] = j;
-        n_found += (rank >= low) & (rank < high);
+    if (count > MOST_DRAWN) TRY(sort_by_key(s->ctx, own->ranks, own->order, count));
+    else order_few(own->ranks, own->order, count);
+    int64_t n_gathered = 0;
+    for (int64_t i = 0; i < count && !(stops_at_first && has_split(s->node)); i++) {
+        drawn_column *values = &own->drawn[n_gathered];
+        gather_ranks(s, own->order[i], values);
+        if (values->low == values->high) continue;
+        if (++n_gathered < MOST_DRAWN && !stops_at_first) continue;
+        TRY(search_batch(s, own->drawn, n_gathered));
+        n_gathered = 0;
     }
-    *count = n_found;
-    if (n_found > MOST_DRAWN) return sort_by_key(s->ctx, own->ranks, own->order, n_found);
-    order_few(own->ranks, own->order, n_found);
-    return OK;
+    return n_gathered ? search_batch(s, own->drawn, n_gathered) : OK;
 }
 
-// Tries the features in the same order as `search_sorted_columns`, so both grow the same tree.
-status search_drawn_columns(step *s, cart_node *node) {
-    int64_t d = s->g->data->X.n_cols, wanted = min_int(d, s->g->rules->max_features), count = 0;
-    double high = (1.5 * (double)wanted + 2) / (double)d;
-    for (double low = 0; low < 1; low = high, high *= 3) {
-        int64_t n_listed;
-        TRY(list_by_rank(s, low, high, &n_listed));
-        for (int64_t i = 0; i < n_listed; i++) {
-            drawn_column *values = &s->own->drawn[count];
-            gather_ranks(s, s->own->order[i], values);
-            if (values->low == values->high) continue;
-            if (++count < MOST_DRAWN && count < wanted) continue;
-            TRY(search_batch(s, s->own->drawn, count));
-            wanted -= count;
-            count = 0;
-            if (wanted <= 0 && node->best.gain > -INFINITY) return OK;
-        }
+// Lists the features that were not drawn and whose random rank lies from `low` to below `high`.
+static int64_t list_by_rank(const step *s, double low, double high) {
+    workspace *own = s->own;
+    int64_t count = 0;
+    for (int32_t j = 0; j < s->g->data->X.n_cols; j++) {
+        double rank = own->ranks[count] = random_rank(s->node, j);
+        own->order[count] = j;
+        count += (rank >= low) & (rank < high) & !own->is_drawn[j];
     }
-    return count ? search_batch(s, s->own->drawn, count) : OK;
+    return count;
+}
+
+// This grows the same tree as the search of sorted columns in cart.c.
+status search_drawn_columns(step *s, cart_node *node) {
+    workspace *own = s->own;
+    for (int64_t i = 0; i < s->g->n_drawn; i++) {
+        own->order[i] = own->features[i];
+        own->ranks[i] = random_rank(node, own->features[i]);
+    }
+    TRY(search_features(s, s->g->n_drawn, false));
+    double high = FURTHER_FEATURES / (double)s->g->data->X.n_cols;
+    for (double low = 0; low < 1 && !has_split(node); low = high, high *= FURTHER_FEATURES)
+        TRY(search_features(s, list_by_rank(s, low, high), true));
+    return OK;
 }
 
 status mark_drawn_sides(step *s, column *values) {
@@ -273,7 +279,7 @@ status mark_drawn_sides(step *s, column *values) {
 
 status prepare_drawing(const grower *g, arena *memory) {
     workspace *own = g->spaces;
-    int64_t d = g->data->X.n_cols, count = min_int(min_int(d, g->rules->max_features), MOST_DRAWN);
+    int64_t count = min_int(g->n_drawn, MOST_DRAWN);
     ALLOCATE(memory, own->gathered, g->n);
     ALLOCATE(memory, own->terms, g->n);
     ALLOCATE(memory, own->class_positions, g->n);

@@ -15,7 +15,7 @@ static status grow_depth_first(step *s, cart_node *top, int64_t smallest, cart_n
     pending[0] = top;
     for (int64_t n_pending = 1, n_steps = 0; n_pending > 0;) {
         cart_node *node = pending[--n_pending];
-        if (node->best.gain == -INFINITY) continue;
+        if (!has_split(node)) continue;
         if (node->count <= smallest) {
             left_over[(*n_left_over)++] = node;
             continue;
@@ -61,6 +61,17 @@ static status grow_best_first(step *s, cart_node *root, arena *memory) {
     return OK;
 }
 
+// Marks features 0 to n_drawn - 1 as drawn. If every node draws all features, this never changes.
+static status prepare_features(const grower *g, arena *memory, workspace *own) {
+    ALLOCATE(memory, own->features, g->n_drawn);
+    ALLOCATE_ZEROS(memory, own->is_drawn, g->data->X.n_cols);
+    for (int32_t j = 0; j < g->n_drawn; j++) {
+        own->features[j] = j;
+        own->is_drawn[j] = true;
+    }
+    return OK;
+}
+
 static status prepare(grower *g, arena *memory) {
     const training_set *data = g->data;
     int64_t d = data->entries ? min_int(data->X.n_cols, data->n_entries) : data->X.n_cols;
@@ -79,6 +90,7 @@ static status prepare(grower *g, arena *memory) {
         ALLOCATE(memory, own->ranks, d);
         ALLOCATE(memory, own->order, d);
         ALLOCATE(memory, own->spare, max_int(g->n, data->n_entries));
+        if (data->ranks || g->n_drawn < data->X.n_cols) TRY(prepare_features(g, memory, own));
     }
     if (data->ranks) return prepare_drawing(g, memory);
     if (data->entries) return OK;
@@ -127,6 +139,7 @@ static status grow(grower *g, cart_node **root, flat_tree *flat) {
 status grow_cart(context *ctx, arena *memory, const training_set *data, const growth_rules *rules,
                  cart_node **root, flat_tree *flat) {
     grower g = {ctx, data, rules, .n_sums = data->n_outputs * data->n_classes};
+    g.n_drawn = min_int(rules->max_features, data->X.n_cols);
     g.node_size = (int64_t)sizeof(cart_node) + g.n_sums * (int64_t)sizeof(double);
     ALLOCATE_ZEROS(memory, g.arenas, ctx->n_threads);
     status result = grow(&g, root, flat);

@@ -6,6 +6,11 @@
 // From this many values in a node on, its features are worth dividing among threads.
 #define SHARED_VALUES (1 << 13)
 
+// A node whose drawn features have no split lists about this many more, and then this many times as
+// many in each further round. A larger number means fewer passes over all features, but longer
+// sorts.
+#define FURTHER_FEATURES 8
+
 #define MOST_BUCKETS 512
 
 // Sums over rows, with y taken about the node's mean. Two classes count as the targets 0 and 1.
@@ -30,12 +35,16 @@ typedef struct {
     int64_t n_free, n_nodes, n_levels, depth;
     bool has_fine_split;
     double *sums, *centers, *scratch;
-    column *columns; // These are the current node's non-constant columns, in its random order.
+    // The features that the current node has drawn, as a list and as flags. These two may be NULL
+    // if every node draws all features.
+    int32_t *features;
+    bool *is_drawn;
+    column *columns; // These are the current node's non-constant columns.
     split *splits;
     double *ranks;
     int32_t *order;
     entry *spare;
-    // The remaining fields are used only when columns are drawn.
+    // The remaining fields are used only with a training set that has `ranks`.
     entry *gathered;
     drawn_column *drawn;
     row_terms *terms; // There is one for each of the node's rows.
@@ -49,7 +58,7 @@ typedef struct {
     context *ctx;
     const training_set *data;
     const growth_rules *rules;
-    int64_t n, n_sums, node_size;
+    int64_t n, n_sums, n_drawn, node_size;
     double total_weight;
     int32_t *rows;
     entry *columns;
@@ -67,7 +76,7 @@ typedef struct {
     workspace *own;
     cart_node *node;
     node_view view;
-    int64_t n_columns, first_column;
+    int64_t n_columns;
 } step;
 
 status new_node(const grower *g, workspace *own, cart_node **node) PER_ISA(new_node);
@@ -87,9 +96,11 @@ status mark_drawn_sides(step *s, column *values) PER_ISA(mark_drawn_sides);
 
 // Puts the root on a spine, if that pays.
 status start_spine(step *s, arena *memory, cart_node *root) PER_ISA(start_spine);
-// Lists the node's non-constant columns of the lowest random ranks: at least `wanted`, if it has so
-// many. Returns whether they are all of its columns.
-bool draw_spine_columns(step *s, int64_t wanted) PER_ISA(draw_spine_columns);
+// Lists the non-constant columns among those that the node has drawn.
+void list_drawn_spine_columns(step *s) PER_ISA(list_drawn_spine_columns);
+// Lists the non-constant columns among about `count` of the lowest random ranks. Returns whether
+// it has looked at all columns.
+bool list_lowest_spine_columns(step *s, int64_t count) PER_ISA(list_lowest_spine_columns);
 // Returns the column that the node splits on.
 column find_spine_column(const step *s) PER_ISA(find_spine_column);
 // Gives the node's smaller child its entries. The larger one gets them too if the spine ends here.

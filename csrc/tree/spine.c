@@ -10,9 +10,11 @@
 #define SPINE_RATIO 16
 
 typedef struct spine {
-    column *columns; // These are the root's, and point at a copy of its entries.
+    // These point at a copy of the root's entries. They shrink in place, which is safe because only
+    // the spine's last node reads them.
+    column *columns;
     int64_t n_columns;
-    entry *by_row, *filtered;
+    entry *by_row;
     int64_t *row_starts;
     bool *has_left;  // For each row.
     int64_t n_given; // The children that have left own this many of the training set's entries.
@@ -31,13 +33,12 @@ static status group_by_row(spine *own, arena *memory, const training_set *data) 
 
 status start_spine(step *s, arena *memory, cart_node *root) {
     const training_set *data = s->g->data;
-    if (!data->entries || s->g->rules->max_features > data->X.n_cols / SPINE_RATIO) return OK;
+    if (!data->entries || s->g->n_drawn > data->X.n_cols / SPINE_RATIO) return OK;
     spine *own;
     entry *copy;
     ALLOCATE_ZEROS(memory, own, 1);
     ALLOCATE(memory, copy, data->n_entries);
     ALLOCATE(memory, own->columns, min_int(data->X.n_cols, data->n_entries));
-    ALLOCATE(memory, own->filtered, data->n_entries + 1);
     ALLOCATE_ZEROS(memory, own->has_left, data->X.n_rows);
     TRY(group_by_row(own, memory, data));
     const entry *end =
@@ -49,39 +50,55 @@ status start_spine(step *s, arena *memory, cart_node *root) {
     return OK;
 }
 
-// Copies the entries of the rows that are still on the spine to `to`.
-static column filter_column(const step *s, const column *whole, entry *to) {
+// Drops the entries of the rows that have left the spine, and returns the rest.
+static column filter_column(const step *s, column *whole) {
     const bool *has_left = s->g->spine->has_left;
-    entry *end = to;
+    entry *entries = (entry *)whole->entries;
+    int64_t n_kept = 0, n_negative = 0;
     for (int64_t i = 0; i < whole->n_present; i++) {
-        *end = whole->entries[i];
-        end += !has_left[end->row];
+        bool stays = !has_left[entries[i].row];
+        entries[n_kept] = entries[i];
+        n_kept += stays;
+        n_negative += stays & (i < whole->zeros_at);
     }
-    return end > to ? sparse_column(s->g->data, to, end, s->node->count) : (column){0};
+    whole->n_present = n_kept;
+    whole->zeros_at = n_negative;
+    whole->n_zeros = s->node->count - n_kept;
+    return *whole;
 }
 
-bool draw_spine_columns(step *s, int64_t wanted) {
+static void list_unless_constant(step *s, column *whole) {
+    column found = filter_column(s, whole);
+    if (found.n_present && !is_constant(&found)) s->own->columns[s->n_columns++] = found;
+}
+
+// Returns NULL if the feature has no entries.
+static column *column_of(const spine *own, int32_t feature) {
+    column *at = own->columns;
+    for (int64_t count = own->n_columns; count > 1; count -= count / 2)
+        at += at[count / 2].feature <= feature ? count / 2 : 0;
+    return own->n_columns && at->feature == feature ? at : NULL;
+}
+
+void list_drawn_spine_columns(step *s) {
+    s->n_columns = 0;
+    for (int64_t i = 0; i < s->g->n_drawn; i++) {
+        column *whole = column_of(s->g->spine, s->own->features[i]);
+        if (whole) list_unless_constant(s, whole);
+    }
+}
+
+bool list_lowest_spine_columns(step *s, int64_t count) {
     const spine *own = s->g->spine;
-    entry *free = own->filtered;
-    double low = 0, high = (1.5 * (double)wanted + 8) / (double)max_int(own->n_columns, 1);
-    for (s->n_columns = 0; s->n_columns < wanted && low < 1; low = high, high *= 2)
-        for (const column *whole = own->columns; whole < own->columns + own->n_columns; whole++) {
-            generator rng = generator_for(s->node, whole->feature);
-            double rank = random_uniform(&rng);
-            if (rank < low || rank >= high) continue;
-            column found = filter_column(s, whole, free);
-            if (!found.n_present || is_constant(&found)) continue;
-            s->own->columns[s->n_columns++] = found;
-            free += found.n_present;
-        }
-    return low >= 1;
+    double bound = (double)count / (double)max_int(own->n_columns, 1);
+    s->n_columns = 0;
+    for (column *whole = own->columns; whole < own->columns + own->n_columns; whole++)
+        if (random_rank(s->node, whole->feature) < bound) list_unless_constant(s, whole);
+    return bound >= 1;
 }
 
 column find_spine_column(const step *s) {
-    const spine *own = s->g->spine;
-    const column *whole = own->columns;
-    while (whole->feature != s->node->best.feature) whole++;
-    return filter_column(s, whole, own->filtered);
+    return filter_column(s, column_of(s->g->spine, s->node->best.feature));
 }
 
 static void gather_entries(const step *s, cart_node *node) {

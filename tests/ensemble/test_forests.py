@@ -96,6 +96,40 @@ def test_the_best_of_the_drawn_features_wins(kind, rng):
         assert (tree.feature[0] % 2, tree.threshold[0]) == (best.feature, best.threshold)
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_drawn", [6, 30, 90])
+def test_constant_features_count_among_the_drawn_as_in_scikit_learn(form, n_drawn):
+    y = np.arange(40) % 2
+    X = np.zeros((40, 100))
+    X[:, 3], X[:20, 97] = y, y[:20]
+    ours, theirs = (
+        library.RandomForestClassifier(
+            1000, max_features=n_drawn, max_depth=1, bootstrap=False, random_state=0
+        ).fit(form(X), y)
+        for library in (coterie, sklearn.ensemble)
+    )
+    # The better feature wins if it is drawn, and half of the time if neither is.
+    neither = (100 - n_drawn) * (99 - n_drawn) / (100 * 99)
+    share = n_drawn / 100 + neither / 2
+    for forest in ours, theirs:
+        assert forest.feature_importances_[[3, 97]] == pytest.approx([share, 1 - share], abs=0.05)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fewest", [1, 3])
+@pytest.mark.parametrize("n_drawn", [1, 20, 60])
+def test_rare_features_give_one_forest_dense_or_sparse(kind, fewest, n_drawn, rng):
+    X = rng.poisson(0.02, (300, 400)) * rng.choice([-1.0, 1.0], 400)
+    X[::9], y = X[1], rng.integers(3, size=300)
+    dense, sparse = (
+        kind(3, max_features=n_drawn, min_samples_leaf=fewest, random_state=0).fit(form, y)
+        for form in (X, scipy.sparse.csr_array(X))
+    )
+    for one, other in zip(dense, sparse, strict=True):
+        assert_array_equal(one.tree_.feature, other.tree_.feature)
+        assert_array_equal(one.tree_.threshold, other.tree_.threshold)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_as_good_as_scikit_learns_in_less_memory(kind):
     X, y = (DIGITS, LABELS) if "Classifier" in kind.__name__ else load_diabetes(return_X_y=True)

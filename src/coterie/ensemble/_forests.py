@@ -177,7 +177,8 @@ class RandomForestClassifier(ForestClassifier):
         The number of trees.
     criterion : {"gini", "entropy", "log_loss"}, default="gini"
     max_features : int, float, "sqrt", "log2" or None, default="sqrt"
-        The number of features that each node tries. A float is a fraction of them, and None is all.
+        The number of features that each node draws, constant ones included. A float is a fraction
+        of them, and None is all.
     max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, max_leaf_nodes
         As in `DecisionTreeClassifier`.
     min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features

@@ -263,10 +263,10 @@ class DecisionTreeClassifier(ClassifierMixin, DecisionTree):
     min_samples_split, min_samples_leaf : int, or float for a share of the rows; default 2 and 1
     min_weight_fraction_leaf : float, default=0.0
     max_features : int, float, "sqrt" or "log2", optional
-        The number of non-constant features that a node tries. It tries more only if none of them
-        gives a split.
+        The number of features that a node draws, constant ones included. It tries more only if none
+        of them gives a split.
     random_state : int, RandomState, Generator or None
-        Draws each node's order of the features, which also breaks ties between them.
+        Draws each node's features, and breaks ties between them.
     max_leaf_nodes : int, optional
         Grow best first, to this many leaves.
     min_impurity_decrease : float, default=0.0
