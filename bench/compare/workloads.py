@@ -104,8 +104,11 @@ TREES = {
 TABLES = dict.fromkeys(["scipy.cluster.hierarchy", "fastcluster"], jobs.heights)
 SVC = alike(partial(jobs.classify, name="SVC", C=10.0), "sklearn.svm", "sklearnex.svm")
 CART = alike(partial(jobs.classify, name="DecisionTreeClassifier", random_state=0), "sklearn.tree")
+# With 100 trees, one library's error differs between seeds by more than the job's slack.
 FOREST = alike(
-    partial(jobs.classify, name="RandomForestClassifier", n_jobs=-1, random_state=0),
+    partial(
+        jobs.classify, name="RandomForestClassifier", n_estimators=300, n_jobs=-1, random_state=0
+    ),
     "sklearn.ensemble",
     "sklearnex.ensemble",
 )
@@ -254,7 +257,7 @@ def narrow() -> list[Workload]:
         ),
         Workload(
             "forest",
-            "Random forest, 40,000 x 32",
+            "Random forest, 40,000 x 32, 300 trees",
             lambda r: held_out(*two_classes(r, 50_000, 32, SINGLE), 10_000),
             FOREST,
             quality.error_rate,
