@@ -17,6 +17,7 @@ from coterie._common import (
 from coterie._native import extension
 from coterie.core._data import (
     DistinctRows,
+    as_contiguous,
     as_count,
     distinct_rows,
     thread_count,
@@ -106,7 +107,7 @@ def tree_edges(
         return ends
     # Rounding must not put an edge before those that it ties with.
     lengths = np.maximum(lengths, cores[ends].max(axis=1))
-    neighbors, settled = np.ascontiguousarray(lists[0]), np.empty_like(ends)
+    neighbors, settled = as_contiguous(lists[0]), np.empty_like(ends)
     extension.settle_ties(ends, lengths, neighbors, cores, settled, n_threads)
     return settled
 
