@@ -240,7 +240,8 @@ _PAGES = [
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_pages_in_a_browser_on_a_desktop_and_a_phone(command):
+def test_the_pages_in_a_browser_on_a_desktop_and_a_phone(command, monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)  # Chromium hangs under a sanitizer.
     table = TABLE.replace({"u": HOSTILE, "east": HOSTILE})
     table = table.rename(columns={"size": "<b>$\\size$</b>"})
     table["review"] = reviews()["review"] + f" {HOSTILE} <b>$\\size$</b> {'w' * 99}"

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from coterie._io import _delimited, _reading, _source
-from helpers import IS_EMULATED
+from helpers import IS_EMULATED, skip_under_a_sanitizer
 
 CALLS = [3, 25, 5, 23, 4, 26] * 2
 PAID = [1100.25, 5137.5, 1175.0, 5212.75, -950.5, 5000.0] * 2
@@ -233,6 +233,7 @@ def test_limits_are_stated(command, monkeypatch):
 def test_five_thousand_columns_fit_in_a_gigabyte(rng, monkeypatch):
     import resource
 
+    skip_under_a_sanitizer()
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     np.savetxt("in.csv", rng.normal(size=(20, 5000)), "%.2f", ",")
     done = subprocess.run(
