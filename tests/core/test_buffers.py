@@ -1,5 +1,7 @@
 """Other libraries' arrays are read in place, and results go where the caller says."""
 
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -124,3 +126,15 @@ def test_a_row_alone_is_still_checked():
     with pytest.raises(ValueError, match="Incompatible dimension"):
         core.nearest_center(X[:1, :2], X)
     assert core.nearest_center(X[5:6, ::-1].astype(">f8"), X[:, ::-1])[0] == [5]
+
+
+def test_a_misaligned_array_is_read_afresh_in_each_call_and_not_kept():
+    """UBSan stops this test if C gets the odd address."""
+    distances = np.frombuffer(bytearray(49), np.float64, offset=1).reshape(2, 3)
+    for scale in 1, 2:
+        distances[:] = np.arange(1, 7).reshape(2, 3) ** scale
+        found = core.neighbor_weights(distances)
+        assert_array_equal(found, core.neighbor_weights(distances.copy()))
+    alive = weakref.ref(distances)
+    del distances
+    assert alive() is None

@@ -7,7 +7,9 @@ from cpython.buffer cimport (
 )
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport strchr
+from libc.string cimport memcpy, strchr
+
+import weakref
 
 from coterie._common._routes import current_watch
 
@@ -129,6 +131,21 @@ cdef extern from "Python.h":
     bint PY_LITTLE_ENDIAN
 
 
+cdef dict aligned_copies = {}
+
+
+cdef void *aligned_copy(array, const void *data, Py_ssize_t n_bytes) except NULL:
+    """Copy an array's present bytes to an aligned address that stays valid while the array lives.
+
+    C may not read a number at a misaligned address, and arrays that Dask has sent often have one.
+    """
+    key = id(array)
+    if key not in aligned_copies:
+        weakref.finalize(array, aligned_copies.pop, key, None)
+        aligned_copies.setdefault(key, bytearray(n_bytes))
+    return memcpy(<char *>aligned_copies[key], data, n_bytes)
+
+
 cdef void *typed_address(
     array, const char *codes, int64_t item_bytes, int64_t count, int flags
 ) except? NULL:
@@ -155,6 +172,8 @@ cdef void *typed_address(
         )
     if not has_length:
         raise ValueError(f"expected a buffer of {count} items of {item_bytes} bytes")
+    if count and <size_t>data % item_bytes and not flags & PyBUF_WRITABLE:
+        return aligned_copy(array, data, item_bytes * count)
     return data
 
 

@@ -14,7 +14,7 @@ from coterie._sklearn import NotAlike
 from coterie.accel._calls import TOO_SMALL
 from coterie.accel._stand_in import Function
 from coterie.core import nearest_center
-from coterie.core._data import as_contiguous, thread_count
+from coterie.core._data import thread_count
 from coterie.core._distances import direct_distances
 
 # We add the same terms in the same order as SciPy for these metrics. The distances are therefore
@@ -46,7 +46,7 @@ def _cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Any:
     X, Y = np.asarray(XA), np.asarray(XB)
     if objection := _objection(X, Y, metric, options):
         return objection
-    X, Y = (as_contiguous(rows, np.float64) for rows in (X, Y))
+    X, Y = (np.ascontiguousarray(rows, np.float64) for rows in (X, Y))
     return direct_distances(X, Y, metric, thread_count(None))
 
 
@@ -59,7 +59,7 @@ def _pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Any:
     # Part of each block lies below the diagonal, and the rest is copied, so this needs more work.
     if len(X) < 4 * _BLOCK_ROWS or X.shape[1] < 2 * _FEWEST_FEATURES:
         return TOO_SMALL
-    X, n, n_threads = as_contiguous(X, np.float64), len(X), thread_count(None)
+    X, n, n_threads = np.ascontiguousarray(X, np.float64), len(X), thread_count(None)
     condensed, end = np.empty(n * (n - 1) // 2), 0
     for first in range(0, n, _BLOCK_ROWS):
         block = direct_distances(X[first : first + _BLOCK_ROWS], X[first:], metric, n_threads)
@@ -77,7 +77,7 @@ def _vq(obs: Any, code_book: Any, check_finite: bool = True) -> Any:
     if dtype not in (np.float32, np.float64) or obs.ndim != 2 or code_book.ndim != 2:
         return NotAlike("rows that are not a table of floats")
     # Any other layout takes the full check of the input, which costs more than a small call.
-    X, centers = (as_contiguous(rows, dtype) for rows in (obs, code_book))
+    X, centers = (np.ascontiguousarray(rows, dtype) for rows in (obs, code_book))
     codes, squares = nearest_center(X, centers)
     return codes, np.sqrt(squares).astype(dtype, copy=False)
 

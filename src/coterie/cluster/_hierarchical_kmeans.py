@@ -19,7 +19,7 @@ from coterie._base import (
 from coterie._common import CellTree, Doubles, Floats, Labels, Seed, Table, progress_bar
 from coterie.cluster._centers import CenterClusterer
 from coterie.core._cells import MOST_LEVELS
-from coterie.core._data import as_contiguous, as_weights
+from coterie.core._data import as_weights
 from coterie.core._hierarchical_kmeans import label_rows
 from coterie.core._kmeans import costs_in_metric, kmeans_rows, weighted_total
 
@@ -176,7 +176,7 @@ class HierarchicalKMeans(CenterClusterer):
         parents = [np.zeros(len(level), np.int32) for level in centers[1:]]
         for level, own in enumerate(parents):
             own[paths[level + 1]] = paths[level]
-        return CellTree([as_contiguous(level) for level in centers], parents)
+        return CellTree([np.ascontiguousarray(level) for level in centers], parents)
 
     def _check_state(self, state: Shapes) -> None:
         super()._check_state(state)

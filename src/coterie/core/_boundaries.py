@@ -6,7 +6,7 @@ import numpy as np
 
 from coterie._common import Boundaries, Doubles, Indices, Table
 from coterie._native import extension
-from coterie.core._data import as_array, as_contiguous, dense_rows, require_memory, thread_count
+from coterie.core._data import as_array, dense_rows, require_memory, thread_count
 from coterie.core._neighbors import knn
 
 # A row's spacing is its mean distance to this many neighbors. Fewer follow the density more
@@ -59,7 +59,7 @@ def density_graph(neighbors: Indices, distances: Doubles, power: int = 1) -> Any
 
 def measure_boundaries(points: Any, graph: Any, labelings: Any, n_threads: int) -> Boundaries:
     """Compute `cluster_boundaries` on checked input, with a row of labels per clustering."""
-    labels = as_contiguous(labelings, np.int32)
+    labels = np.ascontiguousarray(labelings, np.int32)
     shape = len(labels), int(labels.max()) + 1, len(Boundaries._fields)
     require_memory(8 * labels.size + 8 * int(np.prod(shape)), "The boundaries", "pass fewer rows")
     out = np.empty(shape)

@@ -24,14 +24,7 @@ from coterie._common import (
 )
 from coterie._native import extension
 from coterie.core._copies import without_spare_copies
-from coterie.core._data import (
-    Rows,
-    as_contiguous,
-    as_count,
-    as_outputs,
-    require_memory,
-    thread_count,
-)
+from coterie.core._data import Rows, as_count, as_outputs, require_memory, thread_count
 from coterie.core._metric import Pairs, make_pairs, metric_rows
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")
@@ -310,7 +303,7 @@ def tally_within(
     check_radius(radius)
     counts = np.empty((pairs.shape[0], n_classes), np.int64)
     tree = tree if pairs.has_bounds else None
-    classes = as_contiguous(classes, np.int32)
+    classes = np.ascontiguousarray(classes, np.int32)
     extension.count_within(pairs, tree, radius, False, counts, n_threads, progress, classes)
     return counts
 

@@ -35,7 +35,7 @@ from coterie._common import (
     part_of,
     progress_bar,
 )
-from coterie.core._data import Rows, as_contiguous, as_weights
+from coterie.core._data import Rows, as_weights
 from coterie.core._linear import Design, epochs
 
 
@@ -218,7 +218,7 @@ class Perceptron(LinearClassifier):
 
     def _start(self, rows: Rows, *, resume: bool) -> Doubles:
         shape = 1 if len(self.classes_) == 2 else len(self.classes_), rows.shape[1] + 1
-        model = as_contiguous(self._model()) if resume else np.zeros(shape)
+        model = np.ascontiguousarray(self._model()) if resume else np.zeros(shape)
         if model.shape != shape:
             raise ValueError(
                 "warm_start needs the features and classes of the earlier fit; turn it off"

@@ -1,7 +1,7 @@
 """Checked rows and buffers, and the threads and memory that a call may use."""
 
 from coterie.core._data._blocks import by_blocks
-from coterie.core._data._buffers import OutputType, as_array, as_contiguous, as_output, as_outputs
+from coterie.core._data._buffers import OutputType, as_array, as_output, as_outputs
 from coterie.core._data._build import api_capsule, instruction_sets
 from coterie.core._data._column_kinds import (
     column_names,
@@ -58,7 +58,6 @@ __all__ = [
     "Rows",
     "api_capsule",
     "as_array",
-    "as_contiguous",
     "as_count",
     "as_dense",
     "as_output",

@@ -17,12 +17,6 @@ def as_array(given: Any) -> NDArray[Any]:
     return readable(as_stored(given))
 
 
-def as_contiguous(values: Any, dtype: Any = None) -> NDArray[Any]:
-    """Return the values in C order and at an aligned address, which C needs to read them."""
-    array = np.ascontiguousarray(values, dtype)
-    return array if array.flags.aligned else array.copy()
-
-
 def as_stored(given: Any) -> NDArray[Any]:
     """Return a view of any object with DLPack, the buffer protocol or NumPy's own protocols."""
     if hasattr(given, "__dlpack__") and not isinstance(given, np.ndarray):

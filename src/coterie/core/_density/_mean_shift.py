@@ -9,7 +9,6 @@ from coterie._common import Doubles, Flags, Floats, Indices, Progress, Table
 from coterie._native import extension
 from coterie.core._data import (
     Rows,
-    as_contiguous,
     as_count,
     center_rows,
     dense_rows,
@@ -135,6 +134,6 @@ def _stand_apart(modes: Doubles, bandwidth: float, n_threads: int) -> Flags:
 
 
 def nearest_modes(rows: Rows, modes: Floats, n_threads: int) -> tuple[Indices, Doubles]:
-    pairs = _pairs(rows, center_rows(as_contiguous(modes, np.float64)), n_threads)
+    pairs = _pairs(rows, center_rows(np.ascontiguousarray(modes, np.float64)), n_threads)
     nearest, distances = find_nearest(pairs, tree_for(pairs, "auto", n_threads), 1, n_threads)
     return nearest[:, 0], distances[:, 0]

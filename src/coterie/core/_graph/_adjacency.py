@@ -7,14 +7,7 @@ import numpy as np
 
 from coterie._common import Doubles, Indices, Labels, Table
 from coterie._native import extension
-from coterie.core._data import (
-    Rows,
-    as_contiguous,
-    as_rows,
-    check_range,
-    is_symmetric,
-    require_memory,
-)
+from coterie.core._data import Rows, as_rows, check_range, is_symmetric, require_memory
 
 
 class Graph(NamedTuple):
@@ -69,9 +62,9 @@ def join_directions(directed: Any, n_threads: int, mix_ratio: float | None = Non
     starts, neighbors = np.empty(len(directed.indptr), np.int64), np.empty(2 * count, np.int32)
     weights = None if is_plain else np.empty(2 * count)
     extension.join_directions(
-        as_contiguous(directed.indptr, np.int64),
-        as_contiguous(directed.indices, np.int32),
-        None if is_plain else as_contiguous(directed.data, np.float64),
+        np.asarray(directed.indptr, np.int64),
+        np.asarray(directed.indices, np.int32),
+        None if is_plain else np.asarray(directed.data, np.float64),
         -1 if mix_ratio is None else mix_ratio,
         (starts, neighbors, weights),
         n_threads,

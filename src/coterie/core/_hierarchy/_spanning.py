@@ -17,7 +17,6 @@ from coterie._common import (
 from coterie._native import extension
 from coterie.core._data import (
     DistinctRows,
-    as_contiguous,
     as_count,
     distinct_rows,
     thread_count,
@@ -107,7 +106,7 @@ def tree_edges(
         return ends
     # Rounding must not put an edge before those that it ties with.
     lengths = np.maximum(lengths, cores[ends].max(axis=1))
-    neighbors, settled = as_contiguous(lists[0]), np.empty_like(ends)
+    neighbors, settled = np.ascontiguousarray(lists[0]), np.empty_like(ends)
     extension.settle_ties(ends, lengths, neighbors, cores, settled, n_threads)
     return settled
 

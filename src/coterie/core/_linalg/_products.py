@@ -8,7 +8,7 @@ import numpy as np
 
 from coterie._common import Doubles, Floats
 from coterie._native import extension
-from coterie.core._data import Rows, as_contiguous
+from coterie.core._data import Rows
 
 
 def product(A: Floats | Rows, B: Floats, n_threads: int) -> Doubles:
@@ -27,4 +27,4 @@ def squared_length(values: Doubles) -> float:
 
 
 def _view(matrix: Floats) -> Rows:
-    return Rows(as_contiguous(matrix), (matrix.shape[0], matrix.shape[1]))
+    return Rows(np.ascontiguousarray(matrix), (matrix.shape[0], matrix.shape[1]))

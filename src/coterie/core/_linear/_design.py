@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from coterie._common import Doubles, Flags, Indices, Labels
 from coterie._native import extension
-from coterie.core._data import Rows, as_array, as_contiguous, as_rows, readable, require_memory
+from coterie.core._data import Rows, as_array, as_rows, readable, require_memory
 from coterie.core._linalg import scatter
 
 # Cells that are copied at a time for a product of the design with itself.
@@ -39,7 +39,7 @@ class Design(NamedTuple):
         n = self.rows.shape[0]
         require_memory(8 * n * len(model), "The table of scores", "pass the rows in batches")
         table = np.empty((n, len(model)))
-        model = as_contiguous(model, np.float64)
+        model = np.ascontiguousarray(model, np.float64)
         extension.linear_pass(self.rows, self.origin, model, table, None, self.n_threads)
         return table
 
@@ -125,7 +125,7 @@ def as_class_numbers(y: ArrayLike, n_rows: int) -> tuple[Labels, int]:
             "y must hold at least two classes, numbered from 0; np.unique(y, "
             "return_inverse=True) numbers them"
         )
-    return as_contiguous(labels, np.int32), int(labels.max()) + 1
+    return np.ascontiguousarray(labels, np.int32), int(labels.max()) + 1
 
 
 def check_positive(value: float, name: str, *, allow_inf: bool = False) -> None:

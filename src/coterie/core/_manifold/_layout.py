@@ -7,7 +7,7 @@ import numpy as np
 
 from coterie._common import Descent, Doubles, Floats, Progress, Seed, native_seed
 from coterie._native import extension
-from coterie.core._data import as_contiguous, require_memory, thread_count
+from coterie.core._data import require_memory, thread_count
 
 
 @functools.lru_cache
@@ -54,7 +54,7 @@ def optimize_layout(
     True
     """
     n, n_dims = (start := np.asarray(start)).shape
-    others = start if anchors is None else (anchors := as_contiguous(anchors, np.float32))
+    others = start if anchors is None else (anchors := np.ascontiguousarray(anchors, np.float32))
     if graph.shape != (n, len(others)) or others.shape[1] != n_dims:
         raise ValueError(
             f"A graph of shape {graph.shape} cannot join points of shape {start.shape} to points "
@@ -63,9 +63,9 @@ def optimize_layout(
     require_memory(n * (256 + 8 * n_dims), "The map", "use fewer rows or components")
     points = np.array(start, np.float32, order="C")
     extension.optimize_layout(
-        as_contiguous(graph.indptr, np.int64),
-        as_contiguous(graph.indices, np.int32),
-        as_contiguous(graph.data, np.float32),
+        np.asarray(graph.indptr, np.int64),
+        np.asarray(graph.indices, np.int32),
+        np.asarray(graph.data, np.float32),
         anchors,
         descent,
         native_seed(random_state),

@@ -7,7 +7,7 @@ import numpy as np
 
 from coterie._common import Doubles, Floats, Indices
 from coterie._native import extension
-from coterie.core._data import as_contiguous, thread_count
+from coterie.core._data import thread_count
 from coterie.core._graph import join_directions, listing_graph
 
 # An edge to a row with no class is weakened by exp(-1), and one between two classes by
@@ -28,7 +28,7 @@ def neighbor_weights(
     >>> neighbor_weights(np.array([[1.0, 2.0, 3.0]])).round(3)
     array([[1.   , 0.618, 0.382]], dtype=float32)
     """
-    distances = as_contiguous(distances, np.float64)
+    distances = np.ascontiguousarray(distances, np.float64)
     (n, k), (whole, part) = distances.shape, divmod(local_connectivity, 1)
     weights = np.empty((n, k), np.float32)
     if not weights.size:

@@ -7,15 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coterie._common import Doubles, Indices, Labels, MetricLike, MetricParams, Table
-from coterie.core._data import (
-    Rows,
-    as_contiguous,
-    as_rows,
-    as_sparse,
-    as_unit_rows,
-    check_range,
-    serial_blas,
-)
+from coterie.core._data import Rows, as_rows, as_sparse, as_unit_rows, check_range, serial_blas
 from coterie.core._linalg import product
 from coterie.core._metric._bits import as_packed, is_binary, packed, unpacked
 from coterie.core._metric._gower import Categories, extremes, mixed_rows, weights_by_column
@@ -162,7 +154,7 @@ class Pairs(NamedTuple):
         assert self.metric.function is not None
         first = self.rows.matrix()[rows]
         second = None if self.same and rows == columns else self.columns.matrix()[columns]
-        block = as_contiguous(self.metric.function(first, second), np.float64)
+        block = np.ascontiguousarray(self.metric.function(first, second), np.float64)
         finite_input = math.isfinite(self.rows.magnitude + self.columns.magnitude)
         if finite_input and np.isnan(block).any():
             i, j = np.argwhere(np.isnan(block))[0]

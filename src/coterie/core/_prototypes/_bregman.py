@@ -23,7 +23,6 @@ from coterie._native import extension
 from coterie.core._data import (
     SMALLEST_VALUE,
     Rows,
-    as_contiguous,
     as_weights,
     center_rows,
     dense_rows,
@@ -137,7 +136,7 @@ class Divergence(NamedTuple):
 
 
 def _shaped(result: ArrayLike, shape: tuple[int, ...], what: str) -> Doubles:
-    values = as_contiguous(result, np.float64)
+    values = np.ascontiguousarray(result, np.float64)
     if values.shape != shape:
         raise ValueError(
             f"The divergence's {what} returned the shape {values.shape}, not {shape}; it gets a "

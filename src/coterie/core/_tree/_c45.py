@@ -7,7 +7,6 @@ from coterie._common import C45Tree, Doubles, Progress, Table
 from coterie._native import extension
 from coterie.core._data import (
     Rows,
-    as_contiguous,
     as_rows,
     as_weights,
     refuse_sparse,
@@ -52,7 +51,7 @@ def c45(
         raise ValueError(f"y must hold a class number from 0 for each of the {n} rows")
     if not min_weight > 0 or not (confidence is None or 0 < confidence <= 0.5):
         raise ValueError("min_weight must be positive, and confidence above 0 and at most 0.5")
-    levels = as_contiguous(np.broadcast_to(n_levels, d), np.int64)
+    levels = np.ascontiguousarray(np.broadcast_to(n_levels, d), np.int64)
     for j in np.flatnonzero(levels):
         codes = rows.values[:, j]
         if (
